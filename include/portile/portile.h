@@ -1,0 +1,314 @@
+/* Portile: matrix kernels for attention-style work, on OpenCL devices and plain CPUs.
+ *
+ * Errors     A call that can fail returns a status, and portile_last_error() has its sentence.
+ *            A refused call has written nothing. The library never aborts, exits or prints.
+ * Lifetimes  Devices, buffers and layouts are reference-counted. Buffers and layouts keep their
+ *            device alive, so handles may be released in any order, with work still queued.
+ * Order      Calls run in order on their device. Reads, writes and portile_device_wait() block;
+ *            on "cpu" every call has finished when it returns.
+ * Threads    Any function may be called from any thread, and threads may share handles.
+ * Fork       "cpu" keeps working in a forked child. Once the parent has used OpenCL, the child's
+ *            OpenCL calls return PORTILE_DEVICE_LOST; its handles can still be released.
+ * Options    NULL means the defaults. Otherwise start from the struct's _INIT and assign fields.
+ */
+#ifndef PORTILE_PORTILE_H
+#define PORTILE_PORTILE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define PORTILE_API __attribute__((visibility("default")))
+#else
+#define PORTILE_API
+#endif
+
+#define PORTILE_VERSION_MAJOR 0
+#define PORTILE_VERSION_MINOR 1
+#define PORTILE_VERSION_PATCH 0
+
+/* The version of the library that is loaded, as "major.minor.patch". */
+PORTILE_API const char *portile_version(void);
+
+/* ---- Statuses and notices ---- */
+
+/* Later releases may add statuses: treat any other than PORTILE_OK as a failure. */
+typedef enum portile_status {
+    PORTILE_OK = 0,
+    PORTILE_INVALID = 1,       /* an argument is wrong on any device */
+    PORTILE_UNSUPPORTED = 2,   /* a valid request that this device or release can't serve */
+    PORTILE_NO_DEVICE = 3,     /* no device has that name */
+    PORTILE_OUT_OF_MEMORY = 4, /* on the host or the device; the device is still usable */
+    PORTILE_DRIVER_ERROR = 5,  /* the driver failed; the device is still usable */
+    PORTILE_DEVICE_LOST = 6    /* the device takes no more work; release it */
+} portile_status;
+
+/* A static name such as "invalid argument". */
+PORTILE_API const char *portile_status_name(portile_status status);
+
+/* The sentence of this thread's latest failed call, or "". Valid until its next call. */
+PORTILE_API const char *portile_last_error(void);
+
+/* The kernel that this thread's latest operation ran, or "". Valid until its next call. The first
+ * word is the unit ("avx2", "mma", ...), or "none" for an empty result; the rest is for people. */
+PORTILE_API const char *portile_last_kernel(void);
+
+typedef enum portile_log_level {
+    PORTILE_LOG_WARNING = 1, /* something was passed over, such as a unit that failed its test */
+    PORTILE_LOG_INFO = 2     /* routine events, such as compiling a kernel */
+} portile_log_level;
+
+/* Called on the thread whose call caused the notice, one at a time. It must not call Portile. */
+typedef void (*portile_log_callback)(void *user, portile_log_level level, const char *message);
+
+/* Sets the process's log callback; NULL removes it. */
+PORTILE_API void portile_set_log(portile_log_callback callback, void *user);
+
+/* ---- Devices ---- */
+
+typedef struct portile_device portile_device;
+
+typedef enum portile_device_kind {
+    PORTILE_DEVICE_CPU = 1, /* "cpu", or an OpenCL device that runs on the CPU */
+    PORTILE_DEVICE_GPU = 2,
+    PORTILE_DEVICE_OTHER = 3
+} portile_device_kind;
+
+typedef struct portile_device_info {
+    uint32_t size;
+    int32_t kind;             /* a portile_device_kind */
+    int64_t compute_units;    /* on "cpu", threads */
+    int64_t memory_bytes;     /* the device's whole memory */
+    int64_t max_buffer_bytes; /* the largest single buffer */
+    char name[32];            /* "cpu" or "opencl:N" */
+    char description[256];    /* the hardware's own name */
+    char driver[256];         /* platform and driver version; "" on "cpu" */
+    char units[128];          /* open devices only: usable units, plainest first, as "fma mma" */
+} portile_device_info;
+
+#define PORTILE_DEVICE_INFO_INIT {sizeof(portile_device_info), 0, 0, 0, 0, "", "", "", ""}
+
+typedef struct portile_device_options {
+    uint32_t size;
+    int32_t threads;         /* "cpu" only. 0: $PORTILE_THREADS, else every CPU allowed */
+    int64_t workspace_bytes; /* bound on scratch memory, at least 4 MiB. 0: 256 MiB */
+    char kernels[64]; /* best units allowed, as "avx2" or "scalar,fma". "": $PORTILE_KERNELS */
+} portile_device_options;
+
+#define PORTILE_DEVICE_OPTIONS_INIT {sizeof(portile_device_options), 0, 0, ""}
+
+/* Lists devices without opening them. Index 0 is always "cpu". */
+PORTILE_API portile_status portile_device_count(int *count);
+PORTILE_API portile_status portile_device_describe(int index, portile_device_info *info);
+
+/* `name` is "cpu", "opencl:N", or part of a description or driver in any case (GPUs match first).
+ * NULL or "" means $PORTILE_DEVICE, else the best GPU that works, else "cpu".
+ * Each call makes a new device, with its own queue, threads and work space. */
+PORTILE_API portile_status portile_device_open(const char *name,
+                                               const portile_device_options *options,
+                                               portile_device **device);
+
+PORTILE_API portile_status portile_device_get_info(const portile_device *device,
+                                                   portile_device_info *info);
+
+/* Blocks until all work queued on the device has finished. */
+PORTILE_API portile_status portile_device_wait(portile_device *device);
+
+/* Every retain and release accepts NULL. Retain returns its argument. */
+PORTILE_API portile_device *portile_device_retain(portile_device *device);
+PORTILE_API void portile_device_release(portile_device *device);
+
+/* ---- Buffers ---- */
+
+typedef struct portile_buffer portile_buffer;
+
+/* Device memory whose contents are undefined until written. `bytes` may be 0. */
+PORTILE_API portile_status portile_buffer_create(portile_device *device, int64_t bytes,
+                                                 portile_buffer **buffer);
+
+/* The caller's memory, without a copy; "cpu" only. Portile never frees it, touches it only during
+ * calls, and writes it only where it is an output. */
+PORTILE_API portile_status portile_buffer_wrap(portile_device *device, void *data, int64_t bytes,
+                                               portile_buffer **buffer);
+
+/* Blocking byte copies, in order with the device's queued work. */
+PORTILE_API portile_status portile_buffer_write(portile_buffer *buffer, int64_t byte_offset,
+                                                const void *data, int64_t bytes);
+PORTILE_API portile_status portile_buffer_read(portile_buffer *buffer, int64_t byte_offset,
+                                               void *data, int64_t bytes);
+
+/* 0 and NULL for a NULL buffer. The device is borrowed, not retained. */
+PORTILE_API int64_t portile_buffer_size(const portile_buffer *buffer);
+PORTILE_API portile_device *portile_buffer_device(const portile_buffer *buffer);
+
+PORTILE_API portile_buffer *portile_buffer_retain(portile_buffer *buffer);
+PORTILE_API void portile_buffer_release(portile_buffer *buffer);
+
+/* ---- Tensors ---- */
+
+#define PORTILE_MAX_RANK 8
+
+typedef enum portile_dtype { PORTILE_F32 = 1, PORTILE_F16 = 2, PORTILE_BF16 = 3 } portile_dtype;
+
+/* Bytes in one element, and "f32", "f16" or "bf16". 0 and "unknown" for any other value. */
+PORTILE_API int portile_dtype_size(portile_dtype dtype);
+PORTILE_API const char *portile_dtype_name(portile_dtype dtype);
+
+/* A view of a buffer: element (i, j, ...) is at offset + i*strides[0] + j*strides[1] + ...
+ * It is a plain value that holds no reference, and may be filled in by hand. */
+typedef struct portile_tensor {
+    int32_t dtype;  /* a portile_dtype */
+    int32_t rank;   /* 0 to PORTILE_MAX_RANK */
+    int64_t offset; /* in elements */
+    int64_t shape[PORTILE_MAX_RANK];
+    int64_t strides[PORTILE_MAX_RANK]; /* in elements; negative and 0 are valid */
+    portile_buffer *buffer;
+} portile_tensor;
+
+/* A row-major tensor in a new buffer, filled from `data` unless that is NULL.
+ * The caller owns the buffer: finish with portile_buffer_release(tensor->buffer). */
+PORTILE_API portile_status portile_tensor_create(portile_device *device, portile_dtype dtype,
+                                                 int rank, const int64_t *shape, const void *data,
+                                                 portile_tensor *tensor);
+
+/* A view of an existing buffer. NULL `strides` means row-major. */
+PORTILE_API portile_status portile_tensor_view(portile_buffer *buffer, portile_dtype dtype,
+                                               int64_t offset, int rank, const int64_t *shape,
+                                               const int64_t *strides, portile_tensor *view);
+
+/* Swaps two axes. Here and below, axis -1 is the last, and `view` may be `tensor` itself. */
+PORTILE_API portile_status portile_tensor_transpose(const portile_tensor *tensor, int axis0,
+                                                    int axis1, portile_tensor *view);
+
+/* Keeps `count` indices of an axis: start, start + step, ... A negative step runs backwards. */
+PORTILE_API portile_status portile_tensor_slice(const portile_tensor *tensor, int axis,
+                                                int64_t start, int64_t count, int64_t step,
+                                                portile_tensor *view);
+
+/* Blocking copies between any view and packed row-major host data of the view's type.
+ * `bytes` must be that data's exact size. Only the view's own elements are written. */
+PORTILE_API portile_status portile_tensor_write(const portile_tensor *tensor, const void *data,
+                                                int64_t bytes);
+PORTILE_API portile_status portile_tensor_read(const portile_tensor *tensor, void *data,
+                                               int64_t bytes);
+
+/* ---- Operations ----
+ * Inputs broadcast to the output's shape by NumPy's rules. An output may neither overlap itself
+ * nor share elements with an input, except where a function says so. */
+
+/* A wait list and a completion event; see <portile/opencl.h>. Refused on "cpu". */
+typedef struct portile_cl_events portile_cl_events;
+
+typedef struct portile_elementwise_options {
+    size_t size;
+    const portile_cl_events *events;
+} portile_elementwise_options;
+
+#define PORTILE_ELEMENTWISE_OPTIONS_INIT {sizeof(portile_elementwise_options), NULL}
+
+/* out = a + b, correctly rounded. All three share a type; `out` may be the same view as an input.
+ */
+PORTILE_API portile_status portile_add(portile_device *device, const portile_tensor *a,
+                                       const portile_tensor *b, const portile_tensor *out,
+                                       const portile_elementwise_options *options);
+
+/* out = a, correctly rounded to out's type. */
+PORTILE_API portile_status portile_copy(portile_device *device, const portile_tensor *a,
+                                        const portile_tensor *out,
+                                        const portile_elementwise_options *options);
+
+/* How f32 inputs may be multiplied. Sums are kept in f32 and rounded once, after scaling. */
+typedef enum portile_precision {
+    PORTILE_PRECISION_DEFAULT = 0, /* as accurate as IEEE, by any method */
+    PORTILE_PRECISION_IEEE = 1,    /* plain multiply-add, summed in blocks */
+    PORTILE_PRECISION_TF32 = 2     /* operands may be rounded to 11 significant bits */
+} portile_precision;
+
+typedef struct portile_matmul_options {
+    size_t size;
+    const portile_cl_events *events;
+    float alpha;
+    float beta;        /* with 0, c is never read */
+    int32_t precision; /* a portile_precision */
+    int32_t reserved;  /* 0 */
+} portile_matmul_options;
+
+#define PORTILE_MATMUL_OPTIONS_INIT {sizeof(portile_matmul_options), NULL, 1.0f, 0.0f, 0, 0}
+
+/* c = alpha*a*b + beta*c, for a (..., M, K), b (..., K, N) and c (..., M, N). As in NumPy, a 1-D
+ * `a` is a row and a 1-D `b` a column, and c lacks that axis. a and b share a type; c has any. */
+PORTILE_API portile_status portile_matmul(portile_device *device, const portile_tensor *a,
+                                          const portile_tensor *b, const portile_tensor *c,
+                                          const portile_matmul_options *options);
+
+typedef struct portile_k_cross_mm_options {
+    size_t size;
+    const portile_cl_events *events;
+    float beta;        /* 1 adds to `out`, so that N can come in chunks; with 0 it is never read */
+    int32_t precision; /* a portile_precision */
+} portile_k_cross_mm_options;
+
+#define PORTILE_K_CROSS_MM_OPTIONS_INIT {sizeof(portile_k_cross_mm_options), NULL, 0.0f, 0}
+
+/* For k (..., N, d) and v (..., N, dv) of one type, `out` is f32 (..., d(d-1)/2, dv). Its row for
+ * the pair i < j, pairs in row-major order, is 2 * sum_n k[n,i]*k[n,j]*v[n,:] + beta*out. */
+PORTILE_API portile_status portile_k_cross_mm(portile_device *device, const portile_tensor *k,
+                                              const portile_tensor *v, const portile_tensor *out,
+                                              const portile_k_cross_mm_options *options);
+
+/* ---- Block-sparse products ---- */
+
+/* Which blocks of a sparse matrix are stored. Immutable, and tied to one device. */
+typedef struct portile_layout portile_layout;
+
+/* `mask` is row-major (heads, block_rows, block_cols), 1 for a stored block and 0 for an absent
+ * one, and is not kept. `block` is 8, 16, 32, 64 or 128. One head serves any number of heads. */
+PORTILE_API portile_status portile_layout_create(portile_device *device, const uint8_t *mask,
+                                                 int64_t heads, int64_t block_rows,
+                                                 int64_t block_cols, int block,
+                                                 portile_layout **layout);
+
+/* The number of ones in the mask; 0 for a NULL layout. */
+PORTILE_API int64_t portile_layout_nnz(const portile_layout *layout);
+
+PORTILE_API portile_layout *portile_layout_retain(portile_layout *layout);
+PORTILE_API void portile_layout_release(portile_layout *layout);
+
+/* The letters are (c, a, b), and S marks the sparse one. */
+typedef enum portile_blocksparse_mode {
+    PORTILE_SDD = 1,
+    PORTILE_DSD = 2,
+    PORTILE_DDS = 3
+} portile_blocksparse_mode;
+
+typedef struct portile_blocksparse_matmul_options {
+    size_t size;
+    const portile_cl_events *events;
+    float alpha;
+    float beta;        /* with 0, c is never read */
+    int32_t precision; /* a portile_precision */
+    int32_t trans_a;   /* non-zero: a is stored K x M */
+    int32_t trans_b;   /* non-zero: b is stored N x K */
+    int32_t trans_c;   /* non-zero: c is stored N x M */
+} portile_blocksparse_matmul_options;
+
+#define PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT \
+    {sizeof(portile_blocksparse_matmul_options), NULL, 1.0f, 0.0f, 0, 0, 0, 0}
+
+/* c = alpha*a*b + beta*c. Dense tensors are (Z, H, rows, cols). The sparse one is
+ * (Z, nnz, block, block), ordered by head, block row and block column, and the layout describes it
+ * as stored. An input may have Z = 1, and a dense input any number of heads that divides H. */
+PORTILE_API portile_status portile_blocksparse_matmul(
+    portile_device *device, const portile_layout *layout, portile_blocksparse_mode mode,
+    const portile_tensor *a, const portile_tensor *b, const portile_tensor *c,
+    const portile_blocksparse_matmul_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

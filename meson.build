@@ -1,0 +1,78 @@
+project(
+  'portile',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DCL_TARGET_OPENCL_VERSION=120',
+  cc.get_supported_arguments(
+    # Only written multiply-adds may fuse, or results would depend on the compiler.
+    '-ffp-contract=off',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wvla',
+  ),
+  language: 'c',
+)
+
+if not cc.has_header('CL/cl.h', args: '-DCL_TARGET_OPENCL_VERSION=120')
+  error(
+    'The OpenCL headers are missing. Install opencl-c-headers (Debian, Ubuntu) or',
+    'opencl-headers (Fedora, Arch, Alpine). No driver is needed to build.',
+  )
+endif
+
+system_deps = [
+  dependency('threads'),
+  cc.find_library('m', required: false),
+  cc.find_library('dl', required: false),
+]
+public_includes = include_directories('include')
+private_includes = include_directories('.', 'include')
+
+# Each folder adds to these. An instruction set that needs its own flags is a static library.
+library_sources = []
+library_parts = []
+subdir('src')
+subdir('cpu')
+subdir('cl')
+
+libportile = both_libraries(
+  'portile',
+  library_sources,
+  link_whole: library_parts,
+  include_directories: private_includes,
+  dependencies: system_deps,
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+install_headers('include/portile/portile.h', 'include/portile/opencl.h', subdir: 'portile')
+import('pkgconfig').generate(
+  libportile,
+  description: 'Matrix kernels for attention-style work on OpenCL devices and CPUs',
+)
+
+portile_dep = declare_dependency(link_with: libportile, include_directories: public_includes)
+meson.override_dependency('portile', portile_dep)
+
+# The command and the tests also use the private hooks, which only the static library has.
+portile_private_dep = declare_dependency(
+  link_with: libportile.get_static_lib(),
+  include_directories: private_includes,
+  dependencies: system_deps,
+)
+
+if get_option('tools')
+  subdir('tests/sweep')
+  subdir('bench')
+  subdir('tests')
+endif

@@ -1,0 +1,56 @@
+/* The dispatch table. A back end fills one in, and sees nothing else of src/ than this header,
+ * problem.h, report.h, fork.h and tile.h. Every entry may be called from several threads at once,
+ * and reports a failure through ptl_fail(). */
+#ifndef PTL_BACKEND_H
+#define PTL_BACKEND_H
+
+#include "problem.h"
+#include "tile.h"
+
+/* Device options with their defaults filled in. */
+typedef struct ptl_settings {
+    int threads; /* 0: as many as the process may use */
+    int64_t workspace_bytes;
+    const char *unit_cap; /* one of the back end's unit_names, or NULL for no cap */
+} ptl_settings;
+
+typedef struct ptl_backend {
+    /* Every unit that this back end knows, plainest first, ending in NULL. */
+    const char *const *unit_names;
+
+    int (*count)(void);
+    /* Fills all of `info` but size and units. A higher `merit` makes a better default GPU. */
+    portile_status (*describe)(int index, portile_device_info *info, double *merit);
+    /* Fills all of `info` but size. */
+    portile_status (*open)(int index, const ptl_settings *settings, portile_device_info *info,
+                           void **device);
+    void (*close)(void *device);
+    portile_status (*wait)(void *device);
+
+    /* `bytes` may be 0, and is at most the device's max_buffer_bytes. */
+    portile_status (*allocate)(void *device, int64_t bytes, ptl_memory *memory);
+    /* Not called for borrowed memory. */
+    void (*release)(void *device, ptl_memory *memory);
+    portile_status (*write)(void *device, const ptl_memory *memory, int64_t byte_offset,
+                            const void *data, int64_t bytes);
+    portile_status (*read)(void *device, const ptl_memory *memory, int64_t byte_offset, void *data,
+                           int64_t bytes);
+    /* Handles are host pointers, calls finish before they return, and `events` is always NULL. */
+    bool is_host;
+
+    /* Each names its kernel through ptl_note_kernel(). */
+    portile_status (*elementwise)(void *device, const ptl_elementwise *problem,
+                                  const portile_cl_events *events);
+    portile_status (*product)(void *device, const ptl_product *problem,
+                              const portile_cl_events *events);
+    /* An operation with an empty result, which still honours its events. NULL if is_host. */
+    portile_status (*skip)(void *device, const portile_cl_events *events);
+    /* Frees a ptl_pattern's tables. NULL if the back end makes none. */
+    void (*release_tables)(void *device, void *tables);
+
+    /* See hooks.h. */
+    int (*list_tiles)(void *device, ptl_tile *tiles, int capacity);
+    void (*force)(void *device, const ptl_forced *forced);
+} ptl_backend;
+
+#endif

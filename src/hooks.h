@@ -1,0 +1,17 @@
+/* Private hooks for tests and tuning. Only the static library has them. */
+#ifndef PTL_HOOKS_H
+#define PTL_HOOKS_H
+
+#include "tile.h"
+
+#include <portile/portile.h>
+
+#define PTL_MAX_TILES 32
+
+/* The tiles that the device chooses among, under its unit cap and forced configuration. */
+int ptl_list_tiles(portile_device *device, ptl_tile tiles[PTL_MAX_TILES]);
+
+/* Replaces the device's overrides. */
+void ptl_force(portile_device *device, const ptl_forced *forced);
+
+#endif

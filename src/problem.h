@@ -1,0 +1,130 @@
+/* The plain descriptions that src/ hands to a back end. They are already checked: every element
+ * lies in its buffer, the output is not empty, and it shares no element with an input (bar an
+ * in-place add). Offsets and strides count elements. An axis of length 1 may have any stride. */
+#ifndef PTL_PROBLEM_H
+#define PTL_PROBLEM_H
+
+#include <portile/portile.h>
+
+#include <stdbool.h>
+
+/* A buffer as its back end knows it. */
+typedef struct ptl_memory {
+    void *handle; /* a host pointer or a cl_mem */
+    int64_t bytes;
+    /* Two buffers alias only if they have the same space. The host's address space is NULL. */
+    const void *space;
+    uint64_t origin; /* the first byte's address in that space */
+    bool readable, writable;
+    bool borrowed; /* host memory that the caller frees */
+} ptl_memory;
+
+static inline int ptl_dtype_size(portile_dtype dtype)
+{
+    return dtype == PORTILE_F32 ? 4 : 2;
+}
+
+static inline int64_t ptl_min(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t ptl_max(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* For a >= 0 and b > 0. */
+static inline int64_t ptl_ceil_div(int64_t a, int64_t b)
+{
+    return a / b + (a % b != 0);
+}
+
+/* ---- add and copy ---- */
+
+typedef struct ptl_array {
+    const ptl_memory *memory;
+    portile_dtype dtype;
+    int64_t offset;
+    int64_t strides[PORTILE_MAX_RANK];
+} ptl_array;
+
+/* Axes are merged where possible and sorted, so that out's strides are positive and fall.
+ * A copy within one type moves bits. Any other NaN result is the type's positive quiet NaN with no
+ * payload (0x7fc00000, 0x7e00, 0x7fc0), which keeps all devices bit-identical. */
+typedef struct ptl_elementwise {
+    bool is_add; /* otherwise a copy, and b is unset */
+    int rank;    /* at least 1 */
+    int64_t shape[PORTILE_MAX_RANK];
+    ptl_array a, b, out;
+} ptl_elementwise;
+
+/* ---- Layouts ---- */
+
+typedef struct ptl_block {
+    int32_t position; /* along its line, in blocks */
+    int32_t index;    /* in the sparse tensor, counting all of the layout's heads */
+} ptl_block;
+
+/* A layout's stored blocks, listed by block row or by block column: its "lines". Line l of head h
+ * holds blocks[starts[h*lines + l]] up to blocks[starts[h*lines + l + 1]], by rising position. */
+typedef struct ptl_pattern {
+    int block;
+    int64_t heads; /* 1 serves every head */
+    int64_t lines; /* in one head */
+    int64_t count; /* of blocks, in all heads */
+    const int32_t *starts;
+    const ptl_block *blocks;
+    /* The back end's own tables for this pattern: NULL at first, used under the back end's lock,
+     * and passed to release_tables with the layout. */
+    void *tables;
+} ptl_pattern;
+
+/* ---- Products ---- */
+
+#define PTL_MAX_BATCH_RANK (PORTILE_MAX_RANK - 2)
+
+typedef enum ptl_matrix_kind {
+    /* (r, c) is at r*row_stride + c*col_stride. */
+    PTL_STRIDED,
+    /* (r, c) of the stored block with index i is at i*block_stride + r*row_stride + c*col_stride.
+     */
+    PTL_BLOCKS,
+    /* (r, c) is X(i, c)*X(j, c) in f32, where X is strided and has pair_width rows, and r counts
+     * the pairs i < j in row-major order. Only ever operand a. */
+    PTL_PAIRS
+} ptl_matrix_kind;
+
+/* A batch of matrices, as the product sees them: transposes are already in the strides. */
+typedef struct ptl_matrix {
+    ptl_matrix_kind kind;
+    const ptl_memory *memory;
+    portile_dtype dtype;
+    int64_t offset;
+    int64_t row_stride, col_stride;
+    int64_t batch_strides[PTL_MAX_BATCH_RANK];
+    int64_t head_group; /* the last batch index is divided by this first; usually 1 */
+    int64_t block_stride;
+    ptl_pattern *by_row, *by_col;
+    int64_t pair_width;
+} ptl_matrix;
+
+/* c (m x n) = alpha * a (m x k) * b (k x n) + beta*c for each batch index. k may be 0. At most one
+ * matrix is not PTL_STRIDED. With PTL_BLOCKS the batch is (Z, H); otherwise batch_rank may be 0. */
+typedef struct ptl_product {
+    int64_t m, n, k;
+    int batch_rank;
+    int64_t batch_shape[PTL_MAX_BATCH_RANK];
+    int64_t batch_count;
+    ptl_matrix a, b, c;
+    float alpha, beta;
+    portile_precision precision;
+} ptl_product;
+
+/* Where matrix number `batch` (row-major over batch_shape) starts. */
+int64_t ptl_batch_offset(const ptl_product *product, const ptl_matrix *matrix, int64_t batch);
+
+/* Turns c = a*b into the same work as c' = b'*a'. Not for PTL_PAIRS. */
+void ptl_product_transpose(ptl_product *product);
+
+#endif

@@ -1,0 +1,25 @@
+/* A tile configuration: the data that says how a unit cuts up a product. */
+#ifndef PTL_TILE_H
+#define PTL_TILE_H
+
+#include <stdbool.h>
+
+typedef struct ptl_tile {
+    const char *unit;
+    int m, n, k;        /* the output tile, and the depth of one step */
+    int part_m, part_n; /* what one micro-kernel call, work-item or warp holds in registers */
+    /* OpenCL only. */
+    int stages;   /* steps held in local memory at once; 1 in the configuration for CPU devices */
+    int resident; /* work-groups meant to share a compute unit */
+    float rate;   /* sustained multiply-adds a cycle on one compute unit, for choosing a tile */
+} ptl_tile;
+
+/* Overrides of a back end's own choices. All zero means none. */
+typedef struct ptl_forced {
+    ptl_tile tile;          /* used for each product that its unit can run, if unit is not NULL */
+    int splits;             /* slices of K, for each product whose schedule can split it */
+    bool gpu_configuration; /* an OpenCL CPU device runs the kernels meant for GPUs */
+    int tiles_per_launch;   /* OpenCL: cuts a product into several launches */
+} ptl_forced;
+
+#endif
