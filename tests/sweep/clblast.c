@@ -1,0 +1,96 @@
+#include "clblast.h"
+
+#include "numbers.h"
+
+#include <portile/opencl.h>
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
+
+#define SINGLE_PARAMETERS(scalar)                                                                  \
+    int, int, int, size_t, size_t, size_t, scalar, cl_mem, size_t, size_t, cl_mem, size_t, size_t, \
+        scalar, cl_mem, size_t, size_t, cl_command_queue *, cl_event *
+#define BATCHED_PARAMETERS(scalar)                                                                 \
+    int, int, int, size_t, size_t, size_t, scalar, cl_mem, size_t, size_t, size_t, cl_mem, size_t, \
+        size_t, size_t, scalar, cl_mem, size_t, size_t, size_t, size_t, cl_command_queue *,        \
+        cl_event *
+
+static struct {
+    int (*sgemm)(SINGLE_PARAMETERS(float));
+    int (*hgemm)(SINGLE_PARAMETERS(cl_half));
+    int (*sgemm_batched)(BATCHED_PARAMETERS(float));
+    int (*hgemm_batched)(BATCHED_PARAMETERS(cl_half));
+} api;
+
+static void load_library(void)
+{
+    void *library = dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return;
+    *(void **)&api.sgemm = dlsym(library, "CLBlastSgemm");
+    *(void **)&api.hgemm = dlsym(library, "CLBlastHgemm");
+    *(void **)&api.sgemm_batched = dlsym(library, "CLBlastSgemmStridedBatched");
+    *(void **)&api.hgemm_batched = dlsym(library, "CLBlastHgemmStridedBatched");
+}
+
+bool clblast_available(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_library);
+    return api.sgemm && api.hgemm && api.sgemm_batched && api.hgemm_batched;
+}
+
+/* A matrix in CLBlast's own types. */
+typedef struct operand {
+    cl_mem memory;
+    size_t offset, leading, stride;
+    int order;
+} operand;
+
+static bool convert(const clblast_matrix *matrix, operand *converted)
+{
+    *converted =
+        (operand){NULL, (size_t)matrix->offset, (size_t)matrix->leading,
+                  (size_t)matrix->batch_stride, matrix->transposed ? TRANSPOSED : AS_STORED};
+    return portile_cl_get_buffer(matrix->buffer, &converted->memory) == PORTILE_OK;
+}
+
+int clblast_gemm(portile_device *device, const clblast_product *product)
+{
+    cl_command_queue queue;
+    operand a;
+    operand b;
+    operand c;
+    if (!clblast_available() || product->dtype == PORTILE_BF16 ||
+        portile_cl_get_queue(device, &queue) != PORTILE_OK || !convert(&product->a, &a) ||
+        !convert(&product->b, &b) || !convert(&product->c, &c))
+        return CLBLAST_NOT_IMPLEMENTED;
+
+    const size_t m = (size_t)product->m;
+    const size_t n = (size_t)product->n;
+    const size_t k = (size_t)product->k;
+    const size_t batches = (size_t)product->batches;
+    const cl_half half_alpha = (cl_half)sweep_encode(PORTILE_F16, product->alpha);
+    const cl_half half_beta = (cl_half)sweep_encode(PORTILE_F16, product->beta);
+
+    /* A single product takes the plain routine, as CLBlast's own users would. */
+    if (batches == 1 && product->dtype == PORTILE_F32)
+        return api.sgemm(ROW_MAJOR, a.order, b.order, m, n, k, product->alpha, a.memory, a.offset,
+                         a.leading, b.memory, b.offset, b.leading, product->beta, c.memory,
+                         c.offset, c.leading, &queue, NULL);
+    if (batches == 1)
+        return api.hgemm(ROW_MAJOR, a.order, b.order, m, n, k, half_alpha, a.memory, a.offset,
+                         a.leading, b.memory, b.offset, b.leading, half_beta, c.memory, c.offset,
+                         c.leading, &queue, NULL);
+    if (product->dtype == PORTILE_F32)
+        return api.sgemm_batched(ROW_MAJOR, a.order, b.order, m, n, k, product->alpha, a.memory,
+                                 a.offset, a.leading, a.stride, b.memory, b.offset, b.leading,
+                                 b.stride, product->beta, c.memory, c.offset, c.leading, c.stride,
+                                 batches, &queue, NULL);
+    return api.hgemm_batched(ROW_MAJOR, a.order, b.order, m, n, k, half_alpha, a.memory, a.offset,
+                             a.leading, a.stride, b.memory, b.offset, b.leading, b.stride,
+                             half_beta, c.memory, c.offset, c.leading, c.stride, batches, &queue,
+                             NULL);
+}
