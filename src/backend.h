@@ -45,6 +45,10 @@ typedef struct ptl_backend {
                               const portile_cl_events *events);
     /* An operation with an empty result, which still honours its events. NULL if is_host. */
     portile_status (*skip)(void *device, const portile_cl_events *events);
+    /* A blocking copy between a view and `bytes` of packed host data, at most workspace_bytes.
+     * The side whose memory is NULL stands for the data. NULL if is_host. */
+    portile_status (*transfer)(void *device, const ptl_elementwise *copy, void *data,
+                               int64_t bytes);
     /* Frees a ptl_pattern's tables. NULL if the back end makes none. */
     void (*release_tables)(void *device, void *tables);
 

@@ -124,6 +124,8 @@ typedef struct ptl_product {
 /* Where matrix number `batch` (row-major over batch_shape) starts. */
 int64_t ptl_batch_offset(const ptl_product *product, const ptl_matrix *matrix, int64_t batch);
 
+ptl_matrix ptl_matrix_transposed(const ptl_matrix *matrix);
+
 /* Turns c = a*b into the same work as c' = b'*a'. Not for PTL_PAIRS. */
 void ptl_product_transpose(ptl_product *product);
 

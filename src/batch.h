@@ -1,0 +1,21 @@
+/* Broadcasting, and the batch axes of dense products. */
+#ifndef PTL_BATCH_H
+#define PTL_BATCH_H
+
+#include "view.h"
+
+/* Whether `input` broadcasts to `output`, leaving out the last `inner` axes of both. */
+bool ptl_broadcasts(const ptl_view *input, const ptl_view *output, int inner);
+
+/* The stride of `input` along an axis of the output that it broadcasts to. */
+static inline int64_t ptl_broadcast_stride(const ptl_view *input, const ptl_view *output, int axis)
+{
+    const int own = axis - (output->rank - input->rank);
+    return own < 0 ? 0 : input->strides[own];
+}
+
+/* Fills in the product's batch from the leading axes of its views, in as few axes as possible. */
+portile_status ptl_describe_batch(ptl_product *product, const ptl_view *a, const ptl_view *b,
+                                  const ptl_view *c);
+
+#endif

@@ -1,0 +1,66 @@
+/* The device handle. */
+#include "handles.h"
+#include "hooks.h"
+#include "options.h"
+
+#include <stdlib.h>
+
+portile_status ptl_device_new(const ptl_backend *backend, ptl_device_opener open, void *source,
+                              const portile_device_options *options, portile_device **device)
+{
+    ptl_settings settings;
+    PTL_TRY(ptl_resolve_settings(backend, options, &settings));
+    portile_device *made = calloc(1, sizeof *made);
+    if (!made)
+        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a device");
+    const portile_status status = open(source, &settings, &made->info, &made->state);
+    if (status != PORTILE_OK) {
+        free(made);
+        return status;
+    }
+    atomic_init(&made->references, 1);
+    made->backend = backend;
+    made->workspace_bytes = settings.workspace_bytes;
+    *device = made;
+    return PORTILE_OK;
+}
+
+portile_status portile_device_get_info(const portile_device *device, portile_device_info *info)
+{
+    ptl_enter(__func__);
+    PTL_REQUIRE(device);
+    PTL_REQUIRE(info);
+    return ptl_write_info(&device->info, info);
+}
+
+portile_status portile_device_wait(portile_device *device)
+{
+    ptl_enter(__func__);
+    PTL_REQUIRE(device);
+    return device->backend->wait(device->state);
+}
+
+portile_device *portile_device_retain(portile_device *device)
+{
+    if (device)
+        atomic_fetch_add(&device->references, 1);
+    return device;
+}
+
+void portile_device_release(portile_device *device)
+{
+    if (!device || !ptl_drop_reference(&device->references))
+        return;
+    device->backend->close(device->state);
+    free(device);
+}
+
+int ptl_list_tiles(portile_device *device, ptl_tile tiles[PTL_MAX_TILES])
+{
+    return device->backend->list_tiles(device->state, tiles, PTL_MAX_TILES);
+}
+
+void ptl_force(portile_device *device, const ptl_forced *forced)
+{
+    device->backend->force(device->state, forced);
+}

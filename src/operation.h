@@ -1,0 +1,26 @@
+/* The checks and the dispatch that every operation shares. */
+#ifndef PTL_OPERATION_H
+#define PTL_OPERATION_H
+
+#include "view.h"
+
+/* ptl_check_view, for a tensor that has to be on `device`. */
+portile_status ptl_check_operand(const portile_device *device, const char *name,
+                                 const portile_tensor *tensor, ptl_view *view);
+
+portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second);
+
+portile_status ptl_check_events(const portile_device *device, const portile_cl_events *events);
+
+/* Finishes an operation whose result is empty. */
+portile_status ptl_skip(portile_device *device, const portile_cl_events *events);
+
+/* The matrix in a view's last two axes, without its batch strides. */
+ptl_matrix ptl_matrix_of(const ptl_view *view);
+
+/* Makes the checks that all products share, then runs `product`. */
+portile_status ptl_run_product(portile_device *device, const ptl_product *product,
+                               const ptl_view *a, const ptl_view *b, const ptl_view *c,
+                               const portile_cl_events *events);
+
+#endif

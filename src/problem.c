@@ -1,0 +1,35 @@
+#include "problem.h"
+
+int64_t ptl_batch_offset(const ptl_product *product, const ptl_matrix *matrix, int64_t batch)
+{
+    int64_t offset = matrix->offset;
+    for (int axis = product->batch_rank - 1; axis >= 0; axis--) {
+        int64_t index = batch % product->batch_shape[axis];
+        batch /= product->batch_shape[axis];
+        if (axis == product->batch_rank - 1)
+            index /= matrix->head_group;
+        offset += index * matrix->batch_strides[axis];
+    }
+    return offset;
+}
+
+ptl_matrix ptl_matrix_transposed(const ptl_matrix *matrix)
+{
+    ptl_matrix result = *matrix;
+    result.row_stride = matrix->col_stride;
+    result.col_stride = matrix->row_stride;
+    result.by_row = matrix->by_col;
+    result.by_col = matrix->by_row;
+    return result;
+}
+
+void ptl_product_transpose(ptl_product *product)
+{
+    const ptl_matrix a = ptl_matrix_transposed(&product->b);
+    const int64_t m = product->n;
+    product->b = ptl_matrix_transposed(&product->a);
+    product->a = a;
+    product->c = ptl_matrix_transposed(&product->c);
+    product->n = product->m;
+    product->m = m;
+}
