@@ -1,0 +1,151 @@
+#include "cpu/backend.h"
+
+#include "cpu/device.h"
+#include "cpu/elementwise.h"
+#include "cpu/host.h"
+#include "cpu/product.h"
+#include "src/report.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int count_devices(void)
+{
+    return 1;
+}
+
+static void fill_info(portile_device_info *info, int threads)
+{
+    info->kind = PORTILE_DEVICE_CPU;
+    info->compute_units = threads;
+    info->memory_bytes = ptl_cpu_host_memory_bytes();
+    info->max_buffer_bytes = info->memory_bytes;
+    (void)snprintf(info->name, sizeof info->name, "cpu");
+    ptl_cpu_host_brand(info->description, sizeof info->description);
+    info->driver[0] = '\0';
+}
+
+static portile_status describe(int index, portile_device_info *info, double *merit)
+{
+    (void)index;
+    fill_info(info, ptl_cpu_host_threads());
+    *merit = 0;
+    return PORTILE_OK;
+}
+
+static portile_status open_device(int index, const ptl_settings *settings,
+                                  portile_device_info *info, void **handle)
+{
+    (void)index;
+    const int wanted = settings->threads > 0 ? settings->threads : ptl_cpu_host_threads();
+    const int threads = (int)ptl_min(wanted, PTL_CPU_MAX_THREADS);
+    ptl_cpu_device *device = ptl_cpu_device_create(threads, settings->workspace_bytes);
+    if (!device)
+        return ptl_fail(PORTILE_OUT_OF_MEMORY, "there is no memory to open the cpu device");
+    ptl_cpu_choose_unit(settings->unit_cap, &device->unit, info->units, sizeof info->units);
+    fill_info(info, threads);
+    *handle = device;
+    return PORTILE_OK;
+}
+
+static void close_device(void *device)
+{
+    ptl_cpu_device_destroy(device);
+}
+
+static portile_status wait_for_device(void *device)
+{
+    (void)device;
+    return PORTILE_OK;
+}
+
+static portile_status allocate(void *device, int64_t bytes, ptl_memory *memory)
+{
+    (void)device;
+    void *data = ptl_cpu_host_allocate(bytes);
+    if (!data)
+        return ptl_fail(PORTILE_OUT_OF_MEMORY, "there is no memory for a buffer of %lld bytes",
+                        (long long)bytes);
+    *memory = (ptl_memory){
+        .handle = data,
+        .bytes = bytes,
+        .origin = (uintptr_t)data,
+        .readable = true,
+        .writable = true,
+    };
+    return PORTILE_OK;
+}
+
+static void release(void *device, ptl_memory *memory)
+{
+    (void)device;
+    free(memory->handle);
+}
+
+/* Here and in read_bytes, `data` may lie in a wrapped buffer, hence memmove. */
+static portile_status write_bytes(void *device, const ptl_memory *memory, int64_t byte_offset,
+                                  const void *data, int64_t bytes)
+{
+    (void)device;
+    if (bytes > 0)
+        memmove((char *)memory->handle + byte_offset, data, (size_t)bytes);
+    return PORTILE_OK;
+}
+
+static portile_status read_bytes(void *device, const ptl_memory *memory, int64_t byte_offset,
+                                 void *data, int64_t bytes)
+{
+    (void)device;
+    if (bytes > 0)
+        memmove(data, (const char *)memory->handle + byte_offset, (size_t)bytes);
+    return PORTILE_OK;
+}
+
+static portile_status elementwise(void *device, const ptl_elementwise *problem,
+                                  const portile_cl_events *events)
+{
+    (void)events;
+    ptl_cpu_elementwise(device, problem);
+    return PORTILE_OK;
+}
+
+static portile_status product(void *device, const ptl_product *problem,
+                              const portile_cl_events *events)
+{
+    (void)events;
+    return ptl_cpu_product(device, problem);
+}
+
+static int list_tiles(void *handle, ptl_tile *tiles, int capacity)
+{
+    const ptl_cpu_device *device = handle;
+    if (capacity < 1)
+        return 0;
+    tiles[0] = device->unit.tile;
+    return 1;
+}
+
+static void force(void *handle, const ptl_forced *forced)
+{
+    ptl_cpu_device *device = handle;
+    atomic_store(&device->forced_splits, forced->splits);
+}
+
+const ptl_backend ptl_cpu_backend = {
+    .unit_names = ptl_cpu_unit_names,
+    .count = count_devices,
+    .describe = describe,
+    .open = open_device,
+    .close = close_device,
+    .wait = wait_for_device,
+    .allocate = allocate,
+    .release = release,
+    .write = write_bytes,
+    .read = read_bytes,
+    .is_host = true,
+    .elementwise = elementwise,
+    .product = product,
+    .list_tiles = list_tiles,
+    .force = force,
+};

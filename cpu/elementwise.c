@@ -1,0 +1,233 @@
+/* The last axis and one other span a matrix, which is cut into tiles; the rest count matrices. */
+#include "cpu/elementwise.h"
+
+#include "src/report.h"
+
+#include <stdlib.h>
+
+enum {
+    DIRECT_TILE_ELEMENTS = 16384,
+    STAGED_TILE_ELEMENTS = 2048, /* as f32, on the stack and in the L1 cache */
+    TRANSPOSED_TILE_ROWS = 32,   /* a cache line of the narrowest type */
+    ELEMENTS_PER_WORKER = 65536, /* fewer don't repay waking a thread */
+    /* A result this large would push itself out of the cache before anyone read it. */
+    UNCACHED_BYTES = 32 << 20,
+    UNCACHED_MIN_COLS = 2048, /* the ragged ends of shorter rows defeat streaming */
+};
+
+typedef struct tile {
+    ptl_cpu_view a, b, out;
+    int rows, cols;
+} tile;
+
+typedef struct tiling tiling;
+
+typedef struct method {
+    const char *name;
+    void (*run)(const tiling *plan, const tile *part);
+    int tile_elements;
+} method;
+
+struct tiling {
+    const ptl_elementwise *problem;
+    const ptl_cpu_unit *unit;
+    const method *method;
+    int row_axis; /* -1 if the rank is 1 */
+    int64_t tile_shape[PORTILE_MAX_RANK];
+    int64_t tile_counts[PORTILE_MAX_RANK];
+    bool bypass_cache;
+};
+
+static const ptl_cpu_scale unscaled = {.alpha = 1, .beta = 0};
+
+static void add_directly(const tiling *plan, const tile *part)
+{
+    plan->unit->add(&part->a, &part->b, &part->out, part->rows, part->cols, plan->bypass_cache);
+}
+
+static void add_staged(const tiling *plan, const tile *part)
+{
+    _Alignas(64) float a[STAGED_TILE_ELEMENTS];
+    _Alignas(64) float b[STAGED_TILE_ELEMENTS];
+    plan->unit->pack(&part->a, part->rows, part->cols, a, part->cols);
+    plan->unit->pack(&part->b, part->rows, part->cols, b, part->cols);
+    const ptl_cpu_view sums = ptl_cpu_view_of_floats(a, 0);
+    const ptl_cpu_view terms = ptl_cpu_view_of_floats(b, 0);
+    plan->unit->add(&sums, &terms, &sums, 1, part->rows * part->cols, false);
+    plan->unit->store(a, part->cols, part->rows, part->cols, unscaled, &part->out);
+}
+
+static void convert(const tiling *plan, const tile *part)
+{
+    _Alignas(64) float values[STAGED_TILE_ELEMENTS];
+    plan->unit->pack(&part->a, part->rows, part->cols, values, part->cols);
+    plan->unit->store(values, part->cols, part->rows, part->cols, unscaled, &part->out);
+}
+
+static void move_rows(const tiling *plan, const tile *part)
+{
+    (void)plan;
+    const size_t bytes = (size_t)part->cols * ptl_dtype_size(part->out.dtype);
+    for (int r = 0; r < part->rows; r++)
+        memcpy(ptl_cpu_element(&part->out, r, 0), ptl_cpu_element(&part->a, r, 0), bytes);
+}
+
+PTL_SPECIALISED void move_elements_of(int size, tile part)
+{
+    for (int r = 0; r < part.rows; r++) {
+        const char *from = ptl_cpu_element(&part.a, r, 0);
+        char *to = ptl_cpu_element(&part.out, r, 0);
+        for (int c = 0; c < part.cols; c++)
+            memcpy(to + c * part.out.col_stride * size, from + c * part.a.col_stride * size, size);
+    }
+}
+
+static void move_elements(const tiling *plan, const tile *part)
+{
+    (void)plan;
+    if (part->out.dtype == PORTILE_F32)
+        move_elements_of(4, *part);
+    else
+        move_elements_of(2, *part);
+}
+
+/* 0 for an axis that is missing or of length 1, whose stride could be anything. */
+static int64_t stride_along(const ptl_elementwise *problem, const ptl_array *array, int axis)
+{
+    return axis >= 0 && problem->shape[axis] > 1 ? array->strides[axis] : 0;
+}
+
+static bool runs_or_repeats(const ptl_elementwise *problem, const ptl_array *array)
+{
+    const int64_t stride = stride_along(problem, array, problem->rank - 1);
+    return stride == 0 || stride == 1;
+}
+
+static const method *choose_method(const ptl_elementwise *problem)
+{
+    static const method direct_add = {"add", add_directly, DIRECT_TILE_ELEMENTS};
+    static const method staged_add = {"add strided", add_staged, STAGED_TILE_ELEMENTS};
+    static const method conversion = {"copy converting", convert, STAGED_TILE_ELEMENTS};
+    static const method row_move = {"copy", move_rows, DIRECT_TILE_ELEMENTS};
+    static const method element_move = {"copy strided", move_elements, STAGED_TILE_ELEMENTS};
+
+    const int last = problem->rank - 1;
+    const bool out_runs = problem->out.strides[last] == 1;
+    if (problem->is_add) {
+        const bool inputs_run =
+            runs_or_repeats(problem, &problem->a) && runs_or_repeats(problem, &problem->b);
+        return out_runs && inputs_run ? &direct_add : &staged_add;
+    }
+    if (problem->a.dtype != problem->out.dtype)
+        return &conversion;
+    return out_runs && problem->a.strides[last] == 1 ? &row_move : &element_move;
+}
+
+/* The axis along which `array` is more closely packed than along the last, or -1. */
+static int transposed_axis(const ptl_elementwise *problem, const ptl_array *array)
+{
+    int found = -1;
+    int64_t smallest = llabs(stride_along(problem, array, problem->rank - 1));
+    for (int axis = 0; axis < problem->rank - 1; axis++) {
+        const int64_t stride = llabs(stride_along(problem, array, axis));
+        if (stride != 0 && stride < smallest) {
+            smallest = stride;
+            found = axis;
+        }
+    }
+    return found;
+}
+
+static void choose_tile_shape(tiling *plan)
+{
+    const ptl_elementwise *problem = plan->problem;
+    const int last = problem->rank - 1;
+    int across = transposed_axis(problem, &problem->a);
+    if (across < 0 && problem->is_add)
+        across = transposed_axis(problem, &problem->b);
+    plan->row_axis = across >= 0 ? across : last - 1;
+
+    for (int axis = 0; axis < last; axis++)
+        plan->tile_shape[axis] = 1;
+    const int elements = plan->method->tile_elements;
+    const int64_t min_rows = across < 0 ? 1 : ptl_min(problem->shape[across], TRANSPOSED_TILE_ROWS);
+    plan->tile_shape[last] = ptl_min(problem->shape[last], elements / min_rows);
+    if (plan->row_axis >= 0)
+        plan->tile_shape[plan->row_axis] = elements / plan->tile_shape[last];
+}
+
+static ptl_cpu_view view_at(const tiling *plan, const ptl_array *array, const int64_t *corner)
+{
+    const ptl_elementwise *problem = plan->problem;
+    int64_t offset = array->offset;
+    for (int axis = 0; axis < problem->rank; axis++)
+        offset += corner[axis] * array->strides[axis];
+    return (ptl_cpu_view){(char *)array->memory->handle + offset * ptl_dtype_size(array->dtype),
+                          array->dtype, stride_along(problem, array, plan->row_axis),
+                          stride_along(problem, array, problem->rank - 1)};
+}
+
+static void run_tiles(const void *context, int worker, int64_t first, int64_t end)
+{
+    (void)worker;
+    const tiling *plan = context;
+    const ptl_elementwise *problem = plan->problem;
+    for (int64_t task = first; task < end; task++) {
+        int64_t corner[PORTILE_MAX_RANK] = {0};
+        tile part = {.rows = 1};
+        int64_t rest = task;
+        for (int axis = problem->rank - 1; axis >= 0; axis--) {
+            corner[axis] = rest % plan->tile_counts[axis] * plan->tile_shape[axis];
+            rest /= plan->tile_counts[axis];
+            const int length =
+                (int)ptl_min(plan->tile_shape[axis], problem->shape[axis] - corner[axis]);
+            if (axis == problem->rank - 1)
+                part.cols = length;
+            else if (axis == plan->row_axis)
+                part.rows = length;
+        }
+        part.a = view_at(plan, &problem->a, corner);
+        if (problem->is_add)
+            part.b = view_at(plan, &problem->b, corner);
+        part.out = view_at(plan, &problem->out, corner);
+        plan->method->run(plan, &part);
+    }
+}
+
+static bool starts_with_out(const ptl_elementwise *problem, const ptl_array *input)
+{
+    const int64_t size = ptl_dtype_size(input->dtype);
+    return input->memory->origin + input->offset * size ==
+           problem->out.memory->origin + problem->out.offset * size;
+}
+
+/* An in-place add has just read each line that it writes, so it gains nothing. */
+static bool should_bypass_cache(const ptl_elementwise *problem, int64_t elements)
+{
+    return problem->is_add && elements >= UNCACHED_BYTES / ptl_dtype_size(problem->out.dtype) &&
+           problem->shape[problem->rank - 1] >= UNCACHED_MIN_COLS &&
+           !starts_with_out(problem, &problem->a) && !starts_with_out(problem, &problem->b);
+}
+
+void ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem)
+{
+    tiling plan = {.problem = problem, .unit = &device->unit, .method = choose_method(problem)};
+    choose_tile_shape(&plan);
+
+    ptl_cpu_job job = {.run = run_tiles, .context = &plan, .tasks = 1};
+    int64_t elements = 1;
+    for (int axis = 0; axis < problem->rank; axis++) {
+        plan.tile_counts[axis] = ptl_ceil_div(problem->shape[axis], plan.tile_shape[axis]);
+        job.tasks *= plan.tile_counts[axis];
+        elements *= problem->shape[axis];
+    }
+    plan.bypass_cache = should_bypass_cache(problem, elements);
+    job.workers = (int)ptl_max(1, ptl_min(device->threads, elements / ELEMENTS_PER_WORKER));
+
+    ptl_note_kernel(device->unit.tile.unit, plan.method->name);
+    if (job.workers > 1)
+        ptl_cpu_device_lock(device);
+    ptl_cpu_pool_run(&device->pool, &job);
+    if (job.workers > 1)
+        ptl_cpu_device_unlock(device);
+}

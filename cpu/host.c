@@ -1,0 +1,137 @@
+#include "cpu/host.h"
+
+#include "src/problem.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+enum { CACHE_LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20, PATH_BYTES = 1024 };
+
+static int64_t allowed_cpus(void)
+{
+#ifdef __linux__
+    cpu_set_t mask[8]; /* the kernel refuses a mask with fewer bits than it has CPUs */
+    if (sched_getaffinity(0, sizeof mask, mask) == 0)
+        return CPU_COUNT_S(sizeof mask, mask);
+#endif
+    return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+/* Reads the two numbers that start a cgroup's file. What is missing or not a number reads as 0. */
+static void read_numbers(const char *root, const char *group, const char *name, int64_t numbers[2])
+{
+    char text[2 * PATH_BYTES];
+    numbers[0] = numbers[1] = 0;
+    (void)snprintf(text, sizeof text, "%s%s/%s", root, group, name);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return;
+    if (fgets(text, sizeof text, file)) {
+        char *rest = NULL;
+        numbers[0] = strtoll(text, &rest, 10);
+        numbers[1] = strtoll(rest, NULL, 10);
+    }
+    (void)fclose(file);
+}
+
+static int64_t group_quota(const char *group, bool is_version_2)
+{
+    int64_t quota[2];
+    if (is_version_2) {
+        read_numbers("/sys/fs/cgroup", group, "cpu.max", quota);
+    } else {
+        int64_t period[2];
+        read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_quota_us", quota);
+        read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_period_us", period);
+        quota[1] = period[0];
+    }
+    return quota[0] > 0 && quota[1] > 0 ? ptl_ceil_div(quota[0], quota[1]) : INT_MAX;
+}
+
+/* The tightest quota from `group` up to the root, in CPUs. Shortens `group` as it goes. */
+static int64_t inherited_quota(char *group, bool is_version_2)
+{
+    int64_t cpus = group_quota(group, is_version_2);
+    for (char *slash = strrchr(group, '/'); slash; slash = strrchr(group, '/')) {
+        *slash = '\0';
+        cpus = ptl_min(cpus, group_quota(group, is_version_2));
+    }
+    return cpus;
+}
+
+static int64_t quota_cpus(void)
+{
+    int64_t cpus = INT_MAX;
+    FILE *file = fopen("/proc/self/cgroup", "re");
+    if (!file)
+        return cpus;
+    /* Each line is "id:controllers:group". Version 2 lists no controllers. */
+    char line[PATH_BYTES];
+    while (fgets(line, sizeof line, file)) {
+        line[strcspn(line, "\n")] = '\0';
+        char *group = strchr(line, '/');
+        const bool is_version_2 = strncmp(line, "0::", 3) == 0;
+        if (group && (is_version_2 || strstr(line, "cpu,") || strstr(line, "cpu:")))
+            cpus = ptl_min(cpus, inherited_quota(group, is_version_2));
+    }
+    (void)fclose(file);
+    return cpus;
+}
+
+int ptl_cpu_host_threads(void)
+{
+    return (int)ptl_max(1, ptl_min(allowed_cpus(), quota_cpus()));
+}
+
+int64_t ptl_cpu_host_memory_bytes(void)
+{
+    const int64_t pages = sysconf(_SC_PHYS_PAGES);
+    return pages > 0 ? pages * sysconf(_SC_PAGESIZE) : PTRDIFF_MAX;
+}
+
+void ptl_cpu_host_brand(char *text, size_t size)
+{
+#ifdef __x86_64__
+    unsigned words[13] = {0};
+    for (size_t leaf = 0; leaf < 3; leaf++) {
+        unsigned *part = words + 4 * leaf;
+        __get_cpuid(0x80000002 + (unsigned)leaf, part, part + 1, part + 2, part + 3);
+    }
+    const char *brand = (const char *)words;
+    brand += strspn(brand, " ");
+    int length = (int)strlen(brand);
+    while (length > 0 && brand[length - 1] == ' ')
+        length--;
+    if (length > 0) {
+        (void)snprintf(text, size, "%.*s", length, brand);
+        return;
+    }
+#endif
+    struct utsname system;
+    (void)snprintf(text, size, "%s processor", uname(&system) == 0 ? system.machine : "unknown");
+}
+
+void *ptl_cpu_host_allocate(int64_t bytes)
+{
+    const bool is_large = bytes >= HUGE_PAGE_BYTES;
+    void *data = NULL;
+    if (bytes > PTRDIFF_MAX || posix_memalign(&data, is_large ? HUGE_PAGE_BYTES : CACHE_LINE_BYTES,
+                                              (size_t)ptl_max(bytes, 1)) != 0)
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    /* Huge pages spare the TLB, and spread a packed block evenly over the cache's sets. */
+    if (is_large)
+        (void)madvise(data, (size_t)(bytes - bytes % HUGE_PAGE_BYTES), MADV_HUGEPAGE);
+#endif
+    return data;
+}

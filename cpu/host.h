@@ -1,0 +1,18 @@
+/* What the operating system and the processor say about this machine, and its memory. */
+#ifndef PTL_CPU_HOST_H
+#define PTL_CPU_HOST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The CPUs that the affinity mask and the cgroup's quota allow; at least 1. */
+int ptl_cpu_host_threads(void);
+
+int64_t ptl_cpu_host_memory_bytes(void);
+
+void ptl_cpu_host_brand(char *text, size_t size);
+
+/* Memory aligned to a cache line, for free(), or NULL. `bytes` may be 0. */
+void *ptl_cpu_host_allocate(int64_t bytes);
+
+#endif

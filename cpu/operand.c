@@ -1,0 +1,167 @@
+#include "cpu/operand.h"
+
+#include <math.h>
+
+/* ---- b ---- */
+
+/* Packs `depth` rows of `from` into panels that start `panel_stride` floats apart. */
+static void pack_panels(const ptl_cpu_plan *plan, const ptl_cpu_view *from, int depth, int cols,
+                        float *to, int64_t panel_stride)
+{
+    const ptl_cpu_unit *unit = plan->unit;
+    const int part_n = unit->tile.part_n;
+    int col = 0;
+    if (from->col_stride == 1 && plan->panel_cols == part_n && cols >= part_n) {
+        const int whole = cols / part_n;
+        unit->pack_panels(from, depth, whole, to, panel_stride);
+        col = whole * part_n;
+        to += whole * panel_stride;
+    }
+    for (; col < cols; col += plan->panel_cols, to += panel_stride) {
+        const int width = (int)ptl_min(plan->panel_cols, cols - col);
+        /* The padding's sums are never stored, but stale subnormals there could be slow. */
+        if (width % PTL_CPU_COLUMN_GROUP != 0)
+            memset(to, 0, sizeof *to * depth * part_n);
+        const ptl_cpu_view panel = ptl_cpu_view_from(from, 0, col);
+        unit->pack(&panel, depth, width, to, part_n);
+    }
+}
+
+/* Appends the panels that make `cols` columns of sums, starting with `first`. */
+static void list_panels(const ptl_cpu_plan *plan, ptl_cpu_panel first, int cols,
+                        int64_t panel_stride, ptl_cpu_chunk *chunk)
+{
+    for (int done = 0, i = 0; done < cols; done += plan->panel_cols, i++) {
+        chunk->panels[chunk->panel_count++] = (ptl_cpu_panel){
+            .values = first.values + i * panel_stride,
+            .run_starts = first.run_starts,
+            .runs = first.runs,
+            .col = first.col + done,
+            .cols = (int)ptl_min(plan->panel_cols, cols - done),
+        };
+    }
+}
+
+static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk *chunk)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const int64_t panel_stride = ptl_cpu_panel_stride(plan);
+    chunk->run_depth = terms.count;
+    chunk->run_starts[0] = 0;
+    chunk->has_terms = terms.count > 0;
+    if (chunk->has_terms) {
+        const ptl_cpu_view from = ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset,
+                                                         terms.first, chunk->cols.first);
+        pack_panels(plan, &from, terms.count, chunk->cols.count, task->share, panel_stride);
+    }
+    const ptl_cpu_panel first = {task->share, chunk->run_starts, .runs = chunk->has_terms};
+    list_panels(plan, first, chunk->cols.count, panel_stride, chunk);
+}
+
+static void pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms, bool with_empty_panels,
+                          ptl_cpu_chunk *chunk)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_matrix *b = &plan->product.b;
+    const int block = plan->pattern->block;
+    const int64_t run_floats = (int64_t)block * plan->unit->tile.part_n;
+    int64_t used = 0;
+    int runs = 0;
+    int col = 0;
+    for (; col < chunk->cols.count; col += block) {
+        const ptl_cpu_blocks blocks = ptl_cpu_stored_blocks(task, chunk->cols.first + col, terms);
+        const int64_t panel_stride = blocks.count * run_floats;
+        const int64_t floats = panel_stride * (block / plan->panel_cols);
+        if (used + floats > plan->share.packed_a || runs + blocks.count > PTL_CPU_MAX_RUNS)
+            break;
+        float *to = task->share + used;
+        const ptl_cpu_panel first = {to, chunk->run_starts + runs, blocks.count, .col = col};
+        if (blocks.count > 0 || with_empty_panels)
+            list_panels(plan, first, block, panel_stride, chunk);
+        for (int i = 0; i < blocks.count; i++) {
+            const ptl_block stored = blocks.first[i];
+            const ptl_cpu_view from =
+                ptl_cpu_view_of_matrix(b, task->b_offset + stored.index * b->block_stride, 0, 0);
+            pack_panels(plan, &from, block, block, to + i * run_floats, panel_stride);
+            chunk->run_starts[runs++] = (int)((int64_t)stored.position * block - terms.first);
+        }
+        used += floats;
+    }
+    chunk->cols.count = col;
+    chunk->run_depth = block;
+    chunk->has_terms = runs > 0;
+}
+
+void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, bool with_empty_panels,
+                    ptl_cpu_chunk *chunk)
+{
+    chunk->panel_count = 0;
+    if (task->plan->product.b.kind == PTL_BLOCKS)
+        pack_sparse_b(task, terms, with_empty_panels, chunk);
+    else
+        pack_strided_b(task, terms, chunk);
+}
+
+/* ---- a ---- */
+
+/* For PTL_PAIRS, these are rows of X. */
+static void pack_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms,
+                           float *to)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_view from =
+        ptl_cpu_view_of_matrix(&plan->product.a, task->a_offset, rows.first, terms.first);
+    plan->unit->pack(&from, rows.count, terms.count, to, plan->a_stride);
+}
+
+/* The pair i < j with a given row-major number. */
+static void find_pair(const ptl_product *product, int64_t number, int64_t *i, int64_t *j)
+{
+    /* Counted from the end, successive values of i have 1, 2, 3, ... pairs. */
+    const int64_t from_end = product->m - 1 - number;
+    int64_t later_groups = (int64_t)sqrt(2 * (double)from_end) + 1;
+    while (later_groups * (later_groups + 1) / 2 > from_end)
+        later_groups--;
+    *i = product->a.pair_width - 2 - later_groups;
+    *j = product->a.pair_width - 1 - (from_end - later_groups * (later_groups + 1) / 2);
+}
+
+static void pack_pairs(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms, float *to)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const int64_t stride = plan->a_stride;
+    float *factors = task->share + plan->share.factors;
+    int64_t i;
+    int64_t j;
+    find_pair(&plan->product, rows.first, &i, &j);
+    for (int left = rows.count; left > 0; i++, j = i + 1) {
+        const ptl_cpu_range partners = ptl_cpu_range_within(j, plan->product.a.pair_width, left);
+        if (plan->stages_factors) {
+            plan->unit->pack_pairs(factors + i * stride, factors + j * stride, partners.count,
+                                   terms.count, to, stride);
+        } else {
+            pack_strided_a(task, (ptl_cpu_range){i, 1}, terms, factors);
+            pack_strided_a(task, partners, terms, to);
+            plan->unit->pack_pairs(factors, to, partners.count, terms.count, to, stride);
+        }
+        to += partners.count * stride;
+        left -= partners.count;
+    }
+}
+
+void ptl_cpu_prepare_a(const ptl_cpu_task *task, ptl_cpu_range terms)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    if (plan->stages_factors && terms.count > 0) {
+        const ptl_cpu_range all = {0, (int)plan->product.a.pair_width};
+        pack_strided_a(task, all, terms, task->share + plan->share.factors);
+    }
+}
+
+void ptl_cpu_pack_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms, float *to)
+{
+    if (task->plan->product.a.kind == PTL_PAIRS)
+        pack_pairs(task, rows, terms, to);
+    else
+        pack_strided_a(task, rows, terms, to);
+}

@@ -1,0 +1,293 @@
+#include "cpu/plan.h"
+
+enum {
+    /* A tile's area, and its side where it can be square. Larger tiles repack less. */
+    TILE_SIDE = 1024,
+    TILE_AREA = TILE_SIDE * TILE_SIDE,
+    MIN_TILE_SIDE = 128, /* when work space is short, fewer threads beat smaller tiles */
+    /* Most of a sparse step is absent, so it goes deeper to repay each visit to the sums. */
+    SPARSE_DEPTH_FACTOR = 2,
+    DOT_DEPTH = 4096,
+    MAX_STAGED_FACTORS = 256,
+
+    MIN_SLICE_DEPTH = 1024,
+    MAX_SLICES = 32,
+    /* Half of the smallest work space, so that the limit never changes the order of a sum. */
+    MAX_PARTIAL_FLOATS = (2 << 20) / sizeof(float),
+
+    /* Costs, counted in multiply-adds. */
+    MOVE_COST = 8,      /* to pack or store an element */
+    TRANSPOSE_COST = 4, /* more, if it is transposed on the way */
+    WORKER_COST = 1 << 19,
+};
+
+static int64_t round_up(int64_t value, int64_t multiple)
+{
+    return ptl_ceil_div(value, multiple) * multiple;
+}
+
+/* Rows start on cache lines, and an odd number of lines apart so as to use all of its sets. */
+static int64_t padded_stride(int64_t floats)
+{
+    return (ptl_ceil_div(floats, PTL_CPU_LINE_FLOATS) | 1) * PTL_CPU_LINE_FLOATS;
+}
+
+/* ---- Orientation and schedule ---- */
+
+/* An axis of length 1 may come with any stride. Calling it contiguous opens the fast paths. */
+static void settle_strides(ptl_matrix *matrix, int64_t rows, int64_t cols)
+{
+    if (matrix->kind == PTL_BLOCKS)
+        return;
+    if (rows == 1 && matrix->kind == PTL_STRIDED)
+        matrix->row_stride = 1;
+    if (cols == 1)
+        matrix->col_stride = 1;
+}
+
+static double dense_cost(const ptl_product *product, const ptl_tile *tile, bool transposed)
+{
+    const double m = (double)product->m;
+    const double n = (double)product->n;
+    const double k = (double)product->k;
+    const double padded = transposed ? n * (double)round_up(product->m, tile->part_n)
+                                     : m * (double)round_up(product->n, tile->part_n);
+    const ptl_matrix *matrices[] = {&product->a, &product->b, &product->c};
+    const double elements[] = {m * k, k * n, m * n};
+    double cost = padded * k;
+    for (int i = 0; i < 3; i++) {
+        if ((transposed ? matrices[i]->row_stride : matrices[i]->col_stride) != 1)
+            cost += TRANSPOSE_COST * elements[i];
+    }
+    return cost;
+}
+
+static bool should_transpose(const ptl_product *product, const ptl_tile *tile)
+{
+    if (product->a.kind != PTL_STRIDED || product->b.kind != PTL_STRIDED)
+        return product->a.kind == PTL_BLOCKS;
+    if (product->c.kind == PTL_BLOCKS)
+        return product->c.col_stride != 1;
+    if (product->m == 1 || product->n == 1)
+        return product->m != 1;
+    return dense_cost(product, tile, true) < dense_cost(product, tile, false);
+}
+
+static void choose_schedule(ptl_cpu_plan *plan)
+{
+    const ptl_product *product = &plan->product;
+    const ptl_cpu_unit *unit = plan->unit;
+    int64_t depth = unit->tile.k;
+    if (product->b.kind == PTL_BLOCKS) {
+        plan->schedule = PTL_CPU_SPARSE_B;
+        plan->pattern = product->b.by_col;
+        depth *= SPARSE_DEPTH_FACTOR;
+    } else if (product->c.kind == PTL_BLOCKS) {
+        plan->schedule = PTL_CPU_SPARSE_C;
+        plan->pattern = product->c.by_row;
+    } else if (product->m == 1 && product->k > 1) {
+        if (product->b.row_stride == 1) {
+            plan->row_product = unit->row_times_columns;
+            depth = plan->row_product ? DOT_DEPTH : depth;
+        } else if (product->b.col_stride == 1) {
+            plan->row_product = unit->row_times_rows;
+        }
+        plan->schedule = plan->row_product ? PTL_CPU_ONE_ROW : PTL_CPU_DENSE;
+    }
+    plan->step_depth = (int)ptl_max(1, ptl_min(depth, product->k));
+}
+
+/* Slices of k give threads something to share when c is small. */
+static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
+{
+    const ptl_product *product = &plan->product;
+    const int64_t steps = ptl_max(1, ptl_ceil_div(product->k, plan->step_depth));
+    int64_t slices = 1;
+    int64_t outputs = 0;
+    if (!plan->pattern && steps > 1) {
+        outputs = product->batch_count * product->m * product->n;
+        if (resources->forced_slices > 0) {
+            const int64_t room = resources->workspace_bytes / 2 / (int64_t)sizeof(float);
+            slices = ptl_min(resources->forced_slices, room / outputs);
+        } else {
+            slices = ptl_min(product->k / MIN_SLICE_DEPTH, MAX_SLICES / product->batch_count);
+            slices = ptl_min(slices, MAX_PARTIAL_FLOATS / outputs);
+        }
+    }
+    const int64_t steps_per_slice = ptl_ceil_div(steps, ptl_max(slices, 1));
+    plan->slice_depth = steps_per_slice * plan->step_depth;
+    plan->slices = ptl_ceil_div(steps, steps_per_slice);
+    plan->partial_floats = plan->slices > 1 ? plan->slices * outputs : 0;
+    plan->keeps_sums = steps_per_slice > 1;
+}
+
+/* ---- Tiles and work space ---- */
+
+static void choose_inner_blocks(ptl_cpu_plan *plan)
+{
+    const ptl_product *product = &plan->product;
+    const ptl_tile *tile = &plan->unit->tile;
+    plan->a_stride = padded_stride(plan->step_depth);
+    plan->panel_cols = tile->part_n;
+    if (plan->pattern)
+        plan->panel_cols = (int)ptl_min(tile->part_n, plan->pattern->block);
+    plan->stages_factors =
+        product->a.kind == PTL_PAIRS && product->a.pair_width <= MAX_STAGED_FACTORS;
+
+    /* A band of one strip is packed and stored within the L1 cache; transposing needs more rows. */
+    const bool a_by_row = product->a.col_stride == 1 || plan->stages_factors;
+    if (plan->schedule == PTL_CPU_SPARSE_C)
+        plan->band_rows = plan->pattern->block;
+    else
+        plan->band_rows = a_by_row && product->c.col_stride == 1 ? tile->part_m : tile->m;
+}
+
+/* Sets the tile's size, and all that follows from it. */
+static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
+{
+    const ptl_product *product = &plan->product;
+    const ptl_tile *tile = &plan->unit->tile;
+    plan->tile_rows = (int)rows;
+    plan->tile_cols = (int)cols;
+    plan->tiles_down = ptl_ceil_div(product->m, rows);
+    plan->tiles_across = ptl_ceil_div(product->n, cols);
+    plan->tasks = product->batch_count * plan->slices * plan->tiles_down * plan->tiles_across;
+
+    int64_t b_floats;
+    if (plan->schedule == PTL_CPU_ONE_ROW) {
+        plan->chunk_cols = (int)cols;
+        b_floats = cols; /* one step's sums */
+    } else if (plan->schedule == PTL_CPU_SPARSE_B) {
+        /* A chunk ends when this is full, so it must hold any one block column. */
+        plan->chunk_cols = (int)ptl_min(cols, PTL_CPU_MAX_CHUNK_COLS);
+        b_floats = ptl_max((int64_t)tile->k * tile->n,
+                           plan->step_depth * round_up(plan->pattern->block, tile->part_n));
+    } else {
+        plan->chunk_cols = (int)ptl_min(cols, tile->n);
+        b_floats = ptl_ceil_div(plan->chunk_cols, plan->panel_cols) * ptl_cpu_panel_stride(plan);
+    }
+    plan->keeps_a = plan->chunk_cols < cols || plan->schedule == PTL_CPU_SPARSE_B;
+    plan->sums_stride = padded_stride(plan->keeps_sums ? cols : plan->chunk_cols);
+
+    const int64_t band_rows = ptl_min(plan->band_rows, rows);
+    const int64_t sums_floats = (plan->keeps_sums ? rows : band_rows) * plan->sums_stride;
+    const bool carries = plan->slice_depth > (int64_t)PTL_CPU_STEPS_PER_CARRY * plan->step_depth;
+    int64_t factor_rows = 0;
+    if (product->a.kind == PTL_PAIRS)
+        factor_rows = plan->stages_factors ? product->a.pair_width : 1;
+
+    ptl_cpu_share *share = &plan->share;
+    share->packed_a = round_up(b_floats, PTL_CPU_LINE_FLOATS);
+    share->factors = share->packed_a + (plan->keeps_a ? rows : band_rows) * plan->a_stride;
+    share->sums = share->factors + factor_rows * plan->a_stride;
+    share->carry = share->sums + sums_floats;
+    share->end = share->carry + (carries ? sums_floats : 0);
+}
+
+static int64_t row_multiple(const ptl_cpu_plan *plan)
+{
+    return plan->schedule == PTL_CPU_ONE_ROW ? 1 : plan->band_rows;
+}
+
+static int64_t col_multiple(const ptl_cpu_plan *plan)
+{
+    return plan->pattern ? plan->pattern->block : plan->panel_cols;
+}
+
+/* The size, a multiple of `multiple`, that cuts `length` most evenly into `parts`. */
+static int64_t part_size(int64_t length, int64_t parts, int64_t multiple)
+{
+    return round_up(ptl_ceil_div(length, parts), multiple);
+}
+
+static void set_largest_tile(ptl_cpu_plan *plan)
+{
+    const int64_t m = plan->product.m;
+    const int64_t n = plan->product.n;
+    /* Half of the limit leaves room to round up. */
+    const int64_t longest = PTL_CPU_MAX_TILE_ROWS / 2;
+    const int64_t max_rows = ptl_min(longest, TILE_AREA / ptl_min(n, TILE_SIDE));
+    const int64_t max_cols = ptl_min(2 * longest, TILE_AREA / ptl_min(m, TILE_SIDE));
+    set_tile(plan, part_size(m, ptl_ceil_div(m, max_rows), row_multiple(plan)),
+             part_size(n, ptl_ceil_div(n, max_cols), col_multiple(plan)));
+}
+
+/* Cuts the longer side into one more part. False if neither side is above `floor` and can shrink.
+ */
+static bool shrink_tile(ptl_cpu_plan *plan, int64_t floor)
+{
+    int64_t rows = plan->tile_rows;
+    int64_t cols = plan->tile_cols;
+    const int64_t row_step = row_multiple(plan);
+    const int64_t col_step = col_multiple(plan);
+    const bool rows_can = rows > ptl_max(floor, row_step);
+    const bool cols_can = cols > ptl_max(floor, col_step);
+    if (rows_can && (rows >= cols || !cols_can))
+        rows = ptl_min(rows - row_step, part_size(plan->product.m, plan->tiles_down + 1, row_step));
+    else if (cols_can)
+        cols =
+            ptl_min(cols - col_step, part_size(plan->product.n, plan->tiles_across + 1, col_step));
+    else
+        return false;
+    set_tile(plan, rows, cols);
+    return true;
+}
+
+static int useful_workers(const ptl_cpu_plan *plan, int threads)
+{
+    const ptl_product *product = &plan->product;
+    const ptl_pattern *pattern = plan->pattern;
+    const double m = (double)product->m;
+    const double n = (double)product->n;
+    const double k = (double)product->k;
+    double multiplies = m * n * k;
+    if (pattern) {
+        const double blocks = (double)pattern->count / (double)ptl_max(pattern->heads, 1);
+        multiplies =
+            blocks * pattern->block * pattern->block * (plan->schedule == PTL_CPU_SPARSE_B ? m : k);
+    }
+    const double moves = m * k + k * n + m * n;
+    const double workers =
+        (double)product->batch_count * (multiplies + MOVE_COST * moves) / WORKER_COST;
+    return workers >= threads ? threads : (int)ptl_max(1, (int64_t)workers);
+}
+
+/* Whether the last round of tasks leaves few workers idle. Sparse tiles differ in cost. */
+static bool is_balanced(const ptl_cpu_plan *plan, int64_t workers)
+{
+    if (workers == 1)
+        return true;
+    if (plan->pattern)
+        return plan->tasks >= 4 * workers;
+    const int64_t idle = round_up(plan->tasks, workers) - plan->tasks;
+    return idle <= plan->tasks / 16;
+}
+
+static void choose_tiles(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
+{
+    const int64_t workers = useful_workers(plan, resources->threads);
+    const int64_t room = resources->workspace_bytes / (int64_t)sizeof(float) - plan->partial_floats;
+    set_largest_tile(plan);
+    while (plan->share.end * workers > room && shrink_tile(plan, MIN_TILE_SIDE))
+        continue;
+    const int64_t fitting = ptl_min(workers, room / plan->share.end);
+    while (!is_balanced(plan, fitting) && shrink_tile(plan, plan->unit->tile.m))
+        continue;
+    plan->workers = (int)ptl_min(fitting, plan->tasks);
+}
+
+void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *resources,
+                          ptl_cpu_plan *plan)
+{
+    *plan = (ptl_cpu_plan){.product = *product, .unit = resources->unit};
+    settle_strides(&plan->product.a, product->m, product->k);
+    settle_strides(&plan->product.b, product->k, product->n);
+    settle_strides(&plan->product.c, product->m, product->n);
+    if (should_transpose(&plan->product, &plan->unit->tile))
+        ptl_product_transpose(&plan->product);
+
+    choose_schedule(plan);
+    choose_slices(plan, resources);
+    choose_inner_blocks(plan);
+    choose_tiles(plan, resources);
+}

@@ -1,0 +1,81 @@
+/* How one product is cut up, and how much work space and how many threads it gets.
+ *
+ * A task is a tile of one c and a slice of k. It packs its own operands, so tasks never wait for
+ * each other. From the outside in, its loops are over:
+ *
+ *   steps    of k, each summed from zero and then added to the tile's f32 sums
+ *   chunks   of columns, whose packed b stays in the L2 cache
+ *   bands    of rows, in which a is packed and c is stored
+ *   strips   of rows, whose packed a stays in the L1 cache
+ *   panels   of columns, each one pass of the micro-kernel
+ *
+ * The order of summation is set by the steps and slices, which depend on the product and the unit
+ * alone. Threads and work space change only the tiles, and so never a result's bits. */
+#ifndef PTL_CPU_PLAN_H
+#define PTL_CPU_PLAN_H
+
+#include "cpu/unit.h"
+
+enum {
+    PTL_CPU_MAX_TILE_ROWS = 4096,
+    PTL_CPU_MAX_CHUNK_COLS = 1024,
+    /* A longer sum of steps is carried over to a second total and restarted, to stay accurate. */
+    PTL_CPU_STEPS_PER_CARRY = 4096,
+};
+
+typedef enum ptl_cpu_schedule {
+    PTL_CPU_DENSE,
+    PTL_CPU_ONE_ROW,  /* b is used where it lies */
+    PTL_CPU_SPARSE_B, /* a sparse a is transposed into this, as blocks are whole vectors wide */
+    PTL_CPU_SPARSE_C,
+} ptl_cpu_schedule;
+
+/* Where each buffer starts in a worker's share of the work space, in floats. Packed b is first. */
+typedef struct ptl_cpu_share {
+    int64_t packed_a, factors, sums, carry, end;
+} ptl_cpu_share;
+
+typedef struct ptl_cpu_plan {
+    ptl_product product; /* transposed, if that suits the unit */
+    const ptl_cpu_unit *unit;
+    ptl_cpu_schedule schedule;
+    const ptl_pattern *pattern; /* b's by column or c's by row; NULL if neither is sparse */
+    ptl_cpu_row_product_fn *row_product;
+
+    int step_depth;
+    int64_t slice_depth;
+    int64_t slices; /* with several, tasks write partial sums, which a second pass adds up */
+
+    int tile_rows, tile_cols;
+    int64_t tiles_down, tiles_across;
+    int chunk_cols, band_rows, panel_cols;
+    bool keeps_a;        /* a has room for the tile, not one band, as several chunks use it */
+    bool keeps_sums;     /* the sums have room for the tile, as several steps add to them */
+    bool stages_factors; /* all rows of a PTL_PAIRS operand's X are packed once a step */
+    int64_t a_stride, sums_stride;
+
+    int workers;
+    int64_t tasks;
+    ptl_cpu_share share;
+    int64_t partial_floats; /* these follow the workers' shares */
+} ptl_cpu_plan;
+
+typedef struct ptl_cpu_resources {
+    const ptl_cpu_unit *unit;
+    int threads;
+    int64_t workspace_bytes;
+    int forced_slices; /* or 0 */
+} ptl_cpu_resources;
+
+void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *resources,
+                          ptl_cpu_plan *plan);
+
+enum { PTL_CPU_LINE_FLOATS = 16 };
+
+/* The floats between dense panels. The extra cache line keeps them in different cache sets. */
+static inline int64_t ptl_cpu_panel_stride(const ptl_cpu_plan *plan)
+{
+    return (int64_t)plan->step_depth * plan->unit->tile.part_n + PTL_CPU_LINE_FLOATS;
+}
+
+#endif

@@ -1,0 +1,177 @@
+#include "cpu/pool.h"
+
+#include "cpu/float_mode.h"
+#include "src/problem.h"
+
+#include <signal.h>
+#include <time.h>
+
+enum {
+    ONE_SEAT = 1 << 16, /* the busy count is below this bit, and the seats from it up */
+    /* Long enough to bridge back-to-back calls, and about the cost of sleeping and waking. */
+    SPIN_NANOSECONDS = 50000,
+    /* Each claim takes this fraction of a fair share of what is left, so claims are few, yet the
+     * workers finish together. */
+    CLAIMS_PER_SHARE = 4,
+};
+
+static int64_t nanoseconds(void)
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static bool has_news(ptl_cpu_pool *pool)
+{
+    return atomic_load(&pool->seats_and_busy) >= ONE_SEAT || atomic_load(&pool->closing);
+}
+
+static bool is_idle(ptl_cpu_pool *pool)
+{
+    return atomic_load(&pool->seats_and_busy) == 0;
+}
+
+static void wait_until(ptl_cpu_pool *pool, bool (*is_ready)(ptl_cpu_pool *), pthread_cond_t *change)
+{
+    const int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    do {
+        if (is_ready(pool))
+            return;
+        relax();
+    } while (nanoseconds() < deadline);
+
+    pthread_mutex_lock(&pool->mutex);
+    while (!is_ready(pool))
+        pthread_cond_wait(change, &pool->mutex);
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+static void wake_threads(ptl_cpu_pool *pool, int threads)
+{
+    /* Passing through the mutex orders the change against a thread that is about to sleep. */
+    pthread_mutex_lock(&pool->mutex);
+    pthread_mutex_unlock(&pool->mutex);
+    if (threads >= pool->started) {
+        pthread_cond_broadcast(&pool->job_offered);
+        return;
+    }
+    for (int i = 0; i < threads; i++)
+        pthread_cond_signal(&pool->job_offered);
+}
+
+static void run_tasks(ptl_cpu_pool *pool, int worker)
+{
+    const ptl_cpu_job *job = &pool->job;
+    int64_t first = atomic_load(&pool->next_task);
+    while (first < job->tasks) {
+        const int64_t share = (job->tasks - first) / job->workers;
+        const int64_t end = first + ptl_max(1, share / CLAIMS_PER_SHARE);
+        if (atomic_compare_exchange_weak(&pool->next_task, &first, end)) {
+            job->run(job->context, worker, first, end);
+            first = atomic_load(&pool->next_task);
+        }
+    }
+}
+
+/* The seat's number, from 1, or 0 if none is left. */
+static int take_seat(ptl_cpu_pool *pool)
+{
+    unsigned state = atomic_load(&pool->seats_and_busy);
+    while (state >= ONE_SEAT) {
+        if (atomic_compare_exchange_weak(&pool->seats_and_busy, &state, state - ONE_SEAT + 1))
+            return (int)(state / ONE_SEAT);
+    }
+    return 0;
+}
+
+/* Threads start within a job, and so inherit the default floating-point mode. */
+static void *serve(void *argument)
+{
+    ptl_cpu_pool *pool = argument;
+    while (!atomic_load(&pool->closing)) {
+        const int seat = take_seat(pool);
+        if (seat == 0) {
+            wait_until(pool, has_news, &pool->job_offered);
+            continue;
+        }
+        run_tasks(pool, seat);
+        if (atomic_fetch_sub(&pool->seats_and_busy, 1) == 1) {
+            pthread_mutex_lock(&pool->mutex);
+            pthread_cond_signal(&pool->job_finished);
+            pthread_mutex_unlock(&pool->mutex);
+        }
+    }
+    return NULL;
+}
+
+static void start_threads(ptl_cpu_pool *pool, int wanted)
+{
+    /* Threads inherit the mask, which keeps the program's signal handlers off ours. */
+    sigset_t all;
+    sigset_t saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    while (pool->started < wanted &&
+           pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0)
+        pool->started++;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+static void run_together(ptl_cpu_pool *pool, const ptl_cpu_job *job)
+{
+    const int wanted = (int)ptl_min(job->workers, job->tasks) - 1;
+    if (pool->started < wanted)
+        start_threads(pool, wanted);
+    const int seats = (int)ptl_min(wanted, pool->started);
+
+    pool->job = *job;
+    atomic_store(&pool->next_task, 0);
+    atomic_store(&pool->seats_and_busy, (unsigned)seats * ONE_SEAT);
+    wake_threads(pool, seats);
+    run_tasks(pool, 0);
+    atomic_fetch_and(&pool->seats_and_busy, ONE_SEAT - 1);
+    wait_until(pool, is_idle, &pool->job_finished);
+}
+
+void ptl_cpu_pool_run(ptl_cpu_pool *pool, const ptl_cpu_job *job)
+{
+    ptl_cpu_float_mode mode;
+    ptl_cpu_enter_float_mode(&mode);
+    if (job->workers > 1 && job->tasks > 1)
+        run_together(pool, job);
+    else
+        job->run(job->context, 0, 0, job->tasks);
+    ptl_cpu_leave_float_mode(&mode);
+}
+
+void ptl_cpu_pool_init(ptl_cpu_pool *pool)
+{
+    atomic_init(&pool->seats_and_busy, 0);
+    atomic_init(&pool->closing, false);
+    atomic_init(&pool->next_task, 0);
+    pthread_mutex_init(&pool->mutex, NULL);
+    pthread_cond_init(&pool->job_offered, NULL);
+    pthread_cond_init(&pool->job_finished, NULL);
+    pool->started = 0;
+}
+
+void ptl_cpu_pool_destroy(ptl_cpu_pool *pool)
+{
+    atomic_store(&pool->closing, true);
+    wake_threads(pool, pool->started);
+    for (int i = 0; i < pool->started; i++)
+        pthread_join(pool->threads[i], NULL);
+    pthread_cond_destroy(&pool->job_finished);
+    pthread_cond_destroy(&pool->job_offered);
+    pthread_mutex_destroy(&pool->mutex);
+}

@@ -1,0 +1,42 @@
+/* A pool of threads that help the caller through a numbered list of tasks. */
+#ifndef PTL_CPU_POOL_H
+#define PTL_CPU_POOL_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { PTL_CPU_MAX_THREADS = 1024 };
+
+typedef struct ptl_cpu_job {
+    /* Runs the tasks from `first` up to `end`. No two running calls share a `worker`. */
+    void (*run)(const void *context, int worker, int64_t first, int64_t end);
+    const void *context;
+    int64_t tasks;
+    int workers; /* at most this many threads take part, counting the caller */
+} ptl_cpu_job;
+
+typedef struct ptl_cpu_pool {
+    /* A job offers seats, and a thread that takes one is busy until the tasks run out. Both counts
+     * share a word, so the caller can withdraw the seats left and never wait for a late thread. */
+    atomic_uint seats_and_busy;
+    atomic_bool closing;
+    ptl_cpu_job job;
+    _Atomic int64_t next_task;
+
+    pthread_mutex_t mutex; /* only for sleeping and waking */
+    pthread_cond_t job_offered, job_finished;
+    int started;
+    pthread_t threads[PTL_CPU_MAX_THREADS - 1];
+} ptl_cpu_pool;
+
+/* Starts no thread. In a forked child, this also makes a pool forget its parent's threads. */
+void ptl_cpu_pool_init(ptl_cpu_pool *pool);
+void ptl_cpu_pool_destroy(ptl_cpu_pool *pool);
+
+/* Returns when every task is done. A pool takes one job at a time, but a job with one worker
+ * doesn't touch it. Where threads can't be started, the caller does their share. */
+void ptl_cpu_pool_run(ptl_cpu_pool *pool, const ptl_cpu_job *job);
+
+#endif

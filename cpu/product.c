@@ -1,0 +1,257 @@
+/* The loop nest that plan.h describes. It joins the schedule, the operands, the unit and the store.
+ */
+#include "cpu/product.h"
+
+#include "cpu/operand.h"
+#include "cpu/store.h"
+#include "src/report.h"
+
+typedef struct step {
+    ptl_cpu_range terms;
+    bool opens_sums;  /* it overwrites the sums, where later steps add to them */
+    bool closes_sums; /* after it, the sums go to the carry or the store */
+    bool has_carry, is_last;
+    /* Rows of a are packed when first needed, which under a layout may be never. */
+    bool *is_band_packed;
+} step;
+
+static float *sums_at(const ptl_cpu_task *task, int64_t row, int64_t col)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    float *sums = task->share + plan->share.sums;
+    if (!plan->keeps_sums)
+        return sums;
+    return sums + (row - task->rows.first) * plan->sums_stride + (col - task->cols.first);
+}
+
+static void close_sums(const ptl_cpu_task *task, const step *now, const ptl_cpu_sums *sums)
+{
+    if (now->has_carry)
+        ptl_cpu_add_carry(task, sums);
+    if (now->is_last)
+        ptl_cpu_store_sums(task, sums);
+    else
+        ptl_cpu_save_carry(task, sums);
+}
+
+/* Multiplies one band of a by `count` panels of a chunk. */
+static void multiply_band(const ptl_cpu_task *task, const step *now, int band, ptl_cpu_range rows,
+                          const ptl_cpu_chunk *chunk, const ptl_cpu_panel *panels, int count)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    float *a = task->share + plan->share.packed_a;
+    if (plan->keeps_a)
+        a += (rows.first - task->rows.first) * plan->a_stride;
+    if (chunk->has_terms && !now->is_band_packed[band]) {
+        ptl_cpu_pack_a(task, rows, now->terms, a);
+        now->is_band_packed[band] = true;
+    }
+
+    ptl_cpu_strip strip = {
+        .values = a,
+        .stride = plan->a_stride,
+        .run_depth = chunk->run_depth,
+        .sums = sums_at(task, rows.first, chunk->cols.first),
+        .sums_stride = plan->sums_stride,
+        .accumulate = !now->opens_sums,
+    };
+    const int part_m = plan->unit->tile.part_m;
+    for (int left = rows.count; left > 0; left -= strip.rows) {
+        /* The last two strips share their rows, as a very low one can't keep the unit busy. */
+        if (left <= part_m)
+            strip.rows = left;
+        else
+            strip.rows = left < 2 * part_m ? (left + 1) / 2 : part_m;
+        plan->unit->multiply(&strip, panels, count);
+        strip.values += strip.rows * strip.stride;
+        strip.sums += strip.rows * strip.sums_stride;
+    }
+}
+
+/* One chunk of one step, where c is dense. */
+static void run_chunk(const ptl_cpu_task *task, const step *now, ptl_cpu_chunk *chunk)
+{
+    const int band_rows = task->plan->band_rows;
+    const int64_t end = ptl_cpu_range_end(task->rows);
+    ptl_cpu_pack_b(task, now->terms, now->opens_sums, chunk);
+    if (chunk->panel_count == 0 && !now->closes_sums)
+        return;
+    int band = 0;
+    for (int64_t row = task->rows.first; row < end; row += band_rows, band++) {
+        const ptl_cpu_range rows = ptl_cpu_range_within(row, end, band_rows);
+        multiply_band(task, now, band, rows, chunk, chunk->panels, chunk->panel_count);
+        if (now->closes_sums) {
+            const ptl_cpu_sums sums = {sums_at(task, row, chunk->cols.first), rows, chunk->cols,
+                                       NULL};
+            close_sums(task, now, &sums);
+        }
+    }
+}
+
+/* The same where c is sparse, and each band is a block row. */
+static void run_chunk_of_blocks(const ptl_cpu_task *task, const step *now, ptl_cpu_chunk *chunk)
+{
+    const int block = task->plan->band_rows;
+    bool is_b_packed = false;
+    for (int band = 0; band * block < task->rows.count; band++) {
+        const ptl_cpu_range rows = {task->rows.first + (int64_t)band * block, block};
+        const ptl_cpu_blocks blocks = ptl_cpu_stored_blocks(task, rows.first, chunk->cols);
+        if (blocks.count == 0)
+            continue;
+        if (!is_b_packed)
+            ptl_cpu_pack_b(task, now->terms, true, chunk);
+        is_b_packed = true;
+
+        ptl_cpu_panel chosen[PTL_CPU_MAX_PANELS];
+        const int count =
+            ptl_cpu_choose_panels(task->plan, blocks, chunk->cols, chunk->panels, chosen);
+        multiply_band(task, now, band, rows, chunk, chosen, count);
+        for (int i = 0; now->closes_sums && i < blocks.count; i++) {
+            const ptl_cpu_range cols = {(int64_t)blocks.first[i].position * block, block};
+            float *values = sums_at(task, rows.first, chunk->cols.first);
+            const ptl_cpu_sums sums = {values + (cols.first - chunk->cols.first), rows, cols,
+                                       &blocks.first[i]};
+            close_sums(task, now, &sums);
+        }
+    }
+}
+
+static void run_step(const ptl_cpu_task *task, const step *now)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const int64_t end = ptl_cpu_range_end(task->cols);
+    ptl_cpu_chunk chunk;
+    for (int64_t col = task->cols.first; col < end; col += chunk.cols.count) {
+        chunk.cols = ptl_cpu_range_within(col, end, plan->chunk_cols);
+        if (plan->schedule == PTL_CPU_SPARSE_C)
+            run_chunk_of_blocks(task, now, &chunk);
+        else
+            run_chunk(task, now, &chunk);
+    }
+}
+
+static void run_step_of_one_row(const ptl_cpu_task *task, const step *now)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_range cols = task->cols;
+    const ptl_cpu_sums sums = {sums_at(task, 0, cols.first), task->rows, cols, NULL};
+    const ptl_cpu_view b =
+        ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset, now->terms.first, cols.first);
+    float *row = task->share + plan->share.packed_a;
+    float *step_sums = now->opens_sums ? sums.values : task->share;
+
+    ptl_cpu_pack_a(task, task->rows, now->terms, row);
+    plan->row_product(row, &b, now->terms.count, cols.count, step_sums);
+    if (!now->opens_sums)
+        ptl_cpu_add_floats(plan->unit, step_sums, sums.values, 1, cols.count, 0);
+    if (now->closes_sums)
+        close_sums(task, now, &sums);
+}
+
+/* An empty sum still takes one step, which stores zeros. */
+static void run_task(const ptl_cpu_task *task)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    bool is_band_packed[PTL_CPU_MAX_TILE_ROWS];
+    const int bands = (task->rows.count + plan->band_rows - 1) / plan->band_rows;
+    step now = {.is_band_packed = is_band_packed};
+    for (int64_t index = 0; !now.is_last; index++) {
+        now.terms = ptl_cpu_range_within(task->first_k + index * plan->step_depth, task->end_k,
+                                         plan->step_depth);
+        now.is_last = ptl_cpu_range_end(now.terms) == task->end_k;
+        now.opens_sums = index % PTL_CPU_STEPS_PER_CARRY == 0;
+        now.closes_sums = now.is_last || (index + 1) % PTL_CPU_STEPS_PER_CARRY == 0;
+        now.has_carry = index >= PTL_CPU_STEPS_PER_CARRY;
+        memset(is_band_packed, 0, sizeof *is_band_packed * bands);
+
+        ptl_cpu_prepare_a(task, now.terms);
+        if (plan->schedule == PTL_CPU_ONE_ROW)
+            run_step_of_one_row(task, &now);
+        else
+            run_step(task, &now);
+    }
+}
+
+typedef struct call {
+    ptl_cpu_plan plan;
+    float *workspace;
+} call;
+
+static ptl_cpu_task task_for_worker(const call *product, int worker)
+{
+    const ptl_cpu_plan *plan = &product->plan;
+    return (ptl_cpu_task){
+        .plan = plan,
+        .share = product->workspace + worker * plan->share.end,
+        .partials = product->workspace + plan->workers * plan->share.end,
+    };
+}
+
+static void run_tasks(const void *context, int worker, int64_t first, int64_t end)
+{
+    ptl_cpu_task task = task_for_worker(context, worker);
+    for (int64_t number = first; number < end; number++) {
+        ptl_cpu_locate_task(&task, number);
+        run_task(&task);
+    }
+}
+
+/* The second pass over the same tasks, in which each tile's first slice gathers the others. */
+static void gather_slices(const void *context, int worker, int64_t first, int64_t end)
+{
+    ptl_cpu_task task = task_for_worker(context, worker);
+    for (int64_t number = first; number < end; number++) {
+        ptl_cpu_locate_task(&task, number);
+        if (task.slice == 0)
+            ptl_cpu_store_partials(&task);
+    }
+}
+
+static const char *describe(const ptl_product *product, const ptl_cpu_plan *plan)
+{
+    const bool is_split = plan->slices > 1;
+    if (product->a.kind == PTL_PAIRS)
+        return is_split ? "pairs split-k" : "pairs";
+    if (product->a.kind == PTL_BLOCKS)
+        return "dsd";
+    if (product->b.kind == PTL_BLOCKS)
+        return "dds";
+    if (product->c.kind == PTL_BLOCKS)
+        return "sdd";
+    if (plan->schedule == PTL_CPU_ONE_ROW)
+        return is_split ? "vector split-k" : "vector";
+    return is_split ? "dense split-k" : "dense";
+}
+
+static portile_status run_locked(ptl_cpu_device *device, call *product)
+{
+    const ptl_cpu_plan *plan = &product->plan;
+    const int64_t floats = plan->workers * plan->share.end + plan->partial_floats;
+    PTL_TRY(ptl_cpu_device_workspace(device, floats * (int64_t)sizeof(float), &product->workspace));
+
+    ptl_cpu_job job = {run_tasks, product, plan->tasks, plan->workers};
+    ptl_cpu_pool_run(&device->pool, &job);
+    if (plan->slices > 1) {
+        job.run = gather_slices;
+        ptl_cpu_pool_run(&device->pool, &job);
+    }
+    return PORTILE_OK;
+}
+
+portile_status ptl_cpu_product(ptl_cpu_device *device, const ptl_product *product)
+{
+    const ptl_cpu_resources resources = {
+        .unit = &device->unit,
+        .threads = device->threads,
+        .workspace_bytes = device->workspace_limit,
+        .forced_slices = atomic_load(&device->forced_splits),
+    };
+    call planned;
+    ptl_cpu_plan_product(product, &resources, &planned.plan);
+    ptl_note_kernel(device->unit.tile.unit, describe(product, &planned.plan));
+
+    ptl_cpu_device_lock(device);
+    const portile_status status = run_locked(device, &planned);
+    ptl_cpu_device_unlock(device);
+    return status;
+}

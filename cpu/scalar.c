@@ -1,0 +1,133 @@
+/* The portable unit, in plain C for any architecture. */
+#include "cpu/unit.h"
+
+#include <math.h>
+
+enum { PART_M = 4, PART_N = 8 };
+
+PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
+                                   int first_row, int rows)
+{
+    float sums[PART_M][PART_N] = {{0}};
+    const float *b = panel->values;
+    for (int run = 0; run < panel->runs; run++) {
+        const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
+        for (int k = 0; k < strip->run_depth; k++, b += PART_N) {
+            for (int r = 0; r < rows; r++) {
+                /* Left as a loop, this is the one that compilers choose to vectorise. */
+#pragma GCC unroll 1
+                for (int c = 0; c < PART_N; c++)
+                    sums[r][c] += a[r * strip->stride + k] * b[c];
+            }
+        }
+    }
+    for (int r = 0; r < rows; r++) {
+        float *to = strip->sums + (first_row + r) * strip->sums_stride + panel->col;
+        for (int c = 0; c < PART_N; c++)
+            to[c] = strip->accumulate ? to[c] + sums[r][c] : sums[r][c];
+    }
+}
+
+static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (strip->rows == PART_M) {
+            multiply_rows(strip, &panels[i], 0, PART_M);
+            continue;
+        }
+        for (int r = 0; r < strip->rows; r++)
+            multiply_rows(strip, &panels[i], r, 1);
+    }
+}
+
+PTL_SPECIALISED void pack_as(portile_dtype dtype, ptl_cpu_view from, int rows, int cols, float *to,
+                             int64_t to_stride)
+{
+    from.dtype = dtype;
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++)
+            to[r * to_stride + c] = ptl_cpu_load(ptl_cpu_element(&from, r, c), dtype);
+    }
+}
+
+void ptl_cpu_scalar_pack(const ptl_cpu_view *from, int rows, int cols, float *to, int64_t to_stride)
+{
+    if (from->dtype == PORTILE_F32)
+        pack_as(PORTILE_F32, *from, rows, cols, to, to_stride);
+    else if (from->dtype == PORTILE_F16)
+        pack_as(PORTILE_F16, *from, rows, cols, to, to_stride);
+    else
+        pack_as(PORTILE_BF16, *from, rows, cols, to, to_stride);
+}
+
+static void pack_panels(const ptl_cpu_view *from, int depth, int count, float *to,
+                        int64_t panel_stride)
+{
+    for (int64_t k = 0; k < depth; k++) {
+        const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, PART_N, 1};
+        ptl_cpu_scalar_pack(&pieces, count, PART_N, to + k * PART_N, panel_stride);
+    }
+}
+
+static void pack_pairs(const float *row, const float *others, int rows, int cols, float *to,
+                       int64_t stride)
+{
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++)
+            to[r * stride + c] = row[c] * others[r * stride + c];
+    }
+}
+
+void ptl_cpu_scalar_store(const float *sums, int64_t sums_stride, int rows, int cols,
+                          ptl_cpu_scale scale, const ptl_cpu_view *to)
+{
+    const ptl_cpu_view out = *to; /* a copy that the stores can't alias */
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++) {
+            char *element = ptl_cpu_element(&out, r, c);
+            float value = scale.alpha * sums[r * sums_stride + c];
+            if (scale.beta != 0)
+                value = fmaf(scale.beta, ptl_cpu_load(element, out.dtype), value);
+            ptl_cpu_store(element, out.dtype, value);
+        }
+    }
+}
+
+/* f32 has over twice the digits of f16 and bf16, so rounding their sum twice changes nothing. */
+PTL_SPECIALISED void add_as(portile_dtype dtype, ptl_cpu_view a, ptl_cpu_view b, ptl_cpu_view out,
+                            int rows, int cols)
+{
+    a.dtype = b.dtype = out.dtype = dtype;
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++) {
+            const float sum = ptl_cpu_load(ptl_cpu_element(&a, r, c), dtype) +
+                              ptl_cpu_load(ptl_cpu_element(&b, r, c), dtype);
+            ptl_cpu_store(ptl_cpu_element(&out, r, c), dtype, sum);
+        }
+    }
+}
+
+void ptl_cpu_scalar_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out,
+                        int rows, int cols, bool bypass_cache)
+{
+    (void)bypass_cache;
+    if (out->dtype == PORTILE_F32)
+        add_as(PORTILE_F32, *a, *b, *out, rows, cols);
+    else if (out->dtype == PORTILE_F16)
+        add_as(PORTILE_F16, *a, *b, *out, rows, cols);
+    else
+        add_as(PORTILE_BF16, *a, *b, *out, rows, cols);
+}
+
+void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
+{
+    *unit = (ptl_cpu_unit){
+        .tile = {.unit = "scalar", .m = 32, .n = 128, .k = 256, .part_m = PART_M, .part_n = PART_N},
+        .multiply = multiply,
+        .pack = ptl_cpu_scalar_pack,
+        .pack_panels = pack_panels,
+        .pack_pairs = pack_pairs,
+        .store = ptl_cpu_scalar_store,
+        .add = ptl_cpu_scalar_add,
+    };
+}

@@ -1,0 +1,51 @@
+/* The schedule: which part of the product a task covers, and which blocks it meets there. */
+#ifndef PTL_CPU_SCHEDULE_H
+#define PTL_CPU_SCHEDULE_H
+
+#include "cpu/plan.h"
+
+/* Consecutive rows, columns or terms, numbered as in the whole product. */
+typedef struct ptl_cpu_range {
+    int64_t first;
+    int count;
+} ptl_cpu_range;
+
+/* At most `limit` indices, from `first` and short of `end`. */
+static inline ptl_cpu_range ptl_cpu_range_within(int64_t first, int64_t end, int limit)
+{
+    return (ptl_cpu_range){first, (int)ptl_min(end - first, limit)};
+}
+
+static inline int64_t ptl_cpu_range_end(ptl_cpu_range range)
+{
+    return range.first + range.count;
+}
+
+typedef struct ptl_cpu_task {
+    const ptl_cpu_plan *plan;
+    float *share;    /* the worker's part of the work space */
+    float *partials; /* (batch, slice, m, n), if the plan has several slices */
+    int64_t batch, slice;
+    int64_t a_offset, b_offset, c_offset;
+    ptl_cpu_range rows, cols;
+    int64_t first_k, end_k;
+    const int32_t *line_starts; /* of this head, if the plan has a pattern */
+} ptl_cpu_task;
+
+/* Fills in all that follows `partials`, for the task with this number. */
+void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number);
+
+typedef struct ptl_cpu_blocks {
+    const ptl_block *first;
+    int count;
+} ptl_cpu_blocks;
+
+/* The stored blocks within `along` of the line that holds row or column `across`. */
+ptl_cpu_blocks ptl_cpu_stored_blocks(const ptl_cpu_task *task, int64_t across, ptl_cpu_range along);
+
+/* For a sparse c: copies to `chosen` those of a chunk's panels that `blocks` need, and counts them.
+ */
+int ptl_cpu_choose_panels(const ptl_cpu_plan *plan, ptl_cpu_blocks blocks, ptl_cpu_range cols,
+                          const ptl_cpu_panel *panels, ptl_cpu_panel *chosen);
+
+#endif

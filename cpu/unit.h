@@ -1,0 +1,97 @@
+/* The unit: every function that depends on the instruction set. The table starts out portable, and
+ * each better instruction set overwrites what it does faster.
+ *
+ * The micro-kernel multiplies a strip of packed a by panels of packed b:
+ *
+ *       strip: part_m rows,        panel: part_n columns,       sums: row-major
+ *       each contiguous            one row after another
+ *      +-----+--+-----+---+           +---+                      +---+---+---
+ *      |run 0|  |run 1|   |     x     | 0 |              ->      |   |   |
+ *      +-----+--+-----+---+           | 1 |                      +---+---+---
+ *                                     +---+
+ * A dense panel is one run as deep as the step. A sparse one has a run for each stored block. */
+#ifndef PTL_CPU_UNIT_H
+#define PTL_CPU_UNIT_H
+
+#include "cpu/view.h"
+#include "src/tile.h"
+
+/* The smallest block. A micro-kernel may round a panel's columns up to a multiple of this. */
+enum { PTL_CPU_COLUMN_GROUP = 8 };
+
+typedef struct ptl_cpu_panel {
+    const float *values;   /* rows of part_n floats, with zeros after `cols` */
+    const int *run_starts; /* where each run begins along the strip */
+    int runs;
+    int col, cols; /* the columns of the sums that it makes */
+} ptl_cpu_panel;
+
+typedef struct ptl_cpu_strip {
+    const float *values;
+    int64_t stride;
+    int rows; /* 1 to part_m */
+    int run_depth;
+    float *sums;
+    int64_t sums_stride;
+    bool accumulate; /* add to the sums, rather than overwrite them */
+} ptl_cpu_strip;
+
+typedef struct ptl_cpu_scale {
+    float alpha, beta;
+} ptl_cpu_scale;
+
+/* Converts any view to row-major f32. */
+typedef void ptl_cpu_pack_fn(const ptl_cpu_view *from, int rows, int cols, float *to,
+                             int64_t to_stride);
+
+/* to = alpha*sums + beta*to for any view, with the second product fused. Beta 0 reads nothing. */
+typedef void ptl_cpu_store_fn(const float *sums, int64_t sums_stride, int rows, int cols,
+                              ptl_cpu_scale scale, const ptl_cpu_view *to);
+
+/* out = a + b in one type. Column strides are 1, or 0 in an input, and `out` may be an input.
+ * `bypass_cache` is a hint that the result is too large to be worth caching. */
+typedef void ptl_cpu_add_fn(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out,
+                            int rows, int cols, bool bypass_cache);
+
+/* sums = row * b, reading b where it lies. */
+typedef void ptl_cpu_row_product_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
+                                    float *sums);
+
+typedef struct ptl_cpu_unit {
+    ptl_tile tile; /* k rows by n columns of packed b should fill half of the L2 cache */
+
+    /* The micro-kernel. Each sum starts at zero and takes its terms in order, whatever the strip's
+     * height or the panel's width, so the way that a product is tiled never changes its bits. */
+    void (*multiply)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
+    /* Optional, for products with one row, where packing b would cost more than using it. */
+    ptl_cpu_row_product_fn *row_times_rows;    /* b's column stride is 1 */
+    ptl_cpu_row_product_fn *row_times_columns; /* b's row stride is 1 */
+
+    ptl_cpu_pack_fn *pack;
+    /* Like pack, into `count` whole panels, from a view whose column stride is 1. */
+    void (*pack_panels)(const ptl_cpu_view *from, int depth, int count, float *to,
+                        int64_t panel_stride);
+    /* to[r][c] = row[c] * others[r][c]. Both matrices have one stride, and may be the same. */
+    void (*pack_pairs)(const float *row, const float *others, int rows, int cols, float *to,
+                       int64_t stride);
+
+    ptl_cpu_store_fn *store;
+    ptl_cpu_add_fn *add;
+} ptl_cpu_unit;
+
+/* Every unit of any architecture, plainest first, ending in NULL. */
+extern const char *const ptl_cpu_unit_names[];
+
+/* Fills `unit` with the best that runs here, up to `cap` unless that is NULL, and `names` with the
+ * usable ones. */
+void ptl_cpu_choose_unit(const char *cap, ptl_cpu_unit *unit, char *names, size_t names_size);
+
+void ptl_cpu_install_scalar(ptl_cpu_unit *unit);
+void ptl_cpu_install_avx2(ptl_cpu_unit *unit);
+
+/* Vector units leave odd strides and ragged edges to these, which give the same bits. */
+ptl_cpu_pack_fn ptl_cpu_scalar_pack;
+ptl_cpu_store_fn ptl_cpu_scalar_store;
+ptl_cpu_add_fn ptl_cpu_scalar_add;
+
+#endif
