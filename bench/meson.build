@@ -1,0 +1,37 @@
+portile_command = executable(
+  'portile',
+  'main.c',
+  'cli.c',
+  'commands/bench.c',
+  'commands/bench_options.c',
+  'commands/check.c',
+  'commands/devices.c',
+  # What is timed, and where.
+  'machine.c',
+  'plan.c',
+  'target.c',
+  'work.c',
+  'workloads.c',
+  # Who runs it.
+  'dynamic.c',
+  'implementations/cblas.c',
+  'implementations/clblast.c',
+  'implementations/cublas.c',
+  'implementations/implementation.c',
+  'implementations/portile.c',
+  # How it is timed and checked.
+  'contest.c',
+  'operands.c',
+  'pool.c',
+  'reference.c',
+  'timing.c',
+  'verify.c',
+  # What comes out.
+  'results.c',
+  'output/comparison.c',
+  'output/json_read.c',
+  'output/json_write.c',
+  'output/table.c',
+  dependencies: [portile_private_dep, sweep_dep],
+  install: true,
+)

@@ -1,0 +1,186 @@
+#include "contest.h"
+
+#include "operands.h"
+#include "timing.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* A peer has at most two rows: the type that it refused, and f32 in its place. */
+typedef struct field {
+    const target *where;
+    const contest *entered;
+    pattern blocks;
+    double room; /* bytes of device memory left */
+    entrant entrants[2 * IMPLEMENTATION_COUNT];
+    int count;
+} field;
+
+static result blank_row(const field *heat, const char *name, const work *task)
+{
+    const contest *entered = heat->entered;
+    result row = {.same_work = task->op == entered->task.op && task->dtype == entered->task.dtype,
+                  .flops = work_flops(task, &heat->blocks),
+                  .bytes = work_bytes(task, &heat->blocks),
+                  .ms = NAN,
+                  .ms_min = NAN,
+                  .ms_max = NAN,
+                  .rel_error = NAN};
+    SET_TEXT(row.workload, "%s", entered->workload);
+    SET_TEXT(row.size, "%s", entered->is_small ? "small" : "full");
+    SET_TEXT(row.device, "%s", heat->where->info.name);
+    SET_TEXT(row.implementation, "%s", name);
+    SET_TEXT(row.precision, "%s", precision_name(task->precision));
+    SET_TEXT(row.operation, "%s", operation_name(task->op));
+    SET_TEXT(row.dtype, "%s", portile_dtype_name(task->dtype));
+    work_describe(task, &heat->blocks, row.shape, sizeof row.shape);
+    return row;
+}
+
+static void note_other_work(result *row, const work *asked, const work *offered)
+{
+    const char *dtype = portile_dtype_name(offered->dtype);
+    if (asked->op == OP_K_CROSS_MM)
+        SET_TEXT(row->note, "other work: a bare %s GEMM on stored pairs", dtype);
+    else if (work_is_sparse(asked))
+        SET_TEXT(row->note, "other work: the dense %s product", dtype);
+    else if (!row->same_work)
+        SET_TEXT(row->note, "other work: %s", dtype);
+}
+
+/* Adds a row, and returns its status. */
+static outcome enter(field *heat, runner *self, const work *task)
+{
+    entrant *one = &heat->entrants[heat->count++];
+    *one = (entrant){.self = self,
+                     .current = {.task = *task, .blocks = &heat->blocks},
+                     .row = blank_row(heat, self->code->name, task)};
+    if (!entrant_accept(one, self->availability) ||
+        (self->code->accepts && !entrant_accept(one, self->code->accepts(self, task->dtype))))
+        return one->row.status;
+    if (!result_is_ours(&one->row))
+        note_other_work(&one->row, &heat->entered->task, task);
+    if (!entrant_accept(one, operands_load(self, &one->current, &heat->room)))
+        operands_unload(self, &one->current);
+    return one->row.status;
+}
+
+static void enter_peer(field *heat, runner *peer)
+{
+    const work *asked = &heat->entered->task;
+    if (asked->op == OP_ADD) {
+        if (peer->code->adds)
+            enter(heat, peer, asked);
+        return;
+    }
+    work offered = work_as_matmul(asked);
+    if (enter(heat, peer, &offered) == OUTCOME_REFUSED && offered.dtype != PORTILE_F32) {
+        offered.dtype = PORTILE_F32;
+        enter(heat, peer, &offered);
+    }
+}
+
+/* The rest is for the system, and for the work space that each library allocates by itself. */
+static double usable_memory(const target *where)
+{
+    return (double)where->info.memory_bytes * (target_is_host(where) ? 0.5 : 0.75);
+}
+
+static void run_contest(const contest *entered, runner *runners, int runner_count, results *all)
+{
+    const target *where = runners[0].where;
+    field heat = {.where = where,
+                  .entered = entered,
+                  .blocks = pattern_create(&entered->task),
+                  .room = usable_memory(where)};
+    if (enter(&heat, &runners[0], &entered->task) == OUTCOME_OK)
+        for (int i = 1; i < runner_count; i++)
+            enter_peer(&heat, &runners[i]);
+    time_entrants(heat.entrants, heat.count);
+    for (int i = 0; i < heat.count; i++) {
+        operands_unload(heat.entrants[i].self, &heat.entrants[i].current);
+        *results_add_row(all) = heat.entrants[i].row;
+    }
+    pattern_free(&heat.blocks);
+}
+
+static void record_device(const target *where, results *all)
+{
+    const portile_device_info *info = &where->info;
+    device_record *record = results_add_device(all);
+    SET_TEXT(record->name, "%s", info->name);
+    SET_TEXT(record->kind, "%s", target_kind_name(info));
+    SET_TEXT(record->description, "%s", info->description);
+    SET_TEXT(record->driver, "%s", info->driver);
+    SET_TEXT(record->units, "%s", info->units);
+    record->compute_units = (double)info->compute_units;
+    record->memory_bytes = (double)info->memory_bytes;
+}
+
+static void record_peer(const runner *peer, results *all)
+{
+    peer_record *record = results_add_peer(all);
+    SET_TEXT(record->name, "%s", peer->code->name);
+    SET_TEXT(record->device, "%s", peer->where->info.name);
+    SET_TEXT(record->version, "%s", peer->version);
+    record->status = peer->availability;
+    if (peer->availability != OUTCOME_OK)
+        SET_TEXT(record->note, "%s", peer->note);
+    else if (peer->code->caveat)
+        SET_TEXT(record->note, "%s", peer->code->caveat);
+}
+
+static void print_progress(const results *all, size_t first_row)
+{
+    for (size_t i = first_row; i < all->row_count; i++) {
+        const result *row = &all->rows[i];
+        if (result_is_timed(row))
+            fprintf(stderr, " %s %.4g ms", row->implementation, row->ms);
+        else if (row->status != OUTCOME_REFUSED && row->status != OUTCOME_MISSING)
+            fprintf(stderr, " %s %s", row->implementation, outcome_name(row->status));
+    }
+    fputc('\n', stderr);
+}
+
+void run_contests(const target *where, const plan *planned, bool with_peers, results *all)
+{
+    record_device(where, all);
+    runner runners[IMPLEMENTATION_COUNT];
+    int count = 0;
+    for (int i = 0; i < (with_peers ? IMPLEMENTATION_COUNT : 1); i++) {
+        if (i > 0 && !implementations[i]->serves(where))
+            continue;
+        runner *opened = &runners[count++];
+        *opened = (runner){.code = implementations[i], .where = where};
+        opened->availability = opened->code->open(opened);
+        if (i > 0)
+            record_peer(opened, all);
+    }
+    for (size_t i = 0; i < planned->count; i++) {
+        const contest *entered = &planned->contests[i];
+        const size_t first_row = all->row_count;
+        const bool is_default = entered->task.precision == PORTILE_PRECISION_DEFAULT;
+        fprintf(stderr, "[%zu/%zu] %s %s%s%s%s:", i + 1, planned->count, where->info.name,
+                entered->workload, entered->is_small ? ", small" : "", is_default ? "" : ", ",
+                is_default ? "" : precision_name(entered->task.precision));
+        run_contest(entered, runners, count, all);
+        print_progress(all, first_row);
+    }
+    for (int i = 0; i < count; i++)
+        if (runners[i].code->close)
+            runners[i].code->close(&runners[i]);
+}
+
+void skip_contests(const target *where, const plan *planned, const char *reason, results *all)
+{
+    record_device(where, all);
+    for (size_t i = 0; i < planned->count; i++) {
+        const contest *entered = &planned->contests[i];
+        field heat = {.where = where, .entered = entered, .blocks = pattern_create(&entered->task)};
+        result *row = results_add_row(all);
+        *row = blank_row(&heat, implementation_portile.name, &entered->task);
+        row->status = OUTCOME_SKIPPED;
+        SET_TEXT(row->note, "%s", reason);
+        pattern_free(&heat.blocks);
+    }
+}

@@ -1,0 +1,18 @@
+#include "implementation.h"
+
+const implementation *const implementations[IMPLEMENTATION_COUNT] = {
+    &implementation_portile,
+    &implementation_cublas,
+    &implementation_clblast,
+    &implementation_cblas,
+};
+
+int64_t job_offset(const job *current, operand which, int64_t set)
+{
+    return set * current->set_stride[which];
+}
+
+int64_t job_byte_offset(const job *current, operand which, int64_t set)
+{
+    return job_offset(current, which, set) * portile_dtype_size(work_dtype(&current->task, which));
+}

@@ -1,0 +1,135 @@
+/* Portile itself, through its public interface only. */
+#include "implementation.h"
+
+#include <stdlib.h>
+
+typedef struct plan {
+    portile_tensor views[OPERAND_COUNT];
+    portile_layout *layout;
+} plan;
+
+static outcome judge(runner *self, portile_status status)
+{
+    if (status == PORTILE_OK)
+        return OUTCOME_OK;
+    const bool is_limit = status == PORTILE_OUT_OF_MEMORY || status == PORTILE_UNSUPPORTED;
+    return explain(self, is_limit ? OUTCOME_SKIPPED : OUTCOME_FAILED, "%s", portile_last_error());
+}
+
+static outcome allocate(runner *self, int64_t bytes, void **memory)
+{
+    portile_buffer *buffer = NULL;
+    const portile_status status = portile_buffer_create(self->where->device, bytes, &buffer);
+    *memory = buffer;
+    return judge(self, status);
+}
+
+static void release(void *memory)
+{
+    portile_buffer_release(memory);
+}
+
+static outcome write_bytes(runner *self, void *memory, int64_t offset, const void *data,
+                           int64_t bytes)
+{
+    return judge(self, portile_buffer_write(memory, offset, data, bytes));
+}
+
+static outcome read_bytes(runner *self, void *memory, int64_t offset, void *data, int64_t bytes)
+{
+    return judge(self, portile_buffer_read(memory, offset, data, bytes));
+}
+
+const storage portile_storage = {allocate, release, write_bytes, read_bytes};
+
+outcome wait_for_portile_device(runner *self)
+{
+    return judge(self, portile_device_wait(self->where->device));
+}
+
+static outcome open_runner(runner *self)
+{
+    SET_TEXT(self->version, "%s", portile_version());
+    return OUTCOME_OK;
+}
+
+static outcome prepare(runner *self, job *current)
+{
+    const work *task = &current->task;
+    const pattern *blocks = current->blocks;
+    plan *made = must_allocate(1, sizeof *made);
+    current->plan = made;
+
+    portile_status status = PORTILE_OK;
+    for (operand which = OPERAND_A; which < OPERAND_COUNT && status == PORTILE_OK; which++) {
+        int64_t shape[4];
+        const int rank = work_shape(task, blocks, which, shape);
+        status = portile_tensor_view(current->memory[which], work_dtype(task, which), 0, rank,
+                                     shape, NULL, &made->views[which]);
+    }
+    if (status == PORTILE_OK && task->op == OP_MATMUL && task->trans_b)
+        status = portile_tensor_transpose(&made->views[OPERAND_B], -1, -2, &made->views[OPERAND_B]);
+    if (status == PORTILE_OK && work_is_sparse(task))
+        status = portile_layout_create(self->where->device, blocks->mask, task->h, blocks->rows,
+                                       blocks->cols, task->block, &made->layout);
+    return judge(self, status);
+}
+
+static void discard(job *current)
+{
+    plan *made = current->plan;
+    portile_layout_release(made->layout);
+    free(made);
+}
+
+static portile_status run(portile_device *device, const work *task, const plan *made)
+{
+    static const portile_blocksparse_mode modes[] = {
+        [OP_SDD] = PORTILE_SDD, [OP_DSD] = PORTILE_DSD, [OP_DDS] = PORTILE_DDS};
+    const portile_tensor *a = &made->views[OPERAND_A];
+    const portile_tensor *b = &made->views[OPERAND_B];
+    const portile_tensor *c = &made->views[OPERAND_C];
+    if (task->op == OP_ADD)
+        return portile_add(device, a, b, c, NULL);
+    if (task->op == OP_MATMUL) {
+        portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
+        options.alpha = task->alpha;
+        options.precision = (int32_t)task->precision;
+        return portile_matmul(device, a, b, c, &options);
+    }
+    if (task->op == OP_K_CROSS_MM) {
+        portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
+        options.precision = (int32_t)task->precision;
+        return portile_k_cross_mm(device, a, b, c, &options);
+    }
+    portile_blocksparse_matmul_options options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
+    options.alpha = task->alpha;
+    options.precision = (int32_t)task->precision;
+    options.trans_b = task->trans_b;
+    return portile_blocksparse_matmul(device, made->layout, modes[task->op], a, b, c, &options);
+}
+
+static outcome call(runner *self, const job *current, int64_t set)
+{
+    plan *made = current->plan;
+    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++)
+        made->views[which].offset = job_offset(current, which, set);
+    return judge(self, run(self->where->device, &current->task, made));
+}
+
+static const char *kernel(const job *current)
+{
+    (void)current;
+    return portile_last_kernel();
+}
+
+const implementation implementation_portile = {
+    .name = "portile",
+    .memory = &portile_storage,
+    .open = open_runner,
+    .prepare = prepare,
+    .discard = discard,
+    .call = call,
+    .wait = wait_for_portile_device,
+    .kernel = kernel,
+};

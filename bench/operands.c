@@ -1,0 +1,75 @@
+#include "operands.h"
+
+#include "pool.h"
+
+#include <math.h>
+
+#define MEBIBYTE 1048576.0
+
+/* Drivers don't report their last cache level reliably (NVIDIA's gives the sum of its first), so
+ * one rotation covers this much: five times an H100's. */
+#define ROTATION_BYTES (256 * MEBIBYTE)
+
+enum { SET_ALIGNMENT = 512 }; /* in elements: each set is as well aligned as a new buffer */
+
+static int64_t count_sets(const target *where, double bytes_per_set)
+{
+    if (target_runs_on_cpu(where))
+        return 1;
+    const double wanted = fmin(ROTATION_BYTES, (double)where->info.memory_bytes / 16);
+    return (int64_t)fmax(1, ceil(wanted / bytes_per_set));
+}
+
+static outcome fill_from_pool(runner *self, const job *current, operand which)
+{
+    const portile_dtype dtype = work_dtype(&current->task, which);
+    const void *values = pool_for(dtype, which)->packed;
+    const int64_t chunk = (int64_t)POOL_LENGTH * portile_dtype_size(dtype);
+    const int64_t total = job_byte_offset(current, which, current->sets);
+    outcome status = OUTCOME_OK;
+    for (int64_t done = 0; done < total && status == OUTCOME_OK; done += chunk)
+        status = self->code->memory->write(self, current->memory[which], done, values,
+                                           total - done < chunk ? total - done : chunk);
+    return status;
+}
+
+outcome operands_load(runner *self, job *current, double *room)
+{
+    const double bytes_per_set = work_bytes(&current->task, current->blocks);
+    current->sets = count_sets(self->where, bytes_per_set);
+    const double needed = bytes_per_set * (double)current->sets;
+    if (needed > *room)
+        return explain(self, OUTCOME_SKIPPED,
+                       "its operands need %.0f MiB, and %.0f MiB are to spare", needed / MEBIBYTE,
+                       *room / MEBIBYTE);
+
+    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
+        const int64_t elements = work_elements(&current->task, current->blocks, which);
+        current->set_stride[which] = (elements + SET_ALIGNMENT - 1) / SET_ALIGNMENT * SET_ALIGNMENT;
+        const int64_t bytes = job_byte_offset(current, which, current->sets);
+        const int64_t largest = self->where->info.max_buffer_bytes;
+        if (bytes > largest && self->code->memory == &portile_storage)
+            return explain(self, OUTCOME_SKIPPED,
+                           "an operand needs %.0f MiB, and the largest buffer is %.0f MiB",
+                           (double)bytes / MEBIBYTE, (double)largest / MEBIBYTE);
+        outcome status = self->code->memory->allocate(self, bytes, &current->memory[which]);
+        if (status == OUTCOME_OK && which != OPERAND_C)
+            status = fill_from_pool(self, current, which);
+        if (status != OUTCOME_OK)
+            return status;
+    }
+    *room -= needed;
+    return self->code->prepare ? self->code->prepare(self, current) : OUTCOME_OK;
+}
+
+void operands_unload(const runner *self, job *current)
+{
+    if (current->plan)
+        self->code->discard(current);
+    current->plan = NULL;
+    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
+        if (current->memory[which])
+            self->code->memory->release(current->memory[which]);
+        current->memory[which] = NULL;
+    }
+}

@@ -1,0 +1,143 @@
+/* Later releases must keep reading this format: add fields, but never change or remove one. */
+#include "output.h"
+
+#include <math.h>
+
+/* An object being written, with one field after another. */
+typedef struct object {
+    FILE *stream;
+    const char *separator; /* before the next field */
+    const char *later_separator;
+} object;
+
+static object begin_line(FILE *stream, size_t index, const char *indent)
+{
+    fprintf(stream, "%s\n%s{", index > 0 ? "," : "", indent);
+    return (object){stream, "", ", "};
+}
+
+static void put_key(object *into, const char *key)
+{
+    fprintf(into->stream, "%s\"%s\": ", into->separator, key);
+    into->separator = into->later_separator;
+}
+
+/* The length of the well-formed multi-byte UTF-8 character at `text`, or 0. */
+static int character_length(const unsigned char *text)
+{
+    static const unsigned long smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (text[0] < 0xc2 || text[0] > 0xf4)
+        return 0;
+    const int length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
+    unsigned long code = text[0] & (0x7fu >> length);
+    for (int i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3fu);
+    }
+    const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code >= smallest[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+/* Drivers name themselves in any encoding, and a long note may be cut inside a character. */
+static void put_text(object *into, const char *key, const char *text)
+{
+    put_key(into, key);
+    fputc('"', into->stream);
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        const int length = character_length(at);
+        if (length > 0)
+            fwrite(at, 1, (size_t)length, into->stream);
+        else if (*at >= 0x80)
+            fputs("\\ufffd", into->stream);
+        else if (*at < 0x20)
+            fprintf(into->stream, "\\u%04x", *at);
+        else
+            fprintf(into->stream, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
+        at += length > 0 ? length : 1;
+    }
+    fputc('"', into->stream);
+}
+
+static void put_number(object *into, const char *key, double value, int digits)
+{
+    put_key(into, key);
+    if (isfinite(value))
+        fprintf(into->stream, "%.*g", digits, value);
+    else
+        fputs("null", into->stream);
+}
+
+static void put_count(object *into, const char *key, double value)
+{
+    put_number(into, key, value, 17);
+}
+
+static void put_device(object line, const device_record *device)
+{
+    put_text(&line, "name", device->name);
+    put_text(&line, "kind", device->kind);
+    put_text(&line, "description", device->description);
+    put_text(&line, "driver", device->driver);
+    put_text(&line, "units", device->units);
+    put_count(&line, "compute_units", device->compute_units);
+    put_count(&line, "memory_bytes", device->memory_bytes);
+    fputc('}', line.stream);
+}
+
+static void put_peer(object line, const peer_record *peer)
+{
+    put_text(&line, "name", peer->name);
+    put_text(&line, "device", peer->device);
+    put_text(&line, "status", outcome_name(peer->status));
+    put_text(&line, "version", peer->version);
+    put_text(&line, "note", peer->note);
+    fputc('}', line.stream);
+}
+
+static void put_row(object line, const result *row)
+{
+    put_text(&line, "workload", row->workload);
+    put_text(&line, "size", row->size);
+    put_text(&line, "device", row->device);
+    put_text(&line, "implementation", row->implementation);
+    put_text(&line, "operation", row->operation);
+    put_text(&line, "shape", row->shape);
+    put_text(&line, "dtype", row->dtype);
+    put_text(&line, "precision", row->precision);
+    put_key(&line, "same_work");
+    fputs(row->same_work ? "true" : "false", line.stream);
+    put_text(&line, "kernel", row->kernel);
+    put_text(&line, "status", outcome_name(row->status));
+    put_number(&line, "ms", row->ms, 6);
+    put_number(&line, "ms_min", row->ms_min, 6);
+    put_number(&line, "ms_max", row->ms_max, 6);
+    put_count(&line, "rounds", row->rounds);
+    put_count(&line, "calls_per_round", row->calls);
+    put_count(&line, "flops", row->flops);
+    put_count(&line, "bytes", row->bytes);
+    put_number(&line, "rel_error", row->rel_error, 3);
+    put_text(&line, "note", row->note);
+    fputc('}', line.stream);
+}
+
+void write_json(FILE *stream, const results *all)
+{
+    fprintf(stream, "{\n  \"schema\": %d,\n  \"machine\": {", RESULTS_SCHEMA);
+    object host = {stream, "\n    ", ",\n    "};
+    put_text(&host, "cpu", all->host.cpu);
+    put_count(&host, "cpu_count", all->host.cpu_count);
+    put_text(&host, "os", all->host.os);
+    put_text(&host, "portile_version", all->host.portile_version);
+    put_text(&host, "date", all->host.date);
+    fputs(",\n    \"devices\": [", stream);
+    for (size_t i = 0; i < all->device_count; i++)
+        put_device(begin_line(stream, i, "      "), &all->devices[i]);
+    fputs("\n    ],\n    \"peers\": [", stream);
+    for (size_t i = 0; i < all->peer_count; i++)
+        put_peer(begin_line(stream, i, "      "), &all->peers[i]);
+    fputs("\n    ]\n  },\n  \"results\": [", stream);
+    for (size_t i = 0; i < all->row_count; i++)
+        put_row(begin_line(stream, i, "    "), &all->rows[i]);
+    fputs("\n  ]\n}\n", stream);
+}

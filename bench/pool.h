@@ -1,0 +1,19 @@
+/* The random inputs. Element i of an input is element i % POOL_LENGTH of its pool, so gigabytes
+ * of data cost nothing to make, and the reference needs no copy of them. */
+#ifndef BENCH_POOL_H
+#define BENCH_POOL_H
+
+#include "work.h"
+
+/* A prime, so that no row length lines up with it. */
+enum { POOL_LENGTH = 1000003 };
+
+typedef struct pool {
+    void *packed;  /* in the pool's own type */
+    float *values; /* the same numbers */
+} pool;
+
+/* Normal values for OPERAND_A or OPERAND_B, the same on every run. Made on first use and kept. */
+const pool *pool_for(portile_dtype dtype, operand which);
+
+#endif

@@ -1,0 +1,198 @@
+#include "work.h"
+
+#include "cli.h"
+#include "tests/sweep/numbers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PATTERN_SEED = 2026 };
+
+static const char *const precision_names[] = {[PORTILE_PRECISION_DEFAULT] = "default",
+                                              [PORTILE_PRECISION_IEEE] = "ieee",
+                                              [PORTILE_PRECISION_TF32] = "tf32"};
+
+const char *operation_name(operation op)
+{
+    static const char *const names[] = {
+        [OP_ADD] = "add", [OP_MATMUL] = "matmul", [OP_K_CROSS_MM] = "k_cross_mm",
+        [OP_SDD] = "sdd", [OP_DSD] = "dsd",       [OP_DDS] = "dds"};
+    return names[op];
+}
+
+const char *precision_name(portile_precision precision)
+{
+    return precision_names[precision];
+}
+
+bool precision_from_name(const char *name, portile_precision *precision)
+{
+    for (size_t i = 0; i < COUNT_OF(precision_names); i++) {
+        if (strcmp(name, precision_names[i]) == 0) {
+            *precision = (portile_precision)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool work_is_sparse(const work *task)
+{
+    return task->block > 0;
+}
+
+bool work_has_precision(const work *task)
+{
+    return task->op != OP_ADD && task->dtype == PORTILE_F32;
+}
+
+int64_t work_rows(const work *task)
+{
+    return task->op == OP_K_CROSS_MM ? task->d * (task->d - 1) / 2 : task->m;
+}
+
+work work_as_matmul(const work *task)
+{
+    work dense = *task;
+    dense.op = OP_MATMUL;
+    dense.m = work_rows(task);
+    dense.d = 0;
+    dense.block = 0;
+    dense.keep_one_in = 0;
+    return dense;
+}
+
+static bool is_stored_in_blocks(const work *task, operand which)
+{
+    return (task->op == OP_DSD && which == OPERAND_A) ||
+           (task->op == OP_DDS && which == OPERAND_B) || (task->op == OP_SDD && which == OPERAND_C);
+}
+
+pattern pattern_create(const work *task)
+{
+    if (!work_is_sparse(task))
+        return (pattern){0};
+    pattern blocks = {.rows = (task->op == OP_DDS ? task->k : task->m) / task->block,
+                      .cols = (task->op == OP_DSD ? task->k : task->n) / task->block};
+    const int64_t entries = task->h * blocks.rows * blocks.cols;
+    blocks.mask = must_allocate((size_t)entries, sizeof *blocks.mask);
+    blocks.number = must_allocate((size_t)entries, sizeof *blocks.number);
+    blocks.entry = must_allocate((size_t)entries, sizeof *blocks.entry);
+    sweep_random random = {PATTERN_SEED};
+    for (int64_t i = 0; i < entries; i++) {
+        blocks.mask[i] = sweep_random_below(&random, task->keep_one_in) == 0;
+        blocks.number[i] = blocks.mask[i] ? blocks.nnz : -1;
+        if (blocks.mask[i])
+            blocks.entry[blocks.nnz++] = i;
+    }
+    return blocks;
+}
+
+void pattern_free(pattern *blocks)
+{
+    free(blocks->mask);
+    free(blocks->number);
+    free(blocks->entry);
+}
+
+portile_dtype work_dtype(const work *task, operand which)
+{
+    return task->op == OP_K_CROSS_MM && which == OPERAND_C ? PORTILE_F32 : task->dtype;
+}
+
+static int set_shape(int64_t shape[4], int64_t z, int64_t h, int64_t rows, int64_t cols)
+{
+    shape[0] = z;
+    shape[1] = h;
+    shape[2] = rows;
+    shape[3] = cols;
+    return 4;
+}
+
+int work_shape(const work *task, const pattern *blocks, operand which, int64_t shape[4])
+{
+    if (task->op == OP_ADD) {
+        int rank = 0;
+        for (; rank < (int)COUNT_OF(task->dims) && task->dims[rank] > 0; rank++)
+            shape[rank] = task->dims[rank];
+        return rank;
+    }
+    if (is_stored_in_blocks(task, which))
+        return set_shape(shape, task->z, blocks->nnz, task->block, task->block);
+    if (which == OPERAND_C)
+        return set_shape(shape, task->z, task->h, work_rows(task), task->n);
+    if (which == OPERAND_B)
+        return task->trans_b ? set_shape(shape, task->z, task->h, task->n, task->k)
+                             : set_shape(shape, task->z, task->h, task->k, task->n);
+    return task->op == OP_K_CROSS_MM ? set_shape(shape, task->z, task->h, task->k, task->d)
+                                     : set_shape(shape, task->z, task->h, task->m, task->k);
+}
+
+int64_t work_elements(const work *task, const pattern *blocks, operand which)
+{
+    int64_t shape[4];
+    const int rank = work_shape(task, blocks, which, shape);
+    int64_t elements = 1;
+    for (int axis = 0; axis < rank; axis++)
+        elements *= shape[axis];
+    return elements;
+}
+
+double work_flops(const work *task, const pattern *blocks)
+{
+    const double outputs = (double)work_elements(task, blocks, OPERAND_C);
+    switch (task->op) {
+    case OP_ADD:
+        return outputs;
+    case OP_DSD:
+        return 2.0 * (double)work_elements(task, blocks, OPERAND_A) * (double)task->n;
+    case OP_DDS:
+        return 2.0 * (double)work_elements(task, blocks, OPERAND_B) * (double)task->m;
+    default:
+        return 2.0 * outputs * (double)task->k;
+    }
+}
+
+double work_bytes(const work *task, const pattern *blocks)
+{
+    double bytes = 0;
+    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++)
+        bytes += (double)work_elements(task, blocks, which) *
+                 portile_dtype_size(work_dtype(task, which));
+    return bytes;
+}
+
+static void append_size(char *text, size_t size, const char *label, int64_t value)
+{
+    const size_t used = strlen(text);
+    format_text(text + used, size - used, "%s%lld", label + (used == 0), (long long)value);
+}
+
+void work_describe(const work *task, const pattern *blocks, char *text, size_t size)
+{
+    text[0] = '\0';
+    if (task->op == OP_ADD) {
+        for (size_t axis = 0; axis < COUNT_OF(task->dims) && task->dims[axis] > 0; axis++)
+            append_size(text, size, "x", task->dims[axis]);
+        return;
+    }
+    if (task->z * task->h > 1) {
+        append_size(text, size, " Z=", task->z);
+        append_size(text, size, " H=", task->h);
+    }
+    if (task->op == OP_K_CROSS_MM) {
+        append_size(text, size, " N=", task->k);
+        append_size(text, size, " d=", task->d);
+        append_size(text, size, " dv=", task->n);
+        return;
+    }
+    append_size(text, size, " M=", task->m);
+    append_size(text, size, " N=", task->n);
+    append_size(text, size, " K=", task->k);
+    if (task->trans_b)
+        append_size(text, size, " trans_b=", 1);
+    if (work_is_sparse(task)) {
+        append_size(text, size, " block=", task->block);
+        append_size(text, size, " nnz=", blocks->nnz);
+    }
+}

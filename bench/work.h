@@ -1,0 +1,64 @@
+/* One piece of work: an operation with its type and sizes, whoever runs it. */
+#ifndef BENCH_WORK_H
+#define BENCH_WORK_H
+
+#include <portile/portile.h>
+
+#include <stdbool.h>
+
+typedef enum operation { OP_ADD, OP_MATMUL, OP_K_CROSS_MM, OP_SDD, OP_DSD, OP_DDS } operation;
+
+/* For k_cross_mm these are K, V and the result. All are packed and row-major. */
+typedef enum operand { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_COUNT } operand;
+
+typedef struct work {
+    operation op;
+    portile_dtype dtype; /* of the inputs */
+    portile_precision precision;
+    /* Products: z*h times (m x k) by (k x n). k_cross_mm gives d in place of m, and k is its N. */
+    int64_t z, h, m, n, k, d;
+    bool trans_b;
+    float alpha;
+    int block;       /* block-sparse only */
+    int keep_one_in; /* the odds that a block is stored */
+    int64_t dims[3]; /* add only; unused ones are 0 */
+} work;
+
+/* The blocks that a sparse work stores. */
+typedef struct pattern {
+    int64_t rows, cols; /* in blocks, for each head */
+    int64_t nnz;
+    uint8_t *mask;   /* (h, rows, cols) */
+    int64_t *number; /* for each entry of the mask, its place among the stored blocks, or -1 */
+    int64_t *entry;  /* for each stored block, its entry of the mask */
+} pattern;
+
+const char *operation_name(operation op);
+const char *precision_name(portile_precision precision);
+bool precision_from_name(const char *name, portile_precision *precision);
+
+bool work_is_sparse(const work *task);
+/* Whether the precision option changes anything. */
+bool work_has_precision(const work *task);
+/* A product's M, which for k_cross_mm counts the pairs. */
+int64_t work_rows(const work *task);
+/* The dense product of the same outline, which is all that a BLAS can offer. */
+work work_as_matmul(const work *task);
+
+/* The same on every run and machine. Empty for dense work. */
+pattern pattern_create(const work *task);
+void pattern_free(pattern *blocks);
+
+portile_dtype work_dtype(const work *task, operand which);
+/* Returns the rank. */
+int work_shape(const work *task, const pattern *blocks, operand which, int64_t shape[4]);
+int64_t work_elements(const work *task, const pattern *blocks, operand which);
+/* Sparse work counts its stored blocks only. */
+double work_flops(const work *task, const pattern *blocks);
+/* Each operand once. */
+double work_bytes(const work *task, const pattern *blocks);
+
+/* As "M=64 N=4096 K=4096". Stored results are matched by this text, so it must not change. */
+void work_describe(const work *task, const pattern *blocks, char *text, size_t size);
+
+#endif

@@ -1,0 +1,122 @@
+/* Stored results refer to these by name, so a name keeps its sizes for good. */
+#include "workloads.h"
+
+#include "cli.h"
+
+#include <string.h>
+
+enum { LARGEST_SIDE = 1000000000 };
+
+/* clang-format off */
+#define PRODUCT(kind, type, Z, H, M, N, K) \
+    .op = OP_##kind, .dtype = PORTILE_##type, .z = (Z), .h = (H), .m = (M), .n = (N), .k = (K)
+#define DENSE(type, Z, H, M, N, K) {PRODUCT(MATMUL, type, Z, H, M, N, K), .alpha = 1}
+#define K_CROSS(type, Z, N, D, DV) {PRODUCT(K_CROSS_MM, type, Z, 1, 0, DV, N), .d = (D), .alpha = 1}
+#define SPARSE(mode, Z, H, M, N, K, side, odds) \
+    {PRODUCT(mode, F16, Z, H, M, N, K), .alpha = 1, .block = (side), .keep_one_in = (odds)}
+#define SCORES(Z, H, tokens) \
+    {PRODUCT(MATMUL, F16, Z, H, tokens, tokens, 64), .trans_b = true, .alpha = 0.125f}
+#define SPARSE_SCORES(Z, H, tokens) \
+    {PRODUCT(SDD, F16, Z, H, tokens, tokens, 64), .trans_b = true, .alpha = 1, .block = 64, \
+     .keep_one_in = 8}
+#define ADD(...) {.op = OP_ADD, .dtype = PORTILE_F32, .dims = {__VA_ARGS__}}
+
+/* A full size, and then a small one. */
+#define CUBE(type, side, small) \
+    DENSE(type, 1, 1, side, side, side), DENSE(type, 1, 1, small, small, small)
+#define SPARSE_CUBE(mode, side) \
+    SPARSE(mode, 1, 1, 4096, 4096, 4096, side, 4), SPARSE(mode, 1, 1, 1024, 1024, 1024, side, 4)
+
+static const workload standard[] = {
+    {"kcross", K_CROSS(F32, 1, 80000, 128, 128), K_CROSS(F32, 1, 2000, 128, 128), CPU_SMALL},
+    {"kcross-heads", K_CROSS(BF16, 64, 4096, 16, 64), K_CROSS(BF16, 8, 1024, 16, 64),
+     CPU_ON_REQUEST},
+
+    {"gemm-f32-1024",  CUBE(F32, 1024, 128),   CPU_FULL},
+    {"gemm-f32-2048",  CUBE(F32, 2048, 256),   CPU_FULL_ON_HOST},
+    {"gemm-f32-4096",  CUBE(F32, 4096, 512),   CPU_ON_REQUEST},
+    {"gemm-f32-8192",  CUBE(F32, 8192, 1024),  CPU_ON_REQUEST},
+    {"gemm-f16-1024",  CUBE(F16, 1024, 128),   CPU_FULL},
+    {"gemm-f16-2048",  CUBE(F16, 2048, 256),   CPU_ON_REQUEST},
+    {"gemm-f16-4096",  CUBE(F16, 4096, 512),   CPU_ON_REQUEST},
+    {"gemm-f16-8192",  CUBE(F16, 8192, 1024),  CPU_ON_REQUEST},
+    {"gemm-bf16-1024", CUBE(BF16, 1024, 128),  CPU_FULL},
+    {"gemm-bf16-2048", CUBE(BF16, 2048, 256),  CPU_ON_REQUEST},
+    {"gemm-bf16-4096", CUBE(BF16, 4096, 512),  CPU_ON_REQUEST},
+    {"gemm-bf16-8192", CUBE(BF16, 8192, 1024), CPU_ON_REQUEST},
+    {"gemm-skinny", DENSE(F16, 1, 1, 8, 3200, 3200), DENSE(F16, 1, 1, 8, 3200, 3200),
+     CPU_ON_REQUEST},
+
+    {"attn-qk", SCORES(8, 16, 1024), SCORES(1, 4, 1024), CPU_ON_REQUEST},
+    {"attn-pv", DENSE(F16, 8, 16, 1024, 64, 1024), DENSE(F16, 1, 4, 1024, 64, 1024),
+     CPU_ON_REQUEST},
+
+    {"dds-wide", SPARSE(DDS, 1, 2, 64, 4096, 4096, 32, 2), SPARSE(DDS, 1, 2, 64, 1024, 1024, 32, 2),
+     CPU_ON_REQUEST},
+    {"sdd-b16",  SPARSE_CUBE(SDD, 16),  CPU_ON_REQUEST},
+    {"sdd-b32",  SPARSE_CUBE(SDD, 32),  CPU_ON_REQUEST},
+    {"sdd-b64",  SPARSE_CUBE(SDD, 64),  CPU_SMALL},
+    {"sdd-b128", SPARSE_CUBE(SDD, 128), CPU_ON_REQUEST},
+    {"dsd-b16",  SPARSE_CUBE(DSD, 16),  CPU_ON_REQUEST},
+    {"dsd-b32",  SPARSE_CUBE(DSD, 32),  CPU_ON_REQUEST},
+    {"dsd-b64",  SPARSE_CUBE(DSD, 64),  CPU_SMALL},
+    {"dsd-b128", SPARSE_CUBE(DSD, 128), CPU_ON_REQUEST},
+    {"dds-b16",  SPARSE_CUBE(DDS, 16),  CPU_ON_REQUEST},
+    {"dds-b32",  SPARSE_CUBE(DDS, 32),  CPU_ON_REQUEST},
+    {"dds-b64",  SPARSE_CUBE(DDS, 64),  CPU_SMALL},
+    {"dds-b128", SPARSE_CUBE(DDS, 128), CPU_ON_REQUEST},
+    {"sparse-qk", SPARSE_SCORES(4, 16, 4096), SPARSE_SCORES(1, 4, 1024), CPU_ON_REQUEST},
+    {"sparse-pv", SPARSE(DSD, 4, 16, 4096, 64, 4096, 64, 8),
+     SPARSE(DSD, 1, 4, 1024, 64, 1024, 64, 8), CPU_ON_REQUEST},
+
+    {"add-1d",    ADD(1024),          ADD(1024),          CPU_ON_REQUEST},
+    {"add-2d",    ADD(127, 255),      ADD(127, 255),      CPU_ON_REQUEST},
+    {"add-3d",    ADD(128, 127, 255), ADD(128, 127, 255), CPU_FULL},
+    {"add-large", ADD(1 << 27),       ADD(1 << 24),       CPU_SMALL},
+};
+/* clang-format on */
+
+const workload *workload_at(size_t index)
+{
+    return index < COUNT_OF(standard) ? &standard[index] : NULL;
+}
+
+/* "N" or "MxNxK". */
+static bool read_sides(const char *text, work *task)
+{
+    if (!read_count(&text, LARGEST_SIDE, &task->m))
+        return false;
+    task->n = task->m;
+    task->k = task->m;
+    if (!*text)
+        return true;
+    int64_t *const later[] = {&task->n, &task->k};
+    for (size_t i = 0; i < COUNT_OF(later); i++) {
+        if (*text++ != 'x' || !read_count(&text, LARGEST_SIDE, later[i]))
+            return false;
+    }
+    return !*text;
+}
+
+bool workload_find(const char *name, workload *found)
+{
+    for (size_t i = 0; i < COUNT_OF(standard); i++) {
+        if (strcmp(name, standard[i].name) == 0) {
+            *found = standard[i];
+            return true;
+        }
+    }
+    static const portile_dtype dtypes[] = {PORTILE_F32, PORTILE_F16, PORTILE_BF16};
+    for (size_t i = 0; i < COUNT_OF(dtypes) && strlen(name) < sizeof found->name; i++) {
+        char prefix[16];
+        SET_TEXT(prefix, "gemm-%s-", portile_dtype_name(dtypes[i]));
+        work task = {.op = OP_MATMUL, .dtype = dtypes[i], .z = 1, .h = 1, .alpha = 1};
+        if (strncmp(name, prefix, strlen(prefix)) == 0 &&
+            read_sides(name + strlen(prefix), &task)) {
+            *found = (workload){.full = task, .small = task, .role = CPU_ON_REQUEST};
+            SET_TEXT(found->name, "%s", name);
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,27 @@
+/* The named workloads. */
+#ifndef BENCH_WORKLOADS_H
+#define BENCH_WORKLOADS_H
+
+#include "work.h"
+
+/* What a workload does on a device that runs on the CPU, under --size auto. */
+typedef enum cpu_role {
+    CPU_ON_REQUEST,  /* small, and only when asked for */
+    CPU_SMALL,       /* small */
+    CPU_FULL,        /* full size */
+    CPU_FULL_ON_HOST /* full size on "cpu"; elsewhere as CPU_ON_REQUEST */
+} cpu_role;
+
+typedef struct workload {
+    char name[64];
+    work full, small;
+    cpu_role role;
+} workload;
+
+/* The standard set, in order. NULL past the last. */
+const workload *workload_at(size_t index);
+
+/* A standard workload, or gemm-TYPE-N or gemm-TYPE-MxNxK of any size. */
+bool workload_find(const char *name, workload *found);
+
+#endif
