@@ -35,7 +35,12 @@ static outcome fill_from_pool(runner *self, const job *current, operand which)
 
 outcome operands_load(runner *self, job *current, double *room)
 {
-    const double bytes_per_set = work_bytes(&current->task, current->blocks);
+    double bytes_per_set = 0;
+    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
+        const int64_t elements = work_elements(&current->task, current->blocks, which);
+        current->set_stride[which] = (elements + SET_ALIGNMENT - 1) / SET_ALIGNMENT * SET_ALIGNMENT;
+        bytes_per_set += (double)job_byte_offset(current, which, 1);
+    }
     current->sets = count_sets(self->where, bytes_per_set);
     const double needed = bytes_per_set * (double)current->sets;
     if (needed > *room)
@@ -44,8 +49,6 @@ outcome operands_load(runner *self, job *current, double *room)
                        *room / MEBIBYTE);
 
     for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
-        const int64_t elements = work_elements(&current->task, current->blocks, which);
-        current->set_stride[which] = (elements + SET_ALIGNMENT - 1) / SET_ALIGNMENT * SET_ALIGNMENT;
         const int64_t bytes = job_byte_offset(current, which, current->sets);
         const int64_t largest = self->where->info.max_buffer_bytes;
         if (bytes > largest && self->code->memory == &portile_storage)

@@ -4,8 +4,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112, ALIGNMENT = 4096 };
+enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112, HUGE_PAGE_BYTES = 2 << 20 };
 
 static const char *const libraries[] = {"libopenblas.so.0", "libmkl_rt.so.2", "libblis.so.4",
                                         "libcblas.so.3", "libblas.so.3"};
@@ -85,8 +86,12 @@ static outcome accepts(runner *self, portile_dtype dtype)
 
 static outcome allocate(runner *self, int64_t bytes, void **memory)
 {
-    if (posix_memalign(memory, ALIGNMENT, (size_t)bytes) != 0)
+    if (posix_memalign(memory, HUGE_PAGE_BYTES, (size_t)bytes) != 0)
         return explain(self, OUTCOME_SKIPPED, "can't allocate %lld bytes", (long long)bytes);
+#ifdef MADV_HUGEPAGE
+    /* Portile's own buffers get huge pages, so the peer's must too. */
+    madvise(*memory, (size_t)(bytes - bytes % HUGE_PAGE_BYTES), MADV_HUGEPAGE);
+#endif
     return OUTCOME_OK;
 }
 
