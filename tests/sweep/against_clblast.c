@@ -1,0 +1,64 @@
+/* The f32 products that are also compared with CLBlast, on the same buffers. */
+#include "clblast.h"
+#include "operands.h"
+
+static const sweep_product cases[] = {
+    {MNK(1, 1, 1)},
+    {MNK(64, 64, 64)},
+    {MNK(63, 65, 33), .scale = SCALE(-0.5f, 2), .a = PLUS_1, .b = PLUS_2, .c = ALIGN_8},
+    {MNK(37, 41, 129), .a = TRANSPOSED | ALIGN_4},
+    {MNK(37, 41, 129), .b = TRANSPOSED | ALIGN_16, .scale = SCALE(0.125f, 0)},
+    {MNK(37, 41, 129), .a = TRANSPOSED, .b = TRANSPOSED, .precision = IEEE},
+    {MNK(257, 255, 300)},
+    {MNK(33, 35, 5000), .values = INTEGERS},
+    {MNK(33, 40, 24), .batch = SHAPE(5), .a = HEADS_INSIDE, .b = SAME_BATCH},
+};
+
+static clblast_matrix describe(const sweep_matrix *matrix, sweep_form form)
+{
+    const portile_tensor *view = &matrix->tensor.view;
+    const bool transposed = form & TRANSPOSED;
+    return (clblast_matrix){view->buffer, view->offset,
+                            transposed ? matrix->col_stride : matrix->row_stride,
+                            matrix->batch.rank ? view->strides[0] : 0, transposed};
+}
+
+bool sweep_run_clblast(sweep_context *context, portile_device *device,
+                       const sweep_operands *operands, void *result)
+{
+    const sweep_product *spec = operands->spec;
+    const clblast_product product = {.dtype = spec->dtype,
+                                     .m = spec->m,
+                                     .n = spec->n,
+                                     .k = spec->k,
+                                     .batches = sweep_shape_count(&spec->batch),
+                                     .alpha = spec->scale.alpha,
+                                     .beta = spec->scale.beta,
+                                     .a = describe(&operands->a, spec->a),
+                                     .b = describe(&operands->b, spec->b),
+                                     .c = describe(&operands->c, spec->c)};
+    if (!sweep_upload(context, &operands->c.tensor))
+        return false;
+    const int status = clblast_gemm(device, &product);
+    if (status != CLBLAST_SUCCESS)
+        return sweep_fail(context, "CLBlast returned %d", status);
+    return sweep_succeeded(context, portile_buffer_read(product.c.buffer, 0, result,
+                                                        portile_buffer_size(product.c.buffer)));
+}
+
+void sweep_clblast(sweep_context *context)
+{
+    /* CLBlast compiles slowly, so one part has all of it. */
+    if (sweep_is_host(context) || !sweep_owns(context, 0))
+        return;
+    if (!clblast_available()) {
+        sweep_skip(context, "the comparison with CLBlast", "libclblast.so.1 is not installed");
+        return;
+    }
+    for (int i = 0; i < SWEEP_COUNT(cases); i++) {
+        sweep_product spec = cases[i];
+        spec.dtype = F32;
+        spec.against_clblast = true;
+        sweep_run_product(context, &spec);
+    }
+}

@@ -1,0 +1,140 @@
+/* The cases for block-sparse matmul. */
+#include "family.h"
+
+/* Run in each mode and transposition. The layout is `rows` by `cols` blocks as the product sees
+ * it, and `other` is the length of the axis that it doesn't cover. */
+static const struct {
+    int64_t rows, cols, other;
+    sweep_product rest;
+} each_mode[] = {
+    {5, 7, ABOVE, .rest = {.block = 8, .batch = SHAPE(2, 2), .c = ALIGN_2}},
+    {3, 5, BELOW,
+     .rest = {.block = 16,
+              .batch = SHAPE(2, 3),
+              .c_dtype = F32,
+              .values = INTEGERS,
+              .a = ALIGN_16,
+              .b = ALIGN_16,
+              .forced.tiles_per_launch = 7}},
+    {9, 10, 19, .rest = {.block = 16, .c_dtype = F32, .values = INTEGERS, .forced.splits = 2}},
+    {3, 2, AT,
+     .rest = {.block = 32,
+              .batch = SHAPE(1, 2),
+              .c_dtype = F16,
+              .scale = SCALE(-0.5f, 1.5f),
+              .a = ALIGN_8,
+              .b = ALIGN_4,
+              .c = ALIGN_8}},
+    {2, 3, 37, .rest = {.block = 64, .mask = EMPTY_LINES, .c_dtype = BF16, .a = ALIGN_2}},
+    {2, 2, 21,
+     .rest = {.block = 128,
+              .batch = SHAPE(1, 2),
+              .c_dtype = F32,
+              .a = UNFENCED,
+              .b = UNFENCED,
+              .c = UNFENCED}},
+    /* NaN opposite absent blocks. */
+    {4, 3, 13, .rest = {.block = 8, .mask = EMPTY_LINES, .values = NON_FINITE}},
+    {4, 5, 24, .rest = {.block = 16, .batch = SHAPE(1, 2), .values = NON_FINITE}},
+    /* Empty lines keep beta*c, and nothing else. */
+    {3, 3, 9,
+     .rest = {.block = 16, .mask = EMPTY_LINES, .scale = SCALE(1, -2), .values = INTEGERS}},
+    {2, 3, 9, .rest = {.block = 32, .mask = ALL_ZERO, .batch = SHAPE(2, 2)}},
+    /* Shared layouts and inputs. */
+    {3, 4, 11,
+     .rest = {.block = 16,
+              .batch = SHAPE(2, 3),
+              .one_head_layout = true,
+              .a_batch = SHAPE(1, 3),
+              .a = HEADS_INSIDE,
+              .b = HEADS_INSIDE,
+              .c = HEADS_INSIDE}},
+    {2, 3, 8,
+     .rest = {.block = 16, .batch = SHAPE(2, 6), .a_batch = SHAPE(2, 3), .b_batch = SHAPE(1, 2)}},
+    {2, 2, 5,
+     .rest = {.block = 8,
+              .batch = SHAPE(2, 4),
+              .one_head_layout = true,
+              .mask = FULL,
+              .a_batch = SHAPE(1, 1),
+              .b_batch = SHAPE(2, 2)}},
+    {3, 2, 17,
+     .rest =
+         {.block = 16, .batch = SHAPE(2, 2), .a = STEPPED, .b = REVERSED, .c = STEPPED | REVERSED}},
+};
+
+static const sweep_product named[] = {
+    /* The Triton script's own run, and its default shape. */
+    {"blocksparse.py", DDS, F16, MNK(64, 4096, 4096), .block = 32, .batch = SHAPE(1, 2)},
+    {"blocksparse.py", SDD, F16, MNK(512, 384, 256), .block = 32, .batch = SHAPE(3, 2)},
+    {"blocksparse.py", DSD, F16, MNK(512, 384, 256), .block = 64, .batch = SHAPE(3, 2),
+     .repeat = true},
+    {"blocksparse.py", DDS, F32, MNK(512, 384, 256), .block = 128, .batch = SHAPE(3, 2)},
+
+    /* Inputs that broke similar libraries. */
+    {"K is no multiple of the tile", SDD, F32, MNK(32, 32, 16), .block = 16, .trans_b = true,
+     .mask = FULL},
+    {"K is no multiple of the tile", SDD, F32, MNK(32, 32, 48), .block = 16, .trans_b = true,
+     .mask = FULL},
+    {"an empty block row", DSD, F32, MNK(32, 16, 16), .block = 16, .mask = FIRST_ROW},
+
+    {"attention scores", SDD, F16, MNK(512, 512, 64), .block = 64, .batch = SHAPE(2, 4),
+     .b_batch = SHAPE(2, 2), .trans_b = true, .mask = EIGHTH_FULL, .a = HEADS_INSIDE,
+     .b = HEADS_INSIDE, .scale = SCALE(0.125f, 0)},
+    {"a long sum", SDD, F32, MNK(32, 32, 100000), .block = 16, .trans_b = true, .mask = FULL,
+     .repeat = true},
+    {"a long sum", DSD, F32, MNK(32, 32, 100000), .block = 16, .mask = FULL, .repeat = true},
+    {"a long sum", DDS, F16, F32, MNK(64, 32, 32 * 1000), .block = 32, .mask = FULL},
+    {"a long sum", DSD, F32, MNK(32, 16, 100000), .block = 16, .values = INTEGERS},
+    {"precision", DSD, F32, MNK(64, 40, 64), .block = 16, .precision = TF32},
+    {"precision", DSD, F32, MNK(64, 40, 64), .block = 16, .precision = IEEE},
+    {"a scale of 0", DSD, F32, MNK(32, 16, 32), .block = 16, .scale = SCALE(0, 2)},
+    {"an empty sum", SDD, F32, MNK(32, 32, 0), .block = 16, .trans_b = true, .mask = FULL},
+    {"an empty sum", DSD, F32, MNK(32, 16, 0), .block = 16},
+    {"no columns", DSD, F32, MNK(32, 0, 32), .block = 16},
+    {"no block rows", SDD, F32, MNK(0, 32, 8), .block = 16},
+    {"no batches", DDS, F32, MNK(8, 32, 32), .block = 16, .batch = SHAPE(0, 2)},
+};
+
+static void set_sizes(sweep_product *spec, const ptl_tile *tile, int64_t rows, int64_t cols,
+                      int64_t other)
+{
+    if (spec->operation == SDD) {
+        spec->m = rows;
+        spec->n = cols;
+        spec->k = sweep_size_around(other, tile->k);
+    } else if (spec->operation == DSD) {
+        spec->m = rows;
+        spec->k = cols;
+        spec->n = sweep_size_around(other, tile->n);
+    } else {
+        spec->k = rows;
+        spec->n = cols;
+        spec->m = sweep_size_around(other, tile->m);
+    }
+}
+
+static void run_family(sweep_context *context, const sweep_family *family)
+{
+    for (int i = 0; i < SWEEP_COUNT(each_mode); i++) {
+        sweep_product spec = each_mode[i].rest;
+        spec.operation = (sweep_operation)(SDD + family->order / 8);
+        spec.trans_a = family->order & 1;
+        spec.trans_b = family->order & 2;
+        spec.trans_c = family->order & 4;
+        set_sizes(&spec, &family->tile, each_mode[i].rows * spec.block,
+                  each_mode[i].cols * spec.block, each_mode[i].other);
+        /* Only a dense input may have fewer heads. */
+        if (spec.operation == DSD)
+            spec.a_batch.sizes[1] = spec.batch.sizes[1];
+        if (spec.operation == DDS)
+            spec.b_batch.sizes[1] = spec.batch.sizes[1];
+        sweep_run_in_family(context, family, &spec);
+    }
+}
+
+void sweep_blocksparse(sweep_context *context)
+{
+    sweep_run_families(context, &(sweep_plan){3 * 8, false, run_family});
+    sweep_run_products(context, named, SWEEP_COUNT(named));
+}

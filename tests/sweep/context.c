@@ -1,0 +1,84 @@
+#include "context.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void sweep_append(sweep_text *text, const char *format, ...)
+{
+    const size_t used = strlen(text->text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text->text + used, sizeof text->text - used, format, arguments);
+    va_end(arguments);
+}
+
+/* FNV-1a. */
+uint64_t sweep_hash(const void *data, size_t bytes)
+{
+    uint64_t hash = 0xcbf29ce484222325u;
+    for (size_t i = 0; i < bytes; i++)
+        hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3u;
+    return hash;
+}
+
+bool sweep_is_host(const sweep_context *context)
+{
+    return strcmp(context->info.name, "cpu") == 0;
+}
+
+bool sweep_compiles_often(const sweep_context *context)
+{
+    return context->gpu_configuration || context->info.kind != PORTILE_DEVICE_CPU;
+}
+
+bool sweep_is_matrix_unit(const sweep_context *context)
+{
+    return strcmp(context->unit, "mma") == 0;
+}
+
+bool sweep_owns(const sweep_context *context, int key)
+{
+    return context->request->parts <= 0 || key % context->request->parts == context->request->part;
+}
+
+portile_device *sweep_open(sweep_context *context, int threads, int64_t workspace_bytes)
+{
+    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
+    options.threads = threads;
+    options.workspace_bytes = workspace_bytes;
+    (void)snprintf(options.kernels, sizeof options.kernels, "%s", context->unit);
+    portile_device *device = NULL;
+    if (!sweep_succeeded(context, portile_device_open(context->info.name, &options, &device)))
+        return NULL;
+    ptl_force(device, &(ptl_forced){.gpu_configuration = context->gpu_configuration});
+    return device;
+}
+
+bool sweep_succeeded(sweep_context *context, portile_status status)
+{
+    return status == PORTILE_OK ||
+           sweep_fail(context, "%s: %s", portile_status_name(status), portile_last_error());
+}
+
+static void send(sweep_context *context, sweep_outcome outcome, const char *description,
+                 const char *reason)
+{
+    sweep_text detail = {""};
+    sweep_append(&detail, "%s", description);
+    if (outcome != SWEEP_PASSED)
+        sweep_append(&detail, ": %s", reason);
+    const sweep_event event = {context->variant, context->group, outcome, detail.text};
+    context->request->report(context->request->user, &event);
+    context->reason.text[0] = '\0';
+}
+
+void sweep_report(sweep_context *context, const char *description, bool passed)
+{
+    send(context, passed ? SWEEP_PASSED : SWEEP_FAILED, description, context->reason.text);
+}
+
+void sweep_skip(sweep_context *context, const char *description, const char *reason)
+{
+    send(context, SWEEP_SKIPPED, description, reason);
+}

@@ -1,0 +1,65 @@
+/* What each group of cases is given: an open device in one variant, and a way to report. */
+#ifndef SWEEP_CONTEXT_H
+#define SWEEP_CONTEXT_H
+
+#include "sweep.h"
+
+#include "src/hooks.h"
+
+#include <stdbool.h>
+
+#define SWEEP_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define SWEEP_PRINTF(position) __attribute__((format(printf, position, position + 1)))
+
+typedef struct sweep_text {
+    char text[768];
+} sweep_text;
+
+/* Cuts off what doesn't fit. */
+SWEEP_PRINTF(2) void sweep_append(sweep_text *text, const char *format, ...);
+uint64_t sweep_hash(const void *data, size_t bytes);
+
+typedef struct sweep_context {
+    const sweep_request *request;
+    const char *group;
+    char variant[96];
+    char unit[32];
+    bool gpu_configuration; /* forced on an OpenCL CPU device */
+    portile_device *device;
+    portile_device_info info;
+    ptl_tile tiles[PTL_MAX_TILES]; /* those of `unit` */
+    int tile_count;
+    sweep_text reason; /* why the current case failed */
+} sweep_context;
+
+bool sweep_is_host(const sweep_context *context);
+/* Each new mix of tile, type and operand order costs seconds of compiling. */
+bool sweep_compiles_often(const sweep_context *context);
+/* The unit multiplies f16 and bf16 only, and loads differently at each alignment. */
+bool sweep_is_matrix_unit(const sweep_context *context);
+
+/* Whether this part runs the cases with this key. Cases that share a program share a key. */
+bool sweep_owns(const sweep_context *context, int key);
+
+/* Another device in the same variant; 0 leaves an option at its default. NULL after a failure. */
+portile_device *sweep_open(sweep_context *context, int threads, int64_t workspace_bytes);
+
+/* Both record the reason for a failure, and return whether the case may go on. */
+#define sweep_fail(context, ...) (sweep_append(&(context)->reason, __VA_ARGS__), false)
+bool sweep_succeeded(sweep_context *context, portile_status status);
+
+/* Ends a case. */
+void sweep_report(sweep_context *context, const char *description, bool passed);
+void sweep_skip(sweep_context *context, const char *description, const char *reason);
+
+/* The groups. */
+void sweep_add(sweep_context *context);
+void sweep_copy(sweep_context *context);
+void sweep_matmul(sweep_context *context);
+void sweep_blocksparse(sweep_context *context);
+void sweep_k_cross_mm(sweep_context *context);
+void sweep_clblast(sweep_context *context);
+void sweep_far_offsets(sweep_context *context);
+void sweep_refusals(sweep_context *context);
+
+#endif

@@ -1,0 +1,72 @@
+/* The cases for k_cross_mm. In MNK(), the sizes are d, dv and N. */
+#include "family.h"
+
+/* Run in each family. A `d` around the tile is the one whose pairs come nearest to that size. */
+static const sweep_product around_tile[] = {
+    {MNK(BELOW, BELOW, BELOW), .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
+    {MNK(BELOW, AT, ABOVE), .values = INTEGERS, .a = ALIGN_8, .b = ALIGN_2},
+    {MNK(ABOVE, ABOVE, AT), .scale = SCALE(1, -0.5f), .a = ALIGN_2, .c = ALIGN_2},
+    {MNK(SEVERAL, 9, SEVERAL), .values = INTEGERS, .forced.tiles_per_launch = 2},
+    {MNK(2, 5, TWICE), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
+    {MNK(3, 2, 2), .values = INTEGERS},
+    {MNK(16, 24, 70), .batch = SHAPE(2, 3), .a = HEADS_INSIDE, .b = HEADS_INSIDE, .c = TRANSPOSED},
+    {MNK(7, 11, 50), .batch = SHAPE(2, 3), .a_batch = SHAPE(2, 1), .b_batch = SHAPE(3)},
+    {MNK(9, 10, 45), .a = STEPPED, .b = REVERSED, .c = STEPPED | REVERSED},
+    {MNK(9, 10, 45), .a = REVERSED, .b = STEPPED},
+    {MNK(11, 13, 45), .values = NON_FINITE, .batch = SHAPE(2)},
+    {MNK(12, 20, 100), .values = LARGE},
+    {MNK(12, 20, 100), .values = TINY},
+    {MNK(12, 20, 700), .chunks = 3},
+    {MNK(12, 20, 1100), .values = INTEGERS, .scale = SCALE(1, 2), .forced.splits = 3},
+    {MNK(12, 20, 1100), .precision = IEEE, .batch = SHAPE(2), .forced.splits = 2},
+};
+
+static const sweep_product named[] = {
+    {"k_cross_mm.py at a smaller N", K_CROSS_MM, F32, MNK(128, 128, 600)},
+    {"many heads", K_CROSS_MM, BF16, MNK(16, 64, 512), .batch = SHAPE(8), .repeat = true},
+    {"a wide k", K_CROSS_MM, F32, MNK(400, 3, 5), .values = INTEGERS},
+    {"pair products that overflow f16", K_CROSS_MM, F16, MNK(16, 64, 256), .values = LARGE},
+    {"a long sum", K_CROSS_MM, MNK(12, 16, 100000)},
+    {"a long sum", K_CROSS_MM, F32, MNK(12, 16, 100000), .forced.splits = 1},
+    {"a long sum", K_CROSS_MM, F32, MNK(4, 3, 100003), .values = INTEGERS, .chunks = 2},
+    {"same bits", K_CROSS_MM, F32, MNK(12, 16, 20000), .repeat = true},
+    {"precision", K_CROSS_MM, F32, MNK(12, 16, 1000), .precision = TF32},
+    {"the least work space", K_CROSS_MM, F32, MNK(128, 128, 300), .forced.splits = 4,
+     .workspace_bytes = LEAST_WORKSPACE},
+    {"no pairs", K_CROSS_MM, MNK(0, 4, 5)},
+    {"no pairs", K_CROSS_MM, MNK(1, 4, 5)},
+    {"no columns", K_CROSS_MM, MNK(4, 0, 5)},
+    {"an empty sum", K_CROSS_MM, F32, MNK(12, 16, 0)},
+    {"an empty sum", K_CROSS_MM, F32, MNK(12, 16, 0), .scale = SCALE(1, 1)},
+};
+
+static int64_t width_around(int64_t size, int tile_rows)
+{
+    if (size >= 0)
+        return size;
+    const int64_t pairs = sweep_size_around(size, tile_rows);
+    int64_t width = 2;
+    while (width * (width + 1) / 2 <= pairs)
+        width++;
+    return size == BELOW ? width : width + 1;
+}
+
+static void run_family(sweep_context *context, const sweep_family *family)
+{
+    for (int i = 0; i < SWEEP_COUNT(around_tile); i++) {
+        sweep_product spec = around_tile[i];
+        spec.operation = K_CROSS_MM;
+        spec.m = width_around(spec.m, family->tile.m);
+        spec.n = sweep_size_around(spec.n, family->tile.n);
+        spec.k = sweep_size_around(spec.k, family->tile.k);
+        spec.a |= family->order & 1 ? TRANSPOSED : PACKED;
+        spec.b |= family->order & 2 ? TRANSPOSED : PACKED;
+        sweep_run_in_family(context, family, &spec);
+    }
+}
+
+void sweep_k_cross_mm(sweep_context *context)
+{
+    sweep_run_families(context, &(sweep_plan){4, false, run_family});
+    sweep_run_products(context, named, SWEEP_COUNT(named));
+}

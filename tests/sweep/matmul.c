@@ -1,0 +1,148 @@
+/* The cases for dense matmul. */
+#include "family.h"
+
+/* Run in each family. The first nine pair each of below, at and above on any two axes. */
+static const sweep_product around_tile[] = {
+    {MNK(BELOW, BELOW, BELOW), .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
+    {MNK(BELOW, AT, ABOVE), .c_dtype = F32, .values = INTEGERS, .a = ALIGN_8, .b = ALIGN_2},
+    {MNK(BELOW, ABOVE, AT), .c_dtype = F16, .scale = SCALE(-0.75f, 0.5f), .c = ALIGN_8},
+    {MNK(AT, BELOW, ABOVE), .c_dtype = BF16, .scale = SCALE(0.3f, -1), .a = ALIGN_4, .c = ALIGN_4},
+    {MNK(AT, AT, AT), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
+    {MNK(AT, ABOVE, BELOW), .c_dtype = F32, .precision = IEEE, .b = ALIGN_8, .c = ALIGN_2},
+    {MNK(ABOVE, BELOW, AT), .c_dtype = F16, .values = INTEGERS, .scale = SCALE(-2, 3), .a = ALIGN_2,
+     .b = ALIGN_4, .c = ALIGN_2},
+    {MNK(ABOVE, AT, BELOW), .c_dtype = BF16, .values = INTEGERS, .c = STEPPED},
+    {MNK(ABOVE, ABOVE, ABOVE), .values = NON_FINITE, .batch = SHAPE(2), .a = ALIGN_16,
+     .b = ALIGN_16},
+    {MNK(SEVERAL, TWICE, SEVERAL), .c_dtype = F32, .scale = SCALE(1.5f, 1), .a = ALIGN_16,
+     .b = ALIGN_16, .c = ALIGN_16, .forced.tiles_per_launch = 4},
+    {MNK(3, SEVERAL, TWICE), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
+    {MNK(BELOW, 5, 3), .batch = SHAPE(2, 3), .b_batch = SHAPE(3), .a = HEADS_INSIDE,
+     .c = HEADS_INSIDE, .forced.tiles_per_launch = 5},
+    {MNK(ABOVE, BELOW, SEVERAL), .a = STEPPED, .b = STEPPED, .c = REVERSED},
+    {MNK(BELOW, ABOVE, ABOVE), .batch = SHAPE(2), .a = REVERSED, .b = REVERSED_ROWS},
+    /* Long enough to go round a pipeline's stages, and to split. */
+    {MNK(35, 37, 523), .c_dtype = F32, .values = INTEGERS, .forced.splits = 1},
+    {MNK(ABOVE, 33, 1100), .scale = SCALE(-0.5f, 2), .batch = SHAPE(2), .c = ALIGN_2,
+     .forced = {.splits = 3, .tiles_per_launch = 5}},
+    {MNK(9, 7, SEVERAL), .c_dtype = F32, .values = INTEGERS, .forced.splits = 7},
+};
+
+/* Run in each type unless they name one, with the tile that the library chooses. */
+static const sweep_product named[] = {
+    /* The Triton scripts. */
+    {"blocksparse.py's dense product", .dtype = F16, MNK(2048, 2048, 2048)},
+    {"attention_gemm.py's scores", .dtype = F16, MNK(200, 200, 64), .batch = SHAPE(2, 3),
+     .a = HEADS_INSIDE, .b = HEADS_INSIDE | TRANSPOSED, .scale = SCALE(0.125f, 0)},
+    {"attention_gemm.py's values", .dtype = F16, MNK(200, 64, 200), .batch = SHAPE(2, 3),
+     .b = HEADS_INSIDE, .c = HEADS_INSIDE},
+    {"a negative scale", MNK(40, 40, 24), .scale = SCALE(-0.125f, 0)},
+    {"a scale of 0", MNK(40, 40, 24), .scale = SCALE(0, 0)},
+    {"a scale of 0", MNK(40, 40, 24), .scale = SCALE(0, -1.5f)},
+    {"scaling before rounding", MNK(40, 40, 64), .c_dtype = F16, .values = LARGE,
+     .scale = SCALE(0x1p-12f, 0)},
+    {"scaling before rounding", MNK(40, 40, 640), .c_dtype = F16, .values = LARGE,
+     .scale = SCALE(0x1p-14f, 1), .forced.splits = 4},
+
+    /* Inputs that broke similar libraries. */
+    {"offsets", MNK(2, 2, 2), .values = INTEGERS, .a = PLUS_1, .b = PLUS_2, .c = PLUS_1 | PLUS_2},
+    {"beta = 0 over NaN", MNK(1, 1, 1), .values = TWO_BY_THREE, .scale = SCALE(1, 0)},
+    {"partial sums", .dtype = F16, MNK(1, 1, 8192), .values = CANCELLING},
+    {"partial sums", .dtype = F16, MNK(1, 1, 8192), .values = CANCELLING, .forced.splits = 2},
+    {"partial sums", .dtype = F16, MNK(40, 40, 8192), .values = CANCELLING, .forced.splits = 1},
+    {"wide range within a row", .dtype = F32, MNK(512, 512, 512), .values = WIDE_RANGE},
+    {"wide range within a row", .dtype = BF16, MNK(40, 40, 64), .values = WIDE_RANGE},
+    {"split operands", .dtype = F32, MNK(512, 512, 512), .values = NEAR_MAX},
+    {"split operands", .dtype = F32, MNK(300, 300, 300), .values = NON_FINITE},
+    {"an operand larger than the work space", .dtype = F32, MNK(400, 8, 11003), .values = INTEGERS,
+     .a = PLUS_1, .workspace_bytes = LEAST_WORKSPACE},
+    {"an operand larger than the work space", .dtype = F16, .c_dtype = F32, MNK(8, 400, 11000),
+     .values = INTEGERS, .workspace_bytes = LEAST_WORKSPACE},
+    {"partial sums larger than the work space", .dtype = F32, MNK(600, 600, 520),
+     .values = INTEGERS, .forced.splits = 8, .workspace_bytes = LEAST_WORKSPACE},
+    {"a result larger than the work space", .dtype = F16, MNK(1200, 1104, 600),
+     .scale = SCALE(1, 1), .workspace_bytes = LEAST_WORKSPACE},
+    {"more batches than a launch grid's axis", .dtype = F16, MNK(1, 2, 2), .batch = SHAPE(66000),
+     .values = INTEGERS},
+
+    /* Accuracy. */
+    {"a long sum", MNK(32, 32, 100000), .c_dtype = F32},
+    {"a long sum", MNK(32, 32, 100000), .c_dtype = F32, .forced.splits = 1},
+    {"a long sum", .dtype = F16, MNK(32, 32, 100000), .forced.splits = 1},
+    {"a long sum", .dtype = F32, MNK(32, 32, 100000), .precision = IEEE, .forced.splits = 1},
+    {"a long sum", MNK(3, 8, 100008), .c_dtype = F32, .values = INTEGERS},
+    {"a long sum", MNK(3, 8, 100008), .c_dtype = F32, .values = INTEGERS, .forced.splits = 1},
+    {"precision", MNK(96, 96, 1000), .c_dtype = F32, .precision = IEEE},
+    {"precision", MNK(96, 96, 1000), .c_dtype = F32, .precision = TF32},
+    {"subnormal inputs", .dtype = F16, .c_dtype = F32, MNK(40, 40, 40), .values = TINY},
+    {"subnormal results", MNK(40, 40, 40), .c_dtype = F16, .values = TINY},
+    {"NaN and Inf across splits", MNK(40, 40, 1000), .values = NON_FINITE, .forced.splits = 3},
+    {"same bits", MNK(304, 296, 520), .c_dtype = F32, .repeat = true},
+    {"same bits", MNK(24, 24, 20000), .c_dtype = F32, .repeat = true},
+    {"same bits", .dtype = F32, MNK(40, 40, 3000), .batch = SHAPE(5), .repeat = true},
+    {"skinny", .dtype = F16, MNK(8, 1000, 1000)},
+    {"skinny", .dtype = F32, MNK(1000, 3, 1000)},
+    {"wide", .dtype = F32, MNK(13, 9001, 20), .values = INTEGERS},
+    {"tall", .dtype = F32, MNK(9001, 13, 20), .values = INTEGERS},
+
+    /* Shapes and views. */
+    {"vector by matrix", MNK(1, 40, 304), .a_is_1d = true},
+    {"matrix by vector", .dtype = F32, MNK(300, 1, 41), .b_is_1d = true, .b = STEPPED},
+    {"dot product", .dtype = F32, MNK(1, 1, 77), .a_is_1d = true, .b_is_1d = true, .a = REVERSED},
+    {"vector by matrices", MNK(1, 16, 24), .a_is_1d = true, .batch = SHAPE(2, 3),
+     .a_batch = NO_AXES},
+    {"matrices by vector", .dtype = F32, MNK(9, 1, 24), .b_is_1d = true, .batch = SHAPE(2, 3),
+     .b_batch = NO_AXES},
+    {"outer product", .dtype = F32, MNK(70, 50, 1)},
+    {"shared weights", MNK(9, 40, 24), .batch = SHAPE(4, 3), .b_batch = NO_AXES},
+    {"shared weights", MNK(9, 40, 24), .batch = SHAPE(4, 3), .b_batch = NO_AXES, .c = HEADS_INSIDE},
+    {"both broadcast", MNK(9, 8, 16), .batch = SHAPE(2, 4, 3), .a_batch = SHAPE(4, 1),
+     .b_batch = SHAPE(1, 3)},
+    {"rank 8", MNK(5, 8, 8), .batch = SHAPE(2, 3, 2, 2, 3, 2), .a_batch = SHAPE(2, 1, 2, 1, 3, 1),
+     .b_batch = SHAPE(3, 1, 2, 1, 2), .c = REVERSED_BATCH},
+    {"stride 0", MNK(37, 40, 48), .batch = SHAPE(3), .a = SAME_BATCH, .b = REVERSED_BATCH},
+    {"stride 0", .dtype = F16, MNK(37, 40, 48), .a = SAME_ROWS, .b = SAME_COLS},
+    {"stride 0", .dtype = F32, MNK(37, 40, 48), .a = SAME_COLS, .b = SAME_ROWS},
+    {"column-major c", MNK(40, 48, 32), .a = TRANSPOSED, .b = TRANSPOSED, .c = TRANSPOSED | ALIGN_2,
+     .scale = SCALE(1, 1)},
+    {"mixed alignments", .dtype = F16, MNK(40, 40, 40), .a = ALIGN_16, .b = ALIGN_4},
+    {"mixed alignments", .dtype = F16, MNK(40, 40, 40), .a = ALIGN_2, .b = ALIGN_16},
+
+    /* Empty. */
+    {"no rows", MNK(0, 5, 3)},
+    {"no columns", MNK(5, 0, 3)},
+    {"no batches", MNK(5, 4, 3), .batch = SHAPE(2, 0), .b_batch = SHAPE(1)},
+    {"an empty sum", MNK(37, 40, 0), .a = ALIGN_16},
+    {"an empty sum", MNK(37, 40, 0), .batch = SHAPE(2), .a = ALIGN_16, .scale = SCALE(2, -0.5f),
+     .forced.splits = 2},
+};
+
+static void run_around(sweep_context *context, const sweep_family *family, int case_count, int m,
+                       int n, int k)
+{
+    for (int i = 0; i < case_count; i++) {
+        sweep_product spec = around_tile[i];
+        spec.m = sweep_size_around(spec.m, m);
+        spec.n = sweep_size_around(spec.n, n);
+        spec.k = sweep_size_around(spec.k, k);
+        spec.a |= family->order & 1 ? TRANSPOSED : PACKED;
+        spec.b |= family->order & 2 ? TRANSPOSED : PACKED;
+        /* A back end may swap the operands for a column-major c, so c's order is the family's. */
+        spec.c |= family->round % 4 == 1 ? TRANSPOSED : PACKED;
+        sweep_run_in_family(context, family, &spec);
+    }
+}
+
+static void run_family(sweep_context *context, const sweep_family *family)
+{
+    const ptl_tile *tile = &family->tile;
+    run_around(context, family, SWEEP_COUNT(around_tile), tile->m, tile->n, tile->k);
+    /* A tile's parts have edges of their own. */
+    run_around(context, family, 9, tile->part_m, tile->part_n, 8);
+}
+
+void sweep_matmul(sweep_context *context)
+{
+    sweep_run_families(context, &(sweep_plan){4, true, run_family});
+    sweep_run_products(context, named, SWEEP_COUNT(named));
+}

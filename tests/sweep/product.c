@@ -1,0 +1,245 @@
+#include "operands.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void describe_layout(sweep_text *text, const sweep_product *spec)
+{
+    static const char *const masks[] = {"half full",   "full",           "an eighth full",
+                                        "empty lines", "first row only", "all zero"};
+    sweep_append(text, ", block %d, %s%s%s%s%s", spec->block, masks[spec->mask],
+                 spec->one_head_layout ? ", one-head layout" : "", spec->trans_a ? ", trans_a" : "",
+                 spec->trans_b ? ", trans_b" : "", spec->trans_c ? ", trans_c" : "");
+}
+
+static void describe_batch(sweep_text *text, const char *label, const sweep_shape *batch)
+{
+    if (batch->given) {
+        sweep_append(text, ", %s ", label);
+        sweep_append_shape(text, batch);
+    }
+}
+
+static void describe_forced(sweep_text *text, const ptl_forced *forced)
+{
+    const ptl_tile *tile = &forced->tile;
+    if (tile->unit)
+        sweep_append(text, ", tile %dx%dx%d in parts of %dx%d", tile->m, tile->n, tile->k,
+                     tile->part_m, tile->part_n);
+    if (forced->splits)
+        sweep_append(text, ", %d splits", forced->splits);
+    if (forced->tiles_per_launch)
+        sweep_append(text, ", %d tiles a launch", forced->tiles_per_launch);
+}
+
+sweep_text sweep_describe_product(const sweep_product *spec)
+{
+    static const char *const operations[] = {"matmul", "sdd", "dsd", "dds", "k_cross_mm"};
+    static const char *const precisions[] = {"", ", ieee", ", tf32"};
+    static const char *const values[] = {"normal",     "integer",  "non-finite",
+                                         "large",      "tiny",     "wide-range",
+                                         "cancelling", "near-max", "constant"};
+    sweep_text text = {""};
+    if (spec->name)
+        sweep_append(&text, "%s: ", spec->name);
+    sweep_append(&text, "%s %s to %s ", operations[spec->operation],
+                 portile_dtype_name(spec->dtype), portile_dtype_name(spec->c_dtype));
+    sweep_append(&text,
+                 spec->operation == K_CROSS_MM ? "d=%" PRId64 " dv=%" PRId64 " N=%" PRId64
+                                               : "M=%" PRId64 " N=%" PRId64 " K=%" PRId64,
+                 spec->m, spec->n, spec->k);
+    describe_batch(&text, "batch", &spec->batch);
+    describe_batch(&text, "a's batch", &spec->a_batch);
+    describe_batch(&text, "b's batch", &spec->b_batch);
+    if (spec->block)
+        describe_layout(&text, spec);
+    sweep_append(&text, "%s%s", spec->a_is_1d ? ", a 1-D" : "", spec->b_is_1d ? ", b 1-D" : "");
+    sweep_append_form(&text, "a", spec->a);
+    sweep_append_form(&text, "b", spec->b);
+    sweep_append_form(&text, "c", spec->c);
+    sweep_append(&text, ", %s values%s", values[spec->values], precisions[spec->precision]);
+    if (spec->scale.given)
+        sweep_append(&text, ", alpha %g, beta %g", spec->scale.alpha, spec->scale.beta);
+    if (spec->chunks)
+        sweep_append(&text, ", %d chunks", spec->chunks);
+    describe_forced(&text, &spec->forced);
+    return text;
+}
+
+static portile_status call_matmul(portile_device *device, const sweep_operands *operands)
+{
+    const sweep_product *spec = operands->spec;
+    portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
+    options.alpha = spec->scale.alpha;
+    options.beta = spec->scale.beta;
+    options.precision = spec->precision;
+    const bool defaults = !spec->scale.given && spec->precision == PORTILE_PRECISION_DEFAULT;
+    return portile_matmul(device, &operands->a.tensor.view, &operands->b.tensor.view,
+                          &operands->c.tensor.view, defaults ? NULL : &options);
+}
+
+static portile_status call_blocksparse(portile_device *device, const sweep_operands *operands)
+{
+    static const portile_blocksparse_mode modes[] = {
+        [SDD] = PORTILE_SDD, [DSD] = PORTILE_DSD, [DDS] = PORTILE_DDS};
+    const sweep_product *spec = operands->spec;
+    portile_blocksparse_matmul_options options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
+    options.alpha = spec->scale.alpha;
+    options.beta = spec->scale.beta;
+    options.precision = spec->precision;
+    options.trans_a = spec->trans_a;
+    options.trans_b = spec->trans_b;
+    options.trans_c = spec->trans_c;
+    return portile_blocksparse_matmul(device, operands->layout, modes[spec->operation],
+                                      &operands->a.tensor.view, &operands->b.tensor.view,
+                                      &operands->c.tensor.view, &options);
+}
+
+static portile_tensor rows_of(const portile_tensor *view, int64_t start, int64_t end)
+{
+    portile_tensor rows = *view;
+    rows.offset += start * view->strides[view->rank - 2];
+    rows.shape[view->rank - 2] = end - start;
+    return rows;
+}
+
+static portile_status call_k_cross_mm(portile_device *device, const sweep_operands *operands)
+{
+    const sweep_product *spec = operands->spec;
+    const int chunks = spec->chunks ? spec->chunks : 1;
+    portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
+    options.precision = spec->precision;
+    portile_status status = PORTILE_OK;
+    for (int chunk = 0; chunk < chunks && status == PORTILE_OK; chunk++) {
+        const int64_t start = spec->k * chunk / chunks;
+        const int64_t end = spec->k * (chunk + 1) / chunks;
+        const portile_tensor k = rows_of(&operands->a.tensor.view, start, end);
+        const portile_tensor v = rows_of(&operands->b.tensor.view, start, end);
+        options.beta = chunk == 0 ? spec->scale.beta : 1;
+        status = portile_k_cross_mm(device, &k, &v, &operands->c.tensor.view, &options);
+    }
+    return status;
+}
+
+/* A fallback to a plainer unit would give right results and leave this one untested. */
+static bool check_unit(sweep_context *context, const sweep_operands *operands, const char *kernel)
+{
+    const sweep_product *spec = operands->spec;
+    const char *unit = context->unit;
+    if (sweep_first(&operands->c.tensor.view).left == 0)
+        unit = "none";
+    else if (sweep_is_matrix_unit(context) &&
+             (spec->dtype == PORTILE_F32 || spec->operation == K_CROSS_MM || spec->k == 0))
+        return true;
+    const size_t length = strcspn(kernel, " ");
+    return (length == strlen(unit) && strncmp(kernel, unit, length) == 0) ||
+           sweep_fail(context, "the unit should be %s", unit);
+}
+
+static bool compute(sweep_context *context, portile_device *device, sweep_operands *operands,
+                    sweep_text *kernel)
+{
+    const sweep_product *spec = operands->spec;
+    ptl_forced forced = spec->forced;
+    forced.gpu_configuration = context->gpu_configuration;
+    ptl_force(device, &forced);
+    portile_status status;
+    if (spec->operation == MATMUL)
+        status = call_matmul(device, operands);
+    else if (spec->operation == K_CROSS_MM)
+        status = call_k_cross_mm(device, operands);
+    else
+        status = call_blocksparse(device, operands);
+    const bool ran = sweep_succeeded(context, status);
+    *kernel = (sweep_text){""};
+    sweep_append(kernel, "%s", ran ? portile_last_kernel() : "");
+    ptl_force(device, &(ptl_forced){.gpu_configuration = context->gpu_configuration});
+    return ran && check_unit(context, operands, kernel->text) &&
+           sweep_download(context, &operands->c.tensor, SWEEP_OUTPUT) &&
+           sweep_download(context, &operands->a.tensor, SWEEP_INPUT) &&
+           sweep_download(context, &operands->b.tensor, SWEEP_INPUT);
+}
+
+static bool verify(sweep_context *context, portile_device *device, const sweep_operands *operands)
+{
+    if (!operands->spec->against_clblast)
+        return sweep_verify_product(context, operands, NULL);
+    void *peer = malloc((size_t)portile_buffer_size(operands->c.tensor.view.buffer));
+    if (!peer)
+        return sweep_fail(context, "the host is out of memory");
+    const bool passed = sweep_run_clblast(context, device, operands, peer) &&
+                        sweep_verify_product(context, operands, peer);
+    free(peer);
+    return passed;
+}
+
+/* With 0 threads, it runs on `device` again. */
+static bool repeats(sweep_context *context, portile_device *device, const sweep_operands *first,
+                    int threads)
+{
+    portile_device *other = threads ? sweep_open(context, threads, first->spec->workspace_bytes)
+                                    : portile_device_retain(device);
+    if (!other)
+        return false;
+    sweep_operands again;
+    sweep_text kernel;
+    bool same = sweep_operands_make(context, other, first->spec, &again) &&
+                compute(context, other, &again, &kernel);
+    if (same && memcmp(first->c.tensor.after, again.c.tensor.after,
+                       (size_t)portile_buffer_size(first->c.tensor.view.buffer)) != 0)
+        same = threads ? sweep_fail(context, "the bits differ with %d threads", threads)
+                       : sweep_fail(context, "the bits differ on a repeat");
+    sweep_operands_free(&again);
+    portile_device_release(other);
+    return same;
+}
+
+static bool passes(sweep_context *context, portile_device *device, const sweep_product *spec)
+{
+    sweep_operands operands;
+    sweep_text kernel = {""};
+    bool passed = sweep_operands_make(context, device, spec, &operands) &&
+                  compute(context, device, &operands, &kernel) &&
+                  verify(context, device, &operands);
+    if (passed && spec->repeat)
+        passed = repeats(context, device, &operands, 0) &&
+                 (!sweep_is_host(context) || (repeats(context, device, &operands, 1) &&
+                                              repeats(context, device, &operands, 7)));
+    if (!passed && kernel.text[0])
+        sweep_append(&context->reason, " (kernel: %s)", kernel.text);
+    sweep_operands_free(&operands);
+    return passed;
+}
+
+void sweep_run_product(sweep_context *context, const sweep_product *product)
+{
+    sweep_product spec = *product;
+    if (!spec.c_dtype)
+        spec.c_dtype = spec.operation == K_CROSS_MM ? PORTILE_F32 : spec.dtype;
+    if (!spec.scale.given)
+        spec.scale.alpha = 1;
+    if (spec.block && !spec.batch.given)
+        spec.batch = (sweep_shape){true, 2, {1, 1}};
+
+    portile_device *device = spec.workspace_bytes ? sweep_open(context, 0, spec.workspace_bytes)
+                                                  : portile_device_retain(context->device);
+    const bool passed = device && passes(context, device, &spec);
+    portile_device_release(device);
+    const sweep_text description = sweep_describe_product(&spec);
+    sweep_report(context, description.text, passed);
+}
+
+void sweep_run_products(sweep_context *context, const sweep_product *products, int count)
+{
+    for (int i = 0; i < count; i++) {
+        for (int dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++) {
+            sweep_product spec = products[i];
+            if (spec.dtype && spec.dtype != (portile_dtype)dtype)
+                continue;
+            spec.dtype = (portile_dtype)dtype;
+            if (sweep_owns(context, (int)spec.operation * 3 + dtype))
+                sweep_run_product(context, &spec);
+        }
+    }
+}

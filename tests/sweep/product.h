@@ -1,0 +1,82 @@
+/* One description for a case of any product, and the code that runs and judges it. */
+#ifndef SWEEP_PRODUCT_H
+#define SWEEP_PRODUCT_H
+
+#include "tensor.h"
+
+typedef enum sweep_operation { MATMUL, SDD, DSD, DDS, K_CROSS_MM } sweep_operation;
+
+typedef enum sweep_values {
+    NORMAL,
+    INTEGERS,   /* small and never 0, so the result must be exact and each term counts */
+    NON_FINITE, /* normal, with NaN and Inf at a few edges */
+    LARGE,      /* normal times 512, so that products overflow f16 */
+    TINY,       /* a is subnormal in f16 */
+    WIDE_RANGE, /* rows of a are 1e8, 1e-8, ... and columns of b are 1e-8, 1e8, ... */
+    CANCELLING, /* products of +64 for half the sum, then of -64 */
+    NEAR_MAX,   /* normal, with one FLT_MAX in a that meets 0.5 in b */
+    TWO_BY_THREE
+} sweep_values;
+
+typedef enum sweep_mask {
+    HALF_FULL,
+    FULL,
+    EIGHTH_FULL,
+    EMPTY_LINES, /* full but for the second block row and the second block column */
+    FIRST_ROW,
+    ALL_ZERO
+} sweep_mask;
+
+/* A scale that is 1 or 0 by default, and can still be set to 0. */
+typedef struct sweep_scale {
+    bool given;
+    float alpha, beta;
+} sweep_scale;
+
+#define SCALE(alpha, beta) {true, alpha, beta}
+
+/* Short names for the tables. */
+#define F32 PORTILE_F32
+#define F16 PORTILE_F16
+#define BF16 PORTILE_BF16
+#define IEEE PORTILE_PRECISION_IEEE
+#define TF32 PORTILE_PRECISION_TF32
+#define MNK(rows, cols, depth) .m = (rows), .n = (cols), .k = (depth)
+#define LEAST_WORKSPACE (INT64_C(4) << 20)
+
+/* Zero is each field's default. */
+typedef struct sweep_product {
+    const char *name;
+    sweep_operation operation;
+    portile_dtype dtype;
+    portile_dtype c_dtype; /* `dtype` by default */
+    int64_t m, n, k;       /* for k_cross_mm: d, dv and N */
+    sweep_shape batch;     /* (Z, H) with a layout */
+    sweep_shape a_batch, b_batch;
+    bool a_is_1d, b_is_1d;
+    sweep_form a, b, c;
+    sweep_values values;
+    sweep_scale scale;
+    portile_precision precision;
+    int chunks; /* k_cross_mm takes N in this many calls */
+
+    int block;
+    sweep_mask mask;
+    bool one_head_layout;
+    bool trans_a, trans_b, trans_c;
+
+    ptl_forced forced;
+    int64_t workspace_bytes;
+    bool repeat; /* must give the same bits again, and with other thread counts */
+    bool against_clblast;
+} sweep_product;
+
+/* Runs a case and reports it. */
+void sweep_run_product(sweep_context *context, const sweep_product *product);
+
+/* Runs those cases of a table that this part owns. A case with no `dtype` runs in each type. */
+void sweep_run_products(sweep_context *context, const sweep_product *products, int count);
+
+sweep_text sweep_describe_product(const sweep_product *product);
+
+#endif

@@ -1,0 +1,85 @@
+/* Runs each group of cases on each variant of a device. */
+#include "context.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    void (*run)(sweep_context *context);
+    bool once; /* the same on every variant */
+} groups[] = {
+    {"add", sweep_add, false},
+    {"copy", sweep_copy, false},
+    {"matmul", sweep_matmul, false},
+    {"blocksparse", sweep_blocksparse, false},
+    {"k_cross_mm", sweep_k_cross_mm, false},
+    {"clblast", sweep_clblast, false},
+    {"far-offsets", sweep_far_offsets, false},
+    {"refusals", sweep_refusals, true},
+};
+
+const char *sweep_group_name(int index)
+{
+    return index >= 0 && index < SWEEP_COUNT(groups) ? groups[index].name : NULL;
+}
+
+static bool find_tiles(sweep_context *context)
+{
+    ptl_tile tiles[PTL_MAX_TILES];
+    const int count = ptl_list_tiles(context->device, tiles);
+    for (int i = 0; i < count; i++)
+        if (strcmp(tiles[i].unit, context->unit) == 0)
+            context->tiles[context->tile_count++] = tiles[i];
+    return context->tile_count > 0 || sweep_fail(context, "the unit has no tiles");
+}
+
+static void run_variant(const sweep_request *request, const portile_device_info *info,
+                        const char *unit, bool gpu_configuration, bool first)
+{
+    sweep_context context = {.request = request,
+                             .group = request->group ? request->group : groups[0].name,
+                             .gpu_configuration = gpu_configuration,
+                             .info = *info};
+    (void)snprintf(context.unit, sizeof context.unit, "%s", unit);
+    (void)snprintf(context.variant, sizeof context.variant, "%s%s", unit,
+                   gpu_configuration ? ", GPU configuration" : "");
+    context.device = sweep_open(&context, 0, 0);
+    if (!context.device || !find_tiles(&context)) {
+        sweep_report(&context, "opening the device", false);
+        portile_device_release(context.device);
+        return;
+    }
+    for (int i = 0; i < SWEEP_COUNT(groups); i++) {
+        context.group = groups[i].name;
+        const bool wanted = !request->group || strcmp(request->group, context.group) == 0;
+        if (wanted && (first || !groups[i].once))
+            groups[i].run(&context);
+    }
+    portile_device_release(context.device);
+}
+
+portile_status sweep_run(const sweep_request *request)
+{
+    portile_device *device = NULL;
+    portile_device_info info = PORTILE_DEVICE_INFO_INIT;
+    portile_status status = portile_device_open(request->device, NULL, &device);
+    if (status != PORTILE_OK)
+        return status;
+    status = portile_device_get_info(device, &info);
+    portile_device_release(device);
+    if (status != PORTILE_OK)
+        return status;
+
+    const bool has_two_configurations =
+        info.kind == PORTILE_DEVICE_CPU && strcmp(info.name, "cpu") != 0;
+    char units[sizeof info.units];
+    memcpy(units, info.units, sizeof units);
+    char *rest = NULL;
+    for (char *unit = strtok_r(units, " ", &rest); unit; unit = strtok_r(NULL, " ", &rest)) {
+        run_variant(request, &info, unit, false, unit == units);
+        if (has_two_configurations)
+            run_variant(request, &info, unit, true, false);
+    }
+    return PORTILE_OK;
+}
