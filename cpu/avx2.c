@@ -140,6 +140,8 @@ PTL_SPECIALISED void multiply_rows(int rows, const ptl_cpu_strip *strip,
                                    const ptl_cpu_panel *panels, int count)
 {
     for (int i = 0; i < count; i++) {
+        ptl_cpu_prefetch(&strip->next_a, i, count);
+        ptl_cpu_prefetch(&strip->c, i, count);
         if (panels[i].cols > LANES)
             multiply_panel(rows, 2, strip, &panels[i]);
         else

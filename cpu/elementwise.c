@@ -7,8 +7,8 @@
 
 enum {
     DIRECT_TILE_ELEMENTS = 16384,
-    STAGED_TILE_ELEMENTS = 2048, /* as f32, on the stack and in the L1 cache */
-    TRANSPOSED_TILE_ROWS = 32,   /* a cache line of the narrowest type */
+    STAGED_TILE_ELEMENTS = 4096, /* as f32, on the stack and in the L1 cache */
+    TRANSPOSED_TILE_ROWS = 64,
     ELEMENTS_PER_WORKER = 65536, /* fewer don't repay waking a thread */
     /* A result this large would push itself out of the cache before anyone read it. */
     UNCACHED_BYTES = 32 << 20,
@@ -64,31 +64,51 @@ static void convert(const tiling *plan, const tile *part)
     plan->unit->store(values, part->cols, part->rows, part->cols, unscaled, &part->out);
 }
 
-static void move_rows(const tiling *plan, const tile *part)
+/* Moves bits, walking along `from`'s rows. */
+PTL_SPECIALISED void move_elements_of(int size, ptl_cpu_view from, ptl_cpu_view to, int rows,
+                                      int cols)
 {
-    (void)plan;
-    const size_t bytes = (size_t)part->cols * ptl_dtype_size(part->out.dtype);
-    for (int r = 0; r < part->rows; r++)
-        memcpy(ptl_cpu_element(&part->out, r, 0), ptl_cpu_element(&part->a, r, 0), bytes);
-}
-
-PTL_SPECIALISED void move_elements_of(int size, tile part)
-{
-    for (int r = 0; r < part.rows; r++) {
-        const char *from = ptl_cpu_element(&part.a, r, 0);
-        char *to = ptl_cpu_element(&part.out, r, 0);
-        for (int c = 0; c < part.cols; c++)
-            memcpy(to + c * part.out.col_stride * size, from + c * part.a.col_stride * size, size);
+    for (int r = 0; r < rows; r++) {
+        const char *source = ptl_cpu_element(&from, r, 0);
+        char *target = ptl_cpu_element(&to, r, 0);
+#pragma GCC unroll 4
+        for (int c = 0; c < cols; c++)
+            memcpy(target + c * to.col_stride * size, source + c * from.col_stride * size, size);
     }
 }
 
-static void move_elements(const tiling *plan, const tile *part)
+static void move(ptl_cpu_view from, ptl_cpu_view to, int rows, int cols)
+{
+    const int size = ptl_dtype_size(to.dtype);
+    if (from.col_stride == 1 && to.col_stride == 1) {
+        for (int r = 0; r < rows; r++)
+            memcpy(ptl_cpu_element(&to, r, 0), ptl_cpu_element(&from, r, 0), (size_t)cols * size);
+    } else if (size == 4) {
+        move_elements_of(4, from, to, rows, cols);
+    } else {
+        move_elements_of(2, from, to, rows, cols);
+    }
+}
+
+static void move_directly(const tiling *plan, const tile *part)
 {
     (void)plan;
-    if (part->out.dtype == PORTILE_F32)
-        move_elements_of(4, *part);
-    else
-        move_elements_of(2, *part);
+    move(part->a, part->out, part->rows, part->cols);
+}
+
+static ptl_cpu_view transposed(ptl_cpu_view view)
+{
+    return (ptl_cpu_view){view.data, view.dtype, view.col_stride, view.row_stride};
+}
+
+/* Rows far apart may share a cache set, so each side is walked along its own lines. */
+static void move_transposed(const tiling *plan, const tile *part)
+{
+    (void)plan;
+    _Alignas(64) char bytes[STAGED_TILE_ELEMENTS * sizeof(float)];
+    const ptl_cpu_view staged = {bytes, part->out.dtype, 1, part->rows};
+    move(transposed(part->a), transposed(staged), part->cols, part->rows);
+    move(staged, part->out, part->rows, part->cols);
 }
 
 /* 0 for an axis that is missing or of length 1, whose stride could be anything. */
@@ -101,26 +121,6 @@ static bool runs_or_repeats(const ptl_elementwise *problem, const ptl_array *arr
 {
     const int64_t stride = stride_along(problem, array, problem->rank - 1);
     return stride == 0 || stride == 1;
-}
-
-static const method *choose_method(const ptl_elementwise *problem)
-{
-    static const method direct_add = {"add", add_directly, DIRECT_TILE_ELEMENTS};
-    static const method staged_add = {"add strided", add_staged, STAGED_TILE_ELEMENTS};
-    static const method conversion = {"copy converting", convert, STAGED_TILE_ELEMENTS};
-    static const method row_move = {"copy", move_rows, DIRECT_TILE_ELEMENTS};
-    static const method element_move = {"copy strided", move_elements, STAGED_TILE_ELEMENTS};
-
-    const int last = problem->rank - 1;
-    const bool out_runs = problem->out.strides[last] == 1;
-    if (problem->is_add) {
-        const bool inputs_run =
-            runs_or_repeats(problem, &problem->a) && runs_or_repeats(problem, &problem->b);
-        return out_runs && inputs_run ? &direct_add : &staged_add;
-    }
-    if (problem->a.dtype != problem->out.dtype)
-        return &conversion;
-    return out_runs && problem->a.strides[last] == 1 ? &row_move : &element_move;
 }
 
 /* The axis along which `array` is more closely packed than along the last, or -1. */
@@ -136,6 +136,25 @@ static int transposed_axis(const ptl_elementwise *problem, const ptl_array *arra
         }
     }
     return found;
+}
+
+static const method *choose_method(const ptl_elementwise *problem)
+{
+    static const method direct_add = {"add", add_directly, DIRECT_TILE_ELEMENTS};
+    static const method staged_add = {"add strided", add_staged, STAGED_TILE_ELEMENTS};
+    static const method conversion = {"copy converting", convert, STAGED_TILE_ELEMENTS};
+    static const method direct_move = {"copy", move_directly, DIRECT_TILE_ELEMENTS};
+    static const method transposition = {"copy transposing", move_transposed, STAGED_TILE_ELEMENTS};
+
+    if (problem->is_add) {
+        const bool out_runs = problem->out.strides[problem->rank - 1] == 1;
+        const bool inputs_run =
+            runs_or_repeats(problem, &problem->a) && runs_or_repeats(problem, &problem->b);
+        return out_runs && inputs_run ? &direct_add : &staged_add;
+    }
+    if (problem->a.dtype != problem->out.dtype)
+        return &conversion;
+    return transposed_axis(problem, &problem->a) < 0 ? &direct_move : &transposition;
 }
 
 static void choose_tile_shape(tiling *plan)

@@ -165,3 +165,13 @@ void ptl_cpu_pack_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range 
     else
         pack_strided_a(task, rows, terms, to);
 }
+
+ptl_cpu_upcoming ptl_cpu_source_of_a(const ptl_cpu_task *task, ptl_cpu_range rows,
+                                     ptl_cpu_range terms)
+{
+    const ptl_matrix *a = &task->plan->product.a;
+    if (a->kind != PTL_STRIDED || a->col_stride != 1)
+        return (ptl_cpu_upcoming){0};
+    return ptl_cpu_upcoming_of(ptl_cpu_view_of_matrix(a, task->a_offset, rows.first, terms.first),
+                               rows.count, terms.count);
+}

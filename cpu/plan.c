@@ -1,12 +1,14 @@
 #include "cpu/plan.h"
 
+#include <math.h>
+
 enum {
-    /* A tile's area, and its side where it can be square. Larger tiles repack less. */
-    TILE_SIDE = 1024,
-    TILE_AREA = TILE_SIDE * TILE_SIDE,
+    TILE_AREA = 1024 * 1024, /* larger tiles repack less, but their sums leave the L3 cache */
+    MAX_TILE_COLS = 4096,
     MIN_TILE_SIDE = 128, /* when work space is short, fewer threads beat smaller tiles */
     /* Most of a sparse step is absent, so it goes deeper to repay each visit to the sums. */
     SPARSE_DEPTH_FACTOR = 2,
+    MIN_SPARSE_ROUNDS = 3, /* sparse tiles differ in cost, so each worker needs several */
     DOT_DEPTH = 4096,
     MAX_STAGED_FACTORS = 256,
 
@@ -138,6 +140,8 @@ static void choose_inner_blocks(ptl_cpu_plan *plan)
     const bool a_by_row = product->a.col_stride == 1 || plan->stages_factors;
     if (plan->schedule == PTL_CPU_SPARSE_C)
         plan->band_rows = plan->pattern->block;
+    else if (product->m <= tile->m)
+        plan->band_rows = (int)product->m;
     else
         plan->band_rows = a_by_row && product->c.col_stride == 1 ? tile->part_m : tile->m;
 }
@@ -184,9 +188,11 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     share->end = share->carry + (carries ? sums_floats : 0);
 }
 
-static int64_t row_multiple(const ptl_cpu_plan *plan)
+/* Columns for each row in the best tile. A sparse b makes fewer uses of each packed element of a.
+ */
+static int64_t tile_aspect(const ptl_cpu_plan *plan)
 {
-    return plan->schedule == PTL_CPU_ONE_ROW ? 1 : plan->band_rows;
+    return plan->schedule == PTL_CPU_SPARSE_B ? 4 : 1;
 }
 
 static int64_t col_multiple(const ptl_cpu_plan *plan)
@@ -204,11 +210,12 @@ static void set_largest_tile(ptl_cpu_plan *plan)
 {
     const int64_t m = plan->product.m;
     const int64_t n = plan->product.n;
-    /* Half of the limit leaves room to round up. */
-    const int64_t longest = PTL_CPU_MAX_TILE_ROWS / 2;
-    const int64_t max_rows = ptl_min(longest, TILE_AREA / ptl_min(n, TILE_SIDE));
-    const int64_t max_cols = ptl_min(2 * longest, TILE_AREA / ptl_min(m, TILE_SIDE));
-    set_tile(plan, part_size(m, ptl_ceil_div(m, max_rows), row_multiple(plan)),
+    const int64_t best_cols = (int64_t)sqrt((double)(TILE_AREA * tile_aspect(plan)));
+    const int64_t best_rows = TILE_AREA / best_cols;
+    /* Half of the limit on rows leaves room to round up. */
+    const int64_t max_rows = ptl_min(PTL_CPU_MAX_TILE_ROWS / 2, TILE_AREA / ptl_min(n, best_cols));
+    const int64_t max_cols = ptl_min(MAX_TILE_COLS, TILE_AREA / ptl_min(m, best_rows));
+    set_tile(plan, part_size(m, ptl_ceil_div(m, max_rows), plan->band_rows),
              part_size(n, ptl_ceil_div(n, max_cols), col_multiple(plan)));
 }
 
@@ -218,11 +225,11 @@ static bool shrink_tile(ptl_cpu_plan *plan, int64_t floor)
 {
     int64_t rows = plan->tile_rows;
     int64_t cols = plan->tile_cols;
-    const int64_t row_step = row_multiple(plan);
+    const int64_t row_step = plan->band_rows;
     const int64_t col_step = col_multiple(plan);
     const bool rows_can = rows > ptl_max(floor, row_step);
     const bool cols_can = cols > ptl_max(floor, col_step);
-    if (rows_can && (rows >= cols || !cols_can))
+    if (rows_can && (rows * tile_aspect(plan) >= cols || !cols_can))
         rows = ptl_min(rows - row_step, part_size(plan->product.m, plan->tiles_down + 1, row_step));
     else if (cols_can)
         cols =
@@ -252,13 +259,13 @@ static int useful_workers(const ptl_cpu_plan *plan, int threads)
     return workers >= threads ? threads : (int)ptl_max(1, (int64_t)workers);
 }
 
-/* Whether the last round of tasks leaves few workers idle. Sparse tiles differ in cost. */
+/* Whether the last round of tasks leaves few workers idle. */
 static bool is_balanced(const ptl_cpu_plan *plan, int64_t workers)
 {
     if (workers == 1)
         return true;
-    if (plan->pattern)
-        return plan->tasks >= 4 * workers;
+    if (plan->pattern && plan->tasks < MIN_SPARSE_ROUNDS * workers)
+        return false;
     const int64_t idle = round_up(plan->tasks, workers) - plan->tasks;
     return idle <= plan->tasks / 16;
 }

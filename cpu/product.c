@@ -6,6 +6,9 @@
 #include "cpu/store.h"
 #include "src/report.h"
 
+/* With fewer panels, a strip is over too soon for prefetching to pay. */
+enum { MIN_PANELS_TO_LOOK_AHEAD = 3 };
+
 typedef struct step {
     ptl_cpu_range terms;
     bool opens_sums;  /* it overwrites the sums, where later steps add to them */
@@ -14,6 +17,13 @@ typedef struct step {
     /* Rows of a are packed when first needed, which under a layout may be never. */
     bool *is_band_packed;
 } step;
+
+static float *packed_a_at(const ptl_cpu_task *task, int64_t row)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    float *packed = task->share + plan->share.packed_a;
+    return plan->keeps_a ? packed + (row - task->rows.first) * plan->a_stride : packed;
+}
 
 static float *sums_at(const ptl_cpu_task *task, int64_t row, int64_t col)
 {
@@ -34,14 +44,32 @@ static void close_sums(const ptl_cpu_task *task, const step *now, const ptl_cpu_
         ptl_cpu_save_carry(task, sums);
 }
 
+/* Tells the strip at `row` where the next strip's a is, and where its own sums will go. */
+static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, ptl_cpu_range cols,
+                       ptl_cpu_strip *strip)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_range next = ptl_cpu_range_within(
+        row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit->tile.part_m);
+    const int next_in_tile = (int)(next.first - task->rows.first);
+    strip->next_a = (ptl_cpu_upcoming){0};
+    if (next.count > 0 && !now->is_band_packed[next_in_tile / plan->band_rows]) {
+        strip->next_a = ptl_cpu_source_of_a(task, next, now->terms);
+    } else if (next.count > 0 && plan->keeps_a) {
+        const ptl_cpu_view packed =
+            ptl_cpu_view_of_floats(packed_a_at(task, next.first), plan->a_stride);
+        strip->next_a = ptl_cpu_upcoming_of(packed, next.count, now->terms.count);
+    }
+    if (now->is_last)
+        strip->c = ptl_cpu_destination(task, (ptl_cpu_range){row, strip->rows}, cols);
+}
+
 /* Multiplies one band of a by `count` panels of a chunk. */
 static void multiply_band(const ptl_cpu_task *task, const step *now, int band, ptl_cpu_range rows,
                           const ptl_cpu_chunk *chunk, const ptl_cpu_panel *panels, int count)
 {
     const ptl_cpu_plan *plan = task->plan;
-    float *a = task->share + plan->share.packed_a;
-    if (plan->keeps_a)
-        a += (rows.first - task->rows.first) * plan->a_stride;
+    float *a = packed_a_at(task, rows.first);
     if (chunk->has_terms && !now->is_band_packed[band]) {
         ptl_cpu_pack_a(task, rows, now->terms, a);
         now->is_band_packed[band] = true;
@@ -62,6 +90,8 @@ static void multiply_band(const ptl_cpu_task *task, const step *now, int band, p
             strip.rows = left;
         else
             strip.rows = left < 2 * part_m ? (left + 1) / 2 : part_m;
+        if (chunk->has_terms && count >= MIN_PANELS_TO_LOOK_AHEAD)
+            look_ahead(task, now, ptl_cpu_range_end(rows) - left, chunk->cols, &strip);
         plan->unit->multiply(&strip, panels, count);
         strip.values += strip.rows * strip.stride;
         strip.sums += strip.rows * strip.sums_stride;
@@ -137,7 +167,7 @@ static void run_step_of_one_row(const ptl_cpu_task *task, const step *now)
     const ptl_cpu_sums sums = {sums_at(task, 0, cols.first), task->rows, cols, NULL};
     const ptl_cpu_view b =
         ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset, now->terms.first, cols.first);
-    float *row = task->share + plan->share.packed_a;
+    float *row = packed_a_at(task, 0);
     float *step_sums = now->opens_sums ? sums.values : task->share;
 
     ptl_cpu_pack_a(task, task->rows, now->terms, row);

@@ -44,6 +44,16 @@ void ptl_cpu_store_sums(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
                     plan->product.n);
 }
 
+ptl_cpu_upcoming ptl_cpu_destination(const ptl_cpu_task *task, ptl_cpu_range rows,
+                                     ptl_cpu_range cols)
+{
+    const ptl_matrix *c = &task->plan->product.c;
+    if (c->kind != PTL_STRIDED || c->col_stride != 1 || task->plan->slices > 1)
+        return (ptl_cpu_upcoming){0};
+    return ptl_cpu_upcoming_of(ptl_cpu_view_of_matrix(c, task->c_offset, rows.first, cols.first),
+                               rows.count, cols.count);
+}
+
 void ptl_cpu_store_partials(const ptl_cpu_task *task)
 {
     const ptl_cpu_plan *plan = task->plan;

@@ -14,6 +14,10 @@ typedef struct ptl_cpu_sums {
 /* Sends finished sums to their place. */
 void ptl_cpu_store_sums(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
 
+/* What ptl_cpu_store_sums would write, if that is whole rows of a view. */
+ptl_cpu_upcoming ptl_cpu_destination(const ptl_cpu_task *task, ptl_cpu_range rows,
+                                     ptl_cpu_range cols);
+
 /* Sets sums aside in the carry, and adds what was set aside to later ones. */
 void ptl_cpu_save_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
 void ptl_cpu_add_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums);

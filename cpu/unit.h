@@ -20,11 +20,35 @@
 enum { PTL_CPU_COLUMN_GROUP = 8 };
 
 typedef struct ptl_cpu_panel {
-    const float *values;   /* rows of part_n floats, with zeros after `cols` */
+    const float *values;   /* rows of part_n floats; zeros fill the last column group */
     const int *run_starts; /* where each run begins along the strip */
     int runs;
     int col, cols; /* the columns of the sums that it makes */
 } ptl_cpu_panel;
+
+/* Memory that is about to be needed. Fetching a little of it with each panel hides the wait. */
+typedef struct ptl_cpu_upcoming {
+    const char *data;
+    int64_t row_stride; /* in bytes */
+    int rows, row_bytes;
+} ptl_cpu_upcoming;
+
+/* For a view whose column stride is 1. */
+static inline ptl_cpu_upcoming ptl_cpu_upcoming_of(ptl_cpu_view view, int rows, int cols)
+{
+    const int size = ptl_dtype_size(view.dtype);
+    return (ptl_cpu_upcoming){view.data, view.row_stride * size, rows, cols * size};
+}
+
+/* Prefetches part `index` of `count`. */
+PTL_SPECIALISED void ptl_cpu_prefetch(const ptl_cpu_upcoming *upcoming, int index, int count)
+{
+    enum { LINE_BYTES = 64, INTO_L2 = 2 };
+    for (int at = index * LINE_BYTES; at < upcoming->row_bytes; at += count * LINE_BYTES) {
+        for (int r = 0; r < upcoming->rows; r++)
+            __builtin_prefetch(upcoming->data + r * upcoming->row_stride + at, 0, INTO_L2);
+    }
+}
 
 typedef struct ptl_cpu_strip {
     const float *values;
@@ -33,7 +57,8 @@ typedef struct ptl_cpu_strip {
     int run_depth;
     float *sums;
     int64_t sums_stride;
-    bool accumulate; /* add to the sums, rather than overwrite them */
+    bool accumulate;            /* add to the sums, rather than overwrite them */
+    ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
 } ptl_cpu_strip;
 
 typedef struct ptl_cpu_scale {
