@@ -79,7 +79,8 @@ static void add_workload(plan *made, const workload *load, const selection *want
         const bool stays_full =
             load->role == CPU_FULL || (load->role == CPU_FULL_ON_HOST && target_is_host(where));
         if (wanted->pattern_count == 0 && !stays_full && load->role != CPU_SMALL) {
-            made->left_out++;
+            const size_t used = strlen(made->left_out);
+            format_text(made->left_out + used, sizeof made->left_out - used, " %s", load->name);
             return;
         }
         small = !stays_full && !is_named_exactly(wanted, load->name);

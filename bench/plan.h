@@ -26,7 +26,7 @@ typedef struct contest {
 typedef struct plan {
     contest *contests;
     size_t count;
-    size_t left_out; /* standard workloads dropped because the device runs on the CPU */
+    char left_out[1024]; /* workloads dropped as the device runs on the CPU, each after a space */
 } plan;
 
 /* Complains about a pattern that matches no workload. */

@@ -92,7 +92,10 @@ static bool read_sides(const char *text, work *task)
         return true;
     int64_t *const later[] = {&task->n, &task->k};
     for (size_t i = 0; i < COUNT_OF(later); i++) {
-        if (*text++ != 'x' || !read_count(&text, LARGEST_SIDE, later[i]))
+        if (*text != 'x')
+            return false;
+        text++;
+        if (!read_count(&text, LARGEST_SIDE, later[i]))
             return false;
     }
     return !*text;

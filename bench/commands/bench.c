@@ -181,10 +181,11 @@ static void announce(const target *where, const plan *planned)
     for (size_t i = 0; i < planned->count; i++)
         small += planned->contests[i].is_small;
     fprintf(stderr, "Timing %s (%s)\n", where->info.name, where->info.description);
-    if (small > 0 || planned->left_out > 0)
-        fprintf(stderr,
-                "Workloads at a smaller size: %zu; skipped: %zu. --size full runs all in full.\n",
-                small, planned->left_out);
+    if (small > 0)
+        fprintf(stderr, "Using smaller sizes for %zu of %zu workloads; --size full doesn't.\n",
+                small, planned->count);
+    if (planned->left_out[0])
+        fprintf(stderr, "Skipping, as this device runs on the CPU:%s\n", planned->left_out);
 }
 
 static void run_device(benchmark *run, const candidate *chosen)

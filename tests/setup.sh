@@ -1,0 +1,190 @@
+# shellcheck shell=sh
+# What bench/run, tests/run and .ci/run share: packages, the build and the run's environment.
+# The caller sets $root to the checkout. Messages go to standard error, to keep JSON clean.
+
+: "${root:?must name the checkout}"
+may_install=true
+
+say() {
+    printf '%s\n' "$*" >&2
+}
+
+fail() {
+    say "error: $*"
+    exit 2
+}
+
+has_command() {
+    command -v "$1" >/dev/null 2>&1
+}
+
+has_header() {
+    # shellcheck disable=SC2086 # both may hold several words
+    printf '#include <%s>\n' "$1" | ${CC:-cc} ${CPPFLAGS:-} ${CFLAGS:-} -E - >/dev/null 2>&1
+}
+
+has_library() (
+    PATH=$PATH:/sbin:/usr/sbin
+    ldconfig -p 2>/dev/null | grep -qF "$1 " && exit 0
+    IFS=:
+    for folder in ${LD_LIBRARY_PATH:-} /usr/lib /usr/local/lib; do
+        [ -e "$folder/$1" ] && exit 0
+    done
+    exit 1
+)
+
+# Whether the OpenCL loader knows a driver whose library matches the pattern.
+has_driver() {
+    {
+        echo "${OCL_ICD_FILENAMES:-}"
+        cat "${OCL_ICD_VENDORS:-/etc/OpenCL/vendors}"/*.icd
+    } 2>/dev/null | grep -qi "$1"
+}
+
+# Takes a Debian package, and looks for what it provides, however that was installed.
+is_present() {
+    case $1 in
+    gcc) ${CC:-cc} --version >/dev/null 2>&1 ;;
+    g++) has_command c++ ;;
+    libc6-dev) has_header pthread.h ;;
+    ninja-build) has_command ninja ;;
+    opencl-c-headers) has_header CL/cl.h ;;
+    ocl-icd-libopencl1) has_library libOpenCL.so.1 ;;
+    ocl-icd-opencl-dev) has_library libOpenCL.so ;;
+    pocl-opencl-icd) has_driver pocl ;;
+    check) has_header check.h ;;
+    libclblast1) has_library libclblast.so.1 ;;
+    libopenblas0) has_library libopenblas.so.0 ;;
+    libjansson4) has_library libjansson.so.4 ;;
+    *) has_command "$1" ;;
+    esac
+}
+
+# The usual name on Fedora, Arch and Alpine.
+name_elsewhere() {
+    case $1 in
+    g++) echo "a C++ compiler" ;;
+    libc6-dev) echo "the C library's headers" ;;
+    ninja-build) echo ninja ;;
+    opencl-c-headers) echo opencl-headers ;;
+    ocl-icd-libopencl1) echo ocl-icd ;;
+    ocl-icd-opencl-dev) echo "ocl-icd's development files" ;;
+    pocl-opencl-icd) echo pocl ;;
+    check) echo "check, with its headers" ;;
+    libclblast1) echo clblast ;;
+    libopenblas0) echo openblas ;;
+    libjansson4) echo jansson ;;
+    *) echo "$1" ;;
+    esac
+}
+
+is_debian() {
+    has_command apt-get && has_command dpkg-query
+}
+
+# Prints the missing ones, each after a space.
+missing_among() {
+    for package; do
+        is_present "$package" || printf ' %s' "$package"
+    done
+}
+
+describe_packages() {
+    if is_debian; then
+        echo "$*"
+    else
+        for package; do name_elsewhere "$package"; done | paste -s -d ';' - | sed 's/;/; /g'
+    fi
+}
+
+apt_install() {
+    say "Installing $*"
+    as_root=
+    if [ "$(id -u)" -ne 0 ]; then
+        has_command sudo || {
+            say "That needs root, and sudo isn't installed."
+            return 1
+        }
+        as_root=sudo
+    fi
+    set -- env DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "$@"
+    # The package lists are absent on a fresh machine, and may be stale on any other.
+    $as_root "$@" >&2 2>/dev/null || {
+        $as_root apt-get update -q >&2 || say "Some package lists could not be updated."
+        $as_root "$@" >&2
+    }
+}
+
+# provide "REQUIRED PACKAGES" "OPTIONAL PACKAGES"
+# shellcheck disable=SC2086 # the lists are split on purpose
+provide() {
+    missing=$(missing_among $1 $2)
+    [ -n "$missing" ] || return 0
+    if $may_install && is_debian; then
+        # An optional package that this release lacks must not hold back the required ones.
+        apt_install $missing || {
+            required=$(missing_among $1)
+            [ -z "$required" ] || [ "$required" = "$missing" ] || apt_install $required || true
+        }
+    fi
+    missing=$(missing_among $2)
+    [ -z "$missing" ] || say "Going on without: $(describe_packages $missing)"
+    missing=$(missing_among $1)
+    [ -z "$missing" ] || fail "install these, then run this again: $(describe_packages $missing)"
+}
+
+# shellcheck disable=SC2034 # for the callers
+build_packages="gcc libc6-dev meson ninja-build opencl-c-headers"
+
+# configure FOLDER [MESON OPTION]... sets $build. $PORTILE_BUILD_DIR replaces the folder.
+configure() {
+    build=${PORTILE_BUILD_DIR:-$root/$1}
+    shift
+    { mkdir -p "$build" && [ -w "$build" ]; } ||
+        fail "can't write to $build; set PORTILE_BUILD_DIR to a folder that you can write to"
+    build=$(CDPATH='' cd -- "$build" && pwd)
+    # Meson uses ccache if it finds it, and ccache fails without a home.
+    [ -w "${HOME:-}" ] || export CCACHE_DISABLE=1
+
+    say "Building in $build"
+    if [ -f "$build/build.ninja" ]; then
+        # Wiping mends a folder that another Meson or another machine left.
+        log=$(meson setup --reconfigure "$@" "$build" "$root" 2>&1) ||
+            log=$(meson setup --wipe "$@" "$build" "$root" 2>&1)
+    else
+        log=$(meson setup "$@" "$build" "$root" 2>&1)
+    fi || {
+        say "$log"
+        fail "Meson couldn't set up the build"
+    }
+}
+
+compile() {
+    ninja -C "$build" "$@" >&2 || fail "the build failed"
+}
+
+# Containers often have NVIDIA's driver without the file that tells the loader about it.
+register_nvidia() {
+    [ -z "${OCL_ICD_VENDORS:-}" ] || return 0
+    has_library libnvidia-opencl.so.1 || return 0
+    ! has_driver nvidia || return 0
+    say "NVIDIA's OpenCL driver is installed but not registered; registering it for this run."
+    mkdir -p "$build/icd"
+    rm -f "$build"/icd/*.icd
+    for file in /etc/OpenCL/vendors/*.icd; do
+        [ ! -f "$file" ] || cp "$file" "$build/icd/"
+    done
+    echo libnvidia-opencl.so.1 >"$build/icd/nvidia.icd"
+    # ocl-icd obeys the first, and the CUDA toolkit's loader only the second.
+    export OCL_ICD_VENDORS="$build/icd"
+    export OCL_ICD_FILENAMES="libnvidia-opencl.so.1${OCL_ICD_FILENAMES:+:$OCL_ICD_FILENAMES}"
+}
+
+# PoCL shows no device unless it can write its cache, and there may be no home to hold it.
+prepare_run() {
+    export POCL_CACHE_DIR="${POCL_CACHE_DIR:-$build/cache/pocl}"
+    export PORTILE_CACHE_DIR="${PORTILE_CACHE_DIR:-$build/cache/portile}"
+    export CUDA_CACHE_PATH="${CUDA_CACHE_PATH:-$build/cache/nvidia}"
+    mkdir -p "$build/cache/pocl" "$build/cache/portile" "$build/cache/nvidia"
+    register_nvidia
+}
