@@ -1,0 +1,72 @@
+#include "backend.h"
+
+#include "buffers.h"
+#include "call.h"
+#include "elementwise.h"
+#include "plan.h"
+#include "product.h"
+#include "sparse_tables.h"
+
+static portile_status describe(int index, portile_device_info *info, double *merit)
+{
+    *info = ptl_cl_hardware_at(index)->info;
+    *merit = ptl_cl_hardware_at(index)->merit;
+    return PORTILE_OK;
+}
+
+static portile_status wait_for_queue(void *state)
+{
+    ptl_cl_device *device = state;
+    PTL_TRY(ptl_cl_require_usable(device));
+    return ptl_cl_check_wait(device, ptl_cl.Finish(device->queue), "waiting for the queue");
+}
+
+static portile_status skip(void *state, const portile_cl_events *events)
+{
+    ptl_cl_call call;
+    PTL_TRY(ptl_cl_begin_call(state, events, &call));
+    return ptl_cl_end_call(&call, PORTILE_OK);
+}
+
+static int list_tiles(void *state, ptl_tile *tiles, int capacity)
+{
+    ptl_cl_device *device = state;
+    int count = 0;
+    pthread_mutex_lock(&device->lock);
+    for (int unit = 0; unit < PTL_CL_UNITS; unit++) {
+        for (const ptl_tile *tile = ptl_cl_units[unit].tiles; tile->unit; tile++) {
+            if (count < capacity && ptl_cl_admits_tile(device, unit, tile))
+                tiles[count++] = *tile;
+        }
+    }
+    pthread_mutex_unlock(&device->lock);
+    return count;
+}
+
+static void force(void *state, const ptl_forced *forced)
+{
+    ptl_cl_device *device = state;
+    pthread_mutex_lock(&device->lock);
+    device->forced = *forced;
+    pthread_mutex_unlock(&device->lock);
+}
+
+const ptl_backend ptl_opencl_backend = {
+    .unit_names = ptl_cl_unit_names,
+    .count = ptl_cl_hardware_count,
+    .describe = describe,
+    .open = ptl_cl_open,
+    .close = ptl_cl_close,
+    .wait = wait_for_queue,
+    .allocate = ptl_cl_allocate,
+    .release = ptl_cl_release,
+    .write = ptl_cl_write,
+    .read = ptl_cl_read,
+    .elementwise = ptl_cl_run_elementwise,
+    .product = ptl_cl_run_product,
+    .skip = skip,
+    .transfer = ptl_cl_transfer,
+    .release_tables = ptl_cl_release_tables,
+    .list_tiles = list_tiles,
+    .force = force,
+};

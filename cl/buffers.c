@@ -1,0 +1,108 @@
+#include "buffers.h"
+
+#include "backend.h"
+
+portile_status ptl_cl_allocate(void *state, int64_t bytes, ptl_memory *memory)
+{
+    ptl_cl_device *device = state;
+    PTL_TRY(ptl_cl_require_usable(device));
+    cl_int error = CL_SUCCESS;
+    /* OpenCL has no empty buffers. */
+    cl_mem handle = ptl_cl.CreateBuffer(device->context, CL_MEM_READ_WRITE,
+                                        (size_t)ptl_max(bytes, 1), NULL, &error);
+    PTL_TRY(ptl_cl_check(device, error, "creating a buffer"));
+    *memory = (ptl_memory){
+        .handle = handle, .bytes = bytes, .space = handle, .readable = true, .writable = true};
+    return PORTILE_OK;
+}
+
+void ptl_cl_release(void *state, ptl_memory *memory)
+{
+    (void)state;
+    if (memory->handle && !ptl_cl_is_forked())
+        (void)ptl_cl.ReleaseMemObject(memory->handle);
+    *memory = (ptl_memory){0};
+}
+
+static bool query(cl_mem handle, cl_mem_info what, void *value, size_t size)
+{
+    return ptl_cl.GetMemObjectInfo(handle, what, size, value, NULL) == CL_SUCCESS;
+}
+
+portile_status ptl_cl_adopt_memory(void *state, cl_mem handle, ptl_memory *memory)
+{
+    ptl_cl_device *device = state;
+    PTL_TRY(ptl_cl_require_usable(device));
+    cl_mem_object_type type = 0;
+    cl_context context = NULL;
+    cl_mem_flags flags = 0;
+    size_t bytes = 0;
+    size_t offset = 0;
+    cl_mem parent = NULL;
+    void *host = NULL;
+    if (!query(handle, CL_MEM_TYPE, &type, sizeof type) || type != CL_MEM_OBJECT_BUFFER ||
+        !query(handle, CL_MEM_CONTEXT, (void *)&context, sizeof(cl_context)) ||
+        !query(handle, CL_MEM_FLAGS, &flags, sizeof flags) ||
+        !query(handle, CL_MEM_SIZE, &bytes, sizeof bytes) ||
+        !query(handle, CL_MEM_OFFSET, &offset, sizeof offset) ||
+        !query(handle, CL_MEM_ASSOCIATED_MEMOBJECT, (void *)&parent, sizeof(cl_mem)) ||
+        !query(parent ? parent : handle, CL_MEM_HOST_PTR, (void *)&host, sizeof host))
+        return ptl_fail(PORTILE_INVALID, "memory is not a valid OpenCL buffer");
+    if (context != device->context)
+        return ptl_fail(PORTILE_INVALID, "memory belongs to another context than the device's");
+    PTL_TRY(ptl_cl_check(device, ptl_cl.RetainMemObject(handle), "retaining a buffer"));
+
+    /* Sub-buffers alias through their parent, and buffers over host memory through that. */
+    *memory = (ptl_memory){.handle = handle,
+                           .bytes = (int64_t)bytes,
+                           .origin = offset,
+                           .readable = !(flags & CL_MEM_WRITE_ONLY),
+                           .writable = !(flags & CL_MEM_READ_ONLY)};
+    if (host && (flags & CL_MEM_USE_HOST_PTR))
+        memory->origin += (uintptr_t)host;
+    else
+        memory->space = parent ? parent : handle;
+    return PORTILE_OK;
+}
+
+portile_status ptl_cl_write(void *state, const ptl_memory *memory, int64_t byte_offset,
+                            const void *data, int64_t bytes)
+{
+    ptl_cl_device *device = state;
+    PTL_TRY(ptl_cl_require_usable(device));
+    const cl_int error =
+        ptl_cl.EnqueueWriteBuffer(device->queue, memory->handle, CL_TRUE, (size_t)byte_offset,
+                                  (size_t)bytes, data, 0, NULL, NULL);
+    return ptl_cl_check_wait(device, error, "writing a buffer");
+}
+
+portile_status ptl_cl_read(void *state, const ptl_memory *memory, int64_t byte_offset, void *data,
+                           int64_t bytes)
+{
+    ptl_cl_device *device = state;
+    PTL_TRY(ptl_cl_require_usable(device));
+    const cl_int error =
+        ptl_cl.EnqueueReadBuffer(device->queue, memory->handle, CL_TRUE, (size_t)byte_offset,
+                                 (size_t)bytes, data, 0, NULL, NULL);
+    return ptl_cl_check_wait(device, error, "reading a buffer");
+}
+
+portile_status ptl_cl_reserve_workspace(ptl_cl_device *device, int64_t bytes)
+{
+    if (bytes <= device->workspace.bytes)
+        return PORTILE_OK;
+    /* Doubling keeps a slowly growing problem from allocating on each call. */
+    const int64_t grown =
+        ptl_min(ptl_max(bytes, 2 * device->workspace.bytes), device->workspace_limit);
+    ptl_cl_release(device, &device->workspace);
+    return ptl_cl_allocate(device, grown, &device->workspace);
+}
+
+int ptl_cl_aligned_width(const ptl_memory *memory, portile_dtype dtype, int64_t offset,
+                         uint64_t strides, int most)
+{
+    /* A driver may use host memory in place or copy it, so both alignments count. */
+    const uint64_t bits = memory->origin / (unsigned)ptl_dtype_size(dtype) | (uint64_t)offset |
+                          strides | (unsigned)most;
+    return 1 << __builtin_ctzll(bits);
+}

@@ -1,0 +1,23 @@
+/* Buffers, the work space, and copies to and from the host. See backend.h for the table's entries.
+ */
+#ifndef PTL_CL_BUFFERS_H
+#define PTL_CL_BUFFERS_H
+
+#include "device.h"
+
+portile_status ptl_cl_allocate(void *state, int64_t bytes, ptl_memory *memory);
+void ptl_cl_release(void *state, ptl_memory *memory);
+portile_status ptl_cl_write(void *state, const ptl_memory *memory, int64_t byte_offset,
+                            const void *data, int64_t bytes);
+portile_status ptl_cl_read(void *state, const ptl_memory *memory, int64_t byte_offset, void *data,
+                           int64_t bytes);
+
+/* Grows the work space to `bytes`, which is within the limit. The caller holds the lock. */
+portile_status ptl_cl_reserve_workspace(ptl_cl_device *device, int64_t bytes);
+
+/* The most elements, a power of two up to `most`, that the address at `offset` and every multiple
+ * of `strides` (their bitwise or) are aligned to. */
+int ptl_cl_aligned_width(const ptl_memory *memory, portile_dtype dtype, int64_t offset,
+                         uint64_t strides, int most);
+
+#endif

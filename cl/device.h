@@ -1,0 +1,54 @@
+/* An open OpenCL device. */
+#ifndef PTL_CL_DEVICE_H
+#define PTL_CL_DEVICE_H
+
+#include "src/backend.h"
+#include "src/report.h"
+#include "units.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct ptl_cl_variant ptl_cl_variant;
+
+typedef struct ptl_cl_device {
+    ptl_cl_hardware hardware;
+    cl_context context;
+    cl_command_queue queue;
+    bool owns_queue;
+    /* The caller's events may hold the queue up, so closing must not wait for it. */
+    atomic_bool may_be_held_up;
+    atomic_bool is_lost;
+    int64_t unit_local_bytes[PTL_CL_UNITS]; /* 0 for a unit that is not used */
+    int64_t workspace_limit;
+
+    /* Guards all below, and the kernels' arguments, which OpenCL does not. */
+    pthread_mutex_t lock;
+    cl_program base_program;
+    cl_kernel elementwise, add_slices;
+    int base_items; /* the work-group size of those two on a GPU */
+    ptl_cl_variant *variants;
+    bool has_rejects; /* some variant has no kernel */
+    ptl_memory workspace;
+    ptl_forced forced;
+} ptl_cl_device;
+
+portile_status ptl_cl_open(int index, const ptl_settings *settings, portile_device_info *info,
+                           void **state);
+void ptl_cl_close(void *state);
+
+/* Fails in a forked child and after the device was lost. */
+portile_status ptl_cl_require_usable(const ptl_cl_device *device);
+
+/* Turns a driver's code into a status, remembering a loss. */
+portile_status ptl_cl_check(ptl_cl_device *device, cl_int code, const char *action);
+
+/* The same for a call that waited for queued work, where a shortage means that work has failed. */
+portile_status ptl_cl_check_wait(ptl_cl_device *device, cl_int code, const char *action);
+
+static inline bool ptl_cl_uses_cpu_configuration(const ptl_cl_device *device)
+{
+    return device->hardware.info.kind == PORTILE_DEVICE_CPU && !device->forced.gpu_configuration;
+}
+
+#endif

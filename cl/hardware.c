@@ -1,0 +1,180 @@
+#include "hardware.h"
+
+#include "src/problem.h"
+#include "src/report.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_PLATFORMS = 16,
+    MAX_DEVICES = 64,
+    /* From cl_nv_device_attribute_query. */
+    NVIDIA_CAPABILITY_MAJOR = 0x4000,
+    NVIDIA_CAPABILITY_MINOR = 0x4001,
+    NVIDIA_VENDOR_ID = 0x10de
+};
+
+static ptl_cl_hardware listed[MAX_DEVICES];
+static int listed_count;
+
+/* Keeps the first error, so that a run of queries needs one check. */
+static void query(cl_device_id id, cl_device_info what, void *value, size_t size, cl_int *error)
+{
+    if (*error == CL_SUCCESS)
+        *error = ptl_cl.GetDeviceInfo(id, what, size, value, NULL);
+}
+
+#define QUERY(what, variable) query(id, what, (void *)&(variable), sizeof(variable), &error)
+
+static int nvidia_capability(cl_device_id id, const char *platform_name)
+{
+    cl_int error = CL_SUCCESS;
+    cl_uint vendor = 0;
+    cl_uint major = 0;
+    cl_uint minor = 0;
+    QUERY(CL_DEVICE_VENDOR_ID, vendor);
+    /* Other drivers run on these cards too, but only NVIDIA's compiles inline PTX. */
+    if (vendor != NVIDIA_VENDOR_ID || !strstr(platform_name, "NVIDIA"))
+        return 0;
+    QUERY(NVIDIA_CAPABILITY_MAJOR, major);
+    QUERY(NVIDIA_CAPABILITY_MINOR, minor);
+    return error == CL_SUCCESS ? (int)(major * 10 + minor) : 0;
+}
+
+static portile_status query_names(cl_device_id id, ptl_cl_hardware *hardware)
+{
+    cl_int error = CL_SUCCESS;
+    char name[1024] = "";
+    char driver[1024] = "";
+    char platform_name[1024] = "";
+    char platform_version[1024] = "";
+    query(id, CL_DEVICE_PLATFORM, (void *)&hardware->platform, sizeof(cl_platform_id), &error);
+    QUERY(CL_DEVICE_NAME, name);
+    QUERY(CL_DRIVER_VERSION, driver);
+    if (error == CL_SUCCESS)
+        error = ptl_cl.GetPlatformInfo(hardware->platform, CL_PLATFORM_NAME, sizeof platform_name,
+                                       platform_name, NULL);
+    if (error == CL_SUCCESS)
+        error = ptl_cl.GetPlatformInfo(hardware->platform, CL_PLATFORM_VERSION,
+                                       sizeof platform_version, platform_version, NULL);
+    if (error != CL_SUCCESS)
+        return ptl_cl_fail(error, "asking for a device's name");
+
+    portile_device_info *info = &hardware->info;
+    (void)snprintf(info->description, sizeof info->description, "%.255s", name);
+    (void)snprintf(info->driver, sizeof info->driver, "%.48s %.48s (%.150s)", platform_name, driver,
+                   platform_version);
+    hardware->nvidia_capability = nvidia_capability(id, platform_name);
+    /* A sub-device is in no list. */
+    (void)snprintf(info->name, sizeof info->name, "opencl");
+    for (int index = 0; index < listed_count; index++) {
+        if (listed[index].id == id)
+            memcpy(info->name, listed[index].info.name, sizeof info->name);
+    }
+    return PORTILE_OK;
+}
+
+static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
+{
+    *hardware = (ptl_cl_hardware){.id = id, .info = PORTILE_DEVICE_INFO_INIT};
+    PTL_TRY(query_names(id, hardware));
+
+    cl_int error = CL_SUCCESS;
+    cl_device_type type = 0;
+    cl_uint units = 0;
+    cl_uint megahertz = 0;
+    cl_ulong memory = 0;
+    cl_ulong largest = 0;
+    cl_ulong local = 0;
+    cl_bool shares_host_memory = CL_FALSE;
+    size_t group = 0;
+    size_t dimensions[16] = {0};
+    QUERY(CL_DEVICE_TYPE, type);
+    QUERY(CL_DEVICE_MAX_COMPUTE_UNITS, units);
+    QUERY(CL_DEVICE_MAX_CLOCK_FREQUENCY, megahertz);
+    QUERY(CL_DEVICE_GLOBAL_MEM_SIZE, memory);
+    QUERY(CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest);
+    QUERY(CL_DEVICE_LOCAL_MEM_SIZE, local);
+    QUERY(CL_DEVICE_HOST_UNIFIED_MEMORY, shares_host_memory);
+    QUERY(CL_DEVICE_MAX_WORK_GROUP_SIZE, group);
+    QUERY(CL_DEVICE_MAX_WORK_ITEM_SIZES, dimensions);
+    if (error != CL_SUCCESS)
+        return ptl_cl_fail(error, "asking for a device's limits");
+
+    portile_device_info *info = &hardware->info;
+    /* A simulator may claim to be every kind at once. */
+    if (type & CL_DEVICE_TYPE_CPU)
+        info->kind = PORTILE_DEVICE_CPU;
+    else
+        info->kind = type & CL_DEVICE_TYPE_GPU ? PORTILE_DEVICE_GPU : PORTILE_DEVICE_OTHER;
+    info->compute_units = ptl_max(units, 1);
+    info->memory_bytes = (int64_t)memory;
+    info->max_buffer_bytes = (int64_t)largest;
+    hardware->local_bytes = (int64_t)local;
+    hardware->max_items = (int)ptl_min(ptl_min((int64_t)group, (int64_t)dimensions[0]), INT16_MAX);
+    /* Vendors count compute units differently, so a card with its own memory always comes first. */
+    hardware->merit = (double)units * megahertz + (shares_host_memory ? 0 : 1e9);
+    return PORTILE_OK;
+}
+
+static void list_platform(cl_platform_id platform)
+{
+    cl_device_id ids[MAX_DEVICES];
+    cl_uint count = 0;
+    const cl_int error =
+        ptl_cl.GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count);
+    if (error != CL_SUCCESS || count == 0) {
+        char name[256] = "";
+        (void)ptl_cl.GetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL);
+        ptl_log(PORTILE_LOG_WARNING, "the OpenCL platform \"%s\" shows no device (error %d)%s",
+                name, error,
+                strstr(name, "Portable") ? "; PoCL needs a POCL_CACHE_DIR that it can write" : "");
+        return;
+    }
+    for (int i = 0; i < ptl_min(count, MAX_DEVICES) && listed_count < MAX_DEVICES; i++) {
+        ptl_cl_hardware *next = &listed[listed_count];
+        if (query_all(ids[i], next) == PORTILE_OK)
+            (void)snprintf(next->info.name, sizeof next->info.name, "opencl:%d", listed_count++);
+        else
+            ptl_log(PORTILE_LOG_WARNING, "an OpenCL device is left out: %s", ptl_error_sentence());
+    }
+}
+
+static void list_all(void)
+{
+    if (ptl_cl_load() != PORTILE_OK) {
+        ptl_log(PORTILE_LOG_WARNING, "%s", ptl_error_sentence());
+        return;
+    }
+    cl_platform_id platforms[MAX_PLATFORMS];
+    cl_uint count = 0;
+    const cl_int error = ptl_cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &count);
+    if (error != CL_SUCCESS || count == 0) {
+        ptl_log(PORTILE_LOG_WARNING, "no OpenCL driver is registered with the loader (error %d)",
+                error);
+        return;
+    }
+    for (int i = 0; i < ptl_min(count, MAX_PLATFORMS); i++)
+        list_platform(platforms[i]);
+}
+
+int ptl_cl_hardware_count(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, list_all);
+    return listed_count;
+}
+
+const ptl_cl_hardware *ptl_cl_hardware_at(int index)
+{
+    return &listed[index];
+}
+
+portile_status ptl_cl_query_hardware(cl_device_id id, ptl_cl_hardware *hardware)
+{
+    (void)ptl_cl_hardware_count();
+    return query_all(id, hardware);
+}

@@ -1,0 +1,24 @@
+/* The OpenCL devices of this machine, and what each reports about itself. */
+#ifndef PTL_CL_HARDWARE_H
+#define PTL_CL_HARDWARE_H
+
+#include "loader.h"
+
+typedef struct ptl_cl_hardware {
+    cl_device_id id;
+    cl_platform_id platform;
+    portile_device_info info;
+    double merit;
+    int64_t local_bytes;
+    int max_items;         /* in a one-dimensional work-group */
+    int nvidia_capability; /* as 90 for 9.0; 0 on another driver */
+} ptl_cl_hardware;
+
+/* Lists the devices on first use, logging why any is missing. */
+int ptl_cl_hardware_count(void);
+const ptl_cl_hardware *ptl_cl_hardware_at(int index);
+
+/* For any device, a sub-device too. */
+portile_status ptl_cl_query_hardware(cl_device_id id, ptl_cl_hardware *hardware);
+
+#endif

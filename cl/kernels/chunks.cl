@@ -1,0 +1,92 @@
+/* How a work-group shares out the loading of one step of an operand.
+ *
+ * A "line" runs along the axis that is contiguous in memory. Neighbouring work-items take
+ * neighbouring chunks of a line, and each takes the same chunk of several consecutive lines:
+ *
+ *              chunk 0   chunk 1   chunk 2
+ *     line 0 | item 0  | item 1  | item 2  |
+ *     line 1 | item 0  | item 1  | item 2  |
+ *     line 2 | item 3  | item 4  | item 5  |
+ *
+ * So a work-item asks the schedule once for up to eight lines. */
+
+#define CHUNK(side) (IS_PAIRS(side) ? 1 : UNIT_CHUNK)
+#define K_MAJOR(side) ((side) == A ? A_K_MAJOR : B_K_MAJOR)
+#define LINE_LENGTH(side) (K_MAJOR(side) ? TILE_K : TILE_OUTER(side))
+#define LINES(side) (K_MAJOR(side) ? TILE_OUTER(side) : TILE_K)
+#define LINE_CHUNKS(side) (LINE_LENGTH(side) / CHUNK(side))
+#define OWN_LINES(side) ((LINES(side) * LINE_CHUNKS(side) + ITEMS - 1) / ITEMS)
+#define MAX_OWN_LINES (OWN_LINES(A) > OWN_LINES(B) ? OWN_LINES(A) : OWN_LINES(B))
+#define MAX_OCTETS ((MAX_OWN_LINES + 7) / 8)
+
+/* A work-item's share of one side, for all steps. */
+typedef struct share {
+    const __global element *octets[MAX_OCTETS]; /* each eight lines' start at k offset 0 */
+    int outer_left;                             /* from its first element to the tile's edge */
+    long partner;                               /* pairs: from row i to row j */
+} share;
+
+/* The same, for one step. */
+typedef struct chunks {
+    const __global element *octets[MAX_OCTETS];
+    long line_stride, element_stride;
+    int lines, elements; /* how many exist; either may be negative, or more than are its own */
+} chunks;
+
+INLINE int own_chunk(int side)
+{
+    return (uint)get_local_id(0) % LINE_CHUNKS(side);
+}
+
+INLINE int first_own_line(int side)
+{
+    return (uint)get_local_id(0) / LINE_CHUNKS(side) * OWN_LINES(side);
+}
+
+/* A thin operand has fewer chunks than the group has work-items. */
+INLINE bool has_share(int side)
+{
+    return LINES(side) * LINE_CHUNKS(side) >= ITEMS || first_own_line(side) < LINES(side);
+}
+
+INLINE share find_share(const ptl_cl_product *p, const work *w, int side,
+                        const __global element *data)
+{
+    const int outer = K_MAJOR(side) ? first_own_line(side) : own_chunk(side) * CHUNK(side);
+    const int last = outer_count(w, side) - 1;
+    share s;
+    s.outer_left = last + 1 - outer;
+    UNROLL for (int octet = 0; octet < MAX_OCTETS; octet++) {
+        const int index = min(K_MAJOR(side) ? outer + 8 * octet : outer, last);
+        if (IS_PAIRS(side)) {
+            const int2 pair = find_pair(w->first_row + index, p->pair_width);
+            s.octets[octet] = data + w->origin[side] + pair.x * p->a.outer_stride;
+            s.partner = (pair.y - pair.x) * p->a.outer_stride;
+        } else {
+            s.octets[octet] = data + w->origin[side] + outer_offset(p, w, side, index);
+        }
+    }
+    return s;
+}
+
+INLINE chunks find_chunks(const ptl_cl_product *p, const work *w, int side, const share *s, long k)
+{
+    const ptl_cl_matrix *x = MATRIX(p, side);
+    const int step_length = left_of(k, w->k_end, TILE_K);
+    const int inner = K_MAJOR(side) ? own_chunk(side) * CHUNK(side) : first_own_line(side);
+    chunks c;
+    UNROLL for (int octet = 0; octet < MAX_OCTETS; octet++) {
+        const int index = min(K_MAJOR(side) ? inner : inner + 8 * octet, step_length - 1);
+        c.octets[octet] = s->octets[octet] + inner_offset(p, w, side, k + index);
+    }
+    c.line_stride = K_MAJOR(side) ? x->outer_stride : x->inner_stride;
+    c.element_stride = K_MAJOR(side) ? x->inner_stride : x->outer_stride;
+    c.lines = K_MAJOR(side) ? s->outer_left : step_length - inner;
+    c.elements = K_MAJOR(side) ? step_length - inner : s->outer_left;
+    return c;
+}
+
+INLINE const __global element *chunk_start(const chunks *c, int line)
+{
+    return c->octets[line / 8] + line % 8 * c->line_stride;
+}

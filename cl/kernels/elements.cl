@@ -1,0 +1,94 @@
+/* Loading, converting and storing elements, four at a time, with no extension. "Bits" are elements
+ * as stored, widened to 32 bits. */
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+INLINE float4 to_floats(int dtype, uint4 bits)
+{
+    if (dtype == PTL_CL_F16) {
+        const ushort4 halves = convert_ushort4(bits);
+        return vload_half4(0, (const __private half *)&halves);
+    }
+    return as_float4(dtype == PTL_CL_BF16 ? bits << 16 : bits);
+}
+
+/* Rounds to nearest, ties to even. Devices disagree on a NaN's payload, so it is cleared. */
+INLINE uint4 to_bits(int dtype, float4 values)
+{
+    if (dtype == PTL_CL_F16) {
+        ushort4 halves;
+        vstore_half4_rte(values, 0, (__private half *)&halves);
+        return select(convert_uint4(halves), (uint4)0x7e00, isnan(values));
+    }
+    const uint4 bits = select(as_uint4(values), (uint4)0x7fc00000, isnan(values));
+    return dtype == PTL_CL_BF16 ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : bits;
+}
+
+/* Four consecutive elements whose address is a multiple of their size. */
+INLINE uint4 load_quad(int dtype, const __global void *data, long offset)
+{
+    if (dtype == PTL_CL_F32)
+        return *(const __global uint4 *)((const __global uint *)data + offset);
+    return convert_uint4(*(const __global ushort4 *)((const __global ushort *)data + offset));
+}
+
+INLINE void store_quad(int dtype, __global void *data, long offset, uint4 bits)
+{
+    if (dtype == PTL_CL_F32)
+        *(__global uint4 *)((__global uint *)data + offset) = bits;
+    else
+        *(__global ushort4 *)((__global ushort *)data + offset) = convert_ushort4(bits);
+}
+
+INLINE uint load_one(int dtype, const __global void *data, long offset)
+{
+    return dtype == PTL_CL_F32 ? ((const __global uint *)data)[offset]
+                               : ((const __global ushort *)data)[offset];
+}
+
+INLINE void store_one(int dtype, __global void *data, long offset, uint bits)
+{
+    if (dtype == PTL_CL_F32)
+        ((__global uint *)data)[offset] = bits;
+    else
+        ((__global ushort *)data)[offset] = (ushort)bits;
+}
+
+/* The first `count` of four elements, and zeros for the rest. */
+INLINE uint4 load_strided(int dtype, const __global void *data, long offset, long stride, int count)
+{
+    return (uint4)(count > 0 ? load_one(dtype, data, offset) : 0,
+                   count > 1 ? load_one(dtype, data, offset + stride) : 0,
+                   count > 2 ? load_one(dtype, data, offset + 2 * stride) : 0,
+                   count > 3 ? load_one(dtype, data, offset + 3 * stride) : 0);
+}
+
+INLINE void store_strided(int dtype, __global void *data, long offset, long stride, int count,
+                          uint4 bits)
+{
+    if (count > 0)
+        store_one(dtype, data, offset, bits.x);
+    if (count > 1)
+        store_one(dtype, data, offset + stride, bits.y);
+    if (count > 2)
+        store_one(dtype, data, offset + 2 * stride, bits.z);
+    if (count > 3)
+        store_one(dtype, data, offset + 3 * stride, bits.w);
+}
+
+/* How many of the `most` indices from `start` on lie below `end`; may be negative. */
+INLINE int left_of(long start, long end, int most)
+{
+    return (int)min(end - start, (long)most);
+}
+
+/* Takes the fastest digit off a mixed-radix number. */
+INLINE long take_digit(long *number, long radix)
+{
+    const long rest = (long)((ulong)*number / (ulong)radix);
+    const long digit = *number - rest * radix;
+    *number = rest;
+    return digit;
+}

@@ -1,0 +1,35 @@
+/* Operand: where a tile's values come from. Views and stored blocks are read at the schedule's
+ * offsets; a row of pair products is two rows of a view, multiplied as they are loaded. */
+
+#if DTYPE == PTL_CL_F32
+typedef uint element;
+#else
+typedef ushort element;
+#endif
+
+#define IS_PAIRS(side) (FORM == PTL_CL_PAIRS && (side) == A)
+#define TILE_OUTER(side) ((side) == A ? TILE_M : TILE_N)
+
+INLINE int outer_count(const work *w, int side)
+{
+    return side == A ? w->rows : w->cols;
+}
+
+INLINE long pairs_before(int i, int width)
+{
+    return (long)i * (2L * width - i - 1) / 2;
+}
+
+/* The rows i < j of pair number `pair`, counted in row-major order. */
+INLINE int2 find_pair(long pair, int width)
+{
+    int low = 0, high = width - 1;
+    while (high - low > 1) {
+        const int middle = low + (high - low) / 2;
+        if (pairs_before(middle, width) <= pair)
+            low = middle;
+        else
+            high = middle;
+    }
+    return (int2)(low, low + 1 + (int)(pair - pairs_before(low, width)));
+}

@@ -1,0 +1,33 @@
+/* Schedule: every tile of every matrix in the batch, once for each slice of k. */
+
+INLINE work find_work(const ptl_cl_product *p, const __global int *tables, long tile)
+{
+    const long in_matrix = take_digit(&tile, p->tiles_m * p->tiles_n);
+    const long slice = p->slices > 1 ? take_digit(&tile, p->slices) : 0;
+    const long2 corner = walk_bands(in_matrix, p->tiles_m, p->tiles_n, 16) * (long2)(TILE_M, TILE_N);
+    work w;
+    find_batch(p, tile, &w);
+    if (FORM != PTL_CL_PAIRS)
+        w.origin[A] += corner.x * p->a.outer_stride;
+    w.origin[B] += corner.y * p->b.outer_stride;
+    w.origin[C] +=
+        corner.x * p->c.outer_stride + corner.y * p->c.inner_stride + slice * p->slice_stride;
+    w.first_row = corner.x;
+    w.rows = left_of(corner.x, p->m, TILE_M);
+    w.cols = left_of(corner.y, p->n, TILE_N);
+    w.k_begin = slice * p->slice_k;
+    w.k_end = min(p->k, w.k_begin + p->slice_k);
+    return w;
+}
+
+/* An element of a tile lies at its side's origin plus these two. Indices must be within the work;
+ * eight that follow a multiple of eight are always one stride apart. */
+INLINE long outer_offset(const ptl_cl_product *p, const work *w, int side, int index)
+{
+    return index * MATRIX(p, side)->outer_stride;
+}
+
+INLINE long inner_offset(const ptl_cl_product *p, const work *w, int side, long index)
+{
+    return index * MATRIX(p, side)->inner_stride;
+}

@@ -1,0 +1,20 @@
+/* Store: what becomes of finished sums. A stored block and a split-K partial differ from a view
+ * only in the offsets that the schedule gives. */
+
+/* Scales the first `count` of four sums of one row of c, and rounds them once. */
+INLINE void store_sums(const ptl_cl_product *p, __global void *c, long offset, int count,
+                       float4 sums)
+{
+    const bool is_quad = count >= 4 && p->c.vector_width >= 4;
+    float4 values = p->alpha * sums;
+    if (p->beta != 0) {
+        const uint4 old = is_quad ? load_quad(p->c_dtype, c, offset)
+                                  : load_strided(p->c_dtype, c, offset, p->c.inner_stride, count);
+        values += p->beta * to_floats(p->c_dtype, old);
+    }
+    const uint4 bits = to_bits(p->c_dtype, values);
+    if (is_quad)
+        store_quad(p->c_dtype, c, offset, bits);
+    else
+        store_strided(p->c_dtype, c, offset, p->c.inner_stride, count, bits);
+}

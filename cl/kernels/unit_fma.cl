@@ -1,0 +1,99 @@
+/* Unit: plain multiply-add, in OpenCL C 1.2 with no extension. Operands pass through registers
+ * into local memory as f32 (k, outer), and a work-item sums PART_M x PART_N outputs, in squares of
+ * four that are spread over the tile. */
+
+#define ITEMS_ACROSS (TILE_N / PART_N)
+#define SUMS (PART_M * PART_N)
+/* The padding spreads a transposed chunk over the banks. */
+#define PITCH(side) (TILE_OUTER(side) + 4)
+#define PANEL(slot, side) ((__local float *)(slot) + ((side) == A ? 0 : TILE_K * PITCH(A)))
+
+/* Loads on their way to local memory. They are converted only once the step's arithmetic is done,
+ * so that nothing waits for them before. */
+typedef struct in_flight {
+    uint4 lines[MAX_OWN_LINES];
+} in_flight;
+
+INLINE void start_loading(const ptl_cl_product *p, int side, const share *s, const chunks *c,
+                          __local uchar *slot, in_flight *loads)
+{
+    const bool is_whole = c->lines >= OWN_LINES(side) && c->elements >= CHUNK(side);
+    if (IS_PAIRS(side)) {
+        UNROLL for (int line = 0; line < OWN_LINES(side); line++) {
+            const __global element *first = chunk_start(c, line);
+            const bool exists = line < c->lines;
+            loads->lines[line] = (uint4)(exists ? first[0] : 0, exists ? first[s->partner] : 0, 0, 0);
+        }
+    } else if (is_whole && MATRIX(p, side)->vector_width >= 4) {
+        UNROLL for (int line = 0; line < OWN_LINES(side); line++)
+            loads->lines[line] = load_quad(DTYPE, chunk_start(c, line), 0);
+    } else {
+        UNROLL for (int line = 0; line < OWN_LINES(side); line++)
+            loads->lines[line] = load_strided(DTYPE, chunk_start(c, line), 0, c->element_stride,
+                                              line < c->lines ? c->elements : 0);
+    }
+}
+
+INLINE void finish_loading(int side, __local uchar *slot, const in_flight *loads)
+{
+    const int along = own_chunk(side) * CHUNK(side);
+    UNROLL for (int own = 0; own < OWN_LINES(side); own++) {
+        const int line = first_own_line(side) + own;
+        const float4 values = to_floats(DTYPE, loads->lines[own]);
+        if (IS_PAIRS(side)) {
+            PANEL(slot, side)[line * PITCH(side) + along] = values.x * values.y;
+        } else if (K_MAJOR(side)) {
+            __local float *column = PANEL(slot, side) + along * PITCH(side) + line;
+            column[0] = values.x;
+            column[PITCH(side)] = values.y;
+            column[2 * PITCH(side)] = values.z;
+            column[3 * PITCH(side)] = values.w;
+        } else {
+            *(__local float4 *)(PANEL(slot, side) + line * PITCH(side) + along) = values;
+        }
+    }
+}
+
+INLINE void close_step(void)
+{
+}
+
+INLINE void await_step(void)
+{
+}
+
+/* Two neighbours share their columns and the next but one their rows, which lets local memory
+ * serve a vector load in half the usual cycles. */
+INLINE int square_row(int square)
+{
+    const uint item = get_local_id(0);
+    return (item / (2 * ITEMS_ACROSS) * 2 + item % 2) * 4 + square * (4 * TILE_M / PART_M);
+}
+
+INLINE int square_col(int square)
+{
+    return (uint)get_local_id(0) / 2 % ITEMS_ACROSS * 4 + square * (4 * TILE_N / PART_N);
+}
+
+INLINE void multiply_step(const __local uchar *slot, float *sums)
+{
+    UNROLL for (int k = 0; k < TILE_K; k++) {
+        float a[PART_M], b[PART_N];
+        UNROLL for (int i = 0; i < PART_M / 4; i++)
+            vstore4(*(const __local float4 *)(PANEL(slot, A) + k * PITCH(A) + square_row(i)), i, a);
+        UNROLL for (int j = 0; j < PART_N / 4; j++)
+            vstore4(*(const __local float4 *)(PANEL(slot, B) + k * PITCH(B) + square_col(j)), j, b);
+        UNROLL for (int i = 0; i < PART_M; i++) {
+            UNROLL for (int j = 0; j < PART_N; j++)
+                sums[i * PART_N + j] += a[i] * b[j];
+        }
+    }
+}
+
+/* The (row, column) of sum `index`. The next RUN - 1 sums continue that row. */
+#define RUN 4
+INLINE int2 place_of_sum(int index)
+{
+    const int i = index / PART_N, j = index % PART_N;
+    return (int2)(square_row(i / 4) + i % 4, square_col(j / 4) + j % 4);
+}

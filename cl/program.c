@@ -1,0 +1,144 @@
+#include "program.h"
+
+#include "cache.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OPTIONS_SIZE = 512, KEY_SIZE = 2048, MAX_CONTEXT_DEVICES = 64 };
+
+static void make_key(const ptl_cl_device *device, const char *const *sources, const char *options,
+                     char key[KEY_SIZE])
+{
+    uint64_t hash = PTL_CL_HASH_START;
+    for (const char *const *source = sources; *source; source++)
+        hash = ptl_cl_hash(hash, *source, strlen(*source));
+    (void)snprintf(key, KEY_SIZE,
+                   "portile kernel\ndriver %s\ndevice %s\noptions %s\nsource %016" PRIx64 "\n",
+                   device->hardware.info.driver, device->hardware.info.description, options, hash);
+}
+
+static cl_int compile(const ptl_cl_device *device, cl_program program, const char *options)
+{
+    return ptl_cl.BuildProgram(program, 1, &device->hardware.id, options, NULL, NULL);
+}
+
+static cl_program load_cached(const ptl_cl_device *device, const char *key, const char *options)
+{
+    size_t bytes = 0;
+    unsigned char *binary = ptl_cl_cache_load(key, &bytes);
+    if (!binary)
+        return NULL;
+    const unsigned char *binaries[] = {binary};
+    cl_program program = ptl_cl.CreateProgramWithBinary(device->context, 1, &device->hardware.id,
+                                                        &bytes, binaries, NULL, NULL);
+    free(binary);
+    if (program && compile(device, program, options) != CL_SUCCESS) {
+        (void)ptl_cl.ReleaseProgram(program);
+        return NULL;
+    }
+    return program;
+}
+
+/* A program has one binary for each device of its context, and only ours is built. */
+static unsigned char *read_binary(const ptl_cl_device *device, cl_program program, size_t *bytes)
+{
+    cl_device_id ids[MAX_CONTEXT_DEVICES];
+    size_t sizes[MAX_CONTEXT_DEVICES] = {0};
+    unsigned char *binaries[MAX_CONTEXT_DEVICES] = {NULL};
+    size_t id_bytes = 0;
+    if (ptl_cl.GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, (void *)ids, &id_bytes) ||
+        ptl_cl.GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL))
+        return NULL;
+    const size_t count = id_bytes / sizeof(cl_device_id);
+    size_t own = 0;
+    while (own < count && ids[own] != device->hardware.id)
+        own++;
+    if (own == count || sizes[own] == 0)
+        return NULL;
+    *bytes = sizes[own];
+    binaries[own] = malloc(*bytes);
+    if (binaries[own] && ptl_cl.GetProgramInfo(program, CL_PROGRAM_BINARIES,
+                                               count * sizeof *binaries, (void *)binaries, NULL)) {
+        free(binaries[own]);
+        return NULL;
+    }
+    return binaries[own];
+}
+
+static portile_status report_rejection(const ptl_cl_device *device, cl_program program,
+                                       const char *title, cl_int code)
+{
+    size_t bytes = 0;
+    (void)ptl_cl.GetProgramBuildInfo(program, device->hardware.id, CL_PROGRAM_BUILD_LOG, 0, NULL,
+                                     &bytes);
+    char *log = calloc(1, bytes + 1);
+    if (log)
+        (void)ptl_cl.GetProgramBuildInfo(program, device->hardware.id, CL_PROGRAM_BUILD_LOG, bytes,
+                                         log, NULL);
+    ptl_set_error("the driver's compiler rejects %s (OpenCL error %d): %s", title, code,
+                  log ? log : "");
+    free(log);
+    return PORTILE_UNSUPPORTED;
+}
+
+static portile_status build_from_source(ptl_cl_device *device, const char *title,
+                                        const char *const *sources, const char *options,
+                                        cl_program *program)
+{
+    ptl_log(PORTILE_LOG_INFO, "compiling %s for %s", title, device->hardware.info.name);
+    cl_uint count = 0;
+    while (sources[count])
+        count++;
+    cl_int error = CL_SUCCESS;
+    cl_program made = ptl_cl.CreateProgramWithSource(device->context, count, (const char **)sources,
+                                                     NULL, &error);
+    PTL_TRY(ptl_cl_check(device, error, "creating a program"));
+    error = compile(device, made, options);
+    if (error == CL_SUCCESS) {
+        *program = made;
+        return PORTILE_OK;
+    }
+    /* NVIDIA's assembler refuses with the second. */
+    const bool is_rejected = error == CL_BUILD_PROGRAM_FAILURE || error == CL_INVALID_BINARY;
+    const portile_status status = is_rejected ? report_rejection(device, made, title, error)
+                                              : ptl_cl_check(device, error, "compiling a program");
+    (void)ptl_cl.ReleaseProgram(made);
+    return status;
+}
+
+portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const char *const *sources,
+                            const char *options, cl_program *program)
+{
+    /* Some compilers print their warnings, and the library must stay silent. */
+    char all_options[OPTIONS_SIZE];
+    (void)snprintf(all_options, sizeof all_options, "-cl-std=CL1.2 -w %s", options);
+    char key[KEY_SIZE];
+    make_key(device, sources, all_options, key);
+    *program = load_cached(device, key, all_options);
+    if (*program)
+        return PORTILE_OK;
+    PTL_TRY(build_from_source(device, title, sources, all_options, program));
+    size_t bytes = 0;
+    unsigned char *binary =
+        ptl_cl_cache_is_enabled() ? read_binary(device, *program, &bytes) : NULL;
+    if (binary)
+        ptl_cl_cache_store(key, binary, bytes);
+    free(binary);
+    return PORTILE_OK;
+}
+
+portile_status ptl_cl_create_kernel(ptl_cl_device *device, cl_program program, const char *name,
+                                    cl_kernel *kernel, int *max_items)
+{
+    cl_int error = CL_SUCCESS;
+    *kernel = ptl_cl.CreateKernel(program, name, &error);
+    PTL_TRY(ptl_cl_check(device, error, "creating a kernel"));
+    size_t items = 0;
+    error = ptl_cl.GetKernelWorkGroupInfo(*kernel, device->hardware.id, CL_KERNEL_WORK_GROUP_SIZE,
+                                          sizeof items, &items, NULL);
+    *max_items = (int)ptl_min((int64_t)items, device->hardware.max_items);
+    return ptl_cl_check(device, error, "asking for a kernel's limits");
+}

@@ -1,0 +1,34 @@
+/* The specialised product kernels, each compiled when it is first needed. */
+#ifndef PTL_CL_VARIANT_H
+#define PTL_CL_VARIANT_H
+
+#include "device.h"
+
+/* All that is fixed at compile time. Sizes, strides, the block size and c's type are not. */
+typedef struct ptl_cl_recipe {
+    const ptl_cl_unit *unit;
+    ptl_tile tile;
+    portile_dtype dtype;
+    int form;
+    bool a_k_major, b_k_major;
+    int copy_width;
+} ptl_cl_recipe;
+
+struct ptl_cl_variant {
+    ptl_cl_variant *next;
+    ptl_cl_recipe recipe;
+    cl_program program;
+    cl_kernel kernel; /* NULL if the device can't run this recipe */
+    char name[48];    /* for portile_last_kernel() */
+};
+
+/* NULL if it has not been built. The caller holds the device's lock, as for the next. */
+const ptl_cl_variant *ptl_cl_find_variant(const ptl_cl_device *device, const ptl_cl_recipe *recipe);
+
+/* A recipe that the device can't run is logged, and remembered as a variant with no kernel. */
+portile_status ptl_cl_get_variant(ptl_cl_device *device, const ptl_cl_recipe *recipe,
+                                  const ptl_cl_variant **variant);
+
+void ptl_cl_free_variants(ptl_cl_variant *variants);
+
+#endif
