@@ -1,0 +1,64 @@
+check_dep = dependency('check', required: get_option('tests'))
+opencl_dep = dependency('OpenCL', required: get_option('tests'))
+if not check_dep.found() or not opencl_dep.found()
+  subdir_done()
+endif
+
+# The tests leave the user's own kernel cache alone.
+test_env = {'PORTILE_CACHE_DIR': meson.current_build_dir() / 'kernel-cache'}
+
+support_library = static_library('support', 'support.c', dependencies: [sweep_dep, check_dep])
+suite_dep = declare_dependency(link_with: support_library, dependencies: [sweep_dep, check_dep])
+
+# The longest tests start first, and share the processors with the rest.
+sweep_suite = executable('test_sweep', 'test_sweep.c', dependencies: suite_dep)
+foreach share : ['opencl-1', 'opencl-2', 'cpu']
+  test(
+    'sweep-' + share,
+    sweep_suite,
+    env: test_env + {'CK_RUN_CASE': share},
+    priority: share == 'cpu' ? 1 : 2,
+    timeout: 1800,
+  )
+endforeach
+
+foreach name : ['cache', 'devices', 'lifetimes', 'opencl', 'options', 'overlap', 'threads', 'views']
+  # Only a caller of OpenCL links to it. The rest show that the library finds it alone.
+  suite = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    dependencies: name == 'opencl' ? [suite_dep, opencl_dep] : suite_dep,
+  )
+  test(name, suite, env: test_env, timeout: 600)
+endforeach
+
+# test_package.py also builds this for each header and language, against the shared library.
+header_alone = executable(
+  'header_alone',
+  'header_alone.c',
+  c_args: '-DHEADER=<portile/opencl.h>',
+  dependencies: portile_private_dep,
+)
+test('initialisers', header_alone)
+
+python = find_program('python3')
+compiler = cc.cmd_array()
+if get_option('b_sanitize') != 'none'
+  compiler += '-fsanitize=' + get_option('b_sanitize')
+endif
+test(
+  'package',
+  python,
+  args: [files('test_package.py'), meson.project_source_root(), libportile.get_shared_lib(), compiler],
+  env: test_env,
+  timeout: 300,
+)
+if is_variable('portile_command')
+  test(
+    'command',
+    python,
+    args: [files('test_command.py'), portile_command],
+    env: test_env,
+    timeout: 300,
+  )
+endif

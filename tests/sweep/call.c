@@ -5,19 +5,19 @@
 static const struct {
     const char *name;
     const char *arguments[3];
+    float result;
     int rank;
     int64_t shapes[3][4];
-    float result;
 } functions[CALL_COUNT] = {
-    {"portile_add", {"a", "b", "out"}, 3, {{2, 6, 10}, {2, 6, 10}, {2, 6, 10}}, 3},
-    {"portile_copy", {"a", "", "out"}, 3, {{2, 6, 10}, {2, 6, 10}, {2, 6, 10}}, 1},
-    {"portile_matmul", {"a", "b", "c"}, 3, {{2, 6, 7}, {2, 7, 10}, {2, 6, 10}}, 14},
-    {"portile_k_cross_mm", {"k", "v", "out"}, 3, {{2, 7, 4}, {2, 7, 10}, {2, 6, 10}}, 28},
+    {"portile_add", {"a", "b", "out"}, 3, 3, {{2, 6, 10}, {2, 6, 10}, {2, 6, 10}}},
+    {"portile_copy", {"a", "", "out"}, 1, 3, {{2, 6, 10}, {2, 6, 10}, {2, 6, 10}}},
+    {"portile_matmul", {"a", "b", "c"}, 14, 3, {{2, 6, 7}, {2, 7, 10}, {2, 6, 10}}},
+    {"portile_k_cross_mm", {"k", "v", "out"}, 28, 3, {{2, 7, 4}, {2, 7, 10}, {2, 6, 10}}},
     {"portile_blocksparse_matmul",
      {"a", "b", "c"},
+     256,
      4,
-     {{1, 1, 6, 128}, {1, 8, 32, 32}, {1, 1, 6, 64}},
-     256},
+     {{1, 1, 6, 128}, {1, 8, 32, 32}, {1, 1, 6, 64}}},
 };
 
 static const float contents[3] = {1, 2, CALL_UNTOUCHED};

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 #define SWEEP_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
-#define SWEEP_PRINTF(position) __attribute__((format(printf, position, position + 1)))
+#define SWEEP_PRINTF(position) __attribute__((format(printf, position, (position) + 1)))
 
 typedef struct sweep_text {
     char text[768];

@@ -5,11 +5,10 @@ static const sweep_form lesser_alignments[] = {ALIGN_8, ALIGN_4, ALIGN_2};
 /* Where programs are few, every choice meets every other. */
 static void run_full_cross(sweep_context *context, const sweep_plan *plan)
 {
-    const int rounds = 3 * (plan->each_tile_in_each_order ? context->tile_count : 1);
+    const int rounds = 3 * (plan->is_dense ? context->tile_count : 1);
     for (int index = 0; index < rounds * plan->orders; index++) {
-        sweep_family family = {index, index % plan->orders, index / plan->orders,
-                               .alignment = PACKED};
-        const int tile = plan->each_tile_in_each_order ? family.round / 3 : index + family.round;
+        sweep_family family = {.order = index % plan->orders, .round = index / plan->orders};
+        const int tile = plan->is_dense ? family.round / 3 : index + family.round;
         family.tile = context->tiles[tile % context->tile_count];
         family.dtype = (portile_dtype)(PORTILE_F32 + family.round % 3);
         if (sweep_owns(context, index))
@@ -17,30 +16,46 @@ static void run_full_cross(sweep_context *context, const sweep_plan *plan)
     }
 }
 
+/* Each tile gets two opposite orders, so it loads each operand both ways. Then a matrix unit gets
+ * each lesser alignment in all four. */
+static sweep_family dense_family(const sweep_context *context, int index)
+{
+    static const int orders[] = {0, 3, 1, 2};
+    const int later = index - 2 * context->tile_count;
+    return (sweep_family){.order = orders[index % 4],
+                          .round = index / 4,
+                          .tile =
+                              context->tiles[(later < 0 ? index / 2 : later) % context->tile_count],
+                          .alignment = later < 0 ? ALIGN_16 : lesser_alignments[later / 4]};
+}
+
+/* Each order once. Half are aligned to 16 bytes, the usual case. */
+static sweep_family rotating_family(const sweep_context *context, int index, int orders)
+{
+    const int lesser = SWEEP_COUNT(lesser_alignments);
+    const int alignment = (index + index / 6) % (2 * lesser) - lesser;
+    return (sweep_family){.order = index % orders,
+                          .round = index / orders,
+                          .tile = context->tiles[index % context->tile_count],
+                          .alignment = alignment < 0 ? ALIGN_16 : lesser_alignments[alignment]};
+}
+
 static void run_pairwise(sweep_context *context, const sweep_plan *plan)
 {
     const bool matrix_unit = sweep_is_matrix_unit(context);
     const int tiles = context->tile_count;
-    const int lesser = SWEEP_COUNT(lesser_alignments);
     int count = plan->orders > tiles ? plan->orders : tiles;
-    if (plan->each_tile_in_each_order)
-        count = plan->orders * (tiles + (matrix_unit ? lesser : 0));
+    if (plan->is_dense)
+        count = 2 * tiles + (matrix_unit ? 4 * SWEEP_COUNT(lesser_alignments) : 0);
 
     for (int index = 0; index < count; index++) {
-        sweep_family family = {index, index % plan->orders, index / plan->orders,
-                               .alignment = PACKED};
-        /* Adding quotients keeps the rotations out of step with each other. */
-        const int tile = plan->each_tile_in_each_order ? family.round + family.order : index;
-        const int type = index + index / 12;
-        family.tile = context->tiles[tile % tiles];
-        family.dtype = (portile_dtype)(PORTILE_F32 + type % 3);
-        if (matrix_unit) {
-            const int alignment = plan->each_tile_in_each_order
-                                      ? family.round - tiles
-                                      : (index + index / 6) % (2 * lesser) - lesser;
-            family.alignment = alignment < 0 ? ALIGN_16 : lesser_alignments[alignment];
-            family.dtype = (index + index / 4) % 2 ? PORTILE_BF16 : PORTILE_F16;
-        }
+        sweep_family family = plan->is_dense ? dense_family(context, index)
+                                             : rotating_family(context, index, plan->orders);
+        /* Adding a quotient keeps the types out of step with the tiles and orders. */
+        family.dtype = (portile_dtype)(matrix_unit ? F16 + (index + index / 4) % 2
+                                                   : F32 + (index + index / 6) % 3);
+        if (!matrix_unit)
+            family.alignment = PACKED;
         if (sweep_owns(context, index))
             plan->run(context, &family);
     }

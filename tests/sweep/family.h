@@ -7,7 +7,6 @@
 #include "product.h"
 
 typedef struct sweep_family {
-    int index;
     int order; /* from 0 up to the plan's `orders`; the operation says what it means */
     int round; /* how often that order has come up before */
     ptl_tile tile;
@@ -17,7 +16,7 @@ typedef struct sweep_family {
 
 typedef struct sweep_plan {
     int orders;
-    bool each_tile_in_each_order;
+    bool is_dense; /* has four orders, a bit for each transposed operand, and gets more families */
     /* Runs the operation's cases, each through sweep_run_in_family(). */
     void (*run)(sweep_context *context, const sweep_family *family);
 } sweep_plan;

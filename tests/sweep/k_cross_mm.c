@@ -67,6 +67,8 @@ static void run_family(sweep_context *context, const sweep_family *family)
 
 void sweep_k_cross_mm(sweep_context *context)
 {
-    sweep_run_families(context, &(sweep_plan){4, false, run_family});
+    /* A matrix unit leaves pair products to a plainer one, whose own variant has its families. */
+    if (!sweep_is_matrix_unit(context))
+        sweep_run_families(context, &(sweep_plan){4, false, run_family});
     sweep_run_products(context, named, SWEEP_COUNT(named));
 }

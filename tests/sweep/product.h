@@ -50,12 +50,11 @@ typedef struct sweep_product {
     sweep_operation operation;
     portile_dtype dtype;
     portile_dtype c_dtype; /* `dtype` by default */
-    int64_t m, n, k;       /* for k_cross_mm: d, dv and N */
-    sweep_shape batch;     /* (Z, H) with a layout */
-    sweep_shape a_batch, b_batch;
-    bool a_is_1d, b_is_1d;
-    sweep_form a, b, c;
     sweep_values values;
+    int64_t m, n, k;              /* for k_cross_mm: d, dv and N */
+    sweep_shape batch;            /* (Z, H) with a layout */
+    sweep_shape a_batch, b_batch; /* `batch` by default */
+    sweep_form a, b, c;
     sweep_scale scale;
     portile_precision precision;
     int chunks; /* k_cross_mm takes N in this many calls */
@@ -65,10 +64,11 @@ typedef struct sweep_product {
     bool one_head_layout;
     bool trans_a, trans_b, trans_c;
 
-    ptl_forced forced;
-    int64_t workspace_bytes;
+    bool a_is_1d, b_is_1d;
     bool repeat; /* must give the same bits again, and with other thread counts */
     bool against_clblast;
+    ptl_forced forced;
+    int64_t workspace_bytes;
 } sweep_product;
 
 /* Runs a case and reports it. */
@@ -77,6 +77,6 @@ void sweep_run_product(sweep_context *context, const sweep_product *product);
 /* Runs those cases of a table that this part owns. A case with no `dtype` runs in each type. */
 void sweep_run_products(sweep_context *context, const sweep_product *products, int count);
 
-sweep_text sweep_describe_product(const sweep_product *product);
+sweep_text sweep_describe_product(const sweep_product *spec);
 
 #endif

@@ -1,0 +1,108 @@
+#include "support.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+int main(void)
+{
+    SRunner *runner = srunner_create(make_suite());
+    srunner_run_all(runner, CK_ENV);
+    const bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;
+    srunner_free(runner);
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+TCase *add_case(Suite *suite, const char *name)
+{
+    TCase *tests = tcase_create(name);
+    tcase_set_timeout(tests, 240);
+    suite_add_tcase(suite, tests);
+    return tests;
+}
+
+portile_device *open_device(const char *name)
+{
+    portile_device *device = NULL;
+    assert_ok(portile_device_open(name, NULL, &device));
+    return device;
+}
+
+portile_device_info info_of(const portile_device *device)
+{
+    portile_device_info info = PORTILE_DEVICE_INFO_INIT;
+    assert_ok(portile_device_get_info(device, &info));
+    return info;
+}
+
+portile_tensor make_floats(portile_device *device, int64_t count, const float *values)
+{
+    portile_tensor tensor;
+    assert_ok(portile_tensor_create(device, PORTILE_F32, 1, &count, values, &tensor));
+    return tensor;
+}
+
+void assert_floats(const portile_tensor *tensor, int64_t count, const float *expected)
+{
+    float actual[64];
+    ck_assert_int_le(count, COUNT(actual));
+    assert_ok(portile_tensor_read(tensor, actual, count * 4));
+    for (int i = 0; i < count; i++)
+        ck_assert_msg(actual[i] == expected[i], "element %d is %g, not %g", i, actual[i],
+                      expected[i]);
+}
+
+void assert_function_works(portile_device *device, sweep_function function)
+{
+    sweep_call call;
+    assert_ok(sweep_call_prepare(device, function, &call));
+    assert_ok(sweep_call_make(&call));
+    ck_assert_msg(sweep_call_has_result(&call), "%s is wrong on %s", sweep_function_name(function),
+                  info_of(device).name);
+    sweep_call_free(&call);
+}
+
+void for_each_opencl_device(void (*test)(const char *name))
+{
+    int count = 0;
+    bool found_pocl = false;
+    assert_ok(portile_device_count(&count));
+    for (int index = 1; index < count; index++) {
+        portile_device_info info = PORTILE_DEVICE_INFO_INIT;
+        assert_ok(portile_device_describe(index, &info));
+        found_pocl |= strstr(info.driver, POCL) != NULL;
+        test(info.name);
+    }
+    ck_assert_msg(found_pocl, "PoCL shows no device. Install it (pocl-opencl-icd), and set "
+                              "POCL_CACHE_DIR if the home folder can't be written");
+}
+
+void for_each_device(void (*test)(const char *name))
+{
+    test("cpu");
+    for_each_opencl_device(test);
+}
+
+folder make_folder(void)
+{
+    folder made;
+    char here[400];
+    ck_assert_ptr_nonnull(getcwd(here, sizeof here));
+    snprintf(made.path, sizeof made.path, "%s/scratch-XXXXXX", here);
+    ck_assert_ptr_nonnull(mkdtemp(made.path));
+    return made;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+void remove_folder(const folder *made)
+{
+    ck_assert_int_eq(nftw(made->path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}

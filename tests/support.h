@@ -1,0 +1,67 @@
+/* What the Check suites share. Check forks for each test, and a child forked after OpenCL started
+ * hangs, so only the body of a test may look for devices. */
+#ifndef TESTS_SUPPORT_H
+#define TESTS_SUPPORT_H
+
+#include "sweep/call.h"
+
+#include <portile/portile.h>
+
+#include <check.h>
+#include <stdbool.h>
+#include <string.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+/* The platform name of PoCL, which selects it as a device. */
+#define POCL "Portable Computing Language"
+
+/* Each suite's file defines this. */
+Suite *make_suite(void);
+
+/* A new case of `suite`, with a time limit that allows for compiling kernels. */
+TCase *add_case(Suite *suite, const char *name);
+
+#define assert_ok(call) ck_assert_msg((call) == PORTILE_OK, "%s", portile_last_error())
+
+/* The call must return `expected`, with `words` in its message. */
+#define assert_fails(call, expected, words)                                             \
+    do {                                                                                \
+        ck_assert_int_eq(call, expected);                                               \
+        ck_assert_msg(strstr(portile_last_error(), words), "\"%s\" doesn't say \"%s\"", \
+                      portile_last_error(), words);                                     \
+    } while (0)
+
+/* These fail the test if they can't do their job. */
+portile_device *open_device(const char *name);
+portile_device_info info_of(const portile_device *device);
+portile_tensor make_floats(portile_device *device, int64_t count, const float *values);
+void assert_floats(const portile_tensor *tensor, int64_t count, const float *expected);
+void assert_function_works(portile_device *device, sweep_function function);
+
+/* Both fail the test if PoCL is missing. */
+void for_each_device(void (*test)(const char *name));
+void for_each_opencl_device(void (*test)(const char *name));
+
+/* Defines a Check test whose body runs once for each device, which is called `name`. */
+#define TEST_ON(for_each, test)              \
+    static void test##_on(const char *name); \
+    START_TEST(test)                         \
+    {                                        \
+        for_each(test##_on);                 \
+    }                                        \
+    END_TEST                                 \
+    static void test##_on(const char *name)
+
+#define TEST_ON_EACH_DEVICE(test) TEST_ON(for_each_device, test)
+#define TEST_ON_EACH_OPENCL_DEVICE(test) TEST_ON(for_each_opencl_device, test)
+
+typedef struct folder {
+    char path[512];
+} folder;
+
+/* An empty folder under the working directory. */
+folder make_folder(void);
+void remove_folder(const folder *made);
+
+#endif

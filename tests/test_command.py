@@ -1,0 +1,83 @@
+"""The portile command, run as a user runs it.
+
+Usage: test_command.py PORTILE
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+PORTILE = sys.argv[1]
+QUICK_BENCH = ["bench", "--device", "cpu", "--workload", "add-1d"]
+ROW_FIELDS = {"workload", "shape", "dtype", "precision", "device", "implementation", "kernel",
+              "status", "ms", "flops", "bytes", "rel_error"}
+
+
+def refuse_constant(name):
+    raise ValueError(f"{name} is not JSON")
+
+
+class Command(unittest.TestCase):
+    def portile(self, *arguments, status=0):
+        done = subprocess.run([PORTILE, *arguments], capture_output=True, text=True)
+        self.assertEqual(done.returncode, status, f"{arguments}:\n{done.stdout}{done.stderr}")
+        return done
+
+    def test_help_names_each_command(self):
+        overview = self.portile("--help").stdout
+        for command in "devices", "check", "bench":
+            self.assertIn(command, overview)
+            self.assertIn(command, self.portile(command, "--help").stdout)
+
+    def test_devices_lists_cpu_and_opencl(self):
+        listing = self.portile("devices").stdout
+        self.assertRegex(listing, r"\bcpu\b")
+        self.assertIn("opencl:0", listing)
+
+    def test_bad_usage_exits_with_2_and_names_the_fault(self):
+        for arguments in (
+            ["juggle"],
+            ["devices", "--loudly"],
+            ["check", "--device"],
+            ["check", "--device", "no such chip"],
+            ["bench", "--device", "no such chip"],
+            ["bench", "--workload", "no-such-work"],
+            [*QUICK_BENCH, "--compare", "no-such-file.json"],
+        ):
+            with self.subTest(arguments):
+                done = self.portile(*arguments, status=2)
+                self.assertIn(arguments[-1], done.stderr)
+                self.assertEqual(done.stdout, "")
+
+    def test_bench_prints_a_table(self):
+        self.assertIn("add-1d", self.portile(*QUICK_BENCH).stdout)
+
+    def test_bench_prints_json(self):
+        text = self.portile(*QUICK_BENCH, "--json").stdout
+        report = json.loads(text, parse_constant=refuse_constant)
+        self.assertEqual(report["schema"], 1)
+        self.assertIsInstance(report["machine"], dict)
+        for row in report["results"]:
+            self.assertEqual(ROW_FIELDS - row.keys(), set())
+            self.assertEqual((row["workload"], row["device"]), ("add-1d", "cpu"))
+        [ours] = [row for row in report["results"] if row["implementation"] == "portile"]
+        self.assertEqual((ours["status"], ours["dtype"]), ("ok", "f32"))
+        self.assertEqual((ours["flops"], ours["bytes"]), (1024, 3 * 4 * 1024))
+        self.assertGreater(ours["ms"], 0)
+        self.assertLess(ours["rel_error"], 1e-7)
+
+    def test_bench_compares_with_its_own_output(self):
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            saved = Path(folder) / "saved.json"
+            saved.write_text(self.portile(*QUICK_BENCH, "--json").stdout)
+            self.assertIn("add-1d", self.portile(*QUICK_BENCH, "--compare", saved).stdout)
+            saved.write_text(saved.read_text()[:-20])
+            refusal = self.portile(*QUICK_BENCH, "--compare", saved, status=2)
+            self.assertIn("saved.json", refusal.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1])
