@@ -3,9 +3,13 @@
 #include "bench/dynamic.h"
 #include "implementation.h"
 
+#include <portile/opencl.h>
+
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool serves(const target *where)
 {
@@ -37,6 +41,23 @@ static outcome open_runner(runner *self)
     return OUTCOME_OK;
 }
 
+/* CLBlast prints each refusal, which would read as a fault in the middle of a progress line. */
+static int gemm_in_silence(portile_device *device, const clblast_product *product)
+{
+    const int saved = dup(STDERR_FILENO);
+    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (saved >= 0 && nowhere >= 0)
+        dup2(nowhere, STDERR_FILENO);
+    const int status = clblast_gemm(device, product);
+    if (saved >= 0) {
+        dup2(saved, STDERR_FILENO);
+        close(saved);
+    }
+    if (nowhere >= 0)
+        close(nowhere);
+    return status;
+}
+
 /* Whether CLBlast takes f16 depends on the device, so ask it with the smallest product. */
 static int try_half(portile_device *device)
 {
@@ -53,7 +74,7 @@ static int try_half(portile_device *device)
                                      .a = {.buffer = cells.buffer, .offset = 0, .leading = 1},
                                      .b = {.buffer = cells.buffer, .offset = 1, .leading = 1},
                                      .c = {.buffer = cells.buffer, .offset = 2, .leading = 1}};
-    const int status = clblast_gemm(device, &product);
+    const int status = gemm_in_silence(device, &product);
     portile_buffer_release(cells.buffer);
     return status;
 }
@@ -62,7 +83,6 @@ static outcome accepts(runner *self, portile_dtype dtype)
 {
     if (dtype == PORTILE_BF16)
         return explain(self, OUTCOME_REFUSED, "CLBlast has no bf16");
-    /* CLBlast prints a line each time it refuses, so ask only once. */
     if (dtype == PORTILE_F16 && !self->state) {
         self->state = must_allocate(1, sizeof(int));
         *(int *)self->state = try_half(self->where->device);
@@ -77,11 +97,51 @@ static void close_runner(runner *self)
     free(self->state);
 }
 
+/* CLBlast copies a matrix that doesn't start its buffer, so each set gets a sub-buffer. The plan
+ * is those, by set and then by operand. */
+static outcome prepare(runner *self, job *current)
+{
+    portile_buffer **parts =
+        must_allocate((size_t)current->sets * OPERAND_COUNT, sizeof(portile_buffer *));
+    current->plan = parts;
+    void *loader = dynamic_open("libOpenCL.so.1");
+    __typeof__(clCreateSubBuffer) *create_part;
+    __typeof__(clReleaseMemObject) *release_part;
+    bool made = dynamic_bind(loader, "clCreateSubBuffer", &create_part) &&
+                dynamic_bind(loader, "clReleaseMemObject", &release_part);
+    for (int64_t i = 0; made && i < current->sets * OPERAND_COUNT; i++) {
+        const operand which = (operand)(i % OPERAND_COUNT);
+        if (i < OPERAND_COUNT) {
+            parts[i] = portile_buffer_retain(current->memory[which]);
+            continue;
+        }
+        const cl_buffer_region region = {(size_t)job_byte_offset(current, which, i / OPERAND_COUNT),
+                                         (size_t)job_byte_offset(current, which, 1)};
+        cl_mem whole;
+        cl_mem part = NULL;
+        if (portile_cl_get_buffer(current->memory[which], &whole) == PORTILE_OK)
+            part = create_part(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, NULL);
+        made = part && portile_cl_wrap_buffer(self->where->device, part, &parts[i]) == PORTILE_OK;
+        if (part)
+            release_part(part);
+    }
+    return made ? OUTCOME_OK : explain(self, OUTCOME_FAILED, "the driver refused a sub-buffer");
+}
+
+static void discard(job *current)
+{
+    portile_buffer **parts = current->plan;
+    for (int64_t i = 0; i < current->sets * OPERAND_COUNT; i++)
+        portile_buffer_release(parts[i]);
+    free(current->plan);
+}
+
 static clblast_matrix matrix(const job *current, operand which, int64_t set, int64_t rows,
                              int64_t cols, bool transposed)
 {
-    return (clblast_matrix){current->memory[which], job_offset(current, which, set),
-                            transposed ? rows : cols, rows * cols, transposed};
+    portile_buffer *const *parts = current->plan;
+    return (clblast_matrix){parts[set * OPERAND_COUNT + which], 0, transposed ? rows : cols,
+                            rows * cols, transposed};
 }
 
 static outcome call(runner *self, const job *current, int64_t set)
@@ -119,6 +179,8 @@ const implementation implementation_clblast = {
     .open = open_runner,
     .close = close_runner,
     .accepts = accepts,
+    .prepare = prepare,
+    .discard = discard,
     .call = call,
     .wait = wait_for_portile_device,
     .kernel = kernel,
