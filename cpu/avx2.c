@@ -71,7 +71,7 @@ PTL_SPECIALISED void put(portile_dtype dtype, char *row, int64_t col, __m256 val
 PTL_SPECIALISED void transpose(__m256 square[LANES])
 {
     __m256 quads[LANES];
-#pragma GCC unroll 2
+    PTL_UNROLLED
     for (int i = 0; i < LANES; i += 4) {
         const __m256 low01 = _mm256_unpacklo_ps(square[i], square[i + 1]);
         const __m256 high01 = _mm256_unpackhi_ps(square[i], square[i + 1]);
@@ -82,7 +82,7 @@ PTL_SPECIALISED void transpose(__m256 square[LANES])
         quads[i + 2] = _mm256_shuffle_ps(high01, high23, 0x44);
         quads[i + 3] = _mm256_shuffle_ps(high01, high23, 0xee);
     }
-#pragma GCC unroll 4
+    PTL_UNROLLED
     for (int i = 0; i < 4; i++) {
         square[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
         square[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
@@ -102,7 +102,7 @@ PTL_SPECIALISED void multiply_panel(int rows, int64_t vectors, const ptl_cpu_str
     float *to = strip->sums + panel->col;
     const int64_t to_stride = strip->sums_stride;
     __m256 sums[PART_M][PART_VECTORS];
-#pragma GCC unroll 6
+    PTL_UNROLLED
     for (int r = 0; r < rows; r++) {
         sums[r][0] = sums[r][1] = _mm256_setzero_ps();
         __builtin_prefetch(to + r * to_stride);
@@ -113,10 +113,10 @@ PTL_SPECIALISED void multiply_panel(int rows, int64_t vectors, const ptl_cpu_str
         const float *a = strip->values + panel->run_starts[run];
 #pragma GCC unroll 4
         for (int k = 0; k < strip->run_depth; k++, b += PART_N) {
-#pragma GCC unroll 6
+            PTL_UNROLLED
             for (int r = 0; r < rows; r++) {
                 const __m256 factor = _mm256_set1_ps(a[r * strip->stride + k]);
-#pragma GCC unroll 2
+                PTL_UNROLLED
                 for (int64_t v = 0; v < vectors; v++)
                     sums[r][v] = _mm256_fmadd_ps(factor, _mm256_load_ps(b + v * LANES), sums[r][v]);
             }
@@ -124,9 +124,9 @@ PTL_SPECIALISED void multiply_panel(int rows, int64_t vectors, const ptl_cpu_str
     }
 
     const bool accumulate = strip->accumulate;
-#pragma GCC unroll 6
+    PTL_UNROLLED
     for (int r = 0; r < rows; r++) {
-#pragma GCC unroll 2
+        PTL_UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
             float *sum = to + r * to_stride + v * LANES;
             if (accumulate)
@@ -173,7 +173,7 @@ PTL_SPECIALISED void add_scaled_rows(portile_dtype dtype, int rows, const float 
     b.dtype = dtype;
     for (int c = 0; c < whole_vectors(cols); c += LANES) {
         __m256 sum = _mm256_loadu_ps(sums + c);
-#pragma GCC unroll 8
+        PTL_UNROLLED
         for (int r = 0; r < rows; r++)
             sum = _mm256_fmadd_ps(_mm256_set1_ps(factors[r]),
                                   load(dtype, ptl_cpu_element(&b, r, 0), c), sum);
@@ -212,12 +212,12 @@ PTL_SPECIALISED void dot_columns(portile_dtype dtype, int cols, const float *row
     b.dtype = dtype;
     __m256 lanes[LANES] = {{0}};
     for (int k = 0; k < whole_vectors(depth); k += LANES) {
-#pragma GCC unroll 8
+        PTL_UNROLLED
         for (int c = 0; c < cols; c++)
             lanes[c] = _mm256_fmadd_ps(_mm256_loadu_ps(row + k),
                                        load(dtype, ptl_cpu_element(&b, 0, c), k), lanes[c]);
     }
-#pragma GCC unroll 8
+    PTL_UNROLLED
     for (int c = 0; c < cols; c++)
         sums[c] = sum_of_lanes(lanes[c]);
     for (int k = whole_vectors(depth); k < depth; k++) {
@@ -262,13 +262,13 @@ PTL_SPECIALISED void pack_by_column(portile_dtype dtype, ptl_cpu_view from, int 
         for (int next_row = 0; next_row < rows; next_row += LANES) {
             const int64_t r = ptl_min(next_row, rows - LANES);
             __m256 square[LANES];
-#pragma GCC unroll 8
+            PTL_UNROLLED
             for (int i = 0; i < LANES; i++) {
                 square[i] = load(dtype, ptl_cpu_element(&from, 0, c + i), r);
                 __builtin_prefetch(ptl_cpu_element(&from, r, ahead + i));
             }
             transpose(square);
-#pragma GCC unroll 8
+            PTL_UNROLLED
             for (int i = 0; i < LANES; i++)
                 _mm256_storeu_ps(to + (r + i) * to_stride + c, square[i]);
         }
@@ -347,11 +347,11 @@ PTL_SPECIALISED void store_by_column(portile_dtype dtype, const float *sums, int
     for (int c = 0; c < cols; c += LANES) {
         for (int r = 0; r < rows; r += LANES) {
             __m256 square[LANES];
-#pragma GCC unroll 8
+            PTL_UNROLLED
             for (int i = 0; i < LANES; i++)
                 square[i] = _mm256_loadu_ps(sums + (r + i) * sums_stride + c);
             transpose(square);
-#pragma GCC unroll 8
+            PTL_UNROLLED
             for (int i = 0; i < LANES; i++)
                 put_scaled(dtype, ptl_cpu_element(&to, 0, c + i), r, square[i], scale);
         }

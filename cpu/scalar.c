@@ -1,30 +1,45 @@
-/* The portable unit, in plain C for any architecture. */
+/* The portable unit, with no intrinsics, for any architecture. */
 #include "cpu/unit.h"
 
 #include <math.h>
 
 enum { PART_M = 4, PART_N = 8 };
 
+/* The compiler maps these to the architecture's baseline vectors, or to plain floats. */
+enum { LANES = 4, PART_VECTORS = PART_N / LANES };
+typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
+
+static inline lanes load_lanes(const float *from)
+{
+    lanes values;
+    memcpy(&values, from, sizeof values);
+    return values;
+}
+
 PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
                                    int first_row, int rows)
 {
-    float sums[PART_M][PART_N] = {{0}};
+    lanes sums[PART_M][PART_VECTORS] = {{{0}}};
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
         for (int k = 0; k < strip->run_depth; k++, b += PART_N) {
+            PTL_UNROLLED
             for (int r = 0; r < rows; r++) {
-                /* Left as a loop, this is the one that compilers choose to vectorise. */
-#pragma GCC unroll 1
-                for (int c = 0; c < PART_N; c++)
-                    sums[r][c] += a[r * strip->stride + k] * b[c];
+                PTL_UNROLLED
+                for (int v = 0; v < PART_VECTORS; v++)
+                    sums[r][v] += a[r * strip->stride + k] * load_lanes(b + v * LANES);
             }
         }
     }
+    PTL_UNROLLED
     for (int r = 0; r < rows; r++) {
-        float *to = strip->sums + (first_row + r) * strip->sums_stride + panel->col;
-        for (int c = 0; c < PART_N; c++)
-            to[c] = strip->accumulate ? to[c] + sums[r][c] : sums[r][c];
+        PTL_UNROLLED
+        for (int v = 0; v < PART_VECTORS; v++) {
+            float *to = strip->sums + (first_row + r) * strip->sums_stride + panel->col + v * LANES;
+            const lanes total = strip->accumulate ? sums[r][v] + load_lanes(to) : sums[r][v];
+            memcpy(to, &total, sizeof total);
+        }
     }
 }
 

@@ -9,6 +9,14 @@
 /* For a function that is written once, and compiled for each constant that its callers pass. */
 #define PTL_SPECIALISED static inline __attribute__((always_inline))
 
+/* Precedes a short loop whose count is such a constant, so that its arrays can live in registers.
+ * Given GCC's form, Clang unrolls before it knows the count, and leaves them in memory. */
+#ifdef __clang__
+#define PTL_UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define PTL_UNROLLED _Pragma("GCC unroll 32")
+#endif
+
 typedef struct ptl_cpu_view {
     char *data; /* element (0, 0) */
     portile_dtype dtype;
