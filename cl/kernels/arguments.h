@@ -3,7 +3,7 @@
 #ifndef PTL_CL_ARGUMENTS_H
 #define PTL_CL_ARGUMENTS_H
 
-#ifdef __OPENCL_VERSION__
+#ifdef __OPENCL_C_VERSION__
 typedef long ptl_long;
 #else
 #include <stdint.h>

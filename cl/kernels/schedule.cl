@@ -23,7 +23,7 @@ INLINE void find_batch(const ptl_cl_product *p, long batch, work *w)
         w->origin[side] = MATRIX(p, side)->offset;
     UNROLL for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
         if (axis >= p->batch_rank)
-            break;
+            continue;
         const long index =
             axis + 1 < p->batch_rank ? take_digit(&batch, p->batch_shape[axis]) : batch;
         UNROLL for (int side = A; side <= C; side++) {
