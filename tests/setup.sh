@@ -160,6 +160,8 @@ configure() {
 }
 
 compile() {
+    # After a reconfiguration Ninja may ask for another, whose report would bury the progress.
+    ninja -C "$build" build.ninja >/dev/null 2>&1 || true
     ninja -C "$build" "$@" >&2 || fail "the build failed"
 }
 
