@@ -36,7 +36,7 @@ endforeach
 header_alone = executable(
   'header_alone',
   'header_alone.c',
-  c_args: '-DHEADER=<portile/opencl.h>',
+  c_args: '-DHEADER="portile/opencl.h"',
   dependencies: portile_private_dep,
 )
 test('initialisers', header_alone)

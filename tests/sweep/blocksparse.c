@@ -39,7 +39,6 @@ static const struct {
     /* Empty lines keep beta*c, and nothing else. */
     {3, 3, 9,
      .rest = {.block = 16, .mask = EMPTY_LINES, .scale = SCALE(1, -2), .values = INTEGERS}},
-    {2, 3, 9, .rest = {.block = 32, .mask = ALL_ZERO, .batch = SHAPE(2, 2)}},
     /* Shared layouts and inputs. */
     {3, 4, 11,
      .rest = {.block = 16,
@@ -91,6 +90,10 @@ static const sweep_product named[] = {
     {"a scale of 0", DSD, F32, MNK(32, 16, 32), .block = 16, .scale = SCALE(0, 2)},
     {"an empty sum", SDD, F32, MNK(32, 32, 0), .block = 16, .trans_b = true, .mask = FULL},
     {"an empty sum", DSD, F32, MNK(32, 16, 0), .block = 16},
+    {"no blocks", SDD, F32, MNK(64, 96, 9), .block = 32, .mask = ALL_ZERO, .batch = SHAPE(2, 2)},
+    {"no blocks", DSD, F32, MNK(64, 9, 96), .block = 32, .mask = ALL_ZERO, .batch = SHAPE(2, 2)},
+    {"no blocks", DDS, F16, MNK(9, 96, 64), .block = 32, .mask = ALL_ZERO, .batch = SHAPE(2, 2)},
+    {"no blocks", DDS, F16, MNK(9, 96, 64), .block = 32, .mask = ALL_ZERO, .scale = SCALE(1, -2)},
     {"no columns", DSD, F32, MNK(32, 0, 32), .block = 16},
     {"no block rows", SDD, F32, MNK(0, 32, 8), .block = 16},
     {"no batches", DDS, F32, MNK(8, 32, 32), .block = 16, .batch = SHAPE(0, 2)},

@@ -27,11 +27,6 @@ bool sweep_is_host(const sweep_context *context)
     return strcmp(context->info.name, "cpu") == 0;
 }
 
-bool sweep_compiles_often(const sweep_context *context)
-{
-    return context->gpu_configuration || context->info.kind != PORTILE_DEVICE_CPU;
-}
-
 bool sweep_is_matrix_unit(const sweep_context *context)
 {
     return strcmp(context->unit, "mma") == 0;

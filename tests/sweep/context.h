@@ -33,8 +33,6 @@ typedef struct sweep_context {
 } sweep_context;
 
 bool sweep_is_host(const sweep_context *context);
-/* Each new mix of tile, type and operand order costs seconds of compiling. */
-bool sweep_compiles_often(const sweep_context *context);
 /* The unit multiplies f16 and bf16 only, and loads differently at each alignment. */
 bool sweep_is_matrix_unit(const sweep_context *context);
 

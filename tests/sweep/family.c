@@ -2,7 +2,7 @@
 
 static const sweep_form lesser_alignments[] = {ALIGN_8, ALIGN_4, ALIGN_2};
 
-/* Where programs are few, every choice meets every other. */
+/* Where nothing is compiled, every choice meets every other. */
 static void run_full_cross(sweep_context *context, const sweep_plan *plan)
 {
     const int rounds = 3 * (plan->is_dense ? context->tile_count : 1);
@@ -63,10 +63,10 @@ static void run_pairwise(sweep_context *context, const sweep_plan *plan)
 
 void sweep_run_families(sweep_context *context, const sweep_plan *plan)
 {
-    if (sweep_compiles_often(context))
-        run_pairwise(context, plan);
-    else
+    if (sweep_is_host(context))
         run_full_cross(context, plan);
+    else
+        run_pairwise(context, plan);
 }
 
 void sweep_run_in_family(sweep_context *context, const sweep_family *family,

@@ -1,6 +1,7 @@
 /* A family is the cases that share one compiled program: a tile, a type, the operands' order in
  * memory and, on a matrix unit, their alignment. Sizes, scales and the output's type are free, so
- * a family runs many cases, while families cover their choices only pair by pair. */
+ * a family runs many cases, while families cover their choices only pair by pair: each
+ * costs seconds of compiling. */
 #ifndef SWEEP_FAMILY_H
 #define SWEEP_FAMILY_H
 
