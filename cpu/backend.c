@@ -3,6 +3,7 @@
 #include "cpu/device.h"
 #include "cpu/elementwise.h"
 #include "cpu/host.h"
+#include "cpu/plan.h"
 #include "cpu/product.h"
 #include "src/report.h"
 
@@ -120,16 +121,22 @@ static portile_status product(void *device, const ptl_product *problem,
 static int list_tiles(void *handle, ptl_tile *tiles, int capacity)
 {
     const ptl_cpu_device *device = handle;
-    if (capacity < 1)
-        return 0;
-    tiles[0] = device->unit.tile;
-    return 1;
+    ptl_cpu_unit unit = device->unit;
+    int count = 0;
+    if (count < capacity)
+        tiles[count++] = ptl_cpu_fit_tile(&unit, &device->caches);
+    const ptl_product bf16_product = {.k = 1, .a.dtype = PORTILE_BF16};
+    if (count < capacity && unit.take_over && unit.take_over(&bf16_product, true, &unit))
+        tiles[count++] = ptl_cpu_fit_tile(&unit, &device->caches);
+    return count;
 }
 
 static void force(void *handle, const ptl_forced *forced)
 {
     ptl_cpu_device *device = handle;
     atomic_store(&device->forced_splits, forced->splits);
+    const char *unit = forced->tile.unit;
+    atomic_store(&device->forces_matrix_unit, unit && strcmp(unit, device->unit.tile.unit) != 0);
 }
 
 const ptl_backend ptl_cpu_backend = {

@@ -43,9 +43,11 @@ ptl_cpu_device *ptl_cpu_device_create(int threads, int64_t workspace_limit)
     if (!device)
         return NULL;
     const unsigned generation = ptl_fork_generation();
+    device->caches = ptl_cpu_host_caches();
     device->threads = threads;
     device->workspace_limit = workspace_limit;
     atomic_init(&device->forced_splits, 0);
+    atomic_init(&device->forces_matrix_unit, false);
     atomic_init(&device->claimed_generation, generation);
     atomic_init(&device->ready_generation, generation);
     atomic_init(&device->workspace, NULL);

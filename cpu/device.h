@@ -2,14 +2,17 @@
 #ifndef PTL_CPU_DEVICE_H
 #define PTL_CPU_DEVICE_H
 
+#include "cpu/host.h"
 #include "cpu/pool.h"
 #include "cpu/unit.h"
 
 typedef struct ptl_cpu_device {
     ptl_cpu_unit unit;
+    ptl_cpu_caches caches;
     int threads;
     int64_t workspace_limit;
     atomic_int forced_splits;
+    atomic_bool forces_matrix_unit;
 
     /* The fork generations that last began, and last finished, renewing the mutex and the pool. */
     atomic_uint claimed_generation, ready_generation;

@@ -64,51 +64,18 @@ static void convert(const tiling *plan, const tile *part)
     plan->unit->store(values, part->cols, part->rows, part->cols, unscaled, &part->out);
 }
 
-/* Moves bits, walking along `from`'s rows. */
-PTL_SPECIALISED void move_elements_of(int size, ptl_cpu_view from, ptl_cpu_view to, int rows,
-                                      int cols)
-{
-    for (int r = 0; r < rows; r++) {
-        const char *source = ptl_cpu_element(&from, r, 0);
-        char *target = ptl_cpu_element(&to, r, 0);
-#pragma GCC unroll 4
-        for (int c = 0; c < cols; c++)
-            memcpy(target + c * to.col_stride * size, source + c * from.col_stride * size, size);
-    }
-}
-
-static void move(ptl_cpu_view from, ptl_cpu_view to, int rows, int cols)
-{
-    const int size = ptl_dtype_size(to.dtype);
-    if (from.col_stride == 1 && to.col_stride == 1) {
-        for (int r = 0; r < rows; r++)
-            memcpy(ptl_cpu_element(&to, r, 0), ptl_cpu_element(&from, r, 0), (size_t)cols * size);
-    } else if (size == 4) {
-        move_elements_of(4, from, to, rows, cols);
-    } else {
-        move_elements_of(2, from, to, rows, cols);
-    }
-}
-
 static void move_directly(const tiling *plan, const tile *part)
 {
-    (void)plan;
-    move(part->a, part->out, part->rows, part->cols);
-}
-
-static ptl_cpu_view transposed(ptl_cpu_view view)
-{
-    return (ptl_cpu_view){view.data, view.dtype, view.col_stride, view.row_stride};
+    plan->unit->move(&part->a, &part->out, part->rows, part->cols);
 }
 
 /* Rows far apart may share a cache set, so each side is walked along its own lines. */
 static void move_transposed(const tiling *plan, const tile *part)
 {
-    (void)plan;
     _Alignas(64) char bytes[STAGED_TILE_ELEMENTS * sizeof(float)];
-    const ptl_cpu_view staged = {bytes, part->out.dtype, 1, part->rows};
-    move(transposed(part->a), transposed(staged), part->cols, part->rows);
-    move(staged, part->out, part->rows, part->cols);
+    const ptl_cpu_view staged = {bytes, part->out.dtype, part->cols, 1};
+    plan->unit->move(&part->a, &staged, part->rows, part->cols);
+    plan->unit->move(&staged, &part->out, part->rows, part->cols);
 }
 
 /* 0 for an axis that is missing or of length 1, whose stride could be anything. */

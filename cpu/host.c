@@ -27,21 +27,26 @@ static int64_t allowed_cpus(void)
     return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-/* Reads the two numbers that start a cgroup's file. What is missing or not a number reads as 0. */
-static void read_numbers(const char *root, const char *group, const char *name, int64_t numbers[2])
+/* The first line of a file, or "". */
+static void read_line(const char *root, const char *folder, const char *name, char *text, int size)
 {
-    char text[2 * PATH_BYTES];
-    numbers[0] = numbers[1] = 0;
-    (void)snprintf(text, sizeof text, "%s%s/%s", root, group, name);
-    FILE *file = fopen(text, "re");
-    if (!file)
-        return;
-    if (fgets(text, sizeof text, file)) {
-        char *rest = NULL;
-        numbers[0] = strtoll(text, &rest, 10);
-        numbers[1] = strtoll(rest, NULL, 10);
-    }
-    (void)fclose(file);
+    char path[2 * PATH_BYTES];
+    (void)snprintf(path, sizeof path, "%s%s/%s", root, folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(text, size, file))
+        text[0] = '\0';
+    if (file)
+        (void)fclose(file);
+}
+
+/* Reads the two numbers that start a file. What is missing or not a number reads as 0. */
+static void read_numbers(const char *root, const char *folder, const char *name, int64_t numbers[2])
+{
+    char text[64];
+    char *rest = NULL;
+    read_line(root, folder, name, text, sizeof text);
+    numbers[0] = strtoll(text, &rest, 10);
+    numbers[1] = strtoll(rest, NULL, 10);
 }
 
 static int64_t group_quota(const char *group, bool is_version_2)
@@ -91,6 +96,37 @@ static int64_t quota_cpus(void)
 int ptl_cpu_host_threads(void)
 {
     return (int)ptl_max(1, ptl_min(allowed_cpus(), quota_cpus()));
+}
+
+/* The CPUs in a mask such as "00ff,000000ff". */
+static int count_cpus(const char *mask)
+{
+    int count = 0;
+    for (char *rest = NULL; mask; mask = *rest == ',' ? rest + 1 : NULL)
+        count += __builtin_popcountl(strtoul(mask, &rest, 16));
+    return count;
+}
+
+ptl_cpu_caches ptl_cpu_host_caches(void)
+{
+    static const char root[] = "/sys/devices/system/cpu/cpu0/cache/index";
+    ptl_cpu_caches caches = {.level_2_bytes = 512 << 10, .level_3_bytes = 2 << 20};
+    for (char index[] = "0"; index[0] <= '9'; index[0]++) {
+        int64_t level[2];
+        int64_t kibibytes[2];
+        char sharers[PATH_BYTES];
+        read_numbers(root, index, "level", level);
+        if (level[0] == 0)
+            break;
+        read_numbers(root, index, "size", kibibytes);
+        read_line(root, index, "shared_cpu_map", sharers, sizeof sharers);
+        const int64_t share = kibibytes[0] * 1024 / ptl_max(1, count_cpus(sharers));
+        if (share > 0 && level[0] == 2)
+            caches.level_2_bytes = share;
+        else if (share > 0 && level[0] == 3)
+            caches.level_3_bytes = share;
+    }
+    return caches;
 }
 
 int64_t ptl_cpu_host_memory_bytes(void)

@@ -8,6 +8,13 @@
 /* The CPUs that the affinity mask and the cgroup's quota allow; at least 1. */
 int ptl_cpu_host_threads(void);
 
+/* One thread's share of each cache, if all of the CPUs that share it are busy. */
+typedef struct ptl_cpu_caches {
+    int64_t level_2_bytes, level_3_bytes;
+} ptl_cpu_caches;
+
+ptl_cpu_caches ptl_cpu_host_caches(void);
+
 int64_t ptl_cpu_host_memory_bytes(void);
 
 void ptl_cpu_host_brand(char *text, size_t size);

@@ -7,31 +7,37 @@ library_sources += files(
   'plan.c',
   'pool.c',
   'product.c',
+  'range.c',
   'scalar.c',
   'schedule.c',
   'store.c',
 )
 
 # Each instruction set is NAME.c, built alone with its flags, and a row of the list in unit.c.
-# One that the compiler can't build is left out.
-cpu_unit_flags = {}
+# One that the compiler can't build is left out, with those after it.
+cpu_units = []
 if host_machine.cpu_family() == 'x86_64'
-  cpu_unit_flags += {'avx2': ['-mavx2', '-mfma', '-mf16c']}
+  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+  avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  cpu_units += [['avx2', avx2_flags], ['avx512', avx512_flags]]
 endif
 
 cpu_units_built = []
-foreach unit, flags : cpu_unit_flags
-  if cc.has_multi_arguments(flags)
-    cpu_units_built += '-DPTL_CPU_HAS_' + unit.to_upper()
-    library_parts += static_library(
-      'cpu_' + unit,
-      unit + '.c',
-      c_args: flags,
-      include_directories: private_includes,
-      gnu_symbol_visibility: 'hidden',
-      pic: true,
-    )
+foreach unit : cpu_units
+  name = unit[0]
+  flags = unit[1]
+  if not cc.has_multi_arguments(flags)
+    break
   endif
+  cpu_units_built += '-DPTL_CPU_HAS_' + name.to_upper()
+  library_parts += static_library(
+    'cpu_' + name,
+    name + '.c',
+    c_args: flags,
+    include_directories: private_includes,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
 endforeach
 
 library_parts += static_library(

@@ -2,28 +2,58 @@
 
 #include <math.h>
 
+/* An encoder reads contiguous rows, so any other view is first copied to the staging area. */
+static ptl_cpu_view stage(const ptl_cpu_task *task, const ptl_cpu_view *from, int rows, int cols)
+{
+    const ptl_cpu_view staged = {(char *)(task->share + task->plan->share.staging), from->dtype,
+                                 cols, 1};
+    task->plan->unit.move(from, &staged, rows, cols);
+    return staged;
+}
+
 /* ---- b ---- */
 
+/* Whether each column of `from` is already a run of packed words. */
+static bool has_columns_of_words(const ptl_cpu_unit *unit, const ptl_cpu_view *from, int depth)
+{
+    return unit->encoding.terms_per_word == 2 && from->row_stride == 1 &&
+           from->col_stride % 2 == 0 && 2 * ptl_cpu_words(&unit->encoding, depth) == depth;
+}
+
+static void pack_one_panel(const ptl_cpu_task *task, const ptl_cpu_view *from, int depth, int cols,
+                           float *to)
+{
+    const ptl_cpu_unit *unit = &task->plan->unit;
+    if (from->col_stride == 1) {
+        unit->pack_panels(from, depth, cols, to, 0);
+    } else if (!ptl_cpu_is_encoded(unit)) {
+        unit->pack(from, depth, cols, to, unit->tile.part_n);
+    } else if (has_columns_of_words(unit, from, depth)) {
+        const ptl_cpu_view words = {from->data, PORTILE_F32, 1, from->col_stride / 2};
+        unit->pack(&words, depth / 2, cols, to, unit->tile.part_n);
+    } else {
+        const ptl_cpu_view staged = stage(task, from, depth, cols);
+        unit->pack_panels(&staged, depth, cols, to, 0);
+    }
+}
+
 /* Packs `depth` rows of `from` into panels that start `panel_stride` floats apart. */
-static void pack_panels(const ptl_cpu_plan *plan, const ptl_cpu_view *from, int depth, int cols,
+static void pack_panels(const ptl_cpu_task *task, const ptl_cpu_view *from, int depth, int cols,
                         float *to, int64_t panel_stride)
 {
-    const ptl_cpu_unit *unit = plan->unit;
-    const int part_n = unit->tile.part_n;
-    int col = 0;
-    if (from->col_stride == 1 && plan->panel_cols == part_n && cols >= part_n) {
-        const int whole = cols / part_n;
-        unit->pack_panels(from, depth, whole, to, panel_stride);
-        col = whole * part_n;
-        to += whole * panel_stride;
+    const ptl_cpu_plan *plan = task->plan;
+    const int part_n = plan->unit.tile.part_n;
+    /* The sums beyond a ragged panel are never stored, but stale subnormals there could be slow. */
+    if (cols & (ptl_min(plan->panel_cols, part_n / 2) - 1))
+        memset(to + cols / plan->panel_cols * panel_stride, 0,
+               sizeof *to * ptl_cpu_panel_floats(&plan->unit, depth));
+    if (from->col_stride == 1 && plan->panel_cols == part_n) {
+        plan->unit.pack_panels(from, depth, cols, to, panel_stride);
+        return;
     }
-    for (; col < cols; col += plan->panel_cols, to += panel_stride) {
-        const int width = (int)ptl_min(plan->panel_cols, cols - col);
-        /* The padding's sums are never stored, but stale subnormals there could be slow. */
-        if (width % PTL_CPU_COLUMN_GROUP != 0)
-            memset(to, 0, sizeof *to * depth * part_n);
+    for (int col = 0; col < cols; col += plan->panel_cols, to += panel_stride) {
         const ptl_cpu_view panel = ptl_cpu_view_from(from, 0, col);
-        unit->pack(&panel, depth, width, to, part_n);
+        pack_one_panel(task, &panel, depth, (int)ptl_min(plan->panel_cols, cols - col), to);
     }
 }
 
@@ -45,14 +75,14 @@ static void list_panels(const ptl_cpu_plan *plan, ptl_cpu_panel first, int cols,
 static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk *chunk)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const int64_t panel_stride = ptl_cpu_panel_stride(plan);
-    chunk->run_depth = terms.count;
+    const int64_t panel_stride = plan->panel_stride;
+    chunk->run_depth = ptl_cpu_words(&plan->unit.encoding, terms.count);
     chunk->run_starts[0] = 0;
     chunk->has_terms = terms.count > 0;
     if (chunk->has_terms) {
         const ptl_cpu_view from = ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset,
                                                          terms.first, chunk->cols.first);
-        pack_panels(plan, &from, terms.count, chunk->cols.count, task->share, panel_stride);
+        pack_panels(task, &from, terms.count, chunk->cols.count, task->share, panel_stride);
     }
     const ptl_cpu_panel first = {task->share, chunk->run_starts, .runs = chunk->has_terms};
     list_panels(plan, first, chunk->cols.count, panel_stride, chunk);
@@ -64,7 +94,9 @@ static void pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms, bool wi
     const ptl_cpu_plan *plan = task->plan;
     const ptl_matrix *b = &plan->product.b;
     const int block = plan->pattern->block;
-    const int64_t run_floats = (int64_t)block * plan->unit->tile.part_n;
+    const int64_t run_floats = ptl_cpu_panel_floats(&plan->unit, block);
+    const int run_depth = ptl_cpu_words(&plan->unit.encoding, block);
+    const int64_t first_position = terms.first / block;
     int64_t used = 0;
     int runs = 0;
     int col = 0;
@@ -82,13 +114,13 @@ static void pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms, bool wi
             const ptl_block stored = blocks.first[i];
             const ptl_cpu_view from =
                 ptl_cpu_view_of_matrix(b, task->b_offset + stored.index * b->block_stride, 0, 0);
-            pack_panels(plan, &from, block, block, to + i * run_floats, panel_stride);
-            chunk->run_starts[runs++] = (int)((int64_t)stored.position * block - terms.first);
+            pack_panels(task, &from, block, block, to + i * run_floats, panel_stride);
+            chunk->run_starts[runs++] = (int)(stored.position - first_position) * run_depth;
         }
         used += floats;
     }
     chunk->cols.count = col;
-    chunk->run_depth = block;
+    chunk->run_depth = run_depth;
     chunk->has_terms = runs > 0;
 }
 
@@ -111,7 +143,18 @@ static void pack_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu
     const ptl_cpu_plan *plan = task->plan;
     const ptl_cpu_view from =
         ptl_cpu_view_of_matrix(&plan->product.a, task->a_offset, rows.first, terms.first);
-    plan->unit->pack(&from, rows.count, terms.count, to, plan->a_stride);
+    plan->unit.pack(&from, rows.count, terms.count, to, plan->a_stride);
+}
+
+static void encode_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms,
+                             float *to)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    ptl_cpu_view from =
+        ptl_cpu_view_of_matrix(&plan->product.a, task->a_offset, rows.first, terms.first);
+    if (from.col_stride != 1)
+        from = stage(task, &from, rows.count, terms.count);
+    plan->unit.encode_rows(&from, rows.count, terms.count, to, plan->a_stride);
 }
 
 /* The pair i < j with a given row-major number. */
@@ -137,12 +180,12 @@ static void pack_pairs(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_ran
     for (int left = rows.count; left > 0; i++, j = i + 1) {
         const ptl_cpu_range partners = ptl_cpu_range_within(j, plan->product.a.pair_width, left);
         if (plan->stages_factors) {
-            plan->unit->pack_pairs(factors + i * stride, factors + j * stride, partners.count,
-                                   terms.count, to, stride);
+            plan->unit.pack_pairs(factors + i * stride, factors + j * stride, partners.count,
+                                  terms.count, to, stride);
         } else {
             pack_strided_a(task, (ptl_cpu_range){i, 1}, terms, factors);
             pack_strided_a(task, partners, terms, to);
-            plan->unit->pack_pairs(factors, to, partners.count, terms.count, to, stride);
+            plan->unit.pack_pairs(factors, to, partners.count, terms.count, to, stride);
         }
         to += partners.count * stride;
         left -= partners.count;
@@ -162,6 +205,8 @@ void ptl_cpu_pack_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range 
 {
     if (task->plan->product.a.kind == PTL_PAIRS)
         pack_pairs(task, rows, terms, to);
+    else if (ptl_cpu_is_encoded(&task->plan->unit))
+        encode_strided_a(task, rows, terms, to);
     else
         pack_strided_a(task, rows, terms, to);
 }

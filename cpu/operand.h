@@ -1,18 +1,19 @@
-/* The operands: packing a and b as f32, from strided views, stored blocks or pair products. */
+/* The operands: packing a and b for the unit, from strided views, stored blocks or pair products.
+ */
 #ifndef PTL_CPU_OPERAND_H
 #define PTL_CPU_OPERAND_H
 
 #include "cpu/schedule.h"
 
 enum {
-    PTL_CPU_MAX_PANELS = PTL_CPU_MAX_CHUNK_COLS / PTL_CPU_COLUMN_GROUP,
+    PTL_CPU_MAX_PANELS = PTL_CPU_MAX_CHUNK_COLS / PTL_CPU_SMALLEST_BLOCK,
     PTL_CPU_MAX_RUNS = 512,
 };
 
 /* Some columns of b, packed for one step. */
 typedef struct ptl_cpu_chunk {
     ptl_cpu_range cols;
-    int run_depth;
+    int run_depth; /* in words */
     int panel_count;
     bool has_terms;
     ptl_cpu_panel panels[PTL_CPU_MAX_PANELS];

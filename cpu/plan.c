@@ -3,7 +3,9 @@
 #include <math.h>
 
 enum {
-    TILE_AREA = 1024 * 1024, /* larger tiles repack less, but their sums leave the L3 cache */
+    MIN_TILE_AREA = 512 * 512,
+    MAX_TILE_AREA = 1024 * 1024,
+    LARGEST_BLOCK = 128,
     MAX_TILE_COLS = 4096,
     MIN_TILE_SIDE = 128, /* when work space is short, fewer threads beat smaller tiles */
     /* Most of a sparse step is absent, so it goes deeper to repay each visit to the sums. */
@@ -32,6 +34,17 @@ static int64_t round_up(int64_t value, int64_t multiple)
 static int64_t padded_stride(int64_t floats)
 {
     return (ptl_ceil_div(floats, PTL_CPU_LINE_FLOATS) | 1) * PTL_CPU_LINE_FLOATS;
+}
+
+/* Packed b takes half of the L2 cache, and leaves the rest to what streams past it. */
+ptl_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches)
+{
+    ptl_tile tile = unit->tile;
+    const int64_t panel_bytes = ptl_cpu_panel_floats(unit, tile.k) * (int64_t)sizeof(float);
+    const int64_t cols = caches->level_2_bytes / 2 / panel_bytes * tile.part_n;
+    tile.n =
+        (int)ptl_min(ptl_max(cols - cols % LARGEST_BLOCK, LARGEST_BLOCK), PTL_CPU_MAX_CHUNK_COLS);
+    return tile;
 }
 
 /* ---- Orientation and schedule ---- */
@@ -78,7 +91,7 @@ static bool should_transpose(const ptl_product *product, const ptl_tile *tile)
 static void choose_schedule(ptl_cpu_plan *plan)
 {
     const ptl_product *product = &plan->product;
-    const ptl_cpu_unit *unit = plan->unit;
+    const ptl_cpu_unit *unit = &plan->unit;
     int64_t depth = unit->tile.k;
     if (product->b.kind == PTL_BLOCKS) {
         plan->schedule = PTL_CPU_SPARSE_B;
@@ -128,8 +141,10 @@ static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources
 static void choose_inner_blocks(ptl_cpu_plan *plan)
 {
     const ptl_product *product = &plan->product;
-    const ptl_tile *tile = &plan->unit->tile;
-    plan->a_stride = padded_stride(plan->step_depth);
+    const ptl_tile *tile = &plan->unit.tile;
+    plan->a_stride = padded_stride(ptl_cpu_words(&plan->unit.encoding, plan->step_depth));
+    /* The extra cache line keeps dense panels in different cache sets. */
+    plan->panel_stride = ptl_cpu_panel_floats(&plan->unit, plan->step_depth) + PTL_CPU_LINE_FLOATS;
     plan->panel_cols = tile->part_n;
     if (plan->pattern)
         plan->panel_cols = (int)ptl_min(tile->part_n, plan->pattern->block);
@@ -150,7 +165,7 @@ static void choose_inner_blocks(ptl_cpu_plan *plan)
 static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
 {
     const ptl_product *product = &plan->product;
-    const ptl_tile *tile = &plan->unit->tile;
+    const ptl_tile *tile = &plan->unit.tile;
     plan->tile_rows = (int)rows;
     plan->tile_cols = (int)cols;
     plan->tiles_down = ptl_ceil_div(product->m, rows);
@@ -164,26 +179,30 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     } else if (plan->schedule == PTL_CPU_SPARSE_B) {
         /* A chunk ends when this is full, so it must hold any one block column. */
         plan->chunk_cols = (int)ptl_min(cols, PTL_CPU_MAX_CHUNK_COLS);
-        b_floats = ptl_max((int64_t)tile->k * tile->n,
-                           plan->step_depth * round_up(plan->pattern->block, tile->part_n));
+        b_floats = ptl_max(ptl_cpu_panel_floats(&plan->unit, tile->k) * (tile->n / tile->part_n),
+                           plan->panel_stride * ptl_ceil_div(plan->pattern->block, tile->part_n));
     } else {
         plan->chunk_cols = (int)ptl_min(cols, tile->n);
-        b_floats = ptl_ceil_div(plan->chunk_cols, plan->panel_cols) * ptl_cpu_panel_stride(plan);
+        b_floats = ptl_ceil_div(plan->chunk_cols, plan->panel_cols) * plan->panel_stride;
     }
     plan->keeps_a = plan->chunk_cols < cols || plan->schedule == PTL_CPU_SPARSE_B;
     plan->sums_stride = padded_stride(plan->keeps_sums ? cols : plan->chunk_cols);
 
     const int64_t band_rows = ptl_min(plan->band_rows, rows);
     const int64_t sums_floats = (plan->keeps_sums ? rows : band_rows) * plan->sums_stride;
-    const bool carries = plan->slice_depth > (int64_t)PTL_CPU_STEPS_PER_CARRY * plan->step_depth;
+    const bool carries = plan->slice_depth > (int64_t)plan->unit.steps_per_carry * plan->step_depth;
     int64_t factor_rows = 0;
     if (product->a.kind == PTL_PAIRS)
         factor_rows = plan->stages_factors ? product->a.pair_width : 1;
+    /* A band of a or a panel of b, whose elements take no more room than packed a's. */
+    const int64_t staged_lines =
+        ptl_cpu_is_encoded(&plan->unit) ? ptl_max(band_rows, tile->part_n) : 0;
 
     ptl_cpu_share *share = &plan->share;
     share->packed_a = round_up(b_floats, PTL_CPU_LINE_FLOATS);
     share->factors = share->packed_a + (plan->keeps_a ? rows : band_rows) * plan->a_stride;
-    share->sums = share->factors + factor_rows * plan->a_stride;
+    share->staging = share->factors + factor_rows * plan->a_stride;
+    share->sums = share->staging + staged_lines * plan->a_stride;
     share->carry = share->sums + sums_floats;
     share->end = share->carry + (carries ? sums_floats : 0);
 }
@@ -206,15 +225,18 @@ static int64_t part_size(int64_t length, int64_t parts, int64_t multiple)
     return round_up(ptl_ceil_div(length, parts), multiple);
 }
 
-static void set_largest_tile(ptl_cpu_plan *plan)
+/* Larger tiles repack less, but their sums should stay within half of the L3 cache. */
+static void set_largest_tile(ptl_cpu_plan *plan, const ptl_cpu_caches *caches)
 {
+    const int64_t fitting = caches->level_3_bytes / 2 / (int64_t)sizeof(float);
+    const int64_t area = ptl_min(ptl_max(fitting, MIN_TILE_AREA), MAX_TILE_AREA);
     const int64_t m = plan->product.m;
     const int64_t n = plan->product.n;
-    const int64_t best_cols = (int64_t)sqrt((double)(TILE_AREA * tile_aspect(plan)));
-    const int64_t best_rows = TILE_AREA / best_cols;
+    const int64_t best_cols = (int64_t)sqrt((double)(area * tile_aspect(plan)));
+    const int64_t best_rows = area / best_cols;
     /* Half of the limit on rows leaves room to round up. */
-    const int64_t max_rows = ptl_min(PTL_CPU_MAX_TILE_ROWS / 2, TILE_AREA / ptl_min(n, best_cols));
-    const int64_t max_cols = ptl_min(MAX_TILE_COLS, TILE_AREA / ptl_min(m, best_rows));
+    const int64_t max_rows = ptl_min(PTL_CPU_MAX_TILE_ROWS / 2, area / ptl_min(n, best_cols));
+    const int64_t max_cols = ptl_min(MAX_TILE_COLS, area / ptl_min(m, best_rows));
     set_tile(plan, part_size(m, ptl_ceil_div(m, max_rows), plan->band_rows),
              part_size(n, ptl_ceil_div(n, max_cols), col_multiple(plan)));
 }
@@ -274,11 +296,11 @@ static void choose_tiles(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
 {
     const int64_t workers = useful_workers(plan, resources->threads);
     const int64_t room = resources->workspace_bytes / (int64_t)sizeof(float) - plan->partial_floats;
-    set_largest_tile(plan);
+    set_largest_tile(plan, &resources->caches);
     while (plan->share.end * workers > room && shrink_tile(plan, MIN_TILE_SIDE))
         continue;
     const int64_t fitting = ptl_min(workers, room / plan->share.end);
-    while (!is_balanced(plan, fitting) && shrink_tile(plan, plan->unit->tile.m))
+    while (!is_balanced(plan, fitting) && shrink_tile(plan, plan->unit.tile.m))
         continue;
     plan->workers = (int)ptl_min(fitting, plan->tasks);
 }
@@ -286,11 +308,12 @@ static void choose_tiles(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
 void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *resources,
                           ptl_cpu_plan *plan)
 {
-    *plan = (ptl_cpu_plan){.product = *product, .unit = resources->unit};
+    *plan = (ptl_cpu_plan){.product = *product, .unit = *resources->unit};
+    plan->unit.tile = ptl_cpu_fit_tile(&plan->unit, &resources->caches);
     settle_strides(&plan->product.a, product->m, product->k);
     settle_strides(&plan->product.b, product->k, product->n);
     settle_strides(&plan->product.c, product->m, product->n);
-    if (should_transpose(&plan->product, &plan->unit->tile))
+    if (should_transpose(&plan->product, &plan->unit.tile))
         ptl_product_transpose(&plan->product);
 
     choose_schedule(plan);

@@ -14,13 +14,12 @@
 #ifndef PTL_CPU_PLAN_H
 #define PTL_CPU_PLAN_H
 
+#include "cpu/host.h"
 #include "cpu/unit.h"
 
 enum {
     PTL_CPU_MAX_TILE_ROWS = 4096,
     PTL_CPU_MAX_CHUNK_COLS = 1024,
-    /* A longer sum of steps is carried over to a second total and restarted, to stay accurate. */
-    PTL_CPU_STEPS_PER_CARRY = 4096,
 };
 
 typedef enum ptl_cpu_schedule {
@@ -32,12 +31,12 @@ typedef enum ptl_cpu_schedule {
 
 /* Where each buffer starts in a worker's share of the work space, in floats. Packed b is first. */
 typedef struct ptl_cpu_share {
-    int64_t packed_a, factors, sums, carry, end;
+    int64_t packed_a, factors, staging, sums, carry, end;
 } ptl_cpu_share;
 
 typedef struct ptl_cpu_plan {
     ptl_product product; /* transposed, if that suits the unit */
-    const ptl_cpu_unit *unit;
+    ptl_cpu_unit unit;   /* as it runs this product */
     ptl_cpu_schedule schedule;
     const ptl_pattern *pattern; /* b's by column or c's by row; NULL if neither is sparse */
     ptl_cpu_row_product_fn *row_product;
@@ -52,7 +51,7 @@ typedef struct ptl_cpu_plan {
     bool keeps_a;        /* a has room for the tile, not one band, as several chunks use it */
     bool keeps_sums;     /* the sums have room for the tile, as several steps add to them */
     bool stages_factors; /* all rows of a PTL_PAIRS operand's X are packed once a step */
-    int64_t a_stride, sums_stride;
+    int64_t a_stride, panel_stride, sums_stride;
 
     int workers;
     int64_t tasks;
@@ -62,6 +61,7 @@ typedef struct ptl_cpu_plan {
 
 typedef struct ptl_cpu_resources {
     const ptl_cpu_unit *unit;
+    ptl_cpu_caches caches;
     int threads;
     int64_t workspace_bytes;
     int forced_slices; /* or 0 */
@@ -70,12 +70,13 @@ typedef struct ptl_cpu_resources {
 void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *resources,
                           ptl_cpu_plan *plan);
 
-enum { PTL_CPU_LINE_FLOATS = 16 };
+/* The unit's tile, with as many columns as suit the caches. */
+ptl_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches);
 
-/* The floats between dense panels. The extra cache line keeps them in different cache sets. */
-static inline int64_t ptl_cpu_panel_stride(const ptl_cpu_plan *plan)
+static inline int64_t ptl_cpu_panel_floats(const ptl_cpu_unit *unit, int terms)
 {
-    return (int64_t)plan->step_depth * plan->unit->tile.part_n + PTL_CPU_LINE_FLOATS;
+    return (int64_t)ptl_cpu_words(&unit->encoding, terms) * unit->encoding.b_parts *
+           unit->tile.part_n;
 }
 
 #endif

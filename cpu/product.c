@@ -3,6 +3,7 @@
 #include "cpu/product.h"
 
 #include "cpu/operand.h"
+#include "cpu/range.h"
 #include "cpu/store.h"
 #include "src/report.h"
 
@@ -50,7 +51,7 @@ static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, p
 {
     const ptl_cpu_plan *plan = task->plan;
     const ptl_cpu_range next = ptl_cpu_range_within(
-        row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit->tile.part_m);
+        row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit.tile.part_m);
     const int next_in_tile = (int)(next.first - task->rows.first);
     strip->next_a = (ptl_cpu_upcoming){0};
     if (next.count > 0 && !now->is_band_packed[next_in_tile / plan->band_rows]) {
@@ -58,7 +59,8 @@ static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, p
     } else if (next.count > 0 && plan->keeps_a) {
         const ptl_cpu_view packed =
             ptl_cpu_view_of_floats(packed_a_at(task, next.first), plan->a_stride);
-        strip->next_a = ptl_cpu_upcoming_of(packed, next.count, now->terms.count);
+        strip->next_a = ptl_cpu_upcoming_of(packed, next.count,
+                                            ptl_cpu_words(&plan->unit.encoding, now->terms.count));
     }
     if (now->is_last)
         strip->c = ptl_cpu_destination(task, (ptl_cpu_range){row, strip->rows}, cols);
@@ -83,7 +85,7 @@ static void multiply_band(const ptl_cpu_task *task, const step *now, int band, p
         .sums_stride = plan->sums_stride,
         .accumulate = !now->opens_sums,
     };
-    const int part_m = plan->unit->tile.part_m;
+    const int part_m = plan->unit.tile.part_m;
     for (int left = rows.count; left > 0; left -= strip.rows) {
         /* The last two strips share their rows, as a very low one can't keep the unit busy. */
         if (left <= part_m)
@@ -92,7 +94,7 @@ static void multiply_band(const ptl_cpu_task *task, const step *now, int band, p
             strip.rows = left < 2 * part_m ? (left + 1) / 2 : part_m;
         if (chunk->has_terms && count >= MIN_PANELS_TO_LOOK_AHEAD)
             look_ahead(task, now, ptl_cpu_range_end(rows) - left, chunk->cols, &strip);
-        plan->unit->multiply(&strip, panels, count);
+        plan->unit.multiply(&strip, panels, count);
         strip.values += strip.rows * strip.stride;
         strip.sums += strip.rows * strip.sums_stride;
     }
@@ -173,7 +175,7 @@ static void run_step_of_one_row(const ptl_cpu_task *task, const step *now)
     ptl_cpu_pack_a(task, task->rows, now->terms, row);
     plan->row_product(row, &b, now->terms.count, cols.count, step_sums);
     if (!now->opens_sums)
-        ptl_cpu_add_floats(plan->unit, step_sums, sums.values, 1, cols.count, 0);
+        ptl_cpu_add_floats(&plan->unit, step_sums, sums.values, 1, cols.count, 0);
     if (now->closes_sums)
         close_sums(task, now, &sums);
 }
@@ -189,9 +191,9 @@ static void run_task(const ptl_cpu_task *task)
         now.terms = ptl_cpu_range_within(task->first_k + index * plan->step_depth, task->end_k,
                                          plan->step_depth);
         now.is_last = ptl_cpu_range_end(now.terms) == task->end_k;
-        now.opens_sums = index % PTL_CPU_STEPS_PER_CARRY == 0;
-        now.closes_sums = now.is_last || (index + 1) % PTL_CPU_STEPS_PER_CARRY == 0;
-        now.has_carry = index >= PTL_CPU_STEPS_PER_CARRY;
+        now.opens_sums = index % plan->unit.steps_per_carry == 0;
+        now.closes_sums = now.is_last || (index + 1) % plan->unit.steps_per_carry == 0;
+        now.has_carry = index >= plan->unit.steps_per_carry;
         memset(is_band_packed, 0, sizeof *is_band_packed * bands);
 
         ptl_cpu_prepare_a(task, now.terms);
@@ -268,17 +270,32 @@ static portile_status run_locked(ptl_cpu_device *device, call *product)
     return PORTILE_OK;
 }
 
+/* Whether a matrix unit runs the product. If so, `unit` is its table. */
+static bool takes_matrix_unit(ptl_cpu_device *device, const ptl_product *product,
+                              ptl_cpu_unit *unit)
+{
+    if (!device->unit.take_over)
+        return false;
+    *unit = device->unit;
+    if (!unit->take_over(product, atomic_load(&device->forces_matrix_unit), unit))
+        return false;
+    return product->a.kind != PTL_PAIRS ||
+           !ptl_cpu_has_smaller_factor(device, product, unit->least_pair_factor);
+}
+
 portile_status ptl_cpu_product(ptl_cpu_device *device, const ptl_product *product)
 {
+    ptl_cpu_unit matrix_unit;
     const ptl_cpu_resources resources = {
-        .unit = &device->unit,
+        .unit = takes_matrix_unit(device, product, &matrix_unit) ? &matrix_unit : &device->unit,
+        .caches = device->caches,
         .threads = device->threads,
         .workspace_bytes = device->workspace_limit,
         .forced_slices = atomic_load(&device->forced_splits),
     };
     call planned;
     ptl_cpu_plan_product(product, &resources, &planned.plan);
-    ptl_note_kernel(device->unit.tile.unit, describe(product, &planned.plan));
+    ptl_note_kernel(resources.unit->tile.unit, describe(product, &planned.plan));
 
     ptl_cpu_device_lock(device);
     const portile_status status = run_locked(device, &planned);

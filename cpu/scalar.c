@@ -75,12 +75,43 @@ void ptl_cpu_scalar_pack(const ptl_cpu_view *from, int rows, int cols, float *to
         pack_as(PORTILE_BF16, *from, rows, cols, to, to_stride);
 }
 
-static void pack_panels(const ptl_cpu_view *from, int depth, int count, float *to,
+/* Moves bits, walking along `from`'s rows. */
+PTL_SPECIALISED void move_elements_of(int size, ptl_cpu_view from, ptl_cpu_view to, int rows,
+                                      int cols)
+{
+    for (int r = 0; r < rows; r++) {
+        const char *source = ptl_cpu_element(&from, r, 0);
+        char *target = ptl_cpu_element(&to, r, 0);
+#pragma GCC unroll 4
+        for (int c = 0; c < cols; c++)
+            memcpy(target + c * to.col_stride * size, source + c * from.col_stride * size, size);
+    }
+}
+
+void ptl_cpu_scalar_move(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols)
+{
+    const int size = ptl_dtype_size(to->dtype);
+    if (from->col_stride == 1 && to->col_stride == 1) {
+        for (int r = 0; r < rows; r++)
+            memcpy(ptl_cpu_element(to, r, 0), ptl_cpu_element(from, r, 0), (size_t)cols * size);
+    } else if (size == 4) {
+        move_elements_of(4, *from, *to, rows, cols);
+    } else {
+        move_elements_of(2, *from, *to, rows, cols);
+    }
+}
+
+static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
                         int64_t panel_stride)
 {
+    const int whole = cols / PART_N;
     for (int64_t k = 0; k < depth; k++) {
         const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, PART_N, 1};
-        ptl_cpu_scalar_pack(&pieces, count, PART_N, to + k * PART_N, panel_stride);
+        ptl_cpu_scalar_pack(&pieces, whole, PART_N, to + k * PART_N, panel_stride);
+    }
+    if (cols % PART_N != 0) {
+        const ptl_cpu_view rest = ptl_cpu_view_from(from, 0, (int64_t)whole * PART_N);
+        ptl_cpu_scalar_pack(&rest, depth, cols % PART_N, to + whole * panel_stride, PART_N);
     }
 }
 
@@ -137,11 +168,14 @@ void ptl_cpu_scalar_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
 {
     *unit = (ptl_cpu_unit){
-        .tile = {.unit = "scalar", .m = 32, .n = 128, .k = 256, .part_m = PART_M, .part_n = PART_N},
+        .tile = {.unit = "scalar", .m = 32, .k = 256, .part_m = PART_M, .part_n = PART_N},
+        .encoding = {.terms_per_word = 1, .b_parts = 1, .word_group = 1},
+        .steps_per_carry = 4096,
         .multiply = multiply,
         .pack = ptl_cpu_scalar_pack,
         .pack_panels = pack_panels,
         .pack_pairs = pack_pairs,
+        .move = ptl_cpu_scalar_move,
         .store = ptl_cpu_scalar_store,
         .add = ptl_cpu_scalar_add,
     };

@@ -12,7 +12,7 @@ static void copy_floats(const ptl_cpu_plan *plan, const ptl_cpu_sums *sums, floa
                         int64_t to_stride)
 {
     const ptl_cpu_view from = ptl_cpu_view_of_floats(sums->values, plan->sums_stride);
-    plan->unit->pack(&from, sums->rows.count, sums->cols.count, to, to_stride);
+    plan->unit.pack(&from, sums->rows.count, sums->cols.count, to, to_stride);
 }
 
 static float *partial_at(const ptl_cpu_task *task, int64_t slice, int64_t row, int64_t col)
@@ -31,7 +31,7 @@ static void store_to_c(const ptl_cpu_task *task, const ptl_cpu_sums *sums, int64
             ? ptl_cpu_view_of_matrix(c, task->c_offset + sums->block->index * c->block_stride, 0, 0)
             : ptl_cpu_view_of_matrix(c, task->c_offset, sums->rows.first, sums->cols.first);
     const ptl_cpu_scale scale = {product->alpha, product->beta};
-    task->plan->unit->store(sums->values, stride, sums->rows.count, sums->cols.count, scale, &to);
+    task->plan->unit.store(sums->values, stride, sums->rows.count, sums->cols.count, scale, &to);
 }
 
 void ptl_cpu_store_sums(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
@@ -61,7 +61,7 @@ void ptl_cpu_store_partials(const ptl_cpu_task *task)
     const ptl_cpu_range cols = task->cols;
     const ptl_cpu_sums total = {partial_at(task, 0, rows.first, cols.first), rows, cols, NULL};
     for (int64_t slice = 1; slice < plan->slices; slice++)
-        ptl_cpu_add_floats(plan->unit, partial_at(task, slice, rows.first, cols.first),
+        ptl_cpu_add_floats(&plan->unit, partial_at(task, slice, rows.first, cols.first),
                            total.values, rows.count, cols.count, plan->product.n);
     store_to_c(task, &total, plan->product.n);
 }
@@ -79,6 +79,6 @@ void ptl_cpu_save_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
 void ptl_cpu_add_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
 {
     const ptl_cpu_plan *plan = task->plan;
-    ptl_cpu_add_floats(plan->unit, carry_of(plan, sums), sums->values, sums->rows.count,
+    ptl_cpu_add_floats(&plan->unit, carry_of(plan, sums), sums->values, sums->rows.count,
                        sums->cols.count, plan->sums_stride);
 }

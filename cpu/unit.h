@@ -9,18 +9,35 @@
  *      |run 0|  |run 1|   |     x     | 0 |              ->      |   |   |
  *      +-----+--+-----+---+           | 1 |                      +---+---+---
  *                                     +---+
- * A dense panel is one run as deep as the step. A sparse one has a run for each stored block. */
+ * A dense panel is one run as deep as the step. A sparse one has a run for each stored block.
+ * Depths count 32-bit words, which hold one f32 each except under a matrix unit's encoding. */
 #ifndef PTL_CPU_UNIT_H
 #define PTL_CPU_UNIT_H
 
 #include "cpu/view.h"
 #include "src/tile.h"
 
-/* The smallest block. A micro-kernel may round a panel's columns up to a multiple of this. */
-enum { PTL_CPU_COLUMN_GROUP = 8 };
+enum {
+    PTL_CPU_SMALLEST_BLOCK = 8,
+    PTL_CPU_LINE_BYTES = 64,
+    PTL_CPU_LINE_FLOATS = PTL_CPU_LINE_BYTES / sizeof(float),
+};
+
+typedef struct ptl_cpu_encoding {
+    int terms_per_word;
+    int b_parts;    /* the rows of a panel that meet each word of a */
+    int word_group; /* a run longer than this is filled with zeros to a multiple of it */
+} ptl_cpu_encoding;
+
+static inline int ptl_cpu_words(const ptl_cpu_encoding *encoding, int terms)
+{
+    const int words = encoding->terms_per_word == 2 ? (terms + 1) / 2 : terms;
+    const int group = encoding->word_group;
+    return words <= group ? words : (words + group - 1) & -group;
+}
 
 typedef struct ptl_cpu_panel {
-    const float *values;   /* rows of part_n floats; zeros fill the last column group */
+    const float *values;   /* rows of part_n words */
     const int *run_starts; /* where each run begins along the strip */
     int runs;
     int col, cols; /* the columns of the sums that it makes */
@@ -43,7 +60,7 @@ static inline ptl_cpu_upcoming ptl_cpu_upcoming_of(ptl_cpu_view view, int rows, 
 /* Prefetches part `index` of `count`. */
 PTL_SPECIALISED void ptl_cpu_prefetch(const ptl_cpu_upcoming *upcoming, int index, int count)
 {
-    enum { LINE_BYTES = 64, INTO_L2 = 2 };
+    enum { LINE_BYTES = PTL_CPU_LINE_BYTES, INTO_L2 = 2 };
     for (int at = index * LINE_BYTES; at < upcoming->row_bytes; at += count * LINE_BYTES) {
         for (int r = 0; r < upcoming->rows; r++)
             __builtin_prefetch(upcoming->data + r * upcoming->row_stride + at, 0, INTO_L2);
@@ -69,6 +86,9 @@ typedef struct ptl_cpu_scale {
 typedef void ptl_cpu_pack_fn(const ptl_cpu_view *from, int rows, int cols, float *to,
                              int64_t to_stride);
 
+/* Copies bits between any two views of one type. */
+typedef void ptl_cpu_move_fn(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols);
+
 /* to = alpha*sums + beta*to for any view, with the second product fused. Beta 0 reads nothing. */
 typedef void ptl_cpu_store_fn(const float *sums, int64_t sums_stride, int rows, int cols,
                               ptl_cpu_scale scale, const ptl_cpu_view *to);
@@ -83,26 +103,44 @@ typedef void ptl_cpu_row_product_fn(const float *row, const ptl_cpu_view *b, int
                                     float *sums);
 
 typedef struct ptl_cpu_unit {
-    ptl_tile tile; /* k rows by n columns of packed b should fill half of the L2 cache */
+    ptl_tile tile; /* n comes from the caches: see ptl_cpu_fit_tile() */
+    ptl_cpu_encoding encoding;
+    /* A longer sum of steps is carried over to a second total and restarted, to stay accurate. */
+    int steps_per_carry;
 
-    /* The micro-kernel. Each sum starts at zero and takes its terms in order, whatever the strip's
-     * height or the panel's width, so the way that a product is tiled never changes its bits. */
+    /* The micro-kernel. Each sum takes its terms in order, whatever the strip's height or the
+     * panel's width, so the way that a product is tiled never changes its bits. It may write the
+     * sums beyond a ragged panel up to the end of their cache line, but never beyond a block. */
     void (*multiply)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
     /* Optional, for products with one row, where packing b would cost more than using it. */
     ptl_cpu_row_product_fn *row_times_rows;    /* b's column stride is 1 */
     ptl_cpu_row_product_fn *row_times_columns; /* b's row stride is 1 */
 
     ptl_cpu_pack_fn *pack;
-    /* Like pack, into `count` whole panels, from a view whose column stride is 1. */
-    void (*pack_panels)(const ptl_cpu_view *from, int depth, int count, float *to,
+    /* Packs b, from a view whose column stride is 1. */
+    void (*pack_panels)(const ptl_cpu_view *from, int depth, int cols, float *to,
                         int64_t panel_stride);
     /* to[r][c] = row[c] * others[r][c]. Both matrices have one stride, and may be the same. */
     void (*pack_pairs)(const float *row, const float *others, int rows, int cols, float *to,
                        int64_t stride);
 
+    ptl_cpu_move_fn *move;
     ptl_cpu_store_fn *store;
     ptl_cpu_add_fn *add;
+
+    /* A matrix unit runs only some products. For one of those, take_over rewrites a copy of this
+     * table and returns true. Unless forced, it also declines what it would run more slowly. */
+    bool (*take_over)(const ptl_product *product, bool is_forced, struct ptl_cpu_unit *unit);
+    /* Set by take_over: what packs a in place of `pack`, from a view whose column stride is 1. */
+    ptl_cpu_pack_fn *encode_rows;
+    /* Set by take_over: pair products lose digits if a factor is smaller than this, and not 0. */
+    float least_pair_factor;
 } ptl_cpu_unit;
+
+static inline bool ptl_cpu_is_encoded(const ptl_cpu_unit *unit)
+{
+    return unit->encoding.word_group > 1;
+}
 
 /* Every unit of any architecture, plainest first, ending in NULL. */
 extern const char *const ptl_cpu_unit_names[];
@@ -113,9 +151,13 @@ void ptl_cpu_choose_unit(const char *cap, ptl_cpu_unit *unit, char *names, size_
 
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit);
 void ptl_cpu_install_avx2(ptl_cpu_unit *unit);
+void ptl_cpu_install_avx512(ptl_cpu_unit *unit);
+void ptl_cpu_install_amx(ptl_cpu_unit *unit);
+void ptl_cpu_install_neon(ptl_cpu_unit *unit);
 
-/* Vector units leave odd strides and ragged edges to these, which give the same bits. */
+/* Vector units leave odd strides and tiny sizes to these, which give the same bits. */
 ptl_cpu_pack_fn ptl_cpu_scalar_pack;
+ptl_cpu_move_fn ptl_cpu_scalar_move;
 ptl_cpu_store_fn ptl_cpu_scalar_store;
 ptl_cpu_add_fn ptl_cpu_scalar_add;
 

@@ -50,6 +50,19 @@ static inline ptl_cpu_view ptl_cpu_view_of_matrix(const ptl_matrix *matrix, int6
                           matrix->dtype, matrix->row_stride, matrix->col_stride};
 }
 
+/* Copies an even number of bytes below 32, without a call that would spill vector registers. */
+static inline void ptl_cpu_copy_few(void *to, const void *from, int bytes)
+{
+    int done = 0;
+    PTL_UNROLLED
+    for (int shift = 4; shift > 0; shift--) {
+        if (bytes & (1 << shift)) {
+            memcpy((char *)to + done, (const char *)from + done, (size_t)1 << shift);
+            done += 1 << shift;
+        }
+    }
+}
+
 static inline uint32_t ptl_cpu_bits_of(float value)
 {
     uint32_t bits;
