@@ -1,0 +1,96 @@
+"""Times PyTorch on the workloads of `portile bench`, by the same method and in the same JSON."""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch
+from contest import run_contest
+from document import Document, format_table, is_timed, merge, new_document, run_portile, time_cell
+from peers import require_full_accuracy
+from workloads import Contest, plan
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python3 bench/pytorch", description=__doc__)
+    option = parser.add_argument
+    option("--device", help="cpu, cuda or cuda:N (default: cuda if PyTorch has it, else cpu)")
+    option("--workload", action="append", default=[], help="a name or a glob; may be repeated")
+    option("--size", choices=("auto", "full", "small"), default="auto")
+    option("--list", action="store_true", help="list the workloads instead of running them")
+    option("--portile", metavar="PATH", help="the portile command or bench/run, to run as well")
+    option("--portile-device", metavar="NAME", help="its device (default: the same hardware)")
+    option("--json", action="store_true", help="print JSON in place of the table")
+    option("--output", type=Path, metavar="FILE", help="also write the JSON to this new file")
+    return parser
+
+
+def choose_device(name: str | None) -> torch.device:
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    exact = "cuda:0" if name == "cuda" else name
+    if exact not in known:
+        raise ValueError(f"PyTorch has no device '{name}' here; it has {', '.join(known)}")
+    return torch.device(exact)
+
+
+def portile_command(options: argparse.Namespace, device: torch.device) -> list[str]:
+    same_hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+    # bench/run builds the command, and registers a driver that the loader doesn't know.
+    start = "--no-install" if Path(options.portile).name == "run" else "bench"
+    command = [options.portile, start, "--no-peers", "--size", options.size]
+    command += ["--device", options.portile_device or same_hardware]
+    return command + [word for pattern in options.workload for word in ("--workload", pattern)]
+
+
+def run_peers(contests: list[Contest], device: torch.device) -> Document:
+    require_full_accuracy()
+    document = new_document(device)
+    for number, contest in enumerate(contests, 1):
+        rows = run_contest(contest, device)
+        document["results"] += rows
+        times = " ".join(f"{row['implementation']} {time_cell(row)}" for row in rows)
+        print(f"[{number}/{len(contests)}] {contest.workload.name}: {times}", file=sys.stderr)
+        if device.type == "cuda":
+            torch.cuda.empty_cache()
+    return document
+
+
+def run(options: argparse.Namespace) -> int:
+    device = choose_device(options.device)
+    contests = plan(options.workload, options.size, device.type == "cpu" and not options.list)
+    if options.list:
+        for contest in contests:
+            print(f"{contest.workload.name:15} {contest.work.dtype:5} {contest.work.describe()}")
+        return 0
+    if options.output and (options.output.exists() or not options.output.parent.is_dir()):
+        raise ValueError(f"{options.output} must be a new file in a folder that exists")
+
+    portile = run_portile(portile_command(options, device)) if options.portile else None
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    elif portile:
+        torch.set_num_threads(portile["machine"]["devices"][0]["compute_units"])
+    elif threads := os.environ.get("PORTILE_THREADS"):
+        torch.set_num_threads(int(threads))
+    document = run_peers(contests, device)
+    if portile:
+        document = merge(portile, document)
+
+    text = json.dumps(document, indent=1)
+    print(text if options.json else format_table(document))
+    if options.output:
+        options.output.write_text(text + "\n")
+    if any(row["status"] in ("wrong", "failed") for row in document["results"]):
+        return 1
+    return 0 if any(map(is_timed, document["results"])) else 2
+
+
+if __name__ == "__main__":
+    command_line = make_parser()
+    try:
+        sys.exit(run(command_line.parse_args()))
+    except (ValueError, OSError) as error:
+        command_line.error(str(error))

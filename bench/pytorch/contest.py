@@ -1,0 +1,84 @@
+"""Runs one workload and gives its rows of the JSON document."""
+
+import math
+import os
+import statistics
+from typing import Any
+
+import torch
+from operands import ERROR_BOUNDS, make_sets, relative_error
+from peers import peers_for
+from timing import Entrant, time_peers
+from workloads import Contest, Work
+
+Row = dict[str, Any]
+UNRECOGNISABLE_ERROR = 0.1
+
+
+def memory_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def blank_row(contest: Contest, device: torch.device) -> Row:
+    work, is_sparse = contest.work, contest.workload.is_sparse
+    return {
+        "workload": contest.workload.name,
+        "size": contest.size,
+        "device": str(device),
+        "implementation": "pytorch",
+        "operation": work.operation,
+        "shape": work.describe(),
+        "dtype": work.dtype,
+        "precision": "default",
+        "same_work": not is_sparse,
+        "kernel": "",
+        "status": "ok",
+        "ms": None,
+        "ms_min": None,
+        "ms_max": None,
+        "rounds": 0,
+        "calls_per_round": 0,
+        "flops": work.flops,
+        "bytes": work.bytes,
+        "rel_error": None,
+        "note": f"other work: the dense {work.dtype} product" if is_sparse else "",
+    }
+
+
+def conclude(row: Row, work: Work, entrant: Entrant) -> Row:
+    error = relative_error(work, entrant.last_operands())
+    row = row | {
+        "implementation": entrant.peer.name,
+        "kernel": entrant.peer.kernel,
+        "ms": statistics.median(entrant.round_ms),
+        "ms_min": min(entrant.round_ms),
+        "ms_max": max(entrant.round_ms),
+        "rounds": len(entrant.round_ms),
+        "calls_per_round": entrant.calls,
+        "rel_error": error if math.isfinite(error) else None,
+    }
+    bound = ERROR_BOUNDS[work.result_dtype]
+    if not error <= bound:
+        row["status"] = "inaccurate" if error < UNRECOGNISABLE_ERROR else "wrong"
+        notes = [f"the error is above the bound of {bound:.1e}", row["note"]]
+        row["note"] = "; ".join(filter(None, notes))
+    return row
+
+
+def run_contest(contest: Contest, device: torch.device) -> list[Row]:
+    work = contest.work
+    row = blank_row(contest, device)
+    # Both gathered factors and their product are alive at once.
+    pair_bytes = 3 * 4 * work.z * work.m * work.k if work.operation == "k_cross_mm" else 0
+    needed = work.bytes + pair_bytes
+    if needed > memory_bytes(device) * (0.5 if device.type == "cpu" else 0.75):
+        return [row | {"status": "skipped", "note": f"it needs {needed >> 20} MiB"}]
+    try:
+        entrants = time_peers(peers_for(work, make_sets(work, device)), device)
+        return [conclude(row, work, entrant) for entrant in entrants]
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        status = "refused" if "not implemented for" in reason else "failed"
+        return [row | {"status": status, "note": reason}]

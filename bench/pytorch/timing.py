@@ -1,0 +1,89 @@
+"""Bursts of calls in alternating rounds, as docs/command.md describes under Method."""
+
+import itertools
+import math
+import time
+
+import torch
+from operands import OperandSet
+from peers import Peer
+
+GPU_BURST_MS, CPU_BURST_MS = 10, 40
+GPU_PAUSE_S, IDLE_PROBE_S = 0.015, 0.010
+MAX_IDLE_PROBES = 50
+MAX_CALLS = 100_000
+
+
+class Entrant:
+    def __init__(self, peer: Peer, device: torch.device) -> None:
+        self.peer = peer
+        self.device = device
+        self.calls = 1
+        self.calls_made = 0
+        self.round_ms: list[float] = []
+        self.rotation = itertools.cycle(peer.sets)
+
+    def set_of_call(self, number: int) -> int:
+        return number % len(self.peer.sets)
+
+    def wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def come_to_rest(self) -> None:
+        """A GPU at its power limit, or a pool whose threads still spin, slows whoever is next."""
+        self.wait()
+        if self.device.type == "cuda":
+            time.sleep(GPU_PAUSE_S)
+            return
+        for _ in range(MAX_IDLE_PROBES):
+            before = time.process_time()
+            time.sleep(IDLE_PROBE_S)
+            if time.process_time() - before < IDLE_PROBE_S / 10:
+                return
+
+    def run_burst(self, calls: int) -> float:
+        """Milliseconds a call, up to the final wait."""
+        call = self.peer.call
+        start = time.perf_counter()
+        for a, b, out in itertools.islice(self.rotation, calls):
+            call(a, b, out=out)
+        self.wait()
+        self.calls_made += calls
+        return (time.perf_counter() - start) * 1e3 / calls
+
+    def warm_up(self) -> float:
+        """Chooses the length of a burst, and returns a first estimate of one call."""
+        burst_ms = GPU_BURST_MS if self.device.type == "cuda" else CPU_BURST_MS
+
+        def calls_in_burst(call_ms: float) -> int:
+            return min(MAX_CALLS, max(1, round(burst_ms / call_ms)))
+
+        self.come_to_rest()
+        self.run_burst(1)
+        call_ms = self.run_burst(1)
+        # A lone short call is mostly the wait for it.
+        if call_ms < burst_ms / 2:
+            call_ms = self.run_burst(calls_in_burst(call_ms))
+        self.calls = calls_in_burst(call_ms)
+        return call_ms
+
+    def run_round(self, is_last: bool) -> None:
+        if is_last:
+            self.peer.sets[self.set_of_call(self.calls_made + self.calls - 1)][2][...] = math.nan
+        self.come_to_rest()
+        self.round_ms.append(self.run_burst(self.calls))
+
+    def last_operands(self) -> OperandSet:
+        a, b, out = map(torch.as_tensor, self.peer.sets[self.set_of_call(self.calls_made - 1)])
+        return a, b, out
+
+
+def time_peers(peers: list[Peer], device: torch.device) -> list[Entrant]:
+    entrants = [Entrant(peer, device) for peer in peers]
+    slowest_ms = max(entrant.warm_up() for entrant in entrants)
+    rounds = 3 if slowest_ms > 500 else 5 if slowest_ms > 100 else 7
+    for number in range(1, rounds + 1):
+        for entrant in entrants:
+            entrant.run_round(is_last=number == rounds)
+    return entrants

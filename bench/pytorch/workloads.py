@@ -1,0 +1,159 @@
+"""The workloads of `portile bench`. A test holds these names and sizes to that command's."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2}
+
+
+@dataclass(frozen=True)
+class Work:
+    """What PyTorch runs: z*h products of (m x k) by (k x n), or a sum of two arrays of `dims`."""
+
+    operation: str
+    dtype: str
+    z: int = 1
+    h: int = 1
+    m: int = 0
+    n: int = 0
+    k: int = 0
+    d: int = 0  # k_cross_mm only, whose m counts the pairs of d columns
+    trans_b: bool = False
+    alpha: float = 1.0
+    dims: tuple[int, ...] = ()
+
+    @property
+    def result_dtype(self) -> str:
+        return "f32" if self.operation == "k_cross_mm" else self.dtype
+
+    @property
+    def operands(self) -> list[tuple[tuple[int, ...], str]]:
+        """The shape and type of both inputs and the result."""
+        if self.operation == "add":
+            return [(self.dims, self.dtype)] * 3
+        batch = (self.z * self.h,) if self.z * self.h > 1 else ()
+        a = (self.k, self.d) if self.operation == "k_cross_mm" else (self.m, self.k)
+        b = (self.n, self.k) if self.trans_b else (self.k, self.n)
+        c = (self.m, self.n)
+        return [(batch + a, self.dtype), (batch + b, self.dtype), (batch + c, self.result_dtype)]
+
+    @property
+    def flops(self) -> int:
+        outputs = math.prod(self.operands[-1][0])
+        return outputs if self.operation == "add" else 2 * outputs * self.k
+
+    @property
+    def bytes(self) -> int:
+        return sum(math.prod(shape) * ELEMENT_BYTES[dtype] for shape, dtype in self.operands)
+
+    def describe(self) -> str:
+        if self.operation == "add":
+            return "x".join(map(str, self.dims))
+        batch = f"Z={self.z} H={self.h} " if self.z * self.h > 1 else ""
+        if self.operation == "k_cross_mm":
+            return f"{batch}N={self.k} d={self.d} dv={self.n}"
+        return f"{batch}M={self.m} N={self.n} K={self.k}" + " trans_b=1" * self.trans_b
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    full: Work
+    small: Work
+    is_sparse: bool = False  # PyTorch then runs the dense product
+
+
+@dataclass(frozen=True)
+class Contest:
+    workload: Workload
+    size: str
+
+    @property
+    def work(self) -> Work:
+        return self.workload.small if self.size == "small" else self.workload.full
+
+
+def dense(dtype: str, z: int, h: int, m: int, n: int, k: int) -> Work:
+    return Work("matmul", dtype, z, h, m, n, k)
+
+
+def cube(dtype: str, side: int) -> Work:
+    return dense(dtype, 1, 1, side, side, side)
+
+
+def k_cross(dtype: str, z: int, tokens: int, d: int, dv: int) -> Work:
+    return Work("k_cross_mm", dtype, z, 1, d * (d - 1) // 2, dv, tokens, d)
+
+
+def scores(z: int, h: int, tokens: int, alpha: float = 1.0) -> Work:
+    return replace(dense("f16", z, h, tokens, tokens, 64), trans_b=True, alpha=alpha)
+
+
+def weighted_values(z: int, h: int, tokens: int) -> Work:
+    return dense("f16", z, h, tokens, 64, tokens)
+
+
+def add(*dims: int) -> Work:
+    return Work("add", "f32", dims=dims)
+
+
+def one_size(name: str, work: Work) -> Workload:
+    return Workload(name, work, work)
+
+
+STANDARD = [
+    Workload("kcross", k_cross("f32", 1, 80000, 128, 128), k_cross("f32", 1, 2000, 128, 128)),
+    Workload("kcross-heads", k_cross("bf16", 64, 4096, 16, 64), k_cross("bf16", 8, 1024, 16, 64)),
+    *(
+        Workload(f"gemm-{dtype}-{side}", cube(dtype, side), cube(dtype, side // 8))
+        for dtype in ELEMENT_BYTES
+        for side in (1024, 2048, 4096, 8192)
+    ),
+    one_size("gemm-skinny", dense("f16", 1, 1, 8, 3200, 3200)),
+    Workload("attn-qk", scores(8, 16, 1024, 0.125), scores(1, 4, 1024, 0.125)),
+    Workload("attn-pv", weighted_values(8, 16, 1024), weighted_values(1, 4, 1024)),
+    Workload(
+        "dds-wide", dense("f16", 1, 2, 64, 4096, 4096), dense("f16", 1, 2, 64, 1024, 1024), True
+    ),
+    *(
+        Workload(f"{mode}-b{block}", cube("f16", 4096), cube("f16", 1024), True)
+        for mode in ("sdd", "dsd", "dds")
+        for block in (16, 32, 64, 128)
+    ),
+    Workload("sparse-qk", scores(4, 16, 4096), scores(1, 4, 1024), True),
+    Workload("sparse-pv", weighted_values(4, 16, 4096), weighted_values(1, 4, 1024), True),
+    one_size("add-1d", add(1024)),
+    one_size("add-2d", add(127, 255)),
+    one_size("add-3d", add(128, 127, 255)),
+    Workload("add-large", add(1 << 27), add(1 << 24)),
+]
+
+FULL_ON_CPU = {"gemm-f32-1024", "gemm-f32-2048", "gemm-f16-1024", "gemm-bf16-1024", "add-3d"}
+SMALL_ON_CPU = {"kcross", "sdd-b64", "dsd-b64", "dds-b64", "add-large"}
+
+
+def custom_gemm(name: str) -> Workload:
+    side = "([1-9][0-9]*)"
+    found = re.fullmatch(f"gemm-(f32|f16|bf16)-{side}(?:x{side}x{side})?", name)
+    if not found:
+        raise ValueError(f"no workload matches '{name}'; see --list, or use gemm-TYPE-MxNxK")
+    m, n, k = (int(text or found[2]) for text in found.groups()[1:])
+    return one_size(name, dense(found[1], 1, 1, m, n, k))
+
+
+def plan(patterns: list[str], size: str, on_cpu: bool) -> list[Contest]:
+    """Chooses workloads and sizes by the rules of `portile bench`."""
+    is_reduced = size == "auto" and on_cpu
+    globs = patterns or (FULL_ON_CPU | SMALL_ON_CPU if is_reduced else ["*"])
+    chosen = [load for load in STANDARD if any(fnmatchcase(load.name, glob) for glob in globs)]
+    for pattern in dict.fromkeys(patterns):
+        if not any(fnmatchcase(load.name, pattern) for load in STANDARD):
+            chosen.append(custom_gemm(pattern))
+
+    def size_of(load: Workload) -> str:
+        shrinks = is_reduced and load.name not in FULL_ON_CPU and load.name not in patterns
+        return "small" if (size == "small" or shrinks) and load.small != load.full else "full"
+
+    return [Contest(load, size_of(load)) for load in chosen]
