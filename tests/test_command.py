@@ -12,8 +12,20 @@ from pathlib import Path
 
 PORTILE = sys.argv[1]
 QUICK_BENCH = ["bench", "--device", "cpu", "--workload", "add-1d"]
-ROW_FIELDS = {"workload", "shape", "dtype", "precision", "device", "implementation", "kernel",
-              "status", "ms", "flops", "bytes", "rel_error"}
+ROW_FIELDS = {
+    "workload",
+    "shape",
+    "dtype",
+    "precision",
+    "device",
+    "implementation",
+    "kernel",
+    "status",
+    "ms",
+    "flops",
+    "bytes",
+    "rel_error",
+}
 
 
 def refuse_constant(name):

@@ -34,8 +34,17 @@ def build_and_run(compiler, source, *flags):
     with tempfile.TemporaryDirectory(dir=".") as folder:
         program = Path(folder).resolve() / "program"
         output_of(
-            *compiler, *STRICT, *flags, f"-I{ROOT / 'include'}", source, "-x", "none",
-            LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-o", program,
+            *compiler,
+            *STRICT,
+            *flags,
+            f"-I{ROOT / 'include'}",
+            source,
+            "-x",
+            "none",
+            LIBRARY,
+            f"-Wl,-rpath,{LIBRARY.parent}",
+            "-o",
+            program,
         )
         return output_of(program)
 
@@ -59,7 +68,9 @@ class Headers(unittest.TestCase):
 class SharedLibrary(unittest.TestCase):
     def test_needs_only_the_c_library(self):
         needed = re.findall(r"\(NEEDED\).*\[(.+)\]", output_of("readelf", "-d", LIBRARY))
-        allowed = r"(libc|libm|libpthread|libdl|ld-linux[\w-]*" + (r"|lib\w+san" if SANITIZE else "")
+        allowed = r"(libc|libm|libpthread|libdl|ld-linux[\w-]*" + (
+            r"|lib\w+san" if SANITIZE else ""
+        )
         self.assertTrue(needed)
         self.assertEqual([name for name in needed if not re.match(allowed + r")\.", name)], [])
 
@@ -75,8 +86,18 @@ class SharedLibrary(unittest.TestCase):
     def test_never_aborts_exits_or_prints(self):
         symbols = output_of("nm", "--dynamic", "--undefined-only", LIBRARY)
         used = set(re.findall(r"\b[Uw] (\w+)", symbols))
-        banned = {"abort", "exit", "_exit", "__assert_fail", "printf", "__printf_chk", "puts",
-                  "perror", "stdout", "stderr"}
+        banned = {
+            "abort",
+            "exit",
+            "_exit",
+            "__assert_fail",
+            "printf",
+            "__printf_chk",
+            "puts",
+            "perror",
+            "stdout",
+            "stderr",
+        }
         self.assertIn("dlopen", used)
         self.assertEqual(used & banned, set())
 

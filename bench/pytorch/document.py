@@ -83,7 +83,8 @@ def is_timed(row: Row) -> bool:
 def time_cell(row: Row) -> str:
     if not is_timed(row):
         return str(row["status"])
-    return f"{row['ms']:.4g}" + "*" * (row["status"] == "inaccurate")
+    mark = "*" if row["status"] == "inaccurate" else ""
+    return f"{row['ms']:.4g}{mark}"
 
 
 def ratio_cell(peer: Row, ours: Row) -> str:
