@@ -64,15 +64,22 @@ import('pkgconfig').generate(
 portile_dep = declare_dependency(link_with: libportile, include_directories: public_includes)
 meson.override_dependency('portile', portile_dep)
 
-# The command and the tests also use the private hooks, which only the static library has.
+# For the command, the tests and the Python package: only the static library has the private parts.
 portile_private_dep = declare_dependency(
   link_with: libportile.get_static_lib(),
   include_directories: private_includes,
   dependencies: system_deps,
 )
 
+if get_option('python') != ''
+  subdir('src/python')
+endif
+
 if get_option('tools')
   subdir('tests/sweep')
   subdir('bench')
   subdir('tests')
+  if get_option('python') != ''
+    subdir('tests/python')
+  endif
 endif

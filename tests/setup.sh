@@ -56,6 +56,8 @@ is_present() {
     libclblast1) has_library libclblast.so.1 ;;
     libopenblas0) has_library libopenblas.so.0 ;;
     libjansson4) has_library libjansson.so.4 ;;
+    python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+    python3-dev) [ -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ] ;;
     *) has_command "$1" ;;
     esac
 }
@@ -74,6 +76,8 @@ name_elsewhere() {
     libclblast1) echo clblast ;;
     libopenblas0) echo openblas ;;
     libjansson4) echo jansson ;;
+    python3-venv) echo "Python's venv module" ;;
+    python3-dev) echo "Python's headers" ;;
     *) echo "$1" ;;
     esac
 }
@@ -136,13 +140,18 @@ provide() {
 # shellcheck disable=SC2034 # for the callers
 build_packages="gcc libc6-dev meson ninja-build opencl-c-headers"
 
-# configure FOLDER [MESON OPTION]... sets $build. $PORTILE_BUILD_DIR replaces the folder.
-configure() {
+# choose_build FOLDER sets $build. $PORTILE_BUILD_DIR replaces the folder.
+choose_build() {
     build=${PORTILE_BUILD_DIR:-$root/$1}
-    shift
     { mkdir -p "$build" && [ -w "$build" ]; } ||
         fail "can't write to $build; set PORTILE_BUILD_DIR to a folder that you can write to"
     build=$(CDPATH='' cd -- "$build" && pwd)
+}
+
+# configure FOLDER [MESON OPTION]... also sets $build.
+configure() {
+    choose_build "$1"
+    shift
     # Meson uses ccache if it finds it, and ccache fails without a home.
     [ -w "${HOME:-}" ] || export CCACHE_DISABLE=1
 

@@ -1,0 +1,178 @@
+#include "dense.h"
+
+#include "call.h"
+#include "hooks.h"
+#include "src/view.h"
+
+/* The length of an axis counted from the last, which is 1; missing axes have length 1. */
+static int64_t length_from_end(const portile_tensor *view, int place)
+{
+    return place <= view->rank ? view->shape[view->rank - place] : 1;
+}
+
+/* Starts the result with all but the inputs' last `own_axes` axes, broadcast. */
+static bool broadcast(const call *self, int own_axes, portile_tensor *result)
+{
+    const portile_tensor *a = &self->operands[0].view;
+    const portile_tensor *b = &self->operands[1].view;
+    result->rank = Py_MAX(0, Py_MAX(a->rank, b->rank) - own_axes);
+    for (int axis = 0; axis < result->rank; axis++) {
+        const int place = own_axes + result->rank - axis;
+        const int64_t left = length_from_end(a, place);
+        const int64_t right = length_from_end(b, place);
+        if (left != right && left != 1 && right != 1) {
+            PyErr_Format(PyExc_ValueError,
+                         "%s is %s and %s is %s; the lengths %lld and %lld do not broadcast",
+                         self->operands[0].name, PTL_SHAPE_OF(a), self->operands[1].name,
+                         PTL_SHAPE_OF(b), (long long)left, (long long)right);
+            return false;
+        }
+        result->shape[axis] = left == 1 ? right : left;
+    }
+    return true;
+}
+
+static bool read_precision(PyObject *name, int32_t *precision)
+{
+    static const char *const names[] = {[PORTILE_PRECISION_DEFAULT] = "default",
+                                        [PORTILE_PRECISION_IEEE] = "ieee",
+                                        [PORTILE_PRECISION_TF32] = "tf32"};
+    const bool is_text = PyUnicode_Check(name);
+    for (*precision = 0; is_text && *precision <= PORTILE_PRECISION_TF32; ++*precision) {
+        if (PyUnicode_CompareWithASCIIString(name, names[*precision]) == 0)
+            return true;
+    }
+    PyErr_Format(is_text ? PyExc_ValueError : PyExc_TypeError,
+                 "precision is %R; it must be 'default', 'ieee' or 'tf32'", name);
+    return false;
+}
+
+static bool shape_sum(const call *self, portile_tensor *result)
+{
+    return broadcast(self, 0, result);
+}
+
+static portile_status run_add(const call *Py_UNUSED(self), portile_device *device,
+                              const portile_tensor *views)
+{
+    return portile_add(device, &views[0], &views[1], &views[2], NULL);
+}
+
+PyObject *py_add(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    static const operation add = {.function = "portile_add",
+                                  .input_count = 2,
+                                  .input_names = {"a", "b"},
+                                  .may_run_in_place = true,
+                                  .keeps_dtype = true,
+                                  .shape_result = shape_sum,
+                                  .run = run_add};
+    return expect_arguments(count, 4) ? call_run(&(call){.kind = &add}, args) : NULL;
+}
+
+static bool shape_copy(const call *self, portile_tensor *result)
+{
+    result->rank = self->operands[0].view.rank;
+    memcpy(result->shape, self->operands[0].view.shape, sizeof result->shape);
+    return true;
+}
+
+static portile_status run_copy(const call *Py_UNUSED(self), portile_device *device,
+                               const portile_tensor *views)
+{
+    return portile_copy(device, &views[0], &views[1], NULL);
+}
+
+PyObject *py_convert(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    static const operation copy = {.function = "portile_copy",
+                                   .input_count = 1,
+                                   .input_names = {"a"},
+                                   .shape_result = shape_copy,
+                                   .run = run_copy};
+    call request = {.kind = &copy};
+    if (!expect_arguments(count, 2) || !read_dtype(args[1], "dtype", &request.result_dtype))
+        return NULL;
+    return call_run(&request, (PyObject *[]){args[0], Py_None, Py_None});
+}
+
+static bool shape_product(const call *self, portile_tensor *result)
+{
+    const portile_tensor *a = &self->operands[0].view;
+    const portile_tensor *b = &self->operands[1].view;
+    if (length_from_end(a, 1) != length_from_end(b, b->rank > 1 ? 2 : 1))
+        return true;
+    if (!broadcast(self, 2, result))
+        return false;
+    if (a->rank > 1)
+        result->shape[result->rank++] = length_from_end(a, 2);
+    if (b->rank > 1)
+        result->shape[result->rank++] = length_from_end(b, 1);
+    return true;
+}
+
+static portile_status run_matmul(const call *self, portile_device *device,
+                                 const portile_tensor *views)
+{
+    return portile_matmul(device, &views[0], &views[1], &views[2], self->options);
+}
+
+PyObject *py_matmul(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    enum { ALPHA = 4, BETA, OUT_DTYPE, PRECISION, ARGUMENTS };
+    static const operation matmul = {.function = "portile_matmul",
+                                     .input_count = 2,
+                                     .input_names = {"a", "b"},
+                                     .shape_result = shape_product,
+                                     .run = run_matmul};
+    portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
+    call request = {.kind = &matmul, .options = &options};
+    if (!expect_arguments(count, ARGUMENTS) || !read_float(args[ALPHA], "alpha", &options.alpha) ||
+        !read_float(args[BETA], "beta", &options.beta) ||
+        !read_precision(args[PRECISION], &options.precision))
+        return NULL;
+    if (args[OUT_DTYPE] != Py_None &&
+        !read_dtype(args[OUT_DTYPE], "out_dtype", &request.result_dtype))
+        return NULL;
+    request.reads_output = options.beta != 0;
+    return call_run(&request, args);
+}
+
+static bool shape_pair_sums(const call *self, portile_tensor *result)
+{
+    const portile_tensor *k = &self->operands[0].view;
+    const portile_tensor *v = &self->operands[1].view;
+    if (!broadcast(self, 2, result))
+        return false;
+    const int64_t d = length_from_end(k, 1);
+    const bool fits = k->rank > 1 && v->rank > 1 && d <= INT32_MAX &&
+                      length_from_end(k, 2) == length_from_end(v, 2);
+    result->shape[result->rank++] = fits ? d * (d - 1) / 2 : 0;
+    result->shape[result->rank++] = length_from_end(v, 1);
+    return true;
+}
+
+static portile_status run_k_cross_mm(const call *self, portile_device *device,
+                                     const portile_tensor *views)
+{
+    return portile_k_cross_mm(device, &views[0], &views[1], &views[2], self->options);
+}
+
+PyObject *py_k_cross_mm(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    enum { BETA = 4, PRECISION, ARGUMENTS };
+    static const operation k_cross_mm = {.function = "portile_k_cross_mm",
+                                         .input_count = 2,
+                                         .input_names = {"k", "v"},
+                                         .shape_result = shape_pair_sums,
+                                         .run = run_k_cross_mm};
+    portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
+    if (!expect_arguments(count, ARGUMENTS) || !read_float(args[BETA], "beta", &options.beta) ||
+        !read_precision(args[PRECISION], &options.precision))
+        return NULL;
+    call request = {.kind = &k_cross_mm,
+                    .options = &options,
+                    .result_dtype = PORTILE_F32,
+                    .reads_output = options.beta != 0};
+    return call_run(&request, args);
+}

@@ -1,0 +1,87 @@
+#include "devices.h"
+
+#include "hooks.h"
+
+static const char capsule_name[] = "portile.device";
+
+portile_device *device_of(PyObject *handle)
+{
+    return PyCapsule_GetPointer(handle, capsule_name);
+}
+
+PyObject *find_device(PyObject *wanted)
+{
+    return PyObject_CallOneArg(hooks.find_device, wanted);
+}
+
+portile_device *host_device(void)
+{
+    static PyObject *handle;
+    if (!handle)
+        handle = PyObject_CallFunction(hooks.find_device, "s", "cpu");
+    return handle ? device_of(handle) : NULL;
+}
+
+static PyObject *info_as_tuple(const portile_device_info *info)
+{
+    return Py_BuildValue("syi", info->name, info->description, (int)info->kind);
+}
+
+PyObject *py_list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    int count = 0;
+    portile_status status;
+    WITHOUT_GIL(status = portile_device_count(&count));
+    PyObject *list = succeeded(status) ? PyList_New(0) : NULL;
+    for (int index = 0; list && index < count; index++) {
+        portile_device_info info = PORTILE_DEVICE_INFO_INIT;
+        WITHOUT_GIL(status = portile_device_describe(index, &info));
+        /* One broken driver must not hide the other devices. */
+        if (status != PORTILE_OK)
+            continue;
+        PyObject *entry = info_as_tuple(&info);
+        if (!entry || PyList_Append(list, entry) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(entry);
+    }
+    return list;
+}
+
+static void release_device(PyObject *handle)
+{
+    portile_device_release(device_of(handle));
+}
+
+PyObject *py_open_device(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(args, "z", &name))
+        return NULL;
+    portile_device *device = NULL;
+    portile_status status;
+    WITHOUT_GIL(status = portile_device_open(name, NULL, &device));
+    if (!succeeded(status))
+        return NULL;
+    PyObject *handle = PyCapsule_New(device, capsule_name, release_device);
+    if (!handle)
+        portile_device_release(device);
+    return handle;
+}
+
+PyObject *py_describe_device(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+    const portile_device *device = device_of(handle);
+    portile_device_info info = PORTILE_DEVICE_INFO_INIT;
+    return device && succeeded(portile_device_get_info(device, &info)) ? info_as_tuple(&info)
+                                                                       : NULL;
+}
+
+PyObject *py_wait(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+    portile_device *device = device_of(handle);
+    if (!device)
+        return NULL;
+    portile_status status;
+    WITHOUT_GIL(status = portile_device_wait(device));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}

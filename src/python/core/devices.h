@@ -1,0 +1,20 @@
+/* Python holds an open device as a capsule, its handle. */
+#ifndef PTL_PY_DEVICES_H
+#define PTL_PY_DEVICES_H
+
+#include "api.h"
+
+portile_device *device_of(PyObject *handle);
+
+/* The handle for a caller's `device` argument; a new reference. */
+PyObject *find_device(PyObject *wanted);
+
+/* "cpu", which also packs and unpacks host arrays for the other devices. Borrowed. */
+portile_device *host_device(void);
+
+PyObject *py_list_devices(PyObject *module, PyObject *unused);
+PyObject *py_open_device(PyObject *module, PyObject *args);
+PyObject *py_describe_device(PyObject *module, PyObject *handle);
+PyObject *py_wait(PyObject *module, PyObject *handle);
+
+#endif

@@ -1,0 +1,10 @@
+#ifndef PTL_PY_DLPACK_H
+#define PTL_PY_DLPACK_H
+
+#include "operand.h"
+
+/* Fills in the type, shape, strides and address. The capsule is read and not consumed, so it keeps
+ * the memory alive for as long as it lives itself. */
+bool dlpack_describe(operand *self, PyObject *capsule);
+
+#endif

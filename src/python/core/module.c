@@ -1,0 +1,41 @@
+/* portile._core, the compiled half of the package. */
+#define PTL_PY_IMPORTS_NUMPY
+#include "blocksparse.h"
+#include "dense.h"
+#include "devices.h"
+#include "hooks.h"
+#include "tensor.h"
+#include "transfer.h"
+
+/* Python calls each function by the signature that its flags name. */
+#define FUNCTION(name, flags) {#name, (PyCFunction)(void (*)(void))py_##name, flags, NULL}
+
+static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWORDS),
+                                  FUNCTION(list_devices, METH_NOARGS),
+                                  FUNCTION(open_device, METH_VARARGS),
+                                  FUNCTION(describe_device, METH_O),
+                                  FUNCTION(wait, METH_O),
+                                  FUNCTION(upload, METH_VARARGS),
+                                  FUNCTION(download, METH_VARARGS),
+                                  FUNCTION(add, METH_FASTCALL),
+                                  FUNCTION(convert, METH_FASTCALL),
+                                  FUNCTION(matmul, METH_FASTCALL),
+                                  FUNCTION(k_cross_mm, METH_FASTCALL),
+                                  FUNCTION(create_layout, METH_VARARGS),
+                                  FUNCTION(blocksparse_matmul, METH_VARARGS),
+                                  {0}};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "portile._core", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    import_array();
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (PyModule_AddType(module, &tensor_base_type) < 0 ||
+                   PyModule_AddStringConstant(module, "version", portile_version()) < 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,28 @@
+/* Any array that a caller passes, as a Portile view. */
+#ifndef PTL_PY_OPERAND_H
+#define PTL_PY_OPERAND_H
+
+#include "api.h"
+
+typedef struct operand {
+    const char *name;
+    bool is_output;
+    PyObject *given;     /* borrowed */
+    PyObject *device;    /* a portile.Tensor's handle, borrowed; NULL for a host array */
+    portile_tensor view; /* for a host array, on "cpu" */
+    char *first;         /* a host array's element (0, 0, ...) */
+    PyObject *exported;  /* what the hook made of anything but a plain NumPy array */
+    PyArrayObject *copy; /* stands in for a NumPy array that is unaligned or byte-swapped */
+} operand;
+
+/* operand_close must follow, whether or not this succeeds. */
+bool operand_open(operand *self, PyObject *given, const char *name, bool is_output);
+
+/* After a call has written the caller's `out`. */
+bool operand_commit(operand *self);
+
+void operand_close(operand *self);
+
+bool operand_set_rank(operand *self, int rank);
+
+#endif

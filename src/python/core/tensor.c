@@ -1,0 +1,114 @@
+#include "tensor.h"
+
+#include "hooks.h"
+
+PyObject *tensor_new(PyObject *device, const portile_tensor *view)
+{
+    PyTypeObject *type = (PyTypeObject *)hooks.tensor_type;
+    tensor_object *made = (tensor_object *)type->tp_alloc(type, 0);
+    if (!made) {
+        portile_buffer_release(view->buffer);
+        return NULL;
+    }
+    made->view = *view;
+    made->device = Py_NewRef(device);
+    return (PyObject *)made;
+}
+
+static void destroy(PyObject *object)
+{
+    tensor_object *self = (tensor_object *)object;
+    portile_buffer_release(self->view.buffer);
+    Py_XDECREF(self->device);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyObject *refuse_new(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args),
+                            PyObject *Py_UNUSED(keywords))
+{
+    PyErr_SetString(PyExc_TypeError, "make a Tensor with portile.to_device(array)");
+    return NULL;
+}
+
+PyObject *tuple_of(int length, const int64_t *values)
+{
+    PyObject *tuple = PyTuple_New(length);
+    for (int i = 0; tuple && i < length; i++) {
+        PyObject *value = PyLong_FromLongLong(values[i]);
+        if (value)
+            PyTuple_SET_ITEM(tuple, i, value);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static const portile_tensor *view_of(PyObject *self)
+{
+    return &((tensor_object *)self)->view;
+}
+
+static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure))
+{
+    return tuple_of(view_of(self)->rank, view_of(self)->shape);
+}
+
+static PyObject *get_strides(PyObject *self, void *Py_UNUSED(closure))
+{
+    return tuple_of(view_of(self)->rank, view_of(self)->strides);
+}
+
+static PyObject *get_dtype_code(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromLong(view_of(self)->dtype);
+}
+
+static PyObject *get_handle(PyObject *self, void *Py_UNUSED(closure))
+{
+    return Py_NewRef(((tensor_object *)self)->device);
+}
+
+static PyObject *restride(PyObject *self, PyObject *args)
+{
+    long long shift = 0;
+    PyObject *axes = NULL;
+    if (!PyArg_ParseTuple(args, "LO!", &shift, &PyList_Type, &axes))
+        return NULL;
+    const Py_ssize_t rank = PyList_GET_SIZE(axes);
+    if (rank > PORTILE_MAX_RANK)
+        return PyErr_Format(PyExc_ValueError,
+                            "the view would have %zd axes; at most %d are allowed", rank,
+                            PORTILE_MAX_RANK);
+    portile_tensor view = *view_of(self);
+    for (Py_ssize_t axis = 0; axis < rank; axis++) {
+        long long length = 0;
+        long long stride = 0;
+        if (!PyArg_Parse(PyList_GET_ITEM(axes, axis), "(LL)", &length, &stride))
+            return NULL;
+        view.shape[axis] = length;
+        view.strides[axis] = stride;
+    }
+    if (!succeeded(portile_tensor_view(view.buffer, (portile_dtype)view.dtype, view.offset + shift,
+                                       (int)rank, view.shape, view.strides, &view)))
+        return NULL;
+    portile_buffer_retain(view.buffer);
+    return tensor_new(((tensor_object *)self)->device, &view);
+}
+
+static PyGetSetDef properties[] = {
+    {.name = "shape", .get = get_shape, .doc = "The length of each axis."},
+    {.name = "_strides", .get = get_strides},
+    {.name = "_dtype_code", .get = get_dtype_code},
+    {.name = "_handle", .get = get_handle},
+    {0}};
+
+static PyMethodDef methods[] = {{"_restride", restride, METH_VARARGS, NULL}, {0}};
+
+PyTypeObject tensor_base_type = {.ob_base = {PyObject_HEAD_INIT(NULL) 0},
+                                 .tp_name = "portile._core.TensorBase",
+                                 .tp_basicsize = sizeof(tensor_object),
+                                 .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                                 .tp_new = refuse_new,
+                                 .tp_dealloc = destroy,
+                                 .tp_getset = properties,
+                                 .tp_methods = methods};

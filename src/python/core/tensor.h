@@ -1,0 +1,20 @@
+/* The base class of portile.Tensor: a view that holds a reference to its buffer. */
+#ifndef PTL_PY_TENSOR_H
+#define PTL_PY_TENSOR_H
+
+#include "api.h"
+
+typedef struct tensor_object {
+    PyObject ob_base;
+    portile_tensor view;
+    PyObject *device; /* the handle */
+} tensor_object;
+
+extern PyTypeObject tensor_base_type;
+
+/* Takes over the reference to the view's buffer, also on failure. */
+PyObject *tensor_new(PyObject *device, const portile_tensor *view);
+
+PyObject *tuple_of(int length, const int64_t *values);
+
+#endif

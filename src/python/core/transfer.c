@@ -1,0 +1,49 @@
+#include "transfer.h"
+
+#include "devices.h"
+#include "hooks.h"
+#include "staging.h"
+#include "tensor.h"
+
+static PyObject *upload(const operand *source, PyObject *handle)
+{
+    portile_device *device = device_of(handle);
+    if (!device)
+        return NULL;
+    portile_tensor made = {0};
+    portile_status status;
+    WITHOUT_GIL(status = stage_packed(device, source, &made));
+    if (succeeded(status))
+        return tensor_new(handle, &made);
+    portile_buffer_release(made.buffer);
+    return NULL;
+}
+
+PyObject *py_upload(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *given = NULL;
+    PyObject *handle = NULL;
+    if (!PyArg_ParseTuple(args, "OO", &given, &handle))
+        return NULL;
+    operand source;
+    PyObject *tensor = operand_open(&source, given, "x", false) ? upload(&source, handle) : NULL;
+    operand_close(&source);
+    return tensor;
+}
+
+PyObject *py_download(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tensor_object *source = NULL;
+    PyObject *given = NULL;
+    if (!PyArg_ParseTuple(args, "O!O", &tensor_base_type, &source, &given))
+        return NULL;
+    operand target;
+    bool is_done = operand_open(&target, given, "out", true);
+    if (is_done) {
+        portile_status status;
+        WITHOUT_GIL(status = stage_back(&source->view, &target));
+        is_done = succeeded(status);
+    }
+    operand_close(&target);
+    return is_done ? Py_NewRef(Py_None) : NULL;
+}

@@ -1,0 +1,26 @@
+interpreter = import('python').find_installation(get_option('python'))
+numpy_include = run_command(
+  interpreter,
+  ['-c', 'import numpy; print(numpy.get_include())'],
+  check: true,
+).stdout().strip()
+
+core_sources = files(
+  'core/blocksparse.c',
+  'core/call.c',
+  'core/dense.c',
+  'core/devices.c',
+  'core/dlpack.c',
+  'core/hooks.c',
+  'core/module.c',
+  'core/operand.c',
+  'core/result.c',
+  'core/staging.c',
+  'core/tensor.c',
+  'core/transfer.c',
+)
+
+# The library inside stays private, so another copy of it in the process can't take its place.
+core_link_args = cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL')
+
+subdir('portile')

@@ -1,0 +1,32 @@
+"""Matrix kernels for attention-style work, on OpenCL devices and plain CPUs."""
+
+from . import _core, _devices, _dtypes, _errors, _foreign, blocksparse
+from ._devices import Device, devices
+from ._errors import Error
+from ._operations import add, k_cross_mm, matmul
+from ._tensor import Tensor, to_device
+
+__all__ = [
+    "Device",
+    "Error",
+    "Tensor",
+    "add",
+    "blocksparse",
+    "devices",
+    "k_cross_mm",
+    "matmul",
+    "to_device",
+]
+__version__: str = _core.version
+
+_core.set_hooks(
+    tensor_type=Tensor,
+    find_device=_devices.find_device,
+    dtype_code=_dtypes.dtype_code,
+    numpy_dtype=_dtypes.numpy_dtype,
+    export_array=_foreign.export_array,
+    new_result=_foreign.new_result,
+    mark_written=_foreign.mark_written,
+    to_number=_foreign.to_number,
+    make_error=_errors.make_error,
+)

@@ -1,0 +1,66 @@
+"""Operands other than plain NumPy arrays and portile.Tensor, which the C module reads itself."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _core, _torch
+
+HOST_MEMORY_KINDS = (1, 3, 11)  # DLPack's plain, CUDA-pinned and ROCm-pinned
+
+
+def export_dlpack(value: Any, name: str) -> object:
+    if (
+        hasattr(value, "__dlpack_device__")
+        and value.__dlpack_device__()[0] not in HOST_MEMORY_KINDS
+    ):
+        raise TypeError(
+            f"{name} is in another library's device memory; copy it to the CPU, and use "
+            "portile.to_device to keep data on a GPU"
+        )
+    try:
+        try:
+            return value.__dlpack__(max_version=(1, 0))
+        except TypeError:  # a producer from before DLPack 1.0
+            return value.__dlpack__()
+    except BufferError as error:
+        raise TypeError(f"{name} can't be shared through DLPack: {error}") from error
+
+
+def export_array(value: object, name: str, is_output: bool) -> object:
+    """A NumPy array or a DLPack capsule over the same memory."""
+    if _torch.is_tensor(value):
+        return _torch.export(value, name, is_output)
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled()")
+    if isinstance(value, np.ndarray) or (isinstance(value, np.generic) and not is_output):
+        return np.asarray(value)
+    if hasattr(value, "__dlpack__"):
+        return export_dlpack(value, name)
+    raise TypeError(
+        f"{name} has the type {type(value).__name__}; pass a NumPy array, such as "
+        f"numpy.asarray({name}, numpy.float32), a PyTorch tensor or a portile.Tensor"
+    )
+
+
+def new_result(operand: object, shape: tuple[int, ...], dtype_code: int) -> object:
+    """An array from the operand's own library, or None to leave it to NumPy."""
+    return _torch.empty(shape, dtype_code) if _torch.is_tensor(operand) else None
+
+
+def mark_written(out: object) -> None:
+    if _torch.is_tensor(out):
+        _torch.bump_version(out)
+
+
+def to_number(value: Any, name: str) -> float:
+    """A real number, or an array or tensor that holds just one."""
+    if _torch.is_tensor(value):
+        _torch.refuse_gradient(value, name)
+    elif isinstance(value, _core.TensorBase):
+        value = np.asarray(value)
+    try:
+        number = value.item() if hasattr(value, "item") else value
+        return float(number.__float__())
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{name} is {value!r}; it must be one real number") from None

@@ -1,0 +1,50 @@
+"""A caller's layout, checked once and built on each device where it is used."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _core, _torch
+from ._types import SupportsDLPack
+
+LayoutLike: TypeAlias = "ArrayLike | SupportsDLPack"
+LARGEST_C_INT = 2**31 - 1
+
+
+def read_mask(layout: Any) -> NDArray[np.uint8]:
+    if _torch.is_tensor(layout):
+        layout = layout.detach().cpu()
+    if hasattr(layout, "__dlpack__") and not hasattr(layout, "__array__"):
+        layout = np.from_dlpack(layout)
+    mask = np.asarray(layout)
+    # An empty list has no integers to tell NumPy its type.
+    if mask.dtype.kind not in "biu" and mask.size > 0:
+        raise TypeError(f"layout is {mask.dtype}; pass integers or booleans, such as layout != 0")
+    if mask.ndim not in (2, 3):
+        raise ValueError(
+            f"layout is {mask.shape}; it must be (heads, block rows, block cols), "
+            "or (block rows, block cols) for one head"
+        )
+    strays = mask[(mask != 0) & (mask != 1)]
+    if strays.size > 0:
+        raise ValueError(f"layout holds {strays[0]}; each entry must be 0 or 1")
+    return np.array(mask, np.uint8, order="C", ndmin=3)
+
+
+class Layout(dict["_core.DeviceHandle", "_core.LayoutHandle"]):
+    """Maps a device to the library's layout there."""
+
+    def __init__(self, layout: LayoutLike, block: SupportsIndex) -> None:
+        self.mask = read_mask(layout)
+        self.block = operator.index(block)
+        if abs(self.block) > LARGEST_C_INT:
+            raise ValueError(f"block is {self.block}; it must be 8, 16, 32, 64 or 128")
+
+    def build(self, device: _core.DeviceHandle) -> _core.LayoutHandle:
+        return self.setdefault(device, _core.create_layout(device, self.mask, self.block))
+
+    __missing__ = build

@@ -1,0 +1,170 @@
+"""Data that stays on a device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from types import EllipsisType
+from typing import Any, Literal, NoReturn, SupportsIndex, TypeAlias, final
+
+import numpy as np
+
+from . import _core, _devices, _dtypes, _torch
+from ._devices import Device, DeviceLike
+from ._types import Array, DType, Operand
+
+Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
+
+
+@final
+class Tensor(_core.TensorBase):
+    """A strided view of a device's memory. `to_device` makes one."""
+
+    __slots__ = ()
+    __module__ = "portile"
+
+    @property
+    def dtype(self) -> np.dtype[Any] | Literal["bfloat16"]:
+        """The NumPy type. Without ml_dtypes, bfloat16 has only its name."""
+        try:
+            return _dtypes.numpy_dtype(self._dtype_code)
+        except TypeError:
+            return "bfloat16"
+
+    @property
+    def device(self) -> Device:
+        return _devices.describe(self._handle)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __repr__(self) -> str:
+        return f"portile.Tensor(shape={self.shape}, dtype={self.dtype}, device='{self.device}')"
+
+    def numpy(self) -> Array:
+        """Waits for queued work, and returns a copy."""
+        array = np.empty(self.shape, _dtypes.numpy_dtype(self._dtype_code))
+        _core.download(self, array)
+        return array
+
+    def torch(self) -> Any:
+        """Waits for queued work, and returns a copy as a PyTorch CPU tensor."""
+        tensor = _torch.empty(self.shape, self._dtype_code)
+        _core.download(self, tensor)
+        return tensor
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a portile.Tensor can't become a NumPy array without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a portile.Tensor can't be pickled or copied; use .numpy() or .astype()")
+
+    def wait(self) -> None:
+        """Blocks until the device has finished its queued work."""
+        _core.wait(self._handle)
+
+    def astype(self, dtype: DType) -> Tensor:
+        """A row-major copy on the same device, correctly rounded to the type."""
+        return _core.convert(self, dtype)
+
+    def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex]) -> Tensor:
+        """As in NumPy: a view with the axes in this order, or else reversed."""
+        named: Sequence[Any] = axes[0] if axes and isinstance(axes[0], Sequence) else axes
+        order = [resolve_axis(axis, self.ndim) for axis in named or range(self.ndim)[::-1]]
+        if sorted(order) != list(range(self.ndim)):
+            raise ValueError(
+                f"the axes {tuple(named)} must name each of {self.ndim} axes once; "
+                "swapaxes exchanges two"
+            )
+        shape, strides = self.shape, self._strides
+        return self._restride(0, [(shape[axis], strides[axis]) for axis in order])
+
+    def swapaxes(self, axis1: SupportsIndex, axis2: SupportsIndex) -> Tensor:
+        """A view with two axes exchanged."""
+        order = list(range(self.ndim))
+        first, second = resolve_axis(axis1, self.ndim), resolve_axis(axis2, self.ndim)
+        order[first], order[second] = second, first
+        return self.transpose(order)
+
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        """A view with the axes reversed."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Tensor:  # noqa: N802
+        """A view with the last two axes exchanged."""
+        return self.swapaxes(-2, -1)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-D tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a portile.Tensor has no truth value; read it with .numpy()")
+
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> Tensor:
+        """A view, by NumPy's basic indexing."""
+        old_axes = zip(self.shape, self._strides, strict=True)
+        new_axes = []
+        shift = 0
+        for index in expand_ellipsis(key if isinstance(key, tuple) else (key,), self.ndim):
+            if index is None:
+                new_axes.append((1, 0))
+                continue
+            length, stride = next(old_axes)
+            if isinstance(index, slice):
+                kept = range(length)[index]
+                shift += kept.start * stride if kept else 0
+                new_axes.append((len(kept), kept.step * stride if len(kept) > 1 else stride))
+            else:
+                shift += resolve_index(index, length) * stride
+        return self._restride(shift, new_axes)
+
+
+def resolve_axis(axis: SupportsIndex, rank: int) -> int:
+    number = operator.index(axis)
+    if not -rank <= number < rank:
+        raise ValueError(f"axis {number} is out of range for a tensor with {rank} axes")
+    return number % rank
+
+
+def resolve_index(index: object, length: int) -> int:
+    # NumPy reads booleans and arrays as masks and lists, which no view can express.
+    is_mask_or_list = isinstance(index, bool | np.bool_) or getattr(index, "ndim", 0) > 0
+    if is_mask_or_list or not isinstance(index, SupportsIndex):
+        raise TypeError(f"a Tensor's index is an integer, a slice, ... or None, not {index!r}")
+    number = operator.index(index)
+    if not -length <= number < length:
+        raise IndexError(f"index {number} is out of range for an axis of length {length}")
+    return number % length
+
+
+def expand_ellipsis(key: tuple[Index, ...], rank: int) -> tuple[Index, ...]:
+    ellipses = [place for place, index in enumerate(key) if index is Ellipsis]
+    used = sum(index is not None for index in key) - len(ellipses)
+    if len(ellipses) > 1:
+        raise IndexError("an index can have only one '...'")
+    if used > rank:
+        raise IndexError(f"{used} indices are too many for a tensor with {rank} axes")
+    place = ellipses[0] if ellipses else len(key)
+    return key[:place] + (slice(None),) * (rank - used) + key[place + 1 :]
+
+
+def to_device(x: Operand, device: DeviceLike = None) -> Tensor:
+    """Copies `x` to a device. A Tensor that is already there, or has no device named, is kept."""
+    if isinstance(x, Tensor) and (device is None or _devices.find_device(device) is x._handle):
+        return x
+    return _core.upload(x, _devices.find_device(device))

@@ -1,0 +1,68 @@
+"""PyTorch's tensors. Nothing here runs, or imports PyTorch, until a caller has one."""
+
+import sys
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from ._dtypes import NAMES
+from ._errors import OutOfMemoryError
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def refuse_gradient(tensor: Any, name: str) -> None:
+    torch = sys.modules["torch"]
+    forward = torch.autograd.forward_ad
+    # Looking for a tangent is slow, and there are none outside a dual level.
+    may_be_dual = getattr(forward, "_current_level", 0) >= 0
+    if (tensor.requires_grad and torch.is_grad_enabled()) or (
+        may_be_dual and forward.unpack_dual(tensor).tangent is not None
+    ):
+        raise ValueError(
+            f"{name} wants a gradient, which this call would lose; "
+            f"pass {name}.detach(), or call under torch.no_grad()"
+        )
+
+
+def export(tensor: Any, name: str, is_output: bool) -> object:
+    if not tensor.is_cpu:
+        raise TypeError(
+            f"{name} is on PyTorch's device '{tensor.device}'; move it with {name}.cpu(), and use "
+            "portile.to_device to keep data on a GPU"
+        )
+    refuse_gradient(tensor, name)
+    # DLPack has no place for the sign of a lazily negated view.
+    if tensor.is_neg():
+        if is_output:
+            raise ValueError(f"{name} is a lazily negated view; write to {name}.resolve_neg()")
+        tensor = tensor.resolve_neg()
+    try:
+        return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
+    except (RuntimeError, BufferError) as error:
+        raise TypeError(
+            f"{name} is not a plain strided tensor; make it one, as with {name}.to_dense()"
+        ) from error
+
+
+@cache
+def allocation_options(dtype_code: int) -> dict[str, object]:
+    torch = import_module("torch")
+    return {"dtype": getattr(torch, NAMES[dtype_code]), "device": torch.device("cpu")}
+
+
+def empty(shape: tuple[int, ...], dtype_code: int) -> Any:
+    options = allocation_options(dtype_code)
+    try:
+        return sys.modules["torch"].empty(size=shape, **options)
+    except RuntimeError as error:
+        raise OutOfMemoryError(f"no host memory for a result of shape {shape}") from error
+
+
+def bump_version(tensor: Any) -> None:
+    """Lets autograd notice that a tensor which it saved has changed."""
+    if not tensor.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(tensor)

@@ -1,0 +1,46 @@
+"""The PyTorch benchmark, beside the portile command that $PORTILE_COMMAND names."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+from support import ROOT, run_python
+
+pytest.importorskip("torch")
+SCRIPT = ROOT / "bench/pytorch"
+
+
+@pytest.fixture
+def command():
+    return os.environ.get("PORTILE_COMMAND") or pytest.skip("$PORTILE_COMMAND is not set")
+
+
+def test_workloads_are_the_commands(command):
+    def shapes(listing):
+        dense = re.sub(r" block=\d+ nnz=\d+", "", listing)
+        return re.findall(r"^([a-z][\w-]+) .*?f\d\d +([A-Z]=\S+(?: \w+=\d+)+|[\dx]+)", dense, re.M)
+
+    theirs = shapes(subprocess.check_output([command, "bench", "--list"], text=True))
+    assert len(theirs) > 30
+    assert shapes(run_python(SCRIPT, "--list")) == theirs
+
+
+def test_rows_stand_beside_portiles(command, tmp_path):
+    names = ["kcross-heads", "gemm-f32-33x20x7", "add-2d"]
+    table = run_python(
+        SCRIPT,
+        *("--device=cpu", "--size=small", f"--portile={command}", f"--output={tmp_path}/run.json"),
+        *(f"--workload={name}" for name in names),
+    )
+    rows = json.loads((tmp_path / "run.json").read_text())["results"]
+    ours = {row["workload"]: row for row in rows if row["implementation"] == "portile"}
+    peers = [row for row in rows if row["implementation"] != "portile"]
+    assert sorted(row["implementation"] for row in peers) == ["numpy", *["pytorch"] * 3]
+    for row in peers:
+        own = ours[row["workload"]]
+        assert list(row) == list(own)
+        for field in ("size", "device", "operation", "shape", "dtype", "flops", "bytes", "status"):
+            assert row[field] == own[field]
+        assert f"{row['ms'] / own['ms']:.2f}" in table

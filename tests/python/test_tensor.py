@@ -1,0 +1,103 @@
+import copy
+
+import numpy as np
+import portile
+import pytest
+from support import DTYPES, assert_same, integers
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_description(device, dtype):
+    tensor = portile.to_device(integers(2, 3, dtype=dtype), device)
+    assert (tensor.shape, tensor.ndim, tensor.size, len(tensor)) == ((2, 3), 2, 6, 2)
+    assert tensor.dtype == dtype
+    assert tensor.device in portile.devices()
+    name = np.dtype(dtype).name
+    assert repr(tensor) == f"portile.Tensor(shape=(2, 3), dtype={name}, device='{device}')"
+
+
+def test_results_stay_on_the_device(device):
+    a = integers(4, 4)
+    tensor = portile.to_device(a, device)
+    result = portile.add(a, portile.matmul(tensor, tensor))
+    result.wait()
+    assert result.device.name == device
+    assert_same(np.asarray(result), a + a @ a)
+
+
+def test_host_data_is_copied_both_ways(device):
+    a = integers(4)
+    tensor = portile.to_device(a, device)
+    a[:] = tensor.numpy()[:] = 9
+    assert_same(tensor.numpy(), integers(4))
+
+
+def test_a_view_as_out_changes_its_base(device):
+    exact, a = integers(4, 6), integers(3, 4)
+    tensor = portile.to_device(exact, device)
+    view = tensor[::-1, 1::2].T
+    assert portile.add(view, a, out=view) is view
+    exact[::-1, 1::2] += a.T
+    assert_same(tensor.numpy(), exact)
+
+
+def test_tensors_with_a_host_out(device):
+    a, out = integers(4), np.empty(4, np.float32)
+    assert_same(portile.add(portile.to_device(a, device), a, out=out), a + a)
+
+
+def test_a_view_outlives_its_base(device):
+    a = integers(2, 3, 4)
+    rows = list(portile.to_device(a, device).mT)
+    assert_same(rows[1].numpy(), a[1].T)
+
+
+def test_a_tensor_as_scale(device):
+    a, scale = integers(4, 4), portile.to_device(np.float32(2), device)
+    assert_same(portile.matmul(a, a, alpha=scale, device=device), 2 * a @ a)
+
+
+def test_astype(device):
+    a = np.random.default_rng(0).standard_normal((5, 7), np.float32)
+    assert_same(portile.to_device(a, device).T.astype("float16").numpy(), a.T, np.float16)
+
+
+def test_every_name_of_a_device_is_the_same_device(device):
+    entry = next(entry for entry in portile.devices() if entry.name == device)
+    tensor = portile.to_device(integers(3), entry)
+    assert portile.to_device(tensor) is portile.to_device(tensor, device.upper()) is tensor
+
+
+def test_moving_between_devices(opencl):
+    a = integers(3, 4)
+    here = portile.to_device(a, "cpu")
+    there = portile.to_device(here.T, opencl)
+    assert_same(portile.to_device(there.T, "cpu").numpy(), a)
+    with pytest.raises(ValueError, match=f"b is on {opencl}, but the call runs on cpu; move it"):
+        portile.add(here, there.T)
+    with pytest.raises(ValueError, match="a is on cpu"):
+        portile.add(here, here, device=opencl)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error"),
+    [
+        (lambda t: t[2], IndexError),
+        (lambda t: t[0, 0, 0], IndexError),
+        (lambda t: t[..., ...], IndexError),
+        (lambda t: t[[0, 1]], TypeError),
+        (lambda t: t[True], TypeError),
+        (lambda t: t[::0], ValueError),
+        (lambda t: t[(None,) * 7], ValueError),
+        (lambda t: t.transpose(0, 0), ValueError),
+        (lambda t: t.swapaxes(0, 2), ValueError),
+        (lambda t: t.astype(np.int8), TypeError),
+        (lambda t: portile.add(t, t[::-1], out=t), ValueError),
+        (lambda t: portile.Tensor(), TypeError),
+        (copy.copy, TypeError),
+        (bool, TypeError),
+    ],
+)
+def test_misuse(device, misuse, error):
+    with pytest.raises(error):
+        misuse(portile.to_device(integers(2, 3), device))

@@ -1,0 +1,137 @@
+import numpy as np
+import portile
+import pytest
+from support import assert_same, integers, run_code
+
+torch = pytest.importorskip("torch")
+
+
+def tensor(*shape, dtype=torch.float32):
+    return torch.from_numpy(integers(*shape)).to(dtype)
+
+
+def assert_equal(got, exact):
+    assert type(got) is torch.Tensor
+    torch.testing.assert_close(got, exact, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_tensors_come_back_as_tensors(device, dtype):
+    a, b = tensor(5, 8, dtype=dtype)[1:, ::2].T, tensor(4, dtype=dtype).expand(4, 4)
+    assert_equal(portile.add(a, b, device=device), a + b)
+    assert_equal(portile.add(a[:0], b[0], device=device), a[:0])
+    assert_equal(portile.to_device(a, device).torch(), a)
+    product = portile.matmul(a, b, out_dtype=torch.float32, device=torch.device("cpu"))
+    assert_equal(product, a.float() @ b.float())
+
+
+def test_mixing_with_numpy_and_portile(device):
+    a = tensor(3)
+    assert_equal(portile.add(a.numpy(), a, device=device), a + a)
+    assert_same(portile.add(a, portile.to_device(a, device)).numpy(), a.numpy() * 2)
+
+
+def test_cpu_sees_the_tensors_own_memory():
+    a = tensor(8, dtype=torch.bfloat16)
+    with pytest.raises(ValueError, match="overlaps"):
+        portile.add(a[1:], a[1:], out=a[:-1], device="cpu")
+
+
+def test_a_lazily_negated_view(device):
+    negated = torch.complex(tensor(4), torch.arange(4.0)).conj().imag
+    assert negated.is_neg()
+    assert_equal(portile.add(negated, negated, device=device), -2 * torch.arange(4.0))
+    assert_equal(portile.to_device(negated, device).torch(), -torch.arange(4.0))
+    with pytest.raises(ValueError, match="negated"):
+        portile.add(tensor(4), tensor(4), out=negated, device=device)
+
+
+def test_autograd_notices_a_written_out(device):
+    weight, saved = tensor(3).requires_grad_(), tensor(3)
+    loss = (weight * saved).sum()
+    assert portile.add(saved, saved, out=saved, device=device) is saved
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: portile.add(x, tensor(3, 3)),
+        lambda x: portile.add(tensor(3, 3), tensor(3, 3), out=x),
+        lambda x: portile.matmul(tensor(3, 3), x),
+        lambda x: portile.k_cross_mm(x, x),
+        portile.to_device,
+    ],
+)
+def test_a_gradient_is_never_lost_silently(call):
+    parameter = torch.nn.Parameter(tensor(3, 3))
+    with pytest.raises(ValueError, match=r"wants a gradient.*detach"):
+        call(parameter)
+    with torch.no_grad():
+        assert call(parameter).shape == (3, 3)
+
+
+def test_a_forward_gradient_is_refused():
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(tensor(3), tensor(3))
+        with pytest.raises(ValueError, match="wants a gradient"):
+            portile.add(dual, dual)
+
+
+def test_a_tensor_as_scale():
+    a = tensor(3, 3)
+    assert_equal(portile.matmul(a, a, alpha=torch.tensor([2.0]), device="cpu"), 2 * a @ a)
+    with pytest.raises(ValueError, match="alpha wants a gradient"):
+        portile.matmul(a, a, alpha=torch.ones(1, requires_grad=True))
+
+
+def test_inference_mode_and_another_default_device():
+    with torch.inference_mode():
+        a = tensor(3)
+        portile.add(a, a, out=a, device="cpu")
+    with torch.device("meta"):
+        result = portile.add(a, a, device="cpu")
+    assert_equal(result, 4 * tensor(3))
+
+
+def test_tritons_block_sparse_call():
+    a, b = tensor(1, 1, 32, 5), tensor(1, 1, 5, 16)
+    product = portile.blocksparse.matmul(torch.tensor([[[0], [1]]]), 16, "sdd", device=a.device)
+    assert_equal(product(a, b), (a @ b)[:, :, 16:])
+
+
+@pytest.mark.parametrize(
+    ("operand", "sentence"),
+    [
+        (torch.ones(3, dtype=torch.float64), r"float64.*\.float\(\)"),
+        (torch.ones(3, dtype=torch.int64), r"int64.*\.float\(\)"),
+        (torch.ones(3, dtype=torch.float16), "convert one"),
+        (torch.ones(3, device="meta"), r"a\.cpu\(\)"),
+        (torch.ones(3).to_sparse(), "to_dense"),
+    ],
+)
+def test_refused_tensors(operand, sentence):
+    with pytest.raises(TypeError, match=sentence):
+        portile.add(operand, np.ones(3, np.float32))
+
+
+def test_a_cuda_device_is_refused():
+    with pytest.raises(ValueError, match="opencl:0"):
+        portile.add(tensor(3), tensor(3), device=torch.device("cuda"))
+
+
+def test_bfloat16_without_ml_dtypes():
+    output = run_code("""
+        import sys
+        sys.modules["ml_dtypes"] = None
+        import portile, torch
+        x = portile.to_device(torch.ones(2, dtype=torch.bfloat16), "cpu")
+        print(x.dtype, portile.add(x, x).torch().tolist())
+        try:
+            x.numpy()
+        except TypeError as error:
+            print(error)
+    """)
+    assert output.startswith("bfloat16 [2.0, 2.0]")
+    assert "install ml_dtypes" in output
