@@ -90,7 +90,7 @@ def test_dlpack_refusals():
         portile.add(Producer(a, memory_kind=2), a)
     with pytest.raises(TypeError, match=r"b is int64.*astype"):
         portile.add(a, Producer(a.astype(np.int64)))
-    with pytest.raises((ValueError, TypeError), match=r"read-?only"):
+    with pytest.raises((ValueError, TypeError), match=r"read-?only|writeable"):
         portile.add(a, a, out=Producer(frozen))
 
 
