@@ -20,6 +20,10 @@ if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   cpu_units += [['avx2', avx2_flags], ['avx512', avx512_flags]]
+elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+  if cc.get_define('__ARM_NEON') != ''
+    cpu_units += [['neon', []]]
+  endif
 endif
 
 cpu_units_built = []
