@@ -79,6 +79,7 @@ if get_option('tools')
   subdir('tests/sweep')
   subdir('bench')
   subdir('tests')
+  subdir('tests/cpu')
   if get_option('python') != ''
     subdir('tests/python')
   endif

@@ -43,7 +43,7 @@ ptl_cpu_device *ptl_cpu_device_create(int threads, int64_t workspace_limit)
     if (!device)
         return NULL;
     const unsigned generation = ptl_fork_generation();
-    device->caches = ptl_cpu_host_caches();
+    device->caches = ptl_cpu_host_caches("");
     device->threads = threads;
     device->workspace_limit = workspace_limit;
     atomic_init(&device->forced_splits, 0);

@@ -8,7 +8,7 @@
 enum {
     DIRECT_TILE_ELEMENTS = 16384,
     STAGED_TILE_ELEMENTS = 4096, /* as f32, on the stack and in the L1 cache */
-    TRANSPOSED_TILE_ROWS = 64,
+    TRANSPOSED_TILE_COLS = 64,
     ELEMENTS_PER_WORKER = 65536, /* fewer don't repay waking a thread */
     /* A result this large would push itself out of the cache before anyone read it. */
     UNCACHED_BYTES = 32 << 20,
@@ -45,16 +45,29 @@ static void add_directly(const tiling *plan, const tile *part)
     plan->unit->add(&part->a, &part->b, &part->out, part->rows, part->cols, plan->bypass_cache);
 }
 
+/* An input itself if it runs along the rows or repeats, and otherwise a copy in `room`. */
+static ptl_cpu_view along_rows(const tiling *plan, const tile *part, ptl_cpu_view input, void *room)
+{
+    if (input.col_stride == 0 || input.col_stride == 1)
+        return input;
+    const ptl_cpu_view staged = {room, input.dtype, part->cols, 1};
+    plan->unit->move(&input, &staged, part->rows, part->cols);
+    return staged;
+}
+
 static void add_staged(const tiling *plan, const tile *part)
 {
     _Alignas(64) float a[STAGED_TILE_ELEMENTS];
     _Alignas(64) float b[STAGED_TILE_ELEMENTS];
-    plan->unit->pack(&part->a, part->rows, part->cols, a, part->cols);
-    plan->unit->pack(&part->b, part->rows, part->cols, b, part->cols);
-    const ptl_cpu_view sums = ptl_cpu_view_of_floats(a, 0);
-    const ptl_cpu_view terms = ptl_cpu_view_of_floats(b, 0);
-    plan->unit->add(&sums, &terms, &sums, 1, part->rows * part->cols, false);
-    plan->unit->store(a, part->cols, part->rows, part->cols, unscaled, &part->out);
+    const ptl_cpu_view x = along_rows(plan, part, part->a, a);
+    const ptl_cpu_view y = along_rows(plan, part, part->b, b);
+    if (part->out.col_stride == 1) {
+        plan->unit->add(&x, &y, &part->out, part->rows, part->cols, plan->bypass_cache);
+        return;
+    }
+    const ptl_cpu_view sums = {(char *)a, part->out.dtype, part->cols, 1};
+    plan->unit->add(&x, &y, &sums, part->rows, part->cols, false);
+    plan->unit->move(&sums, &part->out, part->rows, part->cols);
 }
 
 static void convert(const tiling *plan, const tile *part)
@@ -64,18 +77,25 @@ static void convert(const tiling *plan, const tile *part)
     plan->unit->store(values, part->cols, part->rows, part->cols, unscaled, &part->out);
 }
 
+static void move_to_out(const tiling *plan, const tile *part, const ptl_cpu_view *from)
+{
+    if (plan->bypass_cache && from->col_stride == 1 && part->out.col_stride == 1)
+        plan->unit->move_uncached(from, &part->out, part->rows, part->cols);
+    else
+        plan->unit->move(from, &part->out, part->rows, part->cols);
+}
+
 static void move_directly(const tiling *plan, const tile *part)
 {
-    plan->unit->move(&part->a, &part->out, part->rows, part->cols);
+    move_to_out(plan, part, &part->a);
 }
 
 /* Rows far apart may share a cache set, so each side is walked along its own lines. */
 static void move_transposed(const tiling *plan, const tile *part)
 {
-    _Alignas(64) char bytes[STAGED_TILE_ELEMENTS * sizeof(float)];
-    const ptl_cpu_view staged = {bytes, part->out.dtype, part->cols, 1};
-    plan->unit->move(&part->a, &staged, part->rows, part->cols);
-    plan->unit->move(&staged, &part->out, part->rows, part->cols);
+    _Alignas(64) float room[2 * STAGED_TILE_ELEMENTS];
+    const ptl_cpu_view staged = along_rows(plan, part, part->a, room);
+    move_to_out(plan, part, &staged);
 }
 
 /* 0 for an axis that is missing or of length 1, whose stride could be anything. */
@@ -111,7 +131,8 @@ static const method *choose_method(const ptl_elementwise *problem)
     static const method staged_add = {"add strided", add_staged, STAGED_TILE_ELEMENTS};
     static const method conversion = {"copy converting", convert, STAGED_TILE_ELEMENTS};
     static const method direct_move = {"copy", move_directly, DIRECT_TILE_ELEMENTS};
-    static const method transposition = {"copy transposing", move_transposed, STAGED_TILE_ELEMENTS};
+    static const method transposition = {"copy transposing", move_transposed,
+                                         2 * STAGED_TILE_ELEMENTS};
 
     if (problem->is_add) {
         const bool out_runs = problem->out.strides[problem->rank - 1] == 1;
@@ -136,8 +157,11 @@ static void choose_tile_shape(tiling *plan)
     for (int axis = 0; axis < last; axis++)
         plan->tile_shape[axis] = 1;
     const int elements = plan->method->tile_elements;
-    const int64_t min_rows = across < 0 ? 1 : ptl_min(problem->shape[across], TRANSPOSED_TILE_ROWS);
-    plan->tile_shape[last] = ptl_min(problem->shape[last], elements / min_rows);
+    int64_t cols = elements;
+    if (across >= 0)
+        cols = ptl_max(TRANSPOSED_TILE_COLS,
+                       (elements / problem->shape[across]) & -TRANSPOSED_TILE_COLS);
+    plan->tile_shape[last] = ptl_min(problem->shape[last], cols);
     if (plan->row_axis >= 0)
         plan->tile_shape[plan->row_axis] = elements / plan->tile_shape[last];
 }
@@ -187,12 +211,29 @@ static bool starts_with_out(const ptl_elementwise *problem, const ptl_array *inp
            problem->out.memory->origin + problem->out.offset * size;
 }
 
-/* An in-place add has just read each line that it writes, so it gains nothing. */
-static bool should_bypass_cache(const ptl_elementwise *problem, int64_t elements)
+/* Whether each row of each of out's tiles starts on a cache line. */
+static bool has_aligned_rows(const ptl_elementwise *problem)
 {
-    return problem->is_add && elements >= UNCACHED_BYTES / ptl_dtype_size(problem->out.dtype) &&
-           problem->shape[problem->rank - 1] >= UNCACHED_MIN_COLS &&
-           !starts_with_out(problem, &problem->a) && !starts_with_out(problem, &problem->b);
+    const ptl_array *out = &problem->out;
+    const int64_t size = ptl_dtype_size(out->dtype);
+    uint64_t starts = out->memory->origin + out->offset * size;
+    for (int axis = 0; axis < problem->rank - 1; axis++)
+        starts |= (uint64_t)(stride_along(problem, out, axis) * size);
+    return starts % PTL_CPU_LINE_BYTES == 0;
+}
+
+static bool should_bypass_cache(const tiling *plan, int64_t elements)
+{
+    const ptl_elementwise *problem = plan->problem;
+    if (elements < UNCACHED_BYTES / ptl_dtype_size(problem->out.dtype))
+        return false;
+    /* An in-place add has just read each line that it writes, so it gains nothing. */
+    if (problem->is_add &&
+        (starts_with_out(problem, &problem->a) || starts_with_out(problem, &problem->b)))
+        return false;
+    const int64_t cols = plan->tile_shape[problem->rank - 1];
+    return cols >= UNCACHED_MIN_COLS ||
+           (cols % TRANSPOSED_TILE_COLS == 0 && has_aligned_rows(problem));
 }
 
 void ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem)
@@ -207,7 +248,7 @@ void ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem)
         job.tasks *= plan.tile_counts[axis];
         elements *= problem->shape[axis];
     }
-    plan.bypass_cache = should_bypass_cache(problem, elements);
+    plan.bypass_cache = should_bypass_cache(&plan, elements);
     job.workers = (int)ptl_max(1, ptl_min(device->threads, elements / ELEMENTS_PER_WORKER));
 
     ptl_note_kernel(device->unit.tile.unit, plan.method->name);

@@ -27,57 +27,63 @@ static int64_t allowed_cpus(void)
     return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-/* The first line of a file, or "". */
-static void read_line(const char *root, const char *folder, const char *name, char *text, int size)
+static FILE *open_in(const char *folder, const char *name)
 {
-    char path[2 * PATH_BYTES];
-    (void)snprintf(path, sizeof path, "%s%s/%s", root, folder, name);
-    FILE *file = fopen(path, "re");
+    char path[3 * PATH_BYTES];
+    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
+    return fopen(path, "re");
+}
+
+/* The first line of a file, or "". */
+static void read_line(const char *folder, const char *name, char *text, int size)
+{
+    FILE *file = open_in(folder, name);
     if (!file || !fgets(text, size, file))
         text[0] = '\0';
     if (file)
         (void)fclose(file);
 }
 
-/* Reads the two numbers that start a file. What is missing or not a number reads as 0. */
-static void read_numbers(const char *root, const char *folder, const char *name, int64_t numbers[2])
+/* One of the numbers that start a file, counting from 0. What is missing or no number is 0. */
+static int64_t read_number(const char *folder, const char *name, int place)
 {
     char text[64];
-    char *rest = NULL;
-    read_line(root, folder, name, text, sizeof text);
-    numbers[0] = strtoll(text, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
+    read_line(folder, name, text, sizeof text);
+    char *rest = text;
+    int64_t number = 0;
+    for (int i = 0; i <= place; i++)
+        number = strtoll(rest, &rest, 10);
+    return number;
 }
 
-static int64_t group_quota(const char *group, bool is_version_2)
+static int64_t group_quota(const char *root, const char *group, bool is_version_2)
 {
-    int64_t quota[2];
-    if (is_version_2) {
-        read_numbers("/sys/fs/cgroup", group, "cpu.max", quota);
-    } else {
-        int64_t period[2];
-        read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_quota_us", quota);
-        read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_period_us", period);
-        quota[1] = period[0];
-    }
-    return quota[0] > 0 && quota[1] > 0 ? ptl_ceil_div(quota[0], quota[1]) : INT_MAX;
+    char folder[2 * PATH_BYTES];
+    (void)snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s", root, is_version_2 ? "" : "/cpu",
+                   group);
+    const int64_t quota = read_number(folder, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    if (quota <= 0)
+        return INT_MAX;
+    const int64_t period = is_version_2 ? read_number(folder, "cpu.max", 1)
+                                        : read_number(folder, "cpu.cfs_period_us", 0);
+    return period > 0 ? ptl_ceil_div(quota, period) : INT_MAX;
 }
 
-/* The tightest quota from `group` up to the root, in CPUs. Shortens `group` as it goes. */
-static int64_t inherited_quota(char *group, bool is_version_2)
+/* The tightest quota from `group` up to the top, in CPUs. Shortens `group` as it goes. */
+static int64_t inherited_quota(const char *root, char *group, bool is_version_2)
 {
-    int64_t cpus = group_quota(group, is_version_2);
+    int64_t cpus = group_quota(root, group, is_version_2);
     for (char *slash = strrchr(group, '/'); slash; slash = strrchr(group, '/')) {
         *slash = '\0';
-        cpus = ptl_min(cpus, group_quota(group, is_version_2));
+        cpus = ptl_min(cpus, group_quota(root, group, is_version_2));
     }
     return cpus;
 }
 
-static int64_t quota_cpus(void)
+int64_t ptl_cpu_host_quota(const char *root)
 {
     int64_t cpus = INT_MAX;
-    FILE *file = fopen("/proc/self/cgroup", "re");
+    FILE *file = open_in(root, "proc/self/cgroup");
     if (!file)
         return cpus;
     /* Each line is "id:controllers:group". Version 2 lists no controllers. */
@@ -87,7 +93,7 @@ static int64_t quota_cpus(void)
         char *group = strchr(line, '/');
         const bool is_version_2 = strncmp(line, "0::", 3) == 0;
         if (group && (is_version_2 || strstr(line, "cpu,") || strstr(line, "cpu:")))
-            cpus = ptl_min(cpus, inherited_quota(group, is_version_2));
+            cpus = ptl_min(cpus, inherited_quota(root, group, is_version_2));
     }
     (void)fclose(file);
     return cpus;
@@ -95,7 +101,7 @@ static int64_t quota_cpus(void)
 
 int ptl_cpu_host_threads(void)
 {
-    return (int)ptl_max(1, ptl_min(allowed_cpus(), quota_cpus()));
+    return (int)ptl_max(1, ptl_min(allowed_cpus(), ptl_cpu_host_quota("")));
 }
 
 /* The CPUs in a mask such as "00ff,000000ff". */
@@ -107,26 +113,27 @@ static int count_cpus(const char *mask)
     return count;
 }
 
-ptl_cpu_caches ptl_cpu_host_caches(void)
+ptl_cpu_caches ptl_cpu_host_caches(const char *root)
 {
-    static const char root[] = "/sys/devices/system/cpu/cpu0/cache/index";
     ptl_cpu_caches caches = {.level_2_bytes = 512 << 10, .level_3_bytes = 2 << 20};
-    for (char index[] = "0"; index[0] <= '9'; index[0]++) {
-        int64_t level[2];
-        int64_t kibibytes[2];
+    for (int index = 0;; index++) {
+        char folder[PATH_BYTES];
+        (void)snprintf(folder, sizeof folder, "%s/sys/devices/system/cpu/cpu0/cache/index%d", root,
+                       index);
+        const int64_t level = read_number(folder, "level", 0);
+        if (level == 0)
+            return caches;
+        if (level == 1)
+            continue;
         char sharers[PATH_BYTES];
-        read_numbers(root, index, "level", level);
-        if (level[0] == 0)
-            break;
-        read_numbers(root, index, "size", kibibytes);
-        read_line(root, index, "shared_cpu_map", sharers, sizeof sharers);
-        const int64_t share = kibibytes[0] * 1024 / ptl_max(1, count_cpus(sharers));
-        if (share > 0 && level[0] == 2)
+        read_line(folder, "shared_cpu_map", sharers, sizeof sharers);
+        const int64_t share =
+            read_number(folder, "size", 0) * 1024 / ptl_max(1, count_cpus(sharers));
+        if (share > 0 && level == 2)
             caches.level_2_bytes = share;
-        else if (share > 0 && level[0] == 3)
+        else if (share > 0 && level == 3)
             caches.level_3_bytes = share;
     }
-    return caches;
 }
 
 int64_t ptl_cpu_host_memory_bytes(void)

@@ -10,6 +10,7 @@ library_sources += files(
   'range.c',
   'scalar.c',
   'schedule.c',
+  'small.c',
   'store.c',
 )
 

@@ -6,11 +6,15 @@ enum {
     MIN_TILE_AREA = 512 * 512,
     MAX_TILE_AREA = 1024 * 1024,
     LARGEST_BLOCK = 128,
+    /* More gains nothing, and a virtual machine may hide another thread that shares the cache. */
+    MAX_PACKED_B_BYTES = 512 << 10,
     MAX_TILE_COLS = 4096,
     MIN_TILE_SIDE = 128, /* when work space is short, fewer threads beat smaller tiles */
     /* Most of a sparse step is absent, so it goes deeper to repay each visit to the sums. */
     SPARSE_DEPTH_FACTOR = 2,
-    MIN_SPARSE_ROUNDS = 3, /* sparse tiles differ in cost, so each worker needs several */
+    MANY_WORKERS = 4,
+    MIN_AREA_TO_HALVE = 2 * 256 * 256,
+    MAX_SMALL_ELEMENTS = 4096, /* in a, b and c together */
     DOT_DEPTH = 4096,
     MAX_STAGED_FACTORS = 256,
 
@@ -41,7 +45,8 @@ ptl_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches
 {
     ptl_tile tile = unit->tile;
     const int64_t panel_bytes = ptl_cpu_panel_floats(unit, tile.k) * (int64_t)sizeof(float);
-    const int64_t cols = caches->level_2_bytes / 2 / panel_bytes * tile.part_n;
+    const int64_t cols =
+        ptl_min(caches->level_2_bytes / 2, MAX_PACKED_B_BYTES) / panel_bytes * tile.part_n;
     tile.n =
         (int)ptl_min(ptl_max(cols - cols % LARGEST_BLOCK, LARGEST_BLOCK), PTL_CPU_MAX_CHUNK_COLS);
     return tile;
@@ -286,7 +291,12 @@ static bool is_balanced(const ptl_cpu_plan *plan, int64_t workers)
 {
     if (workers == 1)
         return true;
-    if (plan->pattern && plan->tasks < MIN_SPARSE_ROUNDS * workers)
+    /* A second round evens out sparse tiles, which differ in cost, and many cores, of which some
+     * are slower or busy. */
+    const bool is_uneven =
+        plan->pattern ||
+        (workers >= MANY_WORKERS && plan->tile_rows * plan->tile_cols >= MIN_AREA_TO_HALVE);
+    if (is_uneven && plan->tasks < 2 * workers)
         return false;
     const int64_t idle = round_up(plan->tasks, workers) - plan->tasks;
     return idle <= plan->tasks / 16;
@@ -305,6 +315,17 @@ static void choose_tiles(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
     plan->workers = (int)ptl_min(fitting, plan->tasks);
 }
 
+static void note_small_product(ptl_cpu_plan *plan)
+{
+    const ptl_product *product = &plan->product;
+    if (plan->schedule != PTL_CPU_DENSE || product->a.kind != PTL_STRIDED ||
+        plan->tasks != product->batch_count || product->k == 0 || product->k > plan->step_depth ||
+        product->m > plan->band_rows || product->n > plan->chunk_cols)
+        return;
+    plan->is_small =
+        (product->m + product->n) * product->k + product->m * product->n <= MAX_SMALL_ELEMENTS;
+}
+
 void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *resources,
                           ptl_cpu_plan *plan)
 {
@@ -320,4 +341,5 @@ void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *r
     choose_slices(plan, resources);
     choose_inner_blocks(plan);
     choose_tiles(plan, resources);
+    note_small_product(plan);
 }

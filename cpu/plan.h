@@ -48,6 +48,7 @@ typedef struct ptl_cpu_plan {
     int tile_rows, tile_cols;
     int64_t tiles_down, tiles_across;
     int chunk_cols, band_rows, panel_cols;
+    bool is_small;       /* a task is a whole dense product of one step, band and chunk */
     bool keeps_a;        /* a has room for the tile, not one band, as several chunks use it */
     bool keeps_sums;     /* the sums have room for the tile, as several steps add to them */
     bool stages_factors; /* all rows of a PTL_PAIRS operand's X are packed once a step */

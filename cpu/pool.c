@@ -83,28 +83,39 @@ static void run_tasks(ptl_cpu_pool *pool, int worker)
     }
 }
 
-/* The seat's number, from 1, or 0 if none is left. */
-static int take_seat(ptl_cpu_pool *pool)
+static bool take_seat(ptl_cpu_pool *pool)
 {
     unsigned state = atomic_load(&pool->seats_and_busy);
     while (state >= ONE_SEAT) {
         if (atomic_compare_exchange_weak(&pool->seats_and_busy, &state, state - ONE_SEAT + 1))
-            return (int)(state / ONE_SEAT);
+            return true;
     }
-    return 0;
+    return false;
+}
+
+/* A thread keeps its number from job to job if it can, as that worker's share of the work space is
+ * still in its cache. There is a number for each seat, so the search ends. */
+static int take_worker_number(ptl_cpu_pool *pool, int previous)
+{
+    const int last = pool->job.workers - 1;
+    int worker = previous <= last ? previous : 1;
+    while (atomic_exchange(&pool->is_worker_taken[worker], true))
+        worker = worker % last + 1;
+    return worker;
 }
 
 /* Threads start within a job, and so inherit the default floating-point mode. */
 static void *serve(void *argument)
 {
     ptl_cpu_pool *pool = argument;
+    int worker = 1;
     while (!atomic_load(&pool->closing)) {
-        const int seat = take_seat(pool);
-        if (seat == 0) {
+        if (!take_seat(pool)) {
             wait_until(pool, has_news, &pool->job_offered);
             continue;
         }
-        run_tasks(pool, seat);
+        worker = take_worker_number(pool, worker);
+        run_tasks(pool, worker);
         if (atomic_fetch_sub(&pool->seats_and_busy, 1) == 1) {
             pthread_mutex_lock(&pool->mutex);
             pthread_cond_signal(&pool->job_finished);
@@ -135,6 +146,8 @@ static void run_together(ptl_cpu_pool *pool, const ptl_cpu_job *job)
     const int seats = (int)ptl_min(wanted, pool->started);
 
     pool->job = *job;
+    for (int worker = 1; worker < job->workers; worker++)
+        atomic_store_explicit(&pool->is_worker_taken[worker], false, memory_order_relaxed);
     atomic_store(&pool->next_task, 0);
     atomic_store(&pool->seats_and_busy, (unsigned)seats * ONE_SEAT);
     wake_threads(pool, seats);

@@ -24,6 +24,7 @@ typedef struct ptl_cpu_pool {
     atomic_bool closing;
     ptl_cpu_job job;
     _Atomic int64_t next_task;
+    atomic_bool is_worker_taken[PTL_CPU_MAX_THREADS];
 
     pthread_mutex_t mutex; /* only for sleeping and waking */
     pthread_cond_t job_offered, job_finished;

@@ -4,6 +4,7 @@
 
 #include "cpu/operand.h"
 #include "cpu/range.h"
+#include "cpu/small.h"
 #include "cpu/store.h"
 #include "src/report.h"
 
@@ -85,13 +86,8 @@ static void multiply_band(const ptl_cpu_task *task, const step *now, int band, p
         .sums_stride = plan->sums_stride,
         .accumulate = !now->opens_sums,
     };
-    const int part_m = plan->unit.tile.part_m;
     for (int left = rows.count; left > 0; left -= strip.rows) {
-        /* The last two strips share their rows, as a very low one can't keep the unit busy. */
-        if (left <= part_m)
-            strip.rows = left;
-        else
-            strip.rows = left < 2 * part_m ? (left + 1) / 2 : part_m;
+        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.part_m);
         if (chunk->has_terms && count >= MIN_PANELS_TO_LOOK_AHEAD)
             look_ahead(task, now, ptl_cpu_range_end(rows) - left, chunk->cols, &strip);
         plan->unit.multiply(&strip, panels, count);
@@ -222,6 +218,10 @@ static ptl_cpu_task task_for_worker(const call *product, int worker)
 static void run_tasks(const void *context, int worker, int64_t first, int64_t end)
 {
     ptl_cpu_task task = task_for_worker(context, worker);
+    if (task.plan->is_small) {
+        ptl_cpu_run_small_tasks(&task, first, end);
+        return;
+    }
     for (int64_t number = first; number < end; number++) {
         ptl_cpu_locate_task(&task, number);
         run_task(&task);

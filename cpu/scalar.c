@@ -176,6 +176,7 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .pack_panels = pack_panels,
         .pack_pairs = pack_pairs,
         .move = ptl_cpu_scalar_move,
+        .move_uncached = ptl_cpu_scalar_move,
         .store = ptl_cpu_scalar_store,
         .add = ptl_cpu_scalar_add,
     };

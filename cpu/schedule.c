@@ -28,10 +28,29 @@ void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number)
         task->b_offset = ptl_batch_offset(product, &product->b, number);
     }
     task->c_offset = ptl_batch_offset(product, &product->c, number);
+    if (plan->is_small && product->batch_rank > 0) {
+        const int64_t length = product->batch_shape[product->batch_rank - 1];
+        task->batches_in_line = length - 1 - number % length;
+    }
     if (plan->pattern) {
         const int64_t head = take_digit(&number, plan->pattern->heads);
         task->line_starts = plan->pattern->starts + head * plan->pattern->lines;
     }
+}
+
+void ptl_cpu_locate_next_task(ptl_cpu_task *task)
+{
+    const ptl_product *product = &task->plan->product;
+    if (task->batches_in_line == 0) {
+        ptl_cpu_locate_task(task, task->batch + 1);
+        return;
+    }
+    const int last = product->batch_rank - 1;
+    task->batch++;
+    task->batches_in_line--;
+    task->a_offset += product->a.batch_strides[last];
+    task->b_offset += product->b.batch_strides[last];
+    task->c_offset += product->c.batch_strides[last];
 }
 
 /* The first of blocks[low] up to blocks[high] that is at `position` or later, else `high`. */

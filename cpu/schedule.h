@@ -26,6 +26,7 @@ typedef struct ptl_cpu_task {
     float *share;    /* the worker's part of the work space */
     float *partials; /* (batch, slice, m, n), if the plan has several slices */
     int64_t batch, slice;
+    int64_t batches_in_line; /* that follow this one along the last batch axis, if is_small */
     int64_t a_offset, b_offset, c_offset;
     ptl_cpu_range rows, cols;
     int64_t first_k, end_k;
@@ -34,6 +35,9 @@ typedef struct ptl_cpu_task {
 
 /* Fills in all that follows `partials`, for the task with this number. */
 void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number);
+
+/* The same for the task that follows, under a plan that is_small. */
+void ptl_cpu_locate_next_task(ptl_cpu_task *task);
 
 typedef struct ptl_cpu_blocks {
     const ptl_block *first;

@@ -78,6 +78,15 @@ typedef struct ptl_cpu_strip {
     ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
 } ptl_cpu_strip;
 
+/* The height of the next strip. The last two share their rows, as a very low one can't keep the
+ * unit busy. */
+static inline int ptl_cpu_strip_rows(int rows_left, int part_m)
+{
+    if (rows_left <= part_m)
+        return rows_left;
+    return rows_left < 2 * part_m ? (rows_left + 1) / 2 : part_m;
+}
+
 typedef struct ptl_cpu_scale {
     float alpha, beta;
 } ptl_cpu_scale;
@@ -125,6 +134,8 @@ typedef struct ptl_cpu_unit {
                        int64_t stride);
 
     ptl_cpu_move_fn *move;
+    /* Like move, between contiguous rows, for a result that is too large to be worth caching. */
+    ptl_cpu_move_fn *move_uncached;
     ptl_cpu_store_fn *store;
     ptl_cpu_add_fn *add;
 

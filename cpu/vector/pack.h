@@ -99,6 +99,24 @@ static void move(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int
         transpose_as(PORTILE_BF16, PORTILE_BF16, from, to, rows, cols);
 }
 
+static void move_uncached(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols)
+{
+    const int64_t bytes = (int64_t)cols * ptl_dtype_size(to->dtype);
+    const int64_t width = sizeof(vector);
+    for (int r = 0; r < rows; r++) {
+        const char *source = ptl_cpu_element(from, r, 0);
+        char *target = ptl_cpu_element(to, r, 0);
+        int64_t done = ptl_min(bytes, (int64_t)(-(uintptr_t)target % sizeof(vector)));
+        if (done > 0)
+            memcpy(target, source, (size_t)done);
+        for (; done + width <= bytes; done += width)
+            put(PORTILE_F32, target + done, load(PORTILE_F32, source + done), true);
+        if (done < bytes)
+            memcpy(target + done, source + done, (size_t)(bytes - done));
+    }
+    end_streaming();
+}
+
 PTL_SPECIALISED void pack_panels_as(portile_dtype dtype, ptl_cpu_view from, int depth, int cols,
                                     float *to, int64_t panel_stride)
 {
@@ -126,7 +144,13 @@ PTL_SPECIALISED void pack_panels_as(portile_dtype dtype, ptl_cpu_view from, int 
 static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
                         int64_t panel_stride)
 {
-    FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, cols, to, panel_stride);
+    /* Blocks and small matrices are often this narrow, and would feel the loops over columns. */
+    if (cols == PART_N)
+        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, PART_N, to, 0);
+    else if (cols == PART_N / 2)
+        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, PART_N / 2, to, 0);
+    else
+        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, cols, to, panel_stride);
 }
 
 static void pack_pairs(const float *row, const float *others, int rows, int cols, float *to,
