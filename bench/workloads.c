@@ -46,6 +46,9 @@ static const workload standard[] = {
     {"gemm-bf16-8192", CUBE(BF16, 8192, 1024), CPU_ON_REQUEST},
     {"gemm-skinny", DENSE(F16, 1, 1, 8, 3200, 3200), DENSE(F16, 1, 1, 8, 3200, 3200),
      CPU_ON_REQUEST},
+    {"gemv", DENSE(F32, 1, 1, 4096, 1, 4096), DENSE(F32, 1, 1, 1024, 1, 1024), CPU_ON_REQUEST},
+    {"gemm-batch", DENSE(F32, 1, 10000, 16, 16, 16), DENSE(F32, 1, 1000, 16, 16, 16),
+     CPU_ON_REQUEST},
 
     {"attn-qk", SCORES(8, 16, 1024), SCORES(1, 4, 1024), CPU_ON_REQUEST},
     {"attn-pv", DENSE(F16, 8, 16, 1024, 64, 1024), DENSE(F16, 1, 4, 1024, 64, 1024),

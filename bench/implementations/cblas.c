@@ -1,4 +1,4 @@
-/* cblas_sgemm from the first BLAS that loads, on as many threads as Portile has. */
+/* cblas_sgemm and cblas_sgemv from the first BLAS that loads, on as many threads as Portile has. */
 #include "bench/dynamic.h"
 #include "implementation.h"
 
@@ -14,6 +14,8 @@ static const char *const libraries[] = {"libopenblas.so.0", "libmkl_rt.so.2", "l
 static void (*sgemm)(int order, int trans_a, int trans_b, int m, int n, int k, float alpha,
                      const float *a, int lda, const float *b, int ldb, float beta, float *c,
                      int ldc);
+static void (*sgemv)(int order, int trans_a, int m, int n, float alpha, const float *a, int lda,
+                     const float *x, int x_stride, float beta, float *y, int y_stride);
 
 static bool set_up_openblas(runner *self, void *library, int threads)
 {
@@ -67,7 +69,8 @@ static outcome open_runner(runner *self)
     const int threads = (int)self->where->info.compute_units;
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
         void *library = dynamic_open(libraries[i]);
-        if (!dynamic_bind(library, "cblas_sgemm", &sgemm))
+        if (!dynamic_bind(library, "cblas_sgemm", &sgemm) ||
+            !dynamic_bind(library, "cblas_sgemv", &sgemv))
             continue;
         if (!set_up_openblas(self, library, threads) && !set_up_mkl(self, library, threads) &&
             !set_up_blis(self, library, threads))
@@ -122,10 +125,15 @@ static outcome call(runner *self, const job *current, int64_t set)
     const int m = (int)task->m;
     const int n = (int)task->n;
     const int k = (int)task->k;
-    for (int64_t i = 0; i < task->z * task->h; i++)
-        sgemm(ROW_MAJOR, NO_TRANSPOSE, task->trans_b ? TRANSPOSE : NO_TRANSPOSE, m, n, k,
-              task->alpha, a + i * m * k, k, b + i * k * n, task->trans_b ? k : n, 0, c + i * m * n,
-              n);
+    for (int64_t i = 0; i < task->z * task->h; i++) {
+        if (n == 1)
+            sgemv(ROW_MAJOR, NO_TRANSPOSE, m, k, task->alpha, a + i * m * k, k, b + i * k, 1, 0,
+                  c + i * m, 1);
+        else
+            sgemm(ROW_MAJOR, NO_TRANSPOSE, task->trans_b ? TRANSPOSE : NO_TRANSPOSE, m, n, k,
+                  task->alpha, a + i * m * k, k, b + i * k * n, task->trans_b ? k : n, 0,
+                  c + i * m * n, n);
+    }
     return OUTCOME_OK;
 }
 
@@ -137,7 +145,10 @@ static outcome wait_for_nothing(runner *self)
 
 static const char *kernel(const job *current)
 {
-    return current->task.z * current->task.h > 1 ? "sgemm in a loop" : "sgemm";
+    const bool is_batch = current->task.z * current->task.h > 1;
+    if (current->task.n == 1)
+        return is_batch ? "sgemv in a loop" : "sgemv";
+    return is_batch ? "sgemm in a loop" : "sgemm";
 }
 
 const implementation implementation_cblas = {

@@ -112,6 +112,8 @@ STANDARD = [
         for side in (1024, 2048, 4096, 8192)
     ),
     one_size("gemm-skinny", dense("f16", 1, 1, 8, 3200, 3200)),
+    Workload("gemv", dense("f32", 1, 1, 4096, 1, 4096), dense("f32", 1, 1, 1024, 1, 1024)),
+    Workload("gemm-batch", dense("f32", 1, 10000, 16, 16, 16), dense("f32", 1, 1000, 16, 16, 16)),
     Workload("attn-qk", scores(8, 16, 1024, 0.125), scores(1, 4, 1024, 0.125)),
     Workload("attn-pv", weighted_values(8, 16, 1024), weighted_values(1, 4, 1024)),
     Workload(
