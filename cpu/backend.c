@@ -107,8 +107,7 @@ static portile_status elementwise(void *device, const ptl_elementwise *problem,
                                   const portile_cl_events *events)
 {
     (void)events;
-    ptl_cpu_elementwise(device, problem);
-    return PORTILE_OK;
+    return ptl_cpu_elementwise(device, problem);
 }
 
 static portile_status product(void *device, const ptl_product *problem,

@@ -7,17 +7,26 @@
 
 enum {
     DIRECT_TILE_ELEMENTS = 16384,
-    STAGED_TILE_ELEMENTS = 4096, /* as f32, on the stack and in the L1 cache */
-    TRANSPOSED_TILE_COLS = 64,
+    /* Staged tiles are small enough for the stack and the L1 cache. A large transposition takes
+     * larger ones from the work space, as it needs long runs of memory on both sides. */
+    SMALL_TILE_SIDE = 64,
+    LARGE_TILE_SIDE = 256,
+    LARGE_TRANSPOSITION_ELEMENTS = 1 << 21,
+    /* Staged rows of a multiple of this length would crowd into few cache sets, and are padded. */
+    CROWDING_BYTES = 256,
     ELEMENTS_PER_WORKER = 65536, /* fewer don't repay waking a thread */
     /* A result this large would push itself out of the cache before anyone read it. */
     UNCACHED_BYTES = 32 << 20,
     UNCACHED_MIN_COLS = 2048, /* the ragged ends of shorter rows defeat streaming */
 };
 
+/* The floats that hold one staged tile, with its padding. */
+#define ROOM_FLOATS(side) ((side) * (side) / CROWDING_BYTES * (CROWDING_BYTES + PTL_CPU_LINE_BYTES))
+
 typedef struct tile {
     ptl_cpu_view a, b, out;
     int rows, cols;
+    float *rooms[2]; /* for staging */
 } tile;
 
 typedef struct tiling tiling;
@@ -25,7 +34,7 @@ typedef struct tiling tiling;
 typedef struct method {
     const char *name;
     void (*run)(const tiling *plan, const tile *part);
-    int tile_elements;
+    bool is_staged;
 } method;
 
 struct tiling {
@@ -36,6 +45,7 @@ struct tiling {
     int64_t tile_shape[PORTILE_MAX_RANK];
     int64_t tile_counts[PORTILE_MAX_RANK];
     bool bypass_cache;
+    float *workspace; /* two rooms for each worker, if tiles are large */
 };
 
 static const ptl_cpu_scale unscaled = {.alpha = 1, .beta = 0};
@@ -45,36 +55,42 @@ static void add_directly(const tiling *plan, const tile *part)
     plan->unit->add(&part->a, &part->b, &part->out, part->rows, part->cols, plan->bypass_cache);
 }
 
+static ptl_cpu_view staged_in(void *room, portile_dtype dtype, int cols)
+{
+    const int size = ptl_dtype_size(dtype);
+    const int padding = cols * size % CROWDING_BYTES == 0 ? PTL_CPU_LINE_BYTES / size : 0;
+    return (ptl_cpu_view){room, dtype, cols + padding, 1};
+}
+
 /* An input itself if it runs along the rows or repeats, and otherwise a copy in `room`. */
 static ptl_cpu_view along_rows(const tiling *plan, const tile *part, ptl_cpu_view input, void *room)
 {
     if (input.col_stride == 0 || input.col_stride == 1)
         return input;
-    const ptl_cpu_view staged = {room, input.dtype, part->cols, 1};
+    const ptl_cpu_view staged = staged_in(room, input.dtype, part->cols);
     plan->unit->move(&input, &staged, part->rows, part->cols);
     return staged;
 }
 
 static void add_staged(const tiling *plan, const tile *part)
 {
-    _Alignas(64) float a[STAGED_TILE_ELEMENTS];
-    _Alignas(64) float b[STAGED_TILE_ELEMENTS];
-    const ptl_cpu_view x = along_rows(plan, part, part->a, a);
-    const ptl_cpu_view y = along_rows(plan, part, part->b, b);
+    const ptl_cpu_view a = along_rows(plan, part, part->a, part->rooms[0]);
+    const ptl_cpu_view b = along_rows(plan, part, part->b, part->rooms[1]);
     if (part->out.col_stride == 1) {
-        plan->unit->add(&x, &y, &part->out, part->rows, part->cols, plan->bypass_cache);
+        plan->unit->add(&a, &b, &part->out, part->rows, part->cols, plan->bypass_cache);
         return;
     }
-    const ptl_cpu_view sums = {(char *)a, part->out.dtype, part->cols, 1};
-    plan->unit->add(&x, &y, &sums, part->rows, part->cols, false);
+    const ptl_cpu_view sums = staged_in(part->rooms[0], part->out.dtype, part->cols);
+    plan->unit->add(&a, &b, &sums, part->rows, part->cols, false);
     plan->unit->move(&sums, &part->out, part->rows, part->cols);
 }
 
 static void convert(const tiling *plan, const tile *part)
 {
-    _Alignas(64) float values[STAGED_TILE_ELEMENTS];
-    plan->unit->pack(&part->a, part->rows, part->cols, values, part->cols);
-    plan->unit->store(values, part->cols, part->rows, part->cols, unscaled, &part->out);
+    float *values = part->rooms[0];
+    const int64_t stride = staged_in(values, PORTILE_F32, part->cols).row_stride;
+    plan->unit->pack(&part->a, part->rows, part->cols, values, stride);
+    plan->unit->store(values, stride, part->rows, part->cols, unscaled, &part->out);
 }
 
 static void move_to_out(const tiling *plan, const tile *part, const ptl_cpu_view *from)
@@ -93,8 +109,7 @@ static void move_directly(const tiling *plan, const tile *part)
 /* Rows far apart may share a cache set, so each side is walked along its own lines. */
 static void move_transposed(const tiling *plan, const tile *part)
 {
-    _Alignas(64) float room[2 * STAGED_TILE_ELEMENTS];
-    const ptl_cpu_view staged = along_rows(plan, part, part->a, room);
+    const ptl_cpu_view staged = along_rows(plan, part, part->a, part->rooms[0]);
     move_to_out(plan, part, &staged);
 }
 
@@ -127,12 +142,11 @@ static int transposed_axis(const ptl_elementwise *problem, const ptl_array *arra
 
 static const method *choose_method(const ptl_elementwise *problem)
 {
-    static const method direct_add = {"add", add_directly, DIRECT_TILE_ELEMENTS};
-    static const method staged_add = {"add strided", add_staged, STAGED_TILE_ELEMENTS};
-    static const method conversion = {"copy converting", convert, STAGED_TILE_ELEMENTS};
-    static const method direct_move = {"copy", move_directly, DIRECT_TILE_ELEMENTS};
-    static const method transposition = {"copy transposing", move_transposed,
-                                         2 * STAGED_TILE_ELEMENTS};
+    static const method direct_add = {"add", add_directly, false};
+    static const method staged_add = {"add strided", add_staged, true};
+    static const method conversion = {"copy converting", convert, true};
+    static const method direct_move = {"copy", move_directly, false};
+    static const method transposition = {"copy transposing", move_transposed, true};
 
     if (problem->is_add) {
         const bool out_runs = problem->out.strides[problem->rank - 1] == 1;
@@ -145,7 +159,8 @@ static const method *choose_method(const ptl_elementwise *problem)
     return transposed_axis(problem, &problem->a) < 0 ? &direct_move : &transposition;
 }
 
-static void choose_tile_shape(tiling *plan)
+/* Returns whether the tiles are large. */
+static bool choose_tile_shape(tiling *plan, int64_t all_elements)
 {
     const ptl_elementwise *problem = plan->problem;
     const int last = problem->rank - 1;
@@ -154,16 +169,17 @@ static void choose_tile_shape(tiling *plan)
         across = transposed_axis(problem, &problem->b);
     plan->row_axis = across >= 0 ? across : last - 1;
 
+    const bool is_large = across >= 0 && all_elements >= LARGE_TRANSPOSITION_ELEMENTS;
+    const int side = is_large ? LARGE_TILE_SIDE : SMALL_TILE_SIDE;
+    const int elements = plan->method->is_staged ? side * side : DIRECT_TILE_ELEMENTS;
+    const int64_t cols =
+        across < 0 ? elements : ptl_max(side, (elements / problem->shape[across]) & -side);
     for (int axis = 0; axis < last; axis++)
         plan->tile_shape[axis] = 1;
-    const int elements = plan->method->tile_elements;
-    int64_t cols = elements;
-    if (across >= 0)
-        cols = ptl_max(TRANSPOSED_TILE_COLS,
-                       (elements / problem->shape[across]) & -TRANSPOSED_TILE_COLS);
     plan->tile_shape[last] = ptl_min(problem->shape[last], cols);
     if (plan->row_axis >= 0)
         plan->tile_shape[plan->row_axis] = elements / plan->tile_shape[last];
+    return is_large;
 }
 
 static ptl_cpu_view view_at(const tiling *plan, const ptl_array *array, const int64_t *corner)
@@ -179,12 +195,14 @@ static ptl_cpu_view view_at(const tiling *plan, const ptl_array *array, const in
 
 static void run_tiles(const void *context, int worker, int64_t first, int64_t end)
 {
-    (void)worker;
     const tiling *plan = context;
+    _Alignas(PTL_CPU_LINE_BYTES) float small_rooms[2][ROOM_FLOATS(SMALL_TILE_SIDE)];
+    tile part = {.rows = 1, .rooms = {small_rooms[0], small_rooms[1]}};
+    for (int64_t i = 0; plan->workspace && i < 2; i++)
+        part.rooms[i] = plan->workspace + (2 * (int64_t)worker + i) * ROOM_FLOATS(LARGE_TILE_SIDE);
     const ptl_elementwise *problem = plan->problem;
     for (int64_t task = first; task < end; task++) {
         int64_t corner[PORTILE_MAX_RANK] = {0};
-        tile part = {.rows = 1};
         int64_t rest = task;
         for (int axis = problem->rank - 1; axis >= 0; axis--) {
             corner[axis] = rest % plan->tile_counts[axis] * plan->tile_shape[axis];
@@ -232,29 +250,45 @@ static bool should_bypass_cache(const tiling *plan, int64_t elements)
         (starts_with_out(problem, &problem->a) || starts_with_out(problem, &problem->b)))
         return false;
     const int64_t cols = plan->tile_shape[problem->rank - 1];
-    return cols >= UNCACHED_MIN_COLS ||
-           (cols % TRANSPOSED_TILE_COLS == 0 && has_aligned_rows(problem));
+    return cols >= UNCACHED_MIN_COLS || (cols % SMALL_TILE_SIDE == 0 && has_aligned_rows(problem));
 }
 
-void ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem)
+static portile_status run_in_workspace(ptl_cpu_device *device, tiling *plan, ptl_cpu_job *job)
 {
+    const int64_t share_bytes = 2 * sizeof(float) * ROOM_FLOATS(LARGE_TILE_SIDE);
+    job->workers = (int)ptl_min(job->workers, device->workspace_limit / share_bytes);
+    ptl_cpu_device_lock(device);
+    const portile_status status =
+        ptl_cpu_device_workspace(device, job->workers * share_bytes, &plan->workspace);
+    if (status == PORTILE_OK)
+        ptl_cpu_pool_run(&device->pool, job);
+    ptl_cpu_device_unlock(device);
+    return status;
+}
+
+portile_status ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem)
+{
+    int64_t elements = 1;
+    for (int axis = 0; axis < problem->rank; axis++)
+        elements *= problem->shape[axis];
     tiling plan = {.problem = problem, .unit = &device->unit, .method = choose_method(problem)};
-    choose_tile_shape(&plan);
+    const bool has_large_tiles = choose_tile_shape(&plan, elements);
+    plan.bypass_cache = should_bypass_cache(&plan, elements);
 
     ptl_cpu_job job = {.run = run_tiles, .context = &plan, .tasks = 1};
-    int64_t elements = 1;
     for (int axis = 0; axis < problem->rank; axis++) {
         plan.tile_counts[axis] = ptl_ceil_div(problem->shape[axis], plan.tile_shape[axis]);
         job.tasks *= plan.tile_counts[axis];
-        elements *= problem->shape[axis];
     }
-    plan.bypass_cache = should_bypass_cache(&plan, elements);
     job.workers = (int)ptl_max(1, ptl_min(device->threads, elements / ELEMENTS_PER_WORKER));
 
     ptl_note_kernel(device->unit.tile.unit, plan.method->name);
+    if (has_large_tiles)
+        return run_in_workspace(device, &plan, &job);
     if (job.workers > 1)
         ptl_cpu_device_lock(device);
     ptl_cpu_pool_run(&device->pool, &job);
     if (job.workers > 1)
         ptl_cpu_device_unlock(device);
+    return PORTILE_OK;
 }

@@ -4,6 +4,6 @@
 
 #include "cpu/device.h"
 
-void ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem);
+portile_status ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem);
 
 #endif

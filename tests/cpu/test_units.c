@@ -109,6 +109,39 @@ START_TEST(results_that_bypass_the_cache_are_right)
 }
 END_TEST
 
+/* Large enough to be staged in the work space, of which there is too little for every thread. */
+START_TEST(large_transpositions_convert)
+{
+    enum { ROWS = 1501, COLS = 1411 };
+    const portile_dtype from = _i & 1 ? PORTILE_F16 : PORTILE_F32;
+    const portile_dtype to = _i & 2 ? PORTILE_F16 : PORTILE_F32;
+    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
+    options.threads = 9;
+    options.workspace_bytes = 4 << 20;
+    portile_device *device = NULL;
+    assert_ok(portile_device_open("cpu", &options, &device));
+    void *data = calloc((size_t)ROWS * COLS, sizeof(float));
+    for (int i = 0; i < ROWS * COLS; i++)
+        sweep_store(from, data, i, i % 2039);
+    portile_tensor a;
+    portile_tensor out;
+    assert_ok(portile_tensor_create(device, from, 2, (int64_t[]){COLS, ROWS}, data, &a));
+    assert_ok(portile_tensor_create(device, to, 2, (int64_t[]){ROWS, COLS}, NULL, &out));
+    assert_ok(portile_tensor_transpose(&a, 0, 1, &a));
+    assert_ok(portile_copy(device, &a, &out, NULL));
+
+    assert_ok(portile_buffer_read(out.buffer, 0, data, portile_buffer_size(out.buffer)));
+    int wrong = 0;
+    for (int i = 0; i < ROWS * COLS; i++)
+        wrong += sweep_load(to, data, i) != (i % COLS * ROWS + i / COLS) % 2039;
+    ck_assert_int_eq(wrong, 0);
+    free(data);
+    portile_buffer_release(a.buffer);
+    portile_buffer_release(out.buffer);
+    portile_device_release(device);
+}
+END_TEST
+
 Suite *make_suite(void)
 {
     Suite *suite = suite_create("cpu_units");
@@ -117,5 +150,6 @@ Suite *make_suite(void)
     tcase_add_test(tests, ieee_keeps_subnormal_bf16);
     tcase_add_loop_test(tests, small_pair_products_keep_every_bit, 0, 3);
     tcase_add_loop_test(tests, results_that_bypass_the_cache_are_right, 0, 8);
+    tcase_add_loop_test(tests, large_transpositions_convert, 0, 4);
     return suite;
 }
