@@ -36,9 +36,13 @@ def stored_pairs(work: Work, sets: list[OperandSet]) -> Peer:
     return Peer("pytorch", "stored pairs, torch.matmul", call, sets)
 
 
+def matrix_by_vector(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+    torch.mv(a, b[:, 0], out=out[:, 0])
+
+
 def product(work: Work, sets: list[OperandSet]) -> Peer:
     if work.alpha == 1 and work.n == 1 and sets[0][0].ndim == 2:
-        return Peer("pytorch", "torch.mv", torch.mv, [(a, b[:, 0], c[:, 0]) for a, b, c in sets])
+        return Peer("pytorch", "torch.mv", matrix_by_vector, sets)
     if work.alpha == 1:
         routine = torch.mm if sets[0][0].ndim == 2 else torch.bmm
         return Peer("pytorch", f"torch.{routine.__name__}", routine, sets)
