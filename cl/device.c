@@ -1,7 +1,6 @@
 #include "device.h"
 
 #include "backend.h"
-#include "cl/sources.h"
 #include "program.h"
 #include "self_test.h"
 #include "variant.h"
@@ -41,14 +40,9 @@ portile_status ptl_cl_check_wait(ptl_cl_device *device, cl_int code, const char 
 
 static portile_status build_base_program(ptl_cl_device *device)
 {
-    const char *const sources[] = {ptl_cl_arguments_source,
-                                   ptl_cl_elements_source,
-                                   ptl_cl_elementwise_source,
-                                   ptl_cl_store_source,
-                                   ptl_cl_schedule_source,
-                                   ptl_cl_split_k_source,
-                                   NULL};
-    PTL_TRY(ptl_cl_build(device, "the base program", sources, "", &device->base_program));
+    ptl_cl_source source;
+    ptl_cl_write_base_source(&device->hardware, &source);
+    PTL_TRY(ptl_cl_build(device, "the base program", &source, &device->base_program));
     int elementwise_items = 0;
     int slice_items = 0;
     PTL_TRY(ptl_cl_create_kernel(device, device->base_program, "elementwise", &device->elementwise,
@@ -165,6 +159,8 @@ static void release_driver_objects(ptl_cl_device *device)
         (void)ptl_cl.Finish(device->queue);
     if (device->workspace.handle)
         (void)ptl_cl.ReleaseMemObject(device->workspace.handle);
+    if (device->maps.buffer)
+        (void)ptl_cl.ReleaseMemObject(device->maps.buffer);
     if (device->elementwise)
         (void)ptl_cl.ReleaseKernel(device->elementwise);
     if (device->add_slices)

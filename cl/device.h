@@ -11,6 +11,20 @@
 
 typedef struct ptl_cl_variant ptl_cl_variant;
 
+/* What a slot's three tensor maps were written for. */
+typedef struct ptl_cl_map_key {
+    const ptl_cl_variant *variant;
+    int64_t m, n, k, line_strides[3];
+} ptl_cl_map_key;
+
+#define PTL_CL_MAP_SLOTS 128
+
+typedef struct ptl_cl_maps {
+    cl_mem buffer;
+    ptl_cl_map_key keys[PTL_CL_MAP_SLOTS];
+    int latest; /* the slot written last */
+} ptl_cl_maps;
+
 typedef struct ptl_cl_device {
     ptl_cl_hardware hardware;
     cl_context context;
@@ -30,7 +44,9 @@ typedef struct ptl_cl_device {
     ptl_cl_variant *variants;
     bool has_rejects; /* some variant has no kernel */
     ptl_memory workspace;
+    ptl_cl_maps maps;
     ptl_forced forced;
+    bool is_on_trial; /* during a self-test */
 } ptl_cl_device;
 
 portile_status ptl_cl_open(int index, const ptl_settings *settings, portile_device_info *info,

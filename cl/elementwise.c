@@ -1,7 +1,6 @@
 #include "elementwise.h"
 
 #include "buffers.h"
-#include "call.h"
 #include "kernels/arguments.h"
 
 enum {
@@ -66,7 +65,7 @@ static void shape_patches(const ptl_cl_device *device, bool transposes, ptl_cl_e
     p->patches_down = ptl_ceil_div(p->rows, 4 << (p->patch_shift - p->patch_width_shift));
 }
 
-static portile_status launch_all(ptl_cl_call *call, const ptl_elementwise *problem)
+portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwise *problem)
 {
     const int across = problem->rank - 1;
     const int transposed = find_transposed_axis(problem);
@@ -112,7 +111,7 @@ portile_status ptl_cl_run_elementwise(void *state, const ptl_elementwise *proble
     ptl_cl_call call;
     PTL_TRY(ptl_cl_begin_call(state, events, &call));
     ptl_note_kernel(ptl_cl_units[0].name, problem->is_add ? "add" : "copy");
-    return ptl_cl_end_call(&call, launch_all(&call, problem));
+    return ptl_cl_end_call(&call, ptl_cl_enqueue_elementwise(&call, problem));
 }
 
 /* Sets `done` as soon as the driver is using `data`. */
@@ -127,10 +126,10 @@ static portile_status queue_transfer(ptl_cl_call *call, ptl_elementwise *copy, v
         const cl_int error = ptl_cl.EnqueueWriteBuffer(device->queue, staging, CL_FALSE, 0,
                                                        (size_t)bytes, data, 0, NULL, done);
         PTL_TRY(ptl_cl_check(device, error, "writing a buffer"));
-        return launch_all(call, copy);
+        return ptl_cl_enqueue_elementwise(call, copy);
     }
     copy->out.memory = &device->workspace;
-    PTL_TRY(launch_all(call, copy));
+    PTL_TRY(ptl_cl_enqueue_elementwise(call, copy));
     const cl_int error = ptl_cl.EnqueueReadBuffer(device->queue, staging, CL_FALSE, 0,
                                                   (size_t)bytes, data, 0, NULL, done);
     return ptl_cl_check(device, error, "reading a buffer");

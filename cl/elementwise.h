@@ -2,10 +2,13 @@
 #ifndef PTL_CL_ELEMENTWISE_H
 #define PTL_CL_ELEMENTWISE_H
 
-#include "device.h"
+#include "call.h"
 
 portile_status ptl_cl_run_elementwise(void *state, const ptl_elementwise *problem,
                                       const portile_cl_events *events);
+
+/* As a step of another operation. */
+portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwise *problem);
 
 portile_status ptl_cl_transfer(void *state, const ptl_elementwise *copy, void *data, int64_t bytes);
 

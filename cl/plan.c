@@ -1,36 +1,17 @@
 #include "plan.h"
 
+#include "cost.h"
+#include "repack.h"
+#include "variant.h"
+
 #include <math.h>
 #include <string.h>
-
-/* The cost model counts cycles of one compute unit. */
-#define TILE_START_CYCLES 1000.0
-#define STORES_A_CYCLE 8.0
-#define LAUNCH_CYCLES 5000.0
-#define PARTIALS_A_CYCLE 2.0 /* written and read back */
-#define LONE_GROUP_SPEED 0.6 /* of a compute unit with nothing else to hide latency behind */
 
 enum {
     MAX_SLICES = 256,
     MIN_SLICE_K = 128,
     ENOUGH_WAVES = 8 /* more slices can't improve the balance */
 };
-
-int ptl_cl_form_of(const ptl_product *product)
-{
-    if (product->a.kind != PTL_STRIDED)
-        return product->a.kind == PTL_PAIRS ? PTL_CL_PAIRS : PTL_CL_SPARSE_A;
-    if (product->b.kind == PTL_BLOCKS)
-        return PTL_CL_SPARSE_B;
-    return product->c.kind == PTL_BLOCKS ? PTL_CL_SPARSE_C : PTL_CL_DENSE;
-}
-
-ptl_pattern *ptl_cl_pattern_of(const ptl_product *product)
-{
-    if (product->b.kind == PTL_BLOCKS)
-        return product->b.by_col;
-    return product->a.kind == PTL_BLOCKS ? product->a.by_row : product->c.by_row;
-}
 
 bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *tile)
 {
@@ -39,145 +20,202 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
            ptl_cl_tile_items(&ptl_cl_units[unit], tile) <= device->hardware.max_items;
 }
 
-/* A product as so many like pieces of m x n x k, which for a layout are its average line. */
-typedef struct pieces {
-    double count, m, n, k;
-} pieces;
-
-static pieces pieces_of(const ptl_product *product)
-{
-    pieces all = {(double)product->batch_count, (double)product->m, (double)product->n,
-                  (double)product->k};
-    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
-    if (!pattern)
-        return all;
-    const double lines = (double)(pattern->heads * pattern->lines);
-    const double stored = fmax((double)pattern->count / lines, 1) * pattern->block;
-    all.count *= (double)pattern->lines;
-    *(product->b.kind == PTL_BLOCKS ? &all.n : &all.m) = pattern->block;
-    *(product->c.kind == PTL_BLOCKS ? &all.n : &all.k) = stored;
-    return all;
-}
-
-static double count_tiles(const pieces *work, const ptl_tile *tile)
-{
-    return work->count * ceil(work->m / tile->m) * ceil(work->n / tile->n);
-}
-
-static double estimate_cycles(const pieces *work, const ptl_tile *tile, int slices, double units)
-{
-    const double groups = ceil(count_tiles(work, tile) * slices / units);
-    double area = (double)tile->m * tile->n;
-    double depth = ceil(work->k / slices / tile->k) * tile->k;
-    /* A CPU's loops stop at the edges. */
-    if (ptl_cl_is_cpu_tile(tile)) {
-        area = work->m / ceil(work->m / tile->m) * work->n / ceil(work->n / tile->n);
-        depth = work->k / slices;
-    }
-    const double tile_cycles =
-        area * depth / tile->rate + area / STORES_A_CYCLE + TILE_START_CYCLES;
-    const double speed =
-        LONE_GROUP_SPEED + (1 - LONE_GROUP_SPEED) * fmin(groups / tile->resident, 1);
-    const double partials = work->count * work->m * work->n * slices;
-    return groups * tile_cycles / speed +
-           (slices > 1 ? LAUNCH_CYCLES + partials / PARTIALS_A_CYCLE / units : 0);
-}
-
-static int most_slices(const ptl_cl_device *device, const ptl_product *product)
-{
-    if (ptl_cl_pattern_of(product))
-        return 1;
-    const int64_t fit = device->workspace_limit / (int)sizeof(float) / ptl_cl_slice_stride(product);
-    return (int)ptl_max(ptl_min(fit, MAX_SLICES), 1);
-}
-
-static ptl_cl_recipe make_recipe(const ptl_cl_unit *unit, const ptl_tile *tile,
-                                 const ptl_product *product, const ptl_cl_product *arguments)
-{
-    ptl_cl_recipe recipe = {unit,  *tile, product->a.dtype, ptl_cl_form_of(product), false,
-                            false, 0};
-    if (!ptl_cl_is_cpu_tile(tile)) {
-        recipe.a_k_major = arguments->a.inner_major;
-        recipe.b_k_major = arguments->b.inner_major;
-    }
-    if (unit->copies_by_width)
-        recipe.copy_width = (int)ptl_min(arguments->a.vector_width, arguments->b.vector_width);
-    return recipe;
-}
-
 typedef struct search {
     const ptl_cl_device *device;
-    const ptl_product *product;
-    const ptl_cl_product *arguments;
-    pieces work;
-    int most_slices;
+    const ptl_cl_problem *given;
+    ptl_cl_problem flipped;
+    /* For the unit at hand. */
+    const ptl_cl_problem *problem;
+    ptl_cl_plan draft;
+    /* So far. */
+    bool has_candidate;
     double best_cycles;
+    const ptl_cl_problem *best_problem;
     ptl_cl_plan *best;
 } search;
 
-static int best_slices(const search *s, const ptl_tile *tile, double *best_cycles)
+/* False if the copy engine can't get at the operands. */
+static bool draft_pipeline(search *s)
 {
-    const double units = (double)s->device->hardware.info.compute_units;
-    const int forced = s->device->forced.splits;
-    int best = forced ? (int)ptl_min(forced, s->most_slices) : 1;
-    *best_cycles = estimate_cycles(&s->work, tile, best, units);
-    const double useful = fmin(ENOUGH_WAVES * units * tile->resident / count_tiles(&s->work, tile),
-                               s->work.k / MIN_SLICE_K);
-    for (int slices = 2; !forced && slices <= s->most_slices && slices <= useful;
-         slices += 1 + slices / 8) {
-        const double cycles = estimate_cycles(&s->work, tile, slices, units);
-        if (cycles < *best_cycles) {
-            *best_cycles = cycles;
-            best = slices;
-        }
+    if (s->given->product.a.kind == PTL_BLOCKS) {
+        ptl_cl_describe_flipped(&s->given->product, &s->flipped);
+        s->problem = &s->flipped;
     }
-    return best;
+    const ptl_product *product = &s->problem->product;
+    const ptl_cl_matrix *c = &s->problem->arguments.c;
+    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
+    ptl_cl_recipe *recipe = &s->draft.recipe;
+    recipe->block = pattern ? pattern->block : 0;
+    recipe->c_transposed = !c->inner_major;
+    /* The engine would write a ragged line's last 16 bytes whole. */
+    recipe->stores_boxes = product->c.dtype == product->a.dtype && product->beta == 0 &&
+                           ptl_cl_suits_copy_engine(c) &&
+                           (c->inner_major ? product->n : product->m) % 8 == 0;
+    recipe->is_on_trial = s->device->is_on_trial;
+    s->draft.repack_bytes = ptl_cl_repack_bytes(s->problem);
+    return s->draft.repack_bytes <= (pattern ? 0 : (double)s->device->workspace_limit);
 }
 
-static void consider(search *s, const ptl_cl_unit *unit, const ptl_tile *tile)
+/* Fills in what all of a unit's tiles share. False if it can't run the product. */
+static bool draft_unit(search *s, int index)
 {
-    double cycles = 0;
-    const int slices = best_slices(s, tile, &cycles);
+    const ptl_cl_unit *unit = &ptl_cl_units[index];
+    if (s->device->unit_local_bytes[index] == 0 || !unit->serves(&s->given->product))
+        return false;
+    s->problem = s->given;
+    s->draft = (ptl_cl_plan){.recipe = {.unit = unit}};
+    if (unit->is_pipelined && !draft_pipeline(s))
+        return false;
+    const ptl_product *product = &s->problem->product;
+    const ptl_cl_product *arguments = &s->problem->arguments;
+    ptl_cl_recipe *recipe = &s->draft.recipe;
+    recipe->dtype = product->a.dtype;
+    recipe->form = ptl_cl_form_of(product);
+    if (!ptl_cl_uses_cpu_configuration(s->device)) {
+        recipe->a_k_major = arguments->a.inner_major;
+        recipe->b_k_major = arguments->b.inner_major;
+    }
+    if (unit->copies_by_width)
+        recipe->copy_width = (int)ptl_min(arguments->a.vector_width, arguments->b.vector_width);
+    recipe->splits = unit->splits_operands && !ptl_cl_allows_tf32(product);
+    return true;
+}
+
+/* A pipelined tile takes whole blocks, in the windows of kernels/pipeline_tasks.cl. No lines means
+ * that the block is too large for it. */
+static ptl_cl_grouping choose_grouping(const ptl_cl_recipe *recipe, int block)
+{
+    const ptl_tile *tile = &recipe->tile;
+    const bool is_result = recipe->form == PTL_CL_SPARSE_C;
+    if (!recipe->unit->is_pipelined)
+        return (ptl_cl_grouping){
+            1, block, is_result ? (int)ptl_max(tile->n / block, 1) : PTL_CL_WHOLE_GROUPS};
+    if (!is_result)
+        return (ptl_cl_grouping){tile->n / block, tile->k, PTL_CL_WHOLE_GROUPS};
+    const int window = block < 64 ? 32 : 64;
+    return (ptl_cl_grouping){tile->n < block ? 0 : tile->m / block, window, tile->n / window};
+}
+
+/* Leaves no tiles if the tile doesn't suit the layout. */
+static portile_status count_tiles(const ptl_product *product, ptl_cl_plan *plan)
+{
+    const ptl_tile *tile = &plan->recipe.tile;
+    const int form = plan->recipe.form;
+    ptl_pattern *pattern = ptl_cl_pattern_of(product);
+    int64_t jobs = product->batch_count;
+    int64_t m = product->m;
+    int64_t n = product->n;
+    if (pattern) {
+        const ptl_cl_grouping grouping = choose_grouping(&plan->recipe, pattern->block);
+        if (grouping.lines == 0)
+            return PORTILE_OK;
+        PTL_TRY(ptl_cl_measure_tables(pattern, grouping, &plan->tables));
+        jobs = jobs / pattern->heads * plan->tables->jobs;
+        m = form == PTL_CL_SPARSE_B ? m : pattern->block;
+        n = form == PTL_CL_SPARSE_A ? n : pattern->block;
+    }
+    plan->tiles_m = ptl_ceil_div(m, tile->m);
+    plan->tiles_n = ptl_ceil_div(n, tile->n);
+    plan->tiles = jobs * plan->tiles_m * plan->tiles_n;
+    return PORTILE_OK;
+}
+
+static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
+{
+    const ptl_product *product = &s->problem->product;
+    /* No slice may be left empty. */
+    const int64_t steps = ptl_max(ptl_ceil_div(product->k, plan->recipe.tile.k), 1);
+    plan->slices = (int)ptl_ceil_div(steps, ptl_ceil_div(steps, slices));
+    ptl_cl_recipe *recipe = &plan->recipe;
+    recipe->has_wide_ordinals =
+        ptl_max(plan->tiles * plan->slices, product->batch_count) > INT32_MAX;
+    recipe->stores_boxes = s->draft.recipe.stores_boxes && plan->slices == 1;
+    recipe->flushes =
+        recipe->unit->is_pipelined &&
+        ptl_ceil_div(steps, plan->slices) * recipe->tile.k > ptl_cl_flush_k(recipe->unit, product);
+    const double cycles =
+        ptl_cl_estimate_cycles(product, plan, (double)s->device->hardware.info.compute_units);
     if (cycles >= s->best_cycles)
         return;
-    const ptl_cl_recipe recipe = make_recipe(unit, tile, s->product, s->arguments);
     const ptl_cl_variant *built =
-        s->device->has_rejects ? ptl_cl_find_variant(s->device, &recipe) : NULL;
+        s->device->has_rejects ? ptl_cl_find_variant(s->device, recipe) : NULL;
     if (built && !built->kernel)
         return;
     s->best_cycles = cycles;
-    *s->best = (ptl_cl_plan){recipe, slices};
+    s->best_problem = s->problem;
+    *s->best = *plan;
 }
 
-static bool unit_serves(const ptl_cl_device *device, int index, const ptl_product *product)
+static portile_status consider_tile(search *s, const ptl_tile *tile)
 {
-    const ptl_cl_unit *unit = &ptl_cl_units[index];
-    return device->unit_local_bytes[index] > 0 &&
-           (unit->dtypes & PTL_CL_DTYPE_BIT(product->a.dtype)) &&
-           (product->a.kind != PTL_PAIRS || unit->makes_pairs);
+    const ptl_cl_device *device = s->device;
+    const ptl_product *product = &s->problem->product;
+    ptl_cl_plan plan = s->draft;
+    plan.recipe.tile = *tile;
+    plan.recipe.gathers_pairs =
+        product->a.kind == PTL_PAIRS &&
+        (!plan.recipe.unit->splits_operands || product->a.pair_width > tile->m);
+    PTL_TRY(count_tiles(product, &plan));
+    if (plan.tiles == 0)
+        return PORTILE_OK;
+    s->has_candidate = true;
+
+    int64_t most = 1;
+    if (!plan.tables && plan.repack_bytes == 0)
+        most = ptl_min(device->workspace_limit / (int)sizeof(float) / ptl_cl_slice_stride(product),
+                       MAX_SLICES);
+    if (device->forced.splits) {
+        keep_if_best(s, &plan, ptl_max(ptl_min(device->forced.splits, most), 1));
+        return PORTILE_OK;
+    }
+    const int64_t places = device->hardware.info.compute_units * tile->resident;
+    most = ptl_min(most, ptl_min(ENOUGH_WAVES * places / plan.tiles, product->k / MIN_SLICE_K));
+    keep_if_best(s, &plan, 1);
+    /* For each number of waves, the most slices that fill no more than those. */
+    int64_t tried = 1;
+    for (int halves = 1; halves <= 2 * ENOUGH_WAVES && tried < most; halves += halves < 2 ? 1 : 2) {
+        const int64_t slices = ptl_min(halves * places / 2 / plan.tiles, most);
+        if (slices > tried)
+            keep_if_best(s, &plan, tried = slices);
+    }
+    return PORTILE_OK;
 }
 
-bool ptl_cl_make_plan(const ptl_cl_device *device, const ptl_product *product,
-                      const ptl_cl_product *arguments, ptl_cl_plan *plan)
+static portile_status consider_unit(search *s, int index)
 {
-    search s = {device,   product, arguments, pieces_of(product), most_slices(device, product),
-                INFINITY, plan};
-    const ptl_tile *forced = &device->forced.tile;
+    if (!draft_unit(s, index))
+        return PORTILE_OK;
+    for (const ptl_tile *tile = ptl_cl_units[index].tiles; tile->unit; tile++) {
+        if (ptl_cl_admits_tile(s->device, index, tile))
+            PTL_TRY(consider_tile(s, tile));
+    }
+    return PORTILE_OK;
+}
+
+static portile_status consider_all(search *s)
+{
+    const ptl_tile *forced = &s->device->forced.tile;
     for (int index = 0; forced->unit && index < PTL_CL_UNITS; index++) {
-        if (strcmp(forced->unit, ptl_cl_units[index].name) == 0 &&
-            unit_serves(device, index, product)) {
-            consider(&s, &ptl_cl_units[index], forced);
-            return s.best_cycles < INFINITY;
-        }
+        if (strcmp(forced->unit, ptl_cl_units[index].name) == 0 && draft_unit(s, index))
+            PTL_TRY(consider_tile(s, forced));
     }
-    /* The best unit that can run the product does, so that its accuracy doesn't hang on a size. */
-    for (int index = PTL_CL_UNITS - 1; index >= 0 && s.best_cycles == INFINITY; index--) {
-        if (!unit_serves(device, index, product))
-            continue;
-        for (const ptl_tile *tile = ptl_cl_units[index].tiles; tile->unit; tile++) {
-            if (ptl_cl_admits_tile(device, index, tile))
-                consider(&s, &ptl_cl_units[index], tile);
-        }
-    }
-    return s.best_cycles < INFINITY;
+    if (s->has_candidate)
+        return PORTILE_OK;
+    for (int index = PTL_CL_UNITS - 1; index > 0; index--)
+        PTL_TRY(consider_unit(s, index));
+    /* What a matrix unit takes as it is runs there at any size. */
+    if (!s->best_problem || s->best->recipe.unit->splits_operands)
+        PTL_TRY(consider_unit(s, 0));
+    return PORTILE_OK;
+}
+
+portile_status ptl_cl_make_plan(const ptl_cl_device *device, ptl_cl_problem *problem,
+                                ptl_cl_plan *plan)
+{
+    search s = {.device = device, .given = problem, .best_cycles = INFINITY, .best = plan};
+    plan->recipe.unit = NULL;
+    PTL_TRY(consider_all(&s));
+    if (s.best_problem == &s.flipped)
+        *problem = s.flipped;
+    return PORTILE_OK;
 }

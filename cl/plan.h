@@ -3,24 +3,18 @@
 #ifndef PTL_CL_PLAN_H
 #define PTL_CL_PLAN_H
 
-#include "kernels/arguments.h"
-#include "variant.h"
+#include "problem.h"
+#include "recipe.h"
+#include "sparse_tables.h"
 
 typedef struct ptl_cl_plan {
     ptl_cl_recipe recipe;
+    ptl_cl_tables *tables;    /* if sparse */
+    int64_t tiles_m, tiles_n; /* in one matrix of a dense c, or in one job */
+    int64_t tiles;            /* in all, for one slice */
     int slices;
+    double repack_bytes;
 } ptl_cl_plan;
-
-int ptl_cl_form_of(const ptl_product *product);
-
-/* The pattern whose lines the sparse schedule walks, or NULL. */
-ptl_pattern *ptl_cl_pattern_of(const ptl_product *product);
-
-/* The stored blocks that one tile of a sparse result covers. */
-static inline int ptl_cl_blocks_in_tile(const ptl_tile *tile, int block)
-{
-    return tile->n > block ? tile->n / block : 1;
-}
 
 /* One slice's partial sums, in floats. */
 static inline int64_t ptl_cl_slice_stride(const ptl_product *product)
@@ -28,9 +22,10 @@ static inline int64_t ptl_cl_slice_stride(const ptl_product *product)
     return product->batch_count * product->m * (ptl_ceil_div(product->n, 4) * 4);
 }
 
-/* False if no tile is left that the device can run. The caller holds its lock. */
-bool ptl_cl_make_plan(const ptl_cl_device *device, const ptl_product *product,
-                      const ptl_cl_product *arguments, ptl_cl_plan *plan);
+/* Turns the problem as the chosen unit needs it. The recipe's unit is NULL if no tile is left that
+ * the device can run. The caller holds its lock. */
+portile_status ptl_cl_make_plan(const ptl_cl_device *device, ptl_cl_problem *problem,
+                                ptl_cl_plan *plan);
 
 /* Whether the device's limits and configuration admit a tile of unit number `unit`. */
 bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *tile);

@@ -1,28 +1,36 @@
 #include "program.h"
 
 #include "cache.h"
+#include "ptx_patch.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { OPTIONS_SIZE = 512, KEY_SIZE = 2048, MAX_CONTEXT_DEVICES = 64 };
+enum { KEY_SIZE = 2048, MAX_CONTEXT_DEVICES = 64 };
 
-static void make_key(const ptl_cl_device *device, const char *const *sources, const char *options,
-                     char key[KEY_SIZE])
+static void make_key(const ptl_cl_device *device, const ptl_cl_source *source, char key[KEY_SIZE])
 {
     uint64_t hash = PTL_CL_HASH_START;
-    for (const char *const *source = sources; *source; source++)
-        hash = ptl_cl_hash(hash, *source, strlen(*source));
+    for (int i = 0; i < source->count; i++)
+        hash = ptl_cl_hash(hash, source->files[i], strlen(source->files[i]));
+    const portile_device_info *info = &device->hardware.info;
     (void)snprintf(key, KEY_SIZE,
                    "portile kernel\ndriver %s\ndevice %s\noptions %s\nsource %016" PRIx64 "\n",
-                   device->hardware.info.driver, device->hardware.info.description, options, hash);
+                   info->driver, info->description, source->options, hash);
 }
 
 static cl_int compile(const ptl_cl_device *device, cl_program program, const char *options)
 {
     return ptl_cl.BuildProgram(program, 1, &device->hardware.id, options, NULL, NULL);
+}
+
+static cl_program create_from_binary(const ptl_cl_device *device, const unsigned char *binary,
+                                     size_t bytes, cl_int *error)
+{
+    return ptl_cl.CreateProgramWithBinary(device->context, 1, &device->hardware.id, &bytes, &binary,
+                                          NULL, error);
 }
 
 static cl_program load_cached(const ptl_cl_device *device, const char *key, const char *options)
@@ -31,9 +39,7 @@ static cl_program load_cached(const ptl_cl_device *device, const char *key, cons
     unsigned char *binary = ptl_cl_cache_load(key, &bytes);
     if (!binary)
         return NULL;
-    const unsigned char *binaries[] = {binary};
-    cl_program program = ptl_cl.CreateProgramWithBinary(device->context, 1, &device->hardware.id,
-                                                        &bytes, binaries, NULL, NULL);
+    cl_program program = create_from_binary(device, binary, bytes, NULL);
     free(binary);
     if (program && compile(device, program, options) != CL_SUCCESS) {
         (void)ptl_cl.ReleaseProgram(program);
@@ -84,50 +90,65 @@ static portile_status report_rejection(const ptl_cl_device *device, cl_program p
     return PORTILE_UNSUPPORTED;
 }
 
-static portile_status build_from_source(ptl_cl_device *device, const char *title,
-                                        const char *const *sources, const char *options,
-                                        cl_program *program)
+/* Releases the program, and sets it to NULL, if it doesn't build. */
+static portile_status finish_program(ptl_cl_device *device, const char *title, const char *options,
+                                     cl_program *program)
 {
-    ptl_log(PORTILE_LOG_INFO, "compiling %s for %s", title, device->hardware.info.name);
-    cl_uint count = 0;
-    while (sources[count])
-        count++;
-    cl_int error = CL_SUCCESS;
-    cl_program made = ptl_cl.CreateProgramWithSource(device->context, count, (const char **)sources,
-                                                     NULL, &error);
-    PTL_TRY(ptl_cl_check(device, error, "creating a program"));
-    error = compile(device, made, options);
-    if (error == CL_SUCCESS) {
-        *program = made;
+    const cl_int error = compile(device, *program, options);
+    if (error == CL_SUCCESS)
         return PORTILE_OK;
-    }
     /* NVIDIA's assembler refuses with the second. */
     const bool is_rejected = error == CL_BUILD_PROGRAM_FAILURE || error == CL_INVALID_BINARY;
-    const portile_status status = is_rejected ? report_rejection(device, made, title, error)
+    const portile_status status = is_rejected ? report_rejection(device, *program, title, error)
                                               : ptl_cl_check(device, error, "compiling a program");
-    (void)ptl_cl.ReleaseProgram(made);
+    (void)ptl_cl.ReleaseProgram(*program);
+    *program = NULL;
     return status;
 }
 
-portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const char *const *sources,
-                            const char *options, cl_program *program)
+/* Replaces the program, whose Hopper instructions are still comments, and its binary. */
+static portile_status rebuild_patched(ptl_cl_device *device, const char *title, const char *options,
+                                      unsigned char **binary, size_t *bytes, cl_program *program)
 {
-    /* Some compilers print their warnings, and the library must stay silent. */
-    char all_options[OPTIONS_SIZE];
-    (void)snprintf(all_options, sizeof all_options, "-cl-std=CL1.2 -w %s", options);
+    (void)ptl_cl.ReleaseProgram(*program);
+    *program = NULL;
+    if (!*binary)
+        return ptl_fail(PORTILE_DRIVER_ERROR, "the driver gives no binary of %s", title);
+    PTL_TRY(ptl_cl_patch_ptx(binary, bytes));
+    cl_int error = CL_SUCCESS;
+    *program = create_from_binary(device, *binary, *bytes, &error);
+    PTL_TRY(ptl_cl_check(device, error, "creating a program"));
+    return finish_program(device, title, options, program);
+}
+
+portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const ptl_cl_source *source,
+                            cl_program *program)
+{
     char key[KEY_SIZE];
-    make_key(device, sources, all_options, key);
-    *program = load_cached(device, key, all_options);
+    make_key(device, source, key);
+    *program = load_cached(device, key, source->options);
     if (*program)
         return PORTILE_OK;
-    PTL_TRY(build_from_source(device, title, sources, all_options, program));
+
+    ptl_log(PORTILE_LOG_INFO, "compiling %s for %s", title, device->hardware.info.name);
+    cl_int error = CL_SUCCESS;
+    *program = ptl_cl.CreateProgramWithSource(device->context, (cl_uint)source->count,
+                                              (const char **)source->files, NULL, &error);
+    PTL_TRY(ptl_cl_check(device, error, "creating a program"));
+    PTL_TRY(finish_program(device, title, source->options, program));
+    if (!source->needs_sm_90a && !ptl_cl_cache_is_enabled())
+        return PORTILE_OK;
+
     size_t bytes = 0;
-    unsigned char *binary =
-        ptl_cl_cache_is_enabled() ? read_binary(device, *program, &bytes) : NULL;
-    if (binary)
+    unsigned char *binary = read_binary(device, *program, &bytes);
+    const portile_status status =
+        source->needs_sm_90a
+            ? rebuild_patched(device, title, source->options, &binary, &bytes, program)
+            : PORTILE_OK;
+    if (binary && status == PORTILE_OK)
         ptl_cl_cache_store(key, binary, bytes);
     free(binary);
-    return PORTILE_OK;
+    return status;
 }
 
 portile_status ptl_cl_create_kernel(ptl_cl_device *device, cl_program program, const char *name,

@@ -3,11 +3,11 @@
 #define PTL_CL_PROGRAM_H
 
 #include "device.h"
+#include "recipe.h"
 
-/* `sources` ends in NULL, and `title` is for messages. Source that the compiler rejects gives
- * PORTILE_UNSUPPORTED. */
-portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const char *const *sources,
-                            const char *options, cl_program *program);
+/* `title` is for messages. Source that the compiler rejects gives PORTILE_UNSUPPORTED. */
+portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const ptl_cl_source *source,
+                            cl_program *program);
 
 /* `max_items` is the largest work-group that the driver says the kernel can have. */
 portile_status ptl_cl_create_kernel(ptl_cl_device *device, cl_program program, const char *name,

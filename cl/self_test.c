@@ -8,34 +8,63 @@
 #include <string.h>
 
 /* Ragged, and long enough to go round the deepest ring of stages. */
-enum { M = 136, N = 72, K = 456 };
+enum {
+    M = 136,
+    N = 72,
+    K = 584,
+    B_OFFSET = M * K,
+    C_OFFSET = B_OFFSET + K * N,
+    ELEMENTS = C_OFFSET + M * N
+};
 
-typedef struct matrices {
-    uint16_t a[M * K], b[K * N];
-    float c[M * N];
-} matrices;
-
-/* -3 to 4, whose sums are exact in any order. */
+/* -3 to 4, whose sums are exact in any order, and here small enough for f16. */
 static int value_at(int index)
 {
     return (int)((uint32_t)index * 2654435761U >> 29) - 3;
 }
 
-static uint16_t encode(portile_dtype dtype, int integer)
+static uint32_t encode(portile_dtype dtype, int integer)
 {
     const float value = (float)integer;
     uint32_t bits = 0;
     memcpy(&bits, &value, sizeof bits);
-    if (dtype == PORTILE_BF16 || integer == 0)
-        return (uint16_t)(bits >> 16);
-    return (uint16_t)((bits >> 16 & 0x8000) | ((bits & 0x7fffffff) - ((127U - 15) << 23)) >> 13);
+    if (dtype == PORTILE_F32 || integer == 0)
+        return bits;
+    return (bits >> 16 & 0x8000) | ((bits & 0x7fffffff) - ((127U - 15) << 23)) >> 13;
 }
 
-/* The two types take opposite orientations, which covers each way of loading each operand. */
-static ptl_product describe(portile_dtype dtype, const ptl_memory *memory)
+static portile_status compare(portile_dtype dtype, const void *host)
 {
-    const bool flipped = dtype == PORTILE_BF16;
-    const ptl_matrix common = {.memory = memory, .dtype = dtype, .head_group = 1};
+    for (int i = 0; i < M; i++) {
+        for (int j = 0; j < N; j++) {
+            int sum = 0;
+            for (int k = 0; k < K; k++)
+                sum += value_at(i * K + k) * value_at(B_OFFSET + k * N + j);
+            const int at = C_OFFSET + i * N + j;
+            const uint32_t bits =
+                dtype == PORTILE_F32 ? ((const uint32_t *)host)[at] : ((const uint16_t *)host)[at];
+            if (bits != encode(dtype, sum))
+                return ptl_fail(PORTILE_DRIVER_ERROR, "element (%d, %d) has the bits %#x, not %d's",
+                                i, j, (unsigned)bits, sum);
+        }
+    }
+    return PORTILE_OK;
+}
+
+/* Row-major operands, so that one is loaded along k and the other across it. */
+static portile_status test_product(ptl_cl_device *device, const ptl_cl_unit *unit,
+                                   const ptl_memory *memory, void *host)
+{
+    const portile_dtype dtype = unit->test_dtype;
+    for (int i = 0; i < ELEMENTS; i++) {
+        const uint32_t bits = i < C_OFFSET ? encode(dtype, value_at(i)) : UINT32_MAX;
+        if (dtype == PORTILE_F32)
+            ((uint32_t *)host)[i] = bits;
+        else
+            ((uint16_t *)host)[i] = (uint16_t)bits;
+    }
+    const ptl_matrix common = {
+        .memory = memory, .dtype = dtype, .row_stride = N, .col_stride = 1, .head_group = 1};
     ptl_product product = {.m = M,
                            .n = N,
                            .k = K,
@@ -44,47 +73,13 @@ static ptl_product describe(portile_dtype dtype, const ptl_memory *memory)
                            .b = common,
                            .c = common,
                            .alpha = 1};
-    product.a.row_stride = flipped ? 1 : K;
-    product.a.col_stride = flipped ? M : 1;
-    product.b.offset = offsetof(matrices, b) / sizeof(uint16_t);
-    product.b.row_stride = flipped ? 1 : N;
-    product.b.col_stride = flipped ? K : 1;
-    product.c.dtype = PORTILE_F32;
-    product.c.offset = offsetof(matrices, c) / sizeof(float);
-    product.c.row_stride = N;
-    product.c.col_stride = 1;
-    return product;
-}
-
-static portile_status compare(const ptl_product *p, const float *c)
-{
-    for (int i = 0; i < M; i++) {
-        for (int j = 0; j < N; j++) {
-            int sum = 0;
-            for (int k = 0; k < K; k++)
-                sum += value_at((int)(i * p->a.row_stride + k * p->a.col_stride)) *
-                       value_at((int)(M * K + k * p->b.row_stride + j * p->b.col_stride));
-            if (c[i * N + j] != (float)sum)
-                return ptl_fail(PORTILE_DRIVER_ERROR, "%s element (%d, %d) is %g and should be %d",
-                                portile_dtype_name(p->a.dtype), i, j, (double)c[i * N + j], sum);
-        }
-    }
-    return PORTILE_OK;
-}
-
-static portile_status test_type(ptl_cl_device *device, portile_dtype dtype,
-                                const ptl_memory *memory, matrices *host)
-{
-    for (int i = 0; i < M * K; i++)
-        host->a[i] = encode(dtype, value_at(i));
-    for (int i = 0; i < K * N; i++)
-        host->b[i] = encode(dtype, value_at(M * K + i));
-    memset(host->c, 0xff, sizeof host->c);
-    const ptl_product product = describe(dtype, memory);
-    PTL_TRY(ptl_cl_write(device, memory, 0, host, sizeof *host));
+    product.a.row_stride = K;
+    product.b.offset = B_OFFSET;
+    product.c.offset = C_OFFSET;
+    PTL_TRY(ptl_cl_write(device, memory, 0, host, memory->bytes));
     PTL_TRY(ptl_cl_run_product(device, &product, NULL));
-    PTL_TRY(ptl_cl_read(device, memory, 0, host, sizeof *host));
-    return compare(&product, host->c);
+    PTL_TRY(ptl_cl_read(device, memory, 0, host, memory->bytes));
+    return compare(dtype, host);
 }
 
 /* The tile that takes the most local memory, since what the driver grants of that is unofficial. */
@@ -106,17 +101,19 @@ static portile_status test_unit(ptl_cl_device *device, int index)
     const ptl_tile *tile = largest_tile(device, index);
     if (!tile)
         return ptl_fail(PORTILE_UNSUPPORTED, "none of its tiles fits the device");
-    matrices *host = malloc(sizeof *host);
+    const ptl_cl_unit *unit = &ptl_cl_units[index];
+    const int bytes = ELEMENTS * ptl_dtype_size(unit->test_dtype);
+    void *host = malloc((size_t)bytes);
     if (!host)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for the test");
     ptl_memory memory = {0};
-    portile_status status = ptl_cl_allocate(device, sizeof *host, &memory);
+    portile_status status = ptl_cl_allocate(device, bytes, &memory);
     device->forced = (ptl_forced){.tile = *tile, .splits = 1};
+    device->is_on_trial = true;
     if (status == PORTILE_OK)
-        status = test_type(device, PORTILE_F16, &memory, host);
-    if (status == PORTILE_OK)
-        status = test_type(device, PORTILE_BF16, &memory, host);
+        status = test_product(device, unit, &memory, host);
     device->forced = (ptl_forced){0};
+    device->is_on_trial = false;
     ptl_cl_release(device, &memory);
     free(host);
     return status;

@@ -1,35 +1,57 @@
 #include "units.h"
 
 #include "cl/sources.h"
+#include "problem.h"
 
 #define KIB INT64_C(1024)
+#define HOPPER_LOCAL_BYTES (227 * KIB)
+#define SQUARE_BYTES (8 * KIB)
 
+enum { WARP = 32, HOPPER = 90 };
+
+/* The rates are measured on an H100, and for CPU devices on PoCL with AVX2. */
 /* clang-format off */
 static const ptl_tile fma_tiles[] = {
     /*        m    n    k  part   stages, resident, rate */
-    {"fma", 128, 128,  16, 16,  8, 2, 2, 90},
-    {"fma", 128, 128,   8,  8,  8, 2, 2, 75},
-    {"fma",  64,  64,  16,  8,  4, 2, 4, 65},
-    {"fma",  32,  32,  16,  4,  4, 2, 8, 40},
-    {"fma",  16, 128,  16,  4,  4, 2, 4, 35},
-    {"fma", 128,  16,  16,  4,  4, 2, 4, 35},
+    {"fma",  64, 128,  16,  8,  8, 2, 3, 78},
+    {"fma",  64,  64,  16,  8,  4, 2, 4, 70},
+    {"fma",  32,  32,  16,  4,  4, 2, 8, 55},
+    {"fma",  16, 128,  16,  4,  4, 2, 4, 53},
+    {"fma", 128,  16,  16,  4,  4, 2, 4, 53},
     /* For CPU devices. m is a multiple of 24: of the part's 6 rows, and of the 8 packed together. */
     {"fma", 192, 256, 128,  6, 16, 1, 1, 14},
-    {"fma",  96, 128, 128,  6, 16, 1, 1, 12},
     {"fma",  48,  64,  32,  6, 16, 1, 1,  8},
     {0},
 };
 
 static const ptl_tile mma_tiles[] = {
-    {"mma", 128, 128,  64, 64, 64, 3, 2, 900},
-    {"mma", 128, 128,  32, 64, 64, 3, 2, 750},
-    {"mma",  64, 128,  64, 32, 64, 3, 3, 650},
-    {"mma", 128,  64,  64, 64, 32, 3, 3, 650},
-    {"mma",  64,  64,  64, 32, 32, 3, 4, 480},
-    {"mma",  32, 128,  64, 32, 32, 3, 3, 380},
-    {"mma", 128,  32,  64, 32, 32, 3, 3, 380},
-    {"mma",  16, 128,  64, 16, 32, 3, 4, 210},
-    {"mma", 128,  16,  64, 32, 16, 3, 4, 210},
+    {"mma", 128, 128,  64, 64, 64, 3, 2, 840},
+    {"mma",  64,  64,  64, 32, 32, 3, 4, 600},
+    {"mma",  32, 128,  32, 32, 32, 4, 5, 400},
+    {"mma", 128,  32,  32, 32, 32, 4, 5, 400},
+    {"mma",  16, 128,  32, 16, 32, 4, 5, 240},
+    {"mma", 128,  16,  32, 32, 16, 4, 5, 240},
+    /* Deep steps, so that a product with a short side fills the chip without splitting K. */
+    {"mma",  16,  32, 256, 16, 16, 4, 1, 160},
+    {"mma",  32,  16, 256, 16, 16, 4, 1, 160},
+    {0},
+};
+
+static const ptl_tile split_tiles[] = {
+    {"wgmma-tf32", 128, 128, 32, 64, 128, 2, 1, 330},
+    {"wgmma-tf32", 128,  64, 32, 64,  64, 2, 1, 230},
+    {0},
+};
+
+static const ptl_tile wgmma_tiles[] = {
+    {"wgmma", 128, 256, 64,  64, 256, 4, 1, 1900},
+    {"wgmma", 128, 256, 64,  64, 256, 3, 1, 1900},
+    {"wgmma", 256, 128, 64, 128, 128, 4, 1, 1850},
+    {"wgmma", 128, 128, 64,  64, 128, 6, 1, 1800},
+    {"wgmma",  64, 256, 64,  64, 256, 2, 2, 1800},
+    {"wgmma", 128,  64, 64,  64,  64, 8, 1, 1700},
+    {"wgmma",  64,  64, 64,  64,  64, 4, 2, 1600},
+    {"wgmma",  64,  64, 64,  64,  64, 12, 1, 1600},
     {0},
 };
 /* clang-format on */
@@ -40,54 +62,142 @@ static int64_t reported_local_bytes(const ptl_cl_hardware *hardware)
 }
 
 /* NVIDIA's driver reports 48 KiB, but lets a static array take all that the chip has. */
-static int64_t mma_local_bytes(const ptl_cl_hardware *hardware)
+static int64_t ampere_local_bytes(const ptl_cl_hardware *hardware)
 {
     const int capability = hardware->nvidia_capability;
     if (capability < 80)
         return 0;
-    if (capability == 90 || capability == 100)
-        return 227 * KIB;
+    if (capability == HOPPER || capability == 100)
+        return HOPPER_LOCAL_BYTES;
     return capability == 80 ? 163 * KIB : 99 * KIB;
 }
 
-#define HALF_TYPES (PTL_CL_DTYPE_BIT(PORTILE_F16) | PTL_CL_DTYPE_BIT(PORTILE_BF16))
+static int64_t hopper_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return hardware->nvidia_capability == HOPPER ? ampere_local_bytes(hardware) : 0;
+}
+
+static bool serves_all(const ptl_product *product)
+{
+    (void)product;
+    return true;
+}
+
+static bool serves_16_bits(const ptl_product *product)
+{
+    return product->a.dtype != PORTILE_F32 && product->a.kind != PTL_PAIRS;
+}
+
+/* Splitting can cost a product 2^-17 of its size, which fits the error bound only of a longer sum.
+ */
+static bool serves_by_splitting(const ptl_product *product)
+{
+    return !serves_16_bits(product) && product->precision != PORTILE_PRECISION_IEEE &&
+           (product->k >= 128 || ptl_cl_allows_tf32(product));
+}
+
+/* The copy engine's coordinates have 32 bits, and its smallest useful box is 16 x 16. */
+static bool serves_pipelined(const ptl_product *product)
+{
+    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
+    return serves_16_bits(product) && product->k > 0 && (!pattern || pattern->block >= 16) &&
+           ptl_max(ptl_max(product->m, product->n), product->k) <= INT32_MAX / 2;
+}
+
+/* These follow the panels that each unit's kernel file describes. */
+static int fma_slot_bytes(const ptl_tile *tile)
+{
+    return (tile->m + 4 + tile->n + 4) * tile->k * 4;
+}
+
+static int half_slot_bytes(const ptl_tile *tile)
+{
+    return (tile->m + tile->n) * tile->k * 2;
+}
+
+static int split_slot_bytes(const ptl_tile *tile)
+{
+    return (2 * tile->n + tile->m + 16) * tile->k * 4;
+}
 
 const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
     {.name = "fma",
-     .source = ptl_cl_unit_fma_source,
-     .dtypes = PTL_CL_DTYPE_BIT(PORTILE_F32) | HALF_TYPES,
-     .makes_pairs = true,
+     .sources = {ptl_cl_chunks_source, ptl_cl_unit_fma_source, ptl_cl_totals_source,
+                 ptl_cl_product_gpu_source},
+     .tiles = fma_tiles,
+     .local_bytes = reported_local_bytes,
+     .serves = serves_all,
+     .slot_bytes = fma_slot_bytes,
      .lanes = 1,
      .chunk = 4,
-     .staged_bytes = 4,
-     .line_padding = 4,
      .f32_flush_k = 4096,
-     .local_bytes = reported_local_bytes,
-     .tiles = fma_tiles},
+     .flush_k = 4096},
     {.name = "mma",
-     .source = ptl_cl_unit_mma_source,
-     .dtypes = HALF_TYPES,
-     .lanes = 32,
+     .sources = {ptl_cl_chunks_source, ptl_cl_nvidia_source, ptl_cl_unit_mma_source,
+                 ptl_cl_totals_source, ptl_cl_product_gpu_source},
+     .tiles = mma_tiles,
+     .local_bytes = ampere_local_bytes,
+     .serves = serves_16_bits,
+     .slot_bytes = half_slot_bytes,
+     .lanes = WARP,
      .chunk = 8,
-     .staged_bytes = 2,
-     .copies_by_width = true,
      .f32_flush_k = 1024,
-     .local_bytes = mma_local_bytes,
-     .tiles = mma_tiles},
+     .flush_k = 16384,
+     .test_dtype = PORTILE_F16,
+     .copies_by_width = true},
+    {.name = "wgmma-tf32",
+     .sources = {ptl_cl_chunks_source, ptl_cl_nvidia_source, ptl_cl_wgmma_source,
+                 ptl_cl_unit_split_source, ptl_cl_repair_source, ptl_cl_totals_source,
+                 ptl_cl_product_gpu_source},
+     .tiles = split_tiles,
+     .local_bytes = hopper_local_bytes,
+     .serves = serves_by_splitting,
+     .slot_bytes = split_slot_bytes,
+     .lanes = 4 * WARP,
+     .chunk = 4,
+     .f32_flush_k = 256,
+     .flush_k = 256,
+     .test_dtype = PORTILE_F32,
+     .splits_operands = true,
+     .needs_sm_90a = true},
+    {.name = "wgmma",
+     .sources = {ptl_cl_nvidia_source, ptl_cl_wgmma_source, ptl_cl_tma_source, ptl_cl_totals_source,
+                 ptl_cl_pipeline_tasks_source, ptl_cl_pipeline_ring_source,
+                 ptl_cl_pipeline_producer_source, ptl_cl_pipeline_store_source,
+                 ptl_cl_product_pipeline_source},
+     .tiles = wgmma_tiles,
+     .local_bytes = hopper_local_bytes,
+     .serves = serves_pipelined,
+     .slot_bytes = half_slot_bytes,
+     .lanes = 4 * WARP,
+     .f32_flush_k = 1024,
+     .flush_k = 16384,
+     .test_dtype = PORTILE_F16,
+     .is_pipelined = true,
+     .needs_sm_90a = true},
 };
 
-const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1] = {"fma", "mma", NULL};
+const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1] = {"fma", "mma", "wgmma-tf32", "wgmma", NULL};
+
+static int count_parts(const ptl_tile *tile)
+{
+    return tile->m / tile->part_m * (tile->n / tile->part_n);
+}
+
+/* All of them if they fit beside the ring, so that the next tile needn't wait for memory. */
+int ptl_cl_staged_squares(const ptl_tile *tile)
+{
+    const int squares = tile->part_m / 64 * (tile->part_n / 64);
+    const int64_t room =
+        HOPPER_LOCAL_BYTES / tile->resident - KIB - (int64_t)tile->stages * half_slot_bytes(tile);
+    return squares > 2 && SQUARE_BYTES * squares * count_parts(tile) <= room ? squares : 2;
+}
 
 int ptl_cl_tile_items(const ptl_cl_unit *unit, const ptl_tile *tile)
 {
     if (ptl_cl_is_cpu_tile(tile))
         return 1;
-    return tile->m / tile->part_m * (tile->n / tile->part_n) * unit->lanes;
-}
-
-int ptl_cl_slot_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
-{
-    return (tile->m + tile->n + 2 * unit->line_padding) * tile->k * unit->staged_bytes;
+    return count_parts(tile) * unit->lanes;
 }
 
 int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
@@ -95,5 +205,13 @@ int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
     /* The three arrays of product_cpu.cl. */
     if (ptl_cl_is_cpu_tile(tile))
         return (int64_t)sizeof(float) * (tile->m * (tile->k + 8) + tile->n * (tile->k + tile->m));
-    return (int64_t)tile->stages * ptl_cl_slot_bytes(unit, tile);
+    const int64_t ring = (int64_t)tile->stages * unit->slot_bytes(tile);
+    /* The held steps of unit_split.cl. */
+    if (unit->splits_operands)
+        return ring + INT64_C(3) * (tile->m + tile->n + 32) * tile->k * 4 + KIB;
+    /* With pipeline_ring.cl's staging areas, and room for either main loop's small change. */
+    return ring +
+           (unit->is_pipelined ? SQUARE_BYTES * ptl_cl_staged_squares(tile) * count_parts(tile)
+                               : 0) +
+           KIB;
 }

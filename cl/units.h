@@ -6,23 +6,26 @@
 #include "src/problem.h"
 #include "src/tile.h"
 
-#define PTL_CL_UNITS 2
-#define PTL_CL_DTYPE_BIT(dtype) (1U << (dtype))
+#define PTL_CL_UNITS 4
+#define PTL_CL_UNIT_SOURCES 12
 
 typedef struct ptl_cl_unit {
     const char *name;
-    const char *source;
-    unsigned dtypes;
-    bool makes_pairs;
-    int lanes;            /* work-items that hold one part together */
-    int chunk;            /* elements that a work-item loads together */
-    int staged_bytes;     /* of one element in local memory */
-    int line_padding;     /* elements added to each of a step's k lines there */
-    bool copies_by_width; /* its kernels depend on the operands' alignment */
-    int f32_flush_k;      /* the longest running sum that keeps an f32 result accurate */
+    /* Its kernel files and main loop, which follow the schedule and the operand; ends in NULL. */
+    const char *sources[PTL_CL_UNIT_SOURCES];
+    const ptl_tile *tiles; /* ending in one with no unit */
     /* The local memory that it can use on this hardware, or 0 if it can't run there. */
     int64_t (*local_bytes)(const ptl_cl_hardware *hardware);
-    const ptl_tile *tiles; /* ending in one with no unit */
+    bool (*serves)(const ptl_product *product);
+    int (*slot_bytes)(const ptl_tile *tile); /* of one step in local memory */
+    int lanes;                               /* work-items that hold one part together */
+    int chunk;                               /* elements that a work-item loads together */
+    int f32_flush_k, flush_k; /* the longest running sum, for an f32 result and for others */
+    portile_dtype test_dtype;
+    bool copies_by_width; /* its kernels depend on the operands' alignment */
+    bool splits_operands; /* or, for tf32, rounds them */
+    bool is_pipelined;    /* runs product_pipeline.cl */
+    bool needs_sm_90a;
 } ptl_cl_unit;
 
 /* Plainest first; the first runs everything everywhere. */
@@ -34,8 +37,16 @@ static inline bool ptl_cl_is_cpu_tile(const ptl_tile *tile)
     return tile->stages == 1;
 }
 
+static inline int ptl_cl_flush_k(const ptl_cl_unit *unit, const ptl_product *product)
+{
+    return product->c.dtype == PORTILE_F32 ? unit->f32_flush_k : unit->flush_k;
+}
+
+/* The 64 x 64 squares of 16-bit results that a pipelined warp group has room for. */
+int ptl_cl_staged_squares(const ptl_tile *tile);
+
+/* The work-items that hold sums. */
 int ptl_cl_tile_items(const ptl_cl_unit *unit, const ptl_tile *tile);
-int ptl_cl_slot_bytes(const ptl_cl_unit *unit, const ptl_tile *tile);
 int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile);
 
 #endif

@@ -3,23 +3,15 @@
 #define PTL_CL_VARIANT_H
 
 #include "device.h"
-
-/* All that is fixed at compile time. Sizes, strides, the block size and c's type are not. */
-typedef struct ptl_cl_recipe {
-    const ptl_cl_unit *unit;
-    ptl_tile tile;
-    portile_dtype dtype;
-    int form;
-    bool a_k_major, b_k_major;
-    int copy_width;
-} ptl_cl_recipe;
+#include "recipe.h"
 
 struct ptl_cl_variant {
     ptl_cl_variant *next;
     ptl_cl_recipe recipe;
     cl_program program;
-    cl_kernel kernel; /* NULL if the device can't run this recipe */
-    char name[48];    /* for portile_last_kernel() */
+    cl_kernel kernel;     /* NULL if the device can't run this recipe */
+    cl_kernel write_maps; /* for a pipelined unit */
+    char name[48];        /* for portile_last_kernel() */
 };
 
 /* NULL if it has not been built. The caller holds the device's lock, as for the next. */

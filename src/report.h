@@ -4,7 +4,7 @@
 
 #include <portile/portile.h>
 
-#define PTL_PRINTF(position) __attribute__((format(printf, position, position + 1)))
+#define PTL_PRINTF(position) __attribute__((format(printf, position, (position) + 1)))
 
 /* Returns from the calling function if `call` fails. */
 #define PTL_TRY(call)                        \

@@ -62,3 +62,6 @@ if is_variable('portile_command')
     timeout: 300,
   )
 endif
+
+# For nvidia/assemble.py, which CI runs.
+executable('write_kernels', 'nvidia/write_kernels.c', dependencies: portile_private_dep)

@@ -36,6 +36,9 @@ typedef struct ptl_cl_matrix {
     int vector_width; /* elements along that axis that one aligned access can move */
 } ptl_cl_matrix;
 
+#define PTL_CL_LINE_STRIDE(matrix) \
+    ((matrix)->inner_major ? (matrix)->outer_stride : (matrix)->inner_stride)
+
 typedef struct ptl_cl_product {
     ptl_cl_matrix a, b, c;
     ptl_long m, n, k;
@@ -44,9 +47,13 @@ typedef struct ptl_cl_product {
     ptl_long tiles_m, tiles_n; /* in one matrix of a dense c, or in one job */
     ptl_long slice_k;          /* split-K: how much of k one slice sums */
     ptl_long slice_stride;     /* and how far apart their results lie */
-    ptl_long jobs;             /* sparse: see sparse_tables.h */
+    ptl_long jobs, long_jobs;  /* sparse: see sparse_tables.h */
     ptl_long layout_heads;
+    int band; /* tiles along the dense axis whose operand should stay in the cache together */
     int block_shift;
+    int launch_tiles;
+    int map_slot; /* see tensor_maps.h */
+    int maps_are_new;
     int slices;
     int pair_width;
     int batch_rank;
@@ -54,6 +61,9 @@ typedef struct ptl_cl_product {
     int c_dtype;
     float alpha, beta;
 } ptl_cl_product;
+
+/* The buffer of tensor maps starts with a tile counter, and then has three maps in each slot. */
+#define PTL_CL_MAP_BYTES 128
 
 typedef struct ptl_cl_array {
     ptl_long offset;

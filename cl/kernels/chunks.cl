@@ -10,8 +10,8 @@
  *
  * So a work-item asks the schedule once for up to eight lines. */
 
-#define CHUNK(side) (IS_PAIRS(side) ? 1 : UNIT_CHUNK)
-#define K_MAJOR(side) ((side) == A ? A_K_MAJOR : B_K_MAJOR)
+#define GATHERS(side) (GATHERS_PAIRS && (side) == A)
+#define CHUNK(side) (GATHERS(side) ? 1 : UNIT_CHUNK)
 #define LINE_LENGTH(side) (K_MAJOR(side) ? TILE_K : TILE_OUTER(side))
 #define LINES(side) (K_MAJOR(side) ? TILE_OUTER(side) : TILE_K)
 #define LINE_CHUNKS(side) (LINE_LENGTH(side) / CHUNK(side))
@@ -23,12 +23,14 @@
 typedef struct share {
     const __global element *octets[MAX_OCTETS]; /* each eight lines' start at k offset 0 */
     int outer_left;                             /* from its first element to the tile's edge */
-    long partner;                               /* pairs: from row i to row j */
+    long partner;                               /* pairs: from row j to row i */
 } share;
 
 /* The same, for one step. */
 typedef struct chunks {
     const __global element *octets[MAX_OCTETS];
+    long k; /* where the step starts */
+    int length;
     long line_stride, element_stride;
     int lines, elements; /* how many exist; either may be negative, or more than are its own */
 } chunks;
@@ -53,15 +55,16 @@ INLINE share find_share(const ptl_cl_product *p, const work *w, int side,
                         const __global element *data)
 {
     const int outer = K_MAJOR(side) ? first_own_line(side) : own_chunk(side) * CHUNK(side);
-    const int last = outer_count(w, side) - 1;
+    const int last = (IS_PAIRS(side) && !GATHERS(side) ? p->pair_width : outer_count(w, side)) - 1;
     share s;
     s.outer_left = last + 1 - outer;
-    UNROLL for (int octet = 0; octet < MAX_OCTETS; octet++) {
+    UNROLL
+    for (int octet = 0; octet < MAX_OCTETS; octet++) {
         const int index = min(K_MAJOR(side) ? outer + 8 * octet : outer, last);
-        if (IS_PAIRS(side)) {
+        if (GATHERS(side)) {
             const int2 pair = find_pair(w->first_row + index, p->pair_width);
-            s.octets[octet] = data + w->origin[side] + pair.x * p->a.outer_stride;
-            s.partner = (pair.y - pair.x) * p->a.outer_stride;
+            s.octets[octet] = data + w->origin[side] + pair.y * p->a.outer_stride;
+            s.partner = (pair.x - pair.y) * p->a.outer_stride;
         } else {
             s.octets[octet] = data + w->origin[side] + outer_offset(p, w, side, index);
         }
@@ -75,7 +78,11 @@ INLINE chunks find_chunks(const ptl_cl_product *p, const work *w, int side, cons
     const int step_length = left_of(k, w->k_end, TILE_K);
     const int inner = K_MAJOR(side) ? own_chunk(side) * CHUNK(side) : first_own_line(side);
     chunks c;
-    UNROLL for (int octet = 0; octet < MAX_OCTETS; octet++) {
+    c.k = k;
+    c.length = step_length;
+    UNROLL
+    for (int octet = 0; octet < MAX_OCTETS; octet++) {
+        /* The clamp also keeps the compiler from giving each address a register to count in. */
         const int index = min(K_MAJOR(side) ? inner : inner + 8 * octet, step_length - 1);
         c.octets[octet] = s->octets[octet] + inner_offset(p, w, side, k + index);
     }
@@ -86,7 +93,15 @@ INLINE chunks find_chunks(const ptl_cl_product *p, const work *w, int side, cons
     return c;
 }
 
-INLINE const __global element *chunk_start(const chunks *c, int line)
+/* To be called for each line in turn. Stepping needs no registers for multiples of the stride. */
+INLINE const __global element *step_to(chunks *c, int line)
 {
-    return c->octets[line / 8] + line % 8 * c->line_stride;
+    if (line % 8 > 0)
+        c->octets[line / 8] += c->line_stride;
+    return c->octets[line / 8];
+}
+
+INLINE bool is_whole(int side, const chunks *c)
+{
+    return c->lines >= OWN_LINES(side) && c->elements >= CHUNK(side);
 }

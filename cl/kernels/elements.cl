@@ -4,6 +4,12 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
+/* A CPU gains nothing from a thousand unrolled instructions, and takes long to compile them. */
+#if ON_CPU
+#define UNROLL_ON_GPU NO_UNROLL
+#else
+#define UNROLL_ON_GPU UNROLL
+#endif
 
 INLINE float4 to_floats(int dtype, uint4 bits)
 {
@@ -84,11 +90,18 @@ INLINE int left_of(long start, long end, int most)
     return (int)min(end - start, (long)most);
 }
 
+/* Counts tiles and batches. Dividing is much quicker where 32 bits are enough. */
+#if WIDE_ORDINALS
+typedef ulong ordinal;
+#else
+typedef uint ordinal;
+#endif
+
 /* Takes the fastest digit off a mixed-radix number. */
-INLINE long take_digit(long *number, long radix)
+INLINE ordinal take_digit(ordinal *number, ordinal radix)
 {
-    const long rest = (long)((ulong)*number / (ulong)radix);
-    const long digit = *number - rest * radix;
+    const ordinal rest = *number / radix;
+    const ordinal digit = *number - rest * radix;
     *number = rest;
     return digit;
 }

@@ -15,10 +15,12 @@ INLINE square load_square(const ptl_cl_array *x, const __global void *data, long
         const long step = x->quad_axis == PTL_CL_QUADS_ACROSS ? x->down_stride : x->across_stride;
         /* Each width has its own loop, so that all four loads are in flight together. */
         if (x->dtype == PTL_CL_F32) {
-            UNROLL for (int i = 0; i < 4; i++)
+            UNROLL
+            for (int i = 0; i < 4; i++)
                 s.rows[i] = load_quad(PTL_CL_F32, data, offset + i * step);
         } else {
-            UNROLL for (int i = 0; i < 4; i++)
+            UNROLL
+            for (int i = 0; i < 4; i++)
                 s.rows[i] = load_quad(PTL_CL_F16, data, offset + i * step);
         }
         if (x->quad_axis == PTL_CL_QUADS_DOWN) {
@@ -29,11 +31,13 @@ INLINE square load_square(const ptl_cl_array *x, const __global void *data, long
             s.rows[3] = all.s37bf;
         }
     } else if (x->dtype == PTL_CL_F32) {
-        UNROLL for (int i = 0; i < 4; i++)
+        UNROLL
+        for (int i = 0; i < 4; i++)
             s.rows[i] = load_strided(PTL_CL_F32, data, offset + i * x->down_stride,
                                      x->across_stride, counts[i]);
     } else {
-        UNROLL for (int i = 0; i < 4; i++)
+        UNROLL
+        for (int i = 0; i < 4; i++)
             s.rows[i] = load_strided(PTL_CL_F16, data, offset + i * x->down_stride,
                                      x->across_stride, counts[i]);
     }
@@ -43,7 +47,8 @@ INLINE square load_square(const ptl_cl_array *x, const __global void *data, long
 INLINE void store_square(const ptl_cl_array *x, __global void *data, long offset, const int *counts,
                          square s)
 {
-    UNROLL for (int i = 0; i < 4; i++) {
+    UNROLL
+    for (int i = 0; i < 4; i++) {
         if (counts[i] == 4 && x->quad_axis == PTL_CL_QUADS_ACROSS)
             store_quad(x->dtype, data, offset + i * x->down_stride, s.rows[i]);
         else
@@ -52,16 +57,47 @@ INLINE void store_square(const ptl_cl_array *x, __global void *data, long offset
     }
 }
 
+/* f32 has over twice the digits of a 16-bit type, so a sum that is rounded twice is still right. */
+INLINE uint4 combine(bool is_add, int in_dtype, int out_dtype, uint4 a, uint4 b)
+{
+    if (is_add)
+        return to_bits(in_dtype, to_floats(in_dtype, a) + to_floats(in_dtype, b));
+    return in_dtype == out_dtype ? a : to_bits(out_dtype, to_floats(in_dtype, a));
+}
+
 INLINE long place(const ptl_cl_array *x, long plane, long row, long col)
 {
     return x->offset + plane + row * x->down_stride + col * x->across_stride;
 }
 
+#if ON_CPU
+INLINE uint4 load_four(int dtype, const __global void *data, long offset)
+{
+    return dtype == PTL_CL_F32 ? vload4(0, (const __global uint *)data + offset)
+                               : convert_uint4(vload4(0, (const __global ushort *)data + offset));
+}
+
+/* A CPU wants contiguous rows one at a time. `length` is a multiple of 4. */
+INLINE void stream_row(bool is_add, int in_dtype, int out_dtype, long length,
+                       const __global void *a, long a_at, const __global void *b, long b_at,
+                       __global void *out, long out_at)
+{
+    for (long i = 0; i < length; i += 4) {
+        const uint4 bits = combine(is_add, in_dtype, out_dtype, load_four(in_dtype, a, a_at + i),
+                                   load_four(in_dtype, b, b_at + i));
+        if (out_dtype == PTL_CL_F32)
+            vstore4(bits, 0, (__global uint *)out + out_at + i);
+        else
+            vstore4(convert_ushort4(bits), 0, (__global ushort *)out + out_at + i);
+    }
+}
+#endif
+
 __kernel void elementwise(const ptl_cl_elementwise p, const __global void *a,
                           const __global void *b, __global void *out)
 {
     const int item = (int)get_global_id(0) & ((1 << p.patch_shift) - 1);
-    long rest = p.first_patch + (long)(get_global_id(0) >> p.patch_shift);
+    ordinal rest = p.first_patch + (get_global_id(0) >> p.patch_shift);
     long col = p.patches_across > 1 ? take_digit(&rest, p.patches_across) : 0;
     long row = p.plane_rank > 0 ? take_digit(&rest, p.patches_down) : rest;
     col = ((col << p.patch_width_shift) + (item & ((1 << p.patch_width_shift) - 1))) * 4 * p.run;
@@ -70,7 +106,8 @@ __kernel void elementwise(const ptl_cl_elementwise p, const __global void *a,
         return;
 
     long a_plane = 0, b_plane = 0, out_plane = 0;
-    UNROLL for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
+    UNROLL
+    for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
         if (axis < p.plane_rank) {
             const long index = take_digit(&rest, p.plane_shape[axis]);
             a_plane += index * p.a.plane_strides[axis];
@@ -79,23 +116,41 @@ __kernel void elementwise(const ptl_cl_elementwise p, const __global void *a,
         }
     }
 
-    NO_UNROLL for (const long end = min(p.cols, col + 4 * p.run); col < end; col += 4) {
+#if ON_CPU
+    const long end = min(p.cols, col + 4 * p.run);
+    if (p.run > 1 && p.a.across_stride == 1 && p.b.across_stride == 1 && p.out.across_stride == 1) {
+        const long cols = row + 4 >= p.rows ? p.last_row_cols : p.cols;
+        const long length = max(min(end, cols) - col, 0L) / 4 * 4;
+        NO_UNROLL
+        for (long line = row; line < min(row + 4, p.rows); line++) {
+            const long a_at = place(&p.a, a_plane, line, col),
+                       b_at = place(&p.b, b_plane, line, col);
+            const long out_at = place(&p.out, out_plane, line, col);
+            /* Constant types give the commonest case a loop with no branch. */
+            if (p.is_add && p.a.dtype == PTL_CL_F32)
+                stream_row(true, PTL_CL_F32, PTL_CL_F32, length, a, a_at, b, b_at, out, out_at);
+            else
+                stream_row(p.is_add, p.a.dtype, p.out.dtype, length, a, a_at, b, b_at, out, out_at);
+        }
+        col += length;
+    }
+    /* On a GPU a run is one square, and a loop would only cost registers. */
+    NO_UNROLL
+    for (; col < end; col += 4)
+#endif
+    {
         int counts[4];
-        UNROLL for (int i = 0; i < 4; i++) {
+        UNROLL
+        for (int i = 0; i < 4; i++) {
             const long cols = row + i + 1 == p.rows ? p.last_row_cols : p.cols;
-            counts[i] = row + i < p.rows ? left_of(col, cols, 4) : 0;
+            counts[i] = row + i < p.rows ? max(left_of(col, cols, 4), 0) : 0;
         }
         square s = load_square(&p.a, a, place(&p.a, a_plane, row, col), counts);
-        if (p.is_add) {
-            const square t = load_square(&p.b, b, place(&p.b, b_plane, row, col), counts);
-            /* f32 has over twice the digits of a 16-bit type, so rounding twice does no harm. */
-            UNROLL for (int i = 0; i < 4; i++)
-                s.rows[i] = to_bits(p.a.dtype, to_floats(p.a.dtype, s.rows[i]) +
-                                                   to_floats(p.a.dtype, t.rows[i]));
-        } else if (p.a.dtype != p.out.dtype) {
-            UNROLL for (int i = 0; i < 4; i++)
-                s.rows[i] = to_bits(p.out.dtype, to_floats(p.a.dtype, s.rows[i]));
-        }
+        const square t =
+            p.is_add ? load_square(&p.b, b, place(&p.b, b_plane, row, col), counts) : s;
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            s.rows[i] = combine(p.is_add, p.a.dtype, p.out.dtype, s.rows[i], t.rows[i]);
         store_square(&p.out, out, place(&p.out, out_plane, row, col), counts, s);
     }
 }

@@ -8,7 +8,13 @@ typedef ushort element;
 #endif
 
 #define IS_PAIRS(side) (FORM == PTL_CL_PAIRS && (side) == A)
+#define K_MAJOR(side) ((side) == A ? A_K_MAJOR : B_K_MAJOR)
 #define TILE_OUTER(side) ((side) == A ? TILE_M : TILE_N)
+
+INLINE float to_float(uint bits)
+{
+    return to_floats(DTYPE, (uint4)bits).x;
+}
 
 INLINE int outer_count(const work *w, int side)
 {

@@ -18,13 +18,16 @@ INLINE float8 load_eight(const __global element *from, long stride, int count)
 
 INLINE void transpose(float8 *lines)
 {
-    UNROLL for (int round = 0; round < 3; round++) {
+    UNROLL
+    for (int round = 0; round < 3; round++) {
         float8 mixed[8];
-        UNROLL for (int i = 0; i < 4; i++) {
+        UNROLL
+        for (int i = 0; i < 4; i++) {
             mixed[i] = (float8)(lines[2 * i].even, lines[2 * i + 1].even);
             mixed[i + 4] = (float8)(lines[2 * i].odd, lines[2 * i + 1].odd);
         }
-        UNROLL for (int i = 0; i < 8; i++)
+        UNROLL
+        for (int i = 0; i < 8; i++)
             lines[i] = mixed[i];
     }
 }
@@ -44,18 +47,22 @@ INLINE void pack_square(const ptl_cl_product *p, const work *w, int side,
                                    outer_offset(p, w, side, outer_left > 0 ? outer : 0);
     float8 lines[8];
     if (line_count >= 8 && length >= 8 && stride == 1) {
-        UNROLL for (int i = 0; i < 8; i++)
+        UNROLL
+        for (int i = 0; i < 8; i++)
             lines[i] = load_eight(from + i * line_stride, 1, 8);
     } else {
         float8 edge[8];
-        NO_UNROLL for (int i = 0; i < 8; i++)
+        NO_UNROLL
+        for (int i = 0; i < 8; i++)
             edge[i] = load_eight(from + i * line_stride, stride, i < line_count ? length : 0);
-        UNROLL for (int i = 0; i < 8; i++)
+        UNROLL
+        for (int i = 0; i < 8; i++)
             lines[i] = edge[i];
     }
     if (x->inner_major != (side == A))
         transpose(lines);
-    UNROLL for (int i = 0; i < 8; i++)
+    UNROLL
+    for (int i = 0; i < 8; i++)
         *(__local float8 *)(to + i * (side == A ? A_PITCH : 16)) = lines[i];
 }
 
@@ -93,15 +100,17 @@ INLINE void pack_pairs(const ptl_cl_product *p, const work *w, const __global el
             const int count = length - inner;
             float8 lines[8];
             if (is_run && row_stride == 1 && count >= 8) {
-                UNROLL for (int i = 0; i < 8; i++, from += p->a.inner_stride)
-                    lines[i] = to_floats(DTYPE, (uint4)from[pairs[0].x]).x *
-                               load_eight(from + pairs[0].y, 1, 8);
+                UNROLL
+                for (int i = 0; i < 8; i++, from += p->a.inner_stride)
+                    lines[i] = to_float(from[pairs[0].x]) * load_eight(from + pairs[0].y, 1, 8);
                 transpose(lines);
-                UNROLL for (int i = 0; i < 8; i++)
+                UNROLL
+                for (int i = 0; i < 8; i++)
                     *(__local float8 *)(packed + (row + i) * A_PITCH + inner) = lines[i];
                 continue;
             }
-            NO_UNROLL for (int i = 0; i < 8; i++)
+            NO_UNROLL
+            for (int i = 0; i < 8; i++)
                 *(__local float8 *)(packed + (row + i) * A_PITCH + inner) =
                     load_eight(from + pairs[i].x * row_stride, p->a.inner_stride, count) *
                     load_eight(from + pairs[i].y * row_stride, p->a.inner_stride, count);
@@ -114,15 +123,19 @@ INLINE void multiply_part(const __local float *a, const __local float8 *b, int l
                           __local float8 *totals)
 {
     float8 sums[PART_M][2];
-    UNROLL for (int i = 0; i < PART_M; i++)
+    UNROLL
+    for (int i = 0; i < PART_M; i++)
         sums[i][0] = sums[i][1] = 0;
-    _Pragma("unroll 4") for (size_t k = 0; k < (size_t)length; k++) {
-        UNROLL for (int i = 0; i < PART_M; i++) {
+    _Pragma("unroll 4")
+    for (size_t k = 0; k < (size_t)length; k++) {
+        UNROLL
+        for (int i = 0; i < PART_M; i++) {
             sums[i][0] += a[i * A_PITCH + k] * b[2 * k];
             sums[i][1] += a[i * A_PITCH + k] * b[2 * k + 1];
         }
     }
-    UNROLL for (int i = 0; i < PART_M; i++) {
+    UNROLL
+    for (int i = 0; i < PART_M; i++) {
         totals[2 * i] += sums[i][0];
         totals[2 * i + 1] += sums[i][1];
     }
@@ -158,7 +171,8 @@ product(const ptl_cl_product p, const __global element *restrict a,
     }
     for (int row = 0; row < w.rows; row++) {
         const long origin = w.origin[C] + outer_offset(&p, &w, C, row);
-        NO_UNROLL for (int col = 0; col < w.cols; col += 4)
+        NO_UNROLL
+        for (int col = 0; col < w.cols; col += 4)
             store_sums(&p, c, origin + inner_offset(&p, &w, C, col), w.cols - col,
                        ((const __local float4 *)&totals[col / 16][2 * row])[col % 16 / 4]);
     }

@@ -8,38 +8,42 @@
 
 typedef struct work {
     long origin[3]; /* each side's offset, for the batch and the tile's corner */
-    long first_row;
+    long first_row, first_col;
     int rows, cols;
     long k_begin, k_end;
     /* A sparse schedule lays a line's stored blocks end to end, and that is the tile's k axis (or
      * its n axis from first_col on, if c is sparse). */
     const __global int2 *blocks; /* position, index */
-    int first_col;
 } work;
 
-INLINE void find_batch(const ptl_cl_product *p, long batch, work *w)
+INLINE void find_batch(const ptl_cl_product *p, ordinal batch, work *w)
 {
-    UNROLL for (int side = A; side <= C; side++)
+    UNROLL
+    for (int side = A; side <= C; side++)
         w->origin[side] = MATRIX(p, side)->offset;
-    UNROLL for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
+    UNROLL
+    for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
         if (axis >= p->batch_rank)
             continue;
-        const long index =
+        const ordinal index =
             axis + 1 < p->batch_rank ? take_digit(&batch, p->batch_shape[axis]) : batch;
-        UNROLL for (int side = A; side <= C; side++) {
+        UNROLL
+        for (int side = A; side <= C; side++) {
             const ptl_cl_matrix *x = MATRIX(p, side);
             const bool is_grouped = axis == 0 && side != C && x->head_group > 1;
-            w->origin[side] += (is_grouped ? index / x->head_group : index) * x->batch_strides[axis];
+            w->origin[side] += (long)(is_grouped ? index / (ordinal)x->head_group : index) *
+                               x->batch_strides[axis];
         }
     }
 }
 
 /* Tiles that run at the same time should cover a squarish area, so that they share operands in the
  * cache: walk bands of a few tile rows, column by column. Returns (row, column). */
-INLINE long2 walk_bands(long tile, long rows, long cols, int band_rows)
+INLINE long2 walk_bands(ordinal tile, ordinal rows, ordinal cols, ordinal band_rows)
 {
-    long in_band = take_digit(&tile, band_rows * cols);
-    const long top = tile * band_rows;
-    const long row = take_digit(&in_band, min(rows - top, (long)band_rows));
+    band_rows = min(band_rows, rows);
+    ordinal in_band = take_digit(&tile, band_rows * cols);
+    const ordinal top = tile * band_rows;
+    const ordinal row = take_digit(&in_band, min(rows - top, band_rows));
     return (long2)(top + row, in_band);
 }

@@ -1,10 +1,13 @@
 /* Schedule: every tile of every matrix in the batch, once for each slice of k. */
 
-INLINE work find_work(const ptl_cl_product *p, const __global int *tables, long tile)
+#define BAND 8
+
+INLINE work find_work(const ptl_cl_product *p, const __global int *tables, ordinal tile)
 {
-    const long in_matrix = take_digit(&tile, p->tiles_m * p->tiles_n);
+    const ordinal in_matrix = take_digit(&tile, p->tiles_m * p->tiles_n);
     const long slice = p->slices > 1 ? take_digit(&tile, p->slices) : 0;
-    const long2 corner = walk_bands(in_matrix, p->tiles_m, p->tiles_n, 16) * (long2)(TILE_M, TILE_N);
+    const long2 corner =
+        walk_bands(in_matrix, p->tiles_m, p->tiles_n, BAND) * (long2)(TILE_M, TILE_N);
     work w;
     find_batch(p, tile, &w);
     if (FORM != PTL_CL_PAIRS)
@@ -13,6 +16,7 @@ INLINE work find_work(const ptl_cl_product *p, const __global int *tables, long 
     w.origin[C] +=
         corner.x * p->c.outer_stride + corner.y * p->c.inner_stride + slice * p->slice_stride;
     w.first_row = corner.x;
+    w.first_col = corner.y;
     w.rows = left_of(corner.x, p->m, TILE_M);
     w.cols = left_of(corner.y, p->n, TILE_N);
     w.k_begin = slice * p->slice_k;

@@ -2,34 +2,27 @@
  * sparse). Laying them end to end lets any tile serve any block size, and absent blocks never
  * enter a sum. */
 
-#define SPARSE_SIDE (FORM - PTL_CL_SPARSE_A)
-
-INLINE work find_work(const ptl_cl_product *p, const __global int *tables, long tile)
+INLINE work find_work(const ptl_cl_product *p, const __global int *tables, ordinal tile)
 {
-    /* A job's tiles go across its line, then along the dense axis or its own blocks. */
-    const long across = SPARSE_SIDE == B ? p->tiles_n : p->tiles_m;
-    const long along = SPARSE_SIDE == B ? p->tiles_m : p->tiles_n;
-    const long in_layout = take_digit(&tile, p->jobs * across * along);
-    const long2 spot = walk_bands(in_layout, p->jobs * across, along, 32);
-    long job_index = spot.x;
-    const int in_block = (int)take_digit(&job_index, across) * (SPARSE_SIDE == B ? TILE_N : TILE_M);
-    const long along_start = spot.y * (SPARSE_SIDE == B ? TILE_M : TILE_N);
-    const int4 job = ((const __global int4 *)tables)[job_index]; /* head, line, first, count */
-    const long line_start = ((long)job.y << p->block_shift) + in_block;
-    const long stored = (long)job.w << p->block_shift;
+    const job j = find_job(p, tables, tile, 2);
+    const int in_block = j.across * (SPARSE_SIDE == B ? TILE_N : TILE_M);
+    const long along_start = j.along * (SPARSE_SIDE == B ? TILE_M : TILE_N);
+    const long line_start = ((long)j.line << p->block_shift) + in_block;
+    const long stored = (long)j.count << p->block_shift;
     const int line_left = (1 << p->block_shift) - in_block;
 
     work w;
-    find_batch(p, tile * p->layout_heads + job.x, &w);
-    w.blocks = (const __global int2 *)(tables + 4 * p->jobs) + job.z;
+    find_batch(p, j.batch, &w);
+    w.blocks = (const __global int2 *)j.entries;
     w.k_begin = 0;
     w.k_end = SPARSE_SIDE == C ? p->k : stored;
     const long row = SPARSE_SIDE == B ? along_start : line_start;
     const long col = SPARSE_SIDE == A ? along_start : SPARSE_SIDE == B ? line_start : 0;
     w.origin[A] += (SPARSE_SIDE == A ? in_block : row) * p->a.outer_stride;
     w.origin[B] += (SPARSE_SIDE == B ? in_block : col) * p->b.outer_stride;
-    w.origin[C] += (SPARSE_SIDE == C ? in_block : row) * p->c.outer_stride + col * p->c.inner_stride;
-    w.first_col = (int)along_start;
+    w.origin[C] +=
+        (SPARSE_SIDE == C ? in_block : row) * p->c.outer_stride + col * p->c.inner_stride;
+    w.first_col = along_start;
     w.rows = SPARSE_SIDE == B ? left_of(row, p->m, TILE_M) : min(line_left, TILE_M);
     w.cols = SPARSE_SIDE == B ? min(line_left, TILE_N)
                               : left_of(along_start, SPARSE_SIDE == A ? p->n : stored, TILE_N);

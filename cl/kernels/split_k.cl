@@ -11,7 +11,7 @@ __kernel void add_slices(const ptl_cl_product p, const __global float4 *partials
     for (int slice = 1; slice < p.slices; slice++)
         sums += partials[quad + slice * slice_quads];
 
-    long rest = quad;
+    ordinal rest = quad;
     const long col = 4 * take_digit(&rest, (p.n + 3) / 4);
     const long row = take_digit(&rest, p.m);
     work w;

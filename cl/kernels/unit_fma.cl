@@ -2,6 +2,7 @@
  * into local memory as f32 (k, outer), and a work-item sums PART_M x PART_N outputs, in squares of
  * four that are spread over the tile. */
 
+#define HELD_STEPS 1
 #define ITEMS_ACROSS (TILE_N / PART_N)
 #define SUMS (PART_M * PART_N)
 /* The padding spreads a transposed chunk over the banks. */
@@ -10,36 +11,41 @@
 
 /* Loads on their way to local memory. They are converted only once the step's arithmetic is done,
  * so that nothing waits for them before. */
-typedef struct in_flight {
-    uint4 lines[MAX_OWN_LINES];
-} in_flight;
+typedef struct unit_state {
+    uint4 lines[2][MAX_OWN_LINES];
+} unit_state;
 
-INLINE void start_loading(const ptl_cl_product *p, int side, const share *s, const chunks *c,
-                          __local uchar *slot, in_flight *loads)
+INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
+                          chunks *c, __local uchar *slot)
 {
-    const bool is_whole = c->lines >= OWN_LINES(side) && c->elements >= CHUNK(side);
+    uint4 *lines = u->lines[side];
     if (IS_PAIRS(side)) {
-        UNROLL for (int line = 0; line < OWN_LINES(side); line++) {
-            const __global element *first = chunk_start(c, line);
-            const bool exists = line < c->lines;
-            loads->lines[line] = (uint4)(exists ? first[0] : 0, exists ? first[s->partner] : 0, 0, 0);
+        UNROLL
+        for (int line = 0; line < OWN_LINES(side); line++) {
+            const __global element *from = step_to(c, line);
+            lines[line].x = line < c->lines ? from[0] : 0;
+            lines[line].y = line < c->lines ? from[s->partner] : 0;
         }
-    } else if (is_whole && MATRIX(p, side)->vector_width >= 4) {
-        UNROLL for (int line = 0; line < OWN_LINES(side); line++)
-            loads->lines[line] = load_quad(DTYPE, chunk_start(c, line), 0);
+    } else if (is_whole(side, c) && MATRIX(p, side)->vector_width >= 4) {
+        UNROLL
+        for (int line = 0; line < OWN_LINES(side); line++)
+            lines[line] = load_quad(DTYPE, step_to(c, line), 0);
     } else {
-        UNROLL for (int line = 0; line < OWN_LINES(side); line++)
-            loads->lines[line] = load_strided(DTYPE, chunk_start(c, line), 0, c->element_stride,
-                                              line < c->lines ? c->elements : 0);
+        UNROLL
+        for (int line = 0; line < OWN_LINES(side); line++)
+            lines[line] = load_strided(DTYPE, step_to(c, line), 0, c->element_stride,
+                                       line < c->lines ? c->elements : 0);
     }
 }
 
-INLINE void finish_loading(int side, __local uchar *slot, const in_flight *loads)
+INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
 {
     const int along = own_chunk(side) * CHUNK(side);
-    UNROLL for (int own = 0; own < OWN_LINES(side); own++) {
+    UNROLL
+    for (int own = 0; own < OWN_LINES(side); own++) {
         const int line = first_own_line(side) + own;
-        const float4 values = to_floats(DTYPE, loads->lines[own]);
+        const uint4 bits = u->lines[side][own];
+        const float4 values = to_floats(DTYPE, IS_PAIRS(side) ? bits.xyxy : bits);
         if (IS_PAIRS(side)) {
             PANEL(slot, side)[line * PITCH(side) + along] = values.x * values.y;
         } else if (K_MAJOR(side)) {
@@ -52,14 +58,6 @@ INLINE void finish_loading(int side, __local uchar *slot, const in_flight *loads
             *(__local float4 *)(PANEL(slot, side) + line * PITCH(side) + along) = values;
         }
     }
-}
-
-INLINE void close_step(void)
-{
-}
-
-INLINE void await_step(void)
-{
 }
 
 /* Two neighbours share their columns and the next but one their rows, which lets local memory
@@ -75,16 +73,21 @@ INLINE int square_col(int square)
     return (uint)get_local_id(0) / 2 % ITEMS_ACROSS * 4 + square * (4 * TILE_N / PART_N);
 }
 
-INLINE void multiply_step(const __local uchar *slot, float *sums)
+INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
 {
-    UNROLL for (int k = 0; k < TILE_K; k++) {
+    UNROLL_ON_GPU
+    for (int k = 0; k < TILE_K; k++) {
         float a[PART_M], b[PART_N];
-        UNROLL for (int i = 0; i < PART_M / 4; i++)
+        UNROLL
+        for (int i = 0; i < PART_M / 4; i++)
             vstore4(*(const __local float4 *)(PANEL(slot, A) + k * PITCH(A) + square_row(i)), i, a);
-        UNROLL for (int j = 0; j < PART_N / 4; j++)
+        UNROLL
+        for (int j = 0; j < PART_N / 4; j++)
             vstore4(*(const __local float4 *)(PANEL(slot, B) + k * PITCH(B) + square_col(j)), j, b);
-        UNROLL for (int i = 0; i < PART_M; i++) {
-            UNROLL for (int j = 0; j < PART_N; j++)
+        UNROLL
+        for (int i = 0; i < PART_M; i++) {
+            UNROLL
+            for (int j = 0; j < PART_N; j++)
                 sums[i * PART_N + j] += a[i] * b[j];
         }
     }

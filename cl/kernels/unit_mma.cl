@@ -2,11 +2,10 @@
  * copied to local memory asynchronously, as they lie, and ldmatrix transposes them where needed.
  * A warp sums PART_M x PART_N outputs. COPY_WIDTH elements make one aligned copy. */
 
-#define ASM __asm__ volatile
+#define HELD_STEPS 0
+#define COPIES_ASYNCHRONOUSLY
 #define SUMS (PART_M * PART_N / 32)
-#define LANE ((uint)get_local_id(0) % 32)
-#define WARP ((uint)get_local_id(0) / 32)
-#define PANEL(slot, side) ((uint)(size_t)(slot) + ((side) == A ? 0 : TILE_M * TILE_K * 2))
+#define PANEL(slot, side) (SHARED(slot) + ((side) == A ? 0 : TILE_M * TILE_K * 2))
 
 #if DTYPE == PTL_CL_F16
 #define MMA "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
@@ -14,12 +13,9 @@
 #define MMA "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
 #endif
 
-/* A chunk's byte offset in its panel. Chunks trade places within a line, so that the eight lines
- * that ldmatrix reads together lie in different banks. The map is linear under XOR. */
-INLINE uint swizzled(int side, uint line, uint chunk)
+INLINE uint chunk_place(int side, uint line, uint chunk)
 {
-    const uint spread = LINE_CHUNKS(side) < 8 ? LINE_CHUNKS(side) : 8;
-    return (line * LINE_CHUNKS(side) + (chunk ^ (line * spread / 8 % spread))) * 16;
+    return swizzled(LINE_CHUNKS(side), line, chunk);
 }
 
 /* Copies `count` elements, 0 to 8, and fills the chunk up with zeros. */
@@ -27,47 +23,43 @@ INLINE void copy_chunk(uint to, const __global element *from, long stride, int c
 {
 #if COPY_WIDTH == 8
     ASM("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"((ulong)from),
-        "r"(2 * count)
-        : "memory");
+        "r"(2 * count) : "memory");
 #elif COPY_WIDTH > 1
-    UNROLL for (int i = 0; i < 8; i += COPY_WIDTH)
+    UNROLL
+    for (int i = 0; i < 8; i += COPY_WIDTH)
         ASM("cp.async.ca.shared.global.L2::128B [%0], [%1], %2, %3;" ::"r"(to + 2 * i),
-            "l"((ulong)(from + i)), "n"(2 * COPY_WIDTH), "r"(2 * clamp(count - i, 0, COPY_WIDTH))
-            : "memory");
+            "l"((ulong)(from + i)), "n"(2 * COPY_WIDTH),
+            "r"(2 * clamp(count - i, 0, COPY_WIDTH)) : "memory");
 #else
     const uint8 halves = (uint8)(load_strided(DTYPE, from, 0, stride, count),
                                  load_strided(DTYPE, from, 4 * stride, stride, count - 4));
-    const uint4 words = halves.even | halves.odd << 16;
-    ASM("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(words.x), "r"(words.y),
-        "r"(words.z), "r"(words.w));
+    store_chunk(to, halves.even | halves.odd << 16);
 #endif
 }
 
-typedef int in_flight; /* the copies need no registers */
+typedef int unit_state; /* the copies need no registers */
 
-INLINE void start_loading(const ptl_cl_product *p, int side, const share *s, const chunks *c,
-                          __local uchar *slot, in_flight *loads)
+INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
+                          chunks *c, __local uchar *slot)
 {
-    const uint first = swizzled(side, first_own_line(side), own_chunk(side));
+    const uint first = chunk_place(side, first_own_line(side), own_chunk(side));
     const int count = clamp(c->elements, 0, 8);
-    if (COPY_WIDTH > 1 && count == 8 && c->lines >= OWN_LINES(side)) {
-        UNROLL for (int line = 0; line < OWN_LINES(side); line++)
-            copy_chunk(PANEL(slot, side) + (first ^ swizzled(side, line, 0)), chunk_start(c, line),
+    if (COPY_WIDTH > 1 && is_whole(side, c)) {
+        UNROLL
+        for (int line = 0; line < OWN_LINES(side); line++)
+            copy_chunk(PANEL(slot, side) + (first ^ chunk_place(side, line, 0)), step_to(c, line),
                        1, 8);
     } else {
-        UNROLL for (int line = 0; line < OWN_LINES(side); line++)
-            copy_chunk(PANEL(slot, side) + (first ^ swizzled(side, line, 0)), chunk_start(c, line),
+        UNROLL
+        for (int line = 0; line < OWN_LINES(side); line++)
+            copy_chunk(PANEL(slot, side) + (first ^ chunk_place(side, line, 0)), step_to(c, line),
                        c->element_stride, line < c->lines ? count : 0);
     }
 }
 
-INLINE void finish_loading(int side, __local uchar *slot, const in_flight *loads)
+INLINE void close_step(unit_state *u)
 {
-}
-
-INLINE void close_step(void)
-{
-    ASM("cp.async.commit_group;" ::: "memory");
+    ASM("cp.async.commit_group;" :: : "memory");
 }
 
 INLINE void await_step(void)
@@ -87,38 +79,38 @@ INLINE uint4 load_fragments(int side, const __local uchar *slot, int outer, int 
     const uint first_bit = LANE / 8 % 2, second_bit = LANE / 16;
     const uint lane_outer = warp_corner(side) + 8 * (side == A ? first_bit : second_bit);
     const uint lane_k = 8 * (side == A ? second_bit : first_bit);
-    uint x, y, z, w;
     if (K_MAJOR(side)) {
-        const uint lane = swizzled(side, lane_outer + LANE % 8, lane_k / 8);
-        ASM("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-            : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-            : "r"(PANEL(slot, side) + (lane ^ swizzled(side, 0, k / 8)) + swizzled(side, outer, 0)));
-    } else {
-        const uint lane = swizzled(side, lane_k + LANE % 8, lane_outer / 8);
-        ASM("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-            : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-            : "r"(PANEL(slot, side) + (lane ^ swizzled(side, 0, outer / 8)) + swizzled(side, k, 0)));
+        const uint lane = chunk_place(side, lane_outer + LANE % 8, lane_k / 8);
+        return load_matrices(PANEL(slot, side) + (lane ^ chunk_place(side, 0, k / 8)) +
+                             chunk_place(side, outer, 0));
     }
-    return (uint4)(x, y, z, w);
+    const uint lane = chunk_place(side, lane_k + LANE % 8, lane_outer / 8);
+    return load_transposed_matrices(PANEL(slot, side) + (lane ^ chunk_place(side, 0, outer / 8)) +
+                                    chunk_place(side, k, 0));
 }
 
 INLINE void multiply_16x8(uint4 a, uint2 b, float *sums)
 {
-    ASM(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+    ASM(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(sums[0]),
+        "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w),
+        "r"(b.x), "r"(b.y));
 }
 
-INLINE void multiply_step(const __local uchar *slot, float *sums)
+INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
 {
-    UNROLL for (int k = 0; k < TILE_K; k += 16) {
+    UNROLL
+    for (int k = 0; k < TILE_K; k += 16) {
         uint4 a[PART_M / 16], b[PART_N / 16];
-        UNROLL for (int i = 0; i < PART_M / 16; i++)
+        UNROLL
+        for (int i = 0; i < PART_M / 16; i++)
             a[i] = load_fragments(A, slot, 16 * i, k);
-        UNROLL for (int j = 0; j < PART_N / 16; j++)
+        UNROLL
+        for (int j = 0; j < PART_N / 16; j++)
             b[j] = load_fragments(B, slot, 16 * j, k);
-        UNROLL for (int i = 0; i < PART_M / 16; i++) {
-            UNROLL for (int j = 0; j < PART_N / 8; j++)
+        UNROLL
+        for (int i = 0; i < PART_M / 16; i++) {
+            UNROLL
+            for (int j = 0; j < PART_N / 8; j++)
                 multiply_16x8(a[i], j % 2 ? b[j / 2].hi : b[j / 2].lo,
                               sums + 4 * (i * (PART_N / 8) + j));
         }

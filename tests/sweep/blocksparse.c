@@ -33,6 +33,11 @@ static const struct {
               .a = UNFENCED,
               .b = UNFENCED,
               .c = UNFENCED}},
+    /* More lines than a tile takes together, and results that leave in whole blocks. */
+    {19, 18, 72, .rest = {.block = 16, .mask = EIGHTH_FULL, .values = INTEGERS, .c = ALIGN_16}},
+    {9, 11, 40, .rest = {.block = 32, .scale = SCALE(0.5f, 0), .c = ALIGN_16}},
+    {5, 5, 24, .rest = {.block = 64, .batch = SHAPE(1, 2), .values = NON_FINITE, .c = ALIGN_16}},
+    {3, 3, 16, .rest = {.block = 128, .mask = EMPTY_LINES, .values = INTEGERS, .c = ALIGN_16}},
     /* NaN opposite absent blocks. */
     {4, 3, 13, .rest = {.block = 8, .mask = EMPTY_LINES, .values = NON_FINITE}},
     {4, 5, 24, .rest = {.block = 16, .batch = SHAPE(1, 2), .values = NON_FINITE}},
@@ -80,6 +85,14 @@ static const sweep_product named[] = {
     {"attention scores", SDD, F16, MNK(512, 512, 64), .block = 64, .batch = SHAPE(2, 4),
      .b_batch = SHAPE(2, 2), .trans_b = true, .mask = EIGHTH_FULL, .a = HEADS_INSIDE,
      .b = HEADS_INSIDE, .scale = SCALE(0.125f, 0)},
+    {"more tiles than a GPU holds", SDD, F16, MNK(128, 128, 16), .block = 64, .trans_b = true,
+     .batch = SHAPE(150, 2), .values = INTEGERS},
+    {"more tiles than a GPU holds", DSD, F16, MNK(128, 8, 128), .block = 64, .batch = SHAPE(150, 2),
+     .values = INTEGERS},
+    {"one line far longer than the rest", DSD, F16, MNK(1024, 600, 256), .block = 64,
+     .mask = FIRST_ROW, .values = INTEGERS},
+    {"a dense operand larger than a cache", DSD, F16, MNK(48, 712, 16 * 1024), .block = 16,
+     .mask = EIGHTH_FULL},
     {"a long sum", SDD, F32, MNK(32, 32, 100000), .block = 16, .trans_b = true, .mask = FULL,
      .repeat = true},
     {"a long sum", DSD, F32, MNK(32, 32, 100000), .block = 16, .mask = FULL, .repeat = true},
@@ -138,6 +151,6 @@ static void run_family(sweep_context *context, const sweep_family *family)
 
 void sweep_blocksparse(sweep_context *context)
 {
-    sweep_run_families(context, &(sweep_plan){3 * 8, false, run_family});
+    sweep_run_families(context, &(sweep_plan){.orders = 3 * 8, .run = run_family});
     sweep_run_products(context, named, SWEEP_COUNT(named));
 }

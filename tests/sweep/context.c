@@ -27,9 +27,13 @@ bool sweep_is_host(const sweep_context *context)
     return strcmp(context->info.name, "cpu") == 0;
 }
 
-bool sweep_is_matrix_unit(const sweep_context *context)
+sweep_unit_kind sweep_kind_of_unit(const char *unit)
 {
-    return strcmp(context->unit, "mma") == 0;
+    if (strcmp(unit, "wgmma-tf32") == 0)
+        return SPLITTING_UNIT;
+    if (strcmp(unit, "wgmma") == 0)
+        return PIPELINED_UNIT;
+    return strcmp(unit, "mma") == 0 ? HALF_UNIT : PLAIN_UNIT;
 }
 
 bool sweep_owns(const sweep_context *context, int key)

@@ -19,11 +19,21 @@ typedef struct sweep_text {
 SWEEP_PRINTF(2) void sweep_append(sweep_text *text, const char *format, ...);
 uint64_t sweep_hash(const void *data, size_t bytes);
 
+typedef enum sweep_unit_kind {
+    PLAIN_UNIT,     /* runs every product */
+    HALF_UNIT,      /* runs f16 and bf16 but no pairs, and loads differently at each alignment */
+    PIPELINED_UNIT, /* the same, but needs an aligned copy, and blocks that fit its tile */
+    SPLITTING_UNIT  /* runs f32 and pairs, from SHORTEST_SPLIT_SUM terms on, unless ieee is asked */
+} sweep_unit_kind;
+
+#define SHORTEST_SPLIT_SUM 128
+
 typedef struct sweep_context {
     const sweep_request *request;
     const char *group;
     char variant[96];
     char unit[32];
+    sweep_unit_kind kind;
     bool gpu_configuration; /* forced on an OpenCL CPU device */
     portile_device *device;
     portile_device_info info;
@@ -33,8 +43,7 @@ typedef struct sweep_context {
 } sweep_context;
 
 bool sweep_is_host(const sweep_context *context);
-/* The unit multiplies f16 and bf16 only, and loads differently at each alignment. */
-bool sweep_is_matrix_unit(const sweep_context *context);
+sweep_unit_kind sweep_kind_of_unit(const char *unit);
 
 /* Whether this part runs the cases with this key. Cases that share a program share a key. */
 bool sweep_owns(const sweep_context *context, int key);

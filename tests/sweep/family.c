@@ -40,22 +40,33 @@ static sweep_family rotating_family(const sweep_context *context, int index, int
                           .alignment = alignment < 0 ? ALIGN_16 : lesser_alignments[alignment]};
 }
 
+static void fit_to_unit(sweep_unit_kind kind, const sweep_plan *plan, int index,
+                        sweep_family *family)
+{
+    /* Adding a quotient keeps the types out of step with the tiles and orders. */
+    if (kind == HALF_UNIT || kind == PIPELINED_UNIT) {
+        family->dtype = (portile_dtype)(F16 + (index + index / 4) % 2);
+        if (kind == PIPELINED_UNIT && !plan->is_dense)
+            family->alignment = ALIGN_16;
+        return;
+    }
+    const bool only_f32 = kind == SPLITTING_UNIT && !plan->has_pairs;
+    family->dtype = (portile_dtype)(only_f32 ? F32 : F32 + (index + index / 6) % 3);
+    family->alignment = PACKED;
+}
+
 static void run_pairwise(sweep_context *context, const sweep_plan *plan)
 {
-    const bool matrix_unit = sweep_is_matrix_unit(context);
+    const bool by_alignment = context->kind == HALF_UNIT || context->kind == PIPELINED_UNIT;
     const int tiles = context->tile_count;
     int count = plan->orders > tiles ? plan->orders : tiles;
     if (plan->is_dense)
-        count = 2 * tiles + (matrix_unit ? 4 * SWEEP_COUNT(lesser_alignments) : 0);
+        count = 2 * tiles + (by_alignment ? 4 * SWEEP_COUNT(lesser_alignments) : 0);
 
     for (int index = 0; index < count; index++) {
         sweep_family family = plan->is_dense ? dense_family(context, index)
                                              : rotating_family(context, index, plan->orders);
-        /* Adding a quotient keeps the types out of step with the tiles and orders. */
-        family.dtype = (portile_dtype)(matrix_unit ? F16 + (index + index / 4) % 2
-                                                   : F32 + (index + index / 6) % 3);
-        if (!matrix_unit)
-            family.alignment = PACKED;
+        fit_to_unit(context->kind, plan, index, &family);
         if (sweep_owns(context, index))
             plan->run(context, &family);
     }
@@ -75,6 +86,8 @@ void sweep_run_in_family(sweep_context *context, const sweep_family *family,
     sweep_product spec = *product;
     spec.dtype = family->dtype;
     spec.forced.tile = family->tile;
+    if (context->kind == SPLITTING_UNIT && spec.k < SHORTEST_SPLIT_SUM)
+        spec.k += SHORTEST_SPLIT_SUM;
     if (family->alignment != PACKED) {
         /* Views with no contiguous lines load element by element, as the least aligned ones do. */
         const sweep_form irregular = STEPPED | REVERSED_ROWS | REVERSED_COLS;

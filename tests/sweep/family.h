@@ -18,6 +18,7 @@ typedef struct sweep_family {
 typedef struct sweep_plan {
     int orders;
     bool is_dense; /* has four orders, a bit for each transposed operand, and gets more families */
+    bool has_pairs;
     /* Runs the operation's cases, each through sweep_run_in_family(). */
     void (*run)(sweep_context *context, const sweep_family *family);
 } sweep_plan;

@@ -8,6 +8,7 @@ static const sweep_product around_tile[] = {
     {MNK(ABOVE, ABOVE, AT), .scale = SCALE(1, -0.5f), .a = ALIGN_2, .c = ALIGN_2},
     {MNK(SEVERAL, 9, SEVERAL), .values = INTEGERS, .forced.tiles_per_launch = 2},
     {MNK(2, 5, TWICE), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
+    {MNK(131, 4, 3), .values = INTEGERS},
     {MNK(3, 2, 2), .values = INTEGERS},
     {MNK(16, 24, 70), .batch = SHAPE(2, 3), .a = HEADS_INSIDE, .b = HEADS_INSIDE, .c = TRANSPOSED},
     {MNK(7, 11, 50), .batch = SHAPE(2, 3), .a_batch = SHAPE(2, 1), .b_batch = SHAPE(3)},
@@ -24,6 +25,7 @@ static const sweep_product around_tile[] = {
 static const sweep_product named[] = {
     {"k_cross_mm.py at a smaller N", K_CROSS_MM, F32, MNK(128, 128, 600)},
     {"many heads", K_CROSS_MM, BF16, MNK(16, 64, 512), .batch = SHAPE(8), .repeat = true},
+    {"a wide k", K_CROSS_MM, F32, MNK(200, 8, 130), .values = INTEGERS},
     {"a wide k", K_CROSS_MM, F32, MNK(400, 3, 5), .values = INTEGERS},
     {"pair products that overflow f16", K_CROSS_MM, F16, MNK(16, 64, 256), .values = LARGE},
     {"a long sum", K_CROSS_MM, MNK(12, 16, 100000)},
@@ -67,8 +69,9 @@ static void run_family(sweep_context *context, const sweep_family *family)
 
 void sweep_k_cross_mm(sweep_context *context)
 {
-    /* A matrix unit leaves pair products to a plainer one, whose own variant has its families. */
-    if (!sweep_is_matrix_unit(context))
-        sweep_run_families(context, &(sweep_plan){4, false, run_family});
+    /* A 16-bit unit leaves pair products to another, whose own variant has its families. */
+    if (context->kind == PLAIN_UNIT || context->kind == SPLITTING_UNIT)
+        sweep_run_families(context,
+                           &(sweep_plan){.orders = 4, .has_pairs = true, .run = run_family});
     sweep_run_products(context, named, SWEEP_COUNT(named));
 }

@@ -16,6 +16,9 @@ static const sweep_product around_tile[] = {
      .b = ALIGN_16},
     {MNK(SEVERAL, TWICE, SEVERAL), .c_dtype = F32, .scale = SCALE(1.5f, 1), .a = ALIGN_16,
      .b = ALIGN_16, .c = ALIGN_16, .forced.tiles_per_launch = 4},
+    {MNK(SEVERAL, TWICE, ABOVE), .scale = SCALE(-0.25f, 0), .a = ALIGN_16, .b = ALIGN_16,
+     .c = ALIGN_16},
+    {MNK(40, 24, SEVERAL), .batch = SHAPE(3), .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
     {MNK(3, SEVERAL, TWICE), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
     {MNK(BELOW, 5, 3), .batch = SHAPE(2, 3), .b_batch = SHAPE(3), .a = HEADS_INSIDE,
      .c = HEADS_INSIDE, .forced.tiles_per_launch = 5},
@@ -53,6 +56,9 @@ static const sweep_product named[] = {
     {"wide range within a row", .dtype = F32, MNK(512, 512, 512), .values = WIDE_RANGE},
     {"wide range within a row", .dtype = BF16, MNK(40, 40, 64), .values = WIDE_RANGE},
     {"split operands", .dtype = F32, MNK(512, 512, 512), .values = NEAR_MAX},
+    {"split operands", .dtype = F32, MNK(140, 136, 260), .values = NEAR_MIN},
+    {"split operands", .dtype = F32, MNK(140, 136, 260), .values = VANISHING},
+    {"split operands", .dtype = F32, MNK(140, 136, 260), .values = NEAR_MAX, .precision = TF32},
     {"split operands", .dtype = F32, MNK(300, 300, 300), .values = NON_FINITE},
     {"an operand larger than the work space", .dtype = F32, MNK(400, 8, 11003), .values = INTEGERS,
      .a = PLUS_1, .workspace_bytes = LEAST_WORKSPACE},
@@ -64,6 +70,11 @@ static const sweep_product named[] = {
      .scale = SCALE(1, 1), .workspace_bytes = LEAST_WORKSPACE},
     {"more batches than a launch grid's axis", .dtype = F16, MNK(1, 2, 2), .batch = SHAPE(66000),
      .values = INTEGERS},
+
+    {"more tiles than a GPU holds", .dtype = F16, MNK(24, 16, 136), .batch = SHAPE(700),
+     .values = INTEGERS},
+    {"unaligned, with shared batches", .dtype = F16, MNK(70, 52, 150), .batch = SHAPE(2, 3),
+     .a_batch = SHAPE(2, 1), .b_batch = SHAPE(3), .a = ALIGN_4, .b = ALIGN_2, .c = HEADS_INSIDE},
 
     /* Accuracy. */
     {"a long sum", MNK(32, 32, 100000), .c_dtype = F32},
@@ -141,8 +152,21 @@ static void run_family(sweep_context *context, const sweep_family *family)
     run_around(context, family, 9, tile->part_m, tile->part_n, 8);
 }
 
+/* A device keeps what it has set up for recent shapes. These push each other out, and come back. */
+static void run_many_shapes(sweep_context *context)
+{
+    enum { SHAPES = 140 };
+    for (int i = 0; i < SHAPES + 20; i++)
+        sweep_run_product(context,
+                          &(sweep_product){"many shapes", .dtype = F16,
+                                           MNK(9 + i % SHAPES, 8 + 8 * (i % 5), 16),
+                                           .values = INTEGERS, .forced.tile = context->tiles[0]});
+}
+
 void sweep_matmul(sweep_context *context)
 {
-    sweep_run_families(context, &(sweep_plan){4, true, run_family});
+    if (context->kind == PIPELINED_UNIT && sweep_owns(context, 15))
+        run_many_shapes(context);
+    sweep_run_families(context, &(sweep_plan){.orders = 4, .is_dense = true, .run = run_family});
     sweep_run_products(context, named, SWEEP_COUNT(named));
 }

@@ -1,6 +1,7 @@
 #include "operands.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,9 +38,9 @@ sweep_text sweep_describe_product(const sweep_product *spec)
 {
     static const char *const operations[] = {"matmul", "sdd", "dsd", "dds", "k_cross_mm"};
     static const char *const precisions[] = {"", ", ieee", ", tf32"};
-    static const char *const values[] = {"normal",     "integer",  "non-finite",
-                                         "large",      "tiny",     "wide-range",
-                                         "cancelling", "near-max", "constant"};
+    static const char *const values[] = {"normal",   "integer",    "non-finite", "large",
+                                         "tiny",     "wide-range", "cancelling", "near-max",
+                                         "near-min", "vanishing",  "constant"};
     sweep_text text = {""};
     if (spec->name)
         sweep_append(&text, "%s: ", spec->name);
@@ -122,19 +123,48 @@ static portile_status call_k_cross_mm(portile_device *device, const sweep_operan
     return status;
 }
 
+static bool suits_pipeline(const sweep_product *spec)
+{
+    const ptl_tile *tile = &spec->forced.tile;
+    if (!spec->block)
+        return !spec->workspace_bytes;
+    return spec->block >= 16 && spec->block <= tile->m && spec->block <= tile->n &&
+           (spec->a & spec->b & ANY_ALIGN) == ALIGN_16;
+}
+
+/* Where the tile isn't forced, Hopper's units take only what they are faster at. */
+static bool must_run_on_unit(const sweep_context *context, const sweep_product *spec)
+{
+    const bool is_forced = spec->forced.tile.unit != NULL;
+    const bool is_half = spec->dtype != PORTILE_F32 && spec->operation != K_CROSS_MM;
+    switch (context->kind) {
+    case PLAIN_UNIT:
+        return true;
+    case HALF_UNIT:
+        return is_half;
+    case PIPELINED_UNIT:
+        return is_forced && is_half && spec->k > 0 && suits_pipeline(spec);
+    case SPLITTING_UNIT:
+        return is_forced && !is_half && spec->precision != PORTILE_PRECISION_IEEE &&
+               spec->k / (spec->chunks ? spec->chunks : 1) >= SHORTEST_SPLIT_SUM;
+    }
+    return true;
+}
+
 /* A fallback to a plainer unit would give right results and leave this one untested. */
 static bool check_unit(sweep_context *context, const sweep_operands *operands, const char *kernel)
 {
     const sweep_product *spec = operands->spec;
-    const char *unit = context->unit;
+    char ran[sizeof context->unit];
+    (void)snprintf(ran, sizeof ran, "%.*s", (int)strcspn(kernel, " "), kernel);
     if (sweep_first(&operands->c.tensor.view).left == 0)
-        unit = "none";
-    else if (sweep_is_matrix_unit(context) &&
-             (spec->dtype == PORTILE_F32 || spec->operation == K_CROSS_MM || spec->k == 0))
-        return true;
-    const size_t length = strcspn(kernel, " ");
-    return (length == strlen(unit) && strncmp(kernel, unit, length) == 0) ||
-           sweep_fail(context, "the unit should be %s", unit);
+        return strcmp(ran, "none") == 0 || sweep_fail(context, "no kernel should run");
+    if (must_run_on_unit(context, spec))
+        return strcmp(ran, context->unit) == 0 ||
+               sweep_fail(context, "the unit should be %s", context->unit);
+    return spec->dtype == PORTILE_F32 || spec->operation == K_CROSS_MM ||
+           sweep_kind_of_unit(ran) != PLAIN_UNIT ||
+           sweep_fail(context, "a 16-bit product should run on a matrix unit");
 }
 
 static bool compute(sweep_context *context, portile_device *device, sweep_operands *operands,
@@ -238,8 +268,14 @@ void sweep_run_products(sweep_context *context, const sweep_product *products, i
             if (spec.dtype && spec.dtype != (portile_dtype)dtype)
                 continue;
             spec.dtype = (portile_dtype)dtype;
-            if (sweep_owns(context, (int)spec.operation * 3 + dtype))
+            if (!sweep_owns(context, (int)spec.operation * 3 + dtype))
+                continue;
+            sweep_run_product(context, &spec);
+            /* Left to themselves, these units pass most small cases on. */
+            if (context->kind == PIPELINED_UNIT || context->kind == SPLITTING_UNIT) {
+                spec.forced.tile = context->tiles[0];
                 sweep_run_product(context, &spec);
+            }
         }
     }
 }

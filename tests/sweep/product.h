@@ -15,6 +15,8 @@ typedef enum sweep_values {
     WIDE_RANGE, /* rows of a are 1e8, 1e-8, ... and columns of b are 1e-8, 1e8, ... */
     CANCELLING, /* products of +64 for half the sum, then of -64 */
     NEAR_MAX,   /* normal, with one FLT_MAX in a that meets 0.5 in b */
+    NEAR_MIN,   /* a is around FLT_MIN, subnormals included, and b as large as that is small */
+    VANISHING,  /* normal, but every third term of a is near FLT_MIN, like a softmax's weights */
     TWO_BY_THREE
 } sweep_values;
 

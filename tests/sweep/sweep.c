@@ -39,6 +39,7 @@ static void run_variant(const sweep_request *request, const portile_device_info 
 {
     sweep_context context = {.request = request,
                              .group = request->group ? request->group : groups[0].name,
+                             .kind = sweep_kind_of_unit(unit),
                              .gpu_configuration = gpu_configuration,
                              .info = *info};
     (void)snprintf(context.unit, sizeof context.unit, "%s", unit);

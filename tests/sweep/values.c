@@ -61,6 +61,8 @@ static void apply_pattern(const sweep_product *spec, const sweep_slice *a, const
             set_term(a, b, k, k % 2 ? 1e-8 : 1e8, k % 2 ? 1e8 : 1e-8);
         else if (spec->values == CANCELLING)
             set_term(a, b, k, 8, k < spec->k / 2 ? 8 : -8);
+        else if (spec->values == VANISHING && k % 3 == 0)
+            set_term(a, b, k, FLT_MIN * (double)k / 7, 1);
         else if (spec->values == TWO_BY_THREE)
             set_term(a, b, k, 2, 3);
     }
@@ -70,9 +72,16 @@ void sweep_fill_operands(sweep_operands *operands, sweep_random *random)
 {
     const sweep_product *spec = operands->spec;
     const bool integers = spec->values == INTEGERS;
-    const double scale = spec->values == LARGE ? 512 : 1;
-    fill_random(&operands->a.tensor, integers, spec->values == TINY ? 0x1p-17 : scale, random);
-    fill_random(&operands->b.tensor, integers, scale, random);
+    double a_scale = spec->values == TINY ? 0x1p-17 : 1;
+    double b_scale = 1;
+    if (spec->values == LARGE)
+        a_scale = b_scale = 512;
+    if (spec->values == NEAR_MIN) {
+        a_scale = FLT_MIN;
+        b_scale = 0x1p120;
+    }
+    fill_random(&operands->a.tensor, integers, a_scale, random);
+    fill_random(&operands->b.tensor, integers, b_scale, random);
     /* CLBlast doesn't promise to ignore a NaN in c when beta is 0. */
     if (spec->scale.beta != 0 || spec->against_clblast)
         fill_random(&operands->c.tensor, integers, 1, random);

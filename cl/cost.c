@@ -1,0 +1,120 @@
+#include "cost.h"
+
+#include <math.h>
+
+#define LAUNCH_CYCLES 8000.0
+#define TILE_START_CYCLES 1500.0
+#define STORES_A_CYCLE 8.0
+#define MEMORY_BYTES_A_CYCLE 12.0 /* each compute unit's share */
+#define CACHE_BYTES_A_CYCLE 40.0
+#define LONE_GROUP_SPEED 0.6 /* of a compute unit with nothing else to hide latency behind */
+
+/* The pipelined product. */
+#define PIPELINE_START_CYCLES 1500.0
+#define LATENCY_CYCLES 2500.0 /* from freeing a slot to having it filled from memory */
+#define SKIP_CYCLES 24.0      /* for the consumers to test whether one block is stored */
+
+/* The mean of a plan's tiles. */
+typedef struct tile_size {
+    double m, n, k;
+    double stored;   /* of a sparse operand's area that its steps cover */
+    double together; /* on one compute unit */
+} tile_size;
+
+static tile_size measure_tile(const ptl_product *product, const ptl_cl_plan *plan)
+{
+    tile_size size = {(double)product->m / (double)plan->tiles_m,
+                      (double)product->n / (double)plan->tiles_n, (double)product->k / plan->slices,
+                      1, 1};
+    if (!plan->tables)
+        return size;
+    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
+    const ptl_cl_grouping grouping = plan->tables->grouping;
+    const double across = grouping.lines * pattern->block;
+    const double covered = (double)plan->tables->entries * grouping.window;
+    const double job_length = covered / (double)plan->tables->jobs;
+    if (plan->recipe.form == PTL_CL_SPARSE_B)
+        size.n = across / (double)plan->tiles_n;
+    else
+        size.m = across / (double)plan->tiles_m;
+    if (plan->recipe.form == PTL_CL_SPARSE_C) {
+        size.n = job_length / (double)plan->tiles_n;
+    } else if (covered > 0) {
+        size.k = job_length;
+        size.stored = (double)pattern->count * pattern->block * pattern->block / (covered * across);
+    } else {
+        size.k = 0;
+    }
+    return size;
+}
+
+/* The slower of loading and multiplying sets a pipeline's pace, and the other isn't quite hidden.
+ */
+static double pipelined_step_cycles(const ptl_cl_recipe *recipe, const tile_size *size)
+{
+    const ptl_tile *tile = &recipe->tile;
+    double multiplying = (double)tile->m * tile->n * tile->k * size->stored / tile->rate;
+    double loading = (tile->m + tile->n * size->stored) * tile->k * 2 / CACHE_BYTES_A_CYCLE;
+    if (recipe->form == PTL_CL_SPARSE_B) {
+        const double box = fmin(recipe->block, tile->k);
+        multiplying += tile->n * tile->k / (box * box) * SKIP_CYCLES / tile->resident;
+    }
+    /* A slot is freed a step late, and a layout's look-ups need the ring's slack. */
+    if (tile->stages == 2 && size->k > tile->k)
+        loading *= 2;
+    else if (recipe->form != PTL_CL_DENSE)
+        loading *= 1 + 0.5 / (tile->stages * tile->resident);
+    loading = fmax(loading, LATENCY_CYCLES / tile->stages / size->together);
+    return fmax(multiplying, loading) + 0.15 * fmin(multiplying, loading);
+}
+
+static double tile_cycles(const ptl_cl_recipe *recipe, const tile_size *size)
+{
+    const ptl_tile *tile = &recipe->tile;
+    const double storing = size->m * size->n / STORES_A_CYCLE;
+    /* A CPU's loops stop at the edges. */
+    if (ptl_cl_is_cpu_tile(tile))
+        return size->m * size->n * size->k / tile->rate + storing + TILE_START_CYCLES;
+    const double steps = ceil(size->k / tile->k);
+    /* Totals that don't fit the registers cost about a step of memory traffic at each flush. */
+    const double flushing = recipe->flushes && tile->part_m * tile->part_n > 64 * 128 ? 1.5 : 1;
+    if (recipe->unit->is_pipelined)
+        return steps * pipelined_step_cycles(recipe, size) * flushing +
+               storing / ptl_cl_staged_squares(tile) + TILE_START_CYCLES / 4;
+    return steps * tile->m * tile->n * tile->k / tile->rate + storing +
+           TILE_START_CYCLES * (1 + 1.0 / tile->resident);
+}
+
+double ptl_cl_estimate_cycles(const ptl_product *product, const ptl_cl_plan *plan,
+                              double compute_units)
+{
+    const ptl_cl_recipe *recipe = &plan->recipe;
+    tile_size size = measure_tile(product, plan);
+    const double share = (double)plan->tiles * plan->slices / compute_units;
+    double turns = ceil(share);
+    /* Half-empty tiles of a sparse c take half the time, and pair up. */
+    if (recipe->unit->is_pipelined && recipe->form == PTL_CL_SPARSE_C &&
+        recipe->tile.part_n == 256) {
+        turns = fmax(ceil(2 * share * size.n / recipe->tile.n) / 2, 1);
+        size.n = recipe->tile.n;
+    }
+    /* Uneven jobs fill each other's gaps, but none ends before the longest does. */
+    if (plan->tables && recipe->form != PTL_CL_SPARSE_C && plan->tables->entries > 0)
+        turns = fmax(fmin(turns, share + 0.3), (double)plan->tables->longest_job *
+                                                   (double)plan->tables->jobs /
+                                                   (double)plan->tables->entries);
+    size.together = fmin(ceil(share), recipe->tile.resident);
+    double cycles = turns * tile_cycles(recipe, &size);
+    if (recipe->unit->is_pipelined)
+        cycles += PIPELINE_START_CYCLES;
+    else
+        cycles /= LONE_GROUP_SPEED + (1 - LONE_GROUP_SPEED) * size.together / recipe->tile.resident;
+
+    const double memory_rate = MEMORY_BYTES_A_CYCLE * compute_units;
+    if (plan->slices > 1)
+        cycles += LAUNCH_CYCLES + (double)ptl_cl_slice_stride(product) * plan->slices *
+                                      sizeof(float) * 2 / memory_rate;
+    if (plan->repack_bytes > 0)
+        cycles += 2 * LAUNCH_CYCLES + 2 * plan->repack_bytes / memory_rate;
+    return cycles;
+}

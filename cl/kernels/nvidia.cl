@@ -1,0 +1,49 @@
+/* What NVIDIA's units share. */
+
+#define ASM __asm__ volatile
+#define LANE ((uint)get_local_id(0) % 32)
+#define WARP ((uint)get_local_id(0) / 32)
+#define SHARED(pointer) ((uint)(size_t)(pointer))
+
+/* The byte offset of a 16-byte chunk in lines of `line_chunks`. Chunks trade places within a line,
+ * so that eight lines read together lie in different banks. The map is linear under XOR, and is
+ * the one that Hopper's copy engine and wgmma know as a swizzle. */
+INLINE uint swizzled(uint line_chunks, uint line, uint chunk)
+{
+    const uint spread = line_chunks < 8 ? line_chunks : 8;
+    return (line * line_chunks + (chunk ^ (line * spread / 8 % spread))) * 16;
+}
+
+/* Four matrices of 8 chunks each; every lane gives the address of one chunk. */
+INLINE uint4 load_matrices(uint address)
+{
+    uint x, y, z, w;
+    ASM("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y),
+        "=r"(z), "=r"(w) : "r"(address));
+    return (uint4)(x, y, z, w);
+}
+
+INLINE uint4 load_transposed_matrices(uint address)
+{
+    uint x, y, z, w;
+    ASM("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y),
+        "=r"(z), "=r"(w) : "r"(address));
+    return (uint4)(x, y, z, w);
+}
+
+INLINE void store_chunk(uint address, uint4 words)
+{
+    ASM("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.x), "r"(words.y),
+        "r"(words.z), "r"(words.w));
+}
+
+/* Two values rounded to nearest in a 16-bit type. */
+INLINE uint pack_pair(int dtype, float low, float high)
+{
+    uint word;
+    if (dtype == PTL_CL_F16)
+        __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    else
+        __asm__("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    return word;
+}

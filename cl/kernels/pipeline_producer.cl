@@ -1,0 +1,186 @@
+/* The warps that take tiles and keep the ring filled. */
+
+#define WINDOWS (TILE_N / WINDOW)
+#define SQUARES (TILE_N / BOX * WINDOW_CELLS)
+#define OWN_SQUARES ((SQUARES + 31) / 32)
+
+typedef struct source {
+    ulong map;
+    const __global element *matrix;
+} source;
+
+INLINE int2 box_at(int side, int outer, int k)
+{
+    return K_MAJOR(side) ? (int2)(k, outer) : (int2)(outer, k);
+}
+
+#define PANEL_BOXES(side) (K_MAJOR(side) ? 1 : TILE_OUTER(side) / 64)
+
+/* Strips past the matrix's edge are left out. What they held only reaches sums that aren't stored.
+ */
+INLINE int count_boxes(const ptl_cl_product *p, int side, int outer)
+{
+    return min(((int)(side == A ? p->m : p->n) - outer + 63) / 64, PANEL_BOXES(side));
+}
+
+INLINE uint count_bytes(const ptl_cl_product *p, int side, int outer)
+{
+    return count_boxes(p, side, outer) * (PANEL_BYTES(side) / PANEL_BOXES(side));
+}
+
+INLINE void load_panel(const ptl_cl_product *p, __local pipeline *ring, uint slot, int side,
+                       source from, int outer, int k)
+{
+    UNROLL
+    for (int i = 0; i < PANEL_BOXES(side); i++) {
+        if (i == 0 || i < count_boxes(p, side, outer))
+            load_box(panel_address(ring, slot, side) + i * 64 * TILE_K * 2, from.map, from.matrix,
+                     box_at(side, outer + 64 * i, k), SHARED(&ring->full[slot]));
+    }
+}
+
+/* What is read from the tables: once a tile for a sparse c, and at each step for a sparse b. */
+typedef struct look_up {
+    int windows[IS_SPARSE(C) ? WINDOWS : 1];
+    int blocks[OWN_SQUARES];
+} look_up;
+
+INLINE look_up look_up_tile(const destination *to)
+{
+    look_up l;
+    UNROLL
+    for (int i = 0; IS_SPARSE(C) && i < WINDOWS; i++)
+        l.windows[i] = i < to->entry_count ? to->entries[i * ENTRY_INTS] : 0;
+    return l;
+}
+
+INLINE void look_up_step(const destination *to, int step, look_up *l)
+{
+#if IS_SPARSE(B)
+    const __global int *entry = to->entries + (long)step * ENTRY_INTS;
+    l->windows[0] = entry[0];
+    UNROLL
+    for (int i = 0; i < OWN_SQUARES; i++) {
+        const uint square = 32 * i + LANE;
+        const uint cell =
+            square / WINDOW_CELLS * BOX / BLOCK * WINDOW_CELLS + square % WINDOW_CELLS;
+        l->blocks[i] = square < SQUARES ? entry[1 + cell] : -1;
+    }
+#endif
+}
+
+#if IS_SPARSE(B)
+INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot, const task *t,
+                      const source *sources, const look_up *l, int step)
+{
+    const uint full = SHARED(&ring->full[slot]);
+    uint stored[2] = {0, 0};
+    UNROLL
+    for (int i = 0; i < OWN_SQUARES; i++)
+        ASM("{\n.reg .pred is_stored;\nsetp.ge.s32 is_stored, %1, 0;\n"
+            "vote.sync.ballot.b32 %0, is_stored, -1;\n}" : "=r"(stored[i]) : "r"(l->blocks[i]));
+    const uint k = l->windows[0] * WINDOW;
+    if (LANE == 0) {
+        ring->notices[slot].stored = (uint2)(stored[0], stored[1]);
+        arrive_expecting(full, count_bytes(p, A, t->to.row) +
+                                   (popcount(stored[0]) + popcount(stored[1])) * BOX * BOX * 2);
+        load_panel(p, ring, slot, A, sources[A], t->to.row, k);
+    }
+    UNROLL
+    for (int i = 0; i < OWN_SQUARES; i++) {
+        const uint square = 32 * i + LANE;
+        if (l->blocks[i] >= 0)
+            load_box(panel_address(ring, slot, B) + square * BOX * BOX * 2, sources[B].map,
+                     sources[B].matrix + l->blocks[i] * p->b.block_stride,
+                     box_at(B, square / WINDOW_CELLS * BOX % BLOCK, k % BLOCK), full);
+    }
+}
+#else
+INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot, const task *t,
+                      const source *sources, const look_up *l, int step)
+{
+    if (LANE != 0)
+        return;
+    const uint full = SHARED(&ring->full[slot]);
+    const int k = t->k_begin + step * TILE_K;
+    const uint window_bytes = WINDOW * TILE_K * 2;
+    arrive_expecting(full,
+                     count_bytes(p, A, t->to.row) + (IS_SPARSE(C) ? t->to.entry_count * window_bytes
+                                                                  : count_bytes(p, B, t->to.col)));
+    load_panel(p, ring, slot, A, sources[A], t->to.row, k);
+#if IS_SPARSE(C)
+    UNROLL
+    for (int i = 0; i < WINDOWS; i++) {
+        if (i < t->to.entry_count)
+            load_box(panel_address(ring, slot, B) + i * window_bytes, sources[B].map,
+                     sources[B].matrix, box_at(B, l->windows[i] * WINDOW, k), full);
+    }
+#else
+    load_panel(p, ring, slot, B, sources[B], t->to.col, k);
+#endif
+}
+#endif
+
+/* Tiles go to whichever work-group is free, which evens out a layout's long and short lines. The
+ * counter is drawn once for each tile, and wraps to 0 with the last, ready for the next launch.
+ * Tiles of a step or two are just dealt out, since drawing would take as long as they do. */
+INLINE uint take_tile(const ptl_cl_product *p, __local uint *shared, __global ulong *counter,
+                      uint last)
+{
+    const uint groups = get_num_groups(0);
+    if (p->launch_tiles <= groups || p->k <= 2 * TILE_K)
+        return last + groups;
+    uint drawn = 0;
+    if (get_local_id(0) == 128 * CONSUMERS) {
+        ASM("atom.global.inc.u32 %0, [%1], %2;" : "=r"(drawn) : "l"((ulong)counter),
+            "r"(p->launch_tiles - 1));
+        if (PRODUCERS > 1)
+            *shared = drawn;
+    }
+    if (PRODUCERS > 1) {
+        ASM("bar.sync %0, %1;" ::"n"(CONSUMERS + 1), "n"(32 * PRODUCERS) : "memory");
+        drawn = *shared;
+    }
+    return groups + uniform(drawn);
+}
+
+/* The producers take the steps in turn. There are no more of them than stages, so none can get a
+ * whole ring ahead and mistake one phase for another. */
+INLINE void produce(const ptl_cl_product *p, __local pipeline *ring, const __global element *a,
+                    const __global element *b, const __global int *tables, __global ulong *maps)
+{
+    cursor next = {0, 1};
+    uint turns_to_wait = PRODUCERS > 1 ? uniform(WARP % 4) : 0;
+    uint tile = get_group_id(0);
+    for (uint round = 0; tile < p->launch_tiles; round++) {
+        const task t = find_task(p, tables, p->first_tile + tile);
+        const source sources[2] = {{(ulong)map_of(p, maps, A), a + t.origin[A]},
+                                   {(ulong)map_of(p, maps, B), b + t.origin[B]}};
+        look_up l = look_up_tile(&t.to);
+        if (round == 0)
+            await_start();
+        /* A tile with no steps still takes a slot, for its notice. */
+        NO_UNROLL
+        for (int step = 0; step < max(t.to.steps, 1); step++, advance(&next)) {
+            if (PRODUCERS > 1 && turns_to_wait-- > 0)
+                continue;
+            turns_to_wait = PRODUCERS - 1;
+            if (t.to.steps > 0)
+                look_up_step(&t.to, step, &l);
+            await_phase(SHARED(&ring->empty[next.slot]), next.phase);
+            if (step == 0 && LANE == 0)
+                ring->notices[next.slot].to = t.to;
+            if (t.to.steps > 0)
+                load_step(p, ring, next.slot, &t, sources, &l, step);
+            else if (LANE == 0)
+                arrive(SHARED(&ring->full[next.slot]));
+            ASM("bar.warp.sync -1;" :: : "memory");
+        }
+        tile = take_tile(p, &ring->drawn[round % 2], maps, tile);
+    }
+    if (turns_to_wait == 0 && LANE == 0) {
+        await_phase(SHARED(&ring->empty[next.slot]), next.phase);
+        ring->notices[next.slot].to.steps = -1;
+        arrive(SHARED(&ring->full[next.slot]));
+    }
+}

@@ -1,0 +1,75 @@
+/* The ring of stages between the warps that copy and the warp groups that multiply.
+ *
+ * A slot holds a's panel, then b's, each 64 k deep. A panel whose memory runs along k is lines of
+ * 64 k. Otherwise it is strips, each 64 lines of STRIP outer indices. A sparse b is squares of
+ * side BOX, k fastest, of which only the stored ones are filled. */
+
+#define CONSUMERS (TILE_M / PART_M)
+#define STRIP(side) ((side) == A ? 64 : IS_SPARSE(B) ? BOX : WINDOW)
+#define PANEL_BYTES(side) (TILE_OUTER(side) * TILE_K * 2)
+#define SQUARE_BYTES (64 * 64 * 2)
+
+typedef struct notice {
+    destination to; /* set in a tile's first step */
+    uint2 stored;   /* a bit for each square of a sparse b */
+} notice;
+
+typedef struct pipeline {
+    uchar slots[STAGES][SLOT_BYTES];
+    uchar staging[CONSUMERS][STAGED_SQUARES * SQUARE_BYTES]; /* for finished sums */
+    notice notices[STAGES];
+    ulong full[STAGES], empty[STAGES];
+    uint drawn[2]; /* the producers' next tile, in turns */
+} pipeline;
+
+typedef struct cursor {
+    uint slot, phase;
+} cursor;
+
+INLINE void advance(cursor *c)
+{
+    if (++c->slot == STAGES) {
+        c->slot = 0;
+        c->phase ^= 1;
+    }
+}
+
+/* Until the ring's barriers are set up. The producers come here only once they know their first
+ * tile, so this is no OpenCL barrier, which all would have to reach in one place. */
+INLINE void await_start(void)
+{
+    ASM("barrier.sync 0, %0;" ::"n"(ITEMS) : "memory");
+}
+
+INLINE uint panel_address(__local pipeline *ring, uint slot, int side)
+{
+    return SHARED(ring->slots[slot]) + (side == A ? 0 : PANEL_BYTES(A));
+}
+
+INLINE __global ulong *map_of(const ptl_cl_product *p, __global ulong *maps, int side)
+{
+    return maps + (1 + 3 * p->map_slot + side) * (PTL_CL_MAP_BYTES / 8);
+}
+
+/* Runs once for each new shape, before the product. */
+__kernel void write_maps(const ptl_cl_product p, __global ulong *maps)
+{
+    UNROLL
+    for (int side = A; side <= C; side++) {
+        if (side == C && !STORES_BOXES)
+            continue;
+        const ptl_cl_matrix *x = MATRIX(&p, side);
+        const uint outers = IS_SPARSE(side) ? BLOCK : side == B ? p.n : p.m;
+        const uint inners = IS_SPARSE(side) ? BLOCK : side == C ? p.n : p.k;
+        const bool inner_major = side == C ? !C_TRANSPOSED : K_MAJOR(side);
+        uint2 box = (uint2)BOX;
+        if (side == C && !IS_SPARSE(C))
+            box = (uint2)64;
+        else if (side != C && !IS_SPARSE(side))
+            box = !inner_major
+                      ? (uint2)(STRIP(side), TILE_K)
+                      : (uint2)(TILE_K, IS_SPARSE(C) && side == B ? WINDOW : TILE_OUTER(side));
+        write_map(map_of(&p, maps, side), inner_major ? inners : outers,
+                  inner_major ? outers : inners, PTL_CL_LINE_STRIDE(x), box.x, box.y);
+    }
+}

@@ -1,0 +1,139 @@
+/* Store, for the pipelined product. A warp group's sums leave through its staging area in squares
+ * of 64 x 64, laid out along c's major axis. */
+
+#define STORE_BOX (IS_SPARSE(C) ? BOX : 64)
+#define BOXES_ACROSS (64 / STORE_BOX)
+#define SQUARE_BOXES (BOXES_ACROSS * BOXES_ACROSS)
+#define BOX_BYTES (STORE_BOX * STORE_BOX * 2)
+
+INLINE void sync_group(uint group)
+{
+    ASM("bar.sync %0, 128;" ::"r"(group + 1) : "memory");
+}
+
+/* Between (row, column) and (line, place in the line), either way. */
+INLINE int2 in_c_order(int2 place)
+{
+    return C_TRANSPOSED ? place.yx : place;
+}
+
+#define PART_SQUARES (SUMS / 32)
+
+INLINE int2 square_corner(uint group, int square)
+{
+    return (int2)(group * PART_M + square / (PART_N / 64) * 64, square % (PART_N / 64) * 64);
+}
+
+/* A tile of a sparse c may be filled only in part. */
+INLINE bool has_square(const destination *to, int2 corner)
+{
+    return !IS_SPARSE(C) || corner.y < to->entry_count * WINDOW;
+}
+
+#if STORES_BOXES
+#if C_TRANSPOSED
+#define STMATRIX "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16"
+#else
+#define STMATRIX "stmatrix.sync.aligned.m8n8.x4.shared.b16"
+#endif
+
+INLINE void stage_square(float alpha, const float *sums, uint area)
+{
+    UNROLL
+    for (int j = 0; j < 4; j++) {
+        uint words[4];
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            words[i] =
+                pack_pair(DTYPE, alpha * sums[8 * j + 2 * i], alpha * sums[8 * j + 2 * i + 1]);
+        const int2 matrix =
+            in_c_order((int2)(WARP % 4 * 16 + LANE / 8 % 2 * 8, 16 * j + LANE / 16 * 8));
+        const uint line = matrix.x + LANE % 8, along = matrix.y;
+        const uint box = line / STORE_BOX * BOXES_ACROSS + along / STORE_BOX;
+        ASM(STMATRIX " [%0], {%1, %2, %3, %4};" ::"r"(
+                area + box * BOX_BYTES +
+                swizzled(STORE_BOX / 8, line % STORE_BOX, along % STORE_BOX / 8)),
+            "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+    }
+}
+
+/* A part that fits the staging area leaves at once. Otherwise the copy engine takes each square
+ * from one half of the area while the other is filled. */
+#define AT_ONCE (STAGED_SQUARES > 2 ? STAGED_SQUARES : 1)
+
+INLINE void store_part(const ptl_cl_product *p, const destination *to, const float *sums,
+                       uint group, __local uchar *staging, uint *squares_done, __global void *c,
+                       ulong map)
+{
+    /* The warps share out the boxes, as each starts its copies one by one. */
+    const uint box = LANE * 4 + WARP % 4, in_square = box % SQUARE_BOXES;
+    const bool has_box = box < AT_ONCE * SQUARE_BOXES;
+    UNROLL
+    for (int first = 0; first < PART_SQUARES; first += AT_ONCE) {
+        if (!has_square(to, square_corner(group, first)))
+            continue;
+        const uint area =
+            SHARED(staging) + (AT_ONCE > 1 ? 0 : (*squares_done)++ % 2 * SQUARE_BYTES);
+        const int2 corner = square_corner(group, first + box / SQUARE_BOXES) +
+                            STORE_BOX * (int2)(in_square / BOXES_ACROSS, in_square % BOXES_ACROSS);
+        long origin;
+        int2 at;
+        const bool is_stored = has_box && locate(p, to, corner.x, corner.y, &origin, &at);
+        if (has_box)
+            ASM("cp.async.bulk.wait_group.read %0;" ::"n"(AT_ONCE > 1 ? 0 : 1) : "memory");
+        sync_group(group);
+        UNROLL
+        for (int i = 0; i < AT_ONCE; i++)
+            stage_square(p->alpha, sums + 32 * (first + i), area + i * SQUARE_BYTES);
+        publish_local_writes();
+        sync_group(group);
+        if (is_stored)
+            store_box(area + box * BOX_BYTES, map, (__global element *)c + origin,
+                      in_c_order(at).yx);
+        if (has_box)
+            ASM("cp.async.bulk.commit_group;" :: : "memory");
+    }
+}
+#else
+/* A float's index in the staging area, spread so that neither filling nor reading it conflicts. */
+INLINE uint staged_at(uint line, uint along)
+{
+    return line * 64 + (along ^ (C_TRANSPOSED ? line / 2 : line) % 4 * 8);
+}
+
+/* Any type, strides and beta. */
+INLINE void store_square(const ptl_cl_product *p, const destination *to, int2 corner,
+                         const float *sums, uint group, __local float *staged, __global void *c)
+{
+    sync_group(group);
+    UNROLL
+    for (int i = 0; i < 32; i++) {
+        const int2 place = in_c_order(place_in_part(i));
+        staged[staged_at(place.x, place.y)] = sums[i];
+    }
+    sync_group(group);
+    const int2 size = IS_SPARSE(C) ? (int2)BLOCK : (int2)((int)p->m, (int)p->n);
+    NO_UNROLL
+    for (uint line = GROUP_ITEM / 16; line < 64; line += 8) {
+        const uint along = GROUP_ITEM % 16 * 4;
+        const int2 place = corner + in_c_order((int2)(line, along));
+        long origin;
+        int2 at;
+        if (locate(p, to, place.x, place.y, &origin, &at))
+            store_sums(p, c, origin + at.x * p->c.outer_stride + at.y * p->c.inner_stride,
+                       in_c_order(size - at).y, *(__local float4 *)&staged[staged_at(line, along)]);
+    }
+}
+
+INLINE void store_part(const ptl_cl_product *p, const destination *to, const float *sums,
+                       uint group, __local uchar *staging, uint *squares_done, __global void *c,
+                       ulong map)
+{
+    UNROLL
+    for (int square = 0; square < PART_SQUARES; square++) {
+        const int2 corner = square_corner(group, square);
+        if (has_square(to, corner))
+            store_square(p, to, corner, sums + 32 * square, group, (__local float *)staging, c);
+    }
+}
+#endif

@@ -1,0 +1,79 @@
+/* The schedules as the pipelined product needs them: a matrix's origin and coordinates in it, since
+ * the copy engine clips at the edges by itself.
+ *
+ * A sparse tile takes a group of neighbouring lines, which then share the dense operand, and steps
+ * through the windows in which any of them has a block. The host has made the sparse operand b. */
+
+#define IS_SPARSE(side) (FORM == PTL_CL_SPARSE_A + (side))
+#define BOX (BLOCK > 0 && BLOCK < 64 ? BLOCK : 64) /* a block is moved in squares of this side */
+#define WINDOW (IS_SPARSE(C) && BOX < 64 ? 32 : 64)
+#define WINDOW_CELLS (WINDOW / BOX)
+#define GROUP_LINES ((IS_SPARSE(C) ? TILE_M : TILE_N) / (BLOCK > 0 ? BLOCK : 1))
+#define ENTRY_INTS (1 + GROUP_LINES * WINDOW_CELLS)
+
+/* What the multiplying warps need to know of a tile. */
+typedef struct destination {
+    long origin;
+    const __global int *entries;
+    int row, col;
+    int entry_count;
+    int steps; /* negative once no tile is left */
+} destination;
+
+typedef struct task {
+    destination to;
+    long origin[2];
+    int k_begin;
+} task;
+
+#if FORM == PTL_CL_DENSE
+INLINE task find_task(const ptl_cl_product *p, const __global int *tables, ordinal tile)
+{
+    const work w = find_work(p, tables, tile);
+    task t;
+    t.origin[A] = w.origin[A] - w.first_row * p->a.outer_stride;
+    t.origin[B] = w.origin[B] - w.first_col * p->b.outer_stride;
+    t.k_begin = (int)w.k_begin;
+    t.to.origin = w.origin[C] - w.first_row * p->c.outer_stride - w.first_col * p->c.inner_stride;
+    t.to.row = (int)w.first_row;
+    t.to.col = (int)w.first_col;
+    t.to.steps = (int)(w.k_end - w.k_begin + TILE_K - 1) / TILE_K;
+    return t;
+}
+#else
+INLINE task find_task(const ptl_cl_product *p, const __global int *tables, ordinal tile)
+{
+    const job j = find_job(p, tables, tile, ENTRY_INTS);
+    work w;
+    find_batch(p, j.batch, &w);
+    task t;
+    t.origin[A] = w.origin[A];
+    t.origin[B] = w.origin[B];
+    t.k_begin = 0;
+    t.to.origin = w.origin[C];
+    t.to.entries = j.entries;
+    t.to.entry_count = j.count;
+    t.to.row = IS_SPARSE(C) ? j.line * BLOCK : (int)j.along * TILE_M;
+    t.to.col = j.line * BLOCK;
+    t.to.steps = IS_SPARSE(C) ? ((int)p->k + TILE_K - 1) / TILE_K : j.count;
+    return t;
+}
+#endif
+
+/* Where the tile's element (i, j) belongs: the origin of its matrix or block, and its (row, column)
+ * there. False if it has no place. */
+INLINE bool locate(const ptl_cl_product *p, const destination *to, uint i, uint j, long *origin,
+                   int2 *at)
+{
+#if IS_SPARSE(C)
+    const int cell = j / WINDOW * ENTRY_INTS + 1 + i / BLOCK * WINDOW_CELLS + j % WINDOW / BOX;
+    const int index = j / WINDOW < to->entry_count ? to->entries[cell] : -1;
+    *origin = to->origin + index * p->c.block_stride;
+    *at = (int2)(i % BLOCK, j % BLOCK);
+    return index >= 0;
+#else
+    *origin = to->origin;
+    *at = (int2)(to->row + i, to->col + j);
+    return at->x < (int)p->m && at->y < (int)p->n;
+#endif
+}

@@ -1,0 +1,168 @@
+/* The tiled product for f16 and bf16 on Hopper. Work-groups stay for many tiles. Producer warps
+ * have the copy engine fill a ring of stages, also while the warp groups store the tile before;
+ * they multiply straight from the ring. */
+
+#if DTYPE == PTL_CL_F16
+#define DEPTH_AND_TYPES "k16.f32.f16.f16"
+#else
+#define DEPTH_AND_TYPES "k16.f32.bf16.bf16"
+#endif
+
+#define MULTIPLY(n, sums, a_description, b_description)                                         \
+    ASM(WGMMA(n, DEPTH_AND_TYPES) "%[a], %[b], 1, 1, 1, %[a_across], %[b_across];" : BIND_SUMS( \
+            n, sums) : [a] "l"(a_description),                                                  \
+        [b] "l"(b_description), [a_across] "n"(!A_K_MAJOR), [b_across] "n"(!B_K_MAJOR))
+
+/* A line's last tile may be half empty, and then takes half the time. */
+#define HAS_HALF_TILES (IS_SPARSE(C) && PART_N == 256)
+
+/* With more than one block in a step, some may be absent, and their instructions are skipped. */
+#define SKIPS (IS_SPARSE(B) && GROUP_LINES * WINDOW_CELLS > 1)
+
+INLINE ulong describe_at(uint panel, int side, uint outer, uint k)
+{
+    const uint strip = STRIP(side);
+    if (IS_SPARSE(side))
+        return describe_panel(panel + (outer / BOX * WINDOW_CELLS + k / BOX) * BOX * BOX * 2 +
+                                  k % BOX * 2 * (K_MAJOR(side) ? 1 : BOX),
+                              2 * BOX);
+    if (K_MAJOR(side))
+        return describe_panel(panel + (outer * TILE_K + k) * 2, 2 * TILE_K);
+    return describe_panel(panel + (outer * TILE_K + k * strip) * 2, 2 * strip);
+}
+
+INLINE void multiply_piece(uint a, uint b, int n, int k_begin, int k_end, bool is_half, float *sums)
+{
+    UNROLL
+    for (int k = k_begin; k < k_end; k += 16) {
+        UNROLL
+        for (int m = 0; m < PART_M; m += 64) {
+            float *piece = sums + (m / 64 * PART_N + n) / 2;
+#if HAS_HALF_TILES
+            if (is_half) {
+                MULTIPLY(128, piece, describe_at(a, A, m, k), describe_at(b, B, n, k));
+                continue;
+            }
+#endif
+            MULTIPLY(MMA_N, piece, describe_at(a, A, m, k), describe_at(b, B, n, k));
+        }
+    }
+}
+
+INLINE void multiply_step(__local pipeline *ring, uint slot, uint group, bool is_half, float *sums)
+{
+    const uint a = panel_address(ring, slot, A) + group * PART_M * TILE_K * 2;
+    const uint b = panel_address(ring, slot, B);
+#if SKIPS
+    const uint2 all = ring->notices[slot].stored;
+    const ulong stored = as_ulong((uint2)(uniform(all.x), SQUARES > 32 ? uniform(all.y) : 0));
+    UNROLL
+    for (int k = 0; k < TILE_K; k += BOX) {
+        UNROLL
+        for (int n = 0; n < PART_N; n += MMA_N) {
+            if (stored >> (n / BOX * WINDOW_CELLS + k / BOX) & 1) {
+                open_multiplies();
+                multiply_piece(a, b, n, k, k + BOX, false, sums);
+                close_multiplies();
+            }
+        }
+    }
+#else
+    open_multiplies();
+    multiply_piece(a, b, 0, 0, TILE_K, is_half, sums);
+    close_multiplies();
+#endif
+}
+
+INLINE void release_slot(__local pipeline *ring, uint slot)
+{
+    if (LANE == 0)
+        arrive(SHARED(&ring->empty[slot]));
+}
+
+INLINE void sum_stretch(__local pipeline *ring, cursor *next, uint group, int steps, bool is_half,
+                        float *sums)
+{
+    uint previous = 0;
+    NO_UNROLL
+    for (int step = 0; step < steps; step++) {
+        await_phase(SHARED(&ring->full[next->slot]), next->phase);
+        multiply_step(ring, next->slot, group, is_half, sums);
+        /* Each step has a stored block, so this covers all of the step before. */
+        await_all_but_last_multiplies();
+        if (step > 0)
+            release_slot(ring, previous);
+        previous = next->slot;
+        advance(next);
+    }
+    await_multiplies(sums);
+    if (steps > 0)
+        release_slot(ring, previous);
+}
+
+INLINE void consume(const ptl_cl_product *p, __local pipeline *ring, uint group, __global void *c,
+                    ulong c_map)
+{
+    cursor next = {0, 0};
+    uint squares_done = 0;
+    for (;;) {
+        await_phase(SHARED(&ring->full[next.slot]), next.phase);
+        const destination to = ring->notices[next.slot].to;
+        const int steps = uniform(to.steps);
+        if (steps < 0)
+            break;
+        if (steps == 0) {
+            ASM("bar.warp.sync -1;" :: : "memory");
+            release_slot(ring, next.slot);
+            advance(&next);
+        }
+        float sums[SUMS];
+        total totals[SUMS];
+        int done = 0;
+        do {
+            const int stretch = FLUSHES ? min(steps - done, p->flush_steps) : steps;
+            clear_sums(sums);
+            pin_sums(sums);
+            if (HAS_HALF_TILES && uniform(to.entry_count) * WINDOW <= PART_N / 2)
+                sum_stretch(ring, &next, group, stretch, true, sums);
+            else
+                sum_stretch(ring, &next, group, stretch, false, sums);
+            if (FLUSHES)
+                flush_sums(sums, totals, done == 0, done + stretch == steps);
+            done += stretch;
+        } while (FLUSHES && done < steps);
+        store_part(p, &to, sums, group, ring->staging[group], &squares_done, c, c_map);
+    }
+    /* Local memory must outlast the copy engine's reading of it. */
+    if (STORES_BOXES)
+        ASM("cp.async.bulk.wait_group.read 0;" :: : "memory");
+}
+
+__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
+product(const ptl_cl_product p, const __global element *a, const __global element *b,
+        __global void *c, const __global int *restrict tables, __global ulong *maps)
+{
+    __local pipeline ring __attribute__((aligned(LOCAL_ALIGNMENT)));
+    const uint group = uniform(WARP / 4);
+    UNROLL
+    for (int side = A; side <= (STORES_BOXES ? C : B); side++) {
+        if (p.maps_are_new)
+            acquire_map((ulong)map_of(&p, maps, side));
+        else if (WARP == side + 1)
+            prefetch_map((ulong)map_of(&p, maps, side));
+    }
+    if (get_local_id(0) == 0) {
+        UNROLL
+        for (int slot = 0; slot < STAGES; slot++) {
+            init_barrier(SHARED(&ring.full[slot]), 1);
+            init_barrier(SHARED(&ring.empty[slot]), 4 * CONSUMERS);
+        }
+        publish_local_writes();
+    }
+    if (group == CONSUMERS) {
+        produce(&p, &ring, a, b, tables, maps);
+    } else {
+        await_start();
+        consume(&p, &ring, group, c, (ulong)map_of(&p, maps, C));
+    }
+}

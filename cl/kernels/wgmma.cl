@@ -1,0 +1,102 @@
+/* Hopper's warp-group matrix instructions. A group of four warps sums PART_M x PART_N outputs, in
+ * pieces of 64 x MMA_N. */
+
+/* The driver's compiler rejects these, so they pass through it as comments: see ptx_patch.c. */
+#define SM_90A "//sm_90a "
+
+#define SUMS (PART_M * PART_N / 128)
+#define GROUP_ITEM ((uint)get_local_id(0) % 128)
+
+/* An instruction names each of its MMA_N / 2 sums. */
+#define NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define NAMES_32 NAMES_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
+#define NAMES_64 \
+    NAMES_32     \
+    ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define NAMES_128                                                      \
+    NAMES_64                                                           \
+    ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+    ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define NAMES_256                                                                  \
+    NAMES_128                                                                      \
+    ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"             \
+    ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"             \
+    ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111" \
+    ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+#define BIND_8(s) "+f"((s)[0]), "+f"((s)[1]), "+f"((s)[2]), "+f"((s)[3])
+#define BIND_16(s) BIND_8(s), BIND_8((s) + 4)
+#define BIND_32(s) BIND_16(s), BIND_16((s) + 8)
+#define BIND_64(s) BIND_32(s), BIND_32((s) + 16)
+#define BIND_128(s) BIND_64(s), BIND_64((s) + 32)
+#define BIND_256(s) BIND_128(s), BIND_128((s) + 64)
+
+#define JOIN(a, b) a##b
+#define TEXT(x) #x
+#define BIND_SUMS(n, sums) JOIN(BIND_, n)(sums)
+#define WGMMA(n, depth_and_types) \
+    SM_90A "wgmma.mma_async.sync.aligned.m64n" TEXT(n) depth_and_types " {" JOIN(NAMES_, n) "}, "
+
+/* Describes swizzled lines of `line_bytes` in local memory. Where the lines run along the outer
+ * axis, each 64 of them are a strip, and the strips follow each other. */
+INLINE ulong describe_panel(uint address, uint line_bytes)
+{
+    const uint mode = line_bytes == 128 ? 1 : line_bytes == 64 ? 2 : 3;
+    const uint strip_bytes = 64 * line_bytes, eight_lines = 8 * line_bytes;
+    return as_ulong(
+        (uint2)(address / 16 + (strip_bytes / 16 << 16), eight_lines / 16 | mode << 30));
+}
+
+/* Between changing registers and a wgmma that uses them. */
+INLINE void open_multiplies(void)
+{
+    ASM(SM_90A "wgmma.fence.sync.aligned;" :: : "memory");
+}
+
+INLINE void close_multiplies(void)
+{
+    ASM(SM_90A "wgmma.commit_group.sync.aligned;" :: : "memory");
+}
+
+INLINE void await_all_but_last_multiplies(void)
+{
+    ASM(SM_90A "wgmma.wait_group.sync.aligned 1;" :: : "memory");
+}
+
+/* Keeps the compiler from moving any use of the sums across this point. */
+INLINE void pin_sums(float *sums)
+{
+    UNROLL
+    for (int i = 0; i < SUMS; i++)
+        ASM("" : "+f"(sums[i]));
+}
+
+INLINE void await_multiplies(float *sums)
+{
+    ASM(SM_90A "wgmma.wait_group.sync.aligned 0;" :: : "memory");
+    pin_sums(sums);
+}
+
+/* Between writing local memory and the barrier after which wgmma or the copy engine reads it. */
+INLINE void publish_local_writes(void)
+{
+    ASM("fence.proxy.async.shared::cta;" :: : "memory");
+}
+
+/* The first lane's value. The assembler then knows that it is uniform, and keeps it in the
+ * registers that wgmma takes its descriptions from. */
+INLINE uint uniform(uint value)
+{
+    ASM("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+    return value;
+}
+
+#if PART_N != TILE_N
+#error "warp groups share a tile by its rows"
+#endif
+
+/* The (row, column) of sum `index` within the part. The next sum continues that row. */
+INLINE int2 place_in_part(int index)
+{
+    return (int2)(index / (PART_N / 2) * 64 + WARP % 4 * 16 + index % 4 / 2 * 8 + LANE / 4,
+                  index % (PART_N / 2) / 4 * 8 + LANE % 4 * 2 + index % 2);
+}

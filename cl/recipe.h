@@ -1,0 +1,41 @@
+/* What a kernel is compiled from. Nothing here needs a driver, so it also serves offline checks. */
+#ifndef PTL_CL_RECIPE_H
+#define PTL_CL_RECIPE_H
+
+#include "units.h"
+
+/* All that is fixed when a product kernel is compiled. What a unit doesn't depend on stays 0. */
+typedef struct ptl_cl_recipe {
+    const ptl_cl_unit *unit;
+    ptl_tile tile;
+    portile_dtype dtype;
+    int form;
+    bool a_k_major, b_k_major;
+    int copy_width;
+    bool splits;
+    bool gathers_pairs; /* each pair's rows are loaded for it, as they don't all fit one panel */
+    bool has_wide_ordinals;
+    /* Pipelined. */
+    int block;
+    bool flushes, c_transposed, stores_boxes, is_on_trial;
+} ptl_cl_recipe;
+
+bool ptl_cl_same_recipe(const ptl_cl_recipe *x, const ptl_cl_recipe *y);
+
+/* The work-group's size. */
+int ptl_cl_recipe_items(const ptl_cl_recipe *recipe);
+
+typedef struct ptl_cl_source {
+    const char *files[8 + PTL_CL_UNIT_SOURCES];
+    int count;
+    char options[640];
+    bool needs_sm_90a;
+} ptl_cl_source;
+
+void ptl_cl_write_source(const ptl_cl_hardware *hardware, const ptl_cl_recipe *recipe,
+                         ptl_cl_source *source);
+
+/* add, copy and the end of a split-K product. */
+void ptl_cl_write_base_source(const ptl_cl_hardware *hardware, ptl_cl_source *source);
+
+#endif

@@ -1,0 +1,38 @@
+/* The OpenCL built-ins that the GPU kernels use, for Clang's NVPTX target, which has no library of
+ * them. With these the kernels can be assembled, though not run, without NVIDIA's driver. */
+
+#define get_local_id(axis) ((size_t)(uint)__nvvm_read_ptx_sreg_tid_x())
+#define get_group_id(axis) ((size_t)(uint)__nvvm_read_ptx_sreg_ctaid_x())
+#define get_num_groups(axis) ((size_t)(uint)__nvvm_read_ptx_sreg_nctaid_x())
+#define get_global_id(axis) \
+    (get_group_id(0) * (uint)__nvvm_read_ptx_sreg_ntid_x() + get_local_id(0))
+#define barrier(fence) __syncthreads()
+#define atomic_max(pointer, value) __nvvm_atom_max_gen_ui((uint *)(size_t)(pointer), value)
+
+#define min(a, b) __builtin_elementwise_min(a, b)
+#define max(a, b) __builtin_elementwise_max(a, b)
+#define fmax(a, b) __builtin_elementwise_max(a, b)
+#define fabs(x) __builtin_elementwise_abs(x)
+#define clamp(x, low, high) min(max(x, low), high)
+#define popcount(x) __builtin_popcount(x)
+#define isnan(x) ((x) != (x))
+#define select(otherwise, chosen, where) ((where) ? (chosen) : (otherwise))
+#define all(x) (__builtin_reduce_and(x) < 0)
+#define convert_uint4(x) __builtin_convertvector(x, uint4)
+#define convert_ushort4(x) __builtin_convertvector(x, ushort4)
+
+typedef _Float16 four_halves __attribute__((ext_vector_type(4)));
+#define vload_half4(index, from) \
+    __builtin_convertvector(__builtin_astype(*(const ushort4 *)(from), four_halves), float4)
+#define vstore_half4_rte(x, index, to) \
+    (*(ushort4 *)(to) = as_ushort4(__builtin_convertvector(x, four_halves)))
+
+static inline void store_four(float4 x, float *to)
+{
+    to[0] = x.x;
+    to[1] = x.y;
+    to[2] = x.z;
+    to[3] = x.w;
+}
+
+#define vstore4(x, index, to) store_four(x, (to) + 4 * (index))
