@@ -21,6 +21,9 @@ if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   cpu_units += [['avx2', avx2_flags], ['avx512', avx512_flags]]
+  if host_machine.system() == 'linux'
+    cpu_units += [['amx', avx512_flags + ['-mamx-tile', '-mamx-bf16']]]
+  endif
 elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
   if cc.get_define('__ARM_NEON') != ''
     cpu_units += [['neon', []]]

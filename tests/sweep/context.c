@@ -31,6 +31,8 @@ sweep_unit_kind sweep_kind_of_unit(const char *unit)
 {
     if (strcmp(unit, "wgmma-tf32") == 0)
         return SPLITTING_UNIT;
+    if (strcmp(unit, "amx") == 0)
+        return AMX_UNIT;
     if (strcmp(unit, "wgmma") == 0)
         return PIPELINED_UNIT;
     return strcmp(unit, "mma") == 0 ? HALF_UNIT : PLAIN_UNIT;

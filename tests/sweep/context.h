@@ -23,6 +23,7 @@ typedef enum sweep_unit_kind {
     PLAIN_UNIT,     /* runs every product */
     HALF_UNIT,      /* runs f16 and bf16 but no pairs, and loads differently at each alignment */
     PIPELINED_UNIT, /* the same, but needs an aligned copy, and blocks that fit its tile */
+    AMX_UNIT,       /* runs f16, bf16 and pairs of bf16, unless ieee is asked */
     SPLITTING_UNIT  /* runs f32 and pairs, from SHORTEST_SPLIT_SUM terms on, unless ieee is asked */
 } sweep_unit_kind;
 

@@ -70,7 +70,7 @@ static void run_family(sweep_context *context, const sweep_family *family)
 void sweep_k_cross_mm(sweep_context *context)
 {
     /* A 16-bit unit leaves pair products to another, whose own variant has its families. */
-    if (context->kind == PLAIN_UNIT || context->kind == SPLITTING_UNIT)
+    if (context->kind != HALF_UNIT && context->kind != PIPELINED_UNIT)
         sweep_run_families(context,
                            &(sweep_plan){.orders = 4, .has_pairs = true, .run = run_family});
     sweep_run_products(context, named, SWEEP_COUNT(named));

@@ -132,7 +132,7 @@ static bool suits_pipeline(const sweep_product *spec)
            (spec->a & spec->b & ANY_ALIGN) == ALIGN_16;
 }
 
-/* Where the tile isn't forced, Hopper's units take only what they are faster at. */
+/* Where the tile isn't forced, AMX and Hopper's units take only what they are faster at. */
 static bool must_run_on_unit(const sweep_context *context, const sweep_product *spec)
 {
     const bool is_forced = spec->forced.tile.unit != NULL;
@@ -144,6 +144,9 @@ static bool must_run_on_unit(const sweep_context *context, const sweep_product *
         return is_half;
     case PIPELINED_UNIT:
         return is_forced && is_half && spec->k > 0 && suits_pipeline(spec);
+    case AMX_UNIT:
+        return is_forced && (is_half || spec->dtype == PORTILE_BF16) && spec->k > 0 &&
+               spec->precision != PORTILE_PRECISION_IEEE;
     case SPLITTING_UNIT:
         return is_forced && !is_half && spec->precision != PORTILE_PRECISION_IEEE &&
                spec->k / (spec->chunks ? spec->chunks : 1) >= SHORTEST_SPLIT_SUM;
@@ -163,7 +166,7 @@ static bool check_unit(sweep_context *context, const sweep_operands *operands, c
         return strcmp(ran, context->unit) == 0 ||
                sweep_fail(context, "the unit should be %s", context->unit);
     return spec->dtype == PORTILE_F32 || spec->operation == K_CROSS_MM ||
-           sweep_kind_of_unit(ran) != PLAIN_UNIT ||
+           context->kind == AMX_UNIT || sweep_kind_of_unit(ran) != PLAIN_UNIT ||
            sweep_fail(context, "a 16-bit product should run on a matrix unit");
 }
 
@@ -272,7 +275,7 @@ void sweep_run_products(sweep_context *context, const sweep_product *products, i
                 continue;
             sweep_run_product(context, &spec);
             /* Left to themselves, these units pass most small cases on. */
-            if (context->kind == PIPELINED_UNIT || context->kind == SPLITTING_UNIT) {
+            if (context->kind != PLAIN_UNIT && context->kind != HALF_UNIT) {
                 spec.forced.tile = context->tiles[0];
                 sweep_run_product(context, &spec);
             }
