@@ -25,6 +25,7 @@ typedef struct check_options {
     size_t device_count;
     const char *group;
     int jobs;
+    int64_t max_work;
     bool verbose;
 } check_options;
 
@@ -127,6 +128,7 @@ static void sweep_part(const check *run, child *self)
                                    .group = run->options.group,
                                    .part = self->part,
                                    .parts = self->parts,
+                                   .max_work = run->options.max_work,
                                    .report = send_case,
                                    .user = self};
     portile_set_log(send_warning, self);
@@ -305,6 +307,7 @@ static void print_help(void)
           "  --device NAME  only this device; may be repeated\n"
           "  --group NAME   only this group of cases\n"
           "  --jobs N       processes that share the work (default: one for each CPU, up to 16)\n"
+          "  --max-work N   skip cases of more than about N multiply-adds, as on an emulator\n"
           "  --verbose      list passed cases too, not only failed and skipped ones\n\nGroups:",
           stdout);
     for (int i = 0; sweep_group_name(i); i++)
@@ -333,13 +336,25 @@ static bool read_jobs(const char *text, int *jobs)
     return true;
 }
 
+static bool read_max_work(const char *text, int64_t *max_work)
+{
+    const char *rest = text;
+    if (read_count(&rest, INT64_C(1) << 50, max_work) && !*rest)
+        return true;
+    complain("--max-work takes a positive whole number, not '%s'", text);
+    return false;
+}
+
 /* OPTIONS_END, OPTION_HELP or OPTION_BAD. */
 static int read_options(int argc, char **argv, check_options *options)
 {
-    static const struct option known[] = {
-        {"device", required_argument, NULL, 'd'}, {"group", required_argument, NULL, 'g'},
-        {"jobs", required_argument, NULL, 'j'},   {"verbose", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, OPTION_HELP}, {0}};
+    static const struct option known[] = {{"device", required_argument, NULL, 'd'},
+                                          {"group", required_argument, NULL, 'g'},
+                                          {"jobs", required_argument, NULL, 'j'},
+                                          {"verbose", no_argument, NULL, 'v'},
+                                          {"max-work", required_argument, NULL, 'w'},
+                                          {"help", no_argument, NULL, OPTION_HELP},
+                                          {0}};
     for (;;) {
         const int option = next_option(argc, argv, known);
         switch (option) {
@@ -353,6 +368,10 @@ static int read_options(int argc, char **argv, check_options *options)
             break;
         case 'j':
             if (!read_jobs(optarg, &options->jobs))
+                return OPTION_BAD;
+            break;
+        case 'w':
+            if (!read_max_work(optarg, &options->max_work))
                 return OPTION_BAD;
             break;
         case 'v':

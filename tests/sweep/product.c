@@ -245,6 +245,14 @@ static bool passes(sweep_context *context, portile_device *device, const sweep_p
     return passed;
 }
 
+static int64_t work_of(const sweep_product *spec)
+{
+    const int64_t rows = spec->operation == K_CROSS_MM ? spec->m * (spec->m - 1) / 2 : spec->m;
+    const int64_t elements = (spec->m + spec->n) * spec->k + rows * spec->n;
+    return sweep_shape_count(&spec->batch) * (spec->repeat ? 2 : 1) *
+           (rows * spec->n * spec->k + SWEEP_WORK_PER_ELEMENT * elements);
+}
+
 void sweep_run_product(sweep_context *context, const sweep_product *product)
 {
     sweep_product spec = *product;
@@ -254,12 +262,16 @@ void sweep_run_product(sweep_context *context, const sweep_product *product)
         spec.scale.alpha = 1;
     if (spec.block && !spec.batch.given)
         spec.batch = (sweep_shape){true, 2, {1, 1}};
+    const sweep_text description = sweep_describe_product(&spec);
+    if (context->request->max_work && work_of(&spec) > context->request->max_work) {
+        sweep_skip(context, description.text, "above the limit on work");
+        return;
+    }
 
     portile_device *device = spec.workspace_bytes ? sweep_open(context, 0, spec.workspace_bytes)
                                                   : portile_device_retain(context->device);
     const bool passed = device && passes(context, device, &spec);
     portile_device_release(device);
-    const sweep_text description = sweep_describe_product(&spec);
     sweep_report(context, description.text, passed);
 }
 

@@ -5,6 +5,9 @@
 
 #include <portile/portile.h>
 
+/* The multiply-adds that take as long as making and checking one element. */
+enum { SWEEP_WORK_PER_ELEMENT = 32 };
+
 typedef enum sweep_outcome { SWEEP_PASSED, SWEEP_FAILED, SWEEP_SKIPPED } sweep_outcome;
 
 typedef struct sweep_event {
@@ -19,6 +22,8 @@ typedef struct sweep_request {
     const char *group;  /* NULL for all */
     int part, parts;    /* runs share `part` (from 0) of `parts`, so that processes can divide the
                            work; 0 parts means all of it */
+    /* For emulators: cases of more multiply-adds, or their like, are skipped. 0 is no limit. */
+    int64_t max_work;
     void (*report)(void *user, const sweep_event *event); /* called once for each case */
     void *user;
 } sweep_request;
