@@ -5,14 +5,17 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 /* A peer has at most two rows: the type that it refused, and f32 in its place. */
 typedef struct field {
     const target *where;
     const contest *entered;
+    const results *earlier;
     pattern blocks;
     double room; /* bytes of device memory left */
     entrant entrants[2 * IMPLEMENTATION_COUNT];
+    result repeated[2 * IMPLEMENTATION_COUNT]; /* a timed one follows that entrant's row */
     int count;
 } field;
 
@@ -65,18 +68,49 @@ static outcome enter(field *heat, runner *self, const work *task)
     return one->row.status;
 }
 
+static bool timed_the_same(const result *one, const result *other)
+{
+    return strcmp(one->device, other->device) == 0 &&
+           strcmp(one->implementation, other->implementation) == 0 &&
+           strcmp(one->operation, other->operation) == 0 && strcmp(one->shape, other->shape) == 0 &&
+           strcmp(one->dtype, other->dtype) == 0 && strcmp(one->precision, other->precision) == 0;
+}
+
+/* Many workloads share one slow f32 stand-in, so a run times it once. False if it hasn't yet. */
+static bool repeat_stand_in(field *heat, runner *peer, const work *task)
+{
+    result row = blank_row(heat, peer->code->name, task);
+    for (size_t i = 0; i < heat->earlier->row_count; i++) {
+        const result *timed = &heat->earlier->rows[i];
+        if (!result_is_timed(timed) || !timed_the_same(timed, &row))
+            continue;
+        note_other_work(&row, &heat->entered->task, task);
+        result *copy = &heat->repeated[heat->count - 1];
+        *copy = *timed;
+        copy->same_work = false;
+        SET_TEXT(copy->workload, "%s", row.workload);
+        SET_TEXT(copy->size, "%s", row.size);
+        SET_TEXT(copy->note, "%s, as timed beside %s", row.note, timed->workload);
+        return true;
+    }
+    return false;
+}
+
 static void enter_peer(field *heat, runner *peer)
 {
     const work *asked = &heat->entered->task;
     if (asked->op == OP_ADD) {
-        if (peer->code->adds)
+        if (peer->code->adds && peer->code->adds(asked))
             enter(heat, peer, asked);
         return;
     }
+    if (!peer->code->multiplies)
+        return;
     work offered = work_as_matmul(asked);
     if (enter(heat, peer, &offered) == OUTCOME_REFUSED && offered.dtype != PORTILE_F32) {
         offered.dtype = PORTILE_F32;
-        enter(heat, peer, &offered);
+        if (!repeat_stand_in(heat, peer, &offered))
+            enter(heat, peer, &offered);
     }
 }
 
@@ -91,6 +125,7 @@ static void run_contest(const contest *entered, runner *runners, int runner_coun
     const target *where = runners[0].where;
     field heat = {.where = where,
                   .entered = entered,
+                  .earlier = all,
                   .blocks = pattern_create(&entered->task),
                   .room = usable_memory(where)};
     if (enter(&heat, &runners[0], &entered->task) == OUTCOME_OK)
@@ -100,6 +135,8 @@ static void run_contest(const contest *entered, runner *runners, int runner_coun
     for (int i = 0; i < heat.count; i++) {
         operands_unload(heat.entrants[i].self, &heat.entrants[i].current);
         *results_add_row(all) = heat.entrants[i].row;
+        if (result_is_timed(&heat.repeated[i]))
+            *results_add_row(all) = heat.repeated[i];
     }
     pattern_free(&heat.blocks);
 }

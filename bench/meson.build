@@ -14,6 +14,7 @@ portile_command = executable(
   'workloads.c',
   # Who runs it.
   'dynamic.c',
+  'implementations/bare_kernel.c',
   'implementations/cblas.c',
   'implementations/clblast.c',
   'implementations/cublas.c',

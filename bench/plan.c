@@ -5,6 +5,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
+/* One size is enough to show the fast path. */
+#define SHOWS_TF32 "gemm-f32-4096"
+
 static bool matches_standard(const char *glob)
 {
     for (size_t i = 0; workload_at(i); i++)
@@ -87,8 +90,11 @@ static void add_workload(plan *made, const workload *load, const selection *want
     }
     add_contest(made, load, small, wanted->precision);
     /* On a GPU the default may use matrix units, so plain multiply-add gets its own row. */
-    if (!on_cpu && !wanted->has_precision && load->full.op == OP_MATMUL)
-        add_contest(made, load, small, PORTILE_PRECISION_IEEE);
+    if (on_cpu || wanted->has_precision || load->full.op != OP_MATMUL)
+        return;
+    add_contest(made, load, small, PORTILE_PRECISION_IEEE);
+    if (strcmp(load->name, SHOWS_TF32) == 0)
+        add_contest(made, load, small, PORTILE_PRECISION_TF32);
 }
 
 plan plan_selection(const selection *wanted, const target *where)

@@ -76,7 +76,8 @@ static void multiply(const job *current, input a, input b, output_run run, exact
     const position at = locate(current, run);
     const int64_t matrix = at.z * task->h + at.head;
     for (int64_t k = 0; k < task->k; k++) {
-        int64_t in_a = (matrix * task->m + at.i) * task->k + k;
+        int64_t in_a = task->trans_a ? (matrix * task->k + k) * task->m + at.i
+                                     : (matrix * task->m + at.i) * task->k + k;
         int64_t in_b = task->trans_b ? (matrix * task->n + at.j) * task->k + k
                                      : (matrix * task->k + k) * task->n + at.j;
         if (task->op == OP_DSD)
@@ -106,15 +107,26 @@ static void cross(const job *current, input keys, input values, output_run run, 
     }
 }
 
+static void add(const job *current, input a, input b, output_run run, exact_values *sums)
+{
+    const work *task = &current->task;
+    const int64_t row_start = run.row * reference_row_length(current);
+    for (int e = 0; e < run.length; e++) {
+        const int64_t column = run.column + e;
+        int64_t in_b = task->b_is_a_row ? column : row_start + column;
+        if (task->trans_b)
+            in_b = column * task->dims[0] + run.row;
+        sums->value[e] = value_at(a, row_start + column) + value_at(b, in_b);
+    }
+}
+
 exact_values reference_compute(const job *current, int64_t set, output_run run)
 {
     const input a = find_input(current, OPERAND_A, set);
     const input b = find_input(current, OPERAND_B, set);
     exact_values sums = {0};
     if (current->task.op == OP_ADD) {
-        const int64_t first = run.row * reference_row_length(current) + run.column;
-        for (int e = 0; e < run.length; e++)
-            sums.value[e] = value_at(a, first + e) + value_at(b, first + e);
+        add(current, a, b, run, &sums);
     } else if (current->task.op == OP_K_CROSS_MM) {
         cross(current, a, b, run, &sums);
     } else {

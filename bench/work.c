@@ -58,6 +58,7 @@ work work_as_matmul(const work *task)
     dense.m = work_rows(task);
     dense.d = 0;
     dense.block = 0;
+    dense.kept = SPARSITY_RANDOM;
     dense.keep_one_in = 0;
     return dense;
 }
@@ -66,6 +67,21 @@ static bool is_stored_in_blocks(const work *task, operand which)
 {
     return (task->op == OP_DSD && which == OPERAND_A) ||
            (task->op == OP_DDS && which == OPERAND_B) || (task->op == OP_SDD && which == OPERAND_C);
+}
+
+static bool keeps_block(const work *task, const pattern *blocks, int64_t entry,
+                        sweep_random *random)
+{
+    const int64_t row = entry / blocks->cols % blocks->rows;
+    const int64_t col = entry % blocks->cols;
+    switch (task->kept) {
+    case SPARSITY_CAUSAL:
+        return col <= row;
+    case SPARSITY_WINDOW:
+        return row == 0 || col == 0 || llabs(row - col) <= blocks->cols / 9;
+    default:
+        return sweep_random_below(random, task->keep_one_in) == 0;
+    }
 }
 
 pattern pattern_create(const work *task)
@@ -80,7 +96,7 @@ pattern pattern_create(const work *task)
     blocks.entry = must_allocate((size_t)entries, sizeof *blocks.entry);
     sweep_random random = {PATTERN_SEED};
     for (int64_t i = 0; i < entries; i++) {
-        blocks.mask[i] = sweep_random_below(&random, task->keep_one_in) == 0;
+        blocks.mask[i] = keeps_block(task, &blocks, i, &random);
         blocks.number[i] = blocks.mask[i] ? blocks.nnz : -1;
         if (blocks.mask[i])
             blocks.entry[blocks.nnz++] = i;
@@ -109,14 +125,24 @@ static int set_shape(int64_t shape[4], int64_t z, int64_t h, int64_t rows, int64
     return 4;
 }
 
+static int shape_of_add(const work *task, operand which, int64_t shape[4])
+{
+    int rank = 0;
+    for (; rank < (int)COUNT_OF(task->dims) && task->dims[rank] > 0; rank++)
+        shape[rank] = task->dims[rank];
+    if (which == OPERAND_B && task->trans_b) {
+        shape[0] = task->dims[1];
+        shape[1] = task->dims[0];
+    }
+    for (int axis = 0; which == OPERAND_B && task->b_is_a_row && axis < rank - 1; axis++)
+        shape[axis] = 1;
+    return rank;
+}
+
 int work_shape(const work *task, const pattern *blocks, operand which, int64_t shape[4])
 {
-    if (task->op == OP_ADD) {
-        int rank = 0;
-        for (; rank < (int)COUNT_OF(task->dims) && task->dims[rank] > 0; rank++)
-            shape[rank] = task->dims[rank];
-        return rank;
-    }
+    if (task->op == OP_ADD)
+        return shape_of_add(task, which, shape);
     if (is_stored_in_blocks(task, which))
         return set_shape(shape, task->z, blocks->nnz, task->block, task->block);
     if (which == OPERAND_C)
@@ -124,6 +150,8 @@ int work_shape(const work *task, const pattern *blocks, operand which, int64_t s
     if (which == OPERAND_B)
         return task->trans_b ? set_shape(shape, task->z, task->h, task->n, task->k)
                              : set_shape(shape, task->z, task->h, task->k, task->n);
+    if (task->trans_a)
+        return set_shape(shape, task->z, task->h, task->k, task->m);
     return task->op == OP_K_CROSS_MM ? set_shape(shape, task->z, task->h, task->k, task->d)
                                      : set_shape(shape, task->z, task->h, task->m, task->k);
 }
@@ -174,6 +202,10 @@ void work_describe(const work *task, const pattern *blocks, char *text, size_t s
     if (task->op == OP_ADD) {
         for (size_t axis = 0; axis < COUNT_OF(task->dims) && task->dims[axis] > 0; axis++)
             append_size(text, size, "x", task->dims[axis]);
+        if (task->trans_b)
+            append_size(text, size, " trans_b=", 1);
+        if (task->b_is_a_row)
+            append_size(text, size, " b_rows=", 1);
         return;
     }
     if (task->z * task->h > 1) {
@@ -189,6 +221,8 @@ void work_describe(const work *task, const pattern *blocks, char *text, size_t s
     append_size(text, size, " M=", task->m);
     append_size(text, size, " N=", task->n);
     append_size(text, size, " K=", task->k);
+    if (task->trans_a)
+        append_size(text, size, " trans_a=", 1);
     if (task->trans_b)
         append_size(text, size, " trans_b=", 1);
     if (work_is_sparse(task)) {

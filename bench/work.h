@@ -11,17 +11,26 @@ typedef enum operation { OP_ADD, OP_MATMUL, OP_K_CROSS_MM, OP_SDD, OP_DSD, OP_DD
 /* For k_cross_mm these are K, V and the result. All are packed and row-major. */
 typedef enum operand { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_COUNT } operand;
 
+typedef enum sparsity {
+    SPARSITY_RANDOM,
+    SPARSITY_CAUSAL, /* the lower triangle */
+    SPARSITY_WINDOW  /* a band, with the first row and column: about a quarter of the blocks */
+} sparsity;
+
 typedef struct work {
     operation op;
     portile_dtype dtype; /* of the inputs */
     portile_precision precision;
     /* Products: z*h times (m x k) by (k x n). k_cross_mm gives d in place of m, and k is its N. */
     int64_t z, h, m, n, k, d;
-    bool trans_b;
+    bool trans_a; /* matmul only */
+    bool trans_b; /* also for an add of two axes */
     float alpha;
-    int block;       /* block-sparse only */
-    int keep_one_in; /* the odds that a block is stored */
+    int block; /* block-sparse only */
+    sparsity kept;
+    int keep_one_in; /* the odds that a random block is stored */
     int64_t dims[3]; /* add only; unused ones are 0 */
+    bool b_is_a_row; /* add only: b is broadcast over all but the last axis */
 } work;
 
 /* The blocks that a sparse work stores. */

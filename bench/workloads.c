@@ -20,6 +20,12 @@ enum { LARGEST_SIDE = 1000000000 };
     {PRODUCT(SDD, F16, Z, H, tokens, tokens, 64), .trans_b = true, .alpha = 1, .block = 64, \
      .keep_one_in = 8}
 #define ADD(...) {.op = OP_ADD, .dtype = PORTILE_F32, .dims = {__VA_ARGS__}}
+#define ADD_SQUARE(side, flag) \
+    {.op = OP_ADD, .dtype = PORTILE_F32, .dims = {side, side}, .flag = true}
+#define TURNED(side, a, b) \
+    {PRODUCT(MATMUL, F16, 1, 1, side, side, side), .trans_a = (a), .trans_b = (b), .alpha = 1}
+#define STRUCTURED(side, kind) \
+    {PRODUCT(DSD, F16, 1, 1, side, side, side), .alpha = 1, .block = 64, .kept = SPARSITY_##kind}
 
 /* A full size, and then a small one. */
 #define CUBE(type, side, small) \
@@ -31,6 +37,7 @@ static const workload standard[] = {
     {"kcross", K_CROSS(F32, 1, 80000, 128, 128), K_CROSS(F32, 1, 2000, 128, 128), CPU_SMALL},
     {"kcross-heads", K_CROSS(BF16, 64, 4096, 16, 64), K_CROSS(BF16, 8, 1024, 16, 64),
      CPU_ON_REQUEST},
+    {"kcross-d96", K_CROSS(F32, 1, 80000, 96, 80), K_CROSS(F32, 1, 2000, 96, 80), CPU_ON_REQUEST},
 
     {"gemm-f32-1024",  CUBE(F32, 1024, 128),   CPU_FULL},
     {"gemm-f32-2048",  CUBE(F32, 2048, 256),   CPU_FULL_ON_HOST},
@@ -44,6 +51,10 @@ static const workload standard[] = {
     {"gemm-bf16-2048", CUBE(BF16, 2048, 256),  CPU_ON_REQUEST},
     {"gemm-bf16-4096", CUBE(BF16, 4096, 512),  CPU_ON_REQUEST},
     {"gemm-bf16-8192", CUBE(BF16, 8192, 1024), CPU_ON_REQUEST},
+    {"gemm-f16-nt", TURNED(4096, false, true), TURNED(512, false, true), CPU_ON_REQUEST},
+    {"gemm-f16-tn", TURNED(4096, true, false), TURNED(512, true, false), CPU_ON_REQUEST},
+    {"gemm-f16-tt", TURNED(4096, true, true),  TURNED(512, true, true),  CPU_ON_REQUEST},
+    {"gemm-f16-tiny", CUBE(F16, 128, 128), CPU_ON_REQUEST},
     {"gemm-skinny", DENSE(F16, 1, 1, 8, 3200, 3200), DENSE(F16, 1, 1, 8, 3200, 3200),
      CPU_ON_REQUEST},
     {"gemv", DENSE(F32, 1, 1, 4096, 1, 4096), DENSE(F32, 1, 1, 1024, 1, 1024), CPU_ON_REQUEST},
@@ -68,6 +79,8 @@ static const workload standard[] = {
     {"dds-b32",  SPARSE_CUBE(DDS, 32),  CPU_ON_REQUEST},
     {"dds-b64",  SPARSE_CUBE(DDS, 64),  CPU_SMALL},
     {"dds-b128", SPARSE_CUBE(DDS, 128), CPU_ON_REQUEST},
+    {"dsd-causal", STRUCTURED(4096, CAUSAL), STRUCTURED(1024, CAUSAL), CPU_ON_REQUEST},
+    {"dsd-window", STRUCTURED(4096, WINDOW), STRUCTURED(1024, WINDOW), CPU_ON_REQUEST},
     {"sparse-qk", SPARSE_SCORES(4, 16, 4096), SPARSE_SCORES(1, 4, 1024), CPU_ON_REQUEST},
     {"sparse-pv", SPARSE(DSD, 4, 16, 4096, 64, 4096, 64, 8),
      SPARSE(DSD, 1, 4, 1024, 64, 1024, 64, 8), CPU_ON_REQUEST},
@@ -76,6 +89,8 @@ static const workload standard[] = {
     {"add-2d",    ADD(127, 255),      ADD(127, 255),      CPU_ON_REQUEST},
     {"add-3d",    ADD(128, 127, 255), ADD(128, 127, 255), CPU_FULL},
     {"add-large", ADD(1 << 27),       ADD(1 << 24),       CPU_SMALL},
+    {"add-transposed", ADD_SQUARE(8192, trans_b),    ADD_SQUARE(2048, trans_b),    CPU_ON_REQUEST},
+    {"add-broadcast",  ADD_SQUARE(8192, b_is_a_row), ADD_SQUARE(2048, b_is_a_row), CPU_ON_REQUEST},
 };
 /* clang-format on */
 

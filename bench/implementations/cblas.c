@@ -126,13 +126,13 @@ static outcome call(runner *self, const job *current, int64_t set)
     const int n = (int)task->n;
     const int k = (int)task->k;
     for (int64_t i = 0; i < task->z * task->h; i++) {
-        if (n == 1)
+        if (n == 1 && !task->trans_a)
             sgemv(ROW_MAJOR, NO_TRANSPOSE, m, k, task->alpha, a + i * m * k, k, b + i * k, 1, 0,
                   c + i * m, 1);
         else
-            sgemm(ROW_MAJOR, NO_TRANSPOSE, task->trans_b ? TRANSPOSE : NO_TRANSPOSE, m, n, k,
-                  task->alpha, a + i * m * k, k, b + i * k * n, task->trans_b ? k : n, 0,
-                  c + i * m * n, n);
+            sgemm(ROW_MAJOR, task->trans_a ? TRANSPOSE : NO_TRANSPOSE,
+                  task->trans_b ? TRANSPOSE : NO_TRANSPOSE, m, n, k, task->alpha, a + i * m * k,
+                  task->trans_a ? m : k, b + i * k * n, task->trans_b ? k : n, 0, c + i * m * n, n);
     }
     return OUTCOME_OK;
 }
@@ -146,13 +146,14 @@ static outcome wait_for_nothing(runner *self)
 static const char *kernel(const job *current)
 {
     const bool is_batch = current->task.z * current->task.h > 1;
-    if (current->task.n == 1)
+    if (current->task.n == 1 && !current->task.trans_a)
         return is_batch ? "sgemv in a loop" : "sgemv";
     return is_batch ? "sgemm in a loop" : "sgemm";
 }
 
 const implementation implementation_cblas = {
     .name = "cblas",
+    .multiplies = true,
     .memory = &host_storage,
     .serves = target_is_host,
     .open = open_runner,

@@ -154,7 +154,7 @@ static outcome call(runner *self, const job *current, int64_t set)
         .k = task->k,
         .batches = task->z * task->h,
         .alpha = task->alpha,
-        .a = matrix(current, OPERAND_A, set, task->m, task->k, false),
+        .a = matrix(current, OPERAND_A, set, task->m, task->k, task->trans_a),
         .b = matrix(current, OPERAND_B, set, task->k, task->n, task->trans_b),
         .c = matrix(current, OPERAND_C, set, task->m, task->n, false)};
     const int status = clblast_gemm(self->where->device, &product);
@@ -174,6 +174,7 @@ static const char *kernel(const job *current)
 const implementation implementation_clblast = {
     .name = "clblast",
     .caveat = "as installed, with no tuning for this device",
+    .multiplies = true,
     .memory = &portile_storage,
     .serves = serves,
     .open = open_runner,

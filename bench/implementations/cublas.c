@@ -198,18 +198,26 @@ static void *address(const job *current, operand which, int64_t set)
     return (char *)current->memory[which] + job_byte_offset(current, which, set);
 }
 
+/* Sgeam transposes, but doesn't broadcast. */
+static bool adds(const work *task)
+{
+    return task->dtype == PORTILE_F32 && !task->b_is_a_row;
+}
+
 /* Sgeam works in two-dimensional tiles, so it gets a matrix rather than one long column. */
 static int add(void *handle, const job *current, int64_t set)
 {
-    const int64_t count = work_elements(&current->task, NULL, OPERAND_C);
-    int64_t rows = count;
-    while (rows > 8192 && rows % 2 == 0)
+    const work *task = &current->task;
+    const int64_t count = work_elements(task, NULL, OPERAND_C);
+    int64_t rows = task->trans_b ? task->dims[1] : count;
+    while (!task->trans_b && rows > 8192 && rows % 2 == 0)
         rows /= 2;
     const int m = (int)rows;
+    const int n = (int)(count / rows);
     const float one = 1;
-    return cublas.sgeam(handle, CUBLAS_OP_N, CUBLAS_OP_N, m, (int)(count / rows), &one,
+    return cublas.sgeam(handle, CUBLAS_OP_N, task->trans_b ? CUBLAS_OP_T : CUBLAS_OP_N, m, n, &one,
                         address(current, OPERAND_A, set), m, &one, address(current, OPERAND_B, set),
-                        m, address(current, OPERAND_C, set), m);
+                        task->trans_b ? n : m, address(current, OPERAND_C, set), m);
 }
 
 /* cuBLAS is column-major, so it computes the transpose of C from swapped operands. */
@@ -225,6 +233,8 @@ static int multiply(void *handle, const job *current, int64_t set)
     const int n = (int)task->n;
     const int k = (int)task->k;
     const int batches = (int)(task->z * task->h);
+    const int trans_a = task->trans_a ? CUBLAS_OP_T : CUBLAS_OP_N;
+    const int lda = task->trans_a ? m : k;
     const int trans_b = task->trans_b ? CUBLAS_OP_T : CUBLAS_OP_N;
     const int ldb = task->trans_b ? k : n;
     const void *a = address(current, OPERAND_A, set);
@@ -232,11 +242,11 @@ static int multiply(void *handle, const job *current, int64_t set)
     void *c = address(current, OPERAND_C, set);
     const float zero = 0;
     if (batches == 1)
-        return cublas.gemm(handle, trans_b, CUBLAS_OP_N, n, m, k, &task->alpha, b, type, ldb, a,
-                           type, k, &zero, c, type, n, compute, CUBLAS_GEMM_DEFAULT);
-    return cublas.gemm_batched(handle, trans_b, CUBLAS_OP_N, n, m, k, &task->alpha, b, type, ldb,
-                               task->k * task->n, a, type, k, task->m * task->k, &zero, c, type, n,
-                               task->m * task->n, batches, compute, CUBLAS_GEMM_DEFAULT);
+        return cublas.gemm(handle, trans_b, trans_a, n, m, k, &task->alpha, b, type, ldb, a, type,
+                           lda, &zero, c, type, n, compute, CUBLAS_GEMM_DEFAULT);
+    return cublas.gemm_batched(handle, trans_b, trans_a, n, m, k, &task->alpha, b, type, ldb,
+                               task->k * task->n, a, type, lda, task->m * task->k, &zero, c, type,
+                               n, task->m * task->n, batches, compute, CUBLAS_GEMM_DEFAULT);
 }
 
 static outcome call(runner *self, const job *current, int64_t set)
@@ -259,7 +269,8 @@ static const char *kernel(const job *current)
 
 const implementation implementation_cublas = {
     .name = "cublas",
-    .adds = true,
+    .multiplies = true,
+    .adds = adds,
     .memory = &cuda_storage,
     .serves = serves,
     .open = open_runner,

@@ -1,10 +1,8 @@
 #include "implementation.h"
 
 const implementation *const implementations[IMPLEMENTATION_COUNT] = {
-    &implementation_portile,
-    &implementation_cublas,
-    &implementation_clblast,
-    &implementation_cblas,
+    &implementation_portile, &implementation_cublas,      &implementation_clblast,
+    &implementation_cblas,   &implementation_bare_kernel,
 };
 
 int64_t job_offset(const job *current, operand which, int64_t set)

@@ -42,11 +42,13 @@ typedef struct storage {
 struct implementation {
     const char *name;
     const char *caveat; /* optional: what must be said wherever its figures are */
-    bool adds;          /* a peer that has out = a + b, besides the dense product */
+    bool multiplies;    /* a peer that has the dense product */
     const storage *memory;
 
     /* Peers only: whether it can run on this device's hardware. */
     bool (*serves)(const target *where);
+    /* Peers only, and optional: whether it does exactly this add. */
+    bool (*adds)(const work *task);
     /* Sets the version, or returns OUTCOME_MISSING. */
     outcome (*open)(runner *self);
     void (*close)(runner *self);                           /* optional */
@@ -65,8 +67,9 @@ extern const implementation implementation_portile;
 extern const implementation implementation_clblast;
 extern const implementation implementation_cblas;
 extern const implementation implementation_cublas;
+extern const implementation implementation_bare_kernel;
 
-enum { IMPLEMENTATION_COUNT = 4 };
+enum { IMPLEMENTATION_COUNT = 5 };
 /* Portile is first. */
 extern const implementation *const implementations[IMPLEMENTATION_COUNT];
 

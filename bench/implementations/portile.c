@@ -67,7 +67,9 @@ static outcome prepare(runner *self, job *current)
         status = portile_tensor_view(current->memory[which], work_dtype(task, which), 0, rank,
                                      shape, NULL, &made->views[which]);
     }
-    if (status == PORTILE_OK && task->op == OP_MATMUL && task->trans_b)
+    if (status == PORTILE_OK && !work_is_sparse(task) && task->trans_a)
+        status = portile_tensor_transpose(&made->views[OPERAND_A], -1, -2, &made->views[OPERAND_A]);
+    if (status == PORTILE_OK && !work_is_sparse(task) && task->trans_b)
         status = portile_tensor_transpose(&made->views[OPERAND_B], -1, -2, &made->views[OPERAND_B]);
     if (status == PORTILE_OK && work_is_sparse(task))
         status = portile_layout_create(self->where->device, blocks->mask, task->h, blocks->rows,

@@ -49,7 +49,7 @@ static void print_device(FILE *stream, const results *all, const device_record *
                 peer->status == OUTCOME_OK ? peer->version : outcome_name(peer->status),
                 peer->note[0] ? ", " : "", peer->note);
     }
-    fprintf(stream, "\n%-12s %10s %15s %8s %9s  %s\n", "", "time, ms", "rate", "error", "ratio",
+    fprintf(stream, "\n%-13s %10s %15s %8s %9s  %s\n", "", "time, ms", "rate", "error", "ratio",
             "kernel");
 }
 
@@ -64,11 +64,11 @@ static void print_heading(FILE *stream, const result *row)
 static void print_row(FILE *stream, const results *all, const result *row)
 {
     if (isnan(row->ms)) {
-        fprintf(stream, "  %-10s %10s  %s\n", row->implementation, outcome_name(row->status),
+        fprintf(stream, "  %-11s %10s  %s\n", row->implementation, outcome_name(row->status),
                 row->note);
         return;
     }
-    fprintf(stream, "  %-10s %10s %15s %8.1e %9s  %s", row->implementation, time_cell(row->ms).text,
+    fprintf(stream, "  %-11s %10s %15s %8.1e %9s  %s", row->implementation, time_cell(row->ms).text,
             rate_cell(row).text, row->rel_error,
             ratio_cell(result_ratio(all, row), row->same_work).text, row->kernel);
     if (row->status != OUTCOME_OK)

@@ -32,6 +32,8 @@ def make_sets(work: Work, device: torch.device) -> list[OperandSet]:
         return values.normal_(generator=generator)[:, :elements].view(count, *shape).unbind()
 
     a, b, out = (rotation(shape, dtype) for shape, dtype in work.operands)
+    if work.trans_a:
+        a = tuple(stored.mT for stored in a)
     if work.trans_b:
         b = tuple(stored.mT for stored in b)
     return list(zip(a, b, out, strict=True))
@@ -48,7 +50,7 @@ def sample(work: Work, operands: OperandSet) -> tuple[torch.Tensor, torch.Tensor
     device = operands[0].device
     if work.operation == "add":
         places = spread(operands[2].numel(), 2048, device)
-        a, b, out = (x.flatten()[places].double() for x in operands)
+        a, b, out = (x.expand(work.dims).take(places).double() for x in operands)
         return out, a + b
 
     batches = spread(work.z * work.h, 2, device)

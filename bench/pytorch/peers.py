@@ -61,6 +61,7 @@ def peers_for(work: Work, sets: list[OperandSet]) -> list[Peer]:
     peers = [Peer("pytorch", "torch.add", torch.add, sets)]
     if sets[0][0].device.type == "cpu":
         # NumPy gets arrays of its own making, as it asks the system for huge pages.
-        arrays = [(a.numpy().copy(), b.numpy().copy(), c.numpy().copy()) for a, b, c in sets]
+        # np.copy keeps a transposed operand transposed.
+        arrays = [(np.copy(a.numpy()), np.copy(b.numpy()), np.copy(c.numpy())) for a, b, c in sets]
         peers.append(Peer("numpy", "numpy.add", np.add, arrays))
     return peers

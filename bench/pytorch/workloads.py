@@ -20,9 +20,11 @@ class Work:
     n: int = 0
     k: int = 0
     d: int = 0  # k_cross_mm only, whose m counts the pairs of d columns
+    trans_a: bool = False
     trans_b: bool = False
     alpha: float = 1.0
     dims: tuple[int, ...] = ()
+    b_is_a_row: bool = False
 
     @property
     def result_dtype(self) -> str:
@@ -32,9 +34,12 @@ class Work:
     def operands(self) -> list[tuple[tuple[int, ...], str]]:
         """The shape and type of both inputs and the result."""
         if self.operation == "add":
-            return [(self.dims, self.dtype)] * 3
+            stored = self.dims[::-1] if self.trans_b else self.dims
+            addend = self.dims[-1:] if self.b_is_a_row else stored
+            return [(shape, self.dtype) for shape in (self.dims, addend, self.dims)]
         batch = (self.z * self.h,) if self.z * self.h > 1 else ()
         a = (self.k, self.d) if self.operation == "k_cross_mm" else (self.m, self.k)
+        a = a[::-1] if self.trans_a else a
         b = (self.n, self.k) if self.trans_b else (self.k, self.n)
         c = (self.m, self.n)
         return [(batch + a, self.dtype), (batch + b, self.dtype), (batch + c, self.result_dtype)]
@@ -49,12 +54,13 @@ class Work:
         return sum(math.prod(shape) * ELEMENT_BYTES[dtype] for shape, dtype in self.operands)
 
     def describe(self) -> str:
+        turns = " trans_a=1" * self.trans_a + " trans_b=1" * self.trans_b
         if self.operation == "add":
-            return "x".join(map(str, self.dims))
+            return "x".join(map(str, self.dims)) + turns + " b_rows=1" * self.b_is_a_row
         batch = f"Z={self.z} H={self.h} " if self.z * self.h > 1 else ""
         if self.operation == "k_cross_mm":
             return f"{batch}N={self.k} d={self.d} dv={self.n}"
-        return f"{batch}M={self.m} N={self.n} K={self.k}" + " trans_b=1" * self.trans_b
+        return f"{batch}M={self.m} N={self.n} K={self.k}{turns}"
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,10 @@ def cube(dtype: str, side: int) -> Work:
     return dense(dtype, 1, 1, side, side, side)
 
 
+def turned(side: int, letters: str) -> Work:
+    return replace(cube("f16", side), trans_a=letters[0] == "t", trans_b=letters[1] == "t")
+
+
 def k_cross(dtype: str, z: int, tokens: int, d: int, dv: int) -> Work:
     return Work("k_cross_mm", dtype, z, 1, d * (d - 1) // 2, dv, tokens, d)
 
@@ -99,6 +109,14 @@ def add(*dims: int) -> Work:
     return Work("add", "f32", dims=dims)
 
 
+def add_transposed(side: int) -> Work:
+    return replace(add(side, side), trans_b=True)
+
+
+def add_broadcast(side: int) -> Work:
+    return replace(add(side, side), b_is_a_row=True)
+
+
 def one_size(name: str, work: Work) -> Workload:
     return Workload(name, work, work)
 
@@ -106,11 +124,17 @@ def one_size(name: str, work: Work) -> Workload:
 STANDARD = [
     Workload("kcross", k_cross("f32", 1, 80000, 128, 128), k_cross("f32", 1, 2000, 128, 128)),
     Workload("kcross-heads", k_cross("bf16", 64, 4096, 16, 64), k_cross("bf16", 8, 1024, 16, 64)),
+    Workload("kcross-d96", k_cross("f32", 1, 80000, 96, 80), k_cross("f32", 1, 2000, 96, 80)),
     *(
         Workload(f"gemm-{dtype}-{side}", cube(dtype, side), cube(dtype, side // 8))
         for dtype in ELEMENT_BYTES
         for side in (1024, 2048, 4096, 8192)
     ),
+    *(
+        Workload(f"gemm-f16-{letters}", turned(4096, letters), turned(512, letters))
+        for letters in ("nt", "tn", "tt")
+    ),
+    one_size("gemm-f16-tiny", cube("f16", 128)),
     one_size("gemm-skinny", dense("f16", 1, 1, 8, 3200, 3200)),
     Workload("gemv", dense("f32", 1, 1, 4096, 1, 4096), dense("f32", 1, 1, 1024, 1, 1024)),
     Workload("gemm-batch", dense("f32", 1, 10000, 16, 16, 16), dense("f32", 1, 1000, 16, 16, 16)),
@@ -124,12 +148,16 @@ STANDARD = [
         for mode in ("sdd", "dsd", "dds")
         for block in (16, 32, 64, 128)
     ),
+    Workload("dsd-causal", cube("f16", 4096), cube("f16", 1024), True),
+    Workload("dsd-window", cube("f16", 4096), cube("f16", 1024), True),
     Workload("sparse-qk", scores(4, 16, 4096), scores(1, 4, 1024), True),
     Workload("sparse-pv", weighted_values(4, 16, 4096), weighted_values(1, 4, 1024), True),
     one_size("add-1d", add(1024)),
     one_size("add-2d", add(127, 255)),
     one_size("add-3d", add(128, 127, 255)),
     Workload("add-large", add(1 << 27), add(1 << 24)),
+    Workload("add-transposed", add_transposed(8192), add_transposed(2048)),
+    Workload("add-broadcast", add_broadcast(8192), add_broadcast(2048)),
 ]
 
 FULL_ON_CPU = {"gemm-f32-1024", "gemm-f32-2048", "gemm-f16-1024", "gemm-bf16-1024", "add-3d"}
