@@ -29,11 +29,11 @@ int next_option(int argc, char **argv, const struct option *options)
     const char *word = optind < argc ? argv[optind] : "";
     const int option = getopt_long(argc, argv, "+:h", options, NULL);
     if (option == OPTIONS_END && optind < argc)
-        complain("unexpected argument '%s'; see 'portile %s --help'", argv[optind], argv[0]);
+        complain("unexpected argument '%s'; see '%s --help'", argv[optind], argv[0]);
     else if (option == '?')
-        complain("unknown option '%s'; see 'portile %s --help'", word, argv[0]);
+        complain("unknown option '%s'; see '%s --help'", word, argv[0]);
     else if (option == ':' || (option != OPTIONS_END && optarg && !*optarg))
-        complain("%s needs a value; see 'portile %s --help'", word, argv[0]);
+        complain("%s needs a value; see '%s --help'", word, argv[0]);
     else
         return option;
     return OPTION_BAD;

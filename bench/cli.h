@@ -21,7 +21,8 @@ PRINTF_LIKE(3) void format_text(char *text, size_t size, const char *format, ...
 
 enum { OPTIONS_END = -1, OPTION_BAD = '?', OPTION_HELP = 'h' };
 
-/* The next option's `val`, with its value in `optarg`. OPTION_BAD has been complained about. */
+/* The next option's `val`, with its value in `optarg`. OPTION_BAD has been complained about.
+ * argv[0] is the command as a user types it, such as "portile bench". */
 int next_option(int argc, char **argv, const struct option *options);
 
 /* Reads a decimal number from 1 to `limit` and moves `*text` past it. */

@@ -114,12 +114,6 @@ static void enter_peer(field *heat, runner *peer)
     }
 }
 
-/* The rest is for the system, and for the work space that each library allocates by itself. */
-static double usable_memory(const target *where)
-{
-    return (double)where->info.memory_bytes * (target_is_host(where) ? 0.5 : 0.75);
-}
-
 static void run_contest(const contest *entered, runner *runners, int runner_count, results *all)
 {
     const target *where = runners[0].where;
@@ -127,7 +121,7 @@ static void run_contest(const contest *entered, runner *runners, int runner_coun
                   .entered = entered,
                   .earlier = all,
                   .blocks = pattern_create(&entered->task),
-                  .room = usable_memory(where)};
+                  .room = target_usable_bytes(where)};
     if (enter(&heat, &runners[0], &entered->task) == OUTCOME_OK)
         for (int i = 1; i < runner_count; i++)
             enter_peer(&heat, &runners[i]);

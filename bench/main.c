@@ -41,9 +41,14 @@ static int dispatch(int argc, char **argv)
         printf("portile %s\n", portile_version());
         return EXIT_OK;
     }
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(argv[1], commands[i].name) == 0)
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0) {
+            static char typed[32];
+            SET_TEXT(typed, "portile %s", commands[i].name);
+            argv[1] = typed;
             return commands[i].run(argc - 1, argv + 1);
+        }
+    }
     complain("there is no command '%s'; see 'portile --help'", argv[1]);
     return EXIT_USAGE;
 }

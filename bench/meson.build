@@ -1,11 +1,6 @@
-portile_command = executable(
-  'portile',
-  'main.c',
+bench_library = static_library(
+  'bench',
   'cli.c',
-  'commands/bench.c',
-  'commands/bench_options.c',
-  'commands/check.c',
-  'commands/devices.c',
   # What is timed, and where.
   'machine.c',
   'plan.c',
@@ -27,6 +22,9 @@ portile_command = executable(
   'reference.c',
   'timing.c',
   'verify.c',
+  # The search for tiles.
+  'tiles/search.c',
+  'tiles/space.c',
   # What comes out.
   'results.c',
   'output/comparison.c',
@@ -34,5 +32,18 @@ portile_command = executable(
   'output/json_write.c',
   'output/table.c',
   dependencies: [portile_private_dep, sweep_dep],
+)
+bench_dep = declare_dependency(link_with: bench_library, dependencies: [portile_private_dep, sweep_dep])
+
+portile_command = executable(
+  'portile',
+  'main.c',
+  'commands/bench.c',
+  'commands/bench_options.c',
+  'commands/check.c',
+  'commands/devices.c',
+  dependencies: bench_dep,
   install: true,
 )
+
+sweep_tiles = executable('sweep_tiles', 'tiles/main.c', 'tiles/options.c', dependencies: bench_dep)

@@ -27,6 +27,12 @@ bool target_runs_on_cpu(const target *where)
     return where->info.kind == PORTILE_DEVICE_CPU;
 }
 
+/* The rest is for the system, and for the work space that each library allocates by itself. */
+double target_usable_bytes(const target *where)
+{
+    return (double)where->info.memory_bytes * (target_is_host(where) ? 0.5 : 0.75);
+}
+
 const char *target_kind_name(const portile_device_info *info)
 {
     if (info->kind == PORTILE_DEVICE_CPU)

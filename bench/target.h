@@ -18,6 +18,8 @@ bool target_open(const char *name, target *opened);
 bool target_is_host(const target *where);
 /* "cpu", or an OpenCL device that runs on the CPU. */
 bool target_runs_on_cpu(const target *where);
+/* The memory that operands may take. */
+double target_usable_bytes(const target *where);
 /* "cpu", "gpu" or "other". */
 const char *target_kind_name(const portile_device_info *info);
 

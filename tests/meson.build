@@ -61,6 +61,8 @@ if is_variable('portile_command')
     env: test_env,
     timeout: 300,
   )
+  test('sweep-tiles', python, args: [files('test_sweep_tiles.py'), sweep_tiles], env: test_env, timeout: 300)
+  test('tile-space', executable('test_tile_space', 'test_tile_space.c', dependencies: [suite_dep, bench_dep]))
 endif
 
 # For nvidia/assemble.py, which CI runs.
