@@ -22,7 +22,7 @@ foreach share : ['opencl-1', 'opencl-2', 'cpu']
   )
 endforeach
 
-foreach name : ['cache', 'devices', 'lifetimes', 'opencl', 'options', 'overlap', 'threads', 'views']
+foreach name : ['cache', 'devices', 'lifetimes', 'opencl', 'options', 'overlap', 'ptx_patch', 'threads', 'views']
   # Only a caller of OpenCL links to it. The rest show that the library finds it alone.
   suite = executable(
     'test_' + name,
@@ -31,6 +31,15 @@ foreach name : ['cache', 'devices', 'lifetimes', 'opencl', 'options', 'overlap',
   )
   test(name, suite, env: test_env, timeout: 600)
 endforeach
+
+wrapped = []
+foreach name : ['aligned_alloc', 'calloc', 'malloc', 'posix_memalign', 'realloc']
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+if host_machine.system() == 'linux'
+  suite = executable('test_allocations', 'test_allocations.c', dependencies: suite_dep, link_args: wrapped)
+  test('allocations', suite, env: test_env, timeout: 600)
+endif
 
 # test_package.py also builds this for each header and language, against the shared library.
 header_alone = executable(

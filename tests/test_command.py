@@ -9,8 +9,10 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from typing import Any
 
 PORTILE = sys.argv[1]
+POCL = "Portable Computing Language"
 QUICK_BENCH = ["bench", "--device", "cpu", "--workload", "add-1d"]
 ROW_FIELDS = {
     "workload",
@@ -63,6 +65,47 @@ class Command(unittest.TestCase):
                 done = self.portile(*arguments, status=2)
                 self.assertIn(arguments[-1], done.stderr)
                 self.assertEqual(done.stdout, "")
+
+    def bench_rows(self, device: str, *workloads: str) -> list[dict[str, Any]]:
+        chosen = [f"--workload={name}" for name in workloads]
+        done = self.portile("bench", "--device", device, "--size=small", "--json", *chosen)
+        return json.loads(done.stdout)["results"]
+
+    def test_check_runs_one_group(self) -> None:
+        lines = self.portile("check", "--device", "cpu", "--group", "add").stdout.splitlines()
+        self.assertRegex(lines[-1], r"^[1-9]\d* passed, 0 failed, \d+ skipped$")
+
+    def test_bare_kernel_joins_only_a_contiguous_add_on_opencl(self) -> None:
+        rows = self.bench_rows(POCL, "add-2d", "add-transposed", "add-broadcast")
+        self.assertEqual(
+            [(row["workload"], row["implementation"]) for row in rows],
+            [
+                *(("add-2d", "portile"), ("add-2d", "bare-kernel")),
+                *(("add-transposed", "portile"), ("add-broadcast", "portile")),
+            ],
+        )
+        self.assertEqual({(row["status"], row["same_work"]) for row in rows}, {("ok", True)})
+
+    def test_transposed_products_are_right_for_portile_and_its_peer(self) -> None:
+        rows = self.bench_rows("cpu", "gemm-f16-nt", "gemm-f16-tn", "gemm-f16-tt")
+        statuses = [row["status"] for row in rows if row["status"] not in ("refused", "missing")]
+        self.assertIn(statuses, (["ok"] * 3, ["ok"] * 6))
+        self.assertEqual(len({row["shape"] for row in rows}), 3)
+
+    def test_structured_layouts_keep_their_blocks(self) -> None:
+        listing = self.portile("bench", "--list").stdout
+        self.assertRegex(listing, rf"(?m)^dsd-causal .* nnz={64 * 65 // 2}$")
+        self.assertRegex(listing, r"(?m)^dsd-window .* nnz=1016$")
+
+    def test_a_stand_in_is_timed_once(self) -> None:
+        rows = self.bench_rows("cpu", "gemm-f16-40", "gemm-bf16-40", "gemm-f16-48")
+        if any(row["status"] == "missing" for row in rows):
+            self.skipTest("no CBLAS is installed")
+        first, repeat, other = (row for row in rows if row["dtype"] == "f32")
+        self.assertEqual((repeat["workload"], repeat["same_work"]), ("gemm-bf16-40", False))
+        self.assertEqual(repeat["ms"], first["ms"])
+        self.assertIn("timed beside gemm-f16-40", repeat["note"])
+        self.assertNotIn("timed beside", other["note"])
 
     def test_bench_prints_a_table(self):
         self.assertIn("add-1d", self.portile(*QUICK_BENCH).stdout)
