@@ -13,7 +13,6 @@ enum {
     /* Most of a sparse step is absent, so it goes deeper to repay each visit to the sums. */
     SPARSE_DEPTH_FACTOR = 2,
     MANY_WORKERS = 4,
-    MIN_AREA_TO_HALVE = 2 * 256 * 256,
     MAX_SMALL_ELEMENTS = 4096, /* in a, b and c together */
     DOT_DEPTH = 4096,
     MAX_STAGED_FACTORS = 256,
@@ -286,17 +285,24 @@ static int useful_workers(const ptl_cpu_plan *plan, int threads)
     return workers >= threads ? threads : (int)ptl_max(1, (int64_t)workers);
 }
 
+/* More rounds of smaller tiles even out sparse ones, which differ in cost, and cores that are
+ * slower or busy. They also pack more often, which only large tiles don't feel. */
+static int64_t fewest_rounds(const ptl_cpu_plan *plan, int64_t workers)
+{
+    const int64_t half_area = (int64_t)plan->tile_rows * plan->tile_cols / 2;
+    if (plan->pattern)
+        return 2;
+    if (half_area >= MIN_TILE_AREA)
+        return 4;
+    return workers >= MANY_WORKERS && half_area >= MIN_TILE_AREA / 4 ? 2 : 1;
+}
+
 /* Whether the last round of tasks leaves few workers idle. */
 static bool is_balanced(const ptl_cpu_plan *plan, int64_t workers)
 {
     if (workers == 1)
         return true;
-    /* A second round evens out sparse tiles, which differ in cost, and many cores, of which some
-     * are slower or busy. */
-    const bool is_uneven =
-        plan->pattern ||
-        (workers >= MANY_WORKERS && plan->tile_rows * plan->tile_cols >= MIN_AREA_TO_HALVE);
-    if (is_uneven && plan->tasks < 2 * workers)
+    if (plan->tasks < fewest_rounds(plan, workers) * workers)
         return false;
     const int64_t idle = round_up(plan->tasks, workers) - plan->tasks;
     return idle <= plan->tasks / 16;
