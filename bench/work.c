@@ -29,7 +29,7 @@ bool precision_from_name(const char *name, portile_precision *precision)
 {
     for (size_t i = 0; i < COUNT_OF(precision_names); i++) {
         if (strcmp(name, precision_names[i]) == 0) {
-            *precision = (portile_precision)i;
+            *precision = i;
             return true;
         }
     }

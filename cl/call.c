@@ -22,6 +22,8 @@ portile_status ptl_cl_begin_call(ptl_cl_device *device, const portile_cl_events 
     PTL_TRY(ptl_cl_require_usable(device));
     if (events)
         PTL_TRY(check_wait_list(device, events));
+    if (events && events->wait_count > 0)
+        atomic_store(&device->may_be_held_up, true);
     *call = (ptl_cl_call){.device = device, .events = events};
     pthread_mutex_lock(&device->lock);
     return PORTILE_OK;

@@ -17,15 +17,19 @@
 /* The mean of a plan's tiles. */
 typedef struct tile_size {
     double m, n, k;
-    double stored;   /* of a sparse operand's area that its steps cover */
-    double together; /* on one compute unit */
+    double stored;      /* of a sparse operand's area that its steps cover */
+    double together;    /* on one compute unit */
+    bool has_successor; /* there, which a quick store lets start sooner */
 } tile_size;
 
 static tile_size measure_tile(const ptl_product *product, const ptl_cl_plan *plan)
 {
     tile_size size = {(double)product->m / (double)plan->tiles_m,
-                      (double)product->n / (double)plan->tiles_n, (double)product->k / plan->slices,
-                      1, 1};
+                      (double)product->n / (double)plan->tiles_n,
+                      (double)product->k / plan->slices,
+                      1,
+                      1,
+                      false};
     if (!plan->tables)
         return size;
     const ptl_pattern *pattern = ptl_cl_pattern_of(product);
@@ -79,8 +83,8 @@ static double tile_cycles(const ptl_cl_recipe *recipe, const tile_size *size)
     /* Totals that don't fit the registers cost about a step of memory traffic at each flush. */
     const double flushing = recipe->flushes && tile->part_m * tile->part_n > 64 * 128 ? 1.5 : 1;
     if (recipe->unit->is_pipelined)
-        return steps * pipelined_step_cycles(recipe, size) * flushing +
-               storing / ptl_cl_staged_squares(tile) + TILE_START_CYCLES / 4;
+        return steps * pipelined_step_cycles(recipe, size) * flushing + TILE_START_CYCLES / 4 +
+               storing / (size->has_successor ? ptl_cl_staged_squares(tile) : 2);
     return steps * tile->m * tile->n * tile->k / tile->rate + storing +
            TILE_START_CYCLES * (1 + 1.0 / tile->resident);
 }
@@ -104,6 +108,7 @@ double ptl_cl_estimate_cycles(const ptl_product *product, const ptl_cl_plan *pla
                                                    (double)plan->tables->jobs /
                                                    (double)plan->tables->entries);
     size.together = fmin(ceil(share), recipe->tile.resident);
+    size.has_successor = turns > recipe->tile.resident;
     double cycles = turns * tile_cycles(recipe, &size);
     if (recipe->unit->is_pipelined)
         cycles += PIPELINE_START_CYCLES;
@@ -116,5 +121,7 @@ double ptl_cl_estimate_cycles(const ptl_product *product, const ptl_cl_plan *pla
                                       sizeof(float) * 2 / memory_rate;
     if (plan->repack_bytes > 0)
         cycles += 2 * LAUNCH_CYCLES + 2 * plan->repack_bytes / memory_rate;
+    if (plan->panels > 0)
+        cycles += LAUNCH_CYCLES + 1.7 * (double)plan->panel_bytes / memory_rate;
     return cycles;
 }

@@ -55,13 +55,19 @@ static portile_status build_base_program(ptl_cl_device *device)
     return PORTILE_OK;
 }
 
-static void choose_units(ptl_cl_device *device, const char *cap, portile_device_info *info)
+static portile_status choose_units(ptl_cl_device *device, const char *cap,
+                                   portile_device_info *info)
 {
     for (int index = 0; index < PTL_CL_UNITS; index++) {
         const ptl_cl_unit *unit = &ptl_cl_units[index];
         device->unit_local_bytes[index] = unit->local_bytes(&device->hardware);
         if (index > 0 && device->unit_local_bytes[index] > 0)
             ptl_cl_self_test(device, index);
+        if (atomic_load(&device->is_lost))
+            return ptl_fail(
+                PORTILE_DEVICE_LOST,
+                "it was lost in the self-test of the unit %s; PORTILE_KERNELS=%s leaves that out",
+                unit->name, ptl_cl_units[ptl_max(index - 1, 0)].name);
         const size_t used = strlen(info->units);
         if (device->unit_local_bytes[index] > 0)
             (void)snprintf(info->units + used, sizeof info->units - used, "%s%s", used ? " " : "",
@@ -69,6 +75,7 @@ static void choose_units(ptl_cl_device *device, const char *cap, portile_device_
         if (cap && strcmp(cap, unit->name) == 0)
             break;
     }
+    return PORTILE_OK;
 }
 
 static portile_status connect(ptl_cl_device *device, cl_context context, cl_command_queue queue)
@@ -104,13 +111,14 @@ static portile_status open_device(const ptl_cl_hardware *hardware, cl_context co
     portile_status status = connect(device, context, queue);
     if (status == PORTILE_OK)
         status = build_base_program(device);
+    *info = hardware->info;
+    if (status == PORTILE_OK)
+        status = choose_units(device, settings->unit_cap, info);
     if (status != PORTILE_OK) {
         ptl_cl_close(device);
         return ptl_fail(status, "%s (%s) does not open: %s", hardware->info.name,
                         hardware->info.description, ptl_error_sentence());
     }
-    *info = hardware->info;
-    choose_units(device, settings->unit_cap, info);
     *state = device;
     return PORTILE_OK;
 }

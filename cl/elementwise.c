@@ -60,6 +60,10 @@ static void shape_patches(const ptl_cl_device *device, bool transposes, ptl_cl_e
             transposes ? (int)ptl_min(TRANSPOSING_WIDTH_SHIFT, p->patch_shift) : p->patch_shift;
         while (p->patch_width_shift < widest && 4 << p->patch_width_shift < p->cols)
             p->patch_width_shift++;
+        /* Small planes share a work-group. */
+        while (p->patch_shift > p->patch_width_shift &&
+               2 << (p->patch_shift - p->patch_width_shift) >= p->rows)
+            p->patch_shift--;
     }
     p->patches_across = ptl_ceil_div(p->cols, 4 * p->run << p->patch_width_shift);
     p->patches_down = ptl_ceil_div(p->rows, 4 << (p->patch_shift - p->patch_width_shift));
@@ -95,11 +99,12 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
         .argument_bytes = sizeof p,
         .buffers = {problem->a.memory->handle, b->memory->handle, problem->out.memory->handle},
         .buffer_count = 3,
-        .items = 1 << p.patch_shift};
+        .items = ptl_cl_uses_cpu_configuration(call->device) ? 1 : call->device->base_items};
     const int forced = call->device->forced.tiles_per_launch;
     const int64_t most = forced ? forced : PTL_CL_MAX_LAUNCH_ITEMS >> p.patch_shift;
     for (; p.first_patch < patches; p.first_patch += most) {
-        launch.groups = ptl_min(most, patches - p.first_patch);
+        p.end_patch = ptl_min(p.first_patch + most, patches);
+        launch.groups = ptl_ceil_div((p.end_patch - p.first_patch) << p.patch_shift, launch.items);
         PTL_TRY(ptl_cl_enqueue(call, &launch));
     }
     return PORTILE_OK;

@@ -19,6 +19,7 @@ library_sources += custom_target(
     'kernels/schedule.cl',
     'kernels/schedule_dense.cl',
     'kernels/schedule_sparse.cl',
+    'kernels/split_feed.cl',
     'kernels/split_k.cl',
     'kernels/store.cl',
     'kernels/tma.cl',

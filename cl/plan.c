@@ -51,7 +51,6 @@ static bool draft_pipeline(search *s)
     recipe->stores_boxes = product->c.dtype == product->a.dtype && product->beta == 0 &&
                            ptl_cl_suits_copy_engine(c) &&
                            (c->inner_major ? product->n : product->m) % 8 == 0;
-    recipe->is_on_trial = s->device->is_on_trial;
     s->draft.repack_bytes = ptl_cl_repack_bytes(s->problem);
     return s->draft.repack_bytes <= (pattern ? 0 : (double)s->device->workspace_limit);
 }
@@ -69,6 +68,7 @@ static bool draft_unit(search *s, int index)
     const ptl_product *product = &s->problem->product;
     const ptl_cl_product *arguments = &s->problem->arguments;
     ptl_cl_recipe *recipe = &s->draft.recipe;
+    recipe->is_on_trial = unit->needs_sm_90a && s->device->is_on_trial;
     recipe->dtype = product->a.dtype;
     recipe->form = ptl_cl_form_of(product);
     if (!ptl_cl_uses_cpu_configuration(s->device)) {
@@ -120,6 +120,22 @@ static portile_status count_tiles(const ptl_product *product, ptl_cl_plan *plan)
     return PORTILE_OK;
 }
 
+/* False if the product's panels can't be packed in `room` bytes. */
+static bool count_panels(const ptl_product *product, int64_t room, ptl_cl_plan *plan)
+{
+    const ptl_tile *tile = &plan->recipe.tile;
+    const double steps = (double)product->batch_count * (double)ptl_ceil_div(product->k, tile->k);
+    const double a_panels = steps * (product->a.kind == PTL_PAIRS ? 1 : (double)plan->tiles_m);
+    const double b_panels = steps * (double)plan->tiles_n;
+    const double bytes =
+        sizeof(float) * (a_panels * tile->m * tile->k + b_panels * (2 * tile->n * tile->k + 1));
+    if (plan->tables || plan->recipe.gathers_pairs || steps == 0 || bytes > (double)room)
+        return false;
+    plan->panels = (int64_t)(a_panels + b_panels);
+    plan->panel_bytes = (int64_t)bytes;
+    return true;
+}
+
 static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
 {
     const ptl_product *product = &s->problem->product;
@@ -158,11 +174,18 @@ static portile_status consider_tile(search *s, const ptl_tile *tile)
     PTL_TRY(count_tiles(product, &plan));
     if (plan.tiles == 0)
         return PORTILE_OK;
+    if (ptl_cl_packs_panels(plan.recipe.unit, tile) &&
+        !count_panels(product, device->workspace_limit, &plan)) {
+        if (tile != &device->forced.tile)
+            return PORTILE_OK;
+        plan.recipe.tile.stages = 2; /* the same tile, splitting for itself */
+    }
     s->has_candidate = true;
 
     int64_t most = 1;
     if (!plan.tables && plan.repack_bytes == 0)
-        most = ptl_min(device->workspace_limit / (int)sizeof(float) / ptl_cl_slice_stride(product),
+        most = ptl_min((device->workspace_limit - plan.panel_bytes) / (int)sizeof(float) /
+                           ptl_cl_slice_stride(product),
                        MAX_SLICES);
     if (device->forced.splits) {
         keep_if_best(s, &plan, ptl_max(ptl_min(device->forced.splits, most), 1));

@@ -13,7 +13,8 @@ typedef struct ptl_cl_plan {
     int64_t tiles_m, tiles_n; /* in one matrix of a dense c, or in one job */
     int64_t tiles;            /* in all, for one slice */
     int slices;
-    double repack_bytes;
+    double repack_bytes;         /* see repack.h */
+    int64_t panels, panel_bytes; /* see kernels/split_feed.cl */
 } ptl_cl_plan;
 
 /* One slice's partial sums, in floats. */

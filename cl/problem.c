@@ -65,12 +65,14 @@ static void describe_all(ptl_cl_problem *problem, bool c_inner_major)
     const ptl_product *product = &problem->product;
     const ptl_matrix b = ptl_matrix_transposed(&product->b);
     problem->arguments = (ptl_cl_product){
-        .a = describe_operand(product, &product->a, product->m),
+        .a = describe_operand(product, &product->a,
+                              product->a.kind == PTL_PAIRS ? product->a.pair_width : product->m),
         .b = describe_operand(product, &b, product->n),
         .c = describe_matrix(product, &product->c, product->n, product->m, c_inner_major),
         .m = product->m,
         .n = product->n,
         .k = product->k,
+        .batch_count = product->batch_count,
         .pair_width = (int)product->a.pair_width,
         .batch_rank = product->batch_rank,
         .c_dtype = (int)product->c.dtype,

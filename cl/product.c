@@ -43,6 +43,10 @@ static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
     arguments->slices = plan->slices;
     arguments->slice_k = ptl_ceil_div(ptl_ceil_div(product->k, tile->k), plan->slices) * tile->k;
     arguments->flush_steps = ptl_cl_flush_k(plan->recipe.unit, product) / tile->k;
+    /* The work space holds the slices' sums, and then any packed panels. */
+    if (plan->slices > 1)
+        arguments->slice_stride = ptl_cl_slice_stride(product);
+    arguments->packed_offset = arguments->slice_stride * plan->slices * (int)sizeof(float);
     if (!plan->tables)
         return;
     const ptl_pattern *pattern = ptl_cl_pattern_of(product);
@@ -80,6 +84,18 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
                                         plan->tables ? plan->tables->buffer : NULL},
                             .buffer_count = 4,
                             .items = ptl_cl_recipe_items(&plan->recipe)};
+    if (plan->panels > 0) {
+        const ptl_cl_launch pack = {
+            .kernel = variant->prepare,
+            .arguments = arguments,
+            .argument_bytes = sizeof *arguments,
+            .buffers = {launch.buffers[0], launch.buffers[1], device->workspace.handle},
+            .buffer_count = 3,
+            .groups = plan->panels,
+            .items = launch.items};
+        PTL_TRY(ptl_cl_enqueue(call, &pack));
+        launch.buffers[3] = device->workspace.handle;
+    }
     int64_t most_groups = INT64_MAX;
     if (unit->is_pipelined) {
         PTL_TRY(ptl_cl_prepare_maps(call, variant, arguments));
@@ -91,6 +107,9 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
     for (arguments->first_tile = 0; arguments->first_tile < tiles; arguments->first_tile += most) {
         arguments->launch_tiles = (int)ptl_min(most, tiles - arguments->first_tile);
         launch.groups = ptl_min(arguments->launch_tiles, most_groups);
+        const bool has_many_short_tiles =
+            product->k <= INT64_C(2) * tile->k && arguments->launch_tiles >= 4 * launch.groups;
+        arguments->bundle = has_many_short_tiles ? 2 : 1;
         PTL_TRY(ptl_cl_enqueue(call, &launch));
     }
     return PORTILE_OK;
@@ -102,9 +121,6 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
                                     ptl_cl_product *arguments)
 {
     ptl_cl_device *device = call->device;
-    arguments->slice_stride = ptl_cl_slice_stride(product);
-    PTL_TRY(ptl_cl_reserve_workspace(device,
-                                     arguments->slice_stride * plan->slices * (int)sizeof(float)));
     ptl_cl_product partial = *arguments;
     partial.c = (ptl_cl_matrix){.outer_stride = ptl_ceil_div(product->n, 4) * 4,
                                 .inner_stride = 1,
@@ -133,13 +149,14 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
 
 static void note_kernel(const ptl_cl_plan *plan, const ptl_cl_variant *variant)
 {
+    const char *copied = plan->repack_bytes > 0 || plan->panels > 0 ? " packed" : "";
     const char *detail = variant->name;
-    char longer[sizeof variant->name + 24];
-    if (plan->slices > 1 || plan->repack_bytes > 0) {
+    char longer[sizeof variant->name + 32];
+    if (plan->slices > 1 || *copied) {
+        const int used = snprintf(longer, sizeof longer, "%s%s", detail, copied);
         if (plan->slices > 1)
-            (void)snprintf(longer, sizeof longer, "%s split-k %d", detail, plan->slices);
-        else
-            (void)snprintf(longer, sizeof longer, "%s repacked", detail);
+            (void)snprintf(longer + used, sizeof longer - (size_t)used, " split-k %d",
+                           plan->slices);
         detail = longer;
     }
     ptl_note_kernel(plan->recipe.unit->name, detail);
@@ -157,6 +174,8 @@ static portile_status run(ptl_cl_call *call, const ptl_product *given)
     if (plan.repack_bytes > 0)
         PTL_TRY(ptl_cl_repack(call, &problem));
     schedule(&plan, &problem);
+    PTL_TRY(
+        ptl_cl_reserve_workspace(call->device, problem.arguments.packed_offset + plan.panel_bytes));
     note_kernel(&plan, variant);
     if (plan.slices > 1)
         return launch_slices(call, &plan, variant, product, &problem.arguments);

@@ -84,11 +84,13 @@ static void add_gpu_options(const ptl_cl_recipe *recipe, int items, ptl_cl_sourc
         add_option(source, "-DCOPY_WIDTH", recipe->copy_width);
     if (unit->splits_operands)
         add_option(source, "-DSPLITS", recipe->splits);
-    if (unit->needs_sm_90a)
+    if (unit->needs_sm_90a) {
+        add_option(source, "-DON_TRIAL", recipe->is_on_trial);
         add_option(source, "-DMMA_N",
                    recipe->block && recipe->form == PTL_CL_SPARSE_B
                        ? (int)ptl_min(recipe->block, tile->part_n)
                        : tile->part_n);
+    }
     if (unit->is_pipelined) {
         add_option(source, "-DBLOCK", recipe->block);
         add_option(source, "-DC_TRANSPOSED", recipe->c_transposed);
@@ -96,7 +98,6 @@ static void add_gpu_options(const ptl_cl_recipe *recipe, int items, ptl_cl_sourc
         add_option(source, "-DFLUSHES", recipe->flushes);
         add_option(source, "-DPRODUCERS", count_producers(recipe));
         add_option(source, "-DSTAGED_SQUARES", ptl_cl_staged_squares(tile));
-        add_option(source, "-DON_TRIAL", recipe->is_on_trial);
     } else {
         add_option(source, "-DUNIT_CHUNK", unit->chunk);
         add_option(source, "-DGATHERS_PAIRS", recipe->gathers_pairs);

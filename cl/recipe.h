@@ -15,9 +15,10 @@ typedef struct ptl_cl_recipe {
     bool splits;
     bool gathers_pairs; /* each pair's rows are loaded for it, as they don't all fit one panel */
     bool has_wide_ordinals;
+    bool is_on_trial;
     /* Pipelined. */
     int block;
-    bool flushes, c_transposed, stores_boxes, is_on_trial;
+    bool flushes, c_transposed, stores_boxes;
 } ptl_cl_recipe;
 
 bool ptl_cl_same_recipe(const ptl_cl_recipe *x, const ptl_cl_recipe *y);

@@ -44,12 +44,12 @@ portile_status ptl_cl_prepare_maps(ptl_cl_call *call, const ptl_cl_variant *vari
     if (!maps->buffer)
         PTL_TRY(create_buffer(call->device));
     /* The search ended on the oldest slot, whose users are all earlier in the queue. */
-    const ptl_cl_launch launch = {.kernel = variant->write_maps,
+    const ptl_cl_launch launch = {.kernel = variant->prepare,
                                   .arguments = arguments,
                                   .argument_bytes = sizeof *arguments,
                                   .buffers = {maps->buffer},
                                   .buffer_count = 1,
-                                  .groups = 1,
+                                  .groups = 4 * call->device->hardware.info.compute_units,
                                   .items = 1};
     PTL_TRY(ptl_cl_enqueue(call, &launch));
     arguments->maps_are_new = true;

@@ -38,8 +38,9 @@ static const ptl_tile mma_tiles[] = {
 };
 
 static const ptl_tile split_tiles[] = {
-    {"wgmma-tf32", 128, 128, 32, 64, 128, 2, 1, 330},
-    {"wgmma-tf32", 128,  64, 32, 64,  64, 2, 1, 230},
+    {"wgmma-tf32", 128, 128, 32, 64, 128, 4, 1, 340},
+    {"wgmma-tf32", 128, 128, 32, 64, 128, 2, 1, 225},
+    {"wgmma-tf32", 128,  64, 32, 64,  64, 2, 1, 155},
     {0},
 };
 
@@ -146,9 +147,9 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .test_dtype = PORTILE_F16,
      .copies_by_width = true},
     {.name = "wgmma-tf32",
-     .sources = {ptl_cl_chunks_source, ptl_cl_nvidia_source, ptl_cl_wgmma_source,
-                 ptl_cl_unit_split_source, ptl_cl_repair_source, ptl_cl_totals_source,
-                 ptl_cl_product_gpu_source},
+     .sources = {ptl_cl_chunks_source, ptl_cl_nvidia_source, ptl_cl_wgmma_source, ptl_cl_tma_source,
+                 ptl_cl_unit_split_source, ptl_cl_split_feed_source, ptl_cl_repair_source,
+                 ptl_cl_totals_source, ptl_cl_product_gpu_source},
      .tiles = split_tiles,
      .local_bytes = hopper_local_bytes,
      .serves = serves_by_splitting,
@@ -206,9 +207,6 @@ int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
     if (ptl_cl_is_cpu_tile(tile))
         return (int64_t)sizeof(float) * (tile->m * (tile->k + 8) + tile->n * (tile->k + tile->m));
     const int64_t ring = (int64_t)tile->stages * unit->slot_bytes(tile);
-    /* The held steps of unit_split.cl. */
-    if (unit->splits_operands)
-        return ring + INT64_C(3) * (tile->m + tile->n + 32) * tile->k * 4 + KIB;
     /* With pipeline_ring.cl's staging areas, and room for either main loop's small change. */
     return ring +
            (unit->is_pipelined ? SQUARE_BYTES * ptl_cl_staged_squares(tile) * count_parts(tile)

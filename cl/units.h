@@ -37,6 +37,12 @@ static inline bool ptl_cl_is_cpu_tile(const ptl_tile *tile)
     return tile->stages == 1;
 }
 
+/* See kernels/split_feed.cl. */
+static inline bool ptl_cl_packs_panels(const ptl_cl_unit *unit, const ptl_tile *tile)
+{
+    return unit->splits_operands && tile->stages > 2;
+}
+
 static inline int ptl_cl_flush_k(const ptl_cl_unit *unit, const ptl_product *product)
 {
     return product->c.dtype == PORTILE_F32 ? unit->f32_flush_k : unit->flush_k;

@@ -24,8 +24,8 @@ static portile_status build(ptl_cl_device *device, ptl_cl_variant *variant)
     ptl_cl_write_source(&device->hardware, recipe, &source);
     PTL_TRY(ptl_cl_build(device, title, &source, &variant->program));
     int max_items = 0;
-    if (unit->is_pipelined)
-        PTL_TRY(ptl_cl_create_kernel(device, variant->program, "write_maps", &variant->write_maps,
+    if (unit->is_pipelined || ptl_cl_packs_panels(unit, &recipe->tile))
+        PTL_TRY(ptl_cl_create_kernel(device, variant->program, "prepare", &variant->prepare,
                                      &max_items));
     PTL_TRY(
         ptl_cl_create_kernel(device, variant->program, "product", &variant->kernel, &max_items));
@@ -41,11 +41,11 @@ static void release_kernel(ptl_cl_variant *variant)
 {
     if (variant->kernel)
         (void)ptl_cl.ReleaseKernel(variant->kernel);
-    if (variant->write_maps)
-        (void)ptl_cl.ReleaseKernel(variant->write_maps);
+    if (variant->prepare)
+        (void)ptl_cl.ReleaseKernel(variant->prepare);
     if (variant->program)
         (void)ptl_cl.ReleaseProgram(variant->program);
-    variant->kernel = variant->write_maps = NULL;
+    variant->kernel = variant->prepare = NULL;
     variant->program = NULL;
 }
 

@@ -9,9 +9,9 @@ struct ptl_cl_variant {
     ptl_cl_variant *next;
     ptl_cl_recipe recipe;
     cl_program program;
-    cl_kernel kernel;     /* NULL if the device can't run this recipe */
-    cl_kernel write_maps; /* for a pipelined unit */
-    char name[48];        /* for portile_last_kernel() */
+    cl_kernel kernel;  /* NULL if the device can't run this recipe */
+    cl_kernel prepare; /* what some units run first */
+    char name[48];     /* for portile_last_kernel() */
 };
 
 /* NULL if it has not been built. The caller holds the device's lock, as for the next. */

@@ -184,7 +184,7 @@ portile_status portile_blocksparse_matmul(portile_device *device, const portile_
                                  .c = describe_matrix(shared, &operands[C], heads),
                                  .alpha = known.alpha,
                                  .beta = known.beta,
-                                 .precision = (portile_precision)known.precision};
+                                 .precision = known.precision};
     return ptl_run_product(device, &product, &operands[A].view, &operands[B].view, result,
                            known.events);
 }

@@ -61,7 +61,7 @@ portile_status portile_k_cross_mm(portile_device *device, const portile_tensor *
                            .c = ptl_matrix_of(&result),
                            .alpha = 2, /* each pair i < j also stands for j, i */
                            .beta = known.beta,
-                           .precision = (portile_precision)known.precision};
+                           .precision = known.precision};
     product.a.kind = PTL_PAIRS;
     product.a.pair_width = keys.shape[keys.rank - 1];
     PTL_TRY(ptl_describe_batch(&product, &keys, &values, &result));

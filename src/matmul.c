@@ -84,7 +84,7 @@ portile_status portile_matmul(portile_device *device, const portile_tensor *a,
                            .c = ptl_matrix_of(&result),
                            .alpha = known.alpha,
                            .beta = known.beta,
-                           .precision = (portile_precision)known.precision};
+                           .precision = known.precision};
     PTL_TRY(ptl_describe_batch(&product, &left, &right, &result));
     return ptl_run_product(device, &product, &left, &right, &result, known.events);
 }

@@ -8,13 +8,13 @@
 #define TEXT(x) #x
 #define VERSION_TEXT(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
 
-enum { MESSAGE_SIZE = 768, KERNEL_SIZE = 96 };
+enum { MESSAGE_SIZE = 768 };
 
 static _Thread_local struct {
     const char *function;
     char error[MESSAGE_SIZE];
     size_t sentence_start;
-    char kernel[KERNEL_SIZE];
+    char kernel[PTL_KERNEL_NAME_SIZE];
 } last;
 
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -43,8 +43,9 @@ const char *portile_status_name(portile_status status)
         return "driver error";
     case PORTILE_DEVICE_LOST:
         return "device lost";
+    default:
+        return "unknown status";
     }
-    return "unknown status";
 }
 
 void ptl_enter(const char *function)
@@ -77,7 +78,7 @@ const char *ptl_error_sentence(void)
 
 static size_t append_to_kernel(size_t length, const char *text)
 {
-    while (*text && length < KERNEL_SIZE - 1)
+    while (*text && length < PTL_KERNEL_NAME_SIZE - 1)
         last.kernel[length++] = *text++;
     last.kernel[length] = '\0';
     return length;

@@ -27,6 +27,8 @@ const char *ptl_error_sentence(void);
 
 PTL_PRINTF(2) void ptl_log(portile_log_level level, const char *format, ...);
 
+#define PTL_KERNEL_NAME_SIZE 96
+
 /* Records this thread's last kernel as "unit detail", copying both without formatting. */
 void ptl_note_kernel(const char *unit, const char *detail);
 

@@ -18,8 +18,9 @@ const char *portile_dtype_name(portile_dtype dtype)
         return "f16";
     case PORTILE_BF16:
         return "bf16";
+    default:
+        return "unknown";
     }
-    return "unknown";
 }
 
 /* Everything but the buffer and the offset. */

@@ -5,6 +5,7 @@
 #include "overlap.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 typedef enum direction { TO_HOST, TO_DEVICE } direction;
 
@@ -47,7 +48,12 @@ static portile_status copy_on_host(portile_device *device, const ptl_view *view,
     const ptl_view packed = packed_like(view, &memory);
     PTL_TRY(ptl_check_disjoint(&packed, view));
     const ptl_elementwise copy = describe_copy(view, &packed, way);
-    return device->backend->elementwise(device->state, &copy, NULL);
+    /* A transfer is no operation, and leaves the last kernel's name alone. */
+    char kernel[PTL_KERNEL_NAME_SIZE];
+    (void)snprintf(kernel, sizeof kernel, "%s", portile_last_kernel());
+    const portile_status status = device->backend->elementwise(device->state, &copy, NULL);
+    ptl_note_kernel(kernel, "");
+    return status;
 }
 
 /* Goes through the work space, in pieces that are consecutive in the host data. */

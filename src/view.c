@@ -36,7 +36,7 @@ portile_status ptl_check_shape(const char *name, int dtype, int rank, const int6
         empty |= shape[axis] == 0;
         overflows |= __builtin_mul_overflow(*count, shape[axis], count);
     }
-    if (!empty && (overflows || *count > INT64_MAX / ptl_dtype_size((portile_dtype)dtype)))
+    if (!empty && (overflows || *count > INT64_MAX / ptl_dtype_size(dtype)))
         return ptl_fail(PORTILE_INVALID, "%s has shape %s, whose size overflows 64 bits", name,
                         ptl_format_shape(rank, shape).text);
     return PORTILE_OK;
@@ -103,7 +103,7 @@ portile_status ptl_check_view(const char *name, const portile_tensor *tensor, pt
     PTL_TRY(ptl_check_shape(name, tensor->dtype, tensor->rank, tensor->shape, &count));
     *view = (ptl_view){.name = name,
                        .memory = &tensor->buffer->memory,
-                       .dtype = (portile_dtype)tensor->dtype,
+                       .dtype = tensor->dtype,
                        .rank = tensor->rank,
                        .offset = count > 0 ? tensor->offset : 0,
                        .count = count};

@@ -102,6 +102,31 @@ TEST_ON_EACH_OPENCL_DEVICE(results_land_in_the_callers_memory)
     portile_buffer_release(c.buffer);
 }
 
+TEST_ON_EACH_OPENCL_DEVICE(a_device_is_released_while_an_event_holds_up_its_own_queue)
+{
+    portile_device *device = open_device(name);
+    portile_tensor x;
+    assert_ok(portile_tensor_create(device, PORTILE_F32, 0, NULL, (float[]){1}, &x));
+    cl_context context = NULL;
+    assert_cl(clGetMemObjectInfo(memory_of(x.buffer), CL_MEM_CONTEXT, sizeof(cl_context),
+                                 (void *)&context, NULL));
+    cl_int error = 0;
+    cl_event gate = clCreateUserEvent(context, &error);
+    assert_cl(error);
+    cl_event done = NULL;
+    const portile_cl_events events = {sizeof events, 1, &gate, &done};
+    portile_elementwise_options options = PORTILE_ELEMENTWISE_OPTIONS_INIT;
+    options.events = &events;
+    assert_ok(portile_add(device, &x, &x, &x, &options));
+    portile_buffer_release(x.buffer);
+    portile_device_release(device);
+
+    assert_cl(clSetUserEventStatus(gate, CL_COMPLETE));
+    assert_cl(clWaitForEvents(1, &done));
+    assert_cl(clReleaseEvent(done));
+    assert_cl(clReleaseEvent(gate));
+}
+
 static cl_int status_of(cl_event event)
 {
     cl_int status = -1;
@@ -299,6 +324,7 @@ Suite *make_suite(void)
     TCase *tests = add_case(suite, "opencl");
     tcase_add_test(tests, results_land_in_the_callers_memory);
     tcase_add_test(tests, operations_wait_for_events_and_never_block);
+    tcase_add_test(tests, a_device_is_released_while_an_event_holds_up_its_own_queue);
     tcase_add_test(tests, an_empty_operation_still_has_events);
     tcase_add_test(tests, bad_events_are_refused);
     tcase_add_test(tests, an_out_of_order_queue_is_refused);

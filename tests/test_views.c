@@ -78,8 +78,8 @@ START_TEST(types_have_sizes_and_names)
     static const int sizes[] = {0, 4, 2, 2, 0};
     for (int dtype = 0; dtype < COUNT(names); dtype++) {
         // NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange): unknown types are the point
-        ck_assert_str_eq(portile_dtype_name((portile_dtype)dtype), names[dtype]);
-        ck_assert_int_eq(portile_dtype_size((portile_dtype)dtype), sizes[dtype]);
+        ck_assert_str_eq(portile_dtype_name(dtype), names[dtype]);
+        ck_assert_int_eq(portile_dtype_size(dtype), sizes[dtype]);
         // NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange)
     }
 }
@@ -176,7 +176,7 @@ TEST_ON_EACH_DEVICE(any_view_can_be_written_and_read)
     portile_device *device = open_device(name);
     for (int dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++)
         for (int i = 0; i < COUNT(forms); i++)
-            assert_round_trip(device, (portile_dtype)dtype, &shape, forms[i]);
+            assert_round_trip(device, dtype, &shape, forms[i]);
     portile_device_release(device);
 }
 

@@ -43,15 +43,19 @@ typedef struct ptl_cl_product {
     ptl_cl_matrix a, b, c;
     ptl_long m, n, k;
     ptl_long batch_shape[PTL_CL_BATCH_RANK]; /* fastest axis first */
+    ptl_long batch_count;
     ptl_long first_tile;
     ptl_long tiles_m, tiles_n; /* in one matrix of a dense c, or in one job */
     ptl_long slice_k;          /* split-K: how much of k one slice sums */
     ptl_long slice_stride;     /* and how far apart their results lie */
     ptl_long jobs, long_jobs;  /* sparse: see sparse_tables.h */
     ptl_long layout_heads;
+    ptl_long packed_offset; /* of the packed operands in the work space, in bytes */
     int band; /* tiles along the dense axis whose operand should stay in the cache together */
     int block_shift;
     int launch_tiles;
+    int bundle; /* tiles that are drawn together */
+    int unused;
     int map_slot; /* see tensor_maps.h */
     int maps_are_new;
     int slices;
@@ -84,7 +88,7 @@ typedef struct ptl_cl_elementwise {
     ptl_long rows, cols;
     ptl_long last_row_cols; /* fewer where one long line was folded into rows */
     ptl_long plane_shape[PTL_CL_BATCH_RANK];
-    ptl_long first_patch, patches_down, patches_across;
+    ptl_long first_patch, end_patch, patches_down, patches_across;
     int plane_rank;
     int patch_shift, patch_width_shift; /* log2 of a patch's work-items, and of those across it */
     int run;

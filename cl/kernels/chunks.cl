@@ -105,3 +105,36 @@ INLINE bool is_whole(int side, const chunks *c)
 {
     return c->lines >= OWN_LINES(side) && c->elements >= CHUNK(side);
 }
+
+/* Loads chunks of one or four elements into registers, with zeros for what doesn't exist. Four
+ * 16-bit elements stay packed, since unpacking them here would wait for the load. */
+INLINE void load_chunks(const ptl_cl_product *p, int side, chunks *c, uint4 *lines)
+{
+    if (CHUNK(side) == 1) {
+        UNROLL
+        for (int line = 0; line < OWN_LINES(side); line++) {
+            const __global element *from = step_to(c, line);
+            lines[line].x = line < c->lines ? *from : 0;
+        }
+    } else if (is_whole(side, c) && MATRIX(p, side)->vector_width >= 4) {
+        UNROLL
+        for (int line = 0; line < OWN_LINES(side); line++) {
+            const __global element *from = step_to(c, line);
+            lines[line] = DTYPE == PTL_CL_F32 ? *(const __global uint4 *)from
+                                              : as_uint2(*(const __global ulong *)from).xyxy;
+        }
+    } else {
+        UNROLL
+        for (int line = 0; line < OWN_LINES(side); line++) {
+            const uint4 bits = load_strided(DTYPE, step_to(c, line), 0, c->element_stride,
+                                            line < c->lines ? c->elements : 0);
+            lines[line] = DTYPE == PTL_CL_F32 ? bits : as_uint2(convert_ushort4(bits)).xyxy;
+        }
+    }
+}
+
+/* The values of a chunk of four that load_chunks() has loaded. */
+INLINE float4 chunk_values(uint4 loaded)
+{
+    return to_floats(DTYPE, DTYPE == PTL_CL_F32 ? loaded : convert_uint4(as_ushort4(loaded.xy)));
+}

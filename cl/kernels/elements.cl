@@ -100,7 +100,10 @@ typedef uint ordinal;
 /* Takes the fastest digit off a mixed-radix number. */
 INLINE ordinal take_digit(ordinal *number, ordinal radix)
 {
-    const ordinal rest = *number / radix;
+    /* The last digit is the commonest, and a division is on every tile's critical path. */
+    ordinal rest = 0;
+    if (*number >= radix)
+        rest = *number / radix;
     const ordinal digit = *number - rest * radix;
     *number = rest;
     return digit;

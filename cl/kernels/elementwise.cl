@@ -98,6 +98,8 @@ __kernel void elementwise(const ptl_cl_elementwise p, const __global void *a,
 {
     const int item = (int)get_global_id(0) & ((1 << p.patch_shift) - 1);
     ordinal rest = p.first_patch + (get_global_id(0) >> p.patch_shift);
+    if (rest >= p.end_patch)
+        return;
     long col = p.patches_across > 1 ? take_digit(&rest, p.patches_across) : 0;
     long row = p.plane_rank > 0 ? take_digit(&rest, p.patches_down) : rest;
     col = ((col << p.patch_width_shift) + (item & ((1 << p.patch_width_shift) - 1))) * 4 * p.run;

@@ -1,6 +1,5 @@
 /* What NVIDIA's units share. */
 
-#define ASM __asm__ volatile
 #define LANE ((uint)get_local_id(0) % 32)
 #define WARP ((uint)get_local_id(0) / 32)
 #define SHARED(pointer) ((uint)(size_t)(pointer))
@@ -18,23 +17,34 @@ INLINE uint swizzled(uint line_chunks, uint line, uint chunk)
 INLINE uint4 load_matrices(uint address)
 {
     uint x, y, z, w;
-    ASM("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y),
-        "=r"(z), "=r"(w) : "r"(address));
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "r"(address));
     return (uint4)(x, y, z, w);
 }
 
 INLINE uint4 load_transposed_matrices(uint address)
 {
     uint x, y, z, w;
-    ASM("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y),
-        "=r"(z), "=r"(w) : "r"(address));
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "r"(address));
+    return (uint4)(x, y, z, w);
+}
+
+INLINE uint4 load_chunk(uint address)
+{
+    uint x, y, z, w;
+    __asm__ volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "r"(address));
     return (uint4)(x, y, z, w);
 }
 
 INLINE void store_chunk(uint address, uint4 words)
 {
-    ASM("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.x), "r"(words.y),
-        "r"(words.z), "r"(words.w));
+    __asm__ volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.x),
+                     "r"(words.y), "r"(words.z), "r"(words.w));
 }
 
 /* Two values rounded to nearest in a 16-bit type. */

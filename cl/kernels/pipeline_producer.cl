@@ -77,8 +77,10 @@ INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot
     uint stored[2] = {0, 0};
     UNROLL
     for (int i = 0; i < OWN_SQUARES; i++)
-        ASM("{\n.reg .pred is_stored;\nsetp.ge.s32 is_stored, %1, 0;\n"
-            "vote.sync.ballot.b32 %0, is_stored, -1;\n}" : "=r"(stored[i]) : "r"(l->blocks[i]));
+        __asm__ volatile("{\n.reg .pred is_stored;\nsetp.ge.s32 is_stored, %1, 0;\n"
+                         "vote.sync.ballot.b32 %0, is_stored, -1;\n}"
+                         : "=r"(stored[i])
+                         : "r"(l->blocks[i]));
     const uint k = l->windows[0] * WINDOW;
     if (LANE == 0) {
         ring->notices[slot].stored = (uint2)(stored[0], stored[1]);
@@ -99,8 +101,6 @@ INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot
 INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot, const task *t,
                       const source *sources, const look_up *l, int step)
 {
-    if (LANE != 0)
-        return;
     const uint full = SHARED(&ring->full[slot]);
     const int k = t->k_begin + step * TILE_K;
     const uint window_bytes = WINDOW * TILE_K * 2;
@@ -121,62 +121,87 @@ INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot
 }
 #endif
 
-/* Tiles go to whichever work-group is free, which evens out a layout's long and short lines. The
- * counter is drawn once for each tile, and wraps to 0 with the last, ready for the next launch.
- * Tiles of a step or two are just dealt out, since drawing would take as long as they do. */
-INLINE uint take_tile(const ptl_cl_product *p, __local uint *shared, __global ulong *counter,
-                      uint last)
+/* Looking a sparse c's tile up can take longer than making it. Then a few are drawn as one bundle,
+ * and a lane looks up each. */
+#define BUNDLE(p) (IS_SPARSE(C) ? (uint)(p)->bundle : 1U)
+
+INLINE uint count_bundles(const ptl_cl_product *p)
 {
-    const uint groups = get_num_groups(0);
-    if (p->launch_tiles <= groups || p->k <= 2 * TILE_K)
-        return last + groups;
+    return (p->launch_tiles + BUNDLE(p) - 1) / BUNDLE(p);
+}
+
+/* Tiles go to whichever work-group is free, which evens out a layout's long and short lines. The
+ * counter is drawn once for each bundle, and wraps to 0 with the last, ready for the next launch.
+ */
+INLINE uint draw(const ptl_cl_product *p, __global ulong *counter)
+{
     uint drawn = 0;
-    if (get_local_id(0) == 128 * CONSUMERS) {
-        ASM("atom.global.inc.u32 %0, [%1], %2;" : "=r"(drawn) : "l"((ulong)counter),
-            "r"(p->launch_tiles - 1));
-        if (PRODUCERS > 1)
-            *shared = drawn;
-    }
+    if (get_local_id(0) == 128 * CONSUMERS && count_bundles(p) > get_num_groups(0))
+        __asm__ volatile("atom.global.inc.u32 %0, [%1], %2;"
+                         : "=r"(drawn)
+                         : "l"((ulong)counter), "r"(count_bundles(p) - 1));
+    return drawn;
+}
+
+/* Tells all producers the bundle that the first has drawn. */
+INLINE uint share_draw(uint drawn, __local uint *shared)
+{
     if (PRODUCERS > 1) {
-        ASM("bar.sync %0, %1;" ::"n"(CONSUMERS + 1), "n"(32 * PRODUCERS) : "memory");
+        if (get_local_id(0) == 128 * CONSUMERS)
+            *shared = drawn;
+        __asm__ volatile("bar.sync %0, %1;" ::"n"(CONSUMERS + 1), "n"(32 * PRODUCERS) : "memory");
         drawn = *shared;
     }
-    return groups + uniform(drawn);
+    return get_num_groups(0) + uniform(drawn);
 }
 
 /* The producers take the steps in turn. There are no more of them than stages, so none can get a
  * whole ring ahead and mistake one phase for another. */
+INLINE void load_tile(const ptl_cl_product *p, __local pipeline *ring, const task *t,
+                      const source *sources, look_up *l, bool leads, cursor *next,
+                      uint *turns_to_wait)
+{
+    /* A tile with no steps still takes a slot, for its notice. */
+    NO_UNROLL
+    for (int step = 0; step < max(t->to.steps, 1); step++, advance(next)) {
+        if (PRODUCERS > 1 && (*turns_to_wait)-- > 0)
+            continue;
+        *turns_to_wait = PRODUCERS - 1;
+        if (t->to.steps > 0)
+            look_up_step(&t->to, step, l);
+        await_phase(SHARED(&ring->empty[next->slot]), next->phase);
+        if (step == 0 && leads)
+            ring->notices[next->slot].to = t->to;
+        if (t->to.steps == 0 && leads)
+            arrive(SHARED(&ring->full[next->slot]));
+        else if (t->to.steps > 0 && (leads || IS_SPARSE(B)))
+            load_step(p, ring, next->slot, t, sources, l, step);
+        __asm__ volatile("bar.warp.sync -1;" ::: "memory");
+    }
+}
+
 INLINE void produce(const ptl_cl_product *p, __local pipeline *ring, const __global element *a,
                     const __global element *b, const __global int *tables, __global ulong *maps)
 {
     cursor next = {0, 1};
     uint turns_to_wait = PRODUCERS > 1 ? uniform(WARP % 4) : 0;
-    uint tile = get_group_id(0);
-    for (uint round = 0; tile < p->launch_tiles; round++) {
-        const task t = find_task(p, tables, p->first_tile + tile);
+    uint bundle = get_group_id(0);
+    for (uint round = 0; bundle < count_bundles(p); round++) {
+        /* A late draw balances better, but a tile of a step or two can't wait for it. */
+        const bool draws_early = p->k <= 2 * TILE_K;
+        const uint drawn = draws_early ? draw(p, maps) : 0;
+        const uint first = bundle * BUNDLE(p);
+        const uint tiles = IS_SPARSE(C) ? min(BUNDLE(p), p->launch_tiles - first) : 1;
+        const task t = find_task(p, tables, p->first_tile + first + min(LANE, tiles - 1));
         const source sources[2] = {{(ulong)map_of(p, maps, A), a + t.origin[A]},
                                    {(ulong)map_of(p, maps, B), b + t.origin[B]}};
         look_up l = look_up_tile(&t.to);
         if (round == 0)
             await_start();
-        /* A tile with no steps still takes a slot, for its notice. */
         NO_UNROLL
-        for (int step = 0; step < max(t.to.steps, 1); step++, advance(&next)) {
-            if (PRODUCERS > 1 && turns_to_wait-- > 0)
-                continue;
-            turns_to_wait = PRODUCERS - 1;
-            if (t.to.steps > 0)
-                look_up_step(&t.to, step, &l);
-            await_phase(SHARED(&ring->empty[next.slot]), next.phase);
-            if (step == 0 && LANE == 0)
-                ring->notices[next.slot].to = t.to;
-            if (t.to.steps > 0)
-                load_step(p, ring, next.slot, &t, sources, &l, step);
-            else if (LANE == 0)
-                arrive(SHARED(&ring->full[next.slot]));
-            ASM("bar.warp.sync -1;" :: : "memory");
-        }
-        tile = take_tile(p, &ring->drawn[round % 2], maps, tile);
+        for (uint leader = 0; leader < tiles; leader++)
+            load_tile(p, ring, &t, sources, &l, LANE == leader, &next, &turns_to_wait);
+        bundle = share_draw(draws_early ? drawn : draw(p, maps), &ring->drawn[round % 2]);
     }
     if (turns_to_wait == 0 && LANE == 0) {
         await_phase(SHARED(&ring->empty[next.slot]), next.phase);

@@ -38,7 +38,7 @@ INLINE void advance(cursor *c)
  * tile, so this is no OpenCL barrier, which all would have to reach in one place. */
 INLINE void await_start(void)
 {
-    ASM("barrier.sync 0, %0;" ::"n"(ITEMS) : "memory");
+    __asm__ volatile("barrier.sync 0, %0;" ::"n"(ITEMS) : "memory");
 }
 
 INLINE uint panel_address(__local pipeline *ring, uint slot, int side)
@@ -51,12 +51,15 @@ INLINE __global ulong *map_of(const ptl_cl_product *p, __global ulong *maps, int
     return maps + (1 + 3 * p->map_slot + side) * (PTL_CL_MAP_BYTES / 8);
 }
 
-/* Runs once for each new shape, before the product. */
-__kernel void write_maps(const ptl_cl_product p, __global ulong *maps)
+/* Runs once for each new shape. The first group writes its tensor maps. The others, spread over the
+ * chip, drop any cached copy of the slot's old ones, so that later launches needn't. */
+__kernel void prepare(const ptl_cl_product p, __global ulong *maps)
 {
     UNROLL
     for (int side = A; side <= C; side++) {
-        if (side == C && !STORES_BOXES)
+        if (get_group_id(0) > 0)
+            acquire_map((ulong)map_of(&p, maps, side));
+        if (get_group_id(0) > 0 || (side == C && !STORES_BOXES))
             continue;
         const ptl_cl_matrix *x = MATRIX(&p, side);
         const uint outers = IS_SPARSE(side) ? BLOCK : side == B ? p.n : p.m;

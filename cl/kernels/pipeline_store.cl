@@ -8,7 +8,7 @@
 
 INLINE void sync_group(uint group)
 {
-    ASM("bar.sync %0, 128;" ::"r"(group + 1) : "memory");
+    __asm__ volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory");
 }
 
 /* Between (row, column) and (line, place in the line), either way. */
@@ -50,10 +50,11 @@ INLINE void stage_square(float alpha, const float *sums, uint area)
             in_c_order((int2)(WARP % 4 * 16 + LANE / 8 % 2 * 8, 16 * j + LANE / 16 * 8));
         const uint line = matrix.x + LANE % 8, along = matrix.y;
         const uint box = line / STORE_BOX * BOXES_ACROSS + along / STORE_BOX;
-        ASM(STMATRIX " [%0], {%1, %2, %3, %4};" ::"r"(
-                area + box * BOX_BYTES +
-                swizzled(STORE_BOX / 8, line % STORE_BOX, along % STORE_BOX / 8)),
-            "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+        __asm__ volatile(STMATRIX " [%0], {%1, %2, %3, %4};" ::"r"(
+                             area + box * BOX_BYTES +
+                             swizzled(STORE_BOX / 8, line % STORE_BOX, along % STORE_BOX / 8)),
+                         "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+                         : "memory");
     }
 }
 
@@ -80,7 +81,8 @@ INLINE void store_part(const ptl_cl_product *p, const destination *to, const flo
         int2 at;
         const bool is_stored = has_box && locate(p, to, corner.x, corner.y, &origin, &at);
         if (has_box)
-            ASM("cp.async.bulk.wait_group.read %0;" ::"n"(AT_ONCE > 1 ? 0 : 1) : "memory");
+            __asm__ volatile("cp.async.bulk.wait_group.read %0;" ::"n"(AT_ONCE > 1 ? 0 : 1)
+                             : "memory");
         sync_group(group);
         UNROLL
         for (int i = 0; i < AT_ONCE; i++)
@@ -91,7 +93,7 @@ INLINE void store_part(const ptl_cl_product *p, const destination *to, const flo
             store_box(area + box * BOX_BYTES, map, (__global element *)c + origin,
                       in_c_order(at).yx);
         if (has_box)
-            ASM("cp.async.bulk.commit_group;" :: : "memory");
+            __asm__ volatile("cp.async.bulk.commit_group;" ::: "memory");
     }
 }
 #else

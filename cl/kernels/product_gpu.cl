@@ -54,7 +54,8 @@ INLINE void store_tile(const unit_state *u, const ptl_cl_product *p, const work 
     }
 }
 
-/* A unit that converts its operands holds HELD_STEPS steps on their way to the ring. */
+/* A unit that converts its operands holds one step in registers on its way to the ring. One that
+ * copies them asynchronously holds none. */
 #define STEPS_AHEAD (STAGES - 1 + HELD_STEPS)
 
 /* Puts the oldest held step into `slot`, and starts loading step `k`: to be held, or else straight
@@ -78,8 +79,8 @@ INLINE void refill(unit_state *u, const ptl_cl_product *p, const work *w, const 
         if (has_share(B))
             start_loading(u, p, B, &shares[B], &b, slot);
     }
-#ifdef COPIES_ASYNCHRONOUSLY
-    close_step(u);
+#if HELD_STEPS == 0
+    close_step();
 #endif
 }
 
@@ -97,8 +98,7 @@ product(const ptl_cl_product p, const __global element *restrict a,
     const share shares[2] = {find_share(&p, &w, A, a), find_share(&p, &w, B, b)};
     unit_state u;
 #ifdef BEGINS_TILE
-    __local float4 held[HELD_STEPS * HELD_QUADS * ITEMS];
-    begin_tile(&u, &p, &w, a, held);
+    begin_tile(&u, &p, &w, a, tables, ring);
 #endif
     NO_UNROLL
     for (int step = 0; step < STEPS_AHEAD; step++)
@@ -116,7 +116,7 @@ product(const ptl_cl_product p, const __global element *restrict a,
         for (const long stop = min(w.k_end, k + (long)p.flush_steps * TILE_K); k < stop;
              k += TILE_K) {
 #if HELD_STEPS == 0
-            await_step();
+            await_step(&u, ring + filled * SLOT_BYTES);
 #endif
             barrier(CLK_LOCAL_MEM_FENCE);
             multiply_step(&u, ring + filled * SLOT_BYTES, sums);

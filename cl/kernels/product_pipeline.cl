@@ -8,10 +8,14 @@
 #define DEPTH_AND_TYPES "k16.f32.bf16.bf16"
 #endif
 
-#define MULTIPLY(n, sums, a_description, b_description)                                         \
-    ASM(WGMMA(n, DEPTH_AND_TYPES) "%[a], %[b], 1, 1, 1, %[a_across], %[b_across];" : BIND_SUMS( \
-            n, sums) : [a] "l"(a_description),                                                  \
-        [b] "l"(b_description), [a_across] "n"(!A_K_MAJOR), [b_across] "n"(!B_K_MAJOR))
+/* Adds to the sums, or else replaces them. */
+#define MULTIPLY(n, sums, a_description, b_description, adds)                          \
+    __asm__ volatile(                                                                  \
+        "{\n.reg .pred adds;\nsetp.ne.b32 adds, %[adding], 0;\n" WGMMA(                \
+            n, DEPTH_AND_TYPES) "%[a], %[b], adds, 1, 1, %[a_across], %[b_across];\n}" \
+        : BIND_SUMS(n, sums)                                                           \
+        : [a] "l"(a_description), [b] "l"(b_description), [adding] "r"(adds),          \
+          [a_across] "n"(!A_K_MAJOR), [b_across] "n"(!B_K_MAJOR))
 
 /* A line's last tile may be half empty, and then takes half the time. */
 #define HAS_HALF_TILES (IS_SPARSE(C) && PART_N == 256)
@@ -31,7 +35,8 @@ INLINE ulong describe_at(uint panel, int side, uint outer, uint k)
     return describe_panel(panel + (outer * TILE_K + k * strip) * 2, 2 * strip);
 }
 
-INLINE void multiply_piece(uint a, uint b, int n, int k_begin, int k_end, bool is_half, float *sums)
+INLINE void multiply_piece(uint a, uint b, int n, int k_begin, int k_end, int step, bool is_half,
+                           float *sums)
 {
     UNROLL
     for (int k = k_begin; k < k_end; k += 16) {
@@ -40,16 +45,17 @@ INLINE void multiply_piece(uint a, uint b, int n, int k_begin, int k_end, bool i
             float *piece = sums + (m / 64 * PART_N + n) / 2;
 #if HAS_HALF_TILES
             if (is_half) {
-                MULTIPLY(128, piece, describe_at(a, A, m, k), describe_at(b, B, n, k));
+                MULTIPLY(128, piece, describe_at(a, A, m, k), describe_at(b, B, n, k), step | k);
                 continue;
             }
 #endif
-            MULTIPLY(MMA_N, piece, describe_at(a, A, m, k), describe_at(b, B, n, k));
+            MULTIPLY(MMA_N, piece, describe_at(a, A, m, k), describe_at(b, B, n, k), step | k);
         }
     }
 }
 
-INLINE void multiply_step(__local pipeline *ring, uint slot, uint group, bool is_half, float *sums)
+INLINE void multiply_step(__local pipeline *ring, uint slot, uint group, int step, bool is_half,
+                          float *sums)
 {
     const uint a = panel_address(ring, slot, A) + group * PART_M * TILE_K * 2;
     const uint b = panel_address(ring, slot, B);
@@ -62,14 +68,14 @@ INLINE void multiply_step(__local pipeline *ring, uint slot, uint group, bool is
         for (int n = 0; n < PART_N; n += MMA_N) {
             if (stored >> (n / BOX * WINDOW_CELLS + k / BOX) & 1) {
                 open_multiplies();
-                multiply_piece(a, b, n, k, k + BOX, false, sums);
+                multiply_piece(a, b, n, k, k + BOX, 1, false, sums);
                 close_multiplies();
             }
         }
     }
 #else
     open_multiplies();
-    multiply_piece(a, b, 0, 0, TILE_K, is_half, sums);
+    multiply_piece(a, b, 0, 0, TILE_K, step, is_half, sums);
     close_multiplies();
 #endif
 }
@@ -87,7 +93,7 @@ INLINE void sum_stretch(__local pipeline *ring, cursor *next, uint group, int st
     NO_UNROLL
     for (int step = 0; step < steps; step++) {
         await_phase(SHARED(&ring->full[next->slot]), next->phase);
-        multiply_step(ring, next->slot, group, is_half, sums);
+        multiply_step(ring, next->slot, group, step, is_half, sums);
         /* Each step has a stored block, so this covers all of the step before. */
         await_all_but_last_multiplies();
         if (step > 0)
@@ -112,7 +118,7 @@ INLINE void consume(const ptl_cl_product *p, __local pipeline *ring, uint group,
         if (steps < 0)
             break;
         if (steps == 0) {
-            ASM("bar.warp.sync -1;" :: : "memory");
+            __asm__ volatile("bar.warp.sync -1;" ::: "memory");
             release_slot(ring, next.slot);
             advance(&next);
         }
@@ -121,7 +127,9 @@ INLINE void consume(const ptl_cl_product *p, __local pipeline *ring, uint group,
         int done = 0;
         do {
             const int stretch = FLUSHES ? min(steps - done, p->flush_steps) : steps;
-            clear_sums(sums);
+            /* Otherwise the first instruction replaces them. */
+            if (IS_SPARSE(B) || HAS_HALF_TILES)
+                clear_sums(sums);
             pin_sums(sums);
             if (HAS_HALF_TILES && uniform(to.entry_count) * WINDOW <= PART_N / 2)
                 sum_stretch(ring, &next, group, stretch, true, sums);
@@ -135,7 +143,7 @@ INLINE void consume(const ptl_cl_product *p, __local pipeline *ring, uint group,
     }
     /* Local memory must outlast the copy engine's reading of it. */
     if (STORES_BOXES)
-        ASM("cp.async.bulk.wait_group.read 0;" :: : "memory");
+        __asm__ volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void

@@ -8,6 +8,7 @@
 
 typedef struct work {
     long origin[3]; /* each side's offset, for the batch and the tile's corner */
+    long batch;
     long first_row, first_col;
     int rows, cols;
     long k_begin, k_end;
@@ -18,6 +19,7 @@ typedef struct work {
 
 INLINE void find_batch(const ptl_cl_product *p, ordinal batch, work *w)
 {
+    w->batch = batch;
     UNROLL
     for (int side = A; side <= C; side++)
         w->origin[side] = MATRIX(p, side)->offset;

@@ -3,18 +3,20 @@
 
 INLINE void init_barrier(uint barrier_address, uint arrivals)
 {
-    ASM("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier_address), "r"(arrivals) : "memory");
+    __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier_address), "r"(arrivals)
+                     : "memory");
 }
 
 INLINE void arrive(uint barrier_address)
 {
-    ASM("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier_address) : "memory");
+    __asm__ volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier_address) : "memory");
 }
 
 INLINE void arrive_expecting(uint barrier_address, uint bytes)
 {
-    ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier_address),
-        "r"(bytes) : "memory");
+    __asm__ volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier_address), "r"(bytes)
+        : "memory");
 }
 
 /* Under the self-test a wait gives up, so that a copy which never arrives is a wrong result that
@@ -22,18 +24,29 @@ INLINE void arrive_expecting(uint barrier_address, uint bytes)
 INLINE void await_phase(uint barrier_address, uint phase)
 {
 #if ON_TRIAL
-    ASM("{\n.reg .pred done;\n.reg .u64 now, end;\n"
-        "mov.u64 end, %%clock64;\nadd.u64 end, end, 50000000;\n"
-        "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "mov.u64 now, %%clock64;\nsetp.gt.or.u64 done, now, end, done;\n"
-        "@!done bra again;\n}" ::"r"(barrier_address),
-        "r"(phase) : "memory");
+    __asm__ volatile("{\n.reg .pred done;\n.reg .u64 now, end;\n"
+                     "mov.u64 end, %%clock64;\nadd.u64 end, end, 50000000;\n"
+                     "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+                     "mov.u64 now, %%clock64;\nsetp.gt.or.u64 done, now, end, done;\n"
+                     "@!done bra again;\n}" ::"r"(barrier_address),
+                     "r"(phase)
+                     : "memory");
 #else
-    ASM("{\n.reg .pred done;\n"
-        "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra again;\n}" ::"r"(barrier_address),
-        "r"(phase) : "memory");
+    __asm__ volatile("{\n.reg .pred done;\n"
+                     "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+                     "@!done bra again;\n}" ::"r"(barrier_address),
+                     "r"(phase)
+                     : "memory");
 #endif
+}
+
+INLINE void load_bytes(uint to, const __global uchar *from, uint bytes, uint barrier_address)
+{
+    __asm__ volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(to),
+        "l"((ulong)from), "r"(bytes), "r"(barrier_address)
+        : "memory");
 }
 
 /* A map has no address of its own. Two extra axes, with strides of 16 bytes and 256 MiB from
@@ -57,7 +70,7 @@ INLINE void write_map(__global ulong *map, uint length, uint lines, long line_st
     for (int i = 0; i < PTL_CL_MAP_BYTES / 8; i++)
         map[i] = 0;
     /* clang-format off */
-    ASM(SET_32("rank", "3") SET_32("elemtype", "1") /* four axes of 16-bit elements */
+    __asm__ volatile(SET_32("rank", "3") SET_32("elemtype", "1") /* four axes of 16-bit elements */
         SET_32("global_dim", "0, %1") SET_32("box_dim", "0, %4") SET_32("element_stride", "0, 1")
         SET_32("global_dim", "1, %2") SET_32("box_dim", "1, %5") SET_32("element_stride", "1, 1")
         SET_32("global_dim", "2, %6") SET_32("box_dim", "2, 1") SET_32("element_stride", "2, 1")
@@ -69,39 +82,42 @@ INLINE void write_map(__global ulong *map, uint length, uint lines, long line_st
         : "memory");
     /* clang-format on */
     if (box_length == 64)
-        ASM(SET_32("swizzle_mode", "3")::"l"((ulong)map) : "memory");
+        __asm__ volatile(SET_32("swizzle_mode", "3")::"l"((ulong)map) : "memory");
     else if (box_length == 32)
-        ASM(SET_32("swizzle_mode", "2")::"l"((ulong)map) : "memory");
+        __asm__ volatile(SET_32("swizzle_mode", "2")::"l"((ulong)map) : "memory");
     else
-        ASM(SET_32("swizzle_mode", "1")::"l"((ulong)map) : "memory");
-    ASM("fence.proxy.tensormap::generic.release.gpu;" :: : "memory");
+        __asm__ volatile(SET_32("swizzle_mode", "1")::"l"((ulong)map) : "memory");
+    __asm__ volatile("fence.proxy.tensormap::generic.release.gpu;" ::: "memory");
 }
 
 /* Only the first launch with a map needs this, which costs over half a microsecond. */
 INLINE void acquire_map(ulong map)
 {
-    ASM("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
+    __asm__ volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
 }
 
 INLINE void prefetch_map(ulong map)
 {
-    ASM("prefetch.tensormap [%0];" ::"l"(map));
+    __asm__ volatile("prefetch.tensormap [%0];" ::"l"(map));
 }
 
 /* `at` is (place in the line, line). What lies outside the matrix arrives as zeros. */
 INLINE void load_box(uint to, ulong map, const __global element *matrix, int2 at,
                      uint barrier_address)
 {
-    ASM("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
-        "[%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
-        "l"(map), "r"(at.x), "r"(at.y), ADDRESS_AS_COORDINATES(matrix),
-        "r"(barrier_address) : "memory");
+    __asm__ volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                     "[%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
+                     "l"(map), "r"(at.x), "r"(at.y), ADDRESS_AS_COORDINATES(matrix),
+                     "r"(barrier_address)
+                     : "memory");
 }
 
 /* What lies outside the matrix is dropped, but a line's end is rounded up to 16 bytes. */
 INLINE void store_box(uint from, ulong map, __global element *matrix, int2 at)
 {
-    ASM("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%1, {%2, %3, %4, %5}], [%0];" ::"r"(
+    __asm__ volatile(
+        "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%1, {%2, %3, %4, %5}], [%0];" ::"r"(
             from),
-        "l"(map), "r"(at.x), "r"(at.y), ADDRESS_AS_COORDINATES(matrix) : "memory");
+        "l"(map), "r"(at.x), "r"(at.y), ADDRESS_AS_COORDINATES(matrix)
+        : "memory");
 }

@@ -26,15 +26,8 @@ INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, cons
             lines[line].x = line < c->lines ? from[0] : 0;
             lines[line].y = line < c->lines ? from[s->partner] : 0;
         }
-    } else if (is_whole(side, c) && MATRIX(p, side)->vector_width >= 4) {
-        UNROLL
-        for (int line = 0; line < OWN_LINES(side); line++)
-            lines[line] = load_quad(DTYPE, step_to(c, line), 0);
     } else {
-        UNROLL
-        for (int line = 0; line < OWN_LINES(side); line++)
-            lines[line] = load_strided(DTYPE, step_to(c, line), 0, c->element_stride,
-                                       line < c->lines ? c->elements : 0);
+        load_chunks(p, side, c, lines);
     }
 }
 
@@ -45,7 +38,7 @@ INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
     for (int own = 0; own < OWN_LINES(side); own++) {
         const int line = first_own_line(side) + own;
         const uint4 bits = u->lines[side][own];
-        const float4 values = to_floats(DTYPE, IS_PAIRS(side) ? bits.xyxy : bits);
+        const float4 values = IS_PAIRS(side) ? to_floats(DTYPE, bits.xyxy) : chunk_values(bits);
         if (IS_PAIRS(side)) {
             PANEL(slot, side)[line * PITCH(side) + along] = values.x * values.y;
         } else if (K_MAJOR(side)) {

@@ -3,7 +3,6 @@
  * A warp sums PART_M x PART_N outputs. COPY_WIDTH elements make one aligned copy. */
 
 #define HELD_STEPS 0
-#define COPIES_ASYNCHRONOUSLY
 #define SUMS (PART_M * PART_N / 32)
 #define PANEL(slot, side) (SHARED(slot) + ((side) == A ? 0 : TILE_M * TILE_K * 2))
 
@@ -22,14 +21,16 @@ INLINE uint chunk_place(int side, uint line, uint chunk)
 INLINE void copy_chunk(uint to, const __global element *from, long stride, int count)
 {
 #if COPY_WIDTH == 8
-    ASM("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"((ulong)from),
-        "r"(2 * count) : "memory");
+    __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to),
+                     "l"((ulong)from), "r"(2 * count)
+                     : "memory");
 #elif COPY_WIDTH > 1
     UNROLL
     for (int i = 0; i < 8; i += COPY_WIDTH)
-        ASM("cp.async.ca.shared.global.L2::128B [%0], [%1], %2, %3;" ::"r"(to + 2 * i),
-            "l"((ulong)(from + i)), "n"(2 * COPY_WIDTH),
-            "r"(2 * clamp(count - i, 0, COPY_WIDTH)) : "memory");
+        __asm__ volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2, %3;" ::"r"(to + 2 * i),
+                         "l"((ulong)(from + i)), "n"(2 * COPY_WIDTH),
+                         "r"(2 * clamp(count - i, 0, COPY_WIDTH))
+                         : "memory");
 #else
     const uint8 halves = (uint8)(load_strided(DTYPE, from, 0, stride, count),
                                  load_strided(DTYPE, from, 4 * stride, stride, count - 4));
@@ -57,14 +58,14 @@ INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, cons
     }
 }
 
-INLINE void close_step(unit_state *u)
+INLINE void close_step(void)
 {
-    ASM("cp.async.commit_group;" :: : "memory");
+    __asm__ volatile("cp.async.commit_group;" ::: "memory");
 }
 
-INLINE void await_step(void)
+INLINE void await_step(unit_state *u, const __local uchar *slot)
 {
-    ASM("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
+    __asm__ volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
 }
 
 INLINE uint warp_corner(int side)
@@ -91,9 +92,9 @@ INLINE uint4 load_fragments(int side, const __local uchar *slot, int outer, int 
 
 INLINE void multiply_16x8(uint4 a, uint2 b, float *sums)
 {
-    ASM(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(sums[0]),
-        "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w),
-        "r"(b.x), "r"(b.y));
+    __asm__ volatile(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }
 
 INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)

@@ -16,16 +16,6 @@
 #define I_ROWS 16 /* the most that 128 consecutive pairs have */
 #define OWN_I_VALUES (I_ROWS * TILE_K / ITEMS)
 
-/* Memory is several steps away, and registers can hold only one. So each work-item has its elements
- * copied, four to a quad, into a ring of its own in local memory: a's quads, b's, and one of rows
- * i. */
-#define HELD_STEPS 3
-#define OWN_QUADS(side) (OWN_LINES(side) * CHUNK(side) / 4)
-#define FIRST_QUAD(side) ((side) == A ? 0 : OWN_QUADS(A))
-#define I_QUAD (OWN_QUADS(A) + OWN_QUADS(B))
-#define HELD_QUADS (I_QUAD + 1)
-
-#define COPIES_ASYNCHRONOUSLY
 #define MULTIPLIES_ASYNCHRONOUSLY
 #define NEEDS_REPAIR
 
@@ -33,12 +23,16 @@
 #define SMALLEST_SPLIT 0x1p-102f
 
 typedef struct unit_state {
-    uint held, turn; /* its own ring, and the step in it that is read and refilled next */
-    uint least;      /* of each value's magnitude_key() */
-    uint line;       /* the one that this lane gives to ldmatrix */
+    uint4 lines[2][MAX_OWN_LINES];
+    uint least; /* of each value's magnitude_key() */
+    uint line;  /* the one that this lane gives to ldmatrix */
     /* Pairs. */
     const __global element *i_source; /* at k = 0 */
     uint i_line;
+    uint i_values[OWN_I_VALUES];
+    /* Packed operands. */
+    const __global uchar *panels[2]; /* at k = 0 */
+    uint steps_awaited;
 } unit_state;
 
 /* Grows with the magnitude, but is largest for zero. */
@@ -71,12 +65,9 @@ INLINE int first_own_i_value(void)
     return (uint)get_local_id(0) / I_ROWS * OWN_I_VALUES;
 }
 
-#define BEGINS_TILE
-INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
-                       const __global element *a, __local float4 *held)
+INLINE void begin_splitting(unit_state *u, const ptl_cl_product *p, const work *w,
+                            const __global element *a)
 {
-    u->held = SHARED(held + get_local_id(0));
-    u->turn = 0;
     u->least = UINT_MAX;
     u->line = WARP * 16 + LANE % 16;
     if (!IS_PAIRS(A))
@@ -93,78 +84,14 @@ INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
     }
 }
 
-INLINE uint quad_address(const unit_state *u, int quad)
+INLINE void load_values(unit_state *u, const ptl_cl_product *p, int side, chunks *c)
 {
-    return u->held + (u->turn * HELD_QUADS + quad) * ITEMS * 16;
-}
-
-/* Copies `count` elements, and fills the quad up with zeros. */
-INLINE void copy_quad(uint to, const __global element *from, long stride, int count, bool is_vector)
-{
-    count = clamp(count, 0, 4);
-#if DTYPE == PTL_CL_F32
-    if (is_vector) {
-        ASM("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"((ulong)from),
-            "r"(4 * count) : "memory");
-        return;
-    }
+    load_chunks(p, side, c, u->lines[side]);
     UNROLL
-    for (int i = 0; i < 4; i++, from += stride)
-        ASM("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to + 4 * i), "l"((ulong)from),
-            "r"(i < count ? 4 : 0) : "memory");
-#else
-    if (is_vector) {
-        ASM("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(to), "l"((ulong)from),
-            "r"(2 * count) : "memory");
-        return;
+    for (int i = 0; GATHERS(side) && i < OWN_I_VALUES; i++) {
+        const int k = first_own_i_value() + i;
+        u->i_values[i] = k < c->length ? u->i_source[(c->k + k) * p->a.inner_stride] : 0;
     }
-    const uint4 halves = load_strided(DTYPE, from, 0, stride, count);
-    store_chunk(to, (uint4)(halves.even | halves.odd << 16, 0, 0));
-#endif
-}
-
-INLINE uint4 read_quad(const unit_state *u, int quad)
-{
-    uint x, y, z, w;
-#if DTYPE == PTL_CL_F32
-    ASM("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z),
-        "=r"(w) : "r"(quad_address(u, quad)) : "memory");
-    return (uint4)(x, y, z, w);
-#else
-    ASM("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(x),
-        "=r"(y) : "r"(quad_address(u, quad)) : "memory");
-    return (uint4)(x & 0xffff, x >> 16, y & 0xffff, y >> 16);
-#endif
-}
-
-INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
-                          chunks *c, __local uchar *slot)
-{
-    const bool is_vector = MATRIX(p, side)->vector_width >= 4;
-    if (GATHERS(side)) {
-        UNROLL
-        for (int quad = 0; quad < OWN_QUADS(side); quad++)
-            copy_quad(quad_address(u, quad), c->octets[quad / 2] + quad % 2 * 4 * c->line_stride,
-                      c->line_stride, c->lines - 4 * quad, false);
-        copy_quad(quad_address(u, I_QUAD),
-                  u->i_source + (c->k + first_own_i_value()) * c->line_stride, c->line_stride,
-                  min(c->length - first_own_i_value(), OWN_I_VALUES), false);
-    } else if (is_vector && is_whole(side, c)) {
-        UNROLL
-        for (int line = 0; line < OWN_LINES(side); line++)
-            copy_quad(quad_address(u, FIRST_QUAD(side) + line), step_to(c, line), 1, 4, true);
-    } else {
-        UNROLL
-        for (int line = 0; line < OWN_LINES(side); line++)
-            copy_quad(quad_address(u, FIRST_QUAD(side) + line), step_to(c, line), c->element_stride,
-                      line < c->lines ? c->elements : 0, is_vector);
-    }
-}
-
-INLINE void close_step(unit_state *u)
-{
-    ASM("cp.async.commit_group;" :: : "memory");
-    u->turn = u->turn + 1 < HELD_STEPS ? u->turn + 1 : 0;
 }
 
 INLINE void split(unit_state *u, int side, uint4 bits, uint4 *highs, uint4 *brackets)
@@ -197,18 +124,22 @@ INLINE void store_run(int side, uint address, uint4 words)
     if (RUN_LENGTH(side) == 4)
         store_chunk(address, words);
     else
-        ASM("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(address), "r"(words.x), "r"(words.y));
+        __asm__ volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(address), "r"(words.x),
+                         "r"(words.y));
 }
 
 /* Every way of loading leaves a work-item with runs of consecutive k. */
-INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
+INLINE void stage_values(unit_state *u, int side, __local uchar *slot)
 {
-    if (side == A)
-        ASM("cp.async.wait_group %0;" ::"n"(HELD_STEPS - 1) : "memory");
     uint4 own[MAX_OWN_LINES];
     UNROLL
-    for (int quad = 0; quad < OWN_QUADS(side); quad++)
-        own[quad] = read_quad(u, FIRST_QUAD(side) + quad);
+    for (int i = 0; i < OWN_LINES(side) * CHUNK(side) / 4; i++) {
+        const uint4 *lines = u->lines[side];
+        own[i] = as_uint4(GATHERS(side)
+                              ? to_floats(DTYPE, (uint4)(lines[4 * i].x, lines[4 * i + 1].x,
+                                                         lines[4 * i + 2].x, lines[4 * i + 3].x))
+                              : chunk_values(lines[i]));
+    }
     const uint outer = K_MAJOR(side) ? first_own_line(side) : own_chunk(side) * CHUNK(side);
     const uint k = K_MAJOR(side) ? own_chunk(side) * CHUNK(side) : first_own_line(side);
     UNROLL
@@ -216,12 +147,11 @@ INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
         const int across = K_MAJOR(side) ? run : run % CHUNK(side);
         const int along = K_MAJOR(side) ? 0 : run / CHUNK(side) * 4;
         const int later = RUN_LENGTH(side) - 2;
-        const uint4 bits =
+        const uint4 values =
             !SPREADS(side)
                 ? own[run]
                 : (uint4)(element_of(own[0], across), element_of(own[1], across),
                           element_of(own[later], across), element_of(own[later + 1], across));
-        const uint4 values = as_uint4(to_floats(DTYPE, bits));
         const uint place =
             (chunk_place(side, outer, k / 4) + k % 4 * 4) ^ chunk_place(side, across, along / 4);
         if (side == A) {
@@ -235,13 +165,13 @@ INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
             store_run(B, BRACKET_PANEL(slot) + place, brackets);
     }
     if (GATHERS(side)) {
-        const uint4 i_values = read_quad(u, I_QUAD);
         UNROLL
         for (int i = 0; i < OWN_I_VALUES; i++) {
             const uint k = first_own_i_value() + i;
-            ASM("st.shared.f32 [%0], %1;" ::"r"(
+            __asm__ volatile(
+                "st.shared.f32 [%0], %1;" ::"r"(
                     A_PANEL(slot) + chunk_place(A, TILE_M + LANE % I_ROWS, k / 4) + k % 4 * 4),
-                "f"(to_float(element_of(i_values, i))));
+                "f"(to_float(u->i_values[i])));
         }
     }
     if (side == B)
@@ -255,36 +185,47 @@ INLINE uint4 load_a(const __local uchar *slot, uint line, int k)
                          (chunk_place(A, line, LANE / 16) ^ chunk_place(A, 0, k / 4)));
 }
 
+/* All of the step is split first: each fence after the first would wait for the tensor cores. */
 INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
 {
-    uint4 values[TILE_K / 8];
+    uint words[TILE_K / 8][8];
     UNROLL
     for (int k = 0; k < TILE_K; k += 8) {
-        values[k / 8] = load_a(slot, u->line, k);
+        uint4 values = load_a(slot, u->line, k);
         if (IS_PAIRS(A))
-            values[k / 8] =
-                as_uint4(as_float4(values[k / 8]) * as_float4(load_a(slot, u->i_line, k)));
+            values = as_uint4(as_float4(values) * as_float4(load_a(slot, u->i_line, k)));
+        uint4 highs, brackets;
+        split(u, A, values, &highs, &brackets);
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            words[k / 8][i] = element_of(highs, i);
+            words[k / 8][4 + i] = element_of(brackets, i);
+        }
     }
-    pin_sums(sums);
     UNROLL
-    for (int k = 0; k < TILE_K; k += 8) {
-        uint4 h, r;
-        split(u, A, values[k / 8], &h, &r);
-        uint words[8] = {h.x, h.y, h.z, h.w, r.x, r.y, r.z, r.w};
+    for (int k = 0; k < TILE_K / 8; k++) {
         UNROLL
         for (int i = 0; i < (SPLITS ? 8 : 4); i++)
-            ASM("" : "+r"(words[i]));
-        open_multiplies();
-        ASM(WGMMA(MMA_N, "k8.f32.tf32.tf32") "{%[x], %[y], %[z], %[w]}, %[b], 1, 1, 1;" : BIND_SUMS(
-                MMA_N, sums) : [x] "r"(words[0]),
-            [y] "r"(words[1]), [z] "r"(words[2]), [w] "r"(words[3]),
-            [b] "l"(describe_panel(HIGH_PANEL(slot) + 4 * k, 128)));
-#if SPLITS
-        ASM(WGMMA(MMA_N, "k16.f32.bf16.bf16") "{%[x], %[y], %[z], %[w]}, %[b], 1, 1, 1, "
-                                              "0;" : BIND_SUMS(MMA_N, sums) : [x] "r"(words[4]),
-            [y] "r"(words[5]), [z] "r"(words[6]), [w] "r"(words[7]),
-            [b] "l"(describe_panel(BRACKET_PANEL(slot) + 4 * k, 128)));
-#endif
+            __asm__ volatile("" : "+r"(words[k][i]));
+    }
+    pin_sums(sums);
+    open_multiplies();
+    UNROLL
+    for (int k = 0; k < TILE_K; k += 8) {
+        const uint *h = words[k / 8];
+        __asm__ volatile(WGMMA(MMA_N, "k8.f32.tf32.tf32") "{%[x], %[y], %[z], %[w]}, %[b], 1, 1, 1;"
+                         : BIND_SUMS(MMA_N, sums)
+                         : [x] "r"(h[0]), [y] "r"(h[1]), [z] "r"(h[2]), [w] "r"(h[3]),
+                           [b] "l"(describe_panel(HIGH_PANEL(slot) + 4 * k, 128)));
+    }
+    UNROLL
+    for (int k = 0; SPLITS && k < TILE_K; k += 8) {
+        const uint *r = words[k / 8] + 4;
+        __asm__ volatile(
+            WGMMA(MMA_N, "k16.f32.bf16.bf16") "{%[x], %[y], %[z], %[w]}, %[b], 1, 1, 1, 0;"
+            : BIND_SUMS(MMA_N, sums)
+            : [x] "r"(r[0]), [y] "r"(r[1]), [z] "r"(r[2]), [w] "r"(r[3]),
+              [b] "l"(describe_panel(BRACKET_PANEL(slot) + 4 * k, 128)));
     }
     close_multiplies();
 }

@@ -49,17 +49,17 @@ INLINE ulong describe_panel(uint address, uint line_bytes)
 /* Between changing registers and a wgmma that uses them. */
 INLINE void open_multiplies(void)
 {
-    ASM(SM_90A "wgmma.fence.sync.aligned;" :: : "memory");
+    __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;" ::: "memory");
 }
 
 INLINE void close_multiplies(void)
 {
-    ASM(SM_90A "wgmma.commit_group.sync.aligned;" :: : "memory");
+    __asm__ volatile(SM_90A "wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
 INLINE void await_all_but_last_multiplies(void)
 {
-    ASM(SM_90A "wgmma.wait_group.sync.aligned 1;" :: : "memory");
+    __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 1;" ::: "memory");
 }
 
 /* Keeps the compiler from moving any use of the sums across this point. */
@@ -67,26 +67,26 @@ INLINE void pin_sums(float *sums)
 {
     UNROLL
     for (int i = 0; i < SUMS; i++)
-        ASM("" : "+f"(sums[i]));
+        __asm__ volatile("" : "+f"(sums[i]));
 }
 
 INLINE void await_multiplies(float *sums)
 {
-    ASM(SM_90A "wgmma.wait_group.sync.aligned 0;" :: : "memory");
+    __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 0;" ::: "memory");
     pin_sums(sums);
 }
 
 /* Between writing local memory and the barrier after which wgmma or the copy engine reads it. */
 INLINE void publish_local_writes(void)
 {
-    ASM("fence.proxy.async.shared::cta;" :: : "memory");
+    __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 /* The first lane's value. The assembler then knows that it is uniform, and keeps it in the
  * registers that wgmma takes its descriptions from. */
 INLINE uint uniform(uint value)
 {
-    ASM("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+    __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
     return value;
 }
 

@@ -9,6 +9,7 @@
  * Threads    Any function may be called from any thread, and threads may share handles.
  * Fork       "cpu" keeps working in a forked child. Once the parent has used OpenCL, the child's
  *            OpenCL calls return PORTILE_DEVICE_LOST; its handles can still be released.
+ * Constants  Each kind is an int32_t with named values, so later releases can add some.
  * Options    NULL means the defaults. Otherwise start from the struct's _INIT and assign fields.
  */
 #ifndef PORTILE_PORTILE_H
@@ -37,7 +38,8 @@ PORTILE_API const char *portile_version(void);
 /* ---- Statuses and notices ---- */
 
 /* Later releases may add statuses: treat any other than PORTILE_OK as a failure. */
-typedef enum portile_status {
+typedef int32_t portile_status;
+enum {
     PORTILE_OK = 0,
     PORTILE_INVALID = 1,       /* an argument is wrong on any device */
     PORTILE_UNSUPPORTED = 2,   /* a valid request that this device or release can't serve */
@@ -45,7 +47,7 @@ typedef enum portile_status {
     PORTILE_OUT_OF_MEMORY = 4, /* on the host or the device; the device is still usable */
     PORTILE_DRIVER_ERROR = 5,  /* the driver failed; the device is still usable */
     PORTILE_DEVICE_LOST = 6    /* the device takes no more work; release it */
-} portile_status;
+};
 
 /* A static name such as "invalid argument". */
 PORTILE_API const char *portile_status_name(portile_status status);
@@ -57,10 +59,11 @@ PORTILE_API const char *portile_last_error(void);
  * word is the unit ("avx2", "mma", ...), or "none" for an empty result; the rest is for people. */
 PORTILE_API const char *portile_last_kernel(void);
 
-typedef enum portile_log_level {
+typedef int32_t portile_log_level;
+enum {
     PORTILE_LOG_WARNING = 1, /* something was passed over, such as a unit that failed its test */
     PORTILE_LOG_INFO = 2     /* routine events, such as compiling a kernel */
-} portile_log_level;
+};
 
 /* Called on the thread whose call caused the notice, one at a time. It must not call Portile. */
 typedef void (*portile_log_callback)(void *user, portile_log_level level, const char *message);
@@ -72,15 +75,16 @@ PORTILE_API void portile_set_log(portile_log_callback callback, void *user);
 
 typedef struct portile_device portile_device;
 
-typedef enum portile_device_kind {
+typedef int32_t portile_device_kind;
+enum {
     PORTILE_DEVICE_CPU = 1, /* "cpu", or an OpenCL device that runs on the CPU */
     PORTILE_DEVICE_GPU = 2,
     PORTILE_DEVICE_OTHER = 3
-} portile_device_kind;
+};
 
 typedef struct portile_device_info {
     uint32_t size;
-    int32_t kind;             /* a portile_device_kind */
+    portile_device_kind kind;
     int64_t compute_units;    /* on "cpu", threads */
     int64_t memory_bytes;     /* the device's whole memory */
     int64_t max_buffer_bytes; /* the largest single buffer */
@@ -152,7 +156,8 @@ PORTILE_API void portile_buffer_release(portile_buffer *buffer);
 
 #define PORTILE_MAX_RANK 8
 
-typedef enum portile_dtype { PORTILE_F32 = 1, PORTILE_F16 = 2, PORTILE_BF16 = 3 } portile_dtype;
+typedef int32_t portile_dtype;
+enum { PORTILE_F32 = 1, PORTILE_F16 = 2, PORTILE_BF16 = 3 };
 
 /* Bytes in one element, and "f32", "f16" or "bf16". 0 and "unknown" for any other value. */
 PORTILE_API int portile_dtype_size(portile_dtype dtype);
@@ -161,7 +166,7 @@ PORTILE_API const char *portile_dtype_name(portile_dtype dtype);
 /* A view of a buffer: element (i, j, ...) is at offset + i*strides[0] + j*strides[1] + ...
  * It is a plain value that holds no reference, and may be filled in by hand. */
 typedef struct portile_tensor {
-    int32_t dtype;  /* a portile_dtype */
+    portile_dtype dtype;
     int32_t rank;   /* 0 to PORTILE_MAX_RANK */
     int64_t offset; /* in elements */
     int64_t shape[PORTILE_MAX_RANK];
@@ -222,19 +227,20 @@ PORTILE_API portile_status portile_copy(portile_device *device, const portile_te
                                         const portile_elementwise_options *options);
 
 /* How f32 inputs may be multiplied. Sums are kept in f32 and rounded once, after scaling. */
-typedef enum portile_precision {
+typedef int32_t portile_precision;
+enum {
     PORTILE_PRECISION_DEFAULT = 0, /* as accurate as IEEE, by any method */
     PORTILE_PRECISION_IEEE = 1,    /* plain multiply-add, summed in blocks */
     PORTILE_PRECISION_TF32 = 2     /* operands may be rounded to 11 significant bits */
-} portile_precision;
+};
 
 typedef struct portile_matmul_options {
     size_t size;
     const portile_cl_events *events;
-    float alpha;
-    float beta;        /* with 0, c is never read */
-    int32_t precision; /* a portile_precision */
-    int32_t reserved;  /* 0 */
+    float alpha; /* _INIT sets 1; 0 means 0 */
+    float beta;  /* with 0, c is never read */
+    portile_precision precision;
+    int32_t reserved; /* 0 */
 } portile_matmul_options;
 
 #define PORTILE_MATMUL_OPTIONS_INIT {sizeof(portile_matmul_options), NULL, 1.0f, 0.0f, 0, 0}
@@ -248,8 +254,8 @@ PORTILE_API portile_status portile_matmul(portile_device *device, const portile_
 typedef struct portile_k_cross_mm_options {
     size_t size;
     const portile_cl_events *events;
-    float beta;        /* 1 adds to `out`, so that N can come in chunks; with 0 it is never read */
-    int32_t precision; /* a portile_precision */
+    float beta; /* 1 adds to `out`, so that N can come in chunks; with 0 it is never read */
+    portile_precision precision;
 } portile_k_cross_mm_options;
 
 #define PORTILE_K_CROSS_MM_OPTIONS_INIT {sizeof(portile_k_cross_mm_options), NULL, 0.0f, 0}
@@ -279,21 +285,18 @@ PORTILE_API portile_layout *portile_layout_retain(portile_layout *layout);
 PORTILE_API void portile_layout_release(portile_layout *layout);
 
 /* The letters are (c, a, b), and S marks the sparse one. */
-typedef enum portile_blocksparse_mode {
-    PORTILE_SDD = 1,
-    PORTILE_DSD = 2,
-    PORTILE_DDS = 3
-} portile_blocksparse_mode;
+typedef int32_t portile_blocksparse_mode;
+enum { PORTILE_SDD = 1, PORTILE_DSD = 2, PORTILE_DDS = 3 };
 
 typedef struct portile_blocksparse_matmul_options {
     size_t size;
     const portile_cl_events *events;
-    float alpha;
-    float beta;        /* with 0, c is never read */
-    int32_t precision; /* a portile_precision */
-    int32_t trans_a;   /* non-zero: a is stored K x M */
-    int32_t trans_b;   /* non-zero: b is stored N x K */
-    int32_t trans_c;   /* non-zero: c is stored N x M */
+    float alpha; /* _INIT sets 1; 0 means 0 */
+    float beta;  /* with 0, c is never read */
+    portile_precision precision;
+    int32_t trans_a; /* non-zero: a is stored K x M */
+    int32_t trans_b; /* non-zero: b is stored N x K */
+    int32_t trans_c; /* non-zero: c is stored N x M */
 } portile_blocksparse_matmul_options;
 
 #define PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT \

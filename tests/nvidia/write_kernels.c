@@ -27,11 +27,13 @@ static bool complete_recipe(ptl_cl_recipe *recipe, int turn)
     const ptl_cl_unit *unit = recipe->unit;
     const bool has_16_bits_only = unit->copies_by_width || unit->is_pipelined;
     const bool is_pairs = recipe->form == PTL_CL_PAIRS;
+    if (ptl_cl_packs_panels(unit, &recipe->tile) && !is_pairs && recipe->form != PTL_CL_DENSE)
+        return false;
     if ((is_pairs && has_16_bits_only) || (unit->is_pipelined && recipe->form == PTL_CL_SPARSE_A))
         return false;
-    recipe->dtype = (portile_dtype)(has_16_bits_only ? PORTILE_F16 + turn / 3 % 2
-                                    : is_pairs       ? PORTILE_F32 + turn % 3
-                                                     : PORTILE_F32);
+    recipe->dtype = (has_16_bits_only ? PORTILE_F16 + turn / 3 % 2
+                     : is_pairs       ? PORTILE_F32 + turn % 3
+                                      : PORTILE_F32);
     recipe->a_k_major = !is_pairs && turn % 2 == 0;
     recipe->b_k_major = turn / 2 % 2;
     recipe->copy_width = unit->copies_by_width ? (turn % 3 ? 8 : 1 << turn / 3 % 3) : 0;
@@ -60,8 +62,8 @@ static void write_unit(const ptl_cl_unit *unit)
             ptl_cl_source source;
             ptl_cl_write_source(&hopper, &recipe, &source);
             char name[96];
-            (void)snprintf(name, sizeof name, "%s_%dx%dx%d_form%d.cl", unit->name, tile->m, tile->n,
-                           tile->k, form);
+            (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_form%d.cl", unit->name, tile->m,
+                           tile->n, tile->k, tile->stages, form);
             write_file(name, &source);
         }
     }

@@ -86,7 +86,7 @@ static const sweep_product named[] = {
      .b_batch = SHAPE(2, 2), .trans_b = true, .mask = EIGHTH_FULL, .a = HEADS_INSIDE,
      .b = HEADS_INSIDE, .scale = SCALE(0.125f, 0)},
     {"more tiles than a GPU holds", SDD, F16, MNK(128, 128, 16), .block = 64, .trans_b = true,
-     .batch = SHAPE(150, 2), .values = INTEGERS},
+     .one_head_layout = true, .mask = FIRST_ROW, .batch = SHAPE(401, 3), .values = INTEGERS},
     {"more tiles than a GPU holds", DSD, F16, MNK(128, 8, 128), .block = 64, .batch = SHAPE(150, 2),
      .values = INTEGERS},
     {"one line far longer than the rest", DSD, F16, MNK(1024, 600, 256), .block = 64,

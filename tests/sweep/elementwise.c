@@ -50,6 +50,7 @@ static const elementwise_case cases[] = {
     {.shape = SHAPE(3, 19, 24), .a = REVERSED, .b = REVERSED, .out = REVERSED},
     {.shape = SHAPE(2, 3, 17, 16), .a = HEADS_INSIDE},
     {.shape = SHAPE(2, 3, 17, 16), .b = ALIGN_8, .out = HEADS_INSIDE},
+    {.shape = SHAPE(301, 3, 4), .a = TRANSPOSED},
     {.shape = SHAPE(70001, 2), .a = ALIGN_2, .out = ALIGN_4},
     {.shape = SHAPE(2, 3, 2, 1, 3, 2, 5, 4), .a = TRANSPOSED, .out = HEADS_INSIDE | ALIGN_2},
     {.shape = SHAPE(2, 3, 2, 2, 3, 2, 5, 4),

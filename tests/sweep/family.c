@@ -10,7 +10,7 @@ static void run_full_cross(sweep_context *context, const sweep_plan *plan)
         sweep_family family = {.order = index % plan->orders, .round = index / plan->orders};
         const int tile = plan->is_dense ? family.round / 3 : index + family.round;
         family.tile = context->tiles[tile % context->tile_count];
-        family.dtype = (portile_dtype)(PORTILE_F32 + family.round % 3);
+        family.dtype = (PORTILE_F32 + family.round % 3);
         if (sweep_owns(context, index))
             plan->run(context, &family);
     }
@@ -45,13 +45,13 @@ static void fit_to_unit(sweep_unit_kind kind, const sweep_plan *plan, int index,
 {
     /* Adding a quotient keeps the types out of step with the tiles and orders. */
     if (kind == HALF_UNIT || kind == PIPELINED_UNIT) {
-        family->dtype = (portile_dtype)(F16 + (index + index / 4) % 2);
+        family->dtype = (F16 + (index + index / 4) % 2);
         if (kind == PIPELINED_UNIT && !plan->is_dense)
             family->alignment = ALIGN_16;
         return;
     }
     const bool only_f32 = kind == SPLITTING_UNIT && !plan->has_pairs;
-    family->dtype = (portile_dtype)(only_f32 ? F32 : F32 + (index + index / 6) % 3);
+    family->dtype = (only_f32 ? F32 : F32 + (index + index / 6) % 3);
     family->alignment = PACKED;
 }
 

@@ -9,6 +9,8 @@ static const sweep_product around_tile[] = {
     {MNK(SEVERAL, 9, SEVERAL), .values = INTEGERS, .forced.tiles_per_launch = 2},
     {MNK(2, 5, TWICE), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
     {MNK(131, 4, 3), .values = INTEGERS},
+    {MNK(2, 5, 40), .a = STEPPED | ALIGN_16},
+    {MNK(2, 5, 40), .a = REVERSED_COLS | ALIGN_16},
     {MNK(3, 2, 2), .values = INTEGERS},
     {MNK(16, 24, 70), .batch = SHAPE(2, 3), .a = HEADS_INSIDE, .b = HEADS_INSIDE, .c = TRANSPOSED},
     {MNK(7, 11, 50), .batch = SHAPE(2, 3), .a_batch = SHAPE(2, 1), .b_batch = SHAPE(3)},

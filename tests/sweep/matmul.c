@@ -57,6 +57,7 @@ static const sweep_product named[] = {
     {"wide range within a row", .dtype = BF16, MNK(40, 40, 64), .values = WIDE_RANGE},
     {"split operands", .dtype = F32, MNK(512, 512, 512), .values = NEAR_MAX},
     {"split operands", .dtype = F32, MNK(140, 136, 260), .values = NEAR_MIN},
+    {"split operands", .dtype = F32, MNK(140, 136, 260), .values = NEAR_MIN, .c = TRANSPOSED},
     {"split operands", .dtype = F32, MNK(140, 136, 260), .values = VANISHING},
     {"split operands", .dtype = F32, MNK(140, 136, 260), .values = NEAR_MAX, .precision = TF32},
     {"split operands", .dtype = F32, MNK(300, 300, 300), .values = NON_FINITE},
@@ -152,15 +153,19 @@ static void run_family(sweep_context *context, const sweep_family *family)
     run_around(context, family, 9, tile->part_m, tile->part_n, 8);
 }
 
-/* A device keeps what it has set up for recent shapes. These push each other out, and come back. */
+/* A device keeps what it has set up for recent shapes. The first of these are pushed out, and the
+ * last take their places as one tile and then come back as enough to fill a GPU. */
 static void run_many_shapes(sweep_context *context)
 {
-    enum { SHAPES = 140 };
-    for (int i = 0; i < SHAPES + 20; i++)
-        sweep_run_product(context,
-                          &(sweep_product){"many shapes", .dtype = F16,
-                                           MNK(9 + i % SHAPES, 8 + 8 * (i % 5), 16),
-                                           .values = INTEGERS, .forced.tile = context->tiles[0]});
+    enum { SHAPES = 136, WIDE_SHAPES = 8, WIDE_BATCH = 140 };
+    for (int i = 0; i < SHAPES + WIDE_SHAPES; i++) {
+        const int shape = i < SHAPES ? i : i - WIDE_SHAPES;
+        const int batch = i < WIDE_SHAPES || i >= SHAPES ? WIDE_BATCH : 1;
+        sweep_run_product(context, &(sweep_product){"many shapes", .dtype = F16,
+                                                    MNK(9 + shape, 8 + 8 * (shape % 5), 16),
+                                                    .batch = SHAPE(batch), .values = INTEGERS,
+                                                    .forced.tile = context->tiles[0]});
+    }
 }
 
 void sweep_matmul(sweep_context *context)

@@ -280,9 +280,9 @@ void sweep_run_products(sweep_context *context, const sweep_product *products, i
     for (int i = 0; i < count; i++) {
         for (int dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++) {
             sweep_product spec = products[i];
-            if (spec.dtype && spec.dtype != (portile_dtype)dtype)
+            if (spec.dtype && spec.dtype != dtype)
                 continue;
-            spec.dtype = (portile_dtype)dtype;
+            spec.dtype = dtype;
             if (!sweep_owns(context, (int)spec.operation * 3 + dtype))
                 continue;
             sweep_run_product(context, &spec);

@@ -98,8 +98,8 @@ static portile_status run_on_copies(const call *self, portile_device *device, po
     if (self->reads_output)
         PTL_TRY(stage_packed(device, out, &views[count]));
     else
-        PTL_TRY(portile_tensor_create(device, (portile_dtype)out->view.dtype, out->view.rank,
-                                      out->view.shape, NULL, &views[count]));
+        PTL_TRY(portile_tensor_create(device, out->view.dtype, out->view.rank, out->view.shape,
+                                      NULL, &views[count]));
     PTL_TRY(self->kind->run(self, device, views));
     return stage_back(&views[count], out);
 }

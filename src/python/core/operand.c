@@ -63,7 +63,7 @@ static bool describe_array(operand *self, PyArrayObject *array)
         return false;
     if (self->is_output && PyArray_FailUnlessWriteable(array, self->name) < 0)
         return false;
-    const int size = portile_dtype_size((portile_dtype)self->view.dtype);
+    const int size = portile_dtype_size(self->view.dtype);
     if (!is_usable_in_place(array, size)) {
         if (!copy_to_native(self, array))
             return false;
@@ -100,7 +100,7 @@ static bool wrap_host_memory(operand *self)
         PyErr_Format(PyExc_ValueError, "%s's elements are not in addressable memory", self->name);
         return false;
     }
-    const int size = portile_dtype_size((portile_dtype)view->dtype);
+    const int size = portile_dtype_size(view->dtype);
     view->offset = -lowest;
     return succeeded(portile_buffer_wrap(host, self->first + lowest * size,
                                          (highest - lowest + 1) * size, &view->buffer));

@@ -9,7 +9,7 @@ static PyObject *new_tensor(PyObject *handle, const portile_tensor *outline)
     portile_device *device = device_of(handle);
     portile_tensor made;
     portile_status status;
-    WITHOUT_GIL(status = portile_tensor_create(device, (portile_dtype)outline->dtype, outline->rank,
+    WITHOUT_GIL(status = portile_tensor_create(device, outline->dtype, outline->rank,
                                                outline->shape, NULL, &made));
     return succeeded(status) ? tensor_new(handle, &made) : NULL;
 }

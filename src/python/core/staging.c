@@ -7,7 +7,7 @@
 static int64_t packed_bytes(const portile_tensor *view)
 {
     /* An overflow is left for the library to refuse. */
-    uint64_t bytes = (uint64_t)portile_dtype_size((portile_dtype)view->dtype);
+    uint64_t bytes = (uint64_t)portile_dtype_size(view->dtype);
     for (int axis = 0; axis < view->rank; axis++)
         bytes *= (uint64_t)view->shape[axis];
     return (int64_t)bytes;
@@ -43,8 +43,7 @@ static portile_status copy_through_host(const portile_tensor *source, const port
 portile_status stage_packed(portile_device *device, const operand *source, portile_tensor *made)
 {
     const portile_tensor *view = &source->view;
-    PTL_TRY(portile_tensor_create(device, (portile_dtype)view->dtype, view->rank, view->shape, NULL,
-                                  made));
+    PTL_TRY(portile_tensor_create(device, view->dtype, view->rank, view->shape, NULL, made));
     if (portile_buffer_device(view->buffer) == device)
         return portile_copy(device, view, made, NULL);
     if (is_packed_on_host(source))
@@ -69,7 +68,7 @@ portile_status stage_input(portile_device *device, const operand *source, portil
         *made = *view;
         made->buffer = NULL;
         PTL_TRY(portile_buffer_create(device, span, &made->buffer));
-        const int64_t before_first = view->offset * portile_dtype_size((portile_dtype)view->dtype);
+        const int64_t before_first = view->offset * portile_dtype_size(view->dtype);
         return span ? portile_buffer_write(made->buffer, 0, source->first - before_first, span)
                     : PORTILE_OK;
     }

@@ -88,8 +88,8 @@ static PyObject *restride(PyObject *self, PyObject *args)
         view.shape[axis] = length;
         view.strides[axis] = stride;
     }
-    if (!succeeded(portile_tensor_view(view.buffer, (portile_dtype)view.dtype, view.offset + shift,
-                                       (int)rank, view.shape, view.strides, &view)))
+    if (!succeeded(portile_tensor_view(view.buffer, view.dtype, view.offset + shift, (int)rank,
+                                       view.shape, view.strides, &view)))
         return NULL;
     portile_buffer_retain(view.buffer);
     return tensor_new(((tensor_object *)self)->device, &view);

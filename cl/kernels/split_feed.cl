@@ -1,0 +1,148 @@
+/* The two ways in which unit_split.cl's ring is filled. */
+
+#define BEGINS_TILE
+
+#if STAGES == 2
+/* Each tile loads and splits its own operands. This serves every schedule and needs no work space,
+ * but takes about as long as the multiplying. */
+#define HELD_STEPS 1
+
+INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
+                       const __global element *a, const __global void *packed, __local uchar *ring)
+{
+    begin_splitting(u, p, w, a);
+}
+
+INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
+                          chunks *c, __local uchar *slot)
+{
+    load_values(u, p, side, c);
+}
+
+INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
+{
+    stage_values(u, side, slot);
+}
+#else
+/* A first kernel stages each panel once and saves it in the work space, from where the copy engine
+ * brings it as it is. Panels lie as (batch, tile, step): all of a's, all of b's, and then for each
+ * of b's the least magnitude_key() in it. */
+#define HELD_STEPS 0
+#define PACKED_BYTES(side) ((side) == A ? TILE_M * 128 : 2 * TILE_N * 128)
+#define PANEL_START(side) ((side) == A ? PACKED_BYTES(B) : 0) /* in a slot */
+#define FULL_BARRIER(slot) (A_PANEL(slot) + PACKED_BYTES(A))  /* where rows i would be */
+
+INLINE long count_steps(const ptl_cl_product *p)
+{
+    return (p->k + TILE_K - 1) / TILE_K;
+}
+
+/* All tiles of pairs share one panel. */
+INLINE long count_tiles(const ptl_cl_product *p, int side)
+{
+    return IS_PAIRS(side) ? 1 : side == A ? p->tiles_m : p->tiles_n;
+}
+
+INLINE long count_panels(const ptl_cl_product *p, int side)
+{
+    return p->batch_count * count_tiles(p, side) * count_steps(p);
+}
+
+/* Where a side's panels start, or with C, b's keys. */
+INLINE long packed_start(const ptl_cl_product *p, int side)
+{
+    return p->packed_offset + (side > A ? count_panels(p, A) * PACKED_BYTES(A) : 0) +
+           (side > B ? count_panels(p, B) * PACKED_BYTES(B) : 0);
+}
+
+INLINE void pack_panel(const ptl_cl_product *p, int side, long panel, const __global element *data,
+                       __global uchar *packed, __local uchar *slot)
+{
+    ordinal rest = panel;
+    const long k = (long)take_digit(&rest, count_steps(p)) * TILE_K;
+    const long outer = (long)take_digit(&rest, count_tiles(p, side)) * TILE_OUTER(side);
+    work w;
+    find_batch(p, rest, &w);
+    w.origin[side] += outer * MATRIX(p, side)->outer_stride;
+    w.rows = w.cols = left_of(outer, side == A ? p->m : p->n, TILE_OUTER(side));
+    w.k_end = p->k;
+    const share s = find_share(p, &w, side, data);
+    chunks c = find_chunks(p, &w, side, &s, k);
+    unit_state u;
+    u.least = UINT_MAX;
+    load_values(&u, p, side, &c);
+    stage_values(&u, side, slot);
+
+    __local uint *least = (__local uint *)(slot + PACKED_BYTES(A) + PACKED_BYTES(B));
+    *least = UINT_MAX;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (saw_tiny_value(&u))
+        *least = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (side == B && get_local_id(0) == 0)
+        ((__global uint *)(packed + packed_start(p, C)))[panel] = *least;
+    __global uint4 *to =
+        (__global uint4 *)(packed + packed_start(p, side) + panel * PACKED_BYTES(side));
+    UNROLL
+    for (int i = 0; i < (side == B && !SPLITS ? PACKED_BYTES(B) / 2 : PACKED_BYTES(side)) / 16;
+         i += ITEMS)
+        to[i + get_local_id(0)] =
+            load_chunk(SHARED(slot) + PANEL_START(side) + 16 * (i + get_local_id(0)));
+}
+
+__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
+prepare(const ptl_cl_product p, const __global element *restrict a,
+        const __global element *restrict b, __global uchar *packed)
+{
+    __local uchar slot[SLOT_BYTES] __attribute__((aligned(LOCAL_ALIGNMENT)));
+    const long panel = get_group_id(0);
+    if (panel < count_panels(&p, A))
+        pack_panel(&p, A, panel, a, packed, slot);
+    else
+        pack_panel(&p, B, panel - count_panels(&p, A), b, packed, slot);
+}
+
+INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
+                       const __global element *a, const __global void *packed, __local uchar *ring)
+{
+    begin_splitting(u, p, w, a);
+    const __global uchar *bytes = packed;
+    const long a_panel =
+        (w->batch * count_tiles(p, A) + (IS_PAIRS(A) ? 0 : w->first_row / TILE_M)) * count_steps(p);
+    const long b_panel = (w->batch * count_tiles(p, B) + w->first_col / TILE_N) * count_steps(p);
+    u->panels[A] = bytes + packed_start(p, A) + a_panel * PACKED_BYTES(A);
+    u->panels[B] = bytes + packed_start(p, B) + b_panel * PACKED_BYTES(B);
+    u->steps_awaited = 0;
+    const __global uint *keys = (const __global uint *)(bytes + packed_start(p, C)) + b_panel;
+    for (long step = w->k_begin / TILE_K + get_local_id(0); step * TILE_K < w->k_end; step += ITEMS)
+        u->least = min(u->least, keys[step]);
+    if (get_local_id(0) == 0) {
+        UNROLL
+        for (int stage = 0; stage < STAGES; stage++)
+            init_barrier(FULL_BARRIER(ring + stage * SLOT_BYTES), 2);
+        publish_local_writes();
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+/* Each warp group starts one side's copy. */
+INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
+                          chunks *c, __local uchar *slot)
+{
+    if (get_local_id(0) != 128 * side)
+        return;
+    const uint bytes = side == B && !SPLITS ? PACKED_BYTES(B) / 2 : PACKED_BYTES(side);
+    arrive_expecting(FULL_BARRIER(slot), bytes);
+    load_bytes(SHARED(slot) + PANEL_START(side),
+               u->panels[side] + c->k * (PACKED_BYTES(side) / TILE_K), bytes, FULL_BARRIER(slot));
+}
+
+INLINE void close_step(void)
+{
+}
+
+INLINE void await_step(unit_state *u, const __local uchar *slot)
+{
+    await_phase(FULL_BARRIER(slot), u->steps_awaited++ / STAGES % 2);
+}
+#endif
