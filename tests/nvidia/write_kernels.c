@@ -31,12 +31,14 @@ static bool complete_recipe(ptl_cl_recipe *recipe, int turn)
         return false;
     if ((is_pairs && has_16_bits_only) || (unit->is_pipelined && recipe->form == PTL_CL_SPARSE_A))
         return false;
-    recipe->dtype = (has_16_bits_only ? PORTILE_F16 + turn / 3 % 2
-                     : is_pairs       ? PORTILE_F32 + turn % 3
-                                      : PORTILE_F32);
+    recipe->dtype = is_pairs ? PORTILE_F32 + turn % 3 : PORTILE_F32;
+    if (has_16_bits_only)
+        recipe->dtype = PORTILE_F16 + turn / 3 % 2;
+    recipe->has_wide_ordinals = turn % 7 == 6;
     recipe->a_k_major = !is_pairs && turn % 2 == 0;
     recipe->b_k_major = turn / 2 % 2;
-    recipe->copy_width = unit->copies_by_width ? (turn % 3 ? 8 : 1 << turn / 3 % 3) : 0;
+    if (unit->copies_by_width)
+        recipe->copy_width = turn % 3 ? 8 : 1 << turn / 3 % 3;
     recipe->splits = unit->splits_operands && turn % 4 != 3;
     recipe->gathers_pairs = is_pairs && (!unit->splits_operands || recipe->tile.n < recipe->tile.m);
     if (unit->is_pipelined) {
