@@ -90,11 +90,12 @@ static double warm_up(entrant *one)
     return call_ms;
 }
 
-static int count_rounds(double slowest_call_ms)
+/* A CPU shares its cores and caches with other programs, so its median takes more rounds. */
+static int count_rounds(const target *where, double slowest_call_ms)
 {
     if (slowest_call_ms > 500)
         return 3;
-    return slowest_call_ms > 100 ? 5 : MAX_ROUNDS;
+    return target_runs_on_cpu(where) && slowest_call_ms < 200 ? MAX_ROUNDS : 7;
 }
 
 static int compare_times(const void *left, const void *right)
@@ -138,7 +139,7 @@ void time_entrants(entrant *entrants, int count)
             slowest_call_ms = fmax(slowest_call_ms, warm_up(&entrants[i]));
         }
     }
-    const int rounds = count_rounds(slowest_call_ms);
+    const int rounds = count_rounds(entrants[0].self->where, slowest_call_ms);
     for (int round = 0; round < rounds; round++)
         for (int i = 0; i < count; i++)
             if (is_running(&entrants[i]))

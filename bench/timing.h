@@ -4,7 +4,7 @@
 
 #include "implementations/implementation.h"
 
-enum { MAX_ROUNDS = 7 };
+enum { MAX_ROUNDS = 15 };
 
 typedef struct entrant {
     runner *self;

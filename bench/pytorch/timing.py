@@ -82,7 +82,7 @@ class Entrant:
 def time_peers(peers: list[Peer], device: torch.device) -> list[Entrant]:
     entrants = [Entrant(peer, device) for peer in peers]
     slowest_ms = max(entrant.warm_up() for entrant in entrants)
-    rounds = 3 if slowest_ms > 500 else 5 if slowest_ms > 100 else 7
+    rounds = 3 if slowest_ms > 500 else 15 if device.type == "cpu" and slowest_ms < 200 else 7
     for number in range(1, rounds + 1):
         for entrant in entrants:
             entrant.run_round(is_last=number == rounds)
