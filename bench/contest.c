@@ -109,7 +109,8 @@ static void enter_peer(field *heat, runner *peer)
     work offered = work_as_matmul(asked);
     if (enter(heat, peer, &offered) == OUTCOME_REFUSED && offered.dtype != PORTILE_F32) {
         offered.dtype = PORTILE_F32;
-        if (!repeat_stand_in(heat, peer, &offered))
+        /* On cpu the stand-in is the only peer, and it drifts, so it takes its turn each time. */
+        if (target_is_host(heat->where) || !repeat_stand_in(heat, peer, &offered))
             enter(heat, peer, &offered);
     }
 }

@@ -97,10 +97,17 @@ class Command(unittest.TestCase):
         self.assertRegex(listing, rf"(?m)^dsd-causal .* nnz={64 * 65 // 2}$")
         self.assertRegex(listing, r"(?m)^dsd-window .* nnz=1016$")
 
-    def test_a_stand_in_is_timed_once(self) -> None:
-        rows = self.bench_rows("cpu", "gemm-f16-40", "gemm-bf16-40", "gemm-f16-48")
+    def test_a_stand_in_on_cpu_is_timed_each_time(self) -> None:
+        rows = self.bench_rows("cpu", "gemm-f16-40", "gemm-bf16-40")
         if any(row["status"] == "missing" for row in rows):
             self.skipTest("no CBLAS is installed")
+        notes = [row["note"] for row in rows if row["dtype"] == "f32"]
+        self.assertEqual(notes, ["other work: f32"] * 2)
+
+    def test_a_stand_in_on_opencl_is_timed_once(self) -> None:
+        rows = self.bench_rows("pocl", "gemm-f16-40", "gemm-bf16-40", "gemm-f16-48")
+        if any(row["status"] == "missing" for row in rows):
+            self.skipTest("no CLBlast is installed")
         first, repeat, other = (row for row in rows if row["dtype"] == "f32")
         self.assertEqual((repeat["workload"], repeat["same_work"]), ("gemm-bf16-40", False))
         self.assertEqual(repeat["ms"], first["ms"])
