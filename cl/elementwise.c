@@ -28,7 +28,7 @@ static ptl_cl_array describe_array(const ptl_elementwise *problem, const ptl_arr
 {
     const int across = problem->rank - 1;
     ptl_cl_array array = {
-        .offset = x->offset, .across_stride = x->strides[across], .dtype = (int)x->dtype};
+        .offset = x->offset, .across_stride = x->strides[across], .dtype = x->dtype};
     if (down >= 0)
         array.down_stride = x->strides[down];
     else if (problem->shape[across] > FOLDED_COLS)

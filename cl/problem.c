@@ -75,7 +75,7 @@ static void describe_all(ptl_cl_problem *problem, bool c_inner_major)
         .batch_count = product->batch_count,
         .pair_width = (int)product->a.pair_width,
         .batch_rank = product->batch_rank,
-        .c_dtype = (int)product->c.dtype,
+        .c_dtype = product->c.dtype,
         .alpha = product->alpha,
         .beta = product->beta};
     for (int axis = 0; axis < product->batch_rank; axis++)

@@ -119,7 +119,7 @@ void ptl_cl_write_source(const ptl_cl_hardware *hardware, const ptl_cl_recipe *r
     }
     add_file(source, ptl_cl_operand_source);
     add_option(source, "-DWIDE_ORDINALS", recipe->has_wide_ordinals);
-    add_option(source, "-DDTYPE", (int)recipe->dtype);
+    add_option(source, "-DDTYPE", recipe->dtype);
     add_option(source, "-DFORM", recipe->form);
     add_option(source, "-DTILE_M", tile->m);
     add_option(source, "-DTILE_N", tile->n);

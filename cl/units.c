@@ -9,7 +9,8 @@
 
 enum { WARP = 32, HOPPER = 90 };
 
-/* The rates are measured on an H100, and for CPU devices on PoCL with AVX2. */
+/* The rates only rank tiles. They are rough fits to timings on Hopper, and for CPU devices
+ * estimates for AVX2; bench/sweep_tiles measures them. */
 /* clang-format off */
 static const ptl_tile fma_tiles[] = {
     /*        m    n    k  part   stages, resident, rate */

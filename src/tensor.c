@@ -27,8 +27,8 @@ const char *portile_dtype_name(portile_dtype dtype)
 static portile_status lay_out(const char *name, portile_dtype dtype, int rank, const int64_t *shape,
                               const int64_t *strides, portile_tensor *tensor, int64_t *count)
 {
-    PTL_TRY(ptl_check_shape(name, (int)dtype, rank, shape, count));
-    *tensor = (portile_tensor){.dtype = (int32_t)dtype, .rank = rank};
+    PTL_TRY(ptl_check_shape(name, dtype, rank, shape, count));
+    *tensor = (portile_tensor){.dtype = dtype, .rank = rank};
     for (int axis = 0; axis < rank; axis++) {
         tensor->shape[axis] = shape[axis];
         tensor->strides[axis] = strides ? strides[axis] : 0;

@@ -14,8 +14,8 @@ ptl_shape_text ptl_format_shape(int rank, const int64_t *shape)
     return result;
 }
 
-portile_status ptl_check_shape(const char *name, int dtype, int rank, const int64_t *shape,
-                               int64_t *count)
+portile_status ptl_check_shape(const char *name, portile_dtype dtype, int rank,
+                               const int64_t *shape, int64_t *count)
 {
     if (dtype != PORTILE_F32 && dtype != PORTILE_F16 && dtype != PORTILE_BF16)
         return ptl_fail(PORTILE_INVALID,

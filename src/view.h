@@ -19,8 +19,8 @@ typedef struct ptl_view {
 } ptl_view;
 
 /* Checks type, rank and lengths, and counts the elements. */
-portile_status ptl_check_shape(const char *name, int dtype, int rank, const int64_t *shape,
-                               int64_t *count);
+portile_status ptl_check_shape(const char *name, portile_dtype dtype, int rank,
+                               const int64_t *shape, int64_t *count);
 
 portile_status ptl_check_view(const char *name, const portile_tensor *tensor, ptl_view *view);
 

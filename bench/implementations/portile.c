@@ -96,17 +96,17 @@ static portile_status run(portile_device *device, const work *task, const plan *
     if (task->op == OP_MATMUL) {
         portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
         options.alpha = task->alpha;
-        options.precision = (int32_t)task->precision;
+        options.precision = task->precision;
         return portile_matmul(device, a, b, c, &options);
     }
     if (task->op == OP_K_CROSS_MM) {
         portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
-        options.precision = (int32_t)task->precision;
+        options.precision = task->precision;
         return portile_k_cross_mm(device, a, b, c, &options);
     }
     portile_blocksparse_matmul_options options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
     options.alpha = task->alpha;
-    options.precision = (int32_t)task->precision;
+    options.precision = task->precision;
     options.trans_b = task->trans_b;
     return portile_blocksparse_matmul(device, made->layout, modes[task->op], a, b, c, &options);
 }
