@@ -37,9 +37,13 @@ static bool find_folder(char path[PATH_SIZE])
     return root && *root && snprintf(path, PATH_SIZE, "%s%s", root, below) < PATH_SIZE - NAME_SIZE;
 }
 
-bool ptl_cl_cache_is_enabled(void)
+/* PoCL has a cache of its own, and when asked for a binary it compiles every kernel a second time,
+ * in a general form that never runs. */
+bool ptl_cl_cache_is_enabled(const char *driver)
 {
     char path[PATH_SIZE];
+    if (strstr(driver, "Portable Computing Language") && !getenv("PORTILE_CACHE_DIR"))
+        return false;
     return find_folder(path);
 }
 

@@ -10,7 +10,8 @@
 
 uint64_t ptl_cl_hash(uint64_t hash, const void *data, size_t bytes);
 
-bool ptl_cl_cache_is_enabled(void);
+/* Whether to store the programs of this driver, as portile_device_info names it. */
+bool ptl_cl_cache_is_enabled(const char *driver);
 
 /* `key` is text that names all that the binary depends on. NULL unless the file is whole and has
  * that very key; the caller frees the result. */

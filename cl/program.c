@@ -136,7 +136,7 @@ portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const ptl_
                                               (const char **)source->files, NULL, &error);
     PTL_TRY(ptl_cl_check(device, error, "creating a program"));
     PTL_TRY(finish_program(device, title, source->options, program));
-    if (!source->needs_sm_90a && !ptl_cl_cache_is_enabled())
+    if (!source->needs_sm_90a && !ptl_cl_cache_is_enabled(device->hardware.info.driver))
         return PORTILE_OK;
 
     size_t bytes = 0;

@@ -4,8 +4,8 @@ if not check_dep.found() or not opencl_dep.found()
   subdir_done()
 endif
 
-# The tests leave the user's own kernel cache alone.
-test_env = {'PORTILE_CACHE_DIR': meson.current_build_dir() / 'kernel-cache'}
+# The tests leave the user's own kernel caches alone.
+test_env = {'XDG_CACHE_HOME': meson.project_build_root() / 'cache'}
 
 support_library = static_library('support', 'support.c', dependencies: [sweep_dep, check_dep])
 suite_dep = declare_dependency(link_with: support_library, dependencies: [sweep_dep, check_dep])

@@ -194,7 +194,7 @@ register_nvidia() {
 # PoCL shows no device unless it can write its cache, and there may be no home to hold it.
 prepare_run() {
     export POCL_CACHE_DIR="${POCL_CACHE_DIR:-$build/cache/pocl}"
-    export PORTILE_CACHE_DIR="${PORTILE_CACHE_DIR:-$build/cache/portile}"
+    export XDG_CACHE_HOME="$build/cache"
     export CUDA_CACHE_PATH="${CUDA_CACHE_PATH:-$build/cache/nvidia}"
     mkdir -p "$build/cache/pocl" "$build/cache/portile" "$build/cache/nvidia"
     register_nvidia

@@ -122,6 +122,7 @@ static void (*const damages[])(const char *path) = {cut_in_half, make_empty, cor
 START_TEST(a_damaged_file_is_rebuilt_silently)
 {
     const int programs = compiles_in_one_use();
+    warnings = 0; /* of other drivers, as the devices were listed */
     for (int i = 0; i < COUNT(damages); i++) {
         ck_assert_int_eq(for_each_file(damages[i]), programs);
         ck_assert_int_eq(compiles_in_one_use(), programs);
@@ -159,6 +160,17 @@ START_TEST(a_missing_folder_is_made)
 }
 END_TEST
 
+START_TEST(pocl_is_left_to_its_own_cache)
+{
+    char path[sizeof cache.path + 16];
+    snprintf(path, sizeof path, "%s/portile", cache.path);
+    unsetenv("PORTILE_CACHE_DIR");
+    setenv("XDG_CACHE_HOME", cache.path, 1);
+    ck_assert_int_ge(compiles_in_one_use(), 1);
+    ck_assert_int_ne(access(path, F_OK), 0);
+}
+END_TEST
+
 Suite *make_suite(void)
 {
     Suite *suite = suite_create("cache");
@@ -168,5 +180,6 @@ Suite *make_suite(void)
     tcase_add_test(tests, a_damaged_file_is_rebuilt_silently);
     tcase_add_test(tests, an_unwritable_cache_is_done_without);
     tcase_add_test(tests, a_missing_folder_is_made);
+    tcase_add_test(tests, pocl_is_left_to_its_own_cache);
     return suite;
 }

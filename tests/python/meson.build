@@ -6,7 +6,7 @@ if get_option('b_sanitize') == 'none'
     args: ['-m', 'pytest', '--quiet', meson.current_source_dir()],
     env: {
       'PYTHONPATH': meson.project_build_root() / 'src/python',
-      'PORTILE_CACHE_DIR': meson.project_build_root() / 'tests/kernel-cache',
+      'XDG_CACHE_HOME': meson.project_build_root() / 'cache',
       'PORTILE_COMMAND': portile_command.full_path(),
     },
     priority: 1,
