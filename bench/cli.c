@@ -24,19 +24,24 @@ void format_text(char *text, size_t size, const char *format, ...)
     va_end(arguments);
 }
 
-int next_option(int argc, char **argv, const struct option *options)
+int next_argument(int argc, char **argv, const char *letters, const struct option *options)
 {
     const char *word = optind < argc ? argv[optind] : "";
-    const int option = getopt_long(argc, argv, "+:h", options, NULL);
-    if (option == OPTIONS_END && optind < argc)
+    const int option = getopt_long(argc, argv, letters, options, NULL);
+    if (option == OPTIONS_END && optind < argc && letters[0] == '+')
         complain("unexpected argument '%s'; see '%s --help'", argv[optind], argv[0]);
     else if (option == '?')
         complain("unknown option '%s'; see '%s --help'", word, argv[0]);
-    else if (option == ':' || (option != OPTIONS_END && optarg && !*optarg))
+    else if (option == ':' || (option > OPTION_OPERAND && optarg && !*optarg))
         complain("%s needs a value; see '%s --help'", word, argv[0]);
     else
         return option;
     return OPTION_BAD;
+}
+
+int next_option(int argc, char **argv, const struct option *options)
+{
+    return next_argument(argc, argv, "+:h", options);
 }
 
 bool read_count(const char **text, int64_t limit, int64_t *count)

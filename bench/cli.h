@@ -19,11 +19,14 @@ PRINTF_LIKE(1) void complain(const char *format, ...);
 #define SET_TEXT(array, ...) format_text(array, sizeof(array), __VA_ARGS__)
 PRINTF_LIKE(3) void format_text(char *text, size_t size, const char *format, ...);
 
-enum { OPTIONS_END = -1, OPTION_BAD = '?', OPTION_HELP = 'h' };
+enum { OPTIONS_END = -1, OPTION_OPERAND = 1, OPTION_BAD = '?', OPTION_HELP = 'h' };
 
 /* The next option's `val`, with its value in `optarg`. OPTION_BAD has been complained about.
  * argv[0] is the command as a user types it, such as "portile bench". */
 int next_option(int argc, char **argv, const struct option *options);
+/* The same, with getopt's `letters`. If they start with "-:", other words are OPTION_OPERAND, bar
+ * those after "--", which are left from `optind` on. */
+int next_argument(int argc, char **argv, const char *letters, const struct option *options);
 
 /* Reads a decimal number from 1 to `limit` and moves `*text` past it. */
 bool read_count(const char **text, int64_t limit, int64_t *count);

@@ -28,16 +28,22 @@ bench_library = static_library(
   # What comes out.
   'results.c',
   'output/comparison.c',
+  'output/file_read.c',
+  'output/file_replace.c',
   'output/json_read.c',
   'output/json_write.c',
   'output/table.c',
+  'output/text.c',
   dependencies: [portile_private_dep, sweep_dep],
 )
 bench_dep = declare_dependency(link_with: bench_library, dependencies: [portile_private_dep, sweep_dep])
 
+subdir('report')
+
 portile_command = executable(
   'portile',
   'main.c',
+  report_sources,
   'commands/bench.c',
   'commands/bench_options.c',
   'commands/check.c',

@@ -60,10 +60,17 @@ bool result_is_timed(const result *row)
     return (row->status == OUTCOME_OK || row->status == OUTCOME_INACCURATE) && row->ms > 0;
 }
 
-static bool in_same_contest(const result *one, const result *other)
+bool results_ran_side_by_side(const result *one, const result *other)
 {
     return strcmp(one->device, other->device) == 0 && strcmp(one->workload, other->workload) == 0 &&
            strcmp(one->size, other->size) == 0 && strcmp(one->precision, other->precision) == 0;
+}
+
+bool results_did_identical_work(const result *one, const result *other)
+{
+    return strcmp(one->workload, other->workload) == 0 &&
+           strcmp(one->operation, other->operation) == 0 && strcmp(one->shape, other->shape) == 0 &&
+           strcmp(one->dtype, other->dtype) == 0 && strcmp(one->precision, other->precision) == 0;
 }
 
 double result_ratio(const results *all, const result *row)
@@ -72,7 +79,7 @@ double result_ratio(const results *all, const result *row)
         return NAN;
     for (size_t i = 0; i < all->row_count; i++) {
         const result *ours = &all->rows[i];
-        if (result_is_ours(ours) && result_is_timed(ours) && in_same_contest(ours, row))
+        if (result_is_ours(ours) && result_is_timed(ours) && results_ran_side_by_side(ours, row))
             return row->ms / ours->ms;
     }
     return NAN;

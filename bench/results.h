@@ -20,37 +20,42 @@ typedef enum outcome {
 } outcome;
 
 typedef struct result {
-    char workload[64];
+    char workload[128];
     char size[16]; /* "full" or "small" */
-    char device[32];
-    char implementation[32];
-    char precision[16]; /* what was asked of every implementation in the contest */
+    char device[128];
+    char implementation[128];
+    char precision[32]; /* what was asked of every implementation in the contest */
     /* What really ran, which is the workload itself only if same_work. */
-    char operation[32];
-    char shape[128];
-    char dtype[16];
+    char operation[64];
+    char shape[256];
+    char dtype[32];
     bool same_work;
     double flops, bytes;
 
     outcome status;
-    char kernel[128];
+    char kernel[256];
     char note[NOTE_SIZE];
     double ms, ms_min, ms_max, rel_error; /* NaN if not measured */
     int rounds, calls;
+
+    /* Only in stored rows, which may come from a later release. */
+    char status_name[64];
+    char other_fields[NOTE_SIZE]; /* such as: watts=310, clock="fixed" */
 } result;
 
 typedef struct device_record {
-    char name[32];
+    char name[128];
     char kind[16];
     char description[256];
     char driver[256];
     char units[128];
     double compute_units, memory_bytes;
+    char other_fields[NOTE_SIZE];
 } device_record;
 
 typedef struct peer_record {
-    char name[32];
-    char device[32];
+    char name[128];
+    char device[128];
     outcome status;
     char version[256];
     char note[NOTE_SIZE];
@@ -58,6 +63,7 @@ typedef struct peer_record {
 
 typedef struct results {
     machine host;
+    char other_fields[NOTE_SIZE]; /* of the host */
     device_record *devices;
     size_t device_count;
     peer_record *peers;
@@ -79,6 +85,10 @@ void results_free(results *all);
 bool result_is_ours(const result *row);
 /* Whether the row has a time that is worth comparing. */
 bool result_is_timed(const result *row);
+/* For two rows of one file: whether they were in the same contest. */
+bool results_ran_side_by_side(const result *one, const result *other);
+/* The same workload, operation, shape, type and precision, by whatever implementation. */
+bool results_did_identical_work(const result *one, const result *other);
 /* A peer's time over Portile's in the same contest; NaN for Portile, or without both times. */
 double result_ratio(const results *all, const result *row);
 

@@ -9,18 +9,12 @@ static bool differ(const char *one, const char *other)
     return strcmp(one, other) != 0;
 }
 
-static bool is_identical_work(const result *one, const result *other)
-{
-    return !differ(one->workload, other->workload) &&
-           !differ(one->implementation, other->implementation) &&
-           !differ(one->operation, other->operation) && !differ(one->shape, other->shape) &&
-           !differ(one->dtype, other->dtype) && !differ(one->precision, other->precision);
-}
-
 static const result *find_repeat(const results *fresh, const char *device, const result *stored)
 {
     for (size_t i = 0; i < fresh->row_count; i++)
-        if (!differ(fresh->rows[i].device, device) && is_identical_work(&fresh->rows[i], stored))
+        if (!differ(fresh->rows[i].device, device) &&
+            !differ(fresh->rows[i].implementation, stored->implementation) &&
+            results_did_identical_work(&fresh->rows[i], stored))
             return &fresh->rows[i];
     return NULL;
 }

@@ -1,14 +1,14 @@
 /* Reads stored results with Jansson, which is loaded only when it is needed. */
 #include "bench/cli.h"
 #include "bench/dynamic.h"
+#include "file_read.h"
 #include "output.h"
+#include "text.h"
 
-#include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { LARGEST_FILE = 64 << 20 };
 
 /* The public part of jansson.h, fixed for as long as the library is libjansson.so.4. */
 typedef enum json_kind {
@@ -21,6 +21,13 @@ typedef enum json_kind {
     JSON_FALSE,
     JSON_NULL
 } json_kind;
+
+enum {
+    JSON_REJECT_DUPLICATES = 0x1,
+    JSON_DECODE_INT_AS_REAL = 0x8,
+    JSON_ENCODE_ANY = 0x200,
+    JSON_15_DIGITS = 15 << 11
+};
 
 typedef struct json {
     json_kind kind;
@@ -36,6 +43,10 @@ static struct {
     json *(*load)(const char *text, size_t length, size_t flags, json_error *error);
     void (*destroy)(json *value);
     json *(*field)(const json *object, const char *key);
+    void *(*first_field)(const json *object);
+    void *(*next_field)(const json *object, void *field);
+    const char *(*key)(void *field);
+    char *(*dump)(const json *value, size_t flags);
     size_t (*length)(const json *array);
     json *(*item)(const json *array, size_t index);
     const char *(*text)(const json *string);
@@ -48,6 +59,10 @@ static bool load_jansson(void)
     return dynamic_bind(library, "json_loadb", &jansson.load) &&
            dynamic_bind(library, "json_delete", &jansson.destroy) &&
            dynamic_bind(library, "json_object_get", &jansson.field) &&
+           dynamic_bind(library, "json_object_iter", &jansson.first_field) &&
+           dynamic_bind(library, "json_object_iter_next", &jansson.next_field) &&
+           dynamic_bind(library, "json_object_iter_key", &jansson.key) &&
+           dynamic_bind(library, "json_dumps", &jansson.dump) &&
            dynamic_bind(library, "json_array_size", &jansson.length) &&
            dynamic_bind(library, "json_array_get", &jansson.item) &&
            dynamic_bind(library, "json_string_value", &jansson.text) &&
@@ -60,7 +75,16 @@ typedef struct reader {
     const json *object;
     char place[48];
     bool failed;
+    const char *known[32]; /* the keys asked for so far */
+    size_t known_count;
 } reader;
+
+static const json *get(reader *from, const char *key)
+{
+    if (from->known_count < COUNT_OF(from->known))
+        from->known[from->known_count++] = key;
+    return jansson.field(from->object, key);
+}
 
 static bool is_kind(const json *value, json_kind kind)
 {
@@ -76,7 +100,7 @@ static void reject(reader *from, const char *key, const char *expected)
 
 static const json *get_container(reader *from, const char *key, json_kind kind)
 {
-    const json *value = jansson.field(from->object, key);
+    const json *value = get(from, key);
     if (!is_kind(value, kind))
         reject(from, key, kind == JSON_ARRAY ? "a list" : "an object");
     return value;
@@ -86,35 +110,65 @@ static const json *get_container(reader *from, const char *key, json_kind kind)
 #define GET_TEXT(from, key, array, fallback) get_text(from, key, array, sizeof(array), fallback)
 static void get_text(reader *from, const char *key, char *text, size_t size, const char *fallback)
 {
-    const json *value = jansson.field(from->object, key);
+    const json *value = get(from, key);
     if (is_kind(value, JSON_STRING))
-        format_text(text, size, "%s", jansson.text(value));
+        text_copy_printable(text, size, jansson.text(value));
     else if (fallback && (!value || value->kind == JSON_NULL))
         format_text(text, size, "%s", fallback);
     else
         reject(from, key, "a string");
-    /* Text from a file must not steer the terminal. */
-    for (char *at = text; *at; at++)
-        if ((unsigned char)*at < 0x20 || *at == 0x7f)
-            *at = '?';
 }
 
 /* NaN if absent or null. */
 static double get_number(reader *from, const char *key)
 {
-    const json *value = jansson.field(from->object, key);
-    if ((is_kind(value, JSON_INTEGER) || is_kind(value, JSON_REAL)) && jansson.number(value) >= 0)
+    const json *value = get(from, key);
+    if (is_kind(value, JSON_REAL) && jansson.number(value) >= 0)
         return jansson.number(value);
     if (value && value->kind != JSON_NULL)
         reject(from, key, "a number that isn't negative, or null");
     return NAN;
 }
 
-static outcome get_status(reader *from)
+static int get_count(reader *from, const char *key)
 {
-    char name[32] = "";
-    GET_TEXT(from, "status", name, NULL);
-    return outcome_from_name(name);
+    const double count = get_number(from, key);
+    return count <= INT_MAX ? (int)count : 0;
+}
+
+static bool get_flag(reader *from, const char *key, bool fallback)
+{
+    const json *value = get(from, key);
+    if (value && value->kind != JSON_TRUE && value->kind != JSON_FALSE)
+        reject(from, key, "true or false");
+    return value ? value->kind == JSON_TRUE : fallback;
+}
+
+static bool is_known(const reader *from, const char *key)
+{
+    for (size_t i = 0; i < from->known_count; i++)
+        if (strcmp(from->known[i], key) == 0)
+            return true;
+    return false;
+}
+
+/* Call it last: it lists what nothing has asked for. */
+static void get_other_fields(const reader *from, char text[NOTE_SIZE])
+{
+    char list[2 * NOTE_SIZE] = "";
+    for (void *at = jansson.first_field(from->object); at;
+         at = jansson.next_field(from->object, at)) {
+        const char *key = jansson.key(at);
+        if (is_known(from, key))
+            continue;
+        char *value =
+            jansson.dump(jansson.field(from->object, key), JSON_ENCODE_ANY | JSON_15_DIGITS);
+        const size_t used = strlen(list);
+        format_text(list + used, sizeof list - used, "%s%s=%s", used > 0 ? ", " : "", key,
+                    value ? value : "?");
+        free(value);
+    }
+    text_copy_printable(text, NOTE_SIZE, list);
 }
 
 static void read_device(reader *from, results *all)
@@ -127,6 +181,7 @@ static void read_device(reader *from, results *all)
     GET_TEXT(from, "units", device->units, "");
     device->compute_units = get_number(from, "compute_units");
     device->memory_bytes = get_number(from, "memory_bytes");
+    get_other_fields(from, device->other_fields);
 }
 
 static void read_peer(reader *from, results *all)
@@ -136,7 +191,9 @@ static void read_peer(reader *from, results *all)
     GET_TEXT(from, "device", peer->device, NULL);
     GET_TEXT(from, "version", peer->version, "");
     GET_TEXT(from, "note", peer->note, "");
-    peer->status = get_status(from);
+    char status[32] = "";
+    GET_TEXT(from, "status", status, NULL);
+    peer->status = outcome_from_name(status);
 }
 
 static void read_row(reader *from, results *all)
@@ -152,14 +209,18 @@ static void read_row(reader *from, results *all)
     GET_TEXT(from, "precision", row->precision, NULL);
     GET_TEXT(from, "kernel", row->kernel, "");
     GET_TEXT(from, "note", row->note, "");
-    row->same_work = !is_kind(jansson.field(from->object, "same_work"), JSON_FALSE);
-    row->status = get_status(from);
+    GET_TEXT(from, "status", row->status_name, NULL);
+    row->status = outcome_from_name(row->status_name);
+    row->same_work = get_flag(from, "same_work", true);
     row->ms = get_number(from, "ms");
     row->ms_min = get_number(from, "ms_min");
     row->ms_max = get_number(from, "ms_max");
     row->flops = get_number(from, "flops");
     row->bytes = get_number(from, "bytes");
     row->rel_error = get_number(from, "rel_error");
+    row->rounds = get_count(from, "rounds");
+    row->calls = get_count(from, "calls_per_round");
+    get_other_fields(from, row->other_fields);
     if (row->status == OUTCOME_OK && !(row->ms > 0))
         reject(from, "ms", "a positive number");
 }
@@ -171,20 +232,24 @@ static void read_list(reader *from, const char *key, void (*read_item)(reader *,
     for (size_t i = 0; !from->failed && i < jansson.length(list); i++) {
         reader item = {.path = from->path, .object = jansson.item(list, i)};
         SET_TEXT(item.place, "%s[%zu]", key, i);
-        read_item(&item, all);
-        from->failed = item.failed;
+        const bool is_object = is_kind(item.object, JSON_OBJECT);
+        if (is_object)
+            read_item(&item, all);
+        else
+            complain("%s: %s needs to be an object", from->path, item.place);
+        from->failed = item.failed || !is_object;
     }
 }
 
 static bool read_document(const char *path, const json *root, results *all)
 {
     const json *schema = jansson.field(root, "schema");
-    if (!is_kind(schema, JSON_INTEGER)) {
+    if (!is_kind(schema, JSON_REAL)) {
         complain("%s has no \"schema\" number, so it isn't from 'portile bench --json'", path);
         return false;
     }
     if (jansson.number(schema) != RESULTS_SCHEMA) {
-        complain("%s has schema %.0f, and this release reads only schema %d", path,
+        complain("%s has schema %g, and this release reads only schema %d", path,
                  jansson.number(schema), RESULTS_SCHEMA);
         return false;
     }
@@ -198,48 +263,32 @@ static bool read_document(const char *path, const json *root, results *all)
     GET_TEXT(&host, "os", all->host.os, "");
     GET_TEXT(&host, "portile_version", all->host.portile_version, "unknown");
     GET_TEXT(&host, "date", all->host.date, "an unknown date");
+    all->host.cpu_count = get_count(&host, "cpu_count");
     read_list(&host, "devices", read_device, all);
     if (jansson.field(host.object, "peers"))
         read_list(&host, "peers", read_peer, all);
+    get_other_fields(&host, all->other_fields);
     return !host.failed;
-}
-
-/* Into a buffer of LARGEST_FILE bytes, as a pipe can't tell its size beforehand. */
-static bool read_file(const char *path, char *text, size_t *length)
-{
-    FILE *file = fopen(path, "rb");
-    if (!file) {
-        complain("can't read %s: %s", path, strerror(errno));
-        return false;
-    }
-    *length = fread(text, 1, LARGEST_FILE, file);
-    const bool failed = ferror(file);
-    if (failed)
-        complain("can't read %s: %s", path, strerror(errno));
-    else if (*length == LARGEST_FILE)
-        complain("%s is too large to be a result file", path);
-    fclose(file);
-    return !failed && *length < LARGEST_FILE;
 }
 
 static json *parse(const char *path, const char *text, size_t length)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (length == 0) {
-        complain("%s is empty", path);
-        return NULL;
-    }
-    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0) {
-        complain("%s is in UTF-16; save it as UTF-8", path);
-        return NULL;
-    }
-    const size_t mark = strncmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
+    /* JSON has one kind of number, and a count of operations may be beyond 64 bits. */
     json_error error;
-    json *root = jansson.load(text + mark, length - mark, 0, &error);
-    if (!root)
+    json *root =
+        jansson.load(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
+    if (root)
+        return root;
+    char cause[sizeof error.text];
+    text_copy_printable(cause, sizeof cause, error.text);
+    if (memchr(text, '\0', length))
+        complain("%s holds zero bytes, so it isn't JSON in UTF-8, or in UTF-16 with a byte-order "
+                 "mark",
+                 path);
+    else
         complain("%s isn't valid JSON: line %d, column %d: %s", path, error.line, error.column,
-                 error.text);
-    return root;
+                 cause);
+    return NULL;
 }
 
 bool read_json(const char *path, results *all)
@@ -250,9 +299,9 @@ bool read_json(const char *path, results *all)
                  path);
         return false;
     }
-    char *text = must_allocate(LARGEST_FILE, 1);
     size_t length;
-    json *root = read_file(path, text, &length) ? parse(path, text, length) : NULL;
+    char *text = read_text_file(path, &length);
+    json *root = text ? parse(path, text, length) : NULL;
     free(text);
     if (!root)
         return false;

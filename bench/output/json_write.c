@@ -1,5 +1,6 @@
 /* Later releases must keep reading this format: add fields, but never change or remove one. */
 #include "output.h"
+#include "text.h"
 
 #include <math.h>
 
@@ -22,30 +23,13 @@ static void put_key(object *into, const char *key)
     into->separator = into->later_separator;
 }
 
-/* The length of the well-formed multi-byte UTF-8 character at `text`, or 0. */
-static int character_length(const unsigned char *text)
-{
-    static const unsigned long smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0xc2 || text[0] > 0xf4)
-        return 0;
-    const int length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
-    unsigned long code = text[0] & (0x7fu >> length);
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fu);
-    }
-    const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= smallest[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
 /* Drivers name themselves in any encoding, and a long note may be cut inside a character. */
 static void put_text(object *into, const char *key, const char *text)
 {
     put_key(into, key);
     fputc('"', into->stream);
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        const int length = character_length(at);
+        const int length = text_character_length((const char *)at);
         if (length > 0)
             fwrite(at, 1, (size_t)length, into->stream);
         else if (*at >= 0x80)

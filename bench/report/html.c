@@ -1,0 +1,195 @@
+/* One page with no script and nothing to fetch. Each chart is a table with bars in it, so that its
+ * text wraps on a phone and a screen reader can follow it. */
+#include "markup.h"
+#include "wording.h"
+
+#include <math.h>
+#include <string.h>
+
+static const char page_style[] =
+    "*{box-sizing:border-box}\n"
+    "body{margin:0 auto;max-width:72rem;padding:1.5rem 1rem 4rem;background:var(--page);"
+    "color:var(--ink);font:15px/1.45 system-ui,sans-serif;overflow-wrap:anywhere}\n"
+    "h1{font-size:1.7rem;margin:0}h2{font-size:1.3rem;margin:2.5rem 0 .5rem}\n"
+    "h3{font-size:1.1rem;margin:0}p{margin:.4rem 0}a{color:var(--ours)}\n"
+    "small{display:block;font-size:.8rem;font-weight:400;color:var(--soft)}\n"
+    "nav,.key{display:flex;flex-wrap:wrap;gap:.3rem 1.1rem;margin:.8rem 0;font-size:.9rem}\n"
+    ".key svg{width:1.6rem;height:.8rem;margin-right:.4rem}svg{overflow:visible}\n"
+    "section{margin:2.2rem 0}\n"
+    "table{width:100%;border-collapse:collapse;table-layout:fixed;"
+    "font-variant-numeric:tabular-nums}\n"
+    "th,td{padding:.25rem .5rem;text-align:right;vertical-align:top;font-weight:400}\n"
+    "thead th{font-size:.8rem;color:var(--soft);vertical-align:bottom;width:9%}\n"
+    "thead .name{width:16%}thead .speed{width:35%}thead .wide{width:12%}\n"
+    ".name,.speed,.run th{text-align:left}\n"
+    ".run th{background:var(--band);border-top:1px solid var(--rule);font-weight:600}\n"
+    ".run small{display:inline-block}\n"
+    ".plot{display:flex;gap:.6rem}.plot svg{flex:1;min-width:0;height:14px;margin-top:4px}\n"
+    ".plot span{width:7.2rem;text-align:right}.plot .soft{font-size:.8rem;padding-top:2px}\n"
+    ".meter{width:2.6rem;height:6px;margin:0 0 2px .4rem}.track{fill:var(--rule)}\n"
+    ".cards{display:grid;gap:1rem;grid-template-columns:repeat(auto-fill,minmax(min(100%,26rem),"
+    "1fr))}\n"
+    "article{border:1px solid var(--rule);border-radius:6px;padding:.8rem}\n"
+    "dl{display:grid;grid-template-columns:8rem 1fr;gap:.7rem "
+    "1rem}dt{font-weight:600}dd{margin:0}\n"
+    "article dl{gap:.1rem .6rem;grid-template-columns:7rem 1fr;margin:.5rem 0 0;font-size:.85rem}\n"
+    "@media(max-width:56rem){\n"
+    "table,tbody{display:block}thead,td:empty,.meter{display:none}\n"
+    "tr{display:grid;grid-template-columns:1.15fr 1.1fr .85fr .95fr 1fr;gap:0 .3rem;"
+    "padding:0 .4rem}\n"
+    "th,td{padding:.1rem 0;text-align:left}.name,.speed,.run th{grid-column:1/-1}\n"
+    ".run{padding:0;margin-top:.7rem}.run th{padding:.3rem .4rem}\n"
+    ".name{margin-top:.5rem;font-weight:600}.name small{display:inline}\n"
+    "[data-label]{font-size:.82rem}[data-label] small{font-size:.7rem}\n"
+    "[data-label]::before{content:attr(data-label);display:block;font-size:.7rem;"
+    "color:var(--soft)}\n"
+    "[data-label=Time]{grid-column:1}[data-label='To CLBlast']{grid-column:2}"
+    "[data-label=Lead]{grid-column:3}[data-label=Error]{grid-column:4}"
+    "[data-label='Of peak']{grid-column:5}\n"
+    ".terms{display:block}.terms dt{margin-top:.7rem}}\n"
+    "@media print{section,article{break-inside:avoid}nav{display:none}}\n";
+
+static void put_bar(FILE *stream, const char *class, double length)
+{
+    fprintf(stream, "<rect class=\"%s\" width=\"%.2f%%\" height=\"100%%\"/>", class, 100 * length);
+}
+
+static void put_introduction(FILE *stream, const report *whole)
+{
+    static const char *const key[][2] = {{"bar ours", "Portile"},
+                                         {"bar clblast", "CLBlast, untuned"},
+                                         {"bar peer", "another library"},
+                                         {"hollow peer", "a stand-in: [other work]"}};
+    fputs("<h1>Portile benchmark report</h1>\n"
+          "<p>Longer bars are faster. After the charts come the <a href=\"#devices\">devices and "
+          "their measured peaks</a>, and <a href=\"#terms\">what each figure means</a>.</p>\n"
+          "<div class=\"key\">",
+          stream);
+    for (size_t i = 0; i < sizeof key / sizeof *key; i++) {
+        fputs("<span><svg aria-hidden=\"true\">", stream);
+        put_bar(stream, key[i][0], 1);
+        put_markup(stream, "</svg>{}</span>", key[i][1]);
+    }
+    fputs("</div>\n<nav aria-label=\"Workloads\">\n", stream);
+    for (size_t i = 0; i < whole->chart_count; i++) {
+        const char *name = whole->charts[i].work->workload;
+        if (i > 0 && strcmp(name, whole->charts[i - 1].work->workload) == 0)
+            continue;
+        fprintf(stream, "<a href=\"#chart-%zu\">", i + 1);
+        put_markup(stream, "{}</a>\n", name);
+    }
+    fputs("</nav>\n", stream);
+}
+
+static void put_small(FILE *stream, const char *text)
+{
+    if (*text)
+        put_markup(stream, " <small>{}</small>", text);
+}
+
+static void put_figure(FILE *stream, const char *label, const char *text, const char *detail)
+{
+    put_markup(stream, "<td data-label=\"{}\">{}", label, text);
+    put_small(stream, detail);
+    fputs("</td>", stream);
+}
+
+static void put_share(FILE *stream, const line *shown, const line_wording *words)
+{
+    put_markup(stream, "<td data-label=\"Of peak\">{}", words->share.text);
+    if (isfinite(shown->share)) {
+        fputs("<svg class=\"meter\" aria-hidden=\"true\">", stream);
+        put_bar(stream, "track", 1);
+        put_bar(stream, bar_class(shown->row), fmin(shown->share, 1));
+        fputs("</svg>", stream);
+        put_small(stream, words->bound.text);
+    }
+    fputs("</td>", stream);
+}
+
+static void put_line(FILE *stream, const chart *group, const line *shown)
+{
+    const result *row = shown->row;
+    const line_wording words = word_line(group, shown);
+    put_markup(stream, "<tr><th class=\"name\" scope=\"row\">{}", row->implementation);
+    put_small(stream, row->kernel);
+    fputs("</th><td class=\"speed\">", stream);
+    if (result_is_timed(row)) {
+        fputs("<div class=\"plot\"><svg aria-hidden=\"true\">", stream);
+        put_bar(stream, bar_class(row), bar_length(group, row));
+        fputs("</svg>", stream);
+    }
+    put_markup(stream, "<span class=\"{}\">{}</span>", speed_class(row), words.speed.text);
+    if (result_is_timed(row))
+        fputs("</div>", stream);
+    put_small(stream, words.remarks.text);
+    fputs("</td>", stream);
+    put_figure(stream, "Time", words.time.text, "");
+    put_figure(stream, "To CLBlast", words.to_clblast.text, words.baseline.text);
+    put_figure(stream, "Lead", words.lead.text, "");
+    put_figure(stream, "Error", words.error.text, "");
+    put_share(stream, shown, &words);
+    fputs("</tr>\n", stream);
+}
+
+static void put_chart(FILE *stream, const chart *group, size_t number)
+{
+    fprintf(stream, "<section id=\"chart-%zu\">\n", number);
+    put_markup(stream,
+               "<h3>{}</h3>\n<p class=\"soft\">{}</p>\n<table>\n<thead><tr>"
+               "<th class=\"name\">Implementation</th><th class=\"speed\">Speed</th><th>Time</th>"
+               "<th class=\"wide\">Ratio to untuned CLBlast</th><th>Portile's lead</th>"
+               "<th>Error</th><th class=\"wide\">Share of peak</th></tr></thead>\n",
+               chart_title(group).text, chart_work(group).text);
+    for (size_t i = 0; i < group->line_count; i++) {
+        const run *where = group->lines[i].where;
+        if (starts_run(group, i))
+            put_markup(stream,
+                       "<tbody><tr class=\"run\"><th colspan=\"7\" scope=\"rowgroup\">{} "
+                       "<small>{}</small></th></tr>\n",
+                       run_title(where).text, run_origin(where).text);
+        put_line(stream, group, &group->lines[i]);
+        if (i + 1 == group->line_count || starts_run(group, i + 1))
+            fputs("</tbody>\n", stream);
+    }
+    fputs("</table>\n</section>\n", stream);
+}
+
+static void put_fact(FILE *stream, const char *label, const char *text)
+{
+    put_markup(stream, "<dt>{}</dt><dd>{}</dd>\n", label, text);
+}
+
+static void put_devices(FILE *stream, const report *whole)
+{
+    fputs("<h2 id=\"devices\">Devices</h2>\n<div class=\"cards\">\n", stream);
+    for (size_t i = 0; i < whole->run_count; i++) {
+        const run *where = &whole->runs[i];
+        put_markup(stream, "<article><h3>{} <small>{}</small></h3>\n<dl>\n", run_title(where).text,
+                   run_origin(where).text);
+        write_facts(stream, where, put_fact);
+        fputs("</dl></article>\n", stream);
+    }
+    fputs("</div>\n", stream);
+}
+
+void write_html(FILE *stream, const report *whole)
+{
+    fprintf(stream,
+            "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\"/>\n"
+            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"/>\n"
+            "<meta name=\"color-scheme\" content=\"light dark\"/>\n"
+            "<meta http-equiv=\"Content-Security-Policy\" "
+            "content=\"default-src 'none'; style-src 'unsafe-inline'\"/>\n"
+            "<title>Portile benchmark report</title>\n<style>\n%s%s</style>\n</head>\n<body>\n",
+            shared_style, page_style);
+    put_introduction(stream, whole);
+    fputs("<h2>Workloads</h2>\n", stream);
+    for (size_t i = 0; i < whole->chart_count; i++)
+        put_chart(stream, &whole->charts[i], i + 1);
+    put_devices(stream, whole);
+    fputs("<h2 id=\"terms\">How to read this</h2>\n<dl class=\"terms\">\n", stream);
+    for (const definition *entry = definitions; entry->term; entry++)
+        put_fact(stream, entry->term, entry->meaning);
+    fputs("</dl>\n</body>\n</html>\n", stream);
+}

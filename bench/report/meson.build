@@ -1,0 +1,14 @@
+report_sources = files(
+  '../commands/report.c',
+  '../commands/report_options.c',
+  # What the figures are.
+  'collate.c',
+  'peaks.c',
+  'wording.c',
+  # The formats.
+  'csv.c',
+  'html.c',
+  'markdown.c',
+  'markup.c',
+  'svg.c',
+)
