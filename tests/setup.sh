@@ -56,6 +56,9 @@ is_present() {
     libclblast1) has_library libclblast.so.1 ;;
     libopenblas0) has_library libopenblas.so.0 ;;
     libjansson4) has_library libjansson.so.4 ;;
+    qemu-user) has_command qemu-aarch64 ;;
+    gcc-aarch64-linux-gnu) has_command aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) [ -e /usr/aarch64-linux-gnu/lib/libc.so ] ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     python3-dev) [ -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ] ;;
     *) has_command "$1" ;;
@@ -112,10 +115,12 @@ apt_install() {
         as_root=sudo
     fi
     set -- env DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "$@"
+    # Apt fails if another is running, as in another step of CI.
+    in_turn="flock /var/lib/apt $as_root"
     # The package lists are absent on a fresh machine, and may be stale on any other.
-    $as_root "$@" >&2 2>/dev/null || {
-        $as_root apt-get update -q >&2 || say "Some package lists could not be updated."
-        $as_root "$@" >&2
+    $in_turn "$@" >&2 2>/dev/null || {
+        $in_turn apt-get update -q >&2 || say "Some package lists could not be updated."
+        $in_turn "$@" >&2
     }
 }
 
@@ -138,7 +143,12 @@ provide() {
 }
 
 # shellcheck disable=SC2034 # for the callers
-build_packages="gcc libc6-dev meson ninja-build opencl-c-headers"
+{
+    build_packages="gcc libc6-dev meson ninja-build opencl-c-headers"
+    test_packages="$build_packages pkg-config check ocl-icd-libopencl1 ocl-icd-opencl-dev pocl-opencl-icd"
+    optional_test_packages="g++ libclblast1 libopenblas0 libjansson4"
+    emulation_packages="qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+}
 
 # choose_build FOLDER sets $build. $PORTILE_BUILD_DIR replaces the folder.
 choose_build() {

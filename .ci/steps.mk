@@ -1,0 +1,25 @@
+# The steps of .ci/run, one a line: NAME: STEPS BEFORE IT ; COMMAND
+# A command runs in the checkout, and may use the functions of tests/setup.sh. Of the steps that are
+# ready, the first in this list starts first, so the long ones go on top.
+SHELL = .ci/step
+.SHELLFLAGS = $@
+BUILD = "$$PORTILE_BUILD_DIR"
+
+# What the later steps would otherwise install for themselves, fetched while the build runs.
+TOOLS = clang-19 clang-format-19 clang-tidy-19 shellcheck $$emulation_packages
+
+# The tests can do without their optional packages, but CI must not skip those cases.
+packages:              ; provide "$$test_packages $$optional_test_packages python3-venv python3-dev" ""
+pytorch:               ; .ci/python $(BUILD) install
+build: packages        ; tests/run --werror --only-build
+tools: packages        ; provide "$(TOOLS)" ""
+
+tests: build tools     ; tests/run --no-build
+nvidia: build tools    ; .ci/nvidia $(BUILD)
+emulated: build tools  ; PORTILE_BUILD_DIR=$(BUILD)/emulated tests/emulated --native $(BUILD)/bench/portile
+python: build pytorch  ; .ci/python $(BUILD) test
+tidy: build tools      ; .ci/lint tidy $(BUILD)
+tidy-neon: emulated    ; .ci/lint tidy $(BUILD)/emulated/aarch64 cpu/neon.c
+python-lint: pytorch   ; .ci/python $(BUILD) lint
+format: tools          ; .ci/lint format
+shellcheck: tools      ; .ci/lint shell
