@@ -57,6 +57,7 @@ typedef struct peer_record {
     char name[128];
     char device[128];
     outcome status;
+    char status_name[64]; /* only if stored */
     char version[256];
     char note[NOTE_SIZE];
 } peer_record;

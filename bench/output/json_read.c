@@ -191,9 +191,8 @@ static void read_peer(reader *from, results *all)
     GET_TEXT(from, "device", peer->device, NULL);
     GET_TEXT(from, "version", peer->version, "");
     GET_TEXT(from, "note", peer->note, "");
-    char status[32] = "";
-    GET_TEXT(from, "status", status, NULL);
-    peer->status = outcome_from_name(status);
+    GET_TEXT(from, "status", peer->status_name, NULL);
+    peer->status = outcome_from_name(peer->status_name);
 }
 
 static void read_row(reader *from, results *all)

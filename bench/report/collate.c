@@ -3,6 +3,7 @@
 #include "peaks.h"
 #include "report.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,22 +45,19 @@ static const result *work_asked_of(const results *all, const result *row)
     return row;
 }
 
-/* A new chart goes after the others of its workload. */
-static chart *chart_for(report *whole, const result *asked)
+static chart *chart_for(report *whole, const result *asked, const selection *workloads)
 {
-    size_t place = whole->chart_count;
     for (size_t i = 0; i < whole->chart_count; i++) {
         const result *known = whole->charts[i].work;
-        if (strcmp(known->workload, asked->workload) != 0)
-            continue;
         if (results_did_identical_work(known, asked) && known->same_work == asked->same_work)
             return &whole->charts[i];
-        place = i + 1;
     }
     whole->charts = must_grow(whole->charts, whole->chart_count, sizeof(chart));
-    chart *added = &whole->charts[place];
-    memmove(added + 1, added, (whole->chart_count++ - place) * sizeof(chart));
-    *added = (chart){.work = asked, .best_ms = NAN};
+    chart *added = &whole->charts[whole->chart_count++];
+    added->work = asked;
+    while (added->rank < workloads->pattern_count &&
+           fnmatch(workloads->patterns[added->rank], asked->workload, 0) != 0)
+        added->rank++;
     return added;
 }
 
@@ -72,13 +70,11 @@ static void add_lines(report *whole, const run *where, const chart_choice *wante
             !selection_includes(&wanted->workloads, row->workload) ||
             (wanted->precision && strcmp(wanted->precision, row->precision) != 0))
             continue;
-        chart *group = chart_for(whole, work_asked_of(all, row));
+        chart *group = chart_for(whole, work_asked_of(all, row), &wanted->workloads);
         group->lines = must_grow(group->lines, group->line_count, sizeof(line));
         line *added = &group->lines[group->line_count++];
         *added = (line){.where = where, .row = row};
-        added->share = share_of_peak(where, row, &added->bound);
-        if (result_is_timed(row))
-            group->best_ms = fmin(group->best_ms, row->ms);
+        hold_to_peaks(added);
     }
 }
 
@@ -105,6 +101,45 @@ static ratio ratio_of(const result *baseline, const result *row)
     return (ratio){baseline, baseline->ms / row->ms, baseline->same_work && row->same_work};
 }
 
+static void compare_within_run(const chart *group, line *own)
+{
+    own->to_clblast = ratio_of(find_rival(group, own, "clblast"), own->row);
+    own->lead = ratio_of(own->row, find_rival(group, own, "portile"));
+    own->run_best_ms = INFINITY;
+    for (size_t i = 0; i < group->line_count; i++)
+        if (group->lines[i].where == own->where && result_is_timed(group->lines[i].row))
+            own->run_best_ms = fmin(own->run_best_ms, group->lines[i].row->ms);
+}
+
+/* Neither order depends on that of the files, which a shell's * gives by locale. */
+static int line_order(const void *first, const void *second)
+{
+    const line *one = first, *other = second;
+    if (one->run_best_ms != other->run_best_ms)
+        return one->run_best_ms < other->run_best_ms ? -1 : 1;
+    const int by_file = strcmp(one->where->file->name, other->where->file->name);
+    if (by_file != 0)
+        return by_file;
+    if (one->where != other->where)
+        return one->where < other->where ? -1 : 1;
+    return (one->row > other->row) - (one->row < other->row);
+}
+
+static int chart_order(const void *first, const void *second)
+{
+    const chart *one = first, *other = second;
+    if (one->rank != other->rank)
+        return one->rank < other->rank ? -1 : 1;
+    const result *a = one->work, *b = other->work;
+    const char *const keys[][2] = {{a->workload, b->workload},   {a->size, b->size},
+                                   {a->precision, b->precision}, {a->shape, b->shape},
+                                   {a->dtype, b->dtype},         {a->operation, b->operation}};
+    int order = 0;
+    for (size_t i = 0; i < COUNT_OF(keys) && order == 0; i++)
+        order = strverscmp(keys[i][0], keys[i][1]);
+    return order != 0 ? order : b->same_work - a->same_work;
+}
+
 report report_collate(const source *sources, size_t count, const chart_choice *wanted)
 {
     report whole = {0};
@@ -115,12 +150,12 @@ report report_collate(const source *sources, size_t count, const chart_choice *w
         add_lines(&whole, &whole.runs[i], wanted);
     for (size_t c = 0; c < whole.chart_count; c++) {
         const chart *group = &whole.charts[c];
-        for (size_t i = 0; i < group->line_count; i++) {
-            line *own = &group->lines[i];
-            own->to_clblast = ratio_of(find_rival(group, own, "clblast"), own->row);
-            own->lead = ratio_of(own->row, find_rival(group, own, "portile"));
-        }
+        for (size_t i = 0; i < group->line_count; i++)
+            compare_within_run(group, &group->lines[i]);
+        qsort(group->lines, group->line_count, sizeof(line), line_order);
     }
+    if (whole.charts)
+        qsort(whole.charts, whole.chart_count, sizeof(chart), chart_order);
     return whole;
 }
 

@@ -1,5 +1,5 @@
 /* One record for each row, for spreadsheets and scripts. */
-#include "bench/cli.h"
+#include "peaks.h"
 #include "report.h"
 
 #include <math.h>
@@ -50,10 +50,6 @@ static void put_ratio(record *into, const char *name, const char *other_work_nam
 
 static void put_record(record into, const chart *group, const line *shown)
 {
-    static const char *const bounds[] = {[LIMIT_UNKNOWN] = "",
-                                         [LIMIT_COMPUTE] = "compute",
-                                         [LIMIT_MEMORY] = "memory",
-                                         [LIMIT_CACHED_MEMORY] = "memory or cache"};
     const result *row = shown->row;
     const bool is_timed = result_is_timed(row);
     const double ms = is_timed ? row->ms : NAN;
@@ -81,7 +77,7 @@ static void put_record(record into, const chart *group, const line *shown)
               shown->to_clblast);
     put_ratio(&into, "portile_lead", "portile_lead_other_work", shown->lead);
     put_number(&into, "share_of_peak", shown->share);
-    put_text(&into, "bound", bounds[shown->bound]);
+    put_text(&into, "bound", limit_name(shown->bound));
     put_text(&into, "note", row->note);
     put_text(&into, "other_fields", row->other_fields);
     fputc('\n', into.stream);

@@ -8,44 +8,41 @@
 
 static const char page_style[] =
     "*{box-sizing:border-box}\n"
-    "body{margin:0 auto;max-width:72rem;padding:1.5rem 1rem 4rem;background:var(--page);"
+    "body{margin:0 auto;max-width:80rem;padding:1.5rem 1rem 4rem;background:var(--page);"
     "color:var(--ink);font:15px/1.45 system-ui,sans-serif;overflow-wrap:anywhere}\n"
     "h1{font-size:1.7rem;margin:0}h2{font-size:1.3rem;margin:2.5rem 0 .5rem}\n"
     "h3{font-size:1.1rem;margin:0}p{margin:.4rem 0}a{color:var(--ours)}\n"
     "small{display:block;font-size:.8rem;font-weight:400;color:var(--soft)}\n"
     "nav,.key{display:flex;flex-wrap:wrap;gap:.3rem 1.1rem;margin:.8rem 0;font-size:.9rem}\n"
     ".key svg{width:1.6rem;height:.8rem;margin-right:.4rem}svg{overflow:visible}\n"
-    "section{margin:2.2rem 0}\n"
+    "section{margin:0 0 2.4rem}\n"
     "table{width:100%;border-collapse:collapse;table-layout:fixed;"
     "font-variant-numeric:tabular-nums}\n"
     "th,td{padding:.25rem .5rem;text-align:right;vertical-align:top;font-weight:400}\n"
-    "thead th{font-size:.8rem;color:var(--soft);vertical-align:bottom;width:9%}\n"
-    "thead .name{width:16%}thead .speed{width:35%}thead .wide{width:12%}\n"
+    "thead th{font-size:.8rem;color:var(--soft);vertical-align:bottom;width:8.5%}\n"
+    "thead .name{width:14.5%}thead .speed{width:35%}thead .wide{width:12.5%}\n"
     ".name,.speed,.run th{text-align:left}\n"
     ".run th{background:var(--band);border-top:1px solid var(--rule);font-weight:600}\n"
     ".run small{display:inline-block}\n"
     ".plot{display:flex;gap:.6rem}.plot svg{flex:1;min-width:0;height:14px;margin-top:4px}\n"
-    ".plot span{width:7.2rem;text-align:right}.plot .soft{font-size:.8rem;padding-top:2px}\n"
-    ".meter{width:2.6rem;height:6px;margin:0 0 2px .4rem}.track{fill:var(--rule)}\n"
+    ".plot span{width:8rem;text-align:right}.plot .soft{font-size:.8rem;padding-top:2px}\n"
+    ".meter{width:2.6rem;height:6px;margin:0 0 2px .4rem}.track{fill:var(--rule);opacity:.6}\n"
     ".cards{display:grid;gap:1rem;grid-template-columns:repeat(auto-fill,minmax(min(100%,26rem),"
     "1fr))}\n"
     "article{border:1px solid var(--rule);border-radius:6px;padding:.8rem}\n"
     "dl{display:grid;grid-template-columns:8rem 1fr;gap:.7rem "
     "1rem}dt{font-weight:600}dd{margin:0}\n"
     "article dl{gap:.1rem .6rem;grid-template-columns:7rem 1fr;margin:.5rem 0 0;font-size:.85rem}\n"
-    "@media(max-width:56rem){\n"
+    "@media(max-width:66rem){\n"
     "table,tbody{display:block}thead,td:empty,.meter{display:none}\n"
-    "tr{display:grid;grid-template-columns:1.15fr 1.1fr .85fr .95fr 1fr;gap:0 .3rem;"
-    "padding:0 .4rem}\n"
+    "tr{display:grid;grid-template-columns:1fr 1fr 1.5fr;gap:0 .5rem;padding:0 .4rem}\n"
     "th,td{padding:.1rem 0;text-align:left}.name,.speed,.run th{grid-column:1/-1}\n"
     ".run{padding:0;margin-top:.7rem}.run th{padding:.3rem .4rem}\n"
     ".name{margin-top:.5rem;font-weight:600}.name small{display:inline}\n"
-    "[data-label]{font-size:.82rem}[data-label] small{font-size:.7rem}\n"
+    "[data-label]{font-size:.82rem}[data-label] small{display:inline;font-size:.7rem}\n"
     "[data-label]::before{content:attr(data-label);display:block;font-size:.7rem;"
     "color:var(--soft)}\n"
-    "[data-label=Time]{grid-column:1}[data-label='To CLBlast']{grid-column:2}"
-    "[data-label=Lead]{grid-column:3}[data-label=Error]{grid-column:4}"
-    "[data-label='Of peak']{grid-column:5}\n"
+    "[data-label^=To]{order:1;grid-column:span 2}[data-label^=Portile]{order:2}\n"
     ".terms{display:block}.terms dt{margin-top:.7rem}}\n"
     "@media print{section,article{break-inside:avoid}nav{display:none}}\n";
 
@@ -96,7 +93,7 @@ static void put_figure(FILE *stream, const char *label, const char *text, const 
 
 static void put_share(FILE *stream, const line *shown, const line_wording *words)
 {
-    put_markup(stream, "<td data-label=\"Of peak\">{}", words->share.text);
+    put_markup(stream, "<td data-label=\"Share of peak\">{}", words->share.text);
     if (isfinite(shown->share)) {
         fputs("<svg class=\"meter\" aria-hidden=\"true\">", stream);
         put_bar(stream, "track", 1);
@@ -116,6 +113,11 @@ static void put_line(FILE *stream, const chart *group, const line *shown)
     fputs("</th><td class=\"speed\">", stream);
     if (result_is_timed(row)) {
         fputs("<div class=\"plot\"><svg aria-hidden=\"true\">", stream);
+        if (magnification(group, shown) > 1) {
+            fputs("<g class=\"faint\">", stream);
+            put_bar(stream, bar_class(row), bar_length(group, row) * magnification(group, shown));
+            fputs("</g>", stream);
+        }
         put_bar(stream, bar_class(row), bar_length(group, row));
         fputs("</svg>", stream);
     }
@@ -125,8 +127,8 @@ static void put_line(FILE *stream, const chart *group, const line *shown)
     put_small(stream, words.remarks.text);
     fputs("</td>", stream);
     put_figure(stream, "Time", words.time.text, "");
-    put_figure(stream, "To CLBlast", words.to_clblast.text, words.baseline.text);
-    put_figure(stream, "Lead", words.lead.text, "");
+    put_figure(stream, "To untuned CLBlast", words.to_clblast.text, words.baseline.text);
+    put_figure(stream, "Portile's lead", words.lead.text, "");
     put_figure(stream, "Error", words.error.text, "");
     put_share(stream, shown, &words);
     fputs("</tr>\n", stream);
@@ -147,7 +149,7 @@ static void put_chart(FILE *stream, const chart *group, size_t number)
             put_markup(stream,
                        "<tbody><tr class=\"run\"><th colspan=\"7\" scope=\"rowgroup\">{} "
                        "<small>{}</small></th></tr>\n",
-                       run_title(where).text, run_origin(where).text);
+                       run_title(where).text, run_caption(group, &group->lines[i]).text);
         put_line(stream, group, &group->lines[i]);
         if (i + 1 == group->line_count || starts_run(group, i + 1))
             fputs("</tbody>\n", stream);

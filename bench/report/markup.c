@@ -1,5 +1,8 @@
 #include "markup.h"
 
+#include "bench/cli.h"
+
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -12,7 +15,7 @@ const char shared_style[] =
     "--bad:#ff9470}}\n"
     ".ours{color:var(--ours)}.clblast{color:var(--clblast)}.peer{color:var(--peer)}\n"
     ".bar{fill:currentColor}.hollow{fill:none;stroke:currentColor;stroke-width:1.5}\n"
-    ".soft{color:var(--soft)}.bad{color:var(--bad);font-weight:700}\n";
+    ".faint{opacity:.45}.soft{color:var(--soft)}.bad{color:var(--bad);font-weight:700}\n";
 
 static void put_escaped(FILE *stream, const char *text)
 {
@@ -50,9 +53,23 @@ const char *bar_class(const result *row)
 
 double bar_length(const chart *group, const result *row)
 {
-    /* A CPU beside a GPU still gets a sliver. */
-    const double length = group->best_ms / row->ms;
-    return length > 0.004 ? length : 0.004;
+    return group->lines[0].run_best_ms / row->ms;
+}
+
+double magnification(const chart *group, const line *shown)
+{
+    const double power = floor(log10(shown->run_best_ms / group->lines[0].run_best_ms));
+    return isfinite(power) ? pow(10, power) : 1;
+}
+
+phrase run_caption(const chart *group, const line *shown)
+{
+    phrase made = run_origin(shown->where);
+    const size_t used = strlen(made.text);
+    if (magnification(group, shown) > 1)
+        format_text(made.text + used, sizeof made.text - used, "; faint bars magnified %g×",
+                    magnification(group, shown));
+    return made;
 }
 
 const char *speed_class(const result *row)

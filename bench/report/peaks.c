@@ -55,34 +55,34 @@ static double rate_of(double amount, const result *row)
     return amount / row->ms * 1e3;
 }
 
-static void raise_peak(peak *best, double amount, const result *row)
+static void raise_peak(peak *best, double amount, const source *file, const result *row)
 {
     if (rate_of(amount, row) > best->rate)
-        *best = (peak){row, rate_of(amount, row)};
+        *best = (peak){row, file, rate_of(amount, row)};
 }
 
 /* A peak exists only where some work presses on it: an add says nothing about arithmetic. */
-static void establish_peaks(run *where, const result *row)
+static void establish_peaks(run *where, const source *file, const result *row)
 {
     if (only_moves_memory(row) && !may_be_cached(where, row))
-        raise_peak(&where->memory, row->bytes, row);
+        raise_peak(&where->memory, row->bytes, file, row);
     if (mostly_computes(row) && !find_compute_peak(where, row)) {
         where->compute = must_grow(where->compute, where->compute_count, sizeof(compute_peak));
         where->compute[where->compute_count++] = unmeasured_peak(row);
     }
 }
 
-static void raise_peaks(run *where, const result *row)
+static void raise_peaks(run *where, const source *file, const result *row)
 {
     if (where->memory.row && !may_be_cached(where, row))
-        raise_peak(&where->memory, row->bytes, row);
+        raise_peak(&where->memory, row->bytes, file, row);
     peak *compute = find_compute_peak(where, row);
     if (compute)
-        raise_peak(compute, row->flops, row);
+        raise_peak(compute, row->flops, file, row);
 }
 
 static void visit_good_rows(run *where, const run *runs, size_t count,
-                            void (*visit)(run *, const result *))
+                            void (*visit)(run *, const source *, const result *))
 {
     for (const run *other = runs; other < runs + count; other++) {
         if (other != where && !is_same_hardware(&where->device, &other->device))
@@ -90,7 +90,7 @@ static void visit_good_rows(run *where, const run *runs, size_t count,
         const results *all = &other->file->stored;
         for (const result *row = all->rows; row != all->rows + all->row_count; row++)
             if (row->status == OUTCOME_OK && strcmp(row->device, other->device.name) == 0)
-                visit(where, row);
+                visit(where, other->file, row);
     }
 }
 
@@ -104,21 +104,36 @@ void measure_peaks(run *runs, size_t count)
 
 static double share_of(const peak *best, double amount, const result *row)
 {
-    return best && best->row ? rate_of(amount, row) / best->rate : NAN;
+    return best->row ? rate_of(amount, row) / best->rate : NAN;
 }
 
-double share_of_peak(const run *where, const result *row, limit *bound)
+void hold_to_peaks(line *shown)
 {
-    *bound = LIMIT_UNKNOWN;
+    const run *where = shown->where;
+    const result *row = shown->row;
+    shown->share = NAN;
     if (!result_is_timed(row))
-        return NAN;
-    const double compute = share_of(find_compute_peak(where, row), row->flops, row);
+        return;
+    const peak *compute_best = find_compute_peak(where, row);
+    const double compute = compute_best ? share_of(compute_best, row->flops, row) : NAN;
     const double memory = share_of(&where->memory, row->bytes, row);
     if ((isnan(compute) && !only_moves_memory(row)) || (isnan(memory) && !mostly_computes(row)))
-        return NAN;
-    if (isnan(memory) || compute >= memory)
-        *bound = LIMIT_COMPUTE;
-    else
-        *bound = may_be_cached(where, row) ? LIMIT_CACHED_MEMORY : LIMIT_MEMORY;
-    return fmax(compute, memory);
+        return;
+    shown->share = fmax(compute, memory);
+    if (isnan(memory) || compute >= memory) {
+        shown->bound = LIMIT_COMPUTE;
+        shown->sets_peak = compute_best && compute_best->row == row;
+    } else {
+        shown->bound = may_be_cached(where, row) ? LIMIT_CACHED_MEMORY : LIMIT_MEMORY;
+        shown->sets_peak = where->memory.row == row;
+    }
+}
+
+const char *limit_name(limit bound)
+{
+    static const char *const names[] = {[LIMIT_UNKNOWN] = "",
+                                        [LIMIT_COMPUTE] = "compute",
+                                        [LIMIT_MEMORY] = "memory",
+                                        [LIMIT_CACHED_MEMORY] = "memory or cache"};
+    return names[bound];
 }

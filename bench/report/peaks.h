@@ -7,8 +7,12 @@
 /* Runs on the same hardware get the same peaks. */
 void measure_peaks(run *runs, size_t count);
 
-/* NaN, with LIMIT_UNKNOWN, if the row wasn't timed or a peak that it needs wasn't measured. */
-double share_of_peak(const run *where, const result *row, limit *bound);
+/* Sets the line's share, bound and sets_peak. There is no share if the row wasn't timed, or if a
+ * peak that it needs wasn't measured. */
+void hold_to_peaks(line *shown);
+
+/* Empty for LIMIT_UNKNOWN. */
+const char *limit_name(limit bound);
 
 /* Whether the work has so few operations a byte that memory limits it on any device. */
 bool only_moves_memory(const result *row);

@@ -15,6 +15,7 @@ typedef struct source {
 /* The best rate measured, in operations or bytes a second. */
 typedef struct peak {
     const result *row; /* NULL if the files have no work that would show it */
+    const source *file;
     double rate;
 } peak;
 
@@ -48,14 +49,17 @@ typedef struct line {
     ratio lead;       /* a peer's time over Portile's */
     double share;     /* of the peak for `bound`, or NaN */
     limit bound;
+    bool sets_peak;
+    double run_best_ms; /* in this chart; infinite if nothing was timed */
 } line;
 
-/* One workload at one shape, type and precision. A run's lines are adjacent. */
+/* One workload at one shape, type and precision. A run's lines are adjacent, and the fastest run
+ * comes first. */
 typedef struct chart {
     const result *work; /* a stand-in only where its file doesn't say what it stood in for */
     line *lines;
     size_t line_count;
-    double best_ms; /* NaN if nothing was timed */
+    size_t rank; /* of the first wanted name that it matches */
 } chart;
 
 typedef struct report {

@@ -12,11 +12,13 @@ enum {
     MARGIN = 16,
     NAME_X = 28,
     BAR_X = 116,
-    BAR_WIDTH = 290,
+    BAR_WIDTH = 270,
     TIME_X = 590,
     RATIO_X = 668,
     ERROR_X = 740,
     SHARE_X = WIDTH - MARGIN,
+    HEADINGS_Y = 20,
+    FIRST_Y = 4,
     LINE_HEIGHT = 20,
     TITLE_HEIGHT = 36
 };
@@ -62,6 +64,12 @@ static void put_text(FILE *stream, int x, int y, const char *class, const char *
     fputs("</text>\n", stream);
 }
 
+static void put_bar(FILE *stream, const result *row, const char *class, int y, double width)
+{
+    fprintf(stream, "<rect class=\"%s%s\" x=\"%d\" y=\"%d\" width=\"%.1f\" height=\"13\"/>\n",
+            bar_class(row), class, BAR_X, y - 11, fmax(width, 0.5));
+}
+
 static void put_line(FILE *stream, const chart *group, const line *shown, int y)
 {
     const result *row = shown->row;
@@ -70,9 +78,11 @@ static void put_line(FILE *stream, const chart *group, const line *shown, int y)
     int speed_x = BAR_X;
     if (result_is_timed(row)) {
         const double width = BAR_WIDTH * bar_length(group, row);
-        fprintf(stream, "<rect class=\"%s\" x=\"%d\" y=\"%d\" width=\"%.1f\" height=\"13\"/>\n",
-                bar_class(row), BAR_X, y - 11, width);
-        speed_x += (int)ceil(width) + 6;
+        const double magnified = width * magnification(group, shown);
+        if (magnified > width)
+            put_bar(stream, row, " faint", y, magnified);
+        put_bar(stream, row, "", y, width);
+        speed_x += (int)ceil(magnified) + 6;
     }
     put_text(stream, speed_x, y, speed_class(row), shortened(words.speed.text, 24).text, "");
     put_text(stream, TIME_X, y, "end", words.time.text, "");
@@ -90,17 +100,13 @@ static int put_chart(FILE *stream, const chart *group, int y)
              shortened(chart_work(group).text, 72).text);
     fprintf(stream, "<rect class=\"rule\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"1\"/>\n", MARGIN,
             y + 6, WIDTH - 2 * MARGIN);
-    y += LINE_HEIGHT + 2;
-    put_text(stream, TIME_X, y, "detail end", "Time", "");
-    put_text(stream, RATIO_X, y, "detail end", "To CLBlast", "");
-    put_text(stream, ERROR_X, y, "detail end", "Error", "");
-    put_text(stream, SHARE_X, y, "detail end", "Of peak", "");
+    y += 2;
     for (size_t i = 0; i < group->line_count; i++) {
         const run *where = group->lines[i].where;
         if (starts_run(group, i)) {
-            y += i > 0 ? LINE_HEIGHT : 0;
+            y += LINE_HEIGHT;
             put_text(stream, MARGIN, y, "run", shortened(run_title(where).text, 40).text,
-                     shortened(run_origin(where).text, 40).text);
+                     shortened(run_caption(group, &group->lines[i]).text, 76).text);
         }
         y += LINE_HEIGHT;
         put_line(stream, group, &group->lines[i], y);
@@ -118,7 +124,7 @@ static int chart_height(const chart *group)
 
 void write_svg(FILE *stream, const report *whole)
 {
-    int height = 2 * MARGIN + (int)COUNT_OF(footnotes) * LINE_HEIGHT;
+    int height = FIRST_Y + 2 * MARGIN + (int)COUNT_OF(footnotes) * LINE_HEIGHT;
     for (size_t i = 0; i < whole->chart_count; i++)
         height += chart_height(&whole->charts[i]);
     fprintf(stream,
@@ -127,7 +133,11 @@ void write_svg(FILE *stream, const report *whole)
             "<style>\n%s%s</style>\n"
             "<rect class=\"page\" fill=\"#fff\" width=\"100%%\" height=\"100%%\" rx=\"6\"/>\n",
             WIDTH, height, WIDTH, height, shared_style, picture_style);
-    int y = 0;
+    put_text(stream, TIME_X, HEADINGS_Y, "detail end", "Time", "");
+    put_text(stream, RATIO_X, HEADINGS_Y, "detail end", "To CLBlast", "");
+    put_text(stream, ERROR_X, HEADINGS_Y, "detail end", "Error", "");
+    put_text(stream, SHARE_X, HEADINGS_Y, "detail end", "Of peak", "");
+    int y = FIRST_Y;
     for (size_t i = 0; i < whole->chart_count; i++)
         y = put_chart(stream, &whole->charts[i], y);
     y += MARGIN;

@@ -8,7 +8,8 @@
 
 const definition definitions[] = {
     {"Speed", "From the median time of one call. A chart holds one workload at one shape, type and "
-              "precision, and its bars share a linear scale: twice as long is twice as fast. A "
+              "precision, and its bars share a linear scale: twice as long is twice as fast. Where "
+              "a device's bars are too short to compare, faint ones repeat them magnified. A "
               "skipped, refused, failed or wrong run has no speed."},
     {"Stand-in", "Where a library can't do the workload, it does the nearest thing, such as f32 "
                  "in place of f16, or a dense product in place of a sparse one. That is other "
@@ -105,9 +106,9 @@ static phrase describe_peak(const peak *best, bool of_bytes)
 {
     phrase made = {"not measured"};
     if (best->row)
-        SET_TEXT(made.text, "%s (%s, %s%s)", rate(best->rate, of_bytes).text,
+        SET_TEXT(made.text, "%s (%s, %s%s, in %s)", rate(best->rate, of_bytes).text,
                  best->row->implementation, best->row->same_work ? "" : "standing in for ",
-                 best->row->workload);
+                 best->row->workload, best->file->name);
     return made;
 }
 
@@ -115,7 +116,7 @@ static phrase describe_peer(const peer_record *peer)
 {
     phrase made;
     SET_TEXT(made.text, "%s", peer->name);
-    append(&made, " ", peer->status == OUTCOME_OK ? peer->version : outcome_name(peer->status));
+    append(&made, " ", peer->status == OUTCOME_OK ? peer->version : peer->status_name);
     append(&made, ": ", peer->note);
     return made;
 }
@@ -175,10 +176,6 @@ static figure name_speed(const chart *group, const result *row)
 
 line_wording word_line(const chart *group, const line *shown)
 {
-    static const char *const bounds[] = {[LIMIT_UNKNOWN] = "",
-                                         [LIMIT_COMPUTE] = "compute",
-                                         [LIMIT_MEMORY] = "memory",
-                                         [LIMIT_CACHED_MEMORY] = "memory, may be cached"};
     const result *row = shown->row;
     const ratio *to_clblast = &shown->to_clblast;
     line_wording made = {.speed = name_speed(group, row),
@@ -193,7 +190,7 @@ line_wording word_line(const chart *group, const line *shown)
     if (isfinite(shown->share))
         SET_TEXT(made.share.text, row->same_work ? "%.*f%%" : "[%.*f%%]",
                  shown->share < 0.0995 ? 1 : 0, 100 * shown->share);
-    SET_TEXT(made.bound.text, "%s", bounds[shown->bound]);
+    SET_TEXT(made.bound.text, shown->sets_peak ? "is the %s peak" : "%s", limit_name(shown->bound));
     append(&made.remarks, "", row->status == OUTCOME_INACCURATE ? row->status_name : "");
     append(&made.remarks, ": ", row->note);
     append(&made.remarks, "; ", row->other_fields);
