@@ -63,6 +63,7 @@ test(
   timeout: 300,
 )
 if is_variable('portile_command')
+  test('report', python, args: [files('test_report.py'), portile_command], timeout: 300)
   test(
     'command',
     python,

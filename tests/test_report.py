@@ -195,10 +195,13 @@ class Figures(Case):
 
     def test_files_of_one_name_and_device_stay_apart(self):
         files = [self.save(document(row()), f"{name}/a.json") for name in ("old", "new")]
+        self.assertEqual(
+            self.columns([*files, files[0]], "file"), [("new/a.json",), ("old/a.json",)]
+        )
         for name in FORMATS:
-            text = self.report(*files, files[0], "--format", name)
+            text = self.report(*files, "--format", name)
             self.assertIn("old/a.json", text)
-            self.assertEqual(text.count("old/a.json"), text.count("new/a.json"))
+            self.assertIn("new/a.json", text)
             self.assertNotIn(self.folder.name, text)
 
     def test_names_and_fields_of_later_releases_show(self):
