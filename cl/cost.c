@@ -7,12 +7,21 @@
 #define STORES_A_CYCLE 8.0
 #define MEMORY_BYTES_A_CYCLE 12.0 /* each compute unit's share */
 #define CACHE_BYTES_A_CYCLE 40.0
-#define LONE_GROUP_SPEED 0.6 /* of a compute unit with nothing else to hide latency behind */
+#define LONE_GROUP_SPEED 0.6  /* of a compute unit with nothing else to hide latency behind */
+#define UNEVEN_TAIL_TURNS 0.3 /* that jobs of unequal length leave partly idle at the end */
+#define PACKING_TRAFFIC 1.7   /* bytes moved for each byte of packed panels */
 
 /* The pipelined product. */
 #define PIPELINE_START_CYCLES 1500.0
 #define LATENCY_CYCLES 2500.0 /* from freeing a slot to having it filled from memory */
 #define SKIP_CYCLES 24.0      /* for the consumers to test whether one block is stored */
+#define RESIDENT_TILE_START_CYCLES (TILE_START_CYCLES / 4)
+#define SHORT_RING_SLOWDOWN 2.0             /* of loading, with two stages */
+#define LOOK_UP_STEPS 0.5                   /* of the ring's slack that a layout's look-ups take */
+#define UNHIDDEN_SHARE 0.15                 /* of the quicker of loading and multiplying */
+#define LAST_STORE_SPEEDUP 2                /* for a tile that no other waits for */
+#define MOST_TOTALS_IN_REGISTERS (64 * 128) /* of one part */
+#define SPILLED_TOTALS_SLOWDOWN 1.5
 
 /* The mean of a plan's tiles. */
 typedef struct tile_size {
@@ -65,11 +74,11 @@ static double pipelined_step_cycles(const ptl_cl_recipe *recipe, const tile_size
     }
     /* A slot is freed a step late, and a layout's look-ups need the ring's slack. */
     if (tile->stages == 2 && size->k > tile->k)
-        loading *= 2;
+        loading *= SHORT_RING_SLOWDOWN;
     else if (recipe->form != PTL_CL_DENSE)
-        loading *= 1 + 0.5 / (tile->stages * tile->resident);
+        loading *= 1 + LOOK_UP_STEPS / (tile->stages * tile->resident);
     loading = fmax(loading, LATENCY_CYCLES / tile->stages / size->together);
-    return fmax(multiplying, loading) + 0.15 * fmin(multiplying, loading);
+    return fmax(multiplying, loading) + UNHIDDEN_SHARE * fmin(multiplying, loading);
 }
 
 static double tile_cycles(const ptl_cl_recipe *recipe, const tile_size *size)
@@ -81,10 +90,11 @@ static double tile_cycles(const ptl_cl_recipe *recipe, const tile_size *size)
         return size->m * size->n * size->k / tile->rate + storing + TILE_START_CYCLES;
     const double steps = ceil(size->k / tile->k);
     /* Totals that don't fit the registers cost about a step of memory traffic at each flush. */
-    const double flushing = recipe->flushes && tile->part_m * tile->part_n > 64 * 128 ? 1.5 : 1;
+    const bool spills = recipe->flushes && tile->part_m * tile->part_n > MOST_TOTALS_IN_REGISTERS;
+    const double flushing = spills ? SPILLED_TOTALS_SLOWDOWN : 1;
     if (recipe->unit->is_pipelined)
-        return steps * pipelined_step_cycles(recipe, size) * flushing + TILE_START_CYCLES / 4 +
-               storing / (size->has_successor ? ptl_cl_staged_squares(tile) : 2);
+        return steps * pipelined_step_cycles(recipe, size) * flushing + RESIDENT_TILE_START_CYCLES +
+               storing / (size->has_successor ? ptl_cl_staged_squares(tile) : LAST_STORE_SPEEDUP);
     return steps * tile->m * tile->n * tile->k / tile->rate + storing +
            TILE_START_CYCLES * (1 + 1.0 / tile->resident);
 }
@@ -104,9 +114,9 @@ double ptl_cl_estimate_cycles(const ptl_product *product, const ptl_cl_plan *pla
     }
     /* Uneven jobs fill each other's gaps, but none ends before the longest does. */
     if (plan->tables && recipe->form != PTL_CL_SPARSE_C && plan->tables->entries > 0)
-        turns = fmax(fmin(turns, share + 0.3), (double)plan->tables->longest_job *
-                                                   (double)plan->tables->jobs /
-                                                   (double)plan->tables->entries);
+        turns = fmax(fmin(turns, share + UNEVEN_TAIL_TURNS), (double)plan->tables->longest_job *
+                                                                 (double)plan->tables->jobs /
+                                                                 (double)plan->tables->entries);
     size.together = fmin(ceil(share), recipe->tile.resident);
     size.has_successor = turns > recipe->tile.resident;
     double cycles = turns * tile_cycles(recipe, &size);
@@ -122,6 +132,6 @@ double ptl_cl_estimate_cycles(const ptl_product *product, const ptl_cl_plan *pla
     if (plan->repack_bytes > 0)
         cycles += 2 * LAUNCH_CYCLES + 2 * plan->repack_bytes / memory_rate;
     if (plan->panels > 0)
-        cycles += LAUNCH_CYCLES + 1.7 * (double)plan->panel_bytes / memory_rate;
+        cycles += LAUNCH_CYCLES + PACKING_TRAFFIC * (double)plan->panel_bytes / memory_rate;
     return cycles;
 }
