@@ -14,8 +14,9 @@ static const struct {
 } commands[] = {
     {"devices", command_devices, "list the devices and their usable units"},
     {"check", command_check, "test every operation on this machine's devices"},
-    {"report", command_report, "turn benchmark results into a page of charts"},
     {"bench", command_bench, "time the workloads beside other libraries"},
+    {"tune", command_tune, "search for faster tiles on a device, and save them"},
+    {"report", command_report, "turn benchmark results into a page of charts"},
 };
 
 static void print_help(FILE *stream)

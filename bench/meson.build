@@ -23,8 +23,15 @@ bench_library = static_library(
   'timing.c',
   'verify.c',
   # The search for tiles.
+  'tiles/crew.c',
+  'tiles/progress.c',
+  'tiles/rehearsal.c',
   'tiles/search.c',
-  'tiles/space.c',
+  'tiles/store.c',
+  'tiles/summary.c',
+  'tiles/survey.c',
+  'tiles/trial.c',
+  'tiles/worker.c',
   # What comes out.
   'results.c',
   'output/comparison.c',
@@ -48,8 +55,8 @@ portile_command = executable(
   'commands/bench_options.c',
   'commands/check.c',
   'commands/devices.c',
+  'commands/tune.c',
+  'commands/tune_options.c',
   dependencies: bench_dep,
   install: true,
 )
-
-sweep_tiles = executable('sweep_tiles', 'tiles/main.c', 'tiles/options.c', dependencies: bench_dep)

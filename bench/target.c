@@ -1,6 +1,8 @@
 #include "target.h"
 
+#include "cl/device.h"
 #include "dynamic.h"
+#include "src/handles.h"
 
 #include <portile/opencl.h>
 
@@ -31,6 +33,11 @@ bool target_runs_on_cpu(const target *where)
 double target_usable_bytes(const target *where)
 {
     return (double)where->info.memory_bytes * (target_is_host(where) ? 0.5 : 0.75);
+}
+
+size_t target_count_tuned(const target *where)
+{
+    return target_is_host(where) ? 0 : ((const ptl_cl_device *)where->device->state)->tuning.count;
 }
 
 const char *target_kind_name(const portile_device_info *info)

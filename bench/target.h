@@ -20,6 +20,8 @@ bool target_is_host(const target *where);
 bool target_runs_on_cpu(const target *where);
 /* The memory that operands may take. */
 double target_usable_bytes(const target *where);
+/* The entries that it took from a tuning file. */
+size_t target_count_tuned(const target *where);
 /* "cpu", "gpu" or "other". */
 const char *target_kind_name(const portile_device_info *info);
 

@@ -94,7 +94,7 @@ unsigned char *ptl_cl_cache_load(const char *key, size_t *bytes)
     return NULL;
 }
 
-static void make_folders_of(char *path)
+void ptl_cl_make_folders_of(char *path)
 {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -115,7 +115,7 @@ void ptl_cl_cache_store(const char *key, const unsigned char *binary, size_t byt
     char draft[PATH_SIZE + 8];
     if (!find_file(key, path))
         return;
-    make_folders_of(path);
+    ptl_cl_make_folders_of(path);
     (void)snprintf(draft, sizeof draft, "%s.XXXXXX", path);
     const int file = mkostemp(draft, O_CLOEXEC);
     if (file >= 0) {

@@ -3,6 +3,7 @@
 #include "backend.h"
 #include "program.h"
 #include "self_test.h"
+#include "tuning.h"
 #include "variant.h"
 
 #include <stdio.h>
@@ -119,6 +120,7 @@ static portile_status open_device(const ptl_cl_hardware *hardware, cl_context co
         return ptl_fail(status, "%s (%s) does not open: %s", hardware->info.name,
                         hardware->info.description, ptl_error_sentence());
     }
+    ptl_cl_load_tuning(device);
     *state = device;
     return PORTILE_OK;
 }
@@ -189,5 +191,6 @@ void ptl_cl_close(void *state)
     if (!ptl_cl_is_forked())
         release_driver_objects(device);
     ptl_cl_free_variants(variants);
+    free(device->tuning.entries);
     free(device);
 }

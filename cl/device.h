@@ -4,6 +4,7 @@
 
 #include "src/backend.h"
 #include "src/report.h"
+#include "tuning_class.h"
 #include "units.h"
 
 #include <pthread.h>
@@ -25,6 +26,11 @@ typedef struct ptl_cl_maps {
     int latest; /* the slot written last */
 } ptl_cl_maps;
 
+typedef struct ptl_cl_tuning {
+    ptl_cl_tuned *entries; /* sorted by class */
+    size_t count;
+} ptl_cl_tuning;
+
 typedef struct ptl_cl_device {
     ptl_cl_hardware hardware;
     cl_context context;
@@ -45,6 +51,7 @@ typedef struct ptl_cl_device {
     bool has_rejects; /* some variant has no kernel */
     ptl_memory workspace;
     ptl_cl_maps maps;
+    ptl_cl_tuning tuning;
     ptl_forced forced;
     bool is_on_trial; /* during a self-test */
 } ptl_cl_device;

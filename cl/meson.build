@@ -53,6 +53,11 @@ library_sources += files(
   'self_test.c',
   'sparse_tables.c',
   'tensor_maps.c',
+  'tuning.c',
+  'tuning_class.c',
+  'tuning_file.c',
+  'tuning_format.c',
+  'tuning_space.c',
   'units.c',
   'variant.c',
 )

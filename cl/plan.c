@@ -2,13 +2,13 @@
 
 #include "cost.h"
 #include "repack.h"
+#include "tuning.h"
 #include "variant.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-    MAX_SLICES = 256,
     MIN_SLICE_K = 128,
     ENOUGH_WAVES = 8 /* more slices can't improve the balance */
 };
@@ -24,6 +24,7 @@ typedef struct search {
     const ptl_cl_device *device;
     const ptl_cl_problem *given;
     ptl_cl_problem flipped;
+    int fixed_slices; /* or 0 */
     /* For the unit at hand. */
     const ptl_cl_problem *problem;
     ptl_cl_plan draft;
@@ -186,9 +187,9 @@ static portile_status consider_tile(search *s, const ptl_tile *tile)
     if (!plan.tables && plan.repack_bytes == 0)
         most = ptl_min((device->workspace_limit - plan.panel_bytes) / (int)sizeof(float) /
                            ptl_cl_slice_stride(product),
-                       MAX_SLICES);
-    if (device->forced.splits) {
-        keep_if_best(s, &plan, ptl_max(ptl_min(device->forced.splits, most), 1));
+                       PTL_CL_MAX_SLICES);
+    if (s->fixed_slices) {
+        keep_if_best(s, &plan, ptl_max(ptl_min(s->fixed_slices, most), 1));
         return PORTILE_OK;
     }
     const int64_t places = device->hardware.info.compute_units * tile->resident;
@@ -215,13 +216,40 @@ static portile_status consider_unit(search *s, int index)
     return PORTILE_OK;
 }
 
+static portile_status consider_given_tile(search *s, const ptl_tile *tile)
+{
+    for (int index = 0; tile->unit && index < PTL_CL_UNITS; index++) {
+        if (strcmp(tile->unit, ptl_cl_units[index].name) == 0 && draft_unit(s, index))
+            return consider_tile(s, tile);
+    }
+    return PORTILE_OK;
+}
+
+/* Finds no plan if the tuned tile can't serve this member of its class, or was rejected. */
+static portile_status consider_tuned(search *s)
+{
+    const ptl_forced *forced = &s->device->forced;
+    if (s->device->tuning.count == 0 || forced->tile.unit || forced->splits ||
+        forced->gpu_configuration)
+        return PORTILE_OK;
+    const ptl_cl_class products = ptl_cl_classify(s->given);
+    const ptl_cl_tuned *tuned = ptl_cl_find_tuned(&s->device->tuning, &products);
+    if (!tuned)
+        return PORTILE_OK;
+    s->fixed_slices = tuned->choice.slices;
+    PTL_TRY(consider_given_tile(s, &tuned->choice.tile));
+    s->best->is_tuned = s->best_problem != NULL;
+    return PORTILE_OK;
+}
+
 static portile_status consider_all(search *s)
 {
-    const ptl_tile *forced = &s->device->forced.tile;
-    for (int index = 0; forced->unit && index < PTL_CL_UNITS; index++) {
-        if (strcmp(forced->unit, ptl_cl_units[index].name) == 0 && draft_unit(s, index))
-            PTL_TRY(consider_tile(s, forced));
-    }
+    PTL_TRY(consider_tuned(s));
+    if (s->best_problem)
+        return PORTILE_OK;
+    s->has_candidate = false;
+    s->fixed_slices = s->device->forced.splits;
+    PTL_TRY(consider_given_tile(s, &s->device->forced.tile));
     if (s->has_candidate)
         return PORTILE_OK;
     for (int index = PTL_CL_UNITS - 1; index > 0; index--)

@@ -1,5 +1,5 @@
-/* Choosing a product's unit, tile and slices of K. The choice depends on the call and the device
- * alone, never on timing, so a repeat gives the same bits. */
+/* Choosing a product's unit, tile and slices of K. The choice depends on the call, the device
+ * and its tuning file, never on timing, so a repeat gives the same bits. */
 #ifndef PTL_CL_PLAN_H
 #define PTL_CL_PLAN_H
 
@@ -13,6 +13,7 @@ typedef struct ptl_cl_plan {
     int64_t tiles_m, tiles_n; /* in one matrix of a dense c, or in one job */
     int64_t tiles;            /* in all, for one slice */
     int slices;
+    bool is_tuned;
     double repack_bytes;         /* see repack.h */
     int64_t panels, panel_bytes; /* see kernels/split_feed.cl */
 } ptl_cl_plan;

@@ -152,8 +152,9 @@ static void note_kernel(const ptl_cl_plan *plan, const ptl_cl_variant *variant)
     const char *copied = plan->repack_bytes > 0 || plan->panels > 0 ? " packed" : "";
     const char *detail = variant->name;
     char longer[sizeof variant->name + 32];
-    if (plan->slices > 1 || *copied) {
-        const int used = snprintf(longer, sizeof longer, "%s%s", detail, copied);
+    if (plan->slices > 1 || *copied || plan->is_tuned) {
+        const int used = snprintf(longer, sizeof longer, "%s%s%s", detail,
+                                  plan->is_tuned ? " tuned" : "", copied);
         if (plan->slices > 1)
             (void)snprintf(longer + used, sizeof longer - (size_t)used, " split-k %d",
                            plan->slices);

@@ -10,7 +10,7 @@
 enum { WARP = 32, HOPPER = 90 };
 
 /* The rates only rank tiles. They are rough fits to timings on Hopper, and for CPU devices
- * estimates for AVX2; bench/sweep_tiles measures them. */
+ * estimates for AVX2; `portile tune --verbose` measures them. */
 /* clang-format off */
 static const ptl_tile fma_tiles[] = {
     /*        m    n    k  part   stages, resident, rate */

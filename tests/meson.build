@@ -4,8 +4,8 @@ if not check_dep.found() or not opencl_dep.found()
   subdir_done()
 endif
 
-# The tests leave the user's own kernel caches alone.
-test_env = {'XDG_CACHE_HOME': meson.project_build_root() / 'cache'}
+# The tests leave the user's own kernel caches and tuning file alone.
+test_env = {'XDG_CACHE_HOME': meson.project_build_root() / 'cache', 'PORTILE_TUNING_FILE': ''}
 
 support_library = static_library('support', 'support.c', dependencies: [sweep_dep, check_dep])
 suite_dep = declare_dependency(link_with: support_library, dependencies: [sweep_dep, check_dep])
@@ -71,7 +71,6 @@ if is_variable('portile_command')
     env: test_env,
     timeout: 300,
   )
-  test('sweep-tiles', python, args: [files('test_sweep_tiles.py'), sweep_tiles], env: test_env, timeout: 300)
   test('tile-space', executable('test_tile_space', 'test_tile_space.c', dependencies: [suite_dep, bench_dep]))
 endif
 

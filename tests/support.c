@@ -7,6 +7,7 @@
 
 int main(void)
 {
+    setenv("PORTILE_TUNING_FILE", "", 1); /* the user's own must not change what is tested */
     SRunner *runner = srunner_create(make_suite());
     srunner_run_all(runner, CK_ENV);
     const bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;

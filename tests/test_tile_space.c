@@ -1,13 +1,12 @@
 /* The tile search's candidates, held to the kernels' constraints on hardware that needn't be here.
  */
-#include "bench/tiles/space.h"
+#include "bench/tiles/search.h"
 #include "support.h"
-
-#include <stdlib.h>
 
 enum { HOPPER_LOCAL_BYTES = 227 * 1024 };
 
-static tile_list candidates_on(int kind, int nvidia_capability, int64_t local_bytes, bool is_sparse)
+static ptl_cl_space candidates_on(int kind, int nvidia_capability, int64_t local_bytes,
+                                  bool is_sparse)
 {
     ptl_cl_device device = {.hardware = {.info.kind = kind,
                                          .local_bytes = local_bytes,
@@ -15,7 +14,9 @@ static tile_list candidates_on(int kind, int nvidia_capability, int64_t local_by
                                          .nvidia_capability = nvidia_capability}};
     for (int i = 0; i < PTL_CL_UNITS; i++)
         device.unit_local_bytes[i] = ptl_cl_units[i].local_bytes(&device.hardware);
-    return list_candidates(&device, is_sparse);
+    ptl_cl_space found;
+    ptl_cl_list_space(&device, is_sparse, &found);
+    return found;
 }
 
 static bool is_power_in(int value, int least, int most)
@@ -48,6 +49,14 @@ static bool suits_wgmma(const ptl_tile *t, bool is_sparse)
            sums <= 128 && t->stages >= 2 && t->stages <= 12 && t->resident <= (may_share ? 2 : 1);
 }
 
+static bool is_own(const ptl_cl_unit *unit, const ptl_tile *tile)
+{
+    bool is_listed = false;
+    for (const ptl_tile *own = unit->tiles; own->unit; own++)
+        is_listed |= ptl_cl_same_tile(own, tile);
+    return is_listed;
+}
+
 static bool suits(const ptl_cl_unit *unit, const ptl_tile *tile, bool is_sparse)
 {
     if (unit->is_pipelined)
@@ -56,16 +65,13 @@ static bool suits(const ptl_cl_unit *unit, const ptl_tile *tile, bool is_sparse)
         return suits_mma(tile, ptl_cl_tile_items(unit, tile));
     if (strcmp(unit->name, "fma") == 0)
         return suits_fma(tile, ptl_cl_tile_items(unit, tile));
-    bool is_listed = false;
-    for (const ptl_tile *own = unit->tiles; own->unit; own++)
-        is_listed |= strcmp(name_tile(own).text, name_tile(tile).text) == 0;
-    return is_listed;
+    return is_own(unit, tile);
 }
 
 START_TEST(hoppers_candidates_suit_their_kernels)
 {
     const bool is_sparse = _i;
-    const tile_list found = candidates_on(PORTILE_DEVICE_GPU, 90, 48 * 1024, is_sparse);
+    const ptl_cl_space found = candidates_on(PORTILE_DEVICE_GPU, 90, 48 * 1024, is_sparse);
     for (const ptl_cl_unit *unit = ptl_cl_units; unit < ptl_cl_units + PTL_CL_UNITS; unit++) {
         int count = 0;
         for (const ptl_tile *tile = found.tiles; tile < found.tiles + found.count; tile++) {
@@ -75,12 +81,11 @@ START_TEST(hoppers_candidates_suit_their_kernels)
             ck_assert_msg(suits(unit, tile, is_sparse) && tile->rate > 0 && tile->resident > 0 &&
                               ptl_cl_tile_local_bytes(unit, tile) * tile->resident <=
                                   HOPPER_LOCAL_BYTES,
-                          "%s", name_tile(tile).text);
+                          "%s", name_choice(&(ptl_cl_choice){*tile, 0}).text);
         }
         ck_assert_int_ge(count, unit->splits_operands ? 1 : 24);
         ck_assert_int_le(count, 60);
     }
-    free(found.tiles);
 }
 END_TEST
 
@@ -88,18 +93,19 @@ START_TEST(other_devices_get_only_fma_within_their_memory)
 {
     const bool on_cpu = _i;
     const int64_t local_bytes = on_cpu ? 256 * 1024 : 32 * 1024;
-    const tile_list found =
+    const ptl_cl_space found =
         candidates_on(on_cpu ? PORTILE_DEVICE_CPU : PORTILE_DEVICE_GPU, 0, local_bytes, false);
     ck_assert_uint_ge(found.count, 12);
     for (const ptl_tile *tile = found.tiles; tile < found.tiles + found.count; tile++) {
         ck_assert_str_eq(tile->unit, "fma");
-        ck_assert_int_le(ptl_cl_tile_local_bytes(ptl_cl_units, tile) * tile->resident, local_bytes);
+        /* The library runs its own tiles even where fewer are resident than they hope for. */
+        const int resident = is_own(ptl_cl_units, tile) ? 1 : tile->resident;
+        ck_assert_int_le(ptl_cl_tile_local_bytes(ptl_cl_units, tile) * resident, local_bytes);
         if (on_cpu)
             ck_assert(tile->stages == 1 && tile->m % 24 + tile->n % 16 + tile->k % 8 == 0);
         else
             ck_assert(suits(ptl_cl_units, tile, false));
     }
-    free(found.tiles);
 }
 END_TEST
 

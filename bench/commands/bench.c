@@ -3,6 +3,7 @@
 #include "bench/contest.h"
 #include "bench/output/output.h"
 #include "bench_options.h"
+#include "cl/tuning_file.h"
 #include "commands.h"
 
 #include <errno.h>
@@ -188,6 +189,15 @@ static void announce(const target *where, const plan *planned)
         fprintf(stderr, "Skipping, as this device runs on the CPU:%s\n", planned->left_out);
 }
 
+static void announce_tuning(const target *where)
+{
+    const size_t count = target_count_tuned(where);
+    char path[PTL_CL_TUNING_PATH_SIZE];
+    if (count > 0 && ptl_cl_find_tuning_file(path))
+        fprintf(stderr, "Using %zu tuned choice%s from %s; such kernels are marked 'tuned'.\n",
+                count, count == 1 ? "" : "s", path);
+}
+
 static void run_device(benchmark *run, const candidate *chosen)
 {
     const selection *wanted = &run->options.wanted;
@@ -197,6 +207,7 @@ static void run_device(benchmark *run, const candidate *chosen)
     announce(&listed, &planned);
     target where;
     if (target_open(chosen->info.name, &where)) {
+        announce_tuning(&where);
         run_contests(&where, &planned, !run->options.no_peers, &run->fresh);
         portile_device_release(where.device);
     } else {

@@ -4,7 +4,8 @@
 
 int command_devices(int argc, char **argv);
 int command_check(int argc, char **argv);
-int command_report(int argc, char **argv);
 int command_bench(int argc, char **argv);
+int command_tune(int argc, char **argv);
+int command_report(int argc, char **argv);
 
 #endif

@@ -23,7 +23,8 @@ static int write_and_close(FILE *file, const char *text, size_t length)
 {
     if (!file)
         return errno;
-    const int error = fwrite(text, 1, length, file) == length ? 0 : errno;
+    const int error = fwrite(text, 1, length, file) == length && fflush(file) == 0 ? 0 : errno;
+    fsync(fileno(file)); /* or a power cut could leave the new name on no data; a pipe refuses */
     return fclose(file) == 0 ? error : errno;
 }
 

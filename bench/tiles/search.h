@@ -1,26 +1,59 @@
-/* Tries tiles on one product and one OpenCL device. It prints nothing. */
+/* Decides what to try on each workload, for how long, and what wins. It only talks to a lab. */
 #ifndef BENCH_TILES_SEARCH_H
 #define BENCH_TILES_SEARCH_H
 
-#include "bench/implementations/implementation.h"
-#include "space.h"
+#include "lab.h"
+#include "progress.h"
 
-/* A product with its operands on the device. It points into itself, so it must not be copied. */
-typedef struct tile_search {
-    runner portile;
-    pattern blocks;
-    job current;
-    tile_list candidates;
-} tile_search;
+/* How much faster than the current choice a winner must be. */
+#define WINNING_MARGIN 1.03
 
-/* Any outcome but OUTCOME_OK is explained in `portile.note`. Close it either way. */
-outcome search_open(tile_search *search, const target *where, const work *task);
-void search_close(tile_search *search);
+typedef struct choice_name {
+    char text[96];
+} choice_name;
 
-/* Both fill in a row's status, note and kernel. All zero is the library's own choice. The status is
- * OUTCOME_REFUSED if the tile can't serve this product, and OUTCOME_FAILED if the driver rejects
- * it. The first makes one call, and so compiles the kernel; the second also times and checks it. */
-result search_compile(tile_search *search, const ptl_forced *forced);
-result search_measure(tile_search *search, const ptl_forced *forced);
+/* As "mma 128x128x64 part 64x64 stages 3 resident 2", and then any "slices 4". */
+choice_name name_choice(const ptl_cl_choice *choice);
+
+typedef struct attempt {
+    ptl_cl_choice choice;
+    verdict status;
+    double ms;            /* when screened; infinite if that failed */
+    int slices;           /* that it ran with */
+    char note[NOTE_SIZE]; /* what became of it */
+} attempt;
+
+typedef enum conclusion {
+    SKIPPED,
+    KEPT,    /* the current choice stays */
+    TUNED,   /* a new entry */
+    UNTUNED, /* the stored entry proved slower than the model's choice */
+} conclusion;
+
+typedef struct finding {
+    contest entered;
+    conclusion concluded;
+    char note[NOTE_SIZE];
+    ptl_cl_choice choice; /* from now on */
+    double before_ms, after_ms, flops;
+    size_t tried, candidates;
+    attempt *attempts; /* the model's choice is first; the caller frees them */
+    size_t attempt_count;
+} finding;
+
+typedef struct tuner {
+    lab *where;
+    progress *shown; /* may be NULL */
+    double deadline;
+    const char **globs; /* over the candidates' names; none means all */
+    size_t glob_count;
+    /* Filled in. An entry with no unit removes its class's. The caller frees them. */
+    ptl_cl_tuned *changes;
+    size_t change_count;
+    bool saw_fault;
+} tuner;
+
+/* Takes its share of the time that is left for `workloads_left`, this one included. */
+finding search_workload(tuner *run, const contest *entered, size_t workloads_left);
 
 #endif

@@ -1,6 +1,11 @@
+import os
+
 import portile
 import pytest
 from hypothesis import HealthCheck, settings
+
+# The user's own tuning file must not change what is tested.
+os.environ["PORTILE_TUNING_FILE"] = ""
 
 # Seeded, and with no deadline, as a first call may compile a kernel.
 settings.register_profile(

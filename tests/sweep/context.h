@@ -69,5 +69,6 @@ void sweep_k_cross_mm(sweep_context *context);
 void sweep_clblast(sweep_context *context);
 void sweep_far_offsets(sweep_context *context);
 void sweep_refusals(sweep_context *context);
+void sweep_tuned(sweep_context *context);
 
 #endif

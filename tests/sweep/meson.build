@@ -8,6 +8,7 @@ sweep_library = static_library(
   'k_cross_mm.c',
   'matmul.c',
   'refusals.c',
+  'tuned.c',
   # What runs and judges them.
   'call.c',
   'clblast.c',

@@ -17,6 +17,7 @@ static const struct {
     {"clblast", sweep_clblast, false},
     {"far-offsets", sweep_far_offsets, false},
     {"refusals", sweep_refusals, true},
+    {"tuned", sweep_tuned, true},
 };
 
 const char *sweep_group_name(int index)

@@ -1,9 +1,11 @@
-#include "space.h"
+#include "tuning_space.h"
 
-#include "bench/cli.h"
-#include "cl/plan.h"
+#include "plan.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum {
     WARP = 32,
@@ -12,55 +14,78 @@ enum {
     MOST_WGMMA_STAGES = 12
 };
 
-typedef struct space {
+typedef struct lister {
     const ptl_cl_device *device;
     bool has_sparse_operand;
     int64_t shared_bytes; /* the local memory of one compute unit */
     int index;            /* of the unit at hand */
     const ptl_cl_unit *unit;
-    tile_list found;
-} space;
+    ptl_cl_space *found;
+} lister;
 
-tile_name name_tile(const ptl_tile *tile)
+bool ptl_cl_same_tile(const ptl_tile *x, const ptl_tile *y)
 {
-    tile_name name;
-    SET_TEXT(name.text, "%s %dx%dx%d part %dx%d stages %d resident %d", tile->unit, tile->m,
-             tile->n, tile->k, tile->part_m, tile->part_n, tile->stages, tile->resident);
-    return name;
+    return x->m == y->m && x->n == y->n && x->k == y->k && x->part_m == y->part_m &&
+           x->part_n == y->part_n && x->stages == y->stages && x->resident == y->resident &&
+           (x->unit && y->unit ? strcmp(x->unit, y->unit) == 0 : x->unit == y->unit);
 }
 
-static int count_sums(const space *s, const ptl_tile *tile)
+const ptl_tile *ptl_cl_find_in_space(const ptl_cl_space *space, const ptl_tile *tile)
+{
+    for (size_t i = 0; i < space->count; i++)
+        if (ptl_cl_same_tile(&space->tiles[i], tile))
+            return &space->tiles[i];
+    return NULL;
+}
+
+static int count_sums(const lister *s, const ptl_tile *tile)
 {
     return tile->part_m * tile->part_n / s->unit->lanes;
 }
 
-static bool fits(const space *s, const ptl_tile *tile)
+static bool can_run(const lister *s, const ptl_tile *tile)
 {
     /* A sparse operand's extra producer warps leave two groups too few registers for more. */
     if (s->unit->is_pipelined && s->has_sparse_operand && tile->resident > 1 &&
         count_sums(s, tile) > 64)
         return false;
-    return ptl_cl_admits_tile(s->device, s->index, tile) &&
+    return ptl_cl_admits_tile(s->device, s->index, tile);
+}
+
+static bool fits(const lister *s, const ptl_tile *tile)
+{
+    return can_run(s, tile) &&
            ptl_cl_tile_local_bytes(s->unit, tile) * tile->resident <= s->shared_bytes;
 }
 
-/* The library cuts up K and its launches by the rate, so a new tile borrows the rate of the unit's
- * first. */
-static void offer(space *s, ptl_tile tile)
+static void add(lister *s, const ptl_tile *tile)
+{
+    if (s->found->count < PTL_CL_SPACE_SIZE && !ptl_cl_find_in_space(s->found, tile))
+        s->found->tiles[s->found->count++] = *tile;
+}
+
+/* The library cuts up K and its launches by the rate, so a new tile borrows that of the unit's own
+ * tile that is nearest in area. */
+static float borrow_rate(const ptl_cl_unit *unit, const ptl_tile *tile)
+{
+    float rate = 0;
+    int nearest = INT32_MAX;
+    for (const ptl_tile *own = unit->tiles; own->unit; own++) {
+        const int distance = abs(own->m * own->n - tile->m * tile->n);
+        if (ptl_cl_is_cpu_tile(own) == ptl_cl_is_cpu_tile(tile) && distance < nearest) {
+            nearest = distance;
+            rate = own->rate;
+        }
+    }
+    return rate;
+}
+
+static void offer(lister *s, ptl_tile tile)
 {
     tile.unit = s->unit->name;
-    if (!fits(s, &tile))
-        return;
-    for (size_t i = 0; i < s->found.count; i++) {
-        const ptl_tile *known = &s->found.tiles[i];
-        if (strcmp(name_tile(known).text, name_tile(&tile).text) == 0)
-            return;
-    }
-    for (const ptl_tile *own = s->unit->tiles; own->unit && tile.rate == 0; own++)
-        if (ptl_cl_is_cpu_tile(own) == ptl_cl_is_cpu_tile(&tile))
-            tile.rate = own->rate;
-    s->found.tiles = must_grow(s->found.tiles, s->found.count, sizeof tile);
-    s->found.tiles[s->found.count++] = tile;
+    tile.rate = borrow_rate(s->unit, &tile);
+    if (fits(s, &tile))
+        add(s, &tile);
 }
 
 /* The most work-groups whose work-items each get `registers`: the inverse of recipe.c's cap. */
@@ -69,14 +94,14 @@ static int most_resident(int items, int registers)
     return 512 / registers * 4 * WARP / items;
 }
 
-static void offer_as_resident_as_fits(space *s, ptl_tile tile)
+static void offer_as_resident_as_fits(lister *s, ptl_tile tile)
 {
     while (tile.resident > 1 && !fits(s, &tile))
         tile.resident--;
     offer(s, tile);
 }
 
-static void offer_fma_for_cpus(space *s)
+static void offer_fma_for_cpus(lister *s)
 {
     for (int m = 48; m <= 192; m *= 2)
         for (int n = 64; n <= 256; n *= 2)
@@ -84,7 +109,7 @@ static void offer_fma_for_cpus(space *s)
                 offer(s, (ptl_tile){NULL, m, n, k, 6, 16, 1, 1, 0});
 }
 
-static void offer_fma_for_gpus(space *s)
+static void offer_fma_for_gpus(lister *s)
 {
     /* Only the larger parts are short enough of registers to gain from a shallow step. */
     static const struct {
@@ -106,7 +131,7 @@ static void offer_fma_for_gpus(space *s)
     }
 }
 
-static void offer_fma(space *s)
+static void offer_fma(lister *s)
 {
     if (ptl_cl_uses_cpu_configuration(s->device))
         offer_fma_for_cpus(s);
@@ -114,7 +139,7 @@ static void offer_fma(space *s)
         offer_fma_for_gpus(s);
 }
 
-static void offer_mma(space *s)
+static void offer_mma(lister *s)
 {
     /* Each has 2 to 8 warps, and so enough work-items to load a line of either operand at once. */
     static const struct {
@@ -145,7 +170,7 @@ static void offer_mma(space *s)
 }
 
 /* The deepest ring that fits, and two that leave more room for staging results. */
-static void offer_rings(space *s, ptl_tile tile)
+static void offer_rings(lister *s, ptl_tile tile)
 {
     tile.stages = MOST_WGMMA_STAGES;
     while (tile.stages > 2 && !fits(s, &tile))
@@ -157,7 +182,7 @@ static void offer_rings(space *s, ptl_tile tile)
     }
 }
 
-static void offer_wgmma(space *s)
+static void offer_wgmma(lister *s)
 {
     for (int part_m = 64; part_m <= 128; part_m *= 2) {
         for (int n = 64; part_m * n / s->unit->lanes <= 128; n *= 2) {
@@ -168,24 +193,27 @@ static void offer_wgmma(space *s)
     }
 }
 
-tile_list list_candidates(const ptl_cl_device *device, bool has_sparse_operand)
+void ptl_cl_list_space(const ptl_cl_device *device, bool has_sparse_operand, ptl_cl_space *space)
 {
     /* Any other unit is written for its own tiles alone. */
     static const struct {
         const char *unit;
-        void (*offer_more)(space *s);
+        void (*offer_more)(lister *s);
     } families[] = {{"fma", offer_fma}, {"mma", offer_mma}, {"wgmma", offer_wgmma}};
 
-    space s = {.device = device, .has_sparse_operand = has_sparse_operand};
+    space->count = 0;
+    lister s = {.device = device, .has_sparse_operand = has_sparse_operand, .found = space};
     for (int i = 0; i < PTL_CL_UNITS; i++)
         s.shared_bytes = ptl_max(s.shared_bytes, ptl_cl_units[i].local_bytes(&device->hardware));
     for (s.index = 0; s.index < PTL_CL_UNITS; s.index++) {
         s.unit = &ptl_cl_units[s.index];
+        if (device->unit_local_bytes[s.index] == 0)
+            continue;
         for (const ptl_tile *own = s.unit->tiles; own->unit; own++)
-            offer(&s, *own);
+            if (can_run(&s, own))
+                add(&s, own);
         for (size_t i = 0; i < COUNT_OF(families); i++)
             if (strcmp(families[i].unit, s.unit->name) == 0)
                 families[i].offer_more(&s);
     }
-    return s.found;
 }

@@ -1,0 +1,134 @@
+#include "trial.h"
+
+#include "tests/sweep/tuned.h"
+
+#include <math.h>
+#include <time.h>
+
+#define BURST_SECONDS 0.003
+#define LONG_CALL_SECONDS 0.1 /* one such call is measure enough for a screening */
+
+enum { BURSTS = 3, MOST_CALLS = 1000 };
+
+double clock_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* Where a tuned tile can't serve, the library silently chooses another. */
+static outcome prepare_choice(stage *set, const request *asked, int index, rehearsal *seen)
+{
+    const ptl_cl_choice *choice = &asked->choices[index];
+    *seen = (rehearsal){.compiles = true};
+    impose_choice(set->portile.where, &asked->products, choice);
+    const outcome status = rehearse(set, seen);
+    if (status == OUTCOME_OK && index == 0 && choice->tile.unit && !seen->planned.is_tuned)
+        return explain(&set->portile, OUTCOME_REFUSED, "it doesn't build, or can't serve %s",
+                       asked->entered.workload);
+    return status;
+}
+
+outcome trial_compile(stage *set, const request *asked, reply *answer)
+{
+    (void)answer;
+    rehearsal seen;
+    return prepare_choice(set, asked, 0, &seen);
+}
+
+static void keep_first_failure(void *user, const sweep_event *event)
+{
+    runner *self = user;
+    if (event->outcome != SWEEP_PASSED && !*self->note)
+        SET_TEXT(self->note, "%s", event->detail);
+}
+
+static outcome check_choice(stage *set, const request *asked, bool is_thorough)
+{
+    runner *self = &set->portile;
+    const ptl_cl_tuned entry = {.products = asked->products, .choice = asked->choices[0]};
+    *self->note = '\0';
+    sweep_check_entry(&(sweep_request){.report = keep_first_failure, .user = self},
+                      self->where->device, &entry, is_thorough);
+    return *self->note ? OUTCOME_WRONG : OUTCOME_OK;
+}
+
+static outcome time_calls(stage *set, int calls, double *seconds_a_call)
+{
+    static int64_t next_set;
+    runner *self = &set->portile;
+    outcome status = OUTCOME_OK;
+    const double start = clock_seconds();
+    for (int i = 0; i < calls && status == OUTCOME_OK; i++)
+        status = self->code->call(self, &set->current, next_set++ % set->current.sets);
+    if (status == OUTCOME_OK)
+        status = self->code->wait(self);
+    *seconds_a_call = (clock_seconds() - start) / calls;
+    return status;
+}
+
+/* The best of a few short bursts, each from rest: noise only ever adds time. */
+outcome trial_screen(stage *set, const request *asked, reply *answer)
+{
+    rehearsal seen;
+    double best = 0;
+    outcome status = prepare_choice(set, asked, 0, &seen);
+    for (int warm_up = 0; warm_up < 2 && status == OUTCOME_OK; warm_up++)
+        status = time_calls(set, 1, &best);
+    for (int burst = 0; burst < BURSTS && status == OUTCOME_OK && best < LONG_CALL_SECONDS;
+         burst++) {
+        double seconds;
+        nanosleep(&(struct timespec){.tv_nsec = (long)(BURST_SECONDS * 1e9)}, NULL);
+        status = time_calls(set, (int)fmin(ceil(BURST_SECONDS / best), MOST_CALLS), &seconds);
+        best = fmin(best, seconds);
+    }
+    if (status == OUTCOME_OK && asked->choices[0].tile.unit)
+        status = check_choice(set, asked, false);
+    answer->screened.ms = best * 1e3;
+    answer->screened.slices = seen.planned.slices;
+    return status;
+}
+
+/* A racer's `state` is its entry. */
+static outcome call_with_choice(runner *self, const job *current, int64_t set)
+{
+    const ptl_cl_tuned *entry = self->state;
+    impose_choice(self->where, &entry->products, &entry->choice);
+    return implementation_portile.call(self, current, set);
+}
+
+outcome trial_race(stage *set, const request *asked, reply *answer)
+{
+    implementation code = implementation_portile;
+    code.call = call_with_choice;
+    ptl_cl_tuned entries[MAX_RACERS];
+    runner racers[MAX_RACERS];
+    entrant entrants[MAX_RACERS];
+    for (int i = 0; i < asked->choice_count; i++) {
+        rehearsal seen;
+        const outcome status = prepare_choice(set, asked, i, &seen);
+        if (status != OUTCOME_OK)
+            return status;
+        entries[i] = (ptl_cl_tuned){.products = asked->products, .choice = asked->choices[i]};
+        racers[i] = (runner){.code = &code, .where = set->portile.where, .state = &entries[i]};
+        entrants[i] = (entrant){.self = &racers[i], .current = set->current};
+        SET_TEXT(entrants[i].row.implementation, "%s", code.name);
+    }
+    time_entrants(entrants, asked->choice_count);
+    for (int i = 0; i < asked->choice_count; i++) {
+        const result *row = &entrants[i].row;
+        if (row->status != OUTCOME_OK)
+            return explain(&set->portile, row->status, "%s on %s: %s", row->kernel,
+                           asked->entered.workload, row->note);
+        answer->race.rounds = row->rounds;
+        memcpy(answer->race.ms[i], entrants[i].round_ms, sizeof answer->race.ms[i]);
+    }
+    return OUTCOME_OK;
+}
+
+outcome trial_check(stage *set, const request *asked, reply *answer)
+{
+    (void)answer;
+    return check_choice(set, asked, true);
+}

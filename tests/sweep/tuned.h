@@ -1,0 +1,13 @@
+/* The cases that a tuned choice must pass, for `portile tune` and `portile check`. */
+#ifndef SWEEP_TUNED_H
+#define SWEEP_TUNED_H
+
+#include "cl/tuning_class.h"
+#include "sweep.h"
+
+/* Runs the entry's tile and slices on small products like those of its class. Unless `is_thorough`,
+ * it leaves out those that take long or need another kernel. */
+void sweep_check_entry(const sweep_request *request, portile_device *device,
+                       const ptl_cl_tuned *entry, bool is_thorough);
+
+#endif
