@@ -72,6 +72,7 @@ if is_variable('portile_command')
     timeout: 300,
   )
   test('tile-space', executable('test_tile_space', 'test_tile_space.c', dependencies: [suite_dep, bench_dep]))
+  subdir('tuning')
 endif
 
 # For nvidia/assemble.py, which CI runs.

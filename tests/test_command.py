@@ -42,7 +42,7 @@ class Command(unittest.TestCase):
 
     def test_help_names_each_command(self):
         overview = self.portile("--help").stdout
-        for command in "devices", "check", "bench":
+        for command in "devices", "check", "bench", "tune":
             self.assertIn(command, overview)
             self.assertIn(command, self.portile(command, "--help").stdout)
 

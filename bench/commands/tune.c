@@ -128,6 +128,8 @@ static int tune_device(tune *run)
     if (planned.count > 0) {
         fprintf(stderr, "Tuning %s (%s) for at most %lld s\n", info->name, info->description,
                 (long long)run->options.seconds);
+        if (run->options.verbose)
+            printf("%s\n\n", run->device.line);
         is_done = search_all(run, &planned) && save(run);
     }
     free(planned.contests);

@@ -1,0 +1,88 @@
+/* The real lab on PoCL: its verdicts, never its times. */
+#include "bench/tiles/crew.h"
+#include "bench/tiles/trial.h"
+#include "tests/support.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+enum { AMPLE_SECONDS = 200 };
+
+/* The state of one forked test. */
+static crew team;
+static request asked;
+static reply answer;
+
+static verdict ask_within(question what, double seconds)
+{
+    asked.asked = what;
+    team.as_lab.ask(&team.as_lab, &asked, clock_seconds() + seconds, &answer);
+    return answer.status;
+}
+
+#define assert_verdict(what, expected) \
+    ck_assert_msg(ask_within(what, AMPLE_SECONDS) == (expected), "%s", answer.note)
+
+static void survey_a_product(void)
+{
+    static const char *names[] = {"gemm-f32-200", "gemm-f32-208", "gemm-f32-212"};
+    static const selection wanted = {.patterns = names, .pattern_count = COUNT(names)};
+    const plan planned = plan_selection(&wanted, NULL);
+    asked = (request){.entered = planned.contests[0], .choice_count = 2};
+    free(planned.contests);
+    crew_open(&team, POCL, &wanted, 2);
+    assert_verdict(ASK_SURVEY, ANSWERED);
+    asked.products = answer.found.products;
+    asked.choices[0].tile = (ptl_tile){"fma", 96, 128, 64, 6, 16, 1, 1, 14};
+}
+
+static void close_crew(void)
+{
+    crew_close(&team);
+}
+
+START_TEST(a_sound_tile_passes_every_stage)
+{
+    ck_assert_ptr_nonnull(ptl_cl_find_in_space(&answer.found.candidates, &asked.choices[0].tile));
+    ck_assert_int_eq(answer.found.neighbour_count, 1);
+    ck_assert_str_eq(answer.found.neighbours[0].workload, "gemm-f32-208");
+    asked.asked = ASK_COMPILE;
+    team.as_lab.compile(&team.as_lab, (request[]){asked, asked}, 2,
+                        clock_seconds() + AMPLE_SECONDS);
+    ck_assert(team.members[1].has_device);
+    assert_verdict(ASK_SCREEN, ANSWERED);
+    assert_verdict(ASK_RACE, ANSWERED);
+    assert_verdict(ASK_CHECK, ANSWERED);
+}
+END_TEST
+
+START_TEST(a_wrong_tile_is_caught_when_it_is_screened)
+{
+    asked.choices[0].tile.n = 72; /* its parts leave eight columns out */
+    assert_verdict(ASK_SCREEN, FAULTY);
+}
+END_TEST
+
+START_TEST(a_crash_or_a_hang_costs_one_answer)
+{
+    ck_assert_int_gt(team.members[0].process, 0);
+    kill(team.members[0].process, SIGKILL);
+    assert_verdict(ASK_SCREEN, FAULTY);
+    ck_assert_ptr_nonnull(strstr(answer.note, "crashed"));
+    assert_verdict(ASK_SCREEN, ANSWERED);
+    kill(team.members[0].process, SIGSTOP);
+    ck_assert_int_eq(ask_within(ASK_SCREEN, 0.05), LATE);
+    assert_verdict(ASK_SCREEN, ANSWERED);
+}
+END_TEST
+
+Suite *make_suite(void)
+{
+    Suite *suite = suite_create("tuning crew");
+    TCase *tests = add_case(suite, "verdicts");
+    tcase_add_checked_fixture(tests, survey_a_product, close_crew);
+    tcase_add_test(tests, a_sound_tile_passes_every_stage);
+    tcase_add_test(tests, a_wrong_tile_is_caught_when_it_is_screened);
+    tcase_add_test(tests, a_crash_or_a_hang_costs_one_answer);
+    return suite;
+}
