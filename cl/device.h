@@ -71,7 +71,7 @@ portile_status ptl_cl_check_wait(ptl_cl_device *device, cl_int code, const char 
 
 static inline bool ptl_cl_uses_cpu_configuration(const ptl_cl_device *device)
 {
-    return device->hardware.info.kind == PORTILE_DEVICE_CPU && !device->forced.gpu_configuration;
+    return ptl_cl_wants_cpu_kernels(&device->hardware) && !device->forced.gpu_configuration;
 }
 
 #endif

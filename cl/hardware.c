@@ -110,6 +110,9 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
         info->kind = PORTILE_DEVICE_CPU;
     else
         info->kind = type & CL_DEVICE_TYPE_GPU ? PORTILE_DEVICE_GPU : PORTILE_DEVICE_OTHER;
+    hardware->is_llvmpipe = strncmp(info->description, "llvmpipe", strlen("llvmpipe")) == 0;
+    hardware->is_software_gpu =
+        hardware->is_llvmpipe || (info->kind == PORTILE_DEVICE_CPU && type & CL_DEVICE_TYPE_GPU);
     info->compute_units = ptl_max(units, 1);
     info->memory_bytes = (int64_t)memory;
     info->max_buffer_bytes = (int64_t)largest;

@@ -9,10 +9,17 @@ typedef struct ptl_cl_hardware {
     cl_platform_id platform;
     portile_device_info info;
     double merit;
+    bool is_software_gpu; /* Oclgrind or llvmpipe: CPU devices that get the kernels for GPUs */
+    bool is_llvmpipe;     /* see llvmpipe.h */
     int64_t local_bytes;
     int max_items;         /* in a one-dimensional work-group */
     int nvidia_capability; /* as 90 for 9.0; 0 on another driver */
 } ptl_cl_hardware;
+
+static inline bool ptl_cl_wants_cpu_kernels(const ptl_cl_hardware *hardware)
+{
+    return hardware->info.kind == PORTILE_DEVICE_CPU && !hardware->is_software_gpu;
+}
 
 /* Lists the devices on first use, logging why any is missing. */
 int ptl_cl_hardware_count(void);

@@ -1,6 +1,7 @@
 #include "plan.h"
 
 #include "cost.h"
+#include "llvmpipe.h"
 #include "repack.h"
 #include "tuning.h"
 #include "variant.h"
@@ -16,6 +17,7 @@ enum {
 bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *tile)
 {
     return ptl_cl_is_cpu_tile(tile) == ptl_cl_uses_cpu_configuration(device) &&
+           (!device->hardware.is_llvmpipe || ptl_cl_suits_llvmpipe(tile)) &&
            ptl_cl_tile_local_bytes(&ptl_cl_units[unit], tile) <= device->unit_local_bytes[unit] &&
            ptl_cl_tile_items(&ptl_cl_units[unit], tile) <= device->hardware.max_items;
 }

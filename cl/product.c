@@ -2,11 +2,13 @@
 #include "product.h"
 
 #include "buffers.h"
+#include "llvmpipe.h"
 #include "plan.h"
 #include "repack.h"
 #include "tensor_maps.h"
 #include "variant.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 /* About a tenth of a second. A display's watchdog kills kernels that run for seconds. */
@@ -19,6 +21,11 @@ static portile_status choose_kernel(ptl_cl_device *device, const ptl_product *pr
                                     ptl_cl_problem *problem, ptl_cl_plan *plan,
                                     const ptl_cl_variant **variant)
 {
+    if (device->hardware.is_llvmpipe && product->k > PTL_CL_LLVMPIPE_TERMS)
+        return ptl_fail(PORTILE_UNSUPPORTED,
+                        "llvmpipe cuts long loops short, so a sum may have %d terms, not %" PRId64
+                        "; use another device",
+                        PTL_CL_LLVMPIPE_TERMS, product->k);
     for (bool was_rejected = false;; was_rejected = true) {
         ptl_cl_describe(product, problem);
         PTL_TRY(ptl_cl_make_plan(device, problem, plan));

@@ -47,7 +47,9 @@ static void begin(const ptl_cl_hardware *hardware, ptl_cl_source *source)
 {
     /* Some compilers print their warnings, and the library must stay silent. */
     *source = (ptl_cl_source){.options = "-cl-std=CL1.2 -w"};
-    add_option(source, "-DON_CPU", hardware->info.kind == PORTILE_DEVICE_CPU);
+    add_option(source, "-DON_CPU", ptl_cl_wants_cpu_kernels(hardware));
+    if (hardware->is_llvmpipe)
+        add_option(source, "-DON_LLVMPIPE", true);
     add_file(source, ptl_cl_arguments_source);
     add_file(source, ptl_cl_elements_source);
     add_file(source, ptl_cl_store_source);

@@ -66,24 +66,38 @@ INLINE int square_col(int square)
     return (uint)get_local_id(0) / 2 % ITEMS_ACROSS * 4 + square * (4 * TILE_N / PART_N);
 }
 
+INLINE void multiply_term(const __local uchar *slot, int k, float *sums)
+{
+    float a[PART_M], b[PART_N];
+    UNROLL
+    for (int i = 0; i < PART_M / 4; i++)
+        vstore4(*(const __local float4 *)(PANEL(slot, A) + k * PITCH(A) + square_row(i)), i, a);
+    UNROLL
+    for (int j = 0; j < PART_N / 4; j++)
+        vstore4(*(const __local float4 *)(PANEL(slot, B) + k * PITCH(B) + square_col(j)), j, b);
+    UNROLL
+    for (int i = 0; i < PART_M; i++) {
+        UNROLL
+        for (int j = 0; j < PART_N; j++)
+            sums[i * PART_N + j] += a[i] * b[j];
+    }
+}
+
 INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
 {
-    UNROLL_ON_GPU
-    for (int k = 0; k < TILE_K; k++) {
-        float a[PART_M], b[PART_N];
-        UNROLL
-        for (int i = 0; i < PART_M / 4; i++)
-            vstore4(*(const __local float4 *)(PANEL(slot, A) + k * PITCH(A) + square_row(i)), i, a);
-        UNROLL
-        for (int j = 0; j < PART_N / 4; j++)
-            vstore4(*(const __local float4 *)(PANEL(slot, B) + k * PITCH(B) + square_col(j)), j, b);
-        UNROLL
-        for (int i = 0; i < PART_M; i++) {
-            UNROLL
-            for (int j = 0; j < PART_N; j++)
-                sums[i * PART_N + j] += a[i] * b[j];
-        }
+#ifdef ON_LLVMPIPE
+    /* It ignores UNROLL, and counts a loop's turns: see llvmpipe.h. */
+    for (int k = 0; k < TILE_K; k += 4) {
+        multiply_term(slot, k, sums);
+        multiply_term(slot, k + 1, sums);
+        multiply_term(slot, k + 2, sums);
+        multiply_term(slot, k + 3, sums);
     }
+#else
+    UNROLL_ON_GPU
+    for (int k = 0; k < TILE_K; k++)
+        multiply_term(slot, k, sums);
+#endif
 }
 
 /* The (row, column) of sum `index`. The next RUN - 1 sums continue that row. */

@@ -61,6 +61,17 @@ static void run_variant(const sweep_request *request, const portile_device_info 
     portile_device_release(context.device);
 }
 
+/* Only the tiles for CPU devices hold a single step. */
+static bool runs_cpu_kernels(portile_device *device)
+{
+    ptl_tile tiles[PTL_MAX_TILES];
+    const int count = ptl_list_tiles(device, tiles);
+    for (int i = 0; i < count; i++)
+        if (tiles[i].stages == 1)
+            return true;
+    return false;
+}
+
 portile_status sweep_run(const sweep_request *request)
 {
     portile_device *device = NULL;
@@ -69,12 +80,11 @@ portile_status sweep_run(const sweep_request *request)
     if (status != PORTILE_OK)
         return status;
     status = portile_device_get_info(device, &info);
+    const bool has_two_configurations = strcmp(info.name, "cpu") != 0 && runs_cpu_kernels(device);
     portile_device_release(device);
     if (status != PORTILE_OK)
         return status;
 
-    const bool has_two_configurations =
-        info.kind == PORTILE_DEVICE_CPU && strcmp(info.name, "cpu") != 0;
     char units[sizeof info.units];
     memcpy(units, info.units, sizeof units);
     char *rest = NULL;
