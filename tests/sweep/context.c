@@ -83,3 +83,11 @@ void sweep_skip(sweep_context *context, const char *description, const char *rea
 {
     send(context, SWEEP_SKIPPED, description, reason);
 }
+
+bool sweep_skips_work(sweep_context *context, const char *description, int64_t work)
+{
+    const bool skips = context->request->max_work && work > context->request->max_work;
+    if (skips)
+        sweep_skip(context, description, "above the limit on work");
+    return skips;
+}

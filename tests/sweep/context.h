@@ -60,6 +60,9 @@ bool sweep_succeeded(sweep_context *context, portile_status status);
 void sweep_report(sweep_context *context, const char *description, bool passed);
 void sweep_skip(sweep_context *context, const char *description, const char *reason);
 
+/* Skips the case, and says so, if `work` is above the request's limit. Every group asks. */
+bool sweep_skips_work(sweep_context *context, const char *description, int64_t work);
+
 /* The groups. */
 void sweep_add(sweep_context *context);
 void sweep_copy(sweep_context *context);

@@ -260,11 +260,9 @@ static void run_cases(sweep_context *context, bool is_add, portile_dtype from, p
         elementwise_run run = {
             .spec = spec, .is_add = is_add, .flushes = flushes, .from = from, .to = to};
         const sweep_text description = describe(&run);
-        const int64_t limit = context->request->max_work;
-        if (limit && sweep_shape_count(&spec->shape) * 3 * SWEEP_WORK_PER_ELEMENT > limit) {
-            sweep_skip(context, description.text, "above the limit on work");
+        if (sweep_skips_work(context, description.text,
+                             sweep_shape_count(&spec->shape) * 3 * SWEEP_WORK_PER_ELEMENT))
             continue;
-        }
         sweep_random random = {(uint64_t)i};
         const bool passed = execute(context, &run, &random);
         sweep_report(context, description.text, passed);

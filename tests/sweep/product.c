@@ -263,10 +263,8 @@ void sweep_run_product(sweep_context *context, const sweep_product *product)
     if (spec.block && !spec.batch.given)
         spec.batch = (sweep_shape){true, 2, {1, 1}};
     const sweep_text description = sweep_describe_product(&spec);
-    if (context->request->max_work && work_of(&spec) > context->request->max_work) {
-        sweep_skip(context, description.text, "above the limit on work");
+    if (sweep_skips_work(context, description.text, work_of(&spec)))
         return;
-    }
 
     portile_device *device = spec.workspace_bytes ? sweep_open(context, 0, spec.workspace_bytes)
                                                   : portile_device_retain(context->device);
