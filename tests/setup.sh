@@ -52,6 +52,7 @@ is_present() {
     ocl-icd-libopencl1) has_library libOpenCL.so.1 ;;
     ocl-icd-opencl-dev) has_library libOpenCL.so ;;
     pocl-opencl-icd) has_driver pocl ;;
+    mesa-opencl-icd) has_library libRusticlOpenCL.so.1 ;;
     check) has_header check.h ;;
     libclblast1) has_library libclblast.so.1 ;;
     libopenblas0) has_library libopenblas.so.0 ;;
@@ -75,6 +76,7 @@ name_elsewhere() {
     ocl-icd-libopencl1) echo ocl-icd ;;
     ocl-icd-opencl-dev) echo "ocl-icd's development files" ;;
     pocl-opencl-icd) echo pocl ;;
+    mesa-opencl-icd) echo "Mesa's rusticl" ;;
     check) echo "check, with its headers" ;;
     libclblast1) echo clblast ;;
     libopenblas0) echo openblas ;;
@@ -142,6 +144,16 @@ provide() {
     [ -z "$missing" ] || fail "install these, then run this again: $(describe_packages $missing)"
 }
 
+# conda_install FOLDER PACKAGE... makes an environment from conda-forge.
+conda_install() {
+    prefix=$1
+    shift
+    has_command micromamba || fail "install micromamba, which fetches $*"
+    say "Installing $* in $prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@" >&2 ||
+        fail "micromamba couldn't install $*"
+}
+
 # shellcheck disable=SC2034 # for the callers
 {
     build_packages="gcc libc6-dev meson ninja-build opencl-c-headers"
@@ -199,6 +211,14 @@ register_nvidia() {
     # ocl-icd obeys the first, and the CUDA toolkit's loader only the second.
     export OCL_ICD_VENDORS="$build/icd"
     export OCL_ICD_FILENAMES="libnvidia-opencl.so.1${OCL_ICD_FILENAMES:+:$OCL_ICD_FILENAMES}"
+}
+
+# use_only_driver NAME LIBRARY hides all other drivers from ocl-icd.
+use_only_driver() {
+    mkdir -p "$build/$1"
+    echo "$2" >"$build/$1/only.icd"
+    export OCL_ICD_VENDORS="$build/$1"
+    unset OCL_ICD_FILENAMES
 }
 
 # PoCL shows no device unless it can write its cache, and there may be no home to hold it.

@@ -67,16 +67,14 @@ void assert_function_works(portile_device *device, sweep_function function)
 void for_each_opencl_device(void (*test)(const char *name))
 {
     int count = 0;
-    bool found_pocl = false;
     assert_ok(portile_device_count(&count));
     for (int index = 1; index < count; index++) {
         portile_device_info info = PORTILE_DEVICE_INFO_INIT;
         assert_ok(portile_device_describe(index, &info));
-        found_pocl |= strstr(info.driver, POCL) != NULL;
         test(info.name);
     }
-    ck_assert_msg(found_pocl, "PoCL shows no device. Install it (pocl-opencl-icd), and set "
-                              "POCL_CACHE_DIR if the home folder can't be written");
+    ck_assert_msg(count > 1, "there is no OpenCL device. Install PoCL (pocl-opencl-icd), and set "
+                             "POCL_CACHE_DIR if the home folder can't be written");
 }
 
 void for_each_device(void (*test)(const char *name))

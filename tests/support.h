@@ -39,7 +39,7 @@ portile_tensor make_floats(portile_device *device, int64_t count, const float *v
 void assert_floats(const portile_tensor *tensor, int64_t count, const float *expected);
 void assert_function_works(portile_device *device, sweep_function function);
 
-/* Both fail the test if PoCL is missing. */
+/* Both fail the test if there is no OpenCL device. */
 void for_each_device(void (*test)(const char *name));
 void for_each_opencl_device(void (*test)(const char *name));
 

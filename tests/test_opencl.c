@@ -232,18 +232,21 @@ TEST_ON_EACH_OPENCL_DEVICE(bad_events_are_refused)
     free_caller(&own);
 }
 
-START_TEST(an_out_of_order_queue_is_refused)
+TEST_ON_EACH_OPENCL_DEVICE(an_out_of_order_queue_is_refused)
 {
-    const caller own = make_caller(POCL);
-    cl_command_queue queue = make_queue(&own, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    const caller own = make_caller(name);
+    cl_command_queue_properties offered = 0;
+    assert_cl(clGetDeviceInfo(own.id, CL_DEVICE_QUEUE_PROPERTIES, sizeof offered, &offered, NULL));
     portile_device *device = NULL;
-    assert_fails(portile_cl_wrap_queue(queue, NULL, &device), PORTILE_INVALID, "order");
+    if (offered & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) {
+        cl_command_queue queue = make_queue(&own, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+        assert_fails(portile_cl_wrap_queue(queue, NULL, &device), PORTILE_INVALID, "order");
+        assert_cl(clReleaseCommandQueue(queue));
+    }
     assert_fails(portile_cl_wrap_queue(NULL, NULL, &device), PORTILE_INVALID, "queue");
     ck_assert_ptr_null(device);
-    assert_cl(clReleaseCommandQueue(queue));
     free_caller(&own);
 }
-END_TEST
 
 TEST_ON_EACH_OPENCL_DEVICE(foreign_memory_is_refused)
 {

@@ -130,7 +130,7 @@ START_TEST(only_cpu_wraps_host_memory)
     portile_buffer_release(buffer);
     portile_device_release(device);
 
-    device = open_device(POCL);
+    device = open_device("opencl:0");
     assert_fails(portile_buffer_wrap(device, values, sizeof values, &buffer), PORTILE_UNSUPPORTED,
                  "cpu");
     portile_device_release(device);
