@@ -1,4 +1,4 @@
-/* The caller's own OpenCL queue, buffers and events. */
+/* The caller's own OpenCL queue, buffers and events, and what differs between drivers. */
 #include "src/hooks.h"
 #include "support.h"
 
@@ -248,6 +248,30 @@ TEST_ON_EACH_OPENCL_DEVICE(an_out_of_order_queue_is_refused)
     free_caller(&own);
 }
 
+/* llvmpipe would return the sum so far. */
+TEST_ON_EACH_OPENCL_DEVICE(a_long_sum_is_whole_or_refused)
+{
+    portile_device *device = open_device(name);
+    const bool is_llvmpipe = strstr(info_of(device).description, "llvmpipe") != NULL;
+    ptl_force(device, &(ptl_forced){.splits = 1});
+    portile_tensor ones = make_floats(device, 1, (float[]){1});
+    portile_tensor sum = make_floats(device, 1, (float[]){0});
+    ones.strides[0] = 0;
+    sum.rank = 0;
+    for (ones.shape[0] = 102400; ones.shape[0] <= 409600; ones.shape[0] *= 4) {
+        if (is_llvmpipe && ones.shape[0] > 102400) {
+            assert_fails(portile_matmul(device, &ones, &ones, &sum, NULL), PORTILE_UNSUPPORTED,
+                         "102400 terms");
+        } else {
+            assert_ok(portile_matmul(device, &ones, &ones, &sum, NULL));
+            assert_floats(&sum, 1, (float[]){(float)ones.shape[0]});
+        }
+    }
+    portile_buffer_release(ones.buffer);
+    portile_buffer_release(sum.buffer);
+    portile_device_release(device);
+}
+
 TEST_ON_EACH_OPENCL_DEVICE(foreign_memory_is_refused)
 {
     const caller own = make_caller(name);
@@ -331,6 +355,7 @@ Suite *make_suite(void)
     tcase_add_test(tests, an_empty_operation_still_has_events);
     tcase_add_test(tests, bad_events_are_refused);
     tcase_add_test(tests, an_out_of_order_queue_is_refused);
+    tcase_add_test(tests, a_long_sum_is_whole_or_refused);
     tcase_add_test(tests, foreign_memory_is_refused);
     tcase_add_test(tests, memory_flags_are_honoured);
     tcase_add_test(tests, overlap_is_seen_through_sub_buffers);
