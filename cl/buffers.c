@@ -2,14 +2,19 @@
 
 #include "backend.h"
 
+enum { INTEL_UNRESTRICTED_SIZE = 1 << 23 }; /* CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL */
+
 portile_status ptl_cl_allocate(void *state, int64_t bytes, ptl_memory *memory)
 {
     ptl_cl_device *device = state;
     PTL_TRY(ptl_cl_require_usable(device));
     cl_int error = CL_SUCCESS;
+    const int64_t usual_limit = device->hardware.intel_buffer_bytes;
+    const cl_mem_flags flags =
+        CL_MEM_READ_WRITE | (usual_limit > 0 && bytes > usual_limit ? INTEL_UNRESTRICTED_SIZE : 0);
     /* OpenCL has no empty buffers. */
-    cl_mem handle = ptl_cl.CreateBuffer(device->context, CL_MEM_READ_WRITE,
-                                        (size_t)ptl_max(bytes, 1), NULL, &error);
+    cl_mem handle =
+        ptl_cl.CreateBuffer(device->context, flags, (size_t)ptl_max(bytes, 1), NULL, &error);
     PTL_TRY(ptl_cl_check(device, error, "creating a buffer"));
     *memory = (ptl_memory){
         .handle = handle, .bytes = bytes, .space = handle, .readable = true, .writable = true};

@@ -2,20 +2,14 @@
 
 #include "src/problem.h"
 #include "src/report.h"
+#include "vendors.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_PLATFORMS = 16,
-    MAX_DEVICES = 64,
-    /* From cl_nv_device_attribute_query. */
-    NVIDIA_CAPABILITY_MAJOR = 0x4000,
-    NVIDIA_CAPABILITY_MINOR = 0x4001,
-    NVIDIA_VENDOR_ID = 0x10de
-};
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, NAME_SIZE = 1024 };
 
 static ptl_cl_hardware listed[MAX_DEVICES];
 static int listed_count;
@@ -29,33 +23,18 @@ static void query(cl_device_id id, cl_device_info what, void *value, size_t size
 
 #define QUERY(what, variable) query(id, what, (void *)&(variable), sizeof(variable), &error)
 
-static int nvidia_capability(cl_device_id id, const char *platform_name)
+static portile_status query_names(cl_device_id id, char platform_name[NAME_SIZE],
+                                  ptl_cl_hardware *hardware)
 {
     cl_int error = CL_SUCCESS;
-    cl_uint vendor = 0;
-    cl_uint major = 0;
-    cl_uint minor = 0;
-    QUERY(CL_DEVICE_VENDOR_ID, vendor);
-    /* Other drivers run on these cards too, but only NVIDIA's compiles inline PTX. */
-    if (vendor != NVIDIA_VENDOR_ID || !strstr(platform_name, "NVIDIA"))
-        return 0;
-    QUERY(NVIDIA_CAPABILITY_MAJOR, major);
-    QUERY(NVIDIA_CAPABILITY_MINOR, minor);
-    return error == CL_SUCCESS ? (int)(major * 10 + minor) : 0;
-}
-
-static portile_status query_names(cl_device_id id, ptl_cl_hardware *hardware)
-{
-    cl_int error = CL_SUCCESS;
-    char name[1024] = "";
-    char driver[1024] = "";
-    char platform_name[1024] = "";
-    char platform_version[1024] = "";
+    char name[NAME_SIZE] = "";
+    char driver[NAME_SIZE] = "";
+    char platform_version[NAME_SIZE] = "";
     query(id, CL_DEVICE_PLATFORM, (void *)&hardware->platform, sizeof(cl_platform_id), &error);
     QUERY(CL_DEVICE_NAME, name);
     QUERY(CL_DRIVER_VERSION, driver);
     if (error == CL_SUCCESS)
-        error = ptl_cl.GetPlatformInfo(hardware->platform, CL_PLATFORM_NAME, sizeof platform_name,
+        error = ptl_cl.GetPlatformInfo(hardware->platform, CL_PLATFORM_NAME, NAME_SIZE,
                                        platform_name, NULL);
     if (error == CL_SUCCESS)
         error = ptl_cl.GetPlatformInfo(hardware->platform, CL_PLATFORM_VERSION,
@@ -67,7 +46,6 @@ static portile_status query_names(cl_device_id id, ptl_cl_hardware *hardware)
     (void)snprintf(info->description, sizeof info->description, "%.255s", name);
     (void)snprintf(info->driver, sizeof info->driver, "%.48s %.48s (%.150s)", platform_name, driver,
                    platform_version);
-    hardware->nvidia_capability = nvidia_capability(id, platform_name);
     /* A sub-device is in no list. */
     (void)snprintf(info->name, sizeof info->name, "opencl");
     for (int index = 0; index < listed_count; index++) {
@@ -80,7 +58,8 @@ static portile_status query_names(cl_device_id id, ptl_cl_hardware *hardware)
 static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
 {
     *hardware = (ptl_cl_hardware){.id = id, .info = PORTILE_DEVICE_INFO_INIT};
-    PTL_TRY(query_names(id, hardware));
+    char platform_name[NAME_SIZE] = "";
+    PTL_TRY(query_names(id, platform_name, hardware));
 
     cl_int error = CL_SUCCESS;
     cl_device_type type = 0;
@@ -120,6 +99,7 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
     hardware->max_items = (int)ptl_min(ptl_min((int64_t)group, (int64_t)dimensions[0]), INT16_MAX);
     /* Vendors count compute units differently, so a card with its own memory always comes first. */
     hardware->merit = (double)units * megahertz + (shares_host_memory ? 0 : 1e9);
+    ptl_cl_query_vendor(platform_name, hardware);
     return PORTILE_OK;
 }
 

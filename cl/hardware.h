@@ -14,6 +14,9 @@ typedef struct ptl_cl_hardware {
     int64_t local_bytes;
     int max_items;         /* in a one-dimensional work-group */
     int nvidia_capability; /* as 90 for 9.0; 0 on another driver */
+    int instruction;       /* AMD's or Intel's, from kernels/arguments.h; 0 for none */
+    /* The largest buffer that Intel's GPU driver makes unless asked for more; 0 on another. */
+    int64_t intel_buffer_bytes;
 } ptl_cl_hardware;
 
 static inline bool ptl_cl_wants_cpu_kernels(const ptl_cl_hardware *hardware)

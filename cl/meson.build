@@ -1,13 +1,18 @@
-library_sources += custom_target(
+embed = find_program('embed.py')
+kernel_sources = custom_target(
   'kernel sources',
   input: files(
     'kernels/arguments.h',
     'kernels/chunks.cl',
     'kernels/elements.cl',
     'kernels/elementwise.cl',
+    'kernels/instruction_dpas.cl',
+    'kernels/instruction_mfma.cl',
+    'kernels/instruction_wmma.cl',
     'kernels/jobs.cl',
     'kernels/nvidia.cl',
     'kernels/operand.cl',
+    'kernels/patches.cl',
     'kernels/pipeline_producer.cl',
     'kernels/pipeline_ring.cl',
     'kernels/pipeline_store.cl',
@@ -25,14 +30,16 @@ library_sources += custom_target(
     'kernels/tma.cl',
     'kernels/totals.cl',
     'kernels/unit_fma.cl',
+    'kernels/unit_matrix.cl',
     'kernels/unit_mma.cl',
     'kernels/unit_split.cl',
     'kernels/wgmma.cl',
   ),
   output: ['sources.c', 'sources.h'],
-  command: [find_program('embed.py'), '@OUTPUT@', '@INPUT@'],
+  command: [embed, '@OUTPUT@', '@INPUT@'],
 )
 
+library_sources += kernel_sources
 library_sources += files(
   'backend.c',
   'buffers.c',
@@ -60,4 +67,5 @@ library_sources += files(
   'tuning_space.c',
   'units.c',
   'variant.c',
+  'vendors.c',
 )

@@ -74,7 +74,7 @@ static bool draft_unit(search *s, int index)
     recipe->is_on_trial = unit->needs_sm_90a && s->device->is_on_trial;
     recipe->dtype = product->a.dtype;
     recipe->form = ptl_cl_form_of(product);
-    if (!ptl_cl_uses_cpu_configuration(s->device)) {
+    if (!ptl_cl_uses_cpu_configuration(s->device) && !unit->loads_patches) {
         recipe->a_k_major = arguments->a.inner_major;
         recipe->b_k_major = arguments->b.inner_major;
     }

@@ -37,10 +37,23 @@ static void add_file(ptl_cl_source *source, const char *text)
     source->files[source->count++] = text;
 }
 
+static void add_flag(ptl_cl_source *source, const char *flag)
+{
+    const size_t used = strlen(source->options);
+    (void)snprintf(source->options + used, sizeof source->options - used, " %s", flag);
+}
+
 static void add_option(ptl_cl_source *source, const char *name, int value)
 {
     const size_t used = strlen(source->options);
     (void)snprintf(source->options + used, sizeof source->options - used, " %s=%d", name, value);
+}
+
+static int dpas_lanes(const ptl_cl_hardware *hardware)
+{
+    if (hardware->instruction == PTL_CL_DPAS_8)
+        return 8;
+    return hardware->instruction == PTL_CL_DPAS_16 ? 16 : 0;
 }
 
 static void begin(const ptl_cl_hardware *hardware, ptl_cl_source *source)
@@ -54,6 +67,11 @@ static void begin(const ptl_cl_hardware *hardware, ptl_cl_source *source)
     add_file(source, ptl_cl_elements_source);
     add_file(source, ptl_cl_store_source);
     add_file(source, ptl_cl_schedule_source);
+    /* Without this, Intel's compiler may keep offsets in 32 bits. */
+    if (hardware->intel_buffer_bytes > 0)
+        add_flag(source, "-cl-intel-greater-than-4GB-buffer-required");
+    if (dpas_lanes(hardware))
+        add_option(source, "-DINTEL_SUB_GROUP", dpas_lanes(hardware));
 }
 
 void ptl_cl_write_base_source(const ptl_cl_hardware *hardware, ptl_cl_source *source)
@@ -75,8 +93,10 @@ static void add_gpu_options(const ptl_cl_recipe *recipe, int items, ptl_cl_sourc
 {
     const ptl_cl_unit *unit = recipe->unit;
     const ptl_tile *tile = &recipe->tile;
-    add_option(source, "-DA_K_MAJOR", recipe->a_k_major);
-    add_option(source, "-DB_K_MAJOR", recipe->b_k_major);
+    if (!unit->loads_patches) {
+        add_option(source, "-DA_K_MAJOR", recipe->a_k_major);
+        add_option(source, "-DB_K_MAJOR", recipe->b_k_major);
+    }
     add_option(source, "-DSTAGES", tile->stages);
     add_option(source, "-DITEMS", items);
     add_option(source, "-DSLOT_BYTES", unit->slot_bytes(tile));
@@ -100,10 +120,28 @@ static void add_gpu_options(const ptl_cl_recipe *recipe, int items, ptl_cl_sourc
         add_option(source, "-DFLUSHES", recipe->flushes);
         add_option(source, "-DPRODUCERS", count_producers(recipe));
         add_option(source, "-DSTAGED_SQUARES", ptl_cl_staged_squares(tile));
+    } else if (unit->loads_patches) {
+        add_option(source, "-DLANES", unit->lanes);
     } else {
         add_option(source, "-DUNIT_CHUNK", unit->chunk);
         add_option(source, "-DGATHERS_PAIRS", recipe->gathers_pairs);
     }
+}
+
+static void add_vendor_options(const ptl_cl_hardware *hardware, const ptl_cl_recipe *recipe,
+                               int items, ptl_cl_source *source)
+{
+    const ptl_tile *tile = &recipe->tile;
+    if (hardware->nvidia_capability)
+        add_option(source, "-cl-nv-maxrregcount", nvidia_register_cap(items, tile->resident));
+    else if (hardware->info.kind == PORTILE_DEVICE_GPU)
+        add_flag(source, "-DSPARES_REGISTERS");
+    /* The host says which, as ROCm's compiler may not define the chip's own macro. */
+    if (recipe->unit->loads_patches)
+        add_option(source, "-DINSTRUCTION", hardware->instruction);
+    /* Twice the registers, for half as many threads. */
+    if (dpas_lanes(hardware) && tile->part_m * tile->part_n / recipe->unit->lanes >= 32)
+        add_flag(source, "-cl-intel-256-GRF-per-thread");
 }
 
 /* A kernel is its store, schedule, operand, unit and main loop, in that order. */
@@ -136,7 +174,6 @@ void ptl_cl_write_source(const ptl_cl_hardware *hardware, const ptl_cl_recipe *r
         add_file(source, *text);
     const int items = ptl_cl_recipe_items(recipe);
     add_gpu_options(recipe, items, source);
-    if (hardware->nvidia_capability)
-        add_option(source, "-cl-nv-maxrregcount", nvidia_register_cap(items, tile->resident));
+    add_vendor_options(hardware, recipe, items, source);
     source->needs_sm_90a = unit->needs_sm_90a;
 }

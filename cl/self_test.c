@@ -4,6 +4,7 @@
 #include "plan.h"
 #include "product.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,47 +18,71 @@ enum {
     ELEMENTS = C_OFFSET + M * N
 };
 
-/* -3 to 4, whose sums are exact in any order, and here small enough for f16. */
-static int value_at(int index)
+/* -3 to 4, with no pattern that a misplaced row, column or term could hide behind. */
+static int random_at(int index)
 {
-    return (int)((uint32_t)index * 2654435761U >> 29) - 3;
+    uint32_t bits = (uint32_t)index * 2654435761U;
+    bits = (bits ^ bits >> 15) * 2246822519U;
+    return (int)(bits >> 29) - 3;
 }
 
-static uint32_t encode(portile_dtype dtype, int integer)
+/* Small integers, whose sums are exact in any order. Only the second half of a's rows has ones. */
+static int value_at(int index)
 {
-    const float value = (float)integer;
+    return random_at(index) * (index < B_OFFSET && index % K < K / 2 ? 2 : 1);
+}
+
+/* What a is divided by. In f16 its ones become subnormal, which some hardware takes as zero. */
+static float scale_of(portile_dtype dtype)
+{
+    return dtype == PORTILE_F16 ? 0x1p15f : 1;
+}
+
+/* Rounds to nearest, but for f16's subnormals, which must be exact. */
+static uint32_t encode(portile_dtype dtype, float value)
+{
     uint32_t bits = 0;
     memcpy(&bits, &value, sizeof bits);
-    if (dtype == PORTILE_F32 || integer == 0)
+    if (dtype == PORTILE_F32)
         return bits;
-    return (bits >> 16 & 0x8000) | ((bits & 0x7fffffff) - ((127U - 15) << 23)) >> 13;
+    if (dtype == PORTILE_BF16)
+        return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    const uint32_t sign = bits >> 16 & 0x8000;
+    if (fabsf(value) < 0x1p-14f)
+        return sign | (uint32_t)(fabsf(value) * 0x1p24f);
+    const uint32_t rebased = (bits & 0x7fffffff) - ((127U - 15) << 23);
+    return sign | (rebased + 0xfff + (rebased >> 13 & 1)) >> 13;
 }
 
 static portile_status compare(portile_dtype dtype, const void *host)
 {
-    for (int i = 0; i < M; i++) {
-        for (int j = 0; j < N; j++) {
+    for (int j = 0; j < N; j++) {
+        int column[K];
+        for (int k = 0; k < K; k++)
+            column[k] = value_at(B_OFFSET + k * N + j);
+        for (int i = 0; i < M; i++) {
             int sum = 0;
             for (int k = 0; k < K; k++)
-                sum += value_at(i * K + k) * value_at(B_OFFSET + k * N + j);
+                sum += value_at(i * K + k) * column[k];
             const int at = C_OFFSET + i * N + j;
             const uint32_t bits =
                 dtype == PORTILE_F32 ? ((const uint32_t *)host)[at] : ((const uint16_t *)host)[at];
-            if (bits != encode(dtype, sum))
-                return ptl_fail(PORTILE_DRIVER_ERROR, "element (%d, %d) has the bits %#x, not %d's",
-                                i, j, (unsigned)bits, sum);
+            if (bits != encode(dtype, (float)sum))
+                return ptl_fail(PORTILE_DRIVER_ERROR,
+                                "in %s, element (%d, %d) has the bits %#x, not %d's",
+                                portile_dtype_name(dtype), i, j, (unsigned)bits, sum);
         }
     }
     return PORTILE_OK;
 }
 
 /* Row-major operands, so that one is loaded along k and the other across it. */
-static portile_status test_product(ptl_cl_device *device, const ptl_cl_unit *unit,
+static portile_status test_product(ptl_cl_device *device, portile_dtype dtype,
                                    const ptl_memory *memory, void *host)
 {
-    const portile_dtype dtype = unit->test_dtype;
     for (int i = 0; i < ELEMENTS; i++) {
-        const uint32_t bits = i < C_OFFSET ? encode(dtype, value_at(i)) : UINT32_MAX;
+        const float value = (float)value_at(i) / (i < B_OFFSET ? scale_of(dtype) : 1);
+        const uint32_t bits = i < C_OFFSET ? encode(dtype, value) : UINT32_MAX;
         if (dtype == PORTILE_F32)
             ((uint32_t *)host)[i] = bits;
         else
@@ -72,7 +97,7 @@ static portile_status test_product(ptl_cl_device *device, const ptl_cl_unit *uni
                            .a = common,
                            .b = common,
                            .c = common,
-                           .alpha = 1};
+                           .alpha = scale_of(dtype)};
     product.a.row_stride = K;
     product.b.offset = B_OFFSET;
     product.c.offset = C_OFFSET;
@@ -102,7 +127,7 @@ static portile_status test_unit(ptl_cl_device *device, int index)
     if (!tile)
         return ptl_fail(PORTILE_UNSUPPORTED, "none of its tiles fits the device");
     const ptl_cl_unit *unit = &ptl_cl_units[index];
-    const int bytes = ELEMENTS * ptl_dtype_size(unit->test_dtype);
+    const int bytes = ELEMENTS * ptl_dtype_size(unit->test_dtypes[0]);
     void *host = malloc((size_t)bytes);
     if (!host)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for the test");
@@ -110,8 +135,8 @@ static portile_status test_unit(ptl_cl_device *device, int index)
     portile_status status = ptl_cl_allocate(device, bytes, &memory);
     device->forced = (ptl_forced){.tile = *tile, .splits = 1};
     device->is_on_trial = true;
-    if (status == PORTILE_OK)
-        status = test_product(device, unit, &memory, host);
+    for (const portile_dtype *dtype = unit->test_dtypes; *dtype && status == PORTILE_OK; dtype++)
+        status = test_product(device, *dtype, &memory, host);
     device->forced = (ptl_forced){0};
     device->is_on_trial = false;
     ptl_cl_release(device, &memory);

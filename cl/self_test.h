@@ -3,8 +3,8 @@
 
 #include "device.h"
 
-/* Keeps vendor unit number `unit` only if it gets a small product exactly right, and otherwise
- * logs why not. For a device that is still being opened. */
+/* Keeps vendor unit number `unit` only if it gets a small product exactly right in each of its
+ * test types, and otherwise logs why not. For a device that is still being opened. */
 void ptl_cl_self_test(ptl_cl_device *device, int unit);
 
 #endif

@@ -1,6 +1,7 @@
 #include "units.h"
 
 #include "cl/sources.h"
+#include "kernels/arguments.h"
 #include "problem.h"
 
 #define KIB INT64_C(1024)
@@ -56,6 +57,31 @@ static const ptl_tile wgmma_tiles[] = {
     {"wgmma",  64,  64, 64,  64,  64, 12, 1, 1600},
     {0},
 };
+
+/* These rates are guesses from the instructions' peaks and the traffic, as none has been timed.
+ * Each tile is eight kernels for each chip, all of which CI compiles, so there are few. */
+static const ptl_tile wmma_tiles[] = {
+    {"wmma", 128, 128, 32, 64, 32, 2,  3, 360},
+    {"wmma",  64,  64, 32, 32, 32, 2,  6, 240},
+    {"wmma",  32,  32, 32, 32, 16, 2, 12, 130},
+    {0},
+};
+
+static const ptl_tile mfma_tiles[] = {
+    /* With deeper steps, a compute unit's 64 KiB would hold only one work-group. */
+    {"mfma", 128, 128, 16, 64, 64, 2, 3, 400},
+    {"mfma",  64,  64, 32, 64, 32, 2, 3, 260},
+    {"mfma",  32,  32, 32, 32, 32, 2, 6, 140},
+    {0},
+};
+
+/* Intel's compute unit is one vector engine, an eighth or a sixteenth of what runs a work-group. */
+static const ptl_tile dpas_tiles[] = {
+    {"dpas", 128, 128, 32, 32, 32, 2, 1, 60},
+    {"dpas",  64,  64, 32, 32, 16, 2, 1, 40},
+    {"dpas",  32,  32, 32, 16, 16, 2, 1, 22},
+    {0},
+};
 /* clang-format on */
 
 static int64_t reported_local_bytes(const ptl_cl_hardware *hardware)
@@ -77,6 +103,27 @@ static int64_t ampere_local_bytes(const ptl_cl_hardware *hardware)
 static int64_t hopper_local_bytes(const ptl_cl_hardware *hardware)
 {
     return hardware->nvidia_capability == HOPPER ? ampere_local_bytes(hardware) : 0;
+}
+
+static int64_t local_bytes_with(const ptl_cl_hardware *hardware, int instruction, int other)
+{
+    const bool has_either = hardware->instruction == instruction || hardware->instruction == other;
+    return has_either ? hardware->local_bytes : 0;
+}
+
+static int64_t wmma_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return local_bytes_with(hardware, PTL_CL_WMMA_GFX11, PTL_CL_WMMA_GFX12);
+}
+
+static int64_t mfma_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return local_bytes_with(hardware, PTL_CL_MFMA_GFX90A, PTL_CL_MFMA_GFX942);
+}
+
+static int64_t dpas_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return local_bytes_with(hardware, PTL_CL_DPAS_8, PTL_CL_DPAS_16);
 }
 
 static bool serves_all(const ptl_product *product)
@@ -106,6 +153,26 @@ static bool serves_pipelined(const ptl_product *product)
            ptl_max(ptl_max(product->m, product->n), product->k) <= INT32_MAX / 2;
 }
 
+/* Leaving 2^31 tiles or more to fma halves the number of kernels. A tile has at least one of c's
+ * squares of 8 x 8. */
+static bool has_few_tiles(const ptl_product *product)
+{
+    double squares = (double)ptl_ceil_div(product->m, 8) * (double)ptl_ceil_div(product->n, 8);
+    if (product->c.kind == PTL_BLOCKS) {
+        const ptl_pattern *pattern = product->c.by_row;
+        squares =
+            (double)pattern->count / (double)pattern->heads * pattern->block * pattern->block / 64;
+    }
+    return product->batch_count <= INT32_MAX && squares * (double)product->batch_count <= INT32_MAX;
+}
+
+/* Some of these instructions take bf16's subnormals as zero. */
+static bool serves_in_patches(const ptl_product *product)
+{
+    return serves_16_bits(product) && has_few_tiles(product) &&
+           (product->a.dtype == PORTILE_F16 || product->precision != PORTILE_PRECISION_IEEE);
+}
+
 /* These follow the panels that each unit's kernel file describes. */
 static int fma_slot_bytes(const ptl_tile *tile)
 {
@@ -117,10 +184,30 @@ static int half_slot_bytes(const ptl_tile *tile)
     return (tile->m + tile->n) * tile->k * 2;
 }
 
+static int patch_slot_bytes(const ptl_tile *tile)
+{
+    return half_slot_bytes(tile) + tile->k / 4 * 2 * 32;
+}
+
 static int split_slot_bytes(const ptl_tile *tile)
 {
     return (2 * tile->n + tile->m + 16) * tile->k * 4;
 }
+
+/* How these instructions round is not documented, so they flush as often as tensor cores do. */
+#define MATRIX_UNIT(instruction, lane_count)                                                  \
+    {.name = #instruction,                                                                    \
+     .sources = {ptl_cl_patches_source, ptl_cl_instruction_##instruction##_source,            \
+                 ptl_cl_unit_matrix_source, ptl_cl_totals_source, ptl_cl_product_gpu_source}, \
+     .tiles = instruction##_tiles,                                                            \
+     .local_bytes = instruction##_local_bytes,                                                \
+     .serves = serves_in_patches,                                                             \
+     .slot_bytes = patch_slot_bytes,                                                          \
+     .lanes = (lane_count),                                                                   \
+     .f32_flush_k = 1024,                                                                     \
+     .flush_k = 16384,                                                                        \
+     .test_dtypes = {PORTILE_F16, PORTILE_BF16},                                              \
+     .loads_patches = true}
 
 const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
     {.name = "fma",
@@ -145,7 +232,7 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .chunk = 8,
      .f32_flush_k = 1024,
      .flush_k = 16384,
-     .test_dtype = PORTILE_F16,
+     .test_dtypes = {PORTILE_F16},
      .copies_by_width = true},
     {.name = "wgmma-tf32",
      .sources = {ptl_cl_chunks_source, ptl_cl_nvidia_source, ptl_cl_wgmma_source, ptl_cl_tma_source,
@@ -159,7 +246,7 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .chunk = 4,
      .f32_flush_k = 256,
      .flush_k = 256,
-     .test_dtype = PORTILE_F32,
+     .test_dtypes = {PORTILE_F32},
      .splits_operands = true,
      .needs_sm_90a = true},
     {.name = "wgmma",
@@ -174,12 +261,16 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .lanes = 4 * WARP,
      .f32_flush_k = 1024,
      .flush_k = 16384,
-     .test_dtype = PORTILE_F16,
+     .test_dtypes = {PORTILE_F16},
      .is_pipelined = true,
      .needs_sm_90a = true},
+    MATRIX_UNIT(wmma, 32),
+    MATRIX_UNIT(mfma, 64),
+    MATRIX_UNIT(dpas, 16),
 };
 
-const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1] = {"fma", "mma", "wgmma-tf32", "wgmma", NULL};
+const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1] = {"fma",  "mma",  "wgmma-tf32", "wgmma",
+                                                         "wmma", "mfma", "dpas",       NULL};
 
 static int count_parts(const ptl_tile *tile)
 {

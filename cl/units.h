@@ -6,7 +6,7 @@
 #include "src/problem.h"
 #include "src/tile.h"
 
-#define PTL_CL_UNITS 4
+#define PTL_CL_UNITS 7
 #define PTL_CL_UNIT_SOURCES 12
 
 typedef struct ptl_cl_unit {
@@ -20,15 +20,17 @@ typedef struct ptl_cl_unit {
     int (*slot_bytes)(const ptl_tile *tile); /* of one step in local memory */
     int lanes;                               /* work-items that hold one part together */
     int chunk;                               /* elements that a work-item loads together */
-    int f32_flush_k, flush_k; /* the longest running sum, for an f32 result and for others */
-    portile_dtype test_dtype;
+    int f32_flush_k, flush_k;     /* the longest running sum, for an f32 result and for others */
+    portile_dtype test_dtypes[3]; /* of one size; ends in 0 */
+    bool loads_patches;   /* see kernels/patches.cl: its kernels serve operands in any order */
     bool copies_by_width; /* its kernels depend on the operands' alignment */
     bool splits_operands; /* or, for tf32, rounds them */
     bool is_pipelined;    /* runs product_pipeline.cl */
     bool needs_sm_90a;
 } ptl_cl_unit;
 
-/* Plainest first; the first runs everything everywhere. */
+/* The first runs everything everywhere. Then come each vendor's, plainest first. A cap on the units
+ * leaves out all that follow it, so a new vendor's go last. */
 extern const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS];
 extern const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1];
 

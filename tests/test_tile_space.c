@@ -83,6 +83,10 @@ START_TEST(hoppers_candidates_suit_their_kernels)
                                   HOPPER_LOCAL_BYTES,
                           "%s", name_choice(&(ptl_cl_choice){*tile, 0}).text);
         }
+        if (unit->loads_patches) {
+            ck_assert_int_eq(count, 0);
+            continue;
+        }
         ck_assert_int_ge(count, unit->splits_operands ? 1 : 24);
         ck_assert_int_le(count, 60);
     }

@@ -24,6 +24,14 @@ typedef int64_t ptl_long;
 #define PTL_CL_SPARSE_C 3
 #define PTL_CL_PAIRS 4
 
+/* The matrix instructions of AMD's and Intel's GPUs. */
+#define PTL_CL_WMMA_GFX11 1
+#define PTL_CL_WMMA_GFX12 2
+#define PTL_CL_MFMA_GFX90A 3
+#define PTL_CL_MFMA_GFX942 4
+#define PTL_CL_DPAS_8 5
+#define PTL_CL_DPAS_16 6
+
 /* a and b look alike to the kernels: both are (outer, inner), where inner is k and outer is m or n.
  * For c, outer is m and inner is n. */
 typedef struct ptl_cl_matrix {

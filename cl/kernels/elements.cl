@@ -11,6 +11,13 @@
 #define UNROLL_ON_GPU UNROLL
 #endif
 
+/* dpas needs the least size of sub-group, and in the largest other kernels spill. */
+#ifdef INTEL_SUB_GROUP
+#define KERNEL __kernel __attribute__((intel_reqd_sub_group_size(INTEL_SUB_GROUP)))
+#else
+#define KERNEL __kernel
+#endif
+
 INLINE float4 to_floats(int dtype, uint4 bits)
 {
     if (dtype == PTL_CL_F16) {

@@ -93,8 +93,8 @@ INLINE void stream_row(bool is_add, int in_dtype, int out_dtype, long length,
 }
 #endif
 
-__kernel void elementwise(const ptl_cl_elementwise p, const __global void *a,
-                          const __global void *b, __global void *out)
+KERNEL void elementwise(const ptl_cl_elementwise p, const __global void *a, const __global void *b,
+                        __global void *out)
 {
     const int item = (int)get_global_id(0) & ((1 << p.patch_shift) - 1);
     ordinal rest = p.first_patch + (get_global_id(0) >> p.patch_shift);

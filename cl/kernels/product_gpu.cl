@@ -84,7 +84,11 @@ INLINE void refill(unit_state *u, const ptl_cl_product *p, const work *w, const 
 #endif
 }
 
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
+#ifndef UNIT_ATTRIBUTES
+#define UNIT_ATTRIBUTES
+#endif
+
+KERNEL UNIT_ATTRIBUTES __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
 product(const ptl_cl_product p, const __global element *restrict a,
         const __global element *restrict b, __global void *c, const __global int *restrict tables)
 {
@@ -106,7 +110,7 @@ product(const ptl_cl_product p, const __global element *restrict a,
                ring + max(step - HELD_STEPS, 0) * SLOT_BYTES);
 
     float sums[SUMS];
-    total totals[SUMS];
+    total totals[SUMS] __attribute__((aligned(16)));
     int filled = 0, emptied = STAGES - 1;
     long k = w.k_begin;
     do {

@@ -20,6 +20,24 @@ INLINE void clear_sums(float *sums)
 }
 
 /* After the last stretch, `sums` holds the whole. */
+#ifdef SPARES_REGISTERS
+/* Given the plain form below, AMD's compiler loads all the totals at once, and Intel's keeps each
+ * one's address in registers throughout. This one has an address that they can't foresee. */
+INLINE void flush_sums(float *sums, total *totals, bool is_first, bool is_last)
+{
+    if (is_first && is_last)
+        return;
+    volatile int zero = 0;
+    volatile float4 *fours = (volatile float4 *)totals + zero;
+    UNROLL
+    for (int i = 0; i < SUMS / 4; i++) {
+        const float4 earlier = fours[i];
+        const float4 four = vload4(i, sums) + (is_first ? 0 : earlier);
+        vstore4(four, i, sums);
+        fours[i] = four;
+    }
+}
+#else
 INLINE void flush_sums(float *sums, total *totals, bool is_first, bool is_last)
 {
     if (!is_first) {
@@ -35,3 +53,4 @@ INLINE void flush_sums(float *sums, total *totals, bool is_first, bool is_last)
     for (int i = 0; i < SUMS; i++)
         totals[i] = sums[i];
 }
+#endif

@@ -35,7 +35,11 @@ sweep_unit_kind sweep_kind_of_unit(const char *unit)
         return AMX_UNIT;
     if (strcmp(unit, "wgmma") == 0)
         return PIPELINED_UNIT;
-    return strcmp(unit, "mma") == 0 ? HALF_UNIT : PLAIN_UNIT;
+    static const char *const half_units[] = {"mma", "wmma", "mfma", "dpas"};
+    for (int i = 0; i < SWEEP_COUNT(half_units); i++)
+        if (strcmp(unit, half_units[i]) == 0)
+            return HALF_UNIT;
+    return PLAIN_UNIT;
 }
 
 bool sweep_owns(const sweep_context *context, int key)

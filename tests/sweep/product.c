@@ -132,6 +132,13 @@ static bool suits_pipeline(const sweep_product *spec)
            (spec->a & spec->b & ANY_ALIGN) == ALIGN_16;
 }
 
+/* AMD's and Intel's units may flush bf16's subnormals, so they decline ieee. */
+static bool is_left_to_fma(const sweep_context *context, const sweep_product *spec)
+{
+    return context->kind == HALF_UNIT && strcmp(context->unit, "mma") != 0 &&
+           spec->dtype == PORTILE_BF16 && spec->precision == PORTILE_PRECISION_IEEE;
+}
+
 /* Where the tile isn't forced, AMX and Hopper's units take only what they are faster at. */
 static bool must_run_on_unit(const sweep_context *context, const sweep_product *spec)
 {
@@ -141,7 +148,7 @@ static bool must_run_on_unit(const sweep_context *context, const sweep_product *
     case PLAIN_UNIT:
         return true;
     case HALF_UNIT:
-        return is_half;
+        return is_half && !is_left_to_fma(context, spec);
     case PIPELINED_UNIT:
         return is_forced && is_half && spec->k > 0 && suits_pipeline(spec);
     case AMX_UNIT:
@@ -162,6 +169,8 @@ static bool check_unit(sweep_context *context, const sweep_operands *operands, c
     (void)snprintf(ran, sizeof ran, "%.*s", (int)strcspn(kernel, " "), kernel);
     if (sweep_first(&operands->c.tensor.view).left == 0)
         return strcmp(ran, "none") == 0 || sweep_fail(context, "no kernel should run");
+    if (is_left_to_fma(context, spec))
+        return strcmp(ran, "fma") == 0 || sweep_fail(context, "the unit should be fma");
     if (must_run_on_unit(context, spec))
         return strcmp(ran, context->unit) == 0 ||
                sweep_fail(context, "the unit should be %s", context->unit);
@@ -262,6 +271,8 @@ void sweep_run_product(sweep_context *context, const sweep_product *product)
         spec.scale.alpha = 1;
     if (spec.block && !spec.batch.given)
         spec.batch = (sweep_shape){true, 2, {1, 1}};
+    if (context->request->unit && !must_run_on_unit(context, &spec))
+        return;
     const sweep_text description = sweep_describe_product(&spec);
     if (sweep_skips_work(context, description.text, work_of(&spec)))
         return;

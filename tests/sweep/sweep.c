@@ -89,6 +89,8 @@ portile_status sweep_run(const sweep_request *request)
     memcpy(units, info.units, sizeof units);
     char *rest = NULL;
     for (char *unit = strtok_r(units, " ", &rest); unit; unit = strtok_r(NULL, " ", &rest)) {
+        if (request->unit && strcmp(unit, request->unit) != 0)
+            continue;
         run_variant(request, &info, unit, false, unit == units);
         if (has_two_configurations)
             run_variant(request, &info, unit, true, false);

@@ -1,0 +1,114 @@
+#include "vendors.h"
+
+#include "kernels/arguments.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    AMD_VENDOR_ID = 0x1002,
+    INTEL_VENDOR_ID = 0x8086,
+    NVIDIA_VENDOR_ID = 0x10de,
+    /* From cl_amd_device_attribute_query. */
+    AMD_WAVEFRONT_WIDTH = 0x4043,
+    /* From cl_intel_required_subgroup_size. */
+    INTEL_SUB_GROUP_SIZES = 0x4108,
+    /* From cl_nv_device_attribute_query. */
+    NVIDIA_CAPABILITY_MAJOR = 0x4000,
+    NVIDIA_CAPABILITY_MINOR = 0x4001
+};
+
+static bool query_number(cl_device_id id, cl_device_info what, cl_uint *value)
+{
+    return ptl_cl.GetDeviceInfo(id, what, sizeof *value, value, NULL) == CL_SUCCESS;
+}
+
+static int nvidia_capability(cl_device_id id)
+{
+    cl_uint major = 0;
+    cl_uint minor = 0;
+    const bool is_known = query_number(id, NVIDIA_CAPABILITY_MAJOR, &major) &&
+                          query_number(id, NVIDIA_CAPABILITY_MINOR, &minor);
+    return is_known ? (int)(major * 10 + minor) : 0;
+}
+
+static int amd_instruction(cl_device_id id, const char *name)
+{
+    /* Whole names, as a family's number says nothing: gfx1250's instructions are not gfx1200's. */
+    static const struct {
+        const char *chips[9];
+        cl_uint wave;
+        int instruction;
+    } families[] = {
+        {{"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"},
+         32,
+         PTL_CL_WMMA_GFX11},
+        {{"gfx1200", "gfx1201"}, 32, PTL_CL_WMMA_GFX12},
+        {{"gfx90a"}, 64, PTL_CL_MFMA_GFX90A},
+        {{"gfx942"}, 64, PTL_CL_MFMA_GFX942},
+    };
+    cl_uint wave = 0;
+    if (!query_number(id, AMD_WAVEFRONT_WIDTH, &wave))
+        return 0;
+    /* Features may follow, as in gfx942:sramecc+:xnack-. */
+    const size_t length = strcspn(name, ":");
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
+        for (const char *const *chip = families[i].chips; *chip; chip++) {
+            if (strlen(*chip) == length && strncmp(*chip, name, length) == 0)
+                return wave == families[i].wave ? families[i].instruction : 0;
+        }
+    }
+    return 0;
+}
+
+static bool has_extension(cl_device_id id, const char *wanted)
+{
+    size_t bytes = 0;
+    if (ptl_cl.GetDeviceInfo(id, CL_DEVICE_EXTENSIONS, 0, NULL, &bytes) != CL_SUCCESS)
+        return false;
+    char *names = calloc(1, bytes + 1);
+    bool found = false;
+    if (names && ptl_cl.GetDeviceInfo(id, CL_DEVICE_EXTENSIONS, bytes, names, NULL) == CL_SUCCESS) {
+        char *rest = NULL;
+        for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest))
+            found |= strcmp(name, wanted) == 0;
+    }
+    free(names);
+    return found;
+}
+
+/* The instruction works only in sub-groups of the device's least size. */
+static int intel_instruction(cl_device_id id)
+{
+    size_t sizes[16] = {0};
+    if (!has_extension(id, "cl_intel_subgroup_matrix_multiply_accumulate") ||
+        ptl_cl.GetDeviceInfo(id, INTEL_SUB_GROUP_SIZES, sizeof sizes, sizes, NULL) != CL_SUCCESS)
+        return 0;
+    size_t least = sizes[0];
+    for (size_t i = 1; i < sizeof sizes / sizeof *sizes && sizes[i] > 0; i++)
+        least = sizes[i] < least ? sizes[i] : least;
+    if (least == 8)
+        return PTL_CL_DPAS_8;
+    return least == 16 ? PTL_CL_DPAS_16 : 0;
+}
+
+/* Other drivers, such as Mesa's, run on these cards too, but compile neither inline PTX nor the
+ * vendors' built-ins. So the platform must be the vendor's as well. */
+void ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware)
+{
+    portile_device_info *info = &hardware->info;
+    cl_uint vendor = 0;
+    if (info->kind != PORTILE_DEVICE_GPU ||
+        !query_number(hardware->id, CL_DEVICE_VENDOR_ID, &vendor))
+        return;
+    if (vendor == NVIDIA_VENDOR_ID && strstr(platform_name, "NVIDIA"))
+        hardware->nvidia_capability = nvidia_capability(hardware->id);
+    if (vendor == AMD_VENDOR_ID && strstr(platform_name, "AMD Accelerated Parallel Processing"))
+        hardware->instruction = amd_instruction(hardware->id, info->description);
+    if (vendor == INTEL_VENDOR_ID && strstr(platform_name, "Intel(R) OpenCL") &&
+        strstr(platform_name, "Graphics")) {
+        hardware->instruction = intel_instruction(hardware->id);
+        hardware->intel_buffer_bytes = info->max_buffer_bytes;
+        info->max_buffer_bytes = info->memory_bytes;
+    }
+}

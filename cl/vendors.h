@@ -1,0 +1,11 @@
+/* What the vendors' own drivers tell beyond the standard queries. */
+#ifndef PTL_CL_VENDORS_H
+#define PTL_CL_VENDORS_H
+
+#include "hardware.h"
+
+/* Completes `hardware`, whose standard fields are filled in. A query that fails, or a chip that is
+ * unknown, leaves it with no matrix unit. */
+void ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware);
+
+#endif
