@@ -80,6 +80,7 @@ if get_option('tools')
   subdir('bench')
   subdir('tests')
   subdir('tests/cpu')
+  subdir('tests/vendors')
   if get_option('python') != ''
     subdir('tests/python')
   endif

@@ -75,5 +75,5 @@ if is_variable('portile_command')
   subdir('tuning')
 endif
 
-# For nvidia/assemble.py, which CI runs.
-executable('write_kernels', 'nvidia/write_kernels.c', dependencies: portile_private_dep)
+# For offline/compile.py, which CI runs.
+executable('write_kernels', 'offline/write_kernels.c', dependencies: portile_private_dep)

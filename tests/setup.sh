@@ -53,6 +53,7 @@ is_present() {
     ocl-icd-opencl-dev) has_library libOpenCL.so ;;
     pocl-opencl-icd) has_driver pocl ;;
     mesa-opencl-icd) has_library libRusticlOpenCL.so.1 ;;
+    intel-opencl-icd) has_command ocloc ;;
     check) has_header check.h ;;
     libclblast1) has_library libclblast.so.1 ;;
     libopenblas0) has_library libopenblas.so.0 ;;

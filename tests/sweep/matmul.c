@@ -84,6 +84,8 @@ static const sweep_product named[] = {
     {"a long sum", .dtype = F32, MNK(32, 32, 100000), .precision = IEEE, .forced.splits = 1},
     {"a long sum", MNK(3, 8, 100008), .c_dtype = F32, .values = INTEGERS},
     {"a long sum", MNK(3, 8, 100008), .c_dtype = F32, .values = INTEGERS, .forced.splits = 1},
+    {"a sum that matrix units flush twice", .dtype = F16, MNK(17, 20, 2100), .c_dtype = F32,
+     .values = INTEGERS, .forced.splits = 1},
     {"precision", MNK(96, 96, 1000), .c_dtype = F32, .precision = IEEE},
     {"precision", MNK(96, 96, 1000), .c_dtype = F32, .precision = TF32},
     {"subnormal inputs", .dtype = F16, .c_dtype = F32, MNK(40, 40, 40), .values = TINY},

@@ -1,0 +1,37 @@
+"""AMD's kernels, through Clang and the device libraries in $ROCM_DEVICE_LIBS, as ROCm builds them.
+
+Scalar registers may overflow into lanes of vector registers. That touches no memory, and passes.
+"""
+
+import os
+
+from kernel import largest, run
+
+TARGETS = ["gfx1100", "gfx1200", "gfx90a", "gfx942"]
+INSTRUCTIONS = {
+    "wmma": {"f16": "v_wmma_f32_16x16x16_f16", "bf16": "v_wmma_f32_16x16x16_bf16"},
+    "mfma": {"f16": "v_mfma_f32_16x16x16_?f16", "bf16": "v_mfma_f32_16x16x16_?bf16"},
+}
+
+
+def check(kernel):
+    output = kernel.path.with_suffix(".s")
+    run(
+        [
+            *("clang-19", "-x", "cl", "-target", "amdgcn-amd-amdhsa", f"-mcpu={kernel.target}"),
+            *("-O3", "-S", f"--rocm-device-lib-path={os.environ['ROCM_DEVICE_LIBS']}"),
+            *(*kernel.options, kernel.path, "-o", output),
+        ]
+    )
+    text = output.read_text()
+    if kernel.unit in INSTRUCTIONS:
+        dtype = kernel.path.stem.split("_")[-1]
+        kernel.check_instruction(text, INSTRUCTIONS[kernel.unit][dtype], rows=16)
+        wave = largest(r"\.wavefront_size: +(\d+)", text)
+        assert wave == kernel.macros["LANES"], f"waves of {wave}"
+    spills = largest(r"\.vgpr_spill_count: +(\d+)", text)
+    assert spills == 0, f"{spills} registers spill"
+    local_bytes = largest(r"\.group_segment_fixed_size: +(\d+)", text)
+    kernel.check_limits(local_bytes, most_items=256)
+    registers = largest(r"\.vgpr_count: +(\d+)", text)
+    return f"{registers} registers, {local_bytes} bytes of local memory"

@@ -1,0 +1,43 @@
+"""What the vendors' checks share."""
+
+import re
+import subprocess
+
+
+class Kernel:
+    """A file from write_kernels, and its build options."""
+
+    def __init__(self, path, target):
+        self.path = path
+        self.target = target
+        self.unit = path.stem.split("_")[0]
+        self.options = path.read_text().split("\n", 1)[0].split()[1:]
+        self.macros = {
+            name: int(value) for name, value in re.findall(r"-D(\w+)=(\d+)", " ".join(self.options))
+        }
+
+    def check_instruction(self, assembly, instruction, rows):
+        """A step must be written out in full, or its sums would be indexed in memory."""
+        step = self.macros["PART_M"] * self.macros["PART_N"] * self.macros["TILE_K"]
+        wanted = step // (rows * 16 * 16)
+        found = len(re.findall(instruction, assembly))
+        assert found >= wanted, f"{instruction} appears {found} times, not {wanted}"
+
+    def check_limits(self, local_bytes, most_items):
+        """Every AMD and Intel GPU gives a work-group at least 64 KiB."""
+        assert local_bytes <= 64 * 1024, f"{local_bytes} bytes of local memory"
+        items = self.macros.get("ITEMS", 0)
+        assert items <= most_items, f"{items} work-items, of at most {most_items}"
+
+
+def run(command, environment=None):
+    """Returns the standard error."""
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
+    assert done.returncode == 0, (done.stderr + done.stdout)[:3000]
+    return done.stderr
+
+
+def largest(pattern, text):
+    numbers = [int(number) for number in re.findall(pattern, text)]
+    assert numbers, f"the compiler reports no {pattern}"
+    return max(numbers)

@@ -1,0 +1,127 @@
+/* write_kernels TARGET writes the kernels that the library would compile on that chip into the
+ * current folder, as NAME.cl, whose first line is a comment with the build options. Every tile
+ * appears in every form that it can take. AMD's and Intel's units appear in both their types, which
+ * makes all their kernels; for the rest, types, orders and stores rotate. */
+#include "cl/kernels/arguments.h"
+#include "cl/recipe.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define GPU .info.kind = PORTILE_DEVICE_GPU, .local_bytes = 64 << 10
+#define INTEL_GPU GPU, .intel_buffer_bytes = INT64_C(4) << 30
+
+static const struct {
+    const char *name;
+    ptl_cl_hardware hardware;
+} targets[] = {
+    {"sm_90", {GPU, .nvidia_capability = 90}},
+    {"gfx1100", {GPU, .instruction = PTL_CL_WMMA_GFX11}},
+    {"gfx1200", {GPU, .instruction = PTL_CL_WMMA_GFX12}},
+    {"gfx90a", {GPU, .instruction = PTL_CL_MFMA_GFX90A}},
+    {"gfx942", {GPU, .instruction = PTL_CL_MFMA_GFX942}},
+    {"dg2", {INTEL_GPU, .instruction = PTL_CL_DPAS_8}},
+    {"pvc", {INTEL_GPU, .instruction = PTL_CL_DPAS_16}},
+};
+
+static void write_file(const char *name, const ptl_cl_source *source)
+{
+    FILE *file = fopen(name, "w");
+    bool written = file && fprintf(file, "// %s\n", source->options) > 0;
+    for (int i = 0; written && i < source->count; i++)
+        written = fputs(source->files[i], file) >= 0;
+    if (!file || fclose(file) != 0 || !written) {
+        perror(name);
+        exit(EXIT_FAILURE);
+    }
+}
+
+/* False if the unit doesn't run that form. */
+static bool complete_recipe(ptl_cl_recipe *recipe, int turn)
+{
+    const ptl_cl_unit *unit = recipe->unit;
+    const bool has_16_bits_only = unit->copies_by_width || unit->is_pipelined;
+    const bool is_pairs = recipe->form == PTL_CL_PAIRS;
+    if (ptl_cl_packs_panels(unit, &recipe->tile) && !is_pairs && recipe->form != PTL_CL_DENSE)
+        return false;
+    if ((is_pairs && has_16_bits_only) || (unit->is_pipelined && recipe->form == PTL_CL_SPARSE_A))
+        return false;
+    recipe->dtype = is_pairs ? PORTILE_F32 + turn % 3 : PORTILE_F32;
+    if (has_16_bits_only)
+        recipe->dtype = PORTILE_F16 + turn / 3 % 2;
+    recipe->has_wide_ordinals = turn % 7 == 6;
+    recipe->a_k_major = !is_pairs && turn % 2 == 0;
+    recipe->b_k_major = turn / 2 % 2;
+    if (unit->copies_by_width)
+        recipe->copy_width = turn % 3 ? 8 : 1 << turn / 3 % 3;
+    recipe->splits = unit->splits_operands && turn % 4 != 3;
+    recipe->gathers_pairs = is_pairs && (!unit->splits_operands || recipe->tile.n < recipe->tile.m);
+    if (unit->is_pipelined) {
+        recipe->flushes = turn % 5 == 4;
+        const int largest = (int)ptl_min(recipe->tile.m, recipe->tile.n);
+        recipe->block =
+            recipe->form == PTL_CL_DENSE ? 0 : (int)ptl_min(16 << turn / 3 % 4, largest);
+        recipe->c_transposed = recipe->form == PTL_CL_SPARSE_B && turn % 2;
+        recipe->stores_boxes = turn % 5 != 4;
+    }
+    return true;
+}
+
+static void write_product(const ptl_cl_hardware *hardware, const ptl_cl_recipe *recipe)
+{
+    static const char *const forms[] = {[PTL_CL_DENSE] = "dense",
+                                        [PTL_CL_SPARSE_A] = "dsd",
+                                        [PTL_CL_SPARSE_B] = "dds",
+                                        [PTL_CL_SPARSE_C] = "sdd",
+                                        [PTL_CL_PAIRS] = "pairs"};
+    const ptl_tile *tile = &recipe->tile;
+    ptl_cl_source source;
+    ptl_cl_write_source(hardware, recipe, &source);
+    char name[96];
+    (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s_%s.cl", tile->unit, tile->m, tile->n,
+                   tile->k, tile->stages, forms[recipe->form], portile_dtype_name(recipe->dtype));
+    write_file(name, &source);
+}
+
+static void write_unit(const ptl_cl_hardware *hardware, const ptl_cl_unit *unit)
+{
+    int turn = 0;
+    for (const ptl_tile *tile = unit->tiles; tile->unit && !ptl_cl_is_cpu_tile(tile); tile++) {
+        for (int form = PTL_CL_DENSE; form <= PTL_CL_PAIRS; form++) {
+            ptl_cl_recipe recipe = {.unit = unit, .tile = *tile, .form = form};
+            if (unit->loads_patches) {
+                for (recipe.dtype = PORTILE_F16;
+                     form != PTL_CL_PAIRS && recipe.dtype <= PORTILE_BF16; recipe.dtype++)
+                    write_product(hardware, &recipe);
+            } else if (complete_recipe(&recipe, turn)) {
+                write_product(hardware, &recipe);
+                turn++;
+            }
+        }
+    }
+}
+
+/* A new program goes here, under a name that starts with no unit's. */
+static void write_programs(const ptl_cl_hardware *hardware)
+{
+    ptl_cl_source source;
+    ptl_cl_write_base_source(hardware, &source);
+    write_file("base.cl", &source);
+    for (int unit = 0; unit < PTL_CL_UNITS; unit++) {
+        if (ptl_cl_units[unit].local_bytes(hardware) > 0)
+            write_unit(hardware, &ptl_cl_units[unit]);
+    }
+}
+
+int main(int count, char **arguments)
+{
+    for (size_t i = 0; count == 2 && i < sizeof targets / sizeof *targets; i++) {
+        if (strcmp(arguments[1], targets[i].name) == 0) {
+            write_programs(&targets[i].hardware);
+            return EXIT_SUCCESS;
+        }
+    }
+    (void)fputs("usage: write_kernels TARGET, as sm_90, gfx1100 or dg2\n", stderr);
+    return 2;
+}
