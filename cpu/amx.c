@@ -6,7 +6,8 @@
  *   bf16 pairs      high and low parts    the term twice
  *   f16             high and low parts    the high part twice, and then the low part twice
  *
- * The instruction takes subnormals as zero. No part or product of f16 is that small. */
+ * The instruction takes subnormals as zero. No part or product of f16 is that small, and range.h
+ * watches for them in bf16. */
 #include "cpu/unit.h"
 
 #include <immintrin.h>
@@ -292,6 +293,39 @@ static void encode_f16_panels(const ptl_cpu_view *from, int depth, int cols, flo
 
 /* ---- Which products it takes ---- */
 
+/* Doubling drops the sign, and subtracting 2 then turns zero into the largest magnitude. */
+static inline __m512i keep_least(__m512i least, __m512i values)
+{
+    const __m512i doubled = _mm512_add_epi16(values, values);
+    return _mm512_min_epu16(least, _mm512_sub_epi16(doubled, _mm512_set1_epi16(2)));
+}
+
+static unsigned least_in_rows(const ptl_cpu_view *from, int64_t rows, int64_t cols)
+{
+    const int together = from->col_stride == 1 ? PART : 1;
+    __m512i least = _mm512_set1_epi16(-1);
+    for (int64_t r = 0; r < rows; r++) {
+        const char *row = ptl_cpu_element(from, r, 0);
+        const char *ahead = ptl_cpu_element(from, ptl_min(r + ROWS_AHEAD, rows - 1), 0);
+        for (int64_t c = 0; c < cols; c += together) {
+            const int64_t at = c * from->col_stride * (int64_t)sizeof(uint16_t);
+            const __mmask32 lanes = first_lanes((int)ptl_min(together, cols - c));
+            __builtin_prefetch(ahead + at);
+            least = keep_least(least, _mm512_maskz_loadu_epi16(lanes, row + at));
+        }
+    }
+    least = _mm512_min_epu16(least, _mm512_slli_epi32(least, 16));
+    return (_mm512_reduce_min_epu32(least) >> 17) + 1;
+}
+
+static unsigned least_magnitude(const ptl_cpu_view *from, int64_t rows, int64_t cols)
+{
+    if (from->col_stride == 1)
+        return least_in_rows(from, rows, cols);
+    const ptl_cpu_view transposed = {from->data, from->dtype, from->col_stride, from->row_stride};
+    return least_in_rows(&transposed, cols, rows); // NOLINT(readability-suspicious-call-argument)
+}
+
 static bool can_run(const ptl_product *product)
 {
     if (product->k == 0 || product->precision == PORTILE_PRECISION_IEEE)
@@ -332,12 +366,12 @@ static bool take_over(const ptl_product *product, bool is_forced, ptl_cpu_unit *
     unit->steps_per_carry = STEPS_PER_CARRY;
     unit->multiply = multiply;
     unit->row_times_rows = unit->row_times_columns = NULL;
+    if (product->a.dtype == PORTILE_BF16)
+        unit->least_magnitude = least_magnitude;
     if (product->a.kind == PTL_PAIRS) {
         unit->encoding = of_pairs;
         unit->pack_pairs = encode_pairs;
         unit->pack_panels = encode_panels_for_pairs;
-        /* The last bit of a product of two such factors is still a normal number. */
-        unit->least_pair_factor = 0x1p-55F;
     } else if (product->a.dtype == PORTILE_F16) {
         unit->encoding = of_f16;
         unit->multiply = multiply_two_parts;

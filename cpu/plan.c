@@ -348,4 +348,9 @@ void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *r
     choose_inner_blocks(plan);
     choose_tiles(plan, resources);
     note_small_product(plan);
+    const int64_t chunk_bytes =
+        (int64_t)plan->chunk_cols * plan->step_depth * (int64_t)sizeof(float);
+    plan->prefetches_b = plan->schedule == PTL_CPU_DENSE &&
+                         plan->tile_rows >= plan->step_depth / 2 &&
+                         chunk_bytes * 4 <= resources->caches.level_2_bytes;
 }

@@ -10,9 +10,9 @@ enum {
     ONE_SEAT = 1 << 16, /* the busy count is below this bit, and the seats from it up */
     /* Long enough to bridge back-to-back calls, and about the cost of sleeping and waking. */
     SPIN_NANOSECONDS = 50000,
-    /* Each claim takes this fraction of a fair share of what is left, so claims are few, yet the
-     * workers finish together. */
-    CLAIMS_PER_SHARE = 4,
+    /* Each claim takes this fraction of what is left of a lot, so claims are few, yet the workers
+     * finish together. */
+    CLAIMS_PER_LOT = 4,
 };
 
 static int64_t nanoseconds(void)
@@ -69,18 +69,23 @@ static void wake_threads(ptl_cpu_pool *pool, int threads)
         pthread_cond_signal(&pool->job_offered);
 }
 
+static void run_lot(const ptl_cpu_job *job, ptl_cpu_lot *lot, int worker)
+{
+    int64_t first = atomic_load(&lot->next);
+    while (first < lot->end) {
+        const int64_t end = first + ptl_max(1, (lot->end - first) / CLAIMS_PER_LOT);
+        if (atomic_compare_exchange_weak(&lot->next, &first, end)) {
+            job->run(job->context, worker, first, end);
+            first = atomic_load(&lot->next);
+        }
+    }
+}
+
 static void run_tasks(ptl_cpu_pool *pool, int worker)
 {
     const ptl_cpu_job *job = &pool->job;
-    int64_t first = atomic_load(&pool->next_task);
-    while (first < job->tasks) {
-        const int64_t share = (job->tasks - first) / job->workers;
-        const int64_t end = first + ptl_max(1, share / CLAIMS_PER_SHARE);
-        if (atomic_compare_exchange_weak(&pool->next_task, &first, end)) {
-            job->run(job->context, worker, first, end);
-            first = atomic_load(&pool->next_task);
-        }
-    }
+    for (int i = 0; i < job->workers; i++)
+        run_lot(job, &pool->lots[(worker + i) % job->workers], worker);
 }
 
 static bool take_seat(ptl_cpu_pool *pool)
@@ -93,13 +98,13 @@ static bool take_seat(ptl_cpu_pool *pool)
     return false;
 }
 
-/* A thread keeps its number from job to job if it can, as that worker's share of the work space is
- * still in its cache. There is a number for each seat, so the search ends. */
+/* A thread keeps its number from job to job if it can, as that worker's lot and share of the work
+ * space are still in its cache. There is a number for each seat, so the search ends. */
 static int take_worker_number(ptl_cpu_pool *pool, int previous)
 {
     const int last = pool->job.workers - 1;
     int worker = previous <= last ? previous : 1;
-    while (atomic_exchange(&pool->is_worker_taken[worker], true))
+    while (atomic_exchange(&pool->lots[worker].is_taken, true))
         worker = worker % last + 1;
     return worker;
 }
@@ -138,6 +143,19 @@ static void start_threads(ptl_cpu_pool *pool, int wanted)
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 
+static void deal_tasks(ptl_cpu_pool *pool)
+{
+    const ptl_cpu_job *job = &pool->job;
+    int64_t dealt = 0;
+    for (int worker = 0; worker < job->workers; worker++) {
+        ptl_cpu_lot *lot = &pool->lots[worker];
+        atomic_store_explicit(&lot->is_taken, false, memory_order_relaxed);
+        atomic_store_explicit(&lot->next, dealt, memory_order_relaxed);
+        dealt += job->tasks / job->workers + (worker < job->tasks % job->workers);
+        lot->end = dealt;
+    }
+}
+
 static void run_together(ptl_cpu_pool *pool, const ptl_cpu_job *job)
 {
     const int wanted = (int)ptl_min(job->workers, job->tasks) - 1;
@@ -146,9 +164,8 @@ static void run_together(ptl_cpu_pool *pool, const ptl_cpu_job *job)
     const int seats = (int)ptl_min(wanted, pool->started);
 
     pool->job = *job;
-    for (int worker = 1; worker < job->workers; worker++)
-        atomic_store_explicit(&pool->is_worker_taken[worker], false, memory_order_relaxed);
-    atomic_store(&pool->next_task, 0);
+    pool->job.workers = wanted + 1;
+    deal_tasks(pool);
     atomic_store(&pool->seats_and_busy, (unsigned)seats * ONE_SEAT);
     wake_threads(pool, seats);
     run_tasks(pool, 0);
@@ -171,7 +188,6 @@ void ptl_cpu_pool_init(ptl_cpu_pool *pool)
 {
     atomic_init(&pool->seats_and_busy, 0);
     atomic_init(&pool->closing, false);
-    atomic_init(&pool->next_task, 0);
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->job_offered, NULL);
     pthread_cond_init(&pool->job_finished, NULL);

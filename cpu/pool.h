@@ -9,13 +9,24 @@
 
 enum { PTL_CPU_MAX_THREADS = 1024 };
 
+/* Runs the tasks from `first` up to `end`. No two running calls share a `worker`. */
+typedef void ptl_cpu_tasks_fn(const void *context, int worker, int64_t first, int64_t end);
+
 typedef struct ptl_cpu_job {
-    /* Runs the tasks from `first` up to `end`. No two running calls share a `worker`. */
-    void (*run)(const void *context, int worker, int64_t first, int64_t end);
+    ptl_cpu_tasks_fn *run;
     const void *context;
     int64_t tasks;
     int workers; /* at most this many threads take part, counting the caller */
 } ptl_cpu_job;
+
+/* The tasks that a worker starts with. On a repeat it gets the same, and finds their data in its
+ * own cache. A worker that has finished helps with the others'. */
+typedef struct ptl_cpu_lot {
+    _Atomic int64_t next;
+    int64_t end;
+    atomic_bool is_taken;
+    char apart[128 - 17]; /* cache lines are fetched in pairs */
+} ptl_cpu_lot;
 
 typedef struct ptl_cpu_pool {
     /* A job offers seats, and a thread that takes one is busy until the tasks run out. Both counts
@@ -23,8 +34,7 @@ typedef struct ptl_cpu_pool {
     atomic_uint seats_and_busy;
     atomic_bool closing;
     ptl_cpu_job job;
-    _Atomic int64_t next_task;
-    atomic_bool is_worker_taken[PTL_CPU_MAX_THREADS];
+    ptl_cpu_lot lots[PTL_CPU_MAX_THREADS];
 
     pthread_mutex_t mutex; /* only for sleeping and waking */
     pthread_cond_t job_offered, job_finished;

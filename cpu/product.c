@@ -46,7 +46,26 @@ static void close_sums(const ptl_cpu_task *task, const step *now, const ptl_cpu_
         ptl_cpu_save_carry(task, sums);
 }
 
-/* Tells the strip at `row` where the next strip's a is, and where its own sums will go. */
+/* The next chunk's b, shared out among the strips of this chunk. */
+static ptl_cpu_upcoming share_of_next_b(const ptl_cpu_task *task, const step *now,
+                                        ptl_cpu_range rows, ptl_cpu_range cols)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const int64_t end_col = ptl_cpu_range_end(task->cols);
+    const bool ends_step = ptl_cpu_range_end(cols) == end_col;
+    const ptl_cpu_range terms = ends_step ? ptl_cpu_range_within(ptl_cpu_range_end(now->terms),
+                                                                 task->end_k, plan->step_depth)
+                                          : now->terms;
+    const int before = (int)(rows.first - task->rows.first);
+    const int first = terms.count * before / task->rows.count;
+    const int end = terms.count * (before + rows.count) / task->rows.count;
+    return ptl_cpu_source_of_b(
+        task, (ptl_cpu_range){terms.first + first, end - first},
+        ptl_cpu_range_within(ends_step ? task->cols.first : ptl_cpu_range_end(cols), end_col,
+                             plan->chunk_cols));
+}
+
+/* Tells the strip at `row` where the next operands are, and where its own sums will go. */
 static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, ptl_cpu_range cols,
                        ptl_cpu_strip *strip)
 {
@@ -63,6 +82,8 @@ static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, p
         strip->next_a = ptl_cpu_upcoming_of(packed, next.count,
                                             ptl_cpu_words(&plan->unit.encoding, now->terms.count));
     }
+    if (plan->prefetches_b)
+        strip->next_b = share_of_next_b(task, now, (ptl_cpu_range){row, strip->rows}, cols);
     if (now->is_last)
         strip->c = ptl_cpu_destination(task, (ptl_cpu_range){row, strip->rows}, cols);
 }
@@ -192,6 +213,8 @@ static void run_task(const ptl_cpu_task *task)
         now.has_carry = index >= plan->unit.steps_per_carry;
         memset(is_band_packed, 0, sizeof *is_band_packed * bands);
 
+        if (plan->unit.least_magnitude)
+            ptl_cpu_survey_step(task, now.terms);
         ptl_cpu_prepare_a(task, now.terms);
         if (plan->schedule == PTL_CPU_ONE_ROW)
             run_step_of_one_row(task, &now);
@@ -203,6 +226,7 @@ static void run_task(const ptl_cpu_task *task)
 typedef struct call {
     ptl_cpu_plan plan;
     float *workspace;
+    ptl_cpu_survey *survey;
 } call;
 
 static ptl_cpu_task task_for_worker(const call *product, int worker)
@@ -212,6 +236,7 @@ static ptl_cpu_task task_for_worker(const call *product, int worker)
         .plan = plan,
         .share = product->workspace + worker * plan->share.end,
         .partials = product->workspace + plan->workers * plan->share.end,
+        .survey = product->survey,
     };
 }
 
@@ -225,6 +250,17 @@ static void run_tasks(const void *context, int worker, int64_t first, int64_t en
     for (int64_t number = first; number < end; number++) {
         ptl_cpu_locate_task(&task, number);
         run_task(&task);
+    }
+}
+
+static void survey_tasks(const void *context, int worker, int64_t first, int64_t end)
+{
+    ptl_cpu_task task = task_for_worker(context, worker);
+    const int depth = task.plan->step_depth;
+    for (int64_t number = first; number < end; number++) {
+        ptl_cpu_locate_task(&task, number);
+        for (int64_t k = task.first_k; k < task.end_k; k += depth)
+            ptl_cpu_survey_step(&task, ptl_cpu_range_within(k, task.end_k, depth));
     }
 }
 
@@ -255,50 +291,62 @@ static const char *describe(const ptl_product *product, const ptl_cpu_plan *plan
     return is_split ? "dense split-k" : "dense";
 }
 
-static portile_status run_locked(ptl_cpu_device *device, call *product)
+static void run_pass(ptl_cpu_device *device, const call *product, ptl_cpu_tasks_fn *pass)
 {
     const ptl_cpu_plan *plan = &product->plan;
-    const int64_t floats = plan->workers * plan->share.end + plan->partial_floats;
-    PTL_TRY(ptl_cpu_device_workspace(device, floats * (int64_t)sizeof(float), &product->workspace));
-
-    ptl_cpu_job job = {run_tasks, product, plan->tasks, plan->workers};
-    ptl_cpu_pool_run(&device->pool, &job);
-    if (plan->slices > 1) {
-        job.run = gather_slices;
-        ptl_cpu_pool_run(&device->pool, &job);
-    }
-    return PORTILE_OK;
+    ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){pass, product, plan->tasks, plan->workers});
 }
 
-/* Whether a matrix unit runs the product. If so, `unit` is its table. */
-static bool takes_matrix_unit(ptl_cpu_device *device, const ptl_product *product,
-                              ptl_cpu_unit *unit)
+/* Leaves c as it was, if beta needs that, when the survey finds that the unit can't be used. */
+static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *unit,
+                                  const ptl_product *product, ptl_cpu_survey *survey)
 {
-    if (!device->unit.take_over)
-        return false;
-    *unit = device->unit;
-    if (!unit->take_over(product, atomic_load(&device->forces_matrix_unit), unit))
-        return false;
-    return product->a.kind != PTL_PAIRS ||
-           !ptl_cpu_has_smaller_factor(device, product, unit->least_pair_factor);
-}
-
-portile_status ptl_cpu_product(ptl_cpu_device *device, const ptl_product *product)
-{
-    ptl_cpu_unit matrix_unit;
     const ptl_cpu_resources resources = {
-        .unit = takes_matrix_unit(device, product, &matrix_unit) ? &matrix_unit : &device->unit,
+        .unit = unit,
         .caches = device->caches,
         .threads = device->threads,
         .workspace_bytes = device->workspace_limit,
         .forced_slices = atomic_load(&device->forced_splits),
     };
     call planned;
-    ptl_cpu_plan_product(product, &resources, &planned.plan);
-    ptl_note_kernel(resources.unit->tile.unit, describe(product, &planned.plan));
+    ptl_cpu_plan *plan = &planned.plan;
+    planned.survey = survey;
+    ptl_cpu_plan_product(product, &resources, plan);
+    ptl_note_kernel(unit->tile.unit, describe(product, plan));
 
+    const int64_t floats = plan->workers * plan->share.end + plan->partial_floats;
+    PTL_TRY(ptl_cpu_device_workspace(device, floats * (int64_t)sizeof(float), &planned.workspace));
+    if (unit->least_magnitude && product->beta != 0) {
+        run_pass(device, &planned, survey_tasks);
+        if (ptl_cpu_may_meet_subnormals(survey, &plan->product))
+            return PORTILE_OK;
+        plan->unit.least_magnitude = NULL;
+    }
+    run_pass(device, &planned, run_tasks);
+    if (plan->slices > 1)
+        run_pass(device, &planned, gather_slices);
+    return PORTILE_OK;
+}
+
+static portile_status run_locked(ptl_cpu_device *device, const ptl_product *product)
+{
+    if (device->unit.take_over) {
+        ptl_cpu_unit unit = device->unit;
+        if (unit.take_over(product, atomic_load(&device->forces_matrix_unit), &unit)) {
+            ptl_cpu_survey survey;
+            ptl_cpu_start_survey(&survey);
+            PTL_TRY(run_on_unit(device, &unit, product, &survey));
+            if (!ptl_cpu_may_meet_subnormals(&survey, product))
+                return PORTILE_OK;
+        }
+    }
+    return run_on_unit(device, &device->unit, product, NULL);
+}
+
+portile_status ptl_cpu_product(ptl_cpu_device *device, const ptl_product *product)
+{
     ptl_cpu_device_lock(device);
-    const portile_status status = run_locked(device, &planned);
+    const portile_status status = run_locked(device, product);
     ptl_cpu_device_unlock(device);
     return status;
 }

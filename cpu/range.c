@@ -1,65 +1,70 @@
 #include "cpu/range.h"
 
-enum { PIECE_ELEMENTS = 4096, PIECE_COLS = 256, PIECES_PER_WORKER = 16 };
+enum { FRACTION_BITS = 7, EXPONENT_BIAS = 127, LEAST_EXPONENT = -126, LARGEST_MAGNITUDE = 0x7fff };
 
-typedef struct search {
-    const ptl_product *product;
-    const ptl_cpu_unit *unit;
-    ptl_matrix factors; /* transposed, if that makes its rows contiguous */
-    int64_t rows, cols;
-    int64_t piece_rows, piece_cols;
-    int64_t pieces_down, pieces_across;
-    uint32_t least_bits;
-    atomic_bool *found;
-} search;
-
-static void search_pieces(const void *context, int worker, int64_t first, int64_t end)
+void ptl_cpu_start_survey(ptl_cpu_survey *survey)
 {
-    (void)worker;
-    const search *plan = context;
-    for (int64_t piece = first; piece < end; piece++) {
-        const int64_t band = piece / plan->pieces_across;
-        const int64_t col = piece % plan->pieces_across * plan->piece_cols;
-        const int64_t row = band % plan->pieces_down * plan->piece_rows;
-        const int64_t offset =
-            ptl_batch_offset(plan->product, &plan->factors, band / plan->pieces_down);
-        const ptl_cpu_view from = ptl_cpu_view_of_matrix(&plan->factors, offset, row, col);
-        const int rows = (int)ptl_min(plan->piece_rows, plan->rows - row);
-        const int cols = (int)ptl_min(plan->piece_cols, plan->cols - col);
+    atomic_init(&survey->least_a, LARGEST_MAGNITUDE);
+    atomic_init(&survey->least_b, LARGEST_MAGNITUDE);
+}
 
-        _Alignas(64) float values[PIECE_ELEMENTS];
-        plan->unit->pack(&from, rows, cols, values, cols);
-        unsigned found = 0;
-        /* Subtracting 1 turns zero into the largest magnitude. */
-        for (int i = 0; i < rows * cols; i++)
-            found |= (ptl_cpu_bits_of(values[i]) & 0x7fffffff) - 1 < plan->least_bits - 1;
-        if (found)
-            atomic_store(plan->found, true);
+static void look_at(const ptl_cpu_task *task, ptl_cpu_view from, int64_t rows, int cols,
+                    atomic_uint *least)
+{
+    const unsigned found = task->plan->unit.least_magnitude(&from, rows, cols);
+    unsigned known = atomic_load(least);
+    while (found < known && !atomic_compare_exchange_weak(least, &known, found))
+        continue;
+}
+
+static void survey_b(const ptl_cpu_task *task, ptl_cpu_range terms)
+{
+    const ptl_matrix *b = &task->plan->product.b;
+    atomic_uint *least = &task->survey->least_b;
+    if (b->kind != PTL_BLOCKS) {
+        look_at(task, ptl_cpu_view_of_matrix(b, task->b_offset, terms.first, task->cols.first),
+                terms.count, task->cols.count, least);
+        return;
+    }
+    const int block = task->plan->pattern->block;
+    for (int64_t col = task->cols.first; col < ptl_cpu_range_end(task->cols); col += block) {
+        const ptl_cpu_blocks blocks = ptl_cpu_stored_blocks(task, col, terms);
+        for (int i = 0; i < blocks.count; i++) {
+            const int64_t offset = task->b_offset + blocks.first[i].index * b->block_stride;
+            look_at(task, ptl_cpu_view_of_matrix(b, offset, 0, 0), block, block, least);
+        }
     }
 }
 
-bool ptl_cpu_has_smaller_factor(ptl_cpu_device *device, const ptl_product *product, float least)
+void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
 {
-    atomic_bool found = false;
-    const bool by_row = product->a.col_stride == 1;
-    search plan = {
-        .product = product,
-        .unit = &device->unit,
-        .factors = by_row ? product->a : ptl_matrix_transposed(&product->a),
-        .rows = by_row ? product->a.pair_width : product->k,
-        .cols = by_row ? product->k : product->a.pair_width,
-        .least_bits = ptl_cpu_bits_of(least),
-        .found = &found,
-    };
-    plan.piece_cols = ptl_min(plan.cols, PIECE_COLS);
-    plan.piece_rows = PIECE_ELEMENTS / plan.piece_cols;
-    plan.pieces_down = ptl_ceil_div(plan.rows, plan.piece_rows);
-    plan.pieces_across = ptl_ceil_div(plan.cols, plan.piece_cols);
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_matrix *a = &plan->product.a;
+    /* The tiles that share a part of an operand take its steps in turn. */
+    const int64_t step = terms.first / plan->step_depth;
+    const bool is_row_on_duty = task->rows.first == step % plan->tiles_down * plan->tile_rows;
+    const bool is_col_on_duty = task->cols.first == step % plan->tiles_across * plan->tile_cols;
+    if (is_row_on_duty)
+        survey_b(task, terms);
+    if (is_col_on_duty && (a->kind != PTL_PAIRS || is_row_on_duty))
+        look_at(task, ptl_cpu_view_of_matrix(a, task->a_offset, task->rows.first, terms.first),
+                a->kind == PTL_PAIRS ? a->pair_width : task->rows.count, terms.count,
+                &task->survey->least_a);
+}
 
-    const int64_t pieces = product->batch_count * plan.pieces_down * plan.pieces_across;
-    const int workers = (int)ptl_max(1, ptl_min(device->threads, pieces / PIECES_PER_WORKER));
-    ptl_cpu_device_lock(device);
-    ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){search_pieces, &plan, pieces, workers});
-    ptl_cpu_device_unlock(device);
-    return atomic_load(&found);
+static int exponent_of(const atomic_uint *magnitude)
+{
+    return (int)(atomic_load(magnitude) >> FRACTION_BITS) - EXPONENT_BIAS;
+}
+
+/* Every product, and so every sum, is a multiple of the product of its factors' last bits. */
+bool ptl_cpu_may_meet_subnormals(const ptl_cpu_survey *survey, const ptl_product *product)
+{
+    const bool is_pairs = product->a.kind == PTL_PAIRS;
+    const int a = exponent_of(&survey->least_a);
+    const int b = exponent_of(&survey->least_b);
+    const int last_bit_of_a = (a - FRACTION_BITS) * (is_pairs ? 2 : 1);
+    const int least_factor = is_pairs ? last_bit_of_a : a;
+    return ptl_min(least_factor, b) < LEAST_EXPONENT ||
+           last_bit_of_a + b - FRACTION_BITS < LEAST_EXPONENT;
 }

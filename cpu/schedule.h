@@ -25,6 +25,7 @@ typedef struct ptl_cpu_task {
     const ptl_cpu_plan *plan;
     float *share;    /* the worker's part of the work space */
     float *partials; /* (batch, slice, m, n), if the plan has several slices */
+    struct ptl_cpu_survey *survey;
     int64_t batch, slice;
     int64_t batches_in_line; /* that follow this one along the last batch axis, if is_small */
     int64_t a_offset, b_offset, c_offset;
@@ -33,7 +34,7 @@ typedef struct ptl_cpu_task {
     const int32_t *line_starts; /* of this head, if the plan has a pattern */
 } ptl_cpu_task;
 
-/* Fills in all that follows `partials`, for the task with this number. */
+/* Fills in all that follows `survey`, for the task with this number. */
 void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number);
 
 /* The same for the task that follows, under a plan that is_small. */

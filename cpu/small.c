@@ -1,6 +1,7 @@
 #include "cpu/small.h"
 
 #include "cpu/operand.h"
+#include "cpu/range.h"
 #include "cpu/store.h"
 
 enum { PRODUCTS_AHEAD = 2 };
@@ -33,7 +34,30 @@ static void look_ahead(const ptl_cpu_task *task)
     ptl_cpu_prefetch(&c, 0, 1);
 }
 
-static void run_small_task(const ptl_cpu_task *task)
+static bool has_rows_of_floats(const ptl_matrix *matrix)
+{
+    return matrix->dtype == PORTILE_F32 && matrix->col_stride == 1 &&
+           matrix->memory->origin % sizeof(float) == 0;
+}
+
+static void run_in_place(const ptl_cpu_task *task)
+{
+    const ptl_product *product = &task->plan->product;
+    task->plan->unit.multiply_in_place(&(ptl_cpu_small_product){
+        .a = (const float *)product->a.memory->handle + task->a_offset,
+        .b = (const float *)product->b.memory->handle + task->b_offset,
+        .c = (float *)product->c.memory->handle + task->c_offset,
+        .a_stride = product->a.row_stride,
+        .b_stride = product->b.row_stride,
+        .c_stride = product->c.row_stride,
+        .rows = task->rows.count,
+        .cols = task->cols.count,
+        .depth = task->plan->step_depth,
+        .scale = {product->alpha, product->beta},
+    });
+}
+
+static void run_packed(const ptl_cpu_task *task)
 {
     const ptl_cpu_plan *plan = task->plan;
     const ptl_matrix *a = &plan->product.a;
@@ -41,11 +65,13 @@ static void run_small_task(const ptl_cpu_task *task)
     const ptl_cpu_sums sums = {task->share + plan->share.sums, task->rows, task->cols, NULL};
     ptl_cpu_chunk chunk;
     chunk.cols = task->cols;
+    if (plan->unit.least_magnitude)
+        ptl_cpu_survey_step(task, terms);
     ptl_cpu_pack_b(task, terms, true, &chunk);
 
     ptl_cpu_strip strip = {
         .run_depth = chunk.run_depth, .sums = sums.values, .sums_stride = plan->sums_stride};
-    if (a->dtype == PORTILE_F32 && a->col_stride == 1 && a->memory->origin % sizeof(float) == 0) {
+    if (has_rows_of_floats(a)) {
         strip.values = (const float *)a->memory->handle + task->a_offset;
         strip.stride = a->row_stride;
     } else {
@@ -64,12 +90,19 @@ static void run_small_task(const ptl_cpu_task *task)
 
 void ptl_cpu_run_small_tasks(ptl_cpu_task *task, int64_t first, int64_t end)
 {
+    const ptl_product *product = &task->plan->product;
+    const bool is_in_place = task->plan->unit.multiply_in_place &&
+                             has_rows_of_floats(&product->a) && has_rows_of_floats(&product->b) &&
+                             has_rows_of_floats(&product->c);
     ptl_cpu_locate_task(task, first);
     for (int64_t number = first; number < end; number++) {
         if (number > first)
             ptl_cpu_locate_next_task(task);
         if (task->batches_in_line >= PRODUCTS_AHEAD)
             look_ahead(task);
-        run_small_task(task);
+        if (is_in_place)
+            run_in_place(task);
+        else
+            run_packed(task);
     }
 }

@@ -74,8 +74,8 @@ typedef struct ptl_cpu_strip {
     int run_depth;
     float *sums;
     int64_t sums_stride;
-    bool accumulate;            /* add to the sums, rather than overwrite them */
-    ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
+    bool accumulate;                    /* add to the sums, rather than overwrite them */
+    ptl_cpu_upcoming next_a, next_b, c; /* hints, which may be empty */
 } ptl_cpu_strip;
 
 /* The height of the next strip. The last two share their rows, as a very low one can't keep the
@@ -90,6 +90,15 @@ static inline int ptl_cpu_strip_rows(int rows_left, int part_m)
 typedef struct ptl_cpu_scale {
     float alpha, beta;
 } ptl_cpu_scale;
+
+/* c = alpha*a*b + beta*c, with contiguous rows. */
+typedef struct ptl_cpu_small_product {
+    const float *a, *b;
+    float *c;
+    int64_t a_stride, b_stride, c_stride;
+    int rows, cols, depth;
+    ptl_cpu_scale scale;
+} ptl_cpu_small_product;
 
 /* Converts any view to row-major f32. */
 typedef void ptl_cpu_pack_fn(const ptl_cpu_view *from, int rows, int cols, float *to,
@@ -121,6 +130,8 @@ typedef struct ptl_cpu_unit {
      * panel's width, so the way that a product is tiled never changes its bits. It may write the
      * sums beyond a ragged panel up to the end of their cache line, but never beyond a block. */
     void (*multiply)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
+    /* Optional, with the same bits as `multiply` and `store`. */
+    void (*multiply_in_place)(const ptl_cpu_small_product *product);
     /* Optional, for products with one row, where packing b would cost more than using it. */
     ptl_cpu_row_product_fn *row_times_rows;    /* b's column stride is 1 */
     ptl_cpu_row_product_fn *row_times_columns; /* b's row stride is 1 */
@@ -144,8 +155,9 @@ typedef struct ptl_cpu_unit {
     bool (*take_over)(const ptl_product *product, bool is_forced, struct ptl_cpu_unit *unit);
     /* Set by take_over: what packs a in place of `pack`, from a view whose column stride is 1. */
     ptl_cpu_pack_fn *encode_rows;
-    /* Set by take_over: pair products lose digits if a factor is smaller than this, and not 0. */
-    float least_pair_factor;
+    /* Set by take_over if subnormals would count as zero: the bits of the least magnitude in a bf16
+     * view, zeros aside. See range.h. */
+    unsigned (*least_magnitude)(const ptl_cpu_view *from, int64_t rows, int64_t cols);
 } ptl_cpu_unit;
 
 static inline bool ptl_cpu_is_encoded(const ptl_cpu_unit *unit)

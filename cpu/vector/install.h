@@ -2,6 +2,7 @@
 #ifndef PTL_CPU_VECTOR_INSTALL_H
 #define PTL_CPU_VECTOR_INSTALL_H
 
+#include "cpu/vector/in_place.h"
 #include "cpu/vector/multiply.h"
 #include "cpu/vector/pack.h"
 #include "cpu/vector/store.h"
@@ -10,6 +11,7 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
 {
     unit->tile = (ptl_tile){.unit = name, .m = 48, .k = 256, .part_m = PART_M, .part_n = PART_N};
     unit->multiply = multiply;
+    unit->multiply_in_place = multiply_in_place;
     unit->row_times_rows = row_times_rows;
     unit->row_times_columns = row_times_columns;
     unit->pack = pack;

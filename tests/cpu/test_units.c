@@ -1,9 +1,10 @@
 /* What the sweep doesn't reach in the best cpu unit: results large enough to bypass the cache, and
- * the bottom of bf16's range, where AMX has rules of its own. */
+ * the bottom of bf16's range, which AMX must leave to another unit. */
 #include "tests/support.h"
 #include "tests/sweep/numbers.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A matrix in which every element is `value`. */
 static portile_tensor filled(portile_device *device, portile_dtype dtype, int64_t rows,
@@ -49,10 +50,88 @@ START_TEST(the_least_normal_bf16_counts)
 }
 END_TEST
 
-START_TEST(ieee_keeps_subnormal_bf16)
+START_TEST(subnormal_bf16_counts)
 {
-    ck_assert(product_of(0x1p-130, 0x1p100, PORTILE_PRECISION_IEEE) == 0x1p-30F);
-    ck_assert(product_of(0x1p-70, 0x1p-70, PORTILE_PRECISION_IEEE) == 0x1p-140F);
+    const portile_precision precision = _i ? PORTILE_PRECISION_IEEE : PORTILE_PRECISION_DEFAULT;
+    ck_assert(product_of(0x1p-130, 0x1p100, precision) == 0x1p-30F);
+    ck_assert(product_of(0x1p100, -0x1p-133, precision) == -0x1p-33F);
+    ck_assert(product_of(0x1p-70, 0x1p-70, precision) == 0x1p-140F);
+}
+END_TEST
+
+static portile_tensor element_of(portile_tensor matrix, int64_t row, int64_t col)
+{
+    matrix.offset += row * matrix.strides[matrix.rank - 2] + col * matrix.strides[matrix.rank - 1];
+    matrix.rank = 0;
+    return matrix;
+}
+
+static portile_tensor with_batch_axes(const portile_tensor *matrix)
+{
+    return (portile_tensor){.dtype = matrix->dtype,
+                            .rank = 4,
+                            .shape = {1, 1, matrix->shape[0], matrix->shape[1]},
+                            .strides = {0, 0, matrix->strides[0], matrix->strides[1]},
+                            .buffer = matrix->buffer};
+}
+
+/* In either operand, stored either way, dense or sparse, in the first tile or the last. */
+START_TEST(a_lone_subnormal_is_found)
+{
+    enum { SIDE = 1152, BLOCK = 128, BLOCKS = SIDE / BLOCK };
+    const bool is_in_a = _i & 1;
+    const int64_t at = _i & 2 ? SIDE - 1 : 0;
+    const float beta = _i & 4 ? 2 : 0;
+    const bool is_sparse = _i & 16;
+    const int64_t other = 40;
+    portile_device *device = open_device("cpu");
+    portile_tensor small = filled(device, PORTILE_BF16, SIDE, SIDE, 0);
+    portile_tensor large = filled(device, PORTILE_BF16, other, SIDE, 0x1p100);
+    portile_tensor c = filled(device, PORTILE_F32, other, SIDE, 0x1p-31);
+    const uint16_t subnormal = 8; /* 2^-130 */
+    const portile_tensor lone = element_of(small, at, at);
+    assert_ok(portile_tensor_write(&lone, &subnormal, sizeof subnormal));
+    if (_i & 8)
+        assert_ok(portile_tensor_transpose(&small, 0, 1, &small));
+    if (is_in_a) {
+        assert_ok(portile_tensor_transpose(&large, 0, 1, &large));
+        assert_ok(portile_tensor_transpose(&c, 0, 1, &c));
+    }
+
+    if (is_sparse) {
+        uint8_t mask[BLOCKS * BLOCKS];
+        memset(mask, 1, sizeof mask);
+        portile_layout *layout = NULL;
+        assert_ok(portile_layout_create(device, mask, 1, BLOCKS, BLOCKS, BLOCK, &layout));
+        const portile_tensor blocks = {
+            .dtype = PORTILE_BF16,
+            .rank = 4,
+            .shape = {1, sizeof mask, BLOCK, BLOCK},
+            .strides = {0, (int64_t)BLOCK * BLOCK, _i & 8 ? 1 : BLOCK, _i & 8 ? BLOCK : 1},
+            .buffer = small.buffer};
+        const portile_tensor dense = with_batch_axes(&large);
+        const portile_tensor result = with_batch_axes(&c);
+        portile_blocksparse_matmul_options options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
+        options.beta = beta;
+        assert_ok(portile_blocksparse_matmul(device, layout, is_in_a ? PORTILE_DSD : PORTILE_DDS,
+                                             is_in_a ? &blocks : &dense, is_in_a ? &dense : &blocks,
+                                             &result, &options));
+        portile_layout_release(layout);
+    } else {
+        portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
+        options.beta = beta;
+        assert_ok(portile_matmul(device, is_in_a ? &small : &large, is_in_a ? &large : &small, &c,
+                                 &options));
+    }
+
+    float sum = 0;
+    const portile_tensor reached = element_of(c, is_in_a ? at : 0, is_in_a ? 0 : at);
+    assert_ok(portile_tensor_read(&reached, &sum, sizeof sum));
+    ck_assert(sum == 0x1p-30F + beta * 0x1p-31F);
+    portile_buffer_release(small.buffer);
+    portile_buffer_release(large.buffer);
+    portile_buffer_release(c.buffer);
+    portile_device_release(device);
 }
 END_TEST
 
@@ -147,7 +226,8 @@ Suite *make_suite(void)
     Suite *suite = suite_create("cpu_units");
     TCase *tests = add_case(suite, "units");
     tcase_add_test(tests, the_least_normal_bf16_counts);
-    tcase_add_test(tests, ieee_keeps_subnormal_bf16);
+    tcase_add_loop_test(tests, subnormal_bf16_counts, 0, 2);
+    tcase_add_loop_test(tests, a_lone_subnormal_is_found, 0, 32);
     tcase_add_loop_test(tests, small_pair_products_keep_every_bit, 0, 3);
     tcase_add_loop_test(tests, results_that_bypass_the_cache_are_right, 0, 8);
     tcase_add_loop_test(tests, large_transpositions_convert, 0, 4);
