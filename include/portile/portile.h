@@ -310,6 +310,84 @@ PORTILE_API portile_status portile_blocksparse_matmul(
     const portile_tensor *a, const portile_tensor *b, const portile_tensor *c,
     const portile_blocksparse_matmul_options *options);
 
+/* The gradients of that product: d_a = alpha*d_c*b' + beta*d_a and d_b = alpha*a'*d_c + beta*d_b.
+ * Pass the forward call's layout, mode and flags. Either gradient may be NULL. a, b and d_c share a
+ * type. A gradient has its input's shape and any type, but must be f32 where it sums over the Z or
+ * the heads that shared that input. */
+PORTILE_API portile_status portile_blocksparse_matmul_backward(
+    portile_device *device, const portile_layout *layout, portile_blocksparse_mode mode,
+    const portile_tensor *a, const portile_tensor *b, const portile_tensor *d_c,
+    const portile_tensor *d_a, const portile_tensor *d_b,
+    const portile_blocksparse_matmul_options *options);
+
+/* ---- Softmax ----
+ * Row m, column n of `a` has the logit scale*a[m,n] + rel_logits[m, E-1-(m+query_offset)+n], where
+ * an index outside 0 to E-1 adds nothing. The tensors of a call may differ in type. */
+
+typedef struct portile_softmax_options {
+    size_t size;
+    const portile_cl_events *events;
+    const portile_tensor *rel_logits; /* NULL, or broadcasts to (..., M, E) */
+    int64_t query_offset;             /* the position of row 0, for decoding */
+    float scale;                      /* _INIT sets 1; 0 means 0 */
+    int32_t is_causal;                /* non-zero: masks n > m + query_offset */
+    int32_t zero_masked_rows; /* non-zero: a row that is all masked or -Inf gives 0, and not NaN */
+    int32_t reserved;         /* 0 */
+} portile_softmax_options;
+
+#define PORTILE_SOFTMAX_OPTIONS_INIT {sizeof(portile_softmax_options), NULL, NULL, 0, 1.0f, 0, 0, 0}
+
+/* Over each row of (..., M, N), or over a vector. `out` may be the same view as `a`. */
+PORTILE_API portile_status portile_softmax(portile_device *device, const portile_tensor *a,
+                                           const portile_tensor *out,
+                                           const portile_softmax_options *options);
+
+/* The gradients, from the forward call's `out` and options; it doesn't read rel_logits. `d_a` may
+ * be the same view as `out` or `d_out`. `d_rel_logits` is NULL, or (..., M, E) with no axis
+ * broadcast, and is written whole. */
+PORTILE_API portile_status portile_softmax_backward(portile_device *device,
+                                                    const portile_tensor *out,
+                                                    const portile_tensor *d_out,
+                                                    const portile_tensor *d_a,
+                                                    const portile_tensor *d_rel_logits,
+                                                    const portile_softmax_options *options);
+
+/* The same two over each row's stored entries. The tensors are (Z, nnz, block, block), and an input
+ * may have Z = 1. Relative logits are dense, (Z, H, M, E). */
+PORTILE_API portile_status portile_blocksparse_softmax(portile_device *device,
+                                                       const portile_layout *layout,
+                                                       const portile_tensor *a,
+                                                       const portile_tensor *out,
+                                                       const portile_softmax_options *options);
+
+PORTILE_API portile_status portile_blocksparse_softmax_backward(
+    portile_device *device, const portile_layout *layout, const portile_tensor *out,
+    const portile_tensor *d_out, const portile_tensor *d_a, const portile_tensor *d_rel_logits,
+    const portile_softmax_options *options);
+
+/* ---- Taylor attention ---- */
+
+/* As a scale, stands for 1/sqrt(d). */
+#define PORTILE_DEFAULT_SCALE (-3.402823466e+38f)
+
+typedef struct portile_taylor_attention_options {
+    size_t size;
+    const portile_cl_events *events;
+    float scale;       /* _INIT sets PORTILE_DEFAULT_SCALE; 0 means 0 */
+    int32_t is_causal; /* non-zero: query m sees the keys n <= m, and M must equal N */
+} portile_taylor_attention_options;
+
+#define PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT \
+    {sizeof(portile_taylor_attention_options), NULL, PORTILE_DEFAULT_SCALE, 0}
+
+/* out[m,:] = sum_n w*v[n,:] / sum_n w, with w = 1 + s + s*s/2 and s = scale * q[m,:].k[n,:], in
+ * time linear in M and N. q (..., M, d), k (..., N, d) and v (..., N, dv) share a type, and d is
+ * at most 256. `out` is (..., M, dv), of any type. */
+PORTILE_API portile_status
+portile_taylor_attention(portile_device *device, const portile_tensor *q, const portile_tensor *k,
+                         const portile_tensor *v, const portile_tensor *out,
+                         const portile_taylor_attention_options *options);
+
 #ifdef __cplusplus
 }
 #endif
