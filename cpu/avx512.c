@@ -20,6 +20,11 @@ static inline vector multiply_add(vector a, vector b, vector sum)
     return _mm512_fmadd_ps(a, b, sum);
 }
 
+static inline vector larger(vector a, vector b)
+{
+    return _mm512_max_ps(a, b);
+}
+
 PTL_SPECIALISED vector load(portile_dtype dtype, const void *from)
 {
     if (dtype == PORTILE_F32)

@@ -5,6 +5,8 @@
 #include "cpu/host.h"
 #include "cpu/plan.h"
 #include "cpu/product.h"
+#include "cpu/softmax.h"
+#include "cpu/taylor.h"
 #include "src/report.h"
 
 #include <stdio.h>
@@ -117,6 +119,20 @@ static portile_status product(void *device, const ptl_product *problem,
     return ptl_cpu_product(device, problem);
 }
 
+static portile_status softmax(void *device, const ptl_softmax *problem,
+                              const portile_cl_events *events)
+{
+    (void)events;
+    return ptl_cpu_softmax(device, problem);
+}
+
+static portile_status taylor(void *device, const ptl_taylor *problem,
+                             const portile_cl_events *events)
+{
+    (void)events;
+    return ptl_cpu_taylor(device, problem);
+}
+
 static int list_tiles(void *handle, ptl_tile *tiles, int capacity)
 {
     const ptl_cpu_device *device = handle;
@@ -152,6 +168,8 @@ const ptl_backend ptl_cpu_backend = {
     .is_host = true,
     .elementwise = elementwise,
     .product = product,
+    .softmax = softmax,
+    .taylor = taylor,
     .list_tiles = list_tiles,
     .force = force,
 };

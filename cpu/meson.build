@@ -11,7 +11,10 @@ library_sources += files(
   'scalar.c',
   'schedule.c',
   'small.c',
+  'softmax.c',
   'store.c',
+  'taylor.c',
+  'taylor_chunk.c',
 )
 
 # Each instruction set is NAME.c, built alone with its flags, and a row of the list in unit.c.

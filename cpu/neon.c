@@ -18,6 +18,11 @@ static inline vector multiply_add(vector a, vector b, vector sum)
     return vfmaq_f32(sum, a, b);
 }
 
+static inline vector larger(vector a, vector b)
+{
+    return vmaxq_f32(a, b);
+}
+
 /* Memory is read and written as bytes, which may alias any type at any alignment. */
 PTL_SPECIALISED vector load(portile_dtype dtype, const void *from)
 {

@@ -7,19 +7,48 @@ enum { PART_M = 4, PART_N = 8 };
 
 /* The compiler maps these to the architecture's baseline vectors, or to plain floats. */
 enum { LANES = 4, PART_VECTORS = PART_N / LANES };
-typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 
-static inline lanes load_lanes(const float *from)
+static inline vector load_floats(const float *from)
 {
-    lanes values;
+    vector values;
     memcpy(&values, from, sizeof values);
     return values;
 }
 
+static inline void put_floats(float *to, vector values)
+{
+    memcpy(to, &values, sizeof values);
+}
+
+static inline vector splat(float value)
+{
+    return (vector){value, value, value, value};
+}
+
+static inline vector multiply_add(vector a, vector b, vector sum)
+{
+    return a * b + sum;
+}
+
+static inline vector larger(vector a, vector b)
+{
+    for (int i = 0; i < LANES; i++)
+        a[i] = a[i] > b[i] ? a[i] : b[i];
+    return a;
+}
+
+static inline float sum_of_lanes(vector values)
+{
+    return (values[0] + values[2]) + (values[1] + values[3]);
+}
+
+#include "cpu/vector/rows.h"
+
 PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
                                    int first_row, int rows)
 {
-    lanes sums[PART_M][PART_VECTORS] = {{{0}}};
+    vector sums[PART_M][PART_VECTORS] = {{{0}}};
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
@@ -28,7 +57,7 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
             for (int r = 0; r < rows; r++) {
                 PTL_UNROLLED
                 for (int v = 0; v < PART_VECTORS; v++)
-                    sums[r][v] += a[r * strip->stride + k] * load_lanes(b + v * LANES);
+                    sums[r][v] += a[r * strip->stride + k] * load_floats(b + v * LANES);
             }
         }
     }
@@ -37,8 +66,7 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
         PTL_UNROLLED
         for (int v = 0; v < PART_VECTORS; v++) {
             float *to = strip->sums + (first_row + r) * strip->sums_stride + panel->col + v * LANES;
-            const lanes total = strip->accumulate ? sums[r][v] + load_lanes(to) : sums[r][v];
-            memcpy(to, &total, sizeof total);
+            put_floats(to, strip->accumulate ? sums[r][v] + load_floats(to) : sums[r][v]);
         }
     }
 }
@@ -179,5 +207,6 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .move_uncached = ptl_cpu_scalar_move,
         .store = ptl_cpu_scalar_store,
         .add = ptl_cpu_scalar_add,
+        .rows = &row_functions,
     };
 }

@@ -120,6 +120,22 @@ typedef void ptl_cpu_add_fn(const ptl_cpu_view *a, const ptl_cpu_view *b, const 
 typedef void ptl_cpu_row_product_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
                                     float *sums);
 
+/* The arithmetic of softmax and Taylor attention, in place on rows of `count` floats. Each may read
+ * and write on to the end of the cache line. */
+typedef struct ptl_cpu_row_functions {
+    /* row = scale*row + relative, which may be NULL. Returns the largest. */
+    float (*make_logits)(float *row, const float *relative, int count, float scale);
+    /* row = exp(row - base), for a base that no element exceeds. Returns the sum. */
+    double (*exponentiate)(float *row, int count, float base);
+    double (*dot)(const float *row, const float *other, int count);
+    /* row = factors*(row - mean) */
+    void (*weigh_deviations)(float *row, const float *factors, int count, float mean);
+    /* sums[r] += the sum of row r, for at most a few hundred floats. */
+    void (*add_row_sums)(const float *rows, int64_t stride, int height, int count, float *sums);
+    /* row = 1 + row + row*row/2 */
+    void (*expand_taylor)(float *row, int count);
+} ptl_cpu_row_functions;
+
 typedef struct ptl_cpu_unit {
     ptl_tile tile; /* n comes from the caches: see ptl_cpu_fit_tile() */
     ptl_cpu_encoding encoding;
@@ -149,6 +165,7 @@ typedef struct ptl_cpu_unit {
     ptl_cpu_move_fn *move_uncached;
     ptl_cpu_store_fn *store;
     ptl_cpu_add_fn *add;
+    const ptl_cpu_row_functions *rows;
 
     /* A matrix unit runs only some products. For one of those, take_over rewrites a copy of this
      * table and returns true. Unless forced, it also declines what it would run more slowly. */

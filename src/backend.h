@@ -43,6 +43,10 @@ typedef struct ptl_backend {
                                   const portile_cl_events *events);
     portile_status (*product)(void *device, const ptl_product *problem,
                               const portile_cl_events *events);
+    portile_status (*softmax)(void *device, const ptl_softmax *problem,
+                              const portile_cl_events *events);
+    portile_status (*taylor)(void *device, const ptl_taylor *problem,
+                             const portile_cl_events *events);
     /* An operation with an empty result, which still honours its events. NULL if is_host. */
     portile_status (*skip)(void *device, const portile_cl_events *events);
     /* A blocking copy between a view and `bytes` of packed host data, at most workspace_bytes.

@@ -12,7 +12,7 @@ bool ptl_broadcasts(const ptl_view *input, const ptl_view *output, int inner)
     return true;
 }
 
-static portile_status check_batch(const ptl_view *input, const ptl_view *output)
+portile_status ptl_check_batch(const ptl_view *input, const ptl_view *output)
 {
     if (ptl_broadcasts(input, output, 2))
         return PORTILE_OK;
@@ -22,18 +22,31 @@ static portile_status check_batch(const ptl_view *input, const ptl_view *output)
                     ptl_format_shape(output->rank - 2, output->shape).text);
 }
 
-static void append_axis(ptl_product *product, int64_t length, const int64_t strides[3])
+static void append_axis(ptl_batch *batch, const ptl_view *output, int output_axis,
+                        const ptl_batched *operands, int count)
 {
-    ptl_matrix *const matrices[] = {&product->a, &product->b, &product->c};
-    const int last = product->batch_rank - 1;
+    const int64_t length = output->shape[output_axis];
+    const int last = batch->rank - 1;
     bool continues = last >= 0;
-    for (int i = 0; i < 3 && continues; i++)
-        continues = matrices[i]->batch_strides[last] == length * strides[i];
-    const int axis = continues ? last : product->batch_rank++;
-    product->batch_shape[axis] = continues ? product->batch_shape[axis] * length : length;
-    product->batch_count *= length;
-    for (int i = 0; i < 3; i++)
-        matrices[i]->batch_strides[axis] = strides[i];
+    for (int i = 0; i < count && continues; i++)
+        continues = operands[i].matrix->batch_strides[last] ==
+                    length * ptl_broadcast_stride(operands[i].view, output, output_axis);
+    const int axis = continues ? last : batch->rank++;
+    batch->shape[axis] = continues ? batch->shape[axis] * length : length;
+    batch->count *= length;
+    for (int i = 0; i < count; i++)
+        operands[i].matrix->batch_strides[axis] =
+            ptl_broadcast_stride(operands[i].view, output, output_axis);
+}
+
+ptl_batch ptl_merge_batch(const ptl_view *output, const ptl_batched *operands, int count)
+{
+    ptl_batch batch = {.count = 1};
+    for (int axis = 0; axis < output->rank - 2; axis++) {
+        if (output->shape[axis] > 1)
+            append_axis(&batch, output, axis, operands, count);
+    }
+    return batch;
 }
 
 /* Matrices that share b and follow each other's rows are one taller matrix, which fills tiles
@@ -60,18 +73,18 @@ static void fold_batch_into_rows(ptl_product *product)
 portile_status ptl_describe_batch(ptl_product *product, const ptl_view *a, const ptl_view *b,
                                   const ptl_view *c)
 {
-    PTL_TRY(check_batch(a, c));
-    PTL_TRY(check_batch(b, c));
+    PTL_TRY(ptl_check_batch(a, c));
+    PTL_TRY(ptl_check_batch(b, c));
     product->batch_rank = 0;
     product->batch_count = 1;
     if (c->count == 0)
         return PORTILE_OK;
-    for (int axis = 0; axis < c->rank - 2; axis++) {
-        const int64_t strides[] = {ptl_broadcast_stride(a, c, axis),
-                                   ptl_broadcast_stride(b, c, axis), c->strides[axis]};
-        if (c->shape[axis] > 1)
-            append_axis(product, c->shape[axis], strides);
-    }
+    const ptl_batched operands[] = {{a, &product->a}, {b, &product->b}, {c, &product->c}};
+    const ptl_batch batch = ptl_merge_batch(c, operands, 3);
+    product->batch_rank = batch.rank;
+    product->batch_count = batch.count;
+    for (int axis = 0; axis < batch.rank; axis++)
+        product->batch_shape[axis] = batch.shape[axis];
     fold_batch_into_rows(product);
     return PORTILE_OK;
 }

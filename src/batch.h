@@ -1,4 +1,4 @@
-/* Broadcasting, and the batch axes of dense products. */
+/* Broadcasting, and the batch axes of dense operations. */
 #ifndef PTL_BATCH_H
 #define PTL_BATCH_H
 
@@ -13,6 +13,18 @@ static inline int64_t ptl_broadcast_stride(const ptl_view *input, const ptl_view
     const int own = axis - (output->rank - input->rank);
     return own < 0 ? 0 : input->strides[own];
 }
+
+/* Whether the axes of `input` before its last two broadcast to those of `output`. */
+portile_status ptl_check_batch(const ptl_view *input, const ptl_view *output);
+
+typedef struct ptl_batched {
+    const ptl_view *view;
+    ptl_matrix *matrix;
+} ptl_batched;
+
+/* The batch of `output`, in as few axes as all the operands allow. Sets their batch strides. No
+ * batch axis may be empty. */
+ptl_batch ptl_merge_batch(const ptl_view *output, const ptl_batched *operands, int count);
 
 /* Fills in the product's batch from the leading axes of its views, in as few axes as possible. */
 portile_status ptl_describe_batch(ptl_product *product, const ptl_view *a, const ptl_view *b,

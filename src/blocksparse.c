@@ -1,19 +1,12 @@
 /* Block-sparse matmul: from Triton's modes and flags to a product. */
+#include "blocksparse.h"
+
 #include "operation.h"
 #include "options.h"
 
 #include <inttypes.h>
 
-enum { A, B, C, OPERANDS };
-enum { AXIS_Z, AXIS_HEAD, AXIS_ROW, AXIS_COL, RANK };
-
-typedef struct operand {
-    ptl_view view;
-    bool sparse, transposed;
-    int64_t rows, cols; /* as the product sees it */
-} operand;
-
-static const char *const names[OPERANDS] = {"a", "b", "c"};
+typedef ptl_sparse_operand operand;
 
 static int64_t dense_heads(const operand *operands)
 {
@@ -40,8 +33,8 @@ static int64_t count_heads(const portile_layout *layout, const operand *operands
     return fits ? length / pattern->count : heads;
 }
 
-static portile_status check_sparse_shape(const portile_layout *layout, const ptl_view *view,
-                                         int64_t heads)
+portile_status ptl_check_sparse_shape(const portile_layout *layout, const ptl_view *view,
+                                      int64_t heads)
 {
     const ptl_pattern *pattern = &layout->by_row;
     int64_t expected[RANK] = {view->shape[AXIS_Z], pattern->count, pattern->block, pattern->block};
@@ -57,13 +50,15 @@ static portile_status check_sparse_shape(const portile_layout *layout, const ptl
     return PORTILE_OK;
 }
 
-static portile_status check_batch(const operand *x, bool is_result, int64_t z, int64_t heads)
+static portile_status check_batch(const operand *x, const operand *c, int64_t heads)
 {
+    const bool is_result = x == c;
+    const int64_t z = c->view.shape[AXIS_Z];
     const int64_t own_z = x->view.shape[AXIS_Z];
     const int64_t own_heads = x->view.shape[AXIS_HEAD];
     if (own_z != z && own_z != 1)
-        return ptl_fail(PORTILE_INVALID, "%s is %s; its Z must be 1 or c's %" PRId64, x->view.name,
-                        PTL_SHAPE_OF(&x->view), z);
+        return ptl_fail(PORTILE_INVALID, "%s is %s; its Z must be 1 or %s's %" PRId64, x->view.name,
+                        PTL_SHAPE_OF(&x->view), c->view.name, z);
     if (x->sparse || own_heads == heads || (!is_result && own_heads > 0 && heads % own_heads == 0))
         return PORTILE_OK;
     return ptl_fail(PORTILE_INVALID,
@@ -97,21 +92,23 @@ static portile_status check_matrix_sizes(const operand *a, const operand *b, con
                         a->cols, b->rows);
     if (c->rows != a->rows || c->cols != b->cols)
         return ptl_fail(PORTILE_INVALID,
-                        "c is (%" PRId64 ", %" PRId64 ")%s, but the product of a and b is (%" PRId64
-                        ", %" PRId64 ")",
-                        c->rows, c->cols, how_measured(c), a->rows, b->cols);
+                        "%s is (%" PRId64 ", %" PRId64
+                        ")%s, but the product of a and b is (%" PRId64 ", %" PRId64 ")",
+                        c->view.name, c->rows, c->cols, how_measured(c), a->rows, b->cols);
     return PORTILE_OK;
 }
 
-static ptl_matrix describe_matrix(portile_layout *layout, const operand *x, int64_t heads)
+ptl_matrix ptl_sparse_matrix(const portile_layout *layout, const operand *x, int64_t heads)
 {
+    /* A layout is immutable to its users, but the back end hangs its own tables on it. */
+    portile_layout *shared = (portile_layout *)layout;
     const ptl_view *view = &x->view;
     ptl_matrix matrix = ptl_matrix_of(view);
     matrix.batch_strides[AXIS_Z] = view->strides[AXIS_Z];
     if (x->sparse) {
         matrix.kind = PTL_BLOCKS;
-        matrix.by_row = &layout->by_row;
-        matrix.by_col = &layout->by_col;
+        matrix.by_row = &shared->by_row;
+        matrix.by_col = &shared->by_col;
         matrix.block_stride = view->strides[AXIS_HEAD];
         /* Otherwise the layout's block indices already run through the heads. */
         if (layout->by_row.heads == 1)
@@ -123,27 +120,65 @@ static ptl_matrix describe_matrix(portile_layout *layout, const operand *x, int6
     return x->transposed ? ptl_matrix_transposed(&matrix) : matrix;
 }
 
-static portile_status check_operands(const portile_device *device, const portile_layout *layout,
-                                     const portile_tensor *const *tensors, operand *operands,
-                                     int64_t *heads)
+ptl_product ptl_sparse_product(const portile_layout *layout, const ptl_sparse_call *call,
+                               const operand *a, const operand *b, const operand *c)
 {
+    return (ptl_product){.m = a->rows,
+                         .n = b->cols,
+                         .k = a->cols,
+                         .batch_rank = 2,
+                         .batch_shape = {call->z, call->heads},
+                         .batch_count = c->view.count ? call->z * call->heads : 0,
+                         .a = ptl_sparse_matrix(layout, a, call->heads),
+                         .b = ptl_sparse_matrix(layout, b, call->heads),
+                         .c = ptl_sparse_matrix(layout, c, call->heads),
+                         .alpha = call->options.alpha,
+                         .beta = call->options.beta,
+                         .precision = call->options.precision};
+}
+
+portile_status ptl_check_sparse_rank(const ptl_view *view, bool is_sparse)
+{
+    if (view->rank != RANK)
+        return ptl_fail(PORTILE_INVALID, "%s is %s, of rank %d; it must be %s", view->name,
+                        PTL_SHAPE_OF(view), view->rank,
+                        is_sparse ? "(Z, nnz, block, block)" : "(Z, H, rows, cols)");
+    return PORTILE_OK;
+}
+
+portile_status ptl_check_sparse_call(const portile_device *device, const portile_layout *layout,
+                                     portile_blocksparse_mode mode,
+                                     const portile_tensor *const tensors[OPERANDS],
+                                     const char *result_name,
+                                     const portile_blocksparse_matmul_options *options,
+                                     ptl_sparse_call *call)
+{
+    portile_blocksparse_matmul_options known = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
+    PTL_TRY(PTL_READ_OPTIONS(options, &known));
+    PTL_REQUIRE(layout);
+    if (mode != PORTILE_SDD && mode != PORTILE_DSD && mode != PORTILE_DDS)
+        return ptl_fail(PORTILE_INVALID,
+                        "mode is %d; it must be PORTILE_SDD, PORTILE_DSD or PORTILE_DDS",
+                        (int)mode);
+    *call = (ptl_sparse_call){
+        .operands = {{.sparse = mode == PORTILE_DSD, .transposed = known.trans_a != 0},
+                     {.sparse = mode == PORTILE_DDS, .transposed = known.trans_b != 0},
+                     {.sparse = mode == PORTILE_SDD, .transposed = known.trans_c != 0}},
+        .options = known};
+    operand *operands = call->operands;
+    const char *const names[OPERANDS] = {"a", "b", result_name};
     for (int i = A; i < OPERANDS; i++) {
         PTL_TRY(ptl_check_operand(device, names[i], tensors[i], &operands[i].view));
-        if (operands[i].view.rank != RANK)
-            return ptl_fail(PORTILE_INVALID, "%s is %s, of rank %d; it must be %s", names[i],
-                            PTL_SHAPE_OF(&operands[i].view), operands[i].view.rank,
-                            operands[i].sparse ? "(Z, nnz, block, block)" : "(Z, H, rows, cols)");
+        PTL_TRY(ptl_check_sparse_rank(&operands[i].view, operands[i].sparse));
         measure(layout, &operands[i]);
     }
-    if (layout->device != device)
-        return ptl_fail(PORTILE_INVALID,
-                        "layout is on another device (%s) than the one passed (%s)",
-                        layout->device->info.name, device->info.name);
-    *heads = count_heads(layout, operands);
+    PTL_TRY(ptl_check_layout(device, layout));
+    call->z = operands[C].view.shape[AXIS_Z];
+    call->heads = count_heads(layout, operands);
     for (int i = A; i < OPERANDS; i++) {
         if (operands[i].sparse)
-            PTL_TRY(check_sparse_shape(layout, &operands[i].view, *heads));
-        PTL_TRY(check_batch(&operands[i], i == C, operands[C].view.shape[AXIS_Z], *heads));
+            PTL_TRY(ptl_check_sparse_shape(layout, &operands[i].view, call->heads));
+        PTL_TRY(check_batch(&operands[i], &operands[C], call->heads));
     }
     return check_matrix_sizes(&operands[A], &operands[B], &operands[C]);
 }
@@ -154,37 +189,11 @@ portile_status portile_blocksparse_matmul(portile_device *device, const portile_
                                           const portile_blocksparse_matmul_options *options)
 {
     ptl_enter(__func__);
-    portile_blocksparse_matmul_options known = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
-    PTL_TRY(PTL_READ_OPTIONS(options, &known));
-    PTL_REQUIRE(layout);
-    if (mode != PORTILE_SDD && mode != PORTILE_DSD && mode != PORTILE_DDS)
-        return ptl_fail(PORTILE_INVALID,
-                        "mode is %d; it must be PORTILE_SDD, PORTILE_DSD or PORTILE_DDS",
-                        (int)mode);
     const portile_tensor *const tensors[OPERANDS] = {a, b, c};
-    operand operands[OPERANDS] = {
-        {.sparse = mode == PORTILE_DSD, .transposed = known.trans_a != 0},
-        {.sparse = mode == PORTILE_DDS, .transposed = known.trans_b != 0},
-        {.sparse = mode == PORTILE_SDD, .transposed = known.trans_c != 0},
-    };
-    int64_t heads = 0;
-    PTL_TRY(check_operands(device, layout, tensors, operands, &heads));
-
-    /* A layout is immutable to its users, but the back end hangs its own tables on it. */
-    portile_layout *shared = (portile_layout *)layout;
-    const ptl_view *result = &operands[C].view;
-    const ptl_product product = {.m = operands[A].rows,
-                                 .n = operands[B].cols,
-                                 .k = operands[A].cols,
-                                 .batch_rank = 2,
-                                 .batch_shape = {result->shape[AXIS_Z], heads},
-                                 .batch_count = result->count ? result->shape[AXIS_Z] * heads : 0,
-                                 .a = describe_matrix(shared, &operands[A], heads),
-                                 .b = describe_matrix(shared, &operands[B], heads),
-                                 .c = describe_matrix(shared, &operands[C], heads),
-                                 .alpha = known.alpha,
-                                 .beta = known.beta,
-                                 .precision = known.precision};
-    return ptl_run_product(device, &product, &operands[A].view, &operands[B].view, result,
-                           known.events);
+    ptl_sparse_call call;
+    PTL_TRY(ptl_check_sparse_call(device, layout, mode, tensors, "c", options, &call));
+    const operand *x = call.operands;
+    const ptl_product product = ptl_sparse_product(layout, &call, &x[A], &x[B], &x[C]);
+    return ptl_run_product(device, &product, &x[A].view, &x[B].view, &x[C].view,
+                           call.options.events);
 }

@@ -24,11 +24,19 @@ struct portile_buffer {
     ptl_memory memory;
 };
 
+typedef struct ptl_head_patterns {
+    ptl_pattern by_row, by_col;
+} ptl_head_patterns;
+
 struct portile_layout {
     atomic_long references;
     portile_device *device;
     ptl_pattern by_row, by_col;
+    _Atomic(ptl_head_patterns *) heads;
 };
+
+/* Each head of a layout alone, made on first use. Blocks keep their indices in the whole. */
+portile_status ptl_layout_heads(const portile_layout *layout, ptl_head_patterns **heads);
 
 /* True if that was the last reference. */
 static inline bool ptl_drop_reference(atomic_long *references)

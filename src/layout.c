@@ -87,6 +87,13 @@ static void index_by_col(const block_mask *mask, const ptl_pattern *by_row, int3
     }
 }
 
+static void find_longest_line(ptl_pattern *pattern)
+{
+    for (int64_t i = 0; i < pattern->heads * pattern->lines; i++)
+        pattern->longest_line =
+            ptl_max(pattern->longest_line, pattern->starts[i + 1] - pattern->starts[i]);
+}
+
 portile_status portile_layout_create(portile_device *device, const uint8_t *mask, int64_t heads,
                                      int64_t block_rows, int64_t block_cols, int block,
                                      portile_layout **layout)
@@ -115,14 +122,48 @@ portile_status portile_layout_create(portile_device *device, const uint8_t *mask
     int32_t *col_starts = row_starts + heads * block_rows + 1;
 
     atomic_init(&made->references, 1);
+    atomic_init(&made->heads, NULL);
     made->device = portile_device_retain(device);
-    made->by_row = (ptl_pattern){block, heads, block_rows, count, row_starts, row_blocks, NULL};
-    made->by_col = (ptl_pattern){block, heads, block_cols, count, col_starts, col_blocks, NULL};
+    made->by_row = (ptl_pattern){block, heads, block_rows, count, row_starts, row_blocks, 0, NULL};
+    made->by_col = (ptl_pattern){block, heads, block_cols, count, col_starts, col_blocks, 0, NULL};
     if (count > 0) {
         index_by_row(&source, row_starts, row_blocks);
         index_by_col(&source, &made->by_row, col_starts, col_blocks);
+        find_longest_line(&made->by_row);
+        find_longest_line(&made->by_col);
     }
     *layout = made;
+    return PORTILE_OK;
+}
+
+static ptl_pattern one_head(const ptl_pattern *whole, int64_t head)
+{
+    ptl_pattern pattern = {.block = whole->block,
+                           .heads = 1,
+                           .lines = whole->lines,
+                           .starts = whole->starts + head * whole->lines,
+                           .blocks = whole->blocks};
+    pattern.count = pattern.starts[pattern.lines] - pattern.starts[0];
+    find_longest_line(&pattern);
+    return pattern;
+}
+
+portile_status ptl_layout_heads(const portile_layout *layout, ptl_head_patterns **heads)
+{
+    portile_layout *shared = (portile_layout *)layout;
+    *heads = atomic_load(&shared->heads);
+    if (*heads)
+        return PORTILE_OK;
+    ptl_head_patterns *made = calloc((size_t)layout->by_row.heads, sizeof *made);
+    if (!made)
+        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a layout's heads");
+    for (int64_t head = 0; head < layout->by_row.heads; head++)
+        made[head] =
+            (ptl_head_patterns){one_head(&layout->by_row, head), one_head(&layout->by_col, head)};
+    if (atomic_compare_exchange_strong(&shared->heads, heads, made))
+        *heads = made;
+    else
+        free(made);
     return PORTILE_OK;
 }
 
@@ -138,15 +179,25 @@ portile_layout *portile_layout_retain(portile_layout *layout)
     return layout;
 }
 
+static void release_tables(const portile_device *device, const ptl_pattern *pattern)
+{
+    if (pattern->tables)
+        device->backend->release_tables(device->state, pattern->tables);
+}
+
 void portile_layout_release(portile_layout *layout)
 {
     if (!layout || !ptl_drop_reference(&layout->references))
         return;
     portile_device *device = layout->device;
-    if (layout->by_row.tables)
-        device->backend->release_tables(device->state, layout->by_row.tables);
-    if (layout->by_col.tables)
-        device->backend->release_tables(device->state, layout->by_col.tables);
+    release_tables(device, &layout->by_row);
+    release_tables(device, &layout->by_col);
+    ptl_head_patterns *heads = atomic_load(&layout->heads);
+    for (int64_t head = 0; heads && head < layout->by_row.heads; head++) {
+        release_tables(device, &heads[head].by_row);
+        release_tables(device, &heads[head].by_col);
+    }
+    free(heads);
     portile_device_release(device);
     free(layout);
 }

@@ -1,6 +1,7 @@
 library_sources += files(
   'batch.c',
   'blocksparse.c',
+  'blocksparse_backward.c',
   'buffer.c',
   'device.c',
   'device_list.c',
@@ -15,6 +16,8 @@ library_sources += files(
   'overlap.c',
   'problem.c',
   'report.c',
+  'softmax.c',
+  'taylor.c',
   'tensor.c',
   'transfer.c',
   'view.c',

@@ -18,6 +18,16 @@ portile_status ptl_check_operand(const portile_device *device, const char *name,
     return PORTILE_OK;
 }
 
+portile_status ptl_check_layout(const portile_device *device, const portile_layout *layout)
+{
+    PTL_REQUIRE(layout);
+    if (layout->device != device)
+        return ptl_fail(PORTILE_INVALID,
+                        "layout is on another device (%s) than the one passed (%s)",
+                        layout->device->info.name, device->info.name);
+    return PORTILE_OK;
+}
+
 portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second)
 {
     if (first->dtype != second->dtype)
@@ -64,9 +74,9 @@ ptl_matrix ptl_matrix_of(const ptl_view *view)
                         .head_group = 1};
 }
 
-portile_status ptl_run_product(portile_device *device, const ptl_product *product,
-                               const ptl_view *a, const ptl_view *b, const ptl_view *c,
-                               const portile_cl_events *events)
+portile_status ptl_check_product(const portile_device *device, const ptl_product *product,
+                                 const ptl_view *a, const ptl_view *b, const ptl_view *c,
+                                 const portile_cl_events *events)
 {
     if (product->precision != PORTILE_PRECISION_DEFAULT &&
         product->precision != PORTILE_PRECISION_IEEE &&
@@ -83,7 +93,14 @@ portile_status ptl_run_product(portile_device *device, const ptl_product *produc
         PTL_TRY(ptl_check_readable(c));
     PTL_TRY(ptl_check_writable(c));
     PTL_TRY(ptl_check_disjoint(c, a));
-    PTL_TRY(ptl_check_disjoint(c, b));
+    return ptl_check_disjoint(c, b);
+}
+
+portile_status ptl_run_product(portile_device *device, const ptl_product *product,
+                               const ptl_view *a, const ptl_view *b, const ptl_view *c,
+                               const portile_cl_events *events)
+{
+    PTL_TRY(ptl_check_product(device, product, a, b, c, events));
     if (c->count == 0)
         return ptl_skip(device, events);
     return device->backend->product(device->state, product, events);

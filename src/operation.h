@@ -8,6 +8,9 @@
 portile_status ptl_check_operand(const portile_device *device, const char *name,
                                  const portile_tensor *tensor, ptl_view *view);
 
+/* For a device that is not NULL. */
+portile_status ptl_check_layout(const portile_device *device, const portile_layout *layout);
+
 portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second);
 
 portile_status ptl_check_events(const portile_device *device, const portile_cl_events *events);
@@ -18,7 +21,12 @@ portile_status ptl_skip(portile_device *device, const portile_cl_events *events)
 /* The matrix in a view's last two axes, without its batch strides. */
 ptl_matrix ptl_matrix_of(const ptl_view *view);
 
-/* Makes the checks that all products share, then runs `product`. */
+/* The checks that all products share. */
+portile_status ptl_check_product(const portile_device *device, const ptl_product *product,
+                                 const ptl_view *a, const ptl_view *b, const ptl_view *c,
+                                 const portile_cl_events *events);
+
+/* Makes those checks, then runs `product`. */
 portile_status ptl_run_product(portile_device *device, const ptl_product *product,
                                const ptl_view *a, const ptl_view *b, const ptl_view *c,
                                const portile_cl_events *events);

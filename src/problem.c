@@ -1,16 +1,26 @@
 #include "problem.h"
 
-int64_t ptl_batch_offset(const ptl_product *product, const ptl_matrix *matrix, int64_t batch)
+static int64_t offset_of(int rank, const int64_t *shape, const ptl_matrix *matrix, int64_t batch)
 {
     int64_t offset = matrix->offset;
-    for (int axis = product->batch_rank - 1; axis >= 0; axis--) {
-        int64_t index = batch % product->batch_shape[axis];
-        batch /= product->batch_shape[axis];
-        if (axis == product->batch_rank - 1)
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        int64_t index = batch % shape[axis];
+        batch /= shape[axis];
+        if (axis == rank - 1)
             index /= matrix->head_group;
         offset += index * matrix->batch_strides[axis];
     }
     return offset;
+}
+
+int64_t ptl_batch_offset(const ptl_product *product, const ptl_matrix *matrix, int64_t batch)
+{
+    return offset_of(product->batch_rank, product->batch_shape, matrix, batch);
+}
+
+int64_t ptl_offset_in_batch(const ptl_batch *batch, const ptl_matrix *matrix, int64_t index)
+{
+    return offset_of(batch->rank, batch->shape, matrix, index);
 }
 
 ptl_matrix ptl_matrix_transposed(const ptl_matrix *matrix)

@@ -1,6 +1,6 @@
 /* The plain descriptions that src/ hands to a back end. They are already checked: every element
- * lies in its buffer, the output is not empty, and it shares no element with an input (bar an
- * in-place add). Offsets and strides count elements. An axis of length 1 may have any stride. */
+ * lies in its buffer, the output is not empty, and it shares no element with an input (bar work
+ * in place). Offsets and strides count elements. An axis of length 1 may have any stride. */
 #ifndef PTL_PROBLEM_H
 #define PTL_PROBLEM_H
 
@@ -75,6 +75,7 @@ typedef struct ptl_pattern {
     int64_t count; /* of blocks, in all heads */
     const int32_t *starts;
     const ptl_block *blocks;
+    int64_t longest_line; /* in blocks */
     /* The back end's own tables for this pattern: NULL at first, used under the back end's lock,
      * and passed to release_tables with the layout. */
     void *tables;
@@ -128,5 +129,55 @@ ptl_matrix ptl_matrix_transposed(const ptl_matrix *matrix);
 
 /* Turns c = a*b into the same work as c' = b'*a'. Not for PTL_PAIRS. */
 void ptl_product_transpose(ptl_product *product);
+
+/* ---- Softmax and Taylor attention ---- */
+
+typedef struct ptl_batch {
+    int rank;
+    int64_t shape[PTL_MAX_BATCH_RANK];
+    int64_t count;
+} ptl_batch;
+
+/* Where matrix number `index` (row-major over the batch's shape) starts. */
+int64_t ptl_offset_in_batch(const ptl_batch *batch, const ptl_matrix *matrix, int64_t index);
+
+/* Under a pattern the batch is (Z, H), and a row's columns are those of its line's blocks, which
+ * have consecutive indices. `out` may be the same view as `a` or `gradient`. It is empty only if
+ * there is a `relative` to clear. */
+typedef struct ptl_softmax {
+    bool is_backward;
+    ptl_batch batch;
+    int64_t rows, cols;
+    ptl_pattern *pattern; /* by row; NULL if dense */
+    ptl_matrix a;         /* backward: the forward call's result */
+    ptl_matrix gradient;  /* backward only: that of the result */
+    ptl_matrix out;
+    ptl_matrix relative; /* rows x extent. Backward, their gradient, which is written */
+    int64_t extent;      /* 0 if there is no `relative` */
+    int64_t query_offset;
+    float scale;
+    bool is_causal, zeros_masked_rows;
+} ptl_softmax;
+
+#define PTL_TAYLOR_MAX_WIDTH 256
+
+/* With x = (1, k) and y = (1, scale*q), a weight is the sum over the pairs i <= j of
+ * x[i]*x[j] * y[i]*y[j], halved where i = j > 0. Those pair products are the "features", and pair
+ * (i, j) is number j*(j+1)/2 + i. A "state" is the sum over some keys of each feature times v, and
+ * of each feature alone, for the denominator. */
+typedef struct ptl_taylor {
+    ptl_batch batch;
+    int64_t queries, keys; /* equal if is_causal; keys may be 0 */
+    int width;             /* of q and k; may be 0 */
+    int64_t cols;          /* of v and out */
+    ptl_matrix q, k, v, out;
+    float scale;
+    bool is_causal;
+} ptl_taylor;
+
+static inline int ptl_taylor_features(int width)
+{
+    return (width + 1) * (width + 2) / 2;
+}
 
 #endif

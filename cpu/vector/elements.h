@@ -9,7 +9,7 @@
  *   end_streaming()               orders streaming stores before later ones
  *   read_part(from, bytes)        up to a vector of raw bytes, followed by zeros
  *   write_part(to, values, bytes)
- *   splat, multiply_add, with_quiet_nans, sum_of_lanes, transpose
+ *   splat, multiply_add, larger, with_quiet_nans, sum_of_lanes, transpose
  *
  * This file builds on those: parts of vectors, for ragged edges. */
 #ifndef PTL_CPU_VECTOR_ELEMENTS_H

@@ -5,6 +5,7 @@
 #include "cpu/vector/in_place.h"
 #include "cpu/vector/multiply.h"
 #include "cpu/vector/pack.h"
+#include "cpu/vector/rows.h"
 #include "cpu/vector/store.h"
 
 static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
@@ -21,6 +22,7 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
     unit->move_uncached = move_uncached;
     unit->store = store;
     unit->add = add;
+    unit->rows = &row_functions;
 }
 
 #endif

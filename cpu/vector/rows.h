@@ -1,0 +1,123 @@
+/* The row functions of unit.h. The scalar unit includes this too, so it uses only load_floats,
+ * put_floats, splat, multiply_add, larger, sum_of_lanes and the compiler's vector operators. */
+#ifndef PTL_CPU_VECTOR_ROWS_H
+#define PTL_CPU_VECTOR_ROWS_H
+
+#include "cpu/unit.h"
+
+#include <math.h>
+
+typedef uint32_t lane_bits __attribute__((vector_size(sizeof(vector))));
+
+/* Rounding errors don't cancel in a row of equal values, so sums go to a double this often. */
+enum { FLOATS_PER_SUM = 16 * LANES };
+
+/* The first `count` lanes of `values`, if it has that many, and then `filler`. */
+static inline vector first_lanes_or(vector values, int count, float filler)
+{
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (count >= LANES)
+        return values;
+    const lane_bits kept = (lane_bits)(load_floats(numbers) < splat((float)count));
+    return (vector)(((lane_bits)values & kept) | ((lane_bits)splat(filler) & ~kept));
+}
+
+/* For x <= 0 or NaN. What would be subnormal is 0. */
+static inline vector exponential(vector x)
+{
+    /* Adding this leaves an f32's exponent, biased, in the sum's low bits. */
+    const vector shifter = splat(0x1.8p23F + 127);
+    const vector shifted = multiply_add(x, splat((float)M_LOG2E), shifter);
+    const vector power = shifted - shifter;
+    /* ln 2 in two parts, of which the first is short enough to multiply exactly. */
+    const float ln2_high = 0x1.62ep-1F;
+    vector rest = multiply_add(power, splat(-ln2_high), x);
+    rest = multiply_add(power, splat((float)(ln2_high - M_LN2)), rest);
+
+    static const float series[] = {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
+    vector sum = splat(1.0F / 720);
+    PTL_UNROLLED
+    for (size_t i = 0; i < sizeof series / sizeof *series; i++)
+        sum = multiply_add(sum, rest, splat(series[i]));
+    const vector result = sum * (vector)((lane_bits)shifted << 23);
+    return (vector)((lane_bits)result & ~(lane_bits)(x < splat(-87.3365F)));
+}
+
+static float make_logits(float *row, const float *relative, int count, float scale)
+{
+    vector largest = splat(-INFINITY);
+    for (int c = 0; c < count; c += LANES) {
+        const vector logits = multiply_add(splat(scale), load_floats(row + c),
+                                           relative ? load_floats(relative + c) : splat(0));
+        put_floats(row + c, logits);
+        largest = larger(largest, first_lanes_or(logits, count - c, -INFINITY));
+    }
+    float lanes[LANES];
+    put_floats(lanes, largest);
+    PTL_UNROLLED
+    for (int step = 1; step < LANES; step *= 2) {
+        PTL_UNROLLED
+        for (int i = 0; i < LANES; i += 2 * step)
+            lanes[i] = lanes[i] > lanes[i + step] ? lanes[i] : lanes[i + step];
+    }
+    return lanes[0];
+}
+
+static double exponentiate(float *row, int count, float base)
+{
+    double total = 0;
+    for (int first = 0; first < count; first += FLOATS_PER_SUM) {
+        const int end = (int)ptl_min(first + FLOATS_PER_SUM, count);
+        vector sum = splat(0);
+        for (int c = first; c < end; c += LANES) {
+            const vector values =
+                exponential(first_lanes_or(load_floats(row + c) - splat(base), end - c, -INFINITY));
+            put_floats(row + c, values);
+            sum += values;
+        }
+        total += sum_of_lanes(sum);
+    }
+    return total;
+}
+
+static double dot(const float *row, const float *other, int count)
+{
+    double total = 0;
+    for (int first = 0; first < count; first += FLOATS_PER_SUM) {
+        const int end = (int)ptl_min(first + FLOATS_PER_SUM, count);
+        vector sum = splat(0);
+        for (int c = first; c < end; c += LANES)
+            sum += first_lanes_or(load_floats(row + c) * load_floats(other + c), end - c, 0);
+        total += sum_of_lanes(sum);
+    }
+    return total;
+}
+
+static void weigh_deviations(float *row, const float *factors, int count, float mean)
+{
+    for (int c = 0; c < count; c += LANES)
+        put_floats(row + c, load_floats(factors + c) * (load_floats(row + c) - splat(mean)));
+}
+
+static void add_row_sums(const float *rows, int64_t stride, int height, int count, float *sums)
+{
+    for (int r = 0; r < height; r++, rows += stride) {
+        vector sum = splat(0);
+        for (int c = 0; c < count; c += LANES)
+            sum += first_lanes_or(load_floats(rows + c), count - c, 0);
+        sums[r] += sum_of_lanes(sum);
+    }
+}
+
+static void expand_taylor(float *row, int count)
+{
+    for (int c = 0; c < count; c += LANES) {
+        const vector s = load_floats(row + c);
+        put_floats(row + c, multiply_add(s, multiply_add(s, splat(0.5F), splat(1)), splat(1)));
+    }
+}
+
+static const ptl_cpu_row_functions row_functions = {make_logits,      exponentiate, dot,
+                                                    weigh_deviations, add_row_sums, expand_taylor};
+
+#endif
