@@ -5,7 +5,9 @@
 #include "elementwise.h"
 #include "plan.h"
 #include "product.h"
+#include "softmax.h"
 #include "sparse_tables.h"
+#include "taylor.h"
 
 static portile_status describe(int index, portile_device_info *info, double *merit)
 {
@@ -64,6 +66,8 @@ const ptl_backend ptl_opencl_backend = {
     .read = ptl_cl_read,
     .elementwise = ptl_cl_run_elementwise,
     .product = ptl_cl_run_product,
+    .softmax = ptl_cl_run_softmax,
+    .taylor = ptl_cl_run_taylor,
     .skip = skip,
     .transfer = ptl_cl_transfer,
     .release_tables = ptl_cl_release_tables,

@@ -2,6 +2,7 @@
 
 #include "backend.h"
 #include "program.h"
+#include "routine.h"
 #include "self_test.h"
 #include "tuning.h"
 #include "variant.h"
@@ -191,6 +192,7 @@ void ptl_cl_close(void *state)
     if (!ptl_cl_is_forked())
         release_driver_objects(device);
     ptl_cl_free_variants(variants);
+    ptl_cl_free_routines(device->routines);
     free(device->tuning.entries);
     free(device);
 }

@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 typedef struct ptl_cl_variant ptl_cl_variant;
+typedef struct ptl_cl_routine ptl_cl_routine;
 
 /* What a slot's three tensor maps were written for. */
 typedef struct ptl_cl_map_key {
@@ -48,6 +49,7 @@ typedef struct ptl_cl_device {
     cl_kernel elementwise, add_slices;
     int base_items; /* the work-group size of those two on a GPU */
     ptl_cl_variant *variants;
+    ptl_cl_routine *routines;
     bool has_rejects; /* some variant has no kernel */
     ptl_memory workspace;
     ptl_cl_maps maps;

@@ -10,6 +10,9 @@
 /* 16 terms take six turns. */
 enum { PTL_CL_LLVMPIPE_TERMS = 102400 };
 
+/* The same for a row of softmax or its relative logits, and for Taylor attention's width. */
+enum { PTL_CL_LLVMPIPE_ROW = 1 << 19, PTL_CL_LLVMPIPE_WIDTH = 64 };
+
 /* A shorter step takes more turns, and a larger part takes minutes to compile. */
 static inline bool ptl_cl_suits_llvmpipe(const ptl_tile *tile)
 {

@@ -82,6 +82,23 @@ void ptl_cl_write_base_source(const ptl_cl_hardware *hardware, ptl_cl_source *so
     add_file(source, ptl_cl_elementwise_source);
 }
 
+void ptl_cl_write_routine_source(const ptl_cl_hardware *hardware,
+                                 const ptl_cl_routine_recipe *recipe, ptl_cl_source *source)
+{
+    const ptl_cl_routine_kind *kind = recipe->kind;
+    begin(hardware, source);
+    add_file(source, ptl_cl_attention_source);
+    add_file(source, ptl_cl_batch_source);
+    for (int i = 0; i < PTL_CL_ROUTINE_FILES; i++)
+        add_file(source, kind->files[i]);
+    add_option(source, "-DWIDE_ORDINALS", true);
+    add_option(source, "-DON_NVIDIA", hardware->nvidia_capability > 0);
+    for (int i = 0; i < PTL_CL_ROUTINE_MACROS && kind->macros[i]; i++)
+        add_option(source, kind->macros[i], recipe->values[i]);
+    if (hardware->nvidia_capability)
+        add_option(source, "-cl-nv-maxrregcount", recipe->nvidia_registers);
+}
+
 /* Each quarter of a compute unit has 512 registers a lane for its warps, granted in eights. */
 static int nvidia_register_cap(int items, int resident)
 {

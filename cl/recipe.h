@@ -39,4 +39,25 @@ void ptl_cl_write_source(const ptl_cl_hardware *hardware, const ptl_cl_recipe *r
 /* add, copy and the end of a split-K product. */
 void ptl_cl_write_base_source(const ptl_cl_hardware *hardware, ptl_cl_source *source);
 
+/* ---- Softmax and Taylor attention ---- */
+
+enum { PTL_CL_ROUTINE_MACROS = 10, PTL_CL_ROUTINE_KERNELS = 3, PTL_CL_ROUTINE_FILES = 2 };
+
+typedef struct ptl_cl_routine_kind {
+    const char *title;
+    const char *files[PTL_CL_ROUTINE_FILES];
+    const char *macros[PTL_CL_ROUTINE_MACROS];   /* as "-DNAME", then NULL */
+    const char *kernels[PTL_CL_ROUTINE_KERNELS]; /* then NULL */
+} ptl_cl_routine_kind;
+
+typedef struct ptl_cl_routine_recipe {
+    const ptl_cl_routine_kind *kind;
+    int values[PTL_CL_ROUTINE_MACROS];
+    int items[PTL_CL_ROUTINE_KERNELS]; /* each kernel's work-group size */
+    int nvidia_registers;
+} ptl_cl_routine_recipe;
+
+void ptl_cl_write_routine_source(const ptl_cl_hardware *hardware,
+                                 const ptl_cl_routine_recipe *recipe, ptl_cl_source *source);
+
 #endif

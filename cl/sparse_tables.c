@@ -101,8 +101,8 @@ static void list_all(const ptl_pattern *pattern, ptl_cl_tables *tables, job *job
     }
 }
 
-portile_status ptl_cl_measure_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
-                                     ptl_cl_tables **tables)
+portile_status ptl_cl_find_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
+                                  ptl_cl_tables **tables)
 {
     for (*tables = pattern->tables; *tables; *tables = (*tables)->next) {
         if (memcmp(&(*tables)->grouping, &grouping, sizeof grouping) == 0)
@@ -111,9 +111,17 @@ portile_status ptl_cl_measure_tables(ptl_pattern *pattern, ptl_cl_grouping group
     ptl_cl_tables *made = malloc(sizeof *made);
     if (!made)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a layout's tables");
-    *made = (ptl_cl_tables){.next = pattern->tables, .grouping = grouping};
-    list_all(pattern, made, NULL, NULL);
+    *made = (ptl_cl_tables){.next = pattern->tables, .grouping = grouping, .jobs = -1};
     *tables = pattern->tables = made;
+    return PORTILE_OK;
+}
+
+portile_status ptl_cl_measure_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
+                                     ptl_cl_tables **tables)
+{
+    PTL_TRY(ptl_cl_find_tables(pattern, grouping, tables));
+    if ((*tables)->jobs < 0)
+        list_all(pattern, *tables, NULL, NULL);
     return PORTILE_OK;
 }
 
@@ -156,11 +164,17 @@ portile_status ptl_cl_upload_tables(ptl_cl_device *device, const ptl_pattern *pa
                         bytes);
     list_all(pattern, tables, jobs, (int32_t *)(jobs + tables->jobs));
     order_jobs(tables, jobs);
+    return ptl_cl_adopt_table(device, jobs, bytes, tables);
+}
+
+portile_status ptl_cl_adopt_table(ptl_cl_device *device, void *data, size_t bytes,
+                                  ptl_cl_tables *tables)
+{
     /* Copying at creation, unlike a write, doesn't wait for the queue. */
     cl_int error = CL_SUCCESS;
     tables->buffer = ptl_cl.CreateBuffer(device->context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
-                                         bytes, jobs, &error);
-    free(jobs);
+                                         bytes, data, &error);
+    free(data);
     return ptl_cl_check(device, error, "uploading a layout");
 }
 

@@ -30,6 +30,14 @@ typedef struct ptl_cl_tables {
     cl_mem buffer;
 } ptl_cl_tables;
 
+/* The pattern's tables for a grouping. New ones have -1 jobs and no buffer. */
+portile_status ptl_cl_find_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
+                                  ptl_cl_tables **tables);
+
+/* Makes the tables' buffer from `data`, and frees that. */
+portile_status ptl_cl_adopt_table(ptl_cl_device *device, void *data, size_t bytes,
+                                  ptl_cl_tables *tables);
+
 /* The counts, made on first use and kept with the pattern. The caller holds the device's lock. */
 portile_status ptl_cl_measure_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
                                      ptl_cl_tables **tables);

@@ -1,0 +1,241 @@
+/* Softmax and its gradient, over the rows of softmax_rows.cl. A first pass sums a row's segments.
+ * The second writes them from the last, which is still in registers, to the first, and so reads
+ * first what the cache is likeliest to hold. */
+
+#if !BACKWARD
+
+INLINE float exponential(float x)
+{
+#if ON_NVIDIA
+    /* The library's exp2 spends as much again on subnormal results. */
+    float y;
+    __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * M_LOG2E_F));
+    return y;
+#else
+    return exp2(x * M_LOG2E_F);
+#endif
+}
+
+INLINE piece exponentials(piece x)
+{
+#if ON_NVIDIA && WIDTH == 4
+    return (piece)(exponential(x.x), exponential(x.y), exponential(x.z), exponential(x.w));
+#elif WIDTH == 4
+    return exp2(x * M_LOG2E_F);
+#else
+    return exponential(x);
+#endif
+}
+
+/* Until a logit is found there is nothing to subtract. */
+INLINE float as_base(float largest)
+{
+    return largest > -INFINITY ? largest : 0;
+}
+
+INLINE float ratio_of(float base, float other_base)
+{
+    return exponential(base - as_base(other_base));
+}
+
+INLINE piece load_relative(const ptl_cl_softmax *p, const __global void *relative, const row *r,
+                           const segment *s, int index)
+{
+    if (index * s->step >= s->readable)
+        return 0;
+    const long first = relative_index(p, r, s, index);
+    uint bits[4] = {0};
+    UNROLL
+    for (int lane = 0; lane < WIDTH; lane++) {
+        if ((ulong)(first + lane) < (ulong)p->extent)
+            bits[lane] = load_one(RELATIVE_TYPE, relative,
+                                  r->relative + (first + lane) * p->relative.inner_stride);
+    }
+    return NARROW(to_floats(RELATIVE_TYPE, (uint4)(bits[0], bits[1], bits[2], bits[3])));
+}
+
+/* Returns the largest. */
+INLINE float load_logits(const ptl_cl_softmax *p, const __global void *a,
+                         const __global void *relative, const row *r, const segment *s,
+                         piece *logits)
+{
+    raw_piece bits[PIECES];
+    load_pieces(p, &p->a, A_TYPE, a, r->a, s, bits);
+    piece largest = -INFINITY;
+    UNROLL_ON_GPU
+    for (int i = 0; i < PIECES; i++) {
+        const piece x = widened(A_TYPE, bits[i]);
+        const piece values =
+            RELATIVE_TYPE ? p->scale * x + load_relative(p, relative, r, s, i) : p->scale * x;
+        logits[i] = live_or(values, live_in(p, r, s, i), -INFINITY);
+        largest = fmax(largest, logits[i]);
+    }
+    const float4 quad = (float4)(largest);
+    return fmax(fmax(quad.x, quad.y), fmax(quad.z, quad.w));
+}
+
+INLINE piece exponentiate(piece *values, float largest)
+{
+    const float base = as_base(largest);
+    piece sums = 0;
+    UNROLL_ON_GPU
+    for (int i = 0; i < PIECES; i++) {
+        values[i] = exponentials(values[i] - base);
+        sums += values[i];
+    }
+    return sums;
+}
+
+INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *a,
+                    const __global void *gradient, __global void *out, __global void *relative,
+                    __global float2 *partials, __local float *scratch)
+{
+    const int capacity = ELEMENTS << r->shift;
+    piece values[PIECES];
+    float base = -INFINITY;
+    long_sum own = {0, 0};
+    long first = r->begin;
+    for (;; first += capacity) {
+        const segment s = segment_at(r, first);
+        if (!SPARSE && p->phase == PTL_CL_FINISH_SLICES && first + capacity < r->end)
+            continue;
+        const float largest = load_logits(p, a, relative, r, &s, values);
+        /* Moving the base for each slight rise would pile up rounding errors. */
+        if (largest > base + 1) {
+            const float shrink = ratio_of(base, largest);
+            own.sum *= shrink;
+            own.excess *= shrink;
+            base = largest;
+        }
+        add_to(&own, exponentiate(values, base));
+        if (first + capacity >= r->end)
+            break;
+    }
+
+    float2 part = (float2)(base, own.sum);
+    if (!SPARSE && p->phase == PTL_CL_FINISH_SLICES)
+        part = r->lane < p->slices ? partials[r->first_partial + r->lane] : (float2)(-INFINITY, 0);
+    const float top = across_team(true, r->shift, part.x, scratch);
+    const float total = across_team(false, r->shift, part.y * ratio_of(part.x, top), scratch);
+    if (!SPARSE && p->phase == PTL_CL_SUM_SLICES) {
+        if (r->lane == 0)
+            partials[r->first_partial + r->slice] = (float2)(top, total);
+        return;
+    }
+
+    const float factor = total != 0 ? 1 / total : p->zeros_masked_rows ? 0 : NAN;
+    const segment last = segment_at(r, first);
+    store_pieces(p, out, r, &last, values, factor * ratio_of(base, top));
+    for (first -= capacity; first >= r->begin; first -= capacity) {
+        const segment s = segment_at(r, first);
+        load_logits(p, a, relative, r, &s, values);
+        exponentiate(values, top);
+        store_pieces(p, out, r, &s, values, factor);
+    }
+}
+
+#else
+
+INLINE void store_relative(const ptl_cl_softmax *p, __global void *relative, const row *r,
+                           long index, float value)
+{
+    store_one(RELATIVE_TYPE, relative, r->relative + index * p->relative.inner_stride,
+              to_bits(RELATIVE_TYPE, (float4)value).x);
+}
+
+/* Returns the sums of their products. Masked entries are 0 in both. */
+INLINE piece load_both(const ptl_cl_softmax *p, const __global void *a,
+                       const __global void *gradient, const row *r, const segment *s,
+                       piece *results, piece *gradients)
+{
+    raw_piece result_bits[PIECES], gradient_bits[PIECES];
+    load_pieces(p, &p->a, A_TYPE, a, r->a, s, result_bits);
+    load_pieces(p, &p->gradient, GRADIENT_TYPE, gradient, r->gradient, s, gradient_bits);
+    piece sums = 0;
+    UNROLL_ON_GPU
+    for (int i = 0; i < PIECES; i++) {
+        const int live = live_in(p, r, s, i);
+        results[i] = live_or(widened(A_TYPE, result_bits[i]), live, 0);
+        gradients[i] = live_or(widened(GRADIENT_TYPE, gradient_bits[i]), live, 0);
+        sums += results[i] * gradients[i];
+    }
+    return sums;
+}
+
+INLINE void store_gradients(const ptl_cl_softmax *p, __global void *out, __global void *relative,
+                            const row *r, const segment *s, const piece *results, piece *gradients,
+                            float mean)
+{
+    UNROLL_ON_GPU
+    for (int i = 0; i < PIECES; i++) {
+        const int live = live_in(p, r, s, i);
+        gradients[i] = live_or(results[i] * (gradients[i] - mean), live, 0);
+        if (!RELATIVE_TYPE || live <= 0)
+            continue;
+        const long first = relative_index(p, r, s, i);
+        const float4 quad = (float4)(gradients[i]);
+        const float values[4] = {quad.x, quad.y, quad.z, quad.w};
+        UNROLL
+        for (int lane = 0; lane < WIDTH; lane++) {
+            if ((ulong)(first + lane) < (ulong)p->extent)
+                store_relative(p, relative, r, first + lane, values[lane]);
+        }
+    }
+    store_pieces(p, out, r, s, gradients, p->scale);
+}
+
+INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *a,
+                    const __global void *gradient, __global void *out, __global void *relative,
+                    __global float2 *partials, __local float *scratch)
+{
+    const bool finishes = !SPARSE && p->phase == PTL_CL_FINISH_SLICES;
+    if (RELATIVE_TYPE) {
+        const long items = (long)p->slices << r->shift;
+        const long end = r->exists && !finishes ? p->extent : 0;
+        for (long i = (r->slice << r->shift) + r->lane; i < end; i += items)
+            store_relative(p, relative, r, i, 0);
+        barrier(CLK_GLOBAL_MEM_FENCE);
+    }
+
+    const int capacity = ELEMENTS << r->shift;
+    piece results[PIECES], gradients[PIECES];
+    long_sum own = {0, 0};
+    long first = r->begin;
+    for (;; first += capacity) {
+        const segment s = segment_at(r, first);
+        if (finishes && first + capacity < r->end)
+            continue;
+        add_to(&own, load_both(p, a, gradient, r, &s, results, gradients));
+        if (first + capacity >= r->end)
+            break;
+    }
+
+    if (finishes)
+        own.sum = r->lane < p->slices ? partials[r->first_partial + r->lane].y : 0;
+    const float mean = across_team(false, r->shift, own.sum, scratch);
+    if (!SPARSE && p->phase == PTL_CL_SUM_SLICES) {
+        if (r->lane == 0)
+            partials[r->first_partial + r->slice] = (float2)(0, mean);
+        return;
+    }
+
+    const segment last = segment_at(r, first);
+    store_gradients(p, out, relative, r, &last, results, gradients, mean);
+    for (first -= capacity; first >= r->begin; first -= capacity) {
+        const segment s = segment_at(r, first);
+        load_both(p, a, gradient, r, &s, results, gradients);
+        store_gradients(p, out, relative, r, &s, results, gradients, mean);
+    }
+}
+
+#endif
+
+/* `extra` is a layout's table, or the slices' partial sums. */
+__kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void
+softmax(const ptl_cl_softmax p, const __global void *a, const __global void *gradient,
+        __global void *out, __global void *relative, __global void *extra)
+{
+    __local float scratch[GROUP_ITEMS];
+    const row r = find_row(&p, extra);
+    run_row(&p, &r, a, gradient, out, relative, extra, scratch);
+}

@@ -1,0 +1,225 @@
+/* How softmax's rows are shared out. A team of 2^shift neighbouring work-items takes one row, whose
+ * entries are its stored ones, end to end. Each item holds ELEMENTS of them in registers, in pieces
+ * of WIDTH that interleave with the other items'. That makes a segment; most rows are just one. */
+
+#define PIECES (ELEMENTS / WIDTH)
+
+#if WIDTH == 4
+typedef float4 piece;
+typedef uint4 raw_piece;
+#define LANES ((int4)(0, 1, 2, 3))
+#define COL_STRIDE(x) 1
+#define NARROW(quad) (quad)
+#define LOAD_PIECE load_quad
+#define STORE_PIECE store_quad
+#else
+typedef float piece;
+typedef uint raw_piece;
+#define LANES 0
+#define COL_STRIDE(x) ((x)->inner_stride)
+#define NARROW(quad) ((quad).x)
+#define LOAD_PIECE load_one
+#define STORE_PIECE store_one
+#endif
+
+typedef struct row {
+    int shift, lane;
+    bool exists;
+    long begin, end; /* the entries that this team covers */
+    long end_col;    /* from here on, columns are masked */
+    long number;
+    long a, gradient, out, relative; /* each matrix's offset of the row */
+    long first_partial;
+    int slice;
+    const __global int *positions; /* of the row's blocks */
+} row;
+
+INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
+{
+    row r = {0};
+    const int item = get_local_id(0);
+    ordinal batch = p->first_group + get_group_id(0);
+    long first_block = 0;
+#if SPARSE
+    const int4 job = table[take_digit(&batch, p->jobs)];
+    r.shift = job.w;
+    r.exists = item >> r.shift < job.z;
+    const int in_job = job.y + min(item >> r.shift, job.z - 1);
+    const int4 line = table[p->jobs + job.x + (in_job >> p->block_shift)];
+    const int in_matrix = in_job & ((1 << p->block_shift) - 1);
+    batch = batch * p->layout_heads + line.x;
+    r.number = ((long)line.y << p->block_shift) + in_matrix;
+    first_block = line.z;
+    r.positions = (const __global int *)(table + p->jobs + p->lines) + first_block;
+    r.end = r.exists ? (long)line.w << p->block_shift : 0;
+#else
+    r.shift = p->team_shift;
+    batch = batch * (GROUP_ITEMS >> r.shift) + (item >> r.shift);
+    r.exists = batch < p->teams;
+    r.first_partial = batch;
+    if (p->slices > 1)
+        r.slice = take_digit(&batch, p->slices);
+    r.first_partial -= r.slice;
+    r.begin = r.slice * p->slice_cols;
+    r.end = r.exists ? min(r.begin + p->slice_cols, p->cols) : r.begin;
+    r.number = take_digit(&batch, p->rows);
+    const long in_matrix = r.number;
+#endif
+    r.lane = item & ((1 << r.shift) - 1);
+    r.end_col = p->is_causal ? r.number + p->query_offset + 1 : p->cols;
+
+    const batch_index index = split_batch(&p->batch, batch);
+#define ROW_OFFSET(x)                                                              \
+    (origin_in_batch(&p->batch, &index, &p->x) + first_block * p->x.block_stride + \
+     in_matrix * p->x.outer_stride)
+    r.a = ROW_OFFSET(a);
+    r.gradient = ROW_OFFSET(gradient);
+    r.out = ROW_OFFSET(out);
+    r.relative =
+        origin_in_batch(&p->batch, &index, &p->relative) + r.number * p->relative.outer_stride;
+    return r;
+}
+
+/* An item's view of a segment. Its pieces start at multiples of `step` from `first`. */
+typedef struct segment {
+    long first;
+    int step;
+    int entries;  /* that the row has from `first` on, as far as the segment goes */
+    int readable; /* fewer, where a dense row's rest is masked */
+} segment;
+
+INLINE segment segment_at(const row *r, long first)
+{
+    segment s = {first + r->lane * WIDTH, WIDTH << r->shift};
+    s.entries = clamp(r->end - s.first, 0L, (long)PIECES * s.step);
+    s.readable = SPARSE ? s.entries : clamp(r->end_col - s.first, 0L, (long)s.entries);
+    return s;
+}
+
+INLINE long offset_of(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long row_offset,
+                      const segment *s, int index)
+{
+#if SPARSE
+    const uint at = ((uint)s->first & ((1 << p->block_shift) - 1)) + index * s->step;
+    return row_offset + (s->first >> p->block_shift) * x->block_stride +
+           (at >> p->block_shift) * x->block_stride +
+           (at & ((1 << p->block_shift) - 1)) * COL_STRIDE(x);
+#else
+    return row_offset + s->first * COL_STRIDE(x) + (uint)(index * s->step) * COL_STRIDE(x);
+#endif
+}
+
+/* For a piece that is readable. */
+INLINE long column_of(const ptl_cl_softmax *p, const row *r, const segment *s, int index)
+{
+    const long entry = s->first + index * s->step;
+#if SPARSE
+    return ((long)r->positions[entry >> p->block_shift] << p->block_shift) +
+           (entry & ((1 << p->block_shift) - 1));
+#else
+    return entry;
+#endif
+}
+
+/* How many of a piece's entries the mask leaves; may be negative or above WIDTH. */
+INLINE int live_in(const ptl_cl_softmax *p, const row *r, const segment *s, int index)
+{
+    const int readable = s->readable - index * s->step;
+    if (SPARSE && p->is_causal && readable > 0)
+        return clamp(r->end_col - column_of(p, r, s, index), 0L, (long)WIDTH);
+    return readable;
+}
+
+INLINE piece live_or(piece values, int live, float filler)
+{
+    return LANES < live ? values : (piece)filler;
+}
+
+/* All of an item's loads start before any is converted. */
+INLINE void load_pieces(const ptl_cl_softmax *p, const ptl_cl_matrix *x, int dtype,
+                        const __global void *data, long row_offset, const segment *s,
+                        raw_piece *bits)
+{
+    UNROLL_ON_GPU
+    for (int i = 0; i < PIECES; i++) {
+        bits[i] = 0;
+        if (i * s->step < s->readable)
+            bits[i] = LOAD_PIECE(dtype, data, offset_of(p, x, row_offset, s, i));
+    }
+}
+
+INLINE piece widened(int dtype, raw_piece bits)
+{
+    return NARROW(to_floats(dtype, (uint4)(bits)));
+}
+
+INLINE void store_pieces(const ptl_cl_softmax *p, __global void *out, const row *r,
+                         const segment *s, const piece *values, float factor)
+{
+    UNROLL_ON_GPU
+    for (int i = 0; i < PIECES; i++) {
+        if (i * s->step < s->entries)
+            STORE_PIECE(OUT_TYPE, out, offset_of(p, &p->out, r->out, s, i),
+                        NARROW(to_bits(OUT_TYPE, (float4)(values[i] * factor))));
+    }
+}
+
+/* The index in the relative logits of a piece's first entry. */
+INLINE long relative_index(const ptl_cl_softmax *p, const row *r, const segment *s, int index)
+{
+    return p->extent - 1 - (r->number + p->query_offset) + column_of(p, r, s, index);
+}
+
+INLINE float combined(bool is_largest, float x, float y)
+{
+    return is_largest ? fmax(x, y) : x + y;
+}
+
+/* The sum or the largest of a team's values, in all its items. The whole group must call this. */
+INLINE float across_team(bool is_largest, int shift, float value, __local float *scratch)
+{
+#if ON_NVIDIA
+    UNROLL
+    for (int bit = 0; bit < 5; bit++) {
+        float other;
+        __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
+                         : "=f"(other)
+                         : "f"(value), "r"(1 << bit));
+        if (bit < shift)
+            value = combined(is_largest, value, other);
+    }
+    if (shift <= 5)
+        return value;
+#endif
+    /* Each round joins up to 32 values. */
+    const int item = get_local_id(0);
+    UNROLL
+    for (int done = ON_NVIDIA ? 5 : 0; 1 << done < GROUP_ITEMS; done += 5) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        scratch[item] = value;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const int count = 1 << clamp(shift - done, 0, 5);
+        const int first = item & ~((count - 1) << done);
+        value = scratch[first];
+        for (int i = 1; i < count; i++)
+            value = combined(is_largest, value, scratch[first + (i << done)]);
+    }
+    return value;
+}
+
+/* A sum of segments' sums that keeps what rounding drops, as a row may have any length. */
+typedef struct long_sum {
+    float sum, excess;
+} long_sum;
+
+INLINE void add_to(long_sum *total, piece parts)
+{
+#if WIDTH == 4
+    const float part = (parts.x + parts.y) + (parts.z + parts.w) - total->excess;
+#else
+    const float part = parts - total->excess;
+#endif
+    const float sum = total->sum + part;
+    total->excess = isfinite(sum) ? (sum - total->sum) - part : 0;
+    total->sum = sum;
+}

@@ -1,0 +1,32 @@
+/* Programs other than products, each compiled from a few macros when it is first needed. */
+#ifndef PTL_CL_ROUTINE_H
+#define PTL_CL_ROUTINE_H
+
+#include "call.h"
+#include "kernels/attention.h"
+#include "recipe.h"
+
+struct ptl_cl_routine {
+    ptl_cl_routine *next;
+    ptl_cl_routine_recipe recipe;
+    cl_program program;
+    cl_kernel kernels[PTL_CL_ROUTINE_KERNELS];
+};
+
+/* The caller holds the device's lock. */
+portile_status ptl_cl_get_routine(ptl_cl_device *device, const ptl_cl_routine_recipe *recipe,
+                                  const ptl_cl_routine **routine);
+
+void ptl_cl_free_routines(ptl_cl_routine *routines);
+
+/* Runs launch.groups work-groups, at most `most` in a launch. `first_group` is the field of the
+ * arguments that tells each launch where it starts. */
+portile_status ptl_cl_enqueue_groups(ptl_cl_call *call, ptl_cl_launch launch, int64_t most,
+                                     int64_t *first_group);
+
+ptl_cl_batch ptl_cl_describe_batch(const ptl_batch *batch);
+
+/* vector_width is 4 if every row, of `cols` columns, is made of aligned quads. */
+ptl_cl_matrix ptl_cl_describe_rows(const ptl_batch *batch, const ptl_matrix *x, int64_t cols);
+
+#endif

@@ -1,0 +1,207 @@
+/* Taylor attention in rounds, each of as many bands and segments as the work space holds. */
+#include "taylor.h"
+
+#include "buffers.h"
+#include "cl/sources.h"
+#include "llvmpipe.h"
+
+#include <inttypes.h>
+
+enum { MAX_WIDTH, STEP, QUERY_ITEMS, KEY_ITEMS };
+enum { SUM_KEYS, ADD_STATES, ANSWER };
+
+enum {
+    USUAL_KEY_ITEMS = 160, /* the features of width 16, in whole warps */
+    RESIDENT_KEY_GROUPS = 3,
+    SHORTEST_SEGMENT = 128,
+    LONGEST_SEGMENT = 1024,       /* rounding errors grow with a running sum */
+    MOST_SEGMENTS_A_ROUND = 8192, /* one work-item walks them all */
+};
+
+/* A display's watchdog kills kernels that run for seconds. */
+#define MULTIPLIES_A_LAUNCH (INT64_C(1) << 35)
+
+/* Wider queries make smaller tiles, which keeps each kernel within 32 KiB of local memory. A causal
+ * segment grows with the state that is stored for it. */
+static const struct width_class {
+    int max_width, step, queries, causal_segment, nvidia_registers;
+} classes[] = {{16, 16, 128, 128, 128},
+               {32, 16, 128, 256, 128},
+               {64, 16, 64, 512, 168},
+               {128, 16, 32, 1024, 255},
+               {PTL_TAYLOR_MAX_WIDTH, 8, 16, 1024, 255}};
+
+static const ptl_cl_routine_kind taylor_kind = {
+    "Taylor attention",
+    {ptl_cl_taylor_tile_source, ptl_cl_taylor_source},
+    {"-DMAX_WIDTH", "-DSTEP", "-DQUERY_ITEMS", "-DKEY_ITEMS", "-DDTYPE"},
+    {"sum_keys", "add_states", "answer"}};
+
+static const struct width_class *class_of(int width)
+{
+    const struct width_class *found = classes;
+    while (found->max_width < width)
+        found++;
+    return found;
+}
+
+ptl_cl_routine_recipe ptl_cl_taylor_recipe(const ptl_cl_hardware *hardware, portile_dtype dtype,
+                                           int width)
+{
+    const struct width_class *sizes = class_of(width);
+    int queries = sizes->queries;
+    while (queries > hardware->max_items && queries > sizes->step)
+        queries /= 2;
+    const int key_items = hardware->max_items < USUAL_KEY_ITEMS ? queries : USUAL_KEY_ITEMS;
+    return (ptl_cl_routine_recipe){
+        .kind = &taylor_kind,
+        .values = {sizes->max_width, sizes->step, queries, key_items, dtype},
+        .items = {key_items, queries, queries},
+        .nvidia_registers = sizes->nvidia_registers};
+}
+
+typedef struct plan {
+    ptl_cl_call *call;
+    const ptl_taylor *problem;
+    const ptl_cl_routine *routine;
+    ptl_cl_taylor p;
+    int64_t bands, segments, feature_tiles, state_floats;
+    int64_t round_bands, round_segments;
+} plan;
+
+/* Without a mask, segments are cut so that their groups fill the device a whole number of times. */
+static int choose_segment(const plan *c)
+{
+    const ptl_taylor *problem = c->problem;
+    if (problem->is_causal)
+        return class_of(problem->width)->causal_segment;
+    const int64_t at_once = RESIDENT_KEY_GROUPS * c->call->device->hardware.info.compute_units;
+    const int64_t fewest = ptl_ceil_div(problem->keys, LONGEST_SEGMENT);
+    const int64_t groups_each = c->bands * c->feature_tiles;
+    if (fewest == 0 || fewest > at_once || groups_each > at_once)
+        return LONGEST_SEGMENT;
+    const int64_t segments = ptl_ceil_div(fewest * groups_each, at_once) * at_once / groups_each;
+    const int step = c->routine->recipe.values[STEP];
+    return (int)ptl_max(ptl_ceil_div(problem->keys, segments * step) * step, SHORTEST_SEGMENT);
+}
+
+static portile_status make_plan(plan *c)
+{
+    const ptl_taylor *problem = c->problem;
+    const ptl_batch *batch = &problem->batch;
+    const int *sizes = c->routine->recipe.values;
+    ptl_cl_device *device = c->call->device;
+    ptl_cl_taylor *p = &c->p;
+    *p = (ptl_cl_taylor){.q = ptl_cl_describe_rows(batch, &problem->q, problem->width),
+                         .k = ptl_cl_describe_rows(batch, &problem->k, problem->width),
+                         .v = ptl_cl_describe_rows(batch, &problem->v, problem->cols),
+                         .out = ptl_cl_describe_rows(batch, &problem->out, problem->cols),
+                         .batch = ptl_cl_describe_batch(batch),
+                         .queries = problem->queries,
+                         .keys = problem->keys,
+                         .cols = problem->cols,
+                         .bands_across = ptl_ceil_div(problem->cols, PTL_CL_BAND_COLS),
+                         .width = problem->width,
+                         .features =
+                             (int)ptl_ceil_div(ptl_taylor_features(problem->width), sizes[STEP]) *
+                             sizes[STEP],
+                         .out_dtype = problem->out.dtype,
+                         .is_causal = problem->is_causal,
+                         .scale = problem->scale};
+    c->bands = batch->count * p->bands_across;
+    c->feature_tiles = ptl_ceil_div(p->features, sizes[KEY_ITEMS]);
+    c->state_floats = (int64_t)p->features * (PTL_CL_BAND_COLS + 1);
+    p->segment_keys = choose_segment(c);
+    c->segments = ptl_ceil_div(problem->keys, p->segment_keys);
+
+    const int64_t state_bytes = c->state_floats * (int64_t)sizeof(float);
+    const int64_t states = device->workspace_limit / state_bytes;
+    if (states < 2)
+        return ptl_fail(PORTILE_UNSUPPORTED,
+                        "q and k are %d wide, which needs %" PRId64
+                        " bytes of work space; the device's workspace_bytes is %" PRId64,
+                        problem->width, 2 * state_bytes, device->workspace_limit);
+    c->round_segments = ptl_min(ptl_min(c->segments, states - 1), MOST_SEGMENTS_A_ROUND);
+    const int64_t fitting_bands = states / (c->round_segments + 1);
+    c->round_bands = ptl_ceil_div(c->bands, ptl_ceil_div(c->bands, fitting_bands));
+    return ptl_cl_reserve_workspace(device, c->round_bands * (c->round_segments + 1) * state_bytes);
+}
+
+static portile_status enqueue_kernel(plan *c, int kernel, int64_t groups, int64_t terms)
+{
+    const ptl_taylor *problem = c->problem;
+    cl_mem workspace = c->call->device->workspace.handle;
+    cl_mem k = problem->k.memory->handle;
+    cl_mem v = problem->v.memory->handle;
+    const ptl_cl_launch launches[] = {
+        [SUM_KEYS] = {.buffers = {k, v, workspace}, .buffer_count = 3},
+        [ADD_STATES] = {.buffers = {workspace}, .buffer_count = 1},
+        [ANSWER] = {
+            .buffers = {problem->q.memory->handle, k, v, problem->out.memory->handle, workspace},
+            .buffer_count = 5}};
+    ptl_cl_launch launch = launches[kernel];
+    launch.kernel = c->routine->kernels[kernel];
+    launch.items = c->routine->recipe.items[kernel];
+    launch.arguments = &c->p;
+    launch.argument_bytes = sizeof c->p;
+    launch.groups = groups;
+    return ptl_cl_enqueue_groups(c->call, launch,
+                                 MULTIPLIES_A_LAUNCH / (launch.items * PTL_CL_BAND_COLS * terms),
+                                 &c->p.first_group);
+}
+
+static portile_status enqueue_answers(plan *c, int64_t first_query, int64_t end_query)
+{
+    ptl_cl_taylor *p = &c->p;
+    p->first_query = first_query;
+    p->query_tiles = ptl_ceil_div(end_query - first_query, c->routine->recipe.items[ANSWER]);
+    return enqueue_kernel(c, ANSWER, p->bands * p->query_tiles, p->features + p->segment_keys);
+}
+
+/* With no keys there is still one round, which clears the sum. */
+static portile_status enqueue_bands(plan *c)
+{
+    ptl_cl_taylor *p = &c->p;
+    const int64_t adders = c->routine->recipe.items[ADD_STATES];
+    p->first_segment = 0;
+    do {
+        p->segments = ptl_min(c->round_segments, c->segments - p->first_segment);
+        PTL_TRY(enqueue_kernel(c, SUM_KEYS, p->bands * p->segments * c->feature_tiles,
+                               p->segment_keys));
+        PTL_TRY(enqueue_kernel(c, ADD_STATES, ptl_ceil_div(p->bands * c->state_floats, adders), 1));
+        const int64_t first = p->first_segment * p->segment_keys;
+        if (p->is_causal)
+            PTL_TRY(enqueue_answers(c, first,
+                                    ptl_min(first + p->segments * p->segment_keys, p->queries)));
+        p->first_segment += p->segments;
+    } while (p->first_segment < c->segments);
+    return p->is_causal ? PORTILE_OK : enqueue_answers(c, 0, p->queries);
+}
+
+static portile_status enqueue(ptl_cl_call *call, const ptl_taylor *problem)
+{
+    if (call->device->hardware.is_llvmpipe && problem->width > PTL_CL_LLVMPIPE_WIDTH)
+        return ptl_fail(PORTILE_UNSUPPORTED,
+                        "llvmpipe cuts long loops short, so q and k may be %d wide, not %d; use "
+                        "another device",
+                        PTL_CL_LLVMPIPE_WIDTH, problem->width);
+    const ptl_cl_routine_recipe recipe =
+        ptl_cl_taylor_recipe(&call->device->hardware, problem->q.dtype, problem->width);
+    plan c = {.call = call, .problem = problem};
+    PTL_TRY(ptl_cl_get_routine(call->device, &recipe, &c.routine));
+    PTL_TRY(make_plan(&c));
+    for (; c.p.first_band < c.bands; c.p.first_band += c.round_bands) {
+        c.p.bands = ptl_min(c.round_bands, c.bands - c.p.first_band);
+        PTL_TRY(enqueue_bands(&c));
+    }
+    return PORTILE_OK;
+}
+
+portile_status ptl_cl_run_taylor(void *state, const ptl_taylor *problem,
+                                 const portile_cl_events *events)
+{
+    ptl_cl_call call;
+    PTL_TRY(ptl_cl_begin_call(state, events, &call));
+    ptl_note_kernel(ptl_cl_units[0].name, problem->is_causal ? "taylor causal" : "taylor");
+    return ptl_cl_end_call(&call, enqueue(&call, problem));
+}
