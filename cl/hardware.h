@@ -9,12 +9,12 @@ typedef struct ptl_cl_hardware {
     cl_platform_id platform;
     portile_device_info info;
     double merit;
-    bool is_software_gpu; /* Oclgrind or llvmpipe: CPU devices that get the kernels for GPUs */
-    bool is_llvmpipe;     /* see llvmpipe.h */
     int64_t local_bytes;
     int max_items;         /* in a one-dimensional work-group */
     int nvidia_capability; /* as 90 for 9.0; 0 on another driver */
     int instruction;       /* AMD's or Intel's, from kernels/arguments.h; 0 for none */
+    bool is_software_gpu;  /* Oclgrind or llvmpipe: CPU devices that get the kernels for GPUs */
+    bool is_llvmpipe;      /* see llvmpipe.h */
     /* The largest buffer that Intel's GPU driver makes unless asked for more; 0 on another. */
     int64_t intel_buffer_bytes;
 } ptl_cl_hardware;
