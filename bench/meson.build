@@ -21,6 +21,7 @@ bench_library = static_library(
   'pool.c',
   'reference.c',
   'timing.c',
+  'turns.c',
   'verify.c',
   # The search for tiles.
   'tiles/crew.c',

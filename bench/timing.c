@@ -1,5 +1,6 @@
 #include "timing.h"
 
+#include "turns.h"
 #include "verify.h"
 
 #include <math.h>
@@ -130,6 +131,17 @@ static void run_round(entrant *one, int round, bool is_last)
     one->round_ms[round] = run_burst(one, one->row.calls);
 }
 
+static void let_outside_peer_run(const entrant *ours, int rounds_done, int rounds)
+{
+    const target *where = ours->self->where;
+    if (!turns_are_taken() || !is_running(ours))
+        return;
+    /* The peer can't see whether this process's threads still spin. */
+    if (target_runs_on_cpu(where))
+        come_to_rest(where);
+    turns_hand_over(ours->row.workload, rounds_done, rounds, where->info.compute_units);
+}
+
 void time_entrants(entrant *entrants, int count)
 {
     double slowest_call_ms = 0;
@@ -140,10 +152,12 @@ void time_entrants(entrant *entrants, int count)
         }
     }
     const int rounds = count_rounds(entrants[0].self->where, slowest_call_ms);
-    for (int round = 0; round < rounds; round++)
+    for (int round = 0; round < rounds; round++) {
         for (int i = 0; i < count; i++)
             if (is_running(&entrants[i]))
                 run_round(&entrants[i], round, round == rounds - 1);
+        let_outside_peer_run(&entrants[0], round + 1, rounds);
+    }
     for (int i = 0; i < count; i++)
         if (is_running(&entrants[i]))
             conclude(&entrants[i], rounds);

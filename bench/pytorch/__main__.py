@@ -4,12 +4,15 @@ import argparse
 import json
 import os
 import sys
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import torch
-from contest import run_contest
-from document import Document, format_table, is_timed, merge, new_document, run_portile, time_cell
+from contest import Row, run_contest
+from document import Document, format_table, is_timed, merge, new_document, time_cell
 from peers import require_full_accuracy
+from turns import Portile
 from workloads import Contest, plan
 
 
@@ -45,17 +48,36 @@ def portile_command(options: argparse.Namespace, device: torch.device) -> list[s
     return command + [word for pattern in options.workload for word in ("--workload", pattern)]
 
 
-def run_peers(contests: list[Contest], device: torch.device) -> Document:
-    require_full_accuracy()
+def summarise(rows: list[Row]) -> str:
+    return " ".join(f"{row['implementation']} {time_cell(row)}" for row in rows)
+
+
+def run_alone(contests: list[Contest], device: torch.device) -> Document:
+    if device.type == "cpu" and (threads := os.environ.get("PORTILE_THREADS")):
+        torch.set_num_threads(int(threads))
     document = new_document(device)
     for number, contest in enumerate(contests, 1):
         rows = run_contest(contest, device)
         document["results"] += rows
-        times = " ".join(f"{row['implementation']} {time_cell(row)}" for row in rows)
-        print(f"[{number}/{len(contests)}] {contest.workload.name}: {times}", file=sys.stderr)
-        if device.type == "cuda":
-            torch.cuda.empty_cache()
+        name = contest.workload.name
+        print(f"[{number}/{len(contests)}] {name}: {summarise(rows)}", file=sys.stderr)
     return document
+
+
+def run_in_turns(contests: list[Contest], device: torch.device, portile: Portile) -> Document:
+    document = new_document(device)
+    names = [contest.workload.name for contest in contests]
+    for index, contest in enumerate(contests):
+        let_portile_run = partial(portile.catch_up, names[index:])
+        let_portile_run(0)
+        if device.type == "cpu":
+            torch.set_num_threads(portile.compute_units)
+        rows = run_contest(contest, device, let_portile_run)
+        document["results"] += rows
+        # Portile has begun this workload's line of progress, and will end it.
+        if portile.is_at(contest.workload.name):
+            print("", summarise(rows), end="", file=sys.stderr, flush=True)
+    return merge(portile.finish(), document)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -68,16 +90,14 @@ def run(options: argparse.Namespace) -> int:
     if options.output and (options.output.exists() or not options.output.parent.is_dir()):
         raise ValueError(f"{options.output} must be a new file in a folder that exists")
 
-    portile = run_portile(portile_command(options, device)) if options.portile else None
+    require_full_accuracy()
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    elif portile:
-        torch.set_num_threads(portile["machine"]["devices"][0]["compute_units"])
-    elif threads := os.environ.get("PORTILE_THREADS"):
-        torch.set_num_threads(int(threads))
-    document = run_peers(contests, device)
-    if portile:
-        document = merge(portile, document)
+    if options.portile:
+        with closing(Portile(portile_command(options, device))) as portile:
+            document = run_in_turns(contests, device, portile)
+    else:
+        document = run_alone(contests, device)
 
     text = json.dumps(document, indent=1)
     print(text if options.json else format_table(document))

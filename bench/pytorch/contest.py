@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from operands import ERROR_BOUNDS, make_sets, relative_error
 from peers import peers_for
-from timing import Entrant, time_peers
+from timing import Entrant, Rival, time_peers
 from workloads import Contest, Work
 
 Row = dict[str, Any]
@@ -67,7 +67,7 @@ def conclude(row: Row, work: Work, entrant: Entrant) -> Row:
     return row
 
 
-def run_contest(contest: Contest, device: torch.device) -> list[Row]:
+def run_contest(contest: Contest, device: torch.device, rival: Rival | None = None) -> list[Row]:
     work = contest.work
     row = blank_row(contest, device)
     # Both gathered factors and their product are alive at once.
@@ -75,8 +75,10 @@ def run_contest(contest: Contest, device: torch.device) -> list[Row]:
     needed = work.bytes + pair_bytes
     if needed > memory_bytes(device) * (0.5 if device.type == "cpu" else 0.75):
         return [row | {"status": "skipped", "note": f"it needs {needed >> 20} MiB"}]
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
     try:
-        entrants = time_peers(peers_for(work, make_sets(work, device)), device)
+        entrants = time_peers(peers_for(work, make_sets(work, device)), device, rival)
         return [conclude(row, work, entrant) for entrant in entrants]
     except RuntimeError as error:
         reason = str(error).partition("\n")[0]

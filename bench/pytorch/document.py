@@ -1,10 +1,8 @@
 """The JSON document of `portile bench`, and a table of it."""
 
-import json
 import os
 import platform
 import re
-import subprocess
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -56,15 +54,6 @@ def new_document(device: torch.device) -> Document:
         ],
     }
     return {"schema": 1, "machine": machine, "results": []}
-
-
-def run_portile(command: list[str]) -> Document:
-    finished = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False)
-    # After status 1 there is still a document, which says what was wrong.
-    if finished.returncode not in (0, 1) or not finished.stdout:
-        raise OSError(f"{command[0]} ended with status {finished.returncode}")
-    document: Document = json.loads(finished.stdout)
-    return document
 
 
 def merge(portile: Document, peers: Document) -> Document:

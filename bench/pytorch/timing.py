@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections.abc import Callable
 
 import torch
 from operands import OperandSet
@@ -12,6 +13,9 @@ GPU_BURST_MS, CPU_BURST_MS = 10, 40
 GPU_PAUSE_S, IDLE_PROBE_S = 0.015, 0.010
 MAX_IDLE_PROBES = 50
 MAX_CALLS = 100_000
+
+# Lets another process run until it has done this share of its rounds.
+Rival = Callable[[float], None]
 
 
 class Entrant:
@@ -79,11 +83,16 @@ class Entrant:
         return a, b, out
 
 
-def time_peers(peers: list[Peer], device: torch.device) -> list[Entrant]:
+def time_peers(peers: list[Peer], device: torch.device, rival: Rival | None) -> list[Entrant]:
     entrants = [Entrant(peer, device) for peer in peers]
     slowest_ms = max(entrant.warm_up() for entrant in entrants)
     rounds = 3 if slowest_ms > 500 else 15 if device.type == "cpu" and slowest_ms < 200 else 7
     for number in range(1, rounds + 1):
+        if rival:
+            # The rival can't see whether this process's threads still spin.
+            if device.type == "cpu":
+                entrants[-1].come_to_rest()
+            rival(number / rounds)
         for entrant in entrants:
             entrant.run_round(is_last=number == rounds)
     return entrants

@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from support import ROOT, run_python
+from support import ROOT, run_code, run_python
 
 pytest.importorskip("torch")
 SCRIPT = ROOT / "bench/pytorch"
@@ -44,3 +44,21 @@ def test_rows_stand_beside_portiles(command, tmp_path):
         for field in ("size", "device", "operation", "shape", "dtype", "flops", "bytes", "status"):
             assert row[field] == own[field]
         assert f"{row['ms'] / own['ms']:.2f}" in table
+
+
+def test_the_two_sides_alternate(command):
+    order = run_code(f"""
+        import sys
+        sys.path.insert(0, {str(SCRIPT)!r})
+        import runpy, timing, turns
+
+        def announce(owner, name, letter):
+            method = getattr(owner, name)
+            setattr(owner, name, lambda *a, **k: (print(letter, end=""), method(*a, **k)))
+
+        announce(turns.Portile, "run_to_next_pause", "<")
+        announce(timing.Entrant, "run_round", ">")
+        sys.argv[1:] = ["--device=cpu", "--portile={command}", "--workload=gemm-f32-16"]
+        runpy.run_path({str(SCRIPT / "__main__.py")!r}, run_name="__main__")
+    """)
+    assert order.startswith("<>" * 15 + "<")
