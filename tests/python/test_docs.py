@@ -3,7 +3,7 @@ import re
 import pytest
 from support import ROOT, run_code, run_python
 
-EXAMPLES = ["attention_gemm", "blocksparse", "elementwise", "k_cross_mm"]
+EXAMPLES = ["attention_gemm", "blocksparse", "elementwise", "k_cross_mm", "sparse_attention"]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -11,7 +11,16 @@ def test_example(device, name):
     assert "matches NumPy" in run_python(ROOT / f"docs/examples/{name}.py", PORTILE_DEVICE=device)
 
 
-def test_the_manuals_first_program():
-    manual = (ROOT / "docs/python.md").read_text(encoding="utf-8")
-    code, output = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", manual, re.S).groups()
+def test_the_training_example(device):
+    assert "loss falls" in run_python(ROOT / "docs/examples/training.py", PORTILE_DEVICE=device)
+
+
+MANUAL = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+PROGRAMS = re.findall(r"```python\n(.*?)```.*?```text\n(.*?)```", MANUAL, re.S)
+
+
+@pytest.mark.parametrize(("code", "output"), PROGRAMS, ids=["first", "autograd"])
+def test_the_manuals_programs(code, output):
+    if "import torch" in code:
+        pytest.importorskip("torch")
     assert run_code(code, PORTILE_DEVICE="cpu") == output

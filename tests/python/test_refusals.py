@@ -3,7 +3,7 @@
 import numpy as np
 import portile
 import pytest
-from portile import add, k_cross_mm, matmul
+from portile import add, k_cross_mm, matmul, softmax, softmax_backward, taylor_attention
 from support import integers
 
 X = integers(3, 3)
@@ -39,6 +39,22 @@ REFUSALS = [
     (k_cross_mm, (X, X[:2]), {}, ValueError, "row counts 3 and 2"),
     (k_cross_mm, (X[0], X), {}, ValueError, r"must be \(..., N, d\)"),
     (k_cross_mm, (HALF, HALF), {"out": HALF.copy()}, TypeError, "the result is float32"),
+    (softmax, (X[0, 0],), {}, ValueError, "rank 0"),
+    (softmax, (None,), {}, TypeError, "a has the type NoneType"),
+    (softmax, (X,), {"rel_logits": X[:2]}, ValueError, r"^rel_logits is \(2, 3\)"),
+    (softmax, (X,), {"query_offset": 1.0}, TypeError, "query_offset is 1.0"),
+    (softmax, (X,), {"query_offset": 2**62}, ValueError, "^query_offset is"),
+    (softmax, (X,), {"query_offset": 2**70}, ValueError, "^query_offset is"),
+    (softmax, (X,), {"scale": None}, TypeError, "scale is None"),
+    (softmax_backward, (X, X[:2]), {}, ValueError, r"d_out is \(2, 3\)"),
+    (softmax_backward, (X, X), {"d_a": ((3, 3), 1)}, TypeError, "d_a has the type tuple"),
+    (softmax_backward, (X, X), {"rel_logits": X[:2]}, ValueError, r"^rel_logits is \(2, 3\)"),
+    (softmax_backward, (X, X), {"rel_logits": X[0, 0]}, ValueError, r"^rel_logits is \(\)"),
+    (taylor_attention, (X, X, HALF), {}, TypeError, "q is float32 and v is float16"),
+    (taylor_attention, (X, X[:, :2], X), {}, ValueError, "widths must match"),
+    (taylor_attention, (X[0], X, X), {}, ValueError, r"q is \(3"),
+    (taylor_attention, (X[:2], X, X), {"causal": True}, ValueError, "as many queries as keys"),
+    (taylor_attention, (X, integers(2, 3, 3), integers(4, 3, 3)), {}, ValueError, "2 and 4 do not"),
 ]
 
 

@@ -101,3 +101,32 @@ def test_moving_between_devices(opencl):
 def test_misuse(device, misuse, error):
     with pytest.raises(error):
         misuse(portile.to_device(integers(2, 3), device))
+
+
+@pytest.mark.parametrize("key", [np.s_[:], np.s_[::-1], np.s_[:, 1:3], np.s_[..., ::2], np.s_[:0]])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 1, 0)])
+def test_reshape_gives_a_view_wherever_numpy_does(key, order):
+    whole = np.arange(2 * 6 * 4, dtype=np.float32).reshape(2, 6, 4)
+    array = whole[key].transpose(order)
+    tensor = portile.to_device(whole, "cpu")[key].transpose(order)
+    for shape in [(-1,), (2, -1), (-1, 2), (1, -1, 1, 4), (2, 2, -1), (4, -1, 2), (2, -1, 2, 2)]:
+        exact = array.reshape(shape)
+        if np.shares_memory(exact, whole) or exact.size == 0:
+            assert_same(tensor.reshape(shape).numpy(), exact)
+        else:
+            with pytest.raises(ValueError, match="copy it first"):
+                tensor.reshape(*shape)
+    with pytest.raises(ValueError, match="cannot reshape"):
+        tensor.reshape(5)
+
+
+def test_assignment(device):
+    exact = integers(3, 4)
+    tensor = portile.to_device(exact, device)
+    for target in (exact, tensor):
+        target[1:, ::2] = integers(2, dtype=np.float16)
+        target[0] = target[2]
+        target[1, 1] = 7
+    assert_same(tensor.numpy(), exact)
+    with pytest.raises(ValueError, match="broadcast"):
+        tensor[0] = integers(3)

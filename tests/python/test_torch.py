@@ -54,24 +54,6 @@ def test_autograd_notices_a_written_out(device):
         loss.backward()
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda x: portile.add(x, tensor(3, 3)),
-        lambda x: portile.add(tensor(3, 3), tensor(3, 3), out=x),
-        lambda x: portile.matmul(tensor(3, 3), x),
-        lambda x: portile.k_cross_mm(x, x),
-        portile.to_device,
-    ],
-)
-def test_a_gradient_is_never_lost_silently(call):
-    parameter = torch.nn.Parameter(tensor(3, 3))
-    with pytest.raises(ValueError, match=r"wants a gradient.*detach"):
-        call(parameter)
-    with torch.no_grad():
-        assert call(parameter).shape == (3, 3)
-
-
 def test_a_forward_gradient_is_refused():
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(tensor(3), tensor(3))

@@ -1,74 +1,22 @@
 #include "blocksparse.h"
 
 #include "call.h"
-#include "devices.h"
 #include "hooks.h"
+#include "layout.h"
 
 enum { AXIS_Z, AXIS_HEAD, AXIS_ROW, AXIS_COL, RANK };
 
-static const char capsule_name[] = "portile.layout";
-
-typedef struct sized_layout {
-    portile_layout *handle;
-    int64_t heads, rows, cols; /* rows and columns in elements */
-    int block;
-} sized_layout;
-
 typedef struct sparse_product {
-    PyObject *layouts; /* maps a device's handle to its layout's capsule */
-    PyObject *capsule;
+    PyObject *layouts;
     const sized_layout *layout;
     int mode;
     portile_blocksparse_matmul_options options;
 } sparse_product;
 
-static void free_layout(sized_layout *layout)
-{
-    portile_layout_release(layout->handle);
-    PyMem_Free(layout);
-}
-
-static void destroy_capsule(PyObject *capsule)
-{
-    free_layout(PyCapsule_GetPointer(capsule, capsule_name));
-}
-
-PyObject *py_create_layout(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    PyObject *handle = NULL;
-    PyArrayObject *mask = NULL;
-    int block = 0;
-    if (!PyArg_ParseTuple(args, "OO!i", &handle, &PyArray_Type, &mask, &block))
-        return NULL;
-    portile_device *device = device_of(handle);
-    if (!device)
-        return NULL;
-    if (PyArray_NDIM(mask) != 3 || PyArray_TYPE(mask) != NPY_UINT8 || !PyArray_ISCARRAY_RO(mask))
-        return PyErr_Format(PyExc_TypeError, "mask must be a row-major 3-D array of uint8");
-    sized_layout *layout = PyMem_Calloc(1, sizeof *layout);
-    if (!layout)
-        return PyErr_NoMemory();
-
-    const npy_intp *shape = PyArray_DIMS(mask);
-    portile_status status;
-    WITHOUT_GIL(status = portile_layout_create(device, PyArray_DATA(mask), shape[0], shape[1],
-                                               shape[2], block, &layout->handle));
-    PyObject *capsule =
-        succeeded(status) ? PyCapsule_New(layout, capsule_name, destroy_capsule) : NULL;
-    if (!capsule) {
-        free_layout(layout);
-        return NULL;
-    }
-    *layout = (sized_layout){layout->handle, shape[0], shape[1] * block, shape[2] * block, block};
-    return capsule;
-}
-
-static bool find_layout(call *self)
+static bool prepare(call *self)
 {
     sparse_product *product = self->options;
-    product->capsule = PyObject_GetItem(product->layouts, self->device);
-    if (product->capsule)
-        product->layout = PyCapsule_GetPointer(product->capsule, capsule_name);
+    product->layout = find_layout(product->layouts, self->device);
     return product->layout != NULL;
 }
 
@@ -129,21 +77,57 @@ static portile_status run(const call *self, portile_device *device, const portil
                                       &views[2], &product->options);
 }
 
-PyObject *py_blocksparse_matmul(PyObject *Py_UNUSED(module), PyObject *args)
+static portile_status run_backward(const call *self, portile_device *device,
+                                   const portile_tensor *views)
+{
+    const sparse_product *product = self->options;
+    return portile_blocksparse_matmul_backward(
+        device, product->layout->handle, (portile_blocksparse_mode)product->mode, &views[0],
+        &views[1], &views[2], if_present(&views[3]), if_present(&views[4]), &product->options);
+}
+
+static PyObject *call_product(const operation *kind, PyObject *const *args, Py_ssize_t count)
+{
+    enum { PRODUCT, ALPHA, BETA, OUT_DTYPE, PRECISION, OWN_ARGUMENTS };
+    const int common = kind->input_count + kind->output_count + 1;
+    if (!expect_arguments(count, common + OWN_ARGUMENTS))
+        return NULL;
+    PyObject *const *own = &args[common];
+    sparse_product product = {.options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT};
+    portile_blocksparse_matmul_options *options = &product.options;
+    call request = {.kind = kind, .options = &product};
+    if (!PyArg_ParseTuple(own[PRODUCT], "Oippp", &product.layouts, &product.mode, &options->trans_a,
+                          &options->trans_b, &options->trans_c) ||
+        !read_float(own[ALPHA], "alpha", &options->alpha) ||
+        !read_float(own[BETA], "beta", &options->beta) ||
+        !read_optional_dtype(own[OUT_DTYPE], "out_dtype", &request.result_dtype) ||
+        !read_precision(own[PRECISION], &options->precision))
+        return NULL;
+    request.reads_output = options->beta != 0;
+    return call_run(&request, args);
+}
+
+PyObject *py_blocksparse_matmul(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                Py_ssize_t count)
 {
     static const operation matmul = {.function = "portile_blocksparse_matmul",
                                      .input_count = 2,
-                                     .input_names = {"a", "b"},
-                                     .prepare = find_layout,
+                                     .output_count = 1,
+                                     .names = {"a", "b", "out"},
+                                     .prepare = prepare,
                                      .shape_result = shape_result,
                                      .run = run};
-    sparse_product product = {.options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT};
-    PyObject *common[4];
-    if (!PyArg_ParseTuple(args, "OOOOOi(ppp)", &common[0], &common[1], &common[2], &common[3],
-                          &product.layouts, &product.mode, &product.options.trans_a,
-                          &product.options.trans_b, &product.options.trans_c))
-        return NULL;
-    PyObject *result = call_run(&(call){.kind = &matmul, .options = &product}, common);
-    Py_XDECREF(product.capsule);
-    return result;
+    return call_product(&matmul, args, count);
+}
+
+PyObject *py_blocksparse_matmul_backward(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                         Py_ssize_t count)
+{
+    static const operation backward = {.function = "portile_blocksparse_matmul_backward",
+                                       .input_count = 3,
+                                       .output_count = 2,
+                                       .names = {"a", "b", "d_out", "d_a", "d_b"},
+                                       .prepare = prepare,
+                                       .run = run_backward};
+    return call_product(&backward, args, count);
 }

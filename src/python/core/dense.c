@@ -13,38 +13,28 @@ static int64_t length_from_end(const portile_tensor *view, int place)
 /* Starts the result with all but the inputs' last `own_axes` axes, broadcast. */
 static bool broadcast(const call *self, int own_axes, portile_tensor *result)
 {
-    const portile_tensor *a = &self->operands[0].view;
-    const portile_tensor *b = &self->operands[1].view;
-    result->rank = Py_MAX(0, Py_MAX(a->rank, b->rank) - own_axes);
+    const operand *inputs = self->operands;
+    for (int i = 0; i < self->kind->input_count; i++)
+        result->rank = Py_MAX(result->rank, inputs[i].view.rank - own_axes);
     for (int axis = 0; axis < result->rank; axis++) {
         const int place = own_axes + result->rank - axis;
-        const int64_t left = length_from_end(a, place);
-        const int64_t right = length_from_end(b, place);
-        if (left != right && left != 1 && right != 1) {
-            PyErr_Format(PyExc_ValueError,
-                         "%s is %s and %s is %s; the lengths %lld and %lld do not broadcast",
-                         self->operands[0].name, PTL_SHAPE_OF(a), self->operands[1].name,
-                         PTL_SHAPE_OF(b), (long long)left, (long long)right);
-            return false;
+        const operand *leader = &inputs[0];
+        for (int i = 1; i < self->kind->input_count; i++) {
+            const int64_t left = length_from_end(&leader->view, place);
+            const int64_t right = length_from_end(&inputs[i].view, place);
+            if (left == 1) {
+                leader = &inputs[i];
+            } else if (left != right && right != 1) {
+                PyErr_Format(PyExc_ValueError,
+                             "%s is %s and %s is %s; the lengths %lld and %lld do not broadcast",
+                             leader->name, PTL_SHAPE_OF(&leader->view), inputs[i].name,
+                             PTL_SHAPE_OF(&inputs[i].view), (long long)left, (long long)right);
+                return false;
+            }
         }
-        result->shape[axis] = left == 1 ? right : left;
+        result->shape[axis] = length_from_end(&leader->view, place);
     }
     return true;
-}
-
-static bool read_precision(PyObject *name, int32_t *precision)
-{
-    static const char *const names[] = {[PORTILE_PRECISION_DEFAULT] = "default",
-                                        [PORTILE_PRECISION_IEEE] = "ieee",
-                                        [PORTILE_PRECISION_TF32] = "tf32"};
-    const bool is_text = PyUnicode_Check(name);
-    for (*precision = 0; is_text && *precision <= PORTILE_PRECISION_TF32; ++*precision) {
-        if (PyUnicode_CompareWithASCIIString(name, names[*precision]) == 0)
-            return true;
-    }
-    PyErr_Format(is_text ? PyExc_ValueError : PyExc_TypeError,
-                 "precision is %R; it must be 'default', 'ieee' or 'tf32'", name);
-    return false;
 }
 
 static bool shape_sum(const call *self, portile_tensor *result)
@@ -62,19 +52,13 @@ PyObject *py_add(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t 
 {
     static const operation add = {.function = "portile_add",
                                   .input_count = 2,
-                                  .input_names = {"a", "b"},
-                                  .may_run_in_place = true,
+                                  .output_count = 1,
+                                  .names = {"a", "b", "out"},
+                                  .in_place_inputs = 2,
                                   .keeps_dtype = true,
                                   .shape_result = shape_sum,
                                   .run = run_add};
     return expect_arguments(count, 4) ? call_run(&(call){.kind = &add}, args) : NULL;
-}
-
-static bool shape_copy(const call *self, portile_tensor *result)
-{
-    result->rank = self->operands[0].view.rank;
-    memcpy(result->shape, self->operands[0].view.shape, sizeof result->shape);
-    return true;
 }
 
 static portile_status run_copy(const call *Py_UNUSED(self), portile_device *device,
@@ -83,17 +67,19 @@ static portile_status run_copy(const call *Py_UNUSED(self), portile_device *devi
     return portile_copy(device, &views[0], &views[1], NULL);
 }
 
-PyObject *py_convert(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+PyObject *py_copy(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     static const operation copy = {.function = "portile_copy",
                                    .input_count = 1,
-                                   .input_names = {"a"},
-                                   .shape_result = shape_copy,
+                                   .output_count = 1,
+                                   .names = {"x", "out"},
+                                   .shape_result = shape_like_input,
                                    .run = run_copy};
     call request = {.kind = &copy};
-    if (!expect_arguments(count, 2) || !read_dtype(args[1], "dtype", &request.result_dtype))
+    if (!expect_arguments(count, 4) ||
+        (args[1] == Py_None && !read_dtype(args[3], "dtype", &request.result_dtype)))
         return NULL;
-    return call_run(&request, (PyObject *[]){args[0], Py_None, Py_None});
+    return call_run(&request, args);
 }
 
 static bool shape_product(const call *self, portile_tensor *result)
@@ -122,17 +108,16 @@ PyObject *py_matmul(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize
     enum { ALPHA = 4, BETA, OUT_DTYPE, PRECISION, ARGUMENTS };
     static const operation matmul = {.function = "portile_matmul",
                                      .input_count = 2,
-                                     .input_names = {"a", "b"},
+                                     .output_count = 1,
+                                     .names = {"a", "b", "out"},
                                      .shape_result = shape_product,
                                      .run = run_matmul};
     portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
     call request = {.kind = &matmul, .options = &options};
     if (!expect_arguments(count, ARGUMENTS) || !read_float(args[ALPHA], "alpha", &options.alpha) ||
         !read_float(args[BETA], "beta", &options.beta) ||
-        !read_precision(args[PRECISION], &options.precision))
-        return NULL;
-    if (args[OUT_DTYPE] != Py_None &&
-        !read_dtype(args[OUT_DTYPE], "out_dtype", &request.result_dtype))
+        !read_precision(args[PRECISION], &options.precision) ||
+        !read_optional_dtype(args[OUT_DTYPE], "out_dtype", &request.result_dtype))
         return NULL;
     request.reads_output = options.beta != 0;
     return call_run(&request, args);
@@ -163,7 +148,8 @@ PyObject *py_k_cross_mm(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
     enum { BETA = 4, PRECISION, ARGUMENTS };
     static const operation k_cross_mm = {.function = "portile_k_cross_mm",
                                          .input_count = 2,
-                                         .input_names = {"k", "v"},
+                                         .output_count = 1,
+                                         .names = {"k", "v", "out"},
                                          .shape_result = shape_pair_sums,
                                          .run = run_k_cross_mm};
     portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
@@ -175,4 +161,37 @@ PyObject *py_k_cross_mm(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
                     .result_dtype = PORTILE_F32,
                     .reads_output = options.beta != 0};
     return call_run(&request, args);
+}
+
+static bool shape_attention(const call *self, portile_tensor *result)
+{
+    if (!broadcast(self, 2, result))
+        return false;
+    result->shape[result->rank++] = length_from_end(&self->operands[0].view, 2);
+    result->shape[result->rank++] = length_from_end(&self->operands[2].view, 1);
+    return true;
+}
+
+static portile_status run_taylor_attention(const call *self, portile_device *device,
+                                           const portile_tensor *views)
+{
+    return portile_taylor_attention(device, &views[0], &views[1], &views[2], &views[3],
+                                    self->options);
+}
+
+PyObject *py_taylor_attention(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    enum { SCALE = 5, IS_CAUSAL, ARGUMENTS };
+    static const operation attention = {.function = "portile_taylor_attention",
+                                        .input_count = 3,
+                                        .output_count = 1,
+                                        .names = {"q", "k", "v", "out"},
+                                        .shape_result = shape_attention,
+                                        .run = run_taylor_attention};
+    portile_taylor_attention_options options = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
+    if (!expect_arguments(count, ARGUMENTS) ||
+        (args[SCALE] != Py_None && !read_float(args[SCALE], "scale", &options.scale)))
+        return NULL;
+    options.is_causal = args[IS_CAUSAL] == Py_True;
+    return call_run(&(call){.kind = &attention, .options = &options}, args);
 }

@@ -5,8 +5,9 @@
 #include "api.h"
 
 PyObject *py_add(PyObject *module, PyObject *const *args, Py_ssize_t count);
-PyObject *py_convert(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *py_copy(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *py_matmul(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *py_k_cross_mm(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *py_taylor_attention(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 #endif

@@ -52,6 +52,14 @@ static void release_device(PyObject *handle)
     portile_device_release(device_of(handle));
 }
 
+PyObject *device_handle_new(portile_device *device)
+{
+    PyObject *handle = PyCapsule_New(device, capsule_name, release_device);
+    if (!handle)
+        portile_device_release(device);
+    return handle;
+}
+
 PyObject *py_open_device(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *name = NULL;
@@ -60,12 +68,7 @@ PyObject *py_open_device(PyObject *Py_UNUSED(module), PyObject *args)
     portile_device *device = NULL;
     portile_status status;
     WITHOUT_GIL(status = portile_device_open(name, NULL, &device));
-    if (!succeeded(status))
-        return NULL;
-    PyObject *handle = PyCapsule_New(device, capsule_name, release_device);
-    if (!handle)
-        portile_device_release(device);
-    return handle;
+    return succeeded(status) ? device_handle_new(device) : NULL;
 }
 
 PyObject *py_describe_device(PyObject *Py_UNUSED(module), PyObject *handle)

@@ -6,6 +6,9 @@
 
 portile_device *device_of(PyObject *handle);
 
+/* Takes over the reference to the device, also on failure. */
+PyObject *device_handle_new(portile_device *device);
+
 /* The handle for a caller's `device` argument; a new reference. */
 PyObject *find_device(PyObject *wanted);
 

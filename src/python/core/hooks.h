@@ -8,6 +8,7 @@
 typedef struct hook_table {
     PyObject *tensor_type;
     PyObject *find_device;
+    PyObject *describe_device;
     PyObject *dtype_code;
     PyObject *numpy_dtype;
     PyObject *export_array;
@@ -26,7 +27,10 @@ void raise_error(portile_status status, const char *sentence);
 /* Raises this thread's last error unless the status is PORTILE_OK. */
 bool succeeded(portile_status status);
 
+/* None gives 0. */
+bool read_optional_dtype(PyObject *dtype, const char *name, int32_t *code);
 bool read_dtype(PyObject *dtype, const char *name, int32_t *code);
 bool read_float(PyObject *number, const char *name, float *value);
+bool read_precision(PyObject *name, int32_t *precision);
 
 #endif

@@ -4,6 +4,9 @@
 #include "dense.h"
 #include "devices.h"
 #include "hooks.h"
+#include "layout.h"
+#include "opencl.h"
+#include "softmax.h"
 #include "tensor.h"
 #include "transfer.h"
 
@@ -15,14 +18,21 @@ static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWOR
                                   FUNCTION(open_device, METH_VARARGS),
                                   FUNCTION(describe_device, METH_O),
                                   FUNCTION(wait, METH_O),
+                                  FUNCTION(wrap_queue, METH_O),
+                                  FUNCTION(wrap_buffer, METH_VARARGS),
+                                  FUNCTION(outline, METH_VARARGS),
                                   FUNCTION(upload, METH_VARARGS),
                                   FUNCTION(download, METH_VARARGS),
                                   FUNCTION(add, METH_FASTCALL),
-                                  FUNCTION(convert, METH_FASTCALL),
+                                  FUNCTION(copy, METH_FASTCALL),
                                   FUNCTION(matmul, METH_FASTCALL),
                                   FUNCTION(k_cross_mm, METH_FASTCALL),
+                                  FUNCTION(taylor_attention, METH_FASTCALL),
+                                  FUNCTION(softmax, METH_FASTCALL),
+                                  FUNCTION(softmax_backward, METH_FASTCALL),
                                   FUNCTION(create_layout, METH_VARARGS),
-                                  FUNCTION(blocksparse_matmul, METH_VARARGS),
+                                  FUNCTION(blocksparse_matmul, METH_FASTCALL),
+                                  FUNCTION(blocksparse_matmul_backward, METH_FASTCALL),
                                   {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "portile._core", .m_size = -1,

@@ -23,6 +23,11 @@ bool operand_commit(operand *self);
 
 void operand_close(operand *self);
 
+static inline bool operand_is_on_host(const operand *self)
+{
+    return self->given && !self->device;
+}
+
 bool operand_set_rank(operand *self, int rank);
 
 #endif

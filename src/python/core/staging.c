@@ -89,19 +89,18 @@ portile_status stage_back(const portile_tensor *source, const operand *target)
     return copy_through_host(source, &target->view);
 }
 
-portile_status check_host_output(const operand *out, const operand *inputs, int count,
-                                 bool may_run_in_place)
+portile_status check_host_output(const operand *out, const operand *others, int count, int in_place)
 {
     ptl_view output;
     PTL_TRY(ptl_check_view(out->name, &out->view, &output));
     PTL_TRY(ptl_check_writable(&output));
     for (int i = 0; i < count; i++) {
-        if (inputs[i].device)
+        if (!operand_is_on_host(&others[i]))
             continue;
-        ptl_view input;
-        PTL_TRY(ptl_check_view(inputs[i].name, &inputs[i].view, &input));
-        if (!may_run_in_place || !ptl_same_view(&output, &input))
-            PTL_TRY(ptl_check_disjoint(&output, &input));
+        ptl_view other;
+        PTL_TRY(ptl_check_view(others[i].name, &others[i].view, &other));
+        if (i >= in_place || !ptl_same_view(&output, &other))
+            PTL_TRY(ptl_check_disjoint(&output, &other));
     }
     return PORTILE_OK;
 }

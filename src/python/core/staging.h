@@ -15,8 +15,9 @@ portile_status stage_input(portile_device *device, const operand *source, portil
 /* Writes the elements of a host array, and nothing between them. */
 portile_status stage_back(const portile_tensor *source, const operand *target);
 
-/* The library's rules on overlap, which it can't apply to copies. */
-portile_status check_host_output(const operand *out, const operand *inputs, int count,
-                                 bool may_run_in_place);
+/* The library's rules on overlap, which it can't apply to copies. `out` may be the same view as one
+ * of the first `in_place` others. */
+portile_status check_host_output(const operand *out, const operand *others, int count,
+                                 int in_place);
 
 #endif

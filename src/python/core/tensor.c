@@ -43,6 +43,17 @@ PyObject *tuple_of(int length, const int64_t *values)
     return tuple;
 }
 
+bool read_lengths(PyObject *tuple, int32_t *count, int64_t *values)
+{
+    const Py_ssize_t size = PyTuple_Size(tuple);
+    if (size > PORTILE_MAX_RANK)
+        PyErr_Format(PyExc_ValueError, "the array has %zd axes; at most %d are allowed", size,
+                     PORTILE_MAX_RANK);
+    for (*count = 0; !PyErr_Occurred() && *count < size; ++*count)
+        values[*count] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, *count));
+    return !PyErr_Occurred();
+}
+
 static const portile_tensor *view_of(PyObject *self)
 {
     return &((tensor_object *)self)->view;

@@ -17,4 +17,7 @@ PyObject *tensor_new(PyObject *device, const portile_tensor *view);
 
 PyObject *tuple_of(int length, const int64_t *values);
 
+/* The reverse, for at most PORTILE_MAX_RANK values. */
+bool read_lengths(PyObject *tuple, int32_t *count, int64_t *values);
+
 #endif

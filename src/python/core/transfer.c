@@ -47,3 +47,18 @@ PyObject *py_download(PyObject *Py_UNUSED(module), PyObject *args)
     operand_close(&target);
     return is_done ? Py_NewRef(Py_None) : NULL;
 }
+
+PyObject *py_outline(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *given = NULL;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(args, "Os", &given, &name))
+        return NULL;
+    operand array;
+    PyObject *outline = NULL;
+    if (operand_open(&array, given, name, false))
+        outline =
+            Py_BuildValue("Ni", tuple_of(array.view.rank, array.view.shape), (int)array.view.dtype);
+    operand_close(&array);
+    return outline;
+}

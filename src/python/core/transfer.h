@@ -6,5 +6,7 @@
 
 PyObject *py_upload(PyObject *module, PyObject *args);
 PyObject *py_download(PyObject *module, PyObject *args);
+/* Any operand's shape and type code. */
+PyObject *py_outline(PyObject *module, PyObject *args);
 
 #endif

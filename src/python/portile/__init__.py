@@ -1,9 +1,10 @@
 """Matrix kernels for attention-style work, on OpenCL devices and plain CPUs."""
 
-from . import _core, _devices, _dtypes, _errors, _foreign, blocksparse
+from . import _core, _devices, _dtypes, _errors, _foreign, blocksparse, opencl, ops
 from ._devices import Device, devices
 from ._errors import Error
-from ._operations import add, k_cross_mm, matmul
+from ._operations import add, k_cross_mm, matmul, taylor_attention
+from ._softmax import softmax, softmax_backward
 from ._tensor import Tensor, to_device
 
 __all__ = [
@@ -15,6 +16,11 @@ __all__ = [
     "devices",
     "k_cross_mm",
     "matmul",
+    "opencl",
+    "ops",
+    "softmax",
+    "softmax_backward",
+    "taylor_attention",
     "to_device",
 ]
 __version__: str = _core.version
@@ -22,6 +28,7 @@ __version__: str = _core.version
 _core.set_hooks(
     tensor_type=Tensor,
     find_device=_devices.find_device,
+    describe_device=_devices.describe,
     dtype_code=_dtypes.dtype_code,
     numpy_dtype=_dtypes.numpy_dtype,
     export_array=_foreign.export_array,

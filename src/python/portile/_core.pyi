@@ -4,8 +4,10 @@ from typing import Any, type_check_only
 import numpy as np
 from numpy.typing import NDArray
 
-from ._devices import DeviceLike
+from ._devices import Device, DeviceLike
+from ._layout import Product
 from ._tensor import Tensor
+from ._types import Masking
 
 version: str
 
@@ -30,6 +32,7 @@ def set_hooks(
     *,
     tensor_type: type[TensorBase],
     find_device: Callable[[DeviceLike], DeviceHandle],
+    describe_device: Callable[[DeviceHandle], Device],
     dtype_code: Callable[[object, str], int],
     numpy_dtype: Callable[[int], np.dtype[Any]],
     export_array: Callable[[object, str, bool], object],
@@ -42,9 +45,12 @@ def list_devices() -> list[tuple[str, bytes, int]]: ...
 def open_device(name: str | None, /) -> DeviceHandle: ...
 def describe_device(device: DeviceHandle, /) -> tuple[str, bytes, int]: ...
 def wait(device: DeviceHandle, /) -> None: ...
+def wrap_queue(address: int, /) -> DeviceHandle: ...
+def wrap_buffer(device: DeviceHandle, address: int, dtype_code: int, /) -> Tensor: ...
 def upload(x: object, device: DeviceHandle, /) -> Tensor: ...
 def download(tensor: Tensor, out: object, /) -> None: ...
-def convert(tensor: Tensor, dtype: object, /) -> Tensor: ...
+def outline(x: object, name: str, /) -> tuple[tuple[int, ...], int]: ...
+def copy(x: object, out: object, device: DeviceLike, dtype: object, /) -> Any: ...
 def add(a: object, b: object, out: object, device: DeviceLike, /) -> object: ...
 def matmul(
     a: object,
@@ -60,14 +66,61 @@ def matmul(
 def k_cross_mm(
     k: object, v: object, out: object, device: DeviceLike, beta: object, precision: str, /
 ) -> object: ...
+def taylor_attention(
+    q: object,
+    k: object,
+    v: object,
+    out: object,
+    device: DeviceLike,
+    scale: object,
+    is_causal: bool,
+    /,
+) -> object: ...
+def softmax(
+    a: object,
+    rel_logits: object,
+    out: object,
+    device: DeviceLike,
+    layouts: Mapping[DeviceHandle, LayoutHandle] | None,
+    scale: object,
+    masking: Masking,
+    /,
+) -> object: ...
+def softmax_backward(
+    out: object,
+    d_out: object,
+    d_a: object,
+    d_rel_logits: object,
+    device: DeviceLike,
+    layouts: Mapping[DeviceHandle, LayoutHandle] | None,
+    scale: object,
+    masking: Masking,
+    /,
+) -> tuple[object, object]: ...
 def create_layout(device: DeviceHandle, mask: NDArray[np.uint8], block: int, /) -> LayoutHandle: ...
 def blocksparse_matmul(
     a: object,
     b: object,
     out: object,
     device: DeviceLike,
-    layouts: Mapping[DeviceHandle, LayoutHandle],
-    mode: int,
-    transposes: tuple[bool, bool, bool],
+    product: Product,
+    alpha: object,
+    beta: object,
+    out_dtype: object,
+    precision: str,
     /,
 ) -> object: ...
+def blocksparse_matmul_backward(
+    a: object,
+    b: object,
+    d_out: object,
+    d_a: object,
+    d_b: object,
+    device: DeviceLike,
+    product: Product,
+    alpha: object,
+    beta: object,
+    out_dtype: None,
+    precision: str,
+    /,
+) -> tuple[object, object]: ...

@@ -33,6 +33,8 @@ DeviceLike: TypeAlias = str | Device | TorchDevice | None
 # Every name that has been asked for. All names of one device share a handle, so that its tensors
 # can meet in one call.
 handles: dict[str | None, _core.DeviceHandle] = {}
+# The library's name for a wrapped queue is that of its hardware, which has a device of its own.
+queue_names: dict[_core.DeviceHandle, str] = {}
 
 
 def make_entry(name: str, description: bytes, kind: int) -> Device:
@@ -45,7 +47,8 @@ def devices() -> list[Device]:
 
 
 def describe(handle: _core.DeviceHandle) -> Device:
-    return make_entry(*_core.describe_device(handle))
+    name, description, kind = _core.describe_device(handle)
+    return make_entry(queue_names.get(handle, name), description, kind)
 
 
 def name_of(device: DeviceLike) -> str | None:
@@ -69,6 +72,15 @@ def find_device(device: DeviceLike) -> _core.DeviceHandle:
         opened = _core.open_device(name)
         # If two threads open a device at once, both go on with the first one's handle.
         handles[name] = handles.setdefault(describe(opened).name, opened)
+    return handles[name]
+
+
+def find_queue(address: int) -> _core.DeviceHandle:
+    name = f"queue:{address:#x}"
+    if name not in handles:
+        opened = _core.wrap_queue(address)
+        queue_names[opened] = name
+        handles.setdefault(name, opened)
     return handles[name]
 
 

@@ -19,6 +19,10 @@ class OutOfMemoryError(Error, MemoryError):
     """Too little memory, on the host or the device."""
 
 
+class GradientError(ValueError):
+    """A PyTorch tensor wants a gradient. Operations that can give one catch this."""
+
+
 ERROR_TYPES: dict[int, type[Exception]] = {
     INVALID: ValueError,
     UNSUPPORTED: UnavailableError,
@@ -29,9 +33,10 @@ ERROR_TYPES: dict[int, type[Exception]] = {
 
 def make_error(status: int, sentence: bytes) -> Exception:
     # The caller knows neither the C function nor its name for the output.
-    message = re.sub(r"^portile_\w+: ", "", sentence.decode(errors="replace"))
+    message = re.sub(r"^portile_\w+: |\boptions\.", "", sentence.decode(errors="replace"))
     if status == INVALID and b"matmul: " in sentence:
         message = re.sub(r"\bc\b", "out", message)
+    message = re.sub(r"\bd_c\b", "d_out", message)
     if status == NO_DEVICE:
         message = re.sub("^name", "device", message)
     return ERROR_TYPES.get(status, Error)(message)

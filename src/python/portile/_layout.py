@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,16 +13,19 @@ from ._types import SupportsDLPack
 
 LayoutLike: TypeAlias = "ArrayLike | SupportsDLPack"
 LARGEST_C_INT = 2**31 - 1
+MODES = ("sdd", "dsd", "dds")  # in the order of the library's codes, from 1
 
 
 def read_mask(layout: Any) -> NDArray[np.uint8]:
     if _torch.is_tensor(layout):
         layout = layout.detach().cpu()
+        layout = layout.double() if layout.is_floating_point() else layout
     if hasattr(layout, "__dlpack__") and not hasattr(layout, "__array__"):
         layout = np.from_dlpack(layout)
     mask = np.asarray(layout)
-    # An empty list has no integers to tell NumPy its type.
-    if mask.dtype.kind not in "biu" and mask.size > 0:
+    if mask.dtype.kind not in "biu" and not (
+        mask.dtype.kind == "f" and np.isin(mask, (0, 1)).all()
+    ):
         raise TypeError(f"layout is {mask.dtype}; pass integers or booleans, such as layout != 0")
     if mask.ndim not in (2, 3):
         raise ValueError(
@@ -41,6 +44,7 @@ class Layout(dict["_core.DeviceHandle", "_core.LayoutHandle"]):
     def __init__(self, layout: LayoutLike, block: SupportsIndex) -> None:
         self.mask = read_mask(layout)
         self.block = operator.index(block)
+        self.nnz = int(np.count_nonzero(self.mask))
         if abs(self.block) > LARGEST_C_INT:
             raise ValueError(f"block is {self.block}; it must be 8, 16, 32, 64 or 128")
 
@@ -48,3 +52,23 @@ class Layout(dict["_core.DeviceHandle", "_core.LayoutHandle"]):
         return self.setdefault(device, _core.create_layout(device, self.mask, self.block))
 
     __missing__ = build
+
+    def count_heads(self, blocks: int, otherwise: int) -> int:
+        """In an array of so many blocks. One head with no block doesn't tell."""
+        if len(self.mask) != 1:
+            return len(self.mask)
+        return blocks // self.nnz if self.nnz else otherwise
+
+
+class Product(NamedTuple):
+    """A block-sparse product, as the C module reads it."""
+
+    layout: Layout
+    mode: int
+    trans_a: bool
+    trans_b: bool
+    trans_c: bool
+
+    @property
+    def letters(self) -> str:
+        return MODES[self.mode - 1]

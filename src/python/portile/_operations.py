@@ -7,11 +7,25 @@ on the default device.
 
 from __future__ import annotations
 
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from . import _core
+from . import _core, _torch
 from ._devices import DeviceLike
-from ._types import Array, DType, Operand, OutT, Precision, Scale, TensorT
+from ._errors import GradientError
+from ._types import (
+    Array,
+    DType,
+    Operand,
+    OutT,
+    Precision,
+    ProductOptions,
+    Scale,
+    TaylorOptions,
+    TensorT,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @overload
@@ -24,7 +38,12 @@ def add(a: TensorT, b: TensorT, *, out: None = ..., device: DeviceLike = ...) ->
 def add(a: Operand, b: Operand, *, out: Operand | None = ..., device: DeviceLike = ...) -> Any: ...
 def add(a: Operand, b: Operand, *, out: Operand | None = None, device: DeviceLike = None) -> Any:
     """a + b, with NumPy's broadcasting. `out` may be `a` or `b` itself."""
-    return _core.add(a, b, out, device)
+    try:
+        return _core.add(a, b, out, device)
+    except GradientError:
+        if out is not None:
+            raise
+    return _torch.autograd().add(a, b, device)
 
 
 @overload
@@ -32,48 +51,36 @@ def matmul(
     a: Operand,
     b: Operand,
     *,
-    alpha: Scale = ...,
-    beta: Scale = ...,
     out: OutT,
-    out_dtype: DType | None = ...,
-    precision: Precision = ...,
     device: DeviceLike = ...,
+    **options: Unpack[ProductOptions],
 ) -> OutT: ...
 @overload
 def matmul(
     a: Array,
     b: Array,
     *,
-    alpha: Scale = ...,
-    beta: Scale = ...,
     out: None = ...,
-    out_dtype: DType | None = ...,
-    precision: Precision = ...,
     device: DeviceLike = ...,
+    **options: Unpack[ProductOptions],
 ) -> Array: ...
 @overload
 def matmul(
     a: TensorT,
     b: TensorT,
     *,
-    alpha: Scale = ...,
-    beta: Scale = ...,
     out: None = ...,
-    out_dtype: DType | None = ...,
-    precision: Precision = ...,
     device: DeviceLike = ...,
+    **options: Unpack[ProductOptions],
 ) -> TensorT: ...
 @overload
 def matmul(
     a: Operand,
     b: Operand,
     *,
-    alpha: Scale = ...,
-    beta: Scale = ...,
     out: Operand | None = ...,
-    out_dtype: DType | None = ...,
-    precision: Precision = ...,
     device: DeviceLike = ...,
+    **options: Unpack[ProductOptions],
 ) -> Any: ...
 def matmul(
     a: Operand,
@@ -91,7 +98,12 @@ def matmul(
     Sums are kept in float32 and rounded once, after scaling. `a` and `b` share a type, which is
     also the result's unless `out` or `out_dtype` has another. With beta = 0, `out` is never read.
     """
-    return _core.matmul(a, b, out, device, alpha, beta, out_dtype, precision)
+    try:
+        return _core.matmul(a, b, out, device, alpha, beta, out_dtype, precision)
+    except GradientError:
+        if out is not None:
+            raise
+    return _torch.autograd().matmul(a, b, device, alpha, beta, out_dtype, precision)
 
 
 @overload
@@ -149,3 +161,62 @@ def k_cross_mm(
     2 * sum(k[n, i] * k[n, j] * v[n] for n in range(N)) + beta * out.
     """
     return _core.k_cross_mm(k, v, out, device, beta, precision)
+
+
+@overload
+def taylor_attention(
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    *,
+    out: OutT,
+    device: DeviceLike = ...,
+    **options: Unpack[TaylorOptions],
+) -> OutT: ...
+@overload
+def taylor_attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    out: None = ...,
+    device: DeviceLike = ...,
+    **options: Unpack[TaylorOptions],
+) -> Array: ...
+@overload
+def taylor_attention(
+    q: TensorT,
+    k: TensorT,
+    v: TensorT,
+    *,
+    out: None = ...,
+    device: DeviceLike = ...,
+    **options: Unpack[TaylorOptions],
+) -> TensorT: ...
+@overload
+def taylor_attention(
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    *,
+    out: Operand | None = ...,
+    device: DeviceLike = ...,
+    **options: Unpack[TaylorOptions],
+) -> Any: ...
+def taylor_attention(
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    *,
+    scale: Scale | None = None,
+    causal: bool = False,
+    out: Operand | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """Attention with the weights 1 + s + s*s/2 in place of exp(s), in time linear in the tokens.
+
+    For q (..., M, d), k (..., N, d) and v (..., N, dv), the result is (..., M, dv).
+    s is scale * dot(q[m], k[n]), and `scale` defaults to 1/sqrt(d). With `causal`, query m sees the
+    keys n <= m, and M must equal N.
+    """
+    return _core.taylor_attention(q, k, v, out, device, scale, bool(causal))

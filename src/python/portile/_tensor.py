@@ -73,7 +73,16 @@ class Tensor(_core.TensorBase):
 
     def astype(self, dtype: DType) -> Tensor:
         """A row-major copy on the same device, correctly rounded to the type."""
-        return _core.convert(self, dtype)
+        copy: Tensor = _core.copy(self, None, None, dtype)
+        return copy
+
+    def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> Tensor:
+        """As in NumPy, but always a view; it refuses where NumPy would copy."""
+        named: Sequence[Any] = shape[0] if shape and isinstance(shape[0], Sequence) else shape
+        # NumPy checks the lengths and resolves a -1, on an array that takes no memory.
+        lengths = np.broadcast_to(False, self.shape).reshape(named).shape
+        strides = reshaped_strides(self.shape, self._strides, lengths)
+        return self._restride(0, list(zip(lengths, strides, strict=True)))
 
     def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex]) -> Tensor:
         """As in NumPy: a view with the axes in this order, or else reversed."""
@@ -132,6 +141,36 @@ class Tensor(_core.TensorBase):
             else:
                 shift += resolve_index(index, length) * stride
         return self._restride(shift, new_axes)
+
+    def __setitem__(self, key: Index | tuple[Index, ...], value: Operand | float) -> None:
+        """Copies into a view, broadcasting and converting the type."""
+        source = np.float32(value) if isinstance(value, int | float) else value
+        _core.copy(source, self[key], None, None)
+
+
+def reshaped_strides(
+    shape: Sequence[int], strides: Sequence[int], lengths: Sequence[int]
+) -> list[int]:
+    if 0 in shape:
+        return [0] * len(lengths)
+    old_axes = [axis for axis in zip(shape, strides, strict=True) if axis[0] > 1]
+    found = []
+    # From the last axis on: `left` elements, `step` apart, that no new axis has taken yet.
+    left, step = 1, 1
+    for length in reversed(lengths):
+        while left % length:
+            old_length, old_stride = old_axes.pop()
+            if left == 1:
+                step = old_stride
+            elif old_stride != left * step:
+                raise ValueError(
+                    f"this view of {tuple(shape)} has gaps or turned axes, so it can't be seen as "
+                    f"{tuple(lengths)}; copy it first, with x.astype(x.dtype)"
+                )
+            left *= old_length
+        found.append(step)
+        left, step = left // length, step * length
+    return found[::-1]
 
 
 def resolve_axis(axis: SupportsIndex, rank: int) -> int:

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from ._dtypes import NAMES
-from ._errors import OutOfMemoryError
+from ._errors import GradientError, OutOfMemoryError
 
 
 def is_tensor(value: object) -> bool:
@@ -19,13 +19,17 @@ def refuse_gradient(tensor: Any, name: str) -> None:
     forward = torch.autograd.forward_ad
     # Looking for a tangent is slow, and there are none outside a dual level.
     may_be_dual = getattr(forward, "_current_level", 0) >= 0
-    if (tensor.requires_grad and torch.is_grad_enabled()) or (
-        may_be_dual and forward.unpack_dual(tensor).tangent is not None
-    ):
-        raise ValueError(
-            f"{name} wants a gradient, which this call would lose; "
-            f"pass {name}.detach(), or call under torch.no_grad()"
+    if may_be_dual and forward.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{name} wants a gradient in forward mode, which Portile doesn't have")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise GradientError(
+            f"{name} wants a gradient, which this call would lose; pass {name}.detach(), or call "
+            "under torch.no_grad(). Only add, matmul and softmax give gradients, and not with out="
         )
+
+
+def autograd() -> Any:
+    return import_module("._autograd", __package__)
 
 
 def export(tensor: Any, name: str, is_output: bool) -> object:

@@ -1,6 +1,15 @@
 """Types for annotations. PyTorch's are described by their form, as it may not be installed."""
 
-from typing import Any, Literal, Protocol, SupportsFloat, TypeAlias, TypeVar
+from typing import (
+    Any,
+    Literal,
+    Protocol,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+)
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -31,6 +40,27 @@ Operand: TypeAlias = Array | np.floating[Any] | TensorBase | SupportsDLPack
 DType: TypeAlias = "DTypeLike | TorchDType"
 Precision: TypeAlias = Literal["default", "ieee", "tf32"]
 Scale: TypeAlias = SupportsFloat
+Masking: TypeAlias = tuple[bool, SupportsIndex, bool]  # is_causal, query_offset, zero_masked_rows
 
 OutT = TypeVar("OutT", bound=Operand)
 TensorT = TypeVar("TensorT", bound=TensorBase | TorchTensor)
+
+
+# These spare each overload the keywords that don't decide its result.
+class SoftmaxOptions(TypedDict, total=False):
+    scale: Scale
+    is_causal: bool
+    query_offset: SupportsIndex
+    zero_masked_rows: bool
+
+
+class ProductOptions(TypedDict, total=False):
+    alpha: Scale
+    beta: Scale
+    out_dtype: "DType | None"
+    precision: Precision
+
+
+class TaylorOptions(TypedDict, total=False):
+    scale: Scale | None
+    causal: bool

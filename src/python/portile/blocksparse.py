@@ -2,19 +2,55 @@
 
 from __future__ import annotations
 
-from typing import Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
-from . import _core
+from . import _core, _gradients, _torch
 from ._devices import DeviceLike, find_device
-from ._layout import Layout, LayoutLike
-from ._types import Array, Operand, OutT, TensorT
+from ._errors import GradientError
+from ._layout import MODES, Layout, LayoutLike, Product
+from ._softmax import run_softmax
+from ._types import (
+    Array,
+    DType,
+    Operand,
+    OutT,
+    Precision,
+    ProductOptions,
+    Scale,
+    SoftmaxOptions,
+    TensorT,
+)
 
-__all__ = ["matmul"]
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-MODES = {"sdd": 1, "dsd": 2, "dds": 3}
+__all__ = ["matmul", "softmax"]
 
 
-class matmul:  # noqa: N801
+class _UnderLayout:
+    def __init__(self, layout: LayoutLike, block: SupportsIndex, device: DeviceLike) -> None:
+        self._given_layout = layout
+        self._device = device
+        self._layouts = Layout(layout, block)
+        # Building it now reports a bad block size or device here, and not at the first call.
+        self._layouts.build(find_device("cpu" if device is None else device))
+
+    @property
+    def layout(self) -> Any:
+        """The object that was passed. Changing it has no effect."""
+        return self._given_layout
+
+    @property
+    def block(self) -> int:
+        return self._layouts.block
+
+    @property
+    def spdims(self) -> tuple[int, ...]:
+        """The layout's (heads, block rows, block cols)."""
+        return self._layouts.mask.shape
+
+
+class matmul(_UnderLayout):  # noqa: N801
     """A product of which one matrix is block-sparse. Build it once, and call it many times.
 
     The mode's letters are (result, a, b), and "s" marks the sparse one. Dense arrays are
@@ -35,27 +71,183 @@ class matmul:  # noqa: N801
     ) -> None:
         if not isinstance(mode, str) or mode not in MODES:
             raise ValueError(f"mode is {mode!r}; it must be 'sdd', 'dsd' or 'dds'")
-        self._mode = mode
-        self._device = device
-        self._transposes = (bool(trans_a), bool(trans_b), bool(trans_c))
-        self._layouts = Layout(layout, block)
-        # Building it now reports a bad block size or device here, and not at the first call.
-        self._layouts.build(find_device("cpu" if device is None else device))
+        super().__init__(layout, block, device)
+        transposes = bool(trans_a), bool(trans_b), bool(trans_c)
+        self._product = Product(self._layouts, MODES.index(mode) + 1, *transposes)
+
+    @property
+    def mode(self) -> str:
+        return self._product.letters
+
+    @property
+    def trans_a(self) -> bool:
+        return self._product.trans_a
+
+    @property
+    def trans_b(self) -> bool:
+        return self._product.trans_b
+
+    @property
+    def trans_c(self) -> bool:
+        return self._product.trans_c
 
     def __reduce__(self) -> tuple[type[matmul], tuple[object, ...]]:
-        layout = self._layouts
-        return type(self), (layout.mask, layout.block, self._mode, self._device, *self._transposes)
+        transposes = self.trans_a, self.trans_b, self.trans_c
+        return type(self), (self._layouts.mask, self.block, self.mode, self._device, *transposes)
 
     @overload
-    def __call__(self, a: Operand, b: Operand, out: OutT) -> OutT: ...
+    def __call__(
+        self, a: Operand, b: Operand, out: OutT, **options: Unpack[ProductOptions]
+    ) -> OutT: ...
     @overload
-    def __call__(self, a: Array, b: Array, out: None = ...) -> Array: ...
+    def __call__(
+        self, a: Array, b: Array, out: None = ..., **options: Unpack[ProductOptions]
+    ) -> Array: ...
     @overload
-    def __call__(self, a: TensorT, b: TensorT, out: None = ...) -> TensorT: ...
+    def __call__(
+        self, a: TensorT, b: TensorT, out: None = ..., **options: Unpack[ProductOptions]
+    ) -> TensorT: ...
     @overload
-    def __call__(self, a: Operand, b: Operand, out: Operand | None = ...) -> Any: ...
-    def __call__(self, a: Operand, b: Operand, out: Operand | None = None) -> Any:
-        """The product, in `out` if that is given."""
-        return _core.blocksparse_matmul(
-            a, b, out, self._device, self._layouts, MODES[self._mode], self._transposes
+    def __call__(
+        self, a: Operand, b: Operand, out: Operand | None = ..., **options: Unpack[ProductOptions]
+    ) -> Any: ...
+    def __call__(
+        self,
+        a: Operand,
+        b: Operand,
+        out: Operand | None = None,
+        *,
+        alpha: Scale = 1,
+        beta: Scale = 0,
+        out_dtype: DType | None = None,
+        precision: Precision = "default",
+    ) -> Any:
+        """The product. The keywords are those of `portile.matmul`."""
+        device, product = self._device, self._product
+        try:
+            return _core.blocksparse_matmul(
+                a, b, out, device, product, alpha, beta, out_dtype, precision
+            )
+        except GradientError:
+            if out is not None:
+                raise
+        return _torch.autograd().matmul(a, b, device, alpha, beta, out_dtype, precision, product)
+
+    def backward(
+        self,
+        a: Operand,
+        b: Operand,
+        d_out: Operand,
+        *,
+        needs: tuple[bool, bool] = (True, True),
+        d_a: Operand | None = None,
+        d_b: Operand | None = None,
+        alpha: Scale = 1,
+        beta: Scale = 0,
+        precision: Precision = "default",
+    ) -> tuple[Any, Any]:
+        """The gradients (d_a, d_b), from the forward call's inputs and the gradient of its result.
+
+        Each goes to the array of that name if one is given, on top of `beta` times its old values.
+        Otherwise it is a new array like its input, or None where `needs` is false.
+        """
+        needs_a, needs_b = needs
+        return _gradients.product_backward(
+            self._product,
+            (a, b, d_out),
+            (d_a, d_b),
+            (needs_a, needs_b),
+            self._device,
+            alpha,
+            beta,
+            precision,
+        )
+
+
+class softmax(_UnderLayout):  # noqa: N801
+    """Softmax over each row's stored entries, for arrays (Z, nnz, block, block).
+
+    `layout` is as for `matmul`. `is_dense` is only a hint, and changes no result.
+    """
+
+    def __init__(
+        self,
+        layout: LayoutLike,
+        block: SupportsIndex,
+        device: DeviceLike = None,
+        is_dense: bool = False,
+    ) -> None:
+        super().__init__(layout, block, device)
+        self.is_dense = is_dense
+
+    def __reduce__(self) -> tuple[type[softmax], tuple[object, ...]]:
+        return type(self), (self._layouts.mask, self.block, self._device, self.is_dense)
+
+    @overload
+    def __call__(
+        self,
+        a: Operand,
+        *,
+        rel_logits: Operand | None = ...,
+        out: OutT,
+        **options: Unpack[SoftmaxOptions],
+    ) -> OutT: ...
+    @overload
+    def __call__(
+        self,
+        a: Array,
+        *,
+        rel_logits: Array | None = ...,
+        out: None = ...,
+        **options: Unpack[SoftmaxOptions],
+    ) -> Array: ...
+    @overload
+    def __call__(
+        self,
+        a: TensorT,
+        *,
+        rel_logits: TensorT | None = ...,
+        out: None = ...,
+        **options: Unpack[SoftmaxOptions],
+    ) -> TensorT: ...
+    @overload
+    def __call__(
+        self,
+        a: Operand,
+        *,
+        rel_logits: Operand | None = ...,
+        out: Operand | None = ...,
+        **options: Unpack[SoftmaxOptions],
+    ) -> Any: ...
+    def __call__(
+        self,
+        a: Operand,
+        *,
+        scale: Scale = 1.0,
+        rel_logits: Operand | None = None,
+        is_causal: bool = False,
+        query_offset: SupportsIndex = 0,
+        zero_masked_rows: bool = False,
+        out: Operand | None = None,
+    ) -> Any:
+        """As `portile.softmax`. `rel_logits` is dense, and broadcasts to (Z, H, M, E)."""
+        masking = is_causal, query_offset, zero_masked_rows
+        return run_softmax(a, rel_logits, out, self._device, self._layouts, scale, masking)
+
+    def backward(
+        self,
+        out: Operand,
+        d_out: Operand,
+        *,
+        scale: Scale = 1.0,
+        rel_logits: Operand | None = None,
+        is_causal: bool = False,
+        query_offset: SupportsIndex = 0,
+        zero_masked_rows: bool = False,
+        d_a: Operand | None = None,
+    ) -> Any:
+        """As `portile.softmax_backward`."""
+        masking = is_causal, query_offset, zero_masked_rows
+        return _gradients.softmax_backward(
+            out, d_out, d_a, rel_logits, self._device, self._layouts, scale, masking
         )

@@ -12,17 +12,22 @@ interpreter.extension_module(
 
 package_files = [
   '__init__.py',
+  '_autograd.py',
   '_core.pyi',
   '_devices.py',
   '_dtypes.py',
   '_errors.py',
   '_foreign.py',
+  '_gradients.py',
   '_layout.py',
   '_operations.py',
+  '_softmax.py',
   '_tensor.py',
   '_torch.py',
   '_types.py',
   'blocksparse.py',
+  'opencl.py',
+  'ops.py',
   'py.typed',
 ]
 interpreter.install_sources(package_files, pure: false, subdir: 'portile')

@@ -1,0 +1,18 @@
+/* Python holds a layout on one device as a capsule. */
+#ifndef PTL_PY_LAYOUT_H
+#define PTL_PY_LAYOUT_H
+
+#include "api.h"
+
+typedef struct sized_layout {
+    portile_layout *handle;
+    int64_t heads, rows, cols; /* rows and columns in elements */
+    int block;
+} sized_layout;
+
+PyObject *py_create_layout(PyObject *module, PyObject *args);
+
+/* Borrowed from `layouts`, which maps a device's handle to a capsule and never drops one. */
+const sized_layout *find_layout(PyObject *layouts, PyObject *device);
+
+#endif

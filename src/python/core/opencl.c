@@ -1,0 +1,32 @@
+#include "opencl.h"
+
+#include "devices.h"
+#include "hooks.h"
+#include "tensor.h"
+
+#include <portile/opencl.h>
+
+PyObject *py_wrap_queue(PyObject *Py_UNUSED(module), PyObject *address)
+{
+    cl_command_queue queue = PyLong_AsVoidPtr(address);
+    if (PyErr_Occurred())
+        return NULL;
+    portile_device *device = NULL;
+    portile_status status;
+    WITHOUT_GIL(status = portile_cl_wrap_queue(queue, NULL, &device));
+    return succeeded(status) ? device_handle_new(device) : NULL;
+}
+
+PyObject *py_wrap_buffer(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *handle = NULL;
+    PyObject *address = NULL;
+    portile_tensor empty = {.rank = 1};
+    if (!PyArg_ParseTuple(args, "OOi", &handle, &address, &empty.dtype))
+        return NULL;
+    portile_device *device = device_of(handle);
+    cl_mem memory = device ? PyLong_AsVoidPtr(address) : NULL;
+    if (PyErr_Occurred() || !succeeded(portile_cl_wrap_buffer(device, memory, &empty.buffer)))
+        return NULL;
+    return tensor_new(handle, &empty);
+}

@@ -1,0 +1,101 @@
+#include "softmax.h"
+
+#include "call.h"
+#include "hooks.h"
+#include "layout.h"
+
+typedef struct softmax_call {
+    PyObject *layouts; /* None for dense rows */
+    const sized_layout *layout;
+    portile_softmax_options options;
+} softmax_call;
+
+static bool prepare(call *self)
+{
+    softmax_call *rows = self->options;
+    if (rows->layouts == Py_None)
+        return true;
+    rows->layout = find_layout(rows->layouts, self->device);
+    return rows->layout != NULL;
+}
+
+static portile_status run(const call *self, portile_device *device, const portile_tensor *views)
+{
+    const softmax_call *rows = self->options;
+    portile_softmax_options options = rows->options;
+    options.rel_logits = if_present(&views[1]);
+    if (!rows->layout)
+        return portile_softmax(device, &views[0], &views[2], &options);
+    return portile_blocksparse_softmax(device, rows->layout->handle, &views[0], &views[2],
+                                       &options);
+}
+
+static portile_status run_backward(const call *self, portile_device *device,
+                                   const portile_tensor *views)
+{
+    const softmax_call *rows = self->options;
+    const portile_tensor *d_rel_logits = if_present(&views[3]);
+    if (!rows->layout)
+        return portile_softmax_backward(device, &views[0], &views[1], &views[2], d_rel_logits,
+                                        &rows->options);
+    return portile_blocksparse_softmax_backward(device, rows->layout->handle, &views[0], &views[1],
+                                                &views[2], d_rel_logits, &rows->options);
+}
+
+static bool read_query_offset(PyObject *number, int64_t *offset)
+{
+    if (!PyIndex_Check(number)) {
+        PyErr_Format(PyExc_TypeError, "query_offset is %R; it must be an integer", number);
+        return false;
+    }
+    *offset = PyNumber_AsSsize_t(number, NULL);
+    if (*offset == PY_SSIZE_T_MAX || *offset == PY_SSIZE_T_MIN)
+        PyErr_SetString(PyExc_ValueError, "query_offset is too far from 0");
+    return !PyErr_Occurred();
+}
+
+static PyObject *call_softmax(const operation *kind, PyObject *const *args, Py_ssize_t count)
+{
+    enum { LAYOUTS, SCALE, MASKING, OWN_ARGUMENTS };
+    const int common = kind->input_count + kind->output_count + 1;
+    if (!expect_arguments(count, common + OWN_ARGUMENTS))
+        return NULL;
+    PyObject *const *own = &args[common];
+    softmax_call rows = {.layouts = own[LAYOUTS], .options = PORTILE_SOFTMAX_OPTIONS_INIT};
+    portile_softmax_options *options = &rows.options;
+    PyObject *offset = NULL;
+    if (!PyArg_ParseTuple(own[MASKING], "pOp", &options->is_causal, &offset,
+                          &options->zero_masked_rows) ||
+        !read_query_offset(offset, &options->query_offset) ||
+        !read_float(own[SCALE], "scale", &options->scale))
+        return NULL;
+    return call_run(&(call){.kind = kind, .options = &rows}, args);
+}
+
+PyObject *py_softmax(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    static const operation softmax = {.function = "portile_softmax",
+                                      .input_count = 2,
+                                      .output_count = 1,
+                                      .names = {"a", "rel_logits", "out"},
+                                      .last_input_is_optional = true,
+                                      .in_place_inputs = 1,
+                                      .mixes_dtypes = true,
+                                      .prepare = prepare,
+                                      .shape_result = shape_like_input,
+                                      .run = run};
+    return call_softmax(&softmax, args, count);
+}
+
+PyObject *py_softmax_backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    static const operation backward = {.function = "portile_softmax_backward",
+                                       .input_count = 2,
+                                       .output_count = 2,
+                                       .names = {"out", "d_out", "d_a", "d_rel_logits"},
+                                       .in_place_inputs = 2,
+                                       .mixes_dtypes = true,
+                                       .prepare = prepare,
+                                       .run = run_backward};
+    return call_softmax(&backward, args, count);
+}

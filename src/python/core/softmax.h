@@ -1,0 +1,10 @@
+/* Softmax and its gradients, dense or under a layout. _core.pyi gives their arguments. */
+#ifndef PTL_PY_SOFTMAX_H
+#define PTL_PY_SOFTMAX_H
+
+#include "api.h"
+
+PyObject *py_softmax(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *py_softmax_backward(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+#endif

@@ -1,0 +1,39 @@
+"""Portile on the caller's own PyOpenCL queue and arrays. Nothing here copies data."""
+
+import sys
+from typing import Any
+
+from . import _core, _devices, _dtypes
+from ._devices import Device
+from ._tensor import Tensor
+
+__all__ = ["wrap_array", "wrap_queue"]
+
+
+def require_class(value: object, name: str, module: str, class_name: str) -> None:
+    if not isinstance(value, getattr(sys.modules.get(module), class_name, ())):
+        raise TypeError(f"{name} has the type {type(value).__name__}; pass a {module}.{class_name}")
+
+
+def wrap_queue(queue: Any) -> Device:
+    """The device whose calls go to this in-order `pyopencl.CommandQueue`. It stays open."""
+    require_class(queue, "queue", "pyopencl", "CommandQueue")
+    return _devices.describe(_devices.find_queue(queue.int_ptr))
+
+
+def wrap_array(array: Any) -> Tensor:
+    """A Tensor over the memory of a `pyopencl.array.Array`, on the device of its queue."""
+    require_class(array, "array", "pyopencl.array", "Array")
+    if array.queue is None:
+        raise ValueError("array has no queue; pass array.with_queue(queue)")
+    handle = _devices.find_device(wrap_queue(array.queue))
+    code, size = _dtypes.dtype_code(array.dtype, "array"), array.dtype.itemsize
+    if not array.dtype.isnative or any(step % size for step in (array.offset, *array.strides)):
+        raise ValueError("array's elements must be aligned, and in the host's byte order")
+    if array.size == 0:
+        return _core.upload(array.get(), handle)
+    # A pool's or shared memory may be handed out again while a Tensor still refers to it.
+    require_class(array.base_data, "array's memory", "pyopencl", "Buffer")
+    memory = _core.wrap_buffer(handle, array.base_data.int_ptr, code)
+    axes = zip(array.shape, array.strides, strict=True)
+    return memory._restride(array.offset // size, [(length, step // size) for length, step in axes])
