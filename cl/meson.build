@@ -50,6 +50,8 @@ library_sources += files(
   'backend.c',
   'buffers.c',
   'cache.c',
+  'cache_format.c',
+  'cache_trim.c',
   'call.c',
   'cost.c',
   'device.c',

@@ -17,7 +17,7 @@ static void make_key(const ptl_cl_device *device, const ptl_cl_source *source, c
         hash = ptl_cl_hash(hash, source->files[i], strlen(source->files[i]));
     const portile_device_info *info = &device->hardware.info;
     (void)snprintf(key, KEY_SIZE,
-                   "portile kernel\ndriver %s\ndevice %s\noptions %s\nsource %016" PRIx64 "\n",
+                   PTL_CL_CACHE_MAGIC "driver %s\ndevice %s\noptions %s\nsource %016" PRIx64 "\n",
                    info->driver, info->description, source->options, hash);
 }
 

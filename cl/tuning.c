@@ -1,6 +1,6 @@
 #include "tuning.h"
 
-#include "cache.h"
+#include "cache_format.h"
 #include "recipe.h"
 #include "tuning_file.h"
 #include "tuning_space.h"
