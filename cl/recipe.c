@@ -56,6 +56,13 @@ static int dpas_lanes(const ptl_cl_hardware *hardware)
     return hardware->instruction == PTL_CL_DPAS_16 ? 16 : 0;
 }
 
+/* Intel's GPUs with dpas can give twice the registers to half as many threads. */
+static void ask_for_more_registers(const ptl_cl_hardware *hardware, ptl_cl_source *source)
+{
+    if (dpas_lanes(hardware))
+        add_flag(source, "-cl-intel-256-GRF-per-thread");
+}
+
 static void begin(const ptl_cl_hardware *hardware, ptl_cl_source *source)
 {
     /* Some compilers print their warnings, and the library must stay silent. */
@@ -67,6 +74,8 @@ static void begin(const ptl_cl_hardware *hardware, ptl_cl_source *source)
     add_file(source, ptl_cl_elements_source);
     add_file(source, ptl_cl_store_source);
     add_file(source, ptl_cl_schedule_source);
+    if (hardware->info.kind == PORTILE_DEVICE_GPU && !hardware->nvidia_capability)
+        add_flag(source, "-DSPARES_REGISTERS");
     /* Without this, Intel's compiler may keep offsets in 32 bits. */
     if (hardware->intel_buffer_bytes > 0)
         add_flag(source, "-cl-intel-greater-than-4GB-buffer-required");
@@ -97,6 +106,7 @@ void ptl_cl_write_routine_source(const ptl_cl_hardware *hardware,
         add_option(source, kind->macros[i], recipe->values[i]);
     if (hardware->nvidia_capability)
         add_option(source, "-cl-nv-maxrregcount", recipe->nvidia_registers);
+    ask_for_more_registers(hardware, source);
 }
 
 /* Each quarter of a compute unit has 512 registers a lane for its warps, granted in eights. */
@@ -151,14 +161,11 @@ static void add_vendor_options(const ptl_cl_hardware *hardware, const ptl_cl_rec
     const ptl_tile *tile = &recipe->tile;
     if (hardware->nvidia_capability)
         add_option(source, "-cl-nv-maxrregcount", nvidia_register_cap(items, tile->resident));
-    else if (hardware->info.kind == PORTILE_DEVICE_GPU)
-        add_flag(source, "-DSPARES_REGISTERS");
     /* The host says which, as ROCm's compiler may not define the chip's own macro. */
     if (recipe->unit->loads_patches)
         add_option(source, "-DINSTRUCTION", hardware->instruction);
-    /* Twice the registers, for half as many threads. */
-    if (dpas_lanes(hardware) && tile->part_m * tile->part_n / recipe->unit->lanes >= 32)
-        add_flag(source, "-cl-intel-256-GRF-per-thread");
+    if (tile->part_m * tile->part_n / recipe->unit->lanes >= 32)
+        ask_for_more_registers(hardware, source);
 }
 
 /* A kernel is its store, schedule, operand, unit and main loop, in that order. */

@@ -11,6 +11,13 @@
 #define UNROLL_ON_GPU UNROLL
 #endif
 
+/* Given a whole step, AMD's and Intel's compilers load all its terms first, and spill. */
+#ifdef SPARES_REGISTERS
+#define UNROLL_TERMS _Pragma("unroll 2")
+#else
+#define UNROLL_TERMS UNROLL_ON_GPU
+#endif
+
 /* dpas needs the least size of sub-group, and in the largest other kernels spill. */
 #ifdef INTEL_SUB_GROUP
 #define KERNEL __kernel __attribute__((intel_reqd_sub_group_size(INTEL_SUB_GROUP)))

@@ -231,7 +231,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
 #endif
 
 /* `extra` is a layout's table, or the slices' partial sums. */
-__kernel __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void
+KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void
 softmax(const ptl_cl_softmax p, const __global void *a, const __global void *gradient,
         __global void *out, __global void *relative, __global void *extra)
 {

@@ -9,13 +9,6 @@
 #define PITCH(side) (TILE_OUTER(side) + 4)
 #define PANEL(slot, side) ((__local float *)(slot) + ((side) == A ? 0 : TILE_K * PITCH(A)))
 
-/* Given a whole step, AMD's and Intel's compilers load all its terms first, and spill. */
-#ifdef SPARES_REGISTERS
-#define UNROLL_TERMS _Pragma("unroll 2")
-#else
-#define UNROLL_TERMS UNROLL_ON_GPU
-#endif
-
 /* Loads on their way to local memory. They are converted only once the step's arithmetic is done,
  * so that nothing waits for them before. */
 typedef struct unit_state {

@@ -26,7 +26,8 @@ class Kernel:
     def check_limits(self, local_bytes, most_items):
         """Every AMD and Intel GPU gives a work-group at least 64 KiB."""
         assert local_bytes <= 64 * 1024, f"{local_bytes} bytes of local memory"
-        items = self.macros.get("ITEMS", 0)
+        sizes = [size for name, size in self.macros.items() if name.endswith("ITEMS")]
+        items = max(sizes, default=0)
         assert items <= most_items, f"{items} work-items, of at most {most_items}"
 
 
