@@ -41,7 +41,7 @@ void ptl_cl_write_base_source(const ptl_cl_hardware *hardware, ptl_cl_source *so
 
 /* ---- Softmax and Taylor attention ---- */
 
-enum { PTL_CL_ROUTINE_MACROS = 10, PTL_CL_ROUTINE_KERNELS = 3, PTL_CL_ROUTINE_FILES = 2 };
+enum { PTL_CL_ROUTINE_MACROS = 13, PTL_CL_ROUTINE_KERNELS = 2, PTL_CL_ROUTINE_FILES = 2 };
 
 typedef struct ptl_cl_routine_kind {
     const char *title;
@@ -53,7 +53,7 @@ typedef struct ptl_cl_routine_kind {
 typedef struct ptl_cl_routine_recipe {
     const ptl_cl_routine_kind *kind;
     int values[PTL_CL_ROUTINE_MACROS];
-    int items[PTL_CL_ROUTINE_KERNELS]; /* each kernel's work-group size */
+    int items; /* in a work-group */
     int nvidia_registers;
 } ptl_cl_routine_recipe;
 

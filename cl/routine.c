@@ -18,10 +18,10 @@ static portile_status build(ptl_cl_device *device, ptl_cl_routine *routine)
         PTL_TRY(ptl_cl_create_kernel(device, routine->program, kind->kernels[i],
                                      &routine->kernels[i], &max_items));
         /* As for products, NVIDIA's answer means nothing. */
-        if (max_items < recipe->items[i] && !device->hardware.nvidia_capability)
+        if (max_items < recipe->items && !device->hardware.nvidia_capability)
             return ptl_fail(PORTILE_UNSUPPORTED,
                             "%s needs %d work-items, and the driver allows it %d", kind->title,
-                            recipe->items[i], max_items);
+                            recipe->items, max_items);
     }
     return PORTILE_OK;
 }

@@ -5,16 +5,12 @@
 #include "llvmpipe.h"
 #include "softmax_tables.h"
 
-enum { GROUP_ITEMS, ELEMENTS };
+enum { GROUP_ITEMS, ELEMENTS, CELL };
 
 enum {
     USUAL_ITEMS = 256,
-    MOST_NVIDIA_ITEMS = 1024,
-    /* With more in an item, a short row's team would be too small to read whole cache sectors. */
+    MOST_NVIDIA_ITEMS = 512,
     SHORT_ROW = 128,
-    SHORT_ELEMENTS = 8,
-    FORWARD_ELEMENTS = 32,
-    BACKWARD_ELEMENTS = 16,
     GROUPS_PER_UNIT = 2, /* fewer rows than this are sliced */
 };
 
@@ -24,27 +20,71 @@ enum {
 static const ptl_cl_routine_kind softmax_kind = {
     "softmax",
     {ptl_cl_softmax_rows_source, ptl_cl_softmax_source},
-    {"-DGROUP_ITEMS", "-DELEMENTS", "-DWIDTH", "-DBACKWARD", "-DSPARSE", "-DA_TYPE",
-     "-DGRADIENT_TYPE", "-DOUT_TYPE", "-DRELATIVE_TYPE"},
+    {"-DGROUP_ITEMS", "-DELEMENTS", "-DCELL", "-DLONG_ROWS", "-DWIDTH", "-DPACKED", "-DBACKWARD",
+     "-DSPARSE", "-DBLOCK_SHIFT", "-DA_TYPE", "-DGRADIENT_TYPE", "-DOUT_TYPE", "-DRELATIVE_TYPE"},
     {"softmax"}};
 
 ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
                                             const ptl_cl_softmax_form *form)
 {
-    int elements = form->is_backward ? BACKWARD_ELEMENTS : FORWARD_ELEMENTS;
-    if (!form->is_backward && !form->has_single_items && form->longest_row <= SHORT_ROW)
-        elements = SHORT_ELEMENTS;
+    const int64_t length = form->longest_row;
+    const bool is_short = !form->has_single_items && length <= SHORT_ROW;
+    const bool is_plain = form->is_packed && !form->relative;
+    /* As many as fit the registers, unless most of them would be empty. */
+    int elements = is_plain && !form->is_backward && !is_short ? 32 : 16;
+    if (!form->is_packed)
+        elements = 8;
+    int cell = (form->is_aligned ? 8 : 16) >> is_short;
     int items = form->has_single_items ? 1 : USUAL_ITEMS;
-    if (hardware->nvidia_capability && !form->is_sparse && form->longest_row > items * elements)
+    if (hardware->nvidia_capability && is_plain && !form->block && length > items * elements) {
+        /* Up to half of a compute unit's registers can hold one row. */
         items = MOST_NVIDIA_ITEMS;
+        cell = 32;
+    }
     while (items > hardware->max_items)
         items /= 2;
+    /* On a CPU, one kernel for all lengths saves compiling. */
+    const bool has_long_rows = length > items * elements || form->has_single_items;
+    if (has_long_rows && items == MOST_NVIDIA_ITEMS)
+        elements *= 2;
+    /* A constant block saves a GPU registers. Elsewhere it would only cost more compiling. */
+    const bool fixes_block = form->block && hardware->info.kind != PORTILE_DEVICE_CPU;
     return (ptl_cl_routine_recipe){
         .kind = &softmax_kind,
-        .values = {items, elements, form->is_aligned ? 4 : 1, form->is_backward, form->is_sparse,
-                   form->a, form->gradient, form->out, form->relative},
-        .items = {items},
-        .nvidia_registers = items > USUAL_ITEMS || !form->relative ? 64 : 128};
+        .values = {items, elements, (int)ptl_min(cell, items), has_long_rows,
+                   form->is_aligned ? 4 : 1, form->is_packed, form->is_backward, form->block > 0,
+                   fixes_block ? __builtin_ctz((unsigned)form->block) : 0, form->a, form->gradient,
+                   form->out, form->relative},
+        .items = items,
+        .nvidia_registers = is_plain && !has_long_rows ? 64 : 128};
+}
+
+static bool is_packed(const ptl_softmax *problem, const ptl_matrix *x)
+{
+    const ptl_pattern *pattern = problem->pattern;
+    return x->col_stride == 1 && (!pattern || pattern->longest_line <= 1 ||
+                                  x->block_stride == (int64_t)pattern->block * pattern->block);
+}
+
+static ptl_cl_softmax_form form_of(const ptl_cl_device *device, const ptl_softmax *problem,
+                                   const ptl_cl_softmax *p)
+{
+    const ptl_pattern *pattern = problem->pattern;
+    ptl_cl_softmax_form form = {
+        .is_backward = problem->is_backward,
+        .is_packed = is_packed(problem, &problem->a) && is_packed(problem, &problem->gradient) &&
+                     is_packed(problem, &problem->out) &&
+                     (problem->extent <= 1 || problem->relative.col_stride == 1),
+        .has_single_items = ptl_cl_uses_cpu_configuration(device),
+        .block = pattern ? pattern->block : 0,
+        .longest_row = pattern ? pattern->longest_line * pattern->block : problem->cols,
+        .a = problem->a.dtype,
+        .gradient = problem->gradient.dtype,
+        .out = problem->out.dtype,
+        .relative = problem->extent > 0 ? problem->relative.dtype : 0};
+    form.is_aligned = form.is_packed && p->a.vector_width == 4 && p->gradient.vector_width == 4 &&
+                      p->out.vector_width == 4;
+    return form;
 }
 
 static ptl_cl_softmax describe(const ptl_softmax *problem)
@@ -123,17 +163,7 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *problem)
     ptl_cl_device *device = call->device;
     const ptl_pattern *pattern = problem->pattern;
     ptl_cl_softmax p = describe(problem);
-    const ptl_cl_softmax_form form = {
-        .is_backward = problem->is_backward,
-        .is_sparse = pattern != NULL,
-        .is_aligned =
-            p.a.vector_width == 4 && p.gradient.vector_width == 4 && p.out.vector_width == 4,
-        .has_single_items = ptl_cl_uses_cpu_configuration(device),
-        .longest_row = pattern ? pattern->longest_line * pattern->block : problem->cols,
-        .a = problem->a.dtype,
-        .gradient = problem->gradient.dtype,
-        .out = problem->out.dtype,
-        .relative = problem->extent > 0 ? problem->relative.dtype : 0};
+    const ptl_cl_softmax_form form = form_of(device, problem, &p);
     if (device->hardware.is_llvmpipe &&
         ptl_max(form.longest_row, problem->extent) > PTL_CL_LLVMPIPE_ROW)
         return ptl_fail(PORTILE_UNSUPPORTED,
@@ -152,8 +182,9 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *problem)
         .buffers = {problem->a.memory->handle, problem->gradient.memory->handle, out,
                     form.relative ? problem->relative.memory->handle : out, out},
         .buffer_count = 5,
-        .items = recipe.items[0]};
-    const ptl_cl_teams teams = {recipe.values[GROUP_ITEMS], recipe.values[ELEMENTS]};
+        .items = recipe.items};
+    const ptl_cl_teams teams = {recipe.values[GROUP_ITEMS], recipe.values[ELEMENTS],
+                                recipe.values[CELL]};
     return pattern ? enqueue_sparse(call, problem, &teams, &p, launch)
                    : enqueue_dense(call, problem, &teams, &p, launch);
 }

@@ -5,7 +5,10 @@
 
 /* All that a softmax kernel is compiled for. */
 typedef struct ptl_cl_softmax_form {
-    bool is_backward, is_sparse, is_aligned, has_single_items;
+    bool is_backward, has_single_items;
+    bool is_packed;  /* each row, and a line's blocks, follow each other in memory */
+    bool is_aligned; /* packed, and made of aligned quads */
+    int block;       /* 0 if dense */
     int64_t longest_row;
     portile_dtype a, gradient, out;
     portile_dtype relative; /* 0 for none */

@@ -12,7 +12,7 @@ typedef struct line {
 
 int ptl_cl_team_shift(const ptl_cl_teams *teams, int64_t entries)
 {
-    int shift = 0;
+    int shift = __builtin_ctz((unsigned)teams->least_items);
     while (1 << shift < teams->group_items && teams->item_elements << shift < entries)
         shift++;
     return shift;
@@ -68,8 +68,8 @@ static portile_status upload(ptl_cl_device *device, const ptl_pattern *pattern,
 portile_status ptl_cl_softmax_tables(ptl_cl_device *device, ptl_pattern *pattern,
                                      const ptl_cl_teams *teams, const ptl_cl_tables **tables)
 {
-    /* No product's grouping has 0 lines. */
-    const ptl_cl_grouping key = {0, teams->item_elements, teams->group_items};
+    /* No product's grouping has a negative count of lines. */
+    const ptl_cl_grouping key = {-teams->least_items, teams->item_elements, teams->group_items};
     ptl_cl_tables *found = NULL;
     PTL_TRY(ptl_cl_find_tables(pattern, key, &found));
     *tables = found;

@@ -10,7 +10,7 @@
 #include "sparse_tables.h"
 
 typedef struct ptl_cl_teams {
-    int group_items, item_elements;
+    int group_items, item_elements, least_items;
 } ptl_cl_teams;
 
 /* log2 of the smallest team that holds a row, or of the whole group. */

@@ -7,11 +7,10 @@
 
 #include <inttypes.h>
 
-enum { MAX_WIDTH, STEP, QUERY_ITEMS, KEY_ITEMS };
 enum { SUM_KEYS, ADD_STATES, ANSWER };
 
 enum {
-    USUAL_KEY_ITEMS = 160, /* the features of width 16, in whole warps */
+    KEY_ITEMS = 160, /* the features of width 16, in whole warps */
     RESIDENT_KEY_GROUPS = 3,
     SHORTEST_SEGMENT = 128,
     LONGEST_SEGMENT = 1024,       /* rounding errors grow with a running sum */
@@ -26,16 +25,22 @@ enum {
 static const struct width_class {
     int max_width, step, queries, causal_segment, nvidia_registers;
 } classes[] = {{16, 16, 128, 128, 128},
-               {32, 16, 128, 256, 128},
+               {32, 16, 128, 256, 168},
                {64, 16, 64, 512, 168},
                {128, 16, 32, 1024, 255},
                {PTL_TAYLOR_MAX_WIDTH, 8, 16, 1024, 255}};
 
-static const ptl_cl_routine_kind taylor_kind = {
-    "Taylor attention",
-    {ptl_cl_taylor_tile_source, ptl_cl_taylor_source},
-    {"-DMAX_WIDTH", "-DSTEP", "-DQUERY_ITEMS", "-DKEY_ITEMS", "-DDTYPE"},
-    {"sum_keys", "add_states", "answer"}};
+static const ptl_cl_routine_kind keys_kind = {
+    "Taylor attention's keys",
+    {ptl_cl_taylor_tile_source, ptl_cl_taylor_keys_source},
+    {"-DMAX_WIDTH", "-DSTEP", "-DITEMS", "-DDTYPE", "-DALIGNED"},
+    {"sum_keys", "add_states"}};
+
+static const ptl_cl_routine_kind queries_kind = {
+    "Taylor attention's queries",
+    {ptl_cl_taylor_tile_source, ptl_cl_taylor_queries_source},
+    {"-DMAX_WIDTH", "-DSTEP", "-DITEMS", "-DDTYPE", "-DALIGNED", "-DCAUSAL"},
+    {"answer"}};
 
 static const struct width_class *class_of(int width)
 {
@@ -45,25 +50,27 @@ static const struct width_class *class_of(int width)
     return found;
 }
 
-ptl_cl_routine_recipe ptl_cl_taylor_recipe(const ptl_cl_hardware *hardware, portile_dtype dtype,
-                                           int width)
+ptl_cl_routine_recipe ptl_cl_taylor_recipe(const ptl_cl_hardware *hardware,
+                                           const ptl_cl_taylor_form *form, bool for_queries)
 {
-    const struct width_class *sizes = class_of(width);
-    int queries = sizes->queries;
-    while (queries > hardware->max_items && queries > sizes->step)
-        queries /= 2;
-    const int key_items = hardware->max_items < USUAL_KEY_ITEMS ? queries : USUAL_KEY_ITEMS;
+    const struct width_class *sizes = class_of(form->width);
+    const bool masks = for_queries && form->is_causal;
+    int items = for_queries || hardware->max_items < KEY_ITEMS ? sizes->queries : KEY_ITEMS;
+    while (items > hardware->max_items && items > sizes->step)
+        items /= 2;
+    const int registers =
+        masks ? (int)ptl_max(sizes->nvidia_registers, 168) : sizes->nvidia_registers;
     return (ptl_cl_routine_recipe){
-        .kind = &taylor_kind,
-        .values = {sizes->max_width, sizes->step, queries, key_items, dtype},
-        .items = {key_items, queries, queries},
-        .nvidia_registers = sizes->nvidia_registers};
+        .kind = for_queries ? &queries_kind : &keys_kind,
+        .values = {sizes->max_width, sizes->step, items, form->dtype, form->is_aligned, masks},
+        .items = items,
+        .nvidia_registers = form->is_aligned ? registers : 255};
 }
 
 typedef struct plan {
     ptl_cl_call *call;
     const ptl_taylor *problem;
-    const ptl_cl_routine *routine;
+    const ptl_cl_routine *keys, *queries;
     ptl_cl_taylor p;
     int64_t bands, segments, feature_tiles, state_floats;
     int64_t round_bands, round_segments;
@@ -81,35 +88,38 @@ static int choose_segment(const plan *c)
     if (fewest == 0 || fewest > at_once || groups_each > at_once)
         return LONGEST_SEGMENT;
     const int64_t segments = ptl_ceil_div(fewest * groups_each, at_once) * at_once / groups_each;
-    const int step = c->routine->recipe.values[STEP];
+    const int step = class_of(problem->width)->step;
     return (int)ptl_max(ptl_ceil_div(problem->keys, segments * step) * step, SHORTEST_SEGMENT);
+}
+
+static ptl_cl_taylor describe(const ptl_taylor *problem)
+{
+    const ptl_batch *batch = &problem->batch;
+    const int step = class_of(problem->width)->step;
+    return (ptl_cl_taylor){.q = ptl_cl_describe_rows(batch, &problem->q, problem->width),
+                           .k = ptl_cl_describe_rows(batch, &problem->k, problem->width),
+                           .v = ptl_cl_describe_rows(batch, &problem->v, problem->cols),
+                           .out = ptl_cl_describe_rows(batch, &problem->out, problem->cols),
+                           .batch = ptl_cl_describe_batch(batch),
+                           .queries = problem->queries,
+                           .keys = problem->keys,
+                           .cols = problem->cols,
+                           .bands_across = ptl_ceil_div(problem->cols, PTL_CL_BAND_COLS),
+                           .width = problem->width,
+                           .features =
+                               (int)ptl_ceil_div(ptl_taylor_features(problem->width), step) * step,
+                           .out_dtype = problem->out.dtype,
+                           .is_causal = problem->is_causal,
+                           .scale = problem->scale};
 }
 
 static portile_status make_plan(plan *c)
 {
     const ptl_taylor *problem = c->problem;
-    const ptl_batch *batch = &problem->batch;
-    const int *sizes = c->routine->recipe.values;
     ptl_cl_device *device = c->call->device;
     ptl_cl_taylor *p = &c->p;
-    *p = (ptl_cl_taylor){.q = ptl_cl_describe_rows(batch, &problem->q, problem->width),
-                         .k = ptl_cl_describe_rows(batch, &problem->k, problem->width),
-                         .v = ptl_cl_describe_rows(batch, &problem->v, problem->cols),
-                         .out = ptl_cl_describe_rows(batch, &problem->out, problem->cols),
-                         .batch = ptl_cl_describe_batch(batch),
-                         .queries = problem->queries,
-                         .keys = problem->keys,
-                         .cols = problem->cols,
-                         .bands_across = ptl_ceil_div(problem->cols, PTL_CL_BAND_COLS),
-                         .width = problem->width,
-                         .features =
-                             (int)ptl_ceil_div(ptl_taylor_features(problem->width), sizes[STEP]) *
-                             sizes[STEP],
-                         .out_dtype = problem->out.dtype,
-                         .is_causal = problem->is_causal,
-                         .scale = problem->scale};
-    c->bands = batch->count * p->bands_across;
-    c->feature_tiles = ptl_ceil_div(p->features, sizes[KEY_ITEMS]);
+    c->bands = problem->batch.count * p->bands_across;
+    c->feature_tiles = ptl_ceil_div(p->features, c->keys->recipe.items);
     c->state_floats = (int64_t)p->features * (PTL_CL_BAND_COLS + 1);
     p->segment_keys = choose_segment(c);
     c->segments = ptl_ceil_div(problem->keys, p->segment_keys);
@@ -140,8 +150,8 @@ static portile_status enqueue_kernel(plan *c, int kernel, int64_t groups, int64_
             .buffers = {problem->q.memory->handle, k, v, problem->out.memory->handle, workspace},
             .buffer_count = 5}};
     ptl_cl_launch launch = launches[kernel];
-    launch.kernel = c->routine->kernels[kernel];
-    launch.items = c->routine->recipe.items[kernel];
+    launch.kernel = kernel == ANSWER ? c->queries->kernels[0] : c->keys->kernels[kernel];
+    launch.items = (kernel == ANSWER ? c->queries : c->keys)->recipe.items;
     launch.arguments = &c->p;
     launch.argument_bytes = sizeof c->p;
     launch.groups = groups;
@@ -154,7 +164,7 @@ static portile_status enqueue_answers(plan *c, int64_t first_query, int64_t end_
 {
     ptl_cl_taylor *p = &c->p;
     p->first_query = first_query;
-    p->query_tiles = ptl_ceil_div(end_query - first_query, c->routine->recipe.items[ANSWER]);
+    p->query_tiles = ptl_ceil_div(end_query - first_query, c->queries->recipe.items);
     return enqueue_kernel(c, ANSWER, p->bands * p->query_tiles, p->features + p->segment_keys);
 }
 
@@ -162,7 +172,7 @@ static portile_status enqueue_answers(plan *c, int64_t first_query, int64_t end_
 static portile_status enqueue_bands(plan *c)
 {
     ptl_cl_taylor *p = &c->p;
-    const int64_t adders = c->routine->recipe.items[ADD_STATES];
+    const int64_t adders = c->keys->recipe.items;
     p->first_segment = 0;
     do {
         p->segments = ptl_min(c->round_segments, c->segments - p->first_segment);
@@ -185,10 +195,18 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_taylor *problem)
                         "llvmpipe cuts long loops short, so q and k may be %d wide, not %d; use "
                         "another device",
                         PTL_CL_LLVMPIPE_WIDTH, problem->width);
-    const ptl_cl_routine_recipe recipe =
-        ptl_cl_taylor_recipe(&call->device->hardware, problem->q.dtype, problem->width);
-    plan c = {.call = call, .problem = problem};
-    PTL_TRY(ptl_cl_get_routine(call->device, &recipe, &c.routine));
+    plan c = {.call = call, .problem = problem, .p = describe(problem)};
+    const ptl_cl_taylor_form form = {.dtype = problem->q.dtype,
+                                     .width = problem->width,
+                                     .is_aligned =
+                                         c.p.q.vector_width == 4 && c.p.k.vector_width == 4 &&
+                                         c.p.v.vector_width == 4 && c.p.out.vector_width == 4,
+                                     .is_causal = problem->is_causal};
+    const ptl_cl_routine_recipe keys = ptl_cl_taylor_recipe(&call->device->hardware, &form, false);
+    const ptl_cl_routine_recipe queries =
+        ptl_cl_taylor_recipe(&call->device->hardware, &form, true);
+    PTL_TRY(ptl_cl_get_routine(call->device, &keys, &c.keys));
+    PTL_TRY(ptl_cl_get_routine(call->device, &queries, &c.queries));
     PTL_TRY(make_plan(&c));
     for (; c.p.first_band < c.bands; c.p.first_band += c.round_bands) {
         c.p.bands = ptl_min(c.round_bands, c.bands - c.p.first_band);

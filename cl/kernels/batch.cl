@@ -1,29 +1,17 @@
-/* Where the matrices of a batch start. */
-
-typedef struct batch_index {
-    long digits[PTL_CL_BATCH_RANK];
-} batch_index;
-
-INLINE batch_index split_batch(const ptl_cl_batch *batch, ordinal number)
+/* Where four matrices start, for one number in their batch. */
+INLINE long4 origins_in_batch(const ptl_cl_batch *batch, ordinal number, const ptl_cl_matrix *x,
+                              const ptl_cl_matrix *y, const ptl_cl_matrix *z,
+                              const ptl_cl_matrix *w)
 {
-    batch_index index;
+    long4 origins = (long4)(x->offset, y->offset, z->offset, w->offset);
     UNROLL
     for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
-        index.digits[axis] = number;
-        if (axis + 1 < batch->rank)
-            index.digits[axis] = take_digit(&number, batch->shape[axis]);
+        if (axis >= batch->rank)
+            break;
+        const long index =
+            axis + 1 < batch->rank ? take_digit(&number, batch->shape[axis]) : number;
+        origins += index * (long4)(x->batch_strides[axis], y->batch_strides[axis],
+                                   z->batch_strides[axis], w->batch_strides[axis]);
     }
-    return index;
-}
-
-INLINE long origin_in_batch(const ptl_cl_batch *batch, const batch_index *index,
-                            const ptl_cl_matrix *x)
-{
-    long origin = x->offset;
-    UNROLL
-    for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
-        if (axis < batch->rank)
-            origin += index->digits[axis] * x->batch_strides[axis];
-    }
-    return origin;
+    return origins;
 }

@@ -41,7 +41,7 @@ INLINE float ratio_of(float base, float other_base)
 INLINE piece load_relative(const ptl_cl_softmax *p, const __global void *relative, const row *r,
                            const segment *s, int index)
 {
-    if (index * s->step >= s->readable)
+    if (index * STEP >= s->readable)
         return 0;
     const long first = relative_index(p, r, s, index);
     uint bits[4] = {0};
@@ -49,7 +49,7 @@ INLINE piece load_relative(const ptl_cl_softmax *p, const __global void *relativ
     for (int lane = 0; lane < WIDTH; lane++) {
         if ((ulong)(first + lane) < (ulong)p->extent)
             bits[lane] = load_one(RELATIVE_TYPE, relative,
-                                  r->relative + (first + lane) * p->relative.inner_stride);
+                                  r->relative + (first + lane) * COL_STRIDE(&p->relative));
     }
     return NARROW(to_floats(RELATIVE_TYPE, (uint4)(bits[0], bits[1], bits[2], bits[3])));
 }
@@ -97,7 +97,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
     long first = r->begin;
     for (;; first += capacity) {
         const segment s = segment_at(r, first);
-        if (!SPARSE && p->phase == PTL_CL_FINISH_SLICES && first + capacity < r->end)
+        if (SLICES && p->phase == PTL_CL_FINISH_SLICES && first + capacity < r->end)
             continue;
         const float largest = load_logits(p, a, relative, r, &s, values);
         /* Moving the base for each slight rise would pile up rounding errors. */
@@ -108,16 +108,16 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
             base = largest;
         }
         add_to(&own, exponentiate(values, base));
-        if (first + capacity >= r->end)
+        if (!LONG_ROWS || first + capacity >= r->end)
             break;
     }
 
     float2 part = (float2)(base, own.sum);
-    if (!SPARSE && p->phase == PTL_CL_FINISH_SLICES)
+    if (SLICES && p->phase == PTL_CL_FINISH_SLICES)
         part = r->lane < p->slices ? partials[r->first_partial + r->lane] : (float2)(-INFINITY, 0);
     const float top = across_team(true, r->shift, part.x, scratch);
     const float total = across_team(false, r->shift, part.y * ratio_of(part.x, top), scratch);
-    if (!SPARSE && p->phase == PTL_CL_SUM_SLICES) {
+    if (SLICES && p->phase == PTL_CL_SUM_SLICES) {
         if (r->lane == 0)
             partials[r->first_partial + r->slice] = (float2)(top, total);
         return;
@@ -126,7 +126,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
     const float factor = total != 0 ? 1 / total : p->zeros_masked_rows ? 0 : NAN;
     const segment last = segment_at(r, first);
     store_pieces(p, out, r, &last, values, factor * ratio_of(base, top));
-    for (first -= capacity; first >= r->begin; first -= capacity) {
+    for (first -= capacity; LONG_ROWS && first >= r->begin; first -= capacity) {
         const segment s = segment_at(r, first);
         load_logits(p, a, relative, r, &s, values);
         exponentiate(values, top);
@@ -139,7 +139,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
 INLINE void store_relative(const ptl_cl_softmax *p, __global void *relative, const row *r,
                            long index, float value)
 {
-    store_one(RELATIVE_TYPE, relative, r->relative + index * p->relative.inner_stride,
+    store_one(RELATIVE_TYPE, relative, r->relative + index * COL_STRIDE(&p->relative),
               to_bits(RELATIVE_TYPE, (float4)value).x);
 }
 
@@ -188,9 +188,9 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
                     const __global void *gradient, __global void *out, __global void *relative,
                     __global float2 *partials, __local float *scratch)
 {
-    const bool finishes = !SPARSE && p->phase == PTL_CL_FINISH_SLICES;
+    const bool finishes = SLICES && p->phase == PTL_CL_FINISH_SLICES;
     if (RELATIVE_TYPE) {
-        const long items = (long)p->slices << r->shift;
+        const long items = (SLICES ? p->slices : 1L) << r->shift;
         const long end = r->exists && !finishes ? p->extent : 0;
         for (long i = (r->slice << r->shift) + r->lane; i < end; i += items)
             store_relative(p, relative, r, i, 0);
@@ -206,14 +206,14 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
         if (finishes && first + capacity < r->end)
             continue;
         add_to(&own, load_both(p, a, gradient, r, &s, results, gradients));
-        if (first + capacity >= r->end)
+        if (!LONG_ROWS || first + capacity >= r->end)
             break;
     }
 
     if (finishes)
         own.sum = r->lane < p->slices ? partials[r->first_partial + r->lane].y : 0;
     const float mean = across_team(false, r->shift, own.sum, scratch);
-    if (!SPARSE && p->phase == PTL_CL_SUM_SLICES) {
+    if (SLICES && p->phase == PTL_CL_SUM_SLICES) {
         if (r->lane == 0)
             partials[r->first_partial + r->slice] = (float2)(0, mean);
         return;
@@ -221,7 +221,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
 
     const segment last = segment_at(r, first);
     store_gradients(p, out, relative, r, &last, results, gradients, mean);
-    for (first -= capacity; first >= r->begin; first -= capacity) {
+    for (first -= capacity; LONG_ROWS && first >= r->begin; first -= capacity) {
         const segment s = segment_at(r, first);
         load_both(p, a, gradient, r, &s, results, gradients);
         store_gradients(p, out, relative, r, &s, results, gradients, mean);

@@ -1,14 +1,26 @@
 /* How softmax's rows are shared out. A team of 2^shift neighbouring work-items takes one row, whose
  * entries are its stored ones, end to end. Each item holds ELEMENTS of them in registers, in pieces
- * of WIDTH that interleave with the other items'. That makes a segment; most rows are just one. */
+ * of WIDTH. That makes a segment; only LONG_ROWS have several.
+ *
+ * The pieces of CELL items interleave, so that they read whole cache sectors:
+ *
+ *   item  0 1 .. 7  0 1 .. 7  ..  0 1 .. 7 | 8 9 .. 15  8 9 .. 15 ..
+ *   piece 0         1             PIECES-1 | 0          1
+ *
+ * Where the tensors are PACKED, an item's pieces then lie at constant distances for any team. */
 
 #define PIECES (ELEMENTS / WIDTH)
+#define SLICES (LONG_ROWS && !SPARSE)
+#define SIZE_OF(dtype) ((dtype) == PTL_CL_F32 ? 4 : 2)
+#define STEP (CELL * WIDTH)
+#define SHIFT_OF_BLOCK (BLOCK_SHIFT ? BLOCK_SHIFT : p->block_shift)
+#define COL_STRIDE(x) (PACKED ? 1 : (x)->inner_stride)
+#define BLOCK_STRIDE(x) (PACKED ? 1 << 2 * SHIFT_OF_BLOCK : (x)->block_stride)
 
 #if WIDTH == 4
 typedef float4 piece;
 typedef uint4 raw_piece;
 #define LANES ((int4)(0, 1, 2, 3))
-#define COL_STRIDE(x) 1
 #define NARROW(quad) (quad)
 #define LOAD_PIECE load_quad
 #define STORE_PIECE store_quad
@@ -16,7 +28,6 @@ typedef uint4 raw_piece;
 typedef float piece;
 typedef uint raw_piece;
 #define LANES 0
-#define COL_STRIDE(x) ((x)->inner_stride)
 #define NARROW(quad) ((quad).x)
 #define LOAD_PIECE load_one
 #define STORE_PIECE store_one
@@ -45,86 +56,86 @@ INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
     r.shift = job.w;
     r.exists = item >> r.shift < job.z;
     const int in_job = job.y + min(item >> r.shift, job.z - 1);
-    const int4 line = table[p->jobs + job.x + (in_job >> p->block_shift)];
-    const int in_matrix = in_job & ((1 << p->block_shift) - 1);
+    const int4 line = table[p->jobs + job.x + (in_job >> SHIFT_OF_BLOCK)];
+    const int in_matrix = in_job & ((1 << SHIFT_OF_BLOCK) - 1);
     batch = batch * p->layout_heads + line.x;
-    r.number = ((long)line.y << p->block_shift) + in_matrix;
+    r.number = ((long)line.y << SHIFT_OF_BLOCK) + in_matrix;
     first_block = line.z;
     r.positions = (const __global int *)(table + p->jobs + p->lines) + first_block;
-    r.end = r.exists ? (long)line.w << p->block_shift : 0;
+    r.end = r.exists ? (long)line.w << SHIFT_OF_BLOCK : 0;
 #else
     r.shift = p->team_shift;
     batch = batch * (GROUP_ITEMS >> r.shift) + (item >> r.shift);
     r.exists = batch < p->teams;
     r.first_partial = batch;
-    if (p->slices > 1)
+    if (SLICES && p->slices > 1)
         r.slice = take_digit(&batch, p->slices);
     r.first_partial -= r.slice;
     r.begin = r.slice * p->slice_cols;
-    r.end = r.exists ? min(r.begin + p->slice_cols, p->cols) : r.begin;
+    r.end = !r.exists ? r.begin : SLICES ? min(r.begin + p->slice_cols, p->cols) : p->cols;
     r.number = take_digit(&batch, p->rows);
     const long in_matrix = r.number;
 #endif
     r.lane = item & ((1 << r.shift) - 1);
     r.end_col = p->is_causal ? r.number + p->query_offset + 1 : p->cols;
 
-    const batch_index index = split_batch(&p->batch, batch);
-#define ROW_OFFSET(x)                                                              \
-    (origin_in_batch(&p->batch, &index, &p->x) + first_block * p->x.block_stride + \
-     in_matrix * p->x.outer_stride)
-    r.a = ROW_OFFSET(a);
-    r.gradient = ROW_OFFSET(gradient);
-    r.out = ROW_OFFSET(out);
-    r.relative =
-        origin_in_batch(&p->batch, &index, &p->relative) + r.number * p->relative.outer_stride;
+    const long4 origins =
+        origins_in_batch(&p->batch, batch, &p->a, &p->gradient, &p->out, &p->relative);
+#define ROW_OFFSET(x) (first_block * p->x.block_stride + in_matrix * p->x.outer_stride)
+    r.a = origins.x + ROW_OFFSET(a);
+    r.gradient = origins.y + ROW_OFFSET(gradient);
+    r.out = origins.z + ROW_OFFSET(out);
+    r.relative = origins.w + r.number * p->relative.outer_stride;
     return r;
 }
 
-/* An item's view of a segment. Its pieces start at multiples of `step` from `first`. */
+/* An item's view of a segment. Its pieces start at multiples of STEP from `first`. */
 typedef struct segment {
     long first;
-    int step;
     int entries;  /* that the row has from `first` on, as far as the segment goes */
     int readable; /* fewer, where a dense row's rest is masked */
 } segment;
 
 INLINE segment segment_at(const row *r, long first)
 {
-    segment s = {first + r->lane * WIDTH, WIDTH << r->shift};
-    s.entries = clamp(r->end - s.first, 0L, (long)PIECES * s.step);
+    segment s = {first + (r->lane & -CELL) * ELEMENTS + (r->lane & (CELL - 1)) * WIDTH};
+    s.entries = clamp(r->end - s.first, 0L, (long)PIECES * STEP);
     s.readable = SPARSE ? s.entries : clamp(r->end_col - s.first, 0L, (long)s.entries);
     return s;
 }
 
-INLINE long offset_of(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long row_offset,
-                      const segment *s, int index)
+INLINE long distance_to(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long entry)
 {
-#if SPARSE
-    const uint at = ((uint)s->first & ((1 << p->block_shift) - 1)) + index * s->step;
-    return row_offset + (s->first >> p->block_shift) * x->block_stride +
-           (at >> p->block_shift) * x->block_stride +
-           (at & ((1 << p->block_shift) - 1)) * COL_STRIDE(x);
-#else
-    return row_offset + s->first * COL_STRIDE(x) + (uint)(index * s->step) * COL_STRIDE(x);
-#endif
+    if (!SPARSE)
+        return entry * COL_STRIDE(x);
+    return (entry >> SHIFT_OF_BLOCK) * BLOCK_STRIDE(x) +
+           (entry & ((1 << SHIFT_OF_BLOCK) - 1)) * COL_STRIDE(x);
+}
+
+/* A piece's distance adds to this, as its place and `first` have no bit in common. */
+INLINE long offset_of(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long row_offset,
+                      const segment *s)
+{
+    return row_offset + distance_to(p, x, s->first);
 }
 
 /* For a piece that is readable. */
 INLINE long column_of(const ptl_cl_softmax *p, const row *r, const segment *s, int index)
 {
-    const long entry = s->first + index * s->step;
 #if SPARSE
-    return ((long)r->positions[entry >> p->block_shift] << p->block_shift) +
-           (entry & ((1 << p->block_shift) - 1));
+    const int mask = (1 << SHIFT_OF_BLOCK) - 1;
+    const __global int *positions = r->positions + (s->first >> SHIFT_OF_BLOCK);
+    return ((long)positions[index * STEP >> SHIFT_OF_BLOCK] << SHIFT_OF_BLOCK) + (s->first & mask) +
+           (index * STEP & mask);
 #else
-    return entry;
+    return s->first + index * STEP;
 #endif
 }
 
 /* How many of a piece's entries the mask leaves; may be negative or above WIDTH. */
 INLINE int live_in(const ptl_cl_softmax *p, const row *r, const segment *s, int index)
 {
-    const int readable = s->readable - index * s->step;
+    const int readable = s->readable - index * STEP;
     if (SPARSE && p->is_causal && readable > 0)
         return clamp(r->end_col - column_of(p, r, s, index), 0L, (long)WIDTH);
     return readable;
@@ -140,11 +151,12 @@ INLINE void load_pieces(const ptl_cl_softmax *p, const ptl_cl_matrix *x, int dty
                         const __global void *data, long row_offset, const segment *s,
                         raw_piece *bits)
 {
+    data = (const __global char *)data + offset_of(p, x, row_offset, s) * SIZE_OF(dtype);
     UNROLL_ON_GPU
     for (int i = 0; i < PIECES; i++) {
         bits[i] = 0;
-        if (i * s->step < s->readable)
-            bits[i] = LOAD_PIECE(dtype, data, offset_of(p, x, row_offset, s, i));
+        if (i * STEP < s->readable)
+            bits[i] = LOAD_PIECE(dtype, data, distance_to(p, x, i * STEP));
     }
 }
 
@@ -156,10 +168,11 @@ INLINE piece widened(int dtype, raw_piece bits)
 INLINE void store_pieces(const ptl_cl_softmax *p, __global void *out, const row *r,
                          const segment *s, const piece *values, float factor)
 {
+    out = (__global char *)out + offset_of(p, &p->out, r->out, s) * SIZE_OF(OUT_TYPE);
     UNROLL_ON_GPU
     for (int i = 0; i < PIECES; i++) {
-        if (i * s->step < s->entries)
-            STORE_PIECE(OUT_TYPE, out, offset_of(p, &p->out, r->out, s, i),
+        if (i * STEP < s->entries)
+            STORE_PIECE(OUT_TYPE, out, distance_to(p, &p->out, i * STEP),
                         NARROW(to_bits(OUT_TYPE, (float4)(values[i] * factor))));
     }
 }
@@ -175,10 +188,11 @@ INLINE float combined(bool is_largest, float x, float y)
     return is_largest ? fmax(x, y) : x + y;
 }
 
-/* The sum or the largest of a team's values, in all its items. The whole group must call this. */
-INLINE float across_team(bool is_largest, int shift, float value, __local float *scratch)
-{
+/* across_team gives the sum or the largest of a team's values to all its items. The whole group
+ * must call it, at most once for each. */
 #if ON_NVIDIA
+INLINE float across_lanes(bool is_largest, int shift, float value)
+{
     UNROLL
     for (int bit = 0; bit < 5; bit++) {
         float other;
@@ -188,24 +202,43 @@ INLINE float across_team(bool is_largest, int shift, float value, __local float 
         if (bit < shift)
             value = combined(is_largest, value, other);
     }
+    return value;
+}
+
+INLINE float across_team(bool is_largest, int shift, float value, __local float *scratch)
+{
+    value = across_lanes(is_largest, shift, value);
     if (shift <= 5)
         return value;
-#endif
-    /* Each round joins up to 32 values. */
+    const int item = get_local_id(0);
+    const int other_warps = (1 << (shift - 5)) - 1;
+    scratch += is_largest * GROUP_ITEMS / 32;
+    if (item % 32 == 0)
+        scratch[item / 32] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return across_lanes(is_largest, shift - 5,
+                        scratch[(item / 32 & ~other_warps) + (item & other_warps)]);
+}
+#else
+/* Each round joins up to 16 values. */
+INLINE float across_team(bool is_largest, int shift, float value, __local float *scratch)
+{
     const int item = get_local_id(0);
     UNROLL
-    for (int done = ON_NVIDIA ? 5 : 0; 1 << done < GROUP_ITEMS; done += 5) {
+    for (int done = 0; 1 << done < GROUP_ITEMS; done += 4) {
         barrier(CLK_LOCAL_MEM_FENCE);
         scratch[item] = value;
         barrier(CLK_LOCAL_MEM_FENCE);
-        const int count = 1 << clamp(shift - done, 0, 5);
+        const int count = 1 << clamp(shift - done, 0, 4);
         const int first = item & ~((count - 1) << done);
         value = scratch[first];
+        NO_UNROLL
         for (int i = 1; i < count; i++)
             value = combined(is_largest, value, scratch[first + (i << done)]);
     }
     return value;
 }
+#endif
 
 /* A sum of segments' sums that keeps what rounding drops, as a row may have any length. */
 typedef struct long_sum {

@@ -1,7 +1,7 @@
 /* What Taylor attention's two products share. Both run in steps of STEP terms. For each, a group
  * makes a panel of pair products in local memory, and multiplies it by a panel of a band's columns:
  *
- *             left (STEP x items)        right (STEP x 64)      a work-item's 8 x 8 sums
+ *             left (STEP x ITEMS)        right (STEP x 64)      a work-item's 8 x 8 sums
  *   keys      token, feature             token, column of v     feature, column
  *   queries   feature, query             feature, column        query, column
  *
@@ -13,7 +13,7 @@
 #define KEY_QUADS (MAX_WIDTH / 4)
 #define KEY_PITCH (MAX_WIDTH + 4)
 #define RIGHT_QUADS (STEP * BAND / 4)
-#define OWN_QUADS(items) ((RIGHT_QUADS + (items) - 1) / (items))
+#define OWN_QUADS ((RIGHT_QUADS + ITEMS - 1) / ITEMS)
 #define ITEM ((int)get_local_id(0))
 #define FIRST_ROW (ITEM / 8 * 8)
 #define FIRST_COL (ITEM % 8 * 4) /* and four more half a band on */
@@ -34,11 +34,11 @@ INLINE band find_band(const ptl_cl_taylor *p, ordinal in_round, __global float *
 {
     ordinal batch = p->first_band + in_round;
     const long col = take_digit(&batch, p->bands_across) * BAND;
-    const batch_index index = split_batch(&p->batch, batch);
-    const band b = {origin_in_batch(&p->batch, &index, &p->q),
-                    origin_in_batch(&p->batch, &index, &p->k),
-                    origin_in_batch(&p->batch, &index, &p->v) + col * p->v.inner_stride,
-                    origin_in_batch(&p->batch, &index, &p->out) + col * p->out.inner_stride,
+    const long4 origins = origins_in_batch(&p->batch, batch, &p->q, &p->k, &p->v, &p->out);
+    const band b = {origins.x,
+                    origins.y,
+                    origins.z + col * p->v.inner_stride,
+                    origins.w + col * p->out.inner_stride,
                     left_of(col, p->cols, BAND),
                     workspace + in_round * (p->segments + 1) * state_floats(p)};
     return b;
@@ -68,7 +68,7 @@ INLINE uint4 fetch(const ptl_cl_matrix *x, const __global void *data, long corne
     if (row >= rows || col >= cols)
         return 0;
     const long offset = corner + row * x->outer_stride;
-    if (x->vector_width >= 4)
+    if (ALIGNED)
         return load_quad(DTYPE, data, offset + col);
     return load_strided(DTYPE, data, offset + col * x->inner_stride, x->inner_stride, cols - col);
 }
@@ -102,11 +102,11 @@ INLINE uint4 fetch_key(const ptl_cl_taylor *p, const tokens *t, int quad)
 }
 
 /* Only an item's first quad was fetched early, as wide keys would need too many registers. */
-INLINE void stage_keys(const ptl_cl_taylor *p, const tokens *t, int items, uint4 first_quad,
+INLINE void stage_keys(const ptl_cl_taylor *p, const tokens *t, uint4 first_quad,
                        __local float *keys)
 {
-    for (int quad = ITEM; quad < STEP * KEY_QUADS; quad += items) {
-        const uint4 bits = quad < items ? first_quad : fetch_key(p, t, quad);
+    for (int quad = ITEM; quad < STEP * KEY_QUADS; quad += ITEMS) {
+        const uint4 bits = quad < ITEMS ? first_quad : fetch_key(p, t, quad);
         *(__local float4 *)(keys + quad / KEY_QUADS * KEY_PITCH + quad % KEY_QUADS * 4) =
             to_floats(DTYPE, bits);
     }
@@ -114,35 +114,33 @@ INLINE void stage_keys(const ptl_cl_taylor *p, const tokens *t, int items, uint4
         *(__local float2 *)(keys + ITEM * KEY_PITCH + ONE) = (float2)(ITEM < t->left ? 1 : 0, 0);
 }
 
-INLINE void fetch_values(const ptl_cl_taylor *p, const band *b, const tokens *t, int items,
-                         uint4 *bits)
+INLINE void fetch_values(const ptl_cl_taylor *p, const band *b, const tokens *t, uint4 *bits)
 {
     UNROLL
-    for (int i = 0; i < OWN_QUADS(items); i++) {
-        const int quad = ITEM + i * items;
+    for (int i = 0; i < OWN_QUADS; i++) {
+        const int quad = ITEM + i * ITEMS;
         bits[i] = fetch(&p->v, t->v, t->v_corner, quad / (BAND / 4), quad % (BAND / 4) * 4,
                         min(t->left, STEP), b->cols);
     }
 }
 
-INLINE void stage_right(int dtype, int items, const uint4 *bits, __local float4 *right)
+INLINE void stage_right(int dtype, const uint4 *bits, __local float4 *right)
 {
     UNROLL
-    for (int i = 0; i < OWN_QUADS(items); i++) {
-        if (ITEM + i * items < RIGHT_QUADS)
-            right[ITEM + i * items] = to_floats(dtype, bits[i]);
+    for (int i = 0; i < OWN_QUADS; i++) {
+        if (ITEM + i * ITEMS < RIGHT_QUADS)
+            right[ITEM + i * ITEMS] = to_floats(dtype, bits[i]);
     }
 }
 
 /* sums[2*r + h] is half h of the item's row r. */
-INLINE void multiply_panels(int items, const __local float4 *left, const __local float4 *right,
-                            float4 *sums)
+INLINE void multiply_panels(const __local float4 *left, const __local float4 *right, float4 *sums)
 {
     left += FIRST_ROW / 4;
     right += FIRST_COL / 4;
     UNROLL_ON_GPU
     for (int term = 0; term < STEP; term++) {
-        const float4 low = left[term * items / 4], high = left[term * items / 4 + 1];
+        const float4 low = left[term * ITEMS / 4], high = left[term * ITEMS / 4 + 1];
         const float rows[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
         const float4 first = right[term * BAND / 4], second = right[term * BAND / 4 + BAND / 8];
         UNROLL

@@ -16,6 +16,7 @@
 #define clamp(x, low, high) min(max(x, low), high)
 #define popcount(x) __builtin_popcount(x)
 #define isnan(x) ((x) != (x))
+#define isfinite(x) (fabs(x) < INFINITY)
 #define select(otherwise, chosen, where) ((where) ? (chosen) : (otherwise))
 #define all(x) (__builtin_reduce_and(x) < 0)
 #define convert_uint4(x) __builtin_convertvector(x, uint4)

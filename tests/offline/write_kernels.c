@@ -3,13 +3,14 @@
  * appears in every form that it can take. AMD's and Intel's units appear in both their types, which
  * makes all their kernels; for the rest, types, orders and stores rotate. */
 #include "cl/kernels/arguments.h"
-#include "cl/recipe.h"
+#include "cl/softmax.h"
+#include "cl/taylor.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define GPU .info.kind = PORTILE_DEVICE_GPU, .local_bytes = 64 << 10
+#define GPU .info.kind = PORTILE_DEVICE_GPU, .local_bytes = 64 << 10, .max_items = 1024
 #define INTEL_GPU GPU, .intel_buffer_bytes = INT64_C(4) << 30
 
 static const struct {
@@ -102,12 +103,59 @@ static void write_unit(const ptl_cl_hardware *hardware, const ptl_cl_unit *unit)
     }
 }
 
+static void write_routine(const ptl_cl_hardware *hardware, ptl_cl_routine_recipe recipe,
+                          const char *name)
+{
+    ptl_cl_source source;
+    ptl_cl_write_routine_source(hardware, &recipe, &source);
+    write_file(name, &source);
+}
+
+/* Each direction and form of row, with types, lengths, alignment and relative logits in turn. */
+static void write_softmax(const ptl_cl_hardware *hardware)
+{
+    static const int lengths[] = {1024, 64, 65536};
+    for (int turn = 0; turn < 12; turn++) {
+        const portile_dtype dtype = PORTILE_F32 + (turn + turn / 3 + 1) % 3;
+        const ptl_cl_softmax_form form = {.is_backward = turn / 6,
+                                          .block = turn / 3 % 2 ? 8 << turn % 5 : 0,
+                                          .is_packed = turn != 7 && turn != 4,
+                                          .is_aligned = turn % 3 != 2 && turn != 7 && turn != 4,
+                                          .longest_row = lengths[turn % 3],
+                                          .a = dtype,
+                                          .gradient = dtype,
+                                          .out = dtype,
+                                          .relative =
+                                              turn == 4 || turn == 5 || turn == 10 ? dtype : 0};
+        char name[64];
+        (void)snprintf(name, sizeof name, "softmax_%s_%s_%d.cl",
+                       form.is_backward ? "backward" : "forward", form.block ? "sparse" : "dense",
+                       lengths[turn % 3]);
+        write_routine(hardware, ptl_cl_softmax_recipe(hardware, &form), name);
+    }
+}
+
+static void write_taylor(const ptl_cl_hardware *hardware)
+{
+    for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++) {
+        const ptl_cl_taylor_form form = {PORTILE_F32 + turn % 3, width, turn != 3, turn != 1};
+        for (int for_queries = 0; for_queries < 2; for_queries++) {
+            char name[32];
+            (void)snprintf(name, sizeof name, "taylor_%s_%d.cl", for_queries ? "queries" : "keys",
+                           width);
+            write_routine(hardware, ptl_cl_taylor_recipe(hardware, &form, for_queries), name);
+        }
+    }
+}
+
 /* A new program goes here, under a name that starts with no unit's. */
 static void write_programs(const ptl_cl_hardware *hardware)
 {
     ptl_cl_source source;
     ptl_cl_write_base_source(hardware, &source);
     write_file("base.cl", &source);
+    write_softmax(hardware);
+    write_taylor(hardware);
     for (int unit = 0; unit < PTL_CL_UNITS; unit++) {
         if (ptl_cl_units[unit].local_bytes(hardware) > 0)
             write_unit(hardware, &ptl_cl_units[unit]);
