@@ -220,13 +220,3 @@ ptl_cpu_upcoming ptl_cpu_source_of_a(const ptl_cpu_task *task, ptl_cpu_range row
     return ptl_cpu_upcoming_of(ptl_cpu_view_of_matrix(a, task->a_offset, rows.first, terms.first),
                                rows.count, terms.count);
 }
-
-ptl_cpu_upcoming ptl_cpu_source_of_b(const ptl_cpu_task *task, ptl_cpu_range terms,
-                                     ptl_cpu_range cols)
-{
-    const ptl_matrix *b = &task->plan->product.b;
-    if (b->kind != PTL_STRIDED || b->col_stride != 1 || terms.count <= 0)
-        return (ptl_cpu_upcoming){0};
-    return ptl_cpu_upcoming_of(ptl_cpu_view_of_matrix(b, task->b_offset, terms.first, cols.first),
-                               terms.count, cols.count);
-}

@@ -31,10 +31,8 @@ void ptl_cpu_prepare_a(const ptl_cpu_task *task, ptl_cpu_range terms);
 /* Packs rows of a, the plan's a_stride apart. */
 void ptl_cpu_pack_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms, float *to);
 
-/* What packing would read, if that is whole rows of a view. */
+/* What ptl_cpu_pack_a would read, if that is whole rows of a view. */
 ptl_cpu_upcoming ptl_cpu_source_of_a(const ptl_cpu_task *task, ptl_cpu_range rows,
                                      ptl_cpu_range terms);
-ptl_cpu_upcoming ptl_cpu_source_of_b(const ptl_cpu_task *task, ptl_cpu_range terms,
-                                     ptl_cpu_range cols);
 
 #endif

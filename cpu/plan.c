@@ -218,6 +218,14 @@ static int64_t tile_aspect(const ptl_cpu_plan *plan)
     return plan->schedule == PTL_CPU_SPARSE_B ? 4 : 1;
 }
 
+/* A tile may end in a third of a tall strip, which still keeps the unit busy. Tiles are then more
+ * nearly equal, and threads finish together. */
+static int64_t row_multiple(const ptl_cpu_plan *plan)
+{
+    enum { TALL_STRIP = 12 };
+    return plan->band_rows == TALL_STRIP ? TALL_STRIP / 3 : plan->band_rows;
+}
+
 static int64_t col_multiple(const ptl_cpu_plan *plan)
 {
     return plan->pattern ? plan->pattern->block : plan->panel_cols;
@@ -241,7 +249,7 @@ static void set_largest_tile(ptl_cpu_plan *plan, const ptl_cpu_caches *caches)
     /* Half of the limit on rows leaves room to round up. */
     const int64_t max_rows = ptl_min(PTL_CPU_MAX_TILE_ROWS / 2, area / ptl_min(n, best_cols));
     const int64_t max_cols = ptl_min(MAX_TILE_COLS, area / ptl_min(m, best_rows));
-    set_tile(plan, part_size(m, ptl_ceil_div(m, max_rows), plan->band_rows),
+    set_tile(plan, part_size(m, ptl_ceil_div(m, max_rows), row_multiple(plan)),
              part_size(n, ptl_ceil_div(n, max_cols), col_multiple(plan)));
 }
 
@@ -251,7 +259,7 @@ static bool shrink_tile(ptl_cpu_plan *plan, int64_t floor)
 {
     int64_t rows = plan->tile_rows;
     int64_t cols = plan->tile_cols;
-    const int64_t row_step = plan->band_rows;
+    const int64_t row_step = row_multiple(plan);
     const int64_t col_step = col_multiple(plan);
     const bool rows_can = rows > ptl_max(floor, row_step);
     const bool cols_can = cols > ptl_max(floor, col_step);
@@ -348,9 +356,4 @@ void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *r
     choose_inner_blocks(plan);
     choose_tiles(plan, resources);
     note_small_product(plan);
-    const int64_t chunk_bytes =
-        (int64_t)plan->chunk_cols * plan->step_depth * (int64_t)sizeof(float);
-    plan->prefetches_b = plan->schedule == PTL_CPU_DENSE &&
-                         plan->tile_rows >= plan->step_depth / 2 &&
-                         chunk_bytes * 4 <= resources->caches.level_2_bytes;
 }

@@ -52,7 +52,6 @@ typedef struct ptl_cpu_plan {
     bool keeps_a;        /* a has room for the tile, not one band, as several chunks use it */
     bool keeps_sums;     /* the sums have room for the tile, as several steps add to them */
     bool stages_factors; /* all rows of a PTL_PAIRS operand's X are packed once a step */
-    bool prefetches_b;   /* the L2 cache has room for the next chunk beside the packed one */
     int64_t a_stride, panel_stride, sums_stride;
 
     int workers;

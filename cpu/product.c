@@ -46,26 +46,7 @@ static void close_sums(const ptl_cpu_task *task, const step *now, const ptl_cpu_
         ptl_cpu_save_carry(task, sums);
 }
 
-/* The next chunk's b, shared out among the strips of this chunk. */
-static ptl_cpu_upcoming share_of_next_b(const ptl_cpu_task *task, const step *now,
-                                        ptl_cpu_range rows, ptl_cpu_range cols)
-{
-    const ptl_cpu_plan *plan = task->plan;
-    const int64_t end_col = ptl_cpu_range_end(task->cols);
-    const bool ends_step = ptl_cpu_range_end(cols) == end_col;
-    const ptl_cpu_range terms = ends_step ? ptl_cpu_range_within(ptl_cpu_range_end(now->terms),
-                                                                 task->end_k, plan->step_depth)
-                                          : now->terms;
-    const int before = (int)(rows.first - task->rows.first);
-    const int first = terms.count * before / task->rows.count;
-    const int end = terms.count * (before + rows.count) / task->rows.count;
-    return ptl_cpu_source_of_b(
-        task, (ptl_cpu_range){terms.first + first, end - first},
-        ptl_cpu_range_within(ends_step ? task->cols.first : ptl_cpu_range_end(cols), end_col,
-                             plan->chunk_cols));
-}
-
-/* Tells the strip at `row` where the next operands are, and where its own sums will go. */
+/* Tells the strip at `row` where the next strip's a is, and where its own sums will go. */
 static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, ptl_cpu_range cols,
                        ptl_cpu_strip *strip)
 {
@@ -82,8 +63,6 @@ static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, p
         strip->next_a = ptl_cpu_upcoming_of(packed, next.count,
                                             ptl_cpu_words(&plan->unit.encoding, now->terms.count));
     }
-    if (plan->prefetches_b)
-        strip->next_b = share_of_next_b(task, now, (ptl_cpu_range){row, strip->rows}, cols);
     if (now->is_last)
         strip->c = ptl_cpu_destination(task, (ptl_cpu_range){row, strip->rows}, cols);
 }

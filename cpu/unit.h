@@ -75,7 +75,7 @@ typedef struct ptl_cpu_strip {
     float *sums;
     int64_t sums_stride;
     bool accumulate;                    /* add to the sums, rather than overwrite them */
-    ptl_cpu_upcoming next_a, next_b, c; /* hints, which may be empty */
+    ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
 } ptl_cpu_strip;
 
 /* The height of the next strip. The last two share their rows, as a very low one can't keep the

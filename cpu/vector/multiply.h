@@ -69,7 +69,6 @@ PTL_SPECIALISED void multiply_if_rows(int rows, const ptl_cpu_strip *strip,
         return;
     for (int i = 0; i < count; i++) {
         ptl_cpu_prefetch(&strip->next_a, i, count);
-        ptl_cpu_prefetch(&strip->next_b, i, count);
         ptl_cpu_prefetch(&strip->c, i, count);
         if (panels[i].cols > PART_N / 2)
             multiply_panel(rows, PART_VECTORS, strip, &panels[i]);
