@@ -98,10 +98,12 @@ void ptl_cl_write_routine_source(const ptl_cl_hardware *hardware,
     begin(hardware, source);
     add_file(source, ptl_cl_attention_source);
     add_file(source, ptl_cl_batch_source);
+    if (hardware->nvidia_capability)
+        add_file(source, ptl_cl_nvidia_source);
     for (int i = 0; i < PTL_CL_ROUTINE_FILES; i++)
         add_file(source, kind->files[i]);
     add_option(source, "-DWIDE_ORDINALS", true);
-    add_option(source, "-DON_NVIDIA", hardware->nvidia_capability > 0);
+    add_option(source, "-DON_NVIDIA", hardware->nvidia_capability);
     for (int i = 0; i < PTL_CL_ROUTINE_MACROS && kind->macros[i]; i++)
         add_option(source, kind->macros[i], recipe->values[i]);
     if (hardware->nvidia_capability)

@@ -41,6 +41,9 @@ ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
         items = MOST_NVIDIA_ITEMS;
         cell = 32;
     }
+    /* Smaller groups hand their registers on sooner. */
+    if (hardware->nvidia_capability && length <= items / 2 * elements && items == USUAL_ITEMS)
+        items /= 2;
     while (items > hardware->max_items)
         items /= 2;
     /* On a CPU, one kernel for all lengths saves compiling. */

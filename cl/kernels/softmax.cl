@@ -41,8 +41,6 @@ INLINE float ratio_of(float base, float other_base)
 INLINE piece load_relative(const ptl_cl_softmax *p, const __global void *relative, const row *r,
                            const segment *s, int index)
 {
-    if (index * STEP >= s->readable)
-        return 0;
     const long first = relative_index(p, r, s, index);
     uint bits[4] = {0};
     UNROLL
@@ -61,25 +59,28 @@ INLINE float load_logits(const ptl_cl_softmax *p, const __global void *a,
 {
     raw_piece bits[PIECES];
     load_pieces(p, &p->a, A_TYPE, a, r->a, s, bits);
-    piece largest = -INFINITY;
-    UNROLL_ON_GPU
-    for (int i = 0; i < PIECES; i++) {
-        const piece x = widened(A_TYPE, bits[i]);
-        const piece values =
-            RELATIVE_TYPE ? p->scale * x + load_relative(p, relative, r, s, i) : p->scale * x;
-        logits[i] = live_or(values, live_in(p, r, s, i), -INFINITY);
-        largest = fmax(largest, logits[i]);
+    FOR_EACH_PIECE (i, r) {
+        piece added = i * STEP < s->readable ? 0 : -INFINITY;
+        if (RELATIVE_TYPE && i * STEP < s->readable)
+            added = load_relative(p, relative, r, s, i);
+        logits[i] = p->scale * widened(A_TYPE, bits[i]) + added;
     }
+    if (p->is_causal) {
+        FOR_EACH_PIECE (i, r)
+            logits[i] = masked(p, r, s, i, logits[i], -INFINITY);
+    }
+    piece largest = -INFINITY;
+    FOR_EACH_PIECE (i, r)
+        largest = fmax(largest, logits[i]);
     const float4 quad = (float4)(largest);
     return fmax(fmax(quad.x, quad.y), fmax(quad.z, quad.w));
 }
 
-INLINE piece exponentiate(piece *values, float largest)
+INLINE piece exponentiate(const row *r, piece *values, float largest)
 {
     const float base = as_base(largest);
     piece sums = 0;
-    UNROLL_ON_GPU
-    for (int i = 0; i < PIECES; i++) {
+    FOR_EACH_PIECE (i, r) {
         values[i] = exponentials(values[i] - base);
         sums += values[i];
     }
@@ -107,7 +108,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
             own.excess *= shrink;
             base = largest;
         }
-        add_to(&own, exponentiate(values, base));
+        add_to(&own, exponentiate(r, values, base));
         if (!LONG_ROWS || first + capacity >= r->end)
             break;
     }
@@ -129,7 +130,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
     for (first -= capacity; LONG_ROWS && first >= r->begin; first -= capacity) {
         const segment s = segment_at(r, first);
         load_logits(p, a, relative, r, &s, values);
-        exponentiate(values, top);
+        exponentiate(r, values, top);
         store_pieces(p, out, r, &s, values, factor);
     }
 }
@@ -143,7 +144,7 @@ INLINE void store_relative(const ptl_cl_softmax *p, __global void *relative, con
               to_bits(RELATIVE_TYPE, (float4)value).x);
 }
 
-/* Returns the sums of their products. Masked entries are 0 in both. */
+/* Returns the sums of their products. */
 INLINE piece load_both(const ptl_cl_softmax *p, const __global void *a,
                        const __global void *gradient, const row *r, const segment *s,
                        piece *results, piece *gradients)
@@ -151,13 +152,17 @@ INLINE piece load_both(const ptl_cl_softmax *p, const __global void *a,
     raw_piece result_bits[PIECES], gradient_bits[PIECES];
     load_pieces(p, &p->a, A_TYPE, a, r->a, s, result_bits);
     load_pieces(p, &p->gradient, GRADIENT_TYPE, gradient, r->gradient, s, gradient_bits);
+    FOR_EACH_PIECE (i, r) {
+        results[i] = widened(A_TYPE, result_bits[i]);
+        gradients[i] = widened(GRADIENT_TYPE, gradient_bits[i]);
+    }
     piece sums = 0;
-    UNROLL_ON_GPU
-    for (int i = 0; i < PIECES; i++) {
-        const int live = live_in(p, r, s, i);
-        results[i] = live_or(widened(A_TYPE, result_bits[i]), live, 0);
-        gradients[i] = live_or(widened(GRADIENT_TYPE, gradient_bits[i]), live, 0);
-        sums += results[i] * gradients[i];
+    if (p->is_causal) {
+        FOR_EACH_PIECE (i, r)
+            sums += masked(p, r, s, i, results[i] * gradients[i], 0);
+    } else {
+        FOR_EACH_PIECE (i, r)
+            sums += results[i] * gradients[i];
     }
     return sums;
 }
@@ -166,11 +171,14 @@ INLINE void store_gradients(const ptl_cl_softmax *p, __global void *out, __globa
                             const row *r, const segment *s, const piece *results, piece *gradients,
                             float mean)
 {
-    UNROLL_ON_GPU
-    for (int i = 0; i < PIECES; i++) {
-        const int live = live_in(p, r, s, i);
-        gradients[i] = live_or(results[i] * (gradients[i] - mean), live, 0);
-        if (!RELATIVE_TYPE || live <= 0)
+    FOR_EACH_PIECE (i, r)
+        gradients[i] = results[i] * (gradients[i] - mean);
+    if (p->is_causal) {
+        FOR_EACH_PIECE (i, r)
+            gradients[i] = masked(p, r, s, i, gradients[i], 0);
+    }
+    FOR_EACH_PIECE (i, r) {
+        if (!RELATIVE_TYPE || i * STEP >= s->readable)
             continue;
         const long first = relative_index(p, r, s, i);
         const float4 quad = (float4)(gradients[i]);

@@ -11,6 +11,10 @@
 
 #define PIECES (ELEMENTS / WIDTH)
 #define SLICES (LONG_ROWS && !SPARSE)
+#define PIECES_PER_CHECK (8 / WIDTH)
+#define FOR_EACH_PIECE(i, r) \
+    UNROLL_ON_GPU            \
+    for (int i = 0; i < PIECES && (i % PIECES_PER_CHECK != 0 || i < (r)->pieces); i++)
 #define SIZE_OF(dtype) ((dtype) == PTL_CL_F32 ? 4 : 2)
 #define STEP (CELL * WIDTH)
 #define SHIFT_OF_BLOCK (BLOCK_SHIFT ? BLOCK_SHIFT : p->block_shift)
@@ -35,6 +39,7 @@ typedef uint raw_piece;
 
 typedef struct row {
     int shift, lane;
+    int pieces; /* that an item uses, so that a row which doesn't fill its team is spread evenly */
     bool exists;
     long begin, end; /* the entries that this team covers */
     long end_col;    /* from here on, columns are masked */
@@ -77,6 +82,9 @@ INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
     const long in_matrix = r.number;
 #endif
     r.lane = item & ((1 << r.shift) - 1);
+    const int granule = max(PIECES_PER_CHECK, SPARSE ? (1 << SHIFT_OF_BLOCK) / STEP : 1);
+    const int needed = ((int)r.end + (WIDTH << r.shift) - 1 >> r.shift) / WIDTH;
+    r.pieces = LONG_ROWS ? PIECES : min((needed + granule - 1) & -granule, PIECES);
     r.end_col = p->is_causal ? r.number + p->query_offset + 1 : p->cols;
 
     const long4 origins =
@@ -98,8 +106,8 @@ typedef struct segment {
 
 INLINE segment segment_at(const row *r, long first)
 {
-    segment s = {first + (r->lane & -CELL) * ELEMENTS + (r->lane & (CELL - 1)) * WIDTH};
-    s.entries = clamp(r->end - s.first, 0L, (long)PIECES * STEP);
+    segment s = {first + (r->lane & -CELL) * r->pieces * WIDTH + (r->lane & (CELL - 1)) * WIDTH};
+    s.entries = clamp(r->end - s.first, 0L, (long)r->pieces * STEP);
     s.readable = SPARSE ? s.entries : clamp(r->end_col - s.first, 0L, (long)s.entries);
     return s;
 }
@@ -112,7 +120,7 @@ INLINE long distance_to(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long en
            (entry & ((1 << SHIFT_OF_BLOCK) - 1)) * COL_STRIDE(x);
 }
 
-/* A piece's distance adds to this, as its place and `first` have no bit in common. */
+/* A piece's distance adds to this, as a cell starts on a block or lies within one. */
 INLINE long offset_of(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long row_offset,
                       const segment *s)
 {
@@ -132,17 +140,13 @@ INLINE long column_of(const ptl_cl_softmax *p, const row *r, const segment *s, i
 #endif
 }
 
-/* How many of a piece's entries the mask leaves; may be negative or above WIDTH. */
-INLINE int live_in(const ptl_cl_softmax *p, const row *r, const segment *s, int index)
+/* Replaces what the causal mask hides. */
+INLINE piece masked(const ptl_cl_softmax *p, const row *r, const segment *s, int index,
+                    piece values, float filler)
 {
-    const int readable = s->readable - index * STEP;
-    if (SPARSE && p->is_causal && readable > 0)
-        return clamp(r->end_col - column_of(p, r, s, index), 0L, (long)WIDTH);
-    return readable;
-}
-
-INLINE piece live_or(piece values, int live, float filler)
-{
+    int live = s->readable - index * STEP;
+    if (SPARSE && live > 0)
+        live = clamp(r->end_col - column_of(p, r, s, index), 0L, (long)WIDTH);
     return LANES < live ? values : (piece)filler;
 }
 
@@ -165,15 +169,24 @@ INLINE piece widened(int dtype, raw_piece bits)
     return NARROW(to_floats(dtype, (uint4)(bits)));
 }
 
+INLINE void store_piece(__global void *out, long offset, piece values)
+{
+#if ON_NVIDIA >= 80 && WIDTH == 4 && OUT_TYPE != PTL_CL_F32
+    /* Rounding by hand would be a sixth of all the instructions. */
+    *(__global uint2 *)((__global ushort *)out + offset) =
+        (uint2)(pack_pair(OUT_TYPE, values.x, values.y), pack_pair(OUT_TYPE, values.z, values.w));
+#else
+    STORE_PIECE(OUT_TYPE, out, offset, NARROW(to_bits(OUT_TYPE, (float4)(values))));
+#endif
+}
+
 INLINE void store_pieces(const ptl_cl_softmax *p, __global void *out, const row *r,
                          const segment *s, const piece *values, float factor)
 {
     out = (__global char *)out + offset_of(p, &p->out, r->out, s) * SIZE_OF(OUT_TYPE);
-    UNROLL_ON_GPU
-    for (int i = 0; i < PIECES; i++) {
+    FOR_EACH_PIECE (i, r) {
         if (i * STEP < s->entries)
-            STORE_PIECE(OUT_TYPE, out, distance_to(p, &p->out, i * STEP),
-                        NARROW(to_bits(OUT_TYPE, (float4)(values[i] * factor))));
+            store_piece(out, distance_to(p, &p->out, i * STEP), values[i] * factor);
     }
 }
 

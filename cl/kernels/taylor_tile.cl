@@ -18,6 +18,13 @@
 #define FIRST_ROW (ITEM / 8 * 8)
 #define FIRST_COL (ITEM % 8 * 4) /* and four more half a band on */
 
+/* The causal form multiplies in two places, which in full would overflow the instruction cache. */
+#if CAUSAL && !ON_CPU
+#define UNROLL_TERMS _Pragma("unroll 4")
+#else
+#define UNROLL_TERMS UNROLL_ON_GPU
+#endif
+
 /* One band of one matrix. */
 typedef struct band {
     long q, k, v, out;
@@ -138,7 +145,7 @@ INLINE void multiply_panels(const __local float4 *left, const __local float4 *ri
 {
     left += FIRST_ROW / 4;
     right += FIRST_COL / 4;
-    UNROLL_ON_GPU
+    UNROLL_TERMS
     for (int term = 0; term < STEP; term++) {
         const float4 low = left[term * ITEMS / 4], high = left[term * ITEMS / 4 + 1];
         const float rows[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
