@@ -104,7 +104,7 @@ static void enter_peer(field *heat, runner *peer)
             enter(heat, peer, asked);
         return;
     }
-    if (!peer->code->multiplies)
+    if (!peer->code->multiplies || !work_is_product(asked))
         return;
     work offered = work_as_matmul(asked);
     if (enter(heat, peer, &offered) == OUTCOME_REFUSED && offered.dtype != PORTILE_F32) {

@@ -20,6 +20,7 @@ bench_library = static_library(
   'operands.c',
   'pool.c',
   'reference.c',
+  'reference_attention.c',
   'timing.c',
   'turns.c',
   'verify.c',

@@ -49,6 +49,8 @@ outcome operands_load(runner *self, job *current, double *room)
                        *room / MEBIBYTE);
 
     for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
+        if (!work_has_operand(&current->task, which))
+            continue;
         const int64_t bytes = job_byte_offset(current, which, current->sets);
         const int64_t largest = self->where->info.max_buffer_bytes;
         if (bytes > largest && self->code->memory == &portile_storage)
@@ -56,7 +58,7 @@ outcome operands_load(runner *self, job *current, double *room)
                            "an operand needs %.0f MiB, and the largest buffer is %.0f MiB",
                            (double)bytes / MEBIBYTE, (double)largest / MEBIBYTE);
         outcome status = self->code->memory->allocate(self, bytes, &current->memory[which]);
-        if (status == OUTCOME_OK && which != OPERAND_C)
+        if (status == OUTCOME_OK && which != OPERAND_C && which != OPERAND_SCORES)
             status = fill_from_pool(self, current, which);
         if (status != OUTCOME_OK)
             return status;

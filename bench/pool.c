@@ -5,7 +5,7 @@
 
 const pool *pool_for(portile_dtype dtype, operand which)
 {
-    static pool pools[PORTILE_BF16 + 1][OPERAND_B + 1];
+    static pool pools[PORTILE_BF16 + 1][OPERAND_COUNT];
     pool *made = &pools[dtype][which];
     if (made->packed)
         return made;

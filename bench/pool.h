@@ -13,7 +13,7 @@ typedef struct pool {
     float *values; /* the same numbers */
 } pool;
 
-/* Normal values for OPERAND_A or OPERAND_B, the same on every run. Made on first use and kept. */
+/* Normal values for an input, the same on every run. Made on first use and kept. */
 const pool *pool_for(portile_dtype dtype, operand which);
 
 #endif

@@ -122,6 +122,8 @@ static void add(const job *current, input a, input b, output_run run, exact_valu
 
 exact_values reference_compute(const job *current, int64_t set, output_run run)
 {
+    if (work_is_softmax(&current->task) || work_is_layer(&current->task))
+        return reference_compute_attention(current, set, run);
     const input a = find_input(current, OPERAND_A, set);
     const input b = find_input(current, OPERAND_B, set);
     exact_values sums = {0};

@@ -17,11 +17,14 @@ typedef struct output_run {
 typedef struct exact_values {
     double value[RUN_LENGTH];
     double magnitude[RUN_LENGTH]; /* the sum of the products' absolute values */
+    double slack[RUN_LENGTH];     /* the error allowed for steps other than a product */
 } exact_values;
 
 /* The length of the result's last axis. */
 int64_t reference_row_length(const job *current);
 
 exact_values reference_compute(const job *current, int64_t set, output_run run);
+/* Its part for softmax and layers. */
+exact_values reference_compute_attention(const job *current, int64_t set, output_run run);
 
 #endif

@@ -81,11 +81,13 @@ static double summation_bound(const work *task)
 
 static double norm_bound(const work *task)
 {
+    /* The scores, the weights and the result are each rounded. */
+    const double roundings = task->op == OP_SPARSE_LAYER ? 3 : 1;
     switch (work_dtype(task, OPERAND_C)) {
     case PORTILE_F16:
-        return 3e-4;
+        return 3e-4 * sqrt(roundings);
     case PORTILE_BF16:
-        return 2.4e-3;
+        return 2.4e-3 * sqrt(roundings);
     default:
         return summation_bound(task);
     }
@@ -112,7 +114,7 @@ outcome verify_result(runner *self, const job *current, int64_t set, double *rel
         for (int e = 0; e < run.length; e++, elements++) {
             const double error = fabs(sweep_load(dtype, stored, e) - exact.value[e]);
             /* Both factors of a product may be rounded, hence twice the norm's bound. */
-            const double slack = 2 * summation_bound(task) * exact.magnitude[e];
+            const double slack = 2 * summation_bound(task) * exact.magnitude[e] + exact.slack[e];
             outliers +=
                 !(error <= sweep_rounding_error(dtype, fabs(exact.value[e]) + slack) + slack);
             error_squares += error * error;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PATTERN_SEED = 2026 };
+enum { PATTERN_SEED = 2026, CAUSAL_WINDOW_BLOCKS = 7 };
 
 static const char *const precision_names[] = {[PORTILE_PRECISION_DEFAULT] = "default",
                                               [PORTILE_PRECISION_IEEE] = "ieee",
@@ -14,9 +14,17 @@ static const char *const precision_names[] = {[PORTILE_PRECISION_DEFAULT] = "def
 
 const char *operation_name(operation op)
 {
-    static const char *const names[] = {
-        [OP_ADD] = "add", [OP_MATMUL] = "matmul", [OP_K_CROSS_MM] = "k_cross_mm",
-        [OP_SDD] = "sdd", [OP_DSD] = "dsd",       [OP_DDS] = "dds"};
+    static const char *const names[] = {[OP_ADD] = "add",
+                                        [OP_MATMUL] = "matmul",
+                                        [OP_K_CROSS_MM] = "k_cross_mm",
+                                        [OP_SDD] = "sdd",
+                                        [OP_DSD] = "dsd",
+                                        [OP_DDS] = "dds",
+                                        [OP_SOFTMAX] = "softmax",
+                                        [OP_SOFTMAX_BACKWARD] = "softmax_backward",
+                                        [OP_SPARSE_SOFTMAX] = "softmax_sparse",
+                                        [OP_SPARSE_LAYER] = "sparse_layer",
+                                        [OP_TAYLOR] = "taylor_attention"};
     return names[op];
 }
 
@@ -36,6 +44,22 @@ bool precision_from_name(const char *name, portile_precision *precision)
     return false;
 }
 
+bool work_is_product(const work *task)
+{
+    return task->op != OP_ADD && !work_is_softmax(task) && !work_is_layer(task);
+}
+
+bool work_is_softmax(const work *task)
+{
+    return task->op == OP_SOFTMAX || task->op == OP_SOFTMAX_BACKWARD ||
+           task->op == OP_SPARSE_SOFTMAX;
+}
+
+bool work_is_layer(const work *task)
+{
+    return task->op == OP_SPARSE_LAYER || task->op == OP_TAYLOR;
+}
+
 bool work_is_sparse(const work *task)
 {
     return task->block > 0;
@@ -43,7 +67,7 @@ bool work_is_sparse(const work *task)
 
 bool work_has_precision(const work *task)
 {
-    return task->op != OP_ADD && task->dtype == PORTILE_F32;
+    return work_is_product(task) && task->dtype == PORTILE_F32;
 }
 
 int64_t work_rows(const work *task)
@@ -65,7 +89,8 @@ work work_as_matmul(const work *task)
 
 static bool is_stored_in_blocks(const work *task, operand which)
 {
-    return (task->op == OP_DSD && which == OPERAND_A) ||
+    return task->op == OP_SPARSE_SOFTMAX || which == OPERAND_SCORES ||
+           (task->op == OP_DSD && which == OPERAND_A) ||
            (task->op == OP_DDS && which == OPERAND_B) || (task->op == OP_SDD && which == OPERAND_C);
 }
 
@@ -79,6 +104,8 @@ static bool keeps_block(const work *task, const pattern *blocks, int64_t entry,
         return col <= row;
     case SPARSITY_WINDOW:
         return row == 0 || col == 0 || llabs(row - col) <= blocks->cols / 9;
+    case SPARSITY_CAUSAL_WINDOW:
+        return col == 0 || (col <= row && row - col < CAUSAL_WINDOW_BLOCKS);
     default:
         return sweep_random_below(random, task->keep_one_in) == 0;
     }
@@ -109,6 +136,20 @@ void pattern_free(pattern *blocks)
     free(blocks->mask);
     free(blocks->number);
     free(blocks->entry);
+}
+
+bool work_has_operand(const work *task, operand which)
+{
+    switch (which) {
+    case OPERAND_B:
+        return task->op != OP_SOFTMAX && task->op != OP_SPARSE_SOFTMAX;
+    case OPERAND_V:
+        return work_is_layer(task);
+    case OPERAND_SCORES:
+        return task->op == OP_SPARSE_LAYER;
+    default:
+        return true;
+    }
 }
 
 portile_dtype work_dtype(const work *task, operand which)
@@ -145,7 +186,9 @@ int work_shape(const work *task, const pattern *blocks, operand which, int64_t s
         return shape_of_add(task, which, shape);
     if (is_stored_in_blocks(task, which))
         return set_shape(shape, task->z, blocks->nnz, task->block, task->block);
-    if (which == OPERAND_C)
+    if (work_is_layer(task))
+        return set_shape(shape, task->z, task->h, task->n, which <= OPERAND_B ? task->d : task->dv);
+    if (which == OPERAND_C || work_is_softmax(task))
         return set_shape(shape, task->z, task->h, work_rows(task), task->n);
     if (which == OPERAND_B)
         return task->trans_b ? set_shape(shape, task->z, task->h, task->n, task->k)
@@ -158,6 +201,8 @@ int work_shape(const work *task, const pattern *blocks, operand which, int64_t s
 
 int64_t work_elements(const work *task, const pattern *blocks, operand which)
 {
+    if (!work_has_operand(task, which))
+        return 0;
     int64_t shape[4];
     const int rank = work_shape(task, blocks, which, shape);
     int64_t elements = 1;
@@ -166,12 +211,27 @@ int64_t work_elements(const work *task, const pattern *blocks, operand which)
     return elements;
 }
 
+/* Each token's distinct features meet V and a column of ones, once as a key and once as a query. */
+static double flops_of_taylor(const work *task)
+{
+    const int64_t features = 1 + task->d + task->d * (task->d + 1) / 2;
+    return 4.0 * (double)(task->z * task->h * task->n) * (double)(features * (task->dv + 1));
+}
+
 double work_flops(const work *task, const pattern *blocks)
 {
     const double outputs = (double)work_elements(task, blocks, OPERAND_C);
     switch (task->op) {
     case OP_ADD:
+    case OP_SOFTMAX:
+    case OP_SOFTMAX_BACKWARD:
+    case OP_SPARSE_SOFTMAX:
         return outputs;
+    case OP_SPARSE_LAYER:
+        return 2.0 * (double)work_elements(task, blocks, OPERAND_SCORES) *
+               (double)(task->d + task->dv);
+    case OP_TAYLOR:
+        return flops_of_taylor(task);
     case OP_DSD:
         return 2.0 * (double)work_elements(task, blocks, OPERAND_A) * (double)task->n;
     case OP_DDS:
@@ -218,9 +278,17 @@ void work_describe(const work *task, const pattern *blocks, char *text, size_t s
         append_size(text, size, " dv=", task->n);
         return;
     }
-    append_size(text, size, " M=", task->m);
+    if (!work_is_layer(task))
+        append_size(text, size, " M=", task->m);
     append_size(text, size, " N=", task->n);
-    append_size(text, size, " K=", task->k);
+    if (work_is_product(task))
+        append_size(text, size, " K=", task->k);
+    if (work_is_layer(task)) {
+        append_size(text, size, " d=", task->d);
+        append_size(text, size, " dv=", task->dv);
+    }
+    if (task->is_causal)
+        append_size(text, size, " causal=", 1);
     if (task->trans_a)
         append_size(text, size, " trans_a=", 1);
     if (task->trans_b)

@@ -26,6 +26,16 @@ enum { LARGEST_SIDE = 1000000000 };
     {PRODUCT(MATMUL, F16, 1, 1, side, side, side), .trans_a = (a), .trans_b = (b), .alpha = 1}
 #define STRUCTURED(side, kind) \
     {PRODUCT(DSD, F16, 1, 1, side, side, side), .alpha = 1, .block = 64, .kept = SPARSITY_##kind}
+#define ROWS(kind, type, Z, H, M, N, scale) {PRODUCT(kind, type, Z, H, M, N, 0), .alpha = (scale)}
+#define SPARSE_ROWS(Z, H, tokens) \
+    {PRODUCT(SPARSE_SOFTMAX, F16, Z, H, tokens, tokens, 0), .alpha = 0.125f, .block = 64, \
+     .keep_one_in = 8}
+#define SPARSE_LAYER(Z, H, tokens) \
+    {PRODUCT(SPARSE_LAYER, F16, Z, H, tokens, tokens, 0), .d = 64, .dv = 64, .alpha = 0.125f, \
+     .is_causal = true, .block = 64, .kept = SPARSITY_CAUSAL_WINDOW}
+#define TAYLOR(type, H, tokens, causal) \
+    {PRODUCT(TAYLOR, type, 1, H, tokens, tokens, 0), .d = 16, .dv = 64, .alpha = 0.25f, \
+     .is_causal = (causal)}
 
 /* A full size, and then a small one. */
 #define CUBE(type, side, small) \
@@ -84,6 +94,22 @@ static const workload standard[] = {
     {"sparse-qk", SPARSE_SCORES(4, 16, 4096), SPARSE_SCORES(1, 4, 1024), CPU_ON_REQUEST},
     {"sparse-pv", SPARSE(DSD, 4, 16, 4096, 64, 4096, 64, 8),
      SPARSE(DSD, 1, 4, 1024, 64, 1024, 64, 8), CPU_ON_REQUEST},
+
+    {"softmax", ROWS(SOFTMAX, F16, 8, 16, 1024, 1024, 0.125f),
+     ROWS(SOFTMAX, F16, 1, 4, 1024, 1024, 0.125f), CPU_SMALL},
+    {"softmax-f32", ROWS(SOFTMAX, F32, 1, 1, 32768, 4096, 1),
+     ROWS(SOFTMAX, F32, 1, 1, 1024, 4096, 1), CPU_ON_REQUEST},
+    {"softmax-short", ROWS(SOFTMAX, F16, 1, 1, 1 << 21, 64, 1),
+     ROWS(SOFTMAX, F16, 1, 1, 1 << 16, 64, 1), CPU_ON_REQUEST},
+    {"softmax-long", ROWS(SOFTMAX, F32, 1, 1, 2048, 50257, 1),
+     ROWS(SOFTMAX, F32, 1, 1, 64, 50257, 1), CPU_ON_REQUEST},
+    {"softmax-backward", ROWS(SOFTMAX_BACKWARD, F16, 8, 16, 1024, 1024, 0.125f),
+     ROWS(SOFTMAX_BACKWARD, F16, 1, 4, 1024, 1024, 0.125f), CPU_ON_REQUEST},
+    {"softmax-sparse", SPARSE_ROWS(4, 16, 4096), SPARSE_ROWS(1, 4, 1024), CPU_ON_REQUEST},
+    {"sparse-layer", SPARSE_LAYER(4, 16, 4096), SPARSE_LAYER(1, 4, 1024), CPU_ON_REQUEST},
+    {"taylor",        TAYLOR(F32, 16, 32768, false),  TAYLOR(F32, 4, 4096, false),  CPU_SMALL},
+    {"taylor-causal", TAYLOR(F32, 16, 32768, true),   TAYLOR(F32, 4, 4096, true),   CPU_ON_REQUEST},
+    {"taylor-bf16",   TAYLOR(BF16, 16, 32768, false), TAYLOR(BF16, 4, 4096, false), CPU_ON_REQUEST},
 
     {"add-1d",    ADD(1024),          ADD(1024),          CPU_ON_REQUEST},
     {"add-2d",    ADD(127, 255),      ADD(127, 255),      CPU_ON_REQUEST},

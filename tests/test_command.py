@@ -92,10 +92,21 @@ class Command(unittest.TestCase):
         self.assertIn(statuses, (["ok"] * 3, ["ok"] * 6))
         self.assertEqual(len({row["shape"] for row in rows}), 3)
 
+    def test_attention_workloads_are_right_and_have_no_peer(self) -> None:
+        rows = self.bench_rows("cpu", "softmax*", "sparse-layer", "taylor*")
+        self.assertEqual(
+            [(row["implementation"], row["status"]) for row in rows], [("portile", "ok")] * 10
+        )
+        moved = {row["workload"]: row["bytes"] for row in rows}
+        self.assertEqual(moved["softmax"], 2 * 4 * 1024 * 1024 * 2)
+        self.assertEqual(moved["softmax-backward"], 3 * 4 * 1024 * 1024 * 2)
+        self.assertEqual(moved["taylor"], 4 * 4096 * (16 + 16 + 64 + 64) * 4)
+
     def test_structured_layouts_keep_their_blocks(self) -> None:
         listing = self.portile("bench", "--list").stdout
         self.assertRegex(listing, rf"(?m)^dsd-causal .* nnz={64 * 65 // 2}$")
         self.assertRegex(listing, r"(?m)^dsd-window .* nnz=1016$")
+        self.assertRegex(listing, rf"(?m)^sparse-layer .* nnz={16 * (28 + 57 * 8)}$")
 
     def test_a_stand_in_on_cpu_is_timed_each_time(self) -> None:
         rows = self.bench_rows("cpu", "gemm-f16-40", "gemm-bf16-40")

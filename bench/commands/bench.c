@@ -40,7 +40,7 @@ static void list_workloads(const selection *wanted)
         pattern blocks = pattern_create(task);
         char shape[128];
         work_describe(task, &blocks, shape, sizeof shape);
-        printf("%-15s %-11s %-5s %s\n", planned.contests[i].workload, operation_name(task->op),
+        printf("%-16s %-16s %-5s %s\n", planned.contests[i].workload, operation_name(task->op),
                portile_dtype_name(task->dtype), shape);
         pattern_free(&blocks);
     }

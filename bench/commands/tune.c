@@ -52,10 +52,10 @@ static plan plan_products(const tune *run)
     planned.count = 0;
     for (size_t i = 0; i < count; i++) {
         const contest one = planned.contests[i];
-        if (one.task.op != OP_ADD)
+        if (work_is_product(&one.task))
             planned.contests[planned.count++] = one;
         else if (run->options.wanted.pattern_count > 0)
-            complain("%s is skipped: add has no tiles", one.workload);
+            complain("%s is skipped: %s has no tiles", one.workload, operation_name(one.task.op));
     }
     return planned;
 }

@@ -64,7 +64,7 @@ static outcome prepare(runner *self, job *current)
     if (portile_cl_get_queue(self->where->device, &made->queue) != PORTILE_OK)
         return explain(self, OUTCOME_FAILED, "%s", portile_last_error());
     cl_int code = build(made);
-    for (operand which = OPERAND_A; which < OPERAND_COUNT && code == CL_SUCCESS; which++) {
+    for (operand which = OPERAND_A; which <= OPERAND_C && code == CL_SUCCESS; which++) {
         cl_mem buffer;
         if (portile_cl_get_buffer(current->memory[which], &buffer) != PORTILE_OK)
             return explain(self, OUTCOME_FAILED, "%s", portile_last_error());

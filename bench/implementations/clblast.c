@@ -102,21 +102,22 @@ static void close_runner(runner *self)
 static outcome prepare(runner *self, job *current)
 {
     portile_buffer **parts =
-        must_allocate((size_t)current->sets * OPERAND_COUNT, sizeof(portile_buffer *));
+        must_allocate((size_t)current->sets * PRODUCT_OPERANDS, sizeof(portile_buffer *));
     current->plan = parts;
     void *loader = dynamic_open("libOpenCL.so.1");
     __typeof__(clCreateSubBuffer) *create_part;
     __typeof__(clReleaseMemObject) *release_part;
     bool made = dynamic_bind(loader, "clCreateSubBuffer", &create_part) &&
                 dynamic_bind(loader, "clReleaseMemObject", &release_part);
-    for (int64_t i = 0; made && i < current->sets * OPERAND_COUNT; i++) {
-        const operand which = (operand)(i % OPERAND_COUNT);
-        if (i < OPERAND_COUNT) {
+    for (int64_t i = 0; made && i < current->sets * PRODUCT_OPERANDS; i++) {
+        const operand which = (operand)(i % PRODUCT_OPERANDS);
+        if (i < PRODUCT_OPERANDS) {
             parts[i] = portile_buffer_retain(current->memory[which]);
             continue;
         }
-        const cl_buffer_region region = {(size_t)job_byte_offset(current, which, i / OPERAND_COUNT),
-                                         (size_t)job_byte_offset(current, which, 1)};
+        const cl_buffer_region region = {
+            (size_t)job_byte_offset(current, which, i / PRODUCT_OPERANDS),
+            (size_t)job_byte_offset(current, which, 1)};
         cl_mem whole;
         cl_mem part = NULL;
         if (portile_cl_get_buffer(current->memory[which], &whole) == PORTILE_OK)
@@ -131,7 +132,7 @@ static outcome prepare(runner *self, job *current)
 static void discard(job *current)
 {
     portile_buffer **parts = current->plan;
-    for (int64_t i = 0; i < current->sets * OPERAND_COUNT; i++)
+    for (int64_t i = 0; i < current->sets * PRODUCT_OPERANDS; i++)
         portile_buffer_release(parts[i]);
     free(current->plan);
 }
@@ -140,7 +141,7 @@ static clblast_matrix matrix(const job *current, operand which, int64_t set, int
                              int64_t cols, bool transposed)
 {
     portile_buffer *const *parts = current->plan;
-    return (clblast_matrix){parts[set * OPERAND_COUNT + which], 0, transposed ? rows : cols,
+    return (clblast_matrix){parts[set * PRODUCT_OPERANDS + which], 0, transposed ? rows : cols,
                             rows * cols, transposed};
 }
 

@@ -62,6 +62,8 @@ static outcome prepare(runner *self, job *current)
 
     portile_status status = PORTILE_OK;
     for (operand which = OPERAND_A; which < OPERAND_COUNT && status == PORTILE_OK; which++) {
+        if (!work_has_operand(task, which))
+            continue;
         int64_t shape[4];
         const int rank = work_shape(task, blocks, which, shape);
         status = portile_tensor_view(current->memory[which], work_dtype(task, which), 0, rank,
@@ -84,6 +86,42 @@ static void discard(job *current)
     free(made);
 }
 
+static portile_status run_softmax(portile_device *device, const work *task, const plan *made,
+                                  const portile_tensor *a, const portile_tensor *out)
+{
+    portile_softmax_options options = PORTILE_SOFTMAX_OPTIONS_INIT;
+    options.scale = task->alpha;
+    options.is_causal = task->is_causal;
+    if (task->op == OP_SOFTMAX_BACKWARD)
+        return portile_softmax_backward(device, a, &made->views[OPERAND_B], out, NULL, &options);
+    return made->layout ? portile_blocksparse_softmax(device, made->layout, a, out, &options)
+                        : portile_softmax(device, a, out, &options);
+}
+
+static portile_status run_layer(portile_device *device, const work *task, const plan *made)
+{
+    const portile_tensor *q = &made->views[OPERAND_A];
+    const portile_tensor *k = &made->views[OPERAND_B];
+    const portile_tensor *v = &made->views[OPERAND_V];
+    const portile_tensor *out = &made->views[OPERAND_C];
+    if (task->op == OP_TAYLOR) {
+        portile_taylor_attention_options options = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
+        options.scale = task->alpha;
+        options.is_causal = task->is_causal;
+        return portile_taylor_attention(device, q, k, v, out, &options);
+    }
+    const portile_tensor *scores = &made->views[OPERAND_SCORES];
+    portile_blocksparse_matmul_options turned = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
+    turned.trans_b = true;
+    portile_status status =
+        portile_blocksparse_matmul(device, made->layout, PORTILE_SDD, q, k, scores, &turned);
+    if (status == PORTILE_OK)
+        status = run_softmax(device, task, made, scores, scores);
+    if (status != PORTILE_OK)
+        return status;
+    return portile_blocksparse_matmul(device, made->layout, PORTILE_DSD, scores, v, out, NULL);
+}
+
 static portile_status run(portile_device *device, const work *task, const plan *made)
 {
     static const portile_blocksparse_mode modes[] = {
@@ -93,6 +131,10 @@ static portile_status run(portile_device *device, const work *task, const plan *
     const portile_tensor *c = &made->views[OPERAND_C];
     if (task->op == OP_ADD)
         return portile_add(device, a, b, c, NULL);
+    if (work_is_softmax(task))
+        return run_softmax(device, task, made, a, c);
+    if (work_is_layer(task))
+        return run_layer(device, task, made);
     if (task->op == OP_MATMUL) {
         portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
         options.alpha = task->alpha;

@@ -22,7 +22,8 @@ cell ratio_cell(double ratio, bool same_work)
 
 static cell rate_cell(const result *row)
 {
-    const bool moves_memory = strcmp(row->operation, "add") == 0;
+    const bool moves_memory =
+        strcmp(row->operation, "add") == 0 || strstr(row->operation, "softmax");
     const double giga = (moves_memory ? row->bytes : row->flops) / row->ms / 1e6;
     cell made;
     if (moves_memory)

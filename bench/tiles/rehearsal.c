@@ -13,7 +13,7 @@ outcome stage_open(stage *set, const target *where, const work *task, bool with_
     double room = target_usable_bytes(where);
     if (with_values)
         return operands_load(&set->portile, &set->current, &room);
-    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
+    for (operand which = OPERAND_A; which <= OPERAND_C; which++) {
         const int64_t bytes =
             work_elements(task, &set->blocks, which) * portile_dtype_size(work_dtype(task, which));
         if (bytes > where->info.max_buffer_bytes)

@@ -13,6 +13,7 @@ sweep_library = static_library(
   'call.c',
   'clblast.c',
   'context.c',
+  'definitions.c',
   'family.c',
   'numbers.c',
   'operands.c',
