@@ -1,12 +1,7 @@
 /* The cases for block-sparse matmul. */
 #include "family.h"
 
-/* Run in each mode and transposition. The layout is `rows` by `cols` blocks as the product sees
- * it, and `other` is the length of the axis that it doesn't cover. */
-static const struct {
-    int64_t rows, cols, other;
-    sweep_product rest;
-} each_mode[] = {
+static const sweep_sparse_case each_mode[] = {
     {5, 7, ABOVE, .rest = {.block = 8, .batch = SHAPE(2, 2), .c = ALIGN_2}},
     {3, 5, BELOW,
      .rest = {.block = 16,
@@ -112,45 +107,17 @@ static const sweep_product named[] = {
     {"no batches", DDS, F32, MNK(8, 32, 32), .block = 16, .batch = SHAPE(0, 2)},
 };
 
-static void set_sizes(sweep_product *spec, const ptl_tile *tile, int64_t rows, int64_t cols,
-                      int64_t other)
-{
-    if (spec->operation == SDD) {
-        spec->m = rows;
-        spec->n = cols;
-        spec->k = sweep_size_around(other, tile->k);
-    } else if (spec->operation == DSD) {
-        spec->m = rows;
-        spec->k = cols;
-        spec->n = sweep_size_around(other, tile->n);
-    } else {
-        spec->k = rows;
-        spec->n = cols;
-        spec->m = sweep_size_around(other, tile->m);
-    }
-}
-
 static void run_family(sweep_context *context, const sweep_family *family)
 {
     for (int i = 0; i < SWEEP_COUNT(each_mode); i++) {
-        sweep_product spec = each_mode[i].rest;
-        spec.operation = (sweep_operation)(SDD + family->order / 8);
-        spec.trans_a = family->order & 1;
-        spec.trans_b = family->order & 2;
-        spec.trans_c = family->order & 4;
-        set_sizes(&spec, &family->tile, each_mode[i].rows * spec.block,
-                  each_mode[i].cols * spec.block, each_mode[i].other);
-        /* Only a dense input may have fewer heads. */
-        if (spec.operation == DSD)
-            spec.a_batch.sizes[1] = spec.batch.sizes[1];
-        if (spec.operation == DDS)
-            spec.b_batch.sizes[1] = spec.batch.sizes[1];
+        const sweep_product spec =
+            sweep_sparse_product(&each_mode[i], family->order, &family->tile);
         sweep_run_in_family(context, family, &spec);
     }
 }
 
 void sweep_blocksparse(sweep_context *context)
 {
-    sweep_run_families(context, &(sweep_plan){.orders = 3 * 8, .run = run_family});
+    sweep_run_families(context, &(sweep_plan){.orders = SPARSE_ORDERS, .run = run_family});
     sweep_run_products(context, named, SWEEP_COUNT(named));
 }

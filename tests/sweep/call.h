@@ -12,16 +12,22 @@ typedef enum sweep_function {
     CALL_MATMUL,
     CALL_K_CROSS_MM,
     CALL_BLOCKSPARSE,
+    CALL_BLOCKSPARSE_BACKWARD,
+    CALL_SOFTMAX,
+    CALL_SOFTMAX_BACKWARD,
+    CALL_SPARSE_SOFTMAX,
+    CALL_SPARSE_SOFTMAX_BACKWARD,
+    CALL_TAYLOR,
     CALL_COUNT
 } sweep_function;
 
 /* Every buffer holds this many f32 elements. */
-enum { CALL_BUFFER_ELEMENTS = 16384 };
+enum { CALL_BUFFER_ELEMENTS = 16384, CALL_TENSORS = 5 };
 
 typedef struct sweep_call {
     sweep_function function;
     portile_device *device;
-    portile_tensor a, b, c; /* also k, v and out */
+    portile_tensor a, b, c, d, e; /* c and e are outputs; sweep_argument_name() tells the rest */
     portile_layout *layout;
     portile_blocksparse_mode mode;
     struct {
@@ -30,17 +36,21 @@ typedef struct sweep_call {
             portile_matmul_options matmul;
             portile_k_cross_mm_options k_cross_mm;
             portile_blocksparse_matmul_options blocksparse;
+            portile_softmax_options softmax;
+            portile_taylor_attention_options taylor;
         };
         unsigned char later_fields[16];
     } options;
-    portile_buffer *owned[3];
+    portile_buffer *owned[CALL_TENSORS];
 } sweep_call;
 
-/* All are f32. a holds ones and b twos, and c is filled with CALL_UNTOUCHED.
+/* All are f32. a holds ones, b twos and d threes, and the outputs are filled with CALL_UNTOUCHED.
  *     add, copy     (2, 6, 10)
  *     matmul        (2, 6, 7) by (2, 7, 10)
  *     k_cross_mm    k (2, 7, 4) and v (2, 7, 10)
  *     block-sparse  dds, (1, 1, 6, 128) by a full layout of 4 x 2 blocks of 32
+ *     softmax       (2, 6, 10) with relative logits, or that layout's blocks without
+ *     Taylor        q (2, 6, 4), k (2, 7, 4) and v (2, 7, 10)
  * The call needs sweep_call_free() even after a failure. */
 portile_status sweep_call_prepare(portile_device *device, sweep_function function,
                                   sweep_call *call);
@@ -50,11 +60,12 @@ void sweep_call_free(sweep_call *call);
 
 portile_status sweep_call_make(const sweep_call *call);
 
-/* Whether the buffer that was made for c holds the unaltered call's result, or no result. */
+/* Whether the buffers that were made for the outputs hold the unaltered call's result, or no
+ * result. */
 bool sweep_call_has_result(const sweep_call *call);
 bool sweep_call_wrote_nothing(const sweep_call *call);
 
-/* The function's name, and that of its tensor number 0, 1 or 2. */
+/* The function's name, and that of its tensor number 0 (a) to 4 (e), or "" if it has none. */
 const char *sweep_function_name(sweep_function function);
 const char *sweep_argument_name(sweep_function function, int tensor);
 

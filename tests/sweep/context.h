@@ -44,6 +44,8 @@ typedef struct sweep_context {
 } sweep_context;
 
 bool sweep_is_host(const sweep_context *context);
+/* An OpenCL device that runs on the CPU takes about a second for each kernel. */
+bool sweep_compiles_slowly(const sweep_context *context);
 sweep_unit_kind sweep_kind_of_unit(const char *unit);
 
 /* Whether this part runs the cases with this key. Cases that share a program share a key. */
@@ -68,7 +70,10 @@ void sweep_add(sweep_context *context);
 void sweep_copy(sweep_context *context);
 void sweep_matmul(sweep_context *context);
 void sweep_blocksparse(sweep_context *context);
+void sweep_gradients(sweep_context *context);
 void sweep_k_cross_mm(sweep_context *context);
+void sweep_softmax(sweep_context *context);
+void sweep_taylor(sweep_context *context);
 void sweep_clblast(sweep_context *context);
 void sweep_far_offsets(sweep_context *context);
 void sweep_refusals(sweep_context *context);

@@ -95,6 +95,8 @@ void sweep_run_in_family(sweep_context *context, const sweep_family *family,
             return;
         spec.a = (spec.a & ~(sweep_form)ANY_ALIGN) | family->alignment;
         spec.b = (spec.b & ~(sweep_form)ANY_ALIGN) | family->alignment;
+        if (spec.gradients)
+            spec.c = (spec.c & ~(sweep_form)ANY_ALIGN) | family->alignment;
     }
     sweep_run_product(context, &spec);
 }
@@ -115,4 +117,38 @@ int64_t sweep_size_around(int64_t size, int tile_size)
     default:
         return size;
     }
+}
+
+static void set_sizes(sweep_product *spec, const ptl_tile *tile, int64_t rows, int64_t cols,
+                      int64_t other)
+{
+    if (spec->operation == SDD) {
+        spec->m = rows;
+        spec->n = cols;
+        spec->k = sweep_size_around(other, tile->k);
+    } else if (spec->operation == DSD) {
+        spec->m = rows;
+        spec->k = cols;
+        spec->n = sweep_size_around(other, tile->n);
+    } else {
+        spec->k = rows;
+        spec->n = cols;
+        spec->m = sweep_size_around(other, tile->m);
+    }
+}
+
+sweep_product sweep_sparse_product(const sweep_sparse_case *entry, int order, const ptl_tile *tile)
+{
+    sweep_product spec = entry->rest;
+    spec.operation = (sweep_operation)(SDD + order / 8);
+    spec.trans_a = order & 1;
+    spec.trans_b = order & 2;
+    spec.trans_c = order & 4;
+    set_sizes(&spec, tile, entry->rows * spec.block, entry->cols * spec.block, entry->other);
+    /* Only a dense input may have fewer heads. */
+    if (spec.operation == DSD)
+        spec.a_batch.sizes[1] = spec.batch.sizes[1];
+    if (spec.operation == DDS)
+        spec.b_batch.sizes[1] = spec.batch.sizes[1];
+    return spec;
 }

@@ -34,4 +34,16 @@ enum { BELOW = -1, AT = -2, ABOVE = -3, TWICE = -4, SEVERAL = -5 };
 
 int64_t sweep_size_around(int64_t size, int tile_size);
 
+/* A case for each block-sparse mode and transposition. The layout is `rows` by `cols` blocks as the
+ * product sees it, and `other` is the length of the axis that it doesn't cover. */
+typedef struct sweep_sparse_case {
+    int64_t rows, cols, other;
+    sweep_product rest;
+} sweep_sparse_case;
+
+/* An order is 8 times the mode's number, plus 1, 2 and 4 for trans_a, trans_b and trans_c. */
+enum { SPARSE_ORDERS = 3 * 8 };
+
+sweep_product sweep_sparse_product(const sweep_sparse_case *entry, int order, const ptl_tile *tile);
+
 #endif

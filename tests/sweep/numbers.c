@@ -132,3 +132,13 @@ double sweep_rounding_error(portile_dtype dtype, double magnitude)
     const float_format format = format_of(dtype);
     return power_of_two(exponent_in(format, magnitude) - format.fraction_bits - 1);
 }
+
+bool sweep_is_close(portile_dtype dtype, double actual, double expected, double slack)
+{
+    if (isnan(expected))
+        return isnan(actual);
+    if (slack > 0 && isfinite(expected) &&
+        fabs(actual - expected) <= slack + sweep_rounding_error(dtype, fabs(expected) + slack))
+        return true;
+    return actual == sweep_decode(dtype, sweep_encode(dtype, expected));
+}

@@ -4,6 +4,8 @@
 
 #include <portile/portile.h>
 
+#include <stdbool.h>
+
 /* Any state is a good seed: `sweep_random random = {42};` */
 typedef struct sweep_random {
     uint64_t state;
@@ -30,5 +32,9 @@ void sweep_store(portile_dtype dtype, void *data, int64_t index, double value);
 
 /* The most that rounding a value of this size to the type can move it. */
 double sweep_rounding_error(portile_dtype dtype, double magnitude);
+
+/* Whether `actual` may be the rounding of a value within `slack` of `expected`. With no slack it
+ * must be the nearest. NaN matches only NaN. */
+bool sweep_is_close(portile_dtype dtype, double actual, double expected, double slack);
 
 #endif

@@ -7,19 +7,10 @@
 
 static void describe_layout(sweep_text *text, const sweep_product *spec)
 {
-    static const char *const masks[] = {"half full",   "full",           "an eighth full",
-                                        "empty lines", "first row only", "all zero"};
-    sweep_append(text, ", block %d, %s%s%s%s%s", spec->block, masks[spec->mask],
-                 spec->one_head_layout ? ", one-head layout" : "", spec->trans_a ? ", trans_a" : "",
-                 spec->trans_b ? ", trans_b" : "", spec->trans_c ? ", trans_c" : "");
-}
-
-static void describe_batch(sweep_text *text, const char *label, const sweep_shape *batch)
-{
-    if (batch->given) {
-        sweep_append(text, ", %s ", label);
-        sweep_append_shape(text, batch);
-    }
+    sweep_append_layout(text, spec->block, spec->mask, spec->one_head_layout);
+    sweep_append(text, "%s%s%s%s%s", spec->trans_a ? ", trans_a" : "",
+                 spec->trans_b ? ", trans_b" : "", spec->trans_c ? ", trans_c" : "",
+                 spec->gradients & D_A ? ", d_a" : "", spec->gradients & D_B ? ", d_b" : "");
 }
 
 static void describe_forced(sweep_text *text, const ptl_forced *forced)
@@ -50,15 +41,16 @@ sweep_text sweep_describe_product(const sweep_product *spec)
                  spec->operation == K_CROSS_MM ? "d=%" PRId64 " dv=%" PRId64 " N=%" PRId64
                                                : "M=%" PRId64 " N=%" PRId64 " K=%" PRId64,
                  spec->m, spec->n, spec->k);
-    describe_batch(&text, "batch", &spec->batch);
-    describe_batch(&text, "a's batch", &spec->a_batch);
-    describe_batch(&text, "b's batch", &spec->b_batch);
+    sweep_append_batch(&text, "batch", &spec->batch);
+    sweep_append_batch(&text, "a's batch", &spec->a_batch);
+    sweep_append_batch(&text, "b's batch", &spec->b_batch);
     if (spec->block)
         describe_layout(&text, spec);
     sweep_append(&text, "%s%s", spec->a_is_1d ? ", a 1-D" : "", spec->b_is_1d ? ", b 1-D" : "");
     sweep_append_form(&text, "a", spec->a);
     sweep_append_form(&text, "b", spec->b);
     sweep_append_form(&text, "c", spec->c);
+    sweep_append_form(&text, "gradients", spec->gradient_form);
     sweep_append(&text, ", %s values%s", values[spec->values], precisions[spec->precision]);
     if (spec->scale.given)
         sweep_append(&text, ", alpha %g, beta %g", spec->scale.alpha, spec->scale.beta);
@@ -92,7 +84,13 @@ static portile_status call_blocksparse(portile_device *device, const sweep_opera
     options.trans_a = spec->trans_a;
     options.trans_b = spec->trans_b;
     options.trans_c = spec->trans_c;
-    return portile_blocksparse_matmul(device, operands->layout, modes[spec->operation],
+    if (spec->gradients)
+        return portile_blocksparse_matmul_backward(
+            device, operands->layout.handle, modes[spec->operation], &operands->a.tensor.view,
+            &operands->b.tensor.view, &operands->c.tensor.view,
+            spec->gradients & D_A ? &operands->d_a.tensor.view : NULL,
+            spec->gradients & D_B ? &operands->d_b.tensor.view : NULL, &options);
+    return portile_blocksparse_matmul(device, operands->layout.handle, modes[spec->operation],
                                       &operands->a.tensor.view, &operands->b.tensor.view,
                                       &operands->c.tensor.view, &options);
 }
@@ -179,9 +177,10 @@ static bool check_unit(sweep_context *context, const sweep_operands *operands, c
            sweep_fail(context, "a 16-bit product should run on a matrix unit");
 }
 
-static bool compute(sweep_context *context, portile_device *device, sweep_operands *operands,
-                    sweep_text *kernel)
+static bool compute(sweep_attempt *attempt, sweep_operands *operands)
 {
+    sweep_context *context = attempt->context;
+    portile_device *device = attempt->device;
     const sweep_product *spec = operands->spec;
     ptl_forced forced = spec->forced;
     forced.gpu_configuration = context->gpu_configuration;
@@ -193,18 +192,16 @@ static bool compute(sweep_context *context, portile_device *device, sweep_operan
         status = call_k_cross_mm(device, operands);
     else
         status = call_blocksparse(device, operands);
-    const bool ran = sweep_succeeded(context, status);
-    *kernel = (sweep_text){""};
-    sweep_append(kernel, "%s", ran ? portile_last_kernel() : "");
+    const bool ran = sweep_called(attempt, status);
     ptl_force(device, &(ptl_forced){.gpu_configuration = context->gpu_configuration});
-    return ran && check_unit(context, operands, kernel->text) &&
-           sweep_download(context, &operands->c.tensor, SWEEP_OUTPUT) &&
-           sweep_download(context, &operands->a.tensor, SWEEP_INPUT) &&
-           sweep_download(context, &operands->b.tensor, SWEEP_INPUT);
+    return ran && (spec->gradients || check_unit(context, operands, attempt->kernel.text)) &&
+           sweep_download_all(attempt, SWEEP_TENSORS_OF(operands));
 }
 
 static bool verify(sweep_context *context, portile_device *device, const sweep_operands *operands)
 {
+    if (operands->spec->gradients)
+        return sweep_verify_gradients(context, operands);
     if (!operands->spec->against_clblast)
         return sweep_verify_product(context, operands, NULL);
     void *peer = malloc((size_t)portile_buffer_size(operands->c.tensor.view.buffer));
@@ -216,40 +213,12 @@ static bool verify(sweep_context *context, portile_device *device, const sweep_o
     return passed;
 }
 
-/* With 0 threads, it runs on `device` again. */
-static bool repeats(sweep_context *context, portile_device *device, const sweep_operands *first,
-                    int threads)
-{
-    portile_device *other = threads ? sweep_open(context, threads, first->spec->workspace_bytes)
-                                    : portile_device_retain(device);
-    if (!other)
-        return false;
-    sweep_operands again;
-    sweep_text kernel;
-    bool same = sweep_operands_make(context, other, first->spec, &again) &&
-                compute(context, other, &again, &kernel);
-    if (same && memcmp(first->c.tensor.after, again.c.tensor.after,
-                       (size_t)portile_buffer_size(first->c.tensor.view.buffer)) != 0)
-        same = threads ? sweep_fail(context, "the bits differ with %d threads", threads)
-                       : sweep_fail(context, "the bits differ on a repeat");
-    sweep_operands_free(&again);
-    portile_device_release(other);
-    return same;
-}
-
-static bool passes(sweep_context *context, portile_device *device, const sweep_product *spec)
+static bool passes(sweep_attempt *attempt, const void *spec)
 {
     sweep_operands operands;
-    sweep_text kernel = {""};
-    bool passed = sweep_operands_make(context, device, spec, &operands) &&
-                  compute(context, device, &operands, &kernel) &&
-                  verify(context, device, &operands);
-    if (passed && spec->repeat)
-        passed = repeats(context, device, &operands, 0) &&
-                 (!sweep_is_host(context) || (repeats(context, device, &operands, 1) &&
-                                              repeats(context, device, &operands, 7)));
-    if (!passed && kernel.text[0])
-        sweep_append(&context->reason, " (kernel: %s)", kernel.text);
+    const bool passed =
+        sweep_operands_make(attempt, spec, &operands) && compute(attempt, &operands) &&
+        (attempt->is_repeat || verify(attempt->context, attempt->device, &operands));
     sweep_operands_free(&operands);
     return passed;
 }
@@ -258,7 +227,7 @@ static int64_t work_of(const sweep_product *spec)
 {
     const int64_t rows = spec->operation == K_CROSS_MM ? spec->m * (spec->m - 1) / 2 : spec->m;
     const int64_t elements = (spec->m + spec->n) * spec->k + rows * spec->n;
-    return sweep_shape_count(&spec->batch) * (spec->repeat ? 2 : 1) *
+    return sweep_shape_count(&spec->batch) * (spec->gradients ? 4 : 1) *
            (rows * spec->n * spec->k + SWEEP_WORK_PER_ELEMENT * elements);
 }
 
@@ -273,15 +242,13 @@ void sweep_run_product(sweep_context *context, const sweep_product *product)
         spec.batch = (sweep_shape){true, 2, {1, 1}};
     if (context->request->unit && !must_run_on_unit(context, &spec))
         return;
-    const sweep_text description = sweep_describe_product(&spec);
-    if (sweep_skips_work(context, description.text, work_of(&spec)))
-        return;
-
-    portile_device *device = spec.workspace_bytes ? sweep_open(context, 0, spec.workspace_bytes)
-                                                  : portile_device_retain(context->device);
-    const bool passed = device && passes(context, device, &spec);
-    portile_device_release(device);
-    sweep_report(context, description.text, passed);
+    sweep_run_trial(context, &(sweep_trial){.spec = &spec,
+                                            .passes = passes,
+                                            .description = sweep_describe_product(&spec),
+                                            .work = work_of(&spec),
+                                            .workspace_bytes = spec.workspace_bytes,
+                                            .repeat = spec.repeat,
+                                            .ignores_workspace = spec.gradients != 0});
 }
 
 void sweep_run_products(sweep_context *context, const sweep_product *products, int count)

@@ -2,7 +2,7 @@
 #ifndef SWEEP_PRODUCT_H
 #define SWEEP_PRODUCT_H
 
-#include "tensor.h"
+#include "matrix.h"
 
 typedef enum sweep_operation { MATMUL, SDD, DSD, DDS, K_CROSS_MM } sweep_operation;
 
@@ -20,14 +20,8 @@ typedef enum sweep_values {
     TWO_BY_THREE
 } sweep_values;
 
-typedef enum sweep_mask {
-    HALF_FULL,
-    FULL,
-    EIGHTH_FULL,
-    EMPTY_LINES, /* full but for the second block row and the second block column */
-    FIRST_ROW,
-    ALL_ZERO
-} sweep_mask;
+/* The gradients that a case wants. */
+enum { D_A = 1, D_B = 2 };
 
 /* A scale that is 1 or 0 by default, and can still be set to 0. */
 typedef struct sweep_scale {
@@ -38,13 +32,9 @@ typedef struct sweep_scale {
 #define SCALE(alpha, beta) {true, alpha, beta}
 
 /* Short names for the tables. */
-#define F32 PORTILE_F32
-#define F16 PORTILE_F16
-#define BF16 PORTILE_BF16
 #define IEEE PORTILE_PRECISION_IEEE
 #define TF32 PORTILE_PRECISION_TF32
 #define MNK(rows, cols, depth) .m = (rows), .n = (cols), .k = (depth)
-#define LEAST_WORKSPACE (INT64_C(4) << 20)
 
 /* Zero is each field's default. */
 typedef struct sweep_product {
@@ -65,6 +55,8 @@ typedef struct sweep_product {
     sweep_mask mask;
     bool one_head_layout;
     bool trans_a, trans_b, trans_c;
+    unsigned gradients; /* if any, the call is the backward one, and c_dtype is their type */
+    sweep_form gradient_form;
 
     bool a_is_1d, b_is_1d;
     bool repeat; /* must give the same bits again, and with other thread counts */

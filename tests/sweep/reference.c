@@ -55,12 +55,6 @@ static void choose_lines(panel *chosen, int64_t total, sweep_random *random)
     }
 }
 
-static double value_at(const sweep_slice *slice, int64_t row, int64_t col)
-{
-    const sweep_tensor *tensor = &slice->matrix->tensor;
-    return sweep_load(tensor->view.dtype, tensor->before, sweep_locate(slice, row, col));
-}
-
 static void pack_line(const checker *check, const sweep_slice *slice, bool is_row, panel *into,
                       int64_t place)
 {
@@ -72,7 +66,7 @@ static void pack_line(const checker *check, const sweep_slice *slice, bool is_ro
                                     : sweep_locate(slice, start, line)) != SWEEP_ABSENT;
         into->stored[place * check->runs + run] = stored;
         for (int64_t k = start; stored && k < start + check->run; k++)
-            values[k] = is_row ? value_at(slice, line, k) : value_at(slice, k, line);
+            values[k] = is_row ? sweep_before(slice, line, k) : sweep_before(slice, k, line);
     }
 }
 
@@ -85,7 +79,7 @@ static void pack_pair(const sweep_product *spec, const sweep_slice *slice, panel
         rest -= spec->m - 1 - i;
     for (int64_t k = 0; k < spec->k; k++)
         into->values[place * spec->k + k] =
-            value_at(slice, i, k) * value_at(slice, i + 1 + rest, k);
+            sweep_before(slice, i, k) * sweep_before(slice, i + 1 + rest, k);
     if (spec->k > 0)
         into->stored[place] = true;
 }
@@ -115,10 +109,9 @@ static bool rounds_operands(const sweep_product *spec)
     return spec->precision == PORTILE_PRECISION_TF32 && spec->dtype == PORTILE_F32;
 }
 
-/* The c of the contract's c * sum |a||b|. */
-static double error_constant(const sweep_product *spec)
+double sweep_error_constant(const sweep_product *spec, int64_t terms)
 {
-    const double k = (double)spec->k;
+    const double k = (double)terms;
     return (fmin(k, 4096) + k / 64 + 8) * 0x1p-23 + (rounds_operands(spec) ? 0x1p-10 : 0);
 }
 
@@ -133,15 +126,9 @@ static double frobenius_limit(const sweep_product *spec)
 
 static bool is_acceptable(const sweep_product *spec, double actual, double expected, double slack)
 {
-    if (isnan(expected))
-        return isnan(actual);
-    if (actual == sweep_decode(spec->c_dtype, sweep_encode(spec->c_dtype, expected)))
-        return true;
-    const bool exact =
-        spec->values == INTEGERS || spec->values == CANCELLING || spec->values == TWO_BY_THREE;
-    return !exact && isfinite(expected) &&
-           fabs(actual - expected) <=
-               slack + sweep_rounding_error(spec->c_dtype, fabs(expected) + slack);
+    if (spec->values == INTEGERS || spec->values == CANCELLING || spec->values == TWO_BY_THREE)
+        slack = 0;
+    return sweep_is_close(spec->c_dtype, actual, expected, slack);
 }
 
 static bool check_element(checker *check, const sweep_slice *c, int64_t i, int64_t j)
@@ -156,7 +143,8 @@ static bool check_element(checker *check, const sweep_slice *c, int64_t i, int64
     const double beta = spec->scale.beta;
     const double carried = beta == 0 ? 0 : beta * sweep_load(spec->c_dtype, output->before, offset);
     const double expected = alpha * dot.sum + carried;
-    const double slack = error_constant(spec) * (fabs(alpha) * dot.magnitude + fabs(carried));
+    const double slack =
+        sweep_error_constant(spec, spec->k) * (fabs(alpha) * dot.magnitude + fabs(carried));
     const double actual = sweep_load(spec->c_dtype, output->after, offset);
     if (!is_acceptable(spec, actual, expected, slack))
         return sweep_fail(check->context, "got %.9g for %.9g", actual, expected);
@@ -175,9 +163,9 @@ static bool check_element(checker *check, const sweep_slice *c, int64_t i, int64
 static bool check_matrix(checker *check, int64_t batch)
 {
     const sweep_operands *operands = check->operands;
-    const sweep_slice a = sweep_slice_of(operands, &operands->a, batch);
-    const sweep_slice b = sweep_slice_of(operands, &operands->b, batch);
-    const sweep_slice c = sweep_slice_of(operands, &operands->c, batch);
+    const sweep_slice a = sweep_slice_of(&operands->spec->batch, &operands->a, batch);
+    const sweep_slice b = sweep_slice_of(&operands->spec->batch, &operands->b, batch);
+    const sweep_slice c = sweep_slice_of(&operands->spec->batch, &operands->c, batch);
     sweep_random random = {(uint64_t)batch};
     choose_lines(&check->a, operands->c.rows, &random);
     choose_lines(&check->b, operands->c.cols, &random);
@@ -236,7 +224,7 @@ bool sweep_verify_product(sweep_context *context, const sweep_operands *operands
     const int64_t batches = sweep_shape_count(&spec->batch);
     if (batches == 0 || operands->c.rows == 0 || operands->c.cols == 0)
         return true;
-    const bool sparse_input = operands->a.sparse || operands->b.sparse;
+    const bool sparse_input = operands->a.layout || operands->b.layout;
     checker check = {.context = context,
                      .operands = operands,
                      .peer = peer,

@@ -11,12 +11,19 @@ enum {
     MATMUL = 1 << CALL_MATMUL,
     K_CROSS_MM = 1 << CALL_K_CROSS_MM,
     BLOCKSPARSE = 1 << CALL_BLOCKSPARSE,
+    GRADIENTS = 1 << CALL_BLOCKSPARSE_BACKWARD,
+    SOFTMAX = 1 << CALL_SOFTMAX,
+    SOFTMAX_BACKWARD = 1 << CALL_SOFTMAX_BACKWARD,
+    SPARSE_SOFTMAXES = 1 << CALL_SPARSE_SOFTMAX | 1 << CALL_SPARSE_SOFTMAX_BACKWARD,
+    TAYLOR = 1 << CALL_TAYLOR,
     PRODUCTS = MATMUL | K_CROSS_MM | BLOCKSPARSE,
-    ALL = ADD | COPY | PRODUCTS
+    SOFTMAXES = SOFTMAX | SOFTMAX_BACKWARD | SPARSE_SOFTMAXES,
+    SPARSE = BLOCKSPARSE | GRADIENTS | SPARSE_SOFTMAXES,
+    ALL = (1 << CALL_COUNT) - 1
 };
 
 /* The tensors that a fault is tried on, one at a time. The message must name that tensor. */
-enum { A = 1, B = 2, C = 4, EACH = A | B | C };
+enum { A = 1, B = 2, C = 4, D = 8, E = 16, INPUTS = A | B | D, EACH = INPUTS | C | E };
 
 /* What a fault sets to its `value`. */
 typedef enum field {
@@ -32,13 +39,18 @@ typedef enum field {
     NO_BUFFER,
     FOREIGN_BUFFER,
     C_IN_THIS_BUFFER, /* at the offset `value` */
+    E_IN_THIS_BUFFER,
     DENSE_SHAPE,
+    SHARED_AND_NARROW,
     NO_DEVICE,
     FOREIGN_LAYOUT,
     NO_LAYOUT,
     MODE,
     PRECISION,
     RESERVED,
+    QUERY_OFFSET,
+    CAUSAL,
+    BOTH_WIDTHS,
     OPTIONS_SIZE
 } field;
 
@@ -53,12 +65,19 @@ typedef struct fault {
 static const fault faults[] = {
     {"an unknown type", ALL, EACH, DTYPE, 9, {"9"}},
     {"a type of 0", ALL, EACH, DTYPE, 0, {"0"}},
-    {"mismatched types", ADD | PRODUCTS, A | B, DTYPE, PORTILE_F16, {"f16", "f32"}},
+    {"mismatched types",
+     ADD | PRODUCTS | GRADIENTS | TAYLOR,
+     INPUTS,
+     DTYPE,
+     PORTILE_F16,
+     {"f16", "f32"}},
     {"the wrong output type", ADD | K_CROSS_MM, C, DTYPE, PORTILE_BF16, {"bf16", "f32"}},
     {"rank 9", ALL, EACH, RANK, 9, {"9", "8"}},
     {"a negative rank", ALL, EACH, RANK, -1, {"-1"}},
-    {"a scalar", PRODUCTS, EACH, RANK, 0, {NULL}},
-    {"rank 3", BLOCKSPARSE, EACH, RANK, 3, {"3"}},
+    {"a scalar", PRODUCTS | SPARSE | TAYLOR, EACH, RANK, 0, {NULL}},
+    {"a scalar", SOFTMAX | SOFTMAX_BACKWARD, C | E, RANK, 0, {NULL}},
+    {"a vector", TAYLOR, EACH, RANK, 1, {NULL}},
+    {"rank 3", BLOCKSPARSE | SPARSE_SOFTMAXES, EACH, RANK, 3, {"3"}},
     {"a negative length", ALL, EACH, ROWS, -6, {"-6"}},
     {"a size that overflows", ALL, EACH, FIRST_LENGTH, INT64_MAX / 2, {"overflows"}},
     {"a stride that overflows", ALL, EACH, ROW_STRIDE, INT64_MAX / 2, {"overflows"}},
@@ -66,7 +85,7 @@ static const fault faults[] = {
     {"the greatest offset", ALL, EACH, OFFSET, INT64_MAX, {"9223372036854775807"}},
     {"a negative offset", ALL, EACH, OFFSET, -1, {"-1", "buffer"}},
     {"an offset near the end", ALL, EACH, OFFSET, 16380, {"16380", "16384"}},
-    {"one element too far", ALL & ~BLOCKSPARSE, C, OFFSET, 16384 - 119, {"16265", "16384"}},
+    {"one element too far", ALL & ~SPARSE, C, OFFSET, 16384 - 119, {"16265", "16384"}},
     {"a stride past the end", ALL, EACH, ROW_STRIDE, 5000, {"5000", "16384"}},
     {"a stride past the start", ALL, EACH, ROW_STRIDE, -300, {"-300", "buffer"}},
     {"no buffer", ALL, EACH, NO_BUFFER, 0, {"NULL"}},
@@ -75,7 +94,12 @@ static const fault faults[] = {
 
     {"shapes that don't broadcast", ADD | COPY, EACH, COLS, 9, {"9", "10"}},
     {"an output that would broadcast", ADD | COPY, C, ROWS, 1, {"1", "6"}},
-    {"batches that don't broadcast", MATMUL | K_CROSS_MM, EACH, FIRST_LENGTH, 3, {"3", "2"}},
+    {"batches that don't broadcast",
+     MATMUL | K_CROSS_MM | SOFTMAX | SOFTMAX_BACKWARD | TAYLOR,
+     EACH,
+     FIRST_LENGTH,
+     3,
+     {"3", "2"}},
     {"an output with too few batches", MATMUL | K_CROSS_MM, C, FIRST_LENGTH, 1, {"1", "2"}},
     {"mismatched inner sizes", MATMUL, A, COLS, 5, {"5", "7"}},
     {"mismatched inner sizes", MATMUL | K_CROSS_MM, B, ROWS, 5, {"5", "7"}},
@@ -84,23 +108,71 @@ static const fault faults[] = {
     {"too few output columns", MATMUL | K_CROSS_MM, C, COLS, 9, {"9", "10"}},
     {"too few output columns", BLOCKSPARSE, C, COLS, 32, {"32", "64"}},
 
-    {"an output with a batch stride of 0", ALL & ~BLOCKSPARSE, C, FIRST_STRIDE, 0, {"itself", "0"}},
+    {"an output with a batch stride of 0", ALL & ~SPARSE, C | E, FIRST_STRIDE, 0, {"itself", "0"}},
     {"an output whose rows overlap", ALL, C, ROW_STRIDE, 9, {"itself", "9"}},
-    {"an output on top of an input", PRODUCTS | COPY, A | B, C_IN_THIS_BUFFER, 0, {"overlaps"}},
-    {"an output shifted along an input", ALL, A | B, C_IN_THIS_BUFFER, 13, {"overlaps", "13"}},
+    {"an output on top of an input",
+     ALL & ~(ADD | SOFTMAXES),
+     INPUTS,
+     C_IN_THIS_BUFFER,
+     0,
+     {"overlaps"}},
+    {"an output shifted along an input", ALL, INPUTS, C_IN_THIS_BUFFER, 13, {"overlaps", "13"}},
+    {"an output on top of the relative logits", SOFTMAX, B, C_IN_THIS_BUFFER, 0, {"overlaps"}},
+    {"a second output on top of another tensor",
+     GRADIENTS | SOFTMAX_BACKWARD,
+     INPUTS | C,
+     E_IN_THIS_BUFFER,
+     0,
+     {"overlaps"}},
+    {"a second output whose rows overlap", ALL, E, ROW_STRIDE, 4, {"itself", "4"}},
 
-    {"a dense tensor for the sparse one", BLOCKSPARSE, B, DENSE_SHAPE, 0, {"(1,8,32,32)"}},
+    {"a dense tensor for the sparse one",
+     BLOCKSPARSE | GRADIENTS,
+     B,
+     DENSE_SHAPE,
+     0,
+     {"(1,8,32,32)"}},
+    {"a dense tensor for a sparse one", SPARSE_SOFTMAXES, EACH, DENSE_SHAPE, 0, {"(1,8,32,32)"}},
     {"too few blocks", BLOCKSPARSE, B, HEADS, 7, {"7", "8"}},
     {"blocks of another size", BLOCKSPARSE, B, COLS, 16, {"16", "32"}},
     {"heads that don't divide", BLOCKSPARSE, A, HEADS, 3, {"3", "1"}},
-    {"a mismatched Z", BLOCKSPARSE, A | B, FIRST_LENGTH, 2, {"2", "1"}},
-    {"no layout", BLOCKSPARSE, 0, NO_LAYOUT, 0, {"layout", "NULL"}},
-    {"a layout of another device", BLOCKSPARSE, 0, FOREIGN_LAYOUT, 0, {"layout", "device"}},
-    {"a mode of 0", BLOCKSPARSE, 0, MODE, 0, {"mode", "0"}},
-    {"an unknown mode", BLOCKSPARSE, 0, MODE, 4, {"mode", "4"}},
+    {"a mismatched Z", SPARSE, A | B, FIRST_LENGTH, 2, {"2", "1"}},
+    {"no layout", SPARSE, 0, NO_LAYOUT, 0, {"layout", "NULL"}},
+    {"a layout of another device", SPARSE, 0, FOREIGN_LAYOUT, 0, {"layout", "device"}},
+    {"a mode of 0", BLOCKSPARSE | GRADIENTS, 0, MODE, 0, {"mode", "0"}},
+    {"an unknown mode", BLOCKSPARSE | GRADIENTS, 0, MODE, 4, {"mode", "4"}},
 
-    {"an unknown precision", PRODUCTS, 0, PRECISION, 3, {"precision", "3"}},
-    {"a reserved field", MATMUL, 0, RESERVED, 5, {"reserved", "5"}},
+    {"a gradient unlike its input", GRADIENTS, C, COLS, 96, {"96", "128"}},
+    {"a gradient unlike its input", GRADIENTS, E, HEADS, 7, {"7", "8"}},
+    {"too few columns", GRADIENTS, D, COLS, 32, {"32", "64"}},
+    {"a 16-bit gradient that must sum", GRADIENTS, E, SHARED_AND_NARROW, 0, {"f16", "f32", "Z"}},
+
+    {"rows that don't broadcast",
+     SOFTMAX | SOFTMAX_BACKWARD | TAYLOR,
+     A | C | E,
+     ROWS,
+     5,
+     {"5", "6"}},
+    {"rows that don't broadcast", SOFTMAX | SOFTMAX_BACKWARD, B, ROWS, 5, {"5", "6"}},
+    {"rows of another length", SOFTMAX | SOFTMAX_BACKWARD, A | C, COLS, 9, {"9", "10"}},
+    {"a broadcast output", SOFTMAX | SOFTMAX_BACKWARD | TAYLOR, C | E, FIRST_LENGTH, 1, {"1", "2"}},
+    {"too few blocks", SPARSE_SOFTMAXES, EACH, HEADS, 7, {"7", "8"}},
+    {"blocks of another size", SPARSE_SOFTMAXES, EACH, COLS, 16, {"16", "32"}},
+    {"an offset that overflows",
+     SOFTMAXES,
+     0,
+     QUERY_OFFSET,
+     INT64_MAX,
+     {"query_offset", "9223372036854775807"}},
+
+    {"mismatched widths", TAYLOR, A | B, COLS, 3, {"3", "4"}},
+    {"mismatched widths", TAYLOR, C | D, COLS, 9, {"9", "10"}},
+    {"unequal keys and values", TAYLOR, B | D, ROWS, 5, {"5", "7"}},
+    {"a causal mask over more keys than queries", TAYLOR, 0, CAUSAL, 1, {"causal", "6", "7"}},
+    {"too great a width", TAYLOR, A, BOTH_WIDTHS, 257, {"257", "256"}},
+
+    {"an unknown precision", PRODUCTS | GRADIENTS, 0, PRECISION, 3, {"precision", "3"}},
+    {"a reserved field", MATMUL | SOFTMAXES, 0, RESERVED, 5, {"reserved", "5"}},
     {"options of size 0", ALL, 0, OPTIONS_SIZE, 0, {"options", "0"}},
     {"options cut short", ALL, 0, OPTIONS_SIZE, 4, {"options", "4"}},
 };
@@ -110,8 +182,14 @@ static void spoil_options(sweep_call *call, const fault *spec)
     const int32_t value = (int32_t)spec->value;
     if (spec->field == OPTIONS_SIZE)
         call->options.elementwise.size = (size_t)value;
-    else if (spec->field == RESERVED)
+    else if (spec->field == RESERVED && call->function == CALL_MATMUL)
         call->options.matmul.reserved = value;
+    else if (spec->field == RESERVED)
+        call->options.softmax.reserved = value;
+    else if (spec->field == QUERY_OFFSET)
+        call->options.softmax.query_offset = spec->value;
+    else if (spec->field == CAUSAL)
+        call->options.taylor.is_causal = value;
     else if (call->function == CALL_MATMUL)
         call->options.matmul.precision = value;
     else if (call->function == CALL_K_CROSS_MM)
@@ -122,7 +200,7 @@ static void spoil_options(sweep_call *call, const fault *spec)
 
 static void spoil(sweep_call *call, const fault *spec, int which, const sweep_call *foreign)
 {
-    portile_tensor *const tensors[] = {&call->a, &call->b, &call->c};
+    portile_tensor *const tensors[] = {&call->a, &call->b, &call->c, &call->d, &call->e};
     portile_tensor *tensor = tensors[which];
     int64_t *const numbers[] = {[OFFSET] = &tensor->offset,
                                 [FIRST_LENGTH] = &tensor->shape[0],
@@ -146,6 +224,16 @@ static void spoil(sweep_call *call, const fault *spec, int which, const sweep_ca
         call->c.buffer = tensor->buffer;
         call->c.offset = spec->value;
         break;
+    case E_IN_THIS_BUFFER:
+        call->e.buffer = tensor->buffer;
+        break;
+    case SHARED_AND_NARROW:
+        call->a.shape[0] = call->c.shape[0] = call->d.shape[0] = 2;
+        tensor->dtype = PORTILE_F16;
+        break;
+    case BOTH_WIDTHS:
+        call->a.shape[2] = call->b.shape[2] = spec->value;
+        break;
     case DENSE_SHAPE:
         *tensor =
             (portile_tensor){PORTILE_F32, 4, 0, {1, 1, 128, 64}, {0, 0, 64, 1}, tensor->buffer};
@@ -162,6 +250,8 @@ static void spoil(sweep_call *call, const fault *spec, int which, const sweep_ca
         break;
     case PRECISION:
     case RESERVED:
+    case QUERY_OFFSET:
+    case CAUSAL:
     case OPTIONS_SIZE:
         spoil_options(call, spec);
         break;
@@ -207,8 +297,10 @@ static void try_fault(sweep_context *context, const fault *spec, const sweep_cal
     const char *argument = spec->tensors ? sweep_argument_name(valid->function, which) : "";
     sweep_call call = *valid;
     spoil(&call, spec, which, foreign);
+    const portile_status expected =
+        spec->field == BOTH_WIDTHS ? PORTILE_UNSUPPORTED : PORTILE_INVALID;
     const bool passed =
-        is_refusal(context, sweep_call_make(&call), PORTILE_INVALID, function, spec->words,
+        is_refusal(context, sweep_call_make(&call), expected, function, spec->words,
                    SWEEP_COUNT(spec->words)) &&
         (!spec->tensors || says(context, argument)) &&
         (sweep_call_wrote_nothing(valid) || sweep_fail(context, "it wrote to a buffer"));
@@ -221,11 +313,10 @@ static void try_fault(sweep_context *context, const fault *spec, const sweep_cal
 static void try_faults(sweep_context *context, const sweep_call *valid, const sweep_call *foreign)
 {
     for (int i = 0; i < SWEEP_COUNT(faults); i++) {
-        unsigned tensors = faults[i].tensors ? faults[i].tensors : A;
-        if (valid->function == CALL_COPY)
-            tensors &= ~(unsigned)B;
-        for (int which = 0; which < 3; which++)
-            if ((faults[i].functions & (1u << valid->function)) && (tensors & (1u << which)))
+        const unsigned tensors = faults[i].tensors ? faults[i].tensors : A;
+        for (int which = 0; which < CALL_TENSORS; which++)
+            if ((faults[i].functions & (1u << valid->function)) && (tensors & (1u << which)) &&
+                valid->owned[which])
                 try_fault(context, &faults[i], valid, which, foreign);
     }
 }

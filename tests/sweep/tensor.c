@@ -1,7 +1,5 @@
 #include "tensor.h"
 
-#include "numbers.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,7 +70,7 @@ bool sweep_tensor_make(sweep_context *context, portile_device *device, portile_d
                        const sweep_shape *shape, sweep_form form, sweep_role role,
                        sweep_tensor *tensor)
 {
-    *tensor = (sweep_tensor){.view = {.dtype = dtype, .rank = shape->rank}};
+    *tensor = (sweep_tensor){.view = {.dtype = dtype, .rank = shape->rank}, .role = role};
     memcpy(tensor->view.shape, shape->sizes, sizeof shape->sizes);
     /* Oclgrind sees a stray read too, but only one that leaves the buffer. */
     if (strstr(context->info.description, "Oclgrind"))
@@ -102,6 +100,12 @@ void sweep_tensor_free(sweep_tensor *tensor)
     portile_buffer_release(tensor->view.buffer);
     free(tensor->before);
     free(tensor->after);
+}
+
+void sweep_tensor_fill_normal(sweep_tensor *tensor, sweep_random *random)
+{
+    for (sweep_cursor at = sweep_first(&tensor->view); at.left > 0; sweep_next(&at))
+        sweep_store(tensor->view.dtype, tensor->before, at.offset, sweep_random_normal(random));
 }
 
 bool sweep_upload(sweep_context *context, const sweep_tensor *tensor)
@@ -176,6 +180,14 @@ void sweep_append_shape(sweep_text *text, const sweep_shape *shape)
     for (int axis = 0; axis < shape->rank; axis++)
         sweep_append(text, "%s%" PRId64, axis ? "," : "", shape->sizes[axis]);
     sweep_append(text, ")");
+}
+
+void sweep_append_batch(sweep_text *text, const char *label, const sweep_shape *batch)
+{
+    if (batch->given) {
+        sweep_append(text, ", %s ", label);
+        sweep_append_shape(text, batch);
+    }
 }
 
 void sweep_append_form(sweep_text *text, const char *argument, sweep_form form)

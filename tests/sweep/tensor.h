@@ -8,6 +8,7 @@
 #define SWEEP_TENSOR_H
 
 #include "context.h"
+#include "numbers.h"
 
 typedef struct sweep_shape {
     bool given;
@@ -23,6 +24,11 @@ typedef struct sweep_shape {
         }                                                    \
     }
 #define NO_AXES {true, 0, {0}}
+
+/* Short names for the tables. */
+#define F32 PORTILE_F32
+#define F16 PORTILE_F16
+#define BF16 PORTILE_BF16
 
 /* How a view lies in memory: any mix of these flags. Rows and columns are the last two axes. */
 typedef unsigned sweep_form;
@@ -55,6 +61,7 @@ typedef enum sweep_role { SWEEP_INPUT, SWEEP_OUTPUT } sweep_role;
 
 typedef struct sweep_tensor {
     portile_tensor view;
+    sweep_role role;
     int64_t buffer_elements;
     void *before; /* the whole buffer as uploaded; an output's own elements start as NaN */
     void *after;  /* the whole buffer as downloaded */
@@ -65,6 +72,8 @@ bool sweep_tensor_make(sweep_context *context, portile_device *device, portile_d
                        const sweep_shape *shape, sweep_form form, sweep_role role,
                        sweep_tensor *tensor);
 void sweep_tensor_free(sweep_tensor *tensor);
+
+void sweep_tensor_fill_normal(sweep_tensor *tensor, sweep_random *random);
 
 bool sweep_upload(sweep_context *context, const sweep_tensor *tensor);
 /* Fails if an input changed at all, or an output anywhere but in its own elements. */
@@ -84,7 +93,8 @@ void sweep_next(sweep_cursor *cursor);
 
 int64_t sweep_shape_count(const sweep_shape *shape);
 void sweep_append_shape(sweep_text *text, const sweep_shape *shape);
-/* Appends nothing for PACKED. */
+/* These append nothing for a batch that isn't given, or for PACKED. */
+void sweep_append_batch(sweep_text *text, const char *label, const sweep_shape *batch);
 void sweep_append_form(sweep_text *text, const char *argument, sweep_form form);
 
 #endif

@@ -17,35 +17,25 @@ static void fill_random(sweep_tensor *tensor, bool integers, double scale, sweep
                     integers ? small_integer(random) : scale * sweep_random_normal(random));
 }
 
-static void set(const sweep_slice *slice, int64_t row, int64_t col, double value)
-{
-    const sweep_matrix *matrix = slice->matrix;
-    if (row < 0 || row >= matrix->rows || col < 0 || col >= matrix->cols)
-        return;
-    const int64_t offset = sweep_locate(slice, row, col);
-    if (offset != SWEEP_ABSENT)
-        sweep_store(matrix->tensor.view.dtype, matrix->tensor.before, offset, value);
-}
-
 /* Gives term `k` of every sum the factors x and y. */
 static void set_term(const sweep_slice *a, const sweep_slice *b, int64_t k, double x, double y)
 {
     for (int64_t row = 0; row < a->matrix->rows; row++)
-        set(a, row, k, x);
+        sweep_set(a, row, k, x);
     for (int64_t col = 0; col < b->matrix->cols; col++)
-        set(b, k, col, y);
+        sweep_set(b, k, col, y);
 }
 
 /* A kernel that pads a ragged edge by repeating an element, or that multiplies an absent block as
  * zeros, turns these into NaN where none belongs. EMPTY_LINES has no block at k = block. */
 static void plant_non_finite(const sweep_product *spec, const sweep_slice *a, const sweep_slice *b)
 {
-    set(a, 0, 0, INFINITY);
-    set(a, spec->m - 1, spec->k - 1, -INFINITY);
-    set(a, spec->m / 2, spec->block ? spec->block : spec->k / 2, NAN);
-    set(b, spec->k - 1, spec->n - 1, INFINITY);
-    set(b, 0, 1, -INFINITY);
-    set(b, spec->block ? spec->block : spec->k / 3, spec->n / 2, NAN);
+    sweep_set(a, 0, 0, INFINITY);
+    sweep_set(a, spec->m - 1, spec->k - 1, -INFINITY);
+    sweep_set(a, spec->m / 2, spec->block ? spec->block : spec->k / 2, NAN);
+    sweep_set(b, spec->k - 1, spec->n - 1, INFINITY);
+    sweep_set(b, 0, 1, -INFINITY);
+    sweep_set(b, spec->block ? spec->block : spec->k / 3, spec->n / 2, NAN);
 }
 
 static void apply_pattern(const sweep_product *spec, const sweep_slice *a, const sweep_slice *b)
@@ -54,7 +44,7 @@ static void apply_pattern(const sweep_product *spec, const sweep_slice *a, const
         plant_non_finite(spec, a, b);
     if (spec->values == NEAR_MAX) {
         set_term(a, b, spec->k / 2, 1, 0.5);
-        set(a, spec->m / 2, spec->k / 2, FLT_MAX);
+        sweep_set(a, spec->m / 2, spec->k / 2, FLT_MAX);
     }
     for (int64_t k = 0; k < spec->k; k++) {
         if (spec->values == WIDE_RANGE)
@@ -83,13 +73,17 @@ void sweep_fill_operands(sweep_operands *operands, sweep_random *random)
     fill_random(&operands->a.tensor, integers, a_scale, random);
     fill_random(&operands->b.tensor, integers, b_scale, random);
     /* CLBlast doesn't promise to ignore a NaN in c when beta is 0. */
-    if (spec->scale.beta != 0 || spec->against_clblast)
+    if (spec->scale.beta != 0 || spec->against_clblast || spec->gradients)
         fill_random(&operands->c.tensor, integers, 1, random);
+    if (spec->scale.beta != 0 && (spec->gradients & D_A))
+        fill_random(&operands->d_a.tensor, integers, 1, random);
+    if (spec->scale.beta != 0 && (spec->gradients & D_B))
+        fill_random(&operands->d_b.tensor, integers, 1, random);
 
     /* Only the first of a batch has the pattern, so a NaN that leaks into the others shows. */
     if (sweep_shape_count(&spec->batch) > 0) {
-        const sweep_slice a = sweep_slice_of(operands, &operands->a, 0);
-        const sweep_slice b = sweep_slice_of(operands, &operands->b, 0);
+        const sweep_slice a = sweep_slice_of(&spec->batch, &operands->a, 0);
+        const sweep_slice b = sweep_slice_of(&spec->batch, &operands->b, 0);
         apply_pattern(spec, &a, &b);
     }
 }

@@ -1,0 +1,222 @@
+/* The cases for softmax. Each runs forward and backward, in every family that suits it. */
+#include "softmax_case.h"
+
+#define MN(rows, cols) .m = (rows), .n = (cols)
+#define BLOCKS(rows, cols, side) MN((rows) * (side), (cols) * (side)), .block = (side)
+#define CAUSAL(offset) .is_causal = true, .query_offset = (offset)
+
+/* Rows just below, at and just above each of these, where kernels change their method. */
+static const int64_t lengths[] = {4, 8, 16, 32, 64, 128, 256, 1024, 4096, 8192, 16384, 32768};
+
+/* Each of these runs at every length of `telling_lengths`, or under every one of `layouts`. */
+static const sweep_softmax_case variations[] = {
+    {.logits = ENORMOUS},
+    {.logits = ENORMOUS, SCALED(-1e4f)},
+    {.logits = RISING, .place = OVER_INPUT},
+    {.logits = MOSTLY_GONE},
+    {.logits = MOSTLY_GONE, .zero_masked_rows = true, .place = OVER_D_OUT},
+    {.logits = SPOILT, .zero_masked_rows = true},
+    {.logits = SPOILT, CAUSAL(2)},
+    {SCALED(0), CAUSAL(0)},
+    {SCALED(-0.37f), CAUSAL(-3), .place = OVER_INPUT},
+    {SCALED(0.125f), CAUSAL(-2), .zero_masked_rows = true},
+    {.input = TRANSPOSED, .d_out = REVERSED, .result = STEPPED, .relative = TRANSPOSED},
+    {.input = STEPPED | REVERSED,
+     .d_out = TRANSPOSED,
+     .result = TRANSPOSED | REVERSED,
+     .relative = STEPPED | REVERSED},
+    {.input = ALIGN_16, .d_out = ALIGN_16, .result = ALIGN_16, .relative = ALIGN_4},
+    {.input = UNFENCED, .d_out = UNFENCED, .result = UNFENCED, .relative = UNFENCED},
+};
+
+static const int64_t telling_lengths[] = {24, 1000, 33000};
+
+static const sweep_softmax_case layouts[] = {
+    {NULL, BLOCKS(3, 4, 8), .batch = SHAPE(1, 2)},
+    {NULL, BLOCKS(2, 40, 16), .mask = UNEVEN},
+};
+
+static const sweep_softmax_case named[] = {
+    {"a vector", MN(1, 40), .is_vector = true},
+    {"a vector", MN(1, 5000), .is_vector = true, CAUSAL(4321)},
+    {"many rows", MN(3001, 8), .batch = SHAPE(3), .repeat = true},
+    {"many rows", MN(70, 520), .batch = SHAPE(2, 2), .repeat = true},
+    {"many axes", MN(2, 8), .batch = SHAPE(2, 1, 3, 2, 1, 2), .input = REVERSED_BATCH},
+    {"heads inside", MN(9, 200), .batch = SHAPE(2, 3), .input = HEADS_INSIDE,
+     .result = REVERSED_ROWS},
+    {"a shared input", MN(5, 16), .batch = SHAPE(2, 3), .input_batch = SHAPE(3)},
+    {"a shared input", MN(5, 304), .batch = SHAPE(2, 3), .input_batch = SHAPE(2, 1)},
+    {"equal logits", MN(3, 300), .input = SAME_COLS},
+    {"one column", MN(5, 1), .batch = SHAPE(2)},
+    {"no rows", MN(0, 8), .batch = SHAPE(2)},
+    {"no columns", MN(3, 0), .extent = 5},
+    {"no batches", MN(3, 8), .batch = SHAPE(2, 0)},
+
+    {"very long rows", MN(3, 300000), .repeat = true},
+    {"very long rows", MN(2, 300001), .logits = RISING, CAUSAL(170000), .place = OVER_INPUT,
+     .workspace_bytes = LEAST_WORKSPACE},
+    {"very long rows", MN(2, 300000), .logits = MOSTLY_GONE, .zero_masked_rows = true},
+    {"many long rows", MN(270, 4200), .place = OVER_D_OUT},
+
+    {"a square", MN(40, 40), CAUSAL(0), .batch = SHAPE(2)},
+    {"a square", MN(264, 264), CAUSAL(0)},
+    {"decoding", MN(1, 2000), CAUSAL(1500), .batch = SHAPE(2, 4)},
+    {"a chunk of a prompt", MN(20, 520), CAUSAL(500)},
+    {"nothing masked", MN(3, 40), CAUSAL(INT64_C(1) << 40)},
+    {"everything masked", MN(3, 400), CAUSAL(-(INT64_C(1) << 40))},
+
+    {"E below N", MN(24, 24), .extent = 7, .batch = SHAPE(2)},
+    {"E at N", MN(24, 24), .extent = 24, CAUSAL(0), SCALED(0.3f)},
+    {"E above N", MN(24, 24), .extent = 47, .query_offset = 23},
+    {"E of 1", MN(9, 16), .extent = 1, .query_offset = -2},
+    {"E below N", MN(5, 600), .extent = 301, .query_offset = 450, SCALED(0)},
+    {"E at N", MN(5, 600), .extent = 600, CAUSAL(595)},
+    {"E above N", MN(5, 600), .extent = 2000, CAUSAL(300), .batch = SHAPE(2)},
+    {"shared by a batch", MN(6, 16), .extent = 21, .query_offset = 10, .batch = SHAPE(2, 3),
+     .relative_batch = SHAPE(3)},
+    {"shared by all rows", MN(6, 304), .extent = 310, CAUSAL(298), .batch = SHAPE(2, 3),
+     .relative_batch = SHAPE(2, 1), .has_one_relative_row = true},
+
+    {NULL, BLOCKS(5, 7, 8), .batch = SHAPE(2, 3), .repeat = true},
+    {NULL, BLOCKS(4, 3, 16), .batch = SHAPE(2, 2), CAUSAL(0)},
+    {NULL, BLOCKS(3, 12, 32), .batch = SHAPE(1, 2), CAUSAL(290), .repeat = true},
+    {NULL, BLOCKS(2, 1, 32), .mask = FULL},
+    {NULL, BLOCKS(2, 1, 64), .mask = FULL},
+    {NULL, BLOCKS(3, 5, 64), .mask = UNEVEN, CAUSAL(100)},
+    {NULL, BLOCKS(2, 3, 128), .mask = UNEVEN, SCALED(0.125f), .place = OVER_INPUT},
+    {"empty block rows", BLOCKS(3, 3, 16), .mask = EMPTY_LINES, .batch = SHAPE(2, 2)},
+    {"empty block rows", BLOCKS(3, 30, 16), .mask = FIRST_ROW, .batch = SHAPE(1, 2)},
+    {"no blocks", BLOCKS(2, 3, 16), .mask = ALL_ZERO, .batch = SHAPE(2, 2)},
+    {"no blocks", BLOCKS(2, 3, 8), .mask = ALL_ZERO, .batch = SHAPE(2, 3), .one_head_layout = true},
+    {"no batches", BLOCKS(2, 3, 16), .batch = SHAPE(0, 2)},
+    {"very uneven rows", BLOCKS(3, 4200, 8), .mask = UNEVEN, .repeat = true},
+    {"scattered blocks", BLOCKS(4, 300, 8), .mask = EIGHTH_FULL, CAUSAL(1500)},
+    {"one layout", BLOCKS(3, 4, 8), .batch = SHAPE(2, 3), .one_head_layout = true,
+     .input_batch = SHAPE(1, 3)},
+    {"one layout", BLOCKS(2, 50, 16), .batch = SHAPE(2, 2), .one_head_layout = true,
+     .input = HEADS_INSIDE, .result = REVERSED_BATCH},
+    {"Triton's relative logits", BLOCKS(4, 4, 16), .extent = 64, CAUSAL(0), .batch = SHAPE(2, 2)},
+    {"E above N", BLOCKS(2, 40, 16), .extent = 700, .query_offset = 610, .batch = SHAPE(2, 2),
+     .relative_batch = SHAPE(1, 2)},
+    {"shared by all rows", BLOCKS(3, 4, 8), .extent = 9, .query_offset = 4, .batch = SHAPE(2, 2),
+     .relative_batch = SHAPE(2, 1), .has_one_relative_row = true},
+};
+
+/* With the types, these choices make a family: the cases that share a compiled kernel. */
+enum { BACKWARD = 1, SPARSE = 2, SHORT_ROWS = 4, RELATIVE = 8, ALIGNED = 16, FAMILIES = 32 };
+
+enum { VECTOR = 4, LONGEST_SHORT_ROW = 128, MOST_LOGITS_IF_SMALL = 5000 };
+
+static bool can_be_aligned(const sweep_softmax_case *spec)
+{
+    return spec->n % VECTOR == 0 && !((spec->input | spec->d_out | spec->result) &
+                                      (TRANSPOSED | STEPPED | REVERSED_COLS | SAME_COLS));
+}
+
+static bool suits(int family, const sweep_softmax_case *spec)
+{
+    return !(family & SPARSE) == !spec->block &&
+           !(family & SHORT_ROWS) == (spec->n > LONGEST_SHORT_ROW) &&
+           ((family & RELATIVE) || !spec->extent) && (!(family & ALIGNED) || can_be_aligned(spec));
+}
+
+/* `types` has a digit in base 3 for each tensor. */
+static void run_in_family(sweep_context *context, int family, int types, sweep_softmax_case spec)
+{
+    spec.is_backward = family & BACKWARD;
+    spec.types.input = F32 + types % 3;
+    spec.types.result = F32 + types / 3 % 3;
+    spec.types.relative = F32 + types / 9 % 3;
+    spec.types.d_out = F32 + types / 27;
+    if ((family & RELATIVE) && !spec.extent) {
+        spec.extent = spec.n / 2 + 1;
+        spec.query_offset = spec.is_causal ? spec.query_offset : 2 * spec.n / 3;
+    }
+    if (!(family & ALIGNED) && can_be_aligned(&spec)) {
+        const sweep_form misalignment = spec.result & UNFENCED ? PLUS_1 : ALIGN_2;
+        /* One unaligned tensor is enough, and they take turns at being it. */
+        if (spec.place != APART || spec.m % 2)
+            spec.result |= misalignment;
+        else if (spec.is_backward && spec.n % 16)
+            spec.d_out |= misalignment;
+        else
+            spec.input |= misalignment;
+    }
+    sweep_run_softmax(context, &spec);
+}
+
+enum { ALL_ALIKE = 1 + 3 + 9 + 27, TYPE_MIXES = 81 };
+
+/* A large case gets one type, as does every case where compiling is slow. "cpu" has no aligned
+ * form, so there it doesn't run in those families either. */
+static void run_case(sweep_context *context, int family, const sweep_softmax_case *spec)
+{
+    const bool is_large =
+        sweep_shape_count(&spec->batch) * spec->m * spec->n > MOST_LOGITS_IF_SMALL;
+    if (!suits(family, spec) || (is_large && (family & ALIGNED) && sweep_is_host(context)))
+        return;
+    const bool gets_every_type = !is_large && !sweep_compiles_slowly(context);
+    /* Half of the families get f32, which shows the most. */
+    const int own_type =
+        (family + family / SPARSE + family / ALIGNED) % 2 ? 1 + family / SHORT_ROWS % 2 : 0;
+    for (int type = 0; type < 3; type++)
+        if (gets_every_type || type == own_type)
+            run_in_family(context, family, type * ALL_ALIKE, *spec);
+}
+
+static void run_variations(sweep_context *context, int family, const sweep_softmax_case *sizes)
+{
+    for (int i = 0; i < SWEEP_COUNT(variations); i++) {
+        sweep_softmax_case spec = variations[i];
+        spec.m = sizes->m;
+        spec.n = sizes->n;
+        spec.batch = sizes->batch;
+        spec.block = sizes->block;
+        spec.mask = sizes->mask;
+        run_case(context, family, &spec);
+    }
+}
+
+static void run_mixed_types(sweep_context *context, int family)
+{
+    const sweep_softmax_case spec = {"mixed types", MN(8, family & SHORT_ROWS ? 24 : 264),
+                                     .block = family & SPARSE ? 8 : 0, .mask = FULL};
+    for (int types = 0; types < (family & BACKWARD ? TYPE_MIXES : TYPE_MIXES / 3); types++)
+        if ((family & RELATIVE) || types / 9 % 3 == 0)
+            run_in_family(context, family, types, spec);
+}
+
+static void run_family(sweep_context *context, int family)
+{
+    const int step = family & ALIGNED ? VECTOR : 1;
+    for (int i = 0; i < SWEEP_COUNT(lengths); i++)
+        for (int64_t n = lengths[i] - step; n <= lengths[i] + step; n += step)
+            run_case(context, family, &(sweep_softmax_case){NULL, MN(n < 2000 ? 5 : 2, n)});
+    for (int i = 0; i < SWEEP_COUNT(telling_lengths); i++)
+        run_variations(context, family, &(sweep_softmax_case){NULL, MN(4, telling_lengths[i])});
+    for (int i = 0; i < SWEEP_COUNT(layouts); i++)
+        run_variations(context, family, &layouts[i]);
+    for (int i = 0; i < SWEEP_COUNT(named); i++)
+        run_case(context, family, &named[i]);
+    if (!sweep_compiles_slowly(context))
+        run_mixed_types(context, family);
+}
+
+/* A quarter of the families, in which any two choices meet. The other configuration gets the
+ * opposite alignment and relative logits, so each case runs in at least one. */
+static bool is_in_subset(int family, bool gpu_configuration)
+{
+    const bool is_backward = family & BACKWARD;
+    const bool is_sparse = family & SPARSE;
+    const bool is_short = family & SHORT_ROWS;
+    return !(family & RELATIVE) == (is_backward ^ is_sparse ^ is_short ^ gpu_configuration) &&
+           !(family & ALIGNED) == (is_backward ^ is_short ^ gpu_configuration);
+}
+
+void sweep_softmax(sweep_context *context)
+{
+    for (int family = 0; family < FAMILIES; family++)
+        if (sweep_owns(context, family) &&
+            (!sweep_compiles_slowly(context) || is_in_subset(family, context->gpu_configuration)))
+            run_family(context, family);
+}

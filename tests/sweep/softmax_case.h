@@ -1,0 +1,56 @@
+/* One description for a case of any softmax, and the code that runs and judges it. */
+#ifndef SWEEP_SOFTMAX_CASE_H
+#define SWEEP_SOFTMAX_CASE_H
+
+#include "matrix.h"
+
+/* Whatever the kind, masked entries of `a` and `d_out` hold NaN. */
+typedef enum sweep_logits {
+    SPREAD,      /* normal, times 2 */
+    ENORMOUS,    /* rows around 60,000 and -60,000 in turn, where a plain exp() gives Inf or 0 */
+    RISING,      /* so that each part of a row has a new maximum, and early parts underflow */
+    MOSTLY_GONE, /* -Inf but for the last few of a row, and throughout every third row */
+    SPOILT       /* rows in turn have a NaN, have +Inf, are all NaN, and are sound */
+} sweep_logits;
+
+typedef enum sweep_place { APART, OVER_INPUT, OVER_D_OUT } sweep_place;
+
+/* Zero is each field's default. The input is `a`, or backward `out`; the result is `out` or `d_a`.
+ */
+typedef struct sweep_softmax_case {
+    const char *name;
+    int64_t m, n;
+    bool is_backward;
+    bool is_vector;
+    sweep_shape batch;       /* (Z, H) with a layout */
+    sweep_shape input_batch; /* `batch` by default; for d_out too */
+    sweep_logits logits;
+    sweep_place place; /* which takes the result's type and form for that input */
+    struct {
+        portile_dtype input, d_out, result, relative;
+    } types;
+    sweep_form input, d_out, result, relative;
+
+    bool has_scale;
+    float scale;
+    bool is_causal, zero_masked_rows;
+    int64_t query_offset;
+
+    int64_t extent;             /* E; without it there are no relative logits */
+    sweep_shape relative_batch; /* forward only; `batch` by default */
+    bool has_one_relative_row;  /* forward only */
+
+    int block;
+    sweep_mask mask;
+    bool one_head_layout;
+
+    bool repeat;
+    int64_t workspace_bytes;
+} sweep_softmax_case;
+
+#define SCALED(value) .has_scale = true, .scale = (value)
+
+/* Runs a case and reports it. */
+void sweep_run_softmax(sweep_context *context, const sweep_softmax_case *given);
+
+#endif

@@ -1,0 +1,121 @@
+/* The cases for Taylor attention. Each runs with and without the causal mask, if M is N. */
+#include "taylor_case.h"
+
+#define SIZES(tokens, width, columns) .n = (tokens), .d = (width), .dv = (columns)
+#define QUERIES(count) .has_m = true, .m = (count)
+#define SCALED(value) .has_scale = true, .scale = (value)
+
+static const sweep_taylor_case cases[] = {
+    /* Widths. Those with 129 tokens or more carry a state from one chunk to the next. */
+    {NULL, SIZES(130, 0, 16), .batch = SHAPE(2)},
+    {NULL, SIZES(130, 1, 1), .batch = SHAPE(2)},
+    {NULL, SIZES(33, 5, 3), .batch = SHAPE(3), .repeat = true},
+    {NULL, SIZES(300, 5, 63), .batch = SHAPE(2)},
+    {NULL, SIZES(200, 16, 64), .batch = SHAPE(2, 2), .q = ALIGN_16, .out = ALIGN_16},
+    {NULL, SIZES(140, 16, 130)},
+    {NULL, SIZES(131, 17, 65), .batch = SHAPE(2)},
+    {NULL, SIZES(260, 32, 16), .repeat = true},
+    {NULL, SIZES(129, 33, 64)},
+    {NULL, SIZES(150, 64, 65)},
+    {NULL, SIZES(130, 65, 1)},
+    {NULL, SIZES(130, 128, 16)},
+    {NULL, SIZES(9, 129, 5)},
+    {NULL, SIZES(129, 256, 3)},
+
+    /* Lengths. */
+    {NULL, SIZES(1, 4, 5)},
+    {NULL, SIZES(15, 8, 16)},
+    {NULL, SIZES(16, 8, 16)},
+    {NULL, SIZES(17, 8, 16)},
+    {NULL, SIZES(127, 3, 2)},
+    {NULL, SIZES(128, 16, 16)},
+    {NULL, SIZES(129, 2, 2)},
+    {NULL, SIZES(1023, 16, 16)},
+    {NULL, SIZES(1024, 16, 64), .batch = SHAPE(2)},
+    {NULL, SIZES(1025, 5, 65)},
+    {NULL, SIZES(4095, 5, 16)},
+    {NULL, SIZES(4096, 16, 16)},
+    {NULL, SIZES(4097, 16, 63), .batch = SHAPE(2), .repeat = true},
+    {"a long sum", SIZES(100000, 4, 4)},
+    {"many heads", SIZES(5, 3, 4), .batch = SHAPE(700)},
+    {"decoding", SIZES(1500, 16, 64), QUERIES(1), .batch = SHAPE(2, 3)},
+    {NULL, SIZES(7, 5, 16), QUERIES(300)},
+    {NULL, SIZES(300, 17, 65), QUERIES(129)},
+    {"no keys", SIZES(0, 16, 5), QUERIES(20), .batch = SHAPE(2)},
+    {"no tokens", SIZES(0, 16, 5)},
+    {"no queries", SIZES(20, 16, 5), QUERIES(0)},
+    {"no columns", SIZES(20, 16, 0)},
+    {"no heads", SIZES(20, 16, 5), .batch = SHAPE(2, 0)},
+
+    /* Views. */
+    {"grouped heads", SIZES(140, 8, 9), .batch = SHAPE(2, 2, 3), .k_batch = SHAPE(2, 2, 1),
+     .v_batch = SHAPE(2, 2, 1), .repeat = true},
+    {NULL, SIZES(140, 5, 7), .batch = SHAPE(2, 3), .k_batch = SHAPE(3), .v_batch = SHAPE(2, 1)},
+    {NULL, SIZES(20, 5, 7), .batch = SHAPE(2, 3), .q_batch = NO_AXES},
+    {NULL, SIZES(140, 16, 24), .batch = SHAPE(2, 3), .q = HEADS_INSIDE, .k = HEADS_INSIDE,
+     .v = HEADS_INSIDE, .out = HEADS_INSIDE},
+    {NULL, SIZES(150, 16, 20), .q = TRANSPOSED, .k = TRANSPOSED, .v = TRANSPOSED,
+     .out = TRANSPOSED},
+    {NULL, SIZES(150, 7, 20), .batch = SHAPE(2), .q = REVERSED, .k = STEPPED,
+     .v = STEPPED | REVERSED, .out = STEPPED | REVERSED},
+    {NULL, SIZES(150, 16, 64), .q = ALIGN_2, .k = ALIGN_4, .v = ALIGN_8, .out = ALIGN_2},
+    {NULL, SIZES(133, 13, 11), .q = UNFENCED, .k = UNFENCED, .v = UNFENCED, .out = UNFENCED},
+
+    {NULL, SIZES(140, 6, 5), SCALED(0)},
+    {NULL, SIZES(140, 6, 5), SCALED(-0.7f)},
+    {NULL, SIZES(140, 16, 5), SCALED(30)},
+    {NULL, SIZES(300, 5, 6), .batch = SHAPE(2), .nan_in = 'q'},
+    {NULL, SIZES(300, 5, 6), .batch = SHAPE(2), .nan_in = 'k'},
+    {NULL, SIZES(300, 5, 6), .batch = SHAPE(2), .nan_in = 'v'},
+
+    {"rounds of heads", SIZES(140, 16, 64), .batch = SHAPE(130),
+     .workspace_bytes = LEAST_WORKSPACE},
+    {"rounds of tokens", SIZES(20000, 16, 64), .workspace_bytes = LEAST_WORKSPACE},
+    {"rounds of both", SIZES(600, 64, 65), .batch = SHAPE(3), .workspace_bytes = LEAST_WORKSPACE,
+     .repeat = true},
+    {"too wide for the work space", SIZES(200, 256, 64), .workspace_bytes = LEAST_WORKSPACE,
+     .is_too_wide = true},
+};
+
+/* Widths of one class share a kernel, for each type. */
+static int class_of(int64_t d)
+{
+    int width_class = 0;
+    while (16 << width_class < d)
+        width_class++;
+    return width_class;
+}
+
+/* An OpenCL CPU device compiles slowly, so there each class gets one type. On "cpu", which compiles
+ * nothing, each large case does. */
+static bool runs_in_type(const sweep_context *context, int index, int type)
+{
+    const sweep_taylor_case *spec = &cases[index];
+    if (sweep_compiles_slowly(context))
+        return type == (class_of(spec->d) + context->gpu_configuration) % 3;
+    const bool is_large = spec->d > 32 || sweep_shape_count(&spec->batch) * spec->n > 1000;
+    return !is_large || !sweep_is_host(context) || type == index % 3;
+}
+
+void sweep_taylor(sweep_context *context)
+{
+    for (int i = 0; i < SWEEP_COUNT(cases); i++) {
+        const int width_class = class_of(cases[i].d);
+        for (int type = 0; type < 3; type++) {
+            if (!runs_in_type(context, i, type) || !sweep_owns(context, 3 * width_class + type))
+                continue;
+            sweep_taylor_case spec = cases[i];
+            spec.dtype = F32 + type;
+            /* An f32 result shows the most, so every case gets one. */
+            spec.out_dtype = F32;
+            sweep_run_taylor(context, &spec);
+            spec.is_causal = !spec.has_m;
+            if (spec.is_causal)
+                sweep_run_taylor(context, &spec);
+            spec.is_causal &= i % 2;
+            spec.out_dtype = F16 + (i / 2 + type) % 2;
+            if (width_class == 0 && spec.n < 1000)
+                sweep_run_taylor(context, &spec);
+        }
+    }
+}
