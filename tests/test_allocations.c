@@ -2,6 +2,7 @@
 #include "cl/loader.h"
 #include "src/hooks.h"
 #include "support.h"
+#include "sweep/trial.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -93,6 +94,15 @@ static portile_tensor make_ones(portile_device *device, int64_t rows, int64_t co
     return tensor;
 }
 
+static sweep_call owning(sweep_call call)
+{
+    call.owned[0] = call.a.buffer;
+    call.owned[1] = call.b.buffer;
+    call.owned[2] = call.c.buffer;
+    call.owned[3] = call.d.buffer;
+    return call;
+}
+
 /* Large enough to need packing, threads and work space, which the sweep's small calls may not. */
 static sweep_call make_large_call(portile_device *device, sweep_function function, int64_t m,
                                   int64_t n, int64_t k)
@@ -107,9 +117,42 @@ static sweep_call make_large_call(portile_device *device, sweep_function functio
         call.options.k_cross_mm = (portile_k_cross_mm_options)PORTILE_K_CROSS_MM_OPTIONS_INIT;
     else
         call.options.matmul = (portile_matmul_options)PORTILE_MATMUL_OPTIONS_INIT;
-    call.owned[0] = call.a.buffer;
-    call.owned[1] = call.b.buffer;
-    call.owned[2] = call.c.buffer;
+    return owning(call);
+}
+
+static sweep_call make_large_softmax(portile_device *device, int64_t m, int64_t n)
+{
+    sweep_call call = {.function = CALL_SOFTMAX,
+                       .device = device,
+                       .a = make_ones(device, m, n),
+                       .b = make_ones(device, m, 5),
+                       .c = make_ones(device, m, n),
+                       .options.softmax = PORTILE_SOFTMAX_OPTIONS_INIT};
+    return owning(call);
+}
+
+static sweep_call make_large_taylor(portile_device *device, int64_t tokens, bool is_causal)
+{
+    sweep_call call = {.function = CALL_TAYLOR,
+                       .device = device,
+                       .a = make_ones(device, tokens, 16),
+                       .b = make_ones(device, tokens, 16),
+                       .c = make_ones(device, tokens, 64),
+                       .d = make_ones(device, tokens, 64),
+                       .options.taylor = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT};
+    call.options.taylor.is_causal = is_causal;
+    return owning(call);
+}
+
+/* The gradients of a dds whose two heads share `a`, under a layout that differs between them. */
+static sweep_call make_grouped_gradients(portile_device *device)
+{
+    static const uint8_t mask[] = {1, 0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0, 0, 1, 1, 0};
+    sweep_call call;
+    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE_BACKWARD, &call));
+    portile_layout_release(call.layout);
+    assert_ok(portile_layout_create(device, mask, 2, 4, 2, 32, &call.layout));
+    call.d.shape[1] = 2;
     return call;
 }
 
@@ -125,7 +168,11 @@ static void assert_repeats_are_free(const char *name)
     }
     sweep_call large[] = {make_large_call(device, CALL_MATMUL, 400, 500, 600),
                           make_large_call(device, CALL_MATMUL, 16, 16, 40000),
-                          make_large_call(device, CALL_K_CROSS_MM, 16, 32, 5000)};
+                          make_large_call(device, CALL_K_CROSS_MM, 16, 32, 5000),
+                          make_large_softmax(device, 2, 300000),
+                          make_large_taylor(device, 5000, false),
+                          make_large_taylor(device, 5000, true),
+                          make_grouped_gradients(device)};
     for (int i = 0; i < COUNT(large); i++) {
         assert_repeat_is_free(&large[i]);
         sweep_call_free(&large[i]);
@@ -148,14 +195,20 @@ START_TEST(repeat_allocates_and_builds_nothing_on_pocl)
 }
 END_TEST
 
+static portile_device *open_watched_with_least_work_space(void)
+{
+    watch_driver();
+    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
+    options.workspace_bytes = LEAST_WORKSPACE;
+    portile_device *device = NULL;
+    assert_ok(portile_device_open(POCL, &options, &device));
+    return device;
+}
+
 START_TEST(work_space_stays_within_its_bound_on_pocl)
 {
     enum { SIDE = 256, DEPTH = 8192 };
-    watch_driver();
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    options.workspace_bytes = 4 << 20;
-    portile_device *device = NULL;
-    assert_ok(portile_device_open(POCL, &options, &device));
+    portile_device *device = open_watched_with_least_work_space();
     sweep_call call = make_large_call(device, CALL_MATMUL, SIDE, SIDE, DEPTH);
     const int64_t operand_bytes = peak_bytes = live_bytes;
 
@@ -168,8 +221,22 @@ START_TEST(work_space_stays_within_its_bound_on_pocl)
         assert_ok(portile_buffer_read(call.c.buffer, (SIDE * SIDE - 1) * 4, &last, 4));
         ck_assert_float_eq(last, DEPTH);
     }
-    ck_assert_int_gt(peak_bytes - operand_bytes, options.workspace_bytes / 2);
-    ck_assert_int_le(peak_bytes - operand_bytes, options.workspace_bytes);
+    ck_assert_int_gt(peak_bytes - operand_bytes, LEAST_WORKSPACE / 2);
+    ck_assert_int_le(peak_bytes - operand_bytes, LEAST_WORKSPACE);
+    sweep_call_free(&call);
+    portile_device_release(device);
+}
+END_TEST
+
+/* A state for each chunk of so many tokens would take three times the bound. */
+START_TEST(causal_taylor_attention_stays_within_the_bound_on_pocl)
+{
+    portile_device *device = open_watched_with_least_work_space();
+    sweep_call call = make_large_taylor(device, 40000, true);
+    const int64_t operand_bytes = peak_bytes = live_bytes;
+    assert_repeat_is_free(&call);
+    ck_assert_int_gt(peak_bytes, operand_bytes);
+    ck_assert_int_le(peak_bytes - operand_bytes, LEAST_WORKSPACE);
     sweep_call_free(&call);
     portile_device_release(device);
 }
@@ -182,5 +249,6 @@ Suite *make_suite(void)
     tcase_add_test(tests, repeat_allocates_nothing_on_cpu);
     tcase_add_test(tests, repeat_allocates_and_builds_nothing_on_pocl);
     tcase_add_test(tests, work_space_stays_within_its_bound_on_pocl);
+    tcase_add_test(tests, causal_taylor_attention_stays_within_the_bound_on_pocl);
     return suite;
 }

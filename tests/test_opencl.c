@@ -1,4 +1,5 @@
 /* The caller's own OpenCL queue, buffers and events, and what differs between drivers. */
+#include "cl/loader.h"
 #include "src/hooks.h"
 #include "support.h"
 
@@ -144,13 +145,14 @@ static cl_event make_gate(const caller *own)
 }
 
 /* `a` gets its values on a second queue, from a write that a closed gate holds back. A call that
- * blocked would never return, and one that didn't wait for the write would read zeros. */
+ * blocked would never return, and one that didn't wait for the write would read NaN. */
 static void assert_call_waits(const caller *own, sweep_call *call)
 {
     static float values[CALL_BUFFER_ELEMENTS];
-    static const float zeros[CALL_BUFFER_ELEMENTS];
+    static float poison[CALL_BUFFER_ELEMENTS];
+    memset(poison, 0xff, sizeof poison);
     assert_ok(portile_buffer_read(call->a.buffer, 0, values, sizeof values));
-    assert_ok(portile_buffer_write(call->a.buffer, 0, zeros, sizeof zeros));
+    assert_ok(portile_buffer_write(call->a.buffer, 0, poison, sizeof poison));
     cl_command_queue side = make_queue(own, 0);
     cl_event gate = make_gate(own);
     cl_event written = NULL;
@@ -194,13 +196,76 @@ TEST_ON_EACH_OPENCL_DEVICE(operations_wait_for_events_and_never_block)
     free_caller(&own);
 }
 
+/* Counts the library's launches, and holds one of them back behind a gate. */
+static struct {
+    ptl_cl_functions driver;
+    int launches, held_launch;
+    cl_event gate, reached;
+} watch;
+
+static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
+                                 const size_t *offset, const size_t *items, const size_t *group,
+                                 cl_uint wait_count, const cl_event *wait_list, cl_event *done)
+{
+    if (++watch.launches == watch.held_launch) {
+        assert_cl(clEnqueueMarkerWithWaitList(queue, 0, NULL, &watch.reached));
+        assert_cl(clFlush(queue));
+        assert_cl(clEnqueueBarrierWithWaitList(queue, 1, &watch.gate, NULL));
+    }
+    return watch.driver.EnqueueNDRangeKernel(queue, kernel, rank, offset, items, group, wait_count,
+                                             wait_list, done);
+}
+
+/* Returns the number of launches. */
+static int assert_done_follows_the_last_launch(const caller *own, sweep_call *call)
+{
+    assert_ok(sweep_call_make(call)); /* the first call may also test or set up a kernel */
+    watch.launches = watch.held_launch = 0;
+    assert_ok(sweep_call_make(call));
+    watch.held_launch = 2 * watch.launches;
+    watch.gate = make_gate(own);
+    cl_event done = NULL;
+    const portile_cl_events events = {sizeof events, 0, NULL, &done};
+    call->options.elementwise.events = &events;
+    assert_ok(sweep_call_make(call));
+    call->options.elementwise.events = NULL;
+    ck_assert_int_eq(watch.launches, watch.held_launch);
+
+    assert_cl(clWaitForEvents(1, &watch.reached));
+    ck_assert_msg(status_of(done) > CL_RUNNING, "%s", sweep_function_name(call->function));
+    assert_cl(clSetUserEventStatus(watch.gate, CL_COMPLETE));
+    assert_cl(clWaitForEvents(1, &done));
+    assert_cl(clReleaseEvent(done));
+    assert_cl(clReleaseEvent(watch.gate));
+    assert_cl(clReleaseEvent(watch.reached));
+    return watch.launches / 2;
+}
+
+START_TEST(the_completion_event_covers_every_launch)
+{
+    const caller own = make_caller(POCL);
+    watch.driver = ptl_cl;
+    ptl_cl.EnqueueNDRangeKernel = launch;
+    for (int function = 0; function < CALL_COUNT; function++) {
+        sweep_call call;
+        assert_ok(sweep_call_prepare(own.device, (sweep_function)function, &call));
+        const int launches = assert_done_follows_the_last_launch(&own, &call);
+        ck_assert_int_ge(launches, function == CALL_BLOCKSPARSE_BACKWARD ? 2 : 1);
+        ck_assert(sweep_call_has_result(&call));
+        sweep_call_free(&call);
+    }
+    ptl_cl = watch.driver;
+    free_caller(&own);
+}
+END_TEST
+
 TEST_ON_EACH_OPENCL_DEVICE(an_empty_operation_still_has_events)
 {
     const caller own = make_caller(name);
     for (int function = 0; function < CALL_COUNT; function++) {
         sweep_call call;
         assert_ok(sweep_call_prepare(own.device, (sweep_function)function, &call));
-        call.a.shape[0] = call.b.shape[0] = call.c.shape[0] = 0;
+        call.a.shape[0] = call.b.shape[0] = call.c.shape[0] = call.d.shape[0] = call.e.shape[0] = 0;
         assert_call_waits(&own, &call);
         ck_assert(sweep_call_wrote_nothing(&call));
         sweep_call_free(&call);
@@ -352,6 +417,7 @@ Suite *make_suite(void)
     tcase_add_test(tests, results_land_in_the_callers_memory);
     tcase_add_test(tests, operations_wait_for_events_and_never_block);
     tcase_add_test(tests, a_device_is_released_while_an_event_holds_up_its_own_queue);
+    tcase_add_test(tests, the_completion_event_covers_every_launch);
     tcase_add_test(tests, an_empty_operation_still_has_events);
     tcase_add_test(tests, bad_events_are_refused);
     tcase_add_test(tests, an_out_of_order_queue_is_refused);

@@ -38,6 +38,20 @@ START_TEST(null_means_the_defaults)
                                          NULL));
     ck_assert(sweep_call_has_result(&call));
     sweep_call_free(&call);
+    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE_BACKWARD, &call));
+    assert_ok(portile_blocksparse_matmul_backward(device, call.layout, call.mode, &call.a, &call.b,
+                                                  &call.d, &call.c, &call.e, NULL));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
+    assert_ok(sweep_call_prepare(device, CALL_SOFTMAX, &call));
+    assert_ok(portile_softmax(device, &call.a, &call.c, NULL));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
+    assert_ok(sweep_call_prepare(device, CALL_SPARSE_SOFTMAX_BACKWARD, &call));
+    assert_ok(portile_blocksparse_softmax_backward(device, call.layout, &call.a, &call.b, &call.c,
+                                                   NULL, NULL));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
     portile_device_release(device);
 }
 END_TEST
