@@ -81,6 +81,7 @@ if get_option('tools')
   subdir('tests')
   subdir('tests/cpu')
   subdir('tests/vendors')
+  subdir('docs/examples')
   if get_option('python') != ''
     subdir('tests/python')
   endif
