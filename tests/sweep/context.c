@@ -27,9 +27,15 @@ bool sweep_is_host(const sweep_context *context)
     return strcmp(context->info.name, "cpu") == 0;
 }
 
+bool sweep_is_oclgrind(const sweep_context *context)
+{
+    return strstr(context->info.description, "Oclgrind") != NULL;
+}
+
 bool sweep_compiles_slowly(const sweep_context *context)
 {
-    return context->info.kind == PORTILE_DEVICE_CPU && !sweep_is_host(context);
+    return (context->info.kind == PORTILE_DEVICE_CPU && !sweep_is_host(context)) ||
+           sweep_is_oclgrind(context);
 }
 
 sweep_unit_kind sweep_kind_of_unit(const char *unit)

@@ -44,6 +44,7 @@ typedef struct sweep_context {
 } sweep_context;
 
 bool sweep_is_host(const sweep_context *context);
+bool sweep_is_oclgrind(const sweep_context *context);
 /* An OpenCL device that runs on the CPU takes about a second for each kernel. */
 bool sweep_compiles_slowly(const sweep_context *context);
 sweep_unit_kind sweep_kind_of_unit(const char *unit);

@@ -80,6 +80,7 @@ static const sweep_softmax_case named[] = {
     {NULL, BLOCKS(5, 7, 8), .batch = SHAPE(2, 3), .repeat = true},
     {NULL, BLOCKS(4, 3, 16), .batch = SHAPE(2, 2), CAUSAL(0)},
     {NULL, BLOCKS(3, 12, 32), .batch = SHAPE(1, 2), CAUSAL(290), .repeat = true},
+    {NULL, BLOCKS(1, 17, 8), .mask = FULL},
     {NULL, BLOCKS(2, 1, 32), .mask = FULL},
     {NULL, BLOCKS(2, 1, 64), .mask = FULL},
     {NULL, BLOCKS(3, 5, 64), .mask = UNEVEN, CAUSAL(100)},

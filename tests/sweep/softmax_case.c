@@ -4,9 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* An exponential, in the reference and in the kernel, is dear on an emulator. */
-enum { WORK_PER_LOGIT = 16 * SWEEP_WORK_PER_ELEMENT };
-
 typedef struct operands {
     const sweep_softmax_case *spec;
     sweep_layout layout;
@@ -320,6 +317,12 @@ static sweep_text describe(const sweep_softmax_case *spec)
     return text;
 }
 
+/* The reference's exponentials are dear where the host itself is emulated. */
+static int64_t work_of(const sweep_context *context, const sweep_softmax_case *spec)
+{
+    return count_rows(spec) * spec->n * SWEEP_WORK_PER_ELEMENT * (sweep_is_host(context) ? 32 : 2);
+}
+
 void sweep_run_softmax(sweep_context *context, const sweep_softmax_case *given)
 {
     sweep_softmax_case spec = *given;
@@ -340,7 +343,7 @@ void sweep_run_softmax(sweep_context *context, const sweep_softmax_case *given)
     sweep_run_trial(context, &(sweep_trial){.spec = &spec,
                                             .passes = passes,
                                             .description = describe(&spec),
-                                            .work = count_rows(&spec) * spec.n * WORK_PER_LOGIT,
+                                            .work = work_of(context, &spec),
                                             .workspace_bytes = spec.workspace_bytes,
                                             .repeat = spec.repeat,
                                             .ignores_workspace = true});

@@ -7,20 +7,20 @@
 static const struct {
     const char *name;
     void (*run)(sweep_context *context);
-    bool once; /* the same on every variant */
+    enum { EACH_VARIANT, NO_PRODUCTS, ONCE } scope; /* ONCE: the same on every variant */
 } groups[] = {
-    {"add", sweep_add, false},
-    {"copy", sweep_copy, false},
-    {"matmul", sweep_matmul, false},
-    {"blocksparse", sweep_blocksparse, false},
-    {"gradients", sweep_gradients, false},
-    {"k_cross_mm", sweep_k_cross_mm, false},
-    {"softmax", sweep_softmax, false},
-    {"taylor", sweep_taylor, false},
-    {"clblast", sweep_clblast, false},
-    {"far-offsets", sweep_far_offsets, false},
-    {"refusals", sweep_refusals, true},
-    {"tuned", sweep_tuned, true},
+    {"add", sweep_add, EACH_VARIANT},
+    {"copy", sweep_copy, EACH_VARIANT},
+    {"matmul", sweep_matmul, EACH_VARIANT},
+    {"blocksparse", sweep_blocksparse, EACH_VARIANT},
+    {"gradients", sweep_gradients, EACH_VARIANT},
+    {"k_cross_mm", sweep_k_cross_mm, EACH_VARIANT},
+    {"softmax", sweep_softmax, NO_PRODUCTS},
+    {"taylor", sweep_taylor, NO_PRODUCTS},
+    {"clblast", sweep_clblast, EACH_VARIANT},
+    {"far-offsets", sweep_far_offsets, EACH_VARIANT},
+    {"refusals", sweep_refusals, ONCE},
+    {"tuned", sweep_tuned, ONCE},
 };
 
 const char *sweep_group_name(int index)
@@ -58,7 +58,10 @@ static void run_variant(const sweep_request *request, const portile_device_info 
     for (int i = 0; i < SWEEP_COUNT(groups); i++) {
         context.group = groups[i].name;
         const bool wanted = !request->group || strcmp(request->group, context.group) == 0;
-        if (wanted && (first || !groups[i].once))
+        /* A matrix unit that is asked for alone would pass such a group on to a plain one. */
+        const bool is_passed_on =
+            groups[i].scope == NO_PRODUCTS && request->unit && context.kind != PLAIN_UNIT;
+        if (wanted && !is_passed_on && (first || groups[i].scope != ONCE))
             groups[i].run(&context);
     }
     portile_device_release(context.device);

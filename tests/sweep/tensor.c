@@ -73,7 +73,7 @@ bool sweep_tensor_make(sweep_context *context, portile_device *device, portile_d
     *tensor = (sweep_tensor){.view = {.dtype = dtype, .rank = shape->rank}, .role = role};
     memcpy(tensor->view.shape, shape->sizes, sizeof shape->sizes);
     /* Oclgrind sees a stray read too, but only one that leaves the buffer. */
-    if (strstr(context->info.description, "Oclgrind"))
+    if (sweep_is_oclgrind(context))
         form |= UNFENCED;
     tensor->buffer_elements = lay_out(&tensor->view, form);
     const int64_t bytes = tensor->buffer_elements * portile_dtype_size(dtype);
