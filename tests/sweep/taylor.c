@@ -86,13 +86,15 @@ static int class_of(int64_t d)
     return width_class;
 }
 
-/* An OpenCL CPU device compiles slowly, so there each class gets one type. On "cpu", which compiles
- * nothing, each large case does. */
+/* PoCL takes ten seconds for each of these kernels, which are the same in both configurations, so
+ * there each configuration gets one. On "cpu", which compiles nothing, a large case gets one type.
+ */
 static bool runs_in_type(const sweep_context *context, int index, int type)
 {
     const sweep_taylor_case *spec = &cases[index];
     if (sweep_compiles_slowly(context))
-        return type == (class_of(spec->d) + context->gpu_configuration) % 3;
+        return context->gpu_configuration ? class_of(spec->d) == class_of(64) && F32 + type == F16
+                                          : class_of(spec->d) == 0 && F32 + type == F32;
     const bool is_large = spec->d > 32 || sweep_shape_count(&spec->batch) * spec->n > 1000;
     return !is_large || !sweep_is_host(context) || type == index % 3;
 }
@@ -114,7 +116,7 @@ void sweep_taylor(sweep_context *context)
                 sweep_run_taylor(context, &spec);
             spec.is_causal &= i % 2;
             spec.out_dtype = F16 + (i / 2 + type) % 2;
-            if (width_class == 0 && spec.n < 1000)
+            if (sweep_shape_count(&spec.batch) * spec.n < 1000 && spec.d <= 64)
                 sweep_run_taylor(context, &spec);
         }
     }
