@@ -26,10 +26,10 @@ enum { CALL_BUFFER_ELEMENTS = 16384, CALL_TENSORS = 5 };
 
 typedef struct sweep_call {
     sweep_function function;
+    portile_blocksparse_mode mode;
     portile_device *device;
     portile_tensor a, b, c, d, e; /* c and e are outputs; sweep_argument_name() tells the rest */
     portile_layout *layout;
-    portile_blocksparse_mode mode;
     struct {
         union {
             portile_elementwise_options elementwise; /* every one starts with these fields */

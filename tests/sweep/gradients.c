@@ -47,29 +47,26 @@ static const sweep_sparse_case each_mode[] = {
               .gradient_form = HEADS_INSIDE}},
 };
 
-#define BOTH .gradients = D_A | D_B
-
+/* These want both gradients. A case with no type runs in each. */
 static const sweep_product named[] = {
-    {"a non-square layout", SDD, F16, MNK(1024, 768, 64), BOTH, .block = 64, .mask = FULL,
-     .trans_b = true},
-    {"grouped-query scores", SDD, F16, MNK(256, 320, 64), BOTH, .block = 64, .batch = SHAPE(2, 4),
+    {"a non-square layout", SDD, 0, MNK(1024, 768, 64), .block = 64, .mask = FULL, .trans_b = true},
+    {"grouped-query scores", SDD, 0, MNK(256, 320, 64), .block = 64, .batch = SHAPE(2, 4),
      .b_batch = SHAPE(2, 2), .trans_b = true, .scale = SCALE(0.125f, 0), .repeat = true},
-    {"grouped-query values", DSD, F16, MNK(256, 64, 320), BOTH, .block = 64, .batch = SHAPE(2, 4),
+    {"grouped-query values", DSD, 0, MNK(256, 64, 320), .block = 64, .batch = SHAPE(2, 4),
      .b_batch = SHAPE(1, 2), .one_head_layout = true, .repeat = true},
-    {"a long sum", DSD, F32, MNK(32, 20000, 32), BOTH, .block = 16, .mask = FULL, .repeat = true},
-    {"precision", DSD, F32, MNK(256, 160, 192), BOTH, .block = 64, .precision = TF32},
-    {"a scale of 0", DSD, F32, MNK(32, 16, 48), BOTH, .block = 16, .scale = SCALE(0, 2)},
-    {"no blocks", SDD, F16, MNK(64, 96, 9), BOTH, .block = 32, .mask = ALL_ZERO, .trans_b = true,
+    {"a long sum", DSD, F32, MNK(32, 20000, 32), .block = 16, .mask = FULL, .repeat = true},
+    {"precision", DSD, F32, MNK(256, 160, 192), .block = 64, .precision = TF32},
+    {"a scale of 0", DSD, F32, MNK(32, 16, 48), .block = 16, .scale = SCALE(0, 2)},
+    {"no blocks", SDD, 0, MNK(64, 96, 9), .block = 32, .mask = ALL_ZERO, .trans_b = true,
      .batch = SHAPE(2, 2), .b_batch = SHAPE(2, 1)},
-    {"no blocks", DSD, F32, MNK(64, 9, 96), BOTH, .block = 32, .mask = ALL_ZERO,
-     .scale = SCALE(1, -2)},
-    {"no columns", DSD, F32, MNK(32, 0, 48), BOTH, .block = 16, .mask = FULL},
-    {"no inner axis", SDD, F32, MNK(32, 48, 0), BOTH, .block = 16, .mask = FULL},
-    {"no batches", DDS, F32, MNK(8, 32, 48), BOTH, .block = 16, .batch = SHAPE(0, 2)},
-    {"inputs that no batch used", DSD, F32, MNK(32, 8, 48), BOTH, .block = 16, .batch = SHAPE(0, 2),
+    {"no blocks", DSD, F32, MNK(64, 9, 96), .block = 32, .mask = ALL_ZERO, .scale = SCALE(1, -2)},
+    {"no columns", DSD, F32, MNK(32, 0, 48), .block = 16, .mask = FULL},
+    {"no inner axis", SDD, F32, MNK(32, 48, 0), .trans_b = true, .block = 16, .mask = FULL},
+    {"no batches", DSD, F32, MNK(32, 8, 48), .block = 16, .batch = SHAPE(0, 2)},
+    {"inputs that no batch used", DSD, F32, MNK(32, 8, 48), .block = 16, .batch = SHAPE(0, 2),
      .a_batch = SHAPE(1, 2), .b_batch = SHAPE(1, 1)},
-    {"inputs that no batch used", SDD, F32, MNK(32, 48, 8), BOTH, .block = 16, .batch = SHAPE(0, 2),
-     .a_batch = SHAPE(1, 2), .b_batch = SHAPE(1, 2), .scale = SCALE(1, -2)},
+    {"inputs that no batch used", SDD, F32, MNK(32, 48, 8), .trans_b = true, .block = 16,
+     .batch = SHAPE(0, 2), .a_batch = SHAPE(1, 2), .b_batch = SHAPE(1, 2), .scale = SCALE(1, -2)},
 };
 
 /* The mode and transpositions of the product that gives a gradient. Applied twice it gives `order`
@@ -100,5 +97,12 @@ static void run_family(sweep_context *context, const sweep_family *family)
 void sweep_gradients(sweep_context *context)
 {
     sweep_run_families(context, &(sweep_plan){.orders = SPARSE_ORDERS, .run = run_family});
-    sweep_run_products(context, named, SWEEP_COUNT(named));
+    /* Where compiling is slow, these get one configuration and one type. */
+    for (int i = 0; i < SWEEP_COUNT(named) && !context->gpu_configuration; i++) {
+        sweep_product spec = named[i];
+        spec.gradients = D_A | D_B;
+        if (sweep_compiles_slowly(context))
+            spec.dtype = F32;
+        sweep_run_products(context, &spec, 1);
+    }
 }

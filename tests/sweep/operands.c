@@ -3,9 +3,9 @@
 static bool make_layout(sweep_attempt *attempt, sweep_operands *operands)
 {
     const sweep_product *spec = operands->spec;
-    sweep_matrix *const by_mode[] = {
-        [SDD] = &operands->c, [DSD] = &operands->a, [DDS] = &operands->b};
-    sweep_matrix *sparse = by_mode[spec->operation];
+    sweep_matrix *sparse = spec->operation == DSD ? &operands->a : &operands->b;
+    if (spec->operation == SDD)
+        sparse = &operands->c;
     sparse->layout = &operands->layout;
     operands->layout = (sweep_layout){
         .block = spec->block,

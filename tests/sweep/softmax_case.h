@@ -20,32 +20,30 @@ typedef enum sweep_place { APART, OVER_INPUT, OVER_D_OUT } sweep_place;
 typedef struct sweep_softmax_case {
     const char *name;
     int64_t m, n;
-    bool is_backward;
-    bool is_vector;
-    sweep_shape batch;       /* (Z, H) with a layout */
-    sweep_shape input_batch; /* `batch` by default; for d_out too */
-    sweep_logits logits;
-    sweep_place place; /* which takes the result's type and form for that input */
+    int64_t extent; /* E; without it there are no relative logits */
+    int64_t query_offset;
+    int64_t workspace_bytes;
+    sweep_shape batch;          /* (Z, H) with a layout */
+    sweep_shape input_batch;    /* `batch` by default; for d_out too */
+    sweep_shape relative_batch; /* likewise, and forward only */
     struct {
         portile_dtype input, d_out, result, relative;
     } types;
     sweep_form input, d_out, result, relative;
-
-    bool has_scale;
-    float scale;
-    bool is_causal, zero_masked_rows;
-    int64_t query_offset;
-
-    int64_t extent;             /* E; without it there are no relative logits */
-    sweep_shape relative_batch; /* forward only; `batch` by default */
-    bool has_one_relative_row;  /* forward only */
+    sweep_logits logits;
+    sweep_place place; /* which takes the result's type and form for that input */
 
     int block;
     sweep_mask mask;
     bool one_head_layout;
 
+    bool is_backward;
+    bool is_vector;
+    bool has_one_relative_row; /* forward only */
+    bool is_causal, zero_masked_rows;
     bool repeat;
-    int64_t workspace_bytes;
+    bool has_scale;
+    float scale;
 } sweep_softmax_case;
 
 #define SCALED(value) .has_scale = true, .scale = (value)

@@ -7,20 +7,19 @@
 /* Zero is each field's default. */
 typedef struct sweep_taylor_case {
     const char *name;
-    int64_t n, d, dv;
-    bool has_m; /* else M is N */
-    int64_t m;
-    bool is_causal;
-    portile_dtype dtype, out_dtype;
+    int64_t m, n, d, dv;
+    int64_t workspace_bytes;
     sweep_shape batch;
     sweep_shape q_batch, k_batch, v_batch; /* `batch` by default */
+    portile_dtype dtype, out_dtype;
     sweep_form q, k, v, out;
-    bool has_scale;
     float scale;
+    bool has_scale;
+    bool has_m; /* else M is N */
+    bool is_causal;
     char nan_in; /* 'q', 'k' or 'v' gets a NaN, two thirds along the tokens of its first head */
     bool repeat;
-    int64_t workspace_bytes;
-    bool is_too_wide; /* for that work space, so the call must be refused */
+    bool is_too_wide; /* for the work space, so the call must be refused */
 } sweep_taylor_case;
 
 /* Runs a case and reports it. */
