@@ -85,7 +85,7 @@ def run(options: argparse.Namespace) -> int:
     contests = plan(options.workload, options.size, device.type == "cpu" and not options.list)
     if options.list:
         for contest in contests:
-            print(f"{contest.workload.name:15} {contest.work.dtype:5} {contest.work.describe()}")
+            print(f"{contest.workload.name:16} {contest.work.dtype:5} {contest.work.describe()}")
         return 0
     if options.output and (options.output.exists() or not options.output.parent.is_dir()):
         raise ValueError(f"{options.output} must be a new file in a folder that exists")

@@ -23,6 +23,7 @@ def memory_bytes(device: torch.device) -> int:
 
 def blank_row(contest: Contest, device: torch.device) -> Row:
     work, is_sparse = contest.work, contest.workload.is_sparse
+    dense = "product" if work.operation == "matmul" else work.operation
     return {
         "workload": contest.workload.name,
         "size": contest.size,
@@ -43,7 +44,7 @@ def blank_row(contest: Contest, device: torch.device) -> Row:
         "flops": work.flops,
         "bytes": work.bytes,
         "rel_error": None,
-        "note": f"other work: the dense {work.dtype} product" if is_sparse else "",
+        "note": f"other work: the dense {work.dtype} {dense}" if is_sparse else "",
     }
 
 
@@ -70,9 +71,7 @@ def conclude(row: Row, work: Work, entrant: Entrant) -> Row:
 def run_contest(contest: Contest, device: torch.device, rival: Rival | None = None) -> list[Row]:
     work = contest.work
     row = blank_row(contest, device)
-    # Both gathered factors and their product are alive at once.
-    pair_bytes = 3 * 4 * work.z * work.m * work.k if work.operation == "k_cross_mm" else 0
-    needed = work.bytes + pair_bytes
+    needed = work.bytes + work.temporary_bytes
     if needed > memory_bytes(device) * (0.5 if device.type == "cpu" else 0.75):
         return [row | {"status": "skipped", "note": f"it needs {needed >> 20} MiB"}]
     if device.type == "cuda":

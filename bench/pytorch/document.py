@@ -98,14 +98,14 @@ def format_table(document: Document) -> str:
             for peer in peers
             if (peer["workload"], peer["size"]) == (own["workload"], own["size"])
         ]
-        notes = ["A ratio is the peer's time over Portile's; [brackets] mark the dense product."]
+        notes = ["A ratio is the peer's time over Portile's; [brackets] mark dense work."]
     else:
         lines = [["workload", "shape", "dtype", "peer", "ms"]]
         lines += [
             [row["workload"], row["shape"], row["dtype"], row["implementation"], time_cell(row)]
             for row in peers
         ]
-        notes = ["A block-sparse workload is run as the dense product."]
+        notes = ["A block-sparse workload is run as the dense operation."]
     notes += [
         f"{'*' * is_timed(row)}{row['implementation']}, {row['workload']}: {row['note']}"
         for row in rows

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from operands import OperandSet
+from taylor import TaylorAttention
 from workloads import Work
 
 
@@ -14,8 +15,8 @@ from workloads import Work
 class Peer:
     name: str
     kernel: str
-    call: Callable[..., object]  # takes (a, b, out=)
-    sets: Sequence[tuple[Any, Any, Any]]  # the operands, in the form that `call` takes
+    call: Callable[..., object]  # takes the inputs, and out=
+    sets: Sequence[tuple[Any, ...]]  # the operands, in the form that `call` takes
 
 
 def require_full_accuracy() -> None:
@@ -53,7 +54,49 @@ def product(work: Work, sets: list[OperandSet]) -> Peer:
     return Peer("pytorch", "torch.baddbmm", scaled, sets)
 
 
+# PyTorch's softmax has no scale. A user would fold it into Q, so it is left out and not paid for.
+def softmax(a: torch.Tensor, out: torch.Tensor) -> None:
+    torch.softmax(a, -1, out=out)
+
+
+def softmax_backward(weights: torch.Tensor, gradient: torch.Tensor, out: torch.Tensor) -> None:
+    torch._softmax_backward_data(gradient, weights, -1, out.dtype, grad_input=out)
+
+
+def fused_attention(work: Work, sets: list[OperandSet]) -> Peer:
+    routine = torch.nn.functional.scaled_dot_product_attention
+
+    def call(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor) -> None:
+        # It has no out=, and rebinding spares it a copy.
+        out.data = routine(q, k, v, is_causal=work.is_causal, scale=work.alpha)
+
+    # Its fused kernels take only four axes.
+    return Peer("pytorch", routine.__name__, call, [tuple(x[None] for x in one) for one in sets])
+
+
+def stored_features(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    chunks = (64, 128, 256) if work.is_causal else (512, 4096, work.n)
+    return [
+        Peer(
+            "pytorch",
+            f"stored features, torch.bmm, chunks of {chunk}",
+            TaylorAttention(sets[0][0], work.alpha, work.is_causal, chunk),
+            sets,
+        )
+        for chunk in dict.fromkeys(chunks)
+    ]
+
+
 def peers_for(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    """Of those that share a name, only the fastest in the warm-up is timed."""
+    if work.operation == "softmax":
+        return [Peer("pytorch", "torch.softmax, unscaled", softmax, sets)]
+    if work.operation == "softmax_backward":
+        return [Peer("pytorch", "torch._softmax_backward_data, unscaled", softmax_backward, sets)]
+    if work.operation == "attention":
+        return [fused_attention(work, sets)]
+    if work.operation == "taylor_attention":
+        return stored_features(work, sets)
     if work.operation == "k_cross_mm":
         return [stored_pairs(work, sets)]
     if work.operation == "matmul":
@@ -62,6 +105,6 @@ def peers_for(work: Work, sets: list[OperandSet]) -> list[Peer]:
     if sets[0][0].device.type == "cpu":
         # NumPy gets arrays of its own making, as it asks the system for huge pages.
         # np.copy keeps a transposed operand transposed.
-        arrays = [(np.copy(a.numpy()), np.copy(b.numpy()), np.copy(c.numpy())) for a, b, c in sets]
+        arrays = [tuple(np.copy(x.numpy()) for x in one) for one in sets]
         peers.append(Peer("numpy", "numpy.add", np.add, arrays))
     return peers

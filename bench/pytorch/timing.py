@@ -25,7 +25,7 @@ class Entrant:
         self.calls = 1
         self.calls_made = 0
         self.round_ms: list[float] = []
-        self.rotation = itertools.cycle(peer.sets)
+        self.rotation = itertools.cycle([(one[:-1], one[-1]) for one in peer.sets])
 
     def set_of_call(self, number: int) -> int:
         return number % len(self.peer.sets)
@@ -50,8 +50,8 @@ class Entrant:
         """Milliseconds a call, up to the final wait."""
         call = self.peer.call
         start = time.perf_counter()
-        for a, b, out in itertools.islice(self.rotation, calls):
-            call(a, b, out=out)
+        for inputs, out in itertools.islice(self.rotation, calls):
+            call(*inputs, out=out)
         self.wait()
         self.calls_made += calls
         return (time.perf_counter() - start) * 1e3 / calls
@@ -74,18 +74,23 @@ class Entrant:
 
     def run_round(self, is_last: bool) -> None:
         if is_last:
-            self.peer.sets[self.set_of_call(self.calls_made + self.calls - 1)][2][...] = math.nan
+            self.peer.sets[self.set_of_call(self.calls_made + self.calls - 1)][-1][...] = math.nan
         self.come_to_rest()
         self.round_ms.append(self.run_burst(self.calls))
 
     def last_operands(self) -> OperandSet:
-        a, b, out = map(torch.as_tensor, self.peer.sets[self.set_of_call(self.calls_made - 1)])
-        return a, b, out
+        return tuple(map(torch.as_tensor, self.peer.sets[self.set_of_call(self.calls_made - 1)]))
 
 
 def time_peers(peers: list[Peer], device: torch.device, rival: Rival | None) -> list[Entrant]:
-    entrants = [Entrant(peer, device) for peer in peers]
-    slowest_ms = max(entrant.warm_up() for entrant in entrants)
+    fastest: dict[str, tuple[float, Entrant]] = {}
+    for peer in peers:
+        entrant = Entrant(peer, device)
+        call_ms = entrant.warm_up()
+        if peer.name not in fastest or call_ms < fastest[peer.name][0]:
+            fastest[peer.name] = call_ms, entrant
+    entrants = [entrant for _, entrant in fastest.values()]
+    slowest_ms = max(call_ms for call_ms, _ in fastest.values())
     rounds = 3 if slowest_ms > 500 else 15 if device.type == "cpu" and slowest_ms < 200 else 7
     for number in range(1, rounds + 1):
         if rival:

@@ -6,11 +6,16 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2}
+SOFTMAXES = ("softmax", "softmax_backward")
+LAYERS = ("attention", "taylor_attention")
 
 
 @dataclass(frozen=True)
 class Work:
-    """What PyTorch runs: z*h products of (m x k) by (k x n), or a sum of two arrays of `dims`."""
+    """What PyTorch runs. An add has `dims`; the rest are z*h of these:
+
+    a product of (m x k) by (k x n); softmax over m rows of n; a layer of n tokens.
+    """
 
     operation: str
     dtype: str
@@ -19,7 +24,9 @@ class Work:
     m: int = 0
     n: int = 0
     k: int = 0
-    d: int = 0  # k_cross_mm only, whose m counts the pairs of d columns
+    d: int = 0  # the width of K; k_cross_mm's m counts the pairs of its columns
+    dv: int = 0
+    is_causal: bool = False
     trans_a: bool = False
     trans_b: bool = False
     alpha: float = 1.0
@@ -32,12 +39,18 @@ class Work:
 
     @property
     def operands(self) -> list[tuple[tuple[int, ...], str]]:
-        """The shape and type of both inputs and the result."""
+        """The shape and type of each input and the result."""
         if self.operation == "add":
             stored = self.dims[::-1] if self.trans_b else self.dims
             addend = self.dims[-1:] if self.b_is_a_row else stored
             return [(shape, self.dtype) for shape in (self.dims, addend, self.dims)]
         batch = (self.z * self.h,) if self.z * self.h > 1 else ()
+        if self.operation in SOFTMAXES:
+            count = 2 if self.operation == "softmax" else 3
+            return [((*batch, self.m, self.n), self.dtype)] * count
+        if self.operation in LAYERS:
+            widths = (self.d, self.d, self.dv, self.dv)
+            return [((self.z * self.h, self.n, width), self.dtype) for width in widths]
         a = (self.k, self.d) if self.operation == "k_cross_mm" else (self.m, self.k)
         a = a[::-1] if self.trans_a else a
         b = (self.n, self.k) if self.trans_b else (self.k, self.n)
@@ -47,7 +60,22 @@ class Work:
     @property
     def flops(self) -> int:
         outputs = math.prod(self.operands[-1][0])
-        return outputs if self.operation == "add" else 2 * outputs * self.k
+        tokens = self.z * self.h * self.n
+        if self.operation == "taylor_attention":
+            return 4 * tokens * (1 + self.d + self.d * (self.d + 1) // 2) * (self.dv + 1)
+        if self.operation == "attention":
+            return tokens * (self.n + 1 if self.is_causal else 2 * self.n) * (self.d + self.dv)
+        return outputs if self.operation in ("add", *SOFTMAXES) else 2 * outputs * self.k
+
+    @property
+    def temporary_bytes(self) -> int:
+        """A bound on what PyTorch holds during a call, beyond the operands."""
+        if self.operation == "k_cross_mm":
+            # Both gathered factors and their product are alive at once.
+            return 3 * 4 * self.z * self.m * self.k
+        if self.operation == "taylor_attention":
+            return 4 * self.z * self.h * self.n * (2 * self.d**2 + 12 * self.dv)
+        return 0
 
     @property
     def bytes(self) -> int:
@@ -60,6 +88,10 @@ class Work:
         batch = f"Z={self.z} H={self.h} " if self.z * self.h > 1 else ""
         if self.operation == "k_cross_mm":
             return f"{batch}N={self.k} d={self.d} dv={self.n}"
+        if self.operation in SOFTMAXES:
+            return f"{batch}M={self.m} N={self.n}"
+        if self.operation in LAYERS:
+            return f"{batch}N={self.n} d={self.d} dv={self.dv}" + " causal=1" * self.is_causal
         return f"{batch}M={self.m} N={self.n} K={self.k}{turns}"
 
 
@@ -68,7 +100,7 @@ class Workload:
     name: str
     full: Work
     small: Work
-    is_sparse: bool = False  # PyTorch then runs the dense product
+    is_sparse: bool = False  # PyTorch then runs the dense operation
 
 
 @dataclass(frozen=True)
@@ -103,6 +135,23 @@ def scores(z: int, h: int, tokens: int, alpha: float = 1.0) -> Work:
 
 def weighted_values(z: int, h: int, tokens: int) -> Work:
     return dense("f16", z, h, tokens, 64, tokens)
+
+
+def softmax(dtype: str, rows: int, cols: int) -> Work:
+    return Work("softmax", dtype, m=rows, n=cols)
+
+
+def over_scores(operation: str, z: int, h: int, tokens: int) -> Work:
+    return Work(operation, "f16", z, h, tokens, tokens)
+
+
+def attention(z: int, h: int, tokens: int) -> Work:
+    return Work("attention", "f16", z, h, n=tokens, d=64, dv=64, is_causal=True, alpha=0.125)
+
+
+def taylor(name: str, dtype: str, is_causal: bool = False) -> Workload:
+    work = Work("taylor_attention", dtype, d=16, dv=64, is_causal=is_causal, alpha=0.25)
+    return Workload(name, replace(work, h=16, n=32768), replace(work, h=4, n=4096))
 
 
 def add(*dims: int) -> Work:
@@ -152,6 +201,25 @@ STANDARD = [
     Workload("dsd-window", cube("f16", 4096), cube("f16", 1024), True),
     Workload("sparse-qk", scores(4, 16, 4096), scores(1, 4, 1024), True),
     Workload("sparse-pv", weighted_values(4, 16, 4096), weighted_values(1, 4, 1024), True),
+    Workload("softmax", over_scores("softmax", 8, 16, 1024), over_scores("softmax", 1, 4, 1024)),
+    Workload("softmax-f32", softmax("f32", 32768, 4096), softmax("f32", 1024, 4096)),
+    Workload("softmax-short", softmax("f16", 1 << 21, 64), softmax("f16", 1 << 16, 64)),
+    Workload("softmax-long", softmax("f32", 2048, 50257), softmax("f32", 64, 50257)),
+    Workload(
+        "softmax-backward",
+        over_scores("softmax_backward", 8, 16, 1024),
+        over_scores("softmax_backward", 1, 4, 1024),
+    ),
+    Workload(
+        "softmax-sparse",
+        over_scores("softmax", 4, 16, 4096),
+        over_scores("softmax", 1, 4, 1024),
+        True,
+    ),
+    Workload("sparse-layer", attention(4, 16, 4096), attention(1, 4, 1024), True),
+    taylor("taylor", "f32"),
+    taylor("taylor-causal", "f32", is_causal=True),
+    taylor("taylor-bf16", "bf16"),
     one_size("add-1d", add(1024)),
     one_size("add-2d", add(127, 255)),
     one_size("add-3d", add(128, 127, 255)),
@@ -161,7 +229,7 @@ STANDARD = [
 ]
 
 FULL_ON_CPU = {"gemm-f32-1024", "gemm-f32-2048", "gemm-f16-1024", "gemm-bf16-1024", "add-3d"}
-SMALL_ON_CPU = {"kcross", "sdd-b64", "dsd-b64", "dds-b64", "add-large"}
+SMALL_ON_CPU = {"kcross", "sdd-b64", "dsd-b64", "dds-b64", "softmax", "taylor", "add-large"}
 
 
 def custom_gemm(name: str) -> Workload:
