@@ -166,7 +166,7 @@ static void add_vendor_options(const ptl_cl_hardware *hardware, const ptl_cl_rec
     /* The host says which, as ROCm's compiler may not define the chip's own macro. */
     if (recipe->unit->loads_patches)
         add_option(source, "-DINSTRUCTION", hardware->instruction);
-    if (tile->part_m * tile->part_n / recipe->unit->lanes >= 32)
+    if (tile->part_m * tile->part_n / recipe->unit->lanes >= 32 || recipe->gathers_pairs)
         ask_for_more_registers(hardware, source);
 }
 
