@@ -2,10 +2,10 @@
  * added up in order. */
 
 /* A group sums ITEMS features over one segment. Each item makes one feature's products. */
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const ptl_cl_taylor p,
-                                                                          const __global void *k,
-                                                                          const __global void *v,
-                                                                          __global float *workspace)
+KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const ptl_cl_taylor p,
+                                                                        const __global void *k,
+                                                                        const __global void *v,
+                                                                        __global float *workspace)
 {
     __local float4 keys[STEP * KEY_PITCH / 4], left[STEP * ITEMS / 4], right[RIGHT_QUADS];
     ordinal group = p.first_group + get_group_id(0);
@@ -65,8 +65,8 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const 
 
 /* An item adds up one element of a band's states. If causal, each segment's state becomes the sum
  * of those before it. */
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
-add_states(const ptl_cl_taylor p, __global float *workspace)
+KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void add_states(const ptl_cl_taylor p,
+                                                                          __global float *workspace)
 {
     enum { AT_ONCE = 16 };
     const long stride = state_floats(&p);

@@ -137,7 +137,7 @@ INLINE void store_quotients(const ptl_cl_taylor *p, __global void *out, long cor
 }
 
 /* A group answers ITEMS queries. */
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
+KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
 answer(const ptl_cl_taylor p, const __global void *q, const __global void *k,
        const __global void *v, __global void *out, __global float *workspace)
 {
