@@ -47,7 +47,7 @@ static const sweep_sparse_case each_mode[] = {
               .gradient_form = HEADS_INSIDE}},
 };
 
-/* These want both gradients. A case with no type runs in each. */
+/* These want both gradients. On a GPU, a case with no type runs in each. */
 static const sweep_product named[] = {
     {"a non-square layout", SDD, 0, MNK(1024, 768, 64), .block = 64, .mask = FULL, .trans_b = true},
     {"grouped-query scores", SDD, 0, MNK(256, 320, 64), .block = 64, .batch = SHAPE(2, 4),
@@ -84,6 +84,9 @@ static int order_of_gradient(int order, unsigned gradient)
 /* One gradient at a time, so that nothing is compiled but what the `blocksparse` group needs. */
 static void run_family(sweep_context *context, const sweep_family *family)
 {
+    /* On "cpu" each order comes up in every type, which that group has covered. */
+    if (sweep_is_host(context) && family->round != family->order % 3)
+        return;
     for (unsigned gradient = D_A; gradient <= D_B; gradient++) {
         for (int i = 0; i < SWEEP_COUNT(each_mode); i++) {
             sweep_product spec = sweep_sparse_product(
@@ -97,11 +100,11 @@ static void run_family(sweep_context *context, const sweep_family *family)
 void sweep_gradients(sweep_context *context)
 {
     sweep_run_families(context, &(sweep_plan){.orders = SPARSE_ORDERS, .run = run_family});
-    /* Where compiling is slow, these get one configuration and one type. */
+    /* Except on a real GPU, these get one configuration and one type. */
     for (int i = 0; i < SWEEP_COUNT(named) && !context->gpu_configuration; i++) {
         sweep_product spec = named[i];
         spec.gradients = D_A | D_B;
-        if (sweep_compiles_slowly(context))
+        if (sweep_is_host(context) || sweep_compiles_slowly(context))
             spec.dtype = F32;
         sweep_run_products(context, &spec, 1);
     }

@@ -3,6 +3,7 @@
 
 #define MN(rows, cols) .m = (rows), .n = (cols)
 #define BLOCKS(rows, cols, side) MN((rows) * (side), (cols) * (side)), .block = (side)
+#define SCALED(value) .has_scale = true, .scale = (value)
 #define CAUSAL(offset) .is_causal = true, .query_offset = (offset)
 
 /* Rows just below, at and just above each of these, where kernels change their method. */
@@ -108,6 +109,12 @@ enum { BACKWARD = 1, SPARSE = 2, SHORT_ROWS = 4, RELATIVE = 8, ALIGNED = 16, FAM
 
 enum { VECTOR = 4, LONGEST_SHORT_ROW = 128, MOST_LOGITS_IF_SMALL = 5000 };
 
+/* Where compiling is slow, or work is limited as on an emulator, only a subset of families runs. */
+static bool is_sparing(const sweep_context *context)
+{
+    return sweep_compiles_slowly(context) || context->request->max_work;
+}
+
 static bool can_be_aligned(const sweep_softmax_case *spec)
 {
     return spec->n % VECTOR == 0 && !((spec->input | spec->d_out | spec->result) &
@@ -148,7 +155,7 @@ static void run_in_family(sweep_context *context, int family, int types, sweep_s
 
 enum { ALL_ALIKE = 1 + 3 + 9 + 27, TYPE_MIXES = 81 };
 
-/* A large case gets one type, as does every case where compiling is slow. "cpu" has no aligned
+/* A large case gets one type, as does every case when sparing. "cpu" has no aligned
  * form, so there it doesn't run in those families either. */
 static void run_case(sweep_context *context, int family, const sweep_softmax_case *spec)
 {
@@ -156,7 +163,7 @@ static void run_case(sweep_context *context, int family, const sweep_softmax_cas
         sweep_shape_count(&spec->batch) * spec->m * spec->n > MOST_LOGITS_IF_SMALL;
     if (!suits(family, spec) || (is_large && (family & ALIGNED) && sweep_is_host(context)))
         return;
-    const bool gets_every_type = !is_large && !sweep_compiles_slowly(context);
+    const bool gets_every_type = !is_large && !is_sparing(context);
     /* Half of the families get f32, which shows the most. */
     const int own_type =
         (family + family / SPARSE + family / ALIGNED) % 2 ? 1 + family / SHORT_ROWS % 2 : 0;
@@ -199,7 +206,7 @@ static void run_family(sweep_context *context, int family)
         run_variations(context, family, &layouts[i]);
     for (int i = 0; i < SWEEP_COUNT(named); i++)
         run_case(context, family, &named[i]);
-    if (!sweep_compiles_slowly(context))
+    if (!is_sparing(context))
         run_mixed_types(context, family);
 }
 
@@ -218,6 +225,6 @@ void sweep_softmax(sweep_context *context)
 {
     for (int family = 0; family < FAMILIES; family++)
         if (sweep_owns(context, family) &&
-            (!sweep_compiles_slowly(context) || is_in_subset(family, context->gpu_configuration)))
+            (!is_sparing(context) || is_in_subset(family, context->gpu_configuration)))
             run_family(context, family);
 }

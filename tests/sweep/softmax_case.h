@@ -46,8 +46,6 @@ typedef struct sweep_softmax_case {
     float scale;
 } sweep_softmax_case;
 
-#define SCALED(value) .has_scale = true, .scale = (value)
-
 /* Runs a case and reports it. */
 void sweep_run_softmax(sweep_context *context, const sweep_softmax_case *given);
 
