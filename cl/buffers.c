@@ -29,9 +29,11 @@ void ptl_cl_release(void *state, ptl_memory *memory)
     *memory = (ptl_memory){0};
 }
 
-static bool query(cl_mem handle, cl_mem_info what, void *value, size_t size)
+/* Keeps the first error, so that a run of queries needs one check. */
+static void query(cl_mem handle, cl_mem_info what, void *value, size_t size, cl_int *error)
 {
-    return ptl_cl.GetMemObjectInfo(handle, what, size, value, NULL) == CL_SUCCESS;
+    if (*error == CL_SUCCESS)
+        *error = ptl_cl.GetMemObjectInfo(handle, what, size, value, NULL);
 }
 
 portile_status ptl_cl_adopt_memory(void *state, cl_mem handle, ptl_memory *memory)
@@ -45,13 +47,17 @@ portile_status ptl_cl_adopt_memory(void *state, cl_mem handle, ptl_memory *memor
     size_t offset = 0;
     cl_mem parent = NULL;
     void *host = NULL;
-    if (!query(handle, CL_MEM_TYPE, &type, sizeof type) || type != CL_MEM_OBJECT_BUFFER ||
-        !query(handle, CL_MEM_CONTEXT, (void *)&context, sizeof(cl_context)) ||
-        !query(handle, CL_MEM_FLAGS, &flags, sizeof flags) ||
-        !query(handle, CL_MEM_SIZE, &bytes, sizeof bytes) ||
-        !query(handle, CL_MEM_OFFSET, &offset, sizeof offset) ||
-        !query(handle, CL_MEM_ASSOCIATED_MEMOBJECT, (void *)&parent, sizeof(cl_mem)) ||
-        !query(parent ? parent : handle, CL_MEM_HOST_PTR, (void *)&host, sizeof host))
+    cl_int error = CL_SUCCESS;
+    query(handle, CL_MEM_TYPE, &type, sizeof type, &error);
+    query(handle, CL_MEM_CONTEXT, (void *)&context, sizeof(cl_context), &error);
+    query(handle, CL_MEM_FLAGS, &flags, sizeof flags, &error);
+    query(handle, CL_MEM_SIZE, &bytes, sizeof bytes, &error);
+    query(handle, CL_MEM_OFFSET, &offset, sizeof offset, &error);
+    query(handle, CL_MEM_ASSOCIATED_MEMOBJECT, (void *)&parent, sizeof(cl_mem), &error);
+    query(parent ? parent : handle, CL_MEM_HOST_PTR, (void *)&host, sizeof host, &error);
+    if (!ptl_cl_blames_handle(error))
+        PTL_TRY(ptl_cl_check(device, error, "asking about a buffer"));
+    if (error != CL_SUCCESS || type != CL_MEM_OBJECT_BUFFER)
         return ptl_fail(PORTILE_INVALID, "memory is not a valid OpenCL buffer");
     if (context != device->context)
         return ptl_fail(PORTILE_INVALID, "memory belongs to another context than the device's");
@@ -100,7 +106,10 @@ portile_status ptl_cl_reserve_workspace(ptl_cl_device *device, int64_t bytes)
     const int64_t grown =
         ptl_min(ptl_max(bytes, 2 * device->workspace.bytes), device->workspace_limit);
     ptl_cl_release(device, &device->workspace);
-    return ptl_cl_allocate(device, grown, &device->workspace);
+    const portile_status status = ptl_cl_allocate(device, grown, &device->workspace);
+    if (status == PORTILE_OUT_OF_MEMORY && grown > bytes)
+        return ptl_cl_allocate(device, bytes, &device->workspace);
+    return status;
 }
 
 int ptl_cl_aligned_width(const ptl_memory *memory, portile_dtype dtype, int64_t offset,

@@ -1,13 +1,18 @@
 #include "call.h"
 
+#include "buffers.h"
+
 static portile_status check_wait_list(ptl_cl_device *device, const portile_cl_events *events)
 {
     for (size_t i = 0; i < events->wait_count; i++) {
         cl_context context = NULL;
-        if (!events->wait_list[i] ||
-            ptl_cl.GetEventInfo(events->wait_list[i], CL_EVENT_CONTEXT, sizeof(cl_context),
-                                (void *)&context, NULL) != CL_SUCCESS ||
-            context != device->context)
+        const cl_int error = events->wait_list[i]
+                                 ? ptl_cl.GetEventInfo(events->wait_list[i], CL_EVENT_CONTEXT,
+                                                       sizeof(cl_context), (void *)&context, NULL)
+                                 : CL_INVALID_EVENT;
+        if (!ptl_cl_blames_handle(error))
+            PTL_TRY(ptl_cl_check(device, error, "asking about an event"));
+        if (context != device->context)
             return ptl_fail(PORTILE_INVALID,
                             "options.events has wait_list[%zu], which is no event of the device's "
                             "context",
@@ -74,15 +79,18 @@ portile_status ptl_cl_end_call(ptl_cl_call *call, portile_status status)
             device->queue, waits, waits ? call->events->wait_list : NULL, &call->latest);
         status = ptl_cl_check(device, error, "queueing a marker");
     }
+    /* A driver may find only at a launch that the work space doesn't fit. Kept, it would fail
+     * smaller calls too. */
+    if (status == PORTILE_OUT_OF_MEMORY)
+        ptl_cl_release(device, &device->workspace);
     pthread_mutex_unlock(&device->lock);
 
-    if (status == PORTILE_OK && wants_event(call)) {
+    /* Another queue may wait for the event, and nobody else would flush ours. */
+    if (status == PORTILE_OK && wants_event(call) && device->owns_queue)
+        status = ptl_cl_check(device, ptl_cl.Flush(device->queue), "flushing the queue");
+    if (status == PORTILE_OK && wants_event(call))
         *call->events->done = call->latest;
-        /* Another queue may wait for the event, and nobody else would flush ours. */
-        if (device->owns_queue)
-            (void)ptl_cl.Flush(device->queue);
-    } else if (call->latest) {
+    else if (call->latest)
         (void)ptl_cl.ReleaseEvent(call->latest);
-    }
     return status;
 }

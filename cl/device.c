@@ -11,35 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-portile_status ptl_cl_require_usable(const ptl_cl_device *device)
-{
-    if (ptl_cl_is_forked())
-        return ptl_cl_load();
-    if (atomic_load(&device->is_lost))
-        return ptl_fail(PORTILE_DEVICE_LOST, "the device %s was lost earlier; release it",
-                        device->hardware.info.name);
-    return PORTILE_OK;
-}
-
-portile_status ptl_cl_check(ptl_cl_device *device, cl_int code, const char *action)
-{
-    if (code == CL_SUCCESS)
-        return PORTILE_OK;
-    const portile_status status = ptl_cl_fail(code, action);
-    if (status == PORTILE_DEVICE_LOST)
-        atomic_store(&device->is_lost, true);
-    return status;
-}
-
-portile_status ptl_cl_check_wait(ptl_cl_device *device, cl_int code, const char *action)
-{
-    if (code != CL_OUT_OF_RESOURCES)
-        return ptl_cl_check(device, code, action);
-    atomic_store(&device->is_lost, true);
-    return ptl_fail(PORTILE_DEVICE_LOST, "queued work had failed while %s (OpenCL error %d)",
-                    action, code);
-}
-
 static portile_status build_base_program(ptl_cl_device *device)
 {
     ptl_cl_source source;
@@ -140,13 +111,18 @@ portile_status ptl_cl_open_on_queue(cl_command_queue queue, const ptl_settings *
     cl_context context = NULL;
     cl_device_id id = NULL;
     cl_command_queue_properties properties = 0;
-    if (ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), (void *)&context,
-                                   NULL) ||
-        ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), (void *)&id,
-                                   NULL) ||
-        ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties,
-                                   NULL))
+    cl_int error = ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context),
+                                              (void *)&context, NULL);
+    if (error == CL_SUCCESS)
+        error = ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id),
+                                           (void *)&id, NULL);
+    if (error == CL_SUCCESS)
+        error = ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties,
+                                           &properties, NULL);
+    if (ptl_cl_blames_handle(error))
         return ptl_fail(PORTILE_INVALID, "queue is not a valid cl_command_queue");
+    if (error != CL_SUCCESS)
+        return ptl_cl_fail(error, "asking about a queue");
     if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
         return ptl_fail(PORTILE_INVALID,
                         "queue is out-of-order; Portile's calls rely on an in-order queue");

@@ -62,6 +62,13 @@ portile_status ptl_cl_open(int index, const ptl_settings *settings, portile_devi
                            void **state);
 void ptl_cl_close(void *state);
 
+static inline bool ptl_cl_uses_cpu_configuration(const ptl_cl_device *device)
+{
+    return ptl_cl_wants_cpu_kernels(&device->hardware) && !device->forced.gpu_configuration;
+}
+
+/* ---- health.c ---- */
+
 /* Fails in a forked child and after the device was lost. */
 portile_status ptl_cl_require_usable(const ptl_cl_device *device);
 
@@ -71,9 +78,8 @@ portile_status ptl_cl_check(ptl_cl_device *device, cl_int code, const char *acti
 /* The same for a call that waited for queued work, where a shortage means that work has failed. */
 portile_status ptl_cl_check_wait(ptl_cl_device *device, cl_int code, const char *action);
 
-static inline bool ptl_cl_uses_cpu_configuration(const ptl_cl_device *device)
-{
-    return ptl_cl_wants_cpu_kernels(&device->hardware) && !device->forced.gpu_configuration;
-}
+/* Waits for work that mustn't outlive a failed call, and passes `failure` on. A device that can't
+ * be waited for is lost. */
+portile_status ptl_cl_drain(ptl_cl_device *device, portile_status failure);
 
 #endif

@@ -153,5 +153,8 @@ portile_status ptl_cl_transfer(void *state, const ptl_elementwise *copy, void *d
     /* Outside the lock, so that other threads' operations don't block. */
     const cl_int error = ptl_cl.WaitForEvents(1, &done);
     (void)ptl_cl.ReleaseEvent(done);
-    return status != PORTILE_OK ? status : ptl_cl_check_wait(state, error, "copying a tensor");
+    if (error == CL_SUCCESS)
+        return status;
+    /* The caller may free `data` as soon as this returns. */
+    return ptl_cl_drain(state, ptl_cl_check_wait(state, error, "copying a tensor"));
 }

@@ -31,12 +31,14 @@ static void bind(void *library, const char *name, void *function)
 /* The library stays open for good: drivers start threads that outlive their objects. */
 static void open_loader(void)
 {
+    /* First, as another thread may fork while a driver is starting. */
+    atomic_store(&loaded_in_generation, ptl_fork_generation());
     void *library = dlopen(LOADER, RTLD_NOW | RTLD_LOCAL);
     if (!library) {
+        atomic_store(&loaded_in_generation, 0);
         (void)snprintf(failure, sizeof failure, "there is no OpenCL loader (%s)", dlerror());
         return;
     }
-    atomic_store(&loaded_in_generation, ptl_fork_generation());
 #define BIND(name) bind(library, "cl" #name, (void *)&ptl_cl.name);
     PTL_CL_FUNCTIONS(BIND)
 #undef BIND
@@ -59,24 +61,41 @@ portile_status ptl_cl_load(void)
     return *failure ? ptl_fail(PORTILE_NO_DEVICE, "%s", failure) : PORTILE_OK;
 }
 
-portile_status ptl_cl_fail(cl_int code, const char *action)
+bool ptl_cl_lacks_memory(cl_int code)
+{
+    return code == CL_OUT_OF_HOST_MEMORY || code == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
+           code == CL_INVALID_BUFFER_SIZE;
+}
+
+portile_status ptl_cl_status_of(cl_int code)
 {
     enum { NVIDIA_FAULT = -9999 };
-    switch (code) {
-    case CL_OUT_OF_HOST_MEMORY:
-    case CL_MEM_OBJECT_ALLOCATION_FAILURE:
-    case CL_OUT_OF_RESOURCES:
-    case CL_INVALID_BUFFER_SIZE:
-        return ptl_fail(PORTILE_OUT_OF_MEMORY,
-                        "the driver ran out of memory or resources while %s (OpenCL error %d)",
-                        action, code);
-    case CL_DEVICE_NOT_AVAILABLE:
-    case CL_INVALID_COMMAND_QUEUE: /* what NVIDIA's queues become after a fault */
-    case NVIDIA_FAULT:
-        return ptl_fail(PORTILE_DEVICE_LOST, "the device was lost while %s (OpenCL error %d)",
-                        action, code);
-    default:
-        return ptl_fail(PORTILE_DRIVER_ERROR, "the driver failed while %s (OpenCL error %d)",
-                        action, code);
-    }
+    if (ptl_cl_lacks_memory(code) || code == CL_OUT_OF_RESOURCES)
+        return PORTILE_OUT_OF_MEMORY;
+    /* After a fault, NVIDIA's queues become invalid. */
+    if (code == CL_DEVICE_NOT_AVAILABLE || code == CL_INVALID_COMMAND_QUEUE || code == NVIDIA_FAULT)
+        return PORTILE_DEVICE_LOST;
+    return PORTILE_DRIVER_ERROR;
+}
+
+portile_status ptl_cl_fail_as(portile_status status, cl_int code, const char *action)
+{
+    const char *event = "the driver failed";
+    if (status == PORTILE_OUT_OF_MEMORY)
+        event = "the driver ran out of memory or resources";
+    if (status == PORTILE_DEVICE_LOST)
+        event = "the device was lost";
+    return ptl_fail(status, "%s while %s (OpenCL error %d)", event, action, code);
+}
+
+portile_status ptl_cl_fail(cl_int code, const char *action)
+{
+    return ptl_cl_fail_as(ptl_cl_status_of(code), code, action);
+}
+
+bool ptl_cl_blames_handle(cl_int code)
+{
+    return code == CL_INVALID_VALUE || code == CL_INVALID_CONTEXT ||
+           code == CL_INVALID_COMMAND_QUEUE || code == CL_INVALID_MEM_OBJECT ||
+           code == CL_INVALID_EVENT;
 }

@@ -57,7 +57,16 @@ portile_status ptl_cl_load(void);
 /* In such a child, any call into the driver may hang. */
 bool ptl_cl_is_forked(void);
 
-/* Sets the last error for a driver's code, where `action` is as "creating a buffer". */
+/* Unlike CL_OUT_OF_RESOURCES, these codes never mean that the device has failed. */
+bool ptl_cl_lacks_memory(cl_int code);
+
+portile_status ptl_cl_status_of(cl_int code);
+
+/* These set the last error for a driver's code, where `action` is as "creating a buffer". */
 portile_status ptl_cl_fail(cl_int code, const char *action);
+portile_status ptl_cl_fail_as(portile_status status, cl_int code, const char *action);
+
+/* Whether a question about a caller's object failed through the caller's fault. */
+bool ptl_cl_blames_handle(cl_int code);
 
 #endif

@@ -58,6 +58,7 @@ library_sources += files(
   'device.c',
   'elementwise.c',
   'hardware.c',
+  'health.c',
   'loader.c',
   'plan.c',
   'problem.c',

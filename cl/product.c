@@ -26,14 +26,18 @@ static portile_status choose_kernel(ptl_cl_device *device, const ptl_product *pr
                         "llvmpipe cuts long loops short, so a sum may have %d terms, not %" PRId64
                         "; use another device",
                         PTL_CL_LLVMPIPE_TERMS, product->k);
+    const ptl_cl_variant *latest = device->variants;
     for (bool was_rejected = false;; was_rejected = true) {
         ptl_cl_describe(product, problem);
         PTL_TRY(ptl_cl_make_plan(device, problem, plan));
-        if (!plan->recipe.unit)
+        if (!plan->recipe.unit) {
+            /* A compiler that rejects all may only be short of memory or disk for now. */
+            ptl_cl_forget_rejects(device, latest);
             return ptl_fail(PORTILE_DRIVER_ERROR, "%s can run no kernel for this product: %s",
                             device->hardware.info.name,
                             was_rejected ? ptl_error_sentence()
                                          : "each is too large or was rejected before");
+        }
         PTL_TRY(ptl_cl_get_variant(device, &plan->recipe, variant));
         if ((*variant)->kernel)
             return PORTILE_OK;

@@ -48,30 +48,33 @@ static cl_program load_cached(const ptl_cl_device *device, const char *key, cons
     return program;
 }
 
-/* A program has one binary for each device of its context, and only ours is built. */
-static unsigned char *read_binary(const ptl_cl_device *device, cl_program program, size_t *bytes)
+/* A program has one binary for each device of its context, and only ours is built. The caller frees
+ * `*binary`, also on failure. */
+static portile_status read_binary(ptl_cl_device *device, const char *title, cl_program program,
+                                  unsigned char **binary, size_t *bytes)
 {
     cl_device_id ids[MAX_CONTEXT_DEVICES];
     size_t sizes[MAX_CONTEXT_DEVICES] = {0};
     unsigned char *binaries[MAX_CONTEXT_DEVICES] = {NULL};
     size_t id_bytes = 0;
-    if (ptl_cl.GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, (void *)ids, &id_bytes) ||
-        ptl_cl.GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL))
-        return NULL;
+    cl_int error =
+        ptl_cl.GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, (void *)ids, &id_bytes);
+    if (error == CL_SUCCESS)
+        error = ptl_cl.GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL);
+    PTL_TRY(ptl_cl_check(device, error, "asking for a program's binary"));
     const size_t count = id_bytes / sizeof(cl_device_id);
     size_t own = 0;
     while (own < count && ids[own] != device->hardware.id)
         own++;
     if (own == count || sizes[own] == 0)
-        return NULL;
+        return ptl_fail(PORTILE_DRIVER_ERROR, "the driver gives no binary of %s", title);
     *bytes = sizes[own];
-    binaries[own] = malloc(*bytes);
-    if (binaries[own] && ptl_cl.GetProgramInfo(program, CL_PROGRAM_BINARIES,
-                                               count * sizeof *binaries, (void *)binaries, NULL)) {
-        free(binaries[own]);
-        return NULL;
-    }
-    return binaries[own];
+    *binary = binaries[own] = malloc(*bytes);
+    if (!*binary)
+        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for the binary of %s", title);
+    error = ptl_cl.GetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries,
+                                  (void *)binaries, NULL);
+    return ptl_cl_check(device, error, "reading a program's binary");
 }
 
 static portile_status report_rejection(const ptl_cl_device *device, cl_program program,
@@ -112,8 +115,6 @@ static portile_status rebuild_patched(ptl_cl_device *device, const char *title, 
 {
     (void)ptl_cl.ReleaseProgram(*program);
     *program = NULL;
-    if (!*binary)
-        return ptl_fail(PORTILE_DRIVER_ERROR, "the driver gives no binary of %s", title);
     PTL_TRY(ptl_cl_patch_ptx(binary, bytes));
     cl_int error = CL_SUCCESS;
     *program = create_from_binary(device, *binary, *bytes, &error);
@@ -136,19 +137,20 @@ portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const ptl_
                                               (const char **)source->files, NULL, &error);
     PTL_TRY(ptl_cl_check(device, error, "creating a program"));
     PTL_TRY(finish_program(device, title, source->options, program));
-    if (!source->needs_sm_90a && !ptl_cl_cache_is_enabled(device->hardware.info.driver))
+    const bool is_stored = ptl_cl_cache_is_enabled(device->hardware.info.driver);
+    if (!source->needs_sm_90a && !is_stored)
         return PORTILE_OK;
 
     size_t bytes = 0;
-    unsigned char *binary = read_binary(device, *program, &bytes);
-    const portile_status status =
-        source->needs_sm_90a
-            ? rebuild_patched(device, title, source->options, &binary, &bytes, program)
-            : PORTILE_OK;
-    if (binary && status == PORTILE_OK)
+    unsigned char *binary = NULL;
+    portile_status status = read_binary(device, title, *program, &binary, &bytes);
+    if (status == PORTILE_OK && source->needs_sm_90a)
+        status = rebuild_patched(device, title, source->options, &binary, &bytes, program);
+    if (status == PORTILE_OK && is_stored)
         ptl_cl_cache_store(key, binary, bytes);
     free(binary);
-    return status;
+    /* The cache alone can do without a binary. */
+    return source->needs_sm_90a || status == PORTILE_DEVICE_LOST ? status : PORTILE_OK;
 }
 
 portile_status ptl_cl_create_kernel(ptl_cl_device *device, cl_program program, const char *name,

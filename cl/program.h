@@ -5,7 +5,8 @@
 #include "device.h"
 #include "recipe.h"
 
-/* `title` is for messages. Source that the compiler rejects gives PORTILE_UNSUPPORTED. */
+/* `title` is for messages. Source that the compiler rejects gives PORTILE_UNSUPPORTED. The
+ * caller releases `*program` unless it is NULL, also on failure. */
 portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const ptl_cl_source *source,
                             cl_program *program);
 

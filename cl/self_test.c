@@ -15,7 +15,8 @@ enum {
     K = 584,
     B_OFFSET = M * K,
     C_OFFSET = B_OFFSET + K * N,
-    ELEMENTS = C_OFFSET + M * N
+    ELEMENTS = C_OFFSET + M * N,
+    COMPARED_COLUMNS = N / 4
 };
 
 /* -3 to 4, with no pattern that a misplaced row, column or term could hide behind. */
@@ -54,16 +55,22 @@ static uint32_t encode(portile_dtype dtype, float value)
     return sign | (rebased + 0xfff + (rebased >> 13 & 1)) >> 13;
 }
 
-static portile_status compare(portile_dtype dtype, const void *host)
+/* Several columns at once, since making a row's values costs more than multiplying them. */
+static portile_status compare_columns(portile_dtype dtype, const void *host, int first)
 {
-    for (int j = 0; j < N; j++) {
-        int column[K];
+    int16_t columns[COMPARED_COLUMNS][K];
+    int16_t row[K];
+    for (int j = 0; j < COMPARED_COLUMNS; j++) {
         for (int k = 0; k < K; k++)
-            column[k] = value_at(B_OFFSET + k * N + j);
-        for (int i = 0; i < M; i++) {
+            columns[j][k] = (int16_t)value_at(B_OFFSET + k * N + first + j);
+    }
+    for (int i = 0; i < M; i++) {
+        for (int k = 0; k < K; k++)
+            row[k] = (int16_t)value_at(i * K + k);
+        for (int j = first; j < first + COMPARED_COLUMNS; j++) {
             int sum = 0;
             for (int k = 0; k < K; k++)
-                sum += value_at(i * K + k) * column[k];
+                sum += row[k] * columns[j - first][k];
             const int at = C_OFFSET + i * N + j;
             const uint32_t bits =
                 dtype == PORTILE_F32 ? ((const uint32_t *)host)[at] : ((const uint16_t *)host)[at];
@@ -104,7 +111,9 @@ static portile_status test_product(ptl_cl_device *device, portile_dtype dtype,
     PTL_TRY(ptl_cl_write(device, memory, 0, host, memory->bytes));
     PTL_TRY(ptl_cl_run_product(device, &product, NULL));
     PTL_TRY(ptl_cl_read(device, memory, 0, host, memory->bytes));
-    return compare(dtype, host);
+    for (int first = 0; first < N; first += COMPARED_COLUMNS)
+        PTL_TRY(compare_columns(dtype, host, first));
+    return PORTILE_OK;
 }
 
 /* The tile that takes the most local memory, since what the driver grants of that is unofficial. */
@@ -153,7 +162,10 @@ static portile_status test_aside(ptl_cl_device *device, int index)
     PTL_TRY(ptl_cl_check(device, error, "creating a queue"));
     cl_command_queue usual = device->queue;
     device->queue = own;
-    const portile_status status = test_unit(device, index);
+    portile_status status = test_unit(device, index);
+    /* The next queue shares the work space and the tensor maps with this one. */
+    if (status != PORTILE_OK)
+        status = ptl_cl_drain(device, status);
     device->queue = usual;
     (void)ptl_cl.ReleaseCommandQueue(own);
     return status;
@@ -167,7 +179,7 @@ void ptl_cl_self_test(ptl_cl_device *device, int unit)
                 "%s: the unit %s fails its self-test with %d KiB of local memory: %s",
                 device->hardware.info.name, ptl_cl_units[unit].name, (int)(*local_bytes / 1024),
                 ptl_error_sentence());
-        *local_bytes =
-            *local_bytes > device->hardware.local_bytes ? device->hardware.local_bytes : 0;
+        const int64_t reported = device->hardware.local_bytes;
+        *local_bytes = *local_bytes > reported && !atomic_load(&device->is_lost) ? reported : 0;
     }
 }

@@ -80,7 +80,7 @@ typedef struct loader {
 } loader;
 
 /* The entries stay sorted, and a class's last line wins. */
-static void insert(loader *l, const ptl_cl_tuned *entry)
+static bool insert(loader *l, const ptl_cl_tuned *entry)
 {
     ptl_cl_tuning *tuning = &l->device->tuning;
     size_t at = 0;
@@ -91,7 +91,7 @@ static void insert(loader *l, const ptl_cl_tuned *entry)
         if (tuning->count == l->capacity) {
             ptl_cl_tuned *larger = realloc(tuning->entries, (2 * l->capacity + 16) * sizeof *entry);
             if (!larger)
-                return;
+                return false;
             tuning->entries = larger;
             l->capacity = 2 * l->capacity + 16;
         }
@@ -99,6 +99,7 @@ static void insert(loader *l, const ptl_cl_tuned *entry)
                 (tuning->count++ - at) * sizeof *entry);
     }
     tuning->entries[at] = *entry;
+    return true;
 }
 
 /* The file only ever selects a tile that the library lists itself. */
@@ -114,7 +115,10 @@ static void take_product(loader *l, const ptl_cl_line *line)
         return;
     }
     entry.choice.tile = *listed;
-    insert(l, &entry);
+    if (!insert(l, &entry))
+        ptl_log(PORTILE_LOG_WARNING,
+                "line %d of the tuning file %s is ignored: there is no host memory for it",
+                line->number, l->path);
 }
 
 static void take_line(void *user, const ptl_cl_line *line)

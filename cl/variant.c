@@ -77,6 +77,15 @@ portile_status ptl_cl_get_variant(ptl_cl_device *device, const ptl_cl_recipe *re
     return PORTILE_OK;
 }
 
+void ptl_cl_forget_rejects(ptl_cl_device *device, const ptl_cl_variant *latest)
+{
+    while (device->variants != latest && !device->variants->kernel) {
+        ptl_cl_variant *reject = device->variants;
+        device->variants = reject->next;
+        free(reject);
+    }
+}
+
 void ptl_cl_free_variants(ptl_cl_variant *variants)
 {
     while (variants) {

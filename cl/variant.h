@@ -21,6 +21,9 @@ const ptl_cl_variant *ptl_cl_find_variant(const ptl_cl_device *device, const ptl
 portile_status ptl_cl_get_variant(ptl_cl_device *device, const ptl_cl_recipe *recipe,
                                   const ptl_cl_variant **variant);
 
+/* Forgets the rejects that are newer than `latest`, which was once the device's first variant. */
+void ptl_cl_forget_rejects(ptl_cl_device *device, const ptl_cl_variant *latest);
+
 void ptl_cl_free_variants(ptl_cl_variant *variants);
 
 #endif

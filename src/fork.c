@@ -2,8 +2,9 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
-static atomic_uint generation; /* 0 until the handler is registered */
+static atomic_uint generation; /* 0 unless the handler is registered */
 
 static void enter_child(void)
 {
@@ -12,8 +13,8 @@ static void enter_child(void)
 
 static void start_counting(void)
 {
-    (void)pthread_atfork(NULL, NULL, enter_child);
-    atomic_fetch_add(&generation, 1);
+    if (pthread_atfork(NULL, NULL, enter_child) == 0)
+        atomic_fetch_add(&generation, 1);
 }
 
 unsigned ptl_fork_generation(void)
@@ -21,5 +22,7 @@ unsigned ptl_fork_generation(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (atomic_load(&generation) == 0)
         (void)pthread_once(&once, start_counting);
-    return atomic_load(&generation);
+    const unsigned counted = atomic_load(&generation);
+    /* With no memory for a handler, each call has to ask the system. */
+    return counted ? counted : (unsigned)getpid();
 }

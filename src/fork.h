@@ -2,7 +2,7 @@
 #ifndef PTL_FORK_H
 #define PTL_FORK_H
 
-/* A number that is higher in each child forked after the first call. It costs one load. */
+/* A number, never 0, that changes in each child forked after the first call. It costs one load. */
 unsigned ptl_fork_generation(void);
 
 #endif
