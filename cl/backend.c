@@ -56,6 +56,7 @@ static void force(void *state, const ptl_forced *forced)
 const ptl_backend ptl_opencl_backend = {
     .unit_names = ptl_cl_unit_names,
     .count = ptl_cl_hardware_count,
+    .omissions = ptl_cl_hardware_omissions,
     .describe = describe,
     .open = ptl_cl_open,
     .close = ptl_cl_close,

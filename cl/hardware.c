@@ -5,6 +5,7 @@
 #include "vendors.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,19 @@
 enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, NAME_SIZE = 1024 };
 
 static ptl_cl_hardware listed[MAX_DEVICES];
-static int listed_count;
+static atomic_int listed_count;   /* it only grows, and an entry that it counts is final */
+static atomic_bool was_cut_short; /* by a shortage, so that another try may find more */
+static char omissions[256];       /* of the first try */
+static bool is_first_try = true;
+
+static const ptl_cl_hardware *find_listed(cl_device_id id)
+{
+    for (int index = 0; index < listed_count; index++) {
+        if (listed[index].id == id)
+            return &listed[index];
+    }
+    return NULL;
+}
 
 /* Keeps the first error, so that a run of queries needs one check. */
 static void query(cl_device_id id, cl_device_info what, void *value, size_t size, cl_int *error)
@@ -47,11 +60,8 @@ static portile_status query_names(cl_device_id id, char platform_name[NAME_SIZE]
     (void)snprintf(info->driver, sizeof info->driver, "%.48s %.48s (%.150s)", platform_name, driver,
                    platform_version);
     /* A sub-device is in no list. */
-    (void)snprintf(info->name, sizeof info->name, "opencl");
-    for (int index = 0; index < listed_count; index++) {
-        if (listed[index].id == id)
-            memcpy(info->name, listed[index].info.name, sizeof info->name);
-    }
+    const ptl_cl_hardware *known = find_listed(id);
+    (void)snprintf(info->name, sizeof info->name, "%s", known ? known->info.name : "opencl");
     return PORTILE_OK;
 }
 
@@ -99,11 +109,29 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
     hardware->max_items = (int)ptl_min(ptl_min((int64_t)group, (int64_t)dimensions[0]), INT16_MAX);
     /* Vendors count compute units differently, so a card with its own memory always comes first. */
     hardware->merit = (double)units * megahertz + (shares_host_memory ? 0 : 1e9);
-    ptl_cl_query_vendor(platform_name, hardware);
+    error = ptl_cl_query_vendor(platform_name, hardware);
+    if (error != CL_SUCCESS && ptl_cl_status_of(error) != PORTILE_DRIVER_ERROR)
+        return ptl_cl_fail(error, "asking for a device's matrix units");
+    if (error != CL_SUCCESS)
+        ptl_log(PORTILE_LOG_WARNING,
+                "%s gets no matrix unit, as its driver doesn't say which it has (OpenCL error %d)",
+                info->description, error);
     return PORTILE_OK;
 }
 
-static void list_platform(cl_platform_id platform)
+/* Takes the reason from the last error. Returns whether it is likely to last. */
+static bool omit(portile_status status)
+{
+    if (is_first_try) {
+        const size_t used = strlen(omissions);
+        (void)snprintf(omissions + used, sizeof omissions - used, "; %s", ptl_error_sentence());
+        ptl_log(PORTILE_LOG_WARNING, "%s", ptl_error_sentence());
+    }
+    return status != PORTILE_OUT_OF_MEMORY;
+}
+
+/* Here and below, false means that a shortage has left something out. */
+static bool list_platform(cl_platform_id platform)
 {
     cl_device_id ids[MAX_DEVICES];
     cl_uint count = 0;
@@ -112,43 +140,69 @@ static void list_platform(cl_platform_id platform)
     if (error != CL_SUCCESS || count == 0) {
         char name[256] = "";
         (void)ptl_cl.GetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL);
-        ptl_log(PORTILE_LOG_WARNING, "the OpenCL platform \"%s\" shows no device (error %d)%s",
-                name, error,
-                strstr(name, "Portable") ? "; PoCL needs a POCL_CACHE_DIR that it can write" : "");
-        return;
+        return omit(ptl_fail(
+            ptl_cl_status_of(error), "the OpenCL platform \"%s\" shows no device (error %d)%s",
+            name, error,
+            strstr(name, "Portable") ? "; PoCL needs a POCL_CACHE_DIR that it can write" : ""));
     }
+    bool is_final = true;
     for (int i = 0; i < ptl_min(count, MAX_DEVICES) && listed_count < MAX_DEVICES; i++) {
+        if (find_listed(ids[i]))
+            continue;
         ptl_cl_hardware *next = &listed[listed_count];
-        if (query_all(ids[i], next) == PORTILE_OK)
-            (void)snprintf(next->info.name, sizeof next->info.name, "opencl:%d", listed_count++);
-        else
-            ptl_log(PORTILE_LOG_WARNING, "an OpenCL device is left out: %s", ptl_error_sentence());
+        const portile_status status = query_all(ids[i], next);
+        if (status != PORTILE_OK) {
+            is_final &=
+                omit(ptl_fail(status, "an OpenCL device is left out: %s", ptl_error_sentence()));
+            continue;
+        }
+        (void)snprintf(next->info.name, sizeof next->info.name, "opencl:%d", (int)listed_count);
+        listed_count++;
     }
+    return is_final;
 }
 
-static void list_all(void)
+static bool list_all(void)
 {
-    if (ptl_cl_load() != PORTILE_OK) {
-        ptl_log(PORTILE_LOG_WARNING, "%s", ptl_error_sentence());
-        return;
-    }
+    const portile_status status = ptl_cl_load();
+    if (status != PORTILE_OK)
+        return omit(status);
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint count = 0;
     const cl_int error = ptl_cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &count);
-    if (error != CL_SUCCESS || count == 0) {
-        ptl_log(PORTILE_LOG_WARNING, "no OpenCL driver is registered with the loader (error %d)",
-                error);
-        return;
-    }
+    if (error != CL_SUCCESS || count == 0)
+        return omit(ptl_fail(ptl_cl_status_of(error),
+                             "the OpenCL loader finds no driver (error %d): none is registered in "
+                             "/etc/OpenCL/vendors or $OCL_ICD_VENDORS, or none loads",
+                             error));
+    bool is_final = true;
     for (int i = 0; i < ptl_min(count, MAX_PLATFORMS); i++)
-        list_platform(platforms[i]);
+        is_final &= list_platform(platforms[i]);
+    return is_final;
+}
+
+static void try_first(void)
+{
+    was_cut_short = !list_all();
+    is_first_try = false;
 }
 
 int ptl_cl_hardware_count(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)pthread_once(&once, list_all);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    (void)pthread_once(&once, try_first);
+    if (was_cut_short && !ptl_cl_is_forked()) {
+        pthread_mutex_lock(&lock);
+        was_cut_short = !list_all();
+        pthread_mutex_unlock(&lock);
+    }
     return listed_count;
+}
+
+const char *ptl_cl_hardware_omissions(void)
+{
+    return omissions;
 }
 
 const ptl_cl_hardware *ptl_cl_hardware_at(int index)

@@ -24,8 +24,10 @@ static inline bool ptl_cl_wants_cpu_kernels(const ptl_cl_hardware *hardware)
     return hardware->info.kind == PORTILE_DEVICE_CPU && !hardware->is_software_gpu;
 }
 
-/* Lists the devices on first use, logging why any is missing. */
+/* Lists the devices on first use, logging why any is missing. One that a shortage of memory left
+ * out is looked for again, and goes at the end. */
 int ptl_cl_hardware_count(void);
+const char *ptl_cl_hardware_omissions(void);
 const ptl_cl_hardware *ptl_cl_hardware_at(int index);
 
 /* For any device, a sub-device too. */

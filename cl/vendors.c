@@ -18,21 +18,24 @@ enum {
     NVIDIA_CAPABILITY_MINOR = 0x4001
 };
 
-static bool query_number(cl_device_id id, cl_device_info what, cl_uint *value)
+/* Here and below, `error` is set by a query that fails, and otherwise left alone. */
+static bool query(cl_device_id id, cl_device_info what, void *value, size_t size, cl_int *error)
 {
-    return ptl_cl.GetDeviceInfo(id, what, sizeof *value, value, NULL) == CL_SUCCESS;
+    const cl_int code = ptl_cl.GetDeviceInfo(id, what, size, value, NULL);
+    *error = code == CL_SUCCESS ? *error : code;
+    return code == CL_SUCCESS;
 }
 
-static int nvidia_capability(cl_device_id id)
+static int nvidia_capability(cl_device_id id, cl_int *error)
 {
     cl_uint major = 0;
     cl_uint minor = 0;
-    const bool is_known = query_number(id, NVIDIA_CAPABILITY_MAJOR, &major) &&
-                          query_number(id, NVIDIA_CAPABILITY_MINOR, &minor);
+    const bool is_known = query(id, NVIDIA_CAPABILITY_MAJOR, &major, sizeof major, error) &&
+                          query(id, NVIDIA_CAPABILITY_MINOR, &minor, sizeof minor, error);
     return is_known ? (int)(major * 10 + minor) : 0;
 }
 
-static int amd_instruction(cl_device_id id, const char *name)
+static int amd_instruction(cl_device_id id, const char *name, cl_int *error)
 {
     /* Whole names, as a family's number says nothing: gfx1250's instructions are not gfx1200's. */
     static const struct {
@@ -48,7 +51,7 @@ static int amd_instruction(cl_device_id id, const char *name)
         {{"gfx942"}, 64, PTL_CL_MFMA_GFX942},
     };
     cl_uint wave = 0;
-    if (!query_number(id, AMD_WAVEFRONT_WIDTH, &wave))
+    if (!query(id, AMD_WAVEFRONT_WIDTH, &wave, sizeof wave, error))
         return 0;
     /* Features may follow, as in gfx942:sramecc+:xnack-. */
     const size_t length = strcspn(name, ":");
@@ -61,14 +64,15 @@ static int amd_instruction(cl_device_id id, const char *name)
     return 0;
 }
 
-static bool has_extension(cl_device_id id, const char *wanted)
+static bool has_extension(cl_device_id id, const char *wanted, cl_int *error)
 {
     size_t bytes = 0;
-    if (ptl_cl.GetDeviceInfo(id, CL_DEVICE_EXTENSIONS, 0, NULL, &bytes) != CL_SUCCESS)
-        return false;
-    char *names = calloc(1, bytes + 1);
+    const cl_int code = ptl_cl.GetDeviceInfo(id, CL_DEVICE_EXTENSIONS, 0, NULL, &bytes);
+    char *names = code == CL_SUCCESS ? calloc(1, bytes + 1) : NULL;
+    if (!names)
+        *error = code == CL_SUCCESS ? CL_OUT_OF_HOST_MEMORY : code;
     bool found = false;
-    if (names && ptl_cl.GetDeviceInfo(id, CL_DEVICE_EXTENSIONS, bytes, names, NULL) == CL_SUCCESS) {
+    if (names && query(id, CL_DEVICE_EXTENSIONS, names, bytes, error)) {
         char *rest = NULL;
         for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest))
             found |= strcmp(name, wanted) == 0;
@@ -78,11 +82,11 @@ static bool has_extension(cl_device_id id, const char *wanted)
 }
 
 /* The instruction works only in sub-groups of the device's least size. */
-static int intel_instruction(cl_device_id id)
+static int intel_instruction(cl_device_id id, cl_int *error)
 {
     size_t sizes[16] = {0};
-    if (!has_extension(id, "cl_intel_subgroup_matrix_multiply_accumulate") ||
-        ptl_cl.GetDeviceInfo(id, INTEL_SUB_GROUP_SIZES, sizeof sizes, sizes, NULL) != CL_SUCCESS)
+    if (!has_extension(id, "cl_intel_subgroup_matrix_multiply_accumulate", error) ||
+        !query(id, INTEL_SUB_GROUP_SIZES, sizes, sizeof sizes, error))
         return 0;
     size_t least = sizes[0];
     for (size_t i = 1; i < sizeof sizes / sizeof *sizes && sizes[i] > 0; i++)
@@ -94,21 +98,23 @@ static int intel_instruction(cl_device_id id)
 
 /* Other drivers, such as Mesa's, run on these cards too, but compile neither inline PTX nor the
  * vendors' built-ins. So the platform must be the vendor's as well. */
-void ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware)
+cl_int ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware)
 {
     portile_device_info *info = &hardware->info;
     cl_uint vendor = 0;
+    cl_int error = CL_SUCCESS;
     if (info->kind != PORTILE_DEVICE_GPU ||
-        !query_number(hardware->id, CL_DEVICE_VENDOR_ID, &vendor))
-        return;
+        !query(hardware->id, CL_DEVICE_VENDOR_ID, &vendor, sizeof vendor, &error))
+        return error;
     if (vendor == NVIDIA_VENDOR_ID && strstr(platform_name, "NVIDIA"))
-        hardware->nvidia_capability = nvidia_capability(hardware->id);
+        hardware->nvidia_capability = nvidia_capability(hardware->id, &error);
     if (vendor == AMD_VENDOR_ID && strstr(platform_name, "AMD Accelerated Parallel Processing"))
-        hardware->instruction = amd_instruction(hardware->id, info->description);
+        hardware->instruction = amd_instruction(hardware->id, info->description, &error);
     if (vendor == INTEL_VENDOR_ID && strstr(platform_name, "Intel(R) OpenCL") &&
         strstr(platform_name, "Graphics")) {
-        hardware->instruction = intel_instruction(hardware->id);
+        hardware->instruction = intel_instruction(hardware->id, &error);
         hardware->intel_buffer_bytes = info->max_buffer_bytes;
         info->max_buffer_bytes = info->memory_bytes;
     }
+    return error;
 }

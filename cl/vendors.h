@@ -5,7 +5,7 @@
 #include "hardware.h"
 
 /* Completes `hardware`, whose standard fields are filled in. A query that fails, or a chip that is
- * unknown, leaves it with no matrix unit. */
-void ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware);
+ * unknown, leaves it with no matrix unit. Returns the error of such a query. */
+cl_int ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware);
 
 #endif

@@ -19,6 +19,8 @@ typedef struct ptl_backend {
     const char *const *unit_names;
 
     int (*count)(void);
+    /* Why count() left devices out, with "; " before each reason. May be NULL. */
+    const char *(*omissions)(void);
     /* Fills all of `info` but size and units. A higher `merit` makes a better default GPU. */
     portile_status (*describe)(int index, portile_device_info *info, double *merit);
     /* Fills all of `info` but size. */

@@ -5,6 +5,7 @@
 #include "cpu/backend.h"
 #include "handles.h"
 #include "options.h"
+#include "transfer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,10 +120,48 @@ static portile_status open_named(const char *source, const char *name,
         (void)snprintf(names + used, sizeof names - used, "%s%s (%.80s)", used ? ", " : "",
                        info.name, info.description);
     }
-    if (best < 0)
-        return ptl_fail(PORTILE_NO_DEVICE, "%s is \"%.80s\", which matches none of the devices: %s",
-                        source, name, names);
-    return open_index(best, options, device);
+    if (best >= 0)
+        return open_index(best, options, device);
+    ptl_set_error("%s is \"%.80s\", which matches none of the devices: %s", source, name, names);
+    for (const ptl_backend *const *backend = ptl_backends; *backend; backend++) {
+        if ((*backend)->omissions)
+            ptl_set_error("%s%s", ptl_error_sentence(), (*backend)->omissions());
+    }
+    return PORTILE_NO_DEVICE;
+}
+
+/* Opening only shows that the driver compiles. Writing to a reversed view runs a kernel. */
+static portile_status try_a_kernel(portile_device *device)
+{
+    const float values[] = {1, 2, 3, 4};
+    float found[] = {0, 0, 0, 0};
+    portile_tensor reversed = {
+        .dtype = PORTILE_F32, .rank = 1, .offset = 3, .shape = {4}, .strides = {-1}};
+    PTL_TRY(ptl_buffer_allocate(device, sizeof values, &reversed.buffer));
+    portile_status status = ptl_write_tensor(&reversed, values, sizeof values);
+    if (status == PORTILE_OK)
+        status =
+            device->backend->read(device->state, &reversed.buffer->memory, 0, found, sizeof found);
+    portile_buffer_release(reversed.buffer);
+    for (int i = 0; i < 4 && status == PORTILE_OK; i++) {
+        if (found[3 - i] != values[i])
+            status = ptl_fail(PORTILE_DRIVER_ERROR, "a copy of four numbers comes out wrong");
+    }
+    return status;
+}
+
+static portile_status open_if_working(int index, const portile_device_options *options,
+                                      portile_device **device)
+{
+    PTL_TRY(open_index(index, options, device));
+    const portile_status status = try_a_kernel(*device);
+    if (status == PORTILE_OK)
+        return status;
+    ptl_set_error("%s (%s) does not work: %s", (*device)->info.name, (*device)->info.description,
+                  ptl_error_sentence());
+    portile_device_release(*device);
+    *device = NULL;
+    return status;
 }
 
 static portile_status open_default(const portile_device_options *options, portile_device **device)
@@ -141,7 +180,7 @@ static portile_status open_default(const portile_device_options *options, portil
             best = merits[index] > merits[best] ? index : best;
         if (merits[best] < 0)
             return open_index(CPU_INDEX, options, device);
-        const portile_status status = open_index(best, options, device);
+        const portile_status status = open_if_working(best, options, device);
         if (status == PORTILE_OK || status == PORTILE_INVALID)
             return status;
         ptl_log(PORTILE_LOG_WARNING, "a GPU is passed over as the default device: %s",

@@ -6,6 +6,7 @@
 #include <portile/portile.h>
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char help[] =
@@ -91,5 +92,8 @@ int command_devices(int argc, char **argv)
     for (int i = 0; i < count; i++)
         print_device(i, chosen.name);
     fputs(kept.text, stdout);
+    const char *named = getenv("PORTILE_DEVICE");
+    if (strcmp(chosen.name, "cpu") == 0 && !(named && *named))
+        puts("cpu is the default, as there is no GPU that works.");
     return status;
 }
