@@ -73,6 +73,9 @@ if is_variable('portile_command')
   )
   test('tile-space', executable('test_tile_space', 'test_tile_space.c', dependencies: [suite_dep, bench_dep]))
   subdir('tuning')
+  if host_machine.system() == 'linux'
+    subdir('faults')
+  endif
 endif
 
 # For offline/compile.py, which CI runs.

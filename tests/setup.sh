@@ -227,6 +227,6 @@ prepare_run() {
     export POCL_CACHE_DIR="${POCL_CACHE_DIR:-$build/cache/pocl}"
     export XDG_CACHE_HOME="$build/cache"
     export CUDA_CACHE_PATH="${CUDA_CACHE_PATH:-$build/cache/nvidia}"
-    mkdir -p "$build/cache/pocl" "$build/cache/portile" "$build/cache/nvidia"
+    mkdir -p "$build/cache/pocl" "$build/cache/nvidia"
     register_nvidia
 }

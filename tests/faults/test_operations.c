@@ -1,0 +1,204 @@
+/* Each request of each operation fails in turn: on "cpu", on the mock, and on PoCL. */
+#include "cases.h"
+#include "cl/device.h"
+#include "mock.h"
+#include "operations.h"
+#include "src/handles.h"
+#include "tests/sweep/numbers.h"
+#include "trial.h"
+
+#include <stdio.h>
+
+enum { MOST_BYTES = 2 << 20 };
+
+static const operation *current;
+
+static int64_t bytes_of(const portile_tensor *tensor)
+{
+    return portile_buffer_size(tensor->buffer);
+}
+
+static operands make_operands(portile_device *device)
+{
+    static const uint8_t mask[] = {1, 0, 1, 1, 1, 1, 0, 1};
+    operands of = {.device = device};
+    for (int i = 0; i < MOST_TENSORS && current->shapes[i][0]; i++)
+        SET_UP(
+            portile_tensor_create(device, current->dtype, 4, current->shapes[i], NULL, &of.x[i]));
+    if (current->block)
+        SET_UP(portile_layout_create(device, mask, 2, 2, 2, current->block, &of.layout));
+    return of;
+}
+
+static void release_all(const operands *of)
+{
+    portile_device_release(of->device);
+    portile_layout_release(of->layout);
+    for (int i = 0; i < MOST_TENSORS; i++)
+        portile_buffer_release(of->x[i].buffer);
+}
+
+/* All tensors, inputs too, must end with the bits that they have when nothing fails. */
+static void run_on_cpu(void)
+{
+    static char values[MOST_BYTES], expected[MOST_TENSORS][MOST_BYTES], actual[MOST_BYTES];
+    static const operation *known;
+    if (known != current)
+        sweep_fill_normal(&(sweep_random){1}, current->dtype, values, MOST_BYTES / 4);
+    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
+    options.threads = 4;
+    portile_device *device = NULL;
+    SET_UP(portile_device_open("cpu", &options, &device));
+    const operands of = make_operands(device);
+    for (int i = 0; i < MOST_TENSORS && of.x[i].buffer; i++)
+        SET_UP(portile_tensor_write(&of.x[i], values + 64 * i, bytes_of(&of.x[i])));
+    STEP(current->call(&of));
+    for (int i = 0; i < MOST_TENSORS && of.x[i].buffer; i++) {
+        const int64_t bytes = bytes_of(&of.x[i]);
+        SET_UP(portile_tensor_read(&of.x[i], known == current ? actual : expected[i], bytes));
+        require(known != current || memcmp(actual, expected[i], (size_t)bytes) == 0,
+                "the result differs");
+    }
+    known = current;
+    TEAR_DOWN(release_all(&of));
+}
+
+START_TEST(each_request_fails_on_cpu)
+{
+    int struck = 0;
+    for (current = operations; current->name; current++) {
+        if (!current->is_large)
+            struck += try_each_position(current->name, &faults[_i], run_on_cpu);
+    }
+    ck_assert_int_ge(struck, 30);
+}
+END_TEST
+
+/* Without the self-tests, which would take most of the time, and have a test of their own. */
+static portile_device *open_mock_quickly(void)
+{
+    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
+    (void)snprintf(options.kernels, sizeof options.kernels, "fma");
+    portile_device *device = NULL;
+    SET_UP(portile_device_open("opencl:0", &options, &device));
+    ptl_cl_device *state = device->state;
+    for (int unit = 0; unit < PTL_CL_UNITS; unit++)
+        state->unit_local_bytes[unit] = ptl_cl_units[unit].local_bytes(&state->hardware);
+    return device;
+}
+
+static bool has_words(const char *text, const char *words)
+{
+    char first[32];
+    const size_t length = strcspn(words, " ");
+    (void)snprintf(first, sizeof first, "%.*s", (int)length + 1, words);
+    return strstr(text, first) && strstr(text, words + length);
+}
+
+static void run_on_mock(void)
+{
+    operands of = make_operands(open_mock_quickly());
+    cl_command_queue queue = NULL;
+    cl_event ready = NULL;
+    cl_event done = NULL;
+    SET_UP(portile_cl_get_queue(of.device, &queue));
+    (void)ptl_cl.EnqueueMarkerWithWaitList(queue, 0, NULL, &ready);
+    of.events = &(portile_cl_events){sizeof(portile_cl_events), 1, &ready, &done};
+
+    STEP(current->call(&of));
+    require(was_lost() == !done, "only a call that succeeds gives an event");
+    const char *struck = struck_function();
+    require(!struck || strcmp(struck, "Flush") != 0 || has_any_step_failed(),
+            "whoever waits for the event would hang");
+    require(was_lost() || *warnings() || has_words(portile_last_kernel(), current->on_hopper),
+            portile_last_kernel());
+    STEP(portile_device_wait(of.device));
+
+    (void)ptl_cl.ReleaseEvent(ready);
+    if (done)
+        (void)ptl_cl.ReleaseEvent(done);
+    TEAR_DOWN(release_all(&of));
+}
+
+START_TEST(each_request_fails_on_the_mock)
+{
+    install_mock();
+    int struck = 0;
+    for (current = operations; current->name; current++)
+        struck += try_each_position(current->name, &faults[_i], run_on_mock);
+    ck_assert_int_ge(struck, current - operations);
+}
+END_TEST
+
+/* Taylor attention's work space grows with the number of keys, and soon outgrows the tensors. */
+static portile_status attend(const portile_tensor *x, int64_t keys)
+{
+    portile_tensor parts[2] = {x[0], x[1]};
+    parts[0].shape[0] = parts[1].shape[0] = keys;
+    portile_taylor_attention_options options = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
+    options.is_causal = true;
+    return portile_taylor_attention(portile_buffer_device(x->buffer), parts, parts, parts,
+                                    parts + 1, &options);
+}
+
+/* Drivers refuse a buffer when it is created, or when it is first used. */
+START_TEST(a_full_device_runs_what_fits)
+{
+    enum { KEYS = 8192 };
+    install_mock();
+    operands of = {.device = open_mock_quickly()};
+    for (int i = 0; i < 2; i++)
+        assert_ok(portile_tensor_create(of.device, PORTILE_F16, 2, (int64_t[]){KEYS, 64}, NULL,
+                                        of.x + i));
+    assert_ok(attend(of.x, KEYS / 2));
+    const ptl_cl_device *state = of.device->state;
+    const size_t room = (size_t)state->workspace.bytes * 3 / 2;
+    *(_i ? &mock.largest_resident : &mock.largest_buffer) = room;
+    if (_i == 0)
+        assert_ok(attend(of.x, KEYS / 8 * 5));
+    assert_fails(attend(of.x, KEYS), PORTILE_OUT_OF_MEMORY, "memory");
+    assert_ok(attend(of.x, KEYS / 8 * 5));
+    release_all(&of);
+}
+END_TEST
+
+static portile_device *pocl;
+static sweep_function function;
+
+static void run_on_pocl(void)
+{
+    sweep_call call;
+    SET_UP(sweep_call_prepare(pocl, function, &call));
+    STEP(sweep_call_make(&call));
+    STEP(portile_device_wait(pocl));
+    require(sweep_call_has_result(&call), "the result is wrong");
+    TEAR_DOWN(sweep_call_free(&call));
+}
+
+/* On one device, whose kernels are compiled before any fault. */
+START_TEST(results_are_right_after_a_fault_on_pocl)
+{
+    assert_ok(ptl_cl_load());
+    watch_driver();
+    SET_UP(portile_device_open(POCL, NULL, &pocl));
+    int struck = 0;
+    for (function = 0; function < CALL_COUNT; function++) {
+        for (const fault *kind = faults; kind < faults + ALL_FAULTS; kind++) {
+            if (kind->status != PORTILE_DEVICE_LOST && kind->other_status != PORTILE_DEVICE_LOST)
+                struck +=
+                    try_each_position_keeping(sweep_function_name(function), kind, run_on_pocl);
+        }
+    }
+    portile_device_release(pocl);
+    ck_assert_int_ge(struck, 20 * CALL_COUNT);
+    ck_assert_int_eq(held_of_driver(), 0);
+}
+END_TEST
+
+void add_operation_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, each_request_fails_on_cpu, 0, HOST_FAULTS);
+    tcase_add_loop_test(tests, each_request_fails_on_the_mock, 0, ALL_FAULTS);
+    tcase_add_loop_test(tests, a_full_device_runs_what_fits, 0, 2);
+    tcase_add_test(tests, results_are_right_after_a_fault_on_pocl);
+}
