@@ -62,3 +62,6 @@ portile_command = executable(
   dependencies: bench_dep,
   install: true,
 )
+
+# For docs/safety.md.
+executable('warm_start', 'warm_start.c', dependencies: bench_dep)
