@@ -1,7 +1,5 @@
 #include "tuning.h"
 
-#include "cache_format.h"
-#include "recipe.h"
 #include "tuning_file.h"
 #include "tuning_space.h"
 
@@ -12,46 +10,7 @@
 /* What follows it in a device's line changes with an update, and what precedes it doesn't. */
 #define VERSIONS_MARK " | driver "
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return ptl_cl_hash(hash, text, strlen(text));
-}
-
-/* A dense and a sparse kernel have all of a main loop's files between them. */
-static uint64_t hash_sources(uint64_t hash, const ptl_cl_device *device, const ptl_cl_unit *unit,
-                             const ptl_tile *tile)
-{
-    for (int is_sparse = 0; is_sparse <= 1; is_sparse++) {
-        const ptl_cl_recipe recipe = {.unit = unit,
-                                      .tile = *tile,
-                                      .dtype = PORTILE_F16,
-                                      .form = is_sparse ? PTL_CL_SPARSE_C : PTL_CL_DENSE};
-        ptl_cl_source source;
-        ptl_cl_write_source(&device->hardware, &recipe, &source);
-        hash = hash_text(hash, source.options);
-        for (int i = 0; i < source.count; i++)
-            hash = hash_text(hash, source.files[i]);
-    }
-    return hash;
-}
-
-/* With the library's own tiles, since those are what an entry has beaten. */
-static uint64_t hash_kernels(const ptl_cl_device *device)
-{
-    uint64_t hash = PTL_CL_HASH_START;
-    for (int index = 0; index < PTL_CL_UNITS; index++) {
-        const ptl_cl_unit *unit = &ptl_cl_units[index];
-        for (const ptl_tile *t = unit->tiles; device->unit_local_bytes[index] && t->unit; t++) {
-            const int numbers[] = {t->m,      t->n,      t->k,        t->part_m,
-                                   t->part_n, t->stages, t->resident, (int)t->rate};
-            hash = ptl_cl_hash(hash, numbers, sizeof numbers);
-            if (t == unit->tiles || ptl_cl_is_cpu_tile(t) != ptl_cl_is_cpu_tile(t - 1))
-                hash = hash_sources(hash, device, unit, t);
-        }
-    }
-    return hash;
-}
-
+/* It doesn't name Portile's release, so that a file outlives an upgrade. */
 void ptl_cl_write_device_line(const ptl_cl_device *device, char line[PTL_CL_TUNING_LINE_SIZE])
 {
     const portile_device_info *info = &device->hardware.info;
@@ -62,8 +21,7 @@ void ptl_cl_write_device_line(const ptl_cl_device *device, char line[PTL_CL_TUNI
         if (device->unit_local_bytes[index] > 0)
             to += sprintf(to, " %s", ptl_cl_units[index].name);
     }
-    (void)sprintf(to, " | work space %" PRId64 VERSIONS_MARK "%s | Portile %s, kernels %016" PRIx64,
-                  device->workspace_limit, info->driver, portile_version(), hash_kernels(device));
+    (void)sprintf(to, " | work space %" PRId64 VERSIONS_MARK "%s", device->workspace_limit, info->driver);
     for (char *c = line; *c; c++) {
         if ((unsigned char)*c < ' ' || (unsigned char)*c > '~')
             *c = '?';
@@ -147,7 +105,7 @@ static void log_result(const loader *l)
                 l->device->tuning.count, l->path);
     else if (l->has_outdated_section)
         ptl_log(PORTILE_LOG_WARNING,
-                "the tuning file %s is ignored: %s was tuned with another driver or release; run "
+                "the tuning file %s is ignored: %s was tuned with another driver; run "
                 "'portile tune' again",
                 l->path, name);
     else

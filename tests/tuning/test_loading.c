@@ -128,7 +128,7 @@ START_TEST(a_damaged_or_foreign_file_is_logged_and_ignored)
     write_tuning_file(edited(sample, "end\n", ""));
     assert_ignored(PORTILE_LOG_WARNING, "is damaged");
     write_tuning_file(edited(sample, "| driver ", "| driver older "));
-    assert_ignored(PORTILE_LOG_WARNING, "another driver or release");
+    assert_ignored(PORTILE_LOG_WARNING, "another driver");
     write_tuning_file(read_sample());
     assert_ignored(PORTILE_LOG_INFO, "for other devices");
     ck_assert_int_eq(truncate(tuning_path, PTL_CL_TUNING_MAX_BYTES + 1), 0);
