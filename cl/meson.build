@@ -27,6 +27,7 @@ kernel_sources = custom_target(
     'kernels/schedule_dense.cl',
     'kernels/schedule_sparse.cl',
     'kernels/softmax.cl',
+    'kernels/softmax_pieces.cl',
     'kernels/softmax_rows.cl',
     'kernels/split_feed.cl',
     'kernels/split_k.cl',

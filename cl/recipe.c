@@ -100,7 +100,7 @@ void ptl_cl_write_routine_source(const ptl_cl_hardware *hardware,
     add_file(source, ptl_cl_batch_source);
     if (hardware->nvidia_capability)
         add_file(source, ptl_cl_nvidia_source);
-    for (int i = 0; i < PTL_CL_ROUTINE_FILES; i++)
+    for (int i = 0; i < PTL_CL_ROUTINE_FILES && kind->files[i]; i++)
         add_file(source, kind->files[i]);
     add_option(source, "-DWIDE_ORDINALS", true);
     add_option(source, "-DON_NVIDIA", hardware->nvidia_capability);

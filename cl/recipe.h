@@ -41,13 +41,14 @@ void ptl_cl_write_base_source(const ptl_cl_hardware *hardware, ptl_cl_source *so
 
 /* ---- Softmax and Taylor attention ---- */
 
-enum { PTL_CL_ROUTINE_MACROS = 13, PTL_CL_ROUTINE_KERNELS = 2, PTL_CL_ROUTINE_FILES = 2 };
+enum { PTL_CL_ROUTINE_MACROS = 13, PTL_CL_ROUTINE_KERNELS = 2, PTL_CL_ROUTINE_FILES = 3 };
 
 typedef struct ptl_cl_routine_kind {
     const char *title;
+    /* A list that is not full ends in NULL. */
     const char *files[PTL_CL_ROUTINE_FILES];
-    const char *macros[PTL_CL_ROUTINE_MACROS];   /* as "-DNAME", then NULL */
-    const char *kernels[PTL_CL_ROUTINE_KERNELS]; /* then NULL */
+    const char *macros[PTL_CL_ROUTINE_MACROS]; /* as "-DNAME" */
+    const char *kernels[PTL_CL_ROUTINE_KERNELS];
 } ptl_cl_routine_kind;
 
 typedef struct ptl_cl_routine_recipe {

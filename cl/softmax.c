@@ -19,7 +19,7 @@ enum {
 
 static const ptl_cl_routine_kind softmax_kind = {
     "softmax",
-    {ptl_cl_softmax_rows_source, ptl_cl_softmax_source},
+    {ptl_cl_softmax_pieces_source, ptl_cl_softmax_rows_source, ptl_cl_softmax_source},
     {"-DGROUP_ITEMS", "-DELEMENTS", "-DCELL", "-DLONG_ROWS", "-DWIDTH", "-DPACKED", "-DBACKWARD",
      "-DSPARSE", "-DBLOCK_SHIFT", "-DA_TYPE", "-DGRADIENT_TYPE", "-DOUT_TYPE", "-DRELATIVE_TYPE"},
     {"softmax"}};
@@ -110,10 +110,12 @@ static ptl_cl_softmax describe(const ptl_softmax *problem)
 }
 
 /* How many groups may share a launch, if each has rows of this length. */
-static int64_t groups_a_launch(const ptl_cl_teams *teams, const ptl_cl_softmax *p, int64_t entries)
+static int64_t groups_a_launch(const ptl_cl_teams *teams, const ptl_softmax *problem,
+                               int64_t entries)
 {
+    const int64_t cleared = problem->is_backward ? problem->extent : 0;
     const int64_t rows = teams->group_items >> ptl_cl_team_shift(teams, entries);
-    return ELEMENTS_A_LAUNCH / rows / (entries + p->extent + 1);
+    return ELEMENTS_A_LAUNCH / rows / (entries + cleared + 1);
 }
 
 static portile_status enqueue_sparse(ptl_cl_call *call, const ptl_softmax *problem,
@@ -129,9 +131,9 @@ static portile_status enqueue_sparse(ptl_cl_call *call, const ptl_softmax *probl
     p->block_shift = __builtin_ctz((unsigned)pattern->block);
     launch.buffers[4] = tables->buffer;
     launch.groups = problem->batch.count / pattern->heads * tables->jobs;
-    return ptl_cl_enqueue_groups(call, launch,
-                                 groups_a_launch(teams, p, pattern->longest_line * pattern->block),
-                                 &p->first_group);
+    return ptl_cl_enqueue_groups(
+        call, launch, groups_a_launch(teams, problem, pattern->longest_line * pattern->block),
+        &p->first_group);
 }
 
 static portile_status enqueue_dense(ptl_cl_call *call, const ptl_softmax *problem,
@@ -150,7 +152,7 @@ static portile_status enqueue_dense(ptl_cl_call *call, const ptl_softmax *proble
     p->team_shift = ptl_cl_team_shift(teams, problem->cols);
     p->teams = rows * p->slices;
     launch.groups = ptl_ceil_div(p->teams, teams->group_items >> p->team_shift);
-    const int64_t most = groups_a_launch(teams, p, ptl_min(p->slice_cols, problem->cols));
+    const int64_t most = groups_a_launch(teams, problem, ptl_min(p->slice_cols, problem->cols));
     if (p->slices > 1) {
         PTL_TRY(ptl_cl_reserve_workspace(device, p->teams * 2 * (int64_t)sizeof(float)));
         launch.buffers[4] = device->workspace.handle;

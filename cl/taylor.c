@@ -23,12 +23,13 @@ enum {
 /* Wider queries make smaller tiles, which keeps each kernel within 32 KiB of local memory. A causal
  * segment grows with the state that is stored for it. */
 static const struct width_class {
-    int max_width, step, queries, causal_segment, nvidia_registers;
-} classes[] = {{16, 16, 128, 128, 128},
-               {32, 16, 128, 256, 168},
-               {64, 16, 64, 512, 168},
-               {128, 16, 32, 1024, 255},
-               {PTL_TAYLOR_MAX_WIDTH, 8, 16, 1024, 255}};
+    int max_width, step, queries, causal_segment;
+    int nvidia_registers[2]; /* without the causal mask, and with it */
+} classes[] = {{16, 16, 128, 128, {128, 168}},
+               {32, 16, 128, 256, {168, 168}},
+               {64, 16, 64, 512, {168, 200}},
+               {128, 16, 32, 1024, {255, 255}},
+               {PTL_TAYLOR_MAX_WIDTH, 8, 16, 1024, {255, 255}}};
 
 static const ptl_cl_routine_kind keys_kind = {
     "Taylor attention's keys",
@@ -58,13 +59,11 @@ ptl_cl_routine_recipe ptl_cl_taylor_recipe(const ptl_cl_hardware *hardware,
     int items = for_queries || hardware->max_items < KEY_ITEMS ? sizes->queries : KEY_ITEMS;
     while (items > hardware->max_items && items > sizes->step)
         items /= 2;
-    const int registers =
-        masks ? (int)ptl_max(sizes->nvidia_registers, 168) : sizes->nvidia_registers;
     return (ptl_cl_routine_recipe){
         .kind = for_queries ? &queries_kind : &keys_kind,
         .values = {sizes->max_width, sizes->step, items, form->dtype, form->is_aligned, masks},
         .items = items,
-        .nvidia_registers = form->is_aligned ? registers : 255};
+        .nvidia_registers = form->is_aligned ? sizes->nvidia_registers[masks] : 255};
 }
 
 typedef struct plan {

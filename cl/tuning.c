@@ -21,7 +21,8 @@ void ptl_cl_write_device_line(const ptl_cl_device *device, char line[PTL_CL_TUNI
         if (device->unit_local_bytes[index] > 0)
             to += sprintf(to, " %s", ptl_cl_units[index].name);
     }
-    (void)sprintf(to, " | work space %" PRId64 VERSIONS_MARK "%s", device->workspace_limit, info->driver);
+    (void)sprintf(to, " | work space %" PRId64 VERSIONS_MARK "%s", device->workspace_limit,
+                  info->driver);
     for (char *c = line; *c; c++) {
         if ((unsigned char)*c < ' ' || (unsigned char)*c > '~')
             *c = '?';

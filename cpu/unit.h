@@ -74,7 +74,7 @@ typedef struct ptl_cpu_strip {
     int run_depth;
     float *sums;
     int64_t sums_stride;
-    bool accumulate;                    /* add to the sums, rather than overwrite them */
+    bool accumulate;            /* add to the sums, rather than overwrite them */
     ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
 } ptl_cpu_strip;
 

@@ -4,7 +4,7 @@ INLINE long4 origins_in_batch(const ptl_cl_batch *batch, ordinal number, const p
                               const ptl_cl_matrix *w)
 {
     long4 origins = (long4)(x->offset, y->offset, z->offset, w->offset);
-    UNROLL
+    UNROLL_ON_GPU
     for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
         if (axis >= batch->rank)
             break;

@@ -60,14 +60,14 @@ INLINE float load_logits(const ptl_cl_softmax *p, const __global void *a,
     raw_piece bits[PIECES];
     load_pieces(p, &p->a, A_TYPE, a, r->a, s, bits);
     FOR_EACH_PIECE (i, r) {
-        piece added = i * STEP < s->readable ? 0 : -INFINITY;
-        if (RELATIVE_TYPE && i * STEP < s->readable)
+        piece added = i * STEP < s->live ? 0 : -INFINITY;
+        if (RELATIVE_TYPE && i * STEP < s->live)
             added = load_relative(p, relative, r, s, i);
         logits[i] = p->scale * widened(A_TYPE, bits[i]) + added;
     }
     if (p->is_causal) {
         FOR_EACH_PIECE (i, r)
-            logits[i] = masked(p, r, s, i, logits[i], -INFINITY);
+            logits[i] = masked(s, i, logits[i], -INFINITY);
     }
     piece largest = -INFINITY;
     FOR_EACH_PIECE (i, r)
@@ -159,7 +159,7 @@ INLINE piece load_both(const ptl_cl_softmax *p, const __global void *a,
     piece sums = 0;
     if (p->is_causal) {
         FOR_EACH_PIECE (i, r)
-            sums += masked(p, r, s, i, results[i] * gradients[i], 0);
+            sums += masked(s, i, results[i] * gradients[i], 0);
     } else {
         FOR_EACH_PIECE (i, r)
             sums += results[i] * gradients[i];
@@ -175,10 +175,10 @@ INLINE void store_gradients(const ptl_cl_softmax *p, __global void *out, __globa
         gradients[i] = results[i] * (gradients[i] - mean);
     if (p->is_causal) {
         FOR_EACH_PIECE (i, r)
-            gradients[i] = masked(p, r, s, i, gradients[i], 0);
+            gradients[i] = masked(s, i, gradients[i], 0);
     }
     FOR_EACH_PIECE (i, r) {
-        if (!RELATIVE_TYPE || i * STEP >= s->readable)
+        if (!RELATIVE_TYPE || i * STEP >= s->live)
             continue;
         const long first = relative_index(p, r, s, i);
         const float4 quad = (float4)(gradients[i]);

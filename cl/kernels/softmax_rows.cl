@@ -15,40 +15,42 @@
 #define FOR_EACH_PIECE(i, r) \
     UNROLL_ON_GPU            \
     for (int i = 0; i < PIECES && (i % PIECES_PER_CHECK != 0 || i < (r)->pieces); i++)
-#define SIZE_OF(dtype) ((dtype) == PTL_CL_F32 ? 4 : 2)
 #define STEP (CELL * WIDTH)
 #define SHIFT_OF_BLOCK (BLOCK_SHIFT ? BLOCK_SHIFT : p->block_shift)
 #define COL_STRIDE(x) (PACKED ? 1 : (x)->inner_stride)
 #define BLOCK_STRIDE(x) (PACKED ? 1 << 2 * SHIFT_OF_BLOCK : (x)->block_stride)
-
-#if WIDTH == 4
-typedef float4 piece;
-typedef uint4 raw_piece;
-#define LANES ((int4)(0, 1, 2, 3))
-#define NARROW(quad) (quad)
-#define LOAD_PIECE load_quad
-#define STORE_PIECE store_quad
-#else
-typedef float piece;
-typedef uint raw_piece;
-#define LANES 0
-#define NARROW(quad) ((quad).x)
-#define LOAD_PIECE load_one
-#define STORE_PIECE store_one
-#endif
 
 typedef struct row {
     int shift, lane;
     int pieces; /* that an item uses, so that a row which doesn't fill its team is spread evenly */
     bool exists;
     long begin, end; /* the entries that this team covers */
-    long end_col;    /* from here on, columns are masked */
+    long live_end;   /* the entries from here on are masked, as columns rise along a row */
     long number;
     long a, gradient, out, relative; /* each matrix's offset of the row */
     long first_partial;
     int slice;
     const __global int *positions; /* of the row's blocks */
 } row;
+
+/* How many of a sparse row's entries lie before a column. */
+INLINE long entries_before(const ptl_cl_softmax *p, const __global int *positions, int count,
+                           long col)
+{
+    /* A causal layout has no block beyond the diagonal, so the last one is tried first. */
+    int before = 0;
+    long last_end = col;
+    for (int probe = count - 1; before < count; probe = before + (count - before) / 2) {
+        const long position = positions[probe];
+        if (position << SHIFT_OF_BLOCK < col) {
+            before = probe + 1;
+            last_end = (position + 1) << SHIFT_OF_BLOCK;
+        } else {
+            count = probe;
+        }
+    }
+    return ((long)before << SHIFT_OF_BLOCK) - max(last_end - col, 0L);
+}
 
 INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
 {
@@ -85,7 +87,11 @@ INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
     const int granule = max(PIECES_PER_CHECK, SPARSE ? (1 << SHIFT_OF_BLOCK) / STEP : 1);
     const int needed = ((int)r.end + (WIDTH << r.shift) - 1 >> r.shift) / WIDTH;
     r.pieces = LONG_ROWS ? PIECES : min((needed + granule - 1) & -granule, PIECES);
-    r.end_col = p->is_causal ? r.number + p->query_offset + 1 : p->cols;
+    r.live_end = p->is_causal ? r.number + p->query_offset + 1 : r.end;
+#if SPARSE
+    if (p->is_causal)
+        r.live_end = entries_before(p, r.positions, line.w, r.live_end);
+#endif
 
     const long4 origins =
         origins_in_batch(&p->batch, batch, &p->a, &p->gradient, &p->out, &p->relative);
@@ -100,15 +106,15 @@ INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
 /* An item's view of a segment. Its pieces start at multiples of STEP from `first`. */
 typedef struct segment {
     long first;
-    int entries;  /* that the row has from `first` on, as far as the segment goes */
-    int readable; /* fewer, where a dense row's rest is masked */
+    int entries; /* that the row has from `first` on, as far as the segment goes */
+    int live;    /* those of them that are not masked */
 } segment;
 
 INLINE segment segment_at(const row *r, long first)
 {
     segment s = {first + (r->lane & -CELL) * r->pieces * WIDTH + (r->lane & (CELL - 1)) * WIDTH};
     s.entries = clamp(r->end - s.first, 0L, (long)r->pieces * STEP);
-    s.readable = SPARSE ? s.entries : clamp(r->end_col - s.first, 0L, (long)s.entries);
+    s.live = clamp(r->live_end - s.first, 0L, (long)s.entries);
     return s;
 }
 
@@ -127,7 +133,7 @@ INLINE long offset_of(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long row_
     return row_offset + distance_to(p, x, s->first);
 }
 
-/* For a piece that is readable. */
+/* For a piece that is live. */
 INLINE long column_of(const ptl_cl_softmax *p, const row *r, const segment *s, int index)
 {
 #if SPARSE
@@ -141,13 +147,9 @@ INLINE long column_of(const ptl_cl_softmax *p, const row *r, const segment *s, i
 }
 
 /* Replaces what the causal mask hides. */
-INLINE piece masked(const ptl_cl_softmax *p, const row *r, const segment *s, int index,
-                    piece values, float filler)
+INLINE piece masked(const segment *s, int index, piece values, float filler)
 {
-    int live = s->readable - index * STEP;
-    if (SPARSE && live > 0)
-        live = clamp(r->end_col - column_of(p, r, s, index), 0L, (long)WIDTH);
-    return LANES < live ? values : (piece)filler;
+    return LANES < s->live - index * STEP ? values : (piece)filler;
 }
 
 /* All of an item's loads start before any is converted. */
@@ -155,39 +157,21 @@ INLINE void load_pieces(const ptl_cl_softmax *p, const ptl_cl_matrix *x, int dty
                         const __global void *data, long row_offset, const segment *s,
                         raw_piece *bits)
 {
-    data = (const __global char *)data + offset_of(p, x, row_offset, s) * SIZE_OF(dtype);
+    const __global char *from =
+        (const __global char *)data + offset_of(p, x, row_offset, s) * SIZE_OF(dtype);
     UNROLL_ON_GPU
-    for (int i = 0; i < PIECES; i++) {
-        bits[i] = 0;
-        if (i * STEP < s->readable)
-            bits[i] = LOAD_PIECE(dtype, data, distance_to(p, x, i * STEP));
-    }
-}
-
-INLINE piece widened(int dtype, raw_piece bits)
-{
-    return NARROW(to_floats(dtype, (uint4)(bits)));
-}
-
-INLINE void store_piece(__global void *out, long offset, piece values)
-{
-#if ON_NVIDIA >= 80 && WIDTH == 4 && OUT_TYPE != PTL_CL_F32
-    /* Rounding by hand would be a sixth of all the instructions. */
-    *(__global uint2 *)((__global ushort *)out + offset) =
-        (uint2)(pack_pair(OUT_TYPE, values.x, values.y), pack_pair(OUT_TYPE, values.z, values.w));
-#else
-    STORE_PIECE(OUT_TYPE, out, offset, NARROW(to_bits(OUT_TYPE, (float4)(values))));
-#endif
+    for (int i = 0; i < PIECES; i++)
+        bits[i] = load_piece(dtype, from + distance_to(p, x, i * STEP) * SIZE_OF(dtype),
+                             i * STEP < s->live);
 }
 
 INLINE void store_pieces(const ptl_cl_softmax *p, __global void *out, const row *r,
                          const segment *s, const piece *values, float factor)
 {
-    out = (__global char *)out + offset_of(p, &p->out, r->out, s) * SIZE_OF(OUT_TYPE);
-    FOR_EACH_PIECE (i, r) {
-        if (i * STEP < s->entries)
-            store_piece(out, distance_to(p, &p->out, i * STEP), values[i] * factor);
-    }
+    __global char *to = (__global char *)out + offset_of(p, &p->out, r->out, s) * SIZE_OF(OUT_TYPE);
+    FOR_EACH_PIECE (i, r)
+        store_piece(to + distance_to(p, &p->out, i * STEP) * SIZE_OF(OUT_TYPE), values[i] * factor,
+                    i * STEP < s->entries);
 }
 
 /* The index in the relative logits of a piece's first entry. */

@@ -14,7 +14,6 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
     const band b = find_band(&p, group, workspace);
     const long first_key = (p.first_segment + segment) * p.segment_keys;
     tokens t = tokens_from(&p, &b, k, v, first_key, left_of(first_key, p.keys, p.segment_keys));
-    const int steps = (t.left + STEP - 1) / STEP;
 
     const int2 pair = later_pair((int2)0, first_feature + ITEM);
     const int2 places = places_of(&p, pair);
@@ -22,12 +21,12 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
     const bool has_rows = first_feature + FIRST_ROW < p.features;
     float4 sums[16] = {0};
     float denominator = 0;
-    uint4 values[OWN_QUADS];
+    uint4 values[EARLY_QUADS];
     fetch_values(&p, &b, &t, values);
     stage_keys(&p, &t, fetch_key(&p, &t, ITEM), (__local float *)keys);
-    for (int step = 0; step < steps; step++) {
+    do {
         barrier(CLK_LOCAL_MEM_FENCE);
-        stage_right(DTYPE, values, right);
+        stage_values(&p, &b, &t, values, right);
         next_tokens(&p, &t);
         fetch_values(&p, &b, &t, values);
         const uint4 next_key = fetch_key(&p, &t, ITEM);
@@ -45,7 +44,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
         if (has_rows)
             multiply_panels(left, right, sums);
         stage_keys(&p, &t, next_key, (__local float *)keys);
-    }
+    } while (t.left > 0);
 
     /* Each item knows whether its own feature is a square, which counts half. */
     __local float *weights = (__local float *)left;
@@ -58,7 +57,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
     state[p.features * BAND + first_feature + ITEM] = weights[ITEM] * denominator;
     __global float4 *rows =
         (__global float4 *)(state + (first_feature + FIRST_ROW) * BAND + FIRST_COL);
-    UNROLL
+    UNROLL_ON_GPU
     for (int i = 0; i < 16; i++)
         rows[i * BAND / 8] = weights[FIRST_ROW + i / 2] * sums[i];
 }

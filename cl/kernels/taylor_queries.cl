@@ -31,9 +31,9 @@ INLINE void fetch_state(const ptl_cl_taylor *p, const __global float *state, int
 {
     const __global uint4 *quads = (const __global uint4 *)(state + first_feature * BAND) + ITEM;
     UNROLL
-    for (int i = 0; i < OWN_QUADS; i++)
+    for (int i = 0; i < EARLY_QUADS; i++)
         rows[i] = quads[i * ITEMS];
-    UNROLL
+    UNROLL_ON_GPU
     for (int i = 0; i < OWN_TERMS; i++)
         denominators[i] = state[p->features * BAND + first_feature + FIRST_TERM + i];
 }
@@ -41,14 +41,21 @@ INLINE void fetch_state(const ptl_cl_taylor *p, const __global float *state, int
 INLINE void add_from_state(const ptl_cl_taylor *p, const __global float *state, const panels *l,
                            float4 *sums, float4 *denominators)
 {
-    uint4 rows[OWN_QUADS];
+    uint4 rows[EARLY_QUADS];
     float feature_sums[OWN_TERMS];
     fetch_state(p, state, 0, rows, feature_sums);
     int2 pair = later_pair((int2)0, FIRST_TERM);
-    for (int first = 0; first < p->features; first += STEP) {
+    int first = 0;
+    do {
         barrier(CLK_LOCAL_MEM_FENCE);
-        stage_right(PTL_CL_F32, rows, l->right);
         UNROLL
+        for (int i = 0; i < EARLY_QUADS; i++)
+            l->right[ITEM + i * ITEMS] = as_float4(rows[i]);
+        NO_UNROLL
+        for (int i = EARLY_QUADS; i < RIGHT_QUADS / ITEMS; i++)
+            l->right[ITEM + i * ITEMS] =
+                ((const __global float4 *)(state + first * BAND))[ITEM + i * ITEMS];
+        UNROLL_ON_GPU
         for (int i = 0; i < OWN_TERMS; i++) {
             const int2 places = places_of(p, pair);
             const float4 products = l->queries[places.x * QUERY_QUADS + OWN_QUAD] *
@@ -62,16 +69,18 @@ INLINE void add_from_state(const ptl_cl_taylor *p, const __global float *state, 
             fetch_state(p, state, first + STEP, rows, feature_sums);
         barrier(CLK_LOCAL_MEM_FENCE);
         multiply_panels(l->left, l->right, sums);
-    }
+        first += STEP;
+    } while (first < p->features);
 }
 
 /* `lag` is the tile's first query less the step's first key. */
 INLINE void make_weights(const ptl_cl_taylor *p, const panels *l, int lag, float4 *denominators)
 {
     float4 scores[OWN_TERMS] = {0};
+    NO_UNROLL
     for (int col = 0; col < p->width; col += 4) {
         const __local float4 *q = l->queries + col * QUERY_QUADS + OWN_QUAD;
-        UNROLL
+        UNROLL_ON_GPU
         for (int i = 0; i < OWN_TERMS; i++) {
             const float4 key = l->keys[((FIRST_TERM + i) * KEY_PITCH + col) / 4];
             scores[i] += key.x * q[0];
@@ -81,7 +90,7 @@ INLINE void make_weights(const ptl_cl_taylor *p, const panels *l, int lag, float
         }
     }
     const int4 queries = lag + 4 * OWN_QUAD + (int4)(0, 1, 2, 3);
-    UNROLL
+    UNROLL_ON_GPU
     for (int i = 0; i < OWN_TERMS; i++) {
         const float4 weights =
             FIRST_TERM + i <= queries ? 1 + scores[i] * (1 + 0.5f * scores[i]) : (float4)0;
@@ -94,33 +103,35 @@ INLINE void make_weights(const ptl_cl_taylor *p, const panels *l, int lag, float
 INLINE void add_own_keys(const ptl_cl_taylor *p, const band *b, tokens t, int lag, const panels *l,
                          float4 *sums, float4 *denominators)
 {
-    const int steps = (t.left + STEP - 1) / STEP;
     stage_keys(p, &t, fetch_key(p, &t, ITEM), (__local float *)l->keys);
-    for (int step = 0; step < steps; step++, lag -= STEP) {
+    do {
         /* The multiplying leaves no registers for these loads to wait in. */
-        uint4 values[OWN_QUADS];
+        uint4 values[EARLY_QUADS];
         fetch_values(p, b, &t, values);
-        next_tokens(p, &t);
-        const uint4 next_key = fetch_key(p, &t, ITEM);
+        tokens next = t;
+        next_tokens(p, &next);
+        const uint4 next_key = fetch_key(p, &next, ITEM);
         barrier(CLK_LOCAL_MEM_FENCE);
         make_weights(p, l, lag, denominators);
-        stage_right(DTYPE, values, l->right);
+        stage_values(p, b, &t, values, l->right);
+        t = next;
         barrier(CLK_LOCAL_MEM_FENCE);
         stage_keys(p, &t, next_key, (__local float *)l->keys);
         if (lag + FIRST_ROW + 8 > 0)
             multiply_panels(l->left, l->right, sums);
-    }
+        lag -= STEP;
+    } while (t.left > 0);
 }
 
 INLINE void store_quotients(const ptl_cl_taylor *p, __global void *out, long corner, int rows,
                             int cols, const float4 *sums, const __local float *denominators)
 {
-    UNROLL
+    UNROLL_ON_GPU
     for (int r = 0; r < 8; r++) {
         const __local float *parts = denominators + FIRST_ROW + r;
         const float factor =
             1 / ((parts[0] + parts[ITEMS]) + (parts[2 * ITEMS] + parts[3 * ITEMS]));
-        UNROLL
+        UNROLL_ON_GPU
         for (int half_band = 0; half_band < 2; half_band++) {
             const int col = FIRST_COL + half_band * BAND / 2;
             if (FIRST_ROW + r >= rows || col >= cols)

@@ -5,6 +5,7 @@
  *   keys      token, feature             token, column of v     feature, column
  *   queries   feature, query             feature, column        query, column
  *
+ * No loop around a barrier can be skipped, or PoCL would compile all that follows it twice.
  * Factors are staged for widths up to MAX_WIDTH, followed by a one and a zero. */
 
 #define BAND PTL_CL_BAND_COLS
@@ -13,7 +14,8 @@
 #define KEY_QUADS (MAX_WIDTH / 4)
 #define KEY_PITCH (MAX_WIDTH + 4)
 #define RIGHT_QUADS (STEP * BAND / 4)
-#define OWN_QUADS ((RIGHT_QUADS + ITEMS - 1) / ITEMS)
+/* Loads start early and wait in registers, as far as a small group's items have room for them. */
+#define EARLY_QUADS 2
 #define ITEM ((int)get_local_id(0))
 #define FIRST_ROW (ITEM / 8 * 8)
 #define FIRST_COL (ITEM % 8 * 4) /* and four more half a band on */
@@ -80,7 +82,7 @@ INLINE uint4 fetch(const ptl_cl_matrix *x, const __global void *data, long corne
     return load_strided(DTYPE, data, offset + col * x->inner_stride, x->inner_stride, cols - col);
 }
 
-/* A step's keys and values. Loads start a step early, and wait in registers. */
+/* A step's keys and values. */
 typedef struct tokens {
     const __global void *k, *v;
     long k_corner, v_corner; /* of the next step */
@@ -108,10 +110,11 @@ INLINE uint4 fetch_key(const ptl_cl_taylor *p, const tokens *t, int quad)
                  min(t->left, STEP), p->width);
 }
 
-/* Only an item's first quad was fetched early, as wide keys would need too many registers. */
+/* Only an item's first quad was fetched early. */
 INLINE void stage_keys(const ptl_cl_taylor *p, const tokens *t, uint4 first_quad,
                        __local float *keys)
 {
+    NO_UNROLL
     for (int quad = ITEM; quad < STEP * KEY_QUADS; quad += ITEMS) {
         const uint4 bits = quad < ITEMS ? first_quad : fetch_key(p, t, quad);
         *(__local float4 *)(keys + quad / KEY_QUADS * KEY_PITCH + quad % KEY_QUADS * 4) =
@@ -121,23 +124,30 @@ INLINE void stage_keys(const ptl_cl_taylor *p, const tokens *t, uint4 first_quad
         *(__local float2 *)(keys + ITEM * KEY_PITCH + ONE) = (float2)(ITEM < t->left ? 1 : 0, 0);
 }
 
-INLINE void fetch_values(const ptl_cl_taylor *p, const band *b, const tokens *t, uint4 *bits)
+INLINE uint4 fetch_value(const ptl_cl_taylor *p, const band *b, const tokens *t, int quad)
 {
-    UNROLL
-    for (int i = 0; i < OWN_QUADS; i++) {
-        const int quad = ITEM + i * ITEMS;
-        bits[i] = fetch(&p->v, t->v, t->v_corner, quad / (BAND / 4), quad % (BAND / 4) * 4,
-                        min(t->left, STEP), b->cols);
-    }
+    return fetch(&p->v, t->v, t->v_corner, quad / (BAND / 4), quad % (BAND / 4) * 4,
+                 min(t->left, STEP), b->cols);
 }
 
-INLINE void stage_right(int dtype, const uint4 *bits, __local float4 *right)
+INLINE void fetch_values(const ptl_cl_taylor *p, const band *b, const tokens *t, uint4 *early)
 {
-    UNROLL
-    for (int i = 0; i < OWN_QUADS; i++) {
+    UNROLL_ON_GPU
+    for (int i = 0; i < EARLY_QUADS; i++)
+        early[i] = fetch_value(p, b, t, ITEM + i * ITEMS);
+}
+
+INLINE void stage_values(const ptl_cl_taylor *p, const band *b, const tokens *t, const uint4 *early,
+                         __local float4 *right)
+{
+    UNROLL_ON_GPU
+    for (int i = 0; i < EARLY_QUADS; i++) {
         if (ITEM + i * ITEMS < RIGHT_QUADS)
-            right[ITEM + i * ITEMS] = to_floats(dtype, bits[i]);
+            right[ITEM + i * ITEMS] = to_floats(DTYPE, early[i]);
     }
+    NO_UNROLL
+    for (int i = EARLY_QUADS; i < RIGHT_QUADS / ITEMS; i++)
+        right[ITEM + i * ITEMS] = to_floats(DTYPE, fetch_value(p, b, t, ITEM + i * ITEMS));
 }
 
 /* sums[2*r + h] is half h of the item's row r. */

@@ -155,15 +155,17 @@ static void run_in_family(sweep_context *context, int family, int types, sweep_s
 
 enum { ALL_ALIKE = 1 + 3 + 9 + 27, TYPE_MIXES = 81 };
 
-/* A large case gets one type, as does every case when sparing. "cpu" has no aligned
- * form, so there it doesn't run in those families either. */
+/* A large case gets one type, as does every case when sparing, and the rarer kernels of a GPU.
+ * "cpu" has no aligned form, so there it doesn't run in those families either. */
 static void run_case(sweep_context *context, int family, const sweep_softmax_case *spec)
 {
     const bool is_large =
         sweep_shape_count(&spec->batch) * spec->m * spec->n > MOST_LOGITS_IF_SMALL;
     if (!suits(family, spec) || (is_large && (family & ALIGNED) && sweep_is_host(context)))
         return;
-    const bool gets_every_type = !is_large && !is_sparing(context);
+    const bool gets_every_type =
+        !is_large && !is_sparing(context) &&
+        (sweep_is_host(context) || (family & (ALIGNED | RELATIVE)) == ALIGNED);
     /* Half of the families get f32, which shows the most. */
     const int own_type =
         (family + family / SPARSE + family / ALIGNED) % 2 ? 1 + family / SHORT_ROWS % 2 : 0;
@@ -189,7 +191,13 @@ static void run_mixed_types(sweep_context *context, int family)
 {
     const sweep_softmax_case spec = {"mixed types", MN(8, family & SHORT_ROWS ? 24 : 264),
                                      .block = family & SPARSE ? 8 : 0, .mask = FULL};
-    for (int types = 0; types < (family & BACKWARD ? TYPE_MIXES : TYPE_MIXES / 3); types++)
+    const int mixes = family & BACKWARD ? TYPE_MIXES : TYPE_MIXES / 3;
+    /* Each mix is a kernel on a GPU, so there a family gets just one. */
+    if (!sweep_is_host(context)) {
+        run_in_family(context, family, (7 * family + 5) % mixes, spec);
+        return;
+    }
+    for (int types = 0; types < mixes; types++)
         if ((family & RELATIVE) || types / 9 % 3 == 0)
             run_in_family(context, family, types, spec);
 }

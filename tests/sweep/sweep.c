@@ -58,9 +58,8 @@ static void run_variant(const sweep_request *request, const portile_device_info 
     for (int i = 0; i < SWEEP_COUNT(groups); i++) {
         context.group = groups[i].name;
         const bool wanted = !request->group || strcmp(request->group, context.group) == 0;
-        /* A matrix unit that is asked for alone would pass such a group on to a plain one. */
-        const bool is_passed_on =
-            groups[i].scope == NO_PRODUCTS && request->unit && context.kind != PLAIN_UNIT;
+        /* A matrix unit passes such a group on to a plain one. */
+        const bool is_passed_on = groups[i].scope == NO_PRODUCTS && context.kind != PLAIN_UNIT;
         if (wanted && !is_passed_on && (first || groups[i].scope != ONCE))
             groups[i].run(&context);
     }
