@@ -8,13 +8,20 @@
 
 typedef ptl_sparse_operand operand;
 
+/* The fewest heads that both inputs of an sdd divide, as long as that can be counted. */
 static int64_t dense_heads(const operand *operands)
 {
-    int64_t heads = 0;
-    for (int i = A; i < OPERANDS; i++) {
-        if (!operands[i].sparse)
-            heads = ptl_max(heads, operands[i].view.shape[AXIS_HEAD]);
+    const int64_t a = operands[A].view.shape[AXIS_HEAD];
+    const int64_t b = operands[B].view.shape[AXIS_HEAD];
+    int64_t divisor = a;
+    for (int64_t rest = b; rest > 0;) {
+        const int64_t remainder = divisor % rest;
+        divisor = rest;
+        rest = remainder;
     }
+    int64_t heads = 0;
+    if (a == 0 || b == 0 || __builtin_mul_overflow(a / divisor, b, &heads))
+        return ptl_max(a, b);
     return heads;
 }
 

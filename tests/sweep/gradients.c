@@ -57,6 +57,8 @@ static const sweep_product named[] = {
     {"a long sum", DSD, F32, MNK(32, 20000, 32), .block = 16, .mask = FULL, .repeat = true},
     {"precision", DSD, F32, MNK(256, 160, 192), .block = 64, .precision = TF32},
     {"a scale of 0", DSD, F32, MNK(32, 16, 48), .block = 16, .scale = SCALE(0, 2)},
+    {"no blocks, and two numbers of heads", SDD, F32, MNK(32, 32, 9), .block = 16, .mask = ALL_ZERO,
+     .one_head_layout = true, .batch = SHAPE(1, 6), .a_batch = SHAPE(1, 2), .b_batch = SHAPE(1, 3)},
     {"no blocks", SDD, 0, MNK(64, 96, 9), .block = 32, .mask = ALL_ZERO, .trans_b = true,
      .batch = SHAPE(2, 2), .b_batch = SHAPE(2, 1)},
     {"no blocks", DSD, F32, MNK(64, 9, 96), .block = 32, .mask = ALL_ZERO, .scale = SCALE(1, -2)},
