@@ -145,11 +145,34 @@ static bool read_sides(const char *text, work *task)
     return !*text;
 }
 
+/* Along an axis in which the arithmetic is linear. */
+static void grow_tenfold(work *task)
+{
+    if (task->op == OP_TAYLOR)
+        task->m = task->n *= 10;
+    else if (task->op == OP_ADD)
+        task->dims[0] *= 10;
+    else if (task->op == OP_K_CROSS_MM)
+        task->k *= 10;
+    else if (task->z * task->h > 1 || task->kept != SPARSITY_RANDOM)
+        task->z *= 10;
+    else
+        task->m *= 10;
+}
+
 bool workload_find(const char *name, workload *found)
 {
     for (size_t i = 0; i < COUNT_OF(standard); i++) {
-        if (strcmp(name, standard[i].name) == 0) {
-            *found = standard[i];
+        const size_t length = strlen(standard[i].name);
+        if (strncmp(name, standard[i].name, length) != 0)
+            continue;
+        *found = standard[i];
+        if (name[length] == '\0')
+            return true;
+        if (strcmp(name + length, "-x10") == 0) {
+            SET_TEXT(found->name, "%s", name);
+            grow_tenfold(&found->full);
+            grow_tenfold(&found->small);
             return true;
         }
     }

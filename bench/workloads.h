@@ -21,7 +21,8 @@ typedef struct workload {
 /* The standard set, in order. NULL past the last. */
 const workload *workload_at(size_t index);
 
-/* A standard workload, or gemm-TYPE-N or gemm-TYPE-MxNxK of any size. */
+/* A standard workload, the same with -x10 for ten times the work, or gemm-TYPE-N or gemm-TYPE-MxNxK
+ * of any size. */
 bool workload_find(const char *name, workload *found);
 
 #endif
