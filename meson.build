@@ -1,7 +1,7 @@
 project(
   'portile',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>=0.61',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
@@ -48,6 +48,8 @@ libportile = both_libraries(
   'portile',
   library_sources,
   link_whole: library_parts,
+  link_args: version_script_args,
+  link_depends: version_script,
   include_directories: private_includes,
   dependencies: system_deps,
   gnu_symbol_visibility: 'hidden',

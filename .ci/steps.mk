@@ -6,7 +6,7 @@ SHELL = .ci/step
 BUILD = "$$PORTILE_BUILD_DIR"
 
 # What the later steps would otherwise install for themselves, fetched while the build runs.
-TOOLS = clang-19 clang-format-19 clang-tidy-19 intel-opencl-icd oclgrind shellcheck $$emulation_packages
+TOOLS = clang-19 clang-format-19 clang-tidy-19 intel-opencl-icd oclgrind shellcheck cmake abigail-tools $$emulation_packages
 
 # The tests can do without their optional packages, but CI must not skip those cases.
 packages:              ; provide "$$test_packages $$optional_test_packages python3-venv python3-dev" ""
@@ -22,6 +22,7 @@ imitated: build tools  ; .ci/vendors $(BUILD) imitated
 emulated: build tools  ; PORTILE_BUILD_DIR=$(BUILD)/emulated tests/emulated --native $(BUILD)/bench/portile
 oclgrind: build tools  ; .ci/oclgrind $(BUILD)
 python: build pytorch  ; .ci/python $(BUILD) test
+installed: tools       ; python3 tests/installed/test_installed.py
 tidy: build tools      ; .ci/lint tidy $(BUILD)
 tidy-neon: emulated    ; .ci/lint tidy $(BUILD)/emulated/aarch64 cpu/neon.c
 python-lint: pytorch   ; .ci/python $(BUILD) lint

@@ -57,6 +57,15 @@ portile_status ptl_check_events(const portile_device *device, const portile_cl_e
     return PORTILE_OK;
 }
 
+portile_status ptl_check_work(double multiplies)
+{
+    if (multiplies > 0x1p60)
+        return ptl_fail(PORTILE_INVALID,
+                        "the shapes ask for %.2g multiply-adds; the limit for one call is 2^60",
+                        multiplies);
+    return PORTILE_OK;
+}
+
 portile_status ptl_skip(portile_device *device, const portile_cl_events *events)
 {
     ptl_note_kernel("none", "");
@@ -87,6 +96,9 @@ portile_status ptl_check_product(const portile_device *device, const ptl_product
                         (int)product->precision);
     PTL_TRY(ptl_check_events(device, events));
     PTL_TRY(ptl_check_same_type(a, b));
+    if (c->count > 0)
+        PTL_TRY(ptl_check_work((double)product->batch_count * (double)product->m *
+                               (double)product->n * (double)product->k));
     PTL_TRY(ptl_check_readable(a));
     PTL_TRY(ptl_check_readable(b));
     if (product->beta != 0)

@@ -15,6 +15,9 @@ portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second
 
 portile_status ptl_check_events(const portile_device *device, const portile_cl_events *events);
 
+/* Broadcasting lets a few bytes stand for more work than would ever end. */
+portile_status ptl_check_work(double multiplies);
+
 /* Finishes an operation whose result is empty. */
 portile_status ptl_skip(portile_device *device, const portile_cl_events *events);
 

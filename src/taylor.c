@@ -88,5 +88,8 @@ portile_status portile_taylor_attention(portile_device *device, const portile_te
     const ptl_batched operands[TENSORS] = {
         {&x[Q], &problem.q}, {&x[K], &problem.k}, {&x[V], &problem.v}, {&x[OUT], &problem.out}};
     problem.batch = ptl_merge_batch(&x[OUT], operands, TENSORS);
+    PTL_TRY(ptl_check_work((double)problem.batch.count * (double)problem.cols *
+                           ((double)problem.queries + (double)problem.keys) *
+                           ptl_taylor_features(problem.width)));
     return device->backend->taylor(device->state, &problem, known.events);
 }

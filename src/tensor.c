@@ -57,6 +57,14 @@ portile_status portile_tensor_create(portile_device *device, portile_dtype dtype
     return PORTILE_OK;
 }
 
+void portile_tensor_release(portile_tensor *tensor)
+{
+    if (!tensor)
+        return;
+    portile_buffer_release(tensor->buffer);
+    tensor->buffer = NULL;
+}
+
 portile_status portile_tensor_view(portile_buffer *buffer, portile_dtype dtype, int64_t offset,
                                    int rank, const int64_t *shape, const int64_t *strides,
                                    portile_tensor *view)
@@ -131,6 +139,55 @@ portile_status portile_tensor_slice(const portile_tensor *tensor, int axis, int6
         made.offset += start * checked.strides[axis];
     if (count > 1)
         made.strides[axis] = step * checked.strides[axis];
+    *view = made;
+    return PORTILE_OK;
+}
+
+/* For two shapes of the same size, which is not 0. False if no strides will do. */
+static bool find_strides(const ptl_view *from, portile_tensor *to)
+{
+    /* The evenly spaced elements that the new axes have not yet taken. */
+    int64_t stride = 1;
+    int64_t run = 1;
+    int old = from->rank;
+    for (int axis = to->rank - 1; axis >= 0; axis--) {
+        while (run % to->shape[axis] != 0) {
+            old--;
+            if (run == 1)
+                stride = from->strides[old];
+            else if (from->shape[old] > 1 && from->strides[old] != stride * run)
+                return false;
+            run *= from->shape[old];
+        }
+        to->strides[axis] = stride;
+        stride *= to->shape[axis];
+        run /= to->shape[axis];
+    }
+    return true;
+}
+
+portile_status portile_tensor_reshape(const portile_tensor *tensor, int rank, const int64_t *shape,
+                                      portile_tensor *view)
+{
+    ptl_enter(__func__);
+    PTL_REQUIRE(view);
+    ptl_view checked;
+    PTL_TRY(ptl_check_view("tensor", tensor, &checked));
+    portile_tensor made;
+    int64_t count = 0;
+    PTL_TRY(lay_out("view", checked.dtype, rank, shape, NULL, &made, &count));
+    if (count != checked.count)
+        return ptl_fail(PORTILE_INVALID, "tensor is %s and shape is %s; their sizes must match",
+                        PTL_SHAPE_OF(&checked), ptl_format_shape(rank, shape).text);
+    if (count > 0 && !find_strides(&checked, &made))
+        return ptl_fail(PORTILE_INVALID,
+                        "tensor is %s with strides %s, which no view of shape %s can follow; "
+                        "portile_copy it to a new tensor first",
+                        PTL_SHAPE_OF(&checked),
+                        ptl_format_shape(checked.rank, tensor->strides).text,
+                        ptl_format_shape(rank, shape).text);
+    made.buffer = tensor->buffer;
+    made.offset = tensor->offset;
     *view = made;
     return PORTILE_OK;
 }

@@ -49,6 +49,11 @@ header_alone = executable(
   dependencies: portile_private_dep,
 )
 test('initialisers', header_alone)
+test('constants', executable('constants', 'installed/constants.c', dependencies: portile_dep))
+# installed/test_installed.py builds this as a user would. Here it is for the linters.
+executable('installed_program', 'installed/program.c', dependencies: portile_dep)
+
+subdir('size')
 
 python = find_program('python3')
 compiler = cc.cmd_array()

@@ -58,6 +58,7 @@ is_present() {
     libclblast1) has_library libclblast.so.1 ;;
     libopenblas0) has_library libopenblas.so.0 ;;
     libjansson4) has_library libjansson.so.4 ;;
+    abigail-tools) has_command abidiff ;;
     qemu-user) has_command qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) has_command aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) [ -e /usr/aarch64-linux-gnu/lib/libc.so ] ;;

@@ -77,7 +77,8 @@ class SharedLibrary(unittest.TestCase):
     def test_exports_just_what_the_headers_declare(self):
         symbols = output_of("nm", "--dynamic", "--defined-only", LIBRARY).splitlines()
         # The linker adds a few names of its own, such as _init.
-        exported = {line.split()[-1] for line in symbols if not line.split()[-1].startswith("_")}
+        names = [line.split()[-1] for line in symbols]
+        exported = {name.split("@")[0] for name in names if not name.startswith(("_", "PORTILE_"))}
         text = "".join(header.read_text() for header in HEADERS)
         declared = set(re.findall(r"^PORTILE_API [^(]*\b(portile_\w+)\(", text, re.MULTILINE))
         self.assertIn("portile_matmul", declared)

@@ -40,6 +40,42 @@ TEST_ON_EACH_DEVICE(helpers_select_the_right_elements)
     portile_device_release(device);
 }
 
+START_TEST(reshaping_keeps_the_order_or_refuses)
+{
+    portile_device *device = open_device("cpu");
+    portile_tensor matrix = make_3_by_4(device);
+    portile_tensor view;
+    assert_ok(portile_tensor_reshape(&matrix, 4, (int64_t[]){2, 1, 3, 2}, &view));
+    assert_floats(&view, 12, counting);
+
+    /* Each axis of a transpose can be split, but the two can't be joined. */
+    portile_tensor transposed;
+    float expected[12];
+    assert_ok(portile_tensor_transpose(&matrix, 0, 1, &transposed));
+    assert_ok(portile_tensor_read(&transposed, expected, sizeof expected));
+    assert_ok(portile_tensor_reshape(&transposed, 4, (int64_t[]){2, 2, 3, 1}, &view));
+    assert_floats(&view, 12, expected);
+    assert_fails(portile_tensor_reshape(&transposed, 2, (int64_t[]){2, 6}, &view), PORTILE_INVALID,
+                 "portile_copy");
+
+    /* Every other column is evenly spaced across the rows too. */
+    assert_ok(portile_tensor_slice(&matrix, 1, 1, 2, 2, &view));
+    assert_ok(portile_tensor_read(&view, expected, 6 * sizeof(float)));
+    assert_ok(portile_tensor_reshape(&view, 1, (int64_t[]){6}, &view));
+    assert_floats(&view, 6, expected);
+
+    assert_fails(portile_tensor_reshape(&matrix, 1, (int64_t[]){11}, &view), PORTILE_INVALID,
+                 "sizes must match");
+    assert_ok(portile_tensor_slice(&matrix, 0, 0, 0, 1, &view));
+    assert_ok(portile_tensor_reshape(&view, 3, (int64_t[]){7, 0, 5}, &view));
+    portile_tensor_release(&matrix);
+    ck_assert_ptr_null(matrix.buffer);
+    portile_tensor_release(&matrix);
+    portile_tensor_release(NULL);
+    portile_device_release(device);
+}
+END_TEST
+
 START_TEST(helpers_refuse_bad_arguments)
 {
     portile_device *device = open_device("cpu");
@@ -199,6 +235,7 @@ Suite *make_suite(void)
     Suite *suite = suite_create("views");
     TCase *tests = add_case(suite, "views");
     tcase_add_test(tests, helpers_select_the_right_elements);
+    tcase_add_test(tests, reshaping_keeps_the_order_or_refuses);
     tcase_add_test(tests, helpers_refuse_bad_arguments);
     tcase_add_test(tests, types_have_sizes_and_names);
     tcase_add_test(tests, buffers_copy_bytes_within_their_bounds);

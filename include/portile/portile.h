@@ -29,7 +29,7 @@ extern "C" {
 #endif
 
 #define PORTILE_VERSION_MAJOR 0
-#define PORTILE_VERSION_MINOR 1
+#define PORTILE_VERSION_MINOR 2
 #define PORTILE_VERSION_PATCH 0
 
 /* The version of the library that is loaded, as "major.minor.patch". */
@@ -175,10 +175,14 @@ typedef struct portile_tensor {
 } portile_tensor;
 
 /* A row-major tensor in a new buffer, filled from `data` unless that is NULL.
- * The caller owns the buffer: finish with portile_buffer_release(tensor->buffer). */
+ * The caller owns the buffer: finish with portile_tensor_release(). */
 PORTILE_API portile_status portile_tensor_create(portile_device *device, portile_dtype dtype,
                                                  int rank, const int64_t *shape, const void *data,
                                                  portile_tensor *tensor);
+
+/* Releases the tensor's buffer and sets that field to NULL. Call it once for each reference that
+ * you own, not for each view. */
+PORTILE_API void portile_tensor_release(portile_tensor *tensor);
 
 /* A view of an existing buffer. NULL `strides` means row-major. */
 PORTILE_API portile_status portile_tensor_view(portile_buffer *buffer, portile_dtype dtype,
@@ -193,6 +197,11 @@ PORTILE_API portile_status portile_tensor_transpose(const portile_tensor *tensor
 PORTILE_API portile_status portile_tensor_slice(const portile_tensor *tensor, int axis,
                                                 int64_t start, int64_t count, int64_t step,
                                                 portile_tensor *view);
+
+/* The same elements, in row-major order, under another shape: heads split into groups, say. It
+ * never copies, and so refuses to join axes that don't follow each other in memory. */
+PORTILE_API portile_status portile_tensor_reshape(const portile_tensor *tensor, int rank,
+                                                  const int64_t *shape, portile_tensor *view);
 
 /* Blocking copies between any view and packed row-major host data of the view's type.
  * `bytes` must be that data's exact size. Only the view's own elements are written. */
