@@ -130,8 +130,12 @@ static portile_status make_plan(plan *c)
                         "q and k are %d wide, which needs %" PRId64
                         " bytes of work space; the device's workspace_bytes is %" PRId64,
                         problem->width, 2 * state_bytes, device->workspace_limit);
-    c->round_segments = ptl_min(ptl_min(c->segments, states - 1), MOST_SEGMENTS_A_ROUND);
-    const int64_t fitting_bands = states / (c->round_segments + 1);
+    const int forced = device->forced.tiles_per_launch;
+    c->round_segments =
+        ptl_min(ptl_min(c->segments, states - 1), forced ? forced : MOST_SEGMENTS_A_ROUND);
+    /* A shorter last round would look for any later band's sum so far in another place. */
+    const int64_t fitting_bands =
+        c->round_segments < c->segments ? 1 : states / (c->round_segments + 1);
     c->round_bands = ptl_ceil_div(c->bands, ptl_ceil_div(c->bands, fitting_bands));
     return ptl_cl_reserve_workspace(device, c->round_bands * (c->round_segments + 1) * state_bytes);
 }

@@ -19,7 +19,7 @@ typedef struct ptl_forced {
     ptl_tile tile;          /* used for each product that its unit can run, if unit is not NULL */
     int splits;             /* slices of K, for each product whose schedule can split it */
     bool gpu_configuration; /* an OpenCL CPU device runs the kernels meant for GPUs */
-    int tiles_per_launch;   /* OpenCL: cuts a product into several launches */
+    int tiles_per_launch;   /* OpenCL: cuts a call into several launches, or rounds */
 } ptl_forced;
 
 #endif

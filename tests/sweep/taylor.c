@@ -75,6 +75,8 @@ static const sweep_taylor_case cases[] = {
      .repeat = true},
     {"too wide for the work space", SIZES(200, 256, 64), .workspace_bytes = LEAST_WORKSPACE,
      .is_too_wide = true},
+    /* As with a million tokens, where the work space has room for more than a round takes. */
+    {"a short last round", SIZES(300, 5, 6), .batch = SHAPE(3), .tiles_per_launch = 2},
 };
 
 /* Widths of one class share a kernel, for each type. */

@@ -1,5 +1,7 @@
 #include "taylor_case.h"
 
+#include "src/hooks.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -147,8 +149,13 @@ static bool is_refused(sweep_attempt *attempt, operands *all)
 
 static bool is_right(sweep_attempt *attempt, operands *all)
 {
-    bool passed = sweep_called(attempt, call(attempt->device, all)) &&
-                  sweep_download_all(attempt, TENSORS_OF(all));
+    const ptl_forced usual = {.gpu_configuration = attempt->context->gpu_configuration};
+    ptl_forced forced = usual;
+    forced.tiles_per_launch = all->spec->tiles_per_launch;
+    ptl_force(attempt->device, &forced);
+    bool passed = sweep_called(attempt, call(attempt->device, all));
+    ptl_force(attempt->device, &usual);
+    passed = passed && sweep_download_all(attempt, TENSORS_OF(all));
     const int64_t heads = attempt->is_repeat ? 0 : sweep_shape_count(&all->spec->batch);
     for (int64_t batch = 0; passed && batch < heads; batch++)
         passed = check_head(attempt->context, all, batch);

@@ -13,6 +13,7 @@ typedef struct sweep_taylor_case {
     sweep_shape q_batch, k_batch, v_batch; /* `batch` by default */
     portile_dtype dtype, out_dtype;
     sweep_form q, k, v, out;
+    int tiles_per_launch; /* as in ptl_forced */
     float scale;
     bool has_scale;
     bool has_m; /* else M is N */
