@@ -46,10 +46,12 @@ void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
     const bool is_col_on_duty = task->cols.first == step % plan->tiles_across * plan->tile_cols;
     if (is_row_on_duty)
         survey_b(task, terms);
-    if (is_col_on_duty && (a->kind != PTL_PAIRS || is_row_on_duty))
-        look_at(task, ptl_cpu_view_of_matrix(a, task->a_offset, task->rows.first, terms.first),
-                a->kind == PTL_PAIRS ? a->pair_width : task->rows.count, terms.count,
-                &task->survey->least_a);
+    /* Every tile's pairs are made from the same rows. */
+    const bool is_pairs = a->kind == PTL_PAIRS;
+    const int64_t first_row = is_pairs ? 0 : task->rows.first;
+    if (is_col_on_duty && (!is_pairs || is_row_on_duty))
+        look_at(task, ptl_cpu_view_of_matrix(a, task->a_offset, first_row, terms.first),
+                is_pairs ? a->pair_width : task->rows.count, terms.count, &task->survey->least_a);
 }
 
 static int exponent_of(const atomic_uint *magnitude)

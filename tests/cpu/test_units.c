@@ -1,5 +1,6 @@
 /* What the sweep doesn't reach in the best cpu unit: results large enough to bypass the cache, and
  * the bottom of bf16's range, which AMX must leave to another unit. */
+#include "cpu/range.h"
 #include "tests/support.h"
 #include "tests/sweep/numbers.h"
 
@@ -153,6 +154,67 @@ START_TEST(small_pair_products_keep_every_bit)
 }
 END_TEST
 
+enum { SURVEY_TOKENS = 1024, SURVEY_WIDTH = 96, SURVEY_COLS = 8 };
+
+/* Holds k and then v. Each element counts the times that it was looked at. */
+static uint16_t surveyed[SURVEY_TOKENS * (SURVEY_WIDTH + SURVEY_COLS)];
+
+static unsigned count_looks(const ptl_cpu_view *from, int64_t rows, int64_t cols)
+{
+    const int64_t first = (const uint16_t *)from->data - surveyed;
+    ck_assert_int_lt(first + (rows - 1) * from->row_stride + (cols - 1) * from->col_stride,
+                     COUNT(surveyed));
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t col = 0; col < cols; col++)
+            surveyed[first + row * from->row_stride + col * from->col_stride]++;
+    return 0;
+}
+
+/* With a stand-in for AMX, so that it runs on any host. */
+START_TEST(a_survey_of_pairs_sees_each_element_once)
+{
+    const ptl_memory memory = {.handle = surveyed};
+    const ptl_matrix v = {.memory = &memory,
+                          .dtype = PORTILE_BF16,
+                          .offset = (int64_t)SURVEY_TOKENS * SURVEY_WIDTH,
+                          .row_stride = SURVEY_COLS,
+                          .col_stride = 1};
+    const ptl_product product = {.m = SURVEY_WIDTH * (SURVEY_WIDTH - 1) / 2,
+                                 .n = SURVEY_COLS,
+                                 .k = SURVEY_TOKENS,
+                                 .batch_count = 1,
+                                 .a = {.kind = PTL_PAIRS,
+                                       .memory = &memory,
+                                       .dtype = PORTILE_BF16,
+                                       .row_stride = 1,
+                                       .col_stride = SURVEY_WIDTH,
+                                       .pair_width = SURVEY_WIDTH},
+                                 .b = v,
+                                 .c = v};
+    ptl_cpu_unit unit = {0};
+    ptl_cpu_install_scalar(&unit);
+    unit.least_magnitude = count_looks;
+    const ptl_cpu_resources resources = {.unit = &unit, .threads = 8, .workspace_bytes = 64 << 20};
+    ptl_cpu_plan plan;
+    ptl_cpu_plan_product(&product, &resources, &plan);
+    ck_assert_int_gt(plan.tiles_down, 1);
+
+    ptl_cpu_survey survey;
+    ptl_cpu_start_survey(&survey);
+    ptl_cpu_task task = {.plan = &plan, .survey = &survey};
+    memset(surveyed, 0, sizeof surveyed);
+    for (int64_t number = 0; number < plan.tasks; number++) {
+        ptl_cpu_locate_task(&task, number);
+        for (int64_t k = task.first_k; k < task.end_k; k += plan.step_depth)
+            ptl_cpu_survey_step(&task, ptl_cpu_range_within(k, task.end_k, plan.step_depth));
+    }
+    int wrong = 0;
+    for (int i = 0; i < COUNT(surveyed); i++)
+        wrong += surveyed[i] != 1;
+    ck_assert_int_eq(wrong, 0);
+}
+END_TEST
+
 /* Contiguous and transposed, each with aligned and ragged rows, as a copy and as a sum. */
 START_TEST(results_that_bypass_the_cache_are_right)
 {
@@ -229,6 +291,7 @@ Suite *make_suite(void)
     tcase_add_loop_test(tests, subnormal_bf16_counts, 0, 2);
     tcase_add_loop_test(tests, a_lone_subnormal_is_found, 0, 32);
     tcase_add_loop_test(tests, small_pair_products_keep_every_bit, 0, 3);
+    tcase_add_test(tests, a_survey_of_pairs_sees_each_element_once);
     tcase_add_loop_test(tests, results_that_bypass_the_cache_are_right, 0, 8);
     tcase_add_loop_test(tests, large_transpositions_convert, 0, 4);
     return suite;
