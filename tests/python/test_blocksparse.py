@@ -82,6 +82,16 @@ def test_kinds_of_layout(layout):
     assert_same(matmul(layout, BLOCK, "sdd", "cpu")(a, b), exact)
 
 
+def test_attributes_may_be_assigned_and_change_nothing():
+    a, b, exact = make_case("dds")
+    product = matmul(LAYOUT, BLOCK, "dds", "cpu")
+    for name in ("layout", "block", "spdims", "mode", "trans_a", "trans_b", "trans_c"):
+        setattr(product, name, "the caller's own")
+        assert getattr(product, name) == "the caller's own"
+    assert_same(product(a, b), exact)
+    assert_same(pickle.loads(pickle.dumps(product))(a, b), exact)
+
+
 def test_the_layout_is_copied_and_survives_pickling():
     a, b, exact = make_case("dds", (True, False, True))
     layout = LAYOUT.astype(np.uint8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from . import _core, _gradients, _torch
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["matmul", "softmax"]
 
 
+# Unlike plain properties, cached ones leave a subclass free to assign these names.
 class _UnderLayout:
     def __init__(self, layout: LayoutLike, block: SupportsIndex, device: DeviceLike) -> None:
         self._given_layout = layout
@@ -35,16 +37,16 @@ class _UnderLayout:
         # Building it now reports a bad block size or device here, and not at the first call.
         self._layouts.build(find_device("cpu" if device is None else device))
 
-    @property
+    @cached_property
     def layout(self) -> Any:
         """The object that was passed. Changing it has no effect."""
         return self._given_layout
 
-    @property
+    @cached_property
     def block(self) -> int:
         return self._layouts.block
 
-    @property
+    @cached_property
     def spdims(self) -> tuple[int, ...]:
         """The layout's (heads, block rows, block cols)."""
         return self._layouts.mask.shape
@@ -75,25 +77,25 @@ class matmul(_UnderLayout):  # noqa: N801
         transposes = bool(trans_a), bool(trans_b), bool(trans_c)
         self._product = Product(self._layouts, MODES.index(mode) + 1, *transposes)
 
-    @property
+    @cached_property
     def mode(self) -> str:
         return self._product.letters
 
-    @property
+    @cached_property
     def trans_a(self) -> bool:
         return self._product.trans_a
 
-    @property
+    @cached_property
     def trans_b(self) -> bool:
         return self._product.trans_b
 
-    @property
+    @cached_property
     def trans_c(self) -> bool:
         return self._product.trans_c
 
     def __reduce__(self) -> tuple[type[matmul], tuple[object, ...]]:
-        transposes = self.trans_a, self.trans_b, self.trans_c
-        return type(self), (self._layouts.mask, self.block, self.mode, self._device, *transposes)
+        layout, _, *transposes = product = self._product
+        return type(self), (layout.mask, layout.block, product.letters, self._device, *transposes)
 
     @overload
     def __call__(
@@ -181,7 +183,7 @@ class softmax(_UnderLayout):  # noqa: N801
         self.is_dense = is_dense
 
     def __reduce__(self) -> tuple[type[softmax], tuple[object, ...]]:
-        return type(self), (self._layouts.mask, self.block, self._device, self.is_dense)
+        return type(self), (self._layouts.mask, self._layouts.block, self._device, self.is_dense)
 
     @overload
     def __call__(
