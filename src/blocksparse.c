@@ -57,6 +57,16 @@ portile_status ptl_check_sparse_shape(const portile_layout *layout, const ptl_vi
     return PORTILE_OK;
 }
 
+portile_status ptl_count_sparse_batch(int64_t z, int64_t heads, int64_t *count)
+{
+    if (__builtin_mul_overflow(z, heads, count))
+        return ptl_fail(PORTILE_INVALID,
+                        "Z is %" PRId64 " and there are %" PRId64
+                        " heads, whose product overflows 64 bits",
+                        z, heads);
+    return PORTILE_OK;
+}
+
 static portile_status check_batch(const operand *x, const operand *c, int64_t heads)
 {
     const bool is_result = x == c;
@@ -135,7 +145,7 @@ ptl_product ptl_sparse_product(const portile_layout *layout, const ptl_sparse_ca
                          .k = a->cols,
                          .batch_rank = 2,
                          .batch_shape = {call->z, call->heads},
-                         .batch_count = c->view.count ? call->z * call->heads : 0,
+                         .batch_count = call->batch_count,
                          .a = ptl_sparse_matrix(layout, a, call->heads),
                          .b = ptl_sparse_matrix(layout, b, call->heads),
                          .c = ptl_sparse_matrix(layout, c, call->heads),
@@ -187,6 +197,8 @@ portile_status ptl_check_sparse_call(const portile_device *device, const portile
             PTL_TRY(ptl_check_sparse_shape(layout, &operands[i].view, call->heads));
         PTL_TRY(check_batch(&operands[i], &operands[C], call->heads));
     }
+    if (operands[C].view.count > 0)
+        PTL_TRY(ptl_count_sparse_batch(call->z, call->heads, &call->batch_count));
     return check_matrix_sizes(&operands[A], &operands[B], &operands[C]);
 }
 

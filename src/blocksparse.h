@@ -16,6 +16,7 @@ typedef struct ptl_sparse_operand {
 typedef struct ptl_sparse_call {
     ptl_sparse_operand operands[OPERANDS];
     int64_t z, heads;
+    int64_t batch_count; /* 0 if c is empty, as Z and the heads may then be any size */
     portile_blocksparse_matmul_options options;
 } ptl_sparse_call;
 
@@ -30,6 +31,9 @@ portile_status ptl_check_sparse_call(const portile_device *device, const portile
                                      const char *result_name,
                                      const portile_blocksparse_matmul_options *options,
                                      ptl_sparse_call *call);
+
+/* A sparse tensor may have fewer blocks than heads, so its size doesn't bound this. */
+portile_status ptl_count_sparse_batch(int64_t z, int64_t heads, int64_t *count);
 
 ptl_matrix ptl_sparse_matrix(const portile_layout *layout, const ptl_sparse_operand *x,
                              int64_t heads);

@@ -222,7 +222,8 @@ static portile_status run_sparse(portile_device *device, const portile_layout *l
         return ptl_skip(device, c->options.events);
 
     ptl_softmax problem = describe(c, &logits);
-    problem.batch = (ptl_batch){2, {z, heads}, z * heads};
+    problem.batch = (ptl_batch){2, {z, heads}, 0};
+    PTL_TRY(ptl_count_sparse_batch(z, heads, &problem.batch.count));
     ptl_matrix *const matrices[] = {&problem.a, &problem.gradient, &problem.out};
     for (int i = INPUT; i < RELATIVE; i++)
         *matrices[i] = ptl_sparse_matrix(
