@@ -127,15 +127,19 @@ void sweep_call_free(sweep_call *call)
     portile_layout_release(call->layout);
 }
 
-static portile_status make_dense_softmax(const sweep_call *call)
+static portile_status make_softmax(const sweep_call *call)
 {
     sweep_call own = *call; /* tests copy calls, so none may point into itself for longer */
-    own.options.softmax.rel_logits = &own.b;
-    return portile_softmax(own.device, &own.a, &own.c, &own.options.softmax);
+    own.options.softmax.rel_logits = own.owned[B] ? &own.b : NULL;
+    if (own.function == CALL_SOFTMAX)
+        return portile_softmax(own.device, &own.a, &own.c, &own.options.softmax);
+    return portile_blocksparse_softmax(own.device, own.layout, &own.a, &own.c,
+                                       &own.options.softmax);
 }
 
 portile_status sweep_call_make(const sweep_call *call)
 {
+    const portile_tensor *e = call->owned[E] ? &call->e : NULL;
     switch (call->function) {
     case CALL_ADD:
         return portile_add(call->device, &call->a, &call->b, &call->c, &call->options.elementwise);
@@ -148,19 +152,17 @@ portile_status sweep_call_make(const sweep_call *call)
                                   &call->options.k_cross_mm);
     case CALL_BLOCKSPARSE_BACKWARD:
         return portile_blocksparse_matmul_backward(call->device, call->layout, call->mode, &call->a,
-                                                   &call->b, &call->d, &call->c, &call->e,
+                                                   &call->b, &call->d, &call->c, e,
                                                    &call->options.blocksparse);
     case CALL_SOFTMAX:
-        return make_dense_softmax(call);
-    case CALL_SOFTMAX_BACKWARD:
-        return portile_softmax_backward(call->device, &call->a, &call->b, &call->c, &call->e,
-                                        &call->options.softmax);
     case CALL_SPARSE_SOFTMAX:
-        return portile_blocksparse_softmax(call->device, call->layout, &call->a, &call->c,
-                                           &call->options.softmax);
+        return make_softmax(call);
+    case CALL_SOFTMAX_BACKWARD:
+        return portile_softmax_backward(call->device, &call->a, &call->b, &call->c, e,
+                                        &call->options.softmax);
     case CALL_SPARSE_SOFTMAX_BACKWARD:
         return portile_blocksparse_softmax_backward(call->device, call->layout, &call->a, &call->b,
-                                                    &call->c, NULL, &call->options.softmax);
+                                                    &call->c, e, &call->options.softmax);
     case CALL_TAYLOR:
         return portile_taylor_attention(call->device, &call->a, &call->b, &call->d, &call->c,
                                         &call->options.taylor);

@@ -71,6 +71,17 @@ portile_device *sweep_open(sweep_context *context, int threads, int64_t workspac
     return device;
 }
 
+bool sweep_find_tiles(sweep_context *context)
+{
+    ptl_tile tiles[PTL_MAX_TILES];
+    const int count = ptl_list_tiles(context->device, tiles);
+    context->tile_count = 0;
+    for (int i = 0; i < count; i++)
+        if (strcmp(tiles[i].unit, context->unit) == 0)
+            context->tiles[context->tile_count++] = tiles[i];
+    return context->tile_count > 0 || sweep_fail(context, "the unit has no tiles");
+}
+
 bool sweep_succeeded(sweep_context *context, portile_status status)
 {
     return status == PORTILE_OK ||

@@ -55,6 +55,9 @@ bool sweep_owns(const sweep_context *context, int key);
 /* Another device in the same variant; 0 leaves an option at its default. NULL after a failure. */
 portile_device *sweep_open(sweep_context *context, int threads, int64_t workspace_bytes);
 
+/* Sets the tiles from the device. */
+bool sweep_find_tiles(sweep_context *context);
+
 /* Both record the reason for a failure, and return whether the case may go on. */
 #define sweep_fail(context, ...) (sweep_append(&(context)->reason, __VA_ARGS__), false)
 bool sweep_succeeded(sweep_context *context, portile_status status);

@@ -1,23 +1,11 @@
 /* The cases for add and copy, which must be right to the last bit. */
-#include "numbers.h"
-#include "tensor.h"
+#include "elementwise.h"
 
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
-typedef enum placement { APART, OUT_IS_A, OUT_IS_B, OUT_IS_BOTH } placement;
-
-typedef struct elementwise_case {
-    sweep_shape shape;
-    sweep_form a, b, out;
-    sweep_shape a_shape, b_shape; /* `shape` unless given */
-    placement placement;          /* add only */
-    bool f32_only;
-    bool counting; /* the inputs are 1, 2, 3, ... */
-} elementwise_case;
-
-static const elementwise_case cases[] = {
+static const sweep_elementwise_case cases[] = {
     /* The shapes of the Triton scripts. */
     {.shape = SHAPE(1024)},
     {.shape = SHAPE(127, 255)},
@@ -112,7 +100,7 @@ static uint32_t source_bits(portile_dtype dtype, int64_t index, sweep_random *ra
 }
 
 typedef struct elementwise_run {
-    const elementwise_case *spec;
+    const sweep_elementwise_case *spec;
     bool is_add;
     bool flushes;
     portile_dtype from, to;
@@ -199,7 +187,7 @@ static bool make_input(sweep_context *context, const elementwise_run *run, const
 
 static bool execute(sweep_context *context, elementwise_run *run, sweep_random *random)
 {
-    const elementwise_case *spec = run->spec;
+    const sweep_elementwise_case *spec = run->spec;
     if (!make_input(context, run, &spec->a_shape, spec->a, &run->own_a) ||
         (run->is_add && !make_input(context, run, &spec->b_shape, spec->b, &run->own_b)) ||
         !sweep_tensor_make(context, context->device, run->to, &spec->shape, spec->out, SWEEP_OUTPUT,
@@ -230,7 +218,7 @@ static bool execute(sweep_context *context, elementwise_run *run, sweep_random *
 static sweep_text describe(const elementwise_run *run)
 {
     static const char *const placements[] = {"", ", into a", ", into b", ", all one view"};
-    const elementwise_case *spec = run->spec;
+    const sweep_elementwise_case *spec = run->spec;
     sweep_text text = {""};
     sweep_append(&text, "%s to %s ", portile_dtype_name(run->from), portile_dtype_name(run->to));
     sweep_append_shape(&text, &spec->shape);
@@ -249,26 +237,29 @@ static sweep_text describe(const elementwise_run *run)
     return text;
 }
 
+void sweep_run_elementwise(sweep_context *context, const sweep_elementwise_case *spec, bool is_add,
+                           portile_dtype from, portile_dtype to, uint64_t seed)
+{
+    elementwise_run run = {.spec = spec, .is_add = is_add, .from = from, .to = to};
+    const sweep_text description = describe(&run);
+    if (sweep_skips_work(context, description.text,
+                         sweep_shape_count(&spec->shape) * 3 * SWEEP_WORK_PER_ELEMENT))
+        return;
+    run.flushes = flushes_subnormals(context);
+    const bool passed = execute(context, &run, &(sweep_random){seed});
+    sweep_report(context, description.text, passed);
+    sweep_tensor_free(&run.own_a);
+    sweep_tensor_free(&run.own_b);
+    sweep_tensor_free(&run.out);
+}
+
 static void run_cases(sweep_context *context, bool is_add, portile_dtype from, portile_dtype to)
 {
-    const bool flushes = flushes_subnormals(context);
     for (int i = 0; i < SWEEP_COUNT(cases); i++) {
-        const elementwise_case *spec = &cases[i];
-        if ((spec->placement != APART && !is_add) ||
-            (spec->f32_only && (from != PORTILE_F32 || to != PORTILE_F32)))
-            continue;
-        elementwise_run run = {
-            .spec = spec, .is_add = is_add, .flushes = flushes, .from = from, .to = to};
-        const sweep_text description = describe(&run);
-        if (sweep_skips_work(context, description.text,
-                             sweep_shape_count(&spec->shape) * 3 * SWEEP_WORK_PER_ELEMENT))
-            continue;
-        sweep_random random = {(uint64_t)i};
-        const bool passed = execute(context, &run, &random);
-        sweep_report(context, description.text, passed);
-        sweep_tensor_free(&run.own_a);
-        sweep_tensor_free(&run.own_b);
-        sweep_tensor_free(&run.out);
+        const sweep_elementwise_case *spec = &cases[i];
+        if ((spec->placement == OUT_IS_APART || is_add) &&
+            (!spec->f32_only || (from == PORTILE_F32 && to == PORTILE_F32)))
+            sweep_run_elementwise(context, spec, is_add, from, to, (uint64_t)i);
     }
 }
 

@@ -21,7 +21,8 @@ static bool make_layout(sweep_attempt *attempt, sweep_operands *operands)
 static bool make_gradient(sweep_attempt *attempt, const sweep_product *spec,
                           const sweep_matrix *input, sweep_matrix *gradient)
 {
-    const bool is_shared = sweep_shape_count(&input->batch) < sweep_shape_count(&spec->batch);
+    const bool is_shared = input->batch.sizes[0] < spec->batch.sizes[0] ||
+                           input->batch.sizes[1] < spec->batch.sizes[1];
     *gradient = *input;
     return sweep_matrix_make(attempt, is_shared ? F32 : spec->c_dtype, spec->gradient_form,
                              SWEEP_OUTPUT, gradient);

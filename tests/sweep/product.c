@@ -31,7 +31,7 @@ sweep_text sweep_describe_product(const sweep_product *spec)
     static const char *const precisions[] = {"", ", ieee", ", tf32"};
     static const char *const values[] = {"normal",   "integer",    "non-finite", "large",
                                          "tiny",     "wide-range", "cancelling", "near-max",
-                                         "near-min", "vanishing",  "constant"};
+                                         "near-min", "vanishing",  "constant",   "sprinkled"};
     sweep_text text = {""};
     if (spec->name)
         sweep_append(&text, "%s: ", spec->name);

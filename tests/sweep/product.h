@@ -17,7 +17,8 @@ typedef enum sweep_values {
     NEAR_MAX,   /* normal, with one FLT_MAX in a that meets 0.5 in b */
     NEAR_MIN,   /* a is around FLT_MIN, subnormals included, and b as large as that is small */
     VANISHING,  /* normal, but every third term of a is near FLT_MIN, like a softmax's weights */
-    TWO_BY_THREE
+    TWO_BY_THREE,
+    SPRINKLED /* normal, with NaN, Inf and 0 at random places of every tensor that is read */
 } sweep_values;
 
 /* The gradients that a case wants. */

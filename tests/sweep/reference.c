@@ -192,7 +192,7 @@ static bool check_frobenius(const checker *check)
     const sweep_product *spec = check->operands->spec;
     /* Broadcast inputs repeat outputs, and too few distinct errors don't average out. */
     if (spec->values != NORMAL || check->outputs < FROBENIUS_OUTPUTS ||
-        ((spec->a | spec->b) & ANY_SAME))
+        ((spec->a | spec->b) & (ANY_SAME | OVERLAPPING)))
         return true;
     const double error = sqrt(check->squared_error / check->squared_norm);
     return error <= frobenius_limit(spec) ||
@@ -204,7 +204,7 @@ static bool check_frobenius(const checker *check)
 static bool check_poison_is_gone(sweep_context *context, const sweep_operands *operands)
 {
     const sweep_tensor *c = &operands->c.tensor;
-    if (operands->spec->values == NON_FINITE)
+    if (operands->spec->values == NON_FINITE || operands->spec->values == SPRINKLED)
         return true;
     for (sweep_cursor at = sweep_first(&c->view); at.left > 0; sweep_next(&at))
         if (isnan(sweep_load(c->view.dtype, c->after, at.offset)))

@@ -28,16 +28,6 @@ const char *sweep_group_name(int index)
     return index >= 0 && index < SWEEP_COUNT(groups) ? groups[index].name : NULL;
 }
 
-static bool find_tiles(sweep_context *context)
-{
-    ptl_tile tiles[PTL_MAX_TILES];
-    const int count = ptl_list_tiles(context->device, tiles);
-    for (int i = 0; i < count; i++)
-        if (strcmp(tiles[i].unit, context->unit) == 0)
-            context->tiles[context->tile_count++] = tiles[i];
-    return context->tile_count > 0 || sweep_fail(context, "the unit has no tiles");
-}
-
 static void run_variant(const sweep_request *request, const portile_device_info *info,
                         const char *unit, bool gpu_configuration, bool first)
 {
@@ -50,7 +40,7 @@ static void run_variant(const sweep_request *request, const portile_device_info 
     (void)snprintf(context.variant, sizeof context.variant, "%s%s", unit,
                    gpu_configuration ? ", GPU configuration" : "");
     context.device = sweep_open(&context, 0, 0);
-    if (!context.device || !find_tiles(&context)) {
+    if (!context.device || !sweep_find_tiles(&context)) {
         sweep_report(&context, "opening the device", false);
         portile_device_release(context.device);
         return;

@@ -43,6 +43,10 @@ static int64_t lay_out(portile_tensor *view, sweep_form form)
         swap_axes(slowest_first, rank - 1, rank - 2);
     if ((form & HEADS_INSIDE) && rank >= 3)
         swap_axes(slowest_first, rank - 2, rank - 3);
+    const bool is_shuffled = form >= SHUFFLED;
+    sweep_random random = {form / SHUFFLED};
+    for (int place = 1; is_shuffled && place < rank; place++)
+        swap_axes(slowest_first, place, (int)sweep_random_below(&random, place + 1));
 
     const int64_t alignment = alignment_of(form, view->dtype);
     const int64_t fence = form & UNFENCED ? 0 : FENCE_ELEMENTS;
@@ -55,11 +59,14 @@ static int64_t lay_out(portile_tensor *view, sweep_form form)
         const int64_t length = same || view->shape[axis] == 0 ? 1 : view->shape[axis];
         view->strides[axis] = same ? 0 : stride;
         last += (length - 1) * stride;
-        if (form & flag_for(axis, rank, REVERSED_BATCH, REVERSED_ROWS, REVERSED_COLS)) {
+        if ((form & flag_for(axis, rank, REVERSED_BATCH, REVERSED_ROWS, REVERSED_COLS)) ||
+            (is_shuffled && sweep_random_below(&random, 4) == 0)) {
             view->offset += (length - 1) * stride;
             view->strides[axis] = -view->strides[axis];
         }
-        stride *= length;
+        stride *= form & OVERLAPPING ? (length + 1) / 2 : length;
+        if (is_shuffled && sweep_random_below(&random, 2) == 0)
+            stride += sweep_random_below(&random, 9);
         if (place == rank - 1 && alignment > 0)
             stride = ((stride / alignment + 1) | 1) * alignment;
     }
@@ -193,13 +200,15 @@ void sweep_append_batch(sweep_text *text, const char *label, const sweep_shape *
 void sweep_append_form(sweep_text *text, const char *argument, sweep_form form)
 {
     static const char *const flag_names[] = {
-        "transposed",    "heads-inside",  "stepped",    "reversed-batch",
-        "reversed-rows", "reversed-cols", "same-batch", "same-rows",
-        "same-cols",     "align-16",      "align-8",    "align-4",
-        "align-2",       "unfenced",      "plus-1",     "plus-2"};
+        "transposed",    "heads-inside", "stepped",   "reversed-batch", "reversed-rows",
+        "reversed-cols", "same-batch",   "same-rows", "same-cols",      "align-16",
+        "align-8",       "align-4",      "align-2",   "unfenced",       "plus-1",
+        "plus-2",        "overlapping"};
     if (form != PACKED)
         sweep_append(text, ", %s", argument);
     for (int bit = 0; bit < SWEEP_COUNT(flag_names); bit++)
         if (form & (1u << bit))
             sweep_append(text, " %s", flag_names[bit]);
+    if (form >= SHUFFLED)
+        sweep_append(text, " shuffled-%u", form / SHUFFLED);
 }

@@ -51,6 +51,10 @@ enum {
     UNFENCED = 1 << 13, /* touches both ends of its buffer, for memory checkers */
     PLUS_1 = 1 << 14,   /* starts this many elements later */
     PLUS_2 = 1 << 15,
+    OVERLAPPING = 1 << 16, /* inputs only: each line starts halfway along the one before */
+    /* Times a number below SHUFFLES, which picks the axes' order, directions and gaps. */
+    SHUFFLED = 1 << 17,
+    SHUFFLES = 1 << 14,
 
     REVERSED = REVERSED_BATCH | REVERSED_ROWS | REVERSED_COLS,
     ANY_SAME = SAME_BATCH | SAME_ROWS | SAME_COLS,

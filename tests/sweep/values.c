@@ -17,6 +17,16 @@ static void fill_random(sweep_tensor *tensor, bool integers, double scale, sweep
                     integers ? small_integer(random) : scale * sweep_random_normal(random));
 }
 
+static void sprinkle(sweep_tensor *tensor, sweep_random *random)
+{
+    static const double values[] = {NAN, INFINITY, -INFINITY, 0.0, -0.0};
+    const int64_t count = tensor->view.buffer ? sweep_first(&tensor->view).left : 0;
+    for (sweep_cursor at = sweep_first(&tensor->view); count > 0 && at.left > 0; sweep_next(&at))
+        if (sweep_random_below(random, count) < 3)
+            sweep_store(tensor->view.dtype, tensor->before, at.offset,
+                        values[sweep_random_below(random, SWEEP_COUNT(values))]);
+}
+
 /* Gives term `k` of every sum the factors x and y. */
 static void set_term(const sweep_slice *a, const sweep_slice *b, int64_t k, double x, double y)
 {
@@ -79,6 +89,10 @@ void sweep_fill_operands(sweep_operands *operands, sweep_random *random)
         fill_random(&operands->d_a.tensor, integers, 1, random);
     if (spec->scale.beta != 0 && (spec->gradients & D_B))
         fill_random(&operands->d_b.tensor, integers, 1, random);
+    sweep_matrix *const all[] = {&operands->a, &operands->b, &operands->c, &operands->d_a,
+                                 &operands->d_b};
+    for (int i = 0; spec->values == SPRINKLED && i < SWEEP_COUNT(all); i++)
+        sprinkle(&all[i]->tensor, random);
 
     /* Only the first of a batch has the pattern, so a NaN that leaks into the others shows. */
     if (sweep_shape_count(&spec->batch) > 0) {
