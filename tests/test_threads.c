@@ -1,6 +1,9 @@
 /* Threads and forked children. Neither may use Check's assertions, so they return a verdict. */
 #include "support.h"
+#include "sweep/elementwise.h"
 #include "sweep/product.h"
+#include "sweep/softmax_case.h"
+#include "sweep/taylor_case.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -8,15 +11,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { THREADS = 4, ROUNDS = 8 };
+enum { THREADS = 8 };
+
+/* With two heads, a gradient whose heads share an input adds tables to the layout as it runs. */
+enum { HEADS = 2, BLOCK = 16, BLOCKS = 3 };
 
 typedef struct worker {
-    const char *name;
-    portile_device *shared; /* NULL for a device of its own */
-    portile_layout *layout; /* shared too */
+    const char *name;       /* of a device to open, if none is shared */
+    portile_device *device; /* the worker releases these two */
+    portile_layout *layout;
     int index;
     int failures;
 } worker;
+
+static pthread_barrier_t start;
 
 static void count_failure(void *user, const sweep_event *event)
 {
@@ -26,9 +34,9 @@ static void count_failure(void *user, const sweep_event *event)
     }
 }
 
-/* Products large enough to use the thread pool and the work space, with data that differs for each
+/* Cases large enough to use the thread pool and the work space, with data that differs for each
  * `seed`, so that calls which trample each other show. */
-static int count_wrong_products(portile_device *device, int seed)
+static int count_wrong_results(portile_device *device, int seed)
 {
     int failures = 0;
     const sweep_request request = {.report = count_failure, .user = &failures};
@@ -39,68 +47,150 @@ static int count_wrong_products(portile_device *device, int seed)
     const char *best_unit = strrchr(context.info.units, ' ');
     snprintf(context.unit, sizeof context.unit, "%.31s",
              best_unit ? best_unit + 1 : context.info.units);
-    sweep_run_product(&context, &(sweep_product){.dtype = F32, MNK(200 + seed, 200, 100)});
-    sweep_run_product(&context, &(sweep_product){.dtype = F32, MNK(16, 16, 9000 + seed)});
+    const sweep_product products[] = {
+        {.dtype = F32, MNK(120 + seed, 100, 100)},
+        {.dtype = F32, MNK(16, 16, 3000 + seed)},
+        {.dtype = F32, MNK(100 + seed, 128, 128), .operation = DDS, .block = 32},
+        {.dtype = F32, MNK(128, 128, 100 + seed), .operation = SDD, .block = 32},
+        {.dtype = F32, MNK(16, 32, 300 + seed), .operation = K_CROSS_MM}};
+    for (int i = 0; i < COUNT(products); i++)
+        sweep_run_product(&context, &products[i]);
+    /* An OpenCL device has no thread pool of ours, and would compile for seconds. */
+    if (sweep_is_host(&context)) {
+        sweep_run_softmax(&context, &(sweep_softmax_case){.m = seed % 2 ? 1 : 64,
+                                                          .n = seed % 2 ? 70000 : 1100,
+                                                          .types = {F32, F32, F32, F32},
+                                                          .is_backward = seed / 2 % 2});
+        sweep_run_taylor(&context, &(sweep_taylor_case){.n = 300 + seed,
+                                                        .d = 16,
+                                                        .dv = 16,
+                                                        .dtype = F32,
+                                                        .out_dtype = F32,
+                                                        .is_causal = seed % 2});
+        sweep_run_elementwise(&context, &(sweep_elementwise_case){.shape = SHAPE(140000)}, true,
+                              F32, F32, (uint64_t)seed);
+    }
     return failures;
 }
 
-static bool function_works(portile_device *device, sweep_function function, portile_layout *layout)
+static bool function_works(portile_device *device, sweep_function function)
 {
     sweep_call call;
-    bool works = sweep_call_prepare(device, function, &call) == PORTILE_OK;
-    sweep_call altered = call;
-    if (layout)
-        altered.layout = layout;
-    works = works && sweep_call_make(&altered) == PORTILE_OK && sweep_call_has_result(&call);
+    const bool works = sweep_call_prepare(device, function, &call) == PORTILE_OK &&
+                       sweep_call_make(&call) == PORTILE_OK && sweep_call_has_result(&call);
     sweep_call_free(&call);
     return works;
 }
 
+static portile_layout *make_full_layout(portile_device *device)
+{
+    uint8_t mask[HEADS * BLOCKS];
+    memset(mask, 1, sizeof mask);
+    portile_layout *layout = NULL;
+    (void)portile_layout_create(device, mask, HEADS, BLOCKS, 1, BLOCK, &layout);
+    return layout;
+}
+
+/* The gradient of a dds product of ones, whose heads share a. */
+static bool layout_works(portile_device *device, const portile_layout *layout)
+{
+    enum { ROW = BLOCKS * BLOCK };
+    portile_tensor one = {0};
+    portile_tensor d_a = {0};
+    float sums[ROW] = {0};
+    if (portile_tensor_create(device, F32, 0, NULL, &(float){1}, &one) == PORTILE_OK &&
+        portile_tensor_create(device, F32, 4, (int64_t[]){1, 1, 1, ROW}, NULL, &d_a) ==
+            PORTILE_OK) {
+        const portile_tensor a = {F32, 4, 0, {1, 1, 1, ROW}, {0}, one.buffer};
+        const portile_tensor b = {F32, 4, 0, {1, HEADS * BLOCKS, BLOCK, BLOCK}, {0}, one.buffer};
+        const portile_tensor d_c = {F32, 4, 0, {1, HEADS, 1, BLOCK}, {0}, one.buffer};
+        if (portile_blocksparse_matmul_backward(device, layout, PORTILE_DDS, &a, &b, &d_c, &d_a,
+                                                NULL, NULL) == PORTILE_OK)
+            (void)portile_tensor_read(&d_a, sums, sizeof sums);
+    }
+    portile_buffer_release(one.buffer);
+    portile_buffer_release(d_a.buffer);
+    return sums[0] == HEADS * BLOCK && sums[ROW - 1] == HEADS * BLOCK;
+}
+
+/* More threads than a small machine would give it, so that the pool is always in use. */
+static portile_device *open_with_threads(const char *name)
+{
+    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
+    options.threads = 3;
+    portile_device *device = NULL;
+    if (portile_device_open(name, &options, &device) != PORTILE_OK)
+        fprintf(stderr, "%s\n", portile_last_error());
+    return device;
+}
+
+static void count_notice(void *count, portile_log_level level, const char *message)
+{
+    (void)level;
+    (void)message;
+    ++*(int *)count; /* the callback is promised one call at a time */
+}
+
 static void *work(void *argument)
 {
+    static int notices;
     worker *self = argument;
-    portile_device *device = portile_device_retain(self->shared);
-    if (!device && portile_device_open(self->name, NULL, &device) != PORTILE_OK) {
-        self->failures++;
-        return NULL;
+    pthread_barrier_wait(&start);
+    portile_set_log(count_notice, &notices);
+    if (self->name) {
+        self->device = open_with_threads(self->name);
+        self->layout = make_full_layout(self->device);
     }
-    for (int round = 0; round < ROUNDS; round++) {
-        for (int function = 0; function < CALL_COUNT; function++)
-            self->failures += !function_works(device, (sweep_function)function, self->layout);
-        self->failures += count_wrong_products(device, round * THREADS + self->index);
-    }
-    portile_device_release(device);
+    self->failures += !layout_works(self->device, self->layout);
+    portile_layout_release(self->layout);
+    /* A device of its own would have to compile every kernel again. */
+    const bool is_brief = self->name && strcmp(self->name, "cpu") != 0;
+    for (int i = 0; i < CALL_COUNT && !is_brief; i++)
+        self->failures += !function_works(self->device, (i + self->index / 2) % CALL_COUNT);
+    self->failures += is_brief ? 0 : count_wrong_results(self->device, self->index);
+    self->failures += portile_device_wait(self->device) != PORTILE_OK;
+    portile_device_release(self->device);
     return NULL;
 }
 
-static void assert_workers_succeed(worker model, int count)
+static void assert_workers_succeed(worker workers[THREADS])
 {
     pthread_t threads[THREADS];
-    worker workers[THREADS];
-    for (int i = 0; i < count; i++) {
-        workers[i] = model;
+    ck_assert_int_eq(pthread_barrier_init(&start, NULL, THREADS), 0);
+    for (int i = 0; i < THREADS; i++) {
         workers[i].index = i;
         ck_assert_int_eq(pthread_create(&threads[i], NULL, work, &workers[i]), 0);
     }
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < THREADS; i++) {
         ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
         ck_assert_int_eq(workers[i].failures, 0);
     }
+    pthread_barrier_destroy(&start);
 }
 
+/* Whichever thread ends last frees both. */
 TEST_ON_EACH_DEVICE(threads_share_a_device_and_a_layout)
 {
-    sweep_call call;
-    assert_ok(sweep_call_prepare(open_device(name), CALL_BLOCKSPARSE, &call));
-    assert_workers_succeed((worker){.shared = call.device, .layout = call.layout}, THREADS);
-    sweep_call_free(&call);
-    portile_device_release(call.device);
+    portile_device *device = open_with_threads(name);
+    portile_layout *layout = make_full_layout(device);
+    worker workers[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        workers[i] = (worker){.device = portile_device_retain(device),
+                              .layout = portile_layout_retain(layout)};
+    portile_layout_release(layout);
+    portile_device_release(device);
+    assert_workers_succeed(workers);
 }
 
-TEST_ON_EACH_DEVICE(threads_open_their_own_devices)
+/* These are the process's first calls, so the threads also race to load OpenCL and list devices. */
+START_TEST(threads_open_their_own_devices)
 {
-    assert_workers_succeed((worker){.name = name}, 2);
+    worker workers[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        workers[i] = (worker){.name = i % 2 ? "opencl:0" : "cpu"};
+    assert_workers_succeed(workers);
 }
+END_TEST
 
 static void *fail_differently(void *verdict)
 {
@@ -140,7 +230,7 @@ static bool a_new_cpu_works(void)
 {
     portile_device *device = NULL;
     const bool works = portile_device_open("cpu", NULL, &device) == PORTILE_OK &&
-                       count_wrong_products(device, 0) == 0;
+                       count_wrong_results(device, 0) == 0;
     portile_device_release(device);
     return works;
 }
@@ -148,7 +238,7 @@ static bool a_new_cpu_works(void)
 static bool the_inherited_cpu_works(sweep_call *call)
 {
     const bool works = sweep_call_make(call) == PORTILE_OK && sweep_call_has_result(call) &&
-                       count_wrong_products(call->device, 0) == 0;
+                       count_wrong_results(call->device, 0) == 0;
     sweep_call_free(call);
     portile_device_release(call->device);
     return works && a_new_cpu_works();
@@ -156,11 +246,8 @@ static bool the_inherited_cpu_works(sweep_call *call)
 
 START_TEST(cpu_works_in_a_forked_child)
 {
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    options.threads = 3;
-    portile_device *device = NULL;
-    assert_ok(portile_device_open("cpu", &options, &device));
-    ck_assert_int_eq(count_wrong_products(device, 0), 0);
+    portile_device *device = open_with_threads("cpu");
+    ck_assert_int_eq(count_wrong_results(device, 0), 0);
     sweep_call call;
     assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE, &call));
     assert_in_child(the_inherited_cpu_works, &call);
