@@ -21,6 +21,9 @@ add_project_arguments(
   ),
   language: 'c',
 )
+if get_option('b_sanitize') != 'none'
+  add_project_arguments('-DPTL_IS_SANITIZED', language: 'c')
+endif
 
 if not cc.has_header('CL/cl.h', args: '-DCL_TARGET_OPENCL_VERSION=120')
   error(
@@ -84,6 +87,8 @@ if get_option('tools')
   subdir('tests/cpu')
   subdir('tests/vendors')
   subdir('docs/examples')
+  subdir('tests/fuzz')
+  subdir('tests/generated')
   if get_option('python') != ''
     subdir('tests/python')
   endif

@@ -6,7 +6,7 @@ SHELL = .ci/step
 BUILD = "$$PORTILE_BUILD_DIR"
 
 # What the later steps would otherwise install for themselves, fetched while the build runs.
-TOOLS = clang-19 clang-format-19 clang-tidy-19 intel-opencl-icd oclgrind shellcheck cmake abigail-tools $$emulation_packages
+TOOLS = clang-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 intel-opencl-icd oclgrind shellcheck cmake abigail-tools $$emulation_packages
 
 # The tests can do without their optional packages, but CI must not skip those cases.
 packages:              ; provide "$$test_packages $$optional_test_packages python3-venv python3-dev" ""
@@ -15,6 +15,7 @@ build: packages        ; tests/run --werror --only-build
 tools: packages        ; provide "$(TOOLS)" ""
 
 tests: build tools     ; tests/run --no-build
+sanitized: tools       ; .ci/sanitizers $(BUILD) build
 nvidia: build tools    ; .ci/nvidia $(BUILD)
 intel: build tools     ; .ci/vendors $(BUILD) intel
 amd: build tools       ; .ci/vendors $(BUILD) amd
@@ -22,6 +23,10 @@ imitated: build tools  ; .ci/vendors $(BUILD) imitated
 emulated: build tools  ; PORTILE_BUILD_DIR=$(BUILD)/emulated tests/emulated --native $(BUILD)/bench/portile
 oclgrind: build tools  ; .ci/oclgrind $(BUILD)
 python: build pytorch  ; .ci/python $(BUILD) test
+threads: tests         ; .ci/sanitizers $(BUILD) threads
+generated: sanitized tests ; .ci/sanitizers $(BUILD) generated
+lifetimes: sanitized tests ; .ci/sanitizers $(BUILD) lifetimes
+fuzz: sanitized        ; .ci/sanitizers $(BUILD) fuzz
 installed: tools       ; python3 tests/installed/test_installed.py
 tidy: build tools      ; .ci/lint tidy $(BUILD)
 tidy-neon: emulated    ; .ci/lint tidy $(BUILD)/emulated/aarch64 cpu/neon.c

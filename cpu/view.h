@@ -17,6 +17,14 @@
 #define PTL_UNROLLED _Pragma("GCC unroll 32")
 #endif
 
+/* With a sanitizer's checks in every copy, one unit would take minutes to compile. */
+#ifdef PTL_IS_SANITIZED
+#undef PTL_SPECIALISED
+#undef PTL_UNROLLED
+#define PTL_SPECIALISED static inline
+#define PTL_UNROLLED
+#endif
+
 typedef struct ptl_cpu_view {
     char *data; /* element (0, 0) */
     portile_dtype dtype;

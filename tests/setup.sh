@@ -56,6 +56,7 @@ is_present() {
     intel-opencl-icd) has_command ocloc ;;
     check) has_header check.h ;;
     libclblast1) has_library libclblast.so.1 ;;
+    libclang-rt-19-dev) [ -d "$(clang-19 -print-resource-dir 2>/dev/null)/lib/linux" ] ;;
     libopenblas0) has_library libopenblas.so.0 ;;
     libjansson4) has_library libjansson.so.4 ;;
     abigail-tools) has_command abidiff ;;

@@ -1,0 +1,143 @@
+#include "watcher.h"
+
+#include "cl/sparse_tables.h"
+#include "cpu/backend.h"
+#include "cpu/device.h"
+#include "cpu/plan.h"
+#include "described.h"
+#include "fuzz.h"
+#include "src/handles.h"
+
+/* A gradient is one problem for each Z and head that shares it, however many those are. */
+enum { MOST_PROBLEMS = 64 };
+enum { MOST_FEATURES = 1 << 16 };
+
+watch watched;
+
+static bool runs(void)
+{
+    return ++watched.problems <= MOST_PROBLEMS && watched.may_run;
+}
+
+static portile_status passed_over(void)
+{
+    return watched.problems <= MOST_PROBLEMS ? PORTILE_OK
+                                             : ptl_fail(PORTILE_UNSUPPORTED, "that is enough");
+}
+
+static void require_inside(const fuzz_reach *reach, const ptl_memory *memory, portile_dtype dtype)
+{
+    REQUIRE(fuzz_is_inside(reach, memory->bytes / ptl_dtype_size(dtype)));
+}
+
+static void check_array(const ptl_elementwise *problem, const ptl_array *array)
+{
+    fuzz_reach reach = fuzz_reach_from(array->offset);
+    for (int axis = 0; axis < problem->rank; axis++)
+        fuzz_extend(&reach, problem->shape[axis], array->strides[axis]);
+    require_inside(&reach, array->memory, array->dtype);
+}
+
+static void check_matrix(const ptl_batch *batch, const ptl_matrix *x, int64_t rows, int64_t cols)
+{
+    fuzz_reach reach = fuzz_reach_from(x->offset);
+    if (x->kind == PTL_BLOCKS) {
+        const ptl_pattern *pattern = x->by_row;
+        REQUIRE(rows == pattern->lines * pattern->block);
+        REQUIRE(cols == x->by_col->lines * pattern->block);
+        REQUIRE(pattern->heads == 1 || pattern->heads == batch->shape[1]);
+        if (pattern->count == 0)
+            return;
+        /* One head of a layout keeps its blocks' indices in the whole. */
+        reach = fuzz_reach_from(x->offset + pattern->starts[0] * x->block_stride);
+        fuzz_extend(&reach, pattern->count, x->block_stride);
+        rows = cols = pattern->block;
+    }
+    fuzz_extend(&reach, x->kind == PTL_PAIRS ? x->pair_width : rows, x->row_stride);
+    fuzz_extend(&reach, cols, x->col_stride);
+    fuzz_wide count = 1;
+    for (int axis = 0; axis < batch->rank; axis++) {
+        const int64_t group = axis == batch->rank - 1 ? x->head_group : 1;
+        fuzz_extend(&reach, ptl_ceil_div(batch->shape[axis], group), x->batch_strides[axis]);
+        count *= batch->shape[axis];
+    }
+    REQUIRE(count > 0 && count == batch->count);
+    require_inside(&reach, x->memory, x->dtype);
+}
+
+static portile_status elementwise(void *device, const ptl_elementwise *problem,
+                                  const portile_cl_events *events)
+{
+    check_array(problem, &problem->a);
+    check_array(problem, problem->is_add ? &problem->b : &problem->a);
+    check_array(problem, &problem->out);
+    return runs() ? ptl_cpu_backend.elementwise(device, problem, events) : passed_over();
+}
+
+static void require_sound_cpu_plan(const ptl_cpu_device *device, const ptl_product *problem)
+{
+    const ptl_cpu_resources resources = {&device->unit, device->caches, 1 << 3 * watched.planner,
+                                         4 << 20, 0};
+    ptl_cpu_plan plan;
+    ptl_cpu_plan_product(problem, &resources, &plan);
+    REQUIRE(plan.tasks > 0 && plan.workers >= 1 && plan.workers <= resources.threads);
+    REQUIRE((plan.workers * plan.share.end + plan.partial_floats) * (int)sizeof(float) <=
+            resources.workspace_bytes);
+}
+
+static portile_status product(void *device, const ptl_product *problem,
+                              const portile_cl_events *events)
+{
+    ptl_batch batch = {.rank = problem->batch_rank, .count = problem->batch_count};
+    memcpy(batch.shape, problem->batch_shape, sizeof batch.shape);
+    REQUIRE(problem->m > 0 && problem->n > 0);
+    check_matrix(&batch, &problem->a, problem->m, problem->k);
+    check_matrix(&batch, &problem->b, problem->k, problem->n);
+    check_matrix(&batch, &problem->c, problem->m, problem->n);
+    require_sound_plan(described_device(watched.planner), problem);
+    require_sound_cpu_plan(device, problem);
+    return runs() ? ptl_cpu_backend.product(device, problem, events) : passed_over();
+}
+
+static portile_status softmax(void *device, const ptl_softmax *problem,
+                              const portile_cl_events *events)
+{
+    check_matrix(&problem->batch, &problem->a, problem->rows, problem->cols);
+    check_matrix(&problem->batch, &problem->gradient, problem->rows, problem->cols);
+    check_matrix(&problem->batch, &problem->out, problem->rows, problem->cols);
+    if (problem->extent > 0)
+        check_matrix(&problem->batch, &problem->relative, problem->rows, problem->extent);
+    return runs() ? ptl_cpu_backend.softmax(device, problem, events) : passed_over();
+}
+
+static portile_status taylor(void *device, const ptl_taylor *problem,
+                             const portile_cl_events *events)
+{
+    check_matrix(&problem->batch, &problem->q, problem->queries, problem->width);
+    check_matrix(&problem->batch, &problem->k, problem->keys, problem->width);
+    check_matrix(&problem->batch, &problem->v, problem->keys, problem->cols);
+    check_matrix(&problem->batch, &problem->out, problem->queries, problem->cols);
+    /* Even a head of one token has a whole state. */
+    const double features = (double)problem->batch.count * ptl_taylor_features(problem->width);
+    return runs() && features <= MOST_FEATURES ? ptl_cpu_backend.taylor(device, problem, events)
+                                               : passed_over();
+}
+
+portile_device *open_watched_device(const char *unit)
+{
+    static ptl_backend backend;
+    backend = ptl_cpu_backend;
+    backend.elementwise = elementwise;
+    backend.product = product;
+    backend.softmax = softmax;
+    backend.taylor = taylor;
+    backend.release_tables = ptl_cl_release_tables;
+
+    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
+    options.threads = 1;
+    (void)snprintf(options.kernels, sizeof options.kernels, "%s", unit);
+    portile_device *device = NULL;
+    REQUIRE(portile_device_open("cpu", &options, &device) == PORTILE_OK);
+    device->backend = &backend;
+    return device;
+}

@@ -1,0 +1,2 @@
+# .ci/sanitizers runs this, under ASan and UBSan.
+executable('generated', 'cases.c', 'draw.c', 'main.c', dependencies: sweep_dep)
