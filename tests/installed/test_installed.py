@@ -43,7 +43,8 @@ executable('cpp', 'program.cpp', dependencies: portile)
 
 
 def run(*command, folder=None, **variables):
-    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+    environment = os.environ | variables
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, f"{command}:\n{done.stdout[-4000:]}{done.stderr[-4000:]}"
     return done.stdout
 
