@@ -98,6 +98,6 @@ ptl_cl_matrix ptl_cl_describe_rows(const ptl_batch *batch, const ptl_matrix *x, 
         strides |= (uint64_t)matrix.batch_strides[axis];
     }
     if (x->col_stride == 1)
-        matrix.vector_width = ptl_cl_aligned_width(x->memory, x->dtype, x->offset, strides, 4);
+        matrix.vector_width = ptl_cl_aligned_width(x->memory, x->dtype, x->offset, strides, 8);
     return matrix;
 }

@@ -26,7 +26,7 @@ portile_status ptl_cl_enqueue_groups(ptl_cl_call *call, ptl_cl_launch launch, in
 
 ptl_cl_batch ptl_cl_describe_batch(const ptl_batch *batch);
 
-/* vector_width is 4 if every row, of `cols` columns, is made of aligned quads. */
+/* Every row, of `cols` columns, is made of aligned runs of vector_width elements, up to 8. */
 ptl_cl_matrix ptl_cl_describe_rows(const ptl_batch *batch, const ptl_matrix *x, int64_t cols);
 
 #endif

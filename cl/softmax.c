@@ -85,8 +85,8 @@ static ptl_cl_softmax_form form_of(const ptl_cl_device *device, const ptl_softma
         .gradient = problem->gradient.dtype,
         .out = problem->out.dtype,
         .relative = problem->extent > 0 ? problem->relative.dtype : 0};
-    form.is_aligned = form.is_packed && p->a.vector_width == 4 && p->gradient.vector_width == 4 &&
-                      p->out.vector_width == 4;
+    form.is_aligned = form.is_packed && p->a.vector_width >= 4 && p->gradient.vector_width >= 4 &&
+                      p->out.vector_width >= 4;
     return form;
 }
 

@@ -6,11 +6,14 @@
 #include "llvmpipe.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum { SUM_KEYS, ADD_STATES, ANSWER };
 
 enum {
     KEY_ITEMS = 160, /* the features of width 16, in whole warps */
+    MMA_WIDTH = 16,
+    MMA_CAUSAL_SEGMENT = 256,
     RESIDENT_KEY_GROUPS = 3,
     SHORTEST_SEGMENT = 128,
     LONGEST_SEGMENT = 1024,       /* rounding errors grow with a running sum */
@@ -24,24 +27,28 @@ enum {
  * segment grows with the state that is stored for it. */
 static const struct width_class {
     int max_width, step, queries, causal_segment;
-    int nvidia_registers[2]; /* without the causal mask, and with it */
+    int nvidia_registers[2]; /* for plain work, and with the causal mask or mma */
 } classes[] = {{16, 16, 128, 128, {128, 168}},
                {32, 16, 128, 256, {168, 168}},
                {64, 16, 64, 512, {168, 200}},
                {128, 16, 32, 1024, {255, 255}},
                {PTL_TAYLOR_MAX_WIDTH, 8, 16, 1024, {255, 255}}};
 
-static const ptl_cl_routine_kind keys_kind = {
-    "Taylor attention's keys",
-    {ptl_cl_taylor_tile_source, ptl_cl_taylor_keys_source},
-    {"-DMAX_WIDTH", "-DSTEP", "-DITEMS", "-DDTYPE", "-DALIGNED"},
-    {"sum_keys", "add_states"}};
+#define MACROS \
+    {"-DMAX_WIDTH", "-DSTEP", "-DITEMS", "-DDTYPE", "-DALIGNED", "-DCAUSAL", "-DFOR_KEYS"}
+#define KEYS(...)                                \
+    {"Taylor attention's keys",                  \
+     {ptl_cl_taylor_states_source, __VA_ARGS__}, \
+     MACROS,                                     \
+     {"sum_keys", "add_states"}}
+#define QUERIES(...) \
+    {"Taylor attention's queries", {ptl_cl_taylor_states_source, __VA_ARGS__}, MACROS, {"answer"}}
 
-static const ptl_cl_routine_kind queries_kind = {
-    "Taylor attention's queries",
-    {ptl_cl_taylor_tile_source, ptl_cl_taylor_queries_source},
-    {"-DMAX_WIDTH", "-DSTEP", "-DITEMS", "-DDTYPE", "-DALIGNED", "-DCAUSAL"},
-    {"answer"}};
+/* By unit, and then by side. */
+static const ptl_cl_routine_kind kinds[2][2] = {
+    {KEYS(ptl_cl_taylor_tile_source, ptl_cl_taylor_keys_source),
+     QUERIES(ptl_cl_taylor_tile_source, ptl_cl_taylor_queries_source)},
+    {KEYS(ptl_cl_taylor_mma_source), QUERIES(ptl_cl_taylor_mma_source)}};
 
 static const struct width_class *class_of(int width)
 {
@@ -60,10 +67,12 @@ ptl_cl_routine_recipe ptl_cl_taylor_recipe(const ptl_cl_hardware *hardware,
     while (items > hardware->max_items && items > sizes->step)
         items /= 2;
     return (ptl_cl_routine_recipe){
-        .kind = for_queries ? &queries_kind : &keys_kind,
-        .values = {sizes->max_width, sizes->step, items, form->dtype, form->is_aligned, masks},
+        .kind = &kinds[form->uses_mma][for_queries],
+        .values = {sizes->max_width, sizes->step, items, form->dtype, form->is_aligned, masks,
+                   !for_queries},
         .items = items,
-        .nvidia_registers = form->is_aligned ? sizes->nvidia_registers[masks] : 255};
+        .nvidia_registers =
+            form->is_aligned ? sizes->nvidia_registers[masks || form->uses_mma] : 255};
 }
 
 typedef struct plan {
@@ -71,6 +80,7 @@ typedef struct plan {
     const ptl_taylor *problem;
     const ptl_cl_routine *keys, *queries;
     ptl_cl_taylor p;
+    ptl_cl_taylor_form form;
     int64_t bands, segments, feature_tiles, state_floats;
     int64_t round_bands, round_segments;
 } plan;
@@ -80,7 +90,7 @@ static int choose_segment(const plan *c)
 {
     const ptl_taylor *problem = c->problem;
     if (problem->is_causal)
-        return class_of(problem->width)->causal_segment;
+        return c->form.uses_mma ? MMA_CAUSAL_SEGMENT : class_of(problem->width)->causal_segment;
     const int64_t at_once = RESIDENT_KEY_GROUPS * c->call->device->hardware.info.compute_units;
     const int64_t fewest = ptl_ceil_div(problem->keys, LONGEST_SEGMENT);
     const int64_t groups_each = c->bands * c->feature_tiles;
@@ -110,6 +120,23 @@ static ptl_cl_taylor describe(const ptl_taylor *problem)
                            .out_dtype = problem->out.dtype,
                            .is_causal = problem->is_causal,
                            .scale = problem->scale};
+}
+
+static ptl_cl_taylor_form form_of(const ptl_cl_device *device, const ptl_taylor *problem,
+                                  const ptl_cl_taylor *p)
+{
+    const int64_t factors = ptl_min(p->q.vector_width, p->k.vector_width);
+    const int64_t values = ptl_min(p->v.vector_width, p->out.vector_width);
+    const bool has_near_rows = ptl_max(llabs(p->k.outer_stride), llabs(p->v.outer_stride)) <
+                               INT32_MAX / (2 * LONGEST_SEGMENT);
+    const bool has_16_bits = problem->q.dtype != PORTILE_F32 && problem->out.dtype != PORTILE_F32;
+    return (ptl_cl_taylor_form){.dtype = problem->q.dtype,
+                                .width = problem->width,
+                                .is_aligned = factors >= 4 && values >= 4,
+                                .is_causal = problem->is_causal,
+                                .uses_mma = device->unit_local_bytes[PTL_CL_MMA_UNIT] > 0 &&
+                                            has_16_bits && problem->width == MMA_WIDTH &&
+                                            factors >= 4 && values >= 8 && has_near_rows};
 }
 
 static portile_status make_plan(plan *c)
@@ -199,15 +226,13 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_taylor *problem)
                         "another device",
                         PTL_CL_LLVMPIPE_WIDTH, problem->width);
     plan c = {.call = call, .problem = problem, .p = describe(problem)};
-    const ptl_cl_taylor_form form = {.dtype = problem->q.dtype,
-                                     .width = problem->width,
-                                     .is_aligned =
-                                         c.p.q.vector_width == 4 && c.p.k.vector_width == 4 &&
-                                         c.p.v.vector_width == 4 && c.p.out.vector_width == 4,
-                                     .is_causal = problem->is_causal};
-    const ptl_cl_routine_recipe keys = ptl_cl_taylor_recipe(&call->device->hardware, &form, false);
+    c.form = form_of(call->device, problem, &c.p);
+    ptl_note_kernel(ptl_cl_units[c.form.uses_mma ? PTL_CL_MMA_UNIT : 0].name,
+                    problem->is_causal ? "taylor causal" : "taylor");
+    const ptl_cl_routine_recipe keys =
+        ptl_cl_taylor_recipe(&call->device->hardware, &c.form, false);
     const ptl_cl_routine_recipe queries =
-        ptl_cl_taylor_recipe(&call->device->hardware, &form, true);
+        ptl_cl_taylor_recipe(&call->device->hardware, &c.form, true);
     PTL_TRY(ptl_cl_get_routine(call->device, &keys, &c.keys));
     PTL_TRY(ptl_cl_get_routine(call->device, &queries, &c.queries));
     PTL_TRY(make_plan(&c));
@@ -223,6 +248,5 @@ portile_status ptl_cl_run_taylor(void *state, const ptl_taylor *problem,
 {
     ptl_cl_call call;
     PTL_TRY(ptl_cl_begin_call(state, events, &call));
-    ptl_note_kernel(ptl_cl_units[0].name, problem->is_causal ? "taylor causal" : "taylor");
     return ptl_cl_end_call(&call, enqueue(&call, problem));
 }

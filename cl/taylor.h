@@ -9,6 +9,7 @@ typedef struct ptl_cl_taylor_form {
     int width;
     bool is_aligned; /* every row is made of aligned quads */
     bool is_causal;
+    bool uses_mma; /* see kernels/taylor_mma.cl */
 } ptl_cl_taylor_form;
 
 /* The keys and the queries have a program each. */

@@ -7,6 +7,7 @@
 #include "src/tile.h"
 
 #define PTL_CL_UNITS 7
+#define PTL_CL_MMA_UNIT 1
 #define PTL_CL_UNIT_SOURCES 12
 
 typedef struct ptl_cl_unit {

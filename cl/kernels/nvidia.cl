@@ -57,3 +57,30 @@ INLINE uint pack_pair(int dtype, float low, float high)
         __asm__("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
 }
+
+INLINE float2 unpack_pair(int dtype, uint word)
+{
+    if (dtype == PTL_CL_BF16)
+        return (float2)(as_float(word << 16), as_float(word & 0xffff0000));
+    float low, high;
+    __asm__("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; "
+            "cvt.f32.f16 %1, high; }"
+            : "=f"(low), "=f"(high)
+            : "r"(word));
+    return (float2)(low, high);
+}
+
+/* The value in the lane whose number differs by these bits. */
+INLINE float from_other_lane(float value, int bits)
+{
+    float other;
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
+                     : "=f"(other)
+                     : "f"(value), "r"(bits));
+    return other;
+}
+
+INLINE void prefetch_line(const __global void *address)
+{
+    __asm__ volatile("prefetch.global.L2 [%0];" ::"l"((ulong)address));
+}

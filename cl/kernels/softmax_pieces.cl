@@ -43,23 +43,11 @@ INLINE raw_piece load_piece(int dtype, const __global char *from, int is_wanted)
     return (uint4)(x, y, z, w);
 }
 
-INLINE float2 widened_pair(int dtype, uint word)
-{
-    if (dtype == PTL_CL_BF16)
-        return (float2)(as_float(word << 16), as_float(word & 0xffff0000));
-    float low, high;
-    __asm__("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; "
-            "cvt.f32.f16 %1, high; }"
-            : "=f"(low), "=f"(high)
-            : "r"(word));
-    return (float2)(low, high);
-}
-
 INLINE piece widened(int dtype, raw_piece bits)
 {
     return NARROW(dtype == PTL_CL_F32
                       ? as_float4(bits)
-                      : (float4)(widened_pair(dtype, bits.x), widened_pair(dtype, bits.y)));
+                      : (float4)(unpack_pair(dtype, bits.x), unpack_pair(dtype, bits.y)));
 }
 
 INLINE void store_piece(__global char *to, piece values, int is_wanted)

@@ -192,10 +192,7 @@ INLINE float across_lanes(bool is_largest, int shift, float value)
 {
     UNROLL
     for (int bit = 0; bit < 5; bit++) {
-        float other;
-        __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
-                         : "=f"(other)
-                         : "f"(value), "r"(1 << bit));
+        const float other = from_other_lane(value, 1 << bit);
         if (bit < shift)
             value = combined(is_largest, value, other);
     }

@@ -1,5 +1,4 @@
-/* Taylor attention's first half: each segment of keys is summed into a state, and the states are
- * added up in order. */
+/* Taylor attention's first half: each segment of keys is summed into a state. */
 
 /* A group sums ITEMS features over one segment. Each item makes one feature's products. */
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const ptl_cl_taylor p,
@@ -60,34 +59,4 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
     UNROLL_ON_GPU
     for (int i = 0; i < 16; i++)
         rows[i * BAND / 8] = weights[FIRST_ROW + i / 2] * sums[i];
-}
-
-/* An item adds up one element of a band's states. If causal, each segment's state becomes the sum
- * of those before it. */
-KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void add_states(const ptl_cl_taylor p,
-                                                                          __global float *workspace)
-{
-    enum { AT_ONCE = 16 };
-    const long stride = state_floats(&p);
-    ordinal in_round = (p.first_group + get_group_id(0)) * ITEMS + ITEM;
-    const long element = take_digit(&in_round, stride);
-    if (in_round >= p.bands)
-        return;
-    __global float *total = workspace + in_round * (p.segments + 1) * stride + element;
-    float sum = p.first_segment > 0 ? *total : 0;
-    for (long first = 1; first <= p.segments; first += AT_ONCE) {
-        const int count = left_of(first, p.segments + 1, AT_ONCE);
-        __global float *states = total + first * stride;
-        float parts[AT_ONCE];
-        UNROLL_ON_GPU
-        for (int i = 0; i < AT_ONCE; i++)
-            parts[i] = i < count ? states[i * stride] : 0;
-        UNROLL_ON_GPU
-        for (int i = 0; i < AT_ONCE; i++) {
-            if (p.is_causal && i < count)
-                states[i * stride] = sum;
-            sum += parts[i];
-        }
-    }
-    *total = sum;
 }

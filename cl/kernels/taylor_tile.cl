@@ -8,7 +8,6 @@
  * No loop around a barrier can be skipped, or PoCL would compile all that follows it twice.
  * Factors are staged for widths up to MAX_WIDTH, followed by a one and a zero. */
 
-#define BAND PTL_CL_BAND_COLS
 #define ONE MAX_WIDTH
 #define ZERO (MAX_WIDTH + 1)
 #define KEY_QUADS (MAX_WIDTH / 4)
@@ -16,7 +15,6 @@
 #define RIGHT_QUADS (STEP * BAND / 4)
 /* Loads start early and wait in registers, as far as a small group's items have room for them. */
 #define EARLY_QUADS 2
-#define ITEM ((int)get_local_id(0))
 #define FIRST_ROW (ITEM / 8 * 8)
 #define FIRST_COL (ITEM % 8 * 4) /* and four more half a band on */
 
@@ -26,32 +24,6 @@
 #else
 #define UNROLL_TERMS UNROLL_ON_GPU
 #endif
-
-/* One band of one matrix. */
-typedef struct band {
-    long q, k, v, out;
-    int cols;
-    __global float *states;
-} band;
-
-INLINE long state_floats(const ptl_cl_taylor *p)
-{
-    return p->features * (BAND + 1);
-}
-
-INLINE band find_band(const ptl_cl_taylor *p, ordinal in_round, __global float *workspace)
-{
-    ordinal batch = p->first_band + in_round;
-    const long col = take_digit(&batch, p->bands_across) * BAND;
-    const long4 origins = origins_in_batch(&p->batch, batch, &p->q, &p->k, &p->v, &p->out);
-    const band b = {origins.x,
-                    origins.y,
-                    origins.z + col * p->v.inner_stride,
-                    origins.w + col * p->out.inner_stride,
-                    left_of(col, p->cols, BAND),
-                    workspace + in_round * (p->segments + 1) * state_floats(p)};
-    return b;
-}
 
 /* Moves a pair (i, j) on by `count` features. */
 INLINE int2 later_pair(int2 pair, int count)

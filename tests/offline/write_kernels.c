@@ -135,17 +135,26 @@ static void write_softmax(const ptl_cl_hardware *hardware)
     }
 }
 
+static void write_both_sides(const ptl_cl_hardware *hardware, ptl_cl_taylor_form form)
+{
+    for (int for_queries = 0; for_queries < 2; for_queries++) {
+        char name[64];
+        (void)snprintf(name, sizeof name, "%staylor_%s_%d%s%s.cl", form.uses_mma ? "mma_" : "",
+                       for_queries ? "queries" : "keys", form.width, form.uses_mma ? "_" : "",
+                       form.uses_mma ? portile_dtype_name(form.dtype) : "");
+        write_routine(hardware, ptl_cl_taylor_recipe(hardware, &form, for_queries), name);
+    }
+}
+
 static void write_taylor(const ptl_cl_hardware *hardware)
 {
-    for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++) {
-        const ptl_cl_taylor_form form = {PORTILE_F32 + turn % 3, width, turn != 3, turn != 1};
-        for (int for_queries = 0; for_queries < 2; for_queries++) {
-            char name[32];
-            (void)snprintf(name, sizeof name, "taylor_%s_%d.cl", for_queries ? "queries" : "keys",
-                           width);
-            write_routine(hardware, ptl_cl_taylor_recipe(hardware, &form, for_queries), name);
-        }
-    }
+    for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++)
+        write_both_sides(hardware, (ptl_cl_taylor_form){PORTILE_F32 + turn % 3, width, turn != 3,
+                                                        turn != 1, false});
+    for (portile_dtype dtype = PORTILE_F16; hardware->nvidia_capability && dtype <= PORTILE_BF16;
+         dtype++)
+        write_both_sides(hardware,
+                         (ptl_cl_taylor_form){dtype, 16, true, dtype == PORTILE_F16, true});
 }
 
 /* A new program goes here, under a name that starts with no unit's. */

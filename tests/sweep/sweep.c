@@ -16,7 +16,7 @@ static const struct {
     {"gradients", sweep_gradients, EACH_VARIANT},
     {"k_cross_mm", sweep_k_cross_mm, EACH_VARIANT},
     {"softmax", sweep_softmax, NO_PRODUCTS},
-    {"taylor", sweep_taylor, NO_PRODUCTS},
+    {"taylor", sweep_taylor, EACH_VARIANT},
     {"clblast", sweep_clblast, EACH_VARIANT},
     {"far-offsets", sweep_far_offsets, EACH_VARIANT},
     {"refusals", sweep_refusals, ONCE},

@@ -1,6 +1,8 @@
 /* The cases for Taylor attention. Each runs with and without the causal mask, if M is N. */
 #include "taylor_case.h"
 
+#include <string.h>
+
 #define SIZES(tokens, width, columns) .n = (tokens), .d = (width), .dv = (columns)
 #define QUERIES(count) .has_m = true, .m = (count)
 #define SCALED(value) .has_scale = true, .scale = (value)
@@ -88,8 +90,9 @@ static int class_of(int64_t d)
     return width_class;
 }
 
-/* PoCL takes ten seconds for each of these kernels, which are the same in both configurations, so
- * there each configuration gets one. On "cpu", which compiles nothing, a large case gets one type.
+/* PoCL takes several seconds for each of these kernels, which are the same in both configurations,
+ * so there each configuration gets one. On "cpu", which compiles nothing, a large case gets one
+ * type.
  */
 static bool runs_in_type(const sweep_context *context, int index, int type)
 {
@@ -101,8 +104,44 @@ static bool runs_in_type(const sweep_context *context, int index, int type)
     return !is_large || !sweep_is_host(context) || type == index % 3;
 }
 
+/* Only width 16, with 16-bit types and aligned rows, runs on mma. */
+static const sweep_taylor_case on_mma[] = {
+    {NULL, SIZES(1, 16, 8)},
+    {NULL, SIZES(17, 16, 40), .batch = SHAPE(3)},
+    {NULL, SIZES(255, 16, 64), SCALED(-0.7f)},
+    {NULL, SIZES(257, 16, 136), .batch = SHAPE(2, 2), .k_batch = SHAPE(2, 1), .repeat = true},
+    {NULL, SIZES(700, 16, 64), .batch = SHAPE(2, 3), .q = HEADS_INSIDE, .k = HEADS_INSIDE,
+     .v = HEADS_INSIDE, .out = HEADS_INSIDE},
+    {NULL, SIZES(300, 16, 24), .q = REVERSED_ROWS, .k = REVERSED_ROWS, .v = REVERSED_ROWS,
+     .out = REVERSED_ROWS},
+    {NULL, SIZES(300, 16, 8), SCALED(30)},
+    {NULL, SIZES(300, 16, 8), .batch = SHAPE(2), .nan_in = 'q'},
+    {NULL, SIZES(300, 16, 8), .batch = SHAPE(2), .nan_in = 'k'},
+    {NULL, SIZES(300, 16, 8), .batch = SHAPE(2), .nan_in = 'v'},
+    {"decoding", SIZES(1500, 16, 64), QUERIES(1), .batch = SHAPE(2, 3)},
+    {"rounds of tokens", SIZES(30001, 16, 64), .workspace_bytes = LEAST_WORKSPACE},
+};
+
+static void run_on_mma(sweep_context *context)
+{
+    for (int i = 0; i < SWEEP_COUNT(on_mma); i++) {
+        for (int choice = 0; choice < 4; choice++) {
+            sweep_taylor_case spec = on_mma[i];
+            spec.dtype = F16 + choice % 2;
+            spec.out_dtype = i % 3 ? F16 : BF16;
+            spec.is_causal = choice / 2;
+            if (sweep_owns(context, choice) && !(spec.is_causal && spec.has_m))
+                sweep_run_taylor(context, &spec);
+        }
+    }
+}
+
 void sweep_taylor(sweep_context *context)
 {
+    if (strcmp(context->unit, "mma") == 0)
+        run_on_mma(context);
+    if (context->kind != PLAIN_UNIT)
+        return;
     for (int i = 0; i < SWEEP_COUNT(cases); i++) {
         const int width_class = class_of(cases[i].d);
         for (int type = 0; type < 3; type++) {

@@ -82,6 +82,9 @@ static bool may_be_spoilt(const operands *all, int64_t batch, int64_t m, int64_t
            m / CHUNK == nan_token(&all->v) / CHUNK;
 }
 
+/* The documented bound of 4e-5, as a multiple of the usual one. */
+#define MMA_SLACK 20
+
 static bool check_rows(sweep_context *context, const operands *all, int64_t batch,
                        const sweep_taylor_head *head, const double *queries, sweep_exact *exact)
 {
@@ -94,6 +97,8 @@ static bool check_rows(sweep_context *context, const operands *all, int64_t batc
             sweep_define_taylor(head, queries + m * spec->d, spec->is_causal ? m + 1 : spec->n,
                                 exact);
         for (int64_t j = 0; j < spec->dv; j++) {
+            if (is_checked && strcmp(context->unit, "mma") == 0)
+                exact[j].slack *= MMA_SLACK;
             const bool is_nan = isnan(sweep_after(&out, m, j));
             if (is_nan && may_be_spoilt(all, batch, m, j))
                 continue;
@@ -155,6 +160,10 @@ static bool is_right(sweep_attempt *attempt, operands *all)
     ptl_force(attempt->device, &forced);
     bool passed = sweep_called(attempt, call(attempt->device, all));
     ptl_force(attempt->device, &usual);
+    const char *unit = attempt->context->unit;
+    if (passed && strcmp(unit, "mma") == 0 &&
+        strncmp(portile_last_kernel(), unit, strlen(unit)) != 0)
+        return sweep_fail(attempt->context, "it ran on %s", portile_last_kernel());
     passed = passed && sweep_download_all(attempt, TENSORS_OF(all));
     const int64_t heads = attempt->is_repeat ? 0 : sweep_shape_count(&all->spec->batch);
     for (int64_t batch = 0; passed && batch < heads; batch++)
