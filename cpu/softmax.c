@@ -151,7 +151,8 @@ static void run_forward(const row *r)
         }
         sum += r->unit->rows->exponentiate(r->values, s.live_entries, base);
     }
-    const float factor = sum != 0 ? (float)(1 / sum) : r->problem->zeros_masked_rows ? 0 : NAN;
+    const float if_all_masked = r->problem->zeros_masked_rows ? 0 : NAN;
+    const float factor = sum != 0 ? (float)(1 / sum) : if_all_masked;
     store_values(r, s, factor);
     while (s.first > 0) {
         s = segment_at(r, s.first - SEGMENT);

@@ -127,7 +127,7 @@ static bool suits_pipeline(const sweep_product *spec)
     if (!spec->block)
         return !spec->workspace_bytes;
     return spec->block >= 16 && spec->block <= tile->m && spec->block <= tile->n &&
-           (spec->a & spec->b & ANY_ALIGN) == ALIGN_16;
+           ((spec->a | spec->b) & ANY_ALIGN) == ALIGN_16 && (spec->a & spec->b & ALIGN_16);
 }
 
 /* AMD's and Intel's units may flush bf16's subnormals, so they decline ieee. */

@@ -130,6 +130,7 @@ static void run_on_mma(sweep_context *context)
             spec.dtype = F16 + choice % 2;
             spec.out_dtype = i % 3 ? F16 : BF16;
             spec.is_causal = choice / 2;
+            spec.needs_mma = true;
             if (sweep_owns(context, choice) && !(spec.is_causal && spec.has_m))
                 sweep_run_taylor(context, &spec);
         }

@@ -16,6 +16,7 @@ enum {
 typedef struct operands {
     const sweep_taylor_case *spec;
     sweep_matrix q, k, v, out;
+    bool ran_on_mma;
 } operands;
 
 #define TENSORS_OF(x) \
@@ -97,7 +98,7 @@ static bool check_rows(sweep_context *context, const operands *all, int64_t batc
             sweep_define_taylor(head, queries + m * spec->d, spec->is_causal ? m + 1 : spec->n,
                                 exact);
         for (int64_t j = 0; j < spec->dv; j++) {
-            if (is_checked && strcmp(context->unit, "mma") == 0)
+            if (is_checked && all->ran_on_mma)
                 exact[j].slack *= MMA_SLACK;
             const bool is_nan = isnan(sweep_after(&out, m, j));
             if (is_nan && may_be_spoilt(all, batch, m, j))
@@ -160,9 +161,8 @@ static bool is_right(sweep_attempt *attempt, operands *all)
     ptl_force(attempt->device, &forced);
     bool passed = sweep_called(attempt, call(attempt->device, all));
     ptl_force(attempt->device, &usual);
-    const char *unit = attempt->context->unit;
-    if (passed && strcmp(unit, "mma") == 0 &&
-        strncmp(portile_last_kernel(), unit, strlen(unit)) != 0)
+    all->ran_on_mma = strncmp(portile_last_kernel(), "mma ", strlen("mma ")) == 0;
+    if (passed && all->spec->needs_mma && !all->ran_on_mma)
         return sweep_fail(attempt->context, "it ran on %s", portile_last_kernel());
     passed = passed && sweep_download_all(attempt, TENSORS_OF(all));
     const int64_t heads = attempt->is_repeat ? 0 : sweep_shape_count(&all->spec->batch);

@@ -21,6 +21,7 @@ typedef struct sweep_taylor_case {
     char nan_in; /* 'q', 'k' or 'v' gets a NaN, two thirds along the tokens of its first head */
     bool repeat;
     bool is_too_wide; /* for the work space, so the call must be refused */
+    bool needs_mma;   /* it fails on any other unit */
 } sweep_taylor_case;
 
 /* Runs a case and reports it. */
