@@ -125,6 +125,14 @@ class Command(unittest.TestCase):
         self.assertIn("timed beside gemm-f16-40", repeat["note"])
         self.assertNotIn("timed beside", other["note"])
 
+    def test_x10_is_ten_times_the_work(self):
+        for name in "add-2d", "gemm-f16-tiny", "gemm-batch", "kcross-heads", "taylor":
+            rows = self.bench_rows("cpu", name, f"{name}-x10")
+            flops = {
+                row["workload"]: row["flops"] for row in rows if row["implementation"] == "portile"
+            }
+            self.assertEqual(flops[f"{name}-x10"], 10 * flops[name])
+
     def test_bench_prints_a_table(self):
         self.assertIn("add-1d", self.portile(*QUICK_BENCH).stdout)
 

@@ -48,7 +48,8 @@ static bool make_operands(sweep_attempt *attempt, const sweep_taylor_case *spec,
                       {.batch = spec->q_batch, .rows = spec->m, .cols = spec->d},
                       {.batch = spec->k_batch, .rows = spec->n, .cols = spec->d},
                       {.batch = spec->v_batch, .rows = spec->n, .cols = spec->dv},
-                      {.batch = spec->batch, .rows = spec->m, .cols = spec->dv}};
+                      {.batch = spec->batch, .rows = spec->m, .cols = spec->dv},
+                      false};
     return make_input(attempt, spec, 'q', spec->q, &all->q) &&
            make_input(attempt, spec, 'k', spec->k, &all->k) &&
            make_input(attempt, spec, 'v', spec->v, &all->v) &&
