@@ -15,6 +15,7 @@ build: packages        ; tests/run --werror --only-build
 tools: packages        ; provide "$(TOOLS)" ""
 
 tests: build tools     ; tests/run --no-build
+tidy: build tools      ; .ci/lint tidy $(BUILD)
 sanitized: tools       ; .ci/sanitizers $(BUILD) build
 nvidia: build tools    ; .ci/nvidia $(BUILD)
 intel: build tools     ; .ci/vendors $(BUILD) intel
@@ -28,7 +29,6 @@ generated: sanitized tests ; .ci/sanitizers $(BUILD) generated
 lifetimes: sanitized tests ; .ci/sanitizers $(BUILD) lifetimes
 fuzz: sanitized        ; .ci/sanitizers $(BUILD) fuzz
 installed: tools       ; python3 tests/installed/test_installed.py
-tidy: build tools      ; .ci/lint tidy $(BUILD)
 tidy-neon: emulated    ; .ci/lint tidy $(BUILD)/emulated/aarch64 cpu/neon.c
 python-lint: pytorch   ; .ci/python $(BUILD) lint
 format: tools          ; .ci/lint format

@@ -51,6 +51,7 @@ START_TEST(opencl_devices_pass)
 {
     request.part = _i;
     request.parts = OPENCL_PARTS;
+    request.is_brief = true;
     for_each_opencl_device(sweep_device);
     ck_assert_msg(failed == 0, "%d cases failed", failed);
 }

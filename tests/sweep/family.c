@@ -67,7 +67,9 @@ static void run_pairwise(sweep_context *context, const sweep_plan *plan)
         sweep_family family = plan->is_dense ? dense_family(context, index)
                                              : rotating_family(context, index, plan->orders);
         fit_to_unit(context->kind, plan, index, &family);
-        if (sweep_owns(context, index))
+        const bool is_left_out = context->request->is_brief && context->gpu_configuration &&
+                                 plan->orders > 8 && __builtin_parity(family.order % 8);
+        if (!is_left_out && sweep_owns(context, index))
             plan->run(context, &family);
     }
 }

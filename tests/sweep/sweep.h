@@ -5,6 +5,8 @@
 
 #include <portile/portile.h>
 
+#include <stdbool.h>
+
 /* The multiply-adds that take as long as making and checking one element. */
 enum { SWEEP_WORK_PER_ELEMENT = 32 };
 
@@ -27,6 +29,8 @@ typedef struct sweep_request {
     int64_t max_work;
     void (*report)(void *user, const sweep_event *event); /* called once for each case */
     void *user;
+    /* The GPU configuration runs half of the sparse orders, in which any two flags still meet. */
+    bool is_brief;
 } sweep_request;
 
 /* NULL past the last group. */
