@@ -241,9 +241,9 @@ static int assert_done_follows_the_last_launch(const caller *own, sweep_call *ca
     return watch.launches / 2;
 }
 
-START_TEST(the_completion_event_covers_every_launch)
+TEST_ON_EACH_OPENCL_DEVICE(the_completion_event_covers_every_launch)
 {
-    const caller own = make_caller(POCL);
+    const caller own = make_caller(name);
     watch.driver = ptl_cl;
     ptl_cl.EnqueueNDRangeKernel = launch;
     for (int function = 0; function < CALL_COUNT; function++) {
@@ -257,7 +257,6 @@ START_TEST(the_completion_event_covers_every_launch)
     ptl_cl = watch.driver;
     free_caller(&own);
 }
-END_TEST
 
 TEST_ON_EACH_OPENCL_DEVICE(an_empty_operation_still_has_events)
 {
