@@ -162,8 +162,9 @@ portile_status ptl_cl_create_kernel(ptl_cl_device *device, cl_program program, c
     size_t items = 0;
     error = ptl_cl.GetKernelWorkGroupInfo(*kernel, device->hardware.id, CL_KERNEL_WORK_GROUP_SIZE,
                                           sizeof items, &items, NULL);
-    /* Mesa 22 says 32 whatever the kernel, and runs any size that the device allows. */
-    if (device->hardware.is_llvmpipe)
+    /* Whatever the kernel, Mesa 22 says 32 and NVIDIA's driver 256. Both run any size that the
+     * device allows; on NVIDIA, the register cap makes a group fit. */
+    if (device->hardware.is_llvmpipe || device->hardware.nvidia_capability)
         items = (size_t)device->hardware.max_items;
     *max_items = (int)ptl_min((int64_t)items, device->hardware.max_items);
     return ptl_cl_check(device, error, "asking for a kernel's limits");

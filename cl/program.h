@@ -10,7 +10,7 @@
 portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const ptl_cl_source *source,
                             cl_program *program);
 
-/* `max_items` is the largest work-group that the driver says the kernel can have. */
+/* `max_items` is the largest work-group that the kernel can have. */
 portile_status ptl_cl_create_kernel(ptl_cl_device *device, cl_program program, const char *name,
                                     cl_kernel *kernel, int *max_items);
 

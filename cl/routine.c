@@ -17,8 +17,7 @@ static portile_status build(ptl_cl_device *device, ptl_cl_routine *routine)
         int max_items = 0;
         PTL_TRY(ptl_cl_create_kernel(device, routine->program, kind->kernels[i],
                                      &routine->kernels[i], &max_items));
-        /* As for products, NVIDIA's answer means nothing. */
-        if (max_items < recipe->items && !device->hardware.nvidia_capability)
+        if (max_items < recipe->items)
             return ptl_fail(PORTILE_UNSUPPORTED,
                             "%s needs %d work-items, and the driver allows it %d", kind->title,
                             recipe->items, max_items);

@@ -29,9 +29,8 @@ static portile_status build(ptl_cl_device *device, ptl_cl_variant *variant)
                                      &max_items));
     PTL_TRY(
         ptl_cl_create_kernel(device, variant->program, "product", &variant->kernel, &max_items));
-    /* NVIDIA's driver says 256 whatever the kernel; there, the register cap makes a group fit. */
     const int items = ptl_cl_recipe_items(recipe);
-    if (max_items < items && !device->hardware.nvidia_capability)
+    if (max_items < items)
         return ptl_fail(PORTILE_UNSUPPORTED, "%s needs %d work-items, and the driver allows it %d",
                         title, items, max_items);
     return PORTILE_OK;

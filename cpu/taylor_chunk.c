@@ -8,8 +8,6 @@ enum {
     TOKEN_STRIDE = CHUNK + PTL_CPU_LINE_FLOATS,
     FEATURE_STEP = 160,
     MAX_PANELS = CHUNK / PTL_CPU_SMALLEST_BLOCK,
-    /* In rows of TOKEN_STRIDE. */
-    WORK_ROWS = FEATURE_STEP,
 };
 
 static const int one_run[] = {0};
@@ -38,7 +36,7 @@ static parts parts_of(const ptl_cpu_taylor_band *band)
     const ptl_cpu_taylor_shape *shape = band->shape;
     parts p = {.factors = band->scratch};
     p.work = p.factors + (shape->problem->width + 1) * TOKEN_STRIDE;
-    p.values = p.work + WORK_ROWS * TOKEN_STRIDE;
+    p.values = p.work + FEATURE_STEP * TOKEN_STRIDE;
     p.sums = p.values + value_rows(shape) * TOKEN_STRIDE;
     p.keys = p.sums + (shape->band_cols + 1) * TOKEN_STRIDE;
     return p;
@@ -51,12 +49,11 @@ ptl_cpu_taylor_shape ptl_cpu_taylor_shape_of(const ptl_taylor *problem, const pt
                                   .unit = unit,
                                   .features = ptl_taylor_features(problem->width),
                                   .band_cols = band_cols};
-    shape.state_stride = band_cols;
     shape.feature_stride = whole_lines(shape.features) | PTL_CPU_LINE_FLOATS;
-    shape.state_floats = shape.features * shape.state_stride + shape.feature_stride;
+    shape.state_floats = shape.features * (int64_t)band_cols + shape.feature_stride;
     shape.transposed_floats = (band_cols + 1) * shape.feature_stride;
     shape.scratch_floats =
-        (2 * problem->width + 1 + WORK_ROWS + value_rows(&shape) + band_cols + 1) * TOKEN_STRIDE;
+        (2 * problem->width + 1 + FEATURE_STEP + value_rows(&shape) + band_cols + 1) * TOKEN_STRIDE;
     return shape;
 }
 
@@ -137,15 +134,15 @@ void ptl_cpu_taylor_add_keys(const ptl_cpu_taylor_band *band, ptl_cpu_range keys
     ptl_cpu_panel panels[MAX_PANELS];
     const int count = lay_out_panels(unit, p.values, CHUNK, band->cols, panels);
 
-    float *denominators = state + shape->features * shape->state_stride;
+    float *denominators = state + shape->features * (int64_t)shape->band_cols;
     ptl_cpu_strip strip = {.values = p.work,
                            .stride = TOKEN_STRIDE,
                            .run_depth = keys.count,
-                           .sums_stride = shape->state_stride,
+                           .sums_stride = shape->band_cols,
                            .accumulate = true};
     for (int first = 0; first < shape->features; first += strip.rows) {
         strip.rows = ptl_cpu_strip_rows(shape->features - first, unit->tile.part_m);
-        strip.sums = state + first * shape->state_stride;
+        strip.sums = state + first * (int64_t)shape->band_cols;
         make_features(unit, p.factors, first, strip.rows, keys.count, TOKEN_STRIDE, p.work);
         unit->multiply(&strip, panels, count);
         unit->rows->add_row_sums(p.work, TOKEN_STRIDE, strip.rows, keys.count,
@@ -158,9 +155,9 @@ void ptl_cpu_taylor_transpose(const ptl_cpu_taylor_band *band, const float *stat
 {
     const ptl_cpu_taylor_shape *shape = band->shape;
     const int64_t stride = shape->feature_stride;
-    const ptl_cpu_view rows = ptl_cpu_view_of_floats((float *)state, shape->state_stride);
+    const ptl_cpu_view rows = ptl_cpu_view_of_floats((float *)state, shape->band_cols);
     pack_transposed(shape->unit, &rows, 0, shape->features, band->cols, transposed, stride);
-    memcpy(transposed + band->cols * stride, state + shape->features * shape->state_stride,
+    memcpy(transposed + band->cols * stride, state + shape->features * (int64_t)shape->band_cols,
            (size_t)shape->features * sizeof(float));
     for (int row = 0; row <= band->cols; row++) {
         for (int j = 1; j <= shape->problem->width; j++)

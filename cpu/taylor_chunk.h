@@ -13,12 +13,12 @@
 
 enum { PTL_CPU_TAYLOR_CHUNK = 128 };
 
-/* Sizes in floats. A state is a row of state_stride for each feature, and then the denominators. */
+/* Sizes in floats. A state is a row of band_cols for each feature, and then the denominators. */
 typedef struct ptl_cpu_taylor_shape {
     const ptl_taylor *problem;
     const ptl_cpu_unit *unit;
     int features, band_cols;
-    int64_t state_stride, feature_stride;
+    int64_t feature_stride;
     int64_t state_floats, transposed_floats, scratch_floats;
 } ptl_cpu_taylor_shape;
 

@@ -78,8 +78,8 @@ ptl_matrix ptl_matrix_of(const ptl_view *view)
                         .memory = view->memory,
                         .dtype = view->dtype,
                         .offset = view->offset,
-                        .row_stride = view->strides[view->rank - 2],
-                        .col_stride = view->strides[view->rank - 1],
+                        .row_stride = view->rank > 1 ? view->strides[view->rank - 2] : 0,
+                        .col_stride = view->rank > 0 ? view->strides[view->rank - 1] : 0,
                         .head_group = 1};
 }
 

@@ -21,7 +21,7 @@ portile_status ptl_check_work(double multiplies);
 /* Finishes an operation whose result is empty. */
 portile_status ptl_skip(portile_device *device, const portile_cl_events *events);
 
-/* The matrix in a view's last two axes, without its batch strides. */
+/* The matrix in a view's last two axes, without its batch strides. A vector is one row. */
 ptl_matrix ptl_matrix_of(const ptl_view *view);
 
 /* The checks that all products share. */

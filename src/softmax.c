@@ -109,27 +109,15 @@ static bool writes_nothing(const call *c)
     return c->views[OUTPUT].count == 0 && !(c->is_backward && extent_of(c) > 0);
 }
 
-/* Without its batch strides. A vector is one row. */
-static ptl_matrix rows_of(const ptl_view *view)
-{
-    return (ptl_matrix){.kind = PTL_STRIDED,
-                        .memory = view->memory,
-                        .dtype = view->dtype,
-                        .offset = view->offset,
-                        .row_stride = view->rank > 1 ? view->strides[view->rank - 2] : 0,
-                        .col_stride = view->rank > 0 ? view->strides[view->rank - 1] : 0,
-                        .head_group = 1};
-}
-
 static ptl_softmax describe(const call *c, const ptl_view *logits)
 {
     return (ptl_softmax){.is_backward = c->is_backward,
                          .rows = logits->rank > 1 ? logits->shape[logits->rank - 2] : 1,
                          .cols = logits->shape[logits->rank - 1],
-                         .a = rows_of(&c->views[INPUT]),
-                         .gradient = rows_of(&c->views[GRADIENT]),
-                         .out = rows_of(&c->views[OUTPUT]),
-                         .relative = rows_of(&c->views[RELATIVE]),
+                         .a = ptl_matrix_of(&c->views[INPUT]),
+                         .gradient = ptl_matrix_of(&c->views[GRADIENT]),
+                         .out = ptl_matrix_of(&c->views[OUTPUT]),
+                         .relative = ptl_matrix_of(&c->views[RELATIVE]),
                          .extent = extent_of(c),
                          .query_offset = c->options.query_offset,
                          .scale = c->options.scale,
