@@ -50,7 +50,8 @@ is_present() {
     ninja-build) has_command ninja ;;
     opencl-c-headers) has_header CL/cl.h ;;
     ocl-icd-libopencl1) has_library libOpenCL.so.1 ;;
-    ocl-icd-opencl-dev) has_library libOpenCL.so ;;
+    # Installing this alone doesn't refresh the loader's cache, so ask the compiler too.
+    ocl-icd-opencl-dev) has_library libOpenCL.so || [ -f "$(${CC:-cc} -print-file-name=libOpenCL.so)" ] ;;
     pocl-opencl-icd) has_driver pocl ;;
     mesa-opencl-icd) has_library libRusticlOpenCL.so.1 ;;
     intel-opencl-icd) has_command ocloc ;;
