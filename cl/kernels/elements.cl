@@ -1,6 +1,11 @@
 /* Loading, converting and storing elements, four at a time, with no extension. "Bits" are elements
  * as stored, widened to 32 bits. */
 
+/* Macros serve as conditions throughout. Oclgrind would print a warning for each, despite -w. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")

@@ -85,7 +85,7 @@ INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
 #endif
     r.lane = item & ((1 << r.shift) - 1);
     const int granule = max(PIECES_PER_CHECK, SPARSE ? (1 << SHIFT_OF_BLOCK) / STEP : 1);
-    const int needed = ((int)r.end + (WIDTH << r.shift) - 1 >> r.shift) / WIDTH;
+    const int needed = (((int)r.end + (WIDTH << r.shift) - 1) >> r.shift) / WIDTH;
     r.pieces = LONG_ROWS ? PIECES : min((needed + granule - 1) & -granule, PIECES);
     r.live_end = p->is_causal ? r.number + p->query_offset + 1 : r.end;
 #if SPARSE

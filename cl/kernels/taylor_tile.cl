@@ -20,9 +20,9 @@
 
 /* The causal form multiplies in two places, which in full would overflow the instruction cache. */
 #if CAUSAL && !ON_CPU
-#define UNROLL_TERMS _Pragma("unroll 4")
+#define UNROLL_PRODUCT _Pragma("unroll 4")
 #else
-#define UNROLL_TERMS UNROLL_ON_GPU
+#define UNROLL_PRODUCT UNROLL_ON_GPU
 #endif
 
 /* Moves a pair (i, j) on by `count` features. */
@@ -127,7 +127,7 @@ INLINE void multiply_panels(const __local float4 *left, const __local float4 *ri
 {
     left += FIRST_ROW / 4;
     right += FIRST_COL / 4;
-    UNROLL_TERMS
+    UNROLL_PRODUCT
     for (int term = 0; term < STEP; term++) {
         const float4 low = left[term * ITEMS / 4], high = left[term * ITEMS / 4 + 1];
         const float rows[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
