@@ -94,6 +94,7 @@ static outcome accepts(runner *self, portile_dtype dtype)
 
 static void close_runner(runner *self)
 {
+    clblast_release_programs();
     free(self->state);
 }
 

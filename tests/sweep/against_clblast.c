@@ -61,4 +61,5 @@ void sweep_clblast(sweep_context *context)
         spec.against_clblast = true;
         sweep_run_product(context, &spec);
     }
+    clblast_release_programs();
 }

@@ -22,6 +22,7 @@ static struct {
     int (*hgemm)(SINGLE_PARAMETERS(cl_half));
     int (*sgemm_batched)(BATCHED_PARAMETERS(float));
     int (*hgemm_batched)(BATCHED_PARAMETERS(cl_half));
+    int (*clear_cache)(void);
 } api;
 
 static void load_library(void)
@@ -33,13 +34,20 @@ static void load_library(void)
     *(void **)&api.hgemm = dlsym(library, "CLBlastHgemm");
     *(void **)&api.sgemm_batched = dlsym(library, "CLBlastSgemmStridedBatched");
     *(void **)&api.hgemm_batched = dlsym(library, "CLBlastHgemmStridedBatched");
+    *(void **)&api.clear_cache = dlsym(library, "CLBlastClearCache");
 }
 
 bool clblast_available(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_library);
-    return api.sgemm && api.hgemm && api.sgemm_batched && api.hgemm_batched;
+    return api.sgemm && api.hgemm && api.sgemm_batched && api.hgemm_batched && api.clear_cache;
+}
+
+void clblast_release_programs(void)
+{
+    if (clblast_available())
+        (void)api.clear_cache();
 }
 
 /* A matrix in CLBlast's own types. */

@@ -32,6 +32,9 @@ typedef struct clblast_product {
 
 bool clblast_available(void);
 
+/* CLBlast would otherwise do this at exit, when a driver may have shut down: Oclgrind has. */
+void clblast_release_programs(void);
+
 /* Queues the product on the device's own queue, and returns CLBlast's status. */
 int clblast_gemm(portile_device *device, const clblast_product *product);
 
