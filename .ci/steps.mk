@@ -14,9 +14,9 @@ pytorch:               ; .ci/python $(BUILD) install
 build: packages        ; tests/run --werror --only-build
 tools: packages        ; provide "$(TOOLS)" ""
 
-tests: build tools     ; tests/run --no-build
+tests: build tools     ; tests/run --no-build --list | grep -qw python || fail "the Python tests aren't set up"; tests/run --no-build
 tidy: build tools      ; .ci/lint tidy $(BUILD)
-sanitized: tools       ; .ci/sanitizers $(BUILD) build
+sanitized: build tools ; .ci/sanitizers $(BUILD) build
 nvidia: build tools    ; .ci/nvidia $(BUILD)
 intel: build tools     ; .ci/vendors $(BUILD) intel
 amd: build tools       ; .ci/vendors $(BUILD) amd

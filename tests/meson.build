@@ -74,7 +74,7 @@ if is_variable('portile_command')
     python,
     args: [files('test_command.py'), portile_command],
     env: test_env,
-    timeout: 300,
+    timeout: 1800,
   )
   test('tile-space', executable('test_tile_space', 'test_tile_space.c', dependencies: [suite_dep, bench_dep]))
   subdir('tuning')

@@ -100,13 +100,14 @@ def test_calls_keep_no_references(device):
 
 def test_buffers_are_freed(device):
     code = f"""
-        import resource, numpy as np, portile
+        import pathlib, numpy as np, portile
         a = np.ones((1000, 1000), np.float32)[:, ::2]
         def peak_after(calls):
             for _ in range(calls):
                 portile.add(portile.to_device(a, "{device}")[::-1], a).wait()
                 portile.add(a, a, out=a, device="{device}")
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            # getrusage() would start from the peak of the process that ran this one.
+            return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
         before = peak_after(5)
         print(peak_after(60) - before)
     """
