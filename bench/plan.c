@@ -22,8 +22,9 @@ bool selection_is_valid(const selection *wanted)
         workload named;
         if (!matches_standard(wanted->patterns[i]) && !workload_find(wanted->patterns[i], &named)) {
             complain("no workload matches '%s'; see 'portile bench --list', or use "
-                     "gemm-TYPE-N or gemm-TYPE-MxNxK with f32, f16 or bf16",
-                     wanted->patterns[i]);
+                     "gemm-TYPE-N, gemm-TYPE-MxNxK or softmax-TYPE-MxN with f32, f16 or bf16 "
+                     "(softmax in f16 has N up to %d)",
+                     wanted->patterns[i], LONGEST_F16_ROW);
             return false;
         }
     }

@@ -125,24 +125,48 @@ const workload *workload_at(size_t index)
     return index < COUNT_OF(standard) ? &standard[index] : NULL;
 }
 
-/* "N" or "MxNxK". */
-static bool read_sides(const char *text, work *task)
+/* "N" for all of the first `count` of M, N and K, or each of them, as in "MxN". */
+static bool read_sides(const char *text, int count, work *task)
 {
-    if (!read_count(&text, LARGEST_SIDE, &task->m))
+    int64_t *const sides[] = {&task->m, &task->n, &task->k};
+    if (!read_count(&text, LARGEST_SIDE, sides[0]))
         return false;
-    task->n = task->m;
-    task->k = task->m;
-    if (!*text)
-        return true;
-    int64_t *const later[] = {&task->n, &task->k};
-    for (size_t i = 0; i < COUNT_OF(later); i++) {
-        if (*text != 'x')
-            return false;
-        text++;
-        if (!read_count(&text, LARGEST_SIDE, later[i]))
+    const bool are_equal = !*text;
+    for (int i = 1; i < count; i++) {
+        *sides[i] = *sides[0];
+        if (!are_equal && (*text++ != 'x' || !read_count(&text, LARGEST_SIDE, sides[i])))
             return false;
     }
     return !*text;
+}
+
+/* No result could meet the type's bound. */
+static bool has_subnormal_weights(const work *task)
+{
+    return task->op == OP_SOFTMAX && task->dtype == PORTILE_F16 && task->n > LONGEST_F16_ROW;
+}
+
+/* STEM-TYPE-SIDES. */
+static bool read_any_size(const char *name, work *task)
+{
+    static const struct {
+        const char *name;
+        operation op;
+        int sides;
+    } stems[] = {{"gemm", OP_MATMUL, 3},
+                 {"softmax", OP_SOFTMAX, 2},
+                 {"softmax-backward", OP_SOFTMAX_BACKWARD, 2}};
+    for (size_t i = 0; i < COUNT_OF(stems); i++) {
+        for (portile_dtype dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++) {
+            char prefix[32];
+            SET_TEXT(prefix, "%s-%s-", stems[i].name, portile_dtype_name(dtype));
+            *task = (work){.op = stems[i].op, .dtype = dtype, .z = 1, .h = 1, .alpha = 1};
+            if (strncmp(name, prefix, strlen(prefix)) == 0)
+                return read_sides(name + strlen(prefix), stems[i].sides, task) &&
+                       !has_subnormal_weights(task);
+        }
+    }
+    return false;
 }
 
 /* Along an axis in which the arithmetic is linear. */
@@ -176,17 +200,10 @@ bool workload_find(const char *name, workload *found)
             return true;
         }
     }
-    static const portile_dtype dtypes[] = {PORTILE_F32, PORTILE_F16, PORTILE_BF16};
-    for (size_t i = 0; i < COUNT_OF(dtypes) && strlen(name) < sizeof found->name; i++) {
-        char prefix[16];
-        SET_TEXT(prefix, "gemm-%s-", portile_dtype_name(dtypes[i]));
-        work task = {.op = OP_MATMUL, .dtype = dtypes[i], .z = 1, .h = 1, .alpha = 1};
-        if (strncmp(name, prefix, strlen(prefix)) == 0 &&
-            read_sides(name + strlen(prefix), &task)) {
-            *found = (workload){.full = task, .small = task, .role = CPU_ON_REQUEST};
-            SET_TEXT(found->name, "%s", name);
-            return true;
-        }
-    }
-    return false;
+    work task;
+    if (strlen(name) >= sizeof found->name || !read_any_size(name, &task))
+        return false;
+    *found = (workload){.full = task, .small = task, .role = CPU_ON_REQUEST};
+    SET_TEXT(found->name, "%s", name);
+    return true;
 }

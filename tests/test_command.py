@@ -102,6 +102,15 @@ class Command(unittest.TestCase):
         self.assertEqual(moved["softmax-backward"], 3 * 4 * 1024 * 1024 * 2)
         self.assertEqual(moved["taylor"], 4 * 4096 * (16 + 16 + 64 + 64) * 4)
 
+    def test_softmax_of_any_size(self) -> None:
+        rows = self.bench_rows("cpu", "softmax-f32-5x49", "softmax-backward-bf16-3x1001")
+        self.assertEqual(
+            [(row["status"], row["bytes"]) for row in rows],
+            [("ok", 2 * 5 * 49 * 4), ("ok", 3 * 3 * 1001 * 2)],
+        )
+        for name in "softmax-f16-5x", "softmax-f16-5x4x3", "softmax-f16-1x8193", "gemm-f16-5x4":
+            self.portile("bench", "--workload", name, status=2)
+
     def test_structured_layouts_keep_their_blocks(self) -> None:
         listing = self.portile("bench", "--list").stdout
         self.assertRegex(listing, rf"(?m)^dsd-causal .* nnz={64 * 65 // 2}$")
