@@ -1,66 +1,14 @@
 #include "softmax.h"
 
 #include "buffers.h"
-#include "cl/sources.h"
 #include "llvmpipe.h"
-#include "softmax_tables.h"
+#include "softmax_recipe.h"
 
-enum { GROUP_ITEMS, ELEMENTS, CELL };
-
-enum {
-    USUAL_ITEMS = 256,
-    MOST_NVIDIA_ITEMS = 512,
-    SHORT_ROW = 128,
-    GROUPS_PER_UNIT = 2, /* fewer rows than this are sliced */
-};
+/* Fewer rows than this for each compute unit are sliced. */
+enum { GROUPS_PER_UNIT = 2 };
 
 /* A display's watchdog kills kernels that run for seconds. */
 #define ELEMENTS_A_LAUNCH (INT64_C(1) << 30)
-
-static const ptl_cl_routine_kind softmax_kind = {
-    "softmax",
-    {ptl_cl_softmax_pieces_source, ptl_cl_softmax_rows_source, ptl_cl_softmax_source},
-    {"-DGROUP_ITEMS", "-DELEMENTS", "-DCELL", "-DLONG_ROWS", "-DWIDTH", "-DPACKED", "-DBACKWARD",
-     "-DSPARSE", "-DBLOCK_SHIFT", "-DA_TYPE", "-DGRADIENT_TYPE", "-DOUT_TYPE", "-DRELATIVE_TYPE"},
-    {"softmax"}};
-
-ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_form *form)
-{
-    const int64_t length = form->longest_row;
-    const bool is_short = !form->has_single_items && length <= SHORT_ROW;
-    const bool is_plain = form->is_packed && !form->relative;
-    /* As many as fit the registers, unless most of them would be empty. */
-    int elements = is_plain && !form->is_backward && !is_short ? 32 : 16;
-    if (!form->is_packed)
-        elements = 8;
-    int cell = (form->is_aligned ? 8 : 16) >> is_short;
-    int items = form->has_single_items ? 1 : USUAL_ITEMS;
-    if (hardware->nvidia_capability && is_plain && !form->block && length > items * elements) {
-        /* Up to half of a compute unit's registers can hold one row. */
-        items = MOST_NVIDIA_ITEMS;
-        cell = 32;
-    }
-    /* Smaller groups hand their registers on sooner. */
-    if (hardware->nvidia_capability && length <= items / 2 * elements && items == USUAL_ITEMS)
-        items /= 2;
-    while (items > hardware->max_items)
-        items /= 2;
-    /* On a CPU, one kernel for all lengths saves compiling. */
-    const bool has_long_rows = length > items * elements || form->has_single_items;
-    if (has_long_rows && items == MOST_NVIDIA_ITEMS)
-        elements *= 2;
-    /* A constant block saves a GPU registers. Elsewhere it would only cost more compiling. */
-    const bool fixes_block = form->block && hardware->info.kind != PORTILE_DEVICE_CPU;
-    return (ptl_cl_routine_recipe){
-        .kind = &softmax_kind,
-        .values = {items, elements, (int)ptl_min(cell, items), has_long_rows,
-                   form->is_aligned ? 4 : 1, form->is_packed, form->is_backward, form->block > 0,
-                   fixes_block ? __builtin_ctz((unsigned)form->block) : 0, form->a, form->gradient,
-                   form->out, form->relative},
-        .items = items,
-        .nvidia_registers = is_plain && !has_long_rows ? 64 : 128};
-}
 
 static bool is_packed(const ptl_softmax *problem, const ptl_matrix *x)
 {
@@ -69,15 +17,44 @@ static bool is_packed(const ptl_softmax *problem, const ptl_matrix *x)
                                   x->block_stride == (int64_t)pattern->block * pattern->block);
 }
 
+/* All of a dense tensor's rows follow each other, from an aligned chunk on. */
+static bool is_contiguous(const ptl_softmax *problem, const ptl_matrix *x)
+{
+    const ptl_batch *batch = &problem->batch;
+    const int chunk = PTL_CL_STAGED_CHUNK_BYTES / ptl_dtype_size(x->dtype);
+    return x->col_stride == 1 && (problem->rows == 1 || x->row_stride == problem->cols) &&
+           (batch->rank == 0 ||
+            (batch->rank == 1 && x->batch_strides[0] == problem->rows * problem->cols)) &&
+           ptl_cl_aligned_width(x->memory, x->dtype, x->offset, 0, chunk) == chunk;
+}
+
+/* Each row starts as far into an aligned quad as the same row of `a` does. */
+static bool is_in_step(const ptl_softmax *problem, const ptl_matrix *x)
+{
+    const ptl_matrix *a = &problem->a;
+    int64_t differences = (x->offset ^ a->offset) | (x->row_stride ^ a->row_stride);
+    for (int axis = 0; axis < problem->batch.rank; axis++)
+        differences |= x->batch_strides[axis] ^ a->batch_strides[axis];
+    return ptl_cl_aligned_width(x->memory, x->dtype, 0, (uint64_t)differences, 4) == 4;
+}
+
+static bool holds_for_all(bool (*test)(const ptl_softmax *, const ptl_matrix *),
+                          const ptl_softmax *problem)
+{
+    return test(problem, &problem->a) && test(problem, &problem->gradient) &&
+           test(problem, &problem->out);
+}
+
 static ptl_cl_softmax_form form_of(const ptl_cl_device *device, const ptl_softmax *problem,
                                    const ptl_cl_softmax *p)
 {
     const ptl_pattern *pattern = problem->pattern;
     ptl_cl_softmax_form form = {
         .is_backward = problem->is_backward,
-        .is_packed = is_packed(problem, &problem->a) && is_packed(problem, &problem->gradient) &&
-                     is_packed(problem, &problem->out) &&
+        .is_packed = holds_for_all(is_packed, problem) &&
                      (problem->extent <= 1 || problem->relative.col_stride == 1),
+        .is_in_step = !pattern && holds_for_all(is_in_step, problem),
+        .is_contiguous = !pattern && holds_for_all(is_contiguous, problem),
         .has_single_items = ptl_cl_uses_cpu_configuration(device),
         .block = pattern ? pattern->block : 0,
         .longest_row = pattern ? pattern->longest_line * pattern->block : problem->cols,
@@ -163,6 +140,21 @@ static portile_status enqueue_dense(ptl_cl_call *call, const ptl_softmax *proble
     return ptl_cl_enqueue_groups(call, launch, most, &p->first_group);
 }
 
+static portile_status enqueue_staged(ptl_cl_call *call, const ptl_softmax *problem,
+                                     const ptl_cl_softmax_method *method, ptl_cl_softmax *p,
+                                     ptl_cl_launch launch)
+{
+    p->team_shift = ptl_cl_team_shift(&method->teams, problem->cols);
+    p->teams = problem->batch.count * problem->rows;
+    const int round = method->teams.group_items >> p->team_shift;
+    const int fitting = method->staged_entries / (int)problem->cols & -PTL_CL_STAGED_MULTIPLE;
+    /* A last round with few rows would take as long as a full one. */
+    p->staged_rows = fitting > round ? fitting & -round : fitting;
+    launch.groups = ptl_ceil_div(p->teams, p->staged_rows);
+    return ptl_cl_enqueue_groups(call, launch, ELEMENTS_A_LAUNCH / method->staged_entries,
+                                 &p->first_group);
+}
+
 static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *problem)
 {
     ptl_cl_device *device = call->device;
@@ -175,7 +167,8 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *problem)
                         "llvmpipe cuts long loops short, so a row may have at most %d entries; use "
                         "another device",
                         PTL_CL_LLVMPIPE_ROW);
-    const ptl_cl_routine_recipe recipe = ptl_cl_softmax_recipe(&device->hardware, &form);
+    const ptl_cl_softmax_method method = ptl_cl_choose_softmax(&device->hardware, &form);
+    const ptl_cl_routine_recipe recipe = ptl_cl_softmax_recipe(&device->hardware, &form, &method);
     const ptl_cl_routine *routine = NULL;
     PTL_TRY(ptl_cl_get_routine(device, &recipe, &routine));
 
@@ -188,10 +181,10 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *problem)
                     form.relative ? problem->relative.memory->handle : out, out},
         .buffer_count = 5,
         .items = recipe.items};
-    const ptl_cl_teams teams = {recipe.values[GROUP_ITEMS], recipe.values[ELEMENTS],
-                                recipe.values[CELL]};
-    return pattern ? enqueue_sparse(call, problem, &teams, &p, launch)
-                   : enqueue_dense(call, problem, &teams, &p, launch);
+    if (method.staged_entries)
+        return enqueue_staged(call, problem, &method, &p, launch);
+    return pattern ? enqueue_sparse(call, problem, &method.teams, &p, launch)
+                   : enqueue_dense(call, problem, &method.teams, &p, launch);
 }
 
 portile_status ptl_cl_run_softmax(void *state, const ptl_softmax *problem,

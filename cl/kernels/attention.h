@@ -17,6 +17,9 @@ typedef struct ptl_cl_batch {
 #define PTL_CL_SUM_SLICES 1
 #define PTL_CL_FINISH_SLICES 2
 
+/* Short rows go through local memory in aligned chunks of this size. */
+#define PTL_CL_STAGED_CHUNK_BYTES 16
+
 typedef struct ptl_cl_softmax {
     ptl_long first_group;
     ptl_cl_matrix a, gradient, out, relative;
@@ -25,10 +28,10 @@ typedef struct ptl_cl_softmax {
     ptl_long teams, slice_cols;         /* dense */
     ptl_long jobs, lines, layout_heads; /* sparse: see softmax_tables.h */
     int team_shift, slices, phase;      /* dense */
+    int staged_rows;                    /* of a work-group */
     int block_shift;
     int is_causal, zeros_masked_rows;
     float scale;
-    int unused;
 } ptl_cl_softmax;
 
 /* A band is this many columns of v in one matrix of the batch. */

@@ -1,6 +1,6 @@
-/* Softmax and its gradient, over the rows of softmax_rows.cl. A first pass sums a row's segments.
- * The second writes them from the last, which is still in registers, to the first, and so reads
- * first what the cache is likeliest to hold. */
+/* Softmax and its gradient, over the rows of softmax_rows.cl. A first pass sums a row's segments,
+ * from the last to the first, which is a full one. The second writes that from registers and goes
+ * back up, and so reads first what the cache is likeliest to hold. */
 
 #if !BACKWARD
 
@@ -53,7 +53,7 @@ INLINE piece load_relative(const ptl_cl_softmax *p, const __global void *relativ
 }
 
 /* Returns the largest. */
-INLINE float load_logits(const ptl_cl_softmax *p, const __global void *a,
+INLINE float load_logits(const ptl_cl_softmax *p, const ROW_SPACE void *a,
                          const __global void *relative, const row *r, const segment *s,
                          piece *logits)
 {
@@ -63,7 +63,7 @@ INLINE float load_logits(const ptl_cl_softmax *p, const __global void *a,
         piece added = i * STEP < s->live ? 0 : -INFINITY;
         if (RELATIVE_TYPE && i * STEP < s->live)
             added = load_relative(p, relative, r, s, i);
-        logits[i] = p->scale * widened(A_TYPE, bits[i]) + added;
+        logits[i] = p->scale * NARROW(widened(A_TYPE, bits[i])) + added;
     }
     if (p->is_causal) {
         FOR_EACH_PIECE (i, r)
@@ -87,34 +87,40 @@ INLINE piece exponentiate(const row *r, piece *values, float largest)
     return sums;
 }
 
-INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *a,
-                    const __global void *gradient, __global void *out, __global void *relative,
+INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void *a,
+                    const ROW_SPACE void *gradient, ROW_SPACE void *out, __global void *relative,
                     __global float2 *partials, __local float *scratch)
 {
-    const int capacity = ELEMENTS << r->shift;
+    const bool finishes = SLICES && p->phase == PTL_CL_FINISH_SLICES;
+    const int capacity = segment_entries(r);
+    const raw_piece fringe_bits = load_fringe(A_TYPE, a, r->a, r);
     piece values[PIECES];
     float base = -INFINITY;
     long_sum own = {0, 0};
-    long first = r->begin;
-    for (;; first += capacity) {
+    for (long first = finishes ? r->begin : last_segment(r);; first -= capacity) {
         const segment s = segment_at(r, first);
-        if (SLICES && p->phase == PTL_CL_FINISH_SLICES && first + capacity < r->end)
-            continue;
-        const float largest = load_logits(p, a, relative, r, &s, values);
-        /* Moving the base for each slight rise would pile up rounding errors. */
-        if (largest > base + 1) {
-            const float shrink = ratio_of(base, largest);
-            own.sum *= shrink;
-            own.excess *= shrink;
-            base = largest;
+        if (!is_skipped(&s)) {
+            const float largest = load_logits(p, a, relative, r, &s, values);
+            /* Moving the base for each slight rise would pile up rounding errors. */
+            if (largest > base + 1) {
+                const float shrink = ratio_of(base, largest);
+                own.sum *= shrink;
+                own.excess *= shrink;
+                base = largest;
+            }
+            add_to(&own, exponentiate(r, values, base));
         }
-        add_to(&own, exponentiate(r, values, base));
-        if (!LONG_ROWS || first + capacity >= r->end)
+        if (!LONG_ROWS || first == r->begin)
             break;
     }
 
+    const float fringe = r->has_live_fringe ? p->scale * widened(A_TYPE, fringe_bits).x : -INFINITY;
     float2 part = (float2)(base, own.sum);
-    if (SLICES && p->phase == PTL_CL_FINISH_SLICES)
+    if (FRINGED) {
+        part.x = fmax(base, fringe);
+        part.y = own.sum * ratio_of(base, part.x) + ratio_of(fringe, part.x);
+    }
+    if (finishes)
         part = r->lane < p->slices ? partials[r->first_partial + r->lane] : (float2)(-INFINITY, 0);
     const float top = across_team(true, r->shift, part.x, scratch);
     const float total = across_team(false, r->shift, part.y * ratio_of(part.x, top), scratch);
@@ -125,10 +131,14 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
     }
 
     const float factor = total != 0 ? 1 / total : p->zeros_masked_rows ? 0 : NAN;
-    const segment last = segment_at(r, first);
-    store_pieces(p, out, r, &last, values, factor * ratio_of(base, top));
-    for (first -= capacity; LONG_ROWS && first >= r->begin; first -= capacity) {
-        const segment s = segment_at(r, first);
+    store_fringe(out, r, factor * ratio_of(fringe, top));
+    const segment held = segment_at(r, r->begin);
+    if (!is_skipped(&held))
+        store_pieces(p, out, r, &held, values, factor * ratio_of(base, top));
+    for (long first = r->begin + capacity; LONG_ROWS && first < r->end; first += capacity) {
+        const segment s = segment_again(r, first);
+        if (is_skipped(&s))
+            break;
         load_logits(p, a, relative, r, &s, values);
         exponentiate(r, values, top);
         store_pieces(p, out, r, &s, values, factor);
@@ -145,16 +155,16 @@ INLINE void store_relative(const ptl_cl_softmax *p, __global void *relative, con
 }
 
 /* Returns the sums of their products. */
-INLINE piece load_both(const ptl_cl_softmax *p, const __global void *a,
-                       const __global void *gradient, const row *r, const segment *s,
+INLINE piece load_both(const ptl_cl_softmax *p, const ROW_SPACE void *a,
+                       const ROW_SPACE void *gradient, const row *r, const segment *s,
                        piece *results, piece *gradients)
 {
     raw_piece result_bits[PIECES], gradient_bits[PIECES];
     load_pieces(p, &p->a, A_TYPE, a, r->a, s, result_bits);
     load_pieces(p, &p->gradient, GRADIENT_TYPE, gradient, r->gradient, s, gradient_bits);
     FOR_EACH_PIECE (i, r) {
-        results[i] = widened(A_TYPE, result_bits[i]);
-        gradients[i] = widened(GRADIENT_TYPE, gradient_bits[i]);
+        results[i] = NARROW(widened(A_TYPE, result_bits[i]));
+        gradients[i] = NARROW(widened(GRADIENT_TYPE, gradient_bits[i]));
     }
     piece sums = 0;
     if (p->is_causal) {
@@ -167,7 +177,7 @@ INLINE piece load_both(const ptl_cl_softmax *p, const __global void *a,
     return sums;
 }
 
-INLINE void store_gradients(const ptl_cl_softmax *p, __global void *out, __global void *relative,
+INLINE void store_gradients(const ptl_cl_softmax *p, ROW_SPACE void *out, __global void *relative,
                             const row *r, const segment *s, const piece *results, piece *gradients,
                             float mean)
 {
@@ -192,8 +202,8 @@ INLINE void store_gradients(const ptl_cl_softmax *p, __global void *out, __globa
     store_pieces(p, out, r, s, gradients, p->scale);
 }
 
-INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *a,
-                    const __global void *gradient, __global void *out, __global void *relative,
+INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void *a,
+                    const ROW_SPACE void *gradient, ROW_SPACE void *out, __global void *relative,
                     __global float2 *partials, __local float *scratch)
 {
     const bool finishes = SLICES && p->phase == PTL_CL_FINISH_SLICES;
@@ -205,19 +215,23 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
         barrier(CLK_GLOBAL_MEM_FENCE);
     }
 
-    const int capacity = ELEMENTS << r->shift;
+    const int capacity = segment_entries(r);
+    const raw_piece fringe_result_bits = load_fringe(A_TYPE, a, r->a, r);
+    const raw_piece fringe_gradient_bits = load_fringe(GRADIENT_TYPE, gradient, r->gradient, r);
     piece results[PIECES], gradients[PIECES];
     long_sum own = {0, 0};
-    long first = r->begin;
-    for (;; first += capacity) {
+    for (long first = finishes ? r->begin : last_segment(r);; first -= capacity) {
         const segment s = segment_at(r, first);
-        if (finishes && first + capacity < r->end)
-            continue;
-        add_to(&own, load_both(p, a, gradient, r, &s, results, gradients));
-        if (!LONG_ROWS || first + capacity >= r->end)
+        if (!is_skipped(&s))
+            add_to(&own, load_both(p, a, gradient, r, &s, results, gradients));
+        if (!LONG_ROWS || first == r->begin)
             break;
     }
 
+    const float fringe_result = widened(A_TYPE, fringe_result_bits).x;
+    const float fringe_gradient = widened(GRADIENT_TYPE, fringe_gradient_bits).x;
+    if (FRINGED)
+        own.sum += fringe_result * fringe_gradient;
     if (finishes)
         own.sum = r->lane < p->slices ? partials[r->first_partial + r->lane].y : 0;
     const float mean = across_team(false, r->shift, own.sum, scratch);
@@ -227,23 +241,18 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const __global void *
         return;
     }
 
-    const segment last = segment_at(r, first);
-    store_gradients(p, out, relative, r, &last, results, gradients, mean);
-    for (first -= capacity; LONG_ROWS && first >= r->begin; first -= capacity) {
-        const segment s = segment_at(r, first);
+    store_fringe(out, r,
+                 (r->has_live_fringe ? fringe_result * (fringe_gradient - mean) : 0) * p->scale);
+    const segment held = segment_at(r, r->begin);
+    if (!is_skipped(&held))
+        store_gradients(p, out, relative, r, &held, results, gradients, mean);
+    for (long first = r->begin + capacity; LONG_ROWS && first < r->end; first += capacity) {
+        const segment s = segment_again(r, first);
+        if (is_skipped(&s))
+            break;
         load_both(p, a, gradient, r, &s, results, gradients);
         store_gradients(p, out, relative, r, &s, results, gradients, mean);
     }
 }
 
 #endif
-
-/* `extra` is a layout's table, or the slices' partial sums. */
-KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void
-softmax(const ptl_cl_softmax p, const __global void *a, const __global void *gradient,
-        __global void *out, __global void *relative, __global void *extra)
-{
-    __local float scratch[GROUP_ITEMS];
-    const row r = find_row(&p, extra);
-    run_row(&p, &r, a, gradient, out, relative, extra, scratch);
-}

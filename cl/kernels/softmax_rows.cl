@@ -7,7 +7,10 @@
  *   item  0 1 .. 7  0 1 .. 7  ..  0 1 .. 7 | 8 9 .. 15  8 9 .. 15 ..
  *   piece 0         1             PIECES-1 | 0          1
  *
- * Where the tensors are PACKED, an item's pieces then lie at constant distances for any team. */
+ * Where the tensors are PACKED, an item's pieces then lie at constant distances for any team.
+ *
+ * A FRINGED row starts or ends between aligned pieces. Its entries are counted from the first whole
+ * piece, and the few outside the pieces go to the team's first items, one each. */
 
 #define PIECES (ELEMENTS / WIDTH)
 #define SLICES (LONG_ROWS && !SPARSE)
@@ -31,7 +34,31 @@ typedef struct row {
     long first_partial;
     int slice;
     const __global int *positions; /* of the row's blocks */
+    long fringe;                   /* this item's entry in it */
+    bool has_fringe, has_live_fringe;
 } row;
+
+INLINE int pieces_for(const ptl_cl_softmax *p, const row *r)
+{
+    const int granule = max(PIECES_PER_CHECK, SPARSE ? (1 << SHIFT_OF_BLOCK) / STEP : 1);
+    const int needed = (((int)r->end + (WIDTH << r->shift) - 1) >> r->shift) / WIDTH;
+    return LONG_ROWS ? PIECES : min((needed + granule - 1) & -granule, PIECES);
+}
+
+INLINE void cut_fringe(const ptl_cl_softmax *p, row *r)
+{
+    const int head = -r->a & (WIDTH - 1);
+    const long body = (p->cols - head) & -WIDTH;
+    r->fringe = r->lane - head + (r->lane < head ? 0 : body);
+    r->has_fringe = r->exists && r->slice == 0 && r->lane < p->cols - body;
+    r->live_end -= head;
+    r->has_live_fringe = r->has_fringe && (!p->is_causal || r->fringe < r->live_end);
+    r->end = clamp(body, r->begin, r->end);
+    r->live_end = p->is_causal ? r->live_end : r->end;
+    r->a += head;
+    r->gradient += head;
+    r->out += head;
+}
 
 /* How many of a sparse row's entries lie before a column. */
 INLINE long entries_before(const ptl_cl_softmax *p, const __global int *positions, int count,
@@ -84,9 +111,6 @@ INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
     const long in_matrix = r.number;
 #endif
     r.lane = item & ((1 << r.shift) - 1);
-    const int granule = max(PIECES_PER_CHECK, SPARSE ? (1 << SHIFT_OF_BLOCK) / STEP : 1);
-    const int needed = (((int)r.end + (WIDTH << r.shift) - 1) >> r.shift) / WIDTH;
-    r.pieces = LONG_ROWS ? PIECES : min((needed + granule - 1) & -granule, PIECES);
     r.live_end = p->is_causal ? r.number + p->query_offset + 1 : r.end;
 #if SPARSE
     if (p->is_causal)
@@ -100,7 +124,20 @@ INLINE row find_row(const ptl_cl_softmax *p, const __global int4 *table)
     r.gradient = origins.y + ROW_OFFSET(gradient);
     r.out = origins.z + ROW_OFFSET(out);
     r.relative = origins.w + r.number * p->relative.outer_stride;
+    if (FRINGED)
+        cut_fringe(p, &r);
+    r.pieces = pieces_for(p, &r);
     return r;
+}
+
+INLINE int segment_entries(const row *r)
+{
+    return ELEMENTS << r->shift;
+}
+
+INLINE long last_segment(const row *r)
+{
+    return r->begin + (LONG_ROWS ? max(r->end - r->begin - 1, 0L) & -segment_entries(r) : 0);
 }
 
 /* An item's view of a segment. Its pieces start at multiples of STEP from `first`. */
@@ -108,6 +145,7 @@ typedef struct segment {
     long first;
     int entries; /* that the row has from `first` on, as far as the segment goes */
     int live;    /* those of them that are not masked */
+    bool is_reread;
 } segment;
 
 INLINE segment segment_at(const row *r, long first)
@@ -116,6 +154,24 @@ INLINE segment segment_at(const row *r, long first)
     s.entries = clamp(r->end - s.first, 0L, (long)r->pieces * STEP);
     s.live = clamp(r->live_end - s.first, 0L, (long)s.entries);
     return s;
+}
+
+INLINE segment segment_again(const row *r, long first)
+{
+    segment s = segment_at(r, first);
+    s.is_reread = true;
+    return s;
+}
+
+/* A long row's last segment may have nothing for most items. Around a skip, AMD's compiler takes
+ * four times the registers. */
+INLINE bool is_skipped(const segment *s)
+{
+#ifdef SPARES_REGISTERS
+    return false;
+#else
+    return LONG_ROWS && s->entries == 0;
+#endif
 }
 
 INLINE long distance_to(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long entry)
@@ -154,99 +210,45 @@ INLINE piece masked(const segment *s, int index, piece values, float filler)
 
 /* All of an item's loads start before any is converted. */
 INLINE void load_pieces(const ptl_cl_softmax *p, const ptl_cl_matrix *x, int dtype,
-                        const __global void *data, long row_offset, const segment *s,
+                        const ROW_SPACE void *data, long row_offset, const segment *s,
                         raw_piece *bits)
 {
-    const __global char *from =
-        (const __global char *)data + offset_of(p, x, row_offset, s) * SIZE_OF(dtype);
+    const ROW_SPACE char *from =
+        (const ROW_SPACE char *)data + offset_of(p, x, row_offset, s) * SIZE_OF(dtype);
     UNROLL_ON_GPU
     for (int i = 0; i < PIECES; i++)
-        bits[i] = load_piece(dtype, from + distance_to(p, x, i * STEP) * SIZE_OF(dtype),
-                             i * STEP < s->live);
+        bits[i] = load_piece(WIDTH, dtype, from + distance_to(p, x, i * STEP) * SIZE_OF(dtype),
+                             i * STEP < s->live, s->is_reread);
 }
 
-INLINE void store_pieces(const ptl_cl_softmax *p, __global void *out, const row *r,
+INLINE void store_pieces(const ptl_cl_softmax *p, ROW_SPACE void *out, const row *r,
                          const segment *s, const piece *values, float factor)
 {
-    __global char *to = (__global char *)out + offset_of(p, &p->out, r->out, s) * SIZE_OF(OUT_TYPE);
+    ROW_SPACE char *to =
+        (ROW_SPACE char *)out + offset_of(p, &p->out, r->out, s) * SIZE_OF(OUT_TYPE);
     FOR_EACH_PIECE (i, r)
-        store_piece(to + distance_to(p, &p->out, i * STEP) * SIZE_OF(OUT_TYPE), values[i] * factor,
-                    i * STEP < s->entries);
+        store_piece(WIDTH, to + distance_to(p, &p->out, i * STEP) * SIZE_OF(OUT_TYPE),
+                    (float4)(values[i] * factor), i * STEP < s->entries);
+}
+
+INLINE raw_piece load_fringe(int dtype, const ROW_SPACE void *data, long row_offset, const row *r)
+{
+    if (!FRINGED)
+        return 0;
+    const ROW_SPACE char *from =
+        (const ROW_SPACE char *)data + (row_offset + r->fringe) * SIZE_OF(dtype);
+    return load_piece(1, dtype, from, r->has_live_fringe, false);
+}
+
+INLINE void store_fringe(ROW_SPACE void *out, const row *r, float value)
+{
+    if (FRINGED)
+        store_piece(1, (ROW_SPACE char *)out + (r->out + r->fringe) * SIZE_OF(OUT_TYPE),
+                    (float4)value, r->has_fringe);
 }
 
 /* The index in the relative logits of a piece's first entry. */
 INLINE long relative_index(const ptl_cl_softmax *p, const row *r, const segment *s, int index)
 {
     return p->extent - 1 - (r->number + p->query_offset) + column_of(p, r, s, index);
-}
-
-INLINE float combined(bool is_largest, float x, float y)
-{
-    return is_largest ? fmax(x, y) : x + y;
-}
-
-/* across_team gives the sum or the largest of a team's values to all its items. The whole group
- * must call it, at most once for each. */
-#if ON_NVIDIA
-INLINE float across_lanes(bool is_largest, int shift, float value)
-{
-    UNROLL
-    for (int bit = 0; bit < 5; bit++) {
-        const float other = from_other_lane(value, 1 << bit);
-        if (bit < shift)
-            value = combined(is_largest, value, other);
-    }
-    return value;
-}
-
-INLINE float across_team(bool is_largest, int shift, float value, __local float *scratch)
-{
-    value = across_lanes(is_largest, shift, value);
-    if (shift <= 5)
-        return value;
-    const int item = get_local_id(0);
-    const int other_warps = (1 << (shift - 5)) - 1;
-    scratch += is_largest * GROUP_ITEMS / 32;
-    if (item % 32 == 0)
-        scratch[item / 32] = value;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return across_lanes(is_largest, shift - 5,
-                        scratch[(item / 32 & ~other_warps) + (item & other_warps)]);
-}
-#else
-/* Each round joins up to 16 values. */
-INLINE float across_team(bool is_largest, int shift, float value, __local float *scratch)
-{
-    const int item = get_local_id(0);
-    UNROLL
-    for (int done = 0; 1 << done < GROUP_ITEMS; done += 4) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        scratch[item] = value;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const int count = 1 << clamp(shift - done, 0, 4);
-        const int first = item & ~((count - 1) << done);
-        value = scratch[first];
-        NO_UNROLL
-        for (int i = 1; i < count; i++)
-            value = combined(is_largest, value, scratch[first + (i << done)]);
-    }
-    return value;
-}
-#endif
-
-/* A sum of segments' sums that keeps what rounding drops, as a row may have any length. */
-typedef struct long_sum {
-    float sum, excess;
-} long_sum;
-
-INLINE void add_to(long_sum *total, piece parts)
-{
-#if WIDTH == 4
-    const float part = (parts.x + parts.y) + (parts.z + parts.w) - total->excess;
-#else
-    const float part = parts - total->excess;
-#endif
-    const float sum = total->sum + part;
-    total->excess = isfinite(sum) ? (sum - total->sum) - part : 0;
-    total->sum = sum;
 }

@@ -23,6 +23,9 @@ INSTRUCTIONS = {
     "wgmma": ["wgmma.mma_async", "cp.async.bulk.tensor"],
 }
 
+# On an H100 these two beat their smaller forms, which don't spill. They may spill no more bytes.
+KNOWN_SPILLS = {"softmax_forward_dense_49": 64, "softmax_backward_dense_49": 4}
+
 
 def check(kernel):
     caps = [word.removeprefix(REGISTER_CAP) for word in kernel.options if REGISTER_CAP in word]
@@ -40,7 +43,7 @@ def check(kernel):
     limits = [f"--maxrregcount={cap}" for cap in caps]
     report = run(["ptxas", "-v", "-arch=sm_90a", *limits, ptx, "-o", f"{ptx}.cubin"])
     spills = largest(r"(\d+) bytes spill stores", report)
-    assert spills == 0, f"{spills} bytes spill"
+    assert spills <= KNOWN_SPILLS.get(kernel.path.stem, 0), f"{spills} bytes spill"
     assert "serialized" not in report, report
     registers = largest(r"Used (\d+) registers", report)
     return f"{registers} registers"

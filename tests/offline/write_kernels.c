@@ -3,7 +3,7 @@
  * appears in every form that it can take. AMD's and Intel's units appear in both their types, which
  * makes all their kernels; for the rest, types, orders and stores rotate. */
 #include "cl/kernels/arguments.h"
-#include "cl/softmax.h"
+#include "cl/softmax_recipe.h"
 #include "cl/taylor.h"
 
 #include <stdio.h>
@@ -111,6 +111,16 @@ static void write_routine(const ptl_cl_hardware *hardware, ptl_cl_routine_recipe
     write_file(name, &source);
 }
 
+static void write_softmax_form(const ptl_cl_hardware *hardware, const ptl_cl_softmax_form *form)
+{
+    char name[64];
+    (void)snprintf(name, sizeof name, "softmax_%s_%s_%d.cl",
+                   form->is_backward ? "backward" : "forward", form->block ? "sparse" : "dense",
+                   (int)form->longest_row);
+    const ptl_cl_softmax_method method = ptl_cl_choose_softmax(hardware, form);
+    write_routine(hardware, ptl_cl_softmax_recipe(hardware, form, &method), name);
+}
+
 /* Each direction and form of row, with types, lengths, alignment and relative logits in turn. */
 static void write_softmax(const ptl_cl_hardware *hardware)
 {
@@ -127,11 +137,29 @@ static void write_softmax(const ptl_cl_hardware *hardware)
                                           .out = dtype,
                                           .relative =
                                               turn == 4 || turn == 5 || turn == 10 ? dtype : 0};
-        char name[64];
-        (void)snprintf(name, sizeof name, "softmax_%s_%s_%d.cl",
-                       form.is_backward ? "backward" : "forward", form.block ? "sparse" : "dense",
-                       lengths[turn % 3]);
-        write_routine(hardware, ptl_cl_softmax_recipe(hardware, &form), name);
+        write_softmax_form(hardware, &form);
+    }
+}
+
+/* A length for each staged kernel, and for each size of kernel with a fringe. */
+static void write_contiguous_softmax(const ptl_cl_hardware *hardware)
+{
+    static const int lengths[2][10] = {{3, 4, 7, 15, 49, 128, 1023, 16001, 50257},
+                                       {7, 49, 128, 1023, 16001, 50257}};
+    for (int is_backward = 0; is_backward < 2; is_backward++) {
+        for (int turn = 0; lengths[is_backward][turn]; turn++) {
+            const int length = lengths[is_backward][turn];
+            const portile_dtype dtype = PORTILE_F32 + (turn + 1) % 3;
+            write_softmax_form(hardware, &(ptl_cl_softmax_form){.is_backward = is_backward,
+                                                                .is_packed = true,
+                                                                .is_aligned = length % 4 == 0,
+                                                                .is_in_step = true,
+                                                                .is_contiguous = true,
+                                                                .longest_row = length,
+                                                                .a = dtype,
+                                                                .gradient = dtype,
+                                                                .out = dtype});
+        }
     }
 }
 
@@ -164,6 +192,7 @@ static void write_programs(const ptl_cl_hardware *hardware)
     ptl_cl_write_base_source(hardware, &source);
     write_file("base.cl", &source);
     write_softmax(hardware);
+    write_contiguous_softmax(hardware);
     write_taylor(hardware);
     for (int unit = 0; unit < PTL_CL_UNITS; unit++) {
         if (ptl_cl_units[unit].local_bytes(hardware) > 0)

@@ -13,7 +13,7 @@ static const int64_t lengths[] = {4, 8, 16, 32, 64, 128, 256, 1024, 4096, 8192, 
 static const sweep_softmax_case variations[] = {
     {.logits = ENORMOUS},
     {.logits = ENORMOUS, SCALED(-1e4f)},
-    {.logits = RISING, .place = OVER_INPUT},
+    {.logits = SLOPED, .place = OVER_INPUT},
     {.logits = MOSTLY_GONE},
     {.logits = MOSTLY_GONE, .zero_masked_rows = true, .place = OVER_D_OUT},
     {.logits = SPOILT, .zero_masked_rows = true},
@@ -41,12 +41,18 @@ static const sweep_softmax_case named[] = {
     {"a vector", MN(1, 40), .is_vector = true},
     {"a vector", MN(1, 5000), .is_vector = true, CAUSAL(4321)},
     {"many rows", MN(3001, 8), .batch = SHAPE(3), .repeat = true},
+    {"many rows", MN(3001, 7), .batch = SHAPE(3), CAUSAL(-2996), .zero_masked_rows = true},
+    {"many rows", MN(2051, 1)},
+    {"many rows", MN(49, 49), .batch = SHAPE(7), CAUSAL(0), .place = OVER_INPUT},
+    {"many rows", MN(43, 197), .batch = SHAPE(3), .place = OVER_D_OUT},
     {"many rows", MN(70, 520), .batch = SHAPE(2, 2), .repeat = true},
     {"many axes", MN(2, 8), .batch = SHAPE(2, 1, 3, 2, 1, 2), .input = REVERSED_BATCH},
     {"heads inside", MN(9, 200), .batch = SHAPE(2, 3), .input = HEADS_INSIDE,
      .result = REVERSED_ROWS},
     {"a shared input", MN(5, 16), .batch = SHAPE(2, 3), .input_batch = SHAPE(3)},
     {"a shared input", MN(5, 304), .batch = SHAPE(2, 3), .input_batch = SHAPE(2, 1)},
+    {"rows in step", MN(5, 303), .batch = SHAPE(3), .input = REVERSED_ROWS | PLUS_1,
+     .d_out = REVERSED_ROWS | PLUS_1, .result = REVERSED_ROWS | PLUS_1, CAUSAL(298)},
     {"equal logits", MN(3, 300), .input = SAME_COLS},
     {"one column", MN(5, 1), .batch = SHAPE(2)},
     {"no rows", MN(0, 8), .batch = SHAPE(2)},
@@ -54,9 +60,10 @@ static const sweep_softmax_case named[] = {
     {"no batches", MN(3, 8), .batch = SHAPE(2, 0)},
 
     {"very long rows", MN(3, 300000), .repeat = true},
-    {"very long rows", MN(2, 300001), .logits = RISING, CAUSAL(170000), .place = OVER_INPUT,
+    {"very long rows", MN(2, 300001), .logits = SLOPED, CAUSAL(170000), .place = OVER_INPUT,
      .workspace_bytes = LEAST_WORKSPACE},
     {"very long rows", MN(2, 300000), .logits = MOSTLY_GONE, .zero_masked_rows = true},
+    {"a last slice of one entry", MN(2, 32769), .logits = MOSTLY_GONE},
     {"many long rows", MN(270, 4200), .place = OVER_D_OUT},
 
     {"a square", MN(40, 40), CAUSAL(0), .batch = SHAPE(2)},
@@ -202,37 +209,51 @@ static void run_mixed_types(sweep_context *context, int family)
             run_in_family(context, family, types, spec);
 }
 
+/* Such rows have methods of their own: short ones are staged, and long ones may have a fringe. */
+static bool is_plain_on_gpu(const sweep_context *context, int family)
+{
+    return !(family & (SPARSE | RELATIVE)) &&
+           (context->gpu_configuration || context->info.kind != PORTILE_DEVICE_CPU ||
+            sweep_is_oclgrind(context));
+}
+
 static void run_family(sweep_context *context, int family)
 {
     const int step = family & ALIGNED ? VECTOR : 1;
     for (int i = 0; i < SWEEP_COUNT(lengths); i++)
         for (int64_t n = lengths[i] - step; n <= lengths[i] + step; n += step)
             run_case(context, family, &(sweep_softmax_case){NULL, MN(n < 2000 ? 5 : 2, n)});
+    /* With an odd length, each of the four rows starts at another place in a vector. */
+    const bool tries_odd = !(family & ALIGNED) && is_plain_on_gpu(context, family);
     for (int i = 0; i < SWEEP_COUNT(telling_lengths); i++)
-        run_variations(context, family, &(sweep_softmax_case){NULL, MN(4, telling_lengths[i])});
+        for (int64_t n = telling_lengths[i]; n <= telling_lengths[i] + tries_odd; n++)
+            run_variations(context, family, &(sweep_softmax_case){NULL, MN(4, n)});
     for (int i = 0; i < SWEEP_COUNT(layouts); i++)
         run_variations(context, family, &layouts[i]);
     for (int i = 0; i < SWEEP_COUNT(named); i++)
         run_case(context, family, &named[i]);
-    if (!is_sparing(context))
+    if (!is_sparing(context) || ((family & ALIGNED) && is_plain_on_gpu(context, family)))
         run_mixed_types(context, family);
 }
 
 /* A quarter of the families, in which any two choices meet. The other configuration gets the
- * opposite alignment and relative logits, so each case runs in at least one. */
-static bool is_in_subset(int family, bool gpu_configuration)
+ * opposite alignment and relative logits, so each case runs in at least one. Staged and fringed
+ * rows also run in both directions. */
+static bool is_in_subset(const sweep_context *context, int family)
 {
     const bool is_backward = family & BACKWARD;
     const bool is_sparse = family & SPARSE;
     const bool is_short = family & SHORT_ROWS;
-    return !(family & RELATIVE) == (is_backward ^ is_sparse ^ is_short ^ gpu_configuration) &&
-           !(family & ALIGNED) == (is_backward ^ is_short ^ gpu_configuration);
+    const bool is_second = context->gpu_configuration;
+    if (is_plain_on_gpu(context, family) && !(family & ALIGNED) == (is_backward || !is_short))
+        return true;
+    return !(family & RELATIVE) == (is_backward ^ is_sparse ^ is_short ^ is_second) &&
+           !(family & ALIGNED) == (is_backward ^ is_short ^ is_second);
 }
 
 void sweep_softmax(sweep_context *context)
 {
     for (int family = 0; family < FAMILIES; family++)
-        if (sweep_owns(context, family) &&
-            (!is_sparing(context) || is_in_subset(family, context->gpu_configuration)))
+        if (sweep_owns(context, family) && (!is_sparing(context) || is_in_subset(context, family)))
             run_family(context, family);
 }

@@ -65,8 +65,8 @@ static double draw_logit(sweep_logits kind, const row *line, int64_t place, swee
     switch (kind) {
     case ENORMOUS:
         return (line->m % 2 ? -60000 : 60000) + 4 * noise;
-    case RISING:
-        return 200 * (double)place / (double)line->visible + noise;
+    case SLOPED:
+        return (line->m % 2 ? -200 : 200) * (double)place / (double)line->visible + noise;
     case MOSTLY_GONE:
         return line->m % 3 == 1 || place < line->visible - 3 ? -INFINITY : noise;
     case SPOILT:
@@ -286,7 +286,7 @@ static bool passes(sweep_attempt *attempt, const void *spec)
 
 static sweep_text describe(const sweep_softmax_case *spec)
 {
-    static const char *const kinds[] = {"spread", "enormous", "rising", "mostly -Inf", "spoilt"};
+    static const char *const kinds[] = {"spread", "enormous", "sloped", "mostly -Inf", "spoilt"};
     static const char *const places[] = {"", ", in place", ", over d_out"};
     sweep_text text = {""};
     if (spec->name)

@@ -8,7 +8,7 @@
 typedef enum sweep_logits {
     SPREAD,      /* normal, times 2 */
     ENORMOUS,    /* rows around 60,000 and -60,000 in turn, where a plain exp() gives Inf or 0 */
-    RISING,      /* so that each part of a row has a new maximum, and early parts underflow */
+    SLOPED,      /* up and down in turn, so that each part has a new maximum and others underflow */
     MOSTLY_GONE, /* -Inf but for the last few of a row, and throughout every third row */
     SPOILT       /* rows in turn have a NaN, have +Inf, are all NaN, and are sound */
 } sweep_logits;
