@@ -8,6 +8,7 @@ enum {
     FRINGE_ITEMS = 8, /* the least team with an item for each entry of a fringe */
     STAGING_ITEMS = 128,
     STAGING_BYTES = 16 << 10,
+    SCRATCH_BYTES = 1 << 10, /* at most, in local memory beside those */
 };
 
 /* In both tables the first row that suits is taken. They were fitted on an H100. */
@@ -113,7 +114,8 @@ ptl_cl_softmax_method ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
                                             const ptl_cl_softmax_form *form)
 {
     const bool can_stage = is_plain(form) && form->is_contiguous && !form->has_single_items &&
-                           hardware->max_items >= STAGING_ITEMS;
+                           hardware->max_items >= STAGING_ITEMS &&
+                           hardware->local_bytes >= STAGING_BYTES + SCRATCH_BYTES;
     return can_stage && form->longest_row <= SHORT_ROW ? staged_method(form)
                                                        : direct_method(hardware, form);
 }

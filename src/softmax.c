@@ -6,6 +6,7 @@
 #include "overlap.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* Small enough that a position plus a few lengths can't overflow. */
 #define MAX_QUERY_OFFSET (INT64_C(1) << 60)
@@ -26,6 +27,9 @@ static portile_status read_options(const portile_softmax_options *given,
     if (options->reserved != 0)
         return ptl_fail(PORTILE_INVALID, "options.reserved is %d; it must be 0",
                         (int)options->reserved);
+    if (isinf(options->scale))
+        return ptl_fail(PORTILE_INVALID, "options.scale is %g; it must be finite",
+                        (double)options->scale);
     if (options->query_offset < -MAX_QUERY_OFFSET || options->query_offset > MAX_QUERY_OFFSET)
         return ptl_fail(PORTILE_INVALID,
                         "options.query_offset is %" PRId64 "; it must be within 2^60 of 0",

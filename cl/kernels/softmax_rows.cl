@@ -167,11 +167,7 @@ INLINE segment segment_again(const row *r, long first)
  * four times the registers. */
 INLINE bool is_skipped(const segment *s)
 {
-#ifdef SPARES_REGISTERS
-    return false;
-#else
-    return LONG_ROWS && s->entries == 0;
-#endif
+    return ON_NVIDIA && LONG_ROWS && s->entries == 0;
 }
 
 INLINE long distance_to(const ptl_cl_softmax *p, const ptl_cl_matrix *x, long entry)

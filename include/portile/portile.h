@@ -338,7 +338,7 @@ typedef struct portile_softmax_options {
     const portile_cl_events *events;
     const portile_tensor *rel_logits; /* NULL, or broadcasts to (..., M, E) */
     int64_t query_offset;             /* the position of row 0, for decoding */
-    float scale;                      /* _INIT sets 1; 0 means 0 */
+    float scale;                      /* finite. _INIT sets 1; 0 means 0 */
     int32_t is_causal;                /* non-zero: masks n > m + query_offset */
     int32_t zero_masked_rows; /* non-zero: a row that is all masked or -Inf gives 0, and not NaN */
     int32_t reserved;         /* 0 */

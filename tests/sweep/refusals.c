@@ -3,6 +3,7 @@
 #include "context.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -49,6 +50,7 @@ typedef enum field {
     PRECISION,
     RESERVED,
     QUERY_OFFSET,
+    INFINITE_SCALE,
     CAUSAL,
     BOTH_WIDTHS,
     OPTIONS_SIZE
@@ -164,6 +166,7 @@ static const fault faults[] = {
      QUERY_OFFSET,
      INT64_MAX,
      {"query_offset", "9223372036854775807"}},
+    {"an infinite scale", SOFTMAXES, 0, INFINITE_SCALE, 0, {"scale", "inf"}},
 
     {"mismatched widths", TAYLOR, A | B, COLS, 3, {"3", "4"}},
     {"mismatched widths", TAYLOR, C | D, COLS, 9, {"9", "10"}},
@@ -188,6 +191,8 @@ static void spoil_options(sweep_call *call, const fault *spec)
         call->options.softmax.reserved = value;
     else if (spec->field == QUERY_OFFSET)
         call->options.softmax.query_offset = spec->value;
+    else if (spec->field == INFINITE_SCALE)
+        call->options.softmax.scale = INFINITY;
     else if (spec->field == CAUSAL)
         call->options.taylor.is_causal = value;
     else if (call->function == CALL_MATMUL)
@@ -251,6 +256,7 @@ static void spoil(sweep_call *call, const fault *spec, int which, const sweep_ca
     case PRECISION:
     case RESERVED:
     case QUERY_OFFSET:
+    case INFINITE_SCALE:
     case CAUSAL:
     case OPTIONS_SIZE:
         spoil_options(call, spec);

@@ -43,6 +43,9 @@ static const sweep_softmax_case named[] = {
     {"many rows", MN(3001, 8), .batch = SHAPE(3), .repeat = true},
     {"many rows", MN(3001, 7), .batch = SHAPE(3), CAUSAL(-2996), .zero_masked_rows = true},
     {"many rows", MN(2051, 1)},
+    {"several launches", MN(1701, 5), CAUSAL(-1696), .tiles_per_launch = 1},
+    {"several launches", MN(1100, 8), .tiles_per_launch = 1},
+    {"several launches", MN(1, 9001), .is_vector = true, .tiles_per_launch = 1},
     {"many rows", MN(49, 49), .batch = SHAPE(7), CAUSAL(0), .place = OVER_INPUT},
     {"many rows", MN(43, 197), .batch = SHAPE(3), .place = OVER_D_OUT},
     {"many rows", MN(70, 520), .batch = SHAPE(2, 2), .repeat = true},
@@ -196,7 +199,9 @@ static void run_variations(sweep_context *context, int family, const sweep_softm
 
 static void run_mixed_types(sweep_context *context, int family)
 {
-    const sweep_softmax_case spec = {"mixed types", MN(8, family & SHORT_ROWS ? 24 : 264),
+    const bool is_odd = !(family & (ALIGNED | SPARSE));
+    const sweep_softmax_case spec = {"mixed types",
+                                     MN(8, (family & SHORT_ROWS ? 24 : 264) + is_odd),
                                      .block = family & SPARSE ? 8 : 0, .mask = FULL};
     const int mixes = family & BACKWARD ? TYPE_MIXES : TYPE_MIXES / 3;
     /* Each mix is a kernel on a GPU, so there a family gets just one. */
@@ -232,20 +237,20 @@ static void run_family(sweep_context *context, int family)
         run_variations(context, family, &layouts[i]);
     for (int i = 0; i < SWEEP_COUNT(named); i++)
         run_case(context, family, &named[i]);
-    if (!is_sparing(context) || ((family & ALIGNED) && is_plain_on_gpu(context, family)))
+    if (!is_sparing(context) || is_plain_on_gpu(context, family))
         run_mixed_types(context, family);
 }
 
 /* A quarter of the families, in which any two choices meet. The other configuration gets the
- * opposite alignment and relative logits, so each case runs in at least one. Staged and fringed
- * rows also run in both directions. */
+ * opposite alignment and relative logits, so each case runs in at least one. All kinds of staged
+ * and fringed rows run too. */
 static bool is_in_subset(const sweep_context *context, int family)
 {
     const bool is_backward = family & BACKWARD;
     const bool is_sparse = family & SPARSE;
     const bool is_short = family & SHORT_ROWS;
     const bool is_second = context->gpu_configuration;
-    if (is_plain_on_gpu(context, family) && !(family & ALIGNED) == (is_backward || !is_short))
+    if (is_plain_on_gpu(context, family) && (is_short || !(family & ALIGNED)))
         return true;
     return !(family & RELATIVE) == (is_backward ^ is_sparse ^ is_short ^ is_second) &&
            !(family & ALIGNED) == (is_backward ^ is_short ^ is_second);

@@ -273,11 +273,19 @@ static portile_status call(portile_device *device, const operands *all)
                   : portile_softmax_backward(device, input, d_out, result, relative, &options);
 }
 
+static portile_status call_in_launches(const sweep_attempt *attempt, const operands *all)
+{
+    sweep_limit_launches(attempt, all->spec->tiles_per_launch);
+    const portile_status status = call(attempt->device, all);
+    sweep_limit_launches(attempt, 0);
+    return status;
+}
+
 static bool passes(sweep_attempt *attempt, const void *spec)
 {
     operands all;
     const bool passed = make_operands(attempt, spec, &all) &&
-                        sweep_called(attempt, call(attempt->device, &all)) &&
+                        sweep_called(attempt, call_in_launches(attempt, &all)) &&
                         sweep_download_all(attempt, TENSORS_OF(&all)) &&
                         (attempt->is_repeat || verify(attempt->context, &all));
     free_operands(&all);

@@ -37,6 +37,7 @@ typedef struct sweep_softmax_case {
     sweep_mask mask;
     bool one_head_layout;
 
+    int tiles_per_launch; /* as in ptl_forced */
     bool is_backward;
     bool is_vector;
     bool has_one_relative_row; /* forward only */

@@ -1,7 +1,5 @@
 #include "taylor_case.h"
 
-#include "src/hooks.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -156,12 +154,9 @@ static bool is_refused(sweep_attempt *attempt, operands *all)
 
 static bool is_right(sweep_attempt *attempt, operands *all)
 {
-    const ptl_forced usual = {.gpu_configuration = attempt->context->gpu_configuration};
-    ptl_forced forced = usual;
-    forced.tiles_per_launch = all->spec->tiles_per_launch;
-    ptl_force(attempt->device, &forced);
+    sweep_limit_launches(attempt, all->spec->tiles_per_launch);
     bool passed = sweep_called(attempt, call(attempt->device, all));
-    ptl_force(attempt->device, &usual);
+    sweep_limit_launches(attempt, 0);
     all->ran_on_mma = strncmp(portile_last_kernel(), "mma ", strlen("mma ")) == 0;
     if (passed && all->spec->needs_mma && !all->ran_on_mma)
         return sweep_fail(attempt->context, "it ran on %s", portile_last_kernel());
