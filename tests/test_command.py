@@ -66,8 +66,8 @@ class Command(unittest.TestCase):
                 self.assertIn(arguments[-1], done.stderr)
                 self.assertEqual(done.stdout, "")
 
-    def bench_rows(self, device: str, *workloads: str) -> list[dict[str, Any]]:
-        chosen = [f"--workload={name}" for name in workloads]
+    def bench_rows(self, device: str, *workloads: str, peers: bool = True) -> list[dict[str, Any]]:
+        chosen = [f"--workload={name}" for name in workloads] + ([] if peers else ["--no-peers"])
         done = self.portile("bench", "--device", device, "--size=small", "--json", *chosen)
         return json.loads(done.stdout)["results"]
 
@@ -136,10 +136,8 @@ class Command(unittest.TestCase):
 
     def test_x10_is_ten_times_the_work(self):
         for name in "add-2d", "gemm-f16-tiny", "gemm-batch", "kcross-heads", "taylor":
-            rows = self.bench_rows("cpu", name, f"{name}-x10")
-            flops = {
-                row["workload"]: row["flops"] for row in rows if row["implementation"] == "portile"
-            }
+            rows = self.bench_rows("cpu", name, f"{name}-x10", peers=False)
+            flops = {row["workload"]: row["flops"] for row in rows}
             self.assertEqual(flops[f"{name}-x10"], 10 * flops[name])
 
     def test_bench_prints_a_table(self):
