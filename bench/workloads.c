@@ -134,7 +134,12 @@ static bool read_sides(const char *text, int count, work *task)
     const bool are_equal = !*text;
     for (int i = 1; i < count; i++) {
         *sides[i] = *sides[0];
-        if (!are_equal && (*text++ != 'x' || !read_count(&text, LARGEST_SIDE, sides[i])))
+        if (are_equal)
+            continue;
+        if (*text != 'x')
+            return false;
+        text++;
+        if (!read_count(&text, LARGEST_SIDE, sides[i]))
             return false;
     }
     return !*text;

@@ -26,14 +26,14 @@ static const struct staged_sizes {
 
 /* Several groups on a compute unit hide each other's waits, until their rows outgrow the cache. */
 static const struct long_sizes {
-    bool is_backward;
     int64_t longest_row;
+    bool is_backward;
     int items, elements, registers;
 } nvidia_long_sizes[] = {
-    {false, 32768, 256, 32, 80},
-    {false, INT64_MAX, 512, 64, 128},
-    {true, 16384, 256, 32, 128},
-    {true, INT64_MAX, 512, 32, 128},
+    {32768, false, 256, 32, 80},
+    {INT64_MAX, false, 512, 64, 128},
+    {16384, true, 256, 32, 128},
+    {INT64_MAX, true, 512, 32, 128},
 };
 
 #define KIND(entry_source)                                                                        \

@@ -31,13 +31,13 @@ typedef struct sweep_softmax_case {
     } types;
     sweep_form input, d_out, result, relative;
     sweep_logits logits;
-    sweep_place place; /* which takes the result's type and form for that input */
+    sweep_place place;    /* which takes the result's type and form for that input */
+    int tiles_per_launch; /* as in ptl_forced */
 
     int block;
     sweep_mask mask;
     bool one_head_layout;
 
-    int tiles_per_launch; /* as in ptl_forced */
     bool is_backward;
     bool is_vector;
     bool has_one_relative_row; /* forward only */
