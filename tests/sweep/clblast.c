@@ -46,7 +46,7 @@ bool clblast_available(void)
 
 void clblast_release_programs(void)
 {
-    if (clblast_available())
+    if (api.clear_cache)
         (void)api.clear_cache();
 }
 

@@ -58,6 +58,12 @@ bool sweep_owns(const sweep_context *context, int key)
     return context->request->parts <= 0 || key % context->request->parts == context->request->part;
 }
 
+void sweep_force(const sweep_context *context, portile_device *device, ptl_forced forced)
+{
+    forced.gpu_configuration = context->gpu_configuration;
+    ptl_force(device, &forced);
+}
+
 portile_device *sweep_open(sweep_context *context, int threads, int64_t workspace_bytes)
 {
     portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
@@ -67,7 +73,7 @@ portile_device *sweep_open(sweep_context *context, int threads, int64_t workspac
     portile_device *device = NULL;
     if (!sweep_succeeded(context, portile_device_open(context->info.name, &options, &device)))
         return NULL;
-    ptl_force(device, &(ptl_forced){.gpu_configuration = context->gpu_configuration});
+    sweep_force(context, device, (ptl_forced){0});
     return device;
 }
 

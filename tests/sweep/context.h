@@ -52,6 +52,9 @@ sweep_unit_kind sweep_kind_of_unit(const char *unit);
 /* Whether this part runs the cases with this key. Cases that share a program share a key. */
 bool sweep_owns(const sweep_context *context, int key);
 
+/* Replaces the device's overrides, but keeps it in the variant's configuration. */
+void sweep_force(const sweep_context *context, portile_device *device, ptl_forced forced);
+
 /* Another device in the same variant; 0 leaves an option at its default. NULL after a failure. */
 portile_device *sweep_open(sweep_context *context, int threads, int64_t workspace_bytes);
 

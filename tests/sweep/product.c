@@ -182,9 +182,7 @@ static bool compute(sweep_attempt *attempt, sweep_operands *operands)
     sweep_context *context = attempt->context;
     portile_device *device = attempt->device;
     const sweep_product *spec = operands->spec;
-    ptl_forced forced = spec->forced;
-    forced.gpu_configuration = context->gpu_configuration;
-    ptl_force(device, &forced);
+    sweep_force(context, device, spec->forced);
     portile_status status;
     if (spec->operation == MATMUL)
         status = call_matmul(device, operands);
@@ -193,7 +191,7 @@ static bool compute(sweep_attempt *attempt, sweep_operands *operands)
     else
         status = call_blocksparse(device, operands);
     const bool ran = sweep_called(attempt, status);
-    ptl_force(device, &(ptl_forced){.gpu_configuration = context->gpu_configuration});
+    sweep_force(context, device, (ptl_forced){0});
     return ran && (spec->gradients || check_unit(context, operands, attempt->kernel.text)) &&
            sweep_download_all(attempt, SWEEP_TENSORS_OF(operands));
 }

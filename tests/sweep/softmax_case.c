@@ -275,9 +275,10 @@ static portile_status call(portile_device *device, const operands *all)
 
 static portile_status call_in_launches(const sweep_attempt *attempt, const operands *all)
 {
-    sweep_limit_launches(attempt, all->spec->tiles_per_launch);
+    sweep_force(attempt->context, attempt->device,
+                (ptl_forced){.tiles_per_launch = all->spec->tiles_per_launch});
     const portile_status status = call(attempt->device, all);
-    sweep_limit_launches(attempt, 0);
+    sweep_force(attempt->context, attempt->device, (ptl_forced){0});
     return status;
 }
 

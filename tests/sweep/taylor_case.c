@@ -154,9 +154,10 @@ static bool is_refused(sweep_attempt *attempt, operands *all)
 
 static bool is_right(sweep_attempt *attempt, operands *all)
 {
-    sweep_limit_launches(attempt, all->spec->tiles_per_launch);
+    sweep_force(attempt->context, attempt->device,
+                (ptl_forced){.tiles_per_launch = all->spec->tiles_per_launch});
     bool passed = sweep_called(attempt, call(attempt->device, all));
-    sweep_limit_launches(attempt, 0);
+    sweep_force(attempt->context, attempt->device, (ptl_forced){0});
     all->ran_on_mma = strncmp(portile_last_kernel(), "mma ", strlen("mma ")) == 0;
     if (passed && all->spec->needs_mma && !all->ran_on_mma)
         return sweep_fail(attempt->context, "it ran on %s", portile_last_kernel());

@@ -53,13 +53,6 @@ void sweep_run_trial(sweep_context *context, const sweep_trial *trial)
     sweep_report(context, trial->description.text, passed);
 }
 
-void sweep_limit_launches(const sweep_attempt *attempt, int tiles_per_launch)
-{
-    const ptl_forced forced = {.gpu_configuration = attempt->context->gpu_configuration,
-                               .tiles_per_launch = tiles_per_launch};
-    ptl_force(attempt->device, &forced);
-}
-
 bool sweep_called(sweep_attempt *attempt, portile_status status)
 {
     if (status == PORTILE_OK)

@@ -31,9 +31,6 @@ typedef struct sweep_trial {
 /* Runs a case and reports it. */
 void sweep_run_trial(sweep_context *context, const sweep_trial *trial);
 
-/* Cuts the device's next calls into launches of this many tiles; 0 ends that. */
-void sweep_limit_launches(const sweep_attempt *attempt, int tiles_per_launch);
-
 /* Takes the status of the call under test, and notes its kernel. */
 bool sweep_called(sweep_attempt *attempt, portile_status status);
 
