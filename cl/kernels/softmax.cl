@@ -72,8 +72,8 @@ INLINE float load_logits(const ptl_cl_softmax *p, const ROW_SPACE void *a,
     piece largest = -INFINITY;
     FOR_EACH_PIECE (i, r)
         largest = fmax(largest, logits[i]);
-    const float4 quad = (float4)(largest);
-    return fmax(fmax(quad.x, quad.y), fmax(quad.z, quad.w));
+    const float4 four = (float4)(largest);
+    return fmax(fmax(four.x, four.y), fmax(four.z, four.w));
 }
 
 INLINE piece exponentiate(const row *r, piece *values, float largest)
@@ -191,8 +191,8 @@ INLINE void store_gradients(const ptl_cl_softmax *p, ROW_SPACE void *out, __glob
         if (!RELATIVE_TYPE || i * STEP >= s->live)
             continue;
         const long first = relative_index(p, r, s, i);
-        const float4 quad = (float4)(gradients[i]);
-        const float values[4] = {quad.x, quad.y, quad.z, quad.w};
+        const float4 four = (float4)(gradients[i]);
+        const float values[4] = {four.x, four.y, four.z, four.w};
         UNROLL
         for (int lane = 0; lane < WIDTH; lane++) {
             if ((ulong)(first + lane) < (ulong)p->extent)

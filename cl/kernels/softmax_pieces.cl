@@ -15,11 +15,11 @@ typedef uint4 raw_piece;
 #if WIDTH == 4
 typedef float4 piece;
 #define LANES ((int4)(0, 1, 2, 3))
-#define NARROW(quad) (quad)
+#define NARROW(four) (four)
 #else
 typedef float piece;
 #define LANES 0
-#define NARROW(quad) ((quad).x)
+#define NARROW(four) ((four).x)
 #endif
 
 #if ON_NVIDIA >= 80

@@ -3,15 +3,15 @@
 
 __kernel void add_slices(const ptl_cl_product p, const __global float4 *partials, __global void *c)
 {
-    const long quad = get_global_id(0);
+    const long index = get_global_id(0);
     const long slice_quads = p.slice_stride / 4;
-    if (quad >= slice_quads)
+    if (index >= slice_quads)
         return;
-    float4 sums = partials[quad];
+    float4 sums = partials[index];
     for (int slice = 1; slice < p.slices; slice++)
-        sums += partials[quad + slice * slice_quads];
+        sums += partials[index + slice * slice_quads];
 
-    ordinal rest = quad;
+    ordinal rest = index;
     const long col = 4 * take_digit(&rest, (p.n + 3) / 4);
     const long row = take_digit(&rest, p.m);
     work w;

@@ -76,9 +76,9 @@ INLINE void next_tokens(const ptl_cl_taylor *p, tokens *t)
     t->left -= STEP;
 }
 
-INLINE uint4 fetch_key(const ptl_cl_taylor *p, const tokens *t, int quad)
+INLINE uint4 fetch_key(const ptl_cl_taylor *p, const tokens *t, int index)
 {
-    return fetch(&p->k, t->k, t->k_corner, quad / KEY_QUADS, quad % KEY_QUADS * 4,
+    return fetch(&p->k, t->k, t->k_corner, index / KEY_QUADS, index % KEY_QUADS * 4,
                  min(t->left, STEP), p->width);
 }
 
@@ -87,18 +87,18 @@ INLINE void stage_keys(const ptl_cl_taylor *p, const tokens *t, uint4 first_quad
                        __local float *keys)
 {
     NO_UNROLL
-    for (int quad = ITEM; quad < STEP * KEY_QUADS; quad += ITEMS) {
-        const uint4 bits = quad < ITEMS ? first_quad : fetch_key(p, t, quad);
-        *(__local float4 *)(keys + quad / KEY_QUADS * KEY_PITCH + quad % KEY_QUADS * 4) =
+    for (int index = ITEM; index < STEP * KEY_QUADS; index += ITEMS) {
+        const uint4 bits = index < ITEMS ? first_quad : fetch_key(p, t, index);
+        *(__local float4 *)(keys + index / KEY_QUADS * KEY_PITCH + index % KEY_QUADS * 4) =
             to_floats(DTYPE, bits);
     }
     if (ITEM < STEP)
         *(__local float2 *)(keys + ITEM * KEY_PITCH + ONE) = (float2)(ITEM < t->left ? 1 : 0, 0);
 }
 
-INLINE uint4 fetch_value(const ptl_cl_taylor *p, const band *b, const tokens *t, int quad)
+INLINE uint4 fetch_value(const ptl_cl_taylor *p, const band *b, const tokens *t, int index)
 {
-    return fetch(&p->v, t->v, t->v_corner, quad / (BAND / 4), quad % (BAND / 4) * 4,
+    return fetch(&p->v, t->v, t->v_corner, index / (BAND / 4), index % (BAND / 4) * 4,
                  min(t->left, STEP), b->cols);
 }
 
