@@ -65,6 +65,20 @@ static portile_status query_names(cl_device_id id, char platform_name[NAME_SIZE]
     return PORTILE_OK;
 }
 
+/* Some drivers give 0 or 1 for a clock that they don't know. */
+static double hertz_of(cl_uint megahertz)
+{
+    return (megahertz < 100 ? 400 : megahertz) * 1e6;
+}
+
+/* Memory of its own counts most, then a matrix unit, and then the rate. */
+static double merit_of(const ptl_cl_hardware *hardware, bool has_own_memory)
+{
+    const bool has_matrix_unit = hardware->instruction || hardware->nvidia_capability >= 80;
+    const double teraflops = 2 * hardware->fma_rate / 1e12;
+    return 2 * has_own_memory + has_matrix_unit + teraflops / (teraflops + 1);
+}
+
 static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
 {
     *hardware = (ptl_cl_hardware){.id = id, .info = PORTILE_DEVICE_INFO_INIT};
@@ -107,9 +121,10 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
     info->max_buffer_bytes = (int64_t)largest;
     hardware->local_bytes = (int64_t)local;
     hardware->max_items = (int)ptl_min(ptl_min((int64_t)group, (int64_t)dimensions[0]), INT16_MAX);
-    /* Vendors count compute units differently, so a card with its own memory always comes first. */
-    hardware->merit = (double)units * megahertz + (shares_host_memory ? 0 : 1e9);
-    error = ptl_cl_query_vendor(platform_name, hardware);
+    int lanes = 0;
+    error = ptl_cl_query_vendor(platform_name, hardware, &lanes);
+    hardware->fma_rate = (double)info->compute_units * lanes * hertz_of(megahertz);
+    hardware->merit = merit_of(hardware, !shares_host_memory);
     if (error != CL_SUCCESS && ptl_cl_status_of(error) != PORTILE_DRIVER_ERROR)
         return ptl_cl_fail(error, "asking for a device's matrix units");
     if (error != CL_SUCCESS)

@@ -8,7 +8,8 @@ typedef struct ptl_cl_hardware {
     cl_device_id id;
     cl_platform_id platform;
     portile_device_info info;
-    double merit;
+    double fma_rate; /* plain f32 multiply-adds a second, estimated alike for all vendors */
+    double merit;    /* as the default device */
     int64_t local_bytes;
     int max_items;         /* in a one-dimensional work-group */
     int nvidia_capability; /* as 90 for 9.0; 0 on another driver */

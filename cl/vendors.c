@@ -18,6 +18,8 @@ enum {
     NVIDIA_CAPABILITY_MINOR = 0x4001
 };
 
+enum { UNKNOWN_LANES = 16 };
+
 /* Here and below, `error` is set by a query that fails, and otherwise left alone. */
 static bool query(cl_device_id id, cl_device_info what, void *value, size_t size, cl_int *error)
 {
@@ -96,25 +98,66 @@ static int intel_instruction(cl_device_id id, cl_int *error)
     return least == 16 ? PTL_CL_DPAS_16 : 0;
 }
 
+static int nvidia_lanes(int capability)
+{
+    const bool has_half =
+        capability < 30 || capability == 60 || (capability >= 70 && capability <= 80);
+    return has_half ? 64 : 128;
+}
+
+/* ROCm counts RDNA's compute units, from gfx1010 on, in pairs. */
+static int rocm_lanes(const char *name)
+{
+    return strncmp(name, "gfx1", strlen("gfx1")) == 0 ? 128 : 64;
+}
+
+/* Of a GPU under a driver that is not its vendor's. */
+static int foreign_lanes(cl_uint vendor, const char *platform_name)
+{
+    /* Mesa counts groups of eight vector engines or more, and other drivers single ones. */
+    if (vendor == INTEL_VENDOR_ID)
+        return strstr(platform_name, "rusticl") ? 64 : 8;
+    return vendor == AMD_VENDOR_ID || vendor == NVIDIA_VENDOR_ID ? 64 : UNKNOWN_LANES;
+}
+
+static int vector_lanes(cl_device_id id)
+{
+    cl_uint width = 0;
+    cl_int ignored = CL_SUCCESS;
+    const bool is_known =
+        query(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, &width, sizeof width, &ignored);
+    return is_known && width >= 1 && width <= 64 ? (int)width : 1;
+}
+
 /* Other drivers, such as Mesa's, run on these cards too, but compile neither inline PTX nor the
  * vendors' built-ins. So the platform must be the vendor's as well. */
-cl_int ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware)
+cl_int ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware, int *lanes)
 {
     portile_device_info *info = &hardware->info;
     cl_uint vendor = 0;
     cl_int error = CL_SUCCESS;
-    if (info->kind != PORTILE_DEVICE_GPU ||
-        !query(hardware->id, CL_DEVICE_VENDOR_ID, &vendor, sizeof vendor, &error))
+    if (info->kind != PORTILE_DEVICE_GPU) {
+        *lanes = vector_lanes(hardware->id);
         return error;
-    if (vendor == NVIDIA_VENDOR_ID && strstr(platform_name, "NVIDIA"))
+    }
+    if (!query(hardware->id, CL_DEVICE_VENDOR_ID, &vendor, sizeof vendor, &error)) {
+        *lanes = UNKNOWN_LANES;
+    } else if (vendor == NVIDIA_VENDOR_ID && strstr(platform_name, "NVIDIA")) {
         hardware->nvidia_capability = nvidia_capability(hardware->id, &error);
-    if (vendor == AMD_VENDOR_ID && strstr(platform_name, "AMD Accelerated Parallel Processing"))
+        *lanes = nvidia_lanes(hardware->nvidia_capability);
+    } else if (vendor == AMD_VENDOR_ID &&
+               strstr(platform_name, "AMD Accelerated Parallel Processing")) {
         hardware->instruction = amd_instruction(hardware->id, info->description, &error);
-    if (vendor == INTEL_VENDOR_ID && strstr(platform_name, "Intel(R) OpenCL") &&
-        strstr(platform_name, "Graphics")) {
+        *lanes = rocm_lanes(info->description);
+    } else if (vendor == INTEL_VENDOR_ID && strstr(platform_name, "Intel(R) OpenCL") &&
+               strstr(platform_name, "Graphics")) {
         hardware->instruction = intel_instruction(hardware->id, &error);
         hardware->intel_buffer_bytes = info->max_buffer_bytes;
         info->max_buffer_bytes = info->memory_bytes;
+        /* It counts vector engines, which are as wide as the least sub-group. */
+        *lanes = hardware->instruction == PTL_CL_DPAS_16 ? 16 : 8;
+    } else {
+        *lanes = foreign_lanes(vendor, platform_name);
     }
     return error;
 }
