@@ -152,7 +152,7 @@ INLINE uint share_draw(uint drawn, __local uint *shared)
         __asm__ volatile("bar.sync %0, %1;" ::"n"(CONSUMERS + 1), "n"(32 * PRODUCERS) : "memory");
         drawn = *shared;
     }
-    return get_num_groups(0) + uniform(drawn);
+    return get_num_groups(0) + warp_uniform(drawn);
 }
 
 /* The producers take the steps in turn. There are no more of them than stages, so none can get a
@@ -184,7 +184,7 @@ INLINE void produce(const ptl_cl_product *p, __local pipeline *ring, const __glo
                     const __global element *b, const __global int *tables, __global ulong *maps)
 {
     cursor next = {0, 1};
-    uint turns_to_wait = PRODUCERS > 1 ? uniform(WARP % 4) : 0;
+    uint turns_to_wait = PRODUCERS > 1 ? warp_uniform(WARP % 4) : 0;
     uint bundle = get_group_id(0);
     for (uint round = 0; bundle < count_bundles(p); round++) {
         /* A late draw balances better, but a tile of a step or two can't wait for it. */

@@ -61,7 +61,8 @@ INLINE void multiply_step(__local pipeline *ring, uint slot, uint group, int ste
     const uint b = panel_address(ring, slot, B);
 #if SKIPS
     const uint2 all = ring->notices[slot].stored;
-    const ulong stored = as_ulong((uint2)(uniform(all.x), SQUARES > 32 ? uniform(all.y) : 0));
+    const ulong stored =
+        as_ulong((uint2)(warp_uniform(all.x), SQUARES > 32 ? warp_uniform(all.y) : 0));
     UNROLL
     for (int k = 0; k < TILE_K; k += BOX) {
         UNROLL
@@ -114,7 +115,7 @@ INLINE void consume(const ptl_cl_product *p, __local pipeline *ring, uint group,
     for (;;) {
         await_phase(SHARED(&ring->full[next.slot]), next.phase);
         const destination to = ring->notices[next.slot].to;
-        const int steps = uniform(to.steps);
+        const int steps = warp_uniform(to.steps);
         if (steps < 0)
             break;
         if (steps == 0) {
@@ -131,7 +132,7 @@ INLINE void consume(const ptl_cl_product *p, __local pipeline *ring, uint group,
             if (IS_SPARSE(B) || HAS_HALF_TILES)
                 clear_sums(sums);
             pin_sums(sums);
-            if (HAS_HALF_TILES && uniform(to.entry_count) * WINDOW <= PART_N / 2)
+            if (HAS_HALF_TILES && warp_uniform(to.entry_count) * WINDOW <= PART_N / 2)
                 sum_stretch(ring, &next, group, stretch, true, sums);
             else
                 sum_stretch(ring, &next, group, stretch, false, sums);
@@ -151,7 +152,7 @@ product(const ptl_cl_product p, const __global element *a, const __global elemen
         __global void *c, const __global int *restrict tables, __global ulong *maps)
 {
     __local pipeline ring __attribute__((aligned(LOCAL_ALIGNMENT)));
-    const uint group = uniform(WARP / 4);
+    const uint group = warp_uniform(WARP / 4);
     UNROLL
     for (int side = A; side <= (STORES_BOXES ? C : B); side++) {
         if (p.maps_are_new)

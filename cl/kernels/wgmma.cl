@@ -84,7 +84,7 @@ INLINE void publish_local_writes(void)
 
 /* The first lane's value. The assembler then knows that it is uniform, and keeps it in the
  * registers that wgmma takes its descriptions from. */
-INLINE uint uniform(uint value)
+INLINE uint warp_uniform(uint value)
 {
     __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
     return value;
