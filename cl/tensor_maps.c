@@ -49,10 +49,9 @@ portile_status ptl_cl_prepare_maps(ptl_cl_call *call, const ptl_cl_variant *vari
                                   .argument_bytes = sizeof *arguments,
                                   .buffers = {maps->buffer},
                                   .buffer_count = 1,
-                                  .groups = 4 * call->device->hardware.info.compute_units,
+                                  .groups = 1,
                                   .items = 1};
     PTL_TRY(ptl_cl_enqueue(call, &launch));
-    arguments->maps_are_new = true;
     maps->latest = arguments->map_slot;
     maps->keys[maps->latest] = key;
     return PORTILE_OK;

@@ -6,7 +6,7 @@
 #include "call.h"
 #include "kernels/arguments.h"
 
-/* Sets the arguments' map_slot, within device->maps.buffer, and maps_are_new. */
+/* Sets the arguments' map_slot, within device->maps.buffer. */
 portile_status ptl_cl_prepare_maps(ptl_cl_call *call, const ptl_cl_variant *variant,
                                    ptl_cl_product *arguments);
 

@@ -62,10 +62,8 @@ typedef struct ptl_cl_product {
     int band; /* tiles along the dense axis whose operand should stay in the cache together */
     int block_shift;
     int launch_tiles;
-    int bundle; /* tiles that are drawn together */
-    int unused;
+    int bundle;   /* tiles that are drawn together */
     int map_slot; /* see tensor_maps.h */
-    int maps_are_new;
     int slices;
     int pair_width;
     int batch_rank;

@@ -51,16 +51,11 @@ INLINE __global ulong *map_of(const ptl_cl_product *p, __global ulong *maps, int
     return maps + (1 + 3 * p->map_slot + side) * (PTL_CL_MAP_BYTES / 8);
 }
 
-/* Runs once for each new shape. The first group writes its tensor maps. The others, spread over the
- * chip, drop any cached copy of the slot's old ones, so that later launches needn't. */
+/* One work-item writes the tensor maps of a new shape. */
 __kernel void prepare(const ptl_cl_product p, __global ulong *maps)
 {
     UNROLL
-    for (int side = A; side <= C; side++) {
-        if (get_group_id(0) > 0)
-            acquire_map((ulong)map_of(&p, maps, side));
-        if (get_group_id(0) > 0 || (side == C && !STORES_BOXES))
-            continue;
+    for (int side = A; side <= (STORES_BOXES ? C : B); side++) {
         const ptl_cl_matrix *x = MATRIX(&p, side);
         const uint outers = IS_SPARSE(side) ? BLOCK : side == B ? p.n : p.m;
         const uint inners = IS_SPARSE(side) ? BLOCK : side == C ? p.n : p.k;

@@ -153,13 +153,6 @@ product(const ptl_cl_product p, const __global element *a, const __global elemen
 {
     __local pipeline ring __attribute__((aligned(LOCAL_ALIGNMENT)));
     const uint group = warp_uniform(WARP / 4);
-    UNROLL
-    for (int side = A; side <= (STORES_BOXES ? C : B); side++) {
-        if (p.maps_are_new)
-            acquire_map((ulong)map_of(&p, maps, side));
-        else if (WARP == side + 1)
-            prefetch_map((ulong)map_of(&p, maps, side));
-    }
     if (get_local_id(0) == 0) {
         UNROLL
         for (int slot = 0; slot < STAGES; slot++) {
@@ -169,9 +162,13 @@ product(const ptl_cl_product p, const __global element *a, const __global elemen
         publish_local_writes();
     }
     if (group == CONSUMERS) {
+        acquire_map((ulong)map_of(&p, maps, A));
+        acquire_map((ulong)map_of(&p, maps, B));
         produce(&p, &ring, a, b, tables, maps);
     } else {
         await_start();
+        if (STORES_BOXES)
+            acquire_map((ulong)map_of(&p, maps, C));
         consume(&p, &ring, group, c, (ulong)map_of(&p, maps, C));
     }
 }

@@ -90,15 +90,15 @@ INLINE void write_map(__global ulong *map, uint length, uint lines, long line_st
     __asm__ volatile("fence.proxy.tensormap::generic.release.gpu;" ::: "memory");
 }
 
-/* Only the first launch with a map needs this, which costs over half a microsecond. */
+/* A multiprocessor may have cached what the map's slot held before, and no earlier launch is sure
+ * to have reached it. So each warp acquires a map before its first copy, in every launch. Without
+ * the empty group, ptxas lets that copy start before the fence is done. */
 INLINE void acquire_map(ulong map)
 {
-    __asm__ volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
-}
-
-INLINE void prefetch_map(ulong map)
-{
-    __asm__ volatile("prefetch.tensormap [%0];" ::"l"(map));
+    __asm__ volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;\n"
+                     "cp.async.bulk.commit_group;\n"
+                     "cp.async.bulk.wait_group.read 0;" ::"l"(map)
+                     : "memory");
 }
 
 /* `at` is (place in the line, line). What lies outside the matrix arrives as zeros. */
