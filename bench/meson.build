@@ -65,3 +65,5 @@ portile_command = executable(
 
 # For docs/safety.md.
 executable('warm_start', 'warm_start.c', dependencies: bench_dep)
+# For docs/performance.md.
+executable('cliffs', 'cliffs.c', dependencies: portile_private_dep)

@@ -80,6 +80,22 @@ INLINE float from_other_lane(float value, int bits)
     return other;
 }
 
+INLINE uint from_lane(uint value, uint lane)
+{
+    __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(lane));
+    return value;
+}
+
+/* A barrier that also tells whether the condition holds for any of the group's work-items. */
+INLINE bool any_in_group(bool condition)
+{
+    uint holds = condition;
+    __asm__ volatile("{\n.reg .pred holds;\nsetp.ne.b32 holds, %0, 0;\n"
+                     "bar.red.or.pred holds, 0, holds;\nselp.b32 %0, 1, 0, holds;\n}"
+                     : "+r"(holds)::"memory");
+    return holds;
+}
+
 INLINE void prefetch_line(const __global void *address)
 {
     __asm__ volatile("prefetch.global.L2 [%0];" ::"l"((ulong)address));

@@ -25,14 +25,9 @@ INLINE void fill_band(const float *sums, int top, __local float *band)
     }
 }
 
-INLINE void store_tile(const unit_state *u, const ptl_cl_product *p, const work *w,
-                       const float *sums, __local float *band, const __global element *a,
-                       const __global element *b, __global void *c)
+INLINE void store_tile(const ptl_cl_product *p, const work *w, const float *sums,
+                       __local float *band, __global void *c)
 {
-#ifdef NEEDS_REPAIR
-    const float doubt = find_doubt(p, w, a, b, saw_tiny_value(u), (__local uint *)band);
-    barrier(CLK_LOCAL_MEM_FENCE);
-#endif
     const int col = (uint)get_local_id(0) % (TILE_N / 4) * 4;
     const long origin = w->origin[C] + inner_offset(p, w, C, min(col, w->cols - 1));
     NO_UNROLL
@@ -43,10 +38,7 @@ INLINE void store_tile(const unit_state *u, const ptl_cl_product *p, const work 
         NO_UNROLL
         for (int row = (uint)get_local_id(0) / (TILE_N / 4); row < rows;
              row += ITEMS / (TILE_N / 4)) {
-            float4 four = *(const __local float4 *)(band + row * BAND_PITCH + col);
-#ifdef NEEDS_REPAIR
-            four = repair(p, w, a, b, top + row, col, four, doubt);
-#endif
+            const float4 four = *(const __local float4 *)(band + row * BAND_PITCH + col);
             store_sums(p, c, origin + outer_offset(p, w, C, top + row), w->cols - col, four);
         }
         if (BAND_ROWS < TILE_M)
@@ -136,5 +128,8 @@ product(const ptl_cl_product p, const __global element *restrict a,
 
     barrier(CLK_LOCAL_MEM_FENCE);
     const work finished = kept;
-    store_tile(&u, &p, &finished, sums, (__local float *)memory, a, b, c);
+#ifdef NEEDS_REPAIR
+    repair(&u, &p, &finished, a, b, ring, sums);
+#endif
+    store_tile(&p, &finished, sums, (__local float *)memory, c);
 }

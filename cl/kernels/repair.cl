@@ -1,76 +1,166 @@
-/* Plain multiply-add for the few sums that split operands can't be trusted with: Inf's rest is NaN,
- * values near FLT_MAX round up to Inf, and the rests of tiny values underflow. */
+/* Sums a tile again where split operands can't be trusted. Inf's rest is NaN, the rests of tiny
+ * values underflow, and values near FLT_MAX round up to Inf.
+ *
+ * The second pass stays on the tensor cores. It leaves the brackets of Inf and NaN out, and scales
+ * each operand by a power of two, so that nothing underflows and most room is left above. Only for
+ * values that span nearly all of f32's range does a third pass use plain multiply-add. */
 
-typedef struct operand_row {
-    const __global element *start;
-    long partner;
-} operand_row;
-
-INLINE operand_row find_row(const ptl_cl_product *p, const work *w, int side,
-                            const __global element *data, int index)
+/* Four k of the row whose line lane number `lane` gives to ldmatrix. */
+INLINE float4 load_row(const unit_state *u, const __local uchar *slot, uint lane, uint chunk)
 {
-    index = min(index, outer_count(w, side) - 1);
-    data += w->origin[side];
-    if (!IS_PAIRS(side))
-        return (operand_row){data + outer_offset(p, w, side, index), 0};
-    const int2 pair = find_pair(w->first_row + index, p->pair_width);
-    return (operand_row){data + pair.x * p->a.outer_stride, (pair.y - pair.x) * p->a.outer_stride};
+    float4 values =
+        as_float4(load_chunk(A_PANEL(slot) + chunk_place(A, from_lane(u->line, lane), chunk)));
+    if (IS_PAIRS(A))
+        values *= as_float4(
+            load_chunk(A_PANEL(slot) + chunk_place(A, from_lane(u->i_line, lane), chunk)));
+    return values;
 }
 
-INLINE float value_in_row(const ptl_cl_product *p, const work *w, int side, operand_row row, long k)
+/* Keeps the sums in wgmma's layout: two rows, eight apart, of each column. */
+INLINE void multiply_plainly(const unit_state *u, const __local uchar *slot, float *sums)
 {
-    const __global element *at = row.start + inner_offset(p, w, side, k);
-    return IS_PAIRS(side) ? to_float(at[0]) * to_float(at[row.partner]) : to_float(at[0]);
+    NO_UNROLL
+    for (uint chunk = 0; chunk < TILE_K / 4; chunk++) {
+        const float4 rows[2] = {load_row(u, slot, LANE / 4, chunk),
+                                load_row(u, slot, LANE / 4 + 8, chunk)};
+        UNROLL
+        for (int col = 0; col < SUMS / 2; col++) {
+            const int first = col / 2 * 4 + col % 2;
+            const uint place = swizzled(8, LANE % 4 * 2 + col % 2, chunk) + col / 2 * 8 * 128;
+            const float4 b = as_float4(load_chunk(HIGH_PANEL(slot) + place));
+            UNROLL
+            for (int row = 0; row < 2; row++) {
+                const float4 a = rows[row];
+                float *sum = &sums[first + 2 * row];
+                *sum = fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, *sum))));
+            }
+        }
+    }
 }
 
-/* The magnitude below which underflow may have spoilt a sum of this tile. It is 0 unless a tiny
- * value came by, and even then so small that a softmax's vanishing weights need no repair. */
-INLINE float find_doubt(const ptl_cl_product *p, const work *w, const __global element *a,
-                        const __global element *b, bool saw_tiny, __local uint *shared)
+/* Stages the step before k, which the registers hold, and loads step k into them. */
+INLINE void pass_step_on(unit_state *u, int way, const ptl_cl_product *p, const work *w,
+                         const share *shares, long k, __local uchar *slot)
 {
-    shared[0] = shared[1] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (saw_tiny)
-        shared[0] = 1;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (!shared[0])
-        return 0;
-    float largest = 0;
     UNROLL
     for (int side = A; side <= B; side++) {
-        const uint item = get_local_id(0);
-        const operand_row row = find_row(p, w, side, side == A ? a : b, item % TILE_OUTER(side));
-        _Pragma("unroll 4")
-        for (long k = w->k_begin + item / TILE_OUTER(side); k < w->k_end;
-             k += ITEMS / TILE_OUTER(side))
-            largest = fmax(largest, fabs(value_in_row(p, w, side, row, k)));
+        if (k > w->k_begin && k - TILE_K < w->k_end && has_share(side))
+            stage_values(u, way, side, slot);
     }
-    atomic_max(&shared[1], as_uint(largest));
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return as_float(shared[1]) * SMALLEST_SPLIT * (w->k_end - w->k_begin);
+    UNROLL
+    for (int side = A; side <= B; side++) {
+        if (k < w->k_end && has_share(side)) {
+            chunks c = find_chunks(p, w, side, &shares[side], k);
+            load_values(u, p, side, &c);
+        }
+    }
 }
 
-INLINE float4 repair(const ptl_cl_product *p, const work *w, const __global element *a,
-                     const __global element *b, int row, int col, float4 sums, float doubt)
+/* From the operands themselves, through the ring's first two slots. */
+INLINE void sum_again(unit_state *u, int way, const ptl_cl_product *p, const work *w,
+                      const __global element *a, const __global element *b, __local uchar *ring,
+                      float *sums)
 {
-    const int4 trusted =
-        (fabs(sums) >= doubt && fabs(sums) < INFINITY) || (int4)(0, 1, 2, 3) >= w->cols - col;
-    if (all(trusted))
-        return sums;
-    const operand_row left = find_row(p, w, A, a, row);
-    operand_row right[4];
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        right[i] = find_row(p, w, B, b, col + i);
-    float4 total = 0;
-    for (long k = w->k_begin; k < w->k_end;) {
-        float4 sum = 0;
+    const share shares[2] = {find_share(p, w, A, a), find_share(p, w, B, b)};
+    NO_UNROLL
+    for (int step = 0; step < 2; step++)
+        pass_step_on(u, way, p, w, shares, w->k_begin + step * TILE_K, ring);
+    volatile float4 totals[SUMS / 4]; /* no registers are left for them */
+    int filled = 0;
+    long k = w->k_begin;
+    do {
+        const bool is_first = k == w->k_begin;
+        clear_sums(sums);
         NO_UNROLL
-        for (const long stop = min(w->k_end, k + 256); k < stop; k++)
-            sum += value_in_row(p, w, A, left, k) *
-                   (float4)(value_in_row(p, w, B, right[0], k), value_in_row(p, w, B, right[1], k),
-                            value_in_row(p, w, B, right[2], k), value_in_row(p, w, B, right[3], k));
-        total += sum;
+        for (const long stop = min(w->k_end, k + (long)p->flush_steps * TILE_K); k < stop;
+             k += TILE_K) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (way == PLAINLY)
+                multiply_plainly(u, ring + filled * SLOT_BYTES, sums);
+            else
+                split_and_multiply(u, way, ring + filled * SLOT_BYTES, sums);
+            filled ^= 1;
+            pass_step_on(u, way, p, w, shares, k + 2 * TILE_K, ring + filled * SLOT_BYTES);
+            if (way != PLAINLY)
+                await_multiplies(sums);
+        }
+        UNROLL
+        for (int i = 0; i < SUMS / 4; i++) {
+            float4 four = (float4)(sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
+            if (!is_first)
+                four += totals[i];
+            totals[i] = four;
+            vstore4(four, i, sums);
+        }
+    } while (k < w->k_end);
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+INLINE bool has_non_finite(const float *sums)
+{
+    float zero_or_nan = 0;
+    UNROLL
+    for (int i = 0; i < SUMS; i++)
+        zero_or_nan = fma(sums[i], 0.0f, zero_or_nan);
+    return isnan(zero_or_nan);
+}
+
+INLINE float power_of_two(int exponent)
+{
+    return as_float((exponent + 127) << 23);
+}
+
+/* Takes the side's least magnitude to about 2^-51, and so the least product to SMALLEST_SPLIT. */
+INLINE int choose_exponent(const unit_state *u, int side, __local uint *shared)
+{
+    const int biased = least_in_group(u->least[side], shared) >> 24;
+    return max(-51 - (biased > 0 ? biased - 127 : -149), -126);
+}
+
+/* Whether the careful pass's finite values are so large that one, or a sum, could reach Inf. */
+INLINE bool may_overflow(const unit_state *u, const work *w, __local uint *shared)
+{
+    float largest[2];
+    UNROLL
+    for (int side = A; side <= B; side++) {
+        const uint key = ~least_in_group(~u->largest[side], shared);
+        largest[side] = as_float((key - KEY_OF_ZERO) / 2) * u->scale[side];
     }
-    return select(total, sums, trusted);
+    const float sum = largest[A] * largest[B] * (w->k_end - w->k_begin);
+    return fmax(fmax(largest[A], largest[B]), sum) >= 0x1p127f;
+}
+
+/* The factor may be beyond f32, so it comes in halves. A sum that passes FLT_MAX by no more than
+ * the error of splitting stays finite, as its true value may. */
+INLINE float unscale(float sum, int exponent)
+{
+    const float halfway = sum * power_of_two(exponent / 2);
+    const float rest = power_of_two(exponent - exponent / 2);
+    const float whole = halfway * rest;
+    const float least = halfway * (SPLITS ? 1 - 0x1p-17f : 1 - 0x1p-10f) * rest;
+    return isfinite(least) ? clamp(whole, -FLT_MAX, FLT_MAX) : whole;
+}
+
+INLINE void repair(unit_state *u, const ptl_cl_product *p, const work *w, const __global element *a,
+                   const __global element *b, __local uchar *ring, float *sums)
+{
+    const bool saw_tiny = min(u->least[A], u->least[B]) < magnitude_key(SMALLEST_SPLIT);
+    if (!any_in_group(saw_tiny || has_non_finite(sums)))
+        return;
+    int total_exponent = 0;
+    UNROLL
+    for (int side = A; side <= B; side++) {
+        const int exponent = choose_exponent(u, side, (__local uint *)ring);
+        u->scale[side] = power_of_two(exponent);
+        u->largest[side] = KEY_OF_ZERO;
+        total_exponent += exponent;
+    }
+    sum_again(u, CAREFULLY, p, w, a, b, ring, sums);
+    if (any_in_group(has_non_finite(sums)) && may_overflow(u, w, (__local uint *)ring)) {
+        sum_again(u, PLAINLY, p, w, a, b, ring, sums);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < SUMS; i++)
+        sums[i] = unscale(sums[i], -total_exponent);
 }

@@ -21,7 +21,7 @@ INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, cons
 
 INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
 {
-    stage_values(u, side, slot);
+    stage_values(u, QUICKLY, side, slot);
 }
 #else
 /* A first kernel stages each panel once and saves it in the work space, from where the copy engine
@@ -69,18 +69,14 @@ INLINE void pack_panel(const ptl_cl_product *p, int side, long panel, const __gl
     const share s = find_share(p, &w, side, data);
     chunks c = find_chunks(p, &w, side, &s, k);
     unit_state u;
-    u.least = UINT_MAX;
+    u.least[side] = UINT_MAX;
     load_values(&u, p, side, &c);
-    stage_values(&u, side, slot);
+    stage_values(&u, QUICKLY, side, slot);
 
-    __local uint *least = (__local uint *)(slot + PACKED_BYTES(A) + PACKED_BYTES(B));
-    *least = UINT_MAX;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (saw_tiny_value(&u))
-        *least = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    const uint least =
+        least_in_group(u.least[side], (__local uint *)(slot + PACKED_BYTES(A) + PACKED_BYTES(B)));
     if (side == B && get_local_id(0) == 0)
-        ((__global uint *)(packed + packed_start(p, C)))[panel] = *least;
+        ((__global uint *)(packed + packed_start(p, C)))[panel] = least;
     __global uint4 *to =
         (__global uint4 *)(packed + packed_start(p, side) + panel * PACKED_BYTES(side));
     UNROLL
@@ -115,7 +111,7 @@ INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
     u->steps_awaited = 0;
     const __global uint *keys = (const __global uint *)(bytes + packed_start(p, C)) + b_panel;
     for (long step = w->k_begin / TILE_K + get_local_id(0); step * TILE_K < w->k_end; step += ITEMS)
-        u->least = min(u->least, keys[step]);
+        u->least[B] = min(u->least[B], keys[step]);
     if (get_local_id(0) == 0) {
         UNROLL
         for (int stage = 0; stage < STAGES; stage++)

@@ -22,10 +22,18 @@
 /* Below this, a rest would underflow. */
 #define SMALLEST_SPLIT 0x1p-102f
 
+/* The ways of summing a tile. repair.cl says when the later two are needed. */
+#define QUICKLY 0
+#define CAREFULLY 1
+#define PLAINLY 2
+
 typedef struct unit_state {
     uint4 lines[2][MAX_OWN_LINES];
-    uint least; /* of each value's magnitude_key() */
-    uint line;  /* the one that this lane gives to ldmatrix */
+    uint least[2]; /* of each side's magnitude_key() */
+    uint line;     /* the one that this lane gives to ldmatrix */
+    /* Summing carefully. */
+    float scale[2];
+    uint largest[2]; /* of each side's finite_key() */
     /* Pairs. */
     const __global element *i_source; /* at k = 0 */
     uint i_line;
@@ -41,9 +49,25 @@ INLINE uint magnitude_key(float value)
     return 2 * as_uint(value) - 1;
 }
 
-INLINE bool saw_tiny_value(const unit_state *u)
+/* Uses a word of `shared` for each warp, and is done with them when it returns. */
+INLINE uint least_in_group(uint key, __local uint *shared)
 {
-    return u->least < magnitude_key(SMALLEST_SPLIT);
+    __asm__ volatile("redux.sync.min.u32 %0, %0, -1;" : "+r"(key));
+    if (LANE == 0)
+        shared[WARP] = key;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL
+    for (int warp = 0; warp < ITEMS / 32; warp++)
+        key = min(key, shared[warp]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return key;
+}
+
+/* Grows with the magnitude, but Inf and NaN wrap round to below zero's key. */
+#define KEY_OF_ZERO 0x1000000U
+INLINE uint finite_key(float value)
+{
+    return 2 * as_uint(value) + KEY_OF_ZERO;
 }
 
 /* Where a source runs along the outer axis, neighbours store outer indices that are four apart, and
@@ -68,7 +92,7 @@ INLINE int first_own_i_value(void)
 INLINE void begin_splitting(unit_state *u, const ptl_cl_product *p, const work *w,
                             const __global element *a)
 {
-    u->least = UINT_MAX;
+    u->least[A] = u->least[B] = UINT_MAX;
     u->line = WARP * 16 + LANE % 16;
     if (!IS_PAIRS(A))
         return;
@@ -94,18 +118,25 @@ INLINE void load_values(unit_state *u, const ptl_cl_product *p, int side, chunks
     }
 }
 
-INLINE void split(unit_state *u, int side, uint4 bits, uint4 *highs, uint4 *brackets)
+INLINE void split(unit_state *u, int way, int side, uint4 bits, uint4 *highs, uint4 *brackets)
 {
     const float values[4] = {as_float(bits.x), as_float(bits.y), as_float(bits.z),
                              as_float(bits.w)};
     uint high[4], bracket[4];
     UNROLL
     for (int i = 0; i < 4; i++) {
-        __asm__("cvt.rn.tf32.f32 %0, %1;" : "=r"(high[i]) : "f"(values[i]));
-        const float rest = values[i] - as_float(high[i]);
+        const float value = way == CAREFULLY ? values[i] * u->scale[side] : values[i];
+        __asm__("cvt.rn.tf32.f32 %0, %1;" : "=r"(high[i]) : "f"(value));
+        const float rest = value - as_float(high[i]);
         bracket[i] = side == A ? pack_pair(PTL_CL_BF16, rest, as_float(high[i]))
-                               : pack_pair(PTL_CL_BF16, values[i], rest);
-        u->least = min(u->least, magnitude_key(values[i]));
+                               : pack_pair(PTL_CL_BF16, value, rest);
+        if (way == CAREFULLY) {
+            const uint key = finite_key(values[i]);
+            bracket[i] = key < KEY_OF_ZERO ? 0 : bracket[i];
+            u->largest[side] = max(u->largest[side], key);
+        } else {
+            u->least[side] = min(u->least[side], magnitude_key(value));
+        }
     }
     *highs = (uint4)(high[0], high[1], high[2], high[3]);
     *brackets = (uint4)(bracket[0], bracket[1], bracket[2], bracket[3]);
@@ -129,7 +160,7 @@ INLINE void store_run(int side, uint address, uint4 words)
 }
 
 /* Every way of loading leaves a work-item with runs of consecutive k. */
-INLINE void stage_values(unit_state *u, int side, __local uchar *slot)
+INLINE void stage_values(unit_state *u, int way, int side, __local uchar *slot)
 {
     uint4 own[MAX_OWN_LINES];
     UNROLL
@@ -154,12 +185,12 @@ INLINE void stage_values(unit_state *u, int side, __local uchar *slot)
                           element_of(own[later], across), element_of(own[later + 1], across));
         const uint place =
             (chunk_place(side, outer, k / 4) + k % 4 * 4) ^ chunk_place(side, across, along / 4);
-        if (side == A) {
-            store_run(A, A_PANEL(slot) + place, values);
+        if (side == A || way == PLAINLY) {
+            store_run(side, (side == A ? A_PANEL(slot) : HIGH_PANEL(slot)) + place, values);
             continue;
         }
         uint4 highs, brackets;
-        split(u, B, values, &highs, &brackets);
+        split(u, way, B, values, &highs, &brackets);
         store_run(B, HIGH_PANEL(slot) + place, highs);
         if (SPLITS)
             store_run(B, BRACKET_PANEL(slot) + place, brackets);
@@ -186,7 +217,7 @@ INLINE uint4 load_a(const __local uchar *slot, uint line, int k)
 }
 
 /* All of the step is split first: each fence after the first would wait for the tensor cores. */
-INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
+INLINE void split_and_multiply(unit_state *u, int way, const __local uchar *slot, float *sums)
 {
     uint words[TILE_K / 8][8];
     UNROLL
@@ -195,7 +226,7 @@ INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
         if (IS_PAIRS(A))
             values = as_uint4(as_float4(values) * as_float4(load_a(slot, u->i_line, k)));
         uint4 highs, brackets;
-        split(u, A, values, &highs, &brackets);
+        split(u, way, A, values, &highs, &brackets);
         UNROLL
         for (int i = 0; i < 4; i++) {
             words[k / 8][i] = element_of(highs, i);
@@ -228,6 +259,11 @@ INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
               [b] "l"(describe_panel(BRACKET_PANEL(slot) + 4 * k, 128)));
     }
     close_multiplies();
+}
+
+INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
+{
+    split_and_multiply(u, QUICKLY, slot, sums);
 }
 
 #define RUN 1

@@ -7,7 +7,6 @@
 #define get_global_id(axis) \
     (get_group_id(0) * (uint)__nvvm_read_ptx_sreg_ntid_x() + get_local_id(0))
 #define barrier(fence) __syncthreads()
-#define atomic_max(pointer, value) __nvvm_atom_max_gen_ui((uint *)(size_t)(pointer), value)
 
 #define min(a, b) __builtin_elementwise_min(a, b)
 #define max(a, b) __builtin_elementwise_max(a, b)
@@ -18,7 +17,7 @@
 #define isnan(x) ((x) != (x))
 #define isfinite(x) (fabs(x) < INFINITY)
 #define select(otherwise, chosen, where) ((where) ? (chosen) : (otherwise))
-#define all(x) (__builtin_reduce_and(x) < 0)
+#define fma(a, b, c) __builtin_fmaf(a, b, c)
 #define convert_uint4(x) __builtin_convertvector(x, uint4)
 #define convert_ushort4(x) __builtin_convertvector(x, ushort4)
 

@@ -36,6 +36,8 @@ static const sweep_sparse_case each_mode[] = {
     /* NaN opposite absent blocks. */
     {4, 3, 13, .rest = {.block = 8, .mask = EMPTY_LINES, .values = NON_FINITE}},
     {4, 5, 24, .rest = {.block = 16, .batch = SHAPE(1, 2), .values = NON_FINITE}},
+    {3, 4, 24, .rest = {.block = 16, .values = TINY_AND_NON_FINITE}},
+    {3, 4, 24, .rest = {.block = 16, .values = WHOLE_RANGE}},
     /* Empty lines keep beta*c, and nothing else. */
     {3, 3, 9,
      .rest = {.block = 16, .mask = EMPTY_LINES, .scale = SCALE(1, -2), .values = INTEGERS}},

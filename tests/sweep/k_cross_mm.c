@@ -17,6 +17,8 @@ static const sweep_product around_tile[] = {
     {MNK(9, 10, 45), .a = STEPPED, .b = REVERSED, .c = STEPPED | REVERSED},
     {MNK(9, 10, 45), .a = REVERSED, .b = STEPPED},
     {MNK(11, 13, 45), .values = NON_FINITE, .batch = SHAPE(2)},
+    {MNK(18, 13, 300), .values = TINY_AND_NON_FINITE},
+    {MNK(18, 13, 300), .values = WHOLE_RANGE},
     {MNK(12, 20, 100), .values = LARGE},
     {MNK(12, 20, 100), .values = TINY},
     {MNK(12, 20, 700), .chunks = 3},

@@ -29,9 +29,22 @@ sweep_text sweep_describe_product(const sweep_product *spec)
 {
     static const char *const operations[] = {"matmul", "sdd", "dsd", "dds", "k_cross_mm"};
     static const char *const precisions[] = {"", ", ieee", ", tf32"};
-    static const char *const values[] = {"normal",   "integer",    "non-finite", "large",
-                                         "tiny",     "wide-range", "cancelling", "near-max",
-                                         "near-min", "vanishing",  "constant",   "sprinkled"};
+    static const char *const values[] = {"normal",
+                                         "integer",
+                                         "non-finite",
+                                         "large",
+                                         "tiny",
+                                         "wide-range",
+                                         "cancelling",
+                                         "near-max",
+                                         "at-max",
+                                         "overflowing",
+                                         "near-min",
+                                         "vanishing",
+                                         "tiny-and-non-finite",
+                                         "whole-range",
+                                         "constant",
+                                         "sprinkled"};
     sweep_text text = {""};
     if (spec->name)
         sweep_append(&text, "%s: ", spec->name);

@@ -8,18 +8,28 @@ typedef enum sweep_operation { MATMUL, SDD, DSD, DDS, K_CROSS_MM } sweep_operati
 
 typedef enum sweep_values {
     NORMAL,
-    INTEGERS,   /* small and never 0, so the result must be exact and each term counts */
-    NON_FINITE, /* normal, with NaN and Inf at a few edges */
-    LARGE,      /* normal times 512, so that products overflow f16 */
-    TINY,       /* a is subnormal in f16 */
-    WIDE_RANGE, /* rows of a are 1e8, 1e-8, ... and columns of b are 1e-8, 1e8, ... */
-    CANCELLING, /* products of +64 for half the sum, then of -64 */
-    NEAR_MAX,   /* normal, with one FLT_MAX in a that meets 0.5 in b */
-    NEAR_MIN,   /* a is around FLT_MIN, subnormals included, and b as large as that is small */
-    VANISHING,  /* normal, but every third term of a is near FLT_MIN, like a softmax's weights */
+    INTEGERS,    /* small and never 0, so the result must be exact and each term counts */
+    NON_FINITE,  /* normal, with NaN and Inf at a few edges */
+    LARGE,       /* normal times 512, so that products overflow f16 */
+    TINY,        /* a is subnormal in f16 */
+    WIDE_RANGE,  /* rows of a are 1e8, 1e-8, ... and columns of b are 1e-8, 1e8, ... */
+    CANCELLING,  /* products of +64 for half the sum, then of -64 */
+    NEAR_MAX,    /* normal, with one FLT_MAX in a that meets 0.5 in b */
+    AT_MAX,      /* the same, but it meets 1 */
+    OVERFLOWING, /* normal, but one term of one row is far above FLT_MAX */
+    NEAR_MIN,    /* a is around FLT_MIN, subnormals included, and b as large as that is small */
+    VANISHING,   /* normal, but every third term of a is near FLT_MIN, like a softmax's weights */
+    TINY_AND_NON_FINITE, /* NON_FINITE, with tiny values in a, in its pair products and in b */
+    WHOLE_RANGE,         /* the same, with a huge value in a too */
     TWO_BY_THREE,
     SPRINKLED /* normal, with NaN, Inf and 0 at random places of every tensor that is read */
 } sweep_values;
+
+static inline bool sweep_has_non_finite(sweep_values values)
+{
+    return values == NON_FINITE || values == TINY_AND_NON_FINITE || values == WHOLE_RANGE ||
+           values == SPRINKLED;
+}
 
 /* The gradients that a case wants. */
 enum { D_A = 1, D_B = 2 };

@@ -204,7 +204,7 @@ static bool check_frobenius(const checker *check)
 static bool check_poison_is_gone(sweep_context *context, const sweep_operands *operands)
 {
     const sweep_tensor *c = &operands->c.tensor;
-    if (operands->spec->values == NON_FINITE || operands->spec->values == SPRINKLED)
+    if (sweep_has_non_finite(operands->spec->values))
         return true;
     for (sweep_cursor at = sweep_first(&c->view); at.left > 0; sweep_next(&at))
         if (isnan(sweep_load(c->view.dtype, c->after, at.offset)))

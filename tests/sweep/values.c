@@ -50,10 +50,18 @@ static void plant_non_finite(const sweep_product *spec, const sweep_slice *a, co
 
 static void apply_pattern(const sweep_product *spec, const sweep_slice *a, const sweep_slice *b)
 {
-    if (spec->values == NON_FINITE)
+    if (spec->values == TINY_AND_NON_FINITE || spec->values == WHOLE_RANGE) {
+        set_term(a, b, 1, 0x1.234p-60, 1);
+        set_term(a, b, 2, 0x1.234p-120, 1);
+        set_term(a, b, spec->k - 2, 1, 0x1.234p-120);
+    }
+    if (spec->values == WHOLE_RANGE)
+        sweep_set(a, 1, 3, 0x1.234p100);
+    if (sweep_has_non_finite(spec->values) && spec->values != SPRINKLED)
         plant_non_finite(spec, a, b);
-    if (spec->values == NEAR_MAX) {
-        set_term(a, b, spec->k / 2, 1, 0.5);
+    if (spec->values == NEAR_MAX || spec->values == AT_MAX || spec->values == OVERFLOWING) {
+        const double factor = spec->values == OVERFLOWING ? -1e6 : 1;
+        set_term(a, b, spec->k / 2, 1, spec->values == NEAR_MAX ? 0.5 : factor);
         sweep_set(a, spec->m / 2, spec->k / 2, FLT_MAX);
     }
     for (int64_t k = 0; k < spec->k; k++) {
