@@ -61,6 +61,7 @@ const ptl_backend ptl_opencl_backend = {
     .open = ptl_cl_open,
     .close = ptl_cl_close,
     .wait = wait_for_queue,
+    .require_usable = ptl_cl_require_usable,
     .allocate = ptl_cl_allocate,
     .release = ptl_cl_release,
     .write = ptl_cl_write,

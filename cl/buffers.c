@@ -4,26 +4,40 @@
 
 enum { INTEL_UNRESTRICTED_SIZE = 1 << 23 }; /* CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL */
 
+portile_status ptl_cl_create_buffer(ptl_cl_device *device, cl_mem_flags flags, int64_t bytes,
+                                    void *data, cl_mem *buffer)
+{
+    const int64_t usual_limit = device->hardware.intel_buffer_bytes;
+    if (usual_limit > 0 && bytes > usual_limit)
+        flags |= INTEL_UNRESTRICTED_SIZE;
+    /* Copying at creation, unlike a write, doesn't wait for the queue. */
+    if (data)
+        flags |= CL_MEM_COPY_HOST_PTR;
+    /* Otherwise PoCL allocates at the first use, and aborts if that fails. */
+    if (device->hardware.info.kind == PORTILE_DEVICE_CPU)
+        flags |= CL_MEM_ALLOC_HOST_PTR;
+    /* OpenCL has no empty buffers. */
+    const size_t size = (size_t)ptl_max(bytes, 1);
+    cl_int error = CL_SUCCESS;
+    *buffer = ptl_cl.CreateBuffer(device->context, flags, size, data, &error);
+    if (ptl_cl_make_room(device, error))
+        *buffer = ptl_cl.CreateBuffer(device->context, flags, size, data, &error);
+    PTL_TRY(ptl_cl_check(device, error, "creating a buffer"));
+    atomic_fetch_add(&device->backlog.allocated_bytes, bytes);
+    return PORTILE_OK;
+}
+
 portile_status ptl_cl_allocate(void *state, int64_t bytes, ptl_memory *memory)
 {
-    ptl_cl_device *device = state;
-    PTL_TRY(ptl_cl_require_usable(device));
-    cl_int error = CL_SUCCESS;
-    const int64_t usual_limit = device->hardware.intel_buffer_bytes;
-    const cl_mem_flags flags =
-        CL_MEM_READ_WRITE | (usual_limit > 0 && bytes > usual_limit ? INTEL_UNRESTRICTED_SIZE : 0);
-    /* OpenCL has no empty buffers. */
-    cl_mem handle =
-        ptl_cl.CreateBuffer(device->context, flags, (size_t)ptl_max(bytes, 1), NULL, &error);
-    PTL_TRY(ptl_cl_check(device, error, "creating a buffer"));
+    cl_mem handle = NULL;
+    PTL_TRY(ptl_cl_create_buffer(state, CL_MEM_READ_WRITE, bytes, NULL, &handle));
     *memory = (ptl_memory){
         .handle = handle, .bytes = bytes, .space = handle, .readable = true, .writable = true};
     return PORTILE_OK;
 }
 
-void ptl_cl_release(void *state, ptl_memory *memory)
+void ptl_cl_release(ptl_memory *memory)
 {
-    (void)state;
     if (memory->handle && !ptl_cl_is_forked())
         (void)ptl_cl.ReleaseMemObject(memory->handle);
     *memory = (ptl_memory){0};
@@ -76,26 +90,37 @@ portile_status ptl_cl_adopt_memory(void *state, cl_mem handle, ptl_memory *memor
     return PORTILE_OK;
 }
 
+static cl_int copy_once(ptl_cl_device *device, bool writes, cl_mem buffer, size_t offset,
+                        void *data, size_t bytes)
+{
+    return writes ? ptl_cl.EnqueueWriteBuffer(device->queue, buffer, CL_TRUE, offset, bytes, data,
+                                              0, NULL, NULL)
+                  : ptl_cl.EnqueueReadBuffer(device->queue, buffer, CL_TRUE, offset, bytes, data, 0,
+                                             NULL, NULL);
+}
+
+static portile_status copy(ptl_cl_device *device, bool writes, const ptl_memory *memory,
+                           int64_t offset, void *data, int64_t bytes)
+{
+    PTL_TRY(ptl_cl_require_usable(device));
+    cl_int error = copy_once(device, writes, memory->handle, (size_t)offset, data, (size_t)bytes);
+    /* NVIDIA's driver allocates at the first use. Any other error may come from earlier work, and
+     * a repeat would hide it. */
+    if (error == CL_MEM_OBJECT_ALLOCATION_FAILURE && ptl_cl_make_room(device, error))
+        error = copy_once(device, writes, memory->handle, (size_t)offset, data, (size_t)bytes);
+    return ptl_cl_check_wait(device, error, writes ? "writing a buffer" : "reading a buffer");
+}
+
 portile_status ptl_cl_write(void *state, const ptl_memory *memory, int64_t byte_offset,
                             const void *data, int64_t bytes)
 {
-    ptl_cl_device *device = state;
-    PTL_TRY(ptl_cl_require_usable(device));
-    const cl_int error =
-        ptl_cl.EnqueueWriteBuffer(device->queue, memory->handle, CL_TRUE, (size_t)byte_offset,
-                                  (size_t)bytes, data, 0, NULL, NULL);
-    return ptl_cl_check_wait(device, error, "writing a buffer");
+    return copy(state, true, memory, byte_offset, (void *)data, bytes);
 }
 
 portile_status ptl_cl_read(void *state, const ptl_memory *memory, int64_t byte_offset, void *data,
                            int64_t bytes)
 {
-    ptl_cl_device *device = state;
-    PTL_TRY(ptl_cl_require_usable(device));
-    const cl_int error =
-        ptl_cl.EnqueueReadBuffer(device->queue, memory->handle, CL_TRUE, (size_t)byte_offset,
-                                 (size_t)bytes, data, 0, NULL, NULL);
-    return ptl_cl_check_wait(device, error, "reading a buffer");
+    return copy(state, false, memory, byte_offset, data, bytes);
 }
 
 portile_status ptl_cl_reserve_workspace(ptl_cl_device *device, int64_t bytes)
@@ -105,7 +130,7 @@ portile_status ptl_cl_reserve_workspace(ptl_cl_device *device, int64_t bytes)
     /* Doubling keeps a slowly growing problem from allocating on each call. */
     const int64_t grown =
         ptl_min(ptl_max(bytes, 2 * device->workspace.bytes), device->workspace_limit);
-    ptl_cl_release(device, &device->workspace);
+    ptl_cl_release(&device->workspace);
     const portile_status status = ptl_cl_allocate(device, grown, &device->workspace);
     if (status == PORTILE_OUT_OF_MEMORY && grown > bytes)
         return ptl_cl_allocate(device, bytes, &device->workspace);

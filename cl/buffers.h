@@ -5,8 +5,12 @@
 
 #include "device.h"
 
+/* Filled from `data`, unless that is NULL. */
+portile_status ptl_cl_create_buffer(ptl_cl_device *device, cl_mem_flags flags, int64_t bytes,
+                                    void *data, cl_mem *buffer);
+
 portile_status ptl_cl_allocate(void *state, int64_t bytes, ptl_memory *memory);
-void ptl_cl_release(void *state, ptl_memory *memory);
+void ptl_cl_release(ptl_memory *memory);
 portile_status ptl_cl_write(void *state, const ptl_memory *memory, int64_t byte_offset,
                             const void *data, int64_t bytes);
 portile_status ptl_cl_read(void *state, const ptl_memory *memory, int64_t byte_offset, void *data,

@@ -28,11 +28,21 @@ typedef struct ptl_cl_launch {
     int buffer_count;
     int64_t groups;
     int items;
+    /* An estimate of one work-group's time, as the plain multiply-adds that would take as long. */
+    double group_cost;
 } ptl_cl_launch;
 
-/* Keeps a launch's work-items within what 32-bit drivers count. */
-#define PTL_CL_MAX_LAUNCH_ITEMS (INT64_C(1) << 30)
+/* The cost of a byte of global memory. GPUs do from 10 to 40 multiply-adds in that time. */
+#define PTL_CL_BYTE_COST 25.0
 
 portile_status ptl_cl_enqueue(ptl_cl_call *call, const ptl_cl_launch *launch);
+
+/* The most groups that one launch should have, if a compute unit runs `resident` at once. */
+int64_t ptl_cl_groups_in_a_slice(const ptl_cl_device *device, const ptl_cl_launch *launch,
+                                 int resident);
+
+/* Runs the groups in as many launches as that takes. `first_group` is the field of the arguments
+ * that tells each launch where it starts. */
+portile_status ptl_cl_enqueue_groups(ptl_cl_call *call, ptl_cl_launch launch, int64_t *first_group);
 
 #endif

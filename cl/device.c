@@ -59,6 +59,7 @@ static portile_status connect(ptl_cl_device *device, cl_context context, cl_comm
         device->context = context;
         PTL_TRY(ptl_cl_check(device, ptl_cl.RetainCommandQueue(queue), "retaining a queue"));
         device->queue = queue;
+        atomic_store(&device->backlog.is_shared, true);
         return PORTILE_OK;
     }
     const cl_context_properties properties[] = {
@@ -134,7 +135,7 @@ portile_status ptl_cl_open_on_queue(cl_command_queue queue, const ptl_settings *
 cl_command_queue ptl_cl_queue_of(void *state)
 {
     ptl_cl_device *device = state;
-    atomic_store(&device->may_be_held_up, true);
+    atomic_store(&device->backlog.is_shared, true);
     return device->queue;
 }
 
@@ -142,8 +143,9 @@ cl_command_queue ptl_cl_queue_of(void *state)
 static void release_driver_objects(ptl_cl_device *device)
 {
     /* Waiting anyway keeps the process from exiting under the driver's busy threads. */
-    if (device->queue && device->owns_queue && !atomic_load(&device->may_be_held_up))
+    if (device->queue && !ptl_cl_may_be_held_up(&device->backlog))
         (void)ptl_cl.Finish(device->queue);
+    ptl_cl_release_backlog(&device->backlog);
     if (device->workspace.handle)
         (void)ptl_cl.ReleaseMemObject(device->workspace.handle);
     if (device->maps.buffer)

@@ -2,6 +2,7 @@
 #ifndef PTL_CL_DEVICE_H
 #define PTL_CL_DEVICE_H
 
+#include "backlog.h"
 #include "src/backend.h"
 #include "src/report.h"
 #include "tuning_class.h"
@@ -37,8 +38,7 @@ typedef struct ptl_cl_device {
     cl_context context;
     cl_command_queue queue;
     bool owns_queue;
-    /* The caller's events may hold the queue up, so closing must not wait for it. */
-    atomic_bool may_be_held_up;
+    ptl_cl_backlog backlog;
     atomic_bool is_lost;
     int64_t unit_local_bytes[PTL_CL_UNITS]; /* 0 for a unit that is not used */
     int64_t workspace_limit;
@@ -70,12 +70,16 @@ static inline bool ptl_cl_uses_cpu_configuration(const ptl_cl_device *device)
 /* ---- health.c ---- */
 
 /* Fails in a forked child and after the device was lost. */
-portile_status ptl_cl_require_usable(const ptl_cl_device *device);
+portile_status ptl_cl_require_usable(const void *state);
 
 /* Turns a driver's code into a status, remembering a loss. */
 portile_status ptl_cl_check(ptl_cl_device *device, cl_int code, const char *action);
 
-/* The same for a call that waited for queued work, where a shortage means that work has failed. */
+/* After a request that failed with `code`: if memory was short, frees what Portile can do without,
+ * and returns whether the request is worth repeating. */
+bool ptl_cl_make_room(ptl_cl_device *device, cl_int code);
+
+/* As ptl_cl_check(), for a call that has waited for queued work, and so may wait for a probe. */
 portile_status ptl_cl_check_wait(ptl_cl_device *device, cl_int code, const char *action);
 
 /* Waits for work that mustn't outlive a failed call, and passes `failure` on. A device that can't

@@ -100,8 +100,13 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
         .buffers = {problem->a.memory->handle, b->memory->handle, problem->out.memory->handle},
         .buffer_count = 3,
         .items = ptl_cl_uses_cpu_configuration(call->device) ? 1 : call->device->base_items};
+    /* A work-item has four rows of 4 * run elements, and moves up to three f32 for each. */
+    const int64_t item_elements = ptl_min(p.rows, 4) * ptl_min(p.cols, INT64_C(4) * p.run);
+    launch.group_cost = 12 * PTL_CL_BYTE_COST * launch.items * (double)item_elements;
     const int forced = call->device->forced.tiles_per_launch;
-    const int64_t most = forced ? forced : PTL_CL_MAX_LAUNCH_ITEMS >> p.patch_shift;
+    const int64_t most =
+        forced ? forced
+               : ptl_cl_groups_in_a_slice(call->device, &launch, 1) * launch.items >> p.patch_shift;
     for (; p.first_patch < patches; p.first_patch += most) {
         p.end_patch = ptl_min(p.first_patch + most, patches);
         launch.groups = ptl_ceil_div((p.end_patch - p.first_patch) << p.patch_shift, launch.items);

@@ -99,3 +99,12 @@ bool ptl_cl_blames_handle(cl_int code)
            code == CL_INVALID_COMMAND_QUEUE || code == CL_INVALID_MEM_OBJECT ||
            code == CL_INVALID_EVENT;
 }
+
+cl_int ptl_cl_query_completion(cl_event event, bool *is_complete)
+{
+    cl_int state = CL_QUEUED;
+    const cl_int error =
+        ptl_cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+    *is_complete = state <= CL_COMPLETE;
+    return error;
+}

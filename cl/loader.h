@@ -66,6 +66,9 @@ portile_status ptl_cl_status_of(cl_int code);
 portile_status ptl_cl_fail(cl_int code, const char *action);
 portile_status ptl_cl_fail_as(portile_status status, cl_int code, const char *action);
 
+/* A command that has failed counts as complete. */
+cl_int ptl_cl_query_completion(cl_event event, bool *is_complete);
+
 /* Whether a question about a caller's object failed through the caller's fault. */
 bool ptl_cl_blames_handle(cl_int code);
 

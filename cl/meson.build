@@ -55,6 +55,7 @@ kernel_sources = custom_target(
 library_sources += kernel_sources
 library_sources += files(
   'backend.c',
+  'backlog.c',
   'buffers.c',
   'cache.c',
   'cache_format.c',

@@ -11,8 +11,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* About a tenth of a second. A display's watchdog kills kernels that run for seconds. */
-#define CYCLES_A_LAUNCH 2e8
+/* Tiles' rates are for a compute unit that does so many plain multiply-adds a cycle. */
+#define RATED_LANES 128.0
+#define RATED_CPU_LANES 8.0
 
 /* How much of a dense operand a sparse product keeps coming back to. */
 #define BAND_BYTES (INT64_C(16) << 20)
@@ -70,15 +71,16 @@ static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
         BAND_BYTES / ptl_dtype_size(product->a.dtype) / along / ptl_max(product->k, 1), 1);
 }
 
-static int64_t tiles_in_a_launch(const ptl_cl_device *device, const ptl_tile *tile, int items,
-                                 int64_t k)
+/* Of the longest tile, as those come first. */
+static double tile_cost(const ptl_cl_plan *plan, const ptl_cl_product *arguments)
 {
-    if (device->forced.tiles_per_launch)
-        return device->forced.tiles_per_launch;
-    const double tile_cycles = (double)tile->m * tile->n * ((double)k + tile->k) / tile->rate;
-    const int64_t waves = (int64_t)(CYCLES_A_LAUNCH / (tile_cycles * tile->resident)) + 1;
-    return ptl_min(waves * tile->resident * device->hardware.info.compute_units,
-                   PTL_CL_MAX_LAUNCH_ITEMS / items);
+    const ptl_tile *tile = &plan->recipe.tile;
+    const ptl_cl_tables *tables = plan->tables;
+    const double k = tables && plan->recipe.form != PTL_CL_SPARSE_C
+                         ? (double)tables->longest_job * tables->grouping.window
+                         : (double)arguments->slice_k;
+    const double lanes = ptl_cl_is_cpu_tile(tile) ? RATED_CPU_LANES : RATED_LANES;
+    return (double)tile->m * tile->n * (k * lanes / tile->rate + sizeof(float) * PTL_CL_BYTE_COST);
 }
 
 static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
@@ -94,7 +96,8 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
                             .buffers = {product->a.memory->handle, product->b.memory->handle, c,
                                         plan->tables ? plan->tables->buffer : NULL},
                             .buffer_count = 4,
-                            .items = ptl_cl_recipe_items(&plan->recipe)};
+                            .items = ptl_cl_recipe_items(&plan->recipe),
+                            .group_cost = tile_cost(plan, arguments)};
     if (plan->panels > 0) {
         const ptl_cl_launch pack = {
             .kernel = variant->prepare,
@@ -114,10 +117,12 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
         most_groups = device->hardware.info.compute_units * tile->resident;
     }
     const int64_t tiles = plan->tiles * plan->slices;
-    const int64_t most = tiles_in_a_launch(device, tile, launch.items, arguments->slice_k);
+    const int64_t most = ptl_cl_groups_in_a_slice(device, &launch, tile->resident);
+    const double cost = launch.group_cost;
     for (arguments->first_tile = 0; arguments->first_tile < tiles; arguments->first_tile += most) {
         arguments->launch_tiles = (int)ptl_min(most, tiles - arguments->first_tile);
         launch.groups = ptl_min(arguments->launch_tiles, most_groups);
+        launch.group_cost = cost * arguments->launch_tiles / (double)launch.groups;
         const bool has_many_short_tiles =
             product->k <= INT64_C(2) * tile->k && arguments->launch_tiles >= 4 * launch.groups;
         arguments->bundle = has_many_short_tiles ? 2 : 1;

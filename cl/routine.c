@@ -63,19 +63,6 @@ void ptl_cl_free_routines(ptl_cl_routine *routines)
     }
 }
 
-portile_status ptl_cl_enqueue_groups(ptl_cl_call *call, ptl_cl_launch launch, int64_t most,
-                                     int64_t *first_group)
-{
-    const int64_t groups = launch.groups;
-    const int forced = call->device->forced.tiles_per_launch;
-    most = forced ? forced : ptl_max(1, ptl_min(most, PTL_CL_MAX_LAUNCH_ITEMS / launch.items));
-    for (*first_group = 0; *first_group < groups; *first_group += most) {
-        launch.groups = ptl_min(most, groups - *first_group);
-        PTL_TRY(ptl_cl_enqueue(call, &launch));
-    }
-    return PORTILE_OK;
-}
-
 ptl_cl_batch ptl_cl_describe_batch(const ptl_batch *batch)
 {
     ptl_cl_batch described = {.rank = batch->rank};

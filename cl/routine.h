@@ -19,11 +19,6 @@ portile_status ptl_cl_get_routine(ptl_cl_device *device, const ptl_cl_routine_re
 
 void ptl_cl_free_routines(ptl_cl_routine *routines);
 
-/* Runs launch.groups work-groups, at most `most` in a launch. `first_group` is the field of the
- * arguments that tells each launch where it starts. */
-portile_status ptl_cl_enqueue_groups(ptl_cl_call *call, ptl_cl_launch launch, int64_t most,
-                                     int64_t *first_group);
-
 ptl_cl_batch ptl_cl_describe_batch(const ptl_batch *batch);
 
 /* Every row, of `cols` columns, is made of aligned runs of vector_width elements, up to 8. */

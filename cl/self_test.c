@@ -148,7 +148,7 @@ static portile_status test_unit(ptl_cl_device *device, int index)
         status = test_product(device, *dtype, &memory, host);
     device->forced = (ptl_forced){0};
     device->is_on_trial = false;
-    ptl_cl_release(device, &memory);
+    ptl_cl_release(&memory);
     free(host);
     return status;
 }

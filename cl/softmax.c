@@ -7,8 +7,8 @@
 /* Fewer rows than this for each compute unit are sliced. */
 enum { GROUPS_PER_UNIT = 2 };
 
-/* A display's watchdog kills kernels that run for seconds. */
-#define ELEMENTS_A_LAUNCH (INT64_C(1) << 30)
+/* About three passes over an f32 entry. */
+#define ENTRY_COST (12 * PTL_CL_BYTE_COST)
 
 static bool is_packed(const ptl_softmax *problem, const ptl_matrix *x)
 {
@@ -86,13 +86,12 @@ static ptl_cl_softmax describe(const ptl_softmax *problem)
                             .scale = problem->scale};
 }
 
-/* How many groups may share a launch, if each has rows of this length. */
-static int64_t groups_a_launch(const ptl_cl_teams *teams, const ptl_softmax *problem,
-                               int64_t entries)
+/* For rows of this length. */
+static double group_cost(const ptl_cl_teams *teams, const ptl_softmax *problem, int64_t entries)
 {
     const int64_t cleared = problem->is_backward ? problem->extent : 0;
     const int64_t rows = teams->group_items >> ptl_cl_team_shift(teams, entries);
-    return ELEMENTS_A_LAUNCH / rows / (entries + cleared + 1);
+    return ENTRY_COST * (double)rows * (double)(entries + cleared + 1);
 }
 
 static portile_status enqueue_sparse(ptl_cl_call *call, const ptl_softmax *problem,
@@ -108,9 +107,8 @@ static portile_status enqueue_sparse(ptl_cl_call *call, const ptl_softmax *probl
     p->block_shift = __builtin_ctz((unsigned)pattern->block);
     launch.buffers[4] = tables->buffer;
     launch.groups = problem->batch.count / pattern->heads * tables->jobs;
-    return ptl_cl_enqueue_groups(
-        call, launch, groups_a_launch(teams, problem, pattern->longest_line * pattern->block),
-        &p->first_group);
+    launch.group_cost = group_cost(teams, problem, pattern->longest_line * pattern->block);
+    return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 
 static portile_status enqueue_dense(ptl_cl_call *call, const ptl_softmax *problem,
@@ -129,15 +127,15 @@ static portile_status enqueue_dense(ptl_cl_call *call, const ptl_softmax *proble
     p->team_shift = ptl_cl_team_shift(teams, problem->cols);
     p->teams = rows * p->slices;
     launch.groups = ptl_ceil_div(p->teams, teams->group_items >> p->team_shift);
-    const int64_t most = groups_a_launch(teams, problem, ptl_min(p->slice_cols, problem->cols));
+    launch.group_cost = group_cost(teams, problem, ptl_min(p->slice_cols, problem->cols));
     if (p->slices > 1) {
         PTL_TRY(ptl_cl_reserve_workspace(device, p->teams * 2 * (int64_t)sizeof(float)));
         launch.buffers[4] = device->workspace.handle;
         p->phase = PTL_CL_SUM_SLICES;
-        PTL_TRY(ptl_cl_enqueue_groups(call, launch, most, &p->first_group));
+        PTL_TRY(ptl_cl_enqueue_groups(call, launch, &p->first_group));
         p->phase = PTL_CL_FINISH_SLICES;
     }
-    return ptl_cl_enqueue_groups(call, launch, most, &p->first_group);
+    return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 
 static portile_status enqueue_staged(ptl_cl_call *call, const ptl_softmax *problem,
@@ -151,8 +149,8 @@ static portile_status enqueue_staged(ptl_cl_call *call, const ptl_softmax *probl
     /* A last round with few rows would take as long as a full one. */
     p->staged_rows = fitting > round ? fitting & -round : fitting;
     launch.groups = ptl_ceil_div(p->teams, p->staged_rows);
-    return ptl_cl_enqueue_groups(call, launch, ELEMENTS_A_LAUNCH / method->staged_entries,
-                                 &p->first_group);
+    launch.group_cost = ENTRY_COST * method->staged_entries;
+    return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 
 static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *problem)

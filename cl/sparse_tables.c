@@ -1,5 +1,7 @@
 #include "sparse_tables.h"
 
+#include "buffers.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -170,12 +172,10 @@ portile_status ptl_cl_upload_tables(ptl_cl_device *device, const ptl_pattern *pa
 portile_status ptl_cl_adopt_table(ptl_cl_device *device, void *data, size_t bytes,
                                   ptl_cl_tables *tables)
 {
-    /* Copying at creation, unlike a write, doesn't wait for the queue. */
-    cl_int error = CL_SUCCESS;
-    tables->buffer = ptl_cl.CreateBuffer(device->context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
-                                         bytes, data, &error);
+    const portile_status status =
+        ptl_cl_create_buffer(device, CL_MEM_READ_ONLY, (int64_t)bytes, data, &tables->buffer);
     free(data);
-    return ptl_cl_check(device, error, "uploading a layout");
+    return status;
 }
 
 void ptl_cl_release_tables(void *state, void *tables)

@@ -20,8 +20,8 @@ enum {
     MOST_SEGMENTS_A_ROUND = 8192, /* one work-item walks them all */
 };
 
-/* A display's watchdog kills kernels that run for seconds. */
-#define MULTIPLIES_A_LAUNCH (INT64_C(1) << 35)
+/* These kernels reach about a third of a GPU's plain rate. */
+#define MULTIPLY_COST 3.0
 
 /* Wider queries make smaller tiles, which keeps each kernel within 32 KiB of local memory. A causal
  * segment grows with the state that is stored for it. */
@@ -185,9 +185,8 @@ static portile_status enqueue_kernel(plan *c, int kernel, int64_t groups, int64_
     launch.arguments = &c->p;
     launch.argument_bytes = sizeof c->p;
     launch.groups = groups;
-    return ptl_cl_enqueue_groups(c->call, launch,
-                                 MULTIPLIES_A_LAUNCH / (launch.items * PTL_CL_BAND_COLS * terms),
-                                 &c->p.first_group);
+    launch.group_cost = MULTIPLY_COST * launch.items * PTL_CL_BAND_COLS * (double)terms;
+    return ptl_cl_enqueue_groups(c->call, launch, &c->p.first_group);
 }
 
 static portile_status enqueue_answers(plan *c, int64_t first_query, int64_t end_query)

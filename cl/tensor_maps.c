@@ -1,5 +1,6 @@
 #include "tensor_maps.h"
 
+#include "buffers.h"
 #include "variant.h"
 
 #include <stdlib.h>
@@ -11,11 +12,10 @@ static portile_status create_buffer(ptl_cl_device *device)
     void *zeros = calloc(1, bytes);
     if (!zeros)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for the tensor maps");
-    cl_int error = CL_SUCCESS;
-    device->maps.buffer = ptl_cl.CreateBuffer(
-        device->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes, zeros, &error);
+    const portile_status status = ptl_cl_create_buffer(device, CL_MEM_READ_WRITE, (int64_t)bytes,
+                                                       zeros, &device->maps.buffer);
     free(zeros);
-    return ptl_cl_check(device, error, "creating a buffer");
+    return status;
 }
 
 static bool same_key(const ptl_cl_map_key *x, const ptl_cl_map_key *y)

@@ -80,9 +80,8 @@ static portile_status allocate(void *device, int64_t bytes, ptl_memory *memory)
     return PORTILE_OK;
 }
 
-static void release(void *device, ptl_memory *memory)
+static void release(ptl_memory *memory)
 {
-    (void)device;
     free(memory->handle);
 }
 

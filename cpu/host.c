@@ -1,5 +1,6 @@
 #include "cpu/host.h"
 
+#include "src/buffer_pool.h"
 #include "src/problem.h"
 
 #include <limits.h>
@@ -168,9 +169,13 @@ void *ptl_cpu_host_allocate(int64_t bytes)
 {
     const bool is_large = bytes >= HUGE_PAGE_BYTES;
     void *data = NULL;
-    if (bytes > PTRDIFF_MAX || posix_memalign(&data, is_large ? HUGE_PAGE_BYTES : CACHE_LINE_BYTES,
-                                              (size_t)ptl_max(bytes, 1)) != 0)
+    if (bytes > PTRDIFF_MAX)
         return NULL;
+    while (posix_memalign(&data, is_large ? HUGE_PAGE_BYTES : CACHE_LINE_BYTES,
+                          (size_t)ptl_max(bytes, 1)) != 0) {
+        if (!ptl_pool_empty(NULL))
+            return NULL;
+    }
 #ifdef MADV_HUGEPAGE
     /* Huge pages spare the TLB, and spread a packed block evenly over the cache's sets. */
     if (is_large)

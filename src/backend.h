@@ -1,6 +1,6 @@
 /* The dispatch table. A back end fills one in, and sees nothing else of src/ than this header,
- * problem.h, report.h, fork.h and tile.h. Every entry may be called from several threads at once,
- * and reports a failure through ptl_fail(). */
+ * problem.h, report.h, fork.h, buffer_pool.h and tile.h. Every entry may be called from several
+ * threads at once, and reports a failure through ptl_fail(). */
 #ifndef PTL_BACKEND_H
 #define PTL_BACKEND_H
 
@@ -29,10 +29,12 @@ typedef struct ptl_backend {
     void (*close)(void *device);
     portile_status (*wait)(void *device);
 
+    /* Fails if the device takes no more work. NULL if is_host. */
+    portile_status (*require_usable)(const void *device);
     /* `bytes` may be 0, and is at most the device's max_buffer_bytes. */
     portile_status (*allocate)(void *device, int64_t bytes, ptl_memory *memory);
-    /* Not called for borrowed memory. */
-    void (*release)(void *device, ptl_memory *memory);
+    /* Not called for borrowed memory. The device may be closed by then. */
+    void (*release)(ptl_memory *memory);
     portile_status (*write)(void *device, const ptl_memory *memory, int64_t byte_offset,
                             const void *data, int64_t bytes);
     portile_status (*read)(void *device, const ptl_memory *memory, int64_t byte_offset, void *data,

@@ -1,26 +1,37 @@
 /* The buffer handle. */
+#include "buffer_pool.h"
 #include "handles.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static void release_memory(portile_device *device, ptl_memory *memory)
-{
-    if (!memory->borrowed)
-        device->backend->release(device->state, memory);
-}
-
 portile_status ptl_buffer_new(portile_device *device, ptl_memory *memory, portile_buffer **buffer)
 {
     portile_buffer *made = malloc(sizeof *made);
     if (!made) {
-        release_memory(device, memory);
+        if (!memory->borrowed)
+            device->backend->release(memory);
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a buffer's handle");
     }
-    atomic_init(&made->references, 1);
-    made->device = portile_device_retain(device);
-    made->memory = *memory;
+    *made = (portile_buffer){.references = 1,
+                             .device = portile_device_retain(device),
+                             .memory = *memory,
+                             .capacity = memory->bytes,
+                             .backend = device->backend};
     *buffer = made;
+    return PORTILE_OK;
+}
+
+static portile_status allocate_anew(portile_device *device, int64_t bytes, int64_t capacity,
+                                    portile_buffer **buffer)
+{
+    ptl_memory memory = {0};
+    portile_status status = device->backend->allocate(device->state, capacity, &memory);
+    if (status == PORTILE_OUT_OF_MEMORY && capacity > bytes)
+        status = device->backend->allocate(device->state, bytes, &memory);
+    PTL_TRY(status);
+    PTL_TRY(ptl_buffer_new(device, &memory, buffer));
+    atomic_store(&(*buffer)->is_private, true);
     return PORTILE_OK;
 }
 
@@ -33,9 +44,18 @@ portile_status ptl_buffer_allocate(portile_device *device, int64_t bytes, portil
                         "%" PRId64
                         " bytes are asked for, but a buffer on %s holds at most %" PRId64,
                         bytes, device->info.name, device->info.max_buffer_bytes);
-    ptl_memory memory = {0};
-    PTL_TRY(device->backend->allocate(device->state, bytes, &memory));
-    return ptl_buffer_new(device, &memory, buffer);
+    if (device->backend->require_usable)
+        PTL_TRY(device->backend->require_usable(device->state));
+    int64_t capacity = 0;
+    *buffer = ptl_pool_take(device, bytes, &capacity);
+    if (*buffer) {
+        atomic_store(&(*buffer)->references, 1);
+        portile_device_retain(device);
+    } else {
+        PTL_TRY(allocate_anew(device, bytes, capacity, buffer));
+    }
+    (*buffer)->memory.bytes = bytes;
+    return PORTILE_OK;
 }
 
 portile_status portile_buffer_create(portile_device *device, int64_t bytes, portile_buffer **buffer)
@@ -136,7 +156,7 @@ void portile_buffer_release(portile_buffer *buffer)
 {
     if (!buffer || !ptl_drop_reference(&buffer->references))
         return;
-    release_memory(buffer->device, &buffer->memory);
-    portile_device_release(buffer->device);
-    free(buffer);
+    portile_device *device = buffer->device;
+    ptl_pool_put(buffer);
+    portile_device_release(device);
 }

@@ -1,4 +1,5 @@
 /* The device handle. */
+#include "buffer_pool.h"
 #include "handles.h"
 #include "hooks.h"
 #include "options.h"
@@ -21,6 +22,7 @@ portile_status ptl_device_new(const ptl_backend *backend, ptl_device_opener open
     atomic_init(&made->references, 1);
     made->backend = backend;
     made->workspace_bytes = settings.workspace_bytes;
+    made->pool_limit = ptl_pool_limit(&made->info);
     *device = made;
     return PORTILE_OK;
 }
@@ -51,6 +53,7 @@ void portile_device_release(portile_device *device)
 {
     if (!device || !ptl_drop_reference(&device->references))
         return;
+    (void)ptl_pool_empty(device);
     device->backend->close(device->state);
     free(device);
 }
@@ -63,4 +66,9 @@ int ptl_list_tiles(portile_device *device, ptl_tile tiles[PTL_MAX_TILES])
 void ptl_force(portile_device *device, const ptl_forced *forced)
 {
     device->backend->force(device->state, forced);
+}
+
+void ptl_limit_pool(portile_device *device, int64_t bytes)
+{
+    device->pool_limit = bytes;
 }

@@ -14,4 +14,7 @@ int ptl_list_tiles(portile_device *device, ptl_tile tiles[PTL_MAX_TILES]);
 /* Replaces the device's overrides. */
 void ptl_force(portile_device *device, const ptl_forced *forced);
 
+/* Replaces the bound on the device's pool of buffers, before any other thread uses the device. */
+void ptl_limit_pool(portile_device *device, int64_t bytes);
+
 #endif

@@ -3,6 +3,7 @@ library_sources += files(
   'blocksparse.c',
   'blocksparse_backward.c',
   'buffer.c',
+  'buffer_pool.c',
   'device.c',
   'device_list.c',
   'elementwise.c',

@@ -56,6 +56,7 @@ portile_status portile_cl_get_buffer(const portile_buffer *buffer, cl_mem *memor
     PTL_REQUIRE(buffer);
     PTL_REQUIRE(memory);
     PTL_TRY(require_opencl(buffer->device));
+    atomic_store(&((portile_buffer *)buffer)->is_private, false);
     *memory = buffer->memory.handle;
     return PORTILE_OK;
 }

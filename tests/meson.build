@@ -22,12 +22,23 @@ foreach share : ['opencl-1', 'opencl-2', 'cpu']
   )
 endforeach
 
-foreach name : ['cache', 'devices', 'lifetimes', 'opencl', 'options', 'overlap', 'ptx_patch', 'threads', 'views']
+foreach name : [
+  'cache',
+  'devices',
+  'lifetimes',
+  'memory',
+  'opencl',
+  'options',
+  'overlap',
+  'ptx_patch',
+  'threads',
+  'views',
+]
   # Only a caller of OpenCL links to it. The rest show that the library finds it alone.
   suite = executable(
     'test_' + name,
     'test_' + name + '.c',
-    dependencies: name == 'opencl' ? [suite_dep, opencl_dep] : suite_dep,
+    dependencies: name in ['memory', 'opencl'] ? [suite_dep, opencl_dep] : suite_dep,
   )
   test(name, suite, env: test_env, timeout: 600)
 endforeach

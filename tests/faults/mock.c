@@ -138,6 +138,8 @@ static cl_int GetCommandQueueInfo(cl_command_queue queue, cl_uint what, size_t r
 
 static cl_int GetEventInfo(cl_event event, cl_uint what, size_t room, void *to, size_t *written)
 {
+    if (what == CL_EVENT_COMMAND_EXECUTION_STATUS)
+        return MOCK_ANSWER(cl_int, live(event, EVENT) && busy_queue ? CL_QUEUED : CL_COMPLETE);
     REQUIRE(what == CL_EVENT_CONTEXT);
     return MOCK_ANSWER(void *, live(event, EVENT)->context);
 }

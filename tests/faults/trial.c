@@ -17,10 +17,11 @@ const fault faults[ALL_FAULTS] = {
      "BuildProgram"},
     {"build failures for a while", CL_BUILD_PROGRAM_FAILURE, UNTIL_THE_CALL_RETURNS,
      PORTILE_UNSUPPORTED, PORTILE_DRIVER_ERROR, "BuildProgram"},
-    /* The device is given up if its work can't be waited for, or has failed. */
+    /* The device is given up if its work can't be waited for. */
     {"no memory in the driver for a while", CL_OUT_OF_HOST_MEMORY, UNTIL_THE_CALL_RETURNS,
      PORTILE_OUT_OF_MEMORY, PORTILE_DEVICE_LOST, NULL},
-    {"no resources", CL_OUT_OF_RESOURCES, ONCE, PORTILE_OUT_OF_MEMORY, PORTILE_DEVICE_LOST, NULL},
+    /* As Intel's driver reports a shortage. */
+    {"no resources", CL_OUT_OF_RESOURCES, ONCE, PORTILE_OUT_OF_MEMORY, 0, NULL},
 
     /* OpenCL has no code for a loss, so drivers differ. */
     {"an unavailable device", CL_DEVICE_NOT_AVAILABLE, FOR_GOOD, PORTILE_DEVICE_LOST, 0, NULL},

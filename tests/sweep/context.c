@@ -74,6 +74,9 @@ portile_device *sweep_open(sweep_context *context, int threads, int64_t workspac
     if (!sweep_succeeded(context, portile_device_open(context->info.name, &options, &device)))
         return NULL;
     sweep_force(context, device, (ptl_forced){0});
+    /* A pooled buffer may be larger than its tensor, and would hide a stray access from the tools.
+     */
+    ptl_limit_pool(device, 0);
     return device;
 }
 
