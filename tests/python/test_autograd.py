@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import portile
 import pytest
 
@@ -176,3 +177,33 @@ def test_a_gradient_is_never_lost_silently(call):
 def test_a_device_tensor_cannot_carry_a_gradient():
     with pytest.raises(ValueError, match=r"b is a portile.Tensor.*b\.torch\(\)"):
         portile.add(normal(3).requires_grad_(), portile.to_device(normal(3), "cpu"))
+
+
+@pytest.mark.parametrize("holder", [torch.tensor, np.array])
+@pytest.mark.parametrize("call", [partial(portile.softmax, device="cpu"), SPARSE_SOFTMAX])
+@pytest.mark.parametrize(
+    ("option", "later"),
+    [("query_offset", 5), ("is_causal", False), ("zero_masked_rows", False), ("scale", 3.0)],
+)
+def test_softmaxs_gradient_follows_the_forward_calls_options(call, holder, option, later):
+    options = {"query_offset": -2, "is_causal": True, "zero_masked_rows": True, "scale": 0.5}
+    inputs = [normal(1, 1, 16, 16, seed=seed).requires_grad_() for seed in (0, 1)]
+    d_out, held = normal(1, 1, 16, 16, seed=2), holder(options[option])
+    exact = call(inputs[0], rel_logits=inputs[1], **options)
+    result = call(inputs[0], rel_logits=inputs[1], **options | {option: held})
+    held[...] = later
+    got, wanted = (torch.autograd.grad(out, inputs, d_out) for out in (result, exact))
+    torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("holder", [torch.tensor, np.array])
+@pytest.mark.parametrize("call", [partial(portile.matmul, device="cpu"), SPARSE_MATMUL])
+def test_a_products_gradient_follows_the_forward_calls_options(call, holder):
+    a, b, alpha = normal(1, 1, 16, 16).requires_grad_(), normal(1, 1, 16, 16), holder(2.0)
+    exact = 2 * torch.ones_like(b).double() @ b.double().mT
+    result = call(a, b.numpy(), alpha=alpha)
+    alpha[...] = b[...] = 7
+    d_out = torch.ones_like(result)
+    with torch.device("meta"):
+        result.backward(d_out)
+    assert_close(a.grad, exact)

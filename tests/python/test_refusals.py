@@ -32,6 +32,7 @@ REFUSALS = [
     (matmul, (X, X), {"alpha": "2"}, TypeError, "alpha is '2'"),
     (matmul, (X, X), {"alpha": X}, TypeError, "one real number"),
     (matmul, (X, X), {"alpha": np.complex64(1j)}, TypeError, "one real number"),
+    (matmul, (X, X), {"alpha": np.ma.masked}, TypeError, "alpha has masked entries"),
     (matmul, (X, X), {"alpha": 10**400}, ValueError, "too large"),
     (matmul, (X, X), {"precision": "fast"}, ValueError, "'default', 'ieee' or 'tf32'"),
     (matmul, (X, X), {"out_dtype": float}, TypeError, "out_dtype is float64"),

@@ -117,3 +117,51 @@ def test_bfloat16_without_ml_dtypes():
     """)
     assert output.startswith("bfloat16 [2.0, 2.0]")
     assert "install ml_dtypes" in output
+
+
+class Doubled(torch.Tensor):
+    """Stands for twice what its memory holds."""
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+        raise NotImplementedError
+
+
+def freed_view():
+    view = torch.ones(6)[3:]
+    view.untyped_storage().resize_(0)
+    return view
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("make", "sentence"),
+    [
+        (lambda: torch.Tensor._make_subclass(Doubled, torch.ones(3)), "is a Doubled"),
+        (
+            lambda: torch.Tensor._make_wrapper_subclass(Doubled, (3,), (1,), storage_offset=3),
+            "is a Doubled",
+        ),
+        (freed_view, "not in memory"),
+        (lambda: torch.nested.nested_tensor([torch.ones(3)]), "unbind"),
+        (lambda: torch.ones(3, 3).to_sparse_csr(), "to_dense"),
+    ],
+)
+def test_tensors_whose_values_are_not_in_their_memory(make, sentence):
+    plain = torch.ones(3)
+    for call in (
+        lambda odd: portile.add(odd, plain, device="cpu"),
+        lambda odd: portile.add(plain, plain, out=odd, device="cpu"),
+        lambda odd: portile.to_device(odd, "cpu"),
+    ):
+        with pytest.raises(TypeError, match=sentence):
+            call(make())
+
+
+def test_a_zero_tensor():
+    a, zeros = tensor(3, 3).requires_grad_(), torch._efficientzerotensor(6, 3)[3:]
+    assert_equal(portile.add(a.detach(), zeros, device="cpu"), a.detach())
+    portile.matmul(a, a, device="cpu").sgn().sum().backward()
+    assert_equal(a.grad, torch.zeros(3, 3))
+    with pytest.raises(TypeError, match=r"^out .* not in memory"):
+        portile.add(zeros, zeros, out=zeros, device="cpu")

@@ -190,8 +190,8 @@ PyObject *py_taylor_attention(PyObject *Py_UNUSED(module), PyObject *const *args
                                         .run = run_taylor_attention};
     portile_taylor_attention_options options = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
     if (!expect_arguments(count, ARGUMENTS) ||
-        (args[SCALE] != Py_None && !read_float(args[SCALE], "scale", &options.scale)))
+        (args[SCALE] != Py_None && !read_float(args[SCALE], "scale", &options.scale)) ||
+        !read_flag(args[IS_CAUSAL], "causal", &options.is_causal))
         return NULL;
-    options.is_causal = args[IS_CAUSAL] == Py_True;
     return call_run(&(call){.kind = &attention, .options = &options}, args);
 }

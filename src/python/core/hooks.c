@@ -5,28 +5,25 @@
 
 hook_table hooks;
 
-PyObject *py_set_hooks(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+static bool read_hook(PyObject *keywords, const char *name, PyObject **hook)
 {
-    static char *names[] = {"tensor_type",
-                            "find_device",
-                            "describe_device",
-                            "dtype_code",
-                            "numpy_dtype",
-                            "export_array",
-                            "new_result",
-                            "mark_written",
-                            "to_number",
-                            "make_error",
-                            NULL};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOOOOOOOOO", names, &hooks.tensor_type,
-                                     &hooks.find_device, &hooks.describe_device, &hooks.dtype_code,
-                                     &hooks.numpy_dtype, &hooks.export_array, &hooks.new_result,
-                                     &hooks.mark_written, &hooks.to_number, &hooks.make_error))
-        return NULL;
-    /* The table borrows from this copy. */
-    static PyObject *owner;
-    Py_XSETREF(owner, PyDict_Copy(keywords));
-    return owner ? Py_NewRef(Py_None) : NULL;
+    Py_XSETREF(*hook, PyMapping_GetItemString(keywords, name));
+    return *hook != NULL;
+}
+
+PyObject *py_set_hooks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args), PyObject *keywords)
+{
+    bool is_read = true;
+#define READ(name) is_read = is_read && read_hook(keywords, #name, &hooks.name);
+    PTL_PY_HOOKS(READ)
+#undef READ
+    return is_read ? Py_NewRef(Py_None) : NULL;
+}
+
+bool returned(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result != NULL;
 }
 
 void raise_error(portile_status status, const char *sentence)
@@ -59,6 +56,18 @@ bool read_optional_dtype(PyObject *dtype, const char *name, int32_t *code)
 {
     *code = 0;
     return dtype == Py_None || read_dtype(dtype, name, code);
+}
+
+bool check_option(PyObject *value, const char *name)
+{
+    return PyLong_Check(value) ||
+           returned(PyObject_CallFunction(hooks.check_option, "Os", value, name));
+}
+
+bool read_flag(PyObject *value, const char *name, int32_t *flag)
+{
+    *flag = check_option(value, name) ? PyObject_IsTrue(value) : -1;
+    return *flag >= 0;
 }
 
 bool read_float(PyObject *number, const char *name, float *value)

@@ -5,22 +5,31 @@
 #include "api.h"
 
 /* _core.pyi gives their signatures. */
+#define PTL_PY_HOOKS(X) \
+    X(tensor_type)      \
+    X(find_device)      \
+    X(describe_device)  \
+    X(dtype_code)       \
+    X(numpy_dtype)      \
+    X(export_array)     \
+    X(new_result)       \
+    X(mark_written)     \
+    X(check_option)     \
+    X(to_number)        \
+    X(make_error)
+
 typedef struct hook_table {
-    PyObject *tensor_type;
-    PyObject *find_device;
-    PyObject *describe_device;
-    PyObject *dtype_code;
-    PyObject *numpy_dtype;
-    PyObject *export_array;
-    PyObject *new_result;
-    PyObject *mark_written;
-    PyObject *to_number;
-    PyObject *make_error;
+#define PTL_PY_DECLARE(name) PyObject *(name);
+    PTL_PY_HOOKS(PTL_PY_DECLARE)
+#undef PTL_PY_DECLARE
 } hook_table;
 
 extern hook_table hooks;
 
 PyObject *py_set_hooks(PyObject *module, PyObject *args, PyObject *keywords);
+
+/* Drops the result of a hook, and tells whether there was one. */
+bool returned(PyObject *result);
 
 void raise_error(portile_status status, const char *sentence);
 
@@ -30,6 +39,8 @@ bool succeeded(portile_status status);
 /* None gives 0. */
 bool read_optional_dtype(PyObject *dtype, const char *name, int32_t *code);
 bool read_dtype(PyObject *dtype, const char *name, int32_t *code);
+bool check_option(PyObject *value, const char *name);
+bool read_flag(PyObject *value, const char *name, int32_t *flag);
 bool read_float(PyObject *number, const char *name, float *value);
 bool read_precision(PyObject *name, int32_t *precision);
 

@@ -28,6 +28,7 @@ static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWOR
                                   FUNCTION(matmul, METH_FASTCALL),
                                   FUNCTION(k_cross_mm, METH_FASTCALL),
                                   FUNCTION(taylor_attention, METH_FASTCALL),
+                                  FUNCTION(read_masking, METH_O),
                                   FUNCTION(softmax, METH_FASTCALL),
                                   FUNCTION(softmax_backward, METH_FASTCALL),
                                   FUNCTION(create_layout, METH_VARARGS),

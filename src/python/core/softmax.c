@@ -44,6 +44,8 @@ static portile_status run_backward(const call *self, portile_device *device,
 
 static bool read_query_offset(PyObject *number, int64_t *offset)
 {
+    if (!check_option(number, "query_offset"))
+        return false;
     if (!PyIndex_Check(number)) {
         PyErr_Format(PyExc_TypeError, "query_offset is %R; it must be an integer", number);
         return false;
@@ -54,6 +56,24 @@ static bool read_query_offset(PyObject *number, int64_t *offset)
     return !PyErr_Occurred();
 }
 
+static bool read_masking(PyObject *masking, portile_softmax_options *options)
+{
+    PyObject *is_causal, *offset, *zero_masked_rows;
+    return PyArg_ParseTuple(masking, "OOO", &is_causal, &offset, &zero_masked_rows) &&
+           read_flag(is_causal, "is_causal", &options->is_causal) &&
+           read_query_offset(offset, &options->query_offset) &&
+           read_flag(zero_masked_rows, "zero_masked_rows", &options->zero_masked_rows);
+}
+
+PyObject *py_read_masking(PyObject *Py_UNUSED(module), PyObject *masking)
+{
+    portile_softmax_options options = PORTILE_SOFTMAX_OPTIONS_INIT;
+    if (!read_masking(masking, &options))
+        return NULL;
+    return Py_BuildValue("NLN", PyBool_FromLong(options.is_causal), (long long)options.query_offset,
+                         PyBool_FromLong(options.zero_masked_rows));
+}
+
 static PyObject *call_softmax(const operation *kind, PyObject *const *args, Py_ssize_t count)
 {
     enum { LAYOUTS, SCALE, MASKING, OWN_ARGUMENTS };
@@ -62,12 +82,8 @@ static PyObject *call_softmax(const operation *kind, PyObject *const *args, Py_s
         return NULL;
     PyObject *const *own = &args[common];
     softmax_call rows = {.layouts = own[LAYOUTS], .options = PORTILE_SOFTMAX_OPTIONS_INIT};
-    portile_softmax_options *options = &rows.options;
-    PyObject *offset = NULL;
-    if (!PyArg_ParseTuple(own[MASKING], "pOp", &options->is_causal, &offset,
-                          &options->zero_masked_rows) ||
-        !read_query_offset(offset, &options->query_offset) ||
-        !read_float(own[SCALE], "scale", &options->scale))
+    if (!read_masking(own[MASKING], &rows.options) ||
+        !read_float(own[SCALE], "scale", &rows.options.scale))
         return NULL;
     return call_run(&(call){.kind = kind, .options = &rows}, args);
 }

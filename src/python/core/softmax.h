@@ -4,6 +4,9 @@
 
 #include "api.h"
 
+/* The same options as plain Python values. */
+PyObject *py_read_masking(PyObject *module, PyObject *masking);
+
 PyObject *py_softmax(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *py_softmax_backward(PyObject *module, PyObject *const *args, Py_ssize_t count);
 

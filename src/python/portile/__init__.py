@@ -34,6 +34,7 @@ _core.set_hooks(
     export_array=_foreign.export_array,
     new_result=_foreign.new_result,
     mark_written=_foreign.mark_written,
+    check_option=_foreign.check_option,
     to_number=_foreign.to_number,
     make_error=_errors.make_error,
 )

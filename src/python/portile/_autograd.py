@@ -206,4 +206,8 @@ def softmax(
     masking: Masking,
 ) -> Any:
     relative = None if rel_logits is None else as_torch(rel_logits, "rel_logits")
+    # The backward call needs today's values, and a tensor or an array among them may change.
+    masking = _core.read_masking(masking)
+    if not isinstance(scale, torch.Tensor):
+        scale = to_number(scale, "scale")
     return apply(Softmax, as_torch(a, "a"), relative, scale, device, layout, masking)

@@ -38,6 +38,7 @@ def set_hooks(
     export_array: Callable[[object, str, bool], object],
     new_result: Callable[[object, tuple[int, ...], int], object],
     mark_written: Callable[[object], None],
+    check_option: Callable[[object, str], None],
     to_number: Callable[[object, str], float],
     make_error: Callable[[int, bytes], Exception],
 ) -> None: ...
@@ -76,6 +77,7 @@ def taylor_attention(
     is_causal: bool,
     /,
 ) -> object: ...
+def read_masking(masking: Masking, /) -> tuple[bool, int, bool]: ...
 def softmax(
     a: object,
     rel_logits: object,

@@ -23,6 +23,14 @@ class GradientError(ValueError):
     """A PyTorch tensor wants a gradient. Operations that can give one catch this."""
 
 
+class TracingError(Error):
+    """A tracer would leave the call out of its graph."""
+
+
+class JitTracingError(TracingError, GradientError):
+    """torch.jit.trace does record a call through autograd, so the same operations catch this."""
+
+
 ERROR_TYPES: dict[int, type[Exception]] = {
     INVALID: ValueError,
     UNSUPPORTED: UnavailableError,

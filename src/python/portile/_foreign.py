@@ -1,10 +1,12 @@
 """Operands other than plain NumPy arrays and portile.Tensor, which the C module reads itself."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from . import _core, _torch
+from ._tracing import refuse_tracing
 
 HOST_MEMORY_KINDS = (1, 3, 11)  # DLPack's plain, CUDA-pinned and ROCm-pinned
 
@@ -35,6 +37,9 @@ def export_array(value: object, name: str, is_output: bool) -> object:
         raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled()")
     if isinstance(value, np.ndarray) or (isinstance(value, np.generic) and not is_output):
         return np.asarray(value)
+    # It claims to have every attribute.
+    if isinstance(value, getattr(sys.modules.get("torch.fx"), "Proxy", ())):
+        raise TypeError(f"{name} is being traced by torch.fx, which can't record Portile's calls")
     if hasattr(value, "__dlpack__"):
         return export_dlpack(value, name)
     raise TypeError(
@@ -53,10 +58,19 @@ def mark_written(out: object) -> None:
         _torch.bump_version(out)
 
 
+def check_option(value: object, name: str) -> None:
+    """For an array that is read as a number, a flag or a layout."""
+    if _torch.is_tensor(value):
+        refuse_tracing(name)
+    elif isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
+        raise TypeError(f"{name} has masked entries; pass {name}.filled()")
+
+
 def to_number(value: Any, name: str) -> float:
     """A real number, or an array or tensor that holds just one."""
+    check_option(value, name)
     if _torch.is_tensor(value):
-        _torch.refuse_gradient(value, name)
+        _torch.check_number(value, name)
     elif isinstance(value, _core.TensorBase):
         value = np.asarray(value)
     try:

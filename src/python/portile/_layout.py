@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core, _torch
+from ._foreign import check_option
 from ._types import SupportsDLPack
 
 LayoutLike: TypeAlias = "ArrayLike | SupportsDLPack"
@@ -17,6 +18,7 @@ MODES = ("sdd", "dsd", "dds")  # in the order of the library's codes, from 1
 
 
 def read_mask(layout: Any) -> NDArray[np.uint8]:
+    check_option(layout, "layout")
     if _torch.is_tensor(layout):
         layout = layout.detach().cpu()
         layout = layout.double() if layout.is_floating_point() else layout

@@ -219,4 +219,4 @@ def taylor_attention(
     s is scale * dot(q[m], k[n]), and `scale` defaults to 1/sqrt(d). With `causal`, query m sees the
     keys n <= m, and M must equal N.
     """
-    return _core.taylor_attention(q, k, v, out, device, scale, bool(causal))
+    return _core.taylor_attention(q, k, v, out, device, scale, causal)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ._dtypes import NAMES
 from ._errors import GradientError, OutOfMemoryError
+from ._tracing import refuse_tracing
 
 
 def is_tensor(value: object) -> bool:
@@ -32,24 +33,58 @@ def autograd() -> Any:
     return import_module("._autograd", __package__)
 
 
+def check_number(tensor: Any, name: str) -> None:
+    """For a tensor that an option such as `alpha` is read from."""
+    refuse_gradient(tensor, name)
+    # An outer transform may want a gradient of which this level's wrapper knows nothing.
+    if sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise not_plain(tensor, name)
+
+
+def not_plain(tensor: Any, name: str) -> TypeError:
+    torch = sys.modules["torch"]
+    if tensor.is_nested:
+        return TypeError(f"{name} is a nested tensor; pass its parts, from {name}.unbind()")
+    if tensor.layout != torch.strided:
+        return TypeError(f"{name} is not a plain strided tensor; pass {name}.to_dense()")
+    if tensor.is_quantized:
+        return TypeError(f"{name} is a quantized tensor; pass {name}.dequantize()")
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return TypeError(f"{name} is inside a transform of torch.func, which Portile doesn't have")
+    return TypeError(
+        f"{name} is a {type(tensor).__name__} whose values are not in memory of its own; pass a "
+        "plain tensor"
+    )
+
+
 def export(tensor: Any, name: str, is_output: bool) -> object:
+    torch = sys.modules["torch"]
     if not tensor.is_cpu:
         raise TypeError(
             f"{name} is on PyTorch's device '{tensor.device}'; move it with {name}.cpu(), and use "
             "portile.to_device to keep data on a GPU"
         )
+    refuse_tracing(name)
     refuse_gradient(tensor, name)
+    # Such a subclass decides for itself what its memory means, if it has any.
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise not_plain(tensor, name)
     # DLPack has no place for the sign of a lazily negated view.
     if tensor.is_neg():
         if is_output:
             raise ValueError(f"{name} is a lazily negated view; write to {name}.resolve_neg()")
         tensor = tensor.resolve_neg()
     try:
-        return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
+        # The tensor's own address won't do: with no storage, it is still off zero by its offset.
+        if tensor.untyped_storage().data_ptr() or tensor.numel() == 0:
+            return torch.utils.dlpack.to_dlpack(tensor)
     except (RuntimeError, BufferError) as error:
-        raise TypeError(
-            f"{name} is not a plain strided tensor; make it one, as with {name}.to_dense()"
-        ) from error
+        if not tensor._is_zerotensor():
+            raise not_plain(tensor, name) from error
+    # Autograd passes these for gradients that it knows to be zero.
+    if tensor._is_zerotensor() and not is_output:
+        return torch.utils.dlpack.to_dlpack(tensor.clone())
+    raise not_plain(tensor, name)
 
 
 @cache

@@ -24,6 +24,7 @@ package_files = [
   '_softmax.py',
   '_tensor.py',
   '_torch.py',
+  '_tracing.py',
   '_types.py',
   'blocksparse.py',
   'opencl.py',
