@@ -15,6 +15,12 @@ def unaligned(array):
     return records["value"]
 
 
+def shifted(array, shift):
+    """A copy that starts so many bytes off its alignment."""
+    memory = bytearray(shift) + array.tobytes()
+    return np.frombuffer(memory, array.dtype, offset=shift).reshape(array.shape)
+
+
 def swapped(array):
     return array.byteswap().view(array.dtype.newbyteorder())
 
@@ -32,6 +38,11 @@ class Producer:
 
 class OldProducer(Producer):
     def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+class StubbornProducer(Producer):
+    def __dlpack__(self, **options):
         return self.array.__dlpack__()
 
 
@@ -74,13 +85,30 @@ def test_subclasses_and_numpy_scalars(tmp_path):
 
 
 @pytest.mark.parametrize("producer", [Producer, OldProducer])
-def test_dlpack(device, producer):
-    a, base = integers(4, 6)[::-1, ::2], np.zeros((4, 6), np.float32)
+@pytest.mark.parametrize("shift", [0, 1])
+def test_dlpack(device, producer, shift):
+    a = shifted(integers(4, 6), shift)[::-1, ::2]
     assert_same(portile.add(producer(a), producer(a), device=device), a + a)
-    out = producer(base[:, 1::2])
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs DLPack 1.0")
+@pytest.mark.parametrize("shift", [0, 1])
+def test_dlpack_as_out(device, shift):
+    a, base = integers(4, 3), shifted(np.zeros((4, 6), np.float32), shift)
+    out = Producer(base[::-1, 1::2])
     assert portile.add(a, a, out=out, device=device) is out
-    assert_same(base[:, 1::2], a + a)
+    assert_same(base[::-1, 1::2], a + a)
     assert not base[:, ::2].any()
+
+
+@pytest.mark.parametrize("producer", [OldProducer, StubbornProducer])
+def test_dlpack_without_a_version_is_never_written(producer):
+    a, base = integers(3), np.zeros(3, np.float32)
+    with pytest.raises(ValueError, match=r"^out .* whether it is read-only"):
+        portile.add(a, a, out=producer(base), device="cpu")
+    with pytest.raises(ValueError, match=r"^d_a .* whether it is read-only"):
+        portile.softmax_backward(a, a, d_a=producer(base), device="cpu")
+    assert not base.any()
 
 
 def test_dlpack_refusals():

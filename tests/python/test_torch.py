@@ -37,6 +37,33 @@ def test_cpu_sees_the_tensors_own_memory():
         portile.add(a[1:], a[1:], out=a[:-1], device="cpu")
 
 
+def unaligned(values):
+    memory = bytearray(1 + values.numel() * values.element_size())
+    return torch.frombuffer(memory, dtype=values.dtype, offset=1).view(values.shape).copy_(values)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_unaligned_tensors(device, dtype):
+    exact = tensor(4, 6, dtype=dtype)
+    a = unaligned(exact)
+    assert_equal(portile.add(a.T, a[:, 0].expand(6, 4), device=device), exact.T + exact[:, 0])
+    assert_equal(portile.add(a[:0], a[0, 0], device=device), exact[:0])
+    assert_equal(portile.to_device(a[1, 1], device).torch(), exact[1, 1])
+    out, version = a[:, ::2], a._version
+    assert portile.add(out, exact[:, 1::2], out=out, device=device) is out
+    exact[:, ::2] += exact[:, 1::2]
+    assert_equal(a, exact)
+    assert a._version > version
+    with pytest.raises(ValueError, match="overlaps itself"):
+        portile.add(exact, exact, out=a[0].expand(4, 6), device=device)
+
+
+def test_unaligned_weights_get_their_gradient():
+    a, weight = tensor(2, 3), unaligned(tensor(3, 3)).requires_grad_()
+    portile.matmul(a, weight, device="cpu").sum().backward()
+    assert_equal(weight.grad, a.T @ torch.ones(2, 3))
+
+
 def test_a_lazily_negated_view(device):
     negated = torch.complex(tensor(4), torch.arange(4.0)).conj().imag
     assert negated.is_neg()

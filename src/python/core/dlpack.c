@@ -26,6 +26,11 @@ typedef struct dlpack_versioned {
     dlpack_tensor tensor;
 } dlpack_versioned;
 
+PyObject *py_lacks_version(PyObject *Py_UNUSED(module), PyObject *capsule)
+{
+    return PyBool_FromLong(PyCapsule_IsValid(capsule, "dltensor"));
+}
+
 static const dlpack_tensor *unwrap(const operand *self, PyObject *capsule)
 {
     if (PyCapsule_IsValid(capsule, "dltensor"))

@@ -7,4 +7,7 @@
  * the memory alive for as long as it lives itself. */
 bool dlpack_describe(operand *self, PyObject *capsule);
 
+/* Whether this is a capsule from before DLPack 1.0, which has no flags. */
+PyObject *py_lacks_version(PyObject *module, PyObject *capsule);
+
 #endif

@@ -3,6 +3,7 @@
 #include "blocksparse.h"
 #include "dense.h"
 #include "devices.h"
+#include "dlpack.h"
 #include "hooks.h"
 #include "layout.h"
 #include "opencl.h"
@@ -20,6 +21,7 @@ static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWOR
                                   FUNCTION(wait, METH_O),
                                   FUNCTION(wrap_queue, METH_O),
                                   FUNCTION(wrap_buffer, METH_VARARGS),
+                                  FUNCTION(lacks_version, METH_O),
                                   FUNCTION(outline, METH_VARARGS),
                                   FUNCTION(upload, METH_VARARGS),
                                   FUNCTION(download, METH_VARARGS),

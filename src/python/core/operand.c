@@ -40,8 +40,19 @@ static bool is_usable_in_place(PyArrayObject *array, int size)
     return PyArray_ISNOTSWAPPED(array) && address_bits % (unsigned)size == 0;
 }
 
-static bool copy_to_native(operand *self, PyArrayObject *array)
+static void point_at(operand *self, PyArrayObject *array)
 {
+    self->first = PyArray_DATA(array);
+    const int size = portile_dtype_size(self->view.dtype);
+    for (int axis = 0; axis < self->view.rank; axis++) {
+        self->view.shape[axis] = PyArray_DIM(array, axis);
+        self->view.strides[axis] = PyArray_STRIDE(array, axis) / size;
+    }
+}
+
+static bool point_at_copy(operand *self)
+{
+    PyArrayObject *array = self->original;
     /* The library sees only the copy, in which each element has its own place. */
     for (int axis = 0; self->is_output && axis < PyArray_NDIM(array); axis++) {
         if (PyArray_STRIDE(array, axis) == 0 && PyArray_DIM(array, axis) > 1 &&
@@ -54,6 +65,8 @@ static bool copy_to_native(operand *self, PyArrayObject *array)
     PyArray_Descr *native = PyArray_DescrNewByteorder(PyArray_DESCR(array), NPY_NATIVE);
     if (native)
         self->copy = (PyArrayObject *)PyArray_FromArray(array, native, NPY_ARRAY_ENSURECOPY);
+    if (self->copy)
+        point_at(self, self->copy);
     return self->copy != NULL;
 }
 
@@ -63,47 +76,80 @@ static bool describe_array(operand *self, PyArrayObject *array)
         return false;
     if (self->is_output && PyArray_FailUnlessWriteable(array, self->name) < 0)
         return false;
-    const int size = portile_dtype_size(self->view.dtype);
-    if (!is_usable_in_place(array, size)) {
-        if (!copy_to_native(self, array))
-            return false;
-        array = self->copy;
+    if (is_usable_in_place(array, portile_dtype_size(self->view.dtype))) {
+        point_at(self, array);
+        return true;
     }
-    self->first = PyArray_DATA(array);
-    for (int axis = 0; axis < self->view.rank; axis++) {
-        self->view.shape[axis] = PyArray_DIM(array, axis);
-        self->view.strides[axis] = PyArray_STRIDE(array, axis) / size;
+    self->original = (PyArrayObject *)Py_NewRef(array);
+    return point_at_copy(self);
+}
+
+/* In elements from the first one. An empty view ends before it starts. */
+typedef struct extent {
+    int64_t lowest, highest;
+} extent;
+
+static bool measure(const operand *self, extent *span)
+{
+    const portile_tensor *view = &self->view;
+    *span = (extent){0};
+    bool overflows = false;
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (view->shape[axis] <= 0) {
+            *span = (extent){.highest = -1};
+            return true;
+        }
+        int64_t reach = 0;
+        overflows |= __builtin_mul_overflow(view->shape[axis] - 1, view->strides[axis], &reach);
+        int64_t *end = reach < 0 ? &span->lowest : &span->highest;
+        overflows |= __builtin_add_overflow(*end, reach, end);
+    }
+    const int64_t farthest = INT64_MAX / 16;
+    if (overflows || span->lowest < -farthest || span->highest > farthest || !self->first) {
+        PyErr_Format(PyExc_ValueError, "%s's elements are not in addressable memory", self->name);
+        return false;
     }
     return true;
+}
+
+static bool describe_capsule(operand *self)
+{
+    if (!dlpack_describe(self, self->exported))
+        return false;
+    const portile_tensor *view = &self->view;
+    const int size = portile_dtype_size(view->dtype);
+    if ((uintptr_t)self->first % (unsigned)size == 0)
+        return true;
+    extent span;
+    if (!measure(self, &span))
+        return false;
+    if (span.highest < span.lowest)
+        return true;
+
+    npy_intp shape[PORTILE_MAX_RANK], strides[PORTILE_MAX_RANK];
+    for (int axis = 0; axis < view->rank; axis++) {
+        shape[axis] = view->shape[axis];
+        strides[axis] = shape[axis] > 1 ? view->strides[axis] * size : 0;
+    }
+    /* As integers, since NumPy may have no bfloat16. */
+    self->original = (PyArrayObject *)PyArray_New(
+        &PyArray_Type, view->rank, shape, size == 2 ? NPY_UINT16 : NPY_UINT32, strides, self->first,
+        0, self->is_output ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    return self->original && point_at_copy(self);
 }
 
 /* The buffer reaches from the view's lowest element to its highest. */
 static bool wrap_host_memory(operand *self)
 {
     portile_device *host = host_device();
-    if (!host)
+    extent span;
+    if (!host || !measure(self, &span))
         return false;
-    portile_tensor *view = &self->view;
-    int64_t lowest = 0;
-    int64_t highest = 0;
-    bool overflows = false;
-    for (int axis = 0; axis < view->rank; axis++) {
-        if (view->shape[axis] <= 0)
-            return succeeded(portile_buffer_wrap(host, NULL, 0, &view->buffer));
-        int64_t reach = 0;
-        overflows |= __builtin_mul_overflow(view->shape[axis] - 1, view->strides[axis], &reach);
-        int64_t *end = reach < 0 ? &lowest : &highest;
-        overflows |= __builtin_add_overflow(*end, reach, end);
-    }
-    const int64_t farthest = INT64_MAX / 16;
-    if (overflows || lowest < -farthest || highest > farthest || !self->first) {
-        PyErr_Format(PyExc_ValueError, "%s's elements are not in addressable memory", self->name);
-        return false;
-    }
-    const int size = portile_dtype_size(view->dtype);
-    view->offset = -lowest;
-    return succeeded(portile_buffer_wrap(host, self->first + lowest * size,
-                                         (highest - lowest + 1) * size, &view->buffer));
+    const int size = portile_dtype_size(self->view.dtype);
+    const int64_t bytes = (span.highest - span.lowest + 1) * size;
+    char *start = bytes > 0 ? self->first + span.lowest * size : NULL;
+    self->view.offset = -span.lowest;
+    return succeeded(portile_buffer_wrap(host, start, bytes, &self->view.buffer));
 }
 
 bool operand_open(operand *self, PyObject *given, const char *name, bool is_output)
@@ -122,27 +168,22 @@ bool operand_open(operand *self, PyObject *given, const char *name, bool is_outp
         return false;
     const bool described = PyArray_Check(self->exported)
                                ? describe_array(self, (PyArrayObject *)self->exported)
-                               : dlpack_describe(self, self->exported);
+                               : describe_capsule(self);
     return described && wrap_host_memory(self);
 }
 
 bool operand_commit(operand *self)
 {
-    if (self->copy) {
-        PyObject *array = self->exported ? self->exported : self->given;
-        return PyArray_CopyInto((PyArrayObject *)array, self->copy) == 0;
-    }
-    if (!self->exported)
-        return true;
-    PyObject *none = PyObject_CallOneArg(hooks.mark_written, self->given);
-    Py_XDECREF(none);
-    return none != NULL;
+    if (self->copy && PyArray_CopyInto(self->original, self->copy) < 0)
+        return false;
+    return !self->exported || returned(PyObject_CallOneArg(hooks.mark_written, self->given));
 }
 
 void operand_close(operand *self)
 {
     if (!self->device)
         portile_buffer_release(self->view.buffer);
+    Py_XDECREF(self->original);
     Py_XDECREF(self->copy);
     if (!self->exported)
         return;

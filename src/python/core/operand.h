@@ -7,12 +7,13 @@
 typedef struct operand {
     const char *name;
     bool is_output;
-    PyObject *given;     /* borrowed */
-    PyObject *device;    /* a portile.Tensor's handle, borrowed; NULL for a host array */
-    portile_tensor view; /* for a host array, on "cpu" */
-    char *first;         /* a host array's element (0, 0, ...) */
-    PyObject *exported;  /* what the hook made of anything but a plain NumPy array */
-    PyArrayObject *copy; /* stands in for a NumPy array that is unaligned or byte-swapped */
+    PyObject *given;         /* borrowed */
+    PyObject *device;        /* a portile.Tensor's handle, borrowed; NULL for a host array */
+    portile_tensor view;     /* for a host array, on "cpu" */
+    char *first;             /* a host array's element (0, 0, ...) */
+    PyObject *exported;      /* what the hook made of anything but a plain NumPy array */
+    PyArrayObject *original; /* the elements of an array that is unaligned or byte-swapped */
+    PyArrayObject *copy;     /* stands in for them */
 } operand;
 
 /* operand_close must follow, whether or not this succeeds. */

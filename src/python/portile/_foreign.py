@@ -11,7 +11,7 @@ from ._tracing import refuse_tracing
 HOST_MEMORY_KINDS = (1, 3, 11)  # DLPack's plain, CUDA-pinned and ROCm-pinned
 
 
-def export_dlpack(value: Any, name: str) -> object:
+def export_dlpack(value: Any, name: str, is_output: bool) -> object:
     if (
         hasattr(value, "__dlpack_device__")
         and value.__dlpack_device__()[0] not in HOST_MEMORY_KINDS
@@ -22,11 +22,17 @@ def export_dlpack(value: Any, name: str) -> object:
         )
     try:
         try:
-            return value.__dlpack__(max_version=(1, 0))
+            capsule = value.__dlpack__(max_version=(1, 0))
         except TypeError:  # a producer from before DLPack 1.0
-            return value.__dlpack__()
+            capsule = value.__dlpack__()
     except BufferError as error:
         raise TypeError(f"{name} can't be shared through DLPack: {error}") from error
+    if is_output and _core.lacks_version(capsule):
+        raise ValueError(
+            f"{name} comes through DLPack from before 1.0, which can't say whether it is "
+            "read-only; pass a NumPy array or a PyTorch tensor over its memory"
+        )
+    return capsule
 
 
 def export_array(value: object, name: str, is_output: bool) -> object:
@@ -41,7 +47,7 @@ def export_array(value: object, name: str, is_output: bool) -> object:
     if isinstance(value, getattr(sys.modules.get("torch.fx"), "Proxy", ())):
         raise TypeError(f"{name} is being traced by torch.fx, which can't record Portile's calls")
     if hasattr(value, "__dlpack__"):
-        return export_dlpack(value, name)
+        return export_dlpack(value, name, is_output)
     raise TypeError(
         f"{name} has the type {type(value).__name__}; pass a NumPy array, such as "
         f"numpy.asarray({name}, numpy.float32), a PyTorch tensor or a portile.Tensor"
