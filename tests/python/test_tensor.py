@@ -96,6 +96,15 @@ def test_moving_between_devices(opencl):
         (lambda t: portile.Tensor(), TypeError),
         (copy.copy, TypeError),
         (bool, TypeError),
+        (lambda t: float(t[0, 0]), TypeError),
+        (lambda t: t[0, 0] == 3.0, TypeError),
+        (lambda t: 3 != t[0, 0], TypeError),  # noqa: SIM300
+        (lambda t: t == t[...], TypeError),
+        (lambda t: t[0] == [1, 2, 3], TypeError),
+        (lambda t: t[0, 0] < 3, TypeError),
+        (lambda t: t[0, 0] in [1.0, 2.0], TypeError),
+        (lambda t: t.reshape((6,), 2), TypeError),
+        (lambda t: t.transpose(()), ValueError),
     ],
 )
 def test_misuse(device, misuse, error):
@@ -118,6 +127,21 @@ def test_reshape_gives_a_view_wherever_numpy_does(key, order):
                 tensor.reshape(*shape)
     with pytest.raises(ValueError, match="cannot reshape"):
         tensor.reshape(5)
+
+
+def test_membership_and_comparison_with_numpy(device):
+    a = np.arange(6, dtype=np.float32).reshape(2, 3)
+    tensor = portile.to_device(a, device)
+    assert 3.0 in tensor
+    assert 3 in tensor[1, 0]
+    assert tensor[1, 1] in tensor
+    assert 3.0 not in tensor[0]
+    assert (tensor == a[0]).tolist() == (a[0] == tensor).tolist() == (a == a[0]).tolist()
+    assert (tensor != a[0]).tolist() == (a != a[0]).tolist()
+    assert np.array_equal(tensor, a)
+    assert_same(np.stack(list(reversed(tensor))), a[::-1])
+    assert {tensor: 1}[tensor] == 1
+    assert tensor not in (None, "auto")
 
 
 def test_assignment(device):

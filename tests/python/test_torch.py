@@ -31,6 +31,16 @@ def test_mixing_with_numpy_and_portile(device):
     assert_same(portile.add(a, portile.to_device(a, device)).numpy(), a.numpy() * 2)
 
 
+def test_a_tensor_beside_portiles():
+    a = torch.arange(4.0)
+    ours = portile.to_device(a, "cpu")
+    assert a[3] in ours
+    with pytest.raises(TypeError, match="can't be compared"):
+        _ = a == ours
+    with pytest.raises(TypeError, match="index is an integer"):
+        ours[torch.tensor(True)]
+
+
 def test_cpu_sees_the_tensors_own_memory():
     a = tensor(8, dtype=torch.bfloat16)
     with pytest.raises(ValueError, match="overlaps"):
@@ -134,15 +144,15 @@ def test_bfloat16_without_ml_dtypes():
     output = run_code("""
         import sys
         sys.modules["ml_dtypes"] = None
-        import portile, torch
+        import numpy, portile, torch
         x = portile.to_device(torch.ones(2, dtype=torch.bfloat16), "cpu")
-        print(x.dtype, portile.add(x, x).torch().tolist())
+        print(x.dtype, portile.add(x, x).torch().tolist(), numpy.array_equal(x, [1, 1]))
         try:
             x.numpy()
         except TypeError as error:
             print(error)
     """)
-    assert output.startswith("bfloat16 [2.0, 2.0]")
+    assert output.startswith("bfloat16 [2.0, 2.0] True")
     assert "install ml_dtypes" in output
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Number
 from types import EllipsisType
 from typing import Any, Literal, NoReturn, SupportsIndex, TypeAlias, final
 
@@ -62,7 +63,9 @@ class Tensor(_core.TensorBase):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a portile.Tensor can't become a NumPy array without a copy")
-        return np.asarray(self.numpy(), dtype)
+        # An error here would reach the caller of numpy.array_equal as a plain False.
+        readable = self.astype(np.float32) if isinstance(self.dtype, str) else self
+        return np.asarray(readable.numpy(), dtype)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a portile.Tensor can't be pickled or copied; use .numpy() or .astype()")
@@ -78,16 +81,15 @@ class Tensor(_core.TensorBase):
 
     def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> Tensor:
         """As in NumPy, but always a view; it refuses where NumPy would copy."""
-        named: Sequence[Any] = shape[0] if shape and isinstance(shape[0], Sequence) else shape
         # NumPy checks the lengths and resolves a -1, on an array that takes no memory.
-        lengths = np.broadcast_to(False, self.shape).reshape(named).shape
+        lengths = np.broadcast_to(False, self.shape).reshape(unpacked(shape)).shape
         strides = reshaped_strides(self.shape, self._strides, lengths)
         return self._restride(0, list(zip(lengths, strides, strict=True)))
 
     def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex]) -> Tensor:
         """As in NumPy: a view with the axes in this order, or else reversed."""
-        named: Sequence[Any] = axes[0] if axes and isinstance(axes[0], Sequence) else axes
-        order = [resolve_axis(axis, self.ndim) for axis in named or range(self.ndim)[::-1]]
+        named = unpacked(axes) if axes else range(self.ndim)[::-1]
+        order = [resolve_axis(axis, self.ndim) for axis in named]
         if sorted(order) != list(range(self.ndim)):
             raise ValueError(
                 f"the axes {tuple(named)} must name each of {self.ndim} axes once; "
@@ -124,6 +126,28 @@ class Tensor(_core.TensorBase):
     def __bool__(self) -> NoReturn:
         raise TypeError("a portile.Tensor has no truth value; read it with .numpy()")
 
+    def __contains__(self, value: object) -> bool:
+        """As in NumPy, on a copy."""
+        wanted = np.asarray(value) if isinstance(value, Tensor) or _torch.is_tensor(value) else value
+        return wanted in np.asarray(self)
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(operator.ne, other)
+
+    __hash__ = object.__hash__  # by identity, as in PyTorch
+
+    def _compare(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
+        """NumPy's arrays compare with a copy from either side. Identity would mislead for data."""
+        if isinstance(other, np.ndarray | np.generic):
+            return compare(np.asarray(self), other)
+        is_array = hasattr(other, "__array__") or hasattr(other, "__dlpack__")
+        if is_array or (isinstance(other, Number | Sequence) and not isinstance(other, str)):
+            raise TypeError("a portile.Tensor can't be compared; read it with .numpy(), or use is")
+        return NotImplemented
+
     def __getitem__(self, key: Index | tuple[Index, ...]) -> Tensor:
         """A view, by NumPy's basic indexing."""
         old_axes = zip(self.shape, self._strides, strict=True)
@@ -146,6 +170,11 @@ class Tensor(_core.TensorBase):
         """Copies into a view, broadcasting and converting the type."""
         source = np.float32(value) if isinstance(value, int | float) else value
         _core.copy(source, self[key], None, None)
+
+
+def unpacked(arguments: tuple[Any, ...]) -> Sequence[Any]:
+    """f((2, 3)) means f(2, 3)."""
+    return arguments[0] if len(arguments) == 1 and isinstance(arguments[0], Sequence) else arguments
 
 
 def reshaped_strides(
@@ -182,8 +211,8 @@ def resolve_axis(axis: SupportsIndex, rank: int) -> int:
 
 def resolve_index(index: object, length: int) -> int:
     # NumPy reads booleans and arrays as masks and lists, which no view can express.
-    is_mask_or_list = isinstance(index, bool | np.bool_) or getattr(index, "ndim", 0) > 0
-    if is_mask_or_list or not isinstance(index, SupportsIndex):
+    is_mask = isinstance(index, bool) or str(getattr(index, "dtype", "")).endswith("bool")
+    if is_mask or getattr(index, "ndim", 0) > 0 or not isinstance(index, SupportsIndex):
         raise TypeError(f"a Tensor's index is an integer, a slice, ... or None, not {index!r}")
     number = operator.index(index)
     if not -length <= number < length:
