@@ -11,6 +11,7 @@ core_sources = files(
   'core/dense.c',
   'core/devices.c',
   'core/dlpack.c',
+  'core/events.c',
   'core/hooks.c',
   'core/layout.c',
   'core/module.c',

@@ -179,7 +179,7 @@ def freed_view():
             lambda: torch.Tensor._make_wrapper_subclass(Doubled, (3,), (1,), storage_offset=3),
             "is a Doubled",
         ),
-        (freed_view, "not in memory"),
+        (freed_view, "not be in its own memory"),
         (lambda: torch.nested.nested_tensor([torch.ones(3)]), "unbind"),
         (lambda: torch.ones(3, 3).to_sparse_csr(), "to_dense"),
     ],
@@ -195,10 +195,15 @@ def test_tensors_whose_values_are_not_in_their_memory(make, sentence):
             call(make())
 
 
+def test_a_subclass_is_no_option():
+    with pytest.raises(TypeError, match="alpha is a Doubled"):
+        portile.matmul(tensor(3), tensor(3), alpha=torch.Tensor._make_subclass(Doubled, tensor(1)))
+
+
 def test_a_zero_tensor():
     a, zeros = tensor(3, 3).requires_grad_(), torch._efficientzerotensor(6, 3)[3:]
     assert_equal(portile.add(a.detach(), zeros, device="cpu"), a.detach())
     portile.matmul(a, a, device="cpu").sgn().sum().backward()
     assert_equal(a.grad, torch.zeros(3, 3))
-    with pytest.raises(TypeError, match=r"^out .* not in memory"):
+    with pytest.raises(TypeError, match=r"^out .* not be in its own memory"):
         portile.add(zeros, zeros, out=zeros, device="cpu")

@@ -1,5 +1,6 @@
 """Under PyTorch's tracers, transforms and modes, a call is right or is refused."""
 
+import io
 from functools import partial
 
 import portile
@@ -77,8 +78,15 @@ def test_make_fx_is_refused_with_gradients():
 
 
 def test_export_is_refused():
-    with pytest.raises(RuntimeError, match=r"is being traced|_core"):
+    with pytest.raises((portile.Error, torch._dynamo.exc.Unsupported)):
         torch.export.export(Module(CALLS["matmul"]), (TRACED,))
+
+
+@pytest.mark.filterwarnings("ignore:You are using the legacy")
+def test_onnx_export_is_refused():
+    legacy = {"dynamo": False} if torch.__version__ >= "2.5" else {}
+    with pytest.raises(portile.Error, match="is being traced"):
+        torch.onnx.export(Module(CALLS["matmul"]), (TRACED,), io.BytesIO(), **legacy)
 
 
 @pytest.mark.parametrize("name", WITH_AUTOGRAD)

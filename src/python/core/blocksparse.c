@@ -16,7 +16,7 @@ typedef struct sparse_product {
 static bool prepare(call *self)
 {
     sparse_product *product = self->options;
-    product->layout = find_layout(product->layouts, self->device);
+    product->layout = find_layout(product->layouts, self->device, &self->layout_capsule);
     return product->layout != NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include "devices.h"
+#include "events.h"
 #include "hooks.h"
 #include "result.h"
 #include "src/report.h"
@@ -73,6 +74,9 @@ static bool check_dtypes(const call *self)
 
 static void refuse_other_device(const operand *array, PyObject *device)
 {
+    /* A lost device has the same name as the one that took its place. */
+    if (!require_not_lost(array->device) || !require_not_lost(device))
+        return;
     PyObject *own = PyObject_CallOneArg(hooks.describe_device, array->device);
     PyObject *chosen = own ? PyObject_CallOneArg(hooks.describe_device, device) : NULL;
     if (chosen)
@@ -134,8 +138,23 @@ static portile_status run_on_copies(const call *self, portile_device *device, po
     return PORTILE_OK;
 }
 
-static portile_status run_on(const call *self, portile_device *device)
+static portile_status allocate_new_tensors(call *self, portile_device *device)
 {
+    for (int i = 0; i < self->kind->output_count; i++) {
+        operand *output = &self->operands[self->kind->input_count + i];
+        if (!self->made[i] || !output->device)
+            continue;
+        portile_tensor *view = &((tensor_object *)self->made[i])->view;
+        PTL_TRY(portile_tensor_create(device, output->view.dtype, output->view.rank,
+                                      output->view.shape, NULL, view));
+        output->view = *view;
+    }
+    return PORTILE_OK;
+}
+
+static portile_status run_on(call *self, portile_device *device)
+{
+    PTL_TRY(allocate_new_tensors(self, device));
     const int count = count_operands(self);
     portile_tensor views[MAX_OPERANDS];
     bool needs_copies = false;
@@ -207,10 +226,12 @@ static bool open_and_run(call *self, PyObject *const *arguments)
             return false;
     }
 
+    if (!await_events(self->operands, count))
+        return false;
     portile_device *device = device_of(self->device);
     portile_status status;
     WITHOUT_GIL(status = run_on(self, device));
-    bool is_done = succeeded(status);
+    bool is_done = succeeded(status) && record_events(self->operands, count);
     for (int i = self->kind->input_count; is_done && i < count; i++) {
         if (self->operands[i].given == arguments[i])
             is_done = operand_commit(&self->operands[i]);
@@ -234,6 +255,7 @@ PyObject *call_run(call *self, PyObject *const *arguments)
         operand_close(&self->operands[i]);
     for (int i = 0; i < MAX_OUTPUTS; i++)
         Py_XDECREF(self->made[i]);
+    Py_XDECREF(self->layout_capsule);
     Py_XDECREF(self->device);
     return result;
 }

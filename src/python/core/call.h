@@ -35,6 +35,7 @@ struct call {
 
     /* Filled in by call_run. */
     PyObject *device;
+    PyObject *layout_capsule;       /* held, as another thread may drop a lost device's */
     operand operands[MAX_OPERANDS]; /* all zeros where one is left out */
     PyObject *made[MAX_OUTPUTS];
 };

@@ -1,6 +1,9 @@
 #include "devices.h"
 
+#include "cl/loader.h"
 #include "hooks.h"
+
+#include <inttypes.h>
 
 static const char capsule_name[] = "portile.device";
 
@@ -49,14 +52,17 @@ PyObject *py_list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unuse
 
 static void release_device(PyObject *handle)
 {
-    portile_device_release(device_of(handle));
+    portile_device *device = device_of(handle);
+    WITHOUT_GIL(portile_device_release(device));
 }
 
-PyObject *device_handle_new(portile_device *device)
+PyObject *device_handle_new(portile_device *device, void *queue)
 {
     PyObject *handle = PyCapsule_New(device, capsule_name, release_device);
-    if (!handle)
-        portile_device_release(device);
+    if (handle)
+        (void)PyCapsule_SetContext(handle, queue);
+    else
+        WITHOUT_GIL(portile_device_release(device));
     return handle;
 }
 
@@ -68,15 +74,46 @@ PyObject *py_open_device(PyObject *Py_UNUSED(module), PyObject *args)
     portile_device *device = NULL;
     portile_status status;
     WITHOUT_GIL(status = portile_device_open(name, NULL, &device));
-    return succeeded(status) ? device_handle_new(device) : NULL;
+    return succeeded(status) ? device_handle_new(device, NULL) : NULL;
 }
 
 PyObject *py_describe_device(PyObject *Py_UNUSED(module), PyObject *handle)
 {
     const portile_device *device = device_of(handle);
     portile_device_info info = PORTILE_DEVICE_INFO_INIT;
-    return device && succeeded(portile_device_get_info(device, &info)) ? info_as_tuple(&info)
-                                                                       : NULL;
+    if (!device || !succeeded(portile_device_get_info(device, &info)))
+        return NULL;
+    /* The library's name for a wrapped queue is that of its hardware, which is another device. */
+    const void *queue = PyCapsule_GetContext(handle);
+    if (queue)
+        (void)snprintf(info.name, sizeof info.name, "queue:%#" PRIxPTR, (uintptr_t)queue);
+    return info_as_tuple(&info);
+}
+
+/* A lost device says so to every call, and this one never waits for its queue. */
+static bool answers_lost(portile_device *device)
+{
+    portile_buffer *buffer = NULL;
+    portile_status status;
+    WITHOUT_GIL(status = portile_buffer_create(device, 0, &buffer); portile_buffer_release(buffer));
+    return status == PORTILE_DEVICE_LOST;
+}
+
+bool require_not_lost(PyObject *handle)
+{
+    return !answers_lost(device_of(handle)) || succeeded(PORTILE_DEVICE_LOST);
+}
+
+/* False in a forked child, where opening anew can't help and might fall back on "cpu" unasked. */
+PyObject *py_is_lost(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+    portile_device *device = device_of(handle);
+    return device ? PyBool_FromLong(!ptl_cl_is_forked() && answers_lost(device)) : NULL;
+}
+
+PyObject *py_is_forked(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(ptl_cl_is_forked());
 }
 
 PyObject *py_wait(PyObject *Py_UNUSED(module), PyObject *handle)

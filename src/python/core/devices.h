@@ -6,8 +6,11 @@
 
 portile_device *device_of(PyObject *handle);
 
-/* Takes over the reference to the device, also on failure. */
-PyObject *device_handle_new(portile_device *device);
+/* Takes over the reference to the device, also on failure. `queue` is the caller's, or NULL. */
+PyObject *device_handle_new(portile_device *device, void *queue);
+
+/* Raises the library's error for a device that takes no more work. */
+bool require_not_lost(PyObject *handle);
 
 /* The handle for a caller's `device` argument; a new reference. */
 PyObject *find_device(PyObject *wanted);
@@ -18,6 +21,8 @@ portile_device *host_device(void);
 PyObject *py_list_devices(PyObject *module, PyObject *unused);
 PyObject *py_open_device(PyObject *module, PyObject *args);
 PyObject *py_describe_device(PyObject *module, PyObject *handle);
+PyObject *py_is_lost(PyObject *module, PyObject *handle);
+PyObject *py_is_forked(PyObject *module, PyObject *unused);
 PyObject *py_wait(PyObject *module, PyObject *handle);
 
 #endif

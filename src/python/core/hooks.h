@@ -16,6 +16,8 @@
     X(mark_written)     \
     X(check_option)     \
     X(to_number)        \
+    X(await_events)     \
+    X(record_events)    \
     X(make_error)
 
 typedef struct hook_table {

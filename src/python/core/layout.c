@@ -7,7 +7,7 @@ static const char capsule_name[] = "portile.layout";
 
 static void free_layout(sized_layout *layout)
 {
-    portile_layout_release(layout->handle);
+    WITHOUT_GIL(portile_layout_release(layout->handle));
     PyMem_Free(layout);
 }
 
@@ -46,10 +46,8 @@ PyObject *py_create_layout(PyObject *Py_UNUSED(module), PyObject *args)
     return capsule;
 }
 
-const sized_layout *find_layout(PyObject *layouts, PyObject *device)
+const sized_layout *find_layout(PyObject *layouts, PyObject *device, PyObject **capsule)
 {
-    PyObject *capsule = PyObject_GetItem(layouts, device);
-    const sized_layout *layout = capsule ? PyCapsule_GetPointer(capsule, capsule_name) : NULL;
-    Py_XDECREF(capsule);
-    return layout;
+    *capsule = PyObject_GetItem(layouts, device);
+    return *capsule ? PyCapsule_GetPointer(*capsule, capsule_name) : NULL;
 }

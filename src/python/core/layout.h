@@ -12,7 +12,7 @@ typedef struct sized_layout {
 
 PyObject *py_create_layout(PyObject *module, PyObject *args);
 
-/* Borrowed from `layouts`, which maps a device's handle to a capsule and never drops one. */
-const sized_layout *find_layout(PyObject *layouts, PyObject *device);
+/* `layouts` maps a device's handle to a capsule. The caller releases `*capsule` once it is done. */
+const sized_layout *find_layout(PyObject *layouts, PyObject *device, PyObject **capsule);
 
 #endif

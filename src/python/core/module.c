@@ -18,6 +18,8 @@ static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWOR
                                   FUNCTION(list_devices, METH_NOARGS),
                                   FUNCTION(open_device, METH_VARARGS),
                                   FUNCTION(describe_device, METH_O),
+                                  FUNCTION(is_lost, METH_O),
+                                  FUNCTION(is_forked, METH_NOARGS),
                                   FUNCTION(wait, METH_O),
                                   FUNCTION(wrap_queue, METH_O),
                                   FUNCTION(wrap_buffer, METH_VARARGS),

@@ -14,19 +14,22 @@ PyObject *py_wrap_queue(PyObject *Py_UNUSED(module), PyObject *address)
     portile_device *device = NULL;
     portile_status status;
     WITHOUT_GIL(status = portile_cl_wrap_queue(queue, NULL, &device));
-    return succeeded(status) ? device_handle_new(device) : NULL;
+    return succeeded(status) ? device_handle_new(device, queue) : NULL;
 }
 
 PyObject *py_wrap_buffer(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *handle = NULL;
     PyObject *address = NULL;
+    PyObject *events = NULL;
     portile_tensor empty = {.rank = 1};
-    if (!PyArg_ParseTuple(args, "OOi", &handle, &address, &empty.dtype))
+    if (!PyArg_ParseTuple(args, "OOiO", &handle, &address, &empty.dtype, &events))
         return NULL;
     portile_device *device = device_of(handle);
     cl_mem memory = device ? PyLong_AsVoidPtr(address) : NULL;
-    if (PyErr_Occurred() || !succeeded(portile_cl_wrap_buffer(device, memory, &empty.buffer)))
+    if (PyErr_Occurred())
         return NULL;
-    return tensor_new(handle, &empty);
+    portile_status status;
+    WITHOUT_GIL(status = portile_cl_wrap_buffer(device, memory, &empty.buffer));
+    return succeeded(status) ? tensor_new(handle, &empty, events) : NULL;
 }

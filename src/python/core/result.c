@@ -1,18 +1,7 @@
 #include "result.h"
 
-#include "devices.h"
 #include "hooks.h"
 #include "tensor.h"
-
-static PyObject *new_tensor(PyObject *handle, const portile_tensor *outline)
-{
-    portile_device *device = device_of(handle);
-    portile_tensor made;
-    portile_status status;
-    WITHOUT_GIL(status = portile_tensor_create(device, outline->dtype, outline->rank,
-                                               outline->shape, NULL, &made));
-    return succeeded(status) ? tensor_new(handle, &made) : NULL;
-}
 
 static PyObject *new_array(const portile_tensor *outline)
 {
@@ -35,7 +24,7 @@ PyObject *result_new(const operand *inputs, int count, PyObject *device,
 {
     for (int i = 0; i < count; i++) {
         if (inputs[i].device)
-            return new_tensor(device, outline);
+            return tensor_new(device, outline, NULL);
     }
     for (int i = 0; i < count; i++) {
         if (!inputs[i].exported)

@@ -15,7 +15,7 @@ static bool prepare(call *self)
     softmax_call *rows = self->options;
     if (rows->layouts == Py_None)
         return true;
-    rows->layout = find_layout(rows->layouts, self->device);
+    rows->layout = find_layout(rows->layouts, self->device, &self->layout_capsule);
     return rows->layout != NULL;
 }
 

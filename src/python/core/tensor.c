@@ -1,24 +1,36 @@
 #include "tensor.h"
 
 #include "hooks.h"
+#include "src/handles.h"
 
-PyObject *tensor_new(PyObject *device, const portile_tensor *view)
+/* A driver may wait for the device here. On "cpu", giving up the GIL would cost more than this. */
+static void release_buffer(portile_buffer *buffer)
+{
+    if (buffer && !buffer->device->backend->is_host)
+        WITHOUT_GIL(portile_buffer_release(buffer));
+    else
+        portile_buffer_release(buffer);
+}
+
+PyObject *tensor_new(PyObject *device, const portile_tensor *view, PyObject *events)
 {
     PyTypeObject *type = (PyTypeObject *)hooks.tensor_type;
     tensor_object *made = (tensor_object *)type->tp_alloc(type, 0);
     if (!made) {
-        portile_buffer_release(view->buffer);
+        release_buffer(view->buffer);
         return NULL;
     }
     made->view = *view;
     made->device = Py_NewRef(device);
+    made->events = Py_XNewRef(events);
     return (PyObject *)made;
 }
 
 static void destroy(PyObject *object)
 {
     tensor_object *self = (tensor_object *)object;
-    portile_buffer_release(self->view.buffer);
+    release_buffer(self->view.buffer);
+    Py_XDECREF(self->events);
     Py_XDECREF(self->device);
     Py_TYPE(object)->tp_free(object);
 }
@@ -103,7 +115,8 @@ static PyObject *restride(PyObject *self, PyObject *args)
                                        view.shape, view.strides, &view)))
         return NULL;
     portile_buffer_retain(view.buffer);
-    return tensor_new(((tensor_object *)self)->device, &view);
+    const tensor_object *base = (tensor_object *)self;
+    return tensor_new(base->device, &view, base->events);
 }
 
 static PyGetSetDef properties[] = {

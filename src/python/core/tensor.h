@@ -8,12 +8,13 @@ typedef struct tensor_object {
     PyObject ob_base;
     portile_tensor view;
     PyObject *device; /* the handle */
+    PyObject *events; /* an ArrayEvents if the memory is a PyOpenCL array's, or NULL */
 } tensor_object;
 
 extern PyTypeObject tensor_base_type;
 
 /* Takes over the reference to the view's buffer, also on failure. */
-PyObject *tensor_new(PyObject *device, const portile_tensor *view);
+PyObject *tensor_new(PyObject *device, const portile_tensor *view, PyObject *events);
 
 PyObject *tuple_of(int length, const int64_t *values);
 

@@ -1,6 +1,7 @@
 #include "transfer.h"
 
 #include "devices.h"
+#include "events.h"
 #include "hooks.h"
 #include "staging.h"
 #include "tensor.h"
@@ -8,14 +9,14 @@
 static PyObject *upload(const operand *source, PyObject *handle)
 {
     portile_device *device = device_of(handle);
-    if (!device)
+    if (!device || !await_events(source, 1))
         return NULL;
     portile_tensor made = {0};
     portile_status status;
     WITHOUT_GIL(status = stage_packed(device, source, &made));
     if (succeeded(status))
-        return tensor_new(handle, &made);
-    portile_buffer_release(made.buffer);
+        return tensor_new(handle, &made, NULL);
+    WITHOUT_GIL(portile_buffer_release(made.buffer));
     return NULL;
 }
 
@@ -33,17 +34,20 @@ PyObject *py_upload(PyObject *Py_UNUSED(module), PyObject *args)
 
 PyObject *py_download(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    tensor_object *source = NULL;
+    PyObject *tensor = NULL;
     PyObject *given = NULL;
-    if (!PyArg_ParseTuple(args, "O!O", &tensor_base_type, &source, &given))
+    if (!PyArg_ParseTuple(args, "O!O", &tensor_base_type, &tensor, &given))
         return NULL;
+    operand source = {0};
     operand target;
-    bool is_done = operand_open(&target, given, "out", true);
+    bool is_done = operand_open(&target, given, "out", true) &&
+                   operand_open(&source, tensor, "x", false) && await_events(&source, 1);
     if (is_done) {
         portile_status status;
-        WITHOUT_GIL(status = stage_back(&source->view, &target));
+        WITHOUT_GIL(status = stage_back(&source.view, &target));
         is_done = succeeded(status);
     }
+    operand_close(&source);
     operand_close(&target);
     return is_done ? Py_NewRef(Py_None) : NULL;
 }

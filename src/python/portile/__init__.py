@@ -1,6 +1,6 @@
 """Matrix kernels for attention-style work, on OpenCL devices and plain CPUs."""
 
-from . import _core, _devices, _dtypes, _errors, _foreign, blocksparse, opencl, ops
+from . import _core, _devices, _dtypes, _events, _foreign, _recovery, blocksparse, opencl, ops
 from ._devices import Device, devices
 from ._errors import Error
 from ._operations import add, k_cross_mm, matmul, taylor_attention
@@ -36,5 +36,7 @@ _core.set_hooks(
     mark_written=_foreign.mark_written,
     check_option=_foreign.check_option,
     to_number=_foreign.to_number,
-    make_error=_errors.make_error,
+    await_events=_events.await_events,
+    record_events=_events.record_events,
+    make_error=_recovery.make_error,
 )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import atexit
 import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from . import _core
-from ._errors import Error
+from . import _core, _events
+from ._errors import Error, UnavailableError
 from ._types import TorchDevice
 
 Kind: TypeAlias = Literal["cpu", "gpu", "other"]
@@ -33,8 +34,8 @@ DeviceLike: TypeAlias = str | Device | TorchDevice | None
 # Every name that has been asked for. All names of one device share a handle, so that its tensors
 # can meet in one call.
 handles: dict[str | None, _core.DeviceHandle] = {}
-# The library's name for a wrapped queue is that of its hardware, which has a device of its own.
-queue_names: dict[_core.DeviceHandle, str] = {}
+QUEUE_PREFIX = "queue:"  # a wrapped queue's name goes on with its address
+SECONDS_FOR_WRAPPED_QUEUES_AT_EXIT = 5.0
 
 
 def make_entry(name: str, description: bytes, kind: int) -> Device:
@@ -47,8 +48,7 @@ def devices() -> list[Device]:
 
 
 def describe(handle: _core.DeviceHandle) -> Device:
-    name, description, kind = _core.describe_device(handle)
-    return make_entry(queue_names.get(handle, name), description, kind)
+    return make_entry(*_core.describe_device(handle))
 
 
 def name_of(device: DeviceLike) -> str | None:
@@ -68,25 +68,36 @@ def name_of(device: DeviceLike) -> str | None:
 
 def find_device(device: DeviceLike) -> _core.DeviceHandle:
     name = name_of(device)
-    if name not in handles:
+    handle = handles.get(name)
+    if handle is None:
+        if name and name.startswith(QUEUE_PREFIX):
+            raise UnavailableError(f"device {name} was lost, or never wrapped; wrap a queue anew")
         opened = _core.open_device(name)
         # If two threads open a device at once, both go on with the first one's handle.
-        handles[name] = handles.setdefault(describe(opened).name, opened)
-    return handles[name]
+        handle = handles[name] = handles.setdefault(describe(opened).name, opened)
+    return handle
 
 
 def find_queue(address: int) -> _core.DeviceHandle:
-    name = f"queue:{address:#x}"
-    if name not in handles:
-        opened = _core.wrap_queue(address)
-        queue_names[opened] = name
-        handles.setdefault(name, opened)
-    return handles[name]
+    name = f"{QUEUE_PREFIX}{address:#x}"
+    return handles.get(name) or handles.setdefault(name, _core.wrap_queue(address))
+
+
+def forget_lost_devices() -> None:
+    for name, handle in handles.copy().items():
+        if _core.is_lost(handle):
+            handles.pop(name, None)
 
 
 @atexit.register
 def finish_queued_work() -> None:
     """A driver that is still compiling or running a kernel may crash as the process unloads it."""
-    for handle in set(handles.values()):
+    if _core.is_forked():
+        return
+    deadline = time.monotonic() + SECONDS_FOR_WRAPPED_QUEUES_AT_EXIT
+    for name, handle in handles.copy().items():
         with suppress(Error):
-            _core.wait(handle)
+            if name and name.startswith(QUEUE_PREFIX):
+                _events.wait_until(int(name.removeprefix(QUEUE_PREFIX), 16), deadline)
+            else:
+                _core.wait(handle)

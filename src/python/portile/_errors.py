@@ -2,7 +2,7 @@
 
 import re
 
-INVALID, UNSUPPORTED, NO_DEVICE, OUT_OF_MEMORY = 1, 2, 3, 4
+INVALID, UNSUPPORTED, NO_DEVICE, OUT_OF_MEMORY, DEVICE_LOST = 1, 2, 3, 4, 6
 
 
 class Error(RuntimeError):
@@ -47,4 +47,6 @@ def make_error(status: int, sentence: bytes) -> Exception:
     message = re.sub(r"\bd_c\b", "d_out", message)
     if status == NO_DEVICE:
         message = re.sub("^name", "device", message)
+    if status == DEVICE_LOST:
+        message = message.replace("; release it", ", with its tensors; make them again")
     return ERROR_TYPES.get(status, Error)(message)

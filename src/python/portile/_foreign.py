@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from . import _core, _torch
-from ._tracing import refuse_tracing
 
 HOST_MEMORY_KINDS = (1, 3, 11)  # DLPack's plain, CUDA-pinned and ROCm-pinned
 
@@ -67,8 +66,8 @@ def mark_written(out: object) -> None:
 def check_option(value: object, name: str) -> None:
     """For an array that is read as a number, a flag or a layout."""
     if _torch.is_tensor(value):
-        refuse_tracing(name)
-    elif isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
+        _torch.check_readable(value, name)
+    elif isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
         raise TypeError(f"{name} has masked entries; pass {name}.filled()")
 
 

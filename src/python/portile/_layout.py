@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -49,6 +50,7 @@ class Layout(dict["_core.DeviceHandle", "_core.LayoutHandle"]):
         self.nnz = int(np.count_nonzero(self.mask))
         if abs(self.block) > LARGEST_C_INT:
             raise ValueError(f"block is {self.block}; it must be 8, 16, 32, 64 or 128")
+        layouts[id(self)] = self
 
     def build(self, device: _core.DeviceHandle) -> _core.LayoutHandle:
         return self.setdefault(device, _core.create_layout(device, self.mask, self.block))
@@ -60,6 +62,16 @@ class Layout(dict["_core.DeviceHandle", "_core.LayoutHandle"]):
         if len(self.mask) != 1:
             return len(self.mask)
         return blocks // self.nnz if self.nnz else otherwise
+
+
+layouts: WeakValueDictionary[int, Layout] = WeakValueDictionary()
+
+
+def forget_lost_devices() -> None:
+    alive = [layout for reference in layouts.valuerefs() if (layout := reference()) is not None]
+    for device in filter(_core.is_lost, {device for layout in alive for device in list(layout)}):
+        for layout in alive:
+            layout.pop(device, None)
 
 
 class Product(NamedTuple):

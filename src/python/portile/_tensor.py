@@ -128,7 +128,9 @@ class Tensor(_core.TensorBase):
 
     def __contains__(self, value: object) -> bool:
         """As in NumPy, on a copy."""
-        wanted = np.asarray(value) if isinstance(value, Tensor) or _torch.is_tensor(value) else value
+        wanted = (
+            np.asarray(value) if isinstance(value, Tensor) or _torch.is_tensor(value) else value
+        )
         return wanted in np.asarray(self)
 
     def __eq__(self, other: object) -> Any:

@@ -33,6 +33,13 @@ def autograd() -> Any:
     return import_module("._autograd", __package__)
 
 
+def check_readable(tensor: Any, name: str) -> None:
+    refuse_tracing(name)
+    # Such a subclass decides for itself what its memory means, if it has any.
+    if type(tensor).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        raise not_plain(tensor, name)
+
+
 def check_number(tensor: Any, name: str) -> None:
     """For a tensor that an option such as `alpha` is read from."""
     refuse_gradient(tensor, name)
@@ -52,7 +59,7 @@ def not_plain(tensor: Any, name: str) -> TypeError:
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         return TypeError(f"{name} is inside a transform of torch.func, which Portile doesn't have")
     return TypeError(
-        f"{name} is a {type(tensor).__name__} whose values are not in memory of its own; pass a "
+        f"{name} is a {type(tensor).__name__} whose values may not be in its own memory; pass a "
         "plain tensor"
     )
 
@@ -64,11 +71,8 @@ def export(tensor: Any, name: str, is_output: bool) -> object:
             f"{name} is on PyTorch's device '{tensor.device}'; move it with {name}.cpu(), and use "
             "portile.to_device to keep data on a GPU"
         )
-    refuse_tracing(name)
+    check_readable(tensor, name)
     refuse_gradient(tensor, name)
-    # Such a subclass decides for itself what its memory means, if it has any.
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise not_plain(tensor, name)
     # DLPack has no place for the sign of a lazily negated view.
     if tensor.is_neg():
         if is_output:

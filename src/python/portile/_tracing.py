@@ -40,5 +40,5 @@ def refuse_tracing(name: str) -> None:
         )
     if state._is_tracing() and not is_replayed_by_jit(torch):
         raise JitTracingError(
-            f"{name} is being traced by torch.jit.trace, which can't record this use of it; {ADVICE}"
+            f"{name} is being traced by torch.jit.trace, which can't record this use; {ADVICE}"
         )

@@ -3,8 +3,11 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 from . import _core, _devices, _dtypes
 from ._devices import Device
+from ._events import ArrayEvents
 from ._tensor import Tensor
 
 __all__ = ["wrap_array", "wrap_queue"]
@@ -22,7 +25,10 @@ def wrap_queue(queue: Any) -> Device:
 
 
 def wrap_array(array: Any) -> Tensor:
-    """A Tensor over the memory of a `pyopencl.array.Array`, on the device of its queue."""
+    """A Tensor over the memory of a `pyopencl.array.Array`, on the device of its queue.
+
+    Calls on it, or on a view of it, wait on the device for the array's `events` and add their own.
+    """
     require_class(array, "array", "pyopencl.array", "Array")
     if array.queue is None:
         raise ValueError("array has no queue; pass array.with_queue(queue)")
@@ -31,9 +37,10 @@ def wrap_array(array: Any) -> Tensor:
     if not array.dtype.isnative or any(step % size for step in (array.offset, *array.strides)):
         raise ValueError("array's elements must be aligned, and in the host's byte order")
     if array.size == 0:
-        return _core.upload(array.get(), handle)
+        return _core.upload(np.empty(array.shape, array.dtype), handle)
     # A pool's or shared memory may be handed out again while a Tensor still refers to it.
     require_class(array.base_data, "array's memory", "pyopencl", "Buffer")
-    memory = _core.wrap_buffer(handle, array.base_data.int_ptr, code)
+    events = ArrayEvents(array.queue, array.events)
+    memory = _core.wrap_buffer(handle, array.base_data.int_ptr, code, events)
     axes = zip(array.shape, array.strides, strict=True)
     return memory._restride(array.offset // size, [(length, step // size) for length, step in axes])
