@@ -17,6 +17,7 @@ core_sources = files(
   'core/module.c',
   'core/opencl.c',
   'core/operand.c',
+  'core/pytorch.c',
   'core/result.c',
   'core/softmax.c',
   'core/staging.c',

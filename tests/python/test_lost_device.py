@@ -66,7 +66,7 @@ def test_a_lost_device_is_opened_anew(opencl, loader_folder):
 
         for device in ("{opencl}", None):
             old = portile.to_device(a, device)
-            sparse.backward(old, old, rel_logits=a[0, 0, 0])[1].wait()
+            sparse(old).wait()
             loader.lose_latest_queue()
             with pytest.raises(portile.Error, match="was lost while"):
                 portile.add(a, a, device=device)

@@ -3,6 +3,7 @@
 #include "devices.h"
 #include "dlpack.h"
 #include "hooks.h"
+#include "pytorch.h"
 #include "tensor.h"
 
 bool operand_set_rank(operand *self, int rank)
@@ -162,8 +163,10 @@ bool operand_open(operand *self, PyObject *given, const char *name, bool is_outp
         self->view = ((tensor_object *)given)->view;
         return true;
     }
-    self->exported = PyObject_CallFunction(hooks.export_array, "OsO", given, name,
-                                           is_output ? Py_True : Py_False);
+    self->exported = export_if_plain(given);
+    if (!self->exported)
+        self->exported = PyObject_CallFunction(hooks.export_array, "OsO", given, name,
+                                               is_output ? Py_True : Py_False);
     if (!self->exported)
         return false;
     const bool described = PyArray_Check(self->exported)

@@ -79,16 +79,18 @@ def add_event(cl: Any, array: ArrayEvents, earlier: list[Any], marker: Any, writ
         is_implied = event.command_queue == array.queue and (writes or is_reading(event))
         is_needless = is_implied or is_over(event)
         if event.command_type == cl.command_type.MARKER and is_needless:
-            with suppress(ValueError):  # another thread, or another operand, has dropped it
+            with suppress(ValueError):  # another thread has dropped it
                 array.events.remove(event)
 
 
 def record_events(uses: Uses) -> None:
     """Makes PyOpenCL's later work on the operands wait for the call that was just queued."""
     queue = uses[0][0].queue
+    # Outputs come last, so an array that is both read and written counts as written.
+    distinct = {id(array.events): (array, is_written) for array, is_written in uses}.values()
     with pyopencl() as cl:
         for writes in (False, True):
-            arrays = {id(a.events): a for a, is_written in uses if is_written == writes}.values()
+            arrays = [array for array, is_written in distinct if is_written == writes]
             if not arrays:
                 continue
             # What another thread adds from now on may come after the marker.

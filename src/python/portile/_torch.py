@@ -65,14 +65,15 @@ def not_plain(tensor: Any, name: str) -> TypeError:
 
 
 def export(tensor: Any, name: str, is_output: bool) -> object:
+    """Plain tensors don't come here, so a new check may need its like in core/pytorch.c."""
     torch = sys.modules["torch"]
     if not tensor.is_cpu:
         raise TypeError(
             f"{name} is on PyTorch's device '{tensor.device}'; move it with {name}.cpu(), and use "
             "portile.to_device to keep data on a GPU"
         )
-    check_readable(tensor, name)
     refuse_gradient(tensor, name)
+    check_readable(tensor, name)
     # DLPack has no place for the sign of a lazily negated view.
     if tensor.is_neg():
         if is_output:
