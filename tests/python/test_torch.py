@@ -31,10 +31,47 @@ def test_mixing_with_numpy_and_portile(device):
     assert_same(portile.add(a, portile.to_device(a, device)).numpy(), a.numpy() * 2)
 
 
+def test_a_tensor_beside_portiles():
+    a = torch.arange(4.0)
+    ours = portile.to_device(a, "cpu")
+    assert a[3] in ours
+    with pytest.raises(TypeError, match="can't be compared"):
+        _ = a == ours
+    with pytest.raises(TypeError, match="index is an integer"):
+        ours[torch.tensor(True)]
+
+
 def test_cpu_sees_the_tensors_own_memory():
     a = tensor(8, dtype=torch.bfloat16)
     with pytest.raises(ValueError, match="overlaps"):
         portile.add(a[1:], a[1:], out=a[:-1], device="cpu")
+
+
+def unaligned(values):
+    memory = bytearray(1 + values.numel() * values.element_size())
+    return torch.frombuffer(memory, dtype=values.dtype, offset=1).view(values.shape).copy_(values)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_unaligned_tensors(device, dtype):
+    exact = tensor(4, 6, dtype=dtype)
+    a = unaligned(exact)
+    assert_equal(portile.add(a.T, a[:, 0].expand(6, 4), device=device), exact.T + exact[:, 0])
+    assert_equal(portile.add(a[:0], a[0, 0], device=device), exact[:0])
+    assert_equal(portile.to_device(a[1, 1], device).torch(), exact[1, 1])
+    out, version = a[:, ::2], a._version
+    assert portile.add(out, exact[:, 1::2], out=out, device=device) is out
+    exact[:, ::2] += exact[:, 1::2]
+    assert_equal(a, exact)
+    assert a._version > version
+    with pytest.raises(ValueError, match="overlaps itself"):
+        portile.add(exact, exact, out=a[0].expand(4, 6), device=device)
+
+
+def test_unaligned_weights_get_their_gradient():
+    a, weight = tensor(2, 3), unaligned(tensor(3, 3)).requires_grad_()
+    portile.matmul(a, weight, device="cpu").sum().backward()
+    assert_equal(weight.grad, a.T @ torch.ones(2, 3))
 
 
 def test_a_lazily_negated_view(device):
@@ -107,13 +144,66 @@ def test_bfloat16_without_ml_dtypes():
     output = run_code("""
         import sys
         sys.modules["ml_dtypes"] = None
-        import portile, torch
+        import numpy, portile, torch
         x = portile.to_device(torch.ones(2, dtype=torch.bfloat16), "cpu")
-        print(x.dtype, portile.add(x, x).torch().tolist())
+        print(x.dtype, portile.add(x, x).torch().tolist(), numpy.array_equal(x, [1, 1]))
         try:
             x.numpy()
         except TypeError as error:
             print(error)
     """)
-    assert output.startswith("bfloat16 [2.0, 2.0]")
+    assert output.startswith("bfloat16 [2.0, 2.0] True")
     assert "install ml_dtypes" in output
+
+
+class Doubled(torch.Tensor):
+    """Stands for twice what its memory holds."""
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+        raise NotImplementedError
+
+
+def freed_view():
+    view = torch.ones(6)[3:]
+    view.untyped_storage().resize_(0)
+    return view
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("make", "sentence"),
+    [
+        (lambda: torch.Tensor._make_subclass(Doubled, torch.ones(3)), "is a Doubled"),
+        (
+            lambda: torch.Tensor._make_wrapper_subclass(Doubled, (3,), (1,), storage_offset=3),
+            "is a Doubled",
+        ),
+        (freed_view, "not be in its own memory"),
+        (lambda: torch.nested.nested_tensor([torch.ones(3)]), "unbind"),
+        (lambda: torch.ones(3, 3).to_sparse_csr(), "to_dense"),
+    ],
+)
+def test_tensors_whose_values_are_not_in_their_memory(make, sentence):
+    plain = torch.ones(3)
+    for call in (
+        lambda odd: portile.add(odd, plain, device="cpu"),
+        lambda odd: portile.add(plain, plain, out=odd, device="cpu"),
+        lambda odd: portile.to_device(odd, "cpu"),
+    ):
+        with pytest.raises(TypeError, match=sentence):
+            call(make())
+
+
+def test_a_subclass_is_no_option():
+    with pytest.raises(TypeError, match="alpha is a Doubled"):
+        portile.matmul(tensor(3), tensor(3), alpha=torch.Tensor._make_subclass(Doubled, tensor(1)))
+
+
+def test_a_zero_tensor():
+    a, zeros = tensor(3, 3).requires_grad_(), torch._efficientzerotensor(6, 3)[3:]
+    assert_equal(portile.add(a.detach(), zeros, device="cpu"), a.detach())
+    portile.matmul(a, a, device="cpu").sgn().sum().backward()
+    assert_equal(a.grad, torch.zeros(3, 3))
+    with pytest.raises(TypeError, match=r"^out .* not be in its own memory"):
+        portile.add(zeros, zeros, out=zeros, device="cpu")

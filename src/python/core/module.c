@@ -3,6 +3,7 @@
 #include "blocksparse.h"
 #include "dense.h"
 #include "devices.h"
+#include "dlpack.h"
 #include "hooks.h"
 #include "layout.h"
 #include "opencl.h"
@@ -17,9 +18,12 @@ static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWOR
                                   FUNCTION(list_devices, METH_NOARGS),
                                   FUNCTION(open_device, METH_VARARGS),
                                   FUNCTION(describe_device, METH_O),
+                                  FUNCTION(is_lost, METH_O),
+                                  FUNCTION(is_forked, METH_NOARGS),
                                   FUNCTION(wait, METH_O),
                                   FUNCTION(wrap_queue, METH_O),
                                   FUNCTION(wrap_buffer, METH_VARARGS),
+                                  FUNCTION(lacks_version, METH_O),
                                   FUNCTION(outline, METH_VARARGS),
                                   FUNCTION(upload, METH_VARARGS),
                                   FUNCTION(download, METH_VARARGS),
@@ -28,6 +32,7 @@ static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWOR
                                   FUNCTION(matmul, METH_FASTCALL),
                                   FUNCTION(k_cross_mm, METH_FASTCALL),
                                   FUNCTION(taylor_attention, METH_FASTCALL),
+                                  FUNCTION(read_masking, METH_O),
                                   FUNCTION(softmax, METH_FASTCALL),
                                   FUNCTION(softmax_backward, METH_FASTCALL),
                                   FUNCTION(create_layout, METH_VARARGS),

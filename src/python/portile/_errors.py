@@ -2,7 +2,7 @@
 
 import re
 
-INVALID, UNSUPPORTED, NO_DEVICE, OUT_OF_MEMORY = 1, 2, 3, 4
+INVALID, UNSUPPORTED, NO_DEVICE, OUT_OF_MEMORY, DEVICE_LOST = 1, 2, 3, 4, 6
 
 
 class Error(RuntimeError):
@@ -23,6 +23,14 @@ class GradientError(ValueError):
     """A PyTorch tensor wants a gradient. Operations that can give one catch this."""
 
 
+class TracingError(Error):
+    """A tracer would leave the call out of its graph."""
+
+
+class JitTracingError(TracingError, GradientError):
+    """torch.jit.trace does record a call through autograd, so the same operations catch this."""
+
+
 ERROR_TYPES: dict[int, type[Exception]] = {
     INVALID: ValueError,
     UNSUPPORTED: UnavailableError,
@@ -39,4 +47,6 @@ def make_error(status: int, sentence: bytes) -> Exception:
     message = re.sub(r"\bd_c\b", "d_out", message)
     if status == NO_DEVICE:
         message = re.sub("^name", "device", message)
+    if status == DEVICE_LOST:
+        message = message.replace("; release it", ", with its tensors; make them again")
     return ERROR_TYPES.get(status, Error)(message)

@@ -1,5 +1,6 @@
 """Operands other than plain NumPy arrays and portile.Tensor, which the C module reads itself."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from . import _core, _torch
 HOST_MEMORY_KINDS = (1, 3, 11)  # DLPack's plain, CUDA-pinned and ROCm-pinned
 
 
-def export_dlpack(value: Any, name: str) -> object:
+def export_dlpack(value: Any, name: str, is_output: bool) -> object:
     if (
         hasattr(value, "__dlpack_device__")
         and value.__dlpack_device__()[0] not in HOST_MEMORY_KINDS
@@ -20,11 +21,17 @@ def export_dlpack(value: Any, name: str) -> object:
         )
     try:
         try:
-            return value.__dlpack__(max_version=(1, 0))
+            capsule = value.__dlpack__(max_version=(1, 0))
         except TypeError:  # a producer from before DLPack 1.0
-            return value.__dlpack__()
+            capsule = value.__dlpack__()
     except BufferError as error:
         raise TypeError(f"{name} can't be shared through DLPack: {error}") from error
+    if is_output and _core.lacks_version(capsule):
+        raise ValueError(
+            f"{name} comes through DLPack from before 1.0, which can't say whether it is "
+            "read-only; pass a NumPy array or a PyTorch tensor over its memory"
+        )
+    return capsule
 
 
 def export_array(value: object, name: str, is_output: bool) -> object:
@@ -35,8 +42,11 @@ def export_array(value: object, name: str, is_output: bool) -> object:
         raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled()")
     if isinstance(value, np.ndarray) or (isinstance(value, np.generic) and not is_output):
         return np.asarray(value)
+    # It claims to have every attribute.
+    if isinstance(value, getattr(sys.modules.get("torch.fx"), "Proxy", ())):
+        raise TypeError(f"{name} is being traced by torch.fx, which can't record Portile's calls")
     if hasattr(value, "__dlpack__"):
-        return export_dlpack(value, name)
+        return export_dlpack(value, name, is_output)
     raise TypeError(
         f"{name} has the type {type(value).__name__}; pass a NumPy array, such as "
         f"numpy.asarray({name}, numpy.float32), a PyTorch tensor or a portile.Tensor"
@@ -53,10 +63,19 @@ def mark_written(out: object) -> None:
         _torch.bump_version(out)
 
 
+def check_option(value: object, name: str) -> None:
+    """For an array that is read as a number, a flag or a layout."""
+    if _torch.is_tensor(value):
+        _torch.check_readable(value, name)
+    elif isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
+        raise TypeError(f"{name} has masked entries; pass {name}.filled()")
+
+
 def to_number(value: Any, name: str) -> float:
     """A real number, or an array or tensor that holds just one."""
+    check_option(value, name)
     if _torch.is_tensor(value):
-        _torch.refuse_gradient(value, name)
+        _torch.check_number(value, name)
     elif isinstance(value, _core.TensorBase):
         value = np.asarray(value)
     try:
