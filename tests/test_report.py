@@ -6,6 +6,7 @@ Usage: test_report.py PORTILE
 import csv
 import ctypes
 import io
+import itertools
 import json
 import os
 import re
@@ -420,6 +421,61 @@ class Files(Case):
         self.assertIn("out.html", self.report(file, "-o", old, status=2, preexec_fn=limit_files))
         self.assertEqual(old.read_bytes(), b"old")
         self.assertCountEqual(self.folder.iterdir(), [file, old])
+
+
+def capped(mebibytes):
+    return lambda: resource.setrlimit(resource.RLIMIT_AS, (mebibytes << 20,) * 2)
+
+
+class Limits(Case):
+    def setUp(self):
+        super().setUp()
+        if re.search(rb"__[atm]san_init", PORTILE.read_bytes()):
+            self.skipTest("a sanitizer needs more address space than these caps")
+
+    def with_objects(self, count, rows=1):
+        """Empty objects under keys cost the most memory for their count."""
+        return self.save(document(*[row()] * rows) | {"spare": {str(i): {} for i in range(count)}})
+
+    def test_a_file_past_a_limit_is_refused_by_both_commands(self):
+        rows = [row(device=f"opencl:{i}") for i in range(101)]
+        for content, cap, limit in (
+            (b"[" + b"{}," * 5_000_000 + b"{}]", 64, "500000 values"),
+            (b" " * (16 << 20) + b"0", 64, "16 MiB"),
+            (document(*[row()] * 20_001), 256, "20000 results"),
+            (document(*rows), 64, "100 devices"),
+        ):
+            file = self.save(content)
+            for command in ["report"], ["bench", "--compare"]:
+                with self.subTest(limit, command=command):
+                    done = subprocess.run(
+                        [PORTILE, *command, file], capture_output=True, preexec_fn=capped(cap)
+                    )
+                    self.assertEqual(done.returncode, 2)
+                    self.assertIn(
+                        f"a.json is too large: the limit is {limit}", done.stderr.decode()
+                    )
+
+    def test_commas_and_brackets_in_text_are_not_values(self):
+        self.report(self.save(document(row(note='\\"' + ",[{" * 200_000))))
+
+    def test_the_costliest_files_within_the_limits_open_in_256_mib(self):
+        self.report(self.with_objects(499_900), preexec_fn=capped(256))
+        mixed = self.with_objects(239_900, rows=20_000)
+        self.assertIn(
+            "absent", self.report(mixed, "--workload=absent", status=2, preexec_fn=capped(256))
+        )
+        real = json.loads((ROOT / "bench/results/h100.json").read_text())
+        real["results"] = [
+            one | {"device": f"opencl:{i // 200}"}
+            for i, one in zip(range(20_000), itertools.cycle(real["results"]))
+        ]
+        self.report(self.save(real), "-o", "all.csv", preexec_fn=capped(256))
+        self.assertEqual((self.folder / "all.csv").read_bytes().count(b"\n"), 20_001)
+
+    def test_a_shortage_of_memory_is_not_blamed_on_the_file(self):
+        message = self.report(self.with_objects(400_000), status=2, preexec_fn=capped(64))
+        self.assertEqual(message, "portile: out of memory\n")
 
 
 if __name__ == "__main__":

@@ -88,26 +88,23 @@ static bool has_all_wanted(const report *whole, const chart_choice *wanted)
     return whole->chart_count > 0;
 }
 
+typedef struct draft {
+    const report_options *options;
+    const report *whole;
+} draft;
+
+static void write_draft(FILE *stream, const void *content)
+{
+    const draft *made = content;
+    made->options->write(stream, made->whole);
+}
+
 static bool write_report(const report_options *options, const report *whole)
 {
-    if (!options->output) {
-        options->write(stdout, whole);
-        return true;
-    }
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
-    bool is_whole = false;
-    if (stream) {
-        options->write(stream, whole);
-        const bool failed = ferror(stream);
-        is_whole = fclose(stream) == 0 && !failed;
-    }
-    if (!is_whole)
-        complain("out of memory");
-    const bool written = is_whole && replace_file(options->output, text, length);
-    free(text);
-    return written;
+    if (options->output)
+        return replace_file_with(options->output, write_draft, &(draft){options, whole});
+    options->write(stdout, whole);
+    return true;
 }
 
 static bool make_report(report_options *options)

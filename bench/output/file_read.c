@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGEST_FILE = 64 << 20 };
+enum { LARGEST_FILE = 16 << 20 };
 
-/* Into a buffer of LARGEST_FILE bytes, as a pipe can't tell its size beforehand. */
+/* Into a buffer of LARGEST_FILE + 1 bytes, as a pipe can't tell its size beforehand. */
 static bool read_bytes(const char *path, char *bytes, size_t *length)
 {
     FILE *file = fopen(path, "rb");
@@ -18,16 +18,16 @@ static bool read_bytes(const char *path, char *bytes, size_t *length)
         complain("can't read %s: %s", path, strerror(errno));
         return false;
     }
-    *length = fread(bytes, 1, LARGEST_FILE, file);
+    *length = fread(bytes, 1, LARGEST_FILE + 1, file);
     const bool failed = ferror(file);
     if (failed)
         complain("can't read %s: %s", path, strerror(errno));
-    else if (*length == LARGEST_FILE)
-        complain("%s is too large to be a result file", path);
+    else if (*length > LARGEST_FILE)
+        complain("%s is too large: the limit is %d MiB", path, LARGEST_FILE >> 20);
     else if (*length == 0)
         complain("%s is empty", path);
     fclose(file);
-    return !failed && *length > 0 && *length < LARGEST_FILE;
+    return !failed && *length > 0 && *length <= LARGEST_FILE;
 }
 
 /* Windows PowerShell's > writes UTF-16. */
@@ -53,7 +53,7 @@ static char *from_utf16(const char *path, char *bytes, size_t *length)
 
 char *read_text_file(const char *path, size_t *length)
 {
-    char *bytes = must_allocate(LARGEST_FILE, 1);
+    char *bytes = must_allocate(LARGEST_FILE + 1, 1);
     if (!read_bytes(path, bytes, length)) {
         free(bytes);
         return NULL;

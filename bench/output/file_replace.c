@@ -19,16 +19,19 @@ bool is_same_file(const char *one, const char *other)
 }
 
 /* These return 0 or an errno value. */
-static int write_and_close(FILE *file, const char *text, size_t length)
+static int write_and_close(FILE *file, file_writer writer, const void *content)
 {
     if (!file)
         return errno;
-    const int error = fwrite(text, 1, length, file) == length && fflush(file) == 0 ? 0 : errno;
+    writer(file, content);
+    int error = 0;
+    if (fflush(file) != 0 || ferror(file))
+        error = errno ? errno : EIO;
     fsync(fileno(file)); /* or a power cut could leave the new name on no data; a pipe refuses */
     return fclose(file) == 0 ? error : errno;
 }
 
-static int write_and_rename(const char *path, mode_t mode, const char *text, size_t length)
+static int write_and_rename(const char *path, mode_t mode, file_writer writer, const void *content)
 {
     const char *slash = strrchr(path, '/');
     char draft[PATH_MAX + 32];
@@ -37,7 +40,7 @@ static int write_and_rename(const char *path, mode_t mode, const char *text, siz
     if (descriptor < 0)
         return errno;
     fchmod(descriptor, mode); /* not every file system has modes */
-    int error = write_and_close(fdopen(descriptor, "w"), text, length);
+    int error = write_and_close(fdopen(descriptor, "w"), writer, content);
     if (!error && rename(draft, path) != 0)
         error = errno;
     if (error)
@@ -45,30 +48,46 @@ static int write_and_rename(const char *path, mode_t mode, const char *text, siz
     return error;
 }
 
-static int write_file(const char *path, const char *text, size_t length)
+static int write_file(const char *path, file_writer writer, const void *content)
 {
     struct stat old;
     if (lstat(path, &old) != 0) {
         const mode_t mask = umask(0);
         umask(mask);
-        return write_and_rename(path, 0666 & ~mask, text, length);
+        return write_and_rename(path, 0666 & ~mask, writer, content);
     }
     if (stat(path, &old) != 0 || access(path, W_OK) != 0)
         return errno;
     if (!S_ISREG(old.st_mode))
-        return write_and_close(fopen(path, "w"), text, length);
+        return write_and_close(fopen(path, "w"), writer, content);
     char behind_links[PATH_MAX];
     if (!realpath(path, behind_links))
         return errno;
-    return write_and_rename(behind_links, old.st_mode & 0777, text, length);
+    return write_and_rename(behind_links, old.st_mode & 0777, writer, content);
+}
+
+bool replace_file_with(const char *path, file_writer writer, const void *content)
+{
+    /* A limit on file size is then an error like a full disk, after which the draft is removed. */
+    signal(SIGXFSZ, SIG_IGN);
+    const int error = write_file(path, writer, content);
+    if (error)
+        complain("can't write %s: %s", path, strerror(error));
+    return !error;
+}
+
+typedef struct span {
+    const char *text;
+    size_t length;
+} span;
+
+static void write_span(FILE *stream, const void *content)
+{
+    const span *all = content;
+    fwrite(all->text, 1, all->length, stream);
 }
 
 bool replace_file(const char *path, const char *text, size_t length)
 {
-    /* A limit on file size is then an error like a full disk, after which the draft is removed. */
-    signal(SIGXFSZ, SIG_IGN);
-    const int error = write_file(path, text, length);
-    if (error)
-        complain("can't write %s: %s", path, strerror(error));
-    return !error;
+    return replace_file_with(path, write_span, &(span){text, length});
 }

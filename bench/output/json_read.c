@@ -5,10 +5,15 @@
 #include "output.h"
 #include "text.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* With the limit on bytes, these keep any file within 256 MiB of memory. Jansson spends up to 330
+ * bytes on a value, and a row of results has 21. A machine has at most 65 devices. */
+enum { MOST_VALUES = 500000, MOST_ROWS = 20000, MOST_PEERS = 1000, MOST_DEVICES = 100 };
 
 /* The public part of jansson.h, fixed for as long as the library is libjansson.so.4. */
 typedef enum json_kind {
@@ -40,6 +45,7 @@ typedef struct json_error {
 } json_error;
 
 static struct {
+    void (*set_allocator)(void *(*allocate)(size_t), void (*release)(void *));
     json *(*load)(const char *text, size_t length, size_t flags, json_error *error);
     void (*destroy)(json *value);
     json *(*field)(const json *object, const char *key);
@@ -56,7 +62,8 @@ static struct {
 static bool load_jansson(void)
 {
     void *library = dynamic_open("libjansson.so.4");
-    return dynamic_bind(library, "json_loadb", &jansson.load) &&
+    return dynamic_bind(library, "json_set_alloc_funcs", &jansson.set_allocator) &&
+           dynamic_bind(library, "json_loadb", &jansson.load) &&
            dynamic_bind(library, "json_delete", &jansson.destroy) &&
            dynamic_bind(library, "json_object_get", &jansson.field) &&
            dynamic_bind(library, "json_object_iter", &jansson.first_field) &&
@@ -67,6 +74,12 @@ static bool load_jansson(void)
            dynamic_bind(library, "json_array_get", &jansson.item) &&
            dynamic_bind(library, "json_string_value", &jansson.text) &&
            dynamic_bind(library, "json_number_value", &jansson.number);
+}
+
+/* Jansson would report a shortage as a fault in the text. */
+static void *allocate_or_exit(size_t bytes)
+{
+    return must_allocate(bytes, 1);
 }
 
 /* An object being read. Only the file's first fault is reported. */
@@ -224,10 +237,14 @@ static void read_row(reader *from, results *all)
         reject(from, "ms", "a positive number");
 }
 
-static void read_list(reader *from, const char *key, void (*read_item)(reader *, results *),
-                      results *all)
+static void read_list(reader *from, const char *key, int most,
+                      void (*read_item)(reader *, results *), results *all)
 {
     const json *list = get_container(from, key, JSON_ARRAY);
+    if (!from->failed && jansson.length(list) > (size_t)most) {
+        complain("%s is too large: the limit is %d %s", from->path, most, key);
+        from->failed = true;
+    }
     for (size_t i = 0; !from->failed && i < jansson.length(list); i++) {
         reader item = {.path = from->path, .object = jansson.item(list, i)};
         SET_TEXT(item.place, "%s[%zu]", key, i);
@@ -238,6 +255,26 @@ static void read_list(reader *from, const char *key, void (*read_item)(reader *,
             complain("%s: %s needs to be an object", from->path, item.place);
         from->failed = item.failed || !is_object;
     }
+}
+
+/* A row may name a device that the file doesn't describe. */
+static bool has_too_many_devices(const results *all)
+{
+    const char *names[MOST_DEVICES];
+    size_t count = 0;
+    for (size_t i = 0; i < all->device_count + all->row_count; i++) {
+        const bool is_described = i < all->device_count;
+        const char *name =
+            is_described ? all->devices[i].name : all->rows[i - all->device_count].device;
+        size_t known = 0;
+        while (known < count && strcmp(names[known], name) != 0)
+            known++;
+        if (known == MOST_DEVICES)
+            return true;
+        if (known == count)
+            names[count++] = name;
+    }
+    return false;
 }
 
 static bool read_document(const char *path, const json *root, results *all)
@@ -256,22 +293,52 @@ static bool read_document(const char *path, const json *root, results *all)
     reader host = {.path = path,
                    .object = get_container(&file, "machine", JSON_OBJECT),
                    .place = "\"machine\""};
-    read_list(&file, "results", read_row, all);
+    read_list(&file, "results", MOST_ROWS, read_row, all);
     host.failed = file.failed;
     GET_TEXT(&host, "cpu", all->host.cpu, "");
     GET_TEXT(&host, "os", all->host.os, "");
     GET_TEXT(&host, "portile_version", all->host.portile_version, "unknown");
     GET_TEXT(&host, "date", all->host.date, "an unknown date");
     all->host.cpu_count = get_count(&host, "cpu_count");
-    read_list(&host, "devices", read_device, all);
+    read_list(&host, "devices", MOST_DEVICES, read_device, all);
     if (jansson.field(host.object, "peers"))
-        read_list(&host, "peers", read_peer, all);
+        read_list(&host, "peers", MOST_PEERS, read_peer, all);
     get_other_fields(&host, all->other_fields);
-    return !host.failed;
+    if (host.failed)
+        return false;
+    if (has_too_many_devices(all)) {
+        complain("%s is too large: the limit is %d devices", path, MOST_DEVICES);
+        return false;
+    }
+    return true;
+}
+
+/* A container holds one value more than its commas, unless it is empty. */
+static size_t count_values(const char *text, size_t length)
+{
+    size_t count = 1;
+    bool is_in_string = false, has_just_opened = false;
+    for (size_t i = 0; i < length; i++) {
+        const char c = text[i];
+        if (is_in_string) {
+            is_in_string = c != '"';
+            i += c == '\\';
+        } else if (!isspace((unsigned char)c)) {
+            count += c == ',' || (has_just_opened && c != ']' && c != '}');
+            has_just_opened = c == '[' || c == '{';
+            is_in_string = c == '"';
+        }
+    }
+    return count;
 }
 
 static json *parse(const char *path, const char *text, size_t length)
 {
+    if (count_values(text, length) > MOST_VALUES) {
+        complain("%s is too large: the limit is %d values", path, MOST_VALUES);
+        return NULL;
+    }
+    jansson.set_allocator(allocate_or_exit, free);
     /* JSON has one kind of number, and a count of operations may be beyond 64 bits. */
     json_error error;
     json *root =
