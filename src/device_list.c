@@ -7,6 +7,7 @@
 #include "options.h"
 #include "transfer.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,11 +89,31 @@ static portile_status open_index(int index, const portile_device_options *option
     return ptl_device_new(listed.backend, open_listed, &listed, options, device);
 }
 
+/* Whether `name` says enough to be looked for in a description: "T4" and "4090" do. A small number,
+ * a letter or a sign is found in nearly any, as "0" is in "2.60GHz". */
+static bool is_distinctive(const char *name)
+{
+    int letters = 0;
+    int digits = 0;
+    int digits_in_a_row = 0;
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        const bool is_digit = isdigit(*at);
+        letters += isalpha(*at) || *at >= 0x80;
+        digits += is_digit;
+        digits_in_a_row = is_digit ? digits_in_a_row + 1 : 0;
+        if (digits_in_a_row >= 3 || (letters > 0 && letters + digits >= 2))
+            return true;
+    }
+    return false;
+}
+
 /* 0 for no match. An exact name comes first, then a GPU, then a match in the description. */
 static int match_strength(const portile_device_info *info, const char *name)
 {
     if (strcasecmp(info->name, name) == 0)
         return 8;
+    if (!is_distinctive(name))
+        return 0;
     const int part = strcasestr(info->description, name) ? 2 : !!strcasestr(info->driver, name);
     return part && info->kind == PORTILE_DEVICE_GPU ? part + 4 : part;
 }
