@@ -36,10 +36,10 @@ static int list_tiles(void *state, ptl_tile *tiles, int capacity)
     int count = 0;
     pthread_mutex_lock(&device->lock);
     for (int unit = 0; unit < PTL_CL_UNITS; unit++) {
-        for (const ptl_tile *tile = ptl_cl_units[unit].tiles; tile->unit; tile++) {
-            if (count < capacity && ptl_cl_admits_tile(device, unit, tile))
-                tiles[count++] = *tile;
-        }
+        ptl_tile own[PTL_CL_UNIT_TILES];
+        const int own_count = ptl_cl_own_tiles(device, unit, own);
+        for (int i = 0; i < own_count && count < capacity; i++)
+            tiles[count++] = own[i];
     }
     pthread_mutex_unlock(&device->lock);
     return count;

@@ -1,5 +1,6 @@
 #include "hardware.h"
 
+#include "nvidia.h"
 #include "src/problem.h"
 #include "src/report.h"
 #include "vendors.h"
@@ -74,7 +75,7 @@ static double hertz_of(cl_uint megahertz)
 /* Memory of its own counts most, then a matrix unit, and then the rate. */
 static double merit_of(const ptl_cl_hardware *hardware, bool has_own_memory)
 {
-    const bool has_matrix_unit = hardware->instruction || hardware->nvidia_capability >= 80;
+    const bool has_matrix_unit = hardware->instruction || ptl_cl_ptx_capability(hardware) >= 80;
     const double teraflops = 2 * hardware->fma_rate / 1e12;
     return 2 * has_own_memory + has_matrix_unit + teraflops / (teraflops + 1);
 }
@@ -131,6 +132,7 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
         ptl_log(PORTILE_LOG_WARNING,
                 "%s gets no matrix unit, as its driver doesn't say which it has (OpenCL error %d)",
                 info->description, error);
+    ptl_cl_warn_of_old_driver(hardware);
     return PORTILE_OK;
 }
 

@@ -13,6 +13,7 @@ typedef struct ptl_cl_hardware {
     int64_t local_bytes;
     int max_items;         /* in a one-dimensional work-group */
     int nvidia_capability; /* as 90 for 9.0; 0 on another driver */
+    int nvidia_driver;     /* as 580 for 580.65.06; 0 if that can't be read */
     int instruction;       /* AMD's or Intel's, from kernels/arguments.h; 0 for none */
     bool is_software_gpu;  /* Oclgrind or llvmpipe: CPU devices that get the kernels for GPUs */
     bool is_llvmpipe;      /* see llvmpipe.h */

@@ -66,6 +66,7 @@ library_sources += files(
   'hardware.c',
   'health.c',
   'loader.c',
+  'nvidia.c',
   'plan.c',
   'problem.c',
   'product.c',

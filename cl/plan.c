@@ -22,6 +22,28 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
            ptl_cl_tile_items(&ptl_cl_units[unit], tile) <= device->hardware.max_items;
 }
 
+int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES])
+{
+    const ptl_cl_unit *owner = &ptl_cl_units[unit];
+    const int64_t shared_bytes = ptl_cl_shared_bytes(&device->hardware);
+    int count = 0;
+    for (const ptl_tile *tile = ptl_cl_tiles_within(owner, device->unit_local_bytes[unit]);
+         tile->unit && count < PTL_CL_UNIT_TILES; tile++) {
+        if (!ptl_cl_admits_tile(device, unit, tile))
+            continue;
+        ptl_tile *own = &tiles[count++];
+        *own = *tile;
+        /* Other drivers tell only what one work-group may take, and a compute unit may have more.
+         */
+        if (!device->hardware.nvidia_capability)
+            continue;
+        while (own->resident > 1 &&
+               own->resident * ptl_cl_tile_local_bytes(owner, own) > shared_bytes)
+            own->resident--;
+    }
+    return count;
+}
+
 typedef struct search {
     const ptl_cl_device *device;
     const ptl_cl_problem *given;
@@ -211,10 +233,10 @@ static portile_status consider_unit(search *s, int index)
 {
     if (!draft_unit(s, index))
         return PORTILE_OK;
-    for (const ptl_tile *tile = ptl_cl_units[index].tiles; tile->unit; tile++) {
-        if (ptl_cl_admits_tile(s->device, index, tile))
-            PTL_TRY(consider_tile(s, tile));
-    }
+    ptl_tile tiles[PTL_CL_UNIT_TILES];
+    const int count = ptl_cl_own_tiles(s->device, index, tiles);
+    for (int i = 0; i < count; i++)
+        PTL_TRY(consider_tile(s, &tiles[i]));
     return PORTILE_OK;
 }
 

@@ -32,4 +32,8 @@ portile_status ptl_cl_make_plan(const ptl_cl_device *device, ptl_cl_problem *pro
 /* Whether the device's limits and configuration admit a tile of unit number `unit`. */
 bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *tile);
 
+/* The library's tiles that it admits, each no more resident than the chip allows. Returns how many.
+ */
+int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES]);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "cl/sources.h"
 #include "kernels/arguments.h"
+#include "nvidia.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -98,12 +99,12 @@ void ptl_cl_write_routine_source(const ptl_cl_hardware *hardware,
     begin(hardware, source);
     add_file(source, ptl_cl_attention_source);
     add_file(source, ptl_cl_batch_source);
-    if (hardware->nvidia_capability)
+    if (ptl_cl_ptx_capability(hardware))
         add_file(source, ptl_cl_nvidia_source);
     for (int i = 0; i < PTL_CL_ROUTINE_FILES && kind->files[i]; i++)
         add_file(source, kind->files[i]);
     add_option(source, "-DWIDE_ORDINALS", true);
-    add_option(source, "-DON_NVIDIA", hardware->nvidia_capability);
+    add_option(source, "-DON_NVIDIA", ptl_cl_ptx_capability(hardware));
     for (int i = 0; i < PTL_CL_ROUTINE_MACROS && kind->macros[i]; i++)
         add_option(source, kind->macros[i], recipe->values[i]);
     if (hardware->nvidia_capability)

@@ -117,23 +117,24 @@ static portile_status test_product(ptl_cl_device *device, portile_dtype dtype,
 }
 
 /* The tile that takes the most local memory, since what the driver grants of that is unofficial. */
-static const ptl_tile *largest_tile(const ptl_cl_device *device, int index)
+static ptl_tile largest_tile(const ptl_cl_device *device, int index)
 {
     const ptl_cl_unit *unit = &ptl_cl_units[index];
-    const ptl_tile *largest = NULL;
-    for (const ptl_tile *tile = unit->tiles; tile->unit; tile++) {
-        if (ptl_cl_admits_tile(device, index, tile) &&
-            (!largest ||
-             ptl_cl_tile_local_bytes(unit, tile) > ptl_cl_tile_local_bytes(unit, largest)))
-            largest = tile;
+    ptl_tile tiles[PTL_CL_UNIT_TILES];
+    const int count = ptl_cl_own_tiles(device, index, tiles);
+    ptl_tile largest = {0};
+    for (int i = 0; i < count; i++) {
+        if (i == 0 ||
+            ptl_cl_tile_local_bytes(unit, &tiles[i]) > ptl_cl_tile_local_bytes(unit, &largest))
+            largest = tiles[i];
     }
     return largest;
 }
 
 static portile_status test_unit(ptl_cl_device *device, int index)
 {
-    const ptl_tile *tile = largest_tile(device, index);
-    if (!tile)
+    const ptl_tile tile = largest_tile(device, index);
+    if (!tile.unit)
         return ptl_fail(PORTILE_UNSUPPORTED, "none of its tiles fits the device");
     const ptl_cl_unit *unit = &ptl_cl_units[index];
     const int bytes = ELEMENTS * ptl_dtype_size(unit->test_dtypes[0]);
@@ -142,7 +143,7 @@ static portile_status test_unit(ptl_cl_device *device, int index)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for the test");
     ptl_memory memory = {0};
     portile_status status = ptl_cl_allocate(device, bytes, &memory);
-    device->forced = (ptl_forced){.tile = *tile, .splits = 1};
+    device->forced = (ptl_forced){.tile = tile, .splits = 1};
     device->is_on_trial = true;
     for (const portile_dtype *dtype = unit->test_dtypes; *dtype && status == PORTILE_OK; dtype++)
         status = test_product(device, *dtype, &memory, host);

@@ -65,7 +65,7 @@ static bool insert(loader *l, const ptl_cl_tuned *entry)
 static void take_product(loader *l, const ptl_cl_line *line)
 {
     ptl_cl_tuned entry = line->entry;
-    const ptl_tile *listed = ptl_cl_find_in_space(
+    const ptl_tile *listed = ptl_cl_find_nearest(
         &l->spaces[ptl_cl_has_sparse_operand((int)entry.products.form)], &entry.choice.tile);
     if (!listed) {
         ptl_log(PORTILE_LOG_WARNING,

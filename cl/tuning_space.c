@@ -38,6 +38,20 @@ const ptl_tile *ptl_cl_find_in_space(const ptl_cl_space *space, const ptl_tile *
     return NULL;
 }
 
+const ptl_tile *ptl_cl_find_nearest(const ptl_cl_space *space, const ptl_tile *tile)
+{
+    const ptl_tile *nearest = NULL;
+    ptl_tile wanted = *tile;
+    for (const ptl_tile *listed = space->tiles; listed < space->tiles + space->count; listed++) {
+        wanted.resident = listed->resident;
+        if (ptl_cl_same_tile(listed, &wanted) &&
+            (!nearest ||
+             abs(listed->resident - tile->resident) < abs(nearest->resident - tile->resident)))
+            nearest = listed;
+    }
+    return nearest;
+}
+
 static int count_sums(const lister *s, const ptl_tile *tile)
 {
     return tile->part_m * tile->part_n / s->unit->lanes;
@@ -66,11 +80,12 @@ static void add(lister *s, const ptl_tile *tile)
 
 /* The library cuts up K and its launches by the rate, so a new tile borrows that of the unit's own
  * tile that is nearest in area. */
-static float borrow_rate(const ptl_cl_unit *unit, const ptl_tile *tile)
+static float borrow_rate(const lister *s, const ptl_tile *tile)
 {
     float rate = 0;
     int nearest = INT32_MAX;
-    for (const ptl_tile *own = unit->tiles; own->unit; own++) {
+    for (const ptl_tile *own = ptl_cl_tiles_within(s->unit, s->device->unit_local_bytes[s->index]);
+         own->unit; own++) {
         const int distance = abs(own->m * own->n - tile->m * tile->n);
         if (ptl_cl_is_cpu_tile(own) == ptl_cl_is_cpu_tile(tile) && distance < nearest) {
             nearest = distance;
@@ -83,7 +98,7 @@ static float borrow_rate(const ptl_cl_unit *unit, const ptl_tile *tile)
 static void offer(lister *s, ptl_tile tile)
 {
     tile.unit = s->unit->name;
-    tile.rate = borrow_rate(s->unit, &tile);
+    tile.rate = borrow_rate(s, &tile);
     if (fits(s, &tile))
         add(s, &tile);
 }
@@ -202,16 +217,19 @@ void ptl_cl_list_space(const ptl_cl_device *device, bool has_sparse_operand, ptl
     } families[] = {{"fma", offer_fma}, {"mma", offer_mma}, {"wgmma", offer_wgmma}};
 
     space->count = 0;
-    lister s = {.device = device, .has_sparse_operand = has_sparse_operand, .found = space};
-    for (int i = 0; i < PTL_CL_UNITS; i++)
-        s.shared_bytes = ptl_max(s.shared_bytes, ptl_cl_units[i].local_bytes(&device->hardware));
+    lister s = {.device = device,
+                .has_sparse_operand = has_sparse_operand,
+                .shared_bytes = ptl_cl_shared_bytes(&device->hardware),
+                .found = space};
     for (s.index = 0; s.index < PTL_CL_UNITS; s.index++) {
         s.unit = &ptl_cl_units[s.index];
         if (device->unit_local_bytes[s.index] == 0)
             continue;
-        for (const ptl_tile *own = s.unit->tiles; own->unit; own++)
-            if (can_run(&s, own))
-                add(&s, own);
+        ptl_tile own[PTL_CL_UNIT_TILES];
+        const int own_count = ptl_cl_own_tiles(device, s.index, own);
+        for (int i = 0; i < own_count; i++)
+            if (can_run(&s, &own[i]))
+                add(&s, &own[i]);
         for (size_t i = 0; i < COUNT_OF(families); i++)
             if (strcmp(families[i].unit, s.unit->name) == 0)
                 families[i].offer_more(&s);

@@ -2,13 +2,14 @@
 
 #include "cl/sources.h"
 #include "kernels/arguments.h"
+#include "nvidia.h"
 #include "problem.h"
 
 #define KIB INT64_C(1024)
 #define HOPPER_LOCAL_BYTES (227 * KIB)
 #define SQUARE_BYTES (8 * KIB)
 
-enum { WARP = 32, HOPPER = 90 };
+enum { WARP = 32 };
 
 /* The rates only rank tiles. They are rough fits to timings on Hopper, and for CPU devices
  * estimates for AVX2; `portile tune --verbose` measures them. */
@@ -36,6 +37,46 @@ static const ptl_tile mma_tiles[] = {
     /* Deep steps, so that a product with a short side fills the chip without splitting K. */
     {"mma",  16,  32, 256, 16, 16, 4, 1, 160},
     {"mma",  32,  16, 256, 16, 16, 4, 1, 160},
+    {0},
+};
+
+/* Where a work-group gets less local memory than on Hopper, shallower steps keep several resident.
+ * None of these has been timed on its chip. First for the A100's 163 KiB. */
+static const ptl_tile mma_163_kib_tiles[] = {
+    {"mma", 128, 128,  32, 64, 64, 4, 2, 780},
+    {"mma",  64,  64,  64, 32, 32, 3, 3, 560},
+    {"mma",  32, 128,  32, 32, 32, 3, 5, 380},
+    {"mma", 128,  32,  32, 32, 32, 3, 5, 380},
+    {"mma",  16, 128,  32, 16, 32, 4, 4, 230},
+    {"mma", 128,  16,  32, 32, 16, 4, 4, 230},
+    {"mma",  16,  32, 256, 16, 16, 4, 1, 150},
+    {"mma",  32,  16, 256, 16, 16, 4, 1, 150},
+    {0},
+};
+
+/* These chips' tensor cores peak at 256 or 512 a cycle, so a small tile loses less. */
+static const ptl_tile mma_99_kib_tiles[] = {
+    {"mma", 128, 128,  32, 64, 64, 3, 2, 250},
+    {"mma",  64,  64,  32, 32, 32, 4, 3, 215},
+    {"mma",  32, 128,  32, 32, 32, 3, 3, 190},
+    {"mma", 128,  32,  32, 32, 32, 3, 3, 190},
+    {"mma",  16, 128,  32, 16, 32, 3, 3, 140},
+    {"mma", 128,  16,  32, 32, 16, 3, 3, 140},
+    {"mma",  16,  32, 256, 16, 16, 4, 1, 100},
+    {"mma",  32,  16, 256, 16, 16, 4, 1, 100},
+    {0},
+};
+
+/* For any chip whose driver holds to the 48 KiB that it reports. */
+static const ptl_tile mma_48_kib_tiles[] = {
+    {"mma", 128,  64,  32, 64, 32, 3, 3, 235},
+    {"mma",  64,  64,  32, 32, 32, 4, 4, 215},
+    {"mma",  32, 128,  32, 32, 32, 3, 4, 190},
+    {"mma", 128,  32,  32, 32, 32, 3, 4, 190},
+    {"mma",  16, 128,  32, 16, 32, 3, 4, 140},
+    {"mma", 128,  16,  32, 32, 16, 3, 4, 140},
+    {"mma",  16,  32, 128, 16, 16, 3, 2, 100},
+    {"mma",  32,  16, 128, 16, 16, 3, 2, 100},
     {0},
 };
 
@@ -84,6 +125,12 @@ static const ptl_tile dpas_tiles[] = {
 };
 /* clang-format on */
 
+int64_t ptl_cl_shared_bytes(const ptl_cl_hardware *hardware)
+{
+    const int capability = hardware->nvidia_capability;
+    return capability ? ptl_cl_nvidia_shared_bytes(capability) : hardware->local_bytes;
+}
+
 static int64_t reported_local_bytes(const ptl_cl_hardware *hardware)
 {
     return hardware->local_bytes;
@@ -92,17 +139,12 @@ static int64_t reported_local_bytes(const ptl_cl_hardware *hardware)
 /* NVIDIA's driver reports 48 KiB, but lets a static array take all that the chip has. */
 static int64_t ampere_local_bytes(const ptl_cl_hardware *hardware)
 {
-    const int capability = hardware->nvidia_capability;
-    if (capability < 80)
-        return 0;
-    if (capability == HOPPER || capability == 100)
-        return HOPPER_LOCAL_BYTES;
-    return capability == 80 ? 163 * KIB : 99 * KIB;
+    return ptl_cl_ptx_capability(hardware) >= 80 ? ptl_cl_shared_bytes(hardware) : 0;
 }
 
 static int64_t hopper_local_bytes(const ptl_cl_hardware *hardware)
 {
-    return hardware->nvidia_capability == HOPPER ? ampere_local_bytes(hardware) : 0;
+    return ptl_cl_has_hopper_units(hardware) ? HOPPER_LOCAL_BYTES : 0;
 }
 
 static int64_t local_bytes_with(const ptl_cl_hardware *hardware, int instruction, int other)
@@ -271,6 +313,15 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
 
 const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1] = {"fma",  "mma",  "wgmma-tf32", "wgmma",
                                                          "wmma", "mfma", "dpas",       NULL};
+
+const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes)
+{
+    if (unit->tiles != mma_tiles || local_bytes >= HOPPER_LOCAL_BYTES)
+        return unit->tiles;
+    if (local_bytes >= 163 * KIB)
+        return mma_163_kib_tiles;
+    return local_bytes >= 99 * KIB ? mma_99_kib_tiles : mma_48_kib_tiles;
+}
 
 static int count_parts(const ptl_tile *tile)
 {

@@ -9,12 +9,13 @@
 #define PTL_CL_UNITS 7
 #define PTL_CL_MMA_UNIT 1
 #define PTL_CL_UNIT_SOURCES 12
+#define PTL_CL_UNIT_TILES 8 /* the most in one table */
 
 typedef struct ptl_cl_unit {
     const char *name;
     /* Its kernel files and main loop, which follow the schedule and the operand; ends in NULL. */
     const char *sources[PTL_CL_UNIT_SOURCES];
-    const ptl_tile *tiles; /* ending in one with no unit */
+    const ptl_tile *tiles; /* where local memory is ample; ends in one with no unit */
     /* The local memory that it can use on this hardware, or 0 if it can't run there. */
     int64_t (*local_bytes)(const ptl_cl_hardware *hardware);
     bool (*serves)(const ptl_product *product);
@@ -50,6 +51,12 @@ static inline int ptl_cl_flush_k(const ptl_cl_unit *unit, const ptl_product *pro
 {
     return product->c.dtype == PORTILE_F32 ? unit->f32_flush_k : unit->flush_k;
 }
+
+/* The unit's table of tiles for work-groups that may take `local_bytes`. */
+const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes);
+
+/* The local memory of one compute unit, as far as that is known. */
+int64_t ptl_cl_shared_bytes(const ptl_cl_hardware *hardware);
 
 /* The 64 x 64 squares of 16-bit results that a pipelined warp group has room for. */
 int ptl_cl_staged_squares(const ptl_tile *tile);

@@ -1,6 +1,7 @@
 #include "vendors.h"
 
 #include "kernels/arguments.h"
+#include "nvidia.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,16 @@ static int nvidia_capability(cl_device_id id, cl_int *error)
     return is_known ? (int)(major * 10 + minor) : 0;
 }
 
+static int nvidia_driver(cl_device_id id, cl_int *error)
+{
+    char version[256] = "";
+    if (!query(id, CL_DRIVER_VERSION, version, sizeof version - 1, error))
+        return 0;
+    const size_t digits = strspn(version, "0123456789");
+    return digits >= 3 && digits <= 4 && version[digits] == '.' ? (int)strtol(version, NULL, 10)
+                                                                : 0;
+}
+
 static int amd_instruction(cl_device_id id, const char *name, cl_int *error)
 {
     /* Whole names, as a family's number says nothing: gfx1250's instructions are not gfx1200's. */
@@ -50,7 +61,8 @@ static int amd_instruction(cl_device_id id, const char *name, cl_int *error)
          PTL_CL_WMMA_GFX11},
         {{"gfx1200", "gfx1201"}, 32, PTL_CL_WMMA_GFX12},
         {{"gfx90a"}, 64, PTL_CL_MFMA_GFX90A},
-        {{"gfx942"}, 64, PTL_CL_MFMA_GFX942},
+        /* gfx950 keeps these instructions, and their lanes. */
+        {{"gfx942", "gfx950"}, 64, PTL_CL_MFMA_GFX942},
     };
     cl_uint wave = 0;
     if (!query(id, AMD_WAVEFRONT_WIDTH, &wave, sizeof wave, error))
@@ -98,13 +110,6 @@ static int intel_instruction(cl_device_id id, cl_int *error)
     return least == 16 ? PTL_CL_DPAS_16 : 0;
 }
 
-static int nvidia_lanes(int capability)
-{
-    const bool has_half =
-        capability < 30 || capability == 60 || (capability >= 70 && capability <= 80);
-    return has_half ? 64 : 128;
-}
-
 /* ROCm counts RDNA's compute units, from gfx1010 on, in pairs. */
 static int rocm_lanes(const char *name)
 {
@@ -144,7 +149,8 @@ cl_int ptl_cl_query_vendor(const char *platform_name, ptl_cl_hardware *hardware,
         *lanes = UNKNOWN_LANES;
     } else if (vendor == NVIDIA_VENDOR_ID && strstr(platform_name, "NVIDIA")) {
         hardware->nvidia_capability = nvidia_capability(hardware->id, &error);
-        *lanes = nvidia_lanes(hardware->nvidia_capability);
+        hardware->nvidia_driver = nvidia_driver(hardware->id, &error);
+        *lanes = ptl_cl_nvidia_lanes(hardware->nvidia_capability);
     } else if (vendor == AMD_VENDOR_ID &&
                strstr(platform_name, "AMD Accelerated Parallel Processing")) {
         hardware->instruction = amd_instruction(hardware->id, info->description, &error);

@@ -11,7 +11,8 @@ static ptl_cl_space candidates_on(int kind, int nvidia_capability, int64_t local
     ptl_cl_device device = {.hardware = {.info.kind = kind,
                                          .local_bytes = local_bytes,
                                          .max_items = nvidia_capability ? 1024 : 256,
-                                         .nvidia_capability = nvidia_capability}};
+                                         .nvidia_capability = nvidia_capability,
+                                         .nvidia_driver = 580}};
     for (int i = 0; i < PTL_CL_UNITS; i++)
         device.unit_local_bytes[i] = ptl_cl_units[i].local_bytes(&device.hardware);
     ptl_cl_space found;

@@ -26,6 +26,7 @@ typedef enum defect {
 typedef struct mock_state {
     defect has;
     bool is_intel;           /* it claims an Arc instead */
+    const char *driver;      /* if not NULL, its version */
     size_t largest_buffer;   /* if not 0, creating a larger one fails */
     size_t largest_resident; /* the same, but only at a launch, as on NVIDIA's driver */
     int compiles;            /* of source */

@@ -68,7 +68,7 @@ cl_int GetDeviceInfo(cl_device_id id, cl_uint what, size_t room, void *to, size_
     case CL_DEVICE_NAME:
         return MOCK_ANSWER_TEXT(MOCK);
     case CL_DRIVER_VERSION:
-        return MOCK_ANSWER_TEXT("1.0");
+        return MOCK_ANSWER_TEXT(mock.driver ? mock.driver : "580.65.06");
     case CL_DEVICE_TYPE:
         return MOCK_ANSWER(cl_device_type, CL_DEVICE_TYPE_GPU);
     case CL_DEVICE_VENDOR_ID:

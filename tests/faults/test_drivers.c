@@ -90,6 +90,17 @@ START_TEST(a_driver_that_refuses_the_patch_keeps_the_plainer_units)
 }
 END_TEST
 
+START_TEST(an_older_hopper_driver_is_not_tried_and_the_command_says_why)
+{
+    mock.driver = _i ? "550.54.15" : "unknown";
+    install_mock();
+    const char *text = list_devices();
+    assert_says(text, "units        fma mma\n");
+    assert_says(text, "without wgmma and wgmma-tf32, for which NVIDIA's driver must be 555");
+    ck_assert_ptr_null(strstr(text, "self-test"));
+}
+END_TEST
+
 static void open_default(void)
 {
     portile_device *device = NULL;
@@ -177,6 +188,7 @@ void add_driver_tests(TCase *tests)
     tcase_add_loop_test(tests, the_default_is_cpu_and_the_command_says_why, 0, COUNT(breakages));
     tcase_add_test(tests, a_gpu_that_works_is_the_default);
     tcase_add_loop_test(tests, a_driver_that_refuses_the_patch_keeps_the_plainer_units, 0, 2);
+    tcase_add_loop_test(tests, an_older_hopper_driver_is_not_tried_and_the_command_says_why, 0, 2);
     tcase_add_loop_test(tests, there_is_a_default_device_whatever_fails, 0, ALL_FAULTS);
     tcase_add_loop_test(tests, each_request_of_the_listing_fails, 0, 3);
     tcase_add_loop_test(tests, a_forked_child_never_calls_the_driver, 0, 2);

@@ -9,7 +9,7 @@
 ptl_cl_device *described_device(int index)
 {
     static const ptl_cl_hardware hardware[DESCRIBED_DEVICES] = {
-        {HARDWARE(PORTILE_DEVICE_GPU, 132), .nvidia_capability = 90},
+        {HARDWARE(PORTILE_DEVICE_GPU, 132), .nvidia_capability = 90, .nvidia_driver = 580},
         {HARDWARE(PORTILE_DEVICE_CPU, 2)},
         {HARDWARE(PORTILE_DEVICE_GPU, 304), .instruction = PTL_CL_MFMA_GFX942},
         {HARDWARE(PORTILE_DEVICE_GPU, 512), .instruction = PTL_CL_DPAS_8}};

@@ -106,6 +106,19 @@ START_TEST(more_slices_than_steps_give_the_right_result)
 }
 END_TEST
 
+START_TEST(a_tile_is_only_as_resident_as_the_device_allows)
+{
+    write_tuning_file(
+        edited(own_sample(), SAMPLE_TILE, "unit=fma tile=96x128x64 part=6x16 stages=1 resident=3"));
+    portile_device *device = open_with_log();
+    ck_assert(runs_tuned(device, TUNED_SIZE));
+    const ptl_cl_tuning *tuning = &((const ptl_cl_device *)device->state)->tuning;
+    for (size_t i = 0; i < tuning->count; i++)
+        ck_assert_int_eq(tuning->entries[i].choice.tile.resident, 1);
+    portile_device_release(device);
+}
+END_TEST
+
 START_TEST(a_tile_that_the_library_does_not_list_never_runs)
 {
     static const char *const tiles[] = {
@@ -165,6 +178,7 @@ Suite *make_suite(void)
     tcase_add_checked_fixture(tests, make_tuning_folder, remove_tuning_folder);
     tcase_add_test(tests, an_entry_serves_its_class_and_no_other);
     tcase_add_test(tests, more_slices_than_steps_give_the_right_result);
+    tcase_add_test(tests, a_tile_is_only_as_resident_as_the_device_allows);
     tcase_add_test(tests, a_tile_that_the_library_does_not_list_never_runs);
     tcase_add_test(tests, a_damaged_or_foreign_file_is_logged_and_ignored);
     tcase_add_test(tests, the_environment_chooses_the_file);
