@@ -110,14 +110,29 @@ static ptl_cl_softmax_method direct_method(const ptl_cl_hardware *hardware,
                                    .nvidia_registers = is_plain(form) && !has_long_rows ? 64 : 128};
 }
 
+/* The tables fill Hopper's registers to the last, and would spill on NVIDIA's other chips. */
+static void spare_registers(const ptl_cl_softmax_form *form, ptl_cl_softmax_method *method)
+{
+    if (method->is_streamed && method->teams.group_items > USUAL_ITEMS) {
+        if (!form->is_aligned && !method->has_fringes)
+            method->teams.item_elements /= 2;
+    } else if (method->is_streamed || method->staged_entries) {
+        method->nvidia_registers = method->nvidia_registers > 64 ? 128 : 80;
+    }
+}
+
 ptl_cl_softmax_method ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
                                             const ptl_cl_softmax_form *form)
 {
     const bool can_stage = is_plain(form) && form->is_contiguous && !form->has_single_items &&
                            hardware->max_items >= STAGING_ITEMS &&
                            hardware->local_bytes >= STAGING_BYTES + SCRATCH_BYTES;
-    return can_stage && form->longest_row <= SHORT_ROW ? staged_method(form)
-                                                       : direct_method(hardware, form);
+    ptl_cl_softmax_method method = can_stage && form->longest_row <= SHORT_ROW
+                                       ? staged_method(form)
+                                       : direct_method(hardware, form);
+    if (hardware->nvidia_capability && hardware->nvidia_capability != 90)
+        spare_registers(form, &method);
+    return method;
 }
 
 ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,

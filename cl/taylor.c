@@ -66,13 +66,15 @@ ptl_cl_routine_recipe ptl_cl_taylor_recipe(const ptl_cl_hardware *hardware,
     int items = for_queries || hardware->max_items < KEY_ITEMS ? sizes->queries : KEY_ITEMS;
     while (items > hardware->max_items && items > sizes->step)
         items /= 2;
-    return (ptl_cl_routine_recipe){
-        .kind = &kinds[form->uses_mma][for_queries],
-        .values = {sizes->max_width, sizes->step, items, form->dtype, form->is_aligned, masks,
-                   !for_queries},
-        .items = items,
-        .nvidia_registers =
-            form->is_aligned ? sizes->nvidia_registers[masks || form->uses_mma] : 255};
+    int registers = form->is_aligned ? sizes->nvidia_registers[masks || form->uses_mma] : 255;
+    /* Blackwell's kernels spill under Hopper's caps, so one work-group fewer is resident there. */
+    if (hardware->nvidia_capability >= 100 && (masks || registers < 168))
+        registers = registers < 168 ? 168 : 255;
+    return (ptl_cl_routine_recipe){.kind = &kinds[form->uses_mma][for_queries],
+                                   .values = {sizes->max_width, sizes->step, items, form->dtype,
+                                              form->is_aligned, masks, !for_queries},
+                                   .items = items,
+                                   .nvidia_registers = registers};
 }
 
 typedef struct plan {
