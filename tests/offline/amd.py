@@ -7,7 +7,9 @@ import os
 
 from kernel import largest, run
 
-TARGETS = ["gfx1100", "gfx1200", "gfx90a", "gfx942"]
+TARGETS = ["gfx1100", "gfx1200", "gfx90a", "gfx942", "gfx950"]
+# Clang 19 doesn't know gfx950.
+COMPILERS = {"gfx950": "clang-22"}
 INSTRUCTIONS = {
     "wmma": {"f16": "v_wmma_f32_16x16x16_f16", "bf16": "v_wmma_f32_16x16x16_bf16"},
     "mfma": {"f16": "v_mfma_f32_16x16x16_?f16", "bf16": "v_mfma_f32_16x16x16_?bf16"},
@@ -18,7 +20,8 @@ def check(kernel):
     output = kernel.path.with_suffix(".s")
     run(
         [
-            *("clang-19", "-x", "cl", "-target", "amdgcn-amd-amdhsa", f"-mcpu={kernel.target}"),
+            COMPILERS.get(kernel.target, "clang-19"),
+            *("-x", "cl", "-target", "amdgcn-amd-amdhsa", f"-mcpu={kernel.target}"),
             *("-O3", "-S", f"--rocm-device-lib-path={os.environ['ROCM_DEVICE_LIBS']}"),
             *(*kernel.options, kernel.path, "-o", output),
         ]

@@ -2,6 +2,7 @@
 
 Fails on a spill, a missing matrix instruction, or a work-group that the hardware can't hold.
 A pattern matches names such as gfx90a/mfma_64x64x32_stages2_dsd_f16; none means all.
+One that starts with ! leaves its matches out.
 """
 
 import os
@@ -32,7 +33,10 @@ def write_kernels(writer, target, folder):
 
 def is_wanted(kernel, patterns):
     names = (name_of(kernel), kernel.path.stem)
-    return not patterns or any(fnmatch(name, pattern) for name in names for pattern in patterns)
+    matching = [one for one in patterns if any(fnmatch(name, one.lstrip("!")) for name in names)]
+    if any(one.startswith("!") for one in matching):
+        return False
+    return bool(matching) or all(one.startswith("!") for one in patterns)
 
 
 def judge(vendor, kernel):

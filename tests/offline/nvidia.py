@@ -8,11 +8,31 @@ from pathlib import Path
 
 from kernel import largest, run
 
-TARGETS = ["sm_90"]
+# For each chip, the PTX version of the oldest driver that gets all its kernels, and the KiB of
+# local memory that a work-group may take.
+CHIPS = {
+    "sm_61": ("6.0", 48),
+    "sm_70": ("6.0", 48),
+    "sm_75": ("6.3", 48),
+    "sm_80": ("7.4", 163),
+    "sm_86": ("7.4", 99),
+    "sm_87": ("7.4", 163),
+    "sm_89": ("7.8", 99),
+    "sm_90": ("7.8", 227),
+    "sm_100": ("8.6", 227),
+    "sm_120": ("8.7", 99),
+}
+TARGETS = list(CHIPS)
+HOPPER_UNITS_VERSION = "8.5"
+# Clang 19 knows no later chip. This ptxas makes code for no earlier one, but still holds the
+# instructions to the chip that the text names.
+NEWEST_IN_CLANG = 90
+OLDEST_IN_PTXAS = 75
+REPORTED_BYTES = 48 * 1024
 BUILTINS = Path(__file__).with_name("nvidia_builtins.cl")
 CLANG = [
-    *("clang-19", "-x", "cl", "-target", "nvptx64-nvidia-nvcl", "-march=sm_90", "-O3", "-S"),
-    *("-Xclang", "-target-feature", "-Xclang", "+ptx85", "-include", str(BUILTINS)),
+    *("clang-19", "-x", "cl", "-target", "nvptx64-nvidia-nvcl", "-O3", "-S"),
+    *("-include", str(BUILTINS)),
 ]
 REGISTER_CAP = "-cl-nv-maxrregcount="
 MARK = "//sm_90a "
@@ -27,23 +47,53 @@ INSTRUCTIONS = {
 KNOWN_SPILLS = {"softmax_forward_dense_49": 64, "softmax_backward_dense_49": 4}
 
 
-def check(kernel):
-    caps = [word.removeprefix(REGISTER_CAP) for word in kernel.options if REGISTER_CAP in word]
+def write_ptx(kernel, target, version):
+    """Returns the file."""
+    number = int(kernel.target.removeprefix("sm_"))
+    feature = "+ptx" + min(version, "8.5").replace(".", "")
+    chip = (f"-march=sm_{min(number, NEWEST_IN_CLANG)}", "-Xclang", "-target-feature", "-Xclang")
     options = [word for word in kernel.options if REGISTER_CAP not in word]
     ptx = kernel.path.with_suffix(".ptx")
-    run([*CLANG, *options, kernel.path, "-o", ptx])
+    run([*CLANG, *chip, feature, *options, kernel.path, "-o", ptx])
+    text = re.sub(r"\.target sm_\d+", f".target {target}", ptx.read_text().replace(MARK, ""))
+    ptx.write_text(re.sub(r"\.version [\d.]+", f".version {version}", text))
+    return ptx
 
-    text = ptx.read_text().replace(MARK, "")
-    # The units that are not Hopper's own may use only what Ampere has.
-    target = "sm_90a" if kernel.unit.startswith("wgmma") else "sm_80"
-    ptx.write_text(re.sub(r"\.target sm_90\b", f".target {target}", text))
+
+def hide_large_array(ptx):
+    """Returns the bytes of local memory that it took from the kernel.
+
+    ptxas holds arrays to 48 KiB except for targets such as sm_90a. The OpenCL driver need not.
+    """
+    text = ptx.read_text()
+    array = re.search(r"(\.shared .*\[)(\d{5,})\]", text)
+    if not array or int(array[2]) < REPORTED_BYTES:
+        return 0
+    ptx.write_text(text.replace(array[0], f"{array[1]}1024]"))
+    return int(array[2]) - 1024
+
+
+def check(kernel):
+    target = kernel.target
+    version, local_kib = CHIPS[target]
+    if kernel.unit.startswith("wgmma"):
+        target, version = "sm_90a", HOPPER_UNITS_VERSION
+    ptx = write_ptx(kernel, target, version)
+    text = ptx.read_text()
     for instruction in INSTRUCTIONS.get(kernel.unit, []):
         assert instruction in text, f"no {instruction}"
 
+    if int(kernel.target.removeprefix("sm_")) < OLDEST_IN_PTXAS:
+        target = f"sm_{OLDEST_IN_PTXAS}"
+    hidden = 0 if target == "sm_90a" else hide_large_array(ptx)
+    caps = [word.removeprefix(REGISTER_CAP) for word in kernel.options if REGISTER_CAP in word]
     limits = [f"--maxrregcount={cap}" for cap in caps]
-    report = run(["ptxas", "-v", "-arch=sm_90a", *limits, ptx, "-o", f"{ptx}.cubin"])
+    report = run(["ptxas", "-v", f"-arch={target}", *limits, ptx, "-o", f"{ptx}.cubin"])
     spills = largest(r"(\d+) bytes spill stores", report)
-    assert spills <= KNOWN_SPILLS.get(kernel.path.stem, 0), f"{spills} bytes spill"
+    known = KNOWN_SPILLS.get(kernel.path.stem, 0) if kernel.target == "sm_90" else 0
+    assert spills <= known, f"{spills} bytes spill"
     assert "serialized" not in report, report
+    local_bytes = hidden + max(map(int, re.findall(r"(\d+) bytes smem", report)), default=0)
+    assert local_bytes <= local_kib * 1024, f"{local_bytes} bytes of local memory"
     registers = largest(r"Used (\d+) registers", report)
-    return f"{registers} registers"
+    return f"{registers} registers, {local_bytes} bytes of local memory"

@@ -3,6 +3,7 @@
  * appears in every form that it can take. AMD's and Intel's units appear in both their types, which
  * makes all their kernels; for the rest, types, orders and stores rotate. */
 #include "cl/kernels/arguments.h"
+#include "cl/plan.h"
 #include "cl/softmax_recipe.h"
 #include "cl/taylor.h"
 
@@ -11,17 +12,30 @@
 #include <string.h>
 
 #define GPU .info.kind = PORTILE_DEVICE_GPU, .local_bytes = 64 << 10, .max_items = 1024
+#define NVIDIA_GPU(capability)                                                   \
+    .info.kind = PORTILE_DEVICE_GPU, .local_bytes = 48 << 10, .max_items = 1024, \
+    .nvidia_capability = (capability), .nvidia_driver = 580
 #define INTEL_GPU GPU, .intel_buffer_bytes = INT64_C(4) << 30
 
 static const struct {
     const char *name;
     ptl_cl_hardware hardware;
 } targets[] = {
-    {"sm_90", {GPU, .nvidia_capability = 90}},
+    {"sm_61", {NVIDIA_GPU(61)}},
+    {"sm_70", {NVIDIA_GPU(70)}},
+    {"sm_75", {NVIDIA_GPU(75)}},
+    {"sm_80", {NVIDIA_GPU(80)}},
+    {"sm_86", {NVIDIA_GPU(86)}},
+    {"sm_87", {NVIDIA_GPU(87)}},
+    {"sm_89", {NVIDIA_GPU(89)}},
+    {"sm_90", {NVIDIA_GPU(90)}},
+    {"sm_100", {NVIDIA_GPU(100)}},
+    {"sm_120", {NVIDIA_GPU(120)}},
     {"gfx1100", {GPU, .instruction = PTL_CL_WMMA_GFX11}},
     {"gfx1200", {GPU, .instruction = PTL_CL_WMMA_GFX12}},
     {"gfx90a", {GPU, .instruction = PTL_CL_MFMA_GFX90A}},
     {"gfx942", {GPU, .instruction = PTL_CL_MFMA_GFX942}},
+    {"gfx950", {GPU, .instruction = PTL_CL_MFMA_GFX942}},
     {"dg2", {INTEL_GPU, .instruction = PTL_CL_DPAS_8}},
     {"pvc", {INTEL_GPU, .instruction = PTL_CL_DPAS_16}},
 };
@@ -85,10 +99,15 @@ static void write_product(const ptl_cl_hardware *hardware, const ptl_cl_recipe *
     write_file(name, &source);
 }
 
-static void write_unit(const ptl_cl_hardware *hardware, const ptl_cl_unit *unit)
+static void write_unit(const ptl_cl_hardware *hardware, int index, int64_t local_bytes)
 {
+    const ptl_cl_unit *unit = &ptl_cl_units[index];
+    ptl_cl_device device = {.hardware = *hardware};
+    device.unit_local_bytes[index] = local_bytes;
+    ptl_tile tiles[PTL_CL_UNIT_TILES];
+    const int count = ptl_cl_own_tiles(&device, index, tiles);
     int turn = 0;
-    for (const ptl_tile *tile = unit->tiles; tile->unit && !ptl_cl_is_cpu_tile(tile); tile++) {
+    for (const ptl_tile *tile = tiles; tile < tiles + count; tile++) {
         for (int form = PTL_CL_DENSE; form <= PTL_CL_PAIRS; form++) {
             ptl_cl_recipe recipe = {.unit = unit, .tile = *tile, .form = form};
             if (unit->loads_patches) {
@@ -174,13 +193,17 @@ static void write_both_sides(const ptl_cl_hardware *hardware, ptl_cl_taylor_form
     }
 }
 
+static bool has_mma(const ptl_cl_hardware *hardware)
+{
+    return ptl_cl_units[PTL_CL_MMA_UNIT].local_bytes(hardware) > 0;
+}
+
 static void write_taylor(const ptl_cl_hardware *hardware)
 {
     for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++)
         write_both_sides(hardware, (ptl_cl_taylor_form){PORTILE_F32 + turn % 3, width, turn != 3,
                                                         turn != 1, false});
-    for (portile_dtype dtype = PORTILE_F16; hardware->nvidia_capability && dtype <= PORTILE_BF16;
-         dtype++)
+    for (portile_dtype dtype = PORTILE_F16; has_mma(hardware) && dtype <= PORTILE_BF16; dtype++)
         write_both_sides(hardware,
                          (ptl_cl_taylor_form){dtype, 16, true, dtype == PORTILE_F16, true});
 }
@@ -194,10 +217,11 @@ static void write_programs(const ptl_cl_hardware *hardware)
     write_softmax(hardware);
     write_contiguous_softmax(hardware);
     write_taylor(hardware);
-    for (int unit = 0; unit < PTL_CL_UNITS; unit++) {
-        if (ptl_cl_units[unit].local_bytes(hardware) > 0)
-            write_unit(hardware, &ptl_cl_units[unit]);
-    }
+    /* For a driver that holds to what it reports. The chip's own tiles replace any namesakes. */
+    if (has_mma(hardware))
+        write_unit(hardware, PTL_CL_MMA_UNIT, hardware->local_bytes);
+    for (int unit = 0; unit < PTL_CL_UNITS; unit++)
+        write_unit(hardware, unit, ptl_cl_units[unit].local_bytes(hardware));
 }
 
 int main(int count, char **arguments)
