@@ -10,12 +10,16 @@ imitation = custom_target(
 )
 disguise = static_library('disguise', 'disguise.c', imitation, kernel_sources[1], dependencies: suite_dep)
 
-test(
-  'unit-selection',
-  executable('test_selection', 'test_selection.c', link_with: disguise, dependencies: suite_dep),
-  env: test_env,
-  timeout: 300,
-)
+foreach name, file : {
+  'device-choice': 'test_choice',
+  'nvidia-chips': 'test_nvidia',
+  'unit-selection': 'test_selection',
+}
+  suite = executable(file, file + '.c', link_with: disguise, dependencies: suite_dep)
+  test(name, suite, env: test_env, timeout: 300)
+endforeach
+
+test('reserved-words', python, args: files('test_reserved_words.py'))
 
 # For .ci/vendors.
 executable('test_imitated', 'test_imitated.c', link_with: disguise, dependencies: suite_dep)
