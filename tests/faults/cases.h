@@ -7,6 +7,7 @@
 void add_operation_tests(TCase *tests);
 void add_handle_tests(TCase *tests);
 void add_driver_tests(TCase *tests);
+void add_queue_tests(TCase *tests);
 void add_cache_tests(TCase *tests);
 
 /* Runs `check` in a process of its own, as devices are listed only once in each. */

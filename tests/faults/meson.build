@@ -25,6 +25,7 @@ suite = executable(
   'test_faults.c',
   'test_handles.c',
   'test_operations.c',
+  'test_queue.c',
   'operations.c',
   # What makes requests fail.
   'driver.c',

@@ -295,6 +295,14 @@ static cl_int WaitForEvents(cl_uint count, const cl_event *list)
     return finish_all();
 }
 
+static bool is_full(void)
+{
+    size_t bytes = 0;
+    for (int i = 0; mock.memory && i < MOST_OBJECTS; i++)
+        bytes += objects[i].is == BUFFER && objects[i].references > 0 ? objects[i].bytes : 0;
+    return bytes > mock.memory;
+}
+
 static char *part_of(cl_mem handle, size_t offset, size_t bytes)
 {
     object *buffer = live(handle, BUFFER);
@@ -322,6 +330,8 @@ static cl_int EnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool 
                                  size_t offset, size_t bytes, const void *data, cl_uint waits,
                                  const cl_event *list, cl_event *done)
 {
+    if (is_full())
+        return CL_MEM_OBJECT_ALLOCATION_FAILURE;
     memcpy(part_of(buffer, offset, bytes), data, bytes);
     return queue_copy(queue, blocks, waits, list, done);
 }
@@ -357,6 +367,8 @@ static cl_int EnqueueNDRangeKernel(cl_command_queue queue, cl_kernel handle, cl_
     REQUIRE(rank == 1 && !offset && *global > 0 && *global % *local == 0);
     if (mock.has == LAUNCHES_NOTHING)
         return CL_INVALID_KERNEL;
+    if (is_full())
+        return CL_MEM_OBJECT_ALLOCATION_FAILURE;
     for (int i = 0; i < MOST_BUFFERS; i++) {
         const size_t bytes = kernel->buffers[i] ? live(kernel->buffers[i], BUFFER)->bytes : 0;
         if (mock.largest_resident && bytes > mock.largest_resident)

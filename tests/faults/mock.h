@@ -26,11 +26,13 @@ typedef enum defect {
 typedef struct mock_state {
     defect has;
     bool is_intel;           /* it claims an Arc instead */
+    bool is_small;           /* with is_intel, an Iris Xe of 96 units */
     const char *driver;      /* if not NULL, its version */
     size_t largest_buffer;   /* if not 0, creating a larger one fails */
     size_t largest_resident; /* the same, but only at a launch, as on NVIDIA's driver */
-    int compiles;            /* of source */
-    int host_pointers;       /* that queued copies are still using */
+    size_t memory;     /* if not 0, what all buffers together may take at a launch or a copy */
+    int compiles;      /* of source */
+    int host_pointers; /* that queued copies are still using */
 } mock_state;
 
 extern mock_state mock;

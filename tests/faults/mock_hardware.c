@@ -74,13 +74,14 @@ cl_int GetDeviceInfo(cl_device_id id, cl_uint what, size_t room, void *to, size_
     case CL_DEVICE_VENDOR_ID:
         return MOCK_ANSWER(cl_uint, mock.is_intel ? 0x8086 : 0x10de);
     case CL_DEVICE_EXTENSIONS:
-        return MOCK_ANSWER_TEXT("cl_intel_subgroup_matrix_multiply_accumulate");
+        return MOCK_ANSWER_TEXT(mock.is_small ? ""
+                                              : "cl_intel_subgroup_matrix_multiply_accumulate");
     case SUB_GROUP_SIZES:
         return MOCK_ANSWER(size_t, 8);
     case CL_DEVICE_MAX_COMPUTE_UNITS:
-        return MOCK_ANSWER(cl_uint, 132);
+        return MOCK_ANSWER(cl_uint, mock.is_small ? 96 : 132);
     case CL_DEVICE_MAX_CLOCK_FREQUENCY:
-        return MOCK_ANSWER(cl_uint, 1980);
+        return MOCK_ANSWER(cl_uint, mock.is_small ? 1300 : 1980);
     case CL_DEVICE_GLOBAL_MEM_SIZE:
     case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
         return MOCK_ANSWER(cl_ulong, 1 << 30);

@@ -40,6 +40,7 @@ Suite *make_suite(void)
     } cases[] = {{"operations", add_operation_tests},
                  {"handles", add_handle_tests},
                  {"drivers", add_driver_tests},
+                 {"queue", add_queue_tests},
                  {"cache", add_cache_tests}};
     Suite *suite = suite_create("faults");
     for (int i = 0; i < COUNT(cases); i++) {

@@ -73,6 +73,14 @@ def hide_large_array(ptx):
     return int(array[2]) - 1024
 
 
+def check_maps_are_acquired(text):
+    """NVIDIA's guide asks for this in every launch, and ptxas needs the empty group after it."""
+    acquire = r"tensormap::generic\.acquire.*\s+.*commit_group;\s+.*wait_group\.read 0;"
+    maps = 3 if "cp.async.bulk.tensor.4d.global" in text else 2
+    found = len(re.findall(acquire, text))
+    assert found >= maps, f"{found} of its {maps} tensor maps are acquired"
+
+
 def check(kernel):
     target = kernel.target
     version, local_kib = CHIPS[target]
@@ -82,6 +90,8 @@ def check(kernel):
     text = ptx.read_text()
     for instruction in INSTRUCTIONS.get(kernel.unit, []):
         assert instruction in text, f"no {instruction}"
+    if "cp.async.bulk.tensor" in text:
+        check_maps_are_acquired(text)
 
     if int(kernel.target.removeprefix("sm_")) < OLDEST_IN_PTXAS:
         target = f"sm_{OLDEST_IN_PTXAS}"

@@ -1,0 +1,163 @@
+/* How work reaches a described device: in slices that its watchdog allows, and through shortages.
+ */
+#include "cases.h"
+#include "mock.h"
+#include "trial.h"
+
+#include <math.h>
+
+enum { MIB = 1 << 20 };
+
+static ptl_cl_functions driver;
+static struct {
+    double items, unflushed, most_unflushed; /* work-items */
+    int launches, flushes;
+} seen;
+
+static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
+                                 const size_t *offset, const size_t *items, const size_t *group,
+                                 cl_uint wait_count, const cl_event *wait_list, cl_event *done)
+{
+    seen.launches++;
+    seen.items += (double)*items;
+    seen.unflushed += (double)*items;
+    seen.most_unflushed = fmax(seen.most_unflushed, seen.unflushed);
+    return driver.EnqueueNDRangeKernel(queue, kernel, rank, offset, items, group, wait_count,
+                                       wait_list, done);
+}
+
+static cl_int CL_API_CALL flush(cl_command_queue queue)
+{
+    seen.flushes++;
+    seen.unflushed = 0;
+    return driver.Flush(queue);
+}
+
+static void watch_launches(void)
+{
+    driver = ptl_cl;
+    ptl_cl.EnqueueNDRangeKernel = launch;
+    ptl_cl.Flush = flush;
+}
+
+static portile_tensor make_matrix(portile_device *device, int64_t rows, int64_t cols)
+{
+    portile_tensor made;
+    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, (int64_t[]){rows, cols}, NULL, &made));
+    return made;
+}
+
+static portile_device *wrap_a_queue(void)
+{
+    cl_device_id id = mock_device();
+    cl_context context = ptl_cl.CreateContext(NULL, 1, &id, NULL, NULL, NULL);
+    portile_device *device = NULL;
+    assert_ok(
+        portile_cl_wrap_queue(ptl_cl.CreateCommandQueue(context, id, 0, NULL), NULL, &device));
+    return device;
+}
+
+/* An Iris Xe peaks at 10^12 multiply-adds a second, and moves about 5 * 10^10 bytes. Each case
+ * returns the least time that it could take there. */
+static double multiply(portile_device *device)
+{
+    const portile_tensor a = make_matrix(device, 8192, 8192);
+    const portile_tensor c = make_matrix(device, 8192, 8192);
+    assert_ok(portile_matmul(device, &a, &a, &c, NULL));
+    return 0x1p39 / 1e12;
+}
+
+static double attend(portile_device *device)
+{
+    const portile_tensor x = make_matrix(device, MIB, 128);
+    const portile_tensor out = make_matrix(device, MIB, 128);
+    assert_ok(portile_taylor_attention(device, &x, &x, &x, &out, NULL));
+    return 2.0 * MIB * 128 * (129 * 130 / 2.0) / 1e12;
+}
+
+static double add_and_normalise_often(portile_device *device)
+{
+    const portile_tensor x = make_matrix(device, 16384, 16384);
+    for (int i = 0; i < 10; i++) {
+        assert_ok(portile_add(device, &x, &x, &x, NULL));
+        assert_ok(portile_softmax(device, &x, &x, NULL));
+    }
+    return 40 * 0x1p30 / 5e10;
+}
+
+static double (*const long_work[])(portile_device *) = {multiply, attend, add_and_normalise_often};
+
+/* The last turn is the product on a wrapped queue. */
+START_TEST(a_slow_gpu_gets_long_work_in_flushed_slices)
+{
+    mock.is_intel = mock.is_small = true;
+    install_mock();
+    portile_device *device = _i < COUNT(long_work) ? open_device(MOCK) : wrap_a_queue();
+    watch_launches();
+    const double seconds = long_work[_i % COUNT(long_work)](device);
+    ck_assert_double_le(seconds / seen.flushes, 0.1);
+    ck_assert_double_ge(seconds / seen.flushes, 0.01);
+    /* In a product, all work-items have the same work. */
+    if (long_work[_i % COUNT(long_work)] == multiply)
+        ck_assert_double_le(seconds * seen.most_unflushed / seen.items, 0.1);
+}
+END_TEST
+
+START_TEST(a_fast_gpu_gets_it_whole)
+{
+    install_mock();
+    portile_device *device = wrap_a_queue();
+    watch_launches();
+    (void)multiply(device);
+    ck_assert_int_eq(seen.launches, 1);
+    ck_assert_int_eq(seen.flushes, 0);
+}
+END_TEST
+
+static cl_int CL_API_CALL write_after_a_shortage(cl_command_queue queue, cl_mem buffer,
+                                                 cl_bool blocks, size_t offset, size_t bytes,
+                                                 const void *data, cl_uint waits,
+                                                 const cl_event *list, cl_event *done)
+{
+    static bool has_failed;
+    if (has_failed)
+        return driver.EnqueueWriteBuffer(queue, buffer, blocks, offset, bytes, data, waits, list,
+                                         done);
+    has_failed = true;
+    return CL_OUT_OF_RESOURCES;
+}
+
+START_TEST(a_device_outlives_a_passing_shortage)
+{
+    install_mock();
+    portile_device *device = open_device(MOCK);
+    const portile_tensor x = make_matrix(device, 1, 1);
+    driver = ptl_cl;
+    ptl_cl.EnqueueWriteBuffer = write_after_a_shortage;
+    assert_fails(portile_tensor_write(&x, &(float){3}, 4), PORTILE_OUT_OF_MEMORY, "memory");
+    assert_ok(portile_tensor_write(&x, &(float){3}, 4));
+    assert_floats(&x, 1, &(float){3});
+}
+END_TEST
+
+/* NVIDIA's driver finds a shortage only at a buffer's first use: a launch, or a write. */
+START_TEST(the_pool_gives_way_at_a_buffers_first_use)
+{
+    install_mock();
+    mock.memory = (size_t)50 * MIB;
+    portile_device *device = _i < 2 ? open_device(MOCK) : wrap_a_queue();
+    portile_buffer_release(make_matrix(device, 10, MIB).buffer);
+    const portile_tensor x = make_matrix(device, 5, MIB);
+    assert_ok(_i % 2 ? portile_buffer_write(x.buffer, 0, "", 1)
+                     : portile_add(device, &x, &x, &x, NULL));
+}
+END_TEST
+
+void add_queue_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, a_slow_gpu_gets_long_work_in_flushed_slices, 0,
+                        COUNT(long_work) + 1);
+    tcase_add_test(tests, a_fast_gpu_gets_it_whole);
+    tcase_add_test(tests, a_device_outlives_a_passing_shortage);
+    tcase_add_loop_test(tests, the_pool_gives_way_at_a_buffers_first_use, 0, 4);
+}
