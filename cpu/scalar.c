@@ -2,6 +2,7 @@
 #include "cpu/unit.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { PART_M = 4, PART_N = 8 };
 
@@ -83,10 +84,24 @@ static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, in
     }
 }
 
+/* Whether to walk down the columns, as a row would take each element from another cache line. */
+static bool has_closer_rows(const ptl_cpu_view *view, int rows, int cols)
+{
+    return rows >= PART_M && cols > 1 && llabs(view->col_stride) >= PTL_CPU_LINE_FLOATS &&
+           llabs(view->row_stride) < llabs(view->col_stride);
+}
+
 PTL_SPECIALISED void pack_as(portile_dtype dtype, ptl_cpu_view from, int rows, int cols, float *to,
                              int64_t to_stride)
 {
     from.dtype = dtype;
+    if (has_closer_rows(&from, rows, cols)) {
+        for (int c = 0; c < cols; c++) {
+            for (int r = 0; r < rows; r++)
+                to[r * to_stride + c] = ptl_cpu_load(ptl_cpu_element(&from, r, c), dtype);
+        }
+        return;
+    }
     for (int r = 0; r < rows; r++) {
         for (int c = 0; c < cols; c++)
             to[r * to_stride + c] = ptl_cpu_load(ptl_cpu_element(&from, r, c), dtype);
@@ -152,18 +167,29 @@ static void pack_pairs(const float *row, const float *others, int rows, int cols
     }
 }
 
+static inline void store_scaled(char *to, portile_dtype dtype, float sum, ptl_cpu_scale scale)
+{
+    float value = scale.alpha * sum;
+    if (scale.beta != 0)
+        value = fmaf(scale.beta, ptl_cpu_load(to, dtype), value);
+    ptl_cpu_store(to, dtype, value);
+}
+
 void ptl_cpu_scalar_store(const float *sums, int64_t sums_stride, int rows, int cols,
                           ptl_cpu_scale scale, const ptl_cpu_view *to)
 {
     const ptl_cpu_view out = *to; /* a copy that the stores can't alias */
-    for (int r = 0; r < rows; r++) {
+    if (has_closer_rows(&out, rows, cols)) {
         for (int c = 0; c < cols; c++) {
-            char *element = ptl_cpu_element(&out, r, c);
-            float value = scale.alpha * sums[r * sums_stride + c];
-            if (scale.beta != 0)
-                value = fmaf(scale.beta, ptl_cpu_load(element, out.dtype), value);
-            ptl_cpu_store(element, out.dtype, value);
+            for (int r = 0; r < rows; r++)
+                store_scaled(ptl_cpu_element(&out, r, c), out.dtype, sums[r * sums_stride + c],
+                             scale);
         }
+        return;
+    }
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++)
+            store_scaled(ptl_cpu_element(&out, r, c), out.dtype, sums[r * sums_stride + c], scale);
     }
 }
 

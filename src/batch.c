@@ -1,5 +1,7 @@
 #include "batch.h"
 
+#include "fold.h"
+
 bool ptl_broadcasts(const ptl_view *input, const ptl_view *output, int inner)
 {
     const int missing = output->rank - input->rank;
@@ -49,27 +51,6 @@ ptl_batch ptl_merge_batch(const ptl_view *output, const ptl_batched *operands, i
     return batch;
 }
 
-/* Matrices that share b and follow each other's rows are one taller matrix, which fills tiles
- * better: a layer's weights over a batch, or grouped heads in a decoding step. */
-static void fold_batch_into_rows(ptl_product *product)
-{
-    const int last = product->batch_rank - 1;
-    if (last < 0 || product->a.kind != PTL_STRIDED || product->b.batch_strides[last] != 0)
-        return;
-    ptl_matrix *a = &product->a;
-    ptl_matrix *c = &product->c;
-    if (product->m == 1) {
-        a->row_stride = a->batch_strides[last];
-        c->row_stride = c->batch_strides[last];
-    } else if (a->batch_strides[last] != product->m * a->row_stride ||
-               c->batch_strides[last] != product->m * c->row_stride) {
-        return;
-    }
-    product->m *= product->batch_shape[last];
-    product->batch_count /= product->batch_shape[last];
-    product->batch_rank--;
-}
-
 portile_status ptl_describe_batch(ptl_product *product, const ptl_view *a, const ptl_view *b,
                                   const ptl_view *c)
 {
@@ -85,6 +66,6 @@ portile_status ptl_describe_batch(ptl_product *product, const ptl_view *a, const
     product->batch_count = batch.count;
     for (int axis = 0; axis < batch.rank; axis++)
         product->batch_shape[axis] = batch.shape[axis];
-    fold_batch_into_rows(product);
+    ptl_fold_batch(product);
     return PORTILE_OK;
 }

@@ -6,6 +6,7 @@ library_sources += files(
   'device.c',
   'device_list.c',
   'elementwise.c',
+  'fold.c',
   'fork.c',
   'k_cross_mm.c',
   'layout.c',

@@ -127,7 +127,7 @@ int64_t ptl_batch_offset(const ptl_product *product, const ptl_matrix *matrix, i
 
 ptl_matrix ptl_matrix_transposed(const ptl_matrix *matrix);
 
-/* Turns c = a*b into the same work as c' = b'*a'. Not for PTL_PAIRS. */
+/* Turns c = a*b into the same work as c' = b'*a'. Back ends can't run that of PTL_PAIRS. */
 void ptl_product_transpose(ptl_product *product);
 
 /* ---- Softmax and Taylor attention ---- */

@@ -22,7 +22,7 @@ foreach share : ['opencl-1', 'opencl-2', 'cpu']
   )
 endforeach
 
-foreach name : ['cache', 'devices', 'lifetimes', 'opencl', 'options', 'overlap', 'ptx_patch', 'threads', 'views']
+foreach name : ['cache', 'devices', 'fold', 'lifetimes', 'opencl', 'options', 'overlap', 'ptx_patch', 'threads', 'views']
   # Only a caller of OpenCL links to it. The rest show that the library finds it alone.
   suite = executable(
     'test_' + name,
