@@ -15,6 +15,7 @@ library_sources += files(
   'store.c',
   'taylor.c',
   'taylor_chunk.c',
+  'walk.c',
 )
 
 # Each instruction set is NAME.c, built alone with its flags, and a row of the list in unit.c.

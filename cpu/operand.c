@@ -11,6 +11,30 @@ static ptl_cpu_view stage(const ptl_cpu_task *task, const ptl_cpu_view *from, in
     return staged;
 }
 
+/* The stretches of `whole`, in pieces of `size` elements, that hold the blocks of `count` lines.
+ * `whole` has at most PTL_CPU_MAX_PANELS pieces. Returns the number of stretches. */
+static int find_parts(ptl_cpu_range whole, int size, int block, const ptl_cpu_blocks *lines,
+                      int count, ptl_cpu_range parts[PTL_CPU_MAX_PARTS])
+{
+    const int64_t first_position = whole.first / block;
+    const int shift = __builtin_ctz((unsigned)(size / block));
+    bool is_used[PTL_CPU_MAX_PANELS + 1] = {0};
+    for (const ptl_cpu_blocks *line = lines; line < lines + count; line++) {
+        for (int i = 0; i < line->count; i++)
+            is_used[(line->first[i].position - first_position) >> shift] = true;
+    }
+    int found = 0;
+    for (int piece = 0; piece * size < whole.count; piece++) {
+        const int first = piece;
+        while (is_used[piece])
+            piece++;
+        if (piece > first)
+            parts[found++] = ptl_cpu_range_within(whole.first + (int64_t)first * size,
+                                                  ptl_cpu_range_end(whole), (piece - first) * size);
+    }
+    return found;
+}
+
 /* ---- b ---- */
 
 /* Whether each column of `from` is already a run of packed words. */
@@ -72,23 +96,64 @@ static void list_panels(const ptl_cpu_plan *plan, ptl_cpu_panel first, int cols,
     }
 }
 
-static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk *chunk)
+static void start_strided_chunk(const ptl_cpu_plan *plan, ptl_cpu_range terms, ptl_cpu_chunk *chunk)
 {
-    const ptl_cpu_plan *plan = task->plan;
-    const int64_t panel_stride = plan->panel_stride;
     chunk->run_depth = ptl_cpu_words(&plan->unit.encoding, terms.count);
     chunk->run_starts[0] = 0;
     chunk->has_terms = terms.count > 0;
-    if (chunk->has_terms) {
-        const ptl_cpu_view from = ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset,
-                                                         terms.first, chunk->cols.first);
-        pack_panels(task, &from, terms.count, chunk->cols.count, task->share, panel_stride);
-    }
-    const ptl_cpu_panel first = {task->share, chunk->run_starts, .runs = chunk->has_terms};
-    list_panels(plan, first, chunk->cols.count, panel_stride, chunk);
+    chunk->panel_count = 0;
 }
 
-static void pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms, bool with_empty_panels,
+static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_range cols,
+                           float *to)
+{
+    if (terms.count == 0)
+        return;
+    const ptl_cpu_view from =
+        ptl_cpu_view_of_matrix(&task->plan->product.b, task->b_offset, terms.first, cols.first);
+    pack_panels(task, &from, terms.count, cols.count, to, task->plan->panel_stride);
+}
+
+void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk *chunk)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    start_strided_chunk(plan, terms, chunk);
+    pack_strided_b(task, terms, chunk->cols, task->share);
+    const ptl_cpu_panel first = {task->share, chunk->run_starts, .runs = chunk->has_terms};
+    list_panels(plan, first, chunk->cols.count, plan->panel_stride, chunk);
+}
+
+void ptl_cpu_pack_b_for_blocks(const ptl_cpu_task *task, ptl_cpu_range terms,
+                               const ptl_cpu_blocks *lines, int count, ptl_cpu_chunk *chunk)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const int block = plan->pattern->block;
+    ptl_cpu_range parts[PTL_CPU_MAX_PARTS];
+    const int part_count = find_parts(chunk->cols, block, block, lines, count, parts);
+    start_strided_chunk(plan, terms, chunk);
+    for (int i = 0; i < part_count; i++) {
+        const int64_t panel = (parts[i].first - chunk->cols.first) / plan->panel_cols;
+        pack_strided_b(task, terms, parts[i], task->share + panel * plan->panel_stride);
+    }
+}
+
+void ptl_cpu_choose_panels(const ptl_cpu_task *task, ptl_cpu_blocks blocks, ptl_cpu_chunk *chunk)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const int block = plan->pattern->block;
+    const int64_t block_floats = block / plan->panel_cols * plan->panel_stride;
+    const int64_t first_position = chunk->cols.first / block;
+    chunk->panel_count = 0;
+    for (int i = 0; i < blocks.count; i++) {
+        const int at = (int)(blocks.first[i].position - first_position);
+        const ptl_cpu_panel first = {task->share + at * block_floats, chunk->run_starts,
+                                     chunk->has_terms, .col = at * block};
+        list_panels(plan, first, block, plan->panel_stride, chunk);
+    }
+}
+
+int ptl_cpu_pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms,
+                          const ptl_cpu_blocks *lines, int count, bool with_empty_panels,
                           ptl_cpu_chunk *chunk)
 {
     const ptl_cpu_plan *plan = task->plan;
@@ -99,12 +164,15 @@ static void pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms, bool wi
     const int64_t first_position = terms.first / block;
     int64_t used = 0;
     int runs = 0;
-    int col = 0;
-    for (; col < chunk->cols.count; col += block) {
-        const ptl_cpu_blocks blocks = ptl_cpu_stored_blocks(task, chunk->cols.first + col, terms);
+    int taken = 0;
+    chunk->panel_count = 0;
+    for (; taken < count; taken++) {
+        const ptl_cpu_blocks blocks = lines[taken];
+        const int col = (blocks.line - lines[0].line) * block;
         const int64_t panel_stride = blocks.count * run_floats;
         const int64_t floats = panel_stride * (block / plan->panel_cols);
-        if (used + floats > plan->share.packed_a || runs + blocks.count > PTL_CPU_MAX_RUNS)
+        if (col >= plan->chunk_cols || used + floats > plan->share.packed_a ||
+            runs + blocks.count > PTL_CPU_MAX_RUNS)
             break;
         float *to = task->share + used;
         const ptl_cpu_panel first = {to, chunk->run_starts + runs, blocks.count, .col = col};
@@ -119,22 +187,25 @@ static void pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms, bool wi
         }
         used += floats;
     }
-    chunk->cols.count = col;
+    chunk->cols = (ptl_cpu_range){task->cols.first + (int64_t)lines[0].line * block,
+                                  (lines[taken - 1].line + 1 - lines[0].line) * block};
     chunk->run_depth = run_depth;
     chunk->has_terms = runs > 0;
-}
-
-void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, bool with_empty_panels,
-                    ptl_cpu_chunk *chunk)
-{
-    chunk->panel_count = 0;
-    if (task->plan->product.b.kind == PTL_BLOCKS)
-        pack_sparse_b(task, terms, with_empty_panels, chunk);
-    else
-        pack_strided_b(task, terms, chunk);
+    return taken;
 }
 
 /* ---- a ---- */
+
+int ptl_cpu_find_used_terms(const ptl_cpu_plan *plan, ptl_cpu_range terms,
+                            const ptl_cpu_blocks *lines, int count,
+                            ptl_cpu_range parts[PTL_CPU_MAX_PARTS])
+{
+    /* An encoder writes whole groups of words. */
+    const ptl_cpu_encoding *encoding = &plan->unit.encoding;
+    const int block = plan->pattern->block;
+    const int size = (int)ptl_max(block, (int64_t)encoding->word_group * encoding->terms_per_word);
+    return find_parts(terms, size, block, lines, count, parts);
+}
 
 /* For PTL_PAIRS, these are rows of X. */
 static void pack_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms,

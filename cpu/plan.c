@@ -8,11 +8,12 @@ enum {
     LARGEST_BLOCK = 128,
     /* More gains nothing, and a virtual machine may hide another thread that shares the cache. */
     MAX_PACKED_B_BYTES = 512 << 10,
-    MAX_TILE_COLS = 4096,
     MIN_TILE_SIDE = 128, /* when work space is short, fewer threads beat smaller tiles */
     /* Most of a sparse step is absent, so it goes deeper to repay each visit to the sums. */
     SPARSE_DEPTH_FACTOR = 2,
     MANY_WORKERS = 4,
+    /* A row of tiles of a sparse c makes at most this many tasks, however wide and empty it is. */
+    MAX_SPANS = 16,
     MAX_SMALL_ELEMENTS = 4096, /* in a, b and c together */
     DOT_DEPTH = 4096,
     MAX_STAGED_FACTORS = 256,
@@ -138,6 +139,11 @@ static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources
     plan->slices = ptl_ceil_div(steps, steps_per_slice);
     plan->partial_floats = plan->slices > 1 ? plan->slices * outputs : 0;
     plan->keeps_sums = steps_per_slice > 1;
+    /* Only the steps in which a block column has blocks count towards its carry. */
+    const int64_t most_steps = plan->schedule == PTL_CPU_SPARSE_B
+                                   ? ptl_min(steps, plan->pattern->longest_line)
+                                   : steps_per_slice;
+    plan->carries = most_steps > plan->unit.steps_per_carry;
 }
 
 /* ---- Tiles and work space ---- */
@@ -174,7 +180,11 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     plan->tile_cols = (int)cols;
     plan->tiles_down = ptl_ceil_div(product->m, rows);
     plan->tiles_across = ptl_ceil_div(product->n, cols);
-    plan->tasks = product->batch_count * plan->slices * plan->tiles_down * plan->tiles_across;
+    plan->span_cols = cols;
+    if (plan->schedule == PTL_CPU_SPARSE_C)
+        plan->span_cols *= ptl_ceil_div(plan->tiles_across, MAX_SPANS);
+    plan->spans_across = ptl_ceil_div(product->n, plan->span_cols);
+    plan->tasks = product->batch_count * plan->slices * plan->tiles_down * plan->spans_across;
 
     int64_t b_floats;
     if (plan->schedule == PTL_CPU_ONE_ROW) {
@@ -194,7 +204,6 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
 
     const int64_t band_rows = ptl_min(plan->band_rows, rows);
     const int64_t sums_floats = (plan->keeps_sums ? rows : band_rows) * plan->sums_stride;
-    const bool carries = plan->slice_depth > (int64_t)plan->unit.steps_per_carry * plan->step_depth;
     int64_t factor_rows = 0;
     if (product->a.kind == PTL_PAIRS)
         factor_rows = plan->stages_factors ? product->a.pair_width : 1;
@@ -208,7 +217,7 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     share->staging = share->factors + factor_rows * plan->a_stride;
     share->sums = share->staging + staged_lines * plan->a_stride;
     share->carry = share->sums + sums_floats;
-    share->end = share->carry + (carries ? sums_floats : 0);
+    share->end = share->carry + (plan->carries ? sums_floats : 0);
 }
 
 /* Columns for each row in the best tile. A sparse b makes fewer uses of each packed element of a.
@@ -248,7 +257,7 @@ static void set_largest_tile(ptl_cpu_plan *plan, const ptl_cpu_caches *caches)
     const int64_t best_rows = area / best_cols;
     /* Half of the limit on rows leaves room to round up. */
     const int64_t max_rows = ptl_min(PTL_CPU_MAX_TILE_ROWS / 2, area / ptl_min(n, best_cols));
-    const int64_t max_cols = ptl_min(MAX_TILE_COLS, area / ptl_min(m, best_rows));
+    const int64_t max_cols = ptl_min(PTL_CPU_MAX_TILE_COLS, area / ptl_min(m, best_rows));
     set_tile(plan, part_size(m, ptl_ceil_div(m, max_rows), row_multiple(plan)),
              part_size(n, ptl_ceil_div(n, max_cols), col_multiple(plan)));
 }
@@ -282,12 +291,14 @@ static int useful_workers(const ptl_cpu_plan *plan, int threads)
     const double n = (double)product->n;
     const double k = (double)product->k;
     double multiplies = m * n * k;
+    double moves = m * k + k * n + m * n;
     if (pattern) {
+        const bool is_b = plan->schedule == PTL_CPU_SPARSE_B;
         const double blocks = (double)pattern->count / (double)ptl_max(pattern->heads, 1);
-        multiplies =
-            blocks * pattern->block * pattern->block * (plan->schedule == PTL_CPU_SPARSE_B ? m : k);
+        const double stored = blocks * pattern->block * pattern->block;
+        multiplies = stored * (is_b ? m : k);
+        moves = stored + m * k + (is_b ? m : k) * n;
     }
-    const double moves = m * k + k * n + m * n;
     const double workers =
         (double)product->batch_count * (multiplies + MOVE_COST * moves) / WORKER_COST;
     return workers >= threads ? threads : (int)ptl_max(1, (int64_t)workers);

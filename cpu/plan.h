@@ -9,6 +9,9 @@
  *   strips   of rows, whose packed a stays in the L1 cache
  *   panels   of columns, each one pass of the micro-kernel
  *
+ * Under a layout, a task goes only to the steps of a sparse b, or the tiles of a sparse c, where it
+ * has blocks: see walk.h.
+ *
  * The order of summation is set by the steps and slices, which depend on the product and the unit
  * alone. Threads and work space change only the tiles, and so never a result's bits. */
 #ifndef PTL_CPU_PLAN_H
@@ -19,6 +22,7 @@
 
 enum {
     PTL_CPU_MAX_TILE_ROWS = 4096,
+    PTL_CPU_MAX_TILE_COLS = 4096,
     PTL_CPU_MAX_CHUNK_COLS = 1024,
 };
 
@@ -47,10 +51,12 @@ typedef struct ptl_cpu_plan {
 
     int tile_rows, tile_cols;
     int64_t tiles_down, tiles_across;
+    int64_t span_cols, spans_across; /* a task's columns: one tile, or several of a sparse c */
     int chunk_cols, band_rows, panel_cols;
     bool is_small;       /* a task is a whole dense product of one step, band and chunk */
     bool keeps_a;        /* a has room for the tile, not one band, as several chunks use it */
     bool keeps_sums;     /* the sums have room for the tile, as several steps add to them */
+    bool carries;        /* a sum may have more steps than the unit's steps_per_carry */
     bool stages_factors; /* all rows of a PTL_PAIRS operand's X are packed once a step */
     int64_t a_stride, panel_stride, sums_stride;
 

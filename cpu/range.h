@@ -14,7 +14,10 @@ typedef struct ptl_cpu_survey {
 
 void ptl_cpu_start_survey(ptl_cpu_survey *survey);
 
-/* Looks at the task's share of one step. Done just before packing, it costs no trip to memory. */
+/* Looks at the task's share of the operands. */
+void ptl_cpu_survey_task(const ptl_cpu_task *task);
+
+/* The same for one step, with no layout. Done just before packing, it costs no trip to memory. */
 void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms);
 
 bool ptl_cpu_may_meet_subnormals(const ptl_cpu_survey *survey, const ptl_product *product);

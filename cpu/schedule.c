@@ -14,9 +14,10 @@ void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number)
 {
     const ptl_cpu_plan *plan = task->plan;
     const ptl_product *product = &plan->product;
-    const int64_t col = take_digit(&number, plan->tiles_across) * plan->tile_cols;
+    const int64_t col = take_digit(&number, plan->spans_across) * plan->span_cols;
     const int64_t row = take_digit(&number, plan->tiles_down) * plan->tile_rows;
     task->cols = ptl_cpu_range_within(col, product->n, plan->tile_cols);
+    task->end_col = ptl_min(col + plan->span_cols, product->n);
     task->rows = ptl_cpu_range_within(row, product->m, plan->tile_rows);
     task->slice = take_digit(&number, plan->slices);
     task->first_k = task->slice * plan->slice_depth;
@@ -51,44 +52,4 @@ void ptl_cpu_locate_next_task(ptl_cpu_task *task)
     task->a_offset += product->a.batch_strides[last];
     task->b_offset += product->b.batch_strides[last];
     task->c_offset += product->c.batch_strides[last];
-}
-
-/* The first of blocks[low] up to blocks[high] that is at `position` or later, else `high`. */
-static int32_t find_position(const ptl_block *blocks, int32_t low, int32_t high, int64_t position)
-{
-    while (low < high) {
-        const int32_t middle = low + (high - low) / 2;
-        if (blocks[middle].position < position)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-ptl_cpu_blocks ptl_cpu_stored_blocks(const ptl_cpu_task *task, int64_t across, ptl_cpu_range along)
-{
-    const ptl_pattern *pattern = task->plan->pattern;
-    const int32_t *line = task->line_starts + across / pattern->block;
-    if (line[0] == line[1])
-        return (ptl_cpu_blocks){NULL, 0};
-    const int32_t first =
-        find_position(pattern->blocks, line[0], line[1], along.first / pattern->block);
-    const int32_t end =
-        find_position(pattern->blocks, first, line[1], ptl_cpu_range_end(along) / pattern->block);
-    return (ptl_cpu_blocks){pattern->blocks + first, end - first};
-}
-
-int ptl_cpu_choose_panels(const ptl_cpu_plan *plan, ptl_cpu_blocks blocks, ptl_cpu_range cols,
-                          const ptl_cpu_panel *panels, ptl_cpu_panel *chosen)
-{
-    const int panels_per_block = plan->pattern->block / plan->panel_cols;
-    const int64_t first_position = cols.first / plan->pattern->block;
-    int count = 0;
-    for (int i = 0; i < blocks.count; i++) {
-        const int64_t first_panel = (blocks.first[i].position - first_position) * panels_per_block;
-        for (int j = 0; j < panels_per_block; j++)
-            chosen[count++] = panels[first_panel + j];
-    }
-    return count;
 }

@@ -1,4 +1,4 @@
-/* The schedule: which part of the product a task covers, and which blocks it meets there. */
+/* The schedule: which part of the product a task covers. */
 #ifndef PTL_CPU_SCHEDULE_H
 #define PTL_CPU_SCHEDULE_H
 
@@ -30,6 +30,7 @@ typedef struct ptl_cpu_task {
     int64_t batches_in_line; /* that follow this one along the last batch axis, if is_small */
     int64_t a_offset, b_offset, c_offset;
     ptl_cpu_range rows, cols;
+    int64_t end_col; /* beyond `cols` if the task spans several tiles of a sparse c */
     int64_t first_k, end_k;
     const int32_t *line_starts; /* of this head, if the plan has a pattern */
 } ptl_cpu_task;
@@ -39,18 +40,5 @@ void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number);
 
 /* The same for the task that follows, under a plan that is_small. */
 void ptl_cpu_locate_next_task(ptl_cpu_task *task);
-
-typedef struct ptl_cpu_blocks {
-    const ptl_block *first;
-    int count;
-} ptl_cpu_blocks;
-
-/* The stored blocks within `along` of the line that holds row or column `across`. */
-ptl_cpu_blocks ptl_cpu_stored_blocks(const ptl_cpu_task *task, int64_t across, ptl_cpu_range along);
-
-/* For a sparse c: copies to `chosen` those of a chunk's panels that `blocks` need, and counts them.
- */
-int ptl_cpu_choose_panels(const ptl_cpu_plan *plan, ptl_cpu_blocks blocks, ptl_cpu_range cols,
-                          const ptl_cpu_panel *panels, ptl_cpu_panel *chosen);
 
 #endif

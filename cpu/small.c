@@ -67,7 +67,7 @@ static void run_packed(const ptl_cpu_task *task)
     chunk.cols = task->cols;
     if (plan->unit.least_magnitude)
         ptl_cpu_survey_step(task, terms);
-    ptl_cpu_pack_b(task, terms, true, &chunk);
+    ptl_cpu_pack_b(task, terms, &chunk);
 
     ptl_cpu_strip strip = {
         .run_depth = chunk.run_depth, .sums = sums.values, .sums_stride = plan->sums_stride};

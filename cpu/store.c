@@ -82,3 +82,18 @@ void ptl_cpu_add_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
     ptl_cpu_add_floats(&plan->unit, carry_of(plan, sums), sums->values, sums->rows.count,
                        sums->cols.count, plan->sums_stride);
 }
+
+void ptl_cpu_clear_carry(const ptl_cpu_task *task)
+{
+    const ptl_cpu_share *share = &task->plan->share;
+    memset(task->share + share->carry, 0, (size_t)(share->end - share->carry) * sizeof(float));
+}
+
+void ptl_cpu_move_to_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    ptl_cpu_add_floats(&plan->unit, sums->values, carry_of(plan, sums), sums->rows.count,
+                       sums->cols.count, plan->sums_stride);
+    for (int row = 0; row < sums->rows.count; row++)
+        memset(sums->values + row * plan->sums_stride, 0, (size_t)sums->cols.count * sizeof(float));
+}

@@ -22,6 +22,11 @@ ptl_cpu_upcoming ptl_cpu_destination(const ptl_cpu_task *task, ptl_cpu_range row
 void ptl_cpu_save_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
 void ptl_cpu_add_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
 
+/* For sums that are set aside at different times: the tile's carry starts as zero, and each move
+ * adds to it and restarts the sums from zero. */
+void ptl_cpu_clear_carry(const ptl_cpu_task *task);
+void ptl_cpu_move_to_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
+
 /* Adds up the slices of a task's tile, in order, and stores the result. */
 void ptl_cpu_store_partials(const ptl_cpu_task *task);
 
