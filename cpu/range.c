@@ -1,11 +1,15 @@
 #include "cpu/range.h"
 
+#include <float.h>
+#include <math.h>
+
 enum { FRACTION_BITS = 7, EXPONENT_BIAS = 127, LEAST_EXPONENT = -126, LARGEST_MAGNITUDE = 0x7fff };
 
 void ptl_cpu_start_survey(ptl_cpu_survey *survey)
 {
     atomic_init(&survey->least_a, LARGEST_MAGNITUDE);
     atomic_init(&survey->least_b, LARGEST_MAGNITUDE);
+    atomic_init(&survey->has_small_results, false);
 }
 
 static void look_at(const ptl_cpu_task *task, ptl_cpu_view from, int64_t rows, int64_t cols,
@@ -106,13 +110,43 @@ static int exponent_of(const atomic_uint *magnitude)
 }
 
 /* Every product, and so every sum, is a multiple of the product of its factors' last bits. */
-bool ptl_cpu_may_meet_subnormals(const ptl_cpu_survey *survey, const ptl_product *product)
+ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_product *product)
 {
     const bool is_pairs = product->a.kind == PTL_PAIRS;
     const int a = exponent_of(&survey->least_a);
     const int b = exponent_of(&survey->least_b);
     const int last_bit_of_a = (a - FRACTION_BITS) * (is_pairs ? 2 : 1);
     const int least_factor = is_pairs ? last_bit_of_a : a;
-    return ptl_min(least_factor, b) < LEAST_EXPONENT ||
-           last_bit_of_a + b - FRACTION_BITS < LEAST_EXPONENT;
+    if (ptl_min(least_factor, b) < LEAST_EXPONENT)
+        return PTL_CPU_FACTORS_UNDERFLOW;
+    return last_bit_of_a + b - FRACTION_BITS < LEAST_EXPONENT ? PTL_CPU_TERMS_UNDERFLOW
+                                                              : PTL_CPU_NO_UNDERFLOW;
+}
+
+/* Each term loses less than 2^-124 to flushing: a part in 2^28 of a sum above K * 2^-96. */
+static float least_safe_result(const ptl_product *product)
+{
+    return fmaxf(FLT_MIN, fabsf(product->alpha) * ((float)product->k * 0x1p-96F));
+}
+
+void ptl_cpu_survey_results(const ptl_cpu_task *task)
+{
+    enum { ROWS = 16, COLS = 128 };
+    const ptl_product *product = &task->plan->product;
+    const float least = least_safe_result(product);
+    const int64_t end_row = ptl_cpu_range_end(task->rows);
+    int is_small = !isfinite(product->alpha);
+    float values[ROWS * COLS];
+    for (int64_t row = task->rows.first; row < end_row && !is_small; row += ROWS) {
+        for (int64_t col = task->cols.first; col < task->end_col; col += COLS) {
+            const int rows = (int)ptl_min(ROWS, end_row - row);
+            const int cols = (int)ptl_min(COLS, task->end_col - col);
+            const ptl_cpu_view from = ptl_cpu_view_of_matrix(&product->c, task->c_offset, row, col);
+            task->plan->unit.pack(&from, rows, cols, values, cols);
+            for (int i = 0; i < rows * cols; i++)
+                is_small |= fabsf(values[i]) < least;
+        }
+    }
+    if (is_small)
+        atomic_store(&task->survey->has_small_results, true);
 }
