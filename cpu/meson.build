@@ -13,6 +13,7 @@ library_sources += files(
   'small.c',
   'softmax.c',
   'store.c',
+  'task.c',
   'taylor.c',
   'taylor_chunk.c',
   'walk.c',
