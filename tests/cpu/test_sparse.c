@@ -93,8 +93,10 @@ static operand make_operand(portile_device *device, int64_t heads, int64_t rows,
     x.values = malloc((size_t)x.count * sizeof(float));
     for (int64_t i = 0; i < x.count; i++)
         x.values[i] = scale * (float)((int)((uint32_t)(i + x.count) * 2654435761U >> 29) - 3);
+    portile_tensor tensor;
     assert_ok(portile_tensor_create(device, PORTILE_F32, 4, (int64_t[]){1, heads, rows, cols},
-                                    x.values, &x.tensor));
+                                    x.values, &tensor));
+    x.tensor = tensor;
     return x;
 }
 
@@ -122,7 +124,7 @@ static void run_trial(trial *t, int number, int threads, int64_t lines, int bloc
     options.trans_a = options.trans_c = t->mode == PORTILE_DDS;
     const operand *a = is_dsd ? &t->sparse : &t->by_row;
     const operand *b = t->mode == PORTILE_DDS ? &t->sparse : &t->by_col;
-    t->result = is_sdd ? &t->sparse : is_dsd ? &t->by_row : &t->by_col;
+    t->result = (operand *[]){&t->sparse, &t->by_row, &t->by_col}[number / SHAPES];
     moved = 0;
     assert_ok(portile_blocksparse_matmul(t->device, t->layout, t->mode, &a->tensor, &b->tensor,
                                          &t->result->tensor, &options));
