@@ -13,8 +13,10 @@ library_sources += files(
   'small.c',
   'softmax.c',
   'store.c',
+  'task.c',
   'taylor.c',
   'taylor_chunk.c',
+  'walk.c',
 )
 
 # Each instruction set is NAME.c, built alone with its flags, and a row of the list in unit.c.

@@ -1,206 +1,11 @@
-/* The loop nest that plan.h describes. It joins the schedule, the operands, the unit and the store.
- */
+/* Chooses a product's unit, plans it, and runs its passes on the pool. */
 #include "cpu/product.h"
 
-#include "cpu/operand.h"
 #include "cpu/range.h"
 #include "cpu/small.h"
 #include "cpu/store.h"
+#include "cpu/task.h"
 #include "src/report.h"
-
-/* With fewer panels, a strip is over too soon for prefetching to pay. */
-enum { MIN_PANELS_TO_LOOK_AHEAD = 3 };
-
-typedef struct step {
-    ptl_cpu_range terms;
-    bool opens_sums;  /* it overwrites the sums, where later steps add to them */
-    bool closes_sums; /* after it, the sums go to the carry or the store */
-    bool has_carry, is_last;
-    /* Rows of a are packed when first needed, which under a layout may be never. */
-    bool *is_band_packed;
-} step;
-
-static float *packed_a_at(const ptl_cpu_task *task, int64_t row)
-{
-    const ptl_cpu_plan *plan = task->plan;
-    float *packed = task->share + plan->share.packed_a;
-    return plan->keeps_a ? packed + (row - task->rows.first) * plan->a_stride : packed;
-}
-
-static float *sums_at(const ptl_cpu_task *task, int64_t row, int64_t col)
-{
-    const ptl_cpu_plan *plan = task->plan;
-    float *sums = task->share + plan->share.sums;
-    if (!plan->keeps_sums)
-        return sums;
-    return sums + (row - task->rows.first) * plan->sums_stride + (col - task->cols.first);
-}
-
-static void close_sums(const ptl_cpu_task *task, const step *now, const ptl_cpu_sums *sums)
-{
-    if (now->has_carry)
-        ptl_cpu_add_carry(task, sums);
-    if (now->is_last)
-        ptl_cpu_store_sums(task, sums);
-    else
-        ptl_cpu_save_carry(task, sums);
-}
-
-/* Tells the strip at `row` where the next strip's a is, and where its own sums will go. */
-static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, ptl_cpu_range cols,
-                       ptl_cpu_strip *strip)
-{
-    const ptl_cpu_plan *plan = task->plan;
-    const ptl_cpu_range next = ptl_cpu_range_within(
-        row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit.tile.part_m);
-    const int next_in_tile = (int)(next.first - task->rows.first);
-    strip->next_a = (ptl_cpu_upcoming){0};
-    if (next.count > 0 && !now->is_band_packed[next_in_tile / plan->band_rows]) {
-        strip->next_a = ptl_cpu_source_of_a(task, next, now->terms);
-    } else if (next.count > 0 && plan->keeps_a) {
-        const ptl_cpu_view packed =
-            ptl_cpu_view_of_floats(packed_a_at(task, next.first), plan->a_stride);
-        strip->next_a = ptl_cpu_upcoming_of(packed, next.count,
-                                            ptl_cpu_words(&plan->unit.encoding, now->terms.count));
-    }
-    if (now->is_last)
-        strip->c = ptl_cpu_destination(task, (ptl_cpu_range){row, strip->rows}, cols);
-}
-
-/* Multiplies one band of a by `count` panels of a chunk. */
-static void multiply_band(const ptl_cpu_task *task, const step *now, int band, ptl_cpu_range rows,
-                          const ptl_cpu_chunk *chunk, const ptl_cpu_panel *panels, int count)
-{
-    const ptl_cpu_plan *plan = task->plan;
-    float *a = packed_a_at(task, rows.first);
-    if (chunk->has_terms && !now->is_band_packed[band]) {
-        ptl_cpu_pack_a(task, rows, now->terms, a);
-        now->is_band_packed[band] = true;
-    }
-
-    ptl_cpu_strip strip = {
-        .values = a,
-        .stride = plan->a_stride,
-        .run_depth = chunk->run_depth,
-        .sums = sums_at(task, rows.first, chunk->cols.first),
-        .sums_stride = plan->sums_stride,
-        .accumulate = !now->opens_sums,
-    };
-    for (int left = rows.count; left > 0; left -= strip.rows) {
-        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.part_m);
-        if (chunk->has_terms && count >= MIN_PANELS_TO_LOOK_AHEAD)
-            look_ahead(task, now, ptl_cpu_range_end(rows) - left, chunk->cols, &strip);
-        plan->unit.multiply(&strip, panels, count);
-        strip.values += strip.rows * strip.stride;
-        strip.sums += strip.rows * strip.sums_stride;
-    }
-}
-
-/* One chunk of one step, where c is dense. */
-static void run_chunk(const ptl_cpu_task *task, const step *now, ptl_cpu_chunk *chunk)
-{
-    const int band_rows = task->plan->band_rows;
-    const int64_t end = ptl_cpu_range_end(task->rows);
-    ptl_cpu_pack_b(task, now->terms, now->opens_sums, chunk);
-    if (chunk->panel_count == 0 && !now->closes_sums)
-        return;
-    int band = 0;
-    for (int64_t row = task->rows.first; row < end; row += band_rows, band++) {
-        const ptl_cpu_range rows = ptl_cpu_range_within(row, end, band_rows);
-        multiply_band(task, now, band, rows, chunk, chunk->panels, chunk->panel_count);
-        if (now->closes_sums) {
-            const ptl_cpu_sums sums = {sums_at(task, row, chunk->cols.first), rows, chunk->cols,
-                                       NULL};
-            close_sums(task, now, &sums);
-        }
-    }
-}
-
-/* The same where c is sparse, and each band is a block row. */
-static void run_chunk_of_blocks(const ptl_cpu_task *task, const step *now, ptl_cpu_chunk *chunk)
-{
-    const int block = task->plan->band_rows;
-    bool is_b_packed = false;
-    for (int band = 0; band * block < task->rows.count; band++) {
-        const ptl_cpu_range rows = {task->rows.first + (int64_t)band * block, block};
-        const ptl_cpu_blocks blocks = ptl_cpu_stored_blocks(task, rows.first, chunk->cols);
-        if (blocks.count == 0)
-            continue;
-        if (!is_b_packed)
-            ptl_cpu_pack_b(task, now->terms, true, chunk);
-        is_b_packed = true;
-
-        ptl_cpu_panel chosen[PTL_CPU_MAX_PANELS];
-        const int count =
-            ptl_cpu_choose_panels(task->plan, blocks, chunk->cols, chunk->panels, chosen);
-        multiply_band(task, now, band, rows, chunk, chosen, count);
-        for (int i = 0; now->closes_sums && i < blocks.count; i++) {
-            const ptl_cpu_range cols = {(int64_t)blocks.first[i].position * block, block};
-            float *values = sums_at(task, rows.first, chunk->cols.first);
-            const ptl_cpu_sums sums = {values + (cols.first - chunk->cols.first), rows, cols,
-                                       &blocks.first[i]};
-            close_sums(task, now, &sums);
-        }
-    }
-}
-
-static void run_step(const ptl_cpu_task *task, const step *now)
-{
-    const ptl_cpu_plan *plan = task->plan;
-    const int64_t end = ptl_cpu_range_end(task->cols);
-    ptl_cpu_chunk chunk;
-    for (int64_t col = task->cols.first; col < end; col += chunk.cols.count) {
-        chunk.cols = ptl_cpu_range_within(col, end, plan->chunk_cols);
-        if (plan->schedule == PTL_CPU_SPARSE_C)
-            run_chunk_of_blocks(task, now, &chunk);
-        else
-            run_chunk(task, now, &chunk);
-    }
-}
-
-static void run_step_of_one_row(const ptl_cpu_task *task, const step *now)
-{
-    const ptl_cpu_plan *plan = task->plan;
-    const ptl_cpu_range cols = task->cols;
-    const ptl_cpu_sums sums = {sums_at(task, 0, cols.first), task->rows, cols, NULL};
-    const ptl_cpu_view b =
-        ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset, now->terms.first, cols.first);
-    float *row = packed_a_at(task, 0);
-    float *step_sums = now->opens_sums ? sums.values : task->share;
-
-    ptl_cpu_pack_a(task, task->rows, now->terms, row);
-    plan->row_product(row, &b, now->terms.count, cols.count, step_sums);
-    if (!now->opens_sums)
-        ptl_cpu_add_floats(&plan->unit, step_sums, sums.values, 1, cols.count, 0);
-    if (now->closes_sums)
-        close_sums(task, now, &sums);
-}
-
-/* An empty sum still takes one step, which stores zeros. */
-static void run_task(const ptl_cpu_task *task)
-{
-    const ptl_cpu_plan *plan = task->plan;
-    bool is_band_packed[PTL_CPU_MAX_TILE_ROWS];
-    const int bands = (task->rows.count + plan->band_rows - 1) / plan->band_rows;
-    step now = {.is_band_packed = is_band_packed};
-    for (int64_t index = 0; !now.is_last; index++) {
-        now.terms = ptl_cpu_range_within(task->first_k + index * plan->step_depth, task->end_k,
-                                         plan->step_depth);
-        now.is_last = ptl_cpu_range_end(now.terms) == task->end_k;
-        now.opens_sums = index % plan->unit.steps_per_carry == 0;
-        now.closes_sums = now.is_last || (index + 1) % plan->unit.steps_per_carry == 0;
-        now.has_carry = index >= plan->unit.steps_per_carry;
-        memset(is_band_packed, 0, sizeof *is_band_packed * bands);
-
-        if (plan->unit.least_magnitude)
-            ptl_cpu_survey_step(task, now.terms);
-        ptl_cpu_prepare_a(task, now.terms);
-        if (plan->schedule == PTL_CPU_ONE_ROW)
-            run_step_of_one_row(task, &now);
-        else
-            run_step(task, &now);
-    }
-}
 
 typedef struct call {
     ptl_cpu_plan plan;
@@ -228,18 +33,26 @@ static void run_tasks(const void *context, int worker, int64_t first, int64_t en
     }
     for (int64_t number = first; number < end; number++) {
         ptl_cpu_locate_task(&task, number);
-        run_task(&task);
+        ptl_cpu_run_task(&task);
     }
 }
 
 static void survey_tasks(const void *context, int worker, int64_t first, int64_t end)
 {
     ptl_cpu_task task = task_for_worker(context, worker);
-    const int depth = task.plan->step_depth;
     for (int64_t number = first; number < end; number++) {
         ptl_cpu_locate_task(&task, number);
-        for (int64_t k = task.first_k; k < task.end_k; k += depth)
-            ptl_cpu_survey_step(&task, ptl_cpu_range_within(k, task.end_k, depth));
+        ptl_cpu_survey_task(&task);
+    }
+}
+
+static void survey_results(const void *context, int worker, int64_t first, int64_t end)
+{
+    ptl_cpu_task task = task_for_worker(context, worker);
+    for (int64_t number = first; number < end; number++) {
+        ptl_cpu_locate_task(&task, number);
+        if (task.slice == 0)
+            ptl_cpu_survey_results(&task);
     }
 }
 
@@ -276,9 +89,20 @@ static void run_pass(ptl_cpu_device *device, const call *product, ptl_cpu_tasks_
     ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){pass, product, plan->tasks, plan->workers});
 }
 
-/* Leaves c as it was, if beta needs that, when the survey finds that the unit can't be used. */
+/* Whether a finished c is as good as if the unit had kept subnormals. */
+static bool result_stands(ptl_cpu_device *device, const call *product)
+{
+    const ptl_cpu_underflow underflow =
+        ptl_cpu_judge_survey(product->survey, &product->plan.product);
+    if (underflow != PTL_CPU_TERMS_UNDERFLOW || product->plan.schedule == PTL_CPU_SPARSE_C)
+        return underflow == PTL_CPU_NO_UNDERFLOW;
+    run_pass(device, product, survey_results);
+    return !atomic_load(&product->survey->has_small_results);
+}
+
+/* `is_done` is false if the values don't suit the unit. Then c is as it was, if beta needs that. */
 static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *unit,
-                                  const ptl_product *product, ptl_cpu_survey *survey)
+                                  const ptl_product *product, bool *is_done)
 {
     const ptl_cpu_resources resources = {
         .unit = unit,
@@ -289,7 +113,9 @@ static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *un
     };
     call planned;
     ptl_cpu_plan *plan = &planned.plan;
-    planned.survey = survey;
+    ptl_cpu_survey survey;
+    ptl_cpu_start_survey(&survey);
+    planned.survey = &survey;
     ptl_cpu_plan_product(product, &resources, plan);
     ptl_note_kernel(unit->tile.unit, describe(product, plan));
 
@@ -297,29 +123,26 @@ static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *un
     PTL_TRY(ptl_cpu_device_workspace(device, floats * (int64_t)sizeof(float), &planned.workspace));
     if (unit->least_magnitude && product->beta != 0) {
         run_pass(device, &planned, survey_tasks);
-        if (ptl_cpu_may_meet_subnormals(survey, &plan->product))
+        if (ptl_cpu_judge_survey(&survey, &plan->product) != PTL_CPU_NO_UNDERFLOW)
             return PORTILE_OK;
         plan->unit.least_magnitude = NULL;
     }
     run_pass(device, &planned, run_tasks);
     if (plan->slices > 1)
         run_pass(device, &planned, gather_slices);
+    *is_done = !plan->unit.least_magnitude || result_stands(device, &planned);
     return PORTILE_OK;
 }
 
 static portile_status run_locked(ptl_cpu_device *device, const ptl_product *product)
 {
+    bool is_done = false;
     if (device->unit.take_over) {
         ptl_cpu_unit unit = device->unit;
-        if (unit.take_over(product, atomic_load(&device->forces_matrix_unit), &unit)) {
-            ptl_cpu_survey survey;
-            ptl_cpu_start_survey(&survey);
-            PTL_TRY(run_on_unit(device, &unit, product, &survey));
-            if (!ptl_cpu_may_meet_subnormals(&survey, product))
-                return PORTILE_OK;
-        }
+        if (unit.take_over(product, atomic_load(&device->forces_matrix_unit), &unit))
+            PTL_TRY(run_on_unit(device, &unit, product, &is_done));
     }
-    return run_on_unit(device, &device->unit, product, NULL);
+    return is_done ? PORTILE_OK : run_on_unit(device, &device->unit, product, &is_done);
 }
 
 portile_status ptl_cpu_product(ptl_cpu_device *device, const ptl_product *product)

@@ -25,6 +25,7 @@ endforeach
 foreach name : [
   'cache',
   'devices',
+  'fold',
   'lifetimes',
   'memory',
   'opencl',
