@@ -30,7 +30,8 @@ struct portile_cl_events {
 #define PORTILE_CL_EVENTS_INIT {sizeof(portile_cl_events), 0, NULL, NULL}
 
 /* A device with its own work space that runs on `queue`, which must be in-order and is retained.
- * Operations only enqueue: they neither wait for the queue nor flush it. */
+ * Operations only enqueue, and never wait for the queue. They flush it only between the slices of
+ * one that takes over about 0.1 s. */
 PORTILE_API portile_status portile_cl_wrap_queue(cl_command_queue queue,
                                                  const portile_device_options *options,
                                                  portile_device **device);
@@ -39,7 +40,9 @@ PORTILE_API portile_status portile_cl_wrap_queue(cl_command_queue queue,
 PORTILE_API portile_status portile_cl_wrap_buffer(portile_device *device, cl_mem memory,
                                                   portile_buffer **buffer);
 
-/* The objects behind any OpenCL device or buffer. They are borrowed, not retained. */
+/* The objects behind any OpenCL device or buffer. They are borrowed, not retained. From then on,
+ * operations never wait for that queue, and that memory is never reused for another buffer. It may
+ * be larger than the buffer. */
 PORTILE_API portile_status portile_cl_get_queue(const portile_device *device,
                                                 cl_command_queue *queue);
 PORTILE_API portile_status portile_cl_get_buffer(const portile_buffer *buffer, cl_mem *memory);

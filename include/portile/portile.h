@@ -5,7 +5,8 @@
  * Lifetimes  Devices, buffers and layouts are reference-counted. Buffers and layouts keep their
  *            device alive, so handles may be released in any order, with work still queued.
  * Order      Calls run in order on their device. Reads, writes and portile_device_wait() block;
- *            on "cpu" every call has finished when it returns.
+ *            on "cpu" every call has finished when it returns. On a queue that Portile made, an
+ *            operation also waits if the caller has run far ahead of the device.
  * Threads    Any function may be called from any thread, and threads may share handles.
  * Fork       "cpu" keeps working in a forked child. Once the parent has used OpenCL, the child's
  *            OpenCL calls return PORTILE_DEVICE_LOST; its handles can still be released.
@@ -110,6 +111,7 @@ PORTILE_API portile_status portile_device_count(int *count);
 PORTILE_API portile_status portile_device_describe(int index, portile_device_info *info);
 
 /* `name` is "cpu", "opencl:N", or part of a description or driver in any case (GPUs match first).
+ * Such a part needs a letter and one more letter or digit, or three digits in a row.
  * NULL or "" means $PORTILE_DEVICE, else the best GPU that works, else "cpu".
  * Each call makes a new device, with its own queue, threads and work space. */
 PORTILE_API portile_status portile_device_open(const char *name,
@@ -130,7 +132,8 @@ PORTILE_API void portile_device_release(portile_device *device);
 
 typedef struct portile_buffer portile_buffer;
 
-/* Device memory whose contents are undefined until written. `bytes` may be 0. */
+/* Device memory whose contents are undefined until written. `bytes` may be 0. The device keeps some
+ * released buffers for reuse, so creating one for each result costs little. */
 PORTILE_API portile_status portile_buffer_create(portile_device *device, int64_t bytes,
                                                  portile_buffer **buffer);
 
