@@ -31,6 +31,7 @@ kernel_sources = custom_target(
     'kernels/softmax_pieces.cl',
     'kernels/softmax_rows.cl',
     'kernels/softmax_staged.cl',
+    'kernels/softmax_subnormals.cl',
     'kernels/softmax_sums.cl',
     'kernels/split_feed.cl',
     'kernels/split_k.cl',

@@ -38,8 +38,8 @@ static const struct long_sizes {
 
 #define KIND(entry_source)                                                                        \
     {"softmax",                                                                                   \
-     {ptl_cl_softmax_pieces_source, ptl_cl_softmax_rows_source, ptl_cl_softmax_sums_source,       \
-      ptl_cl_softmax_source, entry_source},                                                       \
+     {ptl_cl_softmax_subnormals_source, ptl_cl_softmax_pieces_source, ptl_cl_softmax_rows_source, \
+      ptl_cl_softmax_sums_source, ptl_cl_softmax_source, entry_source},                           \
      {"-DGROUP_ITEMS", "-DELEMENTS", "-DCELL", "-DSTAGED", "-DLONG_ROWS", "-DFRINGED",            \
       "-DSTREAMED", "-DWIDTH", "-DPACKED", "-DBACKWARD", "-DSPARSE", "-DBLOCK_SHIFT", "-DA_TYPE", \
       "-DGRADIENT_TYPE", "-DOUT_TYPE", "-DRELATIVE_TYPE"},                                        \

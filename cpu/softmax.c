@@ -135,6 +135,12 @@ static float load_logits(const row *r, segment s)
                                       s.live_entries, problem->scale);
 }
 
+static void store_weights(const row *r, segment s, float factor)
+{
+    r->unit->rows->drop_underflows(r->values, s.live_entries, factor);
+    store_values(r, s, factor);
+}
+
 static void run_forward(const row *r)
 {
     float largest = -INFINITY;
@@ -153,12 +159,12 @@ static void run_forward(const row *r)
     }
     const float if_all_masked = r->problem->zeros_masked_rows ? 0 : NAN;
     const float factor = sum != 0 ? (float)(1 / sum) : if_all_masked;
-    store_values(r, s, factor);
+    store_weights(r, s, factor);
     while (s.first > 0) {
         s = segment_at(r, s.first - SEGMENT);
         load_logits(r, s);
         r->unit->rows->exponentiate(r->values, s.live_entries, base);
-        store_values(r, s, factor);
+        store_weights(r, s, factor);
     }
 }
 
@@ -194,10 +200,12 @@ static void run_backward(const row *r)
         const segment s = segment_at(r, first);
         if (first != last)
             load_result_and_gradient(r, s);
-        r->unit->rows->weigh_deviations(r->values, r->others, s.live_entries, (float)mean);
-        if (r->problem->extent > 0)
-            move_relative(r, s, r->values);
-        store_values(r, s, r->problem->scale);
+        const bool has_relative = r->problem->extent > 0;
+        r->unit->rows->weigh_deviations(r->values, r->others, s.live_entries, (float)mean,
+                                        r->problem->scale, has_relative);
+        if (has_relative)
+            move_relative(r, s, r->others);
+        store_values(r, s, 1);
     }
 }
 

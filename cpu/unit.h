@@ -127,9 +127,13 @@ typedef struct ptl_cpu_row_functions {
     float (*make_logits)(float *row, const float *relative, int count, float scale);
     /* row = exp(row - base), for a base that no element exceeds. Returns the sum. */
     double (*exponentiate)(float *row, int count, float base);
-    double (*dot)(const float *row, const float *other, int count);
-    /* row = factors*(row - mean) */
-    void (*weigh_deviations)(float *row, const float *factors, int count, float mean);
+    /* Zeroes the exponentials that `factor` would make subnormal. */
+    void (*drop_underflows)(float *row, int count, float factor);
+    double (*dot)(const float *row, const float *weights, int count);
+    /* row = scale*weights*(row - mean), or 0 where that is subnormal. With `keeps_unscaled`, the
+     * same without the scale replaces the weights. */
+    void (*weigh_deviations)(float *row, float *weights, int count, float mean, float scale,
+                             bool keeps_unscaled);
     /* sums[r] += the sum of row r, for at most a few hundred floats. */
     void (*add_row_sums)(const float *rows, int64_t stride, int height, int count, float *sums);
     /* row = 1 + row + row*row/2 */

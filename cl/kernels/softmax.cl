@@ -4,6 +4,13 @@
 
 #if !BACKWARD
 
+/* For a float or a piece. A CPU would be slow to make a subnormal power. */
+#if ON_CPU
+#define POWER_OF_2(x) ((x) < -126.0f ? 0.0f : exp2((x) < -126.0f ? 0.0f : (x)))
+#else
+#define POWER_OF_2(x) exp2(x)
+#endif
+
 INLINE float exponential(float x)
 {
 #if ON_NVIDIA
@@ -12,7 +19,7 @@ INLINE float exponential(float x)
     __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * M_LOG2E_F));
     return y;
 #else
-    return exp2(x * M_LOG2E_F);
+    return POWER_OF_2(x * M_LOG2E_F);
 #endif
 }
 
@@ -21,7 +28,7 @@ INLINE piece exponentials(piece x)
 #if ON_NVIDIA && WIDTH == 4
     return (piece)(exponential(x.x), exponential(x.y), exponential(x.z), exponential(x.w));
 #elif WIDTH == 4
-    return exp2(x * M_LOG2E_F);
+    return POWER_OF_2(x * M_LOG2E_F);
 #else
     return exponential(x);
 #endif
@@ -101,8 +108,9 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void 
         const segment s = segment_at(r, first);
         if (!is_skipped(&s)) {
             const float largest = load_logits(p, a, relative, r, &s, values);
-            /* Moving the base for each slight rise would pile up rounding errors. */
-            if (largest > base + 1) {
+            /* Moving the base for each slight rise would pile up rounding errors. The segment that
+             * stays in registers must not exceed 1, as a subnormal factor for it counts as 0. */
+            if (largest > (LONG_ROWS && first != r->begin ? base + 1 : base)) {
                 const float shrink = ratio_of(base, largest);
                 own.sum *= shrink;
                 own.excess *= shrink;
@@ -154,10 +162,10 @@ INLINE void store_relative(const ptl_cl_softmax *p, __global void *relative, con
               to_bits(RELATIVE_TYPE, (float4)value).x);
 }
 
-/* Returns the sums of their products. */
+/* Returns the sums of their products, times `lift`. */
 INLINE piece load_both(const ptl_cl_softmax *p, const ROW_SPACE void *a,
                        const ROW_SPACE void *gradient, const row *r, const segment *s,
-                       piece *results, piece *gradients)
+                       piece *results, piece *gradients, float lift)
 {
     raw_piece result_bits[PIECES], gradient_bits[PIECES];
     load_pieces(p, &p->a, A_TYPE, a, r->a, s, result_bits);
@@ -169,10 +177,10 @@ INLINE piece load_both(const ptl_cl_softmax *p, const ROW_SPACE void *a,
     piece sums = 0;
     if (p->is_causal) {
         FOR_EACH_PIECE (i, r)
-            sums += masked(s, i, results[i] * gradients[i], 0);
+            sums += masked(s, i, results[i] * lift * gradients[i], 0);
     } else {
         FOR_EACH_PIECE (i, r)
-            sums += results[i] * gradients[i];
+            sums += results[i] * lift * gradients[i];
     }
     return sums;
 }
@@ -181,17 +189,13 @@ INLINE void store_gradients(const ptl_cl_softmax *p, ROW_SPACE void *out, __glob
                             const row *r, const segment *s, const piece *results, piece *gradients,
                             float mean)
 {
-    FOR_EACH_PIECE (i, r)
-        gradients[i] = results[i] * (gradients[i] - mean);
-    if (p->is_causal) {
-        FOR_EACH_PIECE (i, r)
-            gradients[i] = masked(s, i, gradients[i], 0);
-    }
+    /* A masked entry's index lies beyond the relative logits. */
     FOR_EACH_PIECE (i, r) {
         if (!RELATIVE_TYPE || i * STEP >= s->live)
             continue;
         const long first = relative_index(p, r, s, i);
-        const float4 four = (float4)(gradients[i]);
+        const float4 four =
+            (float4)(flushed(RELATIVE_TYPE, quick_product(results[i], gradients[i] - mean)));
         const float values[4] = {four.x, four.y, four.z, four.w};
         UNROLL
         for (int lane = 0; lane < WIDTH; lane++) {
@@ -199,7 +203,16 @@ INLINE void store_gradients(const ptl_cl_softmax *p, ROW_SPACE void *out, __glob
                 store_relative(p, relative, r, first + lane, values[lane]);
         }
     }
-    store_pieces(p, out, r, s, gradients, p->scale);
+    /* A large scale could bring back what a CPU drops, so there it comes first. */
+    const bool scales_first = ON_CPU && fabs(p->scale) > 1;
+    FOR_EACH_PIECE (i, r)
+        gradients[i] =
+            quick_product(results[i] * (scales_first ? p->scale : 1), gradients[i] - mean);
+    if (p->is_causal) {
+        FOR_EACH_PIECE (i, r)
+            gradients[i] = masked(s, i, gradients[i], 0);
+    }
+    store_pieces(p, out, r, s, gradients, scales_first ? 1 : p->scale);
 }
 
 INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void *a,
@@ -219,12 +232,17 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void 
     const raw_piece fringe_result_bits = load_fringe(A_TYPE, a, r->a, r);
     const raw_piece fringe_gradient_bits = load_fringe(GRADIENT_TYPE, gradient, r->gradient, r);
     piece results[PIECES], gradients[PIECES];
-    long_sum own = {0, 0};
-    for (long first = finishes ? r->begin : last_segment(r);; first -= capacity) {
-        const segment s = segment_at(r, first);
-        if (!is_skipped(&s))
-            add_to(&own, load_both(p, a, gradient, r, &s, results, gradients));
-        if (!LONG_ROWS || first == r->begin)
+    long_sum own;
+    for (float lift = LIFT;; lift = 1) {
+        own = (long_sum){0, 0};
+        for (long first = finishes ? r->begin : last_segment(r);; first -= capacity) {
+            const segment s = segment_at(r, first);
+            if (!is_skipped(&s))
+                add_to(&own, load_both(p, a, gradient, r, &s, results, gradients, lift));
+            if (!LONG_ROWS || first == r->begin)
+                break;
+        }
+        if (lower(&own, lift))
             break;
     }
 
@@ -250,7 +268,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void 
         const segment s = segment_again(r, first);
         if (is_skipped(&s))
             break;
-        load_both(p, a, gradient, r, &s, results, gradients);
+        load_both(p, a, gradient, r, &s, results, gradients, 1);
         store_gradients(p, out, relative, r, &s, results, gradients, mean);
     }
 }

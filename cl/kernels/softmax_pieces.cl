@@ -13,11 +13,9 @@
 
 typedef uint4 raw_piece;
 #if WIDTH == 4
-typedef float4 piece;
 #define LANES ((int4)(0, 1, 2, 3))
 #define NARROW(four) (four)
 #else
-typedef float piece;
 #define LANES 0
 #define NARROW(four) ((four).x)
 #endif

@@ -224,7 +224,8 @@ INLINE void store_pieces(const ptl_cl_softmax *p, ROW_SPACE void *out, const row
         (ROW_SPACE char *)out + offset_of(p, &p->out, r->out, s) * SIZE_OF(OUT_TYPE);
     FOR_EACH_PIECE (i, r)
         store_piece(WIDTH, to + distance_to(p, &p->out, i * STEP) * SIZE_OF(OUT_TYPE),
-                    (float4)(values[i] * factor), i * STEP < s->entries);
+                    (float4)(scaled(OUT_TYPE, values[i], factor, !BACKWARD)),
+                    i * STEP < s->entries);
 }
 
 INLINE raw_piece load_fringe(int dtype, const ROW_SPACE void *data, long row_offset, const row *r)
@@ -240,7 +241,7 @@ INLINE void store_fringe(ROW_SPACE void *out, const row *r, float value)
 {
     if (FRINGED)
         store_piece(1, (ROW_SPACE char *)out + (r->out + r->fringe) * SIZE_OF(OUT_TYPE),
-                    (float4)value, r->has_fringe);
+                    (float4)(flushed(OUT_TYPE, value)), r->has_fringe);
 }
 
 /* The index in the relative logits of a piece's first entry. */

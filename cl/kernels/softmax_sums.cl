@@ -73,3 +73,13 @@ INLINE void add_to(long_sum *total, piece parts)
     total->excess = isfinite(sum) ? (sum - total->sum) - part : 0;
     total->sum = sum;
 }
+
+/* Undoes the lift of a sum's terms. False if they may have overflowed, and must be added again with
+ * a lift of 1. */
+INLINE bool lower(long_sum *total, float lift)
+{
+    if (!ON_CPU || lift == 1)
+        return true;
+    total->sum *= 1 / LIFT;
+    return isfinite(total->sum);
+}

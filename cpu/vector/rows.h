@@ -5,6 +5,7 @@
 
 #include "cpu/unit.h"
 
+#include <float.h>
 #include <math.h>
 
 typedef uint32_t lane_bits __attribute__((vector_size(sizeof(vector))));
@@ -20,6 +21,24 @@ static inline vector first_lanes_or(vector values, int count, float filler)
         return values;
     const lane_bits kept = (lane_bits)(load_floats(numbers) < splat((float)count));
     return (vector)(((lane_bits)values & kept) | ((lane_bits)splat(filler) & ~kept));
+}
+
+/* Arithmetic that takes or makes a subnormal number can be a hundred times slower, so softmax
+ * avoids both. The hardware's mode for that would flush partial results too, which the bounds on
+ * error don't allow. This factor lifts the products of small weights clear of those numbers. */
+#define LIFT 0x1p63F
+
+/* `values`, with 0 in the lanes where `x` is below `limit`. */
+static inline vector zero_if_below(vector values, vector x, float limit)
+{
+    return (vector)((lane_bits)values & ~(lane_bits)(x < splat(limit)));
+}
+
+/* x*y, or 0 where that would be subnormal. */
+static inline vector flushed_product(vector x, vector y)
+{
+    const vector lifted = (x * splat(LIFT)) * (y * splat(LIFT));
+    return zero_if_below(x, (vector)((lane_bits)lifted & 0x7fffffff), 1) * y;
 }
 
 /* For x <= 0 or NaN. What would be subnormal is 0. */
@@ -39,8 +58,9 @@ static inline vector exponential(vector x)
     PTL_UNROLLED
     for (size_t i = 0; i < sizeof series / sizeof *series; i++)
         sum = multiply_add(sum, rest, splat(series[i]));
-    const vector result = sum * (vector)((lane_bits)shifted << 23);
-    return (vector)((lane_bits)result & ~(lane_bits)(x < splat(-87.3365F)));
+    const float least = -87.33654F;
+    return zero_if_below(sum, x, least) *
+           zero_if_below((vector)((lane_bits)shifted << 23), x, least);
 }
 
 static float make_logits(float *row, const float *relative, int count, float scale)
@@ -80,23 +100,48 @@ static double exponentiate(float *row, int count, float base)
     return total;
 }
 
-static double dot(const float *row, const float *other, int count)
+static void drop_underflows(float *row, int count, float factor)
+{
+    const float least = FLT_MIN / factor;
+    for (int c = 0; c < count; c += LANES) {
+        const vector values = load_floats(row + c);
+        put_floats(row + c, zero_if_below(values, values, least));
+    }
+}
+
+static inline double lifted_dot(const float *row, const float *weights, int count, float lift)
 {
     double total = 0;
     for (int first = 0; first < count; first += FLOATS_PER_SUM) {
         const int end = (int)ptl_min(first + FLOATS_PER_SUM, count);
         vector sum = splat(0);
         for (int c = first; c < end; c += LANES)
-            sum += first_lanes_or(load_floats(row + c) * load_floats(other + c), end - c, 0);
+            sum += first_lanes_or(load_floats(weights + c) * splat(lift) * load_floats(row + c),
+                                  end - c, 0);
         total += sum_of_lanes(sum);
     }
     return total;
 }
 
-static void weigh_deviations(float *row, const float *factors, int count, float mean)
+static double dot(const float *row, const float *weights, int count)
 {
-    for (int c = 0; c < count; c += LANES)
-        put_floats(row + c, load_floats(factors + c) * (load_floats(row + c) - splat(mean)));
+    const double lifted = lifted_dot(row, weights, count, LIFT);
+    return isfinite(lifted) ? lifted / LIFT : lifted_dot(row, weights, count, 1);
+}
+
+static void weigh_deviations(float *row, float *weights, int count, float mean, float scale,
+                             bool keeps_unscaled)
+{
+    /* A weight is at most 1, so this way no factor overflows or underflows before the product. */
+    const vector weight_scale = splat(fabsf(scale) > 1 ? scale : 1);
+    const vector deviation_scale = splat(fabsf(scale) > 1 ? 1 : scale);
+    for (int c = 0; c < count; c += LANES) {
+        const vector weight = load_floats(weights + c);
+        const vector deviation = load_floats(row + c) - splat(mean);
+        put_floats(row + c, flushed_product(weight * weight_scale, deviation * deviation_scale));
+        if (keeps_unscaled)
+            put_floats(weights + c, flushed_product(weight, deviation));
+    }
 }
 
 static void add_row_sums(const float *rows, int64_t stride, int height, int count, float *sums)
@@ -117,7 +162,7 @@ static void expand_taylor(float *row, int count)
     }
 }
 
-static const ptl_cpu_row_functions row_functions = {make_logits,      exponentiate, dot,
-                                                    weigh_deviations, add_row_sums, expand_taylor};
+static const ptl_cpu_row_functions row_functions = {
+    make_logits, exponentiate, drop_underflows, dot, weigh_deviations, add_row_sums, expand_taylor};
 
 #endif

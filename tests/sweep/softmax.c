@@ -62,6 +62,20 @@ static const sweep_softmax_case named[] = {
     {"no columns", MN(3, 0), .extent = 5},
     {"no batches", MN(3, 8), .batch = SHAPE(2, 0)},
 
+    {"faint weights", MN(9, 48), .logits = FAINT},
+    {"faint weights", MN(4, 301), .logits = FAINT},
+    {"faint weights", MN(2, 20000), .logits = FAINT},
+    {"faint weights", BLOCKS(2, 4, 8), .logits = FAINT},
+    {"faint weights", BLOCKS(1, 20, 16), .logits = FAINT},
+    /* What is subnormal on the way need not be so in the end, and what is huge need not overflow.
+     */
+    {"faint weights", MN(4, 48), .logits = FAINT, .d_out_exponent = 100},
+    {"faint weights", MN(4, 304), .logits = FAINT, .d_out_exponent = 100},
+    {"faint gradients", MN(4, 48), .d_out_exponent = -122, SCALED(-300)},
+    {"faint gradients", MN(4, 304), .d_out_exponent = -122, SCALED(300)},
+    {"faint gradients", MN(4, 48), .d_out_exponent = -115, SCALED(0.01f)},
+    {"faint gradients", MN(4, 304), .d_out_exponent = -115, SCALED(-0.01f)},
+
     {"very long rows", MN(3, 300000), .repeat = true},
     {"very long rows", MN(2, 300001), .logits = SLOPED, CAUSAL(170000), .place = OVER_INPUT,
      .workspace_bytes = LEAST_WORKSPACE},

@@ -1,5 +1,6 @@
 #include "softmax_case.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -67,6 +68,8 @@ static double draw_logit(sweep_logits kind, const row *line, int64_t place, swee
         return (line->m % 2 ? -60000 : 60000) + 4 * noise;
     case SLOPED:
         return (line->m % 2 ? -200 : 200) * (double)place / (double)line->visible + noise;
+    case FAINT:
+        return place % 4 == 0 ? noise / 4 : noise - 86;
     case MOSTLY_GONE:
         return line->m % 3 == 1 || place < line->visible - 3 ? -INFINITY : noise;
     case SPOILT:
@@ -91,6 +94,7 @@ static void fill_row(const operands *all, const row *line, sweep_random *random)
         all->x[i] = i < line->visible ? draw_logit(spec->logits, line, i, random) : -INFINITY;
     if (spec->is_backward)
         sweep_define_softmax(all->x, line->stored, if_all_masked(spec), all->exact);
+    const int d_out_exponent = spec->types.d_out == PORTILE_F16 ? 0 : spec->d_out_exponent;
     for (int64_t i = 0; i < line->stored; i++) {
         const int64_t n = all->columns[i];
         if (!spec->is_backward) {
@@ -98,7 +102,8 @@ static void fill_row(const operands *all, const row *line, sweep_random *random)
             continue;
         }
         sweep_set(&line->input, line->m, n, all->exact[i].value);
-        sweep_set(&line->d_out, line->m, n, i < line->visible ? sweep_random_normal(random) : NAN);
+        sweep_set(&line->d_out, line->m, n,
+                  i < line->visible ? ldexp(sweep_random_normal(random), d_out_exponent) : NAN);
     }
 }
 
@@ -183,10 +188,21 @@ static void free_operands(operands *all)
 
 /* ---- Judging the result ---- */
 
+/* A subnormal result would be within its bound, but would slow the product that takes it. */
+static bool check_element(sweep_context *context, const sweep_slice *slice, int64_t m, int64_t n,
+                          sweep_exact expected)
+{
+    const double actual = sweep_after(slice, m, n);
+    if (actual != 0 && fabs(actual) < FLT_MIN)
+        return sweep_fail(context, "got the subnormal %.9g at row %" PRId64 ", column %" PRId64,
+                          actual, m, n);
+    return sweep_check_element(context, slice, m, n, expected);
+}
+
 static bool check_result(sweep_context *context, const operands *all, const row *line)
 {
     for (int64_t i = 0; i < line->stored; i++)
-        if (!sweep_check_element(context, &line->result, line->m, all->columns[i], all->exact[i]))
+        if (!check_element(context, &line->result, line->m, all->columns[i], all->exact[i]))
             return false;
     return true;
 }
@@ -219,7 +235,7 @@ static bool check_relative_gradient(sweep_context *context, const operands *all,
         const bool is_used =
             i < line->visible && relative_column(spec, line->m, all->columns[i]) == column;
         const sweep_exact expected = is_used ? all->exact[i++] : (sweep_exact){0, 0};
-        if (!sweep_check_element(context, &line->relative, line->m, column, expected))
+        if (!check_element(context, &line->relative, line->m, column, expected))
             return sweep_fail(context, " of d_rel_logits");
     }
     return true;
@@ -295,7 +311,8 @@ static bool passes(sweep_attempt *attempt, const void *spec)
 
 static sweep_text describe(const sweep_softmax_case *spec)
 {
-    static const char *const kinds[] = {"spread", "enormous", "sloped", "mostly -Inf", "spoilt"};
+    static const char *const kinds[] = {"spread", "enormous",    "sloped",
+                                        "faint",  "mostly -Inf", "spoilt"};
     static const char *const places[] = {"", ", in place", ", over d_out"};
     sweep_text text = {""};
     if (spec->name)
@@ -316,6 +333,8 @@ static sweep_text describe(const sweep_softmax_case *spec)
     sweep_append(&text, "%s, %s logits, scale %g%s, offset %" PRId64 "%s", places[spec->place],
                  kinds[spec->logits], spec->scale, spec->is_causal ? ", causal" : "",
                  spec->query_offset, spec->zero_masked_rows ? ", zero_masked_rows" : "");
+    if (spec->is_backward && spec->d_out_exponent)
+        sweep_append(&text, ", d_out times 2^%d", spec->d_out_exponent);
     if (spec->extent) {
         sweep_append(&text, ", %s relative logits E=%" PRId64 "%s",
                      portile_dtype_name(spec->types.relative), spec->extent,

@@ -9,6 +9,7 @@ typedef enum sweep_logits {
     SPREAD,      /* normal, times 2 */
     ENORMOUS,    /* rows around 60,000 and -60,000 in turn, where a plain exp() gives Inf or 0 */
     SLOPED,      /* up and down in turn, so that each part has a new maximum and others underflow */
+    FAINT,       /* three weights in four lie around the least normal f32 */
     MOSTLY_GONE, /* -Inf but for the last few of a row, and throughout every third row */
     SPOILT       /* rows in turn have a NaN, have +Inf, are all NaN, and are sound */
 } sweep_logits;
@@ -32,6 +33,7 @@ typedef struct sweep_softmax_case {
     sweep_form input, d_out, result, relative;
     sweep_logits logits;
     sweep_place place;    /* which takes the result's type and form for that input */
+    int d_out_exponent;   /* d_out is normal, times 2 to this power unless it is f16 */
     int tiles_per_launch; /* as in ptl_forced */
 
     int block;

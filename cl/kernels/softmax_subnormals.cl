@@ -1,0 +1,64 @@
+/* Softmax writes 0 in place of a subnormal number, which would slow a CPU's next product many
+ * times over. A GPU drops them from its results, and a CPU avoids making them at all. The
+ * compiler's option would flush inputs and partial results too, which the bounds on error don't
+ * allow. */
+
+#if WIDTH == 4
+typedef float4 piece;
+#else
+typedef float piece;
+#endif
+
+/* Lifts the products of small weights clear of the subnormal numbers. */
+#define LIFT (ON_CPU ? 0x1p63f : 1.0f)
+
+#if ON_NVIDIA
+INLINE float one_product_ftz(float x, float y)
+{
+    float product;
+    __asm__("mul.ftz.f32 %0, %1, %2;" : "=f"(product) : "f"(x), "f"(y));
+    return product;
+}
+
+/* Takes a subnormal factor as 0 too. */
+INLINE piece product_ftz(piece x, float y)
+{
+#if WIDTH == 4
+    return (piece)(one_product_ftz(x.x, y), one_product_ftz(x.y, y), one_product_ftz(x.z, y),
+                   one_product_ftz(x.w, y));
+#else
+    return one_product_ftz(x, y);
+#endif
+}
+#endif
+
+/* For a result of that type. Rounding to f16 drops them anyway. */
+INLINE piece flushed(int dtype, piece x)
+{
+    if (dtype == PTL_CL_F16)
+        return x;
+#if ON_NVIDIA
+    return product_ftz(x, 1);
+#else
+    return fabs(x) < FLT_MIN ? (piece)0 : x;
+#endif
+}
+
+/* x*y, where a CPU gives 0 for a subnormal product. */
+INLINE piece quick_product(piece x, piece y)
+{
+    if (ON_CPU)
+        x = fabs((x * LIFT) * (y * LIFT)) < 1 ? (piece)0 : x;
+    return x * y;
+}
+
+/* x*factor as a result of that type. `are_fractions` says that a subnormal x or factor would give
+ * a subnormal product. */
+INLINE piece scaled(int dtype, piece x, float factor, bool are_fractions)
+{
+#if ON_NVIDIA
+    if (are_fractions && dtype != PTL_CL_F16)
+        return product_ftz(x, factor);
+#endif
+    return ON_CPU ? quick_product(x, factor) : flushed(dtype, x * factor);
+}
