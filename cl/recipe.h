@@ -41,7 +41,7 @@ void ptl_cl_write_base_source(const ptl_cl_hardware *hardware, ptl_cl_source *so
 
 /* ---- Softmax and Taylor attention ---- */
 
-enum { PTL_CL_ROUTINE_MACROS = 16, PTL_CL_ROUTINE_KERNELS = 2, PTL_CL_ROUTINE_FILES = 6 };
+enum { PTL_CL_ROUTINE_MACROS = 16, PTL_CL_ROUTINE_KERNELS = 2, PTL_CL_ROUTINE_FILES = 7 };
 
 typedef struct ptl_cl_routine_kind {
     const char *title;

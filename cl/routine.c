@@ -17,6 +17,7 @@ static portile_status build(ptl_cl_device *device, ptl_cl_routine *routine)
         int max_items = 0;
         PTL_TRY(ptl_cl_create_kernel(device, routine->program, kind->kernels[i],
                                      &routine->kernels[i], &max_items));
+        routine->max_items = i == 0 ? max_items : (int)ptl_min(routine->max_items, max_items);
         if (max_items < recipe->items)
             return ptl_fail(PORTILE_UNSUPPORTED,
                             "%s needs %d work-items, and the driver allows it %d", kind->title,

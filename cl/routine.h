@@ -10,6 +10,7 @@ struct ptl_cl_routine {
     ptl_cl_routine *next;
     ptl_cl_routine_recipe recipe;
     cl_program program;
+    int max_items; /* that the driver allows all its kernels */
     cl_kernel kernels[PTL_CL_ROUTINE_KERNELS];
 };
 

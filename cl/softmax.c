@@ -3,6 +3,7 @@
 #include "buffers.h"
 #include "llvmpipe.h"
 #include "softmax_recipe.h"
+#include "softmax_relative.h"
 
 /* Fewer rows than this for each compute unit are sliced. */
 enum { GROUPS_PER_UNIT = 2 };
@@ -155,8 +156,14 @@ static portile_status enqueue_staged(ptl_cl_call *call, const ptl_softmax *probl
                                  &p->first_group);
 }
 
-static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *problem)
+static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *whole)
 {
+    /* A shared d_rel_logits has kernels of its own. */
+    const bool is_shared = ptl_softmax_sharers(whole) > 1;
+    ptl_softmax rows = *whole;
+    rows.extent = is_shared ? 0 : whole->extent;
+    const ptl_softmax *problem = &rows;
+
     ptl_cl_device *device = call->device;
     const ptl_pattern *pattern = problem->pattern;
     ptl_cl_softmax p = describe(problem);
@@ -171,6 +178,8 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *problem)
     const ptl_cl_routine_recipe recipe = ptl_cl_softmax_recipe(&device->hardware, &form, &method);
     const ptl_cl_routine *routine = NULL;
     PTL_TRY(ptl_cl_get_routine(device, &recipe, &routine));
+    if (is_shared)
+        PTL_TRY(ptl_cl_sum_relative(call, whole));
 
     cl_mem out = problem->out.memory->handle;
     const ptl_cl_launch launch = {

@@ -38,8 +38,9 @@ static const struct long_sizes {
 
 #define KIND(entry_source)                                                                        \
     {"softmax",                                                                                   \
-     {ptl_cl_softmax_subnormals_source, ptl_cl_softmax_pieces_source, ptl_cl_softmax_rows_source, \
-      ptl_cl_softmax_sums_source, ptl_cl_softmax_source, entry_source},                           \
+     {ptl_cl_softmax_subnormals_source, ptl_cl_softmax_long_sum_source,                           \
+      ptl_cl_softmax_pieces_source, ptl_cl_softmax_rows_source, ptl_cl_softmax_sums_source,       \
+      ptl_cl_softmax_source, entry_source},                                                       \
      {"-DGROUP_ITEMS", "-DELEMENTS", "-DCELL", "-DSTAGED", "-DLONG_ROWS", "-DFRINGED",            \
       "-DSTREAMED", "-DWIDTH", "-DPACKED", "-DBACKWARD", "-DSPARSE", "-DBLOCK_SHIFT", "-DA_TYPE", \
       "-DGRADIENT_TYPE", "-DOUT_TYPE", "-DRELATIVE_TYPE"},                                        \
@@ -47,6 +48,13 @@ static const struct long_sizes {
 
 static const ptl_cl_routine_kind direct_kind = KIND(ptl_cl_softmax_direct_source);
 static const ptl_cl_routine_kind staged_kind = KIND(ptl_cl_softmax_staged_source);
+
+static const ptl_cl_routine_kind relative_kind = {
+    "the gradient of shared relative logits",
+    {ptl_cl_softmax_subnormals_source, ptl_cl_softmax_long_sum_source,
+     ptl_cl_softmax_relative_source},
+    {"-DMOST_ITEMS", "-DWIDTH", "-DSPARSE", "-DSHARES_ROWS", "-DA_TYPE", "-DGRADIENT_TYPE"},
+    {"find_means", "sum_diagonals"}};
 
 static bool is_plain(const ptl_cl_softmax_form *form)
 {
@@ -137,4 +145,13 @@ ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
                    form->out, form->relative},
         .items = teams->group_items,
         .nvidia_registers = method->nvidia_registers};
+}
+
+ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_form *form)
+{
+    return (ptl_cl_routine_recipe){.kind = &relative_kind,
+                                   .values = {PTL_CL_RELATIVE_ITEMS, 1, form->is_sparse,
+                                              form->shares_rows, form->a, form->gradient},
+                                   .items = 1,
+                                   .nvidia_registers = 128};
 }

@@ -37,4 +37,14 @@ ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
                                             const ptl_cl_softmax_form *form,
                                             const ptl_cl_softmax_method *method);
 
+/* The kernels for a shared d_rel_logits take any work-group of 2^n items, up to this. */
+enum { PTL_CL_RELATIVE_ITEMS = 128 };
+
+typedef struct ptl_cl_relative_form {
+    bool is_sparse, shares_rows;
+    portile_dtype a, gradient;
+} ptl_cl_relative_form;
+
+ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_form *form);
+
 #endif

@@ -12,6 +12,7 @@ library_sources += files(
   'schedule.c',
   'small.c',
   'softmax.c',
+  'softmax_row.c',
   'store.c',
   'taylor.c',
   'taylor_chunk.c',

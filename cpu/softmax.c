@@ -1,259 +1,194 @@
-/* Softmax and its gradient. A thread takes whole rows, and widens a segment of one at a time to
- * f32. A row of one segment is read once, and a longer one twice. */
+/* Shares softmax's rows out among threads. */
 #include "cpu/softmax.h"
 
+#include "cpu/softmax_row.h"
 #include "src/report.h"
 
+#include <float.h>
 #include <math.h>
 
 enum {
-    SEGMENT = 16384, /* a multiple of every block */
-    /* The extra line keeps a worker's two buffers in different cache sets. */
-    BUFFER_FLOATS = SEGMENT + PTL_CPU_LINE_FLOATS,
     ELEMENTS_PER_WORKER = 16384,
+    WORKER_BYTES = 2 * sizeof(float) * PTL_CPU_SOFTMAX_BUFFER,
+    /* Fewer targets than this are sliced. Threads have no say, as slices decide the bits. */
+    WANTED_TASKS = 64,
+    LINE_DOUBLES = PTL_CPU_LINE_BYTES / sizeof(double),
 };
 
 typedef struct call {
     const ptl_softmax *problem;
     const ptl_cpu_unit *unit;
-    float *workspace;
+    int workers;
+    float *workspace; /* each worker's buffers, and then any sums */
+
+    /* For a shared d_rel_logits. A task sums a slice of one target's sharers, in their order. */
+    int64_t targets, slices;
+    int64_t window_cols;
+    int64_t first_col; /* of the present window */
 } call;
 
-/* A row's entries are its stored ones, end to end. Those that the mask leaves come first. */
-typedef struct row {
-    const ptl_softmax *problem;
-    const ptl_cpu_unit *unit;
-    float *values, *others;
-    int64_t a_offset, gradient_offset, out_offset, relative_offset; /* of its matrices */
-    int64_t number;
-    int64_t entries, live_entries;
-    const ptl_block *blocks; /* NULL if dense */
-    int block;
-} row;
-
-typedef struct segment {
-    int64_t first;
-    int entries, live_entries;
-} segment;
-
-static void locate_row(row *r, int64_t batch)
+static ptl_cpu_softmax_row row_for(const call *c, int worker)
 {
-    const ptl_softmax *problem = r->problem;
-    const ptl_pattern *pattern = problem->pattern;
-    const int64_t end_col =
-        problem->is_causal ? ptl_max(r->number + problem->query_offset + 1, 0) : problem->cols;
-    if (!pattern) {
-        r->entries = problem->cols;
-        r->live_entries = ptl_min(end_col, problem->cols);
-        return;
-    }
-    r->block = pattern->block;
-    const int32_t *start =
-        pattern->starts + batch % pattern->heads * pattern->lines + r->number / r->block;
-    int64_t count = start[1] - start[0];
-    r->blocks = pattern->blocks + start[0];
-    r->entries = count * r->block;
-    while (count > 0 && (int64_t)r->blocks[count - 1].position * r->block >= end_col)
-        count--;
-    r->live_entries = count * r->block;
-    if (count > 0)
-        r->live_entries -= ptl_max((r->blocks[count - 1].position + 1LL) * r->block - end_col, 0);
-}
-
-static segment segment_at(const row *r, int64_t first)
-{
-    return (segment){first, (int)ptl_min(r->entries - first, SEGMENT),
-                     (int)ptl_max(ptl_min(r->live_entries - first, SEGMENT), 0)};
-}
-
-/* Entries as a matrix: one row if dense, else a row for each block. */
-typedef struct pieces {
-    ptl_cpu_view view;
-    int count, length;
-} pieces;
-
-static pieces pieces_of(const row *r, const ptl_matrix *matrix, int64_t offset, int64_t first,
-                        int entries)
-{
-    if (!r->blocks)
-        return (pieces){ptl_cpu_view_of_matrix(matrix, offset, r->number, first), 1, entries};
-    offset += r->blocks[first / r->block].index * matrix->block_stride;
-    ptl_cpu_view view = ptl_cpu_view_of_matrix(matrix, offset, r->number % r->block, 0);
-    view.row_stride = matrix->block_stride;
-    return (pieces){view, (entries + r->block - 1) / r->block, r->block};
-}
-
-static void load(const row *r, const ptl_matrix *matrix, int64_t offset, segment s, float *to)
-{
-    if (s.live_entries == 0)
-        return;
-    const pieces from = pieces_of(r, matrix, offset, s.first, s.live_entries);
-    r->unit->pack(&from.view, from.count, from.length, to, from.length);
-}
-
-/* Masked entries become 0 times `factor`. */
-static void store_values(const row *r, segment s, float factor)
-{
-    memset(r->values + s.live_entries, 0, (size_t)(s.entries - s.live_entries) * sizeof(float));
-    const pieces to = pieces_of(r, &r->problem->out, r->out_offset, s.first, s.entries);
-    r->unit->store(r->values, to.length, to.count, to.length, (ptl_cpu_scale){factor, 0}, &to.view);
-}
-
-/* Moves each live entry's relative logit to `floats`, or backward its gradient from there. */
-static void move_relative(const row *r, segment s, float *floats)
-{
-    const ptl_softmax *problem = r->problem;
-    const int run = r->blocks ? r->block : SEGMENT;
-    for (int at = 0; at < s.live_entries; at += run) {
-        const int64_t col =
-            r->blocks ? (int64_t)r->blocks[(s.first + at) / run].position * run : s.first;
-        const int64_t index = problem->extent - 1 - (r->number + problem->query_offset) + col;
-        const int64_t first = ptl_max(index, 0);
-        const int64_t end = ptl_min(index + ptl_min(run, s.live_entries - at), problem->extent);
-        if (first >= end)
-            continue;
-        const ptl_cpu_view view =
-            ptl_cpu_view_of_matrix(&problem->relative, r->relative_offset, r->number, first);
-        float *part = floats + at + (first - index);
-        if (problem->is_backward)
-            r->unit->store(part, 0, 1, (int)(end - first), (ptl_cpu_scale){1, 0}, &view);
-        else
-            r->unit->pack(&view, 1, (int)(end - first), part, 0);
-    }
-}
-
-/* Returns the largest. */
-static float load_logits(const row *r, segment s)
-{
-    const ptl_softmax *problem = r->problem;
-    load(r, &problem->a, r->a_offset, s, r->values);
-    if (problem->extent > 0) {
-        memset(r->others, 0, (size_t)s.live_entries * sizeof(float));
-        move_relative(r, s, r->others);
-    }
-    return r->unit->rows->make_logits(r->values, problem->extent > 0 ? r->others : NULL,
-                                      s.live_entries, problem->scale);
-}
-
-static void store_weights(const row *r, segment s, float factor)
-{
-    r->unit->rows->drop_underflows(r->values, s.live_entries, factor);
-    store_values(r, s, factor);
-}
-
-static void run_forward(const row *r)
-{
-    float largest = -INFINITY;
-    float base = 0; /* the largest, once there is one to subtract */
-    double sum = 0;
-    segment s = {0};
-    for (int64_t first = 0; first < r->entries; first += SEGMENT) {
-        s = segment_at(r, first);
-        const float candidate = load_logits(r, s);
-        if (candidate > largest) {
-            if (largest > -INFINITY)
-                sum *= exp((double)largest - candidate);
-            base = largest = candidate;
-        }
-        sum += r->unit->rows->exponentiate(r->values, s.live_entries, base);
-    }
-    const float if_all_masked = r->problem->zeros_masked_rows ? 0 : NAN;
-    const float factor = sum != 0 ? (float)(1 / sum) : if_all_masked;
-    store_weights(r, s, factor);
-    while (s.first > 0) {
-        s = segment_at(r, s.first - SEGMENT);
-        load_logits(r, s);
-        r->unit->rows->exponentiate(r->values, s.live_entries, base);
-        store_weights(r, s, factor);
-    }
-}
-
-static void clear_relative(const row *r)
-{
-    const ptl_softmax *problem = r->problem;
-    memset(r->values, 0, (size_t)ptl_min(problem->extent, SEGMENT) * sizeof(float));
-    for (int64_t first = 0; first < problem->extent; first += SEGMENT) {
-        const ptl_cpu_view to =
-            ptl_cpu_view_of_matrix(&problem->relative, r->relative_offset, r->number, first);
-        r->unit->store(r->values, 0, 1, (int)ptl_min(problem->extent - first, SEGMENT),
-                       (ptl_cpu_scale){1, 0}, &to);
-    }
-}
-
-static void load_result_and_gradient(const row *r, segment s)
-{
-    load(r, &r->problem->a, r->a_offset, s, r->others);
-    load(r, &r->problem->gradient, r->gradient_offset, s, r->values);
-}
-
-static void run_backward(const row *r)
-{
-    clear_relative(r);
-    double mean = 0;
-    int64_t last = -1;
-    for (int64_t first = 0; first < r->entries; last = first, first += SEGMENT) {
-        const segment s = segment_at(r, first);
-        load_result_and_gradient(r, s);
-        mean += r->unit->rows->dot(r->values, r->others, s.live_entries);
-    }
-    for (int64_t first = last; first >= 0; first -= SEGMENT) {
-        const segment s = segment_at(r, first);
-        if (first != last)
-            load_result_and_gradient(r, s);
-        const bool has_relative = r->problem->extent > 0;
-        r->unit->rows->weigh_deviations(r->values, r->others, s.live_entries, (float)mean,
-                                        r->problem->scale, has_relative);
-        if (has_relative)
-            move_relative(r, s, r->others);
-        store_values(r, s, 1);
-    }
+    float *buffers = c->workspace + (int64_t)worker * 2 * PTL_CPU_SOFTMAX_BUFFER;
+    return (ptl_cpu_softmax_row){.problem = c->problem,
+                                 .unit = c->unit,
+                                 .values = buffers,
+                                 .others = buffers + PTL_CPU_SOFTMAX_BUFFER};
 }
 
 static void run_rows(const void *context, int worker, int64_t first, int64_t end)
 {
     const call *c = context;
-    const ptl_softmax *problem = c->problem;
-    row r = {.problem = problem, .unit = c->unit, .number = first % problem->rows};
-    r.values = c->workspace + (int64_t)worker * 2 * BUFFER_FLOATS;
-    r.others = r.values + BUFFER_FLOATS;
-    for (int64_t batch = first / problem->rows; first < end; batch++, r.number = 0) {
-        r.a_offset = ptl_offset_in_batch(&problem->batch, &problem->a, batch);
-        r.gradient_offset = ptl_offset_in_batch(&problem->batch, &problem->gradient, batch);
-        r.out_offset = ptl_offset_in_batch(&problem->batch, &problem->out, batch);
-        r.relative_offset = ptl_offset_in_batch(&problem->batch, &problem->relative, batch);
-        for (; r.number < problem->rows && first < end; r.number++, first++) {
-            locate_row(&r, batch);
-            if (problem->is_backward)
-                run_backward(&r);
-            else if (r.entries > 0)
-                run_forward(&r);
-        }
+    const int64_t rows = c->problem->rows;
+    ptl_cpu_softmax_row r = row_for(c, worker);
+    for (int64_t batch = first / rows, number = first % rows; first < end; batch++, number = 0) {
+        ptl_cpu_softmax_enter(&r, batch);
+        for (; number < rows && first < end; number++, first++)
+            ptl_cpu_softmax_run_row(&r, number);
     }
 }
 
+/* ---- A shared d_rel_logits ---- */
+
+/* Enters one of the matrices that share a target, and returns the first of its rows that does. */
+static int64_t enter_sharer(ptl_cpu_softmax_row *r, int64_t target, int64_t matrix)
+{
+    const ptl_softmax *problem = r->problem;
+    const int64_t own_rows = problem->rows / problem->sharing_rows;
+    int64_t own = target / own_rows;
+    int64_t batch = 0;
+    int64_t place = 1;
+    for (int axis = problem->batch.rank - 1; axis >= 0; axis--) {
+        const int64_t length = problem->batch.shape[axis];
+        int64_t *digits = problem->relative.batch_strides[axis] == 0 ? &matrix : &own;
+        batch += *digits % length * place;
+        *digits /= length;
+        place *= length;
+    }
+    ptl_cpu_softmax_enter(r, batch);
+    return target % own_rows;
+}
+
+/* Each slice has its own. Whole targets use their worker's. */
+static ptl_cpu_window window_at(const call *c, int64_t index)
+{
+    double *sums = (double *)(c->workspace + (int64_t)c->workers * 2 * PTL_CPU_SOFTMAX_BUFFER);
+    return (ptl_cpu_window){sums + index * c->window_cols, c->first_col,
+                            ptl_min(c->first_col + c->window_cols, c->problem->extent)};
+}
+
+/* Adds up a target's slices, of which `window` is the first, and rounds them. */
+static void store_target(const call *c, int worker, int64_t target, ptl_cpu_window window)
+{
+    const int64_t cols = window.end - window.first;
+    for (int64_t slice = 1; slice < c->slices; slice++) {
+        for (int64_t i = 0; i < cols; i++)
+            window.sums[i] += window.sums[slice * c->window_cols + i];
+    }
+    ptl_cpu_softmax_row r = row_for(c, worker);
+    const int64_t number = enter_sharer(&r, target, 0);
+    for (int64_t first = 0; first < cols; first += PTL_CPU_SOFTMAX_SEGMENT) {
+        const int count = (int)ptl_min(cols - first, PTL_CPU_SOFTMAX_SEGMENT);
+        for (int i = 0; i < count; i++) {
+            const double sum = window.sums[first + i];
+            r.values[i] = (float)(fabs(sum) < FLT_MIN ? 0 : sum);
+        }
+        const ptl_cpu_view to = ptl_cpu_view_of_matrix(&c->problem->relative, r.relative_offset,
+                                                       number, window.first + first);
+        c->unit->store(r.values, 0, 1, count, (ptl_cpu_scale){1, 0}, &to);
+    }
+}
+
+static void sum_slice(const call *c, int worker, int64_t task, ptl_cpu_window window)
+{
+    const int64_t sharers = ptl_softmax_sharers(c->problem);
+    const int64_t rows = c->problem->sharing_rows;
+    const int64_t each = ptl_ceil_div(sharers, c->slices);
+    int64_t sharer = task % c->slices * each;
+    const int64_t end = ptl_min(sharer + each, sharers);
+    ptl_cpu_softmax_row r = row_for(c, worker);
+    r.window = &window;
+    memset(window.sums, 0, (size_t)(window.end - window.first) * sizeof(double));
+    while (sharer < end) {
+        const int64_t first_row = enter_sharer(&r, task / c->slices, sharer / rows);
+        for (int64_t row = sharer % rows; row < rows && sharer < end; row++, sharer++)
+            ptl_cpu_softmax_run_row(&r, first_row + row);
+    }
+}
+
+static void sum_slices(const void *context, int worker, int64_t first, int64_t end)
+{
+    const call *c = context;
+    for (int64_t task = first; task < end; task++) {
+        const ptl_cpu_window window = window_at(c, c->slices > 1 ? task : worker);
+        sum_slice(c, worker, task, window);
+        if (c->slices == 1)
+            store_target(c, worker, task, window);
+    }
+}
+
+static void store_sliced_targets(const void *context, int worker, int64_t first, int64_t end)
+{
+    const call *c = context;
+    for (int64_t target = first; target < end; target++)
+        store_target(c, worker, target, window_at(c, target * c->slices));
+}
+
+/* Returns the bytes of the sums. If whole rows of them don't fit `room`, they go a window at a
+ * time, which changes no bits. */
+static int64_t plan_sums(call *c, int64_t room)
+{
+    const ptl_softmax *problem = c->problem;
+    const int64_t sharers = ptl_softmax_sharers(problem);
+    c->targets = problem->batch.count * problem->rows / sharers;
+    /* A slice must have enough entries to pay for its own sums. */
+    const int64_t affordable = sharers * ptl_softmax_row_entries(problem) / 4 / problem->extent;
+    const int64_t wanted = ptl_min(ptl_ceil_div(WANTED_TASKS, c->targets), sharers);
+    c->slices = ptl_max(1, ptl_min(wanted, affordable));
+    const int64_t windows =
+        c->slices > 1 ? c->targets * c->slices : ptl_min(c->workers, c->targets);
+    const int64_t lines =
+        ptl_min(ptl_ceil_div(problem->extent, LINE_DOUBLES), room / windows / PTL_CPU_LINE_BYTES);
+    c->window_cols = lines * LINE_DOUBLES;
+    return windows * lines * PTL_CPU_LINE_BYTES;
+}
+
+static void run_shared(ptl_cpu_pool *pool, call *c)
+{
+    for (; c->first_col < c->problem->extent; c->first_col += c->window_cols) {
+        ptl_cpu_pool_run(pool, &(ptl_cpu_job){sum_slices, c, c->targets * c->slices, c->workers});
+        if (c->slices > 1)
+            ptl_cpu_pool_run(pool, &(ptl_cpu_job){store_sliced_targets, c, c->targets, c->workers});
+    }
+}
+
+/* ---- The call ---- */
+
 static int count_workers(const ptl_cpu_device *device, const ptl_softmax *problem, int64_t rows)
 {
-    const ptl_pattern *pattern = problem->pattern;
-    const int64_t entries =
-        pattern ? pattern->count * pattern->block / (pattern->heads * pattern->lines)
-                : problem->cols;
-    const int64_t rows_each = ptl_ceil_div(ELEMENTS_PER_WORKER, entries + problem->extent + 1);
-    return (int)ptl_max(1, ptl_min(device->threads, rows / rows_each));
+    const int64_t sharers = ptl_softmax_sharers(problem);
+    const int64_t elements = ptl_softmax_row_entries(problem) + problem->extent / sharers + 1;
+    const int64_t wanted = rows / ptl_ceil_div(ELEMENTS_PER_WORKER, elements);
+    const int64_t room = sharers > 1 ? device->workspace_limit / 2 : device->workspace_limit;
+    return (int)ptl_max(1, ptl_min(ptl_min(device->threads, wanted), room / WORKER_BYTES));
 }
 
 portile_status ptl_cpu_softmax(ptl_cpu_device *device, const ptl_softmax *problem)
 {
-    const int64_t share_bytes = 2 * sizeof(float) * BUFFER_FLOATS;
     const int64_t rows = problem->batch.count * problem->rows;
-    const int workers =
-        (int)ptl_min(count_workers(device, problem, rows), device->workspace_limit / share_bytes);
-    call c = {.problem = problem, .unit = &device->unit};
+    const bool is_shared = ptl_softmax_sharers(problem) > 1;
+    call c = {
+        .problem = problem, .unit = &device->unit, .workers = count_workers(device, problem, rows)};
+    int64_t bytes = (int64_t)c.workers * WORKER_BYTES;
+    if (is_shared)
+        bytes += plan_sums(&c, device->workspace_limit - bytes);
     ptl_note_kernel(device->unit.tile.unit, problem->is_backward ? "softmax backward" : "softmax");
     ptl_cpu_device_lock(device);
-    const portile_status status =
-        ptl_cpu_device_workspace(device, workers * share_bytes, &c.workspace);
-    if (status == PORTILE_OK)
-        ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){run_rows, &c, rows, workers});
+    const portile_status status = ptl_cpu_device_workspace(device, bytes, &c.workspace);
+    if (status == PORTILE_OK && is_shared)
+        run_shared(&device->pool, &c);
+    else if (status == PORTILE_OK)
+        ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){run_rows, &c, rows, c.workers});
     ptl_cpu_device_unlock(device);
     return status;
 }

@@ -134,6 +134,8 @@ typedef struct ptl_cpu_row_functions {
      * same without the scale replaces the weights. */
     void (*weigh_deviations)(float *row, float *weights, int count, float mean, float scale,
                              bool keeps_unscaled);
+    /* sums += row, for exactly `count`. */
+    void (*add_to_sums)(const float *row, int count, double *sums);
     /* sums[r] += the sum of row r, for at most a few hundred floats. */
     void (*add_row_sums)(const float *rows, int64_t stride, int height, int count, float *sums);
     /* row = 1 + row + row*row/2 */

@@ -143,7 +143,7 @@ int64_t ptl_offset_in_batch(const ptl_batch *batch, const ptl_matrix *matrix, in
 
 /* Under a pattern the batch is (Z, H), and a row's columns are those of its line's blocks, which
  * have consecutive indices. `out` may be the same view as `a` or `gradient`. It is empty only if
- * there is a `relative` to clear. */
+ * there is a `relative` to clear, and then `cols` is 0. */
 typedef struct ptl_softmax {
     bool is_backward;
     ptl_batch batch;
@@ -154,10 +154,26 @@ typedef struct ptl_softmax {
     ptl_matrix out;
     ptl_matrix relative; /* rows x extent. Backward, their gradient, which is written */
     int64_t extent;      /* 0 if there is no `relative` */
+    /* Backward, a row of `relative` is a "target": the sum over the rows that share it, along the
+     * axes where its stride is 0. Those "sharers" are `sharing_rows`, 1 or all, of each of
+     * `sharing_matrices`. Otherwise both are 1. */
+    int64_t sharing_matrices, sharing_rows;
     int64_t query_offset;
     float scale;
     bool is_causal, zeros_masked_rows;
 } ptl_softmax;
+
+static inline int64_t ptl_softmax_sharers(const ptl_softmax *problem)
+{
+    return problem->sharing_matrices * problem->sharing_rows;
+}
+
+/* The mean count of a row's stored entries, rounded down. */
+static inline int64_t ptl_softmax_row_entries(const ptl_softmax *problem)
+{
+    const ptl_pattern *by_row = problem->pattern;
+    return by_row ? by_row->count * by_row->block / (by_row->heads * by_row->lines) : problem->cols;
+}
 
 #define PTL_TAYLOR_MAX_WIDTH 256
 

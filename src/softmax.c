@@ -70,14 +70,11 @@ static portile_status check_relative_shape(const call *c, const ptl_view *logits
     if (!c->has_relative)
         return PORTILE_OK;
     const ptl_view *view = &c->views[RELATIVE];
-    bool fits = view->rank > 0 && ptl_broadcasts(view, logits, 1);
-    for (int axis = 0; c->is_backward && axis < logits->rank - 1; axis++)
-        fits = fits && view->rank == logits->rank && view->shape[axis] == logits->shape[axis];
-    if (fits)
+    if (view->rank > 0 && ptl_broadcasts(view, logits, 1))
         return PORTILE_OK;
-    return ptl_fail(PORTILE_INVALID, "%s is %s; it must %s the rows' shape %s, and then one axis",
-                    view->name, PTL_SHAPE_OF(view), c->is_backward ? "have" : "broadcast to",
-                    ptl_format_shape(logits->rank - 1, logits->shape).text);
+    return ptl_fail(
+        PORTILE_INVALID, "%s is %s; it must broadcast to the rows' shape %s, and then one axis",
+        view->name, PTL_SHAPE_OF(view), ptl_format_shape(logits->rank - 1, logits->shape).text);
 }
 
 static portile_status check_memory(const call *c)
@@ -108,11 +105,6 @@ static int64_t extent_of(const call *c)
     return c->has_relative && view->count > 0 ? view->shape[view->rank - 1] : 0;
 }
 
-static bool writes_nothing(const call *c)
-{
-    return c->views[OUTPUT].count == 0 && !(c->is_backward && extent_of(c) > 0);
-}
-
 static ptl_softmax describe(const call *c, const ptl_view *logits)
 {
     return (ptl_softmax){.is_backward = c->is_backward,
@@ -123,10 +115,38 @@ static ptl_softmax describe(const call *c, const ptl_view *logits)
                          .out = ptl_matrix_of(&c->views[OUTPUT]),
                          .relative = ptl_matrix_of(&c->views[RELATIVE]),
                          .extent = extent_of(c),
+                         .sharing_matrices = 1,
+                         .sharing_rows = 1,
                          .query_offset = c->options.query_offset,
                          .scale = c->options.scale,
                          .is_causal = c->options.is_causal != 0,
                          .zeros_masked_rows = c->options.zero_masked_rows != 0};
+}
+
+/* With no logits, all that is left to write is zeros for d_rel_logits, once to each of its rows. */
+static portile_status run_empty(portile_device *device, const call *c)
+{
+    if (!c->is_backward || extent_of(c) == 0)
+        return ptl_skip(device, c->options.events);
+    const ptl_view *relative = &c->views[RELATIVE];
+    ptl_softmax problem = describe(c, relative);
+    problem.cols = 0;
+    problem.a = problem.gradient = problem.out;
+    problem.batch = ptl_merge_batch(relative, &(ptl_batched){relative, &problem.relative}, 1);
+    return device->backend->softmax(device->state, &problem, c->options.events);
+}
+
+/* An output never overlaps itself, so a stride of 0 there is a broadcast. */
+static void count_sharers(ptl_softmax *problem)
+{
+    if (!problem->is_backward || problem->extent == 0)
+        return;
+    for (int axis = 0; axis < problem->batch.rank; axis++) {
+        if (problem->relative.batch_strides[axis] == 0)
+            problem->sharing_matrices *= problem->batch.shape[axis];
+    }
+    if (problem->relative.row_stride == 0)
+        problem->sharing_rows = problem->rows;
 }
 
 /* Where a row's number means nothing, matrices that follow each other are one taller matrix. */
@@ -161,8 +181,8 @@ static portile_status run_dense(portile_device *device, const call *c)
     PTL_TRY(check_relative_shape(c, out));
     PTL_TRY(ptl_check_events(device, c->options.events));
     PTL_TRY(check_memory(c));
-    if (writes_nothing(c))
-        return ptl_skip(device, c->options.events);
+    if (out->count == 0)
+        return run_empty(device, c);
 
     ptl_softmax problem = describe(c, out);
     const ptl_batched operands[TENSORS] = {{&views[INPUT], &problem.a},
@@ -171,6 +191,7 @@ static portile_status run_dense(portile_device *device, const call *c)
                                            {&views[RELATIVE], &problem.relative}};
     problem.batch = ptl_merge_batch(out, operands, TENSORS);
     fold_batch_into_rows(&problem);
+    count_sharers(&problem);
     return device->backend->softmax(device->state, &problem, c->options.events);
 }
 
@@ -210,8 +231,8 @@ static portile_status run_sparse(portile_device *device, const portile_layout *l
     PTL_TRY(check_relative_shape(c, &logits));
     PTL_TRY(ptl_check_events(device, c->options.events));
     PTL_TRY(check_memory(c));
-    if (writes_nothing(c))
-        return ptl_skip(device, c->options.events);
+    if (out->count == 0)
+        return run_empty(device, c);
 
     ptl_softmax problem = describe(c, &logits);
     problem.batch = (ptl_batch){2, {z, heads}, 0};
@@ -224,6 +245,7 @@ static portile_status run_sparse(portile_device *device, const portile_layout *l
     for (int axis = AXIS_Z; axis <= AXIS_HEAD; axis++)
         problem.relative.batch_strides[axis] =
             ptl_broadcast_stride(&views[RELATIVE], &logits, axis);
+    count_sharers(&problem);
     return device->backend->softmax(device->state, &problem, c->options.events);
 }
 

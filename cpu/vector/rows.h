@@ -144,6 +144,12 @@ static void weigh_deviations(float *row, float *weights, int count, float mean, 
     }
 }
 
+static void add_to_sums(const float *row, int count, double *sums)
+{
+    for (int c = 0; c < count; c++)
+        sums[c] += row[c];
+}
+
 static void add_row_sums(const float *rows, int64_t stride, int height, int count, float *sums)
 {
     for (int r = 0; r < height; r++, rows += stride) {
@@ -162,7 +168,8 @@ static void expand_taylor(float *row, int count)
     }
 }
 
-static const ptl_cpu_row_functions row_functions = {
-    make_logits, exponentiate, drop_underflows, dot, weigh_deviations, add_row_sums, expand_taylor};
+static const ptl_cpu_row_functions row_functions = {make_logits,  exponentiate,     drop_underflows,
+                                                    dot,          weigh_deviations, add_to_sums,
+                                                    add_row_sums, expand_taylor};
 
 #endif

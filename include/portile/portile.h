@@ -352,8 +352,8 @@ PORTILE_API portile_status portile_softmax(portile_device *device, const portile
                                            const portile_softmax_options *options);
 
 /* The gradients, from the forward call's `out` and options; it doesn't read rel_logits. `d_a` may
- * be the same view as `out` or `d_out`. `d_rel_logits` is NULL, or (..., M, E) with no axis
- * broadcast, and is written whole. */
+ * be the same view as `out` or `d_out`. `d_rel_logits` is NULL, or has any shape that rel_logits
+ * may have. It is written whole, with the sum over the axes along which it broadcasts. */
 PORTILE_API portile_status portile_softmax_backward(portile_device *device,
                                                     const portile_tensor *out,
                                                     const portile_tensor *d_out,
@@ -362,7 +362,7 @@ PORTILE_API portile_status portile_softmax_backward(portile_device *device,
                                                     const portile_softmax_options *options);
 
 /* The same two over each row's stored entries. The tensors are (Z, nnz, block, block), and an input
- * may have Z = 1. Relative logits are dense, (Z, H, M, E). */
+ * may have Z = 1. Relative logits are dense, and broadcast to (Z, H, M, E). */
 PORTILE_API portile_status portile_blocksparse_softmax(portile_device *device,
                                                        const portile_layout *layout,
                                                        const portile_tensor *a,

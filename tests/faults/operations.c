@@ -125,6 +125,8 @@ const operation operations[] = {
     {"sparse softmax", softmax, PORTILE_F16, ALIKE(SPARSE(64)), "softmax", 64, false},
     {"sparse softmax's gradient", softmax_backward, PORTILE_F32,
      {SPARSE(32), SPARSE(32), SPARSE(32), DENSE(64, 64)}, "backward", 32, false},
+    {"shared relative logits", softmax_backward, PORTILE_F32,
+     {SPARSE(32), SPARSE(32), SPARSE(32), {1, 1, 1, 64}}, "backward", 32, false},
     {"Taylor attention", taylor, PORTILE_F32, ALIKE(DENSE(1000, 16)), "taylor", 0, false},
     {"causal Taylor attention", causal_taylor, PORTILE_F16, ALIKE(DENSE(1000, 16)), "causal", 0,
      false},

@@ -2,6 +2,7 @@
  * them. With these the kernels can be assembled, though not run, without NVIDIA's driver. */
 
 #define get_local_id(axis) ((size_t)(uint)__nvvm_read_ptx_sreg_tid_x())
+#define get_local_size(axis) ((size_t)(uint)__nvvm_read_ptx_sreg_ntid_x())
 #define get_group_id(axis) ((size_t)(uint)__nvvm_read_ptx_sreg_ctaid_x())
 #define get_num_groups(axis) ((size_t)(uint)__nvvm_read_ptx_sreg_nctaid_x())
 #define get_global_id(axis) \
@@ -23,6 +24,7 @@
 #define convert_ushort4(x) __builtin_convertvector(x, ushort4)
 
 typedef _Float16 four_halves __attribute__((ext_vector_type(4)));
+#define vload_half(index, from) __builtin_load_halff((from) + (index))
 #define vload_half4(index, from) \
     __builtin_convertvector(__builtin_astype(*(const ushort4 *)(from), four_halves), float4)
 #define vstore_half4_rte(x, index, to) \

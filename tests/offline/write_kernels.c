@@ -163,6 +163,18 @@ static void write_contiguous_softmax(const ptl_cl_hardware *hardware)
     }
 }
 
+static void write_relative_sums(const ptl_cl_hardware *hardware)
+{
+    for (int turn = 0; turn < 4; turn++) {
+        const ptl_cl_relative_form form = {turn / 2, turn % 2, PORTILE_F32 + turn % 3,
+                                           PORTILE_F32 + (turn + 1) % 3};
+        char name[64];
+        (void)snprintf(name, sizeof name, "softmax_relative_%s_%s.cl",
+                       form.is_sparse ? "sparse" : "dense", form.shares_rows ? "rows" : "batch");
+        write_routine(hardware, ptl_cl_relative_recipe(&form), name);
+    }
+}
+
 static void write_both_sides(const ptl_cl_hardware *hardware, ptl_cl_taylor_form form)
 {
     for (int for_queries = 0; for_queries < 2; for_queries++) {
@@ -193,6 +205,7 @@ static void write_programs(const ptl_cl_hardware *hardware)
     write_file("base.cl", &source);
     write_softmax(hardware);
     write_contiguous_softmax(hardware);
+    write_relative_sums(hardware);
     write_taylor(hardware);
     for (int unit = 0; unit < PTL_CL_UNITS; unit++) {
         if (ptl_cl_units[unit].local_bytes(hardware) > 0)

@@ -3,7 +3,7 @@
 import numpy as np
 import portile
 import pytest
-from support import DTYPES, assert_same, integers, wide
+from support import DTYPES, assert_same, integers, run_code, wide
 
 
 def assert_close(got, exact):
@@ -52,6 +52,53 @@ def test_softmax_backward(device):
     assert d_a is d_out
     assert_close(d_a, d_logits)
     assert_close(d_rel_logits, np.array([d_logits.trace(n, 1, 2).sum() for n in (-2, -1, 0)]))
+
+
+@pytest.mark.parametrize("relative", [(7,), (4, 7), (3, 1, 7), (2, 1, 4, 7), (2, 3, 4, 7)], ids=str)
+@pytest.mark.parametrize("z", [2, 0])
+def test_a_shared_gradient_is_the_sum_of_the_rows(device, relative, z):
+    relative = tuple(z if length == 2 else length for length in relative)
+    out, d_out = integers(z, 3, 4, 5), integers(z, 3, 4, 5, seed=1)
+    options = {"scale": 0, "query_offset": 2, "device": device}
+    _, whole = portile.softmax_backward(out, d_out, rel_logits=integers(z, 3, 4, 7), **options)
+    axes = tuple(axis for axis, length in enumerate((1, 1, 1, *relative)[-4:]) if length == 1)
+    for dtype in DTYPES:
+        rel_logits = integers(*relative, dtype=dtype)
+        _, shared = portile.softmax_backward(out, d_out, rel_logits=rel_logits, **options)
+        assert_same(shared, whole.sum(axes).reshape(relative), dtype)
+
+
+@pytest.mark.parametrize("place", ["x", "portile.to_device(x, device)"], ids=["NumPy", "Tensor"])
+def test_a_shared_gradient_takes_memory_in_step_with_the_scores(device, place):
+    code = f"""
+        import functools, pathlib, numpy as np, portile
+        device = "{device}"
+        dense = functools.partial(portile.softmax_backward, device=device)
+        def peak_after(tokens):
+            blocks = tokens // 16
+            sparse = portile.blocksparse.softmax(np.eye(blocks, dtype=np.int8)[None], 16, device)
+            x = np.full((1, blocks, 16, 16), 1 / 16, np.float32)
+            weights = {place}
+            x = np.zeros(tokens, np.float32)
+            rel_logits = {place}
+            for call in sparse.backward, dense:
+                gradient = call(weights, weights, rel_logits=rel_logits)[1]
+                assert not (gradient if type(gradient) is np.ndarray else gradient.numpy()).any()
+            return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+        before = peak_after(64)
+        print(peak_after(12000) - before)
+    """
+    assert int(run_code(code)) < 60_000  # KiB; a whole (M, E) array would be nine times that
+
+
+def test_softmax_writes_no_subnormals(device):
+    distances = np.abs(np.arange(512) - np.arange(512)[:, None])
+    noise, d_out = np.random.default_rng(0).standard_normal((2, 512, 512), np.float32)
+    out = portile.softmax(noise - np.float32(0.25 * distances), device=device)
+    gradients = portile.softmax_backward(out, d_out, rel_logits=noise, scale=0.125, device=device)
+    least_normal = np.finfo(np.float32).tiny
+    for result in out, *gradients:
+        assert least_normal <= np.abs(result[result != 0]).min() < 2 * least_normal
 
 
 def test_gradients_are_chosen_and_accumulated(device):

@@ -157,7 +157,7 @@ static const fault faults[] = {
      {"5", "6"}},
     {"rows that don't broadcast", SOFTMAX | SOFTMAX_BACKWARD, B, ROWS, 5, {"5", "6"}},
     {"rows of another length", SOFTMAX | SOFTMAX_BACKWARD, A | C, COLS, 9, {"9", "10"}},
-    {"a broadcast output", SOFTMAX | SOFTMAX_BACKWARD | TAYLOR, C | E, FIRST_LENGTH, 1, {"1", "2"}},
+    {"a broadcast output", SOFTMAX | SOFTMAX_BACKWARD | TAYLOR, C, FIRST_LENGTH, 1, {"1", "2"}},
     {"too few blocks", SPARSE_SOFTMAXES, EACH, HEADS, 7, {"7", "8"}},
     {"blocks of another size", SPARSE_SOFTMAXES, EACH, COLS, 16, {"16", "32"}},
     {"an offset that overflows",

@@ -128,6 +128,67 @@ static const sweep_softmax_case named[] = {
      .relative_batch = SHAPE(2, 1), .has_one_relative_row = true},
 };
 
+#define ONE_ROW(e) .extent = (e), .has_one_relative_row = true
+#define OF_BATCH(...) .relative_batch = SHAPE(__VA_ARGS__)
+#define TIGHT .workspace_bytes = LEAST_WORKSPACE
+
+/* The gradients of relative logits that rows share. Few kernels serve them all, so they run once.
+ */
+static const sweep_softmax_case sums[] = {
+    {"over rows", MN(37, 29), ONE_ROW(65), .query_offset = 28, .place = OVER_INPUT},
+    {"over rows", MN(150, 3), ONE_ROW(200), .query_offset = 1, SCALED(0), .repeat = true},
+    {"over rows", MN(40, 40), ONE_ROW(5), CAUSAL(0), .batch = SHAPE(3), .logits = FAINT},
+    {"over rows", MN(8, 24), ONE_ROW(40), CAUSAL(9), .logits = SPOILT},
+    {"over rows", MN(9, 24), ONE_ROW(3), .query_offset = INT64_C(1) << 60},
+    {"over rows", MN(9, 24), ONE_ROW(40), .query_offset = 20, .d_out_exponent = 100},
+    {"over rows", MN(9, 24), ONE_ROW(40), .query_offset = 20, .d_out_exponent = -122},
+    {"over rows", MN(3, 17000), ONE_ROW(17100), CAUSAL(16990), .place = OVER_D_OUT},
+    {"over everything", MN(20, 20), ONE_ROW(39), .query_offset = 19, .batch = SHAPE(3, 4),
+     OF_BATCH(1), .tiles_per_launch = 1, .place = OVER_D_OUT, .repeat = true},
+    {"over everything", MN(300, 300), ONE_ROW(300), CAUSAL(0), .batch = SHAPE(5), OF_BATCH(1),
+     .repeat = true},
+    {"over some axes", MN(3, 8), ONE_ROW(9), .query_offset = 6, .batch = SHAPE(2, 3, 2, 2, 3),
+     OF_BATCH(3, 1, 2, 1), .input = TRANSPOSED, .d_out = REVERSED, .relative = STEPPED | REVERSED},
+    {"over some axes", MN(3, 8), .extent = 9, .query_offset = 6, .batch = SHAPE(2, 3, 2, 2, 3),
+     OF_BATCH(2, 1, 2, 1, 3), .input_batch = SHAPE(3, 2, 1, 3), .relative = TRANSPOSED},
+    {"over a batch", MN(1, 12), .extent = 12, CAUSAL(11), .batch = SHAPE(200), OF_BATCH(1),
+     .repeat = true},
+    {"over a batch", MN(70, 24), .extent = 30, CAUSAL(-2), .batch = SHAPE(2), OF_BATCH(1),
+     .zero_masked_rows = true, .place = OVER_INPUT},
+    {"over no rows", MN(0, 8), ONE_ROW(5), .batch = SHAPE(2)},
+    {"over no batches", MN(3, 8), .extent = 5, .batch = SHAPE(2, 0), OF_BATCH(2, 1)},
+    {"over no columns", MN(3, 0), ONE_ROW(5)},
+    {"in rounds of columns", MN(4, 16), ONE_ROW(600000), .query_offset = 300000, TIGHT,
+     .place = OVER_INPUT},
+    {"in rounds of columns", MN(2, 1100000), ONE_ROW(1100000), CAUSAL(1099998), TIGHT,
+     .place = OVER_D_OUT},
+    {"in rounds of sharers", MN(3, 2), ONE_ROW(4), .query_offset = 1, .batch = SHAPE(180001),
+     OF_BATCH(1), TIGHT, .place = OVER_INPUT},
+    {"in rounds of targets", MN(3, 2), .extent = 4, .query_offset = 1, .batch = SHAPE(180001),
+     OF_BATCH(1), TIGHT},
+
+    {"over everything", BLOCKS(5, 4, 8), ONE_ROW(71), .query_offset = 31, .batch = SHAPE(2, 3),
+     OF_BATCH(1), .place = OVER_INPUT, .repeat = true},
+    {"over everything", BLOCKS(3, 3, 16), ONE_ROW(40), CAUSAL(3), .batch = SHAPE(2, 2), OF_BATCH(1),
+     .one_head_layout = true, .mask = EMPTY_LINES, SCALED(0), .tiles_per_launch = 1},
+    {"over rows", BLOCKS(2, 3, 32), ONE_ROW(100), CAUSAL(37), .batch = SHAPE(2, 2), .mask = UNEVEN,
+     .input = TRANSPOSED, .d_out = REVERSED, .relative = STEPPED, .logits = FAINT},
+    {"over rows", BLOCKS(2, 2, 128), ONE_ROW(500), .query_offset = 250, .mask = FULL},
+    {"over rows", BLOCKS(2, 2, 8), ONE_ROW(9), .query_offset = -(INT64_C(1) << 60)},
+    {"over rows and Z", BLOCKS(3, 4, 8), ONE_ROW(30), .query_offset = 11, .batch = SHAPE(3, 2),
+     OF_BATCH(2), .input_batch = SHAPE(1, 2)},
+    {"over Z", BLOCKS(3, 4, 8), .extent = 30, CAUSAL(5), .batch = SHAPE(3, 2), OF_BATCH(2),
+     .place = OVER_D_OUT},
+    {"over heads", BLOCKS(3, 4, 8), .extent = 60, .query_offset = 31, .batch = SHAPE(2, 3),
+     OF_BATCH(2, 1)},
+    {"over heads", BLOCKS(3, 4, 8), .extent = 20, .query_offset = 9, .batch = SHAPE(2, 3),
+     OF_BATCH(2, 1), .one_head_layout = true},
+    {"over no blocks", BLOCKS(2, 3, 8), ONE_ROW(9), .batch = SHAPE(2, 2), OF_BATCH(1),
+     .mask = ALL_ZERO},
+    {"in rounds of sharers", BLOCKS(3, 1, 8), ONE_ROW(31), .query_offset = 7, .mask = FIRST_ROW,
+     .batch = SHAPE(7400, 3), OF_BATCH(1), TIGHT},
+};
+
 /* With the types, these choices make a family: the cases that share a compiled kernel. */
 enum { BACKWARD = 1, SPARSE = 2, SHORT_ROWS = 4, RELATIVE = 8, ALIGNED = 16, FAMILIES = 32 };
 
@@ -255,6 +316,16 @@ static void run_family(sweep_context *context, int family)
         run_mixed_types(context, family);
 }
 
+/* Where compiling is slow, they keep to f32. */
+static void run_sums(sweep_context *context)
+{
+    for (int i = 0; i < SWEEP_COUNT(sums); i++) {
+        run_in_family(context, BACKWARD | ALIGNED, 0, sums[i]);
+        if (!is_sparing(context) && !sums[i].workspace_bytes)
+            run_in_family(context, BACKWARD | ALIGNED, i % 2 ? ALL_ALIKE : 2 + 9 * 2, sums[i]);
+    }
+}
+
 /* A quarter of the families, in which any two choices meet. The other configuration gets the
  * opposite alignment and relative logits, so each case runs in at least one. All kinds of staged
  * and fringed rows run too. */
@@ -275,4 +346,6 @@ void sweep_softmax(sweep_context *context)
     for (int family = 0; family < FAMILIES; family++)
         if (sweep_owns(context, family) && (!is_sparing(context) || is_in_subset(context, family)))
             run_family(context, family);
+    if (sweep_owns(context, FAMILIES))
+        run_sums(context);
 }

@@ -14,6 +14,7 @@ typedef struct operands {
     int64_t *columns;
     double *x, *dy;
     sweep_exact *exact;
+    sweep_exact *sums; /* backward, each element of the relative logits, row-major */
 } operands;
 
 #define TENSORS_OF(x)                                                                       \
@@ -23,7 +24,7 @@ typedef struct operands {
 
 /* A row of the logits. Its stored columns are in the operands' `columns`. */
 typedef struct row {
-    int64_t m;
+    int64_t batch, m;
     int64_t stored, visible; /* the masked ones come last */
     sweep_slice input, d_out, result, relative;
 } row;
@@ -32,7 +33,8 @@ static row find_row(const operands *all, int64_t index)
 {
     const sweep_softmax_case *spec = all->spec;
     const int64_t batch = index / spec->m;
-    row found = {.m = index % spec->m,
+    row found = {.batch = batch,
+                 .m = index % spec->m,
                  .input = sweep_slice_of(&spec->batch, all->input, batch),
                  .d_out = sweep_slice_of(&spec->batch, all->d_out, batch),
                  .result = sweep_slice_of(&spec->batch, &all->result, batch),
@@ -56,6 +58,28 @@ static int64_t relative_column(const sweep_softmax_case *spec, int64_t m, int64_
 static int64_t count_rows(const sweep_softmax_case *spec)
 {
     return sweep_shape_count(&spec->batch) * spec->m;
+}
+
+static int64_t count_relative_rows(const operands *all)
+{
+    return sweep_shape_count(&all->relative.batch) * all->relative.rows;
+}
+
+/* Which of them serves a row of the logits. */
+static int64_t relative_row(const operands *all, const row *line)
+{
+    const sweep_shape *whole = &all->spec->batch;
+    const sweep_shape *own = &all->relative.batch;
+    int64_t index = line->m % all->relative.rows;
+    int64_t place = all->relative.rows;
+    int64_t batch = line->batch;
+    for (int back = 1; back <= own->rank; back++) {
+        const int64_t length = whole->sizes[whole->rank - back];
+        index += batch % length % own->sizes[own->rank - back] * place;
+        place *= own->sizes[own->rank - back];
+        batch /= length;
+    }
+    return index;
 }
 
 /* ---- Making the operands ---- */
@@ -118,9 +142,12 @@ static bool make_relative(sweep_attempt *attempt, operands *all)
     if (!sweep_matrix_make(attempt, spec->types.relative, spec->relative,
                            spec->is_backward ? SWEEP_OUTPUT : SWEEP_INPUT, &all->relative))
         return false;
-    if (!spec->is_backward)
+    if (!spec->is_backward) {
         sweep_tensor_fill_normal(&all->relative.tensor, &attempt->random);
-    return true;
+        return true;
+    }
+    all->sums = calloc((size_t)(count_relative_rows(all) * spec->extent) + 1, sizeof *all->sums);
+    return all->sums || sweep_fail(attempt->context, "the host is out of memory");
 }
 
 static bool make_matrices(sweep_attempt *attempt, operands *all)
@@ -184,6 +211,7 @@ static void free_operands(operands *all)
     free(all->x);
     free(all->dy);
     free(all->exact);
+    free(all->sums);
 }
 
 /* ---- Judging the result ---- */
@@ -223,20 +251,34 @@ static bool check_forward(sweep_context *context, const operands *all, const row
     return check_result(context, all, line);
 }
 
-/* A relative logit that no visible entry used has a gradient of 0. */
-static bool check_relative_gradient(sweep_context *context, const operands *all, const row *line)
+static void add_relative_gradient(const operands *all, const row *line)
 {
     const sweep_softmax_case *spec = all->spec;
+    /* A sum's own roundings add half as much again to the bounds of its terms. */
+    const double growth = count_relative_rows(all) < count_rows(spec) ? 1.5 : 1;
+    sweep_exact *sums = all->sums + relative_row(all, line) * spec->extent;
     sweep_define_softmax_gradient(all->x, all->dy, line->visible, 1, all->exact);
-    int64_t i = 0;
-    while (i < line->visible && relative_column(spec, line->m, all->columns[i]) < 0)
-        i++;
-    for (int64_t column = 0; column < spec->extent; column++) {
-        const bool is_used =
-            i < line->visible && relative_column(spec, line->m, all->columns[i]) == column;
-        const sweep_exact expected = is_used ? all->exact[i++] : (sweep_exact){0, 0};
-        if (!check_element(context, &line->relative, line->m, column, expected))
-            return sweep_fail(context, " of d_rel_logits");
+    for (int64_t i = 0; i < line->visible; i++) {
+        const int64_t column = relative_column(spec, line->m, all->columns[i]);
+        if (column < 0)
+            continue;
+        sums[column].value += all->exact[i].value;
+        sums[column].slack += growth * all->exact[i].slack;
+    }
+}
+
+/* A relative logit that no visible entry used has a gradient of 0. */
+static bool check_relative_gradient(sweep_context *context, const operands *all)
+{
+    const sweep_matrix *relative = &all->relative;
+    for (int64_t index = 0; index < count_relative_rows(all); index++) {
+        const int64_t batch = index / relative->rows;
+        const sweep_slice slice = sweep_slice_of(&relative->batch, relative, batch);
+        for (int64_t column = 0; column < relative->cols; column++) {
+            if (!check_element(context, &slice, index % relative->rows, column,
+                               all->sums[index * relative->cols + column]))
+                return sweep_fail(context, " of d_rel_logits in batch %" PRId64, batch);
+        }
     }
     return true;
 }
@@ -250,8 +292,11 @@ static bool check_backward(sweep_context *context, const operands *all, const ro
     sweep_define_softmax_gradient(all->x, all->dy, line->visible, all->spec->scale, all->exact);
     for (int64_t i = line->visible; i < line->stored; i++)
         all->exact[i] = (sweep_exact){0, 0};
-    return check_result(context, all, line) &&
-           (!all->spec->extent || check_relative_gradient(context, all, line));
+    if (!check_result(context, all, line))
+        return false;
+    if (all->sums)
+        add_relative_gradient(all, line);
+    return true;
 }
 
 static bool verify(sweep_context *context, const operands *all)
@@ -261,7 +306,7 @@ static bool verify(sweep_context *context, const operands *all)
         if (!(all->spec->is_backward ? check_backward : check_forward)(context, all, &line))
             return sweep_fail(context, " in batch %" PRId64, index / all->spec->m);
     }
-    return true;
+    return !all->sums || check_relative_gradient(context, all);
 }
 
 /* ---- The case ---- */
@@ -358,12 +403,8 @@ void sweep_run_softmax(sweep_context *context, const sweep_softmax_case *given)
         spec.scale = 1;
     if (spec.block && !spec.batch.given)
         spec.batch = (sweep_shape){true, 2, {1, 1}};
-    if (spec.is_backward) {
-        spec.relative_batch.given = false;
-        spec.has_one_relative_row = false;
-    } else if (spec.place == OVER_D_OUT) {
+    if (!spec.is_backward && spec.place == OVER_D_OUT)
         spec.place = OVER_INPUT;
-    }
     if (spec.place == OVER_INPUT)
         spec.types.input = spec.types.result;
     if (spec.place == OVER_D_OUT)

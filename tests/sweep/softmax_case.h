@@ -26,7 +26,7 @@ typedef struct sweep_softmax_case {
     int64_t workspace_bytes;
     sweep_shape batch;          /* (Z, H) with a layout */
     sweep_shape input_batch;    /* `batch` by default; for d_out too */
-    sweep_shape relative_batch; /* likewise, and forward only */
+    sweep_shape relative_batch; /* likewise */
     struct {
         portile_dtype input, d_out, result, relative;
     } types;
@@ -42,7 +42,7 @@ typedef struct sweep_softmax_case {
 
     bool is_backward;
     bool is_vector;
-    bool has_one_relative_row; /* forward only */
+    bool has_one_relative_row;
     bool is_causal, zero_masked_rows;
     bool repeat;
     bool has_scale;

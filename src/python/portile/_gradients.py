@@ -1,15 +1,11 @@
 """The explicit backward calls, for any kind of array.
 
-The library sums into float32 only, and never over relative logits; the rest is done here.
+The library sums a product's gradients into float32 only; they are converted here.
 """
 
 from __future__ import annotations
 
-import math
-from functools import cache
 from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
 
 from . import _core
 from ._devices import DeviceLike
@@ -45,56 +41,6 @@ def destination(given: object, name: str, otherwise: Outline) -> object:
     return given
 
 
-@cache
-def one_on(device: _core.DeviceHandle) -> Tensor:
-    return _core.upload(np.float32(1), device)
-
-
-def sum_axis(x: Any, axis: int) -> Any:
-    """Of a row-major float32 array. The axis stays, with length 1."""
-    if not isinstance(x, Tensor):
-        return x.sum(axis, keepdims=True)
-    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    ones = one_on(x._handle)._restride(0, [(length, 0)])
-    terms = x.reshape(math.prod(before), length, math.prod(after))
-    sums: Any = _core.matmul(ones, terms, None, None, 1, 0, None, "ieee")
-    return sums.reshape(*before, 1, *after)
-
-
-def reduced(x: Any, wanted: Outline) -> Any:
-    """Sums over the axes along which the wanted array was broadcast."""
-    for axis, length in enumerate(with_rank(wanted.shape, x.ndim)):
-        if length != x.shape[axis]:
-            x = sum_axis(x, axis)
-    return converted(x.reshape(wanted.shape), wanted.dtype)
-
-
-def with_rank(shape: Shape, rank: int) -> Shape:
-    return (1,) * (rank - len(shape)) + shape
-
-
-def outline_per_row(relative: Outline, rows: Shape) -> Outline:
-    shape = (*rows, *relative.shape[-1:])
-    padded = with_rank(relative.shape, len(shape))
-    fits = 0 < len(relative.shape) <= len(shape) and all(
-        own in (1, length) for own, length in zip(padded, shape, strict=True)
-    )
-    if not fits:
-        raise ValueError(
-            f"rel_logits is {relative.shape}; it must broadcast to the rows' shape {rows}, "
-            "and then one axis"
-        )
-    return Outline(shape, relative.dtype if padded == shape else F32)
-
-
-def sparse_rows(layout: Layout, blocks: Shape, relative: Shape) -> Shape:
-    """(Z, H, M) for an array of stored blocks."""
-    if len(blocks) != 4:
-        raise ValueError(f"out is {blocks}; it must be (Z, nnz, block, block)")
-    heads = layout.count_heads(blocks[1], otherwise=with_rank(relative, 4)[-3])
-    return blocks[0], heads, layout.mask.shape[1] * layout.block
-
-
 def softmax_backward(
     out: object,
     d_out: object,
@@ -105,17 +51,10 @@ def softmax_backward(
     scale: Scale,
     masking: Masking,
 ) -> Any:
-    weights = outline_of(out, "out")
-    target = destination(d_a, "d_a", weights)
-    if rel_logits is None:
-        return _core.softmax_backward(out, d_out, target, None, device, layout, scale, masking)[0]
-    relative = outline_of(rel_logits, "rel_logits")
-    shape = (weights if d_a is None else outline_of(d_a, "d_a")).shape
-    rows = shape[:-1] if layout is None else sparse_rows(layout, shape, relative.shape)
-    d_a, per_row = _core.softmax_backward(
-        out, d_out, target, outline_per_row(relative, rows), device, layout, scale, masking
-    )
-    return d_a, reduced(per_row, relative)
+    target = destination(d_a, "d_a", outline_of(out, "out"))
+    relative = None if rel_logits is None else outline_of(rel_logits, "rel_logits")
+    pair = _core.softmax_backward(out, d_out, target, relative, device, layout, scale, masking)
+    return pair[0] if relative is None else pair
 
 
 def is_shared(product: Product, side: int, shapes: list[Shape]) -> bool:
