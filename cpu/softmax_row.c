@@ -2,6 +2,7 @@
  * one twice. */
 #include "cpu/softmax_row.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { SEGMENT = PTL_CPU_SOFTMAX_SEGMENT };
@@ -110,7 +111,7 @@ static void move_relative(const row *r, segment s, float *floats)
 }
 
 /* Returns the largest. */
-static float load_logits(const row *r, segment s)
+static float load_logits(const row *r, segment s, float *least)
 {
     const ptl_softmax *problem = r->problem;
     load(r, &problem->a, r->a_offset, s, r->values);
@@ -119,12 +120,16 @@ static float load_logits(const row *r, segment s)
         move_relative(r, s, r->others);
     }
     return r->unit->rows->make_logits(r->values, problem->extent > 0 ? r->others : NULL,
-                                      s.live_entries, problem->scale);
+                                      s.live_entries, problem->scale, least);
 }
 
-static void store_weights(const row *r, segment s, float factor)
+/* `spread` is how far the segment's least logit lies below the row's largest. */
+static void store_weights(const row *r, segment s, float factor, float spread)
 {
-    r->unit->rows->drop_underflows(r->values, s.live_entries, factor);
+    /* Within this, no row is long enough for a subnormal weight. */
+    const float safe_spread = 40;
+    if (spread > safe_spread)
+        r->unit->rows->drop_underflows(r->values, s.live_entries, factor);
     store_values(r, s, factor);
 }
 
@@ -132,11 +137,12 @@ static void run_forward(const row *r)
 {
     float largest = -INFINITY;
     float base = 0; /* the largest, once there is one to subtract */
+    float least = 0;
     double sum = 0;
     segment s = {0};
     for (int64_t first = 0; first < r->entries; first += SEGMENT) {
         s = segment_at(r, first);
-        const float candidate = load_logits(r, s);
+        const float candidate = load_logits(r, s, &least);
         if (candidate > largest) {
             if (largest > -INFINITY)
                 sum *= exp((double)largest - candidate);
@@ -146,12 +152,12 @@ static void run_forward(const row *r)
     }
     const float if_all_masked = r->problem->zeros_masked_rows ? 0 : NAN;
     const float factor = sum != 0 ? (float)(1 / sum) : if_all_masked;
-    store_weights(r, s, factor);
+    store_weights(r, s, factor, base - least);
     while (s.first > 0) {
         s = segment_at(r, s.first - SEGMENT);
-        load_logits(r, s);
+        load_logits(r, s, &least);
         r->unit->rows->exponentiate(r->values, s.live_entries, base);
-        store_weights(r, s, factor);
+        store_weights(r, s, factor, base - least);
     }
 }
 
@@ -179,6 +185,12 @@ static bool reaches_window(const row *r)
            relative_index(r, r->live_entries - 1) >= r->window->first;
 }
 
+/* Whether no gradient can be subnormal. A deviation is 0, or at least 2^-25 of the mean. */
+static bool stays_normal(float least_weight, float mean, float scale)
+{
+    return 0x1p-26 * least_weight * fabsf(mean) * (fabsf(scale) < 1 ? fabsf(scale) : 1) >= FLT_MIN;
+}
+
 static void run_backward(const row *r)
 {
     const bool writes_result = !r->window || r->window->end == r->problem->extent;
@@ -187,23 +199,31 @@ static void run_backward(const row *r)
     if (!r->window)
         clear_relative(r);
     double mean = 0;
+    float least_weight = INFINITY;
     int64_t last = -1;
     for (int64_t first = 0; first < r->entries; last = first, first += SEGMENT) {
         const segment s = segment_at(r, first);
         load_result_and_gradient(r, s);
-        mean += r->unit->rows->dot(r->values, r->others, s.live_entries);
+        float least = 0;
+        mean += r->unit->rows->dot(r->values, r->others, s.live_entries, &least);
+        least_weight = least < least_weight ? least : least_weight;
     }
+    const float scale = r->problem->scale;
+    const bool has_relative = r->problem->extent > 0;
+    const bool is_faint = !stays_normal(least_weight, (float)mean, scale);
     for (int64_t first = last; first >= 0; first -= SEGMENT) {
         const segment s = segment_at(r, first);
         if (first != last)
             load_result_and_gradient(r, s);
-        const bool has_relative = r->problem->extent > 0;
-        r->unit->rows->weigh_deviations(r->values, r->others, s.live_entries, (float)mean,
-                                        r->problem->scale, has_relative);
+        if (is_faint)
+            r->unit->rows->weigh_faint_deviations(r->values, r->others, s.live_entries, (float)mean,
+                                                  scale, has_relative);
+        else
+            r->unit->rows->weigh_deviations(r->values, r->others, s.live_entries, (float)mean);
         if (has_relative)
-            move_relative(r, s, r->others);
+            move_relative(r, s, is_faint ? r->others : r->values);
         if (writes_result)
-            store_values(r, s, 1);
+            store_values(r, s, is_faint ? 1 : scale);
     }
 }
 

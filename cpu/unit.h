@@ -123,17 +123,20 @@ typedef void ptl_cpu_row_product_fn(const float *row, const ptl_cpu_view *b, int
 /* The arithmetic of softmax and Taylor attention, in place on rows of `count` floats. Each may read
  * and write on to the end of the cache line. */
 typedef struct ptl_cpu_row_functions {
-    /* row = scale*row + relative, which may be NULL. Returns the largest. */
-    float (*make_logits)(float *row, const float *relative, int count, float scale);
+    /* row = scale*row + relative, which may be NULL. Returns the largest, and sets the least. */
+    float (*make_logits)(float *row, const float *relative, int count, float scale, float *least);
     /* row = exp(row - base), for a base that no element exceeds. Returns the sum. */
     double (*exponentiate)(float *row, int count, float base);
     /* Zeroes the exponentials that `factor` would make subnormal. */
     void (*drop_underflows)(float *row, int count, float factor);
-    double (*dot)(const float *row, const float *weights, int count);
+    /* Also sets the least weight. */
+    double (*dot)(const float *row, const float *weights, int count, float *least);
+    /* row = weights*(row - mean) */
+    void (*weigh_deviations)(float *row, const float *weights, int count, float mean);
     /* row = scale*weights*(row - mean), or 0 where that is subnormal. With `keeps_unscaled`, the
      * same without the scale replaces the weights. */
-    void (*weigh_deviations)(float *row, float *weights, int count, float mean, float scale,
-                             bool keeps_unscaled);
+    void (*weigh_faint_deviations)(float *row, float *weights, int count, float mean, float scale,
+                                   bool keeps_unscaled);
     /* sums += row, for exactly `count`. */
     void (*add_to_sums)(const float *row, int count, double *sums);
     /* sums[r] += the sum of row r, for at most a few hundred floats. */

@@ -218,7 +218,7 @@ INLINE void add_slice(const ptl_cl_relative_sums *p, const __global void *a,
 {
     const diagonal d = diagonal_of(p, table, t, col);
     const long runs = p->shared_count * d.runs;
-    const long each = (runs + p->slices - 1) / p->slices;
+    const long each = p->slices == 1 ? runs : (runs + p->slices - 1) / p->slices;
     long left = min(each, runs - slice * each);
     if (left <= 0)
         return;

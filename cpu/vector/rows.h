@@ -63,24 +63,30 @@ static inline vector exponential(vector x)
            zero_if_below((vector)((lane_bits)shifted << 23), x, least);
 }
 
-static float make_logits(float *row, const float *relative, int count, float scale)
+static inline float largest_lane(vector values)
+{
+    float lanes[LANES];
+    put_floats(lanes, values);
+    /* A tree in one loop, as GCC doesn't unroll two. */
+    PTL_UNROLLED
+    for (int i = LANES - 1; i > 0; i--)
+        lanes[i / 2] = lanes[i / 2] > lanes[i] ? lanes[i / 2] : lanes[i];
+    return lanes[0];
+}
+
+static float make_logits(float *row, const float *relative, int count, float scale, float *least)
 {
     vector largest = splat(-INFINITY);
+    vector negated_least = largest;
     for (int c = 0; c < count; c += LANES) {
         const vector logits = multiply_add(splat(scale), load_floats(row + c),
                                            relative ? load_floats(relative + c) : splat(0));
         put_floats(row + c, logits);
         largest = larger(largest, first_lanes_or(logits, count - c, -INFINITY));
+        negated_least = larger(negated_least, first_lanes_or(-logits, count - c, -INFINITY));
     }
-    float lanes[LANES];
-    put_floats(lanes, largest);
-    PTL_UNROLLED
-    for (int step = 1; step < LANES; step *= 2) {
-        PTL_UNROLLED
-        for (int i = 0; i < LANES; i += 2 * step)
-            lanes[i] = lanes[i] > lanes[i + step] ? lanes[i] : lanes[i + step];
-    }
-    return lanes[0];
+    *least = -largest_lane(negated_least);
+    return largest_lane(largest);
 }
 
 static double exponentiate(float *row, int count, float base)
@@ -109,28 +115,46 @@ static void drop_underflows(float *row, int count, float factor)
     }
 }
 
-static inline double lifted_dot(const float *row, const float *weights, int count, float lift)
+/* Negating the weights as they are lifted lets `larger` find the least. */
+PTL_SPECIALISED double lifted_dot(const float *row, const float *weights, int count, float lift,
+                                  float *least)
 {
     double total = 0;
+    vector largest = splat(-INFINITY);
     for (int first = 0; first < count; first += FLOATS_PER_SUM) {
         const int end = (int)ptl_min(first + FLOATS_PER_SUM, count);
         vector sum = splat(0);
-        for (int c = first; c < end; c += LANES)
-            sum += first_lanes_or(load_floats(weights + c) * splat(lift) * load_floats(row + c),
-                                  end - c, 0);
+        int c = first;
+        for (; c + LANES <= end; c += LANES) {
+            const vector negated = load_floats(weights + c) * splat(-lift);
+            sum -= negated * load_floats(row + c);
+            largest = larger(negated, largest);
+        }
+        if (c < end) {
+            const vector negated = load_floats(weights + c) * splat(-lift);
+            sum -= first_lanes_or(negated * load_floats(row + c), end - c, 0);
+            largest = larger(first_lanes_or(negated, end - c, -INFINITY), largest);
+        }
         total += sum_of_lanes(sum);
     }
+    *least = largest_lane(largest) / -lift;
     return total;
 }
 
-static double dot(const float *row, const float *weights, int count)
+static double dot(const float *row, const float *weights, int count, float *least)
 {
-    const double lifted = lifted_dot(row, weights, count, LIFT);
-    return isfinite(lifted) ? lifted / LIFT : lifted_dot(row, weights, count, 1);
+    const double lifted = lifted_dot(row, weights, count, LIFT, least);
+    return isfinite(lifted) ? lifted / LIFT : lifted_dot(row, weights, count, 1, least);
 }
 
-static void weigh_deviations(float *row, float *weights, int count, float mean, float scale,
-                             bool keeps_unscaled)
+static void weigh_deviations(float *row, const float *weights, int count, float mean)
+{
+    for (int c = 0; c < count; c += LANES)
+        put_floats(row + c, load_floats(weights + c) * (load_floats(row + c) - splat(mean)));
+}
+
+static void weigh_faint_deviations(float *row, float *weights, int count, float mean, float scale,
+                                   bool keeps_unscaled)
 {
     /* A weight is at most 1, so this way no factor overflows or underflows before the product. */
     const vector weight_scale = splat(fabsf(scale) > 1 ? scale : 1);
@@ -168,8 +192,8 @@ static void expand_taylor(float *row, int count)
     }
 }
 
-static const ptl_cpu_row_functions row_functions = {make_logits,  exponentiate,     drop_underflows,
-                                                    dot,          weigh_deviations, add_to_sums,
-                                                    add_row_sums, expand_taylor};
+static const ptl_cpu_row_functions row_functions = {
+    make_logits, exponentiate, drop_underflows, dot, weigh_deviations, weigh_faint_deviations,
+    add_to_sums, add_row_sums, expand_taylor};
 
 #endif
