@@ -87,7 +87,9 @@ def test_alpha_and_out_dtype():
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("relative", [(2, 4, 32, 48), (4, 32, 10), (2, 1, 1, 70), (32, 40), (48,)], ids=str)
+@pytest.mark.parametrize(
+    "relative", [(2, 4, 32, 48), (4, 32, 10), (2, 1, 1, 70), (32, 40), (48,)], ids=str
+)
 @pytest.mark.parametrize("masking", [{}, {"is_causal": True, "query_offset": 5}], ids=str)
 def test_softmax(device, layout, relative, masking):
     blocks = Blocks(LAYOUTS[layout], BLOCK, 4)
