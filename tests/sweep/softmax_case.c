@@ -1,5 +1,6 @@
 #include "softmax_case.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@ typedef struct operands {
     int64_t *columns;
     double *x, *dy;
     sweep_exact *exact;
+    sweep_exact *sums; /* backward, each element of the relative logits, row-major */
 } operands;
 
 #define TENSORS_OF(x)                                                                       \
@@ -22,7 +24,7 @@ typedef struct operands {
 
 /* A row of the logits. Its stored columns are in the operands' `columns`. */
 typedef struct row {
-    int64_t m;
+    int64_t batch, m;
     int64_t stored, visible; /* the masked ones come last */
     sweep_slice input, d_out, result, relative;
 } row;
@@ -31,7 +33,8 @@ static row find_row(const operands *all, int64_t index)
 {
     const sweep_softmax_case *spec = all->spec;
     const int64_t batch = index / spec->m;
-    row found = {.m = index % spec->m,
+    row found = {.batch = batch,
+                 .m = index % spec->m,
                  .input = sweep_slice_of(&spec->batch, all->input, batch),
                  .d_out = sweep_slice_of(&spec->batch, all->d_out, batch),
                  .result = sweep_slice_of(&spec->batch, &all->result, batch),
@@ -57,6 +60,28 @@ static int64_t count_rows(const sweep_softmax_case *spec)
     return sweep_shape_count(&spec->batch) * spec->m;
 }
 
+static int64_t count_relative_rows(const operands *all)
+{
+    return sweep_shape_count(&all->relative.batch) * all->relative.rows;
+}
+
+/* Which of them serves a row of the logits. */
+static int64_t relative_row(const operands *all, const row *line)
+{
+    const sweep_shape *whole = &all->spec->batch;
+    const sweep_shape *own = &all->relative.batch;
+    int64_t index = line->m % all->relative.rows;
+    int64_t place = all->relative.rows;
+    int64_t batch = line->batch;
+    for (int back = 1; back <= own->rank; back++) {
+        const int64_t length = whole->sizes[whole->rank - back];
+        index += batch % length % own->sizes[own->rank - back] * place;
+        place *= own->sizes[own->rank - back];
+        batch /= length;
+    }
+    return index;
+}
+
 /* ---- Making the operands ---- */
 
 static double draw_logit(sweep_logits kind, const row *line, int64_t place, sweep_random *random)
@@ -67,6 +92,8 @@ static double draw_logit(sweep_logits kind, const row *line, int64_t place, swee
         return (line->m % 2 ? -60000 : 60000) + 4 * noise;
     case SLOPED:
         return (line->m % 2 ? -200 : 200) * (double)place / (double)line->visible + noise;
+    case FAINT:
+        return place % 4 == 0 ? noise / 4 : noise - 86;
     case MOSTLY_GONE:
         return line->m % 3 == 1 || place < line->visible - 3 ? -INFINITY : noise;
     case SPOILT:
@@ -91,6 +118,7 @@ static void fill_row(const operands *all, const row *line, sweep_random *random)
         all->x[i] = i < line->visible ? draw_logit(spec->logits, line, i, random) : -INFINITY;
     if (spec->is_backward)
         sweep_define_softmax(all->x, line->stored, if_all_masked(spec), all->exact);
+    const int d_out_exponent = spec->types.d_out == PORTILE_F16 ? 0 : spec->d_out_exponent;
     for (int64_t i = 0; i < line->stored; i++) {
         const int64_t n = all->columns[i];
         if (!spec->is_backward) {
@@ -98,7 +126,8 @@ static void fill_row(const operands *all, const row *line, sweep_random *random)
             continue;
         }
         sweep_set(&line->input, line->m, n, all->exact[i].value);
-        sweep_set(&line->d_out, line->m, n, i < line->visible ? sweep_random_normal(random) : NAN);
+        sweep_set(&line->d_out, line->m, n,
+                  i < line->visible ? ldexp(sweep_random_normal(random), d_out_exponent) : NAN);
     }
 }
 
@@ -113,9 +142,12 @@ static bool make_relative(sweep_attempt *attempt, operands *all)
     if (!sweep_matrix_make(attempt, spec->types.relative, spec->relative,
                            spec->is_backward ? SWEEP_OUTPUT : SWEEP_INPUT, &all->relative))
         return false;
-    if (!spec->is_backward)
+    if (!spec->is_backward) {
         sweep_tensor_fill_normal(&all->relative.tensor, &attempt->random);
-    return true;
+        return true;
+    }
+    all->sums = calloc((size_t)(count_relative_rows(all) * spec->extent) + 1, sizeof *all->sums);
+    return all->sums || sweep_fail(attempt->context, "the host is out of memory");
 }
 
 static bool make_matrices(sweep_attempt *attempt, operands *all)
@@ -179,14 +211,26 @@ static void free_operands(operands *all)
     free(all->x);
     free(all->dy);
     free(all->exact);
+    free(all->sums);
 }
 
 /* ---- Judging the result ---- */
 
+/* A subnormal result would be within its bound, but would slow the product that takes it. */
+static bool check_element(sweep_context *context, const sweep_slice *slice, int64_t m, int64_t n,
+                          sweep_exact expected)
+{
+    const double actual = sweep_after(slice, m, n);
+    if (actual != 0 && fabs(actual) < FLT_MIN)
+        return sweep_fail(context, "got the subnormal %.9g at row %" PRId64 ", column %" PRId64,
+                          actual, m, n);
+    return sweep_check_element(context, slice, m, n, expected);
+}
+
 static bool check_result(sweep_context *context, const operands *all, const row *line)
 {
     for (int64_t i = 0; i < line->stored; i++)
-        if (!sweep_check_element(context, &line->result, line->m, all->columns[i], all->exact[i]))
+        if (!check_element(context, &line->result, line->m, all->columns[i], all->exact[i]))
             return false;
     return true;
 }
@@ -207,20 +251,34 @@ static bool check_forward(sweep_context *context, const operands *all, const row
     return check_result(context, all, line);
 }
 
-/* A relative logit that no visible entry used has a gradient of 0. */
-static bool check_relative_gradient(sweep_context *context, const operands *all, const row *line)
+static void add_relative_gradient(const operands *all, const row *line)
 {
     const sweep_softmax_case *spec = all->spec;
+    /* A sum's own roundings add half as much again to the bounds of its terms. */
+    const double growth = count_relative_rows(all) < count_rows(spec) ? 1.5 : 1;
+    sweep_exact *sums = all->sums + relative_row(all, line) * spec->extent;
     sweep_define_softmax_gradient(all->x, all->dy, line->visible, 1, all->exact);
-    int64_t i = 0;
-    while (i < line->visible && relative_column(spec, line->m, all->columns[i]) < 0)
-        i++;
-    for (int64_t column = 0; column < spec->extent; column++) {
-        const bool is_used =
-            i < line->visible && relative_column(spec, line->m, all->columns[i]) == column;
-        const sweep_exact expected = is_used ? all->exact[i++] : (sweep_exact){0, 0};
-        if (!sweep_check_element(context, &line->relative, line->m, column, expected))
-            return sweep_fail(context, " of d_rel_logits");
+    for (int64_t i = 0; i < line->visible; i++) {
+        const int64_t column = relative_column(spec, line->m, all->columns[i]);
+        if (column < 0)
+            continue;
+        sums[column].value += all->exact[i].value;
+        sums[column].slack += growth * all->exact[i].slack;
+    }
+}
+
+/* A relative logit that no visible entry used has a gradient of 0. */
+static bool check_relative_gradient(sweep_context *context, const operands *all)
+{
+    const sweep_matrix *relative = &all->relative;
+    for (int64_t index = 0; index < count_relative_rows(all); index++) {
+        const int64_t batch = index / relative->rows;
+        const sweep_slice slice = sweep_slice_of(&relative->batch, relative, batch);
+        for (int64_t column = 0; column < relative->cols; column++) {
+            if (!check_element(context, &slice, index % relative->rows, column,
+                               all->sums[index * relative->cols + column]))
+                return sweep_fail(context, " of d_rel_logits in batch %" PRId64, batch);
+        }
     }
     return true;
 }
@@ -234,8 +292,11 @@ static bool check_backward(sweep_context *context, const operands *all, const ro
     sweep_define_softmax_gradient(all->x, all->dy, line->visible, all->spec->scale, all->exact);
     for (int64_t i = line->visible; i < line->stored; i++)
         all->exact[i] = (sweep_exact){0, 0};
-    return check_result(context, all, line) &&
-           (!all->spec->extent || check_relative_gradient(context, all, line));
+    if (!check_result(context, all, line))
+        return false;
+    if (all->sums)
+        add_relative_gradient(all, line);
+    return true;
 }
 
 static bool verify(sweep_context *context, const operands *all)
@@ -245,7 +306,7 @@ static bool verify(sweep_context *context, const operands *all)
         if (!(all->spec->is_backward ? check_backward : check_forward)(context, all, &line))
             return sweep_fail(context, " in batch %" PRId64, index / all->spec->m);
     }
-    return true;
+    return !all->sums || check_relative_gradient(context, all);
 }
 
 /* ---- The case ---- */
@@ -295,7 +356,8 @@ static bool passes(sweep_attempt *attempt, const void *spec)
 
 static sweep_text describe(const sweep_softmax_case *spec)
 {
-    static const char *const kinds[] = {"spread", "enormous", "sloped", "mostly -Inf", "spoilt"};
+    static const char *const kinds[] = {"spread", "enormous",    "sloped",
+                                        "faint",  "mostly -Inf", "spoilt"};
     static const char *const places[] = {"", ", in place", ", over d_out"};
     sweep_text text = {""};
     if (spec->name)
@@ -316,6 +378,8 @@ static sweep_text describe(const sweep_softmax_case *spec)
     sweep_append(&text, "%s, %s logits, scale %g%s, offset %" PRId64 "%s", places[spec->place],
                  kinds[spec->logits], spec->scale, spec->is_causal ? ", causal" : "",
                  spec->query_offset, spec->zero_masked_rows ? ", zero_masked_rows" : "");
+    if (spec->is_backward && spec->d_out_exponent)
+        sweep_append(&text, ", d_out times 2^%d", spec->d_out_exponent);
     if (spec->extent) {
         sweep_append(&text, ", %s relative logits E=%" PRId64 "%s",
                      portile_dtype_name(spec->types.relative), spec->extent,
@@ -339,12 +403,8 @@ void sweep_run_softmax(sweep_context *context, const sweep_softmax_case *given)
         spec.scale = 1;
     if (spec.block && !spec.batch.given)
         spec.batch = (sweep_shape){true, 2, {1, 1}};
-    if (spec.is_backward) {
-        spec.relative_batch.given = false;
-        spec.has_one_relative_row = false;
-    } else if (spec.place == OVER_D_OUT) {
+    if (!spec.is_backward && spec.place == OVER_D_OUT)
         spec.place = OVER_INPUT;
-    }
     if (spec.place == OVER_INPUT)
         spec.types.input = spec.types.result;
     if (spec.place == OVER_D_OUT)

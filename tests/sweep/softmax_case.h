@@ -9,6 +9,7 @@ typedef enum sweep_logits {
     SPREAD,      /* normal, times 2 */
     ENORMOUS,    /* rows around 60,000 and -60,000 in turn, where a plain exp() gives Inf or 0 */
     SLOPED,      /* up and down in turn, so that each part has a new maximum and others underflow */
+    FAINT,       /* three weights in four lie around the least normal f32 */
     MOSTLY_GONE, /* -Inf but for the last few of a row, and throughout every third row */
     SPOILT       /* rows in turn have a NaN, have +Inf, are all NaN, and are sound */
 } sweep_logits;
@@ -25,13 +26,14 @@ typedef struct sweep_softmax_case {
     int64_t workspace_bytes;
     sweep_shape batch;          /* (Z, H) with a layout */
     sweep_shape input_batch;    /* `batch` by default; for d_out too */
-    sweep_shape relative_batch; /* likewise, and forward only */
+    sweep_shape relative_batch; /* likewise */
     struct {
         portile_dtype input, d_out, result, relative;
     } types;
     sweep_form input, d_out, result, relative;
     sweep_logits logits;
     sweep_place place;    /* which takes the result's type and form for that input */
+    int d_out_exponent;   /* d_out is normal, times 2 to this power unless it is f16 */
     int tiles_per_launch; /* as in ptl_forced */
 
     int block;
@@ -40,7 +42,7 @@ typedef struct sweep_softmax_case {
 
     bool is_backward;
     bool is_vector;
-    bool has_one_relative_row; /* forward only */
+    bool has_one_relative_row;
     bool is_causal, zero_masked_rows;
     bool repeat;
     bool has_scale;
