@@ -18,9 +18,10 @@ enum {
     ENTRIES_PER_ITEM = 16, /* in a team that finds a mean */
     LEAST_TEAM = 8,        /* which reads whole cache sectors */
     CELL = 32,
-    /* A display's watchdog kills kernels that run for seconds. */
-    TERMS_A_LAUNCH = 1 << 27,
 };
+
+/* A term reads a weight, a gradient and a mean. */
+#define TERM_COST (12 * PTL_CL_BYTE_COST)
 
 typedef struct plan {
     ptl_cl_call *call;
@@ -150,8 +151,8 @@ static portile_status launch(plan *self, int kernel, int64_t items, int64_t item
     ptl_cl_launch each = self->launch;
     each.kernel = self->routine->kernels[kernel];
     each.groups = ptl_ceil_div(items, each.items);
-    return ptl_cl_enqueue_groups(self->call, each, TERMS_A_LAUNCH / each.items / (item_terms + 1),
-                                 &self->p.first_group);
+    each.group_cost = TERM_COST * each.items * (double)(item_terms + 1);
+    return ptl_cl_enqueue_groups(self->call, each, &self->p.first_group);
 }
 
 static portile_status find_means(plan *self)
