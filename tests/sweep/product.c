@@ -150,6 +150,13 @@ static bool is_left_to_fma(const sweep_context *context, const sweep_product *sp
            spec->dtype == PORTILE_BF16 && spec->precision == PORTILE_PRECISION_IEEE;
 }
 
+/* AMX would flush such terms, so it may leave them to avx512. */
+static bool may_underflow_in_bf16(const sweep_product *spec)
+{
+    return spec->dtype == PORTILE_BF16 &&
+           (spec->values == TINY_AND_NON_FINITE || spec->values == WHOLE_RANGE);
+}
+
 /* Where the tile isn't forced, AMX and Hopper's units take only what they are faster at. */
 static bool must_run_on_unit(const sweep_context *context, const sweep_product *spec)
 {
@@ -164,7 +171,7 @@ static bool must_run_on_unit(const sweep_context *context, const sweep_product *
         return is_forced && is_half && spec->k > 0 && suits_pipeline(spec);
     case AMX_UNIT:
         return is_forced && (is_half || spec->dtype == PORTILE_BF16) && spec->k > 0 &&
-               spec->precision != PORTILE_PRECISION_IEEE;
+               spec->precision != PORTILE_PRECISION_IEEE && !may_underflow_in_bf16(spec);
     case SPLITTING_UNIT:
         return is_forced && !is_half && spec->precision != PORTILE_PRECISION_IEEE &&
                spec->k / (spec->chunks ? spec->chunks : 1) >= SHORTEST_SPLIT_SUM;
