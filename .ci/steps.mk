@@ -29,7 +29,7 @@ generated: sanitized tests ; .ci/sanitizers $(BUILD) generated
 lifetimes: sanitized tests ; .ci/sanitizers $(BUILD) lifetimes
 fuzz: sanitized        ; .ci/sanitizers $(BUILD) fuzz
 installed: tools       ; python3 tests/installed/test_installed.py
-tidy-neon: emulated    ; .ci/lint tidy $(BUILD)/emulated/aarch64 cpu/neon.c
+tidy-neon: emulated    ; .ci/lint tidy $(BUILD)/emulated/aarch64 cpu/units/neon.c
 python-lint: pytorch   ; .ci/python $(BUILD) lint
 format: tools          ; .ci/lint format
 shellcheck: tools      ; .ci/lint shell

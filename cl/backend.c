@@ -1,13 +1,13 @@
 #include "backend.h"
 
-#include "buffers.h"
-#include "call.h"
-#include "elementwise.h"
-#include "plan.h"
-#include "product.h"
-#include "softmax.h"
-#include "sparse_tables.h"
-#include "taylor.h"
+#include "cl/elementwise/elementwise.h"
+#include "cl/gemm/gemm.h"
+#include "cl/gemm/plan.h"
+#include "cl/gemm/sparse_tables.h"
+#include "cl/runtime/buffers.h"
+#include "cl/runtime/call.h"
+#include "cl/softmax/softmax.h"
+#include "cl/taylor/taylor.h"
 
 static portile_status describe(int index, portile_device_info *info, double *merit)
 {

@@ -2,7 +2,7 @@
 #ifndef PTL_CL_BACKEND_H
 #define PTL_CL_BACKEND_H
 
-#include "src/backend.h"
+#include "src/core/backend.h"
 
 #include <portile/opencl.h>
 

@@ -1,13 +1,13 @@
 #include "cpu/backend.h"
 
-#include "cpu/device.h"
 #include "cpu/elementwise.h"
-#include "cpu/host.h"
-#include "cpu/plan.h"
-#include "cpu/product.h"
-#include "cpu/softmax.h"
-#include "cpu/taylor.h"
-#include "src/report.h"
+#include "cpu/gemm/gemm.h"
+#include "cpu/gemm/plan.h"
+#include "cpu/runtime/device.h"
+#include "cpu/runtime/host.h"
+#include "cpu/softmax/softmax.h"
+#include "cpu/taylor/taylor.h"
+#include "src/core/report.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef PTL_CPU_BACKEND_H
 #define PTL_CPU_BACKEND_H
 
-#include "src/backend.h"
+#include "src/core/backend.h"
 
 extern const ptl_backend ptl_cpu_backend;
 

@@ -1,7 +1,7 @@
 /* The last axis and one other span a matrix, which is cut into tiles; the rest count matrices. */
 #include "cpu/elementwise.h"
 
-#include "src/report.h"
+#include "src/core/report.h"
 
 #include <stdlib.h>
 

@@ -1,23 +1,23 @@
 library_sources += files(
   'backend.c',
-  'device.c',
+  'runtime/device.c',
   'elementwise.c',
-  'host.c',
-  'operand.c',
-  'plan.c',
-  'pool.c',
-  'product.c',
-  'range.c',
-  'scalar.c',
-  'schedule.c',
-  'small.c',
-  'softmax.c',
-  'softmax_row.c',
-  'store.c',
-  'task.c',
-  'taylor.c',
-  'taylor_chunk.c',
-  'walk.c',
+  'runtime/host.c',
+  'gemm/operand.c',
+  'gemm/plan.c',
+  'runtime/pool.c',
+  'gemm/gemm.c',
+  'gemm/range.c',
+  'units/scalar.c',
+  'gemm/schedule.c',
+  'gemm/small.c',
+  'softmax/softmax.c',
+  'softmax/row.c',
+  'gemm/epilogue.c',
+  'gemm/task.c',
+  'taylor/taylor.c',
+  'taylor/chunk.c',
+  'gemm/walk.c',
 )
 
 # Each instruction set is NAME.c, built alone with its flags, and a row of the list in unit.c.
@@ -46,7 +46,7 @@ foreach unit : cpu_units
   cpu_units_built += '-DPTL_CPU_HAS_' + name.to_upper()
   library_parts += static_library(
     'cpu_' + name,
-    name + '.c',
+    'units' / name + '.c',
     c_args: flags,
     include_directories: private_includes,
     gnu_symbol_visibility: 'hidden',
@@ -56,7 +56,7 @@ endforeach
 
 library_parts += static_library(
   'cpu_unit',
-  'unit.c',
+  'units/unit.c',
   c_args: cpu_units_built,
   include_directories: private_includes,
   gnu_symbol_visibility: 'hidden',

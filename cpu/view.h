@@ -2,7 +2,7 @@
 #ifndef PTL_CPU_VIEW_H
 #define PTL_CPU_VIEW_H
 
-#include "src/problem.h"
+#include "src/core/problem.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The buffer handle. */
-#include "buffer_pool.h"
 #include "handles.h"
+#include "src/core/buffer_pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

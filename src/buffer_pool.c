@@ -1,4 +1,4 @@
-#include "buffer_pool.h"
+#include "src/core/buffer_pool.h"
 
 #include "handles.h"
 

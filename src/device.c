@@ -1,8 +1,8 @@
 /* The device handle. */
-#include "buffer_pool.h"
 #include "handles.h"
 #include "hooks.h"
-#include "options.h"
+#include "src/check/options.h"
+#include "src/core/buffer_pool.h"
 
 #include <stdlib.h>
 

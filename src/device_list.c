@@ -4,7 +4,7 @@
 #include "cl/backend.h"
 #include "cpu/backend.h"
 #include "handles.h"
-#include "options.h"
+#include "src/check/options.h"
 #include "transfer.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 #ifndef PTL_DEVICE_LIST_H
 #define PTL_DEVICE_LIST_H
 
-#include "backend.h"
+#include "src/core/backend.h"
 
 /* Every back end, ending in NULL. The first has the one device "cpu". */
 extern const ptl_backend *const ptl_backends[];

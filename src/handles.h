@@ -2,8 +2,8 @@
 #ifndef PTL_HANDLES_H
 #define PTL_HANDLES_H
 
-#include "backend.h"
-#include "report.h"
+#include "src/core/backend.h"
+#include "src/core/report.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 #ifndef PTL_HOOKS_H
 #define PTL_HOOKS_H
 
-#include "tile.h"
+#include "src/core/tile.h"
 
 #include <portile/portile.h>
 

@@ -1,6 +1,6 @@
 /* The helpers that make and reshape views. */
+#include "src/check/view.h"
 #include "transfer.h"
-#include "view.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 /* Copies between views and packed host data. */
 #include "transfer.h"
 
-#include "elementwise.h"
-#include "overlap.h"
+#include "src/check/overlap.h"
+#include "src/ops/elementwise.h"
 
 #include <inttypes.h>
 #include <stdio.h>

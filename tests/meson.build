@@ -38,7 +38,7 @@ foreach name : [
   # Only a caller of OpenCL links to it. The rest show that the library finds it alone.
   suite = executable(
     'test_' + name,
-    'test_' + name + '.c',
+    'unit/test_' + name + '.c',
     dependencies: name in ['memory', 'opencl'] ? [suite_dep, opencl_dep] : suite_dep,
   )
   test(name, suite, env: test_env, timeout: 600)
@@ -49,7 +49,7 @@ foreach name : ['aligned_alloc', 'calloc', 'malloc', 'posix_memalign', 'realloc'
   wrapped += '-Wl,--wrap=' + name
 endforeach
 if host_machine.system() == 'linux'
-  suite = executable('test_allocations', 'test_allocations.c', dependencies: suite_dep, link_args: wrapped)
+  suite = executable('test_allocations', 'unit/test_allocations.c', dependencies: suite_dep, link_args: wrapped)
   test('allocations', suite, env: test_env, timeout: 600)
 endif
 
@@ -80,15 +80,15 @@ test(
   timeout: 300,
 )
 if is_variable('portile_command')
-  test('report', python, args: [files('test_report.py'), portile_command], timeout: 300)
+  test('report', python, args: [files('cli/test_report.py'), portile_command], timeout: 300)
   test(
     'command',
     python,
-    args: [files('test_command.py'), portile_command],
+    args: [files('cli/test_command.py'), portile_command],
     env: test_env,
     timeout: 1800,
   )
-  test('tile-space', executable('test_tile_space', 'test_tile_space.c', dependencies: [suite_dep, bench_dep]))
+  test('tile-space', executable('test_tile_space', 'unit/test_tile_space.c', dependencies: [suite_dep, bench_dep]))
   subdir('tuning')
   if host_machine.system() == 'linux'
     subdir('faults')

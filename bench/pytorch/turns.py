@@ -1,4 +1,4 @@
-"""`portile bench` in its own process, which pauses after each round. See bench/turns.h."""
+"""`portile bench` in its own process, which pauses after each round. See bench/harness/turns.h."""
 
 import json
 import os

@@ -1,5 +1,5 @@
 /* Sorts the files' rows into charts, and works out their ratios. */
-#include "bench/cli.h"
+#include "bench/cli/cli.h"
 #include "peaks.h"
 #include "report.h"
 

@@ -1,6 +1,6 @@
 #include "markup.h"
 
-#include "bench/cli.h"
+#include "bench/cli/cli.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 report_sources = files(
-  '../commands/report.c',
-  '../commands/report_options.c',
+  '../cli/report.c',
+  '../cli/report_options.c',
   # What the figures are.
   'collate.c',
   'peaks.c',

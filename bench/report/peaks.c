@@ -1,7 +1,7 @@
 /* wording.c and docs/report.md state these rules and numbers to the reader. */
 #include "peaks.h"
 
-#include "bench/cli.h"
+#include "bench/cli/cli.h"
 
 #include <math.h>
 #include <string.h>

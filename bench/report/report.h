@@ -2,8 +2,8 @@
 #ifndef BENCH_REPORT_H
 #define BENCH_REPORT_H
 
-#include "bench/plan.h"
-#include "bench/results.h"
+#include "bench/harness/plan.h"
+#include "bench/harness/results.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* The charts alone, as one picture. It paints its own background, as it can't know the page's. */
-#include "bench/cli.h"
+#include "bench/cli/cli.h"
 #include "markup.h"
 #include "wording.h"
 

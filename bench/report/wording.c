@@ -1,6 +1,6 @@
 #include "wording.h"
 
-#include "bench/cli.h"
+#include "bench/cli/cli.h"
 #include "peaks.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* How the cpu device fits itself to the machine: threads, quotas and caches. */
 #include "tests/support.h"
 
-#include "cpu/host.h"
+#include "cpu/runtime/host.h"
 
 #include <dirent.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 /* The work of a block-sparse product must follow its blocks and dense operands, not the layout's
  * area. A unit that wraps the device's own counts that work. */
-#include "cpu/device.h"
-#include "cpu/range.h"
-#include "cpu/walk.h"
+#include "cpu/gemm/range.h"
+#include "cpu/gemm/walk.h"
+#include "cpu/runtime/device.h"
 #include "src/handles.h"
 #include "tests/support.h"
 

@@ -3,7 +3,7 @@
 #ifndef FAULTS_INJECT_H
 #define FAULTS_INJECT_H
 
-#include "cl/loader.h"
+#include "cl/runtime/loader.h"
 
 typedef enum duration { ONCE, UNTIL_THE_CALL_RETURNS, FOR_GOOD } duration;
 

@@ -1,7 +1,7 @@
 /* The mock's objects and its queue. */
 #include "mock.h"
 
-#include "cl/kernels/arguments.h"
+#include "cl/runtime/arguments.h"
 #include "inject.h"
 #include "tests/support.h"
 

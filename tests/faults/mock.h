@@ -3,7 +3,7 @@
 #ifndef FAULTS_MOCK_H
 #define FAULTS_MOCK_H
 
-#include "cl/loader.h"
+#include "cl/runtime/loader.h"
 
 #include <check.h>
 

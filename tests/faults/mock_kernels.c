@@ -1,7 +1,7 @@
 /* As much of two kernels as the library's tests of a device need. */
 #include "mock.h"
 
-#include "cl/kernels/arguments.h"
+#include "cl/runtime/arguments.h"
 #include "tests/sweep/numbers.h"
 
 enum { MOST_ELEMENTS = 1 << 18 };

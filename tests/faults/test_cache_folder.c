@@ -1,7 +1,7 @@
 /* The kernel cache's folder in any state, on the mock, whose self-tests check each binary. */
 #include "cases.h"
-#include "cl/cache.h"
-#include "cl/cache_trim.h"
+#include "cl/runtime/cache.h"
+#include "cl/runtime/cache_trim.h"
 #include "inject.h"
 #include "mock.h"
 #include "tests/support.h"

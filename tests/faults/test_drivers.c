@@ -1,5 +1,5 @@
 /* With OpenCL missing or broken, there is still "cpu", and the user is told why. */
-#include "bench/commands/commands.h"
+#include "bench/cli/commands.h"
 #include "cases.h"
 #include "mock.h"
 #include "trial.h"

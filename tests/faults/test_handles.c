@@ -1,8 +1,8 @@
 /* Each request fails in turn while devices open, and while buffers and layouts are made and used.
  */
 #include "cases.h"
-#include "cl/device.h"
-#include "cl/tuning.h"
+#include "cl/gemm/tuning/tuning.h"
+#include "cl/runtime/device.h"
 #include "mock.h"
 #include "src/handles.h"
 #include "trial.h"

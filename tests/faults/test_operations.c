@@ -1,6 +1,6 @@
 /* Each request of each operation fails in turn: on "cpu", on the mock, and on PoCL. */
 #include "cases.h"
-#include "cl/device.h"
+#include "cl/runtime/device.h"
 #include "mock.h"
 #include "operations.h"
 #include "src/handles.h"

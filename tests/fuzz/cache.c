@@ -1,5 +1,5 @@
 /* The input is a file in the kernel cache, and then a binary to store there. */
-#include "cl/cache.h"
+#include "cl/runtime/cache.h"
 
 #include "fuzz.h"
 

@@ -1,6 +1,6 @@
 #include "described.h"
 
-#include "cl/plan.h"
+#include "cl/gemm/plan.h"
 #include "fuzz.h"
 
 #define HARDWARE(type, units) \

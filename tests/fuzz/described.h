@@ -2,7 +2,7 @@
 #ifndef FUZZ_DESCRIBED_H
 #define FUZZ_DESCRIBED_H
 
-#include "cl/device.h"
+#include "cl/runtime/device.h"
 
 enum { DESCRIBED_DEVICES = 4 };
 

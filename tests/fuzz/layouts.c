@@ -1,6 +1,6 @@
 /* The input is a layout's sizes and mask. Whatever is made from an accepted one must list just the
  * mask's blocks: its patterns, the OpenCL tables, and a product on "cpu". */
-#include "cl/sparse_tables.h"
+#include "cl/gemm/sparse_tables.h"
 #include "described.h"
 #include "fuzz.h"
 #include "src/handles.h"
@@ -67,7 +67,7 @@ static void check_pattern(const mask *m, bool by_row, const ptl_pattern *pattern
     REQUIRE(pattern->count == next - pattern->starts[0] && pattern->longest_line == longest);
 }
 
-/* Reads the tables as cl/sparse_tables.h describes them. */
+/* Reads the tables as cl/gemm/sparse_tables.h describes them. */
 static void check_tables(fuzz_input *input, const mask *m, bool by_row, ptl_pattern *pattern)
 {
     const int block = pattern->block;

@@ -1,8 +1,8 @@
 /* The input is a tuning file. A sound one is also loaded, as if a described device had written it,
  * and its choices are planned. */
-#include "cl/tuning.h"
+#include "cl/gemm/tuning/tuning.h"
 
-#include "cl/tuning_space.h"
+#include "cl/gemm/tuning/space.h"
 #include "described.h"
 #include "fuzz.h"
 

@@ -1,9 +1,9 @@
 #include "watcher.h"
 
-#include "cl/sparse_tables.h"
+#include "cl/gemm/sparse_tables.h"
 #include "cpu/backend.h"
-#include "cpu/device.h"
-#include "cpu/plan.h"
+#include "cpu/gemm/plan.h"
+#include "cpu/runtime/device.h"
 #include "described.h"
 #include "fuzz.h"
 #include "src/handles.h"

@@ -2,10 +2,10 @@
  * current folder, as NAME.cl, whose first line is a comment with the build options. Every tile
  * appears in every form that it can take. AMD's and Intel's units appear in both their types, which
  * makes all their kernels; for the rest, types, orders and stores rotate. */
-#include "cl/kernels/arguments.h"
-#include "cl/plan.h"
-#include "cl/softmax_recipe.h"
-#include "cl/taylor.h"
+#include "cl/gemm/plan.h"
+#include "cl/runtime/arguments.h"
+#include "cl/softmax/config.h"
+#include "cl/taylor/taylor.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "tuned.h"
 
-#include "cl/device.h"
+#include "cl/runtime/device.h"
 #include "family.h"
 #include "src/handles.h"
 

@@ -2,7 +2,7 @@
 #ifndef SWEEP_TUNED_H
 #define SWEEP_TUNED_H
 
-#include "cl/tuning_class.h"
+#include "cl/gemm/tuning/class.h"
 #include "sweep.h"
 
 /* Runs the entry's tile and slices on small products like those of its class. Unless `is_thorough`,

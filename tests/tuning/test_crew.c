@@ -1,6 +1,6 @@
 /* The real lab on PoCL: its verdicts, never its times. */
-#include "bench/tiles/crew.h"
-#include "bench/tiles/trial.h"
+#include "bench/tune/crew.h"
+#include "bench/tune/trial.h"
 #include "tests/support.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* The tuning file's text, in memory. */
-#include "cl/tuning_format.h"
+#include "cl/gemm/tuning/format.h"
 #include "files.h"
-#include "src/report.h"
+#include "src/core/report.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* What the library does with a tuning file. */
-#include "cl/tuning.h"
-#include "cl/tuning_file.h"
+#include "cl/gemm/tuning/file.h"
+#include "cl/gemm/tuning/tuning.h"
 #include "files.h"
 #include "src/handles.h"
 

@@ -1,5 +1,5 @@
 /* The search's decisions, in a lab whose clock and timings are made up. */
-#include "bench/tiles/search.h"
+#include "bench/tune/search.h"
 #include "tests/support.h"
 
 #include <math.h>

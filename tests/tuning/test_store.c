@@ -1,6 +1,6 @@
 /* Saving: only the changed classes change, and a failure changes nothing. */
-#include "bench/tiles/store.h"
-#include "cl/tuning_format.h"
+#include "bench/tune/store.h"
+#include "cl/gemm/tuning/format.h"
 #include "files.h"
 
 #include <glob.h>

@@ -4,7 +4,7 @@ import re
 import unittest
 from pathlib import Path
 
-KERNELS = Path(__file__).resolve().parents[2] / "cl/kernels"
+KERNELS = Path(__file__).resolve().parents[2] / "cl"
 WIDTH = "(?:2|3|4|8|16)"
 # With the keywords and types of later versions, which a driver may know in any mode.
 RESERVED = re.compile(
@@ -29,7 +29,7 @@ class ReservedWords(unittest.TestCase):
         self.assertEqual(reserved_words(source), ["quad4", "float4x4", "complex"])
 
     def test_the_kernels_have_none(self):
-        files = [*KERNELS.glob("*.cl"), *KERNELS.glob("*.h")]
+        files = [*KERNELS.rglob("*.cl"), *KERNELS.rglob("arguments.h")]
         self.assertTrue(files)
         for file in files:
             with self.subTest(file.name):

@@ -4,7 +4,7 @@
 #include "events.h"
 #include "hooks.h"
 #include "result.h"
-#include "src/report.h"
+#include "src/core/report.h"
 #include "staging.h"
 #include "tensor.h"
 

@@ -2,7 +2,7 @@
 
 #include "call.h"
 #include "hooks.h"
-#include "src/view.h"
+#include "src/check/view.h"
 
 /* The length of an axis counted from the last, which is 1; missing axes have length 1. */
 static int64_t length_from_end(const portile_tensor *view, int place)

@@ -1,6 +1,6 @@
 #include "devices.h"
 
-#include "cl/loader.h"
+#include "cl/runtime/loader.h"
 #include "hooks.h"
 
 #include <inttypes.h>

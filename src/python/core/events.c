@@ -1,6 +1,6 @@
 #include "events.h"
 
-#include "cl/loader.h"
+#include "cl/runtime/loader.h"
 #include "hooks.h"
 #include "tensor.h"
 

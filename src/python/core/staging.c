@@ -1,6 +1,6 @@
 #include "staging.h"
 
-#include "src/overlap.h"
+#include "src/check/overlap.h"
 
 #include <stdlib.h>
 

@@ -1,0 +1,297 @@
+/* portile bench: chooses the devices, runs their plans and prints the results. */
+#include "bench/harness/contest.h"
+#include "bench/harness/output/output.h"
+#include "bench_options.h"
+#include "cl/gemm/tuning/file.h"
+#include "cli.h"
+#include "commands.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A device to run on, not yet opened. */
+typedef struct candidate {
+    portile_device_info info;
+    const device_record *stored; /* with --compare, the device that it repeats, if any */
+} candidate;
+
+typedef struct benchmark {
+    bench_options options;
+    candidate *candidates;
+    size_t candidate_count;
+    results stored, fresh;
+} benchmark;
+
+static void print_warning(void *user, portile_log_level level, const char *message)
+{
+    (void)user;
+    if (level == PORTILE_LOG_WARNING)
+        complain("warning: %s", message);
+}
+
+static void list_workloads(const selection *wanted)
+{
+    selection once = *wanted;
+    once.has_precision = true;
+    const plan planned = plan_selection(&once, NULL);
+    for (size_t i = 0; i < planned.count; i++) {
+        const work *task = &planned.contests[i].task;
+        pattern blocks = pattern_create(task);
+        char shape[128];
+        work_describe(task, &blocks, shape, sizeof shape);
+        printf("%-16s %-16s %-5s %s\n", planned.contests[i].workload, operation_name(task->op),
+               portile_dtype_name(task->dtype), shape);
+        pattern_free(&blocks);
+    }
+    free(planned.contests);
+}
+
+/* ---- The output file ---- */
+
+static FILE *create_output(const char *path)
+{
+    FILE *file = fopen(path, "wx");
+    if (!file && errno == EEXIST)
+        complain("%s exists, and --output never overwrites a file", path);
+    else if (!file)
+        complain("can't create %s: %s", path, strerror(errno));
+    return file;
+}
+
+/* Finds a bad path before the run rather than after it, and leaves nothing if the run is cut. */
+static bool can_create_output(const char *path)
+{
+    FILE *file = create_output(path);
+    if (!file)
+        return false;
+    fclose(file);
+    remove(path);
+    return true;
+}
+
+static bool write_output(const char *path, const results *all)
+{
+    FILE *file = create_output(path);
+    if (!file)
+        return false;
+    write_json(file, all);
+    const bool failed = ferror(file);
+    if (fclose(file) == 0 && !failed)
+        return true;
+    complain("can't write %s: %s", path, strerror(errno));
+    remove(path);
+    return false;
+}
+
+/* ---- Devices ---- */
+
+static void add_candidate(benchmark *run, const portile_device_info *info)
+{
+    for (size_t i = 0; i < run->candidate_count; i++)
+        if (strcmp(run->candidates[i].info.name, info->name) == 0)
+            return;
+    run->candidates = must_grow(run->candidates, run->candidate_count, sizeof(candidate));
+    run->candidates[run->candidate_count++].info = *info;
+}
+
+static bool find_candidates(benchmark *run)
+{
+    for (size_t i = 0; i < run->options.device_count; i++) {
+        target named;
+        if (!target_open(run->options.devices[i], &named))
+            return false;
+        add_candidate(run, &named.info);
+        portile_device_release(named.device);
+    }
+    int count = 0;
+    if (run->options.device_count == 0 && portile_device_count(&count) != PORTILE_OK)
+        return false;
+    for (int i = 0; i < count; i++) {
+        portile_device_info info = PORTILE_DEVICE_INFO_INIT;
+        if (portile_device_describe(i, &info) != PORTILE_OK)
+            return false;
+        add_candidate(run, &info);
+    }
+    return true;
+}
+
+typedef enum likeness { SAME_HARDWARE, SAME_KIND, ANY_DEVICE } likeness;
+
+static bool is_like(const device_record *stored, const portile_device_info *info, likeness level)
+{
+    const bool same_kind = strcmp(stored->kind, target_kind_name(info)) == 0 &&
+                           (strcmp(stored->name, "cpu") == 0) == (strcmp(info->name, "cpu") == 0);
+    if (level == SAME_HARDWARE)
+        return same_kind && strcmp(stored->description, info->description) == 0;
+    return same_kind || level == ANY_DEVICE;
+}
+
+static bool is_paired(const benchmark *run, const device_record *stored)
+{
+    for (size_t i = 0; i < run->candidate_count; i++)
+        if (run->candidates[i].stored == stored)
+            return true;
+    return false;
+}
+
+static void pair_at_level(benchmark *run, likeness level)
+{
+    for (size_t s = 0; s < run->stored.device_count; s++) {
+        const device_record *stored = &run->stored.devices[s];
+        for (size_t i = 0; i < run->candidate_count && !is_paired(run, stored); i++)
+            if (!run->candidates[i].stored && is_like(stored, &run->candidates[i].info, level))
+                run->candidates[i].stored = stored;
+    }
+}
+
+/* A stored GPU is never repeated on a CPU unasked: its sizes would take hours there. */
+static bool pair_devices(benchmark *run)
+{
+    pair_at_level(run, SAME_HARDWARE);
+    pair_at_level(run, SAME_KIND);
+    if (run->options.device_count > 0 && run->stored.device_count == 1)
+        pair_at_level(run, ANY_DEVICE);
+
+    size_t contests = 0;
+    bool any_paired = false;
+    for (size_t s = 0; s < run->stored.device_count; s++) {
+        const device_record *stored = &run->stored.devices[s];
+        if (!is_paired(run, stored)) {
+            complain("skipping the stored %s (%s): no device like it is %s", stored->name,
+                     stored->description, run->options.device_count > 0 ? "selected" : "here");
+            continue;
+        }
+        const plan planned = plan_repeat(&run->options.wanted, &run->stored, stored->name);
+        contests += planned.count;
+        any_paired = true;
+        free(planned.contests);
+    }
+    if (!any_paired)
+        complain("no device matches %s; choose one with --device", run->options.compare);
+    else if (contests == 0)
+        complain("%s has no timed workload that is selected and known", run->options.compare);
+    return contests > 0;
+}
+
+/* ---- The run ---- */
+
+static void announce(const target *where, const plan *planned)
+{
+    size_t small = 0;
+    for (size_t i = 0; i < planned->count; i++)
+        small += planned->contests[i].is_small;
+    fprintf(stderr, "Timing %s (%s)\n", where->info.name, where->info.description);
+    if (small > 0)
+        fprintf(stderr, "Using smaller sizes for %zu of %zu workloads; --size full doesn't.\n",
+                small, planned->count);
+    if (planned->left_out[0])
+        fprintf(stderr, "Skipping, as this device runs on the CPU:%s\n", planned->left_out);
+}
+
+static void announce_tuning(const target *where)
+{
+    const size_t count = target_count_tuned(where);
+    char path[PTL_CL_TUNING_PATH_SIZE];
+    if (count > 0 && ptl_cl_find_tuning_file(path))
+        fprintf(stderr, "Using %zu tuned choice%s from %s; such kernels are marked 'tuned'.\n",
+                count, count == 1 ? "" : "s", path);
+}
+
+static void run_device(benchmark *run, const candidate *chosen)
+{
+    const selection *wanted = &run->options.wanted;
+    const target listed = {NULL, chosen->info};
+    const plan planned = chosen->stored ? plan_repeat(wanted, &run->stored, chosen->stored->name)
+                                        : plan_selection(wanted, &listed);
+    announce(&listed, &planned);
+    target where;
+    if (target_open(chosen->info.name, &where)) {
+        announce_tuning(&where);
+        run_contests(&where, &planned, !run->options.no_peers, &run->fresh);
+        portile_device_release(where.device);
+    } else {
+        char reason[NOTE_SIZE];
+        SET_TEXT(reason, "%s", portile_last_error());
+        complain("skipping %s: %s", chosen->info.name, reason);
+        skip_contests(&listed, &planned, reason, &run->fresh);
+    }
+    free(planned.contests);
+}
+
+static void print_results(const benchmark *run)
+{
+    if (run->options.json)
+        write_json(stdout, &run->fresh);
+    else
+        print_table(stdout, &run->fresh);
+    /* Each paired candidate left one record, in order. */
+    const device_record *fresh = run->fresh.devices;
+    for (size_t i = 0; i < run->candidate_count; i++)
+        if (run->candidates[i].stored)
+            print_comparison(run->options.json ? stderr : stdout, &run->stored, &run->fresh,
+                             (pairing){run->candidates[i].stored, fresh++}, &run->options.wanted);
+    fflush(stdout);
+}
+
+static int judge_results(const results *all)
+{
+    bool any_timed = false;
+    int status = EXIT_OK;
+    for (size_t i = 0; i < all->row_count; i++) {
+        const result *row = &all->rows[i];
+        any_timed = any_timed || result_is_timed(row);
+        if (result_is_ours(row) &&
+            (row->status == OUTCOME_WRONG || row->status == OUTCOME_FAILED)) {
+            complain("%s on %s: %s: %s", row->workload, row->device, outcome_name(row->status),
+                     row->note);
+            status = EXIT_WRONG;
+        }
+    }
+    if (status == EXIT_OK && !any_timed) {
+        complain("every workload was skipped");
+        status = EXIT_USAGE;
+    }
+    return status;
+}
+
+static int run_benchmark(benchmark *run)
+{
+    const bench_options *options = &run->options;
+    if ((options->compare && !read_json(options->compare, &run->stored)) ||
+        (options->output && !can_create_output(options->output)))
+        return EXIT_USAGE;
+    portile_set_log(print_warning, NULL);
+    if (!find_candidates(run)) {
+        complain("%s", portile_last_error());
+        return EXIT_USAGE;
+    }
+    if (options->compare && !pair_devices(run))
+        return EXIT_USAGE;
+
+    machine_describe(&run->fresh.host);
+    for (size_t i = 0; i < run->candidate_count; i++)
+        if (!options->compare || run->candidates[i].stored)
+            run_device(run, &run->candidates[i]);
+
+    const bool saved = !options->output || write_output(options->output, &run->fresh);
+    print_results(run);
+    const int status = judge_results(&run->fresh);
+    return status == EXIT_OK && !saved ? EXIT_USAGE : status;
+}
+
+int command_bench(int argc, char **argv)
+{
+    benchmark run = {0};
+    const int ending = bench_options_read(argc, argv, &run.options);
+    int status = ending == OPTION_BAD ? EXIT_USAGE : EXIT_OK;
+    if (ending == OPTIONS_END && run.options.list)
+        list_workloads(&run.options.wanted);
+    else if (ending == OPTIONS_END)
+        status = run_benchmark(&run);
+    bench_options_free(&run.options);
+    free(run.candidates);
+    results_free(&run.stored);
+    results_free(&run.fresh);
+    return status;
+}

@@ -1,0 +1,402 @@
+/* portile check: the correctness sweep, divided over child processes.
+ *
+ * A child forked after OpenCL has started hangs in it, so this process never touches a device.
+ * Even the list of devices comes from a child. */
+#include "bench/harness/machine.h"
+#include "cli.h"
+#include "commands.h"
+#include "tests/sweep/sweep.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_DEFAULT_JOBS = 16, MAX_JOBS = 256, SECONDS_BETWEEN_PROGRESS = 5 };
+
+typedef struct check_options {
+    const char **devices;
+    size_t device_count;
+    const char *group;
+    int jobs;
+    int64_t max_work;
+    bool verbose;
+} check_options;
+
+/* All children share one pipe, where a write of at most PIPE_BUF bytes is never interleaved. */
+typedef struct message {
+    enum { MESSAGE_DEVICE, MESSAGE_NO_DEVICE, MESSAGE_CASE, MESSAGE_WARNING, MESSAGE_DONE } kind;
+    int part;
+    sweep_outcome outcome;
+    char subject[128]; /* a device's name, or a case's variant */
+    char group[64];
+    char text[1024];
+} message;
+_Static_assert(sizeof(message) <= PIPE_BUF, "messages must be atomic");
+
+typedef struct tally {
+    char device[32];
+    char variant[128];
+    long counts[3]; /* by sweep_outcome */
+} tally;
+
+typedef struct check {
+    check_options options;
+    message *devices;
+    size_t device_count;
+    bool device_missing;
+    const char *device; /* the one being checked */
+    tally *tallies;
+    size_t tally_count;
+    long totals[3];
+    message *shown_warnings;
+    size_t shown_warning_count;
+    time_t last_progress;
+} check;
+
+/* ---- In a child ---- */
+
+typedef struct child {
+    int pipe;
+    int part, parts;
+} child;
+
+static void send_message(const child *self, message *sent)
+{
+    sent->part = self->part;
+    while (write(self->pipe, sent, sizeof *sent) < 0)
+        if (errno != EINTR)
+            _exit(EXIT_WRONG);
+}
+
+static void send_case(void *user, const sweep_event *event)
+{
+    message sent = {.kind = MESSAGE_CASE, .outcome = event->outcome};
+    SET_TEXT(sent.subject, "%s", event->variant);
+    SET_TEXT(sent.group, "%s", event->group);
+    SET_TEXT(sent.text, "%s", event->detail);
+    send_message(user, &sent);
+}
+
+static void send_warning(void *user, portile_log_level level, const char *text)
+{
+    message sent = {.kind = MESSAGE_WARNING};
+    SET_TEXT(sent.text, "%s", text);
+    if (level == PORTILE_LOG_WARNING)
+        send_message(user, &sent);
+}
+
+static void send_device(const child *self, portile_status status, const portile_device_info *info)
+{
+    message sent = {.kind = status == PORTILE_OK ? MESSAGE_DEVICE : MESSAGE_NO_DEVICE};
+    SET_TEXT(sent.subject, "%s", info->name);
+    SET_TEXT(sent.text, "%s", status == PORTILE_OK ? info->description : portile_last_error());
+    send_message(self, &sent);
+}
+
+static void list_devices(const check *run, child *self)
+{
+    portile_device_info info = PORTILE_DEVICE_INFO_INIT;
+    portile_set_log(send_warning, self);
+    for (size_t i = 0; i < run->options.device_count; i++) {
+        portile_device *device = NULL;
+        portile_status status = portile_device_open(run->options.devices[i], NULL, &device);
+        if (status == PORTILE_OK)
+            status = portile_device_get_info(device, &info);
+        send_device(self, status, &info);
+        portile_device_release(device);
+    }
+    if (run->options.device_count > 0)
+        return;
+    int count = 0;
+    const portile_status status = portile_device_count(&count);
+    if (status != PORTILE_OK)
+        send_device(self, status, &info);
+    for (int i = 0; i < count; i++)
+        send_device(self, portile_device_describe(i, &info), &info);
+}
+
+static void sweep_part(const check *run, child *self)
+{
+    const sweep_request request = {.device = run->device,
+                                   .group = run->options.group,
+                                   .part = self->part,
+                                   .parts = self->parts,
+                                   .max_work = run->options.max_work,
+                                   .report = send_case,
+                                   .user = self};
+    portile_set_log(send_warning, self);
+    if (sweep_run(&request) != PORTILE_OK)
+        send_case(self, &(sweep_event){"(opening)", "device", SWEEP_FAILED, portile_last_error()});
+}
+
+/* ---- In the parent ---- */
+
+static tally *find_tally(check *run, const char *variant)
+{
+    for (size_t i = 0; i < run->tally_count; i++) {
+        tally *known = &run->tallies[i];
+        if (strcmp(known->device, run->device) == 0 && strcmp(known->variant, variant) == 0)
+            return known;
+    }
+    run->tallies = must_grow(run->tallies, run->tally_count, sizeof(tally));
+    tally *added = &run->tallies[run->tally_count++];
+    SET_TEXT(added->device, "%s", run->device);
+    SET_TEXT(added->variant, "%s", variant);
+    return added;
+}
+
+static void count_case(check *run, const sweep_event *event)
+{
+    static const char *const labels[] = {
+        [SWEEP_PASSED] = "ok  ", [SWEEP_FAILED] = "FAIL", [SWEEP_SKIPPED] = "skip"};
+    find_tally(run, event->variant)->counts[event->outcome]++;
+    run->totals[event->outcome]++;
+    if (event->outcome != SWEEP_PASSED || run->options.verbose) {
+        printf("%s %s [%s] %s: %s\n", labels[event->outcome], run->device, event->variant,
+               event->group, event->detail);
+        fflush(stdout);
+    }
+    if (time(NULL) - run->last_progress >= SECONDS_BETWEEN_PROGRESS) {
+        run->last_progress = time(NULL);
+        fprintf(stderr, "  %ld passed and %ld failed so far; at %s, %s\n",
+                run->totals[SWEEP_PASSED], run->totals[SWEEP_FAILED], event->variant, event->group);
+    }
+}
+
+/* Appends `item` unless the list has one like it, and says whether it did. */
+static bool add_if_new(message **list, size_t *count, const message *item)
+{
+    for (size_t i = 0; i < *count; i++)
+        if (strcmp((*list)[i].subject, item->subject) == 0 &&
+            strcmp((*list)[i].text, item->text) == 0)
+            return false;
+    *list = must_grow(*list, *count, sizeof(message));
+    (*list)[(*count)++] = *item;
+    return true;
+}
+
+static void receive(check *run, const message *got)
+{
+    if (got->kind == MESSAGE_CASE) {
+        count_case(run, &(sweep_event){got->subject, got->group, got->outcome, got->text});
+    } else if (got->kind == MESSAGE_DEVICE) {
+        add_if_new(&run->devices, &run->device_count, got);
+    } else if (got->kind == MESSAGE_NO_DEVICE) {
+        complain("%s", got->text);
+        run->device_missing = true;
+    } else if (got->kind == MESSAGE_WARNING &&
+               add_if_new(&run->shown_warnings, &run->shown_warning_count, got)) {
+        complain("warning: %s", got->text);
+    }
+}
+
+static void count_process_failure(check *run, const char *detail)
+{
+    count_case(run, &(sweep_event){"(processes)", "process", SWEEP_FAILED, detail});
+}
+
+/* `last` is the child's last message, which says how far it got. */
+static void collect_child(check *run, pid_t process, const message *last)
+{
+    int status = 0;
+    while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
+    }
+    if (last->kind == MESSAGE_DONE && WIFEXITED(status) && WEXITSTATUS(status) == 0)
+        return;
+    char ending[64];
+    if (WIFSIGNALED(status))
+        SET_TEXT(ending, "crashed (%s)", strsignal(WTERMSIG(status)));
+    else
+        SET_TEXT(ending, "stopped with status %d", WEXITSTATUS(status));
+    char detail[sizeof(message)];
+    if (last->kind == MESSAGE_CASE)
+        SET_TEXT(detail, "a child %s; its last finished case was [%s] %s: %s", ending,
+                 last->subject, last->group, last->text);
+    else
+        SET_TEXT(detail, "a child %s", ending);
+    count_process_failure(run, detail);
+}
+
+static void run_children(check *run, int count, void (*task)(const check *, child *))
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        count_process_failure(run, strerror(errno));
+        return;
+    }
+    fflush(NULL);
+    pid_t processes[MAX_JOBS];
+    int started = 0;
+    for (; started < count; started++) {
+        processes[started] = fork();
+        if (processes[started] < 0) {
+            count_process_failure(run, strerror(errno));
+            break;
+        }
+        if (processes[started] == 0) {
+            child self = {ends[1], started, count};
+            close(ends[0]);
+            task(run, &self);
+            send_message(&self, &(message){.kind = MESSAGE_DONE});
+            exit(EXIT_OK);
+        }
+    }
+    close(ends[1]);
+
+    message *last = must_allocate((size_t)count, sizeof(message));
+    message got;
+    ssize_t length;
+    while ((length = read(ends[0], &got, sizeof got)) != 0) {
+        if (length < 0 && errno == EINTR)
+            continue;
+        if (length != (ssize_t)sizeof got)
+            break;
+        last[got.part] = got;
+        receive(run, &got);
+    }
+    close(ends[0]);
+    for (int i = 0; i < started; i++)
+        collect_child(run, processes[i], &last[i]);
+    free(last);
+}
+
+static void print_summary(const check *run)
+{
+    printf("\n%-10s %-44s %7s %7s %7s\n", "device", "variant", "passed", "failed", "skipped");
+    for (size_t i = 0; i < run->tally_count; i++) {
+        const tally *line = &run->tallies[i];
+        printf("%-10s %-44s %7ld %7ld %7ld\n", line->device, line->variant,
+               line->counts[SWEEP_PASSED], line->counts[SWEEP_FAILED], line->counts[SWEEP_SKIPPED]);
+    }
+    printf("%ld passed, %ld failed, %ld skipped\n", run->totals[SWEEP_PASSED],
+           run->totals[SWEEP_FAILED], run->totals[SWEEP_SKIPPED]);
+}
+
+static int check_devices(check *run)
+{
+    /* An inherited "ignore" would discard the children's exit statuses. */
+    signal(SIGCHLD, SIG_DFL);
+    run->device = "(listing)";
+    run_children(run, 1, list_devices);
+    if (run->device_missing)
+        return EXIT_USAGE;
+    for (size_t i = 0; i < run->device_count; i++) {
+        run->device = run->devices[i].subject;
+        run->last_progress = time(NULL);
+        fprintf(stderr, "Checking %s (%s) with --jobs %d\n", run->device, run->devices[i].text,
+                run->options.jobs);
+        run_children(run, run->options.jobs, sweep_part);
+    }
+    print_summary(run);
+    return run->totals[SWEEP_FAILED] > 0 ? EXIT_WRONG : EXIT_OK;
+}
+
+/* ---- Options ---- */
+
+static void print_help(void)
+{
+    fputs("Usage: portile check [OPTION]...\n\n"
+          "Holds every operation to an f64 reference, on each unit of each device.\n\n"
+          "  --device NAME  only this device; may be repeated\n"
+          "  --group NAME   only this group of cases\n"
+          "  --jobs N       processes that share the work (default: one for each CPU, up to 16)\n"
+          "  --max-work N   skip cases of more than about N multiply-adds, as on an emulator\n"
+          "  --verbose      list passed cases too, not only failed and skipped ones\n\nGroups:",
+          stdout);
+    for (int i = 0; sweep_group_name(i); i++)
+        printf(" %s", sweep_group_name(i));
+    putchar('\n');
+}
+
+static bool is_group(const char *name)
+{
+    for (int i = 0; sweep_group_name(i); i++)
+        if (strcmp(sweep_group_name(i), name) == 0)
+            return true;
+    complain("there is no group '%s'; 'portile check --help' lists them", name);
+    return false;
+}
+
+static bool read_jobs(const char *text, int *jobs)
+{
+    const char *rest = text;
+    int64_t count;
+    if (!read_count(&rest, MAX_JOBS, &count) || *rest) {
+        complain("--jobs takes a number from 1 to %d, not '%s'", MAX_JOBS, text);
+        return false;
+    }
+    *jobs = (int)count;
+    return true;
+}
+
+static bool read_max_work(const char *text, int64_t *max_work)
+{
+    const char *rest = text;
+    if (read_count(&rest, INT64_C(1) << 50, max_work) && !*rest)
+        return true;
+    complain("--max-work takes a positive whole number, not '%s'", text);
+    return false;
+}
+
+/* OPTIONS_END, OPTION_HELP or OPTION_BAD. */
+static int read_options(int argc, char **argv, check_options *options)
+{
+    static const struct option known[] = {{"device", required_argument, NULL, 'd'},
+                                          {"group", required_argument, NULL, 'g'},
+                                          {"jobs", required_argument, NULL, 'j'},
+                                          {"verbose", no_argument, NULL, 'v'},
+                                          {"max-work", required_argument, NULL, 'w'},
+                                          {"help", no_argument, NULL, OPTION_HELP},
+                                          {0}};
+    for (;;) {
+        const int option = next_option(argc, argv, known);
+        switch (option) {
+        case 'd':
+            options->devices[options->device_count++] = optarg;
+            break;
+        case 'g':
+            if (!is_group(optarg))
+                return OPTION_BAD;
+            options->group = optarg;
+            break;
+        case 'j':
+            if (!read_jobs(optarg, &options->jobs))
+                return OPTION_BAD;
+            break;
+        case 'w':
+            if (!read_max_work(optarg, &options->max_work))
+                return OPTION_BAD;
+            break;
+        case 'v':
+            options->verbose = true;
+            break;
+        default:
+            return option;
+        }
+    }
+}
+
+int command_check(int argc, char **argv)
+{
+    const int cpus = machine_cpu_count();
+    check run = {.options = {.devices = must_allocate((size_t)argc, sizeof(char *)),
+                             .jobs = cpus < MAX_DEFAULT_JOBS ? cpus : MAX_DEFAULT_JOBS}};
+    const int ending = read_options(argc, argv, &run.options);
+    int status = ending == OPTION_BAD ? EXIT_USAGE : EXIT_OK;
+    if (ending == OPTION_HELP)
+        print_help();
+    else if (ending == OPTIONS_END)
+        status = check_devices(&run);
+    free(run.options.devices);
+    free(run.devices);
+    free(run.tallies);
+    free(run.shown_warnings);
+    return status;
+}

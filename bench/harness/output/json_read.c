@@ -1,0 +1,377 @@
+/* Reads stored results with Jansson, which is loaded only when it is needed. */
+#include "bench/cli/cli.h"
+#include "bench/harness/dynamic.h"
+#include "file_read.h"
+#include "output.h"
+#include "text.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* With the limit on bytes, these keep any file within 256 MiB of memory. Jansson spends up to 330
+ * bytes on a value, and a row of results has 21. A machine has at most 65 devices. */
+enum { MOST_VALUES = 500000, MOST_ROWS = 20000, MOST_PEERS = 1000, MOST_DEVICES = 100 };
+
+/* The public part of jansson.h, fixed for as long as the library is libjansson.so.4. */
+typedef enum json_kind {
+    JSON_OBJECT,
+    JSON_ARRAY,
+    JSON_STRING,
+    JSON_INTEGER,
+    JSON_REAL,
+    JSON_TRUE,
+    JSON_FALSE,
+    JSON_NULL
+} json_kind;
+
+enum {
+    JSON_REJECT_DUPLICATES = 0x1,
+    JSON_DECODE_INT_AS_REAL = 0x8,
+    JSON_ENCODE_ANY = 0x200,
+    JSON_15_DIGITS = 15 << 11
+};
+
+typedef struct json {
+    json_kind kind;
+} json;
+
+typedef struct json_error {
+    int line, column, position;
+    char source[80];
+    char text[160];
+} json_error;
+
+static struct {
+    void (*set_allocator)(void *(*allocate)(size_t), void (*release)(void *));
+    json *(*load)(const char *text, size_t length, size_t flags, json_error *error);
+    void (*destroy)(json *value);
+    json *(*field)(const json *object, const char *key);
+    void *(*first_field)(const json *object);
+    void *(*next_field)(const json *object, void *field);
+    const char *(*key)(void *field);
+    char *(*dump)(const json *value, size_t flags);
+    size_t (*length)(const json *array);
+    json *(*item)(const json *array, size_t index);
+    const char *(*text)(const json *string);
+    double (*number)(const json *number);
+} jansson;
+
+static bool load_jansson(void)
+{
+    void *library = dynamic_open("libjansson.so.4");
+    return dynamic_bind(library, "json_set_alloc_funcs", &jansson.set_allocator) &&
+           dynamic_bind(library, "json_loadb", &jansson.load) &&
+           dynamic_bind(library, "json_delete", &jansson.destroy) &&
+           dynamic_bind(library, "json_object_get", &jansson.field) &&
+           dynamic_bind(library, "json_object_iter", &jansson.first_field) &&
+           dynamic_bind(library, "json_object_iter_next", &jansson.next_field) &&
+           dynamic_bind(library, "json_object_iter_key", &jansson.key) &&
+           dynamic_bind(library, "json_dumps", &jansson.dump) &&
+           dynamic_bind(library, "json_array_size", &jansson.length) &&
+           dynamic_bind(library, "json_array_get", &jansson.item) &&
+           dynamic_bind(library, "json_string_value", &jansson.text) &&
+           dynamic_bind(library, "json_number_value", &jansson.number);
+}
+
+/* Jansson would report a shortage as a fault in the text. */
+static void *allocate_or_exit(size_t bytes)
+{
+    return must_allocate(bytes, 1);
+}
+
+/* An object being read. Only the file's first fault is reported. */
+typedef struct reader {
+    const char *path;
+    const json *object;
+    char place[48];
+    bool failed;
+    const char *known[32]; /* the keys asked for so far */
+    size_t known_count;
+} reader;
+
+static const json *get(reader *from, const char *key)
+{
+    if (from->known_count < COUNT_OF(from->known))
+        from->known[from->known_count++] = key;
+    return jansson.field(from->object, key);
+}
+
+static bool is_kind(const json *value, json_kind kind)
+{
+    return value && value->kind == kind;
+}
+
+static void reject(reader *from, const char *key, const char *expected)
+{
+    if (!from->failed)
+        complain("%s: %s needs \"%s\" to be %s", from->path, from->place, key, expected);
+    from->failed = true;
+}
+
+static const json *get_container(reader *from, const char *key, json_kind kind)
+{
+    const json *value = get(from, key);
+    if (!is_kind(value, kind))
+        reject(from, key, kind == JSON_ARRAY ? "a list" : "an object");
+    return value;
+}
+
+/* A NULL `fallback` makes the field required. */
+#define GET_TEXT(from, key, array, fallback) get_text(from, key, array, sizeof(array), fallback)
+static void get_text(reader *from, const char *key, char *text, size_t size, const char *fallback)
+{
+    const json *value = get(from, key);
+    if (is_kind(value, JSON_STRING))
+        text_copy_printable(text, size, jansson.text(value));
+    else if (fallback && (!value || value->kind == JSON_NULL))
+        format_text(text, size, "%s", fallback);
+    else
+        reject(from, key, "a string");
+}
+
+/* NaN if absent or null. */
+static double get_number(reader *from, const char *key)
+{
+    const json *value = get(from, key);
+    if (is_kind(value, JSON_REAL) && jansson.number(value) >= 0)
+        return jansson.number(value);
+    if (value && value->kind != JSON_NULL)
+        reject(from, key, "a number that isn't negative, or null");
+    return NAN;
+}
+
+static int get_count(reader *from, const char *key)
+{
+    const double count = get_number(from, key);
+    return count <= INT_MAX ? (int)count : 0;
+}
+
+static bool get_flag(reader *from, const char *key, bool fallback)
+{
+    const json *value = get(from, key);
+    if (value && value->kind != JSON_TRUE && value->kind != JSON_FALSE)
+        reject(from, key, "true or false");
+    return value ? value->kind == JSON_TRUE : fallback;
+}
+
+static bool is_known(const reader *from, const char *key)
+{
+    for (size_t i = 0; i < from->known_count; i++)
+        if (strcmp(from->known[i], key) == 0)
+            return true;
+    return false;
+}
+
+/* Call it last: it lists what nothing has asked for. */
+static void get_other_fields(const reader *from, char text[NOTE_SIZE])
+{
+    char list[2 * NOTE_SIZE] = "";
+    for (void *at = jansson.first_field(from->object); at;
+         at = jansson.next_field(from->object, at)) {
+        const char *key = jansson.key(at);
+        if (is_known(from, key))
+            continue;
+        char *value =
+            jansson.dump(jansson.field(from->object, key), JSON_ENCODE_ANY | JSON_15_DIGITS);
+        const size_t used = strlen(list);
+        format_text(list + used, sizeof list - used, "%s%s=%s", used > 0 ? ", " : "", key,
+                    value ? value : "?");
+        free(value);
+    }
+    text_copy_printable(text, NOTE_SIZE, list);
+}
+
+static void read_device(reader *from, results *all)
+{
+    device_record *device = results_add_device(all);
+    GET_TEXT(from, "name", device->name, NULL);
+    GET_TEXT(from, "kind", device->kind, NULL);
+    GET_TEXT(from, "description", device->description, NULL);
+    GET_TEXT(from, "driver", device->driver, "");
+    GET_TEXT(from, "units", device->units, "");
+    device->compute_units = get_number(from, "compute_units");
+    device->memory_bytes = get_number(from, "memory_bytes");
+    get_other_fields(from, device->other_fields);
+}
+
+static void read_peer(reader *from, results *all)
+{
+    peer_record *peer = results_add_peer(all);
+    GET_TEXT(from, "name", peer->name, NULL);
+    GET_TEXT(from, "device", peer->device, NULL);
+    GET_TEXT(from, "version", peer->version, "");
+    GET_TEXT(from, "note", peer->note, "");
+    GET_TEXT(from, "status", peer->status_name, NULL);
+    peer->status = outcome_from_name(peer->status_name);
+}
+
+static void read_row(reader *from, results *all)
+{
+    result *row = results_add_row(all);
+    GET_TEXT(from, "workload", row->workload, NULL);
+    GET_TEXT(from, "size", row->size, "full");
+    GET_TEXT(from, "device", row->device, NULL);
+    GET_TEXT(from, "implementation", row->implementation, NULL);
+    GET_TEXT(from, "operation", row->operation, NULL);
+    GET_TEXT(from, "shape", row->shape, NULL);
+    GET_TEXT(from, "dtype", row->dtype, NULL);
+    GET_TEXT(from, "precision", row->precision, NULL);
+    GET_TEXT(from, "kernel", row->kernel, "");
+    GET_TEXT(from, "note", row->note, "");
+    GET_TEXT(from, "status", row->status_name, NULL);
+    row->status = outcome_from_name(row->status_name);
+    row->same_work = get_flag(from, "same_work", true);
+    row->ms = get_number(from, "ms");
+    row->ms_min = get_number(from, "ms_min");
+    row->ms_max = get_number(from, "ms_max");
+    row->flops = get_number(from, "flops");
+    row->bytes = get_number(from, "bytes");
+    row->rel_error = get_number(from, "rel_error");
+    row->rounds = get_count(from, "rounds");
+    row->calls = get_count(from, "calls_per_round");
+    get_other_fields(from, row->other_fields);
+    if (row->status == OUTCOME_OK && !(row->ms > 0))
+        reject(from, "ms", "a positive number");
+}
+
+static void read_list(reader *from, const char *key, int most,
+                      void (*read_item)(reader *, results *), results *all)
+{
+    const json *list = get_container(from, key, JSON_ARRAY);
+    if (!from->failed && jansson.length(list) > (size_t)most) {
+        complain("%s is too large: the limit is %d %s", from->path, most, key);
+        from->failed = true;
+    }
+    for (size_t i = 0; !from->failed && i < jansson.length(list); i++) {
+        reader item = {.path = from->path, .object = jansson.item(list, i)};
+        SET_TEXT(item.place, "%s[%zu]", key, i);
+        const bool is_object = is_kind(item.object, JSON_OBJECT);
+        if (is_object)
+            read_item(&item, all);
+        else
+            complain("%s: %s needs to be an object", from->path, item.place);
+        from->failed = item.failed || !is_object;
+    }
+}
+
+/* A row may name a device that the file doesn't describe. */
+static bool has_too_many_devices(const results *all)
+{
+    const char *names[MOST_DEVICES];
+    size_t count = 0;
+    for (size_t i = 0; i < all->device_count + all->row_count; i++) {
+        const bool is_described = i < all->device_count;
+        const char *name =
+            is_described ? all->devices[i].name : all->rows[i - all->device_count].device;
+        size_t known = 0;
+        while (known < count && strcmp(names[known], name) != 0)
+            known++;
+        if (known == MOST_DEVICES)
+            return true;
+        if (known == count)
+            names[count++] = name;
+    }
+    return false;
+}
+
+static bool read_document(const char *path, const json *root, results *all)
+{
+    const json *schema = jansson.field(root, "schema");
+    if (!is_kind(schema, JSON_REAL)) {
+        complain("%s has no \"schema\" number, so it isn't from 'portile bench --json'", path);
+        return false;
+    }
+    if (jansson.number(schema) != RESULTS_SCHEMA) {
+        complain("%s has schema %g, and this release reads only schema %d", path,
+                 jansson.number(schema), RESULTS_SCHEMA);
+        return false;
+    }
+    reader file = {.path = path, .object = root, .place = "the file"};
+    reader host = {.path = path,
+                   .object = get_container(&file, "machine", JSON_OBJECT),
+                   .place = "\"machine\""};
+    read_list(&file, "results", MOST_ROWS, read_row, all);
+    host.failed = file.failed;
+    GET_TEXT(&host, "cpu", all->host.cpu, "");
+    GET_TEXT(&host, "os", all->host.os, "");
+    GET_TEXT(&host, "portile_version", all->host.portile_version, "unknown");
+    GET_TEXT(&host, "date", all->host.date, "an unknown date");
+    all->host.cpu_count = get_count(&host, "cpu_count");
+    read_list(&host, "devices", MOST_DEVICES, read_device, all);
+    if (jansson.field(host.object, "peers"))
+        read_list(&host, "peers", MOST_PEERS, read_peer, all);
+    get_other_fields(&host, all->other_fields);
+    if (host.failed)
+        return false;
+    if (has_too_many_devices(all)) {
+        complain("%s is too large: the limit is %d devices", path, MOST_DEVICES);
+        return false;
+    }
+    return true;
+}
+
+/* A container holds one value more than its commas, unless it is empty. */
+static size_t count_values(const char *text, size_t length)
+{
+    size_t count = 1;
+    bool is_in_string = false, has_just_opened = false;
+    for (size_t i = 0; i < length; i++) {
+        const char c = text[i];
+        if (is_in_string) {
+            is_in_string = c != '"';
+            i += c == '\\';
+        } else if (!isspace((unsigned char)c)) {
+            count += c == ',' || (has_just_opened && c != ']' && c != '}');
+            has_just_opened = c == '[' || c == '{';
+            is_in_string = c == '"';
+        }
+    }
+    return count;
+}
+
+static json *parse(const char *path, const char *text, size_t length)
+{
+    if (count_values(text, length) > MOST_VALUES) {
+        complain("%s is too large: the limit is %d values", path, MOST_VALUES);
+        return NULL;
+    }
+    jansson.set_allocator(allocate_or_exit, free);
+    /* JSON has one kind of number, and a count of operations may be beyond 64 bits. */
+    json_error error;
+    json *root =
+        jansson.load(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
+    if (root)
+        return root;
+    char cause[sizeof error.text];
+    text_copy_printable(cause, sizeof cause, error.text);
+    if (memchr(text, '\0', length))
+        complain("%s holds zero bytes, so it isn't JSON in UTF-8, or in UTF-16 with a byte-order "
+                 "mark",
+                 path);
+    else
+        complain("%s isn't valid JSON: line %d, column %d: %s", path, error.line, error.column,
+                 cause);
+    return NULL;
+}
+
+bool read_json(const char *path, results *all)
+{
+    if (!load_jansson()) {
+        complain("reading %s needs Jansson (libjansson.so.4); install libjansson4 on Debian or "
+                 "Ubuntu, or jansson elsewhere",
+                 path);
+        return false;
+    }
+    size_t length;
+    char *text = read_text_file(path, &length);
+    json *root = text ? parse(path, text, length) : NULL;
+    free(text);
+    if (!root)
+        return false;
+    const bool understood = read_document(path, root, all);
+    jansson.destroy(root);
+    return understood;
+}

@@ -1,0 +1,71 @@
+#include "text.h"
+
+#include "bench/cli/cli.h"
+
+#include <string.h>
+
+static int decode(const char *text, unsigned long *code)
+{
+    static const unsigned long smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    *code = bytes[0];
+    if (bytes[0] < 0xc2 || bytes[0] > 0xf4)
+        return 0;
+    const int length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    *code &= 0x7fu >> length;
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (bytes[i] & 0x3fu);
+    }
+    const bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code >= smallest[length] && *code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+int text_character_length(const char *text)
+{
+    unsigned long code;
+    return decode(text, &code);
+}
+
+static bool is_printable(unsigned long code)
+{
+    const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+    const bool steers_layout =
+        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    const bool breaks_xml = code == 0xfffe || code == 0xffff;
+    return !is_control && !steers_layout && !breaks_xml;
+}
+
+/* FNV-1a. */
+static unsigned checksum(const char *text)
+{
+    uint32_t sum = 2166136261u;
+    for (; *text; text++)
+        sum = (sum ^ (unsigned char)*text) * 16777619u;
+    return sum;
+}
+
+void text_copy_printable(char *text, size_t size, const char *from)
+{
+    const bool fits = strlen(from) < size;
+    const size_t room = size - (fits ? 1 : sizeof "…#12345678");
+    size_t used = 0;
+    for (const char *at = from; *at;) {
+        unsigned long code;
+        const int wide = decode(at, &code);
+        const size_t length = wide > 0 ? (size_t)wide : 1;
+        if (used + length > room)
+            break;
+        if ((wide > 0 || (unsigned char)*at < 0x80) && is_printable(code)) {
+            memcpy(text + used, at, length);
+            used += length;
+        } else {
+            text[used++] = strchr("\t\n\r", *at) ? ' ' : '?';
+        }
+        at += length;
+    }
+    text[used] = '\0';
+    if (!fits)
+        format_text(text + used, size - used, "…#%08x", checksum(from));
+}

@@ -1,0 +1,128 @@
+#include "plan.h"
+
+#include "bench/cli/cli.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* One size is enough to show the fast path. */
+#define SHOWS_TF32 "gemm-f32-4096"
+
+static bool matches_standard(const char *glob)
+{
+    for (size_t i = 0; workload_at(i); i++)
+        if (fnmatch(glob, workload_at(i)->name, 0) == 0)
+            return true;
+    return false;
+}
+
+bool selection_is_valid(const selection *wanted)
+{
+    for (size_t i = 0; i < wanted->pattern_count; i++) {
+        workload named;
+        if (!matches_standard(wanted->patterns[i]) && !workload_find(wanted->patterns[i], &named)) {
+            complain("no workload matches '%s'; see 'portile bench --list', or use "
+                     "gemm-TYPE-N, gemm-TYPE-MxNxK or softmax-TYPE-MxN with f32, f16 or bf16 "
+                     "(softmax in f16 has N up to %d)",
+                     wanted->patterns[i], LONGEST_F16_ROW);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool selection_includes(const selection *wanted, const char *name)
+{
+    for (size_t i = 0; i < wanted->pattern_count; i++)
+        if (fnmatch(wanted->patterns[i], name, 0) == 0)
+            return true;
+    return wanted->pattern_count == 0;
+}
+
+static bool is_named_exactly(const selection *wanted, const char *name)
+{
+    for (size_t i = 0; i < wanted->pattern_count; i++)
+        if (strcmp(wanted->patterns[i], name) == 0)
+            return true;
+    return false;
+}
+
+static bool has_smaller_size(const workload *load)
+{
+    pattern none = {0};
+    char full[128];
+    char small[128];
+    work_describe(&load->full, &none, full, sizeof full);
+    work_describe(&load->small, &none, small, sizeof small);
+    return strcmp(full, small) != 0;
+}
+
+static void add_contest(plan *made, const workload *load, bool small, portile_precision precision)
+{
+    contest added = {.is_small = small && has_smaller_size(load),
+                     .task = small ? load->small : load->full};
+    SET_TEXT(added.workload, "%s", load->name);
+    if (work_has_precision(&added.task))
+        added.task.precision = precision;
+    for (size_t i = 0; i < made->count; i++) {
+        const contest *known = &made->contests[i];
+        if (strcmp(known->workload, added.workload) == 0 && known->is_small == added.is_small &&
+            known->task.precision == added.task.precision)
+            return;
+    }
+    made->contests = must_grow(made->contests, made->count, sizeof added);
+    made->contests[made->count++] = added;
+}
+
+static void add_workload(plan *made, const workload *load, const selection *wanted,
+                         const target *where)
+{
+    const bool on_cpu = where && target_runs_on_cpu(where);
+    bool small = wanted->size == SIZE_SMALL;
+    if (wanted->size == SIZE_AUTO && on_cpu) {
+        const bool stays_full =
+            load->role == CPU_FULL || (load->role == CPU_FULL_ON_HOST && target_is_host(where));
+        if (wanted->pattern_count == 0 && !stays_full && load->role != CPU_SMALL) {
+            const size_t used = strlen(made->left_out);
+            format_text(made->left_out + used, sizeof made->left_out - used, " %s", load->name);
+            return;
+        }
+        small = !stays_full && !is_named_exactly(wanted, load->name);
+    }
+    add_contest(made, load, small, wanted->precision);
+    /* On a GPU the default may use matrix units, so plain multiply-add gets its own row. */
+    if (on_cpu || wanted->has_precision || load->full.op != OP_MATMUL)
+        return;
+    add_contest(made, load, small, PORTILE_PRECISION_IEEE);
+    if (strcmp(load->name, SHOWS_TF32) == 0)
+        add_contest(made, load, small, PORTILE_PRECISION_TF32);
+}
+
+plan plan_selection(const selection *wanted, const target *where)
+{
+    plan made = {0};
+    for (size_t i = 0; workload_at(i); i++)
+        if (selection_includes(wanted, workload_at(i)->name))
+            add_workload(&made, workload_at(i), wanted, where);
+    for (size_t i = 0; i < wanted->pattern_count; i++) {
+        workload custom;
+        if (workload_find(wanted->patterns[i], &custom))
+            add_workload(&made, &custom, wanted, where);
+    }
+    return made;
+}
+
+plan plan_repeat(const selection *wanted, const results *stored, const char *device)
+{
+    plan made = {0};
+    for (size_t i = 0; i < stored->row_count; i++) {
+        const result *row = &stored->rows[i];
+        workload load;
+        portile_precision precision;
+        if (strcmp(row->device, device) == 0 && result_is_timed(row) &&
+            selection_includes(wanted, row->workload) && workload_find(row->workload, &load) &&
+            precision_from_name(row->precision, &precision))
+            add_contest(&made, &load, strcmp(row->size, "small") == 0, precision);
+    }
+    return made;
+}

@@ -1,0 +1,15 @@
+/* add and copy. See backend.h for the table's entries. */
+#ifndef PTL_CL_ELEMENTWISE_H
+#define PTL_CL_ELEMENTWISE_H
+
+#include "cl/runtime/call.h"
+
+portile_status ptl_cl_run_elementwise(void *state, const ptl_elementwise *problem,
+                                      const portile_cl_events *events);
+
+/* As a step of another operation. */
+portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwise *problem);
+
+portile_status ptl_cl_transfer(void *state, const ptl_elementwise *copy, void *data, int64_t bytes);
+
+#endif

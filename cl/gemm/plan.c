@@ -1,0 +1,296 @@
+#include "plan.h"
+
+#include "cl/gemm/tuning/tuning.h"
+#include "cl/runtime/llvmpipe.h"
+#include "cost.h"
+#include "repack.h"
+#include "variant.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MIN_SLICE_K = 128,
+    ENOUGH_WAVES = 8 /* more slices can't improve the balance */
+};
+
+bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *tile)
+{
+    return ptl_cl_is_cpu_tile(tile) == ptl_cl_uses_cpu_configuration(device) &&
+           (!device->hardware.is_llvmpipe || ptl_cl_suits_llvmpipe(tile)) &&
+           ptl_cl_tile_local_bytes(&ptl_cl_units[unit], tile) <= device->unit_local_bytes[unit] &&
+           ptl_cl_tile_items(&ptl_cl_units[unit], tile) <= device->hardware.max_items;
+}
+
+int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES])
+{
+    const ptl_cl_unit *owner = &ptl_cl_units[unit];
+    const int64_t shared_bytes = ptl_cl_shared_bytes(&device->hardware);
+    int count = 0;
+    for (const ptl_tile *tile = ptl_cl_tiles_within(owner, device->unit_local_bytes[unit]);
+         tile->unit && count < PTL_CL_UNIT_TILES; tile++) {
+        if (!ptl_cl_admits_tile(device, unit, tile))
+            continue;
+        ptl_tile *own = &tiles[count++];
+        *own = *tile;
+        /* Other drivers tell only what one work-group may take, and a compute unit may have more.
+         */
+        if (!device->hardware.nvidia_capability)
+            continue;
+        while (own->resident > 1 &&
+               own->resident * ptl_cl_tile_local_bytes(owner, own) > shared_bytes)
+            own->resident--;
+    }
+    return count;
+}
+
+typedef struct search {
+    const ptl_cl_device *device;
+    const ptl_cl_problem *given;
+    ptl_cl_problem flipped;
+    int fixed_slices; /* or 0 */
+    /* For the unit at hand. */
+    const ptl_cl_problem *problem;
+    ptl_cl_plan draft;
+    /* So far. */
+    bool has_candidate;
+    double best_cycles;
+    const ptl_cl_problem *best_problem;
+    ptl_cl_plan *best;
+} search;
+
+/* False if the copy engine can't get at the operands. */
+static bool draft_pipeline(search *s)
+{
+    if (s->given->product.a.kind == PTL_BLOCKS) {
+        ptl_cl_describe_flipped(&s->given->product, &s->flipped);
+        s->problem = &s->flipped;
+    }
+    const ptl_product *product = &s->problem->product;
+    const ptl_cl_matrix *c = &s->problem->arguments.c;
+    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
+    ptl_cl_recipe *recipe = &s->draft.recipe;
+    recipe->block = pattern ? pattern->block : 0;
+    recipe->c_transposed = !c->inner_major;
+    /* The engine would write a ragged line's last 16 bytes whole. */
+    recipe->stores_boxes = product->c.dtype == product->a.dtype && product->beta == 0 &&
+                           ptl_cl_suits_copy_engine(c) &&
+                           (c->inner_major ? product->n : product->m) % 8 == 0;
+    s->draft.repack_bytes = ptl_cl_repack_bytes(s->problem);
+    return s->draft.repack_bytes <= (pattern ? 0 : (double)s->device->workspace_limit);
+}
+
+/* Fills in what all of a unit's tiles share. False if it can't run the product. */
+static bool draft_unit(search *s, int index)
+{
+    const ptl_cl_unit *unit = &ptl_cl_units[index];
+    if (s->device->unit_local_bytes[index] == 0 || !unit->serves(&s->given->product))
+        return false;
+    s->problem = s->given;
+    s->draft = (ptl_cl_plan){.recipe = {.unit = unit}};
+    if (unit->is_pipelined && !draft_pipeline(s))
+        return false;
+    const ptl_product *product = &s->problem->product;
+    const ptl_cl_product *arguments = &s->problem->arguments;
+    ptl_cl_recipe *recipe = &s->draft.recipe;
+    recipe->is_on_trial = unit->needs_sm_90a && s->device->is_on_trial;
+    recipe->dtype = product->a.dtype;
+    recipe->form = ptl_cl_form_of(product);
+    if (!ptl_cl_uses_cpu_configuration(s->device) && !unit->loads_patches) {
+        recipe->a_k_major = arguments->a.inner_major;
+        recipe->b_k_major = arguments->b.inner_major;
+    }
+    if (unit->copies_by_width)
+        recipe->copy_width = (int)ptl_min(arguments->a.vector_width, arguments->b.vector_width);
+    recipe->splits = unit->splits_operands && !ptl_cl_allows_tf32(product);
+    return true;
+}
+
+/* A pipelined tile takes whole blocks, in the windows of gemm/hopper/tasks.cl. No lines means
+ * that the block is too large for it. */
+static ptl_cl_grouping choose_grouping(const ptl_cl_recipe *recipe, int block)
+{
+    const ptl_tile *tile = &recipe->tile;
+    const bool is_result = recipe->form == PTL_CL_SPARSE_C;
+    if (!recipe->unit->is_pipelined)
+        return (ptl_cl_grouping){
+            1, block, is_result ? (int)ptl_max(tile->n / block, 1) : PTL_CL_WHOLE_GROUPS};
+    if (!is_result)
+        return (ptl_cl_grouping){tile->n / block, tile->k, PTL_CL_WHOLE_GROUPS};
+    const int window = block < 64 ? 32 : 64;
+    return (ptl_cl_grouping){tile->n < block ? 0 : tile->m / block, window, tile->n / window};
+}
+
+/* Leaves no tiles if the tile doesn't suit the layout. */
+static portile_status count_tiles(const ptl_product *product, ptl_cl_plan *plan)
+{
+    const ptl_tile *tile = &plan->recipe.tile;
+    const int form = plan->recipe.form;
+    ptl_pattern *pattern = ptl_cl_pattern_of(product);
+    int64_t jobs = product->batch_count;
+    int64_t m = product->m;
+    int64_t n = product->n;
+    if (pattern) {
+        const ptl_cl_grouping grouping = choose_grouping(&plan->recipe, pattern->block);
+        if (grouping.lines == 0)
+            return PORTILE_OK;
+        PTL_TRY(ptl_cl_measure_tables(pattern, grouping, &plan->tables));
+        jobs = jobs / pattern->heads * plan->tables->jobs;
+        m = form == PTL_CL_SPARSE_B ? m : pattern->block;
+        n = form == PTL_CL_SPARSE_A ? n : pattern->block;
+    }
+    plan->tiles_m = ptl_ceil_div(m, tile->m);
+    plan->tiles_n = ptl_ceil_div(n, tile->n);
+    plan->tiles = jobs * plan->tiles_m * plan->tiles_n;
+    return PORTILE_OK;
+}
+
+/* False if the product's panels can't be packed in `room` bytes. */
+static bool count_panels(const ptl_product *product, int64_t room, ptl_cl_plan *plan)
+{
+    const ptl_tile *tile = &plan->recipe.tile;
+    const double steps = (double)product->batch_count * (double)ptl_ceil_div(product->k, tile->k);
+    const double a_panels = steps * (product->a.kind == PTL_PAIRS ? 1 : (double)plan->tiles_m);
+    const double b_panels = steps * (double)plan->tiles_n;
+    const double bytes =
+        sizeof(float) * (a_panels * tile->m * tile->k + b_panels * (2 * tile->n * tile->k + 1));
+    if (plan->tables || plan->recipe.gathers_pairs || steps == 0 || bytes > (double)room)
+        return false;
+    plan->panels = (int64_t)(a_panels + b_panels);
+    plan->panel_bytes = (int64_t)bytes;
+    return true;
+}
+
+static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
+{
+    const ptl_product *product = &s->problem->product;
+    /* No slice may be left empty. */
+    const int64_t steps = ptl_max(ptl_ceil_div(product->k, plan->recipe.tile.k), 1);
+    plan->slices = (int)ptl_ceil_div(steps, ptl_ceil_div(steps, slices));
+    ptl_cl_recipe *recipe = &plan->recipe;
+    recipe->has_wide_ordinals =
+        ptl_max(plan->tiles * plan->slices, product->batch_count) > INT32_MAX;
+    recipe->stores_boxes = s->draft.recipe.stores_boxes && plan->slices == 1;
+    recipe->flushes =
+        recipe->unit->is_pipelined &&
+        ptl_ceil_div(steps, plan->slices) * recipe->tile.k > ptl_cl_flush_k(recipe->unit, product);
+    const double cycles =
+        ptl_cl_estimate_cycles(product, plan, (double)s->device->hardware.info.compute_units);
+    if (cycles >= s->best_cycles)
+        return;
+    const ptl_cl_variant *built =
+        s->device->has_rejects ? ptl_cl_find_variant(s->device, recipe) : NULL;
+    if (built && !built->kernel)
+        return;
+    s->best_cycles = cycles;
+    s->best_problem = s->problem;
+    *s->best = *plan;
+}
+
+static portile_status consider_tile(search *s, const ptl_tile *tile)
+{
+    const ptl_cl_device *device = s->device;
+    const ptl_product *product = &s->problem->product;
+    ptl_cl_plan plan = s->draft;
+    plan.recipe.tile = *tile;
+    plan.recipe.gathers_pairs =
+        product->a.kind == PTL_PAIRS &&
+        (!plan.recipe.unit->splits_operands || product->a.pair_width > tile->m);
+    PTL_TRY(count_tiles(product, &plan));
+    if (plan.tiles == 0)
+        return PORTILE_OK;
+    if (ptl_cl_packs_panels(plan.recipe.unit, tile) &&
+        !count_panels(product, device->workspace_limit, &plan)) {
+        if (tile != &device->forced.tile)
+            return PORTILE_OK;
+        plan.recipe.tile.stages = 2; /* the same tile, splitting for itself */
+    }
+    s->has_candidate = true;
+
+    int64_t most = 1;
+    if (!plan.tables && plan.repack_bytes == 0)
+        most = ptl_min((device->workspace_limit - plan.panel_bytes) / (int)sizeof(float) /
+                           ptl_cl_slice_stride(product),
+                       PTL_CL_MAX_SLICES);
+    if (s->fixed_slices) {
+        keep_if_best(s, &plan, ptl_max(ptl_min(s->fixed_slices, most), 1));
+        return PORTILE_OK;
+    }
+    const int64_t places = device->hardware.info.compute_units * tile->resident;
+    most = ptl_min(most, ptl_min(ENOUGH_WAVES * places / plan.tiles, product->k / MIN_SLICE_K));
+    keep_if_best(s, &plan, 1);
+    /* For each number of waves, the most slices that fill no more than those. */
+    int64_t tried = 1;
+    for (int halves = 1; halves <= 2 * ENOUGH_WAVES && tried < most; halves += halves < 2 ? 1 : 2) {
+        const int64_t slices = ptl_min(halves * places / 2 / plan.tiles, most);
+        if (slices > tried)
+            keep_if_best(s, &plan, tried = slices);
+    }
+    return PORTILE_OK;
+}
+
+static portile_status consider_unit(search *s, int index)
+{
+    if (!draft_unit(s, index))
+        return PORTILE_OK;
+    ptl_tile tiles[PTL_CL_UNIT_TILES];
+    const int count = ptl_cl_own_tiles(s->device, index, tiles);
+    for (int i = 0; i < count; i++)
+        PTL_TRY(consider_tile(s, &tiles[i]));
+    return PORTILE_OK;
+}
+
+static portile_status consider_given_tile(search *s, const ptl_tile *tile)
+{
+    for (int index = 0; tile->unit && index < PTL_CL_UNITS; index++) {
+        if (strcmp(tile->unit, ptl_cl_units[index].name) == 0 && draft_unit(s, index))
+            return consider_tile(s, tile);
+    }
+    return PORTILE_OK;
+}
+
+/* Finds no plan if the tuned tile can't serve this member of its class, or was rejected. */
+static portile_status consider_tuned(search *s)
+{
+    const ptl_forced *forced = &s->device->forced;
+    if (s->device->tuning.count == 0 || forced->tile.unit || forced->splits ||
+        forced->gpu_configuration)
+        return PORTILE_OK;
+    const ptl_cl_class products = ptl_cl_classify(s->given);
+    const ptl_cl_tuned *tuned = ptl_cl_find_tuned(&s->device->tuning, &products);
+    if (!tuned)
+        return PORTILE_OK;
+    s->fixed_slices = tuned->choice.slices;
+    PTL_TRY(consider_given_tile(s, &tuned->choice.tile));
+    s->best->is_tuned = s->best_problem != NULL;
+    return PORTILE_OK;
+}
+
+static portile_status consider_all(search *s)
+{
+    PTL_TRY(consider_tuned(s));
+    if (s->best_problem)
+        return PORTILE_OK;
+    s->has_candidate = false;
+    s->fixed_slices = s->device->forced.splits;
+    PTL_TRY(consider_given_tile(s, &s->device->forced.tile));
+    if (s->has_candidate)
+        return PORTILE_OK;
+    for (int index = PTL_CL_UNITS - 1; index > 0; index--)
+        PTL_TRY(consider_unit(s, index));
+    /* What a matrix unit takes as it is runs there at any size. */
+    if (!s->best_problem || s->best->recipe.unit->splits_operands)
+        PTL_TRY(consider_unit(s, 0));
+    return PORTILE_OK;
+}
+
+portile_status ptl_cl_make_plan(const ptl_cl_device *device, ptl_cl_problem *problem,
+                                ptl_cl_plan *plan)
+{
+    search s = {.device = device, .given = problem, .best_cycles = INFINITY, .best = plan};
+    plan->recipe.unit = NULL;
+    PTL_TRY(consider_all(&s));
+    if (s.best_problem == &s.flipped)
+        *problem = s.flipped;
+    return PORTILE_OK;
+}

@@ -1,0 +1,121 @@
+#include "problem.h"
+
+#include "cl/runtime/buffers.h"
+
+#include <stdlib.h>
+
+_Static_assert(PTL_CL_F32 == PORTILE_F32 && PTL_CL_F16 == PORTILE_F16 &&
+                   PTL_CL_BF16 == PORTILE_BF16 && PTL_CL_BATCH_RANK == PTL_MAX_BATCH_RANK,
+               "the kernels' constants must match the host's");
+
+enum { WIDEST_ACCESS_BYTES = 16 };
+
+/* Whether memory runs along the inner axis. One of length 1 leaves that role to the other, unless
+ * the other is not contiguous either. */
+static bool is_inner_major(int64_t outer_stride, int64_t outers, int64_t inner_stride,
+                           int64_t inners)
+{
+    if (inners == 1 || outers == 1)
+        return inners == 1 ? outers == 1 || outer_stride != 1 : inner_stride == 1;
+    if (inner_stride == 0 || outer_stride == 0)
+        return outer_stride == 0;
+    return llabs(inner_stride) <= llabs(outer_stride);
+}
+
+/* `x` has the outer axis as its rows. */
+static ptl_cl_matrix describe_matrix(const ptl_product *product, const ptl_matrix *x,
+                                     int64_t inners, int64_t outers, bool inner_major)
+{
+    ptl_cl_matrix matrix = {.offset = x->offset,
+                            .outer_stride = x->row_stride,
+                            .inner_stride = x->col_stride,
+                            .block_stride = x->block_stride,
+                            .head_group = x->head_group,
+                            .inner_major = inner_major};
+    uint64_t strides =
+        (uint64_t)x->block_stride | (uint64_t)(inner_major ? x->row_stride : x->col_stride);
+    for (int axis = 0; axis < product->batch_rank; axis++) {
+        matrix.batch_strides[axis] = x->batch_strides[product->batch_rank - 1 - axis];
+        strides |= (uint64_t)matrix.batch_strides[axis];
+    }
+    const bool is_contiguous =
+        inner_major ? x->col_stride == 1 || inners <= 1 : x->row_stride == 1 || outers <= 1;
+    matrix.vector_width = is_contiguous
+                              ? ptl_cl_aligned_width(x->memory, x->dtype, x->offset, strides,
+                                                     WIDEST_ACCESS_BYTES / ptl_dtype_size(x->dtype))
+                              : 1;
+    return matrix;
+}
+
+static ptl_cl_matrix describe_operand(const ptl_product *product, const ptl_matrix *x,
+                                      int64_t outers)
+{
+    const bool k_major =
+        x->kind != PTL_PAIRS && is_inner_major(x->row_stride, outers, x->col_stride, product->k);
+    return describe_matrix(product, x, product->k, outers, k_major);
+}
+
+static bool has_contiguous_rows(const ptl_product *product)
+{
+    return is_inner_major(product->c.row_stride, product->m, product->c.col_stride, product->n);
+}
+
+static void describe_all(ptl_cl_problem *problem, bool c_inner_major)
+{
+    const ptl_product *product = &problem->product;
+    const ptl_matrix b = ptl_matrix_transposed(&product->b);
+    problem->arguments = (ptl_cl_product){
+        .a = describe_operand(product, &product->a,
+                              product->a.kind == PTL_PAIRS ? product->a.pair_width : product->m),
+        .b = describe_operand(product, &b, product->n),
+        .c = describe_matrix(product, &product->c, product->n, product->m, c_inner_major),
+        .m = product->m,
+        .n = product->n,
+        .k = product->k,
+        .batch_count = product->batch_count,
+        .pair_width = (int)product->a.pair_width,
+        .batch_rank = product->batch_rank,
+        .c_dtype = product->c.dtype,
+        .alpha = product->alpha,
+        .beta = product->beta};
+    for (int axis = 0; axis < product->batch_rank; axis++)
+        problem->arguments.batch_shape[axis] = product->batch_shape[product->batch_rank - 1 - axis];
+}
+
+void ptl_cl_describe(const ptl_product *product, ptl_cl_problem *problem)
+{
+    problem->product = *product;
+    if (product->a.kind != PTL_PAIRS && !has_contiguous_rows(product))
+        ptl_product_transpose(&problem->product);
+    describe_all(problem, true);
+}
+
+void ptl_cl_describe_flipped(const ptl_product *product, ptl_cl_problem *problem)
+{
+    problem->product = *product;
+    ptl_product_transpose(&problem->product);
+    describe_all(problem, has_contiguous_rows(&problem->product));
+}
+
+int ptl_cl_form_of(const ptl_product *product)
+{
+    if (product->a.kind != PTL_STRIDED)
+        return product->a.kind == PTL_PAIRS ? PTL_CL_PAIRS : PTL_CL_SPARSE_A;
+    if (product->b.kind == PTL_BLOCKS)
+        return PTL_CL_SPARSE_B;
+    return product->c.kind == PTL_BLOCKS ? PTL_CL_SPARSE_C : PTL_CL_DENSE;
+}
+
+ptl_pattern *ptl_cl_pattern_of(const ptl_product *product)
+{
+    if (product->b.kind == PTL_BLOCKS)
+        return product->b.by_col;
+    return product->a.kind == PTL_BLOCKS ? product->a.by_row : product->c.by_row;
+}
+
+bool ptl_cl_suits_copy_engine(const ptl_cl_matrix *matrix)
+{
+    /* Its strides are unsigned, and have 40 bits. */
+    const int64_t line_stride = PTL_CL_LINE_STRIDE(matrix);
+    return matrix->vector_width == 8 && line_stride >= 0 && line_stride < INT64_C(1) << 39;
+}

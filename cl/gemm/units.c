@@ -1,0 +1,360 @@
+#include "units.h"
+
+#include "cl/runtime/arguments.h"
+#include "cl/runtime/nvidia.h"
+#include "cl/sources.h"
+#include "problem.h"
+
+#define KIB INT64_C(1024)
+#define HOPPER_LOCAL_BYTES (227 * KIB)
+#define SQUARE_BYTES (8 * KIB)
+
+enum { WARP = 32 };
+
+/* The rates only rank tiles. They are rough fits to timings on Hopper, and for CPU devices
+ * estimates for AVX2; `portile tune --verbose` measures them. */
+/* clang-format off */
+static const ptl_tile fma_tiles[] = {
+    /*        m    n    k  part   stages, resident, rate */
+    {"fma",  64, 128,  16,  8,  8, 2, 3, 78},
+    {"fma",  64,  64,  16,  8,  4, 2, 4, 70},
+    {"fma",  32,  32,  16,  4,  4, 2, 8, 55},
+    {"fma",  16, 128,  16,  4,  4, 2, 4, 53},
+    {"fma", 128,  16,  16,  4,  4, 2, 4, 53},
+    /* For CPU devices. m is a multiple of 24: of the part's 6 rows, and of the 8 packed together. */
+    {"fma", 192, 256, 128,  6, 16, 1, 1, 14},
+    {"fma",  48,  64,  32,  6, 16, 1, 1,  8},
+    {0},
+};
+
+static const ptl_tile mma_tiles[] = {
+    {"mma", 128, 128,  64, 64, 64, 3, 2, 840},
+    {"mma",  64,  64,  64, 32, 32, 3, 4, 600},
+    {"mma",  32, 128,  32, 32, 32, 4, 5, 400},
+    {"mma", 128,  32,  32, 32, 32, 4, 5, 400},
+    {"mma",  16, 128,  32, 16, 32, 4, 5, 240},
+    {"mma", 128,  16,  32, 32, 16, 4, 5, 240},
+    /* Deep steps, so that a product with a short side fills the chip without splitting K. */
+    {"mma",  16,  32, 256, 16, 16, 4, 1, 160},
+    {"mma",  32,  16, 256, 16, 16, 4, 1, 160},
+    {0},
+};
+
+/* Where a work-group gets less local memory than on Hopper, shallower steps keep several resident.
+ * None of these has been timed on its chip. First for the A100's 163 KiB. */
+static const ptl_tile mma_163_kib_tiles[] = {
+    {"mma", 128, 128,  32, 64, 64, 4, 2, 780},
+    {"mma",  64,  64,  64, 32, 32, 3, 3, 560},
+    {"mma",  32, 128,  32, 32, 32, 3, 5, 380},
+    {"mma", 128,  32,  32, 32, 32, 3, 5, 380},
+    {"mma",  16, 128,  32, 16, 32, 4, 4, 230},
+    {"mma", 128,  16,  32, 32, 16, 4, 4, 230},
+    {"mma",  16,  32, 256, 16, 16, 4, 1, 150},
+    {"mma",  32,  16, 256, 16, 16, 4, 1, 150},
+    {0},
+};
+
+/* These chips' tensor cores peak at 256 or 512 a cycle, so a small tile loses less. */
+static const ptl_tile mma_99_kib_tiles[] = {
+    {"mma", 128, 128,  32, 64, 64, 3, 2, 250},
+    {"mma",  64,  64,  32, 32, 32, 4, 3, 215},
+    {"mma",  32, 128,  32, 32, 32, 3, 3, 190},
+    {"mma", 128,  32,  32, 32, 32, 3, 3, 190},
+    {"mma",  16, 128,  32, 16, 32, 3, 3, 140},
+    {"mma", 128,  16,  32, 32, 16, 3, 3, 140},
+    {"mma",  16,  32, 256, 16, 16, 4, 1, 100},
+    {"mma",  32,  16, 256, 16, 16, 4, 1, 100},
+    {0},
+};
+
+/* For any chip whose driver holds to the 48 KiB that it reports. */
+static const ptl_tile mma_48_kib_tiles[] = {
+    {"mma", 128,  64,  32, 64, 32, 3, 3, 235},
+    {"mma",  64,  64,  32, 32, 32, 4, 4, 215},
+    {"mma",  32, 128,  32, 32, 32, 3, 4, 190},
+    {"mma", 128,  32,  32, 32, 32, 3, 4, 190},
+    {"mma",  16, 128,  32, 16, 32, 3, 4, 140},
+    {"mma", 128,  16,  32, 32, 16, 3, 4, 140},
+    {"mma",  16,  32, 128, 16, 16, 3, 2, 100},
+    {"mma",  32,  16, 128, 16, 16, 3, 2, 100},
+    {0},
+};
+
+static const ptl_tile split_tiles[] = {
+    {"wgmma-tf32", 128, 128, 32, 64, 128, 4, 1, 340},
+    {"wgmma-tf32", 128, 128, 32, 64, 128, 2, 1, 225},
+    {"wgmma-tf32", 128,  64, 32, 64,  64, 2, 1, 155},
+    {0},
+};
+
+static const ptl_tile wgmma_tiles[] = {
+    {"wgmma", 128, 256, 64,  64, 256, 4, 1, 1900},
+    {"wgmma", 128, 256, 64,  64, 256, 3, 1, 1900},
+    {"wgmma", 256, 128, 64, 128, 128, 4, 1, 1850},
+    {"wgmma", 128, 128, 64,  64, 128, 6, 1, 1800},
+    {"wgmma",  64, 256, 64,  64, 256, 2, 2, 1800},
+    {"wgmma", 128,  64, 64,  64,  64, 8, 1, 1700},
+    {"wgmma",  64,  64, 64,  64,  64, 4, 2, 1600},
+    {"wgmma",  64,  64, 64,  64,  64, 12, 1, 1600},
+    {0},
+};
+
+/* These rates are guesses from the instructions' peaks and the traffic, as none has been timed.
+ * Each tile is eight kernels for each chip, all of which CI compiles, so there are few. */
+static const ptl_tile wmma_tiles[] = {
+    {"wmma", 128, 128, 32, 64, 32, 2,  3, 360},
+    {"wmma",  64,  64, 32, 32, 32, 2,  6, 240},
+    {"wmma",  32,  32, 32, 32, 16, 2, 12, 130},
+    {0},
+};
+
+static const ptl_tile mfma_tiles[] = {
+    /* With deeper steps, a compute unit's 64 KiB would hold only one work-group. */
+    {"mfma", 128, 128, 16, 64, 64, 2, 3, 400},
+    {"mfma",  64,  64, 32, 64, 32, 2, 3, 260},
+    {"mfma",  32,  32, 32, 32, 32, 2, 6, 140},
+    {0},
+};
+
+/* Intel's compute unit is one vector engine, an eighth or a sixteenth of what runs a work-group. */
+static const ptl_tile dpas_tiles[] = {
+    {"dpas", 128, 128, 32, 32, 32, 2, 1, 60},
+    {"dpas",  64,  64, 32, 32, 16, 2, 1, 40},
+    {"dpas",  32,  32, 32, 16, 16, 2, 1, 22},
+    {0},
+};
+/* clang-format on */
+
+int64_t ptl_cl_shared_bytes(const ptl_cl_hardware *hardware)
+{
+    const int capability = hardware->nvidia_capability;
+    return capability ? ptl_cl_nvidia_shared_bytes(capability) : hardware->local_bytes;
+}
+
+static int64_t reported_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return hardware->local_bytes;
+}
+
+/* NVIDIA's driver reports 48 KiB, but lets a static array take all that the chip has. */
+static int64_t ampere_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return ptl_cl_ptx_capability(hardware) >= 80 ? ptl_cl_shared_bytes(hardware) : 0;
+}
+
+static int64_t hopper_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return ptl_cl_has_hopper_units(hardware) ? HOPPER_LOCAL_BYTES : 0;
+}
+
+static int64_t local_bytes_with(const ptl_cl_hardware *hardware, int instruction, int other)
+{
+    const bool has_either = hardware->instruction == instruction || hardware->instruction == other;
+    return has_either ? hardware->local_bytes : 0;
+}
+
+static int64_t wmma_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return local_bytes_with(hardware, PTL_CL_WMMA_GFX11, PTL_CL_WMMA_GFX12);
+}
+
+static int64_t mfma_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return local_bytes_with(hardware, PTL_CL_MFMA_GFX90A, PTL_CL_MFMA_GFX942);
+}
+
+static int64_t dpas_local_bytes(const ptl_cl_hardware *hardware)
+{
+    return local_bytes_with(hardware, PTL_CL_DPAS_8, PTL_CL_DPAS_16);
+}
+
+static bool serves_all(const ptl_product *product)
+{
+    (void)product;
+    return true;
+}
+
+static bool serves_16_bits(const ptl_product *product)
+{
+    return product->a.dtype != PORTILE_F32 && product->a.kind != PTL_PAIRS;
+}
+
+/* Splitting can cost a product 2^-17 of its size, which fits the error bound only of a longer sum.
+ */
+static bool serves_by_splitting(const ptl_product *product)
+{
+    return !serves_16_bits(product) && product->precision != PORTILE_PRECISION_IEEE &&
+           (product->k >= 128 || ptl_cl_allows_tf32(product));
+}
+
+/* The copy engine's coordinates have 32 bits, and its smallest useful box is 16 x 16. */
+static bool serves_pipelined(const ptl_product *product)
+{
+    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
+    return serves_16_bits(product) && product->k > 0 && (!pattern || pattern->block >= 16) &&
+           ptl_max(ptl_max(product->m, product->n), product->k) <= INT32_MAX / 2;
+}
+
+/* Leaving 2^31 tiles or more to fma halves the number of kernels. A tile has at least one of c's
+ * squares of 8 x 8. */
+static bool has_few_tiles(const ptl_product *product)
+{
+    double squares = (double)ptl_ceil_div(product->m, 8) * (double)ptl_ceil_div(product->n, 8);
+    if (product->c.kind == PTL_BLOCKS) {
+        const ptl_pattern *pattern = product->c.by_row;
+        squares =
+            (double)pattern->count / (double)pattern->heads * pattern->block * pattern->block / 64;
+    }
+    return product->batch_count <= INT32_MAX && squares * (double)product->batch_count <= INT32_MAX;
+}
+
+/* Some of these instructions take bf16's subnormals as zero. */
+static bool serves_in_patches(const ptl_product *product)
+{
+    return serves_16_bits(product) && has_few_tiles(product) &&
+           (product->a.dtype == PORTILE_F16 || product->precision != PORTILE_PRECISION_IEEE);
+}
+
+/* These follow the panels that each unit's kernel file describes. */
+static int fma_slot_bytes(const ptl_tile *tile)
+{
+    return (tile->m + 4 + tile->n + 4) * tile->k * 4;
+}
+
+static int half_slot_bytes(const ptl_tile *tile)
+{
+    return (tile->m + tile->n) * tile->k * 2;
+}
+
+static int patch_slot_bytes(const ptl_tile *tile)
+{
+    return half_slot_bytes(tile) + tile->k / 4 * 2 * 32;
+}
+
+static int split_slot_bytes(const ptl_tile *tile)
+{
+    return (2 * tile->n + tile->m + 16) * tile->k * 4;
+}
+
+/* How these instructions round is not documented, so they flush as often as tensor cores do. */
+#define MATRIX_UNIT(instruction, lane_count)                                            \
+    {.name = #instruction,                                                              \
+     .sources = {ptl_cl_tile_patches_source, ptl_cl_tile_##instruction##_source,        \
+                 ptl_cl_gemm_unit_matrix_source, ptl_cl_gemm_totals_source,             \
+                 ptl_cl_gemm_main_loop_source},                                         \
+     .tiles = instruction##_tiles,                                                      \
+     .local_bytes = instruction##_local_bytes,                                          \
+     .serves = serves_in_patches,                                                       \
+     .slot_bytes = patch_slot_bytes,                                                    \
+     .lanes = (lane_count),                                                             \
+     .f32_flush_k = 1024,                                                               \
+     .flush_k = 16384,                                                                  \
+     .test_dtypes = {PORTILE_F16, PORTILE_BF16},                                        \
+     .loads_patches = true}
+
+const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
+    {.name = "fma",
+     .sources = {ptl_cl_tile_chunks_source, ptl_cl_gemm_unit_fma_source, ptl_cl_gemm_totals_source,
+                 ptl_cl_gemm_main_loop_source},
+     .tiles = fma_tiles,
+     .local_bytes = reported_local_bytes,
+     .serves = serves_all,
+     .slot_bytes = fma_slot_bytes,
+     .lanes = 1,
+     .chunk = 4,
+     .f32_flush_k = 4096,
+     .flush_k = 4096},
+    {.name = "mma",
+     .sources = {ptl_cl_tile_chunks_source, ptl_cl_tile_ptx_source, ptl_cl_gemm_unit_mma_source,
+                 ptl_cl_gemm_totals_source, ptl_cl_gemm_main_loop_source},
+     .tiles = mma_tiles,
+     .local_bytes = ampere_local_bytes,
+     .serves = serves_16_bits,
+     .slot_bytes = half_slot_bytes,
+     .lanes = WARP,
+     .chunk = 8,
+     .f32_flush_k = 1024,
+     .flush_k = 16384,
+     .test_dtypes = {PORTILE_F16},
+     .copies_by_width = true},
+    {.name = "wgmma-tf32",
+     .sources = {ptl_cl_tile_chunks_source, ptl_cl_tile_ptx_source, ptl_cl_tile_wgmma_source,
+                 ptl_cl_tile_tma_source, ptl_cl_gemm_hopper_unit_split_source,
+                 ptl_cl_gemm_hopper_split_feed_source, ptl_cl_gemm_totals_source,
+                 ptl_cl_gemm_hopper_repair_source, ptl_cl_gemm_main_loop_source},
+     .tiles = split_tiles,
+     .local_bytes = hopper_local_bytes,
+     .serves = serves_by_splitting,
+     .slot_bytes = split_slot_bytes,
+     .lanes = 4 * WARP,
+     .chunk = 4,
+     .f32_flush_k = 256,
+     .flush_k = 256,
+     .test_dtypes = {PORTILE_F32},
+     .splits_operands = true,
+     .needs_sm_90a = true},
+    {.name = "wgmma",
+     .sources = {ptl_cl_tile_ptx_source, ptl_cl_tile_wgmma_source, ptl_cl_tile_tma_source,
+                 ptl_cl_gemm_totals_source, ptl_cl_gemm_hopper_tasks_source,
+                 ptl_cl_gemm_hopper_stages_source, ptl_cl_gemm_hopper_producer_source,
+                 ptl_cl_gemm_hopper_epilogue_source, ptl_cl_gemm_hopper_pipeline_source},
+     .tiles = wgmma_tiles,
+     .local_bytes = hopper_local_bytes,
+     .serves = serves_pipelined,
+     .slot_bytes = half_slot_bytes,
+     .lanes = 4 * WARP,
+     .f32_flush_k = 1024,
+     .flush_k = 16384,
+     .test_dtypes = {PORTILE_F16},
+     .is_pipelined = true,
+     .needs_sm_90a = true},
+    MATRIX_UNIT(wmma, 32),
+    MATRIX_UNIT(mfma, 64),
+    MATRIX_UNIT(dpas, 16),
+};
+
+const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1] = {"fma",  "mma",  "wgmma-tf32", "wgmma",
+                                                         "wmma", "mfma", "dpas",       NULL};
+
+const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes)
+{
+    if (unit->tiles != mma_tiles || local_bytes >= HOPPER_LOCAL_BYTES)
+        return unit->tiles;
+    if (local_bytes >= 163 * KIB)
+        return mma_163_kib_tiles;
+    return local_bytes >= 99 * KIB ? mma_99_kib_tiles : mma_48_kib_tiles;
+}
+
+static int count_parts(const ptl_tile *tile)
+{
+    return tile->m / tile->part_m * (tile->n / tile->part_n);
+}
+
+/* All of them if they fit beside the ring, so that the next tile needn't wait for memory. */
+int ptl_cl_staged_squares(const ptl_tile *tile)
+{
+    const int squares = tile->part_m / 64 * (tile->part_n / 64);
+    const int64_t room =
+        HOPPER_LOCAL_BYTES / tile->resident - KIB - (int64_t)tile->stages * half_slot_bytes(tile);
+    return squares > 2 && SQUARE_BYTES * squares * count_parts(tile) <= room ? squares : 2;
+}
+
+int ptl_cl_tile_items(const ptl_cl_unit *unit, const ptl_tile *tile)
+{
+    if (ptl_cl_is_cpu_tile(tile))
+        return 1;
+    return count_parts(tile) * unit->lanes;
+}
+
+int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
+{
+    /* The three arrays of cpu_loop.cl. */
+    if (ptl_cl_is_cpu_tile(tile))
+        return (int64_t)sizeof(float) * (tile->m * (tile->k + 8) + tile->n * (tile->k + tile->m));
+    const int64_t ring = (int64_t)tile->stages * unit->slot_bytes(tile);
+    /* With gemm/hopper/stages.cl's staging areas, and room for either main loop's small change. */
+    return ring +
+           (unit->is_pipelined ? SQUARE_BYTES * ptl_cl_staged_squares(tile) * count_parts(tile)
+                               : 0) +
+           KIB;
+}

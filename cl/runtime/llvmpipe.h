@@ -1,0 +1,25 @@
+/* llvmpipe, Mesa's software GPU, silently ends all of a work-item's loops once they have made
+ * 65,535 turns between them. unit_fma.cl takes fewer turns there, and longer sums are refused. */
+#ifndef PTL_CL_LLVMPIPE_H
+#define PTL_CL_LLVMPIPE_H
+
+#include "src/core/tile.h"
+
+#include <stdbool.h>
+
+/* 16 terms take six turns. */
+enum { PTL_CL_LLVMPIPE_TERMS = 102400 };
+
+/* The same for a row of softmax or its relative logits, and for Taylor attention's width. */
+enum { PTL_CL_LLVMPIPE_ROW = 1 << 19, PTL_CL_LLVMPIPE_WIDTH = 64 };
+
+/* And for the terms of a shared d_rel_logits in one work-item. */
+enum { PTL_CL_LLVMPIPE_SHARERS = 8192 };
+
+/* A shorter step takes more turns, and a larger part takes minutes to compile. */
+static inline bool ptl_cl_suits_llvmpipe(const ptl_tile *tile)
+{
+    return tile->k >= 16 && tile->part_m * tile->part_n <= 32;
+}
+
+#endif

@@ -1,0 +1,172 @@
+#include "config.h"
+
+#include "cl/sources.h"
+
+enum {
+    USUAL_ITEMS = 256,
+    SHORT_ROW = 128,
+    FRINGE_ITEMS = 8, /* the least team with an item for each entry of a fringe */
+    STAGING_ITEMS = 128,
+    STAGING_BYTES = 16 << 10,
+    SCRATCH_BYTES = 1 << 10, /* at most, in local memory beside those */
+};
+
+/* In both tables the first row that suits is taken. They were fitted on an H100. */
+
+static const struct staged_sizes {
+    bool is_backward, is_aligned;
+    int longest_row, elements, nvidia_registers;
+} staged_sizes[] = {
+    {false, true, 4, 4, 64},          {false, true, SHORT_ROW, 16, 64},
+    {false, false, 4, 4, 64},         {false, false, 8, 8, 64},
+    {false, false, 16, 16, 64},       {false, false, SHORT_ROW, 32, 80},
+    {true, true, SHORT_ROW, 16, 80},  {true, false, 8, 4, 64},
+    {true, false, SHORT_ROW, 16, 80},
+};
+
+/* Several groups on a compute unit hide each other's waits, until their rows outgrow the cache. */
+static const struct long_sizes {
+    int64_t longest_row;
+    bool is_backward;
+    int items, elements, registers;
+} nvidia_long_sizes[] = {
+    {32768, false, 256, 32, 80},
+    {INT64_MAX, false, 512, 64, 128},
+    {16384, true, 256, 32, 128},
+    {INT64_MAX, true, 512, 32, 128},
+};
+
+#define KIND(entry_source)                                                                        \
+    {"softmax",                                                                                   \
+     {ptl_cl_softmax_subnormals_source, ptl_cl_softmax_long_sum_source,                           \
+      ptl_cl_softmax_pieces_source, ptl_cl_softmax_rows_source, ptl_cl_softmax_sums_source,       \
+      ptl_cl_softmax_softmax_source, entry_source},                                               \
+     {"-DGROUP_ITEMS", "-DELEMENTS", "-DCELL", "-DSTAGED", "-DLONG_ROWS", "-DFRINGED",            \
+      "-DSTREAMED", "-DWIDTH", "-DPACKED", "-DBACKWARD", "-DSPARSE", "-DBLOCK_SHIFT", "-DA_TYPE", \
+      "-DGRADIENT_TYPE", "-DOUT_TYPE", "-DRELATIVE_TYPE"},                                        \
+     {"softmax"}}
+
+static const ptl_cl_routine_kind direct_kind = KIND(ptl_cl_softmax_direct_source);
+static const ptl_cl_routine_kind staged_kind = KIND(ptl_cl_softmax_staged_source);
+
+static const ptl_cl_routine_kind relative_kind = {
+    "the gradient of shared relative logits",
+    {ptl_cl_softmax_subnormals_source, ptl_cl_softmax_long_sum_source,
+     ptl_cl_softmax_relative_source},
+    {"-DMOST_ITEMS", "-DWIDTH", "-DSPARSE", "-DSHARES_ROWS", "-DA_TYPE", "-DGRADIENT_TYPE"},
+    {"find_means", "sum_diagonals"}};
+
+static bool is_plain(const ptl_cl_softmax_form *form)
+{
+    return form->is_packed && !form->relative;
+}
+
+static ptl_cl_softmax_method staged_method(const ptl_cl_softmax_form *form)
+{
+    const struct staged_sizes *sizes = staged_sizes;
+    while (sizes->is_backward != form->is_backward || sizes->is_aligned != form->is_aligned ||
+           sizes->longest_row < form->longest_row)
+        sizes++;
+    /* The result replaces `a` if their sizes agree. */
+    const int a_bytes = ptl_dtype_size(form->a);
+    const int out_bytes = ptl_dtype_size(form->out);
+    const int entry_bytes = a_bytes + (form->is_backward ? ptl_dtype_size(form->gradient) : 0) +
+                            (out_bytes == a_bytes ? 0 : out_bytes);
+    return (ptl_cl_softmax_method){.teams = {STAGING_ITEMS, sizes->elements, 1},
+                                   .staged_entries =
+                                       STAGING_BYTES / entry_bytes & -PTL_CL_STAGED_MULTIPLE,
+                                   .nvidia_registers = sizes->nvidia_registers};
+}
+
+static ptl_cl_softmax_method nvidia_long_method(const ptl_cl_softmax_form *form, bool has_fringes)
+{
+    const struct long_sizes *sizes = nvidia_long_sizes;
+    while (sizes->is_backward != form->is_backward || sizes->longest_row < form->longest_row)
+        sizes++;
+    return (ptl_cl_softmax_method){.teams = {sizes->items, sizes->elements, 32},
+                                   .has_long_rows = true,
+                                   .has_fringes = has_fringes,
+                                   .is_streamed = true,
+                                   .nvidia_registers = sizes->registers};
+}
+
+static ptl_cl_softmax_method direct_method(const ptl_cl_hardware *hardware,
+                                           const ptl_cl_softmax_form *form)
+{
+    const int64_t length = form->longest_row;
+    const bool is_short = !form->has_single_items && length <= SHORT_ROW;
+    /* As many as fit the registers, unless most of them would be empty. */
+    int elements = is_plain(form) && !form->is_backward && !is_short ? 32 : 16;
+    if (!form->is_packed)
+        elements = 8;
+    int items = form->has_single_items ? 1 : USUAL_ITEMS;
+    /* Smaller groups hand their registers on sooner. */
+    if (hardware->nvidia_capability && length <= items / 2 * elements)
+        items /= 2;
+    while (items > hardware->max_items)
+        items /= 2;
+    /* On a CPU, one kernel for all lengths saves compiling. */
+    const bool has_long_rows = length > items * elements || form->has_single_items;
+    const bool has_fringes = is_plain(form) && form->is_in_step && !form->is_aligned && !is_short &&
+                             items >= FRINGE_ITEMS;
+    if (hardware->nvidia_capability && has_long_rows && is_plain(form) && !form->block)
+        return nvidia_long_method(form, has_fringes);
+    const int cell = (form->is_aligned || has_fringes ? 8 : 16) >> is_short;
+    return (ptl_cl_softmax_method){.teams = {items, elements, (int)ptl_min(cell, items)},
+                                   .has_long_rows = has_long_rows,
+                                   .has_fringes = has_fringes,
+                                   .nvidia_registers = is_plain(form) && !has_long_rows ? 64 : 128};
+}
+
+/* The tables fill Hopper's registers to the last, and would spill on NVIDIA's other chips. */
+static void spare_registers(const ptl_cl_softmax_form *form, ptl_cl_softmax_method *method)
+{
+    if (method->is_streamed && method->teams.group_items > USUAL_ITEMS) {
+        if (!form->is_aligned && !method->has_fringes)
+            method->teams.item_elements /= 2;
+    } else if (method->is_streamed || method->staged_entries) {
+        method->nvidia_registers = method->nvidia_registers > 64 ? 128 : 80;
+    }
+}
+
+ptl_cl_softmax_method ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
+                                            const ptl_cl_softmax_form *form)
+{
+    const bool can_stage = is_plain(form) && form->is_contiguous && !form->has_single_items &&
+                           hardware->max_items >= STAGING_ITEMS &&
+                           hardware->local_bytes >= STAGING_BYTES + SCRATCH_BYTES;
+    ptl_cl_softmax_method method = can_stage && form->longest_row <= SHORT_ROW
+                                       ? staged_method(form)
+                                       : direct_method(hardware, form);
+    if (hardware->nvidia_capability && hardware->nvidia_capability != 90)
+        spare_registers(form, &method);
+    return method;
+}
+
+ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
+                                            const ptl_cl_softmax_form *form,
+                                            const ptl_cl_softmax_method *method)
+{
+    const ptl_cl_teams *teams = &method->teams;
+    /* A constant block saves a GPU registers. Elsewhere it would only cost more compiling. */
+    const bool fixes_block = form->block && hardware->info.kind != PORTILE_DEVICE_CPU;
+    return (ptl_cl_routine_recipe){
+        .kind = method->staged_entries ? &staged_kind : &direct_kind,
+        .values = {teams->group_items, teams->item_elements, teams->least_items,
+                   method->staged_entries, method->has_long_rows, method->has_fringes,
+                   method->is_streamed, form->is_aligned || method->has_fringes ? 4 : 1,
+                   form->is_packed, form->is_backward, form->block > 0,
+                   fixes_block ? __builtin_ctz((unsigned)form->block) : 0, form->a, form->gradient,
+                   form->out, form->relative},
+        .items = teams->group_items,
+        .nvidia_registers = method->nvidia_registers};
+}
+
+ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_form *form)
+{
+    return (ptl_cl_routine_recipe){.kind = &relative_kind,
+                                   .values = {PTL_CL_RELATIVE_ITEMS, 1, form->is_sparse,
+                                              form->shares_rows, form->a, form->gradient},
+                                   .items = 1,
+                                   .nvidia_registers = 128};
+}

@@ -1,0 +1,9 @@
+#ifndef PTL_CL_SOFTMAX_H
+#define PTL_CL_SOFTMAX_H
+
+#include "cl/runtime/routine.h"
+
+portile_status ptl_cl_run_softmax(void *state, const ptl_softmax *problem,
+                                  const portile_cl_events *events);
+
+#endif

@@ -1,0 +1,37 @@
+/* The store: what becomes of f32 sums. They go to a view, a stored block or a slice's partial. */
+#ifndef PTL_CPU_STORE_H
+#define PTL_CPU_STORE_H
+
+#include "cpu/gemm/schedule.h"
+
+/* A rectangle of a task's sums, whose rows are the plan's sums_stride apart. */
+typedef struct ptl_cpu_sums {
+    float *values;
+    ptl_cpu_range rows, cols;
+    const ptl_block *block; /* the one that they fill, if c is sparse */
+} ptl_cpu_sums;
+
+/* Sends finished sums to their place. */
+void ptl_cpu_store_sums(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
+
+/* What ptl_cpu_store_sums would write, if that is whole rows of a view. */
+ptl_cpu_upcoming ptl_cpu_destination(const ptl_cpu_task *task, ptl_cpu_range rows,
+                                     ptl_cpu_range cols);
+
+/* Sets sums aside in the carry, and adds what was set aside to later ones. */
+void ptl_cpu_save_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
+void ptl_cpu_add_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
+
+/* For sums that are set aside at different times: the tile's carry starts as zero, and each move
+ * adds to it and restarts the sums from zero. */
+void ptl_cpu_clear_carry(const ptl_cpu_task *task);
+void ptl_cpu_move_to_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums);
+
+/* Adds up the slices of a task's tile, in order, and stores the result. */
+void ptl_cpu_store_partials(const ptl_cpu_task *task);
+
+/* to += from. */
+void ptl_cpu_add_floats(const ptl_cpu_unit *unit, float *from, float *to, int rows, int cols,
+                        int64_t stride);
+
+#endif

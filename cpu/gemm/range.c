@@ -1,0 +1,152 @@
+#include "cpu/gemm/range.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { FRACTION_BITS = 7, EXPONENT_BIAS = 127, LEAST_EXPONENT = -126, LARGEST_MAGNITUDE = 0x7fff };
+
+void ptl_cpu_start_survey(ptl_cpu_survey *survey)
+{
+    atomic_init(&survey->least_a, LARGEST_MAGNITUDE);
+    atomic_init(&survey->least_b, LARGEST_MAGNITUDE);
+    atomic_init(&survey->has_small_results, false);
+}
+
+static void look_at(const ptl_cpu_task *task, ptl_cpu_view from, int64_t rows, int64_t cols,
+                    atomic_uint *least)
+{
+    if (rows == 0 || cols == 0)
+        return;
+    const unsigned found = task->plan->unit.least_magnitude(&from, rows, cols);
+    unsigned known = atomic_load(least);
+    while (found < known && !atomic_compare_exchange_weak(least, &known, found))
+        continue;
+}
+
+void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_matrix *a = &plan->product.a;
+    /* The tiles that share a part of an operand take its steps in turn. */
+    const int64_t step = terms.first / plan->step_depth;
+    const bool is_row_on_duty = task->rows.first == step % plan->tiles_down * plan->tile_rows;
+    const bool is_col_on_duty = task->cols.first == step % plan->tiles_across * plan->tile_cols;
+    if (is_row_on_duty)
+        look_at(
+            task,
+            ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset, terms.first, task->cols.first),
+            terms.count, task->cols.count, &task->survey->least_b);
+    /* Every tile's pairs are made from the same rows. */
+    const bool is_pairs = a->kind == PTL_PAIRS;
+    const int64_t first_row = is_pairs ? 0 : task->rows.first;
+    if (is_col_on_duty && (!is_pairs || is_row_on_duty))
+        look_at(task, ptl_cpu_view_of_matrix(a, task->a_offset, first_row, terms.first),
+                is_pairs ? a->pair_width : task->rows.count, terms.count, &task->survey->least_a);
+}
+
+typedef struct share {
+    int64_t first, count;
+} share;
+
+/* Part `index` of `parts` of the indices from `first` to `end`. An empty one starts at `first`. */
+static share share_of(int64_t first, int64_t end, int64_t index, int64_t parts)
+{
+    const int64_t size = ptl_ceil_div(end - first, parts);
+    const int64_t start = first + index * size;
+    return start < end ? (share){start, ptl_min(size, end - start)} : (share){first, 0};
+}
+
+static void survey_sparse_b(const ptl_cpu_task *task, int64_t down, int64_t across)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_product *product = &plan->product;
+    const share terms = share_of(0, product->k, across, plan->spans_across);
+    look_at(task,
+            ptl_cpu_view_of_matrix(&product->a, task->a_offset, task->rows.first, terms.first),
+            task->rows.count, terms.count, &task->survey->least_a);
+
+    const int block = plan->pattern->block;
+    const share blocks = share_of(task->line_starts[task->cols.first / block],
+                                  task->line_starts[task->end_col / block], down, plan->tiles_down);
+    for (int64_t i = blocks.first; i < blocks.first + blocks.count; i++) {
+        const int64_t offset =
+            task->b_offset + plan->pattern->blocks[i].index * product->b.block_stride;
+        look_at(task, ptl_cpu_view_of_matrix(&product->b, offset, 0, 0), block, block,
+                &task->survey->least_b);
+    }
+}
+
+static void survey_for_sparse_c(const ptl_cpu_task *task, int64_t down, int64_t across)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_product *product = &plan->product;
+    const share rows =
+        share_of(task->rows.first, ptl_cpu_range_end(task->rows), across, plan->spans_across);
+    const share cols = share_of(task->cols.first, task->end_col, down, plan->tiles_down);
+    look_at(task, ptl_cpu_view_of_matrix(&product->a, task->a_offset, rows.first, 0), rows.count,
+            product->k, &task->survey->least_a);
+    look_at(task, ptl_cpu_view_of_matrix(&product->b, task->b_offset, 0, cols.first), product->k,
+            cols.count, &task->survey->least_b);
+}
+
+void ptl_cpu_survey_task(const ptl_cpu_task *task)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const int64_t down = task->rows.first / plan->tile_rows;
+    const int64_t across = task->cols.first / plan->span_cols;
+    if (plan->schedule == PTL_CPU_SPARSE_B) {
+        survey_sparse_b(task, down, across);
+    } else if (plan->schedule == PTL_CPU_SPARSE_C) {
+        survey_for_sparse_c(task, down, across);
+    } else {
+        for (int64_t k = task->first_k; k < task->end_k; k += plan->step_depth)
+            ptl_cpu_survey_step(task, ptl_cpu_range_within(k, task->end_k, plan->step_depth));
+    }
+}
+
+static int exponent_of(const atomic_uint *magnitude)
+{
+    return (int)(atomic_load(magnitude) >> FRACTION_BITS) - EXPONENT_BIAS;
+}
+
+/* Every product, and so every sum, is a multiple of the product of its factors' last bits. */
+ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_product *product)
+{
+    const bool is_pairs = product->a.kind == PTL_PAIRS;
+    const int a = exponent_of(&survey->least_a);
+    const int b = exponent_of(&survey->least_b);
+    const int last_bit_of_a = (a - FRACTION_BITS) * (is_pairs ? 2 : 1);
+    const int least_factor = is_pairs ? last_bit_of_a : a;
+    if (ptl_min(least_factor, b) < LEAST_EXPONENT)
+        return PTL_CPU_FACTORS_UNDERFLOW;
+    return last_bit_of_a + b - FRACTION_BITS < LEAST_EXPONENT ? PTL_CPU_TERMS_UNDERFLOW
+                                                              : PTL_CPU_NO_UNDERFLOW;
+}
+
+/* Each term loses less than 2^-124 to flushing: a part in 2^28 of a sum above K * 2^-96. */
+static float least_safe_result(const ptl_product *product)
+{
+    return fmaxf(FLT_MIN, fabsf(product->alpha) * ((float)product->k * 0x1p-96F));
+}
+
+void ptl_cpu_survey_results(const ptl_cpu_task *task)
+{
+    enum { ROWS = 16, COLS = 128 };
+    const ptl_product *product = &task->plan->product;
+    const float least = least_safe_result(product);
+    const int64_t end_row = ptl_cpu_range_end(task->rows);
+    int is_small = !isfinite(product->alpha);
+    float values[ROWS * COLS];
+    for (int64_t row = task->rows.first; row < end_row && !is_small; row += ROWS) {
+        for (int64_t col = task->cols.first; col < task->end_col; col += COLS) {
+            const int rows = (int)ptl_min(ROWS, end_row - row);
+            const int cols = (int)ptl_min(COLS, task->end_col - col);
+            const ptl_cpu_view from = ptl_cpu_view_of_matrix(&product->c, task->c_offset, row, col);
+            task->plan->unit.pack(&from, rows, cols, values, cols);
+            for (int i = 0; i < rows * cols; i++)
+                is_small |= fabsf(values[i]) < least;
+        }
+    }
+    if (is_small)
+        atomic_store(&task->survey->has_small_results, true);
+}

@@ -1,0 +1,38 @@
+/* A look at a product's values, for a unit that takes subnormal numbers as zero. Its result stands
+ * only if none can have arisen, or none that matters. Every element is seen once, however the
+ * product is tiled. */
+#ifndef PTL_CPU_RANGE_H
+#define PTL_CPU_RANGE_H
+
+#include "cpu/gemm/schedule.h"
+
+#include <stdatomic.h>
+
+/* The bits of the least magnitude in each bf16 operand, zeros aside. */
+typedef struct ptl_cpu_survey {
+    atomic_uint least_a, least_b;
+    atomic_bool has_small_results;
+} ptl_cpu_survey;
+
+void ptl_cpu_start_survey(ptl_cpu_survey *survey);
+
+/* Looks at the task's share of the operands. */
+void ptl_cpu_survey_task(const ptl_cpu_task *task);
+
+/* The same for one step, with no layout. Done just before packing, it costs no trip to memory. */
+void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms);
+
+typedef enum ptl_cpu_underflow {
+    PTL_CPU_NO_UNDERFLOW,
+    /* Products or sums may be flushed. Only results that are nearly as small can feel that. */
+    PTL_CPU_TERMS_UNDERFLOW,
+    PTL_CPU_FACTORS_UNDERFLOW, /* which a large partner could make matter to any result */
+} ptl_cpu_underflow;
+
+ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_product *product);
+
+/* Sets has_small_results if the task's part of a finished, strided c has an element that flushed
+ * terms could have changed. For a beta of 0. */
+void ptl_cpu_survey_results(const ptl_cpu_task *task);
+
+#endif

@@ -1,0 +1,55 @@
+#include "cpu/gemm/schedule.h"
+
+/* Takes the lowest digit off `number`. Batches of small products would feel needless divisions. */
+static int64_t take_digit(int64_t *number, int64_t base)
+{
+    if (base == 1)
+        return 0;
+    const int64_t digit = *number % base;
+    *number /= base;
+    return digit;
+}
+
+void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_product *product = &plan->product;
+    const int64_t col = take_digit(&number, plan->spans_across) * plan->span_cols;
+    const int64_t row = take_digit(&number, plan->tiles_down) * plan->tile_rows;
+    task->cols = ptl_cpu_range_within(col, product->n, plan->tile_cols);
+    task->end_col = ptl_min(col + plan->span_cols, product->n);
+    task->rows = ptl_cpu_range_within(row, product->m, plan->tile_rows);
+    task->slice = take_digit(&number, plan->slices);
+    task->first_k = task->slice * plan->slice_depth;
+    task->end_k = task->first_k + ptl_min(plan->slice_depth, product->k - task->first_k);
+
+    task->batch = number;
+    if (product->k > 0) {
+        task->a_offset = ptl_batch_offset(product, &product->a, number);
+        task->b_offset = ptl_batch_offset(product, &product->b, number);
+    }
+    task->c_offset = ptl_batch_offset(product, &product->c, number);
+    if (plan->is_small && product->batch_rank > 0) {
+        const int64_t length = product->batch_shape[product->batch_rank - 1];
+        task->batches_in_line = length - 1 - number % length;
+    }
+    if (plan->pattern) {
+        const int64_t head = take_digit(&number, plan->pattern->heads);
+        task->line_starts = plan->pattern->starts + head * plan->pattern->lines;
+    }
+}
+
+void ptl_cpu_locate_next_task(ptl_cpu_task *task)
+{
+    const ptl_product *product = &task->plan->product;
+    if (task->batches_in_line == 0) {
+        ptl_cpu_locate_task(task, task->batch + 1);
+        return;
+    }
+    const int last = product->batch_rank - 1;
+    task->batch++;
+    task->batches_in_line--;
+    task->a_offset += product->a.batch_strides[last];
+    task->b_offset += product->b.batch_strides[last];
+    task->c_offset += product->c.batch_strides[last];
+}

@@ -1,0 +1,108 @@
+#include "cpu/gemm/small.h"
+
+#include "cpu/gemm/epilogue.h"
+#include "cpu/gemm/operand.h"
+#include "cpu/gemm/range.h"
+
+enum { PRODUCTS_AHEAD = 2 };
+
+/* A later matrix of the batch, if it is one stretch of memory. */
+static ptl_cpu_upcoming later_matrix(const ptl_product *product, const ptl_matrix *matrix,
+                                     int64_t offset, int64_t rows, int64_t cols)
+{
+    const int64_t stride = matrix->batch_strides[product->batch_rank - 1];
+    const bool is_packed = (matrix->col_stride == 1 && matrix->row_stride == cols) ||
+                           (matrix->row_stride == 1 && matrix->col_stride == rows);
+    if (!is_packed || stride == 0)
+        return (ptl_cpu_upcoming){0};
+    return ptl_cpu_upcoming_of(
+        ptl_cpu_view_of_matrix(matrix, offset + PRODUCTS_AHEAD * stride, 0, 0), 1,
+        (int)(rows * cols));
+}
+
+static void look_ahead(const ptl_cpu_task *task)
+{
+    const ptl_product *product = &task->plan->product;
+    const ptl_cpu_upcoming a =
+        later_matrix(product, &product->a, task->a_offset, product->m, product->k);
+    const ptl_cpu_upcoming b =
+        later_matrix(product, &product->b, task->b_offset, product->k, product->n);
+    const ptl_cpu_upcoming c =
+        later_matrix(product, &product->c, task->c_offset, product->m, product->n);
+    ptl_cpu_prefetch(&a, 0, 1);
+    ptl_cpu_prefetch(&b, 0, 1);
+    ptl_cpu_prefetch(&c, 0, 1);
+}
+
+static bool has_rows_of_floats(const ptl_matrix *matrix)
+{
+    return matrix->dtype == PORTILE_F32 && matrix->col_stride == 1 &&
+           matrix->memory->origin % sizeof(float) == 0;
+}
+
+static void run_in_place(const ptl_cpu_task *task)
+{
+    const ptl_product *product = &task->plan->product;
+    task->plan->unit.multiply_in_place(&(ptl_cpu_small_product){
+        .a = (const float *)product->a.memory->handle + task->a_offset,
+        .b = (const float *)product->b.memory->handle + task->b_offset,
+        .c = (float *)product->c.memory->handle + task->c_offset,
+        .a_stride = product->a.row_stride,
+        .b_stride = product->b.row_stride,
+        .c_stride = product->c.row_stride,
+        .rows = task->rows.count,
+        .cols = task->cols.count,
+        .depth = task->plan->step_depth,
+        .scale = {product->alpha, product->beta},
+    });
+}
+
+static void run_packed(const ptl_cpu_task *task)
+{
+    const ptl_cpu_plan *plan = task->plan;
+    const ptl_matrix *a = &plan->product.a;
+    const ptl_cpu_range terms = {0, plan->step_depth};
+    const ptl_cpu_sums sums = {task->share + plan->share.sums, task->rows, task->cols, NULL};
+    ptl_cpu_chunk chunk;
+    chunk.cols = task->cols;
+    if (plan->unit.least_magnitude)
+        ptl_cpu_survey_step(task, terms);
+    ptl_cpu_pack_b(task, terms, &chunk);
+
+    ptl_cpu_strip strip = {
+        .run_depth = chunk.run_depth, .sums = sums.values, .sums_stride = plan->sums_stride};
+    if (has_rows_of_floats(a)) {
+        strip.values = (const float *)a->memory->handle + task->a_offset;
+        strip.stride = a->row_stride;
+    } else {
+        ptl_cpu_pack_a(task, task->rows, terms, task->share + plan->share.packed_a);
+        strip.values = task->share + plan->share.packed_a;
+        strip.stride = plan->a_stride;
+    }
+    for (int left = task->rows.count; left > 0; left -= strip.rows) {
+        strip.values += strip.rows * strip.stride;
+        strip.sums += strip.rows * strip.sums_stride;
+        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.part_m);
+        plan->unit.multiply(&strip, chunk.panels, chunk.panel_count);
+    }
+    ptl_cpu_store_sums(task, &sums);
+}
+
+void ptl_cpu_run_small_tasks(ptl_cpu_task *task, int64_t first, int64_t end)
+{
+    const ptl_product *product = &task->plan->product;
+    const bool is_in_place = task->plan->unit.multiply_in_place &&
+                             has_rows_of_floats(&product->a) && has_rows_of_floats(&product->b) &&
+                             has_rows_of_floats(&product->c);
+    ptl_cpu_locate_task(task, first);
+    for (int64_t number = first; number < end; number++) {
+        if (number > first)
+            ptl_cpu_locate_next_task(task);
+        if (task->batches_in_line >= PRODUCTS_AHEAD)
+            look_ahead(task);
+        if (is_in_place)
+            run_in_place(task);
+        else
+            run_packed(task);
+    }
+}

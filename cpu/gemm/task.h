@@ -1,0 +1,10 @@
+/* The loop nest that plan.h describes. It joins the schedule, the operands, the unit and the store.
+ */
+#ifndef PTL_CPU_TASK_H
+#define PTL_CPU_TASK_H
+
+#include "cpu/gemm/schedule.h"
+
+void ptl_cpu_run_task(const ptl_cpu_task *task);
+
+#endif

@@ -1,0 +1,36 @@
+/* An open CPU device: its unit, and the threads and work space that its callers share. */
+#ifndef PTL_CPU_DEVICE_H
+#define PTL_CPU_DEVICE_H
+
+#include "cpu/runtime/host.h"
+#include "cpu/runtime/pool.h"
+#include "cpu/units/unit.h"
+
+typedef struct ptl_cpu_device {
+    ptl_cpu_unit unit;
+    ptl_cpu_caches caches;
+    int threads;
+    int64_t workspace_limit;
+    atomic_int forced_splits;
+    atomic_bool forces_matrix_unit;
+
+    /* The fork generations that last began, and last finished, renewing the mutex and the pool. */
+    atomic_uint claimed_generation, ready_generation;
+    pthread_mutex_t mutex; /* guards what follows */
+    _Atomic(float *) workspace;
+    int64_t workspace_bytes;
+    ptl_cpu_pool pool;
+} ptl_cpu_device;
+
+/* NULL if there is no memory. The caller fills in the unit. */
+ptl_cpu_device *ptl_cpu_device_create(int threads, int64_t workspace_limit);
+void ptl_cpu_device_destroy(ptl_cpu_device *device);
+
+/* Gives the calling thread the pool and the work space. */
+void ptl_cpu_device_lock(ptl_cpu_device *device);
+void ptl_cpu_device_unlock(ptl_cpu_device *device);
+
+/* Under the lock: at least `bytes` of work space, with undefined contents. It only ever grows. */
+portile_status ptl_cpu_device_workspace(ptl_cpu_device *device, int64_t bytes, float **workspace);
+
+#endif

@@ -1,8 +1,0 @@
-#ifndef PTL_CPU_TAYLOR_H
-#define PTL_CPU_TAYLOR_H
-
-#include "cpu/device.h"
-
-portile_status ptl_cpu_taylor(ptl_cpu_device *device, const ptl_taylor *problem);
-
-#endif

@@ -1,0 +1,270 @@
+#include "cpu/taylor/chunk.h"
+
+#include <math.h>
+
+enum {
+    CHUNK = PTL_CPU_TAYLOR_CHUNK,
+    /* Rows of tokens lie an odd number of cache lines apart, to use all of the cache's sets. */
+    TOKEN_STRIDE = CHUNK + PTL_CPU_LINE_FLOATS,
+    FEATURE_STEP = 160,
+    MAX_PANELS = CHUNK / PTL_CPU_SMALLEST_BLOCK,
+};
+
+static const int one_run[] = {0};
+
+/* The scratch memory. Each part has rows of TOKEN_STRIDE. */
+typedef struct parts {
+    float *factors; /* a row of ones, and the chunk of q or k transposed */
+    float *work;    /* features, or the weights within a chunk */
+    float *values;  /* v, as panels or transposed */
+    float *sums;
+    float *keys; /* row-major */
+} parts;
+
+static int64_t whole_lines(int64_t floats)
+{
+    return ptl_ceil_div(floats, PTL_CPU_LINE_FLOATS) * PTL_CPU_LINE_FLOATS;
+}
+
+static int64_t value_rows(const ptl_cpu_taylor_shape *shape)
+{
+    return shape->band_cols + shape->unit->tile.part_n;
+}
+
+static parts parts_of(const ptl_cpu_taylor_band *band)
+{
+    const ptl_cpu_taylor_shape *shape = band->shape;
+    parts p = {.factors = band->scratch};
+    p.work = p.factors + (shape->problem->width + 1) * TOKEN_STRIDE;
+    p.values = p.work + FEATURE_STEP * TOKEN_STRIDE;
+    p.sums = p.values + value_rows(shape) * TOKEN_STRIDE;
+    p.keys = p.sums + (shape->band_cols + 1) * TOKEN_STRIDE;
+    return p;
+}
+
+ptl_cpu_taylor_shape ptl_cpu_taylor_shape_of(const ptl_taylor *problem, const ptl_cpu_unit *unit,
+                                             int band_cols)
+{
+    ptl_cpu_taylor_shape shape = {.problem = problem,
+                                  .unit = unit,
+                                  .features = ptl_taylor_features(problem->width),
+                                  .band_cols = band_cols};
+    shape.feature_stride = whole_lines(shape.features) | PTL_CPU_LINE_FLOATS;
+    shape.state_floats = shape.features * (int64_t)band_cols + shape.feature_stride;
+    shape.transposed_floats = (band_cols + 1) * shape.feature_stride;
+    shape.scratch_floats =
+        (2 * problem->width + 1 + FEATURE_STEP + value_rows(&shape) + band_cols + 1) * TOKEN_STRIDE;
+    return shape;
+}
+
+static void fill(float *to, int count, float value)
+{
+    for (int i = 0; i < count; i++)
+        to[i] = value;
+}
+
+static void pack_transposed(const ptl_cpu_unit *unit, const ptl_cpu_view *from, int64_t first_token,
+                            int tokens, int cols, float *to, int64_t to_stride)
+{
+    if (cols == 0)
+        return;
+    const ptl_cpu_view transposed = {ptl_cpu_element(from, first_token, 0), from->dtype,
+                                     from->col_stride, from->row_stride};
+    unit->pack(&transposed, cols, tokens, to, to_stride);
+}
+
+/* Makes `count` features from number `first` on, in rows of the same stride as the factors'. */
+static void make_features(const ptl_cpu_unit *unit, const float *factors, int first, int count,
+                          int tokens, int64_t stride, float *to)
+{
+    int j = (int)((sqrtf((float)(8 * first + 1)) - 1) / 2);
+    for (int i = first - j * (j + 1) / 2; count > 0; i = 0, j++) {
+        const int run = (int)ptl_min(j + 1 - i, count);
+        unit->pack_pairs(factors + j * stride, factors + i * stride, run, tokens, to, stride);
+        to += run * stride;
+        count -= run;
+    }
+}
+
+/* Multiplies `rows` rows, which start as `strip` says. */
+static void multiply_rows(const ptl_cpu_unit *unit, ptl_cpu_strip strip, int rows,
+                          const ptl_cpu_panel *panels, int count)
+{
+    for (int left = rows; left > 0; left -= strip.rows) {
+        strip.values += strip.rows * strip.stride;
+        strip.sums += strip.rows * strip.sums_stride;
+        strip.rows = ptl_cpu_strip_rows(left, unit->tile.part_m);
+        unit->multiply(&strip, panels, count);
+    }
+}
+
+/* Panels of `depth` rows that cover `cols` columns. Returns their number. */
+static int lay_out_panels(const ptl_cpu_unit *unit, const float *values, int depth, int cols,
+                          ptl_cpu_panel panels[MAX_PANELS])
+{
+    const int part_n = unit->tile.part_n;
+    int count = 0;
+    for (int col = 0; col < cols; col += part_n)
+        panels[count++] = (ptl_cpu_panel){values + (int64_t)col * depth, one_run, 1, col,
+                                          (int)ptl_min(part_n, cols - col)};
+    return count;
+}
+
+static void pack_values(const ptl_cpu_taylor_band *band, ptl_cpu_range keys, float *to)
+{
+    const ptl_cpu_unit *unit = band->shape->unit;
+    const int part_n = unit->tile.part_n;
+    for (int col = 0; col < band->cols; col += part_n, to += CHUNK * part_n) {
+        const ptl_cpu_view from = ptl_cpu_view_from(&band->v, keys.first, col);
+        if (band->cols - col < part_n)
+            fill(to, CHUNK * part_n, 0);
+        unit->pack(&from, keys.count, (int)ptl_min(part_n, band->cols - col), to, part_n);
+    }
+}
+
+void ptl_cpu_taylor_add_keys(const ptl_cpu_taylor_band *band, ptl_cpu_range keys, float *state)
+{
+    const ptl_cpu_taylor_shape *shape = band->shape;
+    const ptl_cpu_unit *unit = shape->unit;
+    const parts p = parts_of(band);
+    fill(p.factors, CHUNK, 1);
+    pack_transposed(unit, &band->k, keys.first, keys.count, shape->problem->width,
+                    p.factors + TOKEN_STRIDE, TOKEN_STRIDE);
+    pack_values(band, keys, p.values);
+    ptl_cpu_panel panels[MAX_PANELS];
+    const int count = lay_out_panels(unit, p.values, CHUNK, band->cols, panels);
+
+    float *denominators = state + shape->features * (int64_t)shape->band_cols;
+    ptl_cpu_strip strip = {.values = p.work,
+                           .stride = TOKEN_STRIDE,
+                           .run_depth = keys.count,
+                           .sums_stride = shape->band_cols,
+                           .accumulate = true};
+    for (int first = 0; first < shape->features; first += strip.rows) {
+        strip.rows = ptl_cpu_strip_rows(shape->features - first, unit->tile.part_m);
+        strip.sums = state + first * (int64_t)shape->band_cols;
+        make_features(unit, p.factors, first, strip.rows, keys.count, TOKEN_STRIDE, p.work);
+        unit->multiply(&strip, panels, count);
+        unit->rows->add_row_sums(p.work, TOKEN_STRIDE, strip.rows, keys.count,
+                                 denominators + first);
+    }
+}
+
+void ptl_cpu_taylor_transpose(const ptl_cpu_taylor_band *band, const float *state,
+                              float *transposed)
+{
+    const ptl_cpu_taylor_shape *shape = band->shape;
+    const int64_t stride = shape->feature_stride;
+    const ptl_cpu_view rows = ptl_cpu_view_of_floats((float *)state, shape->band_cols);
+    pack_transposed(shape->unit, &rows, 0, shape->features, band->cols, transposed, stride);
+    memcpy(transposed + band->cols * stride, state + shape->features * (int64_t)shape->band_cols,
+           (size_t)shape->features * sizeof(float));
+    for (int row = 0; row <= band->cols; row++) {
+        for (int j = 1; j <= shape->problem->width; j++)
+            transposed[row * stride + j * (j + 3) / 2] /= 2;
+    }
+}
+
+/* A panel's factors: a row of ones, and its queries transposed and scaled. */
+static float *factors_of(const ptl_cpu_taylor_band *band, const parts *p,
+                         const ptl_cpu_panel *panel)
+{
+    return p->factors + (int64_t)panel->col * (band->shape->problem->width + 1);
+}
+
+static void pack_queries(const ptl_cpu_taylor_band *band, int64_t first_query, int count,
+                         float *factors)
+{
+    const ptl_taylor *problem = band->shape->problem;
+    const ptl_cpu_unit *unit = band->shape->unit;
+    const int part_n = unit->tile.part_n;
+    float *queries = factors + part_n;
+    if (count < part_n)
+        fill(queries, problem->width * part_n, 0);
+    pack_transposed(unit, &band->q, first_query, count, problem->width, queries, part_n);
+    fill(factors, part_n, problem->scale);
+    unit->pack_pairs(factors, queries, problem->width, part_n, queries, part_n);
+    fill(factors, part_n, 1);
+}
+
+/* The chunk's own keys, whose weights are cheaper to form than their features. */
+static void add_own_keys(const ptl_cpu_taylor_band *band, const parts *p, ptl_cpu_range tokens,
+                         const ptl_cpu_panel *panels, int count)
+{
+    const ptl_cpu_unit *unit = band->shape->unit;
+    const int width = band->shape->problem->width;
+    const int part_n = unit->tile.part_n;
+    const ptl_cpu_view keys = ptl_cpu_view_from(&band->k, tokens.first, 0);
+    if (width > 0)
+        unit->pack(&keys, tokens.count, width, p->keys, width);
+    pack_transposed(unit, &band->v, tokens.first, tokens.count, band->cols, p->values,
+                    TOKEN_STRIDE);
+    fill(p->values + band->cols * TOKEN_STRIDE, CHUNK, 1);
+
+    for (const ptl_cpu_panel *panel = panels; panel < panels + count; panel++) {
+        const int seen = panel->col + panel->cols;
+        const ptl_cpu_panel queries = {factors_of(band, p, panel) + part_n, one_run, 1, 0, part_n};
+        const ptl_cpu_strip scores = {.values = p->keys,
+                                      .stride = width,
+                                      .run_depth = width,
+                                      .sums = p->work,
+                                      .sums_stride = part_n};
+        multiply_rows(unit, scores, seen, &queries, 1);
+        unit->rows->expand_taylor(p->work, seen * part_n);
+        for (int later = 1; later < panel->cols; later++)
+            fill(p->work + (panel->col + later) * part_n, later, 0);
+
+        const ptl_cpu_panel weights = {p->work, one_run, 1, panel->col, panel->cols};
+        const ptl_cpu_strip values = {.values = p->values,
+                                      .stride = TOKEN_STRIDE,
+                                      .run_depth = seen,
+                                      .sums = p->sums,
+                                      .sums_stride = TOKEN_STRIDE,
+                                      .accumulate = true};
+        multiply_rows(unit, values, band->cols + 1, &weights, 1);
+    }
+}
+
+static void store_quotients(const ptl_cpu_taylor_band *band, ptl_cpu_range queries, float *sums)
+{
+    const ptl_cpu_unit *unit = band->shape->unit;
+    float *denominators = sums + band->cols * TOKEN_STRIDE;
+    for (int i = 0; i < queries.count; i++)
+        denominators[i] = 1 / denominators[i];
+    unit->pack_pairs(denominators, sums, band->cols, queries.count, sums, TOKEN_STRIDE);
+    const ptl_cpu_view *out = &band->out;
+    const ptl_cpu_view transposed = {ptl_cpu_element(out, queries.first, 0), out->dtype,
+                                     out->col_stride, out->row_stride};
+    unit->store(sums, TOKEN_STRIDE, band->cols, queries.count, (ptl_cpu_scale){1, 0}, &transposed);
+}
+
+void ptl_cpu_taylor_answer(const ptl_cpu_taylor_band *band, ptl_cpu_range queries,
+                           const float *transposed)
+{
+    const ptl_cpu_taylor_shape *shape = band->shape;
+    const ptl_cpu_unit *unit = shape->unit;
+    const int part_n = unit->tile.part_n;
+    const parts p = parts_of(band);
+    ptl_cpu_panel panels[MAX_PANELS];
+    const int count = lay_out_panels(unit, p.work, FEATURE_STEP, queries.count, panels);
+    for (int i = 0; i < count; i++)
+        pack_queries(band, queries.first + panels[i].col, panels[i].cols,
+                     factors_of(band, &p, &panels[i]));
+
+    for (int first = 0; first < shape->features; first += FEATURE_STEP) {
+        const ptl_cpu_strip strip = {.values = transposed + first,
+                                     .stride = shape->feature_stride,
+                                     .run_depth =
+                                         (int)ptl_min(FEATURE_STEP, shape->features - first),
+                                     .sums = p.sums,
+                                     .sums_stride = TOKEN_STRIDE,
+                                     .accumulate = first > 0};
+        for (int i = 0; i < count; i++)
+            make_features(unit, factors_of(band, &p, &panels[i]), first, strip.run_depth, part_n,
+                          part_n, p.work + (int64_t)panels[i].col * FEATURE_STEP);
+        multiply_rows(unit, strip, band->cols + 1, panels, count);
+    }
+    if (shape->problem->is_causal)
+        add_own_keys(band, &p, queries, panels, count);
+    store_quotients(band, queries, p.sums);
+}

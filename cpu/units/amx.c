@@ -1,0 +1,392 @@
+/* The unit for Intel's AMX, on top of avx512. Its one instruction adds to a 16 x 16 tile of f32 the
+ * products of 32-bit words that each hold two bf16. Three encodings feed it, and all are exact:
+ *
+ *   product         a word of a           the words of b that it meets
+ *   bf16            terms k and k + 1     terms k and k + 1
+ *   bf16 pairs      high and low parts    the term twice
+ *   f16             high and low parts    the high part twice, and then the low part twice
+ *
+ * The instruction takes subnormals as zero. No part or product of f16 is that small, and range.h
+ * watches for them in bf16. */
+#include "cpu/units/unit.h"
+
+#include <immintrin.h>
+
+enum {
+    SIDE = 16, /* a tile register's rows, and the words in each */
+    PART = 2 * SIDE,
+    ROWS_AHEAD = 8,
+    /* Sums run on from step to step in the tile registers, so they must be carried over sooner. */
+    STEPS_PER_CARRY = 32,
+};
+
+/* ---- The micro-kernel ----
+ *
+ * Intrinsics take registers by number:       b:  6  7
+ *                                         a: 4 | 0  1
+ *                                            5 | 2  3   */
+
+static void configure_registers(int rows, int depth, int cols)
+{
+    struct {
+        _Alignas(64) uint8_t palette;
+        uint8_t reserved[15];
+        uint16_t row_bytes[16];
+        uint8_t rows[16];
+    } config = {.palette = 1};
+    const int upper = (int)ptl_min(rows, SIDE);
+    const int lower = rows > SIDE ? rows - SIDE : 1;
+    const int heights[] = {upper, upper, lower, lower, upper, lower, depth, depth};
+    for (int i = 0; i < 8; i++) {
+        config.rows[i] = (uint8_t)heights[i];
+        config.row_bytes[i] = (uint16_t)((i == 4 || i == 5 ? depth : cols) * sizeof(float));
+    }
+    /* GCC's intrinsics don't declare the memory that they read. */
+    __asm__ volatile("" : : "r"(&config) : "memory");
+    _tile_loadconfig(&config);
+}
+
+PTL_SPECIALISED void start_sums(bool tall, bool wide, const ptl_cpu_strip *strip, const float *sums)
+{
+    if (!strip->accumulate) {
+        _tile_zero(0);
+        _tile_zero(1);
+        _tile_zero(2);
+        _tile_zero(3);
+        return;
+    }
+    const int64_t stride = strip->sums_stride * (int64_t)sizeof(float);
+    _tile_stream_loadd(0, sums, stride);
+    if (wide)
+        _tile_stream_loadd(1, sums + SIDE, stride);
+    if (tall)
+        _tile_stream_loadd(2, sums + SIDE * strip->sums_stride, stride);
+    if (tall && wide)
+        _tile_stream_loadd(3, sums + SIDE * strip->sums_stride + SIDE, stride);
+}
+
+PTL_SPECIALISED void save_sums(bool tall, bool wide, const ptl_cpu_strip *strip, float *sums)
+{
+    const int64_t stride = strip->sums_stride * (int64_t)sizeof(float);
+    _tile_stored(0, sums, stride);
+    if (wide)
+        _tile_stored(1, sums + SIDE, stride);
+    if (tall)
+        _tile_stored(2, sums + SIDE * strip->sums_stride, stride);
+    if (tall && wide)
+        _tile_stored(3, sums + SIDE * strip->sums_stride + SIDE, stride);
+}
+
+/* A register can't be loaded while it is in use, so each load comes as late as it can. Those of b
+ * are marked as streaming, which leaves a in the L1 cache. */
+PTL_SPECIALISED void add_terms(bool tall, bool wide, bool loads_a, const float *a, int64_t a_stride,
+                               const float *b, int64_t b_stride)
+{
+    _tile_stream_loadd(6, b, b_stride * sizeof *b);
+    if (loads_a)
+        _tile_loadd(4, a, a_stride * sizeof *a);
+    _tile_dpbf16ps(0, 4, 6);
+    if (tall) {
+        if (loads_a)
+            _tile_loadd(5, a + SIDE * a_stride, a_stride * sizeof *a);
+        _tile_dpbf16ps(2, 5, 6);
+    }
+    if (wide) {
+        _tile_stream_loadd(7, b + SIDE, b_stride * sizeof *b);
+        _tile_dpbf16ps(1, 4, 7);
+    }
+    if (tall && wide)
+        _tile_dpbf16ps(3, 5, 7);
+}
+
+PTL_SPECIALISED void multiply_panel(bool tall, bool wide, int b_parts, const ptl_cpu_strip *strip,
+                                    const ptl_cpu_panel *panel)
+{
+    const int64_t b_stride = (int64_t)b_parts * PART;
+    const int depth = strip->run_depth;
+    start_sums(tall, wide, strip, strip->sums + panel->col);
+    for (int run = 0; run < panel->runs; run++) {
+        const float *a = strip->values + panel->run_starts[run];
+        const float *b = panel->values + run * b_stride * depth;
+        for (int k = 0; k < depth; k += SIDE, b += SIDE * b_stride) {
+            add_terms(tall, wide, true, a + k, strip->stride, b, b_stride);
+            if (b_parts == 2)
+                add_terms(tall, wide, false, a + k, strip->stride, b + PART, b_stride);
+        }
+    }
+    save_sums(tall, wide, strip, strip->sums + panel->col);
+}
+
+/* It ignores the strip's hints: prefetches compete with the tiles' own loads, and slow it down. */
+PTL_SPECIALISED void multiply_with(int b_parts, const ptl_cpu_strip *strip,
+                                   const ptl_cpu_panel *panels, int count)
+{
+    if (count == 0)
+        return;
+    /* Only the last panel can be narrower than the first, and the sums have room beyond it. */
+    configure_registers(strip->rows, (int)ptl_min(strip->run_depth, SIDE),
+                        (int)ptl_min(panels[0].cols, SIDE));
+    const bool tall = strip->rows > SIDE;
+    for (int i = 0; i < count; i++) {
+        const bool wide = panels[i].cols > SIDE;
+        if (tall && wide)
+            multiply_panel(true, true, b_parts, strip, &panels[i]);
+        else
+            multiply_panel(tall, wide, b_parts, strip, &panels[i]);
+    }
+    /* Live tile registers would add 8 KiB to each of the thread's context switches. */
+    _tile_release();
+}
+
+static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
+{
+    multiply_with(1, strip, panels, count);
+}
+
+static void multiply_two_parts(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
+{
+    multiply_with(2, strip, panels, count);
+}
+
+/* ---- Encoding ---- */
+
+/* The first `count` lanes, which may be more than there are. */
+static inline __mmask32 first_lanes(int count)
+{
+    return count >= 32 ? UINT32_MAX : (1U << count) - 1;
+}
+
+static inline __m512 load_f16(const char *from, int count)
+{
+    return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16((__mmask16)first_lanes(count), from));
+}
+
+typedef struct parts {
+    __m512i high, low; /* each a bf16 in the upper half of a word */
+} parts;
+
+/* For values of up to 16 significant bits. Both parts have the value's sign and neither is zero,
+ * so they meet an Inf just as the value would: one that has no low part is split into halves. */
+static inline parts split(__m512 values)
+{
+    const __m512 upper_bits = _mm512_castsi512_ps(_mm512_set1_epi32(~0xffff));
+    const __mmask16 has_low =
+        _mm512_test_epi32_mask(_mm512_castps_si512(values), _mm512_set1_epi32(0xffff));
+    const __m512 half = _mm512_mul_ps(values, _mm512_set1_ps(0.5F));
+    const __m512 high = _mm512_mask_and_ps(half, has_low, values, upper_bits);
+    const __m512 low = _mm512_mask_sub_ps(half, has_low, values, high);
+    return (parts){_mm512_castps_si512(high), _mm512_castps_si512(low)};
+}
+
+static inline __m512i word_of(__m512i first, __m512i second)
+{
+    return _mm512_or_si512(_mm512_srli_epi32(first, 16), second);
+}
+
+static void encode_bf16_rows(const ptl_cpu_view *from, int rows, int cols, float *to,
+                             int64_t to_stride)
+{
+    for (int r = 0; r < rows; r++, to += to_stride) {
+        const char *row = ptl_cpu_element(from, r, 0);
+        for (int c = 0; c < cols; c += 2 * SIDE)
+            _mm512_store_si512(to + c / 2, _mm512_maskz_loadu_epi16(first_lanes(cols - c),
+                                                                    row + c * sizeof(uint16_t)));
+    }
+}
+
+static void encode_f16_rows(const ptl_cpu_view *from, int rows, int cols, float *to,
+                            int64_t to_stride)
+{
+    for (int r = 0; r < rows; r++, to += to_stride) {
+        const char *row = ptl_cpu_element(from, r, 0);
+        for (int c = 0; c < cols; c += SIDE) {
+            const parts value = split(load_f16(row + c * sizeof(uint16_t), cols - c));
+            _mm512_store_si512(to + c, word_of(value.high, value.low));
+        }
+    }
+}
+
+static void encode_pairs(const float *row, const float *others, int rows, int cols, float *to,
+                         int64_t stride)
+{
+    for (int r = 0; r < rows; r++, others += stride, to += stride) {
+        for (int c = 0; c < cols; c += SIDE) {
+            const parts value =
+                split(_mm512_maskz_mul_ps((__mmask16)first_lanes(cols - c), _mm512_load_ps(row + c),
+                                          _mm512_load_ps(others + c)));
+            _mm512_store_si512(to + c, word_of(value.high, value.low));
+        }
+    }
+}
+
+/* Writes PART words, each with an element of `first` and one of `second`. */
+static inline void interleave(__m512i first, __m512i second, float *to)
+{
+    const __m512i low = _mm512_unpacklo_epi16(first, second);
+    const __m512i high = _mm512_unpackhi_epi16(first, second);
+    const __m512i left = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11);
+    const __m512i right = _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15);
+    _mm512_store_si512(to, _mm512_permutex2var_epi64(low, left, high));
+    _mm512_store_si512(to + SIDE, _mm512_permutex2var_epi64(low, right, high));
+}
+
+/* One panel's width of row k, which is zero beyond the matrix. */
+static inline __m512i load_row(const ptl_cpu_view *from, int depth, int k, int col, int count)
+{
+    if (k >= depth)
+        return _mm512_setzero_si512();
+    __builtin_prefetch(ptl_cpu_element(from, ptl_min(k + ROWS_AHEAD, depth - 1), col));
+    return _mm512_maskz_loadu_epi16(first_lanes(count), ptl_cpu_element(from, k, col));
+}
+
+static inline void put_parts_twice(__m256i halves, float *to)
+{
+    const parts value = split(_mm512_cvtph_ps(halves));
+    _mm512_store_si512(to, word_of(value.high, value.high));
+    _mm512_store_si512(to + PART, word_of(value.low, value.low));
+}
+
+PTL_SPECIALISED void encode_panels(ptl_cpu_encoding encoding, ptl_cpu_view from, int depth,
+                                   int cols, float *to, int64_t panel_stride)
+{
+    from.dtype = PORTILE_BF16; /* only its size matters */
+    from.col_stride = 1;
+    const int words = ptl_cpu_words(&encoding, depth);
+    for (int word = 0; word < words; word++, to += (int64_t)encoding.b_parts * PART) {
+        const int k = word * encoding.terms_per_word;
+        float *panel = to;
+        for (int c = 0; c < cols; c += PART, panel += panel_stride) {
+            const __m512i row = load_row(&from, depth, k, c, cols - c);
+            if (encoding.b_parts == 2) {
+                put_parts_twice(_mm512_castsi512_si256(row), panel);
+                put_parts_twice(_mm512_extracti64x4_epi64(row, 1), panel + SIDE);
+            } else if (encoding.terms_per_word == 2) {
+                interleave(row, load_row(&from, depth, k + 1, c, cols - c), panel);
+            } else {
+                interleave(row, row, panel);
+            }
+        }
+    }
+}
+
+static const ptl_cpu_encoding of_bf16 = {.terms_per_word = 2, .b_parts = 1, .word_group = SIDE};
+static const ptl_cpu_encoding of_pairs = {.terms_per_word = 1, .b_parts = 1, .word_group = SIDE};
+static const ptl_cpu_encoding of_f16 = {.terms_per_word = 1, .b_parts = 2, .word_group = SIDE};
+
+static void encode_bf16_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
+                               int64_t panel_stride)
+{
+    encode_panels(of_bf16, *from, depth, cols, to, panel_stride);
+}
+
+static void encode_panels_for_pairs(const ptl_cpu_view *from, int depth, int cols, float *to,
+                                    int64_t panel_stride)
+{
+    encode_panels(of_pairs, *from, depth, cols, to, panel_stride);
+}
+
+static void encode_f16_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
+                              int64_t panel_stride)
+{
+    encode_panels(of_f16, *from, depth, cols, to, panel_stride);
+}
+
+/* ---- Which products it takes ---- */
+
+/* Doubling drops the sign, and subtracting 2 then turns zero into the largest magnitude. */
+static inline __m512i keep_least(__m512i least, __m512i values)
+{
+    const __m512i doubled = _mm512_add_epi16(values, values);
+    return _mm512_min_epu16(least, _mm512_sub_epi16(doubled, _mm512_set1_epi16(2)));
+}
+
+static unsigned least_in_rows(const ptl_cpu_view *from, int64_t rows, int64_t cols)
+{
+    const int together = from->col_stride == 1 ? PART : 1;
+    __m512i least = _mm512_set1_epi16(-1);
+    for (int64_t r = 0; r < rows; r++) {
+        const char *row = ptl_cpu_element(from, r, 0);
+        const char *ahead = ptl_cpu_element(from, ptl_min(r + ROWS_AHEAD, rows - 1), 0);
+        for (int64_t c = 0; c < cols; c += together) {
+            const int64_t at = c * from->col_stride * (int64_t)sizeof(uint16_t);
+            const __mmask32 lanes = first_lanes((int)ptl_min(together, cols - c));
+            __builtin_prefetch(ahead + at);
+            least = keep_least(least, _mm512_maskz_loadu_epi16(lanes, row + at));
+        }
+    }
+    least = _mm512_min_epu16(least, _mm512_slli_epi32(least, 16));
+    return (_mm512_reduce_min_epu32(least) >> 17) + 1;
+}
+
+static unsigned least_magnitude(const ptl_cpu_view *from, int64_t rows, int64_t cols)
+{
+    if (from->col_stride == 1)
+        return least_in_rows(from, rows, cols);
+    const ptl_cpu_view transposed = {from->data, from->dtype, from->col_stride, from->row_stride};
+    return least_in_rows(&transposed, cols, rows); // NOLINT(readability-suspicious-call-argument)
+}
+
+static bool can_run(const ptl_product *product)
+{
+    if (product->k == 0 || product->precision == PORTILE_PRECISION_IEEE)
+        return false;
+    return product->a.dtype == PORTILE_BF16 ||
+           (product->a.dtype == PORTILE_F16 && product->a.kind != PTL_PAIRS);
+}
+
+/* 0 for a product with no layout. */
+static int block_of(const ptl_product *product)
+{
+    const ptl_matrix *const matrices[] = {&product->a, &product->b, &product->c};
+    for (int i = 0; i < 3; i++) {
+        if (matrices[i]->kind == PTL_BLOCKS)
+            return matrices[i]->by_row->block;
+    }
+    return 0;
+}
+
+/* Encoding must be repaid by many uses of each element. Splitting needs more, and full tiles. */
+static bool is_worthwhile(const ptl_product *product)
+{
+    enum { FEWEST_USES = 4, LEAST_WORK = 1 << 14 };
+    const bool splits = product->a.dtype == PORTILE_F16 || product->a.kind == PTL_PAIRS;
+    const int block = block_of(product);
+    if (block > 0 && block < (splits ? PART : SIDE))
+        return false;
+    const double work = (double)product->m * (double)product->n * (double)product->k;
+    return ptl_min(product->m, product->n) >= (splits ? PART : FEWEST_USES) && product->k >= SIDE &&
+           work >= LEAST_WORK;
+}
+
+static bool take_over(const ptl_product *product, bool is_forced, ptl_cpu_unit *unit)
+{
+    if (!can_run(product) || !(is_forced || is_worthwhile(product)))
+        return false;
+    unit->tile = (ptl_tile){.unit = "amx", .m = 2 * PART, .k = 256, .part_m = PART, .part_n = PART};
+    unit->steps_per_carry = STEPS_PER_CARRY;
+    unit->multiply = multiply;
+    unit->row_times_rows = unit->row_times_columns = NULL;
+    if (product->a.dtype == PORTILE_BF16)
+        unit->least_magnitude = least_magnitude;
+    if (product->a.kind == PTL_PAIRS) {
+        unit->encoding = of_pairs;
+        unit->pack_pairs = encode_pairs;
+        unit->pack_panels = encode_panels_for_pairs;
+    } else if (product->a.dtype == PORTILE_F16) {
+        unit->encoding = of_f16;
+        unit->multiply = multiply_two_parts;
+        unit->encode_rows = encode_f16_rows;
+        unit->pack_panels = encode_f16_panels;
+    } else {
+        unit->encoding = of_bf16;
+        unit->tile.k *= 2;
+        unit->encode_rows = encode_bf16_rows;
+        unit->pack_panels = encode_bf16_panels;
+    }
+    return true;
+}
+
+void ptl_cpu_install_amx(ptl_cpu_unit *unit)
+{
+    unit->take_over = take_over;
+}

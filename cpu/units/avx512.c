@@ -1,0 +1,127 @@
+/* The unit for x86-64 with AVX-512 F, BW, DQ and VL. It widens bf16 like any other type, as
+ * AVX512-BF16's dot products flush subnormals, and on Intel run at half the rate of f32. */
+#include "cpu/units/unit.h"
+
+#include <immintrin.h>
+
+typedef __m512 vector;
+
+/* Two vectors are as wide as a block of 32, and 12 rows make few enough loads of b for the L2
+ * cache to supply them. */
+enum { LANES = 16, PART_M = 12, PART_VECTORS = 2 };
+
+static inline vector splat(float value)
+{
+    return _mm512_set1_ps(value);
+}
+
+static inline vector multiply_add(vector a, vector b, vector sum)
+{
+    return _mm512_fmadd_ps(a, b, sum);
+}
+
+static inline vector larger(vector a, vector b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+PTL_SPECIALISED vector load(portile_dtype dtype, const void *from)
+{
+    if (dtype == PORTILE_F32)
+        return _mm512_loadu_ps(from);
+    const __m256i halves = _mm256_loadu_si256(from);
+    if (dtype == PORTILE_F16)
+        return _mm512_cvtph_ps(halves);
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(halves), 16));
+}
+
+static inline vector with_quiet_nans(vector values)
+{
+    const vector quiet = _mm512_castsi512_ps(_mm512_set1_epi32(PTL_CPU_QUIET_NAN));
+    return _mm512_mask_mov_ps(values, _mm512_cmp_ps_mask(values, values, _CMP_UNORD_Q), quiet);
+}
+
+static inline __m256i narrow_bf16(vector values)
+{
+    const __m512i bits = _mm512_castps_si512(values);
+    const __m512i is_odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
+    const __m512i bias = _mm512_add_epi32(is_odd, _mm512_set1_epi32(0x7fff));
+    return _mm512_cvtepi32_epi16(_mm512_srli_epi32(_mm512_add_epi32(bits, bias), 16));
+}
+
+PTL_SPECIALISED void put(portile_dtype dtype, void *to, vector values, bool stream)
+{
+    if (dtype == PORTILE_F32) {
+        if (stream)
+            _mm512_stream_ps(to, values);
+        else
+            _mm512_storeu_ps(to, values);
+        return;
+    }
+    const __m256i halves = dtype == PORTILE_F16 ? _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
+                                                : narrow_bf16(values);
+    if (stream)
+        _mm256_stream_si256(to, halves);
+    else
+        _mm256_storeu_si256(to, halves);
+}
+
+static inline void end_streaming(void)
+{
+    _mm_sfence();
+}
+
+static inline __mmask32 mask_of_halves(int bytes)
+{
+    return (__mmask32)((UINT64_C(1) << bytes / 2) - 1);
+}
+
+static inline vector read_part(const void *from, int bytes)
+{
+    return _mm512_castsi512_ps(_mm512_maskz_loadu_epi16(mask_of_halves(bytes), from));
+}
+
+static inline void write_part(void *to, vector raw, int bytes)
+{
+    _mm512_mask_storeu_epi16(to, mask_of_halves(bytes), _mm512_castps_si512(raw));
+}
+
+static inline float sum_of_lanes(vector lanes)
+{
+    return _mm512_reduce_add_ps(lanes);
+}
+
+PTL_SPECIALISED void transpose(vector square[LANES])
+{
+    /* First within each 4 x 4 quarter of four rows, and then the quarters among themselves. */
+    vector quads[LANES];
+    PTL_UNROLLED
+    for (int i = 0; i < LANES; i += 4) {
+        const vector low01 = _mm512_unpacklo_ps(square[i], square[i + 1]);
+        const vector high01 = _mm512_unpackhi_ps(square[i], square[i + 1]);
+        const vector low23 = _mm512_unpacklo_ps(square[i + 2], square[i + 3]);
+        const vector high23 = _mm512_unpackhi_ps(square[i + 2], square[i + 3]);
+        quads[i] = _mm512_shuffle_ps(low01, low23, 0x44);
+        quads[i + 1] = _mm512_shuffle_ps(low01, low23, 0xee);
+        quads[i + 2] = _mm512_shuffle_ps(high01, high23, 0x44);
+        quads[i + 3] = _mm512_shuffle_ps(high01, high23, 0xee);
+    }
+    PTL_UNROLLED
+    for (int i = 0; i < 4; i++) {
+        const vector even01 = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0x88);
+        const vector odd01 = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0xdd);
+        const vector even23 = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0x88);
+        const vector odd23 = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0xdd);
+        square[i] = _mm512_shuffle_f32x4(even01, even23, 0x88);
+        square[i + 4] = _mm512_shuffle_f32x4(odd01, odd23, 0x88);
+        square[i + 8] = _mm512_shuffle_f32x4(even01, even23, 0xdd);
+        square[i + 12] = _mm512_shuffle_f32x4(odd01, odd23, 0xdd);
+    }
+}
+
+#include "cpu/units/vector/install.h"
+
+void ptl_cpu_install_avx512(ptl_cpu_unit *unit)
+{
+    install_vector_unit("avx512", unit);
+}

@@ -1,0 +1,238 @@
+/* The portable unit, with no intrinsics, for any architecture. */
+#include "cpu/units/unit.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { PART_M = 4, PART_N = 8 };
+
+/* The compiler maps these to the architecture's baseline vectors, or to plain floats. */
+enum { LANES = 4, PART_VECTORS = PART_N / LANES };
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+
+static inline vector load_floats(const float *from)
+{
+    vector values;
+    memcpy(&values, from, sizeof values);
+    return values;
+}
+
+static inline void put_floats(float *to, vector values)
+{
+    memcpy(to, &values, sizeof values);
+}
+
+static inline vector splat(float value)
+{
+    return (vector){value, value, value, value};
+}
+
+static inline vector multiply_add(vector a, vector b, vector sum)
+{
+    return a * b + sum;
+}
+
+static inline vector larger(vector a, vector b)
+{
+    for (int i = 0; i < LANES; i++)
+        a[i] = a[i] > b[i] ? a[i] : b[i];
+    return a;
+}
+
+static inline float sum_of_lanes(vector values)
+{
+    return (values[0] + values[2]) + (values[1] + values[3]);
+}
+
+#include "cpu/units/vector/rows.h"
+
+PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
+                                   int first_row, int rows)
+{
+    vector sums[PART_M][PART_VECTORS] = {{{0}}};
+    const float *b = panel->values;
+    for (int run = 0; run < panel->runs; run++) {
+        const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
+        for (int k = 0; k < strip->run_depth; k++, b += PART_N) {
+            PTL_UNROLLED
+            for (int r = 0; r < rows; r++) {
+                PTL_UNROLLED
+                for (int v = 0; v < PART_VECTORS; v++)
+                    sums[r][v] += a[r * strip->stride + k] * load_floats(b + v * LANES);
+            }
+        }
+    }
+    PTL_UNROLLED
+    for (int r = 0; r < rows; r++) {
+        PTL_UNROLLED
+        for (int v = 0; v < PART_VECTORS; v++) {
+            float *to = strip->sums + (first_row + r) * strip->sums_stride + panel->col + v * LANES;
+            put_floats(to, strip->accumulate ? sums[r][v] + load_floats(to) : sums[r][v]);
+        }
+    }
+}
+
+static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (strip->rows == PART_M) {
+            multiply_rows(strip, &panels[i], 0, PART_M);
+            continue;
+        }
+        for (int r = 0; r < strip->rows; r++)
+            multiply_rows(strip, &panels[i], r, 1);
+    }
+}
+
+/* Whether to walk down the columns, as a row would take each element from another cache line. */
+static bool has_closer_rows(const ptl_cpu_view *view, int rows, int cols)
+{
+    return rows >= PART_M && cols > 1 && llabs(view->col_stride) >= PTL_CPU_LINE_FLOATS &&
+           llabs(view->row_stride) < llabs(view->col_stride);
+}
+
+PTL_SPECIALISED void pack_as(portile_dtype dtype, ptl_cpu_view from, int rows, int cols, float *to,
+                             int64_t to_stride)
+{
+    from.dtype = dtype;
+    if (has_closer_rows(&from, rows, cols)) {
+        for (int c = 0; c < cols; c++) {
+            for (int r = 0; r < rows; r++)
+                to[r * to_stride + c] = ptl_cpu_load(ptl_cpu_element(&from, r, c), dtype);
+        }
+        return;
+    }
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++)
+            to[r * to_stride + c] = ptl_cpu_load(ptl_cpu_element(&from, r, c), dtype);
+    }
+}
+
+void ptl_cpu_scalar_pack(const ptl_cpu_view *from, int rows, int cols, float *to, int64_t to_stride)
+{
+    if (from->dtype == PORTILE_F32)
+        pack_as(PORTILE_F32, *from, rows, cols, to, to_stride);
+    else if (from->dtype == PORTILE_F16)
+        pack_as(PORTILE_F16, *from, rows, cols, to, to_stride);
+    else
+        pack_as(PORTILE_BF16, *from, rows, cols, to, to_stride);
+}
+
+/* Moves bits, walking along `from`'s rows. */
+PTL_SPECIALISED void move_elements_of(int size, ptl_cpu_view from, ptl_cpu_view to, int rows,
+                                      int cols)
+{
+    for (int r = 0; r < rows; r++) {
+        const char *source = ptl_cpu_element(&from, r, 0);
+        char *target = ptl_cpu_element(&to, r, 0);
+#pragma GCC unroll 4
+        for (int c = 0; c < cols; c++)
+            memcpy(target + c * to.col_stride * size, source + c * from.col_stride * size, size);
+    }
+}
+
+void ptl_cpu_scalar_move(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols)
+{
+    const int size = ptl_dtype_size(to->dtype);
+    if (from->col_stride == 1 && to->col_stride == 1) {
+        for (int r = 0; r < rows; r++)
+            memcpy(ptl_cpu_element(to, r, 0), ptl_cpu_element(from, r, 0), (size_t)cols * size);
+    } else if (size == 4) {
+        move_elements_of(4, *from, *to, rows, cols);
+    } else {
+        move_elements_of(2, *from, *to, rows, cols);
+    }
+}
+
+static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
+                        int64_t panel_stride)
+{
+    const int whole = cols / PART_N;
+    for (int64_t k = 0; k < depth; k++) {
+        const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, PART_N, 1};
+        ptl_cpu_scalar_pack(&pieces, whole, PART_N, to + k * PART_N, panel_stride);
+    }
+    if (cols % PART_N != 0) {
+        const ptl_cpu_view rest = ptl_cpu_view_from(from, 0, (int64_t)whole * PART_N);
+        ptl_cpu_scalar_pack(&rest, depth, cols % PART_N, to + whole * panel_stride, PART_N);
+    }
+}
+
+static void pack_pairs(const float *row, const float *others, int rows, int cols, float *to,
+                       int64_t stride)
+{
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++)
+            to[r * stride + c] = row[c] * others[r * stride + c];
+    }
+}
+
+static inline void store_scaled(char *to, portile_dtype dtype, float sum, ptl_cpu_scale scale)
+{
+    float value = scale.alpha * sum;
+    if (scale.beta != 0)
+        value = fmaf(scale.beta, ptl_cpu_load(to, dtype), value);
+    ptl_cpu_store(to, dtype, value);
+}
+
+void ptl_cpu_scalar_store(const float *sums, int64_t sums_stride, int rows, int cols,
+                          ptl_cpu_scale scale, const ptl_cpu_view *to)
+{
+    const ptl_cpu_view out = *to; /* a copy that the stores can't alias */
+    if (has_closer_rows(&out, rows, cols)) {
+        for (int c = 0; c < cols; c++) {
+            for (int r = 0; r < rows; r++)
+                store_scaled(ptl_cpu_element(&out, r, c), out.dtype, sums[r * sums_stride + c],
+                             scale);
+        }
+        return;
+    }
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++)
+            store_scaled(ptl_cpu_element(&out, r, c), out.dtype, sums[r * sums_stride + c], scale);
+    }
+}
+
+/* f32 has over twice the digits of f16 and bf16, so rounding their sum twice changes nothing. */
+PTL_SPECIALISED void add_as(portile_dtype dtype, ptl_cpu_view a, ptl_cpu_view b, ptl_cpu_view out,
+                            int rows, int cols)
+{
+    a.dtype = b.dtype = out.dtype = dtype;
+    for (int r = 0; r < rows; r++) {
+        for (int c = 0; c < cols; c++) {
+            const float sum = ptl_cpu_load(ptl_cpu_element(&a, r, c), dtype) +
+                              ptl_cpu_load(ptl_cpu_element(&b, r, c), dtype);
+            ptl_cpu_store(ptl_cpu_element(&out, r, c), dtype, sum);
+        }
+    }
+}
+
+void ptl_cpu_scalar_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out,
+                        int rows, int cols, bool bypass_cache)
+{
+    (void)bypass_cache;
+    if (out->dtype == PORTILE_F32)
+        add_as(PORTILE_F32, *a, *b, *out, rows, cols);
+    else if (out->dtype == PORTILE_F16)
+        add_as(PORTILE_F16, *a, *b, *out, rows, cols);
+    else
+        add_as(PORTILE_BF16, *a, *b, *out, rows, cols);
+}
+
+void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
+{
+    *unit = (ptl_cpu_unit){
+        .tile = {.unit = "scalar", .m = 32, .k = 256, .part_m = PART_M, .part_n = PART_N},
+        .encoding = {.terms_per_word = 1, .b_parts = 1, .word_group = 1},
+        .steps_per_carry = 4096,
+        .multiply = multiply,
+        .pack = ptl_cpu_scalar_pack,
+        .pack_panels = pack_panels,
+        .pack_pairs = pack_pairs,
+        .move = ptl_cpu_scalar_move,
+        .move_uncached = ptl_cpu_scalar_move,
+        .store = ptl_cpu_scalar_store,
+        .add = ptl_cpu_scalar_add,
+        .rows = &row_functions,
+    };
+}

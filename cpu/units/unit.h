@@ -1,0 +1,213 @@
+/* The unit: every function that depends on the instruction set. The table starts out portable, and
+ * each better instruction set overwrites what it does faster.
+ *
+ * The micro-kernel multiplies a strip of packed a by panels of packed b:
+ *
+ *       strip: part_m rows,        panel: part_n columns,       sums: row-major
+ *       each contiguous            one row after another
+ *      +-----+--+-----+---+           +---+                      +---+---+---
+ *      |run 0|  |run 1|   |     x     | 0 |              ->      |   |   |
+ *      +-----+--+-----+---+           | 1 |                      +---+---+---
+ *                                     +---+
+ * A dense panel is one run as deep as the step. A sparse one has a run for each stored block.
+ * Depths count 32-bit words, which hold one f32 each except under a matrix unit's encoding. */
+#ifndef PTL_CPU_UNIT_H
+#define PTL_CPU_UNIT_H
+
+#include "cpu/view.h"
+#include "src/core/tile.h"
+
+enum {
+    PTL_CPU_SMALLEST_BLOCK = 8,
+    PTL_CPU_LINE_BYTES = 64,
+    PTL_CPU_LINE_FLOATS = PTL_CPU_LINE_BYTES / sizeof(float),
+};
+
+typedef struct ptl_cpu_encoding {
+    int terms_per_word;
+    int b_parts;    /* the rows of a panel that meet each word of a */
+    int word_group; /* a run longer than this is filled with zeros to a multiple of it */
+} ptl_cpu_encoding;
+
+static inline int ptl_cpu_words(const ptl_cpu_encoding *encoding, int terms)
+{
+    const int words = encoding->terms_per_word == 2 ? (terms + 1) / 2 : terms;
+    const int group = encoding->word_group;
+    return words <= group ? words : (words + group - 1) & -group;
+}
+
+typedef struct ptl_cpu_panel {
+    const float *values;   /* rows of part_n words */
+    const int *run_starts; /* where each run begins along the strip */
+    int runs;
+    int col, cols; /* the columns of the sums that it makes */
+} ptl_cpu_panel;
+
+/* Memory that is about to be needed. Fetching a little of it with each panel hides the wait. */
+typedef struct ptl_cpu_upcoming {
+    const char *data;
+    int64_t row_stride; /* in bytes */
+    int rows, row_bytes;
+} ptl_cpu_upcoming;
+
+/* For a view whose column stride is 1. */
+static inline ptl_cpu_upcoming ptl_cpu_upcoming_of(ptl_cpu_view view, int rows, int cols)
+{
+    const int size = ptl_dtype_size(view.dtype);
+    return (ptl_cpu_upcoming){view.data, view.row_stride * size, rows, cols * size};
+}
+
+/* Prefetches part `index` of `count`. */
+PTL_SPECIALISED void ptl_cpu_prefetch(const ptl_cpu_upcoming *upcoming, int index, int count)
+{
+    enum { LINE_BYTES = PTL_CPU_LINE_BYTES, INTO_L2 = 2 };
+    for (int at = index * LINE_BYTES; at < upcoming->row_bytes; at += count * LINE_BYTES) {
+        for (int r = 0; r < upcoming->rows; r++)
+            __builtin_prefetch(upcoming->data + r * upcoming->row_stride + at, 0, INTO_L2);
+    }
+}
+
+typedef struct ptl_cpu_strip {
+    const float *values;
+    int64_t stride;
+    int rows; /* 1 to part_m */
+    int run_depth;
+    float *sums;
+    int64_t sums_stride;
+    bool accumulate;            /* add to the sums, rather than overwrite them */
+    ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
+} ptl_cpu_strip;
+
+/* The height of the next strip. The last two share their rows, as a very low one can't keep the
+ * unit busy. */
+static inline int ptl_cpu_strip_rows(int rows_left, int part_m)
+{
+    if (rows_left <= part_m)
+        return rows_left;
+    return rows_left < 2 * part_m ? (rows_left + 1) / 2 : part_m;
+}
+
+typedef struct ptl_cpu_scale {
+    float alpha, beta;
+} ptl_cpu_scale;
+
+/* c = alpha*a*b + beta*c, with contiguous rows. */
+typedef struct ptl_cpu_small_product {
+    const float *a, *b;
+    float *c;
+    int64_t a_stride, b_stride, c_stride;
+    int rows, cols, depth;
+    ptl_cpu_scale scale;
+} ptl_cpu_small_product;
+
+/* Converts any view to row-major f32. */
+typedef void ptl_cpu_pack_fn(const ptl_cpu_view *from, int rows, int cols, float *to,
+                             int64_t to_stride);
+
+/* Copies bits between any two views of one type. */
+typedef void ptl_cpu_move_fn(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols);
+
+/* to = alpha*sums + beta*to for any view, with the second product fused. Beta 0 reads nothing. */
+typedef void ptl_cpu_store_fn(const float *sums, int64_t sums_stride, int rows, int cols,
+                              ptl_cpu_scale scale, const ptl_cpu_view *to);
+
+/* out = a + b in one type. Column strides are 1, or 0 in an input, and `out` may be an input.
+ * `bypass_cache` is a hint that the result is too large to be worth caching. */
+typedef void ptl_cpu_add_fn(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out,
+                            int rows, int cols, bool bypass_cache);
+
+/* sums = row * b, reading b where it lies. */
+typedef void ptl_cpu_row_product_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
+                                    float *sums);
+
+/* The arithmetic of softmax and Taylor attention, in place on rows of `count` floats. Each may read
+ * and write on to the end of the cache line. */
+typedef struct ptl_cpu_row_functions {
+    /* row = scale*row + relative, which may be NULL. Returns the largest, and sets the least. */
+    float (*make_logits)(float *row, const float *relative, int count, float scale, float *least);
+    /* row = exp(row - base), for a base that no element exceeds. Returns the sum. */
+    double (*exponentiate)(float *row, int count, float base);
+    /* Zeroes the exponentials that `factor` would make subnormal. */
+    void (*drop_underflows)(float *row, int count, float factor);
+    /* Also sets the least weight. */
+    double (*dot)(const float *row, const float *weights, int count, float *least);
+    /* row = weights*(row - mean) */
+    void (*weigh_deviations)(float *row, const float *weights, int count, float mean);
+    /* row = scale*weights*(row - mean), or 0 where that is subnormal. With `keeps_unscaled`, the
+     * same without the scale replaces the weights. */
+    void (*weigh_faint_deviations)(float *row, float *weights, int count, float mean, float scale,
+                                   bool keeps_unscaled);
+    /* sums += row, for exactly `count`. */
+    void (*add_to_sums)(const float *row, int count, double *sums);
+    /* sums[r] += the sum of row r, for at most a few hundred floats. */
+    void (*add_row_sums)(const float *rows, int64_t stride, int height, int count, float *sums);
+    /* row = 1 + row + row*row/2 */
+    void (*expand_taylor)(float *row, int count);
+} ptl_cpu_row_functions;
+
+typedef struct ptl_cpu_unit {
+    ptl_tile tile; /* n comes from the caches: see ptl_cpu_fit_tile() */
+    ptl_cpu_encoding encoding;
+    /* A longer sum of steps is carried over to a second total and restarted, to stay accurate. */
+    int steps_per_carry;
+
+    /* The micro-kernel. Each sum takes its terms in order, whatever the strip's height or the
+     * panel's width, so the way that a product is tiled never changes its bits. It may write the
+     * sums beyond a ragged panel up to the end of their cache line, but never beyond a block. */
+    void (*multiply)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
+    /* Optional, with the same bits as `multiply` and `store`. */
+    void (*multiply_in_place)(const ptl_cpu_small_product *product);
+    /* Optional, for products with one row, where packing b would cost more than using it. */
+    ptl_cpu_row_product_fn *row_times_rows;    /* b's column stride is 1 */
+    ptl_cpu_row_product_fn *row_times_columns; /* b's row stride is 1 */
+
+    ptl_cpu_pack_fn *pack;
+    /* Packs b, from a view whose column stride is 1. */
+    void (*pack_panels)(const ptl_cpu_view *from, int depth, int cols, float *to,
+                        int64_t panel_stride);
+    /* to[r][c] = row[c] * others[r][c]. Both matrices have one stride, and may be the same. */
+    void (*pack_pairs)(const float *row, const float *others, int rows, int cols, float *to,
+                       int64_t stride);
+
+    ptl_cpu_move_fn *move;
+    /* Like move, between contiguous rows, for a result that is too large to be worth caching. */
+    ptl_cpu_move_fn *move_uncached;
+    ptl_cpu_store_fn *store;
+    ptl_cpu_add_fn *add;
+    const ptl_cpu_row_functions *rows;
+
+    /* A matrix unit runs only some products. For one of those, take_over rewrites a copy of this
+     * table and returns true. Unless forced, it also declines what it would run more slowly. */
+    bool (*take_over)(const ptl_product *product, bool is_forced, struct ptl_cpu_unit *unit);
+    /* Set by take_over: what packs a in place of `pack`, from a view whose column stride is 1. */
+    ptl_cpu_pack_fn *encode_rows;
+    /* Set by take_over if subnormals would count as zero: the bits of the least magnitude in a bf16
+     * view, zeros aside. See range.h. */
+    unsigned (*least_magnitude)(const ptl_cpu_view *from, int64_t rows, int64_t cols);
+} ptl_cpu_unit;
+
+static inline bool ptl_cpu_is_encoded(const ptl_cpu_unit *unit)
+{
+    return unit->encoding.word_group > 1;
+}
+
+/* Every unit of any architecture, plainest first, ending in NULL. */
+extern const char *const ptl_cpu_unit_names[];
+
+/* Fills `unit` with the best that runs here, up to `cap` unless that is NULL, and `names` with the
+ * usable ones. */
+void ptl_cpu_choose_unit(const char *cap, ptl_cpu_unit *unit, char *names, size_t names_size);
+
+void ptl_cpu_install_scalar(ptl_cpu_unit *unit);
+void ptl_cpu_install_avx2(ptl_cpu_unit *unit);
+void ptl_cpu_install_avx512(ptl_cpu_unit *unit);
+void ptl_cpu_install_amx(ptl_cpu_unit *unit);
+void ptl_cpu_install_neon(ptl_cpu_unit *unit);
+
+/* Vector units leave odd strides and tiny sizes to these, which give the same bits. */
+ptl_cpu_pack_fn ptl_cpu_scalar_pack;
+ptl_cpu_move_fn ptl_cpu_scalar_move;
+ptl_cpu_store_fn ptl_cpu_scalar_store;
+ptl_cpu_add_fn ptl_cpu_scalar_add;
+
+#endif

@@ -1,0 +1,28 @@
+/* Makes a unit from one instruction set's vectors. elements.h lists what to define first. */
+#ifndef PTL_CPU_VECTOR_INSTALL_H
+#define PTL_CPU_VECTOR_INSTALL_H
+
+#include "cpu/units/vector/in_place.h"
+#include "cpu/units/vector/multiply.h"
+#include "cpu/units/vector/pack.h"
+#include "cpu/units/vector/rows.h"
+#include "cpu/units/vector/store.h"
+
+static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
+{
+    unit->tile = (ptl_tile){.unit = name, .m = 48, .k = 256, .part_m = PART_M, .part_n = PART_N};
+    unit->multiply = multiply;
+    unit->multiply_in_place = multiply_in_place;
+    unit->row_times_rows = row_times_rows;
+    unit->row_times_columns = row_times_columns;
+    unit->pack = pack;
+    unit->pack_panels = pack_panels;
+    unit->pack_pairs = pack_pairs;
+    unit->move = move;
+    unit->move_uncached = move_uncached;
+    unit->store = store;
+    unit->add = add;
+    unit->rows = &row_functions;
+}
+
+#endif

@@ -1,0 +1,173 @@
+/* The micro-kernel, and the products with one row. */
+#ifndef PTL_CPU_VECTOR_MULTIPLY_H
+#define PTL_CPU_VECTOR_MULTIPLY_H
+
+#include "cpu/units/vector/elements.h"
+
+/* Adds one term to each sum. */
+PTL_SPECIALISED void add_term(int rows, int vectors, const float *a, int64_t a_stride,
+                              const float *b, vector sums[PART_M][PART_VECTORS])
+{
+    /* Three rows share an address, as x86 can add a stride to it once or twice for free. Left to
+     * itself, the compiler keeps one for each row and runs out of registers. */
+    enum { ROWS_PER_ADDRESS = 3 };
+    PTL_UNROLLED
+    for (int r = 0; r < rows; r++) {
+        if (r > 0 && r % ROWS_PER_ADDRESS == 0)
+            a += ROWS_PER_ADDRESS * a_stride;
+        const vector factor = splat(a[r % ROWS_PER_ADDRESS * a_stride]);
+        PTL_UNROLLED
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = multiply_add(factor, load_floats(b + v * LANES), sums[r][v]);
+    }
+}
+
+PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *strip,
+                                    const ptl_cpu_panel *panel)
+{
+    float *to = strip->sums + panel->col;
+    const int64_t to_stride = strip->sums_stride;
+    vector sums[PART_M][PART_VECTORS];
+    PTL_UNROLLED
+    for (int r = 0; r < rows; r++) {
+        PTL_UNROLLED
+        for (int v = 0; v < vectors; v++) {
+            sums[r][v] = splat(0);
+            if (v * LANES % PTL_CPU_LINE_FLOATS == 0)
+                __builtin_prefetch(to + r * to_stride + v * LANES);
+        }
+    }
+
+    const float *b = panel->values;
+    for (int run = 0; run < panel->runs; run++) {
+        const float *a = strip->values + panel->run_starts[run];
+#pragma GCC unroll 4
+        for (int k = 0; k < strip->run_depth; k++, b += PART_N)
+            add_term(rows, vectors, a + k, strip->stride, b, sums);
+    }
+
+    /* A wider vector than the smallest block would overwrite that block's neighbour. */
+    const bool is_partial =
+        LANES / PTL_CPU_SMALLEST_BLOCK > 1 && vectors == 1 && panel->cols < LANES;
+    const int count = is_partial ? panel->cols : LANES;
+    const bool accumulate = strip->accumulate;
+    PTL_UNROLLED
+    for (int r = 0; r < rows; r++, to += to_stride) {
+        PTL_UNROLLED
+        for (int v = 0; v < vectors; v++) {
+            if (accumulate)
+                sums[r][v] += load_part(PORTILE_F32, to + v * LANES, count);
+            put_part(PORTILE_F32, to + v * LANES, sums[r][v], count);
+        }
+    }
+}
+
+PTL_SPECIALISED void multiply_if_rows(int rows, const ptl_cpu_strip *strip,
+                                      const ptl_cpu_panel *panels, int count)
+{
+    if (rows > PART_M || rows != strip->rows)
+        return;
+    for (int i = 0; i < count; i++) {
+        ptl_cpu_prefetch(&strip->next_a, i, count);
+        ptl_cpu_prefetch(&strip->c, i, count);
+        if (panels[i].cols > PART_N / 2)
+            multiply_panel(rows, PART_VECTORS, strip, &panels[i]);
+        else
+            multiply_panel(rows, PART_VECTORS / 2, strip, &panels[i]);
+    }
+}
+
+static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
+{
+    _Static_assert(PART_M <= 12, "each height needs a line here");
+    multiply_if_rows(12, strip, panels, count);
+    multiply_if_rows(11, strip, panels, count);
+    multiply_if_rows(10, strip, panels, count);
+    multiply_if_rows(9, strip, panels, count);
+    multiply_if_rows(8, strip, panels, count);
+    multiply_if_rows(7, strip, panels, count);
+    multiply_if_rows(6, strip, panels, count);
+    multiply_if_rows(5, strip, panels, count);
+    multiply_if_rows(4, strip, panels, count);
+    multiply_if_rows(3, strip, panels, count);
+    multiply_if_rows(2, strip, panels, count);
+    multiply_if_rows(1, strip, panels, count);
+}
+
+/* ---- Products with one row ---- */
+
+/* The rows or columns of b that are read side by side. */
+enum { STREAMS = 8 };
+
+PTL_SPECIALISED void add_scaled_part(portile_dtype dtype, int rows, const float *factors,
+                                     const ptl_cpu_view *b, int col, int count, float *sums)
+{
+    vector sum = load_part(PORTILE_F32, sums + col, count);
+    PTL_UNROLLED
+    for (int r = 0; r < rows; r++)
+        sum = multiply_add(splat(factors[r]), load_part(dtype, ptl_cpu_element(b, r, col), count),
+                           sum);
+    put_part(PORTILE_F32, sums + col, sum, count);
+}
+
+PTL_SPECIALISED void add_scaled_rows(portile_dtype dtype, int rows, const float *factors,
+                                     ptl_cpu_view b, int cols, float *sums)
+{
+    b.dtype = dtype;
+    b.col_stride = 1;
+    const int whole = whole_vectors(cols);
+    for (int c = 0; c < whole; c += LANES)
+        add_scaled_part(dtype, rows, factors, &b, c, LANES, sums);
+    if (whole < cols)
+        add_scaled_part(dtype, rows, factors, &b, whole, cols - whole, sums);
+}
+
+static void row_times_rows(const float *row, const ptl_cpu_view *b, int depth, int cols,
+                           float *sums)
+{
+    memset(sums, 0, (size_t)cols * sizeof *sums);
+    int k = 0;
+    for (; k + STREAMS <= depth; k += STREAMS)
+        FOR_DTYPE(b->dtype, add_scaled_rows, STREAMS, row + k, ptl_cpu_view_from(b, k, 0), cols,
+                  sums);
+    for (; k < depth; k++)
+        FOR_DTYPE(b->dtype, add_scaled_rows, 1, row + k, ptl_cpu_view_from(b, k, 0), cols, sums);
+}
+
+PTL_SPECIALISED void dot_part(portile_dtype dtype, int cols, const float *row,
+                              const ptl_cpu_view *b, int k, int count, vector lanes[STREAMS])
+{
+    const vector factors = load_part(PORTILE_F32, row + k, count);
+    PTL_UNROLLED
+    for (int c = 0; c < cols; c++)
+        lanes[c] =
+            multiply_add(factors, load_part(dtype, ptl_cpu_element(b, k, c), count), lanes[c]);
+}
+
+PTL_SPECIALISED void dot_columns(portile_dtype dtype, int cols, const float *row, ptl_cpu_view b,
+                                 int depth, float *sums)
+{
+    b.dtype = dtype;
+    b.row_stride = 1;
+    vector lanes[STREAMS] = {{0}};
+    const int whole = whole_vectors(depth);
+    for (int k = 0; k < whole; k += LANES)
+        dot_part(dtype, cols, row, &b, k, LANES, lanes);
+    if (whole < depth)
+        dot_part(dtype, cols, row, &b, whole, depth - whole, lanes);
+    PTL_UNROLLED
+    for (int c = 0; c < cols; c++)
+        sums[c] = sum_of_lanes(lanes[c]);
+}
+
+static void row_times_columns(const float *row, const ptl_cpu_view *b, int depth, int cols,
+                              float *sums)
+{
+    int c = 0;
+    for (; c + STREAMS <= cols; c += STREAMS)
+        FOR_DTYPE(b->dtype, dot_columns, STREAMS, row, ptl_cpu_view_from(b, 0, c), depth, sums + c);
+    for (; c < cols; c++)
+        FOR_DTYPE(b->dtype, dot_columns, 1, row, ptl_cpu_view_from(b, 0, c), depth, sums + c);
+}
+
+#endif

@@ -1,0 +1,71 @@
+#include "batch.h"
+
+#include "src/ops/fold.h"
+
+bool ptl_broadcasts(const ptl_view *input, const ptl_view *output, int inner)
+{
+    const int missing = output->rank - input->rank;
+    if (missing < 0)
+        return false;
+    for (int axis = 0; axis < input->rank - inner; axis++) {
+        if (input->shape[axis] != 1 && input->shape[axis] != output->shape[missing + axis])
+            return false;
+    }
+    return true;
+}
+
+portile_status ptl_check_batch(const ptl_view *input, const ptl_view *output)
+{
+    if (ptl_broadcasts(input, output, 2))
+        return PORTILE_OK;
+    return ptl_fail(PORTILE_INVALID,
+                    "%s has the batch shape %s, which does not broadcast to %s's batch shape %s",
+                    input->name, ptl_format_shape(input->rank - 2, input->shape).text, output->name,
+                    ptl_format_shape(output->rank - 2, output->shape).text);
+}
+
+static void append_axis(ptl_batch *batch, const ptl_view *output, int output_axis,
+                        const ptl_batched *operands, int count)
+{
+    const int64_t length = output->shape[output_axis];
+    const int last = batch->rank - 1;
+    bool continues = last >= 0;
+    for (int i = 0; i < count && continues; i++)
+        continues = operands[i].matrix->batch_strides[last] ==
+                    length * ptl_broadcast_stride(operands[i].view, output, output_axis);
+    const int axis = continues ? last : batch->rank++;
+    batch->shape[axis] = continues ? batch->shape[axis] * length : length;
+    batch->count *= length;
+    for (int i = 0; i < count; i++)
+        operands[i].matrix->batch_strides[axis] =
+            ptl_broadcast_stride(operands[i].view, output, output_axis);
+}
+
+ptl_batch ptl_merge_batch(const ptl_view *output, const ptl_batched *operands, int count)
+{
+    ptl_batch batch = {.count = 1};
+    for (int axis = 0; axis < output->rank - 2; axis++) {
+        if (output->shape[axis] > 1)
+            append_axis(&batch, output, axis, operands, count);
+    }
+    return batch;
+}
+
+portile_status ptl_describe_batch(ptl_product *product, const ptl_view *a, const ptl_view *b,
+                                  const ptl_view *c)
+{
+    PTL_TRY(ptl_check_batch(a, c));
+    PTL_TRY(ptl_check_batch(b, c));
+    product->batch_rank = 0;
+    product->batch_count = 1;
+    if (c->count == 0)
+        return PORTILE_OK;
+    const ptl_batched operands[] = {{a, &product->a}, {b, &product->b}, {c, &product->c}};
+    const ptl_batch batch = ptl_merge_batch(c, operands, 3);
+    product->batch_rank = batch.rank;
+    product->batch_count = batch.count;
+    for (int axis = 0; axis < batch.rank; axis++)
+        product->batch_shape[axis] = batch.shape[axis];
+    ptl_fold_batch(product);
+    return PORTILE_OK;
+}

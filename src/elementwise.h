@@ -1,9 +1,0 @@
-#ifndef PTL_ELEMENTWISE_H
-#define PTL_ELEMENTWISE_H
-
-#include "view.h"
-
-/* For inputs that broadcast to `out`, which is not empty. `b` is NULL for a copy. */
-ptl_elementwise ptl_describe_elementwise(const ptl_view *a, const ptl_view *b, const ptl_view *out);
-
-#endif

@@ -1,0 +1,165 @@
+/* The gradients of a block-sparse product, which are two more products under the same layout. */
+#include "blocksparse.h"
+#include "src/check/operation.h"
+#include "src/check/overlap.h"
+
+#include <portile/opencl.h>
+
+#include <string.h>
+
+typedef struct gradient {
+    ptl_sparse_operand result;
+    ptl_product product; /* over the whole batch, which a shared input makes overlap itself */
+    bool sums_z;
+} gradient;
+
+static ptl_sparse_operand transposed(const ptl_sparse_operand *x)
+{
+    return (ptl_sparse_operand){x->view, x->sparse, !x->transposed, x->cols, x->rows};
+}
+
+static portile_status check_gradient(const portile_device *device, const portile_layout *layout,
+                                     const ptl_sparse_call *call, int side,
+                                     const portile_tensor *tensor, gradient *g)
+{
+    const ptl_sparse_operand *x = call->operands;
+    const ptl_view *input = &x[side].view;
+    const ptl_view *view = &g->result.view;
+    g->result = x[side];
+    PTL_TRY(ptl_check_operand(device, side == A ? "d_a" : "d_b", tensor, &g->result.view));
+    if (view->rank != RANK || memcmp(view->shape, input->shape, RANK * sizeof *view->shape) != 0)
+        return ptl_fail(PORTILE_INVALID, "%s is %s; it must have %s's shape, %s", view->name,
+                        PTL_SHAPE_OF(view), input->name, PTL_SHAPE_OF(input));
+
+    const ptl_sparse_operand left = side == A ? x[C] : transposed(&x[A]);
+    const ptl_sparse_operand right = side == A ? transposed(&x[B]) : x[C];
+    g->product = ptl_sparse_product(layout, call, &left, &right, &g->result);
+    g->sums_z = view->shape[AXIS_Z] < call->z;
+    if ((g->sums_z || g->product.c.head_group > 1) && view->dtype != PORTILE_F32)
+        return ptl_fail(
+            PORTILE_INVALID, "%s is %s; it must be f32, as it sums over the %s that share %s",
+            view->name, portile_dtype_name(view->dtype), g->sums_z ? "Z" : "heads", input->name);
+    PTL_TRY(ptl_check_product(device, &g->product, &left.view, &right.view, view,
+                              call->options.events));
+    if (g->sums_z || g->product.c.head_group > 1)
+        PTL_TRY(ptl_check_readable(view));
+    return ptl_check_disjoint(view, input);
+}
+
+/* An input that no product used. Its gradient is an empty sum, whatever the layout. */
+static portile_status run_unused(portile_device *device, const gradient *g)
+{
+    const ptl_view *view = &g->result.view;
+    ptl_product product = g->product;
+    product.m = view->shape[AXIS_ROW];
+    product.n = view->shape[AXIS_COL];
+    product.k = 0;
+    product.batch_count = view->shape[AXIS_Z] * view->shape[AXIS_HEAD];
+    product.c = ptl_matrix_of(view);
+    product.a = product.b = product.c;
+    for (int axis = AXIS_Z; axis <= AXIS_HEAD; axis++) {
+        product.batch_shape[axis] = view->shape[axis];
+        product.c.batch_strides[axis] = view->strides[axis];
+    }
+    return device->backend->product(device->state, &product, NULL);
+}
+
+/* Narrows a matrix to the heads first, first + step, ...; step is 0 for just the one. */
+static portile_status select_heads(const portile_layout *layout, ptl_matrix *x, int64_t first,
+                                   int64_t step)
+{
+    x->offset += first / x->head_group * x->batch_strides[AXIS_HEAD];
+    x->batch_strides[AXIS_HEAD] *= step / x->head_group;
+    x->head_group = 1;
+    if (x->kind != PTL_BLOCKS || layout->by_row.heads == 1)
+        return PORTILE_OK;
+    ptl_head_patterns *heads = NULL;
+    PTL_TRY(ptl_layout_heads(layout, &heads));
+    const bool is_transposed = x->by_row == &layout->by_col;
+    x->by_row = is_transposed ? &heads[first].by_col : &heads[first].by_row;
+    x->by_col = is_transposed ? &heads[first].by_row : &heads[first].by_col;
+    return PORTILE_OK;
+}
+
+/* Heads that share an input add to its gradient in turn: one from each group at a time, or singly
+ * where those are not evenly spaced in every operand. */
+static portile_status run_heads(portile_device *device, const portile_layout *layout,
+                                const ptl_product *whole)
+{
+    const int64_t heads = whole->batch_shape[AXIS_HEAD];
+    const int64_t group = whole->c.head_group;
+    if (group == 1)
+        return device->backend->product(device->state, whole, NULL);
+    const bool is_even = layout->by_row.heads == 1 && group % whole->a.head_group == 0 &&
+                         group % whole->b.head_group == 0;
+    for (int64_t head = 0; head < (is_even ? group : heads); head++) {
+        ptl_product part = *whole;
+        ptl_matrix *const matrices[] = {&part.a, &part.b, &part.c};
+        for (int i = A; i < OPERANDS; i++)
+            PTL_TRY(select_heads(layout, matrices[i], head, is_even ? group : 0));
+        part.batch_shape[AXIS_HEAD] = is_even ? heads / group : 1;
+        part.batch_count = part.batch_shape[AXIS_Z] * part.batch_shape[AXIS_HEAD];
+        if (head % group > 0)
+            part.beta = 1;
+        PTL_TRY(device->backend->product(device->state, &part, NULL));
+    }
+    return PORTILE_OK;
+}
+
+static portile_status run_gradient(portile_device *device, const portile_layout *layout,
+                                   const ptl_sparse_call *call, const gradient *g)
+{
+    if (g->result.view.count == 0)
+        return PORTILE_OK;
+    if (call->operands[C].view.count == 0)
+        return run_unused(device, g);
+    if (!g->sums_z)
+        return run_heads(device, layout, &g->product);
+    ptl_product part = g->product;
+    part.batch_shape[AXIS_Z] = 1;
+    part.batch_count = call->heads;
+    for (int64_t z = 0; z < call->z; z++) {
+        PTL_TRY(run_heads(device, layout, &part));
+        part.a.offset += part.a.batch_strides[AXIS_Z];
+        part.b.offset += part.b.batch_strides[AXIS_Z];
+        part.beta = 1;
+    }
+    return PORTILE_OK;
+}
+
+portile_status
+portile_blocksparse_matmul_backward(portile_device *device, const portile_layout *layout,
+                                    portile_blocksparse_mode mode, const portile_tensor *a,
+                                    const portile_tensor *b, const portile_tensor *d_c,
+                                    const portile_tensor *d_a, const portile_tensor *d_b,
+                                    const portile_blocksparse_matmul_options *options)
+{
+    ptl_enter(__func__);
+    const portile_tensor *const tensors[OPERANDS] = {a, b, d_c};
+    ptl_sparse_call call;
+    PTL_TRY(ptl_check_sparse_call(device, layout, mode, tensors, "d_c", options, &call));
+    PTL_TRY(ptl_check_same_type(&call.operands[A].view, &call.operands[B].view));
+    const portile_cl_events *events = call.options.events;
+    PTL_TRY(ptl_check_events(device, events));
+    gradient gradients[2];
+    int count = 0;
+    if (d_a)
+        PTL_TRY(check_gradient(device, layout, &call, A, d_a, &gradients[count++]));
+    if (d_b)
+        PTL_TRY(check_gradient(device, layout, &call, B, d_b, &gradients[count++]));
+    if (count == 2)
+        PTL_TRY(ptl_check_disjoint(&gradients[1].result.view, &gradients[0].result.view));
+
+    /* The queue is in order, so a marker at each end serves all the launches between. */
+    portile_cl_events start = PORTILE_CL_EVENTS_INIT;
+    portile_cl_events end = PORTILE_CL_EVENTS_INIT;
+    if (events) {
+        start.wait_count = events->wait_count;
+        start.wait_list = events->wait_list;
+        end.done = events->done;
+    }
+    PTL_TRY(ptl_skip(device, start.wait_count > 0 ? &start : NULL));
+    for (int i = 0; i < count; i++)
+        PTL_TRY(run_gradient(device, layout, &call, &gradients[i]));
+    return end.done ? device->backend->skip(device->state, &end) : PORTILE_OK;
+}

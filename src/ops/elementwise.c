@@ -1,0 +1,109 @@
+/* add and copy. */
+#include "elementwise.h"
+
+#include "src/check/batch.h"
+#include "src/check/operation.h"
+#include "src/check/options.h"
+#include "src/check/overlap.h"
+
+#include <stdlib.h>
+
+enum { OUT, A, B, ARRAYS };
+
+/* Out's axes that are longer than 1, by falling stride. */
+static int order_axes(const ptl_view *out, int order[PORTILE_MAX_RANK])
+{
+    int count = 0;
+    for (int axis = 0; axis < out->rank; axis++) {
+        if (out->shape[axis] == 1)
+            continue;
+        int at = count++;
+        for (; at > 0 && llabs(out->strides[order[at - 1]]) < llabs(out->strides[axis]); at--)
+            order[at] = order[at - 1];
+        order[at] = axis;
+    }
+    return count;
+}
+
+ptl_elementwise ptl_describe_elementwise(const ptl_view *a, const ptl_view *b, const ptl_view *out)
+{
+    ptl_elementwise problem = {.is_add = b != NULL, .shape = {1}};
+    const ptl_view *const views[ARRAYS] = {out, a, b};
+    ptl_array *const arrays[ARRAYS] = {&problem.out, &problem.a, &problem.b};
+    const int used = b ? ARRAYS : B;
+    for (int i = 0; i < used; i++)
+        *arrays[i] = (ptl_array){views[i]->memory, views[i]->dtype, views[i]->offset, {1}};
+
+    int order[PORTILE_MAX_RANK];
+    const int axes = order_axes(out, order);
+    for (int next = 0; next < axes; next++) {
+        const int64_t length = out->shape[order[next]];
+        const bool backwards = out->strides[order[next]] < 0;
+        int64_t strides[ARRAYS];
+        bool continues = problem.rank > 0;
+        for (int i = 0; i < used; i++) {
+            strides[i] = ptl_broadcast_stride(views[i], out, order[next]);
+            if (backwards) {
+                arrays[i]->offset += (length - 1) * strides[i];
+                strides[i] = -strides[i];
+            }
+            continues = continues && arrays[i]->strides[problem.rank - 1] == length * strides[i];
+        }
+        const int axis = continues ? problem.rank - 1 : problem.rank++;
+        problem.shape[axis] = continues ? problem.shape[axis] * length : length;
+        for (int i = 0; i < used; i++)
+            arrays[i]->strides[axis] = strides[i];
+    }
+    if (problem.rank == 0)
+        problem.rank = 1;
+    return problem;
+}
+
+static portile_status check_input(const ptl_view *input, const ptl_view *out, bool may_be_out)
+{
+    if (!ptl_broadcasts(input, out, 0))
+        return ptl_fail(PORTILE_INVALID,
+                        "%s has shape %s, which does not broadcast to out's shape %s", input->name,
+                        PTL_SHAPE_OF(input), PTL_SHAPE_OF(out));
+    PTL_TRY(ptl_check_readable(input));
+    return may_be_out && ptl_same_view(out, input) ? PORTILE_OK : ptl_check_disjoint(out, input);
+}
+
+static portile_status run(portile_device *device, const ptl_view *a, const ptl_view *b,
+                          const ptl_view *out, const portile_elementwise_options *given)
+{
+    portile_elementwise_options options = PORTILE_ELEMENTWISE_OPTIONS_INIT;
+    PTL_TRY(PTL_READ_OPTIONS(given, &options));
+    PTL_TRY(ptl_check_events(device, options.events));
+    PTL_TRY(check_input(a, out, b != NULL));
+    if (b)
+        PTL_TRY(check_input(b, out, true));
+    PTL_TRY(ptl_check_writable(out));
+    if (out->count == 0)
+        return ptl_skip(device, options.events);
+    const ptl_elementwise problem = ptl_describe_elementwise(a, b, out);
+    return device->backend->elementwise(device->state, &problem, options.events);
+}
+
+portile_status portile_add(portile_device *device, const portile_tensor *a, const portile_tensor *b,
+                           const portile_tensor *out, const portile_elementwise_options *options)
+{
+    ptl_enter(__func__);
+    ptl_view views[ARRAYS];
+    PTL_TRY(ptl_check_operand(device, "a", a, &views[A]));
+    PTL_TRY(ptl_check_operand(device, "b", b, &views[B]));
+    PTL_TRY(ptl_check_operand(device, "out", out, &views[OUT]));
+    PTL_TRY(ptl_check_same_type(&views[A], &views[B]));
+    PTL_TRY(ptl_check_same_type(&views[A], &views[OUT]));
+    return run(device, &views[A], &views[B], &views[OUT], options);
+}
+
+portile_status portile_copy(portile_device *device, const portile_tensor *a,
+                            const portile_tensor *out, const portile_elementwise_options *options)
+{
+    ptl_enter(__func__);
+    ptl_view views[ARRAYS];
+    PTL_TRY(ptl_check_operand(device, "a", a, &views[A]));
+    PTL_TRY(ptl_check_operand(device, "out", out, &views[OUT]));
+    return run(device, &views[A], NULL, &views[OUT], options);
+}

@@ -1,0 +1,69 @@
+#include "src/check/batch.h"
+#include "src/check/operation.h"
+#include "src/check/options.h"
+
+#include <inttypes.h>
+
+static portile_status require_matrix(const ptl_view *view, const char *axes)
+{
+    if (view->rank < 2)
+        return ptl_fail(PORTILE_INVALID, "%s is %s; it must be (..., %s)", view->name,
+                        PTL_SHAPE_OF(view), axes);
+    return PORTILE_OK;
+}
+
+static portile_status check_shapes(const ptl_view *k, const ptl_view *v, const ptl_view *out)
+{
+    PTL_TRY(require_matrix(k, "N, d"));
+    PTL_TRY(require_matrix(v, "N, dv"));
+    PTL_TRY(require_matrix(out, "d(d-1)/2, dv"));
+    if (k->shape[k->rank - 2] != v->shape[v->rank - 2])
+        return ptl_fail(
+            PORTILE_INVALID,
+            "k is %s and v is %s; their row counts %" PRId64 " and %" PRId64 " must match",
+            PTL_SHAPE_OF(k), PTL_SHAPE_OF(v), k->shape[k->rank - 2], v->shape[v->rank - 2]);
+    const int64_t d = k->shape[k->rank - 1];
+    if (d > INT32_MAX)
+        return ptl_fail(PORTILE_INVALID, "k is %s, and the size of its pairs overflows 64 bits",
+                        PTL_SHAPE_OF(k));
+    const int64_t expected[] = {d * (d - 1) / 2, v->shape[v->rank - 1]};
+    if (out->shape[out->rank - 2] != expected[0] || out->shape[out->rank - 1] != expected[1])
+        return ptl_fail(PORTILE_INVALID, "out is %s, but for k of %s and v of %s it must end in %s",
+                        PTL_SHAPE_OF(out), PTL_SHAPE_OF(k), PTL_SHAPE_OF(v),
+                        ptl_format_shape(2, expected).text);
+    if (out->dtype != PORTILE_F32)
+        return ptl_fail(PORTILE_INVALID, "out is %s; it must be f32",
+                        portile_dtype_name(out->dtype));
+    return PORTILE_OK;
+}
+
+portile_status portile_k_cross_mm(portile_device *device, const portile_tensor *k,
+                                  const portile_tensor *v, const portile_tensor *out,
+                                  const portile_k_cross_mm_options *options)
+{
+    ptl_enter(__func__);
+    portile_k_cross_mm_options known = PORTILE_K_CROSS_MM_OPTIONS_INIT;
+    PTL_TRY(PTL_READ_OPTIONS(options, &known));
+    ptl_view keys;
+    ptl_view values;
+    ptl_view result;
+    PTL_TRY(ptl_check_operand(device, "k", k, &keys));
+    PTL_TRY(ptl_check_operand(device, "v", v, &values));
+    PTL_TRY(ptl_check_operand(device, "out", out, &result));
+    PTL_TRY(check_shapes(&keys, &values, &result));
+
+    const ptl_matrix key_matrix = ptl_matrix_of(&keys);
+    ptl_product product = {.m = result.shape[result.rank - 2],
+                           .n = result.shape[result.rank - 1],
+                           .k = keys.shape[keys.rank - 2],
+                           .a = ptl_matrix_transposed(&key_matrix),
+                           .b = ptl_matrix_of(&values),
+                           .c = ptl_matrix_of(&result),
+                           .alpha = 2, /* each pair i < j also stands for j, i */
+                           .beta = known.beta,
+                           .precision = known.precision};
+    product.a.kind = PTL_PAIRS;
+    product.a.pair_width = keys.shape[keys.rank - 1];
+    PTL_TRY(ptl_describe_batch(&product, &keys, &values, &result));
+    return ptl_run_product(device, &product, &keys, &values, &result, known.events);
+}

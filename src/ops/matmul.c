@@ -1,0 +1,90 @@
+#include "src/check/batch.h"
+#include "src/check/operation.h"
+#include "src/check/options.h"
+
+#include <inttypes.h>
+
+static void insert_axis(ptl_view *view, int at)
+{
+    for (int axis = view->rank++; axis > at; axis--) {
+        view->shape[axis] = view->shape[axis - 1];
+        view->strides[axis] = view->strides[axis - 1];
+    }
+    view->shape[at] = 1;
+    view->strides[at] = 0;
+}
+
+/* Checks the matrix axes as the caller gave them, then gives each vector its axis of length 1. */
+static portile_status make_matrices(ptl_view *a, ptl_view *b, ptl_view *c)
+{
+    if (a->rank == 0 || b->rank == 0)
+        return ptl_fail(PORTILE_INVALID, "%s has rank 0; it must be a vector or a matrix",
+                        a->rank == 0 ? "a" : "b");
+    const bool has_rows = a->rank > 1;
+    const bool has_cols = b->rank > 1;
+    const int64_t a_inner = a->shape[a->rank - 1];
+    const int64_t b_inner = b->shape[b->rank - 1 - has_cols];
+    if (a_inner != b_inner)
+        return ptl_fail(PORTILE_INVALID,
+                        "a is %s and b is %s; the inner sizes %" PRId64 " and %" PRId64
+                        " must match",
+                        PTL_SHAPE_OF(a), PTL_SHAPE_OF(b), a_inner, b_inner);
+
+    int64_t expected[2] = {0};
+    int axes = 0;
+    if (has_rows)
+        expected[axes++] = a->shape[a->rank - 2];
+    if (has_cols)
+        expected[axes++] = b->shape[b->rank - 1];
+    bool matches = c->rank >= axes;
+    for (int axis = 0; axis < axes && matches; axis++)
+        matches = c->shape[c->rank - axes + axis] == expected[axis];
+    if (!matches)
+        return ptl_fail(PORTILE_INVALID, "c is %s, but for a of %s and b of %s it must end in %s",
+                        PTL_SHAPE_OF(c), PTL_SHAPE_OF(a), PTL_SHAPE_OF(b),
+                        ptl_format_shape(axes, expected).text);
+    if (c->rank - axes > PTL_MAX_BATCH_RANK)
+        return ptl_fail(PORTILE_INVALID, "c is %s, with %d batch axes; at most %d are allowed",
+                        PTL_SHAPE_OF(c), c->rank - axes, PTL_MAX_BATCH_RANK);
+
+    if (!has_cols) {
+        insert_axis(b, 1);
+        insert_axis(c, c->rank);
+    }
+    if (!has_rows) {
+        insert_axis(a, 0);
+        insert_axis(c, c->rank - 1);
+    }
+    return PORTILE_OK;
+}
+
+portile_status portile_matmul(portile_device *device, const portile_tensor *a,
+                              const portile_tensor *b, const portile_tensor *c,
+                              const portile_matmul_options *options)
+{
+    ptl_enter(__func__);
+    portile_matmul_options known = PORTILE_MATMUL_OPTIONS_INIT;
+    PTL_TRY(PTL_READ_OPTIONS(options, &known));
+    if (known.reserved != 0)
+        return ptl_fail(PORTILE_INVALID, "options.reserved is %d; it must be 0",
+                        (int)known.reserved);
+    ptl_view left;
+    ptl_view right;
+    ptl_view result;
+    PTL_TRY(ptl_check_operand(device, "a", a, &left));
+    PTL_TRY(ptl_check_operand(device, "b", b, &right));
+    PTL_TRY(ptl_check_operand(device, "c", c, &result));
+    PTL_TRY(make_matrices(&left, &right, &result));
+
+    ptl_product product = {.m = left.shape[left.rank - 2],
+                           .n = right.shape[right.rank - 1],
+                           .k = left.shape[left.rank - 1],
+                           .a = ptl_matrix_of(&left),
+                           .b = ptl_matrix_of(&right),
+                           .c = ptl_matrix_of(&result),
+                           .alpha = known.alpha,
+                           .beta = known.beta,
+                           .precision = known.precision};
+    PTL_TRY(ptl_describe_batch(&product, &left, &right, &result));
+    return ptl_run_product(device, &product, &left, &right, &result, known.events);
+}

@@ -1,0 +1,95 @@
+#include "src/check/batch.h"
+#include "src/check/operation.h"
+#include "src/check/options.h"
+#include "src/check/overlap.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { Q, K, V, OUT, TENSORS };
+
+static int64_t rows_of(const ptl_view *view)
+{
+    return view->shape[view->rank - 2];
+}
+
+static int64_t cols_of(const ptl_view *view)
+{
+    return view->shape[view->rank - 1];
+}
+
+static portile_status refuse_pair(const ptl_view *first, const ptl_view *second, const char *rule)
+{
+    return ptl_fail(PORTILE_INVALID, "%s is %s and %s is %s; %s", first->name, PTL_SHAPE_OF(first),
+                    second->name, PTL_SHAPE_OF(second), rule);
+}
+
+static portile_status check_shapes(const ptl_view *x, bool is_causal)
+{
+    for (int i = Q; i < TENSORS; i++) {
+        if (x[i].rank < 2)
+            return ptl_fail(PORTILE_INVALID, "%s is %s; it must end in (tokens, width)", x[i].name,
+                            PTL_SHAPE_OF(&x[i]));
+    }
+    if (cols_of(&x[Q]) != cols_of(&x[K]))
+        return refuse_pair(&x[Q], &x[K], "their widths must match");
+    if (rows_of(&x[K]) != rows_of(&x[V]))
+        return refuse_pair(&x[K], &x[V], "they must have as many tokens");
+    if (is_causal && rows_of(&x[Q]) != rows_of(&x[K]))
+        return refuse_pair(&x[Q], &x[K], "causal attention needs as many queries as keys");
+    const int64_t expected[] = {rows_of(&x[Q]), cols_of(&x[V])};
+    if (rows_of(&x[OUT]) != expected[0] || cols_of(&x[OUT]) != expected[1])
+        return ptl_fail(PORTILE_INVALID, "out is %s, but for q of %s and v of %s it must end in %s",
+                        PTL_SHAPE_OF(&x[OUT]), PTL_SHAPE_OF(&x[Q]), PTL_SHAPE_OF(&x[V]),
+                        ptl_format_shape(2, expected).text);
+    if (cols_of(&x[Q]) > PTL_TAYLOR_MAX_WIDTH)
+        return ptl_fail(PORTILE_UNSUPPORTED, "q and k are %" PRId64 " wide; the limit is %d",
+                        cols_of(&x[Q]), PTL_TAYLOR_MAX_WIDTH);
+    return PORTILE_OK;
+}
+
+portile_status portile_taylor_attention(portile_device *device, const portile_tensor *q,
+                                        const portile_tensor *k, const portile_tensor *v,
+                                        const portile_tensor *out,
+                                        const portile_taylor_attention_options *options)
+{
+    static const char *const names[TENSORS] = {"q", "k", "v", "out"};
+    ptl_enter(__func__);
+    portile_taylor_attention_options known = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
+    PTL_TRY(PTL_READ_OPTIONS(options, &known));
+    const portile_tensor *const tensors[TENSORS] = {q, k, v, out};
+    ptl_view x[TENSORS];
+    for (int i = Q; i < TENSORS; i++)
+        PTL_TRY(ptl_check_operand(device, names[i], tensors[i], &x[i]));
+    PTL_TRY(check_shapes(x, known.is_causal != 0));
+    PTL_TRY(ptl_check_events(device, known.events));
+    PTL_TRY(ptl_check_writable(&x[OUT]));
+    for (int i = Q; i < OUT; i++) {
+        PTL_TRY(ptl_check_batch(&x[i], &x[OUT]));
+        PTL_TRY(ptl_check_same_type(&x[Q], &x[i]));
+        PTL_TRY(ptl_check_readable(&x[i]));
+        PTL_TRY(ptl_check_disjoint(&x[OUT], &x[i]));
+    }
+    if (x[OUT].count == 0)
+        return ptl_skip(device, known.events);
+
+    ptl_taylor problem = {.queries = rows_of(&x[Q]),
+                          .keys = rows_of(&x[K]),
+                          .width = (int)cols_of(&x[Q]),
+                          .cols = cols_of(&x[V]),
+                          .q = ptl_matrix_of(&x[Q]),
+                          .k = ptl_matrix_of(&x[K]),
+                          .v = ptl_matrix_of(&x[V]),
+                          .out = ptl_matrix_of(&x[OUT]),
+                          .scale = known.scale,
+                          .is_causal = known.is_causal != 0};
+    if (known.scale == PORTILE_DEFAULT_SCALE)
+        problem.scale = (float)(1 / sqrt((double)ptl_max(problem.width, 1)));
+    const ptl_batched operands[TENSORS] = {
+        {&x[Q], &problem.q}, {&x[K], &problem.k}, {&x[V], &problem.v}, {&x[OUT], &problem.out}};
+    problem.batch = ptl_merge_batch(&x[OUT], operands, TENSORS);
+    PTL_TRY(ptl_check_work((double)problem.batch.count * (double)problem.cols *
+                           ((double)problem.queries + (double)problem.keys) *
+                           ptl_taylor_features(problem.width)));
+    return device->backend->taylor(device->state, &problem, known.events);
+}

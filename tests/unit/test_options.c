@@ -1,0 +1,137 @@
+/* Structs that start with their size, as callers built against other releases pass them. */
+#include "tests/support.h"
+
+#include <portile/opencl.h>
+
+START_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail)
+{
+    portile_device *device = open_device("cpu");
+    sweep_call call;
+    assert_ok(sweep_call_prepare(device, (sweep_function)_i, &call));
+    const size_t size = call.options.elementwise.size;
+    unsigned char *last_byte = (unsigned char *)&call.options + size + 7;
+
+    call.options.elementwise.size = 0;
+    assert_fails(sweep_call_make(&call), PORTILE_INVALID, "size 0");
+    call.options.elementwise.size = size + 8;
+    *last_byte = 1;
+    assert_fails(sweep_call_make(&call), PORTILE_UNSUPPORTED, "options");
+    ck_assert(sweep_call_wrote_nothing(&call));
+    *last_byte = 0;
+    assert_ok(sweep_call_make(&call));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
+    portile_device_release(device);
+}
+END_TEST
+
+START_TEST(null_means_the_defaults)
+{
+    portile_device *device = open_device("cpu");
+    sweep_call call;
+    assert_ok(sweep_call_prepare(device, CALL_K_CROSS_MM, &call));
+    assert_ok(portile_k_cross_mm(device, &call.a, &call.b, &call.c, NULL));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
+    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE, &call));
+    assert_ok(portile_blocksparse_matmul(device, call.layout, call.mode, &call.a, &call.b, &call.c,
+                                         NULL));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
+    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE_BACKWARD, &call));
+    assert_ok(portile_blocksparse_matmul_backward(device, call.layout, call.mode, &call.a, &call.b,
+                                                  &call.d, &call.c, &call.e, NULL));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
+    assert_ok(sweep_call_prepare(device, CALL_SOFTMAX, &call));
+    assert_ok(portile_softmax(device, &call.a, &call.c, NULL));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
+    assert_ok(sweep_call_prepare(device, CALL_SPARSE_SOFTMAX_BACKWARD, &call));
+    assert_ok(portile_blocksparse_softmax_backward(device, call.layout, &call.a, &call.b, &call.c,
+                                                   NULL, NULL));
+    ck_assert(sweep_call_has_result(&call));
+    sweep_call_free(&call);
+    portile_device_release(device);
+}
+END_TEST
+
+START_TEST(cpu_refuses_events)
+{
+    portile_device *device = open_device("cpu");
+    const portile_cl_events events = PORTILE_CL_EVENTS_INIT;
+    sweep_call call;
+    assert_ok(sweep_call_prepare(device, (sweep_function)_i, &call));
+    call.options.elementwise.events = &events;
+    assert_fails(sweep_call_make(&call), PORTILE_INVALID, "events");
+    ck_assert(sweep_call_wrote_nothing(&call));
+    sweep_call_free(&call);
+    portile_device_release(device);
+}
+END_TEST
+
+START_TEST(device_options_may_be_larger)
+{
+    struct {
+        portile_device_options known;
+        int64_t later;
+    } options = {PORTILE_DEVICE_OPTIONS_INIT, 1};
+    portile_device *device = NULL;
+    options.known.threads = 3;
+    options.known.size = 0;
+    assert_fails(portile_device_open("cpu", &options.known, &device), PORTILE_INVALID, "size 0");
+    options.known.size = sizeof options;
+    assert_fails(portile_device_open("cpu", &options.known, &device), PORTILE_UNSUPPORTED,
+                 "options");
+    options.later = 0;
+    assert_ok(portile_device_open("cpu", &options.known, &device));
+    ck_assert_int_eq(info_of(device).compute_units, 3);
+    portile_device_release(device);
+}
+END_TEST
+
+START_TEST(bad_device_options_are_refused)
+{
+    const portile_device_options defaults = PORTILE_DEVICE_OPTIONS_INIT;
+    portile_device_options options = defaults;
+    portile_device *device = NULL;
+    options.threads = -2;
+    assert_fails(portile_device_open("cpu", &options, &device), PORTILE_INVALID, "threads is -2");
+    options = defaults;
+    options.workspace_bytes = (4 << 20) - 1;
+    assert_fails(portile_device_open("cpu", &options, &device), PORTILE_INVALID, "4194303");
+    options = defaults;
+    memset(options.kernels, 'x', sizeof options.kernels);
+    assert_fails(portile_device_open("cpu", &options, &device), PORTILE_INVALID, "kernels");
+    ck_assert_ptr_null(device);
+}
+END_TEST
+
+START_TEST(info_is_filled_up_to_its_size)
+{
+    struct {
+        portile_device_info known;
+        int64_t later, beyond;
+    } info = {PORTILE_DEVICE_INFO_INIT, -1, -1};
+    info.known.size = 0;
+    assert_fails(portile_device_describe(0, &info.known), PORTILE_INVALID, "size 0");
+    info.known.size = sizeof info.known + sizeof info.later;
+    assert_ok(portile_device_describe(0, &info.known));
+    ck_assert_str_eq(info.known.name, "cpu");
+    ck_assert_int_eq(info.later, 0);
+    ck_assert_int_eq(info.beyond, -1);
+}
+END_TEST
+
+Suite *make_suite(void)
+{
+    Suite *suite = suite_create("options");
+    TCase *tests = add_case(suite, "options");
+    tcase_add_loop_test(tests, an_operation_takes_a_larger_struct_with_a_zero_tail, 0, CALL_COUNT);
+    tcase_add_test(tests, null_means_the_defaults);
+    tcase_add_loop_test(tests, cpu_refuses_events, 0, CALL_COUNT);
+    tcase_add_test(tests, device_options_may_be_larger);
+    tcase_add_test(tests, bad_device_options_are_refused);
+    tcase_add_test(tests, info_is_filled_up_to_its_size);
+    return suite;
+}

@@ -1,0 +1,158 @@
+/* Overlap is judged on memory, not on handles, and views that only interleave are valid. */
+#include "tests/support.h"
+#include "tests/sweep/numbers.h"
+#include "tests/sweep/tensor.h"
+
+static portile_tensor wrap_floats(portile_device *device, float *data, int64_t count)
+{
+    portile_buffer *buffer = NULL;
+    portile_tensor view;
+    assert_ok(portile_buffer_wrap(device, data, count * 4, &buffer));
+    assert_ok(portile_tensor_view(buffer, PORTILE_F32, 0, 1, &count, NULL, &view));
+    return view;
+}
+
+START_TEST(two_buffers_can_wrap_the_same_memory)
+{
+    float data[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+    portile_device *device = open_device("cpu");
+    const portile_tensor first = wrap_floats(device, data, 4);
+    const portile_tensor same = wrap_floats(device, data, 4);
+    const portile_tensor shifted = wrap_floats(device, data + 3, 4);
+    const portile_tensor next = wrap_floats(device, data + 4, 4);
+    assert_fails(portile_add(device, &first, &first, &shifted, NULL), PORTILE_INVALID, "overlaps");
+    assert_fails(portile_copy(device, &shifted, &first, NULL), PORTILE_INVALID, "overlaps");
+    assert_ok(portile_add(device, &first, &next, &same, NULL));
+    assert_floats(&first, 4, (float[]){6, 8, 10, 12});
+    assert_floats(&next, 4, (float[]){5, 6, 7, 8});
+    portile_buffer_release(first.buffer);
+    portile_buffer_release(same.buffer);
+    portile_buffer_release(shifted.buffer);
+    portile_buffer_release(next.buffer);
+    portile_device_release(device);
+}
+END_TEST
+
+static portile_tensor columns(const portile_tensor *matrix, int64_t start, int64_t step)
+{
+    portile_tensor view;
+    assert_ok(portile_tensor_slice(matrix, 1, start, 2, step, &view));
+    return view;
+}
+
+TEST_ON_EACH_DEVICE(views_of_one_matrix_may_interleave)
+{
+    portile_device *device = open_device(name);
+    portile_tensor matrix;
+    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, (int64_t[]){2, 4},
+                                    (float[]){1, 2, 0, 0, 3, 4, 0, 0}, &matrix));
+    const portile_tensor left = columns(&matrix, 0, 1);
+    const portile_tensor right = columns(&matrix, 2, 1);
+    assert_ok(portile_matmul(device, &left, &left, &right, NULL));
+    assert_floats(&matrix, 8, (float[]){1, 2, 7, 10, 3, 4, 15, 22});
+    const portile_tensor even = columns(&matrix, 0, 2);
+    const portile_tensor odd_backwards = columns(&matrix, 3, -2);
+    assert_ok(portile_add(device, &even, &even, &odd_backwards, NULL));
+
+    /* Only the identical view may be added in place. */
+    portile_tensor transposed;
+    portile_tensor first_row;
+    assert_ok(portile_tensor_transpose(&left, 0, 1, &transposed));
+    assert_ok(portile_tensor_slice(&left, 0, 0, 1, 1, &first_row));
+    assert_fails(portile_add(device, &left, &transposed, &left, NULL), PORTILE_INVALID, "overlaps");
+    assert_fails(portile_add(device, &left, &first_row, &left, NULL), PORTILE_INVALID, "overlaps");
+    assert_fails(portile_matmul(device, &left, &left, &even, NULL), PORTILE_INVALID, "overlaps");
+    assert_floats(&matrix, 8, (float[]){1, 14, 7, 2, 3, 30, 15, 6});
+    portile_buffer_release(matrix.buffer);
+    portile_device_release(device);
+}
+
+START_TEST(large_interleaved_views_are_decided)
+{
+    /* Queries, keys and values of a (batch, seq, 3, head, dim) projection. */
+    portile_device *device = open_device("cpu");
+    portile_tensor fused;
+    portile_tensor parts[3];
+    assert_ok(portile_tensor_create(device, PORTILE_F16, 5, (int64_t[]){7, 501, 3, 12, 40}, NULL,
+                                    &fused));
+    for (int i = 0; i < 3; i++) {
+        assert_ok(portile_tensor_slice(&fused, 2, i, 1, 1, &parts[i]));
+        assert_ok(portile_tensor_transpose(&parts[i], 1, 3, &parts[i]));
+    }
+    assert_ok(portile_add(device, &parts[0], &parts[2], &parts[1], NULL));
+    parts[1].offset++;
+    assert_fails(portile_add(device, &parts[0], &parts[2], &parts[1], NULL), PORTILE_INVALID,
+                 "overlaps b");
+    portile_buffer_release(fused.buffer);
+    portile_device_release(device);
+}
+END_TEST
+
+enum { ARENA_HALVES = 2048 }; /* 16-bit places, the grain at which mixed types can meet */
+
+static portile_tensor random_view(portile_buffer *buffer, const portile_tensor *shaped,
+                                  sweep_random *random)
+{
+    portile_tensor view = *shaped;
+    view.buffer = buffer;
+    view.dtype = sweep_random_below(random, 2) ? PORTILE_F32 : PORTILE_F16;
+    const int64_t middle = ARENA_HALVES / portile_dtype_size(view.dtype);
+    view.offset = middle + sweep_random_below(random, 24);
+    for (int axis = 0; axis < view.rank; axis++)
+        view.strides[axis] = sweep_random_below(random, 41) - 20;
+    return view;
+}
+
+/* Marks the view's places, and returns whether any was marked already. */
+static bool meets(const portile_tensor *view, bool *written, bool mark)
+{
+    const int halves = portile_dtype_size(view->dtype) / 2;
+    bool met = false;
+    for (sweep_cursor at = sweep_first(view); at.left > 0; sweep_next(&at)) {
+        for (int half = 0; half < halves; half++) {
+            met |= written[at.offset * halves + half];
+            written[at.offset * halves + half] |= mark;
+        }
+    }
+    return met;
+}
+
+START_TEST(small_random_views_agree_with_brute_force)
+{
+    enum { TRIALS = 100000 };
+    static float arena[ARENA_HALVES / 2];
+    portile_device *device = open_device("cpu");
+    portile_buffer *buffer = wrap_floats(device, arena, COUNT(arena)).buffer;
+    sweep_random random = {7};
+    int overlapping = 0;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        portile_tensor shaped = {.rank = (int32_t)sweep_random_below(&random, 5)};
+        for (int axis = 0; axis < shaped.rank; axis++)
+            shaped.shape[axis] = 1 + sweep_random_below(&random, 4);
+        const portile_tensor in = random_view(buffer, &shaped, &random);
+        const portile_tensor out = random_view(buffer, &shaped, &random);
+        bool written[ARENA_HALVES] = {false};
+        const bool overlaps = meets(&out, written, true) || meets(&in, written, false);
+        overlapping += overlaps;
+        /* Views this small are always within reach of the library's bounded search. */
+        if (portile_copy(device, &in, &out, NULL) != (overlaps ? PORTILE_INVALID : PORTILE_OK))
+            ck_abort_msg("trial %d: %s", trial,
+                         overlaps ? "an overlap was accepted" : portile_last_error());
+    }
+    ck_assert_int_gt(overlapping, TRIALS / 10);
+    ck_assert_int_lt(overlapping, TRIALS - TRIALS / 10);
+    portile_buffer_release(buffer);
+    portile_device_release(device);
+}
+END_TEST
+
+Suite *make_suite(void)
+{
+    Suite *suite = suite_create("overlap");
+    TCase *tests = add_case(suite, "overlap");
+    tcase_add_test(tests, two_buffers_can_wrap_the_same_memory);
+    tcase_add_test(tests, views_of_one_matrix_may_interleave);
+    tcase_add_test(tests, large_interleaved_views_are_decided);
+    tcase_add_test(tests, small_random_views_agree_with_brute_force);
+    return suite;
+}
