@@ -111,11 +111,10 @@ static portile_status elementwise(void *device, const ptl_elementwise *problem,
     return ptl_cpu_elementwise(device, problem);
 }
 
-static portile_status product(void *device, const ptl_product *problem,
-                              const portile_cl_events *events)
+static portile_status gemm(void *device, const ptl_gemm *problem, const portile_cl_events *events)
 {
     (void)events;
-    return ptl_cpu_product(device, problem);
+    return ptl_cpu_gemm(device, problem);
 }
 
 static portile_status softmax(void *device, const ptl_softmax *problem,
@@ -139,7 +138,7 @@ static int list_tiles(void *handle, ptl_tile *tiles, int capacity)
     int count = 0;
     if (count < capacity)
         tiles[count++] = ptl_cpu_fit_tile(&unit, &device->caches);
-    const ptl_product bf16_product = {.k = 1, .a.dtype = PORTILE_BF16};
+    const ptl_gemm bf16_product = {.k = 1, .a.dtype = PORTILE_BF16};
     if (count < capacity && unit.take_over && unit.take_over(&bf16_product, true, &unit))
         tiles[count++] = ptl_cpu_fit_tile(&unit, &device->caches);
     return count;
@@ -166,7 +165,7 @@ const ptl_backend ptl_cpu_backend = {
     .read = read_bytes,
     .is_host = true,
     .elementwise = elementwise,
-    .product = product,
+    .gemm = gemm,
     .softmax = softmax,
     .taylor = taylor,
     .list_tiles = list_tiles,

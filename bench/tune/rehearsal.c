@@ -58,7 +58,7 @@ static void move_to_front(ptl_cl_device *device, const ptl_cl_variant *variant)
 static rehearsal *under_way;
 
 /* Stands in for the back end's product. The process has one thread, so it takes no lock. */
-static portile_status plan_only(void *state, const ptl_product *product,
+static portile_status plan_only(void *state, const ptl_gemm *product,
                                 const portile_cl_events *events)
 {
     (void)events;
@@ -69,14 +69,14 @@ static portile_status plan_only(void *state, const ptl_product *product,
         ptl_cl_describe(product, &problem);
         under_way->products = ptl_cl_classify(&problem);
         PTL_TRY(ptl_cl_make_plan(device, &problem, planned));
-        if (!planned->recipe.unit)
+        if (!planned->config.unit)
             return ptl_fail(PORTILE_DRIVER_ERROR, "the device can run no kernel for this product");
-        under_way->cycles = ptl_cl_estimate_cycles(&problem.product, planned,
+        under_way->cycles = ptl_cl_estimate_cycles(&problem.gemm, planned,
                                                    (double)device->hardware.info.compute_units);
         if (!under_way->compiles)
             return PORTILE_OK;
         const ptl_cl_variant *variant = NULL;
-        PTL_TRY(ptl_cl_get_variant(device, &planned->recipe, &variant));
+        PTL_TRY(ptl_cl_get_variant(device, &planned->config, &variant));
         move_to_front(device, variant);
         if (variant->kernel)
             return PORTILE_OK;
@@ -88,7 +88,7 @@ outcome rehearse(stage *set, rehearsal *seen)
     portile_device *device = set->portile.where->device;
     const ptl_backend *real = device->backend;
     ptl_backend stand_in = *real;
-    stand_in.product = plan_only;
+    stand_in.gemm = plan_only;
     device->backend = &stand_in;
     under_way = seen;
     const outcome status = set->portile.code->call(&set->portile, &set->current, 0);

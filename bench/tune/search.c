@@ -35,7 +35,7 @@ choice_name name_choice(const ptl_cl_choice *choice)
         SET_TEXT(slices, " slices %d", choice->slices);
     if (tile->unit)
         SET_TEXT(name.text, "%s %dx%dx%d part %dx%d stages %d resident %d%s", tile->unit, tile->m,
-                 tile->n, tile->k, tile->part_m, tile->part_n, tile->stages, tile->resident,
+                 tile->n, tile->k, tile->warp_m, tile->warp_n, tile->stages, tile->occupancy,
                  slices);
     return name;
 }

@@ -21,7 +21,7 @@ static void rank_candidates(stage *set, const ptl_cl_unit *own_unit, survey *fou
 {
     const target *where = set->portile.where;
     ptl_cl_space *space = &found->candidates;
-    ptl_cl_list_space(where->device->state, ptl_cl_has_sparse_operand((int)found->products.form),
+    ptl_cl_list_space(where->device->state, ptl_cl_has_sparse_operand((int)found->products.mode),
                       space);
     /* As in the model: what a matrix unit takes as it is stays on one. */
     const bool needs_matrix_unit = own_unit != ptl_cl_units && !own_unit->splits_operands;
@@ -31,7 +31,7 @@ static void rank_candidates(stage *set, const ptl_cl_unit *own_unit, survey *fou
         rehearsal seen = {0};
         impose_choice(where, &found->products, &(ptl_cl_choice){*tile, 0});
         if (rehearse(set, &seen) == OUTCOME_OK && seen.planned.is_tuned &&
-            !(needs_matrix_unit && seen.planned.recipe.unit == ptl_cl_units) &&
+            !(needs_matrix_unit && seen.planned.config.unit == ptl_cl_units) &&
             !ptl_cl_same_tile(tile, &found->own.tile))
             serving[count++] = (ranked){*tile, seen.cycles};
     }
@@ -92,13 +92,13 @@ outcome survey_workload(stage *set, const contest *entered, const ptl_cl_tuning 
     if (status != OUTCOME_OK)
         return status;
     found->products = seen.products;
-    found->own = (ptl_cl_choice){seen.planned.recipe.tile, seen.planned.slices};
+    found->own = (ptl_cl_choice){seen.planned.config.tile, seen.planned.slices};
     found->can_split = !seen.planned.tables;
     found->flops = work_flops(&entered->task, &set->blocks);
     const ptl_cl_tuned *entry = ptl_cl_find_tuned(stored, &seen.products);
     if (entry)
         found->stored = *entry;
-    rank_candidates(set, seen.planned.recipe.unit, found);
+    rank_candidates(set, seen.planned.config.unit, found);
 
     /* The standard set, this run's own sizes, and whatever an earlier run tuned this class on. */
     const char *earlier = found->stored.workload;

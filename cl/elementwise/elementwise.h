@@ -1,6 +1,6 @@
 /* add and copy. See backend.h for the table's entries. */
-#ifndef PTL_CL_ELEMENTWISE_H
-#define PTL_CL_ELEMENTWISE_H
+#ifndef PTL_CL_ELEMENTWISE_ELEMENTWISE_H
+#define PTL_CL_ELEMENTWISE_ELEMENTWISE_H
 
 #include "cl/runtime/call.h"
 

@@ -1,15 +1,15 @@
 /* What a kernel is compiled from. Nothing here needs a driver, so it also serves offline checks. */
-#ifndef PTL_CL_RECIPE_H
-#define PTL_CL_RECIPE_H
+#ifndef PTL_CL_GEMM_CONFIG_H
+#define PTL_CL_GEMM_CONFIG_H
 
 #include "units.h"
 
-/* All that is fixed when a product kernel is compiled. What a unit doesn't depend on stays 0. */
-typedef struct ptl_cl_recipe {
+/* All that is fixed when a GEMM kernel is compiled. What a unit doesn't depend on stays 0. */
+typedef struct ptl_cl_gemm_config {
     const ptl_cl_unit *unit;
     ptl_tile tile;
     portile_dtype dtype;
-    int form;
+    int mode;
     bool a_k_major, b_k_major;
     int copy_width;
     bool splits;
@@ -19,12 +19,12 @@ typedef struct ptl_cl_recipe {
     /* Pipelined. */
     int block;
     bool flushes, c_transposed, stores_boxes;
-} ptl_cl_recipe;
+} ptl_cl_gemm_config;
 
-bool ptl_cl_same_recipe(const ptl_cl_recipe *x, const ptl_cl_recipe *y);
+bool ptl_cl_same_recipe(const ptl_cl_gemm_config *x, const ptl_cl_gemm_config *y);
 
 /* The work-group's size. */
-int ptl_cl_recipe_items(const ptl_cl_recipe *recipe);
+int ptl_cl_gemm_items(const ptl_cl_gemm_config *config);
 
 typedef struct ptl_cl_source {
     const char *files[8 + PTL_CL_UNIT_SOURCES];
@@ -33,7 +33,7 @@ typedef struct ptl_cl_source {
     bool needs_sm_90a;
 } ptl_cl_source;
 
-void ptl_cl_write_source(const ptl_cl_hardware *hardware, const ptl_cl_recipe *recipe,
+void ptl_cl_write_source(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config,
                          ptl_cl_source *source);
 
 /* add, copy and the end of a split-K product. */
@@ -59,6 +59,6 @@ typedef struct ptl_cl_routine_recipe {
 } ptl_cl_routine_recipe;
 
 void ptl_cl_write_routine_source(const ptl_cl_hardware *hardware,
-                                 const ptl_cl_routine_recipe *recipe, ptl_cl_source *source);
+                                 const ptl_cl_routine_recipe *config, ptl_cl_source *source);
 
 #endif

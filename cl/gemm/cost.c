@@ -11,15 +11,15 @@
 #define UNEVEN_TAIL_TURNS 0.3 /* that jobs of unequal length leave partly idle at the end */
 #define PACKING_TRAFFIC 1.7   /* bytes moved for each byte of packed panels */
 
-/* The pipelined product. */
+/* The pipelined GEMM. */
 #define PIPELINE_START_CYCLES 1500.0
-#define LATENCY_CYCLES 2500.0 /* from freeing a slot to having it filled from memory */
+#define LATENCY_CYCLES 2500.0 /* from freeing a stage to having it filled from memory */
 #define SKIP_CYCLES 24.0      /* for the consumers to test whether one block is stored */
-#define RESIDENT_TILE_START_CYCLES (TILE_START_CYCLES / 4)
-#define SHORT_RING_SLOWDOWN 2.0             /* of loading, with two stages */
-#define LOOK_UP_STEPS 0.5                   /* of the ring's slack that a layout's look-ups take */
-#define UNHIDDEN_SHARE 0.15                 /* of the quicker of loading and multiplying */
-#define LAST_STORE_SPEEDUP 2                /* for a tile that no other waits for */
+#define PERSISTENT_TILE_START_CYCLES (TILE_START_CYCLES / 4)
+#define TWO_STAGE_SLOWDOWN 2.0 /* of loading, with two stages */
+#define LOOK_UP_STEPS 0.5      /* of the pipeline's slack that a layout's look-ups take */
+#define UNHIDDEN_SHARE 0.15    /* of the quicker of loading and multiplying */
+#define LAST_STORE_SPEEDUP 2   /* for a tile that no other waits for */
 #define MOST_TOTALS_IN_REGISTERS (64 * 128) /* of one part */
 #define SPILLED_TOTALS_SLOWDOWN 1.5
 
@@ -31,26 +31,26 @@ typedef struct tile_size {
     bool has_successor; /* there, which a quick store lets start sooner */
 } tile_size;
 
-static tile_size measure_tile(const ptl_product *product, const ptl_cl_plan *plan)
+static tile_size measure_tile(const ptl_gemm *gemm, const ptl_cl_plan *plan)
 {
-    tile_size size = {(double)product->m / (double)plan->tiles_m,
-                      (double)product->n / (double)plan->tiles_n,
-                      (double)product->k / plan->slices,
+    tile_size size = {(double)gemm->m / (double)plan->tiles_m,
+                      (double)gemm->n / (double)plan->tiles_n,
+                      (double)gemm->k / plan->slices,
                       1,
                       1,
                       false};
     if (!plan->tables)
         return size;
-    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
+    const ptl_pattern *pattern = ptl_cl_pattern_of(gemm);
     const ptl_cl_grouping grouping = plan->tables->grouping;
     const double across = grouping.lines * pattern->block;
     const double covered = (double)plan->tables->entries * grouping.window;
     const double job_length = covered / (double)plan->tables->jobs;
-    if (plan->recipe.form == PTL_CL_SPARSE_B)
+    if (plan->config.mode == PTL_CL_SPARSE_B)
         size.n = across / (double)plan->tiles_n;
     else
         size.m = across / (double)plan->tiles_m;
-    if (plan->recipe.form == PTL_CL_SPARSE_C) {
+    if (plan->config.mode == PTL_CL_SPARSE_C) {
         size.n = job_length / (double)plan->tiles_n;
     } else if (covered > 0) {
         size.k = job_length;
@@ -63,72 +63,73 @@ static tile_size measure_tile(const ptl_product *product, const ptl_cl_plan *pla
 
 /* The slower of loading and multiplying sets a pipeline's pace, and the other isn't quite hidden.
  */
-static double pipelined_step_cycles(const ptl_cl_recipe *recipe, const tile_size *size)
+static double pipelined_step_cycles(const ptl_cl_gemm_config *config, const tile_size *size)
 {
-    const ptl_tile *tile = &recipe->tile;
+    const ptl_tile *tile = &config->tile;
     double multiplying = (double)tile->m * tile->n * tile->k * size->stored / tile->rate;
     double loading = (tile->m + tile->n * size->stored) * tile->k * 2 / CACHE_BYTES_A_CYCLE;
-    if (recipe->form == PTL_CL_SPARSE_B) {
-        const double box = fmin(recipe->block, tile->k);
-        multiplying += tile->n * tile->k / (box * box) * SKIP_CYCLES / tile->resident;
+    if (config->mode == PTL_CL_SPARSE_B) {
+        const double box = fmin(config->block, tile->k);
+        multiplying += tile->n * tile->k / (box * box) * SKIP_CYCLES / tile->occupancy;
     }
-    /* A slot is freed a step late, and a layout's look-ups need the ring's slack. */
+    /* A stage is freed a step late, and a layout's look-ups need the pipeline's slack. */
     if (tile->stages == 2 && size->k > tile->k)
-        loading *= SHORT_RING_SLOWDOWN;
-    else if (recipe->form != PTL_CL_DENSE)
-        loading *= 1 + LOOK_UP_STEPS / (tile->stages * tile->resident);
+        loading *= TWO_STAGE_SLOWDOWN;
+    else if (config->mode != PTL_CL_DENSE)
+        loading *= 1 + LOOK_UP_STEPS / (tile->stages * tile->occupancy);
     loading = fmax(loading, LATENCY_CYCLES / tile->stages / size->together);
     return fmax(multiplying, loading) + UNHIDDEN_SHARE * fmin(multiplying, loading);
 }
 
-static double tile_cycles(const ptl_cl_recipe *recipe, const tile_size *size)
+static double tile_cycles(const ptl_cl_gemm_config *config, const tile_size *size)
 {
-    const ptl_tile *tile = &recipe->tile;
+    const ptl_tile *tile = &config->tile;
     const double storing = size->m * size->n / STORES_A_CYCLE;
     /* A CPU's loops stop at the edges. */
     if (ptl_cl_is_cpu_tile(tile))
         return size->m * size->n * size->k / tile->rate + storing + TILE_START_CYCLES;
     const double steps = ceil(size->k / tile->k);
     /* Totals that don't fit the registers cost about a step of memory traffic at each flush. */
-    const bool spills = recipe->flushes && tile->part_m * tile->part_n > MOST_TOTALS_IN_REGISTERS;
+    const bool spills = config->flushes && tile->warp_m * tile->warp_n > MOST_TOTALS_IN_REGISTERS;
     const double flushing = spills ? SPILLED_TOTALS_SLOWDOWN : 1;
-    if (recipe->unit->is_pipelined)
-        return steps * pipelined_step_cycles(recipe, size) * flushing + RESIDENT_TILE_START_CYCLES +
+    if (config->unit->is_pipelined)
+        return steps * pipelined_step_cycles(config, size) * flushing +
+               PERSISTENT_TILE_START_CYCLES +
                storing / (size->has_successor ? ptl_cl_staged_squares(tile) : LAST_STORE_SPEEDUP);
     return steps * tile->m * tile->n * tile->k / tile->rate + storing +
-           TILE_START_CYCLES * (1 + 1.0 / tile->resident);
+           TILE_START_CYCLES * (1 + 1.0 / tile->occupancy);
 }
 
-double ptl_cl_estimate_cycles(const ptl_product *product, const ptl_cl_plan *plan,
-                              double compute_units)
+double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, double compute_units)
 {
-    const ptl_cl_recipe *recipe = &plan->recipe;
-    tile_size size = measure_tile(product, plan);
+    const ptl_cl_gemm_config *config = &plan->config;
+    tile_size size = measure_tile(gemm, plan);
     const double share = (double)plan->tiles * plan->slices / compute_units;
     double turns = ceil(share);
     /* Half-empty tiles of a sparse c take half the time, and pair up. */
-    if (recipe->unit->is_pipelined && recipe->form == PTL_CL_SPARSE_C &&
-        recipe->tile.part_n == 256) {
-        turns = fmax(ceil(2 * share * size.n / recipe->tile.n) / 2, 1);
-        size.n = recipe->tile.n;
+    if (config->unit->is_pipelined && config->mode == PTL_CL_SPARSE_C &&
+        config->tile.warp_n == 256) {
+        turns = fmax(ceil(2 * share * size.n / config->tile.n) / 2, 1);
+        size.n = config->tile.n;
     }
     /* Uneven jobs fill each other's gaps, but none ends before the longest does. */
-    if (plan->tables && recipe->form != PTL_CL_SPARSE_C && plan->tables->entries > 0)
+    if (plan->tables && config->mode != PTL_CL_SPARSE_C && plan->tables->entries > 0)
         turns = fmax(fmin(turns, share + UNEVEN_TAIL_TURNS), (double)plan->tables->longest_job *
                                                                  (double)plan->tables->jobs /
                                                                  (double)plan->tables->entries);
-    size.together = fmin(ceil(share), recipe->tile.resident);
-    size.has_successor = turns > recipe->tile.resident;
-    double cycles = turns * tile_cycles(recipe, &size);
-    if (recipe->unit->is_pipelined)
+    size.together = fmin(ceil(share), config->tile.occupancy);
+    size.has_successor = turns > config->tile.occupancy;
+    double cycles = turns * tile_cycles(config, &size);
+    if (config->unit->is_pipelined)
         cycles += PIPELINE_START_CYCLES;
     else
-        cycles /= LONE_GROUP_SPEED + (1 - LONE_GROUP_SPEED) * size.together / recipe->tile.resident;
+        cycles /=
+            LONE_GROUP_SPEED + (1 - LONE_GROUP_SPEED) * size.together / config->tile.occupancy;
 
     const double memory_rate = MEMORY_BYTES_A_CYCLE * compute_units;
     if (plan->slices > 1)
-        cycles += LAUNCH_CYCLES + (double)ptl_cl_slice_stride(product) * plan->slices *
-                                      sizeof(float) * 2 / memory_rate;
+        cycles += LAUNCH_CYCLES + (double)ptl_cl_slice_stride(gemm) * plan->slices * sizeof(float) *
+                                      2 / memory_rate;
     if (plan->repack_bytes > 0)
         cycles += 2 * LAUNCH_CYCLES + 2 * plan->repack_bytes / memory_rate;
     if (plan->panels > 0)

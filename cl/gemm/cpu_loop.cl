@@ -1,6 +1,6 @@
-/* The tiled product for OpenCL devices that are CPUs, where barriers and small work-items are
+/* The tiled GEMM for OpenCL devices that are CPUs, where barriers and small work-items are
  * slow. A single work-item makes a whole tile as a BLAS would: it packs a step of each operand as
- * f32, then sweeps a register tile of PART_M rows and two float8 columns over them.
+ * f32, then sweeps a register tile of WARP_M rows and two float8 columns over them.
  *
  * Packed a is (row, k). Packed b is (column / 16, k, column % 16). */
 
@@ -33,8 +33,8 @@ INLINE void transpose(float8 *lines)
 }
 
 /* 8 x 8 values at (outer, k), with zeros past the work's edges. */
-INLINE void pack_square(const ptl_cl_product *p, const work *w, int side,
-                        const __global element *data, int outer, long k, __local float *to)
+INLINE void pack_square(const ptl_cl_gemm *p, const work *w, int side, const __global element *data,
+                        int outer, long k, __local float *to)
 {
     const ptl_cl_matrix *x = MATRIX(p, side);
     const int outer_left = outer_count(w, side) - outer;
@@ -67,7 +67,7 @@ INLINE void pack_square(const ptl_cl_product *p, const work *w, int side,
 }
 
 /* Walks the squares in the order that memory has them. */
-INLINE void pack(const ptl_cl_product *p, const work *w, int side, const __global element *data,
+INLINE void pack(const ptl_cl_gemm *p, const work *w, int side, const __global element *data,
                  int outer_end, long k, int length, __local float *packed)
 {
     const bool k_major = MATRIX(p, side)->inner_major;
@@ -82,7 +82,7 @@ INLINE void pack(const ptl_cl_product *p, const work *w, int side, const __globa
 }
 
 /* Eight pairs at a time. They mostly share row i and have consecutive rows j. */
-INLINE void pack_pairs(const ptl_cl_product *p, const work *w, const __global element *data,
+INLINE void pack_pairs(const ptl_cl_gemm *p, const work *w, const __global element *data,
                        int row_end, long k, int length, __local float *packed)
 {
     const long row_stride = p->a.outer_stride;
@@ -122,34 +122,34 @@ INLINE void pack_pairs(const ptl_cl_product *p, const work *w, const __global el
 INLINE void multiply_part(const __local float *a, const __local float8 *b, int length,
                           __local float8 *totals)
 {
-    float8 sums[PART_M][2];
+    float8 acc[WARP_M][2];
     UNROLL
-    for (int i = 0; i < PART_M; i++)
-        sums[i][0] = sums[i][1] = 0;
+    for (int i = 0; i < WARP_M; i++)
+        acc[i][0] = acc[i][1] = 0;
     _Pragma("unroll 4")
     for (size_t k = 0; k < (size_t)length; k++) {
         UNROLL
-        for (int i = 0; i < PART_M; i++) {
-            sums[i][0] += a[i * A_PITCH + k] * b[2 * k];
-            sums[i][1] += a[i * A_PITCH + k] * b[2 * k + 1];
+        for (int i = 0; i < WARP_M; i++) {
+            acc[i][0] += a[i * A_PITCH + k] * b[2 * k];
+            acc[i][1] += a[i * A_PITCH + k] * b[2 * k + 1];
         }
     }
     UNROLL
-    for (int i = 0; i < PART_M; i++) {
-        totals[2 * i] += sums[i][0];
-        totals[2 * i + 1] += sums[i][1];
+    for (int i = 0; i < WARP_M; i++) {
+        totals[2 * i] += acc[i][0];
+        totals[2 * i + 1] += acc[i][1];
     }
 }
 
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void
-product(const ptl_cl_product p, const __global element *restrict a,
-        const __global element *restrict b, __global void *c, const __global int *restrict tables)
+gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global element *restrict b,
+     __global void *c, const __global int *restrict tables)
 {
     __local float8 packed_a[TILE_M * A_PITCH / 8];
     __local float8 packed_b[TILE_N * TILE_K / 8];
     __local float8 totals[TILE_N / 16][TILE_M * 2];
     const work w = find_work(&p, tables, p.first_tile + get_group_id(0));
-    const int row_end = (w.rows + PART_M - 1) / PART_M * PART_M;
+    const int row_end = (w.rows + WARP_M - 1) / WARP_M * WARP_M;
     const int strips = (w.cols + 15) / 16;
 
     for (int strip = 0; strip < strips; strip++) {
@@ -164,7 +164,7 @@ product(const ptl_cl_product p, const __global element *restrict a,
             pack(&p, &w, A, a, row_end, k, length, (__local float *)packed_a);
         pack(&p, &w, B, b, strips * 16, k, length, (__local float *)packed_b);
         for (int strip = 0; strip < strips; strip++) {
-            for (int row = 0; row < row_end; row += PART_M)
+            for (int row = 0; row < row_end; row += WARP_M)
                 multiply_part((const __local float *)packed_a + row * A_PITCH,
                               packed_b + strip * TILE_K * 2, length, &totals[strip][2 * row]);
         }
@@ -173,7 +173,7 @@ product(const ptl_cl_product p, const __global element *restrict a,
         const long origin = w.origin[C] + outer_offset(&p, &w, C, row);
         NO_UNROLL
         for (int col = 0; col < w.cols; col += 4)
-            store_sums(&p, c, origin + inner_offset(&p, &w, C, col), w.cols - col,
-                       ((const __local float4 *)&totals[col / 16][2 * row])[col % 16 / 4]);
+            apply_epilogue(&p, c, origin + inner_offset(&p, &w, C, col), w.cols - col,
+                           ((const __local float4 *)&totals[col / 16][2 * row])[col % 16 / 4]);
     }
 }

@@ -3,12 +3,12 @@
 
 /* Scales the first `count` of four sums that follow each other along c's major axis, and rounds
  * them once. */
-INLINE void store_sums(const ptl_cl_product *p, __global void *c, long offset, int count,
-                       float4 sums)
+INLINE void apply_epilogue(const ptl_cl_gemm *p, __global void *c, long offset, int count,
+                           float4 acc)
 {
     const long stride = p->c.inner_major ? p->c.inner_stride : p->c.outer_stride;
     const bool is_quad = count >= 4 && p->c.vector_width >= 4;
-    float4 values = p->alpha * sums;
+    float4 values = p->alpha * acc;
     if (p->beta != 0) {
         const uint4 old = is_quad ? load_quad(p->c_dtype, c, offset)
                                   : load_strided(p->c_dtype, c, offset, stride, count);

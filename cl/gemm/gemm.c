@@ -16,22 +16,22 @@
 #define RATED_CPU_LANES 8.0
 
 /* How much of a dense operand a sparse product keeps coming back to. */
-#define BAND_BYTES (INT64_C(16) << 20)
+#define RASTER_GROUP_BYTES (INT64_C(16) << 20)
 
-static portile_status choose_kernel(ptl_cl_device *device, const ptl_product *product,
+static portile_status choose_kernel(ptl_cl_device *device, const ptl_gemm *gemm,
                                     ptl_cl_problem *problem, ptl_cl_plan *plan,
                                     const ptl_cl_variant **variant)
 {
-    if (device->hardware.is_llvmpipe && product->k > PTL_CL_LLVMPIPE_TERMS)
+    if (device->hardware.is_llvmpipe && gemm->k > PTL_CL_LLVMPIPE_TERMS)
         return ptl_fail(PORTILE_UNSUPPORTED,
                         "llvmpipe cuts long loops short, so a sum may have %d terms, not %" PRId64
                         "; use another device",
-                        PTL_CL_LLVMPIPE_TERMS, product->k);
+                        PTL_CL_LLVMPIPE_TERMS, gemm->k);
     const ptl_cl_variant *latest = device->variants;
     for (bool was_rejected = false;; was_rejected = true) {
-        ptl_cl_describe(product, problem);
+        ptl_cl_describe(gemm, problem);
         PTL_TRY(ptl_cl_make_plan(device, problem, plan));
-        if (!plan->recipe.unit) {
+        if (!plan->config.unit) {
             /* A compiler that rejects all may only be short of memory or disk for now. */
             ptl_cl_forget_rejects(device, latest);
             return ptl_fail(PORTILE_DRIVER_ERROR, "%s can run no kernel for this product: %s",
@@ -39,7 +39,7 @@ static portile_status choose_kernel(ptl_cl_device *device, const ptl_product *pr
                             was_rejected ? ptl_error_sentence()
                                          : "each is too large or was rejected before");
         }
-        PTL_TRY(ptl_cl_get_variant(device, &plan->recipe, variant));
+        PTL_TRY(ptl_cl_get_variant(device, &plan->config, variant));
         if ((*variant)->kernel)
             return PORTILE_OK;
     }
@@ -47,36 +47,36 @@ static portile_status choose_kernel(ptl_cl_device *device, const ptl_product *pr
 
 static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
 {
-    const ptl_product *product = &problem->product;
-    const ptl_tile *tile = &plan->recipe.tile;
-    ptl_cl_product *arguments = &problem->arguments;
+    const ptl_gemm *gemm = &problem->gemm;
+    const ptl_tile *tile = &plan->config.tile;
+    ptl_cl_gemm *arguments = &problem->arguments;
     arguments->tiles_m = plan->tiles_m;
     arguments->tiles_n = plan->tiles_n;
     arguments->slices = plan->slices;
-    arguments->slice_k = ptl_ceil_div(ptl_ceil_div(product->k, tile->k), plan->slices) * tile->k;
-    arguments->flush_steps = ptl_cl_flush_k(plan->recipe.unit, product) / tile->k;
+    arguments->slice_k = ptl_ceil_div(ptl_ceil_div(gemm->k, tile->k), plan->slices) * tile->k;
+    arguments->flush_steps = ptl_cl_flush_k(plan->config.unit, gemm) / tile->k;
     /* The work space holds the slices' sums, and then any packed panels. */
     if (plan->slices > 1)
-        arguments->slice_stride = ptl_cl_slice_stride(product);
+        arguments->slice_stride = ptl_cl_slice_stride(gemm);
     arguments->packed_offset = arguments->slice_stride * plan->slices * (int)sizeof(float);
     if (!plan->tables)
         return;
-    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
-    const int along = plan->recipe.form == PTL_CL_SPARSE_B ? tile->m : tile->n;
+    const ptl_pattern *pattern = ptl_cl_pattern_of(gemm);
+    const int along = plan->config.mode == PTL_CL_SPARSE_B ? tile->m : tile->n;
     arguments->jobs = plan->tables->jobs;
     arguments->long_jobs = plan->tables->long_jobs;
     arguments->layout_heads = pattern->heads;
     arguments->block_shift = __builtin_ctz((unsigned)pattern->block);
-    arguments->band = (int)ptl_max(
-        BAND_BYTES / ptl_dtype_size(product->a.dtype) / along / ptl_max(product->k, 1), 1);
+    arguments->raster_group = (int)ptl_max(
+        RASTER_GROUP_BYTES / ptl_dtype_size(gemm->a.dtype) / along / ptl_max(gemm->k, 1), 1);
 }
 
 /* Of the longest tile, as those come first. */
-static double tile_cost(const ptl_cl_plan *plan, const ptl_cl_product *arguments)
+static double tile_cost(const ptl_cl_plan *plan, const ptl_cl_gemm *arguments)
 {
-    const ptl_tile *tile = &plan->recipe.tile;
+    const ptl_tile *tile = &plan->config.tile;
     const ptl_cl_tables *tables = plan->tables;
-    const double k = tables && plan->recipe.form != PTL_CL_SPARSE_C
+    const double k = tables && plan->config.mode != PTL_CL_SPARSE_C
                          ? (double)tables->longest_job * tables->grouping.window
                          : (double)arguments->slice_k;
     const double lanes = ptl_cl_is_cpu_tile(tile) ? RATED_CPU_LANES : RATED_LANES;
@@ -84,19 +84,19 @@ static double tile_cost(const ptl_cl_plan *plan, const ptl_cl_product *arguments
 }
 
 static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                   const ptl_cl_variant *variant, const ptl_product *product,
-                                   ptl_cl_product *arguments, cl_mem c)
+                                   const ptl_cl_variant *variant, const ptl_gemm *gemm,
+                                   ptl_cl_gemm *arguments, cl_mem c)
 {
     const ptl_cl_device *device = call->device;
-    const ptl_cl_unit *unit = plan->recipe.unit;
-    const ptl_tile *tile = &plan->recipe.tile;
+    const ptl_cl_unit *unit = plan->config.unit;
+    const ptl_tile *tile = &plan->config.tile;
     ptl_cl_launch launch = {.kernel = variant->kernel,
                             .arguments = arguments,
                             .argument_bytes = sizeof *arguments,
-                            .buffers = {product->a.memory->handle, product->b.memory->handle, c,
+                            .buffers = {gemm->a.memory->handle, gemm->b.memory->handle, c,
                                         plan->tables ? plan->tables->buffer : NULL},
                             .buffer_count = 4,
-                            .items = ptl_cl_recipe_items(&plan->recipe),
+                            .items = ptl_cl_gemm_items(&plan->config),
                             .group_cost = tile_cost(plan, arguments)};
     if (plan->panels > 0) {
         const ptl_cl_launch pack = {
@@ -114,17 +114,17 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
     if (unit->is_pipelined) {
         PTL_TRY(ptl_cl_prepare_maps(call, variant, arguments));
         launch.buffers[launch.buffer_count++] = device->maps.buffer;
-        most_groups = device->hardware.info.compute_units * tile->resident;
+        most_groups = device->hardware.info.compute_units * tile->occupancy;
     }
     const int64_t tiles = plan->tiles * plan->slices;
-    const int64_t most = ptl_cl_groups_in_a_slice(device, &launch, tile->resident);
+    const int64_t most = ptl_cl_groups_in_a_slice(device, &launch, tile->occupancy);
     const double cost = launch.group_cost;
     for (arguments->first_tile = 0; arguments->first_tile < tiles; arguments->first_tile += most) {
         arguments->launch_tiles = (int)ptl_min(most, tiles - arguments->first_tile);
         launch.groups = ptl_min(arguments->launch_tiles, most_groups);
         launch.group_cost = cost * arguments->launch_tiles / (double)launch.groups;
         const bool has_many_short_tiles =
-            product->k <= INT64_C(2) * tile->k && arguments->launch_tiles >= 4 * launch.groups;
+            gemm->k <= INT64_C(2) * tile->k && arguments->launch_tiles >= 4 * launch.groups;
         arguments->bundle = has_many_short_tiles ? 2 : 1;
         PTL_TRY(ptl_cl_enqueue(call, &launch));
     }
@@ -133,16 +133,16 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
 
 /* The slices store their plain sums in the work space, and a second kernel stores those in c. */
 static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                    const ptl_cl_variant *variant, const ptl_product *product,
-                                    ptl_cl_product *arguments)
+                                    const ptl_cl_variant *variant, const ptl_gemm *gemm,
+                                    ptl_cl_gemm *arguments)
 {
     ptl_cl_device *device = call->device;
-    ptl_cl_product partial = *arguments;
-    partial.c = (ptl_cl_matrix){.outer_stride = ptl_ceil_div(product->n, 4) * 4,
+    ptl_cl_gemm partial = *arguments;
+    partial.c = (ptl_cl_matrix){.outer_stride = ptl_ceil_div(gemm->n, 4) * 4,
                                 .inner_stride = 1,
                                 .inner_major = true,
                                 .vector_width = 4};
-    int64_t stride = product->m * partial.c.outer_stride;
+    int64_t stride = gemm->m * partial.c.outer_stride;
     for (int axis = 0; axis < partial.batch_rank; axis++) {
         partial.c.batch_strides[axis] = stride;
         stride *= partial.batch_shape[axis];
@@ -150,12 +150,12 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
     partial.c_dtype = PTL_CL_F32;
     partial.alpha = 1;
     partial.beta = 0;
-    PTL_TRY(launch_tiles(call, plan, variant, product, &partial, device->workspace.handle));
+    PTL_TRY(launch_tiles(call, plan, variant, gemm, &partial, device->workspace.handle));
 
     const ptl_cl_launch finish = {.kernel = device->add_slices,
                                   .arguments = arguments,
                                   .argument_bytes = sizeof *arguments,
-                                  .buffers = {device->workspace.handle, product->c.memory->handle},
+                                  .buffers = {device->workspace.handle, gemm->c.memory->handle},
                                   .buffer_count = 2,
                                   .groups =
                                       ptl_ceil_div(arguments->slice_stride / 4, device->base_items),
@@ -176,18 +176,18 @@ static void note_kernel(const ptl_cl_plan *plan, const ptl_cl_variant *variant)
                            plan->slices);
         detail = longer;
     }
-    ptl_note_kernel(plan->recipe.unit->name, detail);
+    ptl_note_kernel(plan->config.unit->name, detail);
 }
 
-static portile_status run(ptl_cl_call *call, const ptl_product *given)
+static portile_status run(ptl_cl_call *call, const ptl_gemm *given)
 {
     ptl_cl_problem problem;
     ptl_cl_plan plan;
     const ptl_cl_variant *variant = NULL;
     PTL_TRY(choose_kernel(call->device, given, &problem, &plan, &variant));
-    const ptl_product *product = &problem.product;
+    const ptl_gemm *gemm = &problem.gemm;
     if (plan.tables)
-        PTL_TRY(ptl_cl_upload_tables(call->device, ptl_cl_pattern_of(product), plan.tables));
+        PTL_TRY(ptl_cl_upload_tables(call->device, ptl_cl_pattern_of(gemm), plan.tables));
     if (plan.repack_bytes > 0)
         PTL_TRY(ptl_cl_repack(call, &problem));
     schedule(&plan, &problem);
@@ -195,13 +195,12 @@ static portile_status run(ptl_cl_call *call, const ptl_product *given)
         ptl_cl_reserve_workspace(call->device, problem.arguments.packed_offset + plan.panel_bytes));
     note_kernel(&plan, variant);
     if (plan.slices > 1)
-        return launch_slices(call, &plan, variant, product, &problem.arguments);
-    return launch_tiles(call, &plan, variant, product, &problem.arguments,
-                        product->c.memory->handle);
+        return launch_slices(call, &plan, variant, gemm, &problem.arguments);
+    return launch_tiles(call, &plan, variant, gemm, &problem.arguments, gemm->c.memory->handle);
 }
 
-portile_status ptl_cl_run_product(void *state, const ptl_product *problem,
-                                  const portile_cl_events *events)
+portile_status ptl_cl_run_gemm(void *state, const ptl_gemm *problem,
+                               const portile_cl_events *events)
 {
     ptl_cl_call call;
     PTL_TRY(ptl_cl_begin_call(state, events, &call));

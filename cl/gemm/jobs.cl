@@ -1,7 +1,7 @@
 /* What the sparse schedules share: the order in which a layout's jobs are taken. The tables are
  * described in sparse_tables.h. */
 
-#define SPARSE_SIDE (FORM - PTL_CL_SPARSE_A)
+#define SPARSE_SIDE (MODE - PTL_CL_SPARSE_A)
 
 typedef struct job {
     ordinal batch;
@@ -12,20 +12,19 @@ typedef struct job {
     long along;
 } job;
 
-INLINE job find_job(const ptl_cl_product *p, const __global int *tables, ordinal tile,
-                    int entry_ints)
+INLINE job find_job(const ptl_cl_gemm *p, const __global int *tables, ordinal tile, int entry_ints)
 {
     const ordinal across = SPARSE_SIDE == B ? p->tiles_n : p->tiles_m;
     const ordinal along = SPARSE_SIDE == B ? p->tiles_m : p->tiles_n;
     ordinal rest = take_digit(&tile, p->jobs * across * along);
     job j;
-    /* Long jobs start first, or they would finish last. The others go band by band. */
+    /* Long jobs start first, or they would finish last. The others go group by group. */
     const ordinal early = p->long_jobs * across;
     if (rest < early * along) {
         j.along = take_digit(&rest, along);
     } else if (along > 1) {
         const long2 spot =
-            walk_bands(rest - early * along, along, p->jobs * across - early, p->band);
+            rasterise(rest - early * along, along, p->jobs * across - early, p->raster_group);
         j.along = spot.x;
         rest = early + spot.y;
     } else {

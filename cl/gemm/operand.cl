@@ -7,7 +7,7 @@ typedef uint element;
 typedef ushort element;
 #endif
 
-#define IS_PAIRS(side) (FORM == PTL_CL_PAIRS && (side) == A)
+#define IS_PAIRS(side) (MODE == PTL_CL_PAIRS && (side) == A)
 #define K_MAJOR(side) ((side) == A ? A_K_MAJOR : B_K_MAJOR)
 #define TILE_OUTER(side) ((side) == A ? TILE_M : TILE_N)
 

@@ -37,9 +37,9 @@ int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_C
          */
         if (!device->hardware.nvidia_capability)
             continue;
-        while (own->resident > 1 &&
-               own->resident * ptl_cl_tile_local_bytes(owner, own) > shared_bytes)
-            own->resident--;
+        while (own->occupancy > 1 &&
+               own->occupancy * ptl_cl_tile_local_bytes(owner, own) > shared_bytes)
+            own->occupancy--;
     }
     return count;
 }
@@ -59,23 +59,22 @@ typedef struct search {
     ptl_cl_plan *best;
 } search;
 
-/* False if the copy engine can't get at the operands. */
+/* False if TMA can't get at the operands. */
 static bool draft_pipeline(search *s)
 {
-    if (s->given->product.a.kind == PTL_BLOCKS) {
-        ptl_cl_describe_flipped(&s->given->product, &s->flipped);
+    if (s->given->gemm.a.kind == PTL_BLOCKS) {
+        ptl_cl_describe_flipped(&s->given->gemm, &s->flipped);
         s->problem = &s->flipped;
     }
-    const ptl_product *product = &s->problem->product;
+    const ptl_gemm *gemm = &s->problem->gemm;
     const ptl_cl_matrix *c = &s->problem->arguments.c;
-    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
-    ptl_cl_recipe *recipe = &s->draft.recipe;
-    recipe->block = pattern ? pattern->block : 0;
-    recipe->c_transposed = !c->inner_major;
+    const ptl_pattern *pattern = ptl_cl_pattern_of(gemm);
+    ptl_cl_gemm_config *config = &s->draft.config;
+    config->block = pattern ? pattern->block : 0;
+    config->c_transposed = !c->inner_major;
     /* The engine would write a ragged line's last 16 bytes whole. */
-    recipe->stores_boxes = product->c.dtype == product->a.dtype && product->beta == 0 &&
-                           ptl_cl_suits_copy_engine(c) &&
-                           (c->inner_major ? product->n : product->m) % 8 == 0;
+    config->stores_boxes = gemm->c.dtype == gemm->a.dtype && gemm->beta == 0 &&
+                           ptl_cl_suits_tma(c) && (c->inner_major ? gemm->n : gemm->m) % 8 == 0;
     s->draft.repack_bytes = ptl_cl_repack_bytes(s->problem);
     return s->draft.repack_bytes <= (pattern ? 0 : (double)s->device->workspace_limit);
 }
@@ -84,35 +83,35 @@ static bool draft_pipeline(search *s)
 static bool draft_unit(search *s, int index)
 {
     const ptl_cl_unit *unit = &ptl_cl_units[index];
-    if (s->device->unit_local_bytes[index] == 0 || !unit->serves(&s->given->product))
+    if (s->device->unit_local_bytes[index] == 0 || !unit->serves(&s->given->gemm))
         return false;
     s->problem = s->given;
-    s->draft = (ptl_cl_plan){.recipe = {.unit = unit}};
+    s->draft = (ptl_cl_plan){.config = {.unit = unit}};
     if (unit->is_pipelined && !draft_pipeline(s))
         return false;
-    const ptl_product *product = &s->problem->product;
-    const ptl_cl_product *arguments = &s->problem->arguments;
-    ptl_cl_recipe *recipe = &s->draft.recipe;
-    recipe->is_on_trial = unit->needs_sm_90a && s->device->is_on_trial;
-    recipe->dtype = product->a.dtype;
-    recipe->form = ptl_cl_form_of(product);
+    const ptl_gemm *gemm = &s->problem->gemm;
+    const ptl_cl_gemm *arguments = &s->problem->arguments;
+    ptl_cl_gemm_config *config = &s->draft.config;
+    config->is_on_trial = unit->needs_sm_90a && s->device->is_on_trial;
+    config->dtype = gemm->a.dtype;
+    config->mode = ptl_cl_mode_of(gemm);
     if (!ptl_cl_uses_cpu_configuration(s->device) && !unit->loads_patches) {
-        recipe->a_k_major = arguments->a.inner_major;
-        recipe->b_k_major = arguments->b.inner_major;
+        config->a_k_major = arguments->a.inner_major;
+        config->b_k_major = arguments->b.inner_major;
     }
     if (unit->copies_by_width)
-        recipe->copy_width = (int)ptl_min(arguments->a.vector_width, arguments->b.vector_width);
-    recipe->splits = unit->splits_operands && !ptl_cl_allows_tf32(product);
+        config->copy_width = (int)ptl_min(arguments->a.vector_width, arguments->b.vector_width);
+    config->splits = unit->splits_operands && !ptl_cl_allows_tf32(gemm);
     return true;
 }
 
 /* A pipelined tile takes whole blocks, in the windows of gemm/hopper/tasks.cl. No lines means
  * that the block is too large for it. */
-static ptl_cl_grouping choose_grouping(const ptl_cl_recipe *recipe, int block)
+static ptl_cl_grouping choose_grouping(const ptl_cl_gemm_config *config, int block)
 {
-    const ptl_tile *tile = &recipe->tile;
-    const bool is_result = recipe->form == PTL_CL_SPARSE_C;
-    if (!recipe->unit->is_pipelined)
+    const ptl_tile *tile = &config->tile;
+    const bool is_result = config->mode == PTL_CL_SPARSE_C;
+    if (!config->unit->is_pipelined)
         return (ptl_cl_grouping){
             1, block, is_result ? (int)ptl_max(tile->n / block, 1) : PTL_CL_WHOLE_GROUPS};
     if (!is_result)
@@ -122,22 +121,22 @@ static ptl_cl_grouping choose_grouping(const ptl_cl_recipe *recipe, int block)
 }
 
 /* Leaves no tiles if the tile doesn't suit the layout. */
-static portile_status count_tiles(const ptl_product *product, ptl_cl_plan *plan)
+static portile_status count_tiles(const ptl_gemm *gemm, ptl_cl_plan *plan)
 {
-    const ptl_tile *tile = &plan->recipe.tile;
-    const int form = plan->recipe.form;
-    ptl_pattern *pattern = ptl_cl_pattern_of(product);
-    int64_t jobs = product->batch_count;
-    int64_t m = product->m;
-    int64_t n = product->n;
+    const ptl_tile *tile = &plan->config.tile;
+    const int mode = plan->config.mode;
+    ptl_pattern *pattern = ptl_cl_pattern_of(gemm);
+    int64_t jobs = gemm->batch_count;
+    int64_t m = gemm->m;
+    int64_t n = gemm->n;
     if (pattern) {
-        const ptl_cl_grouping grouping = choose_grouping(&plan->recipe, pattern->block);
+        const ptl_cl_grouping grouping = choose_grouping(&plan->config, pattern->block);
         if (grouping.lines == 0)
             return PORTILE_OK;
         PTL_TRY(ptl_cl_measure_tables(pattern, grouping, &plan->tables));
         jobs = jobs / pattern->heads * plan->tables->jobs;
-        m = form == PTL_CL_SPARSE_B ? m : pattern->block;
-        n = form == PTL_CL_SPARSE_A ? n : pattern->block;
+        m = mode == PTL_CL_SPARSE_B ? m : pattern->block;
+        n = mode == PTL_CL_SPARSE_A ? n : pattern->block;
     }
     plan->tiles_m = ptl_ceil_div(m, tile->m);
     plan->tiles_n = ptl_ceil_div(n, tile->n);
@@ -146,15 +145,15 @@ static portile_status count_tiles(const ptl_product *product, ptl_cl_plan *plan)
 }
 
 /* False if the product's panels can't be packed in `room` bytes. */
-static bool count_panels(const ptl_product *product, int64_t room, ptl_cl_plan *plan)
+static bool count_panels(const ptl_gemm *gemm, int64_t room, ptl_cl_plan *plan)
 {
-    const ptl_tile *tile = &plan->recipe.tile;
-    const double steps = (double)product->batch_count * (double)ptl_ceil_div(product->k, tile->k);
-    const double a_panels = steps * (product->a.kind == PTL_PAIRS ? 1 : (double)plan->tiles_m);
+    const ptl_tile *tile = &plan->config.tile;
+    const double steps = (double)gemm->batch_count * (double)ptl_ceil_div(gemm->k, tile->k);
+    const double a_panels = steps * (gemm->a.kind == PTL_PAIRS ? 1 : (double)plan->tiles_m);
     const double b_panels = steps * (double)plan->tiles_n;
     const double bytes =
         sizeof(float) * (a_panels * tile->m * tile->k + b_panels * (2 * tile->n * tile->k + 1));
-    if (plan->tables || plan->recipe.gathers_pairs || steps == 0 || bytes > (double)room)
+    if (plan->tables || plan->config.gathers_pairs || steps == 0 || bytes > (double)room)
         return false;
     plan->panels = (int64_t)(a_panels + b_panels);
     plan->panel_bytes = (int64_t)bytes;
@@ -163,23 +162,22 @@ static bool count_panels(const ptl_product *product, int64_t room, ptl_cl_plan *
 
 static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
 {
-    const ptl_product *product = &s->problem->product;
+    const ptl_gemm *gemm = &s->problem->gemm;
     /* No slice may be left empty. */
-    const int64_t steps = ptl_max(ptl_ceil_div(product->k, plan->recipe.tile.k), 1);
+    const int64_t steps = ptl_max(ptl_ceil_div(gemm->k, plan->config.tile.k), 1);
     plan->slices = (int)ptl_ceil_div(steps, ptl_ceil_div(steps, slices));
-    ptl_cl_recipe *recipe = &plan->recipe;
-    recipe->has_wide_ordinals =
-        ptl_max(plan->tiles * plan->slices, product->batch_count) > INT32_MAX;
-    recipe->stores_boxes = s->draft.recipe.stores_boxes && plan->slices == 1;
-    recipe->flushes =
-        recipe->unit->is_pipelined &&
-        ptl_ceil_div(steps, plan->slices) * recipe->tile.k > ptl_cl_flush_k(recipe->unit, product);
+    ptl_cl_gemm_config *config = &plan->config;
+    config->has_wide_ordinals = ptl_max(plan->tiles * plan->slices, gemm->batch_count) > INT32_MAX;
+    config->stores_boxes = s->draft.config.stores_boxes && plan->slices == 1;
+    config->flushes =
+        config->unit->is_pipelined &&
+        ptl_ceil_div(steps, plan->slices) * config->tile.k > ptl_cl_flush_k(config->unit, gemm);
     const double cycles =
-        ptl_cl_estimate_cycles(product, plan, (double)s->device->hardware.info.compute_units);
+        ptl_cl_estimate_cycles(gemm, plan, (double)s->device->hardware.info.compute_units);
     if (cycles >= s->best_cycles)
         return;
     const ptl_cl_variant *built =
-        s->device->has_rejects ? ptl_cl_find_variant(s->device, recipe) : NULL;
+        s->device->has_rejects ? ptl_cl_find_variant(s->device, config) : NULL;
     if (built && !built->kernel)
         return;
     s->best_cycles = cycles;
@@ -190,34 +188,33 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
 static portile_status consider_tile(search *s, const ptl_tile *tile)
 {
     const ptl_cl_device *device = s->device;
-    const ptl_product *product = &s->problem->product;
+    const ptl_gemm *gemm = &s->problem->gemm;
     ptl_cl_plan plan = s->draft;
-    plan.recipe.tile = *tile;
-    plan.recipe.gathers_pairs =
-        product->a.kind == PTL_PAIRS &&
-        (!plan.recipe.unit->splits_operands || product->a.pair_width > tile->m);
-    PTL_TRY(count_tiles(product, &plan));
+    plan.config.tile = *tile;
+    plan.config.gathers_pairs = gemm->a.kind == PTL_PAIRS && (!plan.config.unit->splits_operands ||
+                                                              gemm->a.pair_width > tile->m);
+    PTL_TRY(count_tiles(gemm, &plan));
     if (plan.tiles == 0)
         return PORTILE_OK;
-    if (ptl_cl_packs_panels(plan.recipe.unit, tile) &&
-        !count_panels(product, device->workspace_limit, &plan)) {
+    if (ptl_cl_packs_panels(plan.config.unit, tile) &&
+        !count_panels(gemm, device->workspace_limit, &plan)) {
         if (tile != &device->forced.tile)
             return PORTILE_OK;
-        plan.recipe.tile.stages = 2; /* the same tile, splitting for itself */
+        plan.config.tile.stages = 2; /* the same tile, splitting for itself */
     }
     s->has_candidate = true;
 
     int64_t most = 1;
     if (!plan.tables && plan.repack_bytes == 0)
         most = ptl_min((device->workspace_limit - plan.panel_bytes) / (int)sizeof(float) /
-                           ptl_cl_slice_stride(product),
+                           ptl_cl_slice_stride(gemm),
                        PTL_CL_MAX_SLICES);
     if (s->fixed_slices) {
         keep_if_best(s, &plan, ptl_max(ptl_min(s->fixed_slices, most), 1));
         return PORTILE_OK;
     }
-    const int64_t places = device->hardware.info.compute_units * tile->resident;
-    most = ptl_min(most, ptl_min(ENOUGH_WAVES * places / plan.tiles, product->k / MIN_SLICE_K));
+    const int64_t places = device->hardware.info.compute_units * tile->occupancy;
+    most = ptl_min(most, ptl_min(ENOUGH_WAVES * places / plan.tiles, gemm->k / MIN_SLICE_K));
     keep_if_best(s, &plan, 1);
     /* For each number of waves, the most slices that fill no more than those. */
     int64_t tried = 1;
@@ -279,7 +276,7 @@ static portile_status consider_all(search *s)
     for (int index = PTL_CL_UNITS - 1; index > 0; index--)
         PTL_TRY(consider_unit(s, index));
     /* What a matrix unit takes as it is runs there at any size. */
-    if (!s->best_problem || s->best->recipe.unit->splits_operands)
+    if (!s->best_problem || s->best->config.unit->splits_operands)
         PTL_TRY(consider_unit(s, 0));
     return PORTILE_OK;
 }
@@ -288,7 +285,7 @@ portile_status ptl_cl_make_plan(const ptl_cl_device *device, ptl_cl_problem *pro
                                 ptl_cl_plan *plan)
 {
     search s = {.device = device, .given = problem, .best_cycles = INFINITY, .best = plan};
-    plan->recipe.unit = NULL;
+    plan->config.unit = NULL;
     PTL_TRY(consider_all(&s));
     if (s.best_problem == &s.flipped)
         *problem = s.flipped;

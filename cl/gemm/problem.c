@@ -23,8 +23,8 @@ static bool is_inner_major(int64_t outer_stride, int64_t outers, int64_t inner_s
 }
 
 /* `x` has the outer axis as its rows. */
-static ptl_cl_matrix describe_matrix(const ptl_product *product, const ptl_matrix *x,
-                                     int64_t inners, int64_t outers, bool inner_major)
+static ptl_cl_matrix describe_matrix(const ptl_gemm *gemm, const ptl_matrix *x, int64_t inners,
+                                     int64_t outers, bool inner_major)
 {
     ptl_cl_matrix matrix = {.offset = x->offset,
                             .outer_stride = x->row_stride,
@@ -34,8 +34,8 @@ static ptl_cl_matrix describe_matrix(const ptl_product *product, const ptl_matri
                             .inner_major = inner_major};
     uint64_t strides =
         (uint64_t)x->block_stride | (uint64_t)(inner_major ? x->row_stride : x->col_stride);
-    for (int axis = 0; axis < product->batch_rank; axis++) {
-        matrix.batch_strides[axis] = x->batch_strides[product->batch_rank - 1 - axis];
+    for (int axis = 0; axis < gemm->batch_rank; axis++) {
+        matrix.batch_strides[axis] = x->batch_strides[gemm->batch_rank - 1 - axis];
         strides |= (uint64_t)matrix.batch_strides[axis];
     }
     const bool is_contiguous =
@@ -47,73 +47,72 @@ static ptl_cl_matrix describe_matrix(const ptl_product *product, const ptl_matri
     return matrix;
 }
 
-static ptl_cl_matrix describe_operand(const ptl_product *product, const ptl_matrix *x,
-                                      int64_t outers)
+static ptl_cl_matrix describe_operand(const ptl_gemm *gemm, const ptl_matrix *x, int64_t outers)
 {
     const bool k_major =
-        x->kind != PTL_PAIRS && is_inner_major(x->row_stride, outers, x->col_stride, product->k);
-    return describe_matrix(product, x, product->k, outers, k_major);
+        x->kind != PTL_PAIRS && is_inner_major(x->row_stride, outers, x->col_stride, gemm->k);
+    return describe_matrix(gemm, x, gemm->k, outers, k_major);
 }
 
-static bool has_contiguous_rows(const ptl_product *product)
+static bool has_contiguous_rows(const ptl_gemm *gemm)
 {
-    return is_inner_major(product->c.row_stride, product->m, product->c.col_stride, product->n);
+    return is_inner_major(gemm->c.row_stride, gemm->m, gemm->c.col_stride, gemm->n);
 }
 
 static void describe_all(ptl_cl_problem *problem, bool c_inner_major)
 {
-    const ptl_product *product = &problem->product;
-    const ptl_matrix b = ptl_matrix_transposed(&product->b);
-    problem->arguments = (ptl_cl_product){
-        .a = describe_operand(product, &product->a,
-                              product->a.kind == PTL_PAIRS ? product->a.pair_width : product->m),
-        .b = describe_operand(product, &b, product->n),
-        .c = describe_matrix(product, &product->c, product->n, product->m, c_inner_major),
-        .m = product->m,
-        .n = product->n,
-        .k = product->k,
-        .batch_count = product->batch_count,
-        .pair_width = (int)product->a.pair_width,
-        .batch_rank = product->batch_rank,
-        .c_dtype = product->c.dtype,
-        .alpha = product->alpha,
-        .beta = product->beta};
-    for (int axis = 0; axis < product->batch_rank; axis++)
-        problem->arguments.batch_shape[axis] = product->batch_shape[product->batch_rank - 1 - axis];
+    const ptl_gemm *gemm = &problem->gemm;
+    const ptl_matrix b = ptl_matrix_transposed(&gemm->b);
+    problem->arguments =
+        (ptl_cl_gemm){.a = describe_operand(
+                          gemm, &gemm->a, gemm->a.kind == PTL_PAIRS ? gemm->a.pair_width : gemm->m),
+                      .b = describe_operand(gemm, &b, gemm->n),
+                      .c = describe_matrix(gemm, &gemm->c, gemm->n, gemm->m, c_inner_major),
+                      .m = gemm->m,
+                      .n = gemm->n,
+                      .k = gemm->k,
+                      .batch_count = gemm->batch_count,
+                      .pair_width = (int)gemm->a.pair_width,
+                      .batch_rank = gemm->batch_rank,
+                      .c_dtype = gemm->c.dtype,
+                      .alpha = gemm->alpha,
+                      .beta = gemm->beta};
+    for (int axis = 0; axis < gemm->batch_rank; axis++)
+        problem->arguments.batch_shape[axis] = gemm->batch_shape[gemm->batch_rank - 1 - axis];
 }
 
-void ptl_cl_describe(const ptl_product *product, ptl_cl_problem *problem)
+void ptl_cl_describe(const ptl_gemm *gemm, ptl_cl_problem *problem)
 {
-    problem->product = *product;
-    if (product->a.kind != PTL_PAIRS && !has_contiguous_rows(product))
-        ptl_product_transpose(&problem->product);
+    problem->gemm = *gemm;
+    if (gemm->a.kind != PTL_PAIRS && !has_contiguous_rows(gemm))
+        ptl_gemm_transpose(&problem->gemm);
     describe_all(problem, true);
 }
 
-void ptl_cl_describe_flipped(const ptl_product *product, ptl_cl_problem *problem)
+void ptl_cl_describe_flipped(const ptl_gemm *gemm, ptl_cl_problem *problem)
 {
-    problem->product = *product;
-    ptl_product_transpose(&problem->product);
-    describe_all(problem, has_contiguous_rows(&problem->product));
+    problem->gemm = *gemm;
+    ptl_gemm_transpose(&problem->gemm);
+    describe_all(problem, has_contiguous_rows(&problem->gemm));
 }
 
-int ptl_cl_form_of(const ptl_product *product)
+int ptl_cl_mode_of(const ptl_gemm *gemm)
 {
-    if (product->a.kind != PTL_STRIDED)
-        return product->a.kind == PTL_PAIRS ? PTL_CL_PAIRS : PTL_CL_SPARSE_A;
-    if (product->b.kind == PTL_BLOCKS)
+    if (gemm->a.kind != PTL_STRIDED)
+        return gemm->a.kind == PTL_PAIRS ? PTL_CL_PAIRS : PTL_CL_SPARSE_A;
+    if (gemm->b.kind == PTL_BLOCKS)
         return PTL_CL_SPARSE_B;
-    return product->c.kind == PTL_BLOCKS ? PTL_CL_SPARSE_C : PTL_CL_DENSE;
+    return gemm->c.kind == PTL_BLOCKS ? PTL_CL_SPARSE_C : PTL_CL_DENSE;
 }
 
-ptl_pattern *ptl_cl_pattern_of(const ptl_product *product)
+ptl_pattern *ptl_cl_pattern_of(const ptl_gemm *gemm)
 {
-    if (product->b.kind == PTL_BLOCKS)
-        return product->b.by_col;
-    return product->a.kind == PTL_BLOCKS ? product->a.by_row : product->c.by_row;
+    if (gemm->b.kind == PTL_BLOCKS)
+        return gemm->b.by_col;
+    return gemm->a.kind == PTL_BLOCKS ? gemm->a.by_row : gemm->c.by_row;
 }
 
-bool ptl_cl_suits_copy_engine(const ptl_cl_matrix *matrix)
+bool ptl_cl_suits_tma(const ptl_cl_matrix *matrix)
 {
     /* Its strides are unsigned, and have 40 bits. */
     const int64_t line_stride = PTL_CL_LINE_STRIDE(matrix);

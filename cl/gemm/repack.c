@@ -17,9 +17,9 @@ static lines lines_of(const ptl_cl_matrix *x, int64_t outers, int64_t k)
                    ptl_ceil_div(length, LINE_ALIGNMENT) * LINE_ALIGNMENT};
 }
 
-static double copy_elements(const ptl_cl_product *arguments, const ptl_cl_matrix *x, int64_t outers)
+static double copy_elements(const ptl_cl_gemm *arguments, const ptl_cl_matrix *x, int64_t outers)
 {
-    if (ptl_cl_suits_copy_engine(x))
+    if (ptl_cl_suits_tma(x))
         return 0;
     const lines shape = lines_of(x, outers, arguments->k);
     double elements = (double)shape.count * (double)shape.pitch;
@@ -30,17 +30,16 @@ static double copy_elements(const ptl_cl_product *arguments, const ptl_cl_matrix
 
 double ptl_cl_repack_bytes(const ptl_cl_problem *problem)
 {
-    const ptl_cl_product *arguments = &problem->arguments;
+    const ptl_cl_gemm *arguments = &problem->arguments;
     return ELEMENT_BYTES * (copy_elements(arguments, &arguments->a, arguments->m) +
                             copy_elements(arguments, &arguments->b, arguments->n));
 }
 
 /* `used` counts the work space's elements. */
-static portile_status copy_operand(ptl_cl_call *call, const ptl_cl_product *arguments,
-                                   int64_t outers, ptl_matrix *matrix, ptl_cl_matrix *x,
-                                   int64_t *used)
+static portile_status copy_operand(ptl_cl_call *call, const ptl_cl_gemm *arguments, int64_t outers,
+                                   ptl_matrix *matrix, ptl_cl_matrix *x, int64_t *used)
 {
-    if (ptl_cl_suits_copy_engine(x))
+    if (ptl_cl_suits_tma(x))
         return PORTILE_OK;
     const lines shape = lines_of(x, outers, arguments->k);
     const int batch = arguments->batch_rank;
@@ -74,8 +73,8 @@ static portile_status copy_operand(ptl_cl_call *call, const ptl_cl_product *argu
 portile_status ptl_cl_repack(ptl_cl_call *call, ptl_cl_problem *problem)
 {
     PTL_TRY(ptl_cl_reserve_workspace(call->device, (int64_t)ptl_cl_repack_bytes(problem)));
-    ptl_cl_product *arguments = &problem->arguments;
+    ptl_cl_gemm *arguments = &problem->arguments;
     int64_t used = 0;
-    PTL_TRY(copy_operand(call, arguments, arguments->m, &problem->product.a, &arguments->a, &used));
-    return copy_operand(call, arguments, arguments->n, &problem->product.b, &arguments->b, &used);
+    PTL_TRY(copy_operand(call, arguments, arguments->m, &problem->gemm.a, &arguments->a, &used));
+    return copy_operand(call, arguments, arguments->n, &problem->gemm.b, &arguments->b, &used);
 }

@@ -1,12 +1,12 @@
-/* Aligned copies, in the work space, of a dense product's operands that Hopper's copy engine can't
+/* Aligned copies, in the work space, of a dense product's operands that Hopper's TMA can't
  * read. For a large product the copy costs far less than a slower unit would. */
-#ifndef PTL_CL_REPACK_H
-#define PTL_CL_REPACK_H
+#ifndef PTL_CL_GEMM_REPACK_H
+#define PTL_CL_GEMM_REPACK_H
 
 #include "cl/runtime/call.h"
 #include "problem.h"
 
-/* 0 if both operands suit the copy engine as they are. */
+/* 0 if both operands suit TMA as they are. */
 double ptl_cl_repack_bytes(const ptl_cl_problem *problem);
 
 /* Queues the copies, which fit the work space's limit, and points the arguments and the

@@ -17,7 +17,7 @@ typedef struct work {
     const __global int2 *blocks; /* position, index */
 } work;
 
-INLINE void find_batch(const ptl_cl_product *p, ordinal batch, work *w)
+INLINE void find_batch(const ptl_cl_gemm *p, ordinal batch, work *w)
 {
     w->batch = batch;
     UNROLL
@@ -40,12 +40,12 @@ INLINE void find_batch(const ptl_cl_product *p, ordinal batch, work *w)
 }
 
 /* Tiles that run at the same time should cover a squarish area, so that they share operands in the
- * cache: walk bands of a few tile rows, column by column. Returns (row, column). */
-INLINE long2 walk_bands(ordinal tile, ordinal rows, ordinal cols, ordinal band_rows)
+ * cache: walk groups of a few tile rows, column by column. Returns (row, column). */
+INLINE long2 rasterise(ordinal tile, ordinal rows, ordinal cols, ordinal group_rows)
 {
-    band_rows = min(band_rows, rows);
-    ordinal in_band = take_digit(&tile, band_rows * cols);
-    const ordinal top = tile * band_rows;
-    const ordinal row = take_digit(&in_band, min(rows - top, band_rows));
-    return (long2)(top + row, in_band);
+    group_rows = min(group_rows, rows);
+    ordinal in_group = take_digit(&tile, group_rows * cols);
+    const ordinal top = tile * group_rows;
+    const ordinal row = take_digit(&in_group, min(rows - top, group_rows));
+    return (long2)(top + row, in_group);
 }

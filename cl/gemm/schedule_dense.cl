@@ -1,16 +1,16 @@
 /* Schedule: every tile of every matrix in the batch, once for each slice of k. */
 
-#define BAND 8
+#define RASTER_GROUP 8
 
-INLINE work find_work(const ptl_cl_product *p, const __global int *tables, ordinal tile)
+INLINE work find_work(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
 {
     const ordinal in_matrix = take_digit(&tile, p->tiles_m * p->tiles_n);
     const long slice = p->slices > 1 ? take_digit(&tile, p->slices) : 0;
     const long2 corner =
-        walk_bands(in_matrix, p->tiles_m, p->tiles_n, BAND) * (long2)(TILE_M, TILE_N);
+        rasterise(in_matrix, p->tiles_m, p->tiles_n, RASTER_GROUP) * (long2)(TILE_M, TILE_N);
     work w;
     find_batch(p, tile, &w);
-    if (FORM != PTL_CL_PAIRS)
+    if (MODE != PTL_CL_PAIRS)
         w.origin[A] += corner.x * p->a.outer_stride;
     w.origin[B] += corner.y * p->b.outer_stride;
     w.origin[C] +=
@@ -26,12 +26,12 @@ INLINE work find_work(const ptl_cl_product *p, const __global int *tables, ordin
 
 /* An element of a tile lies at its side's origin plus these two. Indices must be within the work;
  * eight that follow a multiple of eight are always one stride apart. */
-INLINE long outer_offset(const ptl_cl_product *p, const work *w, int side, int index)
+INLINE long outer_offset(const ptl_cl_gemm *p, const work *w, int side, int index)
 {
     return index * MATRIX(p, side)->outer_stride;
 }
 
-INLINE long inner_offset(const ptl_cl_product *p, const work *w, int side, long index)
+INLINE long inner_offset(const ptl_cl_gemm *p, const work *w, int side, long index)
 {
     return index * MATRIX(p, side)->inner_stride;
 }

@@ -2,7 +2,7 @@
  * sparse). Laying them end to end lets any tile serve any block size, and absent blocks never
  * enter a sum. */
 
-INLINE work find_work(const ptl_cl_product *p, const __global int *tables, ordinal tile)
+INLINE work find_work(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
 {
     const job j = find_job(p, tables, tile, 2);
     const int in_block = j.across * (SPARSE_SIDE == B ? TILE_N : TILE_M);
@@ -30,7 +30,7 @@ INLINE work find_work(const ptl_cl_product *p, const __global int *tables, ordin
 }
 
 /* Where index `index` of the job's joined blocks lies, in the sparse tensor or a dense one. */
-INLINE long joined_offset(const ptl_cl_product *p, const work *w, int side, long index, long stride)
+INLINE long joined_offset(const ptl_cl_gemm *p, const work *w, int side, long index, long stride)
 {
     const int2 block = w->blocks[index >> p->block_shift];
     const int within = (int)index & ((1 << p->block_shift) - 1);
@@ -39,14 +39,14 @@ INLINE long joined_offset(const ptl_cl_product *p, const work *w, int side, long
     return (((long)block.x << p->block_shift) + within) * stride;
 }
 
-INLINE long outer_offset(const ptl_cl_product *p, const work *w, int side, int index)
+INLINE long outer_offset(const ptl_cl_gemm *p, const work *w, int side, int index)
 {
     const long stride = MATRIX(p, side)->outer_stride;
     return SPARSE_SIDE == C && side == B ? joined_offset(p, w, side, w->first_col + index, stride)
                                          : index * stride;
 }
 
-INLINE long inner_offset(const ptl_cl_product *p, const work *w, int side, long index)
+INLINE long inner_offset(const ptl_cl_gemm *p, const work *w, int side, long index)
 {
     const long stride = MATRIX(p, side)->inner_stride;
     if (SPARSE_SIDE == C)

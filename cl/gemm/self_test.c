@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Ragged, and long enough to go round the deepest ring of stages. */
+/* Ragged, and long enough to go round the deepest pipeline stages. */
 enum {
     M = 136,
     N = 72,
@@ -97,19 +97,19 @@ static portile_status test_product(ptl_cl_device *device, portile_dtype dtype,
     }
     const ptl_matrix common = {
         .memory = memory, .dtype = dtype, .row_stride = N, .col_stride = 1, .head_group = 1};
-    ptl_product product = {.m = M,
-                           .n = N,
-                           .k = K,
-                           .batch_count = 1,
-                           .a = common,
-                           .b = common,
-                           .c = common,
-                           .alpha = scale_of(dtype)};
-    product.a.row_stride = K;
-    product.b.offset = B_OFFSET;
-    product.c.offset = C_OFFSET;
+    ptl_gemm gemm = {.m = M,
+                     .n = N,
+                     .k = K,
+                     .batch_count = 1,
+                     .a = common,
+                     .b = common,
+                     .c = common,
+                     .alpha = scale_of(dtype)};
+    gemm.a.row_stride = K;
+    gemm.b.offset = B_OFFSET;
+    gemm.c.offset = C_OFFSET;
     PTL_TRY(ptl_cl_write(device, memory, 0, host, memory->bytes));
-    PTL_TRY(ptl_cl_run_product(device, &product, NULL));
+    PTL_TRY(ptl_cl_run_gemm(device, &gemm, NULL));
     PTL_TRY(ptl_cl_read(device, memory, 0, host, memory->bytes));
     for (int first = 0; first < N; first += COMPARED_COLUMNS)
         PTL_TRY(compare_columns(dtype, host, first));

@@ -1,5 +1,5 @@
-#ifndef PTL_CL_SELF_TEST_H
-#define PTL_CL_SELF_TEST_H
+#ifndef PTL_CL_GEMM_SELF_TEST_H
+#define PTL_CL_GEMM_SELF_TEST_H
 
 #include "cl/runtime/device.h"
 

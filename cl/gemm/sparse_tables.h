@@ -7,8 +7,8 @@
  * A job is (head, first line, first entry, count of entries). Where an operand is sparse, it is a
  * whole group, an empty one too; where the result is, as many entries as a tile covers. Jobs of
  * over twice the mean length come first, and the rest head by head, longest first. */
-#ifndef PTL_CL_SPARSE_TABLES_H
-#define PTL_CL_SPARSE_TABLES_H
+#ifndef PTL_CL_GEMM_SPARSE_TABLES_H
+#define PTL_CL_GEMM_SPARSE_TABLES_H
 
 #include "cl/runtime/device.h"
 

@@ -1,21 +1,21 @@
 /* Finishes a split-K product. Partial sums lie as (slice, batch, m, n padded to fours), and are
  * added in slice order, which keeps the result the same from run to run. */
 
-__kernel void add_slices(const ptl_cl_product p, const __global float4 *partials, __global void *c)
+__kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, __global void *c)
 {
     const long index = get_global_id(0);
     const long slice_quads = p.slice_stride / 4;
     if (index >= slice_quads)
         return;
-    float4 sums = partials[index];
+    float4 acc = partials[index];
     for (int slice = 1; slice < p.slices; slice++)
-        sums += partials[index + slice * slice_quads];
+        acc += partials[index + slice * slice_quads];
 
     ordinal rest = index;
     const long col = 4 * take_digit(&rest, (p.n + 3) / 4);
     const long row = take_digit(&rest, p.m);
     work w;
     find_batch(&p, rest, &w);
-    store_sums(&p, c, w.origin[C] + row * p.c.outer_stride + col * p.c.inner_stride,
-               left_of(col, p.n, 4), sums);
+    apply_epilogue(&p, c, w.origin[C] + row * p.c.outer_stride + col * p.c.inner_stride,
+                   left_of(col, p.n, 4), acc);
 }

@@ -1,13 +1,13 @@
 /* Unit: plain multiply-add, in OpenCL C 1.2 with no extension. Operands pass through registers
- * into local memory as f32 (k, outer), and a work-item sums PART_M x PART_N outputs, in squares of
+ * into local memory as f32 (k, outer), and a work-item sums WARP_M x WARP_N outputs, in squares of
  * four that are spread over the tile. */
 
 #define HELD_STEPS 1
-#define ITEMS_ACROSS (TILE_N / PART_N)
-#define SUMS (PART_M * PART_N)
+#define ITEMS_ACROSS (TILE_N / WARP_N)
+#define ACCUMULATORS (WARP_M * WARP_N)
 /* The padding spreads a transposed chunk over the banks. */
 #define PITCH(side) (TILE_OUTER(side) + 4)
-#define PANEL(slot, side) ((__local float *)(slot) + ((side) == A ? 0 : TILE_K * PITCH(A)))
+#define PANEL(stage, side) ((__local float *)(stage) + ((side) == A ? 0 : TILE_K * PITCH(A)))
 
 /* Loads on their way to local memory. They are converted only once the step's arithmetic is done,
  * so that nothing waits for them before. */
@@ -15,8 +15,8 @@ typedef struct unit_state {
     uint4 lines[2][MAX_OWN_LINES];
 } unit_state;
 
-INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
-                          chunks *c, __local uchar *slot)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const share *s, chunks *c,
+                          __local uchar *stage)
 {
     uint4 *lines = u->lines[side];
     if (IS_PAIRS(side)) {
@@ -31,7 +31,7 @@ INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, cons
     }
 }
 
-INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
+INLINE void finish_loading(unit_state *u, int side, __local uchar *stage)
 {
     const int along = own_chunk(side) * CHUNK(side);
     UNROLL
@@ -40,15 +40,15 @@ INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
         const uint4 bits = u->lines[side][own];
         const float4 values = IS_PAIRS(side) ? to_floats(DTYPE, bits.xyxy) : chunk_values(bits);
         if (IS_PAIRS(side)) {
-            PANEL(slot, side)[line * PITCH(side) + along] = values.x * values.y;
+            PANEL(stage, side)[line * PITCH(side) + along] = values.x * values.y;
         } else if (K_MAJOR(side)) {
-            __local float *column = PANEL(slot, side) + along * PITCH(side) + line;
+            __local float *column = PANEL(stage, side) + along * PITCH(side) + line;
             column[0] = values.x;
             column[PITCH(side)] = values.y;
             column[2 * PITCH(side)] = values.z;
             column[3 * PITCH(side)] = values.w;
         } else {
-            *(__local float4 *)(PANEL(slot, side) + line * PITCH(side) + along) = values;
+            *(__local float4 *)(PANEL(stage, side) + line * PITCH(side) + along) = values;
         }
     }
 }
@@ -58,52 +58,52 @@ INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
 INLINE int square_row(int square)
 {
     const uint item = get_local_id(0);
-    return (item / (2 * ITEMS_ACROSS) * 2 + item % 2) * 4 + square * (4 * TILE_M / PART_M);
+    return (item / (2 * ITEMS_ACROSS) * 2 + item % 2) * 4 + square * (4 * TILE_M / WARP_M);
 }
 
 INLINE int square_col(int square)
 {
-    return (uint)get_local_id(0) / 2 % ITEMS_ACROSS * 4 + square * (4 * TILE_N / PART_N);
+    return (uint)get_local_id(0) / 2 % ITEMS_ACROSS * 4 + square * (4 * TILE_N / WARP_N);
 }
 
-INLINE void multiply_term(const __local uchar *slot, int k, float *sums)
+INLINE void multiply_term(const __local uchar *stage, int k, float *acc)
 {
-    float a[PART_M], b[PART_N];
+    float a[WARP_M], b[WARP_N];
     UNROLL
-    for (int i = 0; i < PART_M / 4; i++)
-        vstore4(*(const __local float4 *)(PANEL(slot, A) + k * PITCH(A) + square_row(i)), i, a);
+    for (int i = 0; i < WARP_M / 4; i++)
+        vstore4(*(const __local float4 *)(PANEL(stage, A) + k * PITCH(A) + square_row(i)), i, a);
     UNROLL
-    for (int j = 0; j < PART_N / 4; j++)
-        vstore4(*(const __local float4 *)(PANEL(slot, B) + k * PITCH(B) + square_col(j)), j, b);
+    for (int j = 0; j < WARP_N / 4; j++)
+        vstore4(*(const __local float4 *)(PANEL(stage, B) + k * PITCH(B) + square_col(j)), j, b);
     UNROLL
-    for (int i = 0; i < PART_M; i++) {
+    for (int i = 0; i < WARP_M; i++) {
         UNROLL
-        for (int j = 0; j < PART_N; j++)
-            sums[i * PART_N + j] += a[i] * b[j];
+        for (int j = 0; j < WARP_N; j++)
+            acc[i * WARP_N + j] += a[i] * b[j];
     }
 }
 
-INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
+INLINE void multiply_step(unit_state *u, const __local uchar *stage, float *acc)
 {
 #ifdef ON_LLVMPIPE
     /* It ignores UNROLL, and counts a loop's turns: see llvmpipe.h. */
     for (int k = 0; k < TILE_K; k += 4) {
-        multiply_term(slot, k, sums);
-        multiply_term(slot, k + 1, sums);
-        multiply_term(slot, k + 2, sums);
-        multiply_term(slot, k + 3, sums);
+        multiply_term(stage, k, acc);
+        multiply_term(stage, k + 1, acc);
+        multiply_term(stage, k + 2, acc);
+        multiply_term(stage, k + 3, acc);
     }
 #else
     UNROLL_TERMS
     for (int k = 0; k < TILE_K; k++)
-        multiply_term(slot, k, sums);
+        multiply_term(stage, k, acc);
 #endif
 }
 
 /* The (row, column) of sum `index`. The next RUN - 1 sums continue that row. */
 #define RUN 4
-INLINE int2 place_of_sum(int index)
+INLINE int2 accumulator_coord(int index)
 {
-    const int i = index / PART_N, j = index % PART_N;
+    const int i = index / WARP_N, j = index % WARP_N;
     return (int2)(square_row(i / 4) + i % 4, square_col(j / 4) + j % 4);
 }

@@ -1,5 +1,5 @@
 /* Unit: a matrix instruction of AMD's or Intel's, for f16 and bf16. Operands pass through registers
- * into local memory, and LANES work-items sum PART_M x PART_N outputs.
+ * into local memory, and LANES work-items sum WARP_M x WARP_N outputs.
  *
  * The instruction adds left (LEFT_ROWS x 16) times right (16 x 16) to sums of which a lane holds
  * part of a column. Its left operand is our b and its right one our a, so that those sums continue
@@ -13,10 +13,10 @@
  *     MULTIPLY(left, right, sums) */
 
 #define HELD_STEPS 1
-#define SUMS (PART_M * PART_N / LANES)
+#define ACCUMULATORS (WARP_M * WARP_N / LANES)
 #define LANE_SUMS (LEFT_ROWS * 16 / LANES)
-#define LEFTS (PART_N / LEFT_ROWS)
-#define RIGHTS (PART_M / 16)
+#define LEFTS (WARP_N / LEFT_ROWS)
+#define RIGHTS (WARP_M / 16)
 
 typedef struct unit_state {
     uint8 patches[2]; /* on their way to local memory */
@@ -25,8 +25,8 @@ typedef struct unit_state {
 } unit_state;
 
 #define BEGINS_TILE
-INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
-                       const __global element *a, const __global int *tables, __local uchar *ring)
+INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, const work *w,
+                       const __global element *a, const __global int *tables, __local uchar *stages)
 {
     UNROLL
     for (int side = A; side <= B; side++) {
@@ -36,8 +36,8 @@ INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
     }
 }
 
-INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
-                          chunks *c, __local uchar *slot)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const share *s, chunks *c,
+                          __local uchar *stage)
 {
     u->patches[side] = load_patch(MATRIX(p, side), s, c);
 }
@@ -49,7 +49,7 @@ INLINE uint8 transposed(uint8 patch)
     return (uint8)(even.lo, odd.lo, even.hi, odd.hi);
 }
 
-INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
+INLINE void finish_loading(unit_state *u, int side, __local uchar *stage)
 {
     const int run = side == A ? 4 : LEFT_RUN;
     uint8 patch = u->patches[side];
@@ -57,33 +57,33 @@ INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
         patch = transposed(patch);
     if (run == 2)
         patch = (uint8)(patch.even, patch.odd);
-    *(__local uint4 *)(slot + u->places[side]) = patch.lo;
-    *(__local uint4 *)(slot + (u->places[side] ^ 16)) = patch.hi;
+    *(__local uint4 *)(stage + u->places[side]) = patch.lo;
+    *(__local uint4 *)(stage + (u->places[side] ^ 16)) = patch.hi;
 }
 
 INLINE uint part_corner(int side)
 {
     const uint part = (uint)get_local_id(0) / LANES;
-    return side == A ? part / (TILE_N / PART_N) * PART_M : part % (TILE_N / PART_N) * PART_N;
+    return side == A ? part / (TILE_N / WARP_N) * WARP_M : part % (TILE_N / WARP_N) * WARP_N;
 }
 
-INLINE lane_sums get_sums(const float *sums, int block)
+INLINE lane_sums get_sums(const float *acc, int block)
 {
     lane_sums some;
     UNROLL
     for (int i = 0; i < LANE_SUMS; i++)
-        some[i] = sums[block * LANE_SUMS + i];
+        some[i] = acc[block * LANE_SUMS + i];
     return some;
 }
 
-INLINE void set_sums(float *sums, int block, lane_sums some)
+INLINE void set_sums(float *acc, int block, lane_sums some)
 {
     UNROLL
     for (int i = 0; i < LANE_SUMS; i++)
-        sums[block * LANE_SUMS + i] = some[i];
+        acc[block * LANE_SUMS + i] = some[i];
 }
 
-INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
+INLINE void multiply_step(unit_state *u, const __local uchar *stage, float *acc)
 {
     UNROLL_ON_GPU
     for (int k = 0; k < TILE_K; k += 16) {
@@ -91,10 +91,10 @@ INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
         right_fragment rights[RIGHTS];
         UNROLL
         for (int i = 0; i < RIGHTS; i++)
-            rights[i] = read_right(slot, part_corner(A) + 16 * i, k);
+            rights[i] = read_right(stage, part_corner(A) + 16 * i, k);
         UNROLL
         for (int j = 0; j < LEFTS; j++)
-            lefts[j] = read_left(slot, part_corner(B) + LEFT_ROWS * j, k);
+            lefts[j] = read_left(stage, part_corner(B) + LEFT_ROWS * j, k);
 #ifdef MULTIPLY_WIDENED
         /* The instruction would take subnormals as zero, so f32 does their 16 terms for it. */
         if (ANY_LANE(has_subnormal(lefts, LEFTS) | has_subnormal(rights, RIGHTS))) {
@@ -102,9 +102,9 @@ INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
             for (int term = 0; term < 4; term++) {
                 UNROLL_ON_GPU
                 for (int block = 0; block < LEFTS * RIGHTS; block++)
-                    set_sums(sums, block,
+                    set_sums(acc, block,
                              MULTIPLY_WIDENED(lefts[block / RIGHTS], rights[block % RIGHTS],
-                                              get_sums(sums, block)));
+                                              get_sums(acc, block)));
                 drop_first_terms(lefts, LEFTS);
                 drop_first_terms(rights, RIGHTS);
             }
@@ -112,14 +112,13 @@ INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
 #endif
         UNROLL_ON_GPU
         for (int block = 0; block < LEFTS * RIGHTS; block++)
-            set_sums(
-                sums, block,
-                MULTIPLY(lefts[block / RIGHTS], rights[block % RIGHTS], get_sums(sums, block)));
+            set_sums(acc, block,
+                     MULTIPLY(lefts[block / RIGHTS], rights[block % RIGHTS], get_sums(acc, block)));
     }
 }
 
 #define RUN 4
-INLINE int2 place_of_sum(int index)
+INLINE int2 accumulator_coord(int index)
 {
     const int block = index / LANE_SUMS;
     return (int2)(part_corner(A) + block % RIGHTS * 16 + LANE % 16,

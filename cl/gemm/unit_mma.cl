@@ -1,10 +1,10 @@
 /* Unit: NVIDIA's tensor cores through mma.sync, for f16 and bf16 on Ampere and later. Operands are
  * copied to local memory asynchronously, as they lie, and ldmatrix transposes them where needed.
- * A warp sums PART_M x PART_N outputs. COPY_WIDTH elements make one aligned copy. */
+ * A warp sums WARP_M x WARP_N outputs. COPY_WIDTH elements make one aligned copy. */
 
 #define HELD_STEPS 0
-#define SUMS (PART_M * PART_N / 32)
-#define PANEL(slot, side) (SHARED(slot) + ((side) == A ? 0 : TILE_M * TILE_K * 2))
+#define ACCUMULATORS (WARP_M * WARP_N / 32)
+#define PANEL(stage, side) (SHARED(stage) + ((side) == A ? 0 : TILE_M * TILE_K * 2))
 
 #if DTYPE == PTL_CL_F16
 #define MMA "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
@@ -40,20 +40,20 @@ INLINE void copy_chunk(uint to, const __global element *from, long stride, int c
 
 typedef int unit_state; /* the copies need no registers */
 
-INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
-                          chunks *c, __local uchar *slot)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const share *s, chunks *c,
+                          __local uchar *stage)
 {
     const uint first = chunk_place(side, first_own_line(side), own_chunk(side));
     const int count = clamp(c->elements, 0, 8);
     if (COPY_WIDTH > 1 && is_whole(side, c)) {
         UNROLL
         for (int line = 0; line < OWN_LINES(side); line++)
-            copy_chunk(PANEL(slot, side) + (first ^ chunk_place(side, line, 0)), step_to(c, line),
+            copy_chunk(PANEL(stage, side) + (first ^ chunk_place(side, line, 0)), step_to(c, line),
                        1, 8);
     } else {
         UNROLL
         for (int line = 0; line < OWN_LINES(side); line++)
-            copy_chunk(PANEL(slot, side) + (first ^ chunk_place(side, line, 0)), step_to(c, line),
+            copy_chunk(PANEL(stage, side) + (first ^ chunk_place(side, line, 0)), step_to(c, line),
                        c->element_stride, line < c->lines ? count : 0);
     }
 }
@@ -63,65 +63,65 @@ INLINE void close_step(void)
     __asm__ volatile("cp.async.commit_group;" ::: "memory");
 }
 
-INLINE void await_step(unit_state *u, const __local uchar *slot)
+INLINE void await_step(unit_state *u, const __local uchar *stage)
 {
     __asm__ volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
 }
 
 INLINE uint warp_corner(int side)
 {
-    return side == A ? WARP / (TILE_N / PART_N) * PART_M : WARP % (TILE_N / PART_N) * PART_N;
+    return side == A ? WARP / (TILE_N / WARP_N) * WARP_M : WARP % (TILE_N / WARP_N) * WARP_N;
 }
 
 /* 16 x 16 elements at (outer, k) of the warp's part, as four 8 x 8 matrices in the order that mma
  * takes its registers: outer changes first for a, and k for b. */
-INLINE uint4 load_fragments(int side, const __local uchar *slot, int outer, int k)
+INLINE uint4 load_fragments(int side, const __local uchar *stage, int outer, int k)
 {
     const uint first_bit = LANE / 8 % 2, second_bit = LANE / 16;
     const uint lane_outer = warp_corner(side) + 8 * (side == A ? first_bit : second_bit);
     const uint lane_k = 8 * (side == A ? second_bit : first_bit);
     if (K_MAJOR(side)) {
         const uint lane = chunk_place(side, lane_outer + LANE % 8, lane_k / 8);
-        return load_matrices(PANEL(slot, side) + (lane ^ chunk_place(side, 0, k / 8)) +
+        return load_matrices(PANEL(stage, side) + (lane ^ chunk_place(side, 0, k / 8)) +
                              chunk_place(side, outer, 0));
     }
     const uint lane = chunk_place(side, lane_k + LANE % 8, lane_outer / 8);
-    return load_transposed_matrices(PANEL(slot, side) + (lane ^ chunk_place(side, 0, outer / 8)) +
+    return load_transposed_matrices(PANEL(stage, side) + (lane ^ chunk_place(side, 0, outer / 8)) +
                                     chunk_place(side, k, 0));
 }
 
-INLINE void multiply_16x8(uint4 a, uint2 b, float *sums)
+INLINE void multiply_16x8(uint4 a, uint2 b, float *acc)
 {
     __asm__ volatile(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+                     : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
                      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }
 
-INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
+INLINE void multiply_step(unit_state *u, const __local uchar *stage, float *acc)
 {
     UNROLL
     for (int k = 0; k < TILE_K; k += 16) {
-        uint4 a[PART_M / 16], b[PART_N / 16];
+        uint4 a[WARP_M / 16], b[WARP_N / 16];
         UNROLL
-        for (int i = 0; i < PART_M / 16; i++)
-            a[i] = load_fragments(A, slot, 16 * i, k);
+        for (int i = 0; i < WARP_M / 16; i++)
+            a[i] = load_fragments(A, stage, 16 * i, k);
         UNROLL
-        for (int j = 0; j < PART_N / 16; j++)
-            b[j] = load_fragments(B, slot, 16 * j, k);
+        for (int j = 0; j < WARP_N / 16; j++)
+            b[j] = load_fragments(B, stage, 16 * j, k);
         UNROLL
-        for (int i = 0; i < PART_M / 16; i++) {
+        for (int i = 0; i < WARP_M / 16; i++) {
             UNROLL
-            for (int j = 0; j < PART_N / 8; j++)
+            for (int j = 0; j < WARP_N / 8; j++)
                 multiply_16x8(a[i], j % 2 ? b[j / 2].hi : b[j / 2].lo,
-                              sums + 4 * (i * (PART_N / 8) + j));
+                              acc + 4 * (i * (WARP_N / 8) + j));
         }
     }
 }
 
 #define RUN 2
-INLINE int2 place_of_sum(int index)
+INLINE int2 accumulator_coord(int index)
 {
-    const int i = index / 4 / (PART_N / 8), j = index / 4 % (PART_N / 8);
+    const int i = index / 4 / (WARP_N / 8), j = index / 4 % (WARP_N / 8);
     return (int2)(warp_corner(A) + 16 * i + index % 4 / 2 * 8 + LANE / 4,
                   warp_corner(B) + 8 * j + LANE % 4 * 2 + index % 2);
 }

@@ -168,88 +168,88 @@ static int64_t dpas_local_bytes(const ptl_cl_hardware *hardware)
     return local_bytes_with(hardware, PTL_CL_DPAS_8, PTL_CL_DPAS_16);
 }
 
-static bool serves_all(const ptl_product *product)
+static bool serves_all(const ptl_gemm *gemm)
 {
-    (void)product;
+    (void)gemm;
     return true;
 }
 
-static bool serves_16_bits(const ptl_product *product)
+static bool serves_16_bits(const ptl_gemm *gemm)
 {
-    return product->a.dtype != PORTILE_F32 && product->a.kind != PTL_PAIRS;
+    return gemm->a.dtype != PORTILE_F32 && gemm->a.kind != PTL_PAIRS;
 }
 
 /* Splitting can cost a product 2^-17 of its size, which fits the error bound only of a longer sum.
  */
-static bool serves_by_splitting(const ptl_product *product)
+static bool serves_by_splitting(const ptl_gemm *gemm)
 {
-    return !serves_16_bits(product) && product->precision != PORTILE_PRECISION_IEEE &&
-           (product->k >= 128 || ptl_cl_allows_tf32(product));
+    return !serves_16_bits(gemm) && gemm->precision != PORTILE_PRECISION_IEEE &&
+           (gemm->k >= 128 || ptl_cl_allows_tf32(gemm));
 }
 
-/* The copy engine's coordinates have 32 bits, and its smallest useful box is 16 x 16. */
-static bool serves_pipelined(const ptl_product *product)
+/* TMA's coordinates have 32 bits, and its smallest useful box is 16 x 16. */
+static bool serves_pipelined(const ptl_gemm *gemm)
 {
-    const ptl_pattern *pattern = ptl_cl_pattern_of(product);
-    return serves_16_bits(product) && product->k > 0 && (!pattern || pattern->block >= 16) &&
-           ptl_max(ptl_max(product->m, product->n), product->k) <= INT32_MAX / 2;
+    const ptl_pattern *pattern = ptl_cl_pattern_of(gemm);
+    return serves_16_bits(gemm) && gemm->k > 0 && (!pattern || pattern->block >= 16) &&
+           ptl_max(ptl_max(gemm->m, gemm->n), gemm->k) <= INT32_MAX / 2;
 }
 
 /* Leaving 2^31 tiles or more to fma halves the number of kernels. A tile has at least one of c's
  * squares of 8 x 8. */
-static bool has_few_tiles(const ptl_product *product)
+static bool has_few_tiles(const ptl_gemm *gemm)
 {
-    double squares = (double)ptl_ceil_div(product->m, 8) * (double)ptl_ceil_div(product->n, 8);
-    if (product->c.kind == PTL_BLOCKS) {
-        const ptl_pattern *pattern = product->c.by_row;
+    double squares = (double)ptl_ceil_div(gemm->m, 8) * (double)ptl_ceil_div(gemm->n, 8);
+    if (gemm->c.kind == PTL_BLOCKS) {
+        const ptl_pattern *pattern = gemm->c.by_row;
         squares =
             (double)pattern->count / (double)pattern->heads * pattern->block * pattern->block / 64;
     }
-    return product->batch_count <= INT32_MAX && squares * (double)product->batch_count <= INT32_MAX;
+    return gemm->batch_count <= INT32_MAX && squares * (double)gemm->batch_count <= INT32_MAX;
 }
 
 /* Some of these instructions take bf16's subnormals as zero. */
-static bool serves_in_patches(const ptl_product *product)
+static bool serves_in_patches(const ptl_gemm *gemm)
 {
-    return serves_16_bits(product) && has_few_tiles(product) &&
-           (product->a.dtype == PORTILE_F16 || product->precision != PORTILE_PRECISION_IEEE);
+    return serves_16_bits(gemm) && has_few_tiles(gemm) &&
+           (gemm->a.dtype == PORTILE_F16 || gemm->precision != PORTILE_PRECISION_IEEE);
 }
 
 /* These follow the panels that each unit's kernel file describes. */
-static int fma_slot_bytes(const ptl_tile *tile)
+static int fma_stage_bytes(const ptl_tile *tile)
 {
     return (tile->m + 4 + tile->n + 4) * tile->k * 4;
 }
 
-static int half_slot_bytes(const ptl_tile *tile)
+static int half_stage_bytes(const ptl_tile *tile)
 {
     return (tile->m + tile->n) * tile->k * 2;
 }
 
-static int patch_slot_bytes(const ptl_tile *tile)
+static int patch_stage_bytes(const ptl_tile *tile)
 {
-    return half_slot_bytes(tile) + tile->k / 4 * 2 * 32;
+    return half_stage_bytes(tile) + tile->k / 4 * 2 * 32;
 }
 
-static int split_slot_bytes(const ptl_tile *tile)
+static int split_stage_bytes(const ptl_tile *tile)
 {
     return (2 * tile->n + tile->m + 16) * tile->k * 4;
 }
 
 /* How these instructions round is not documented, so they flush as often as tensor cores do. */
-#define MATRIX_UNIT(instruction, lane_count)                                            \
-    {.name = #instruction,                                                              \
-     .sources = {ptl_cl_tile_patches_source, ptl_cl_tile_##instruction##_source,        \
-                 ptl_cl_gemm_unit_matrix_source, ptl_cl_gemm_totals_source,             \
-                 ptl_cl_gemm_main_loop_source},                                         \
-     .tiles = instruction##_tiles,                                                      \
-     .local_bytes = instruction##_local_bytes,                                          \
-     .serves = serves_in_patches,                                                       \
-     .slot_bytes = patch_slot_bytes,                                                    \
-     .lanes = (lane_count),                                                             \
-     .f32_flush_k = 1024,                                                               \
-     .flush_k = 16384,                                                                  \
-     .test_dtypes = {PORTILE_F16, PORTILE_BF16},                                        \
+#define MATRIX_UNIT(instruction, lane_count)                                     \
+    {.name = #instruction,                                                       \
+     .sources = {ptl_cl_tile_patches_source, ptl_cl_tile_##instruction##_source, \
+                 ptl_cl_gemm_unit_matrix_source, ptl_cl_gemm_totals_source,      \
+                 ptl_cl_gemm_main_loop_source},                                  \
+     .tiles = instruction##_tiles,                                               \
+     .local_bytes = instruction##_local_bytes,                                   \
+     .serves = serves_in_patches,                                                \
+     .stage_bytes = patch_stage_bytes,                                           \
+     .lanes = (lane_count),                                                      \
+     .f32_flush_k = 1024,                                                        \
+     .flush_k = 16384,                                                           \
+     .test_dtypes = {PORTILE_F16, PORTILE_BF16},                                 \
      .loads_patches = true}
 
 const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
@@ -259,7 +259,7 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .tiles = fma_tiles,
      .local_bytes = reported_local_bytes,
      .serves = serves_all,
-     .slot_bytes = fma_slot_bytes,
+     .stage_bytes = fma_stage_bytes,
      .lanes = 1,
      .chunk = 4,
      .f32_flush_k = 4096,
@@ -270,7 +270,7 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .tiles = mma_tiles,
      .local_bytes = ampere_local_bytes,
      .serves = serves_16_bits,
-     .slot_bytes = half_slot_bytes,
+     .stage_bytes = half_stage_bytes,
      .lanes = WARP,
      .chunk = 8,
      .f32_flush_k = 1024,
@@ -285,7 +285,7 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .tiles = split_tiles,
      .local_bytes = hopper_local_bytes,
      .serves = serves_by_splitting,
-     .slot_bytes = split_slot_bytes,
+     .stage_bytes = split_stage_bytes,
      .lanes = 4 * WARP,
      .chunk = 4,
      .f32_flush_k = 256,
@@ -301,7 +301,7 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .tiles = wgmma_tiles,
      .local_bytes = hopper_local_bytes,
      .serves = serves_pipelined,
-     .slot_bytes = half_slot_bytes,
+     .stage_bytes = half_stage_bytes,
      .lanes = 4 * WARP,
      .f32_flush_k = 1024,
      .flush_k = 16384,
@@ -325,25 +325,25 @@ const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes
     return local_bytes >= 99 * KIB ? mma_99_kib_tiles : mma_48_kib_tiles;
 }
 
-static int count_parts(const ptl_tile *tile)
+static int count_warp_tiles(const ptl_tile *tile)
 {
-    return tile->m / tile->part_m * (tile->n / tile->part_n);
+    return tile->m / tile->warp_m * (tile->n / tile->warp_n);
 }
 
-/* All of them if they fit beside the ring, so that the next tile needn't wait for memory. */
+/* All of them if they fit beside the pipeline, so that the next tile needn't wait for memory. */
 int ptl_cl_staged_squares(const ptl_tile *tile)
 {
-    const int squares = tile->part_m / 64 * (tile->part_n / 64);
+    const int squares = tile->warp_m / 64 * (tile->warp_n / 64);
     const int64_t room =
-        HOPPER_LOCAL_BYTES / tile->resident - KIB - (int64_t)tile->stages * half_slot_bytes(tile);
-    return squares > 2 && SQUARE_BYTES * squares * count_parts(tile) <= room ? squares : 2;
+        HOPPER_LOCAL_BYTES / tile->occupancy - KIB - (int64_t)tile->stages * half_stage_bytes(tile);
+    return squares > 2 && SQUARE_BYTES * squares * count_warp_tiles(tile) <= room ? squares : 2;
 }
 
 int ptl_cl_tile_items(const ptl_cl_unit *unit, const ptl_tile *tile)
 {
     if (ptl_cl_is_cpu_tile(tile))
         return 1;
-    return count_parts(tile) * unit->lanes;
+    return count_warp_tiles(tile) * unit->lanes;
 }
 
 int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
@@ -351,10 +351,10 @@ int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
     /* The three arrays of cpu_loop.cl. */
     if (ptl_cl_is_cpu_tile(tile))
         return (int64_t)sizeof(float) * (tile->m * (tile->k + 8) + tile->n * (tile->k + tile->m));
-    const int64_t ring = (int64_t)tile->stages * unit->slot_bytes(tile);
+    const int64_t stages = (int64_t)tile->stages * unit->stage_bytes(tile);
     /* With gemm/hopper/stages.cl's staging areas, and room for either main loop's small change. */
-    return ring +
-           (unit->is_pipelined ? SQUARE_BYTES * ptl_cl_staged_squares(tile) * count_parts(tile)
+    return stages +
+           (unit->is_pipelined ? SQUARE_BYTES * ptl_cl_staged_squares(tile) * count_warp_tiles(tile)
                                : 0) +
            KIB;
 }

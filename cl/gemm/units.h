@@ -1,6 +1,6 @@
 /* The OpenCL units and their tiles, as data. */
-#ifndef PTL_CL_UNITS_H
-#define PTL_CL_UNITS_H
+#ifndef PTL_CL_GEMM_UNITS_H
+#define PTL_CL_GEMM_UNITS_H
 
 #include "cl/runtime/hardware.h"
 #include "src/core/problem.h"
@@ -18,10 +18,10 @@ typedef struct ptl_cl_unit {
     const ptl_tile *tiles; /* where local memory is ample; ends in one with no unit */
     /* The local memory that it can use on this hardware, or 0 if it can't run there. */
     int64_t (*local_bytes)(const ptl_cl_hardware *hardware);
-    bool (*serves)(const ptl_product *product);
-    int (*slot_bytes)(const ptl_tile *tile); /* of one step in local memory */
-    int lanes;                               /* work-items that hold one part together */
-    int chunk;                               /* elements that a work-item loads together */
+    bool (*serves)(const ptl_gemm *gemm);
+    int (*stage_bytes)(const ptl_tile *tile); /* of one step in local memory */
+    int lanes;                                /* work-items that hold one part together */
+    int chunk;                                /* elements that a work-item loads together */
     int f32_flush_k, flush_k;     /* the longest running sum, for an f32 result and for others */
     portile_dtype test_dtypes[3]; /* of one size; ends in 0 */
     bool loads_patches;           /* see tile/patches.cl: its kernels serve operands in any order */
@@ -47,9 +47,9 @@ static inline bool ptl_cl_packs_panels(const ptl_cl_unit *unit, const ptl_tile *
     return unit->splits_operands && tile->stages > 2;
 }
 
-static inline int ptl_cl_flush_k(const ptl_cl_unit *unit, const ptl_product *product)
+static inline int ptl_cl_flush_k(const ptl_cl_unit *unit, const ptl_gemm *gemm)
 {
-    return product->c.dtype == PORTILE_F32 ? unit->f32_flush_k : unit->flush_k;
+    return gemm->c.dtype == PORTILE_F32 ? unit->f32_flush_k : unit->flush_k;
 }
 
 /* The unit's table of tiles for work-groups that may take `local_bytes`. */

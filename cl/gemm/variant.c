@@ -5,31 +5,31 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-const ptl_cl_variant *ptl_cl_find_variant(const ptl_cl_device *device, const ptl_cl_recipe *recipe)
+const ptl_cl_variant *ptl_cl_find_variant(const ptl_cl_device *device,
+                                          const ptl_cl_gemm_config *config)
 {
     const ptl_cl_variant *variant = device->variants;
-    while (variant && !ptl_cl_same_recipe(&variant->recipe, recipe))
+    while (variant && !ptl_cl_same_recipe(&variant->config, config))
         variant = variant->next;
     return variant;
 }
 
 static portile_status build(ptl_cl_device *device, ptl_cl_variant *variant)
 {
-    const ptl_cl_recipe *recipe = &variant->recipe;
-    const ptl_cl_unit *unit = recipe->unit;
+    const ptl_cl_gemm_config *config = &variant->config;
+    const ptl_cl_unit *unit = config->unit;
     char title[96];
     (void)snprintf(title, sizeof title, "%s %s for %s", unit->name, variant->name,
-                   portile_dtype_name(recipe->dtype));
+                   portile_dtype_name(config->dtype));
     ptl_cl_source source;
-    ptl_cl_write_source(&device->hardware, recipe, &source);
+    ptl_cl_write_source(&device->hardware, config, &source);
     PTL_TRY(ptl_cl_build(device, title, &source, &variant->program));
     int max_items = 0;
-    if (unit->is_pipelined || ptl_cl_packs_panels(unit, &recipe->tile))
+    if (unit->is_pipelined || ptl_cl_packs_panels(unit, &config->tile))
         PTL_TRY(ptl_cl_create_kernel(device, variant->program, "prepare", &variant->prepare,
                                      &max_items));
-    PTL_TRY(
-        ptl_cl_create_kernel(device, variant->program, "product", &variant->kernel, &max_items));
-    const int items = ptl_cl_recipe_items(recipe);
+    PTL_TRY(ptl_cl_create_kernel(device, variant->program, "gemm", &variant->kernel, &max_items));
+    const int items = ptl_cl_gemm_items(config);
     if (max_items < items)
         return ptl_fail(PORTILE_UNSUPPORTED, "%s needs %d work-items, and the driver allows it %d",
                         title, items, max_items);
@@ -48,18 +48,18 @@ static void release_kernel(ptl_cl_variant *variant)
     variant->program = NULL;
 }
 
-portile_status ptl_cl_get_variant(ptl_cl_device *device, const ptl_cl_recipe *recipe,
+portile_status ptl_cl_get_variant(ptl_cl_device *device, const ptl_cl_gemm_config *config,
                                   const ptl_cl_variant **variant)
 {
-    *variant = ptl_cl_find_variant(device, recipe);
+    *variant = ptl_cl_find_variant(device, config);
     if (*variant)
         return PORTILE_OK;
     ptl_cl_variant *made = calloc(1, sizeof *made);
     if (!made)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a kernel");
-    made->recipe = *recipe;
-    (void)snprintf(made->name, sizeof made->name, "%dx%dx%d", recipe->tile.m, recipe->tile.n,
-                   recipe->tile.k);
+    made->config = *config;
+    (void)snprintf(made->name, sizeof made->name, "%dx%dx%d", config->tile.m, config->tile.n,
+                   config->tile.k);
     const portile_status status = build(device, made);
     if (status != PORTILE_OK)
         release_kernel(made);

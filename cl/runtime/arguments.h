@@ -47,7 +47,7 @@ typedef struct ptl_cl_matrix {
 #define PTL_CL_LINE_STRIDE(matrix) \
     ((matrix)->inner_major ? (matrix)->outer_stride : (matrix)->inner_stride)
 
-typedef struct ptl_cl_product {
+typedef struct ptl_cl_gemm {
     ptl_cl_matrix a, b, c;
     ptl_long m, n, k;
     ptl_long batch_shape[PTL_CL_BATCH_RANK]; /* fastest axis first */
@@ -59,7 +59,8 @@ typedef struct ptl_cl_product {
     ptl_long jobs, long_jobs;  /* sparse: see sparse_tables.h */
     ptl_long layout_heads;
     ptl_long packed_offset; /* of the packed operands in the work space, in bytes */
-    int band; /* tiles along the dense axis whose operand should stay in the cache together */
+    int raster_group; /* tiles along the dense axis whose operand should stay in the cache together
+                       */
     int block_shift;
     int launch_tiles;
     int bundle;   /* tiles that are drawn together */
@@ -70,7 +71,7 @@ typedef struct ptl_cl_product {
     int flush_steps; /* the longest running sum */
     int c_dtype;
     float alpha, beta;
-} ptl_cl_product;
+} ptl_cl_gemm;
 
 /* The buffer of tensor maps starts with a tile counter, and then has three maps in each slot. */
 #define PTL_CL_MAP_BYTES 128

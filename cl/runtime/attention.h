@@ -59,18 +59,18 @@ typedef struct ptl_cl_relative_sums {
     int unused;
 } ptl_cl_relative_sums;
 
-/* A band is this many columns of v in one matrix of the batch. */
-#define PTL_CL_BAND_COLS 64
+/* A strip is this many columns of v in one matrix of the batch. */
+#define PTL_CL_STRIP_COLS 64
 
-/* One round: some segments of the keys of some bands. In the work space, each band has a state for
- * the sum so far and then one for each segment. A state is a row of the band's columns for each
- * feature, and then the denominators. */
+/* One round: some segments of the keys of some strips. In the work space, each strip has a state
+ * for the sum so far and then one for each segment. A state is a row of the strip's columns for
+ * each feature, and then the denominators. */
 typedef struct ptl_cl_taylor {
     ptl_long first_group;
     ptl_cl_matrix q, k, v, out;
     ptl_cl_batch batch;
     ptl_long queries, keys, cols;
-    ptl_long bands_across, first_band, bands;
+    ptl_long strips_across, first_strip, strips;
     ptl_long first_segment, segments;
     ptl_long first_query, query_tiles;
     int segment_keys;

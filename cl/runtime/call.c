@@ -96,12 +96,12 @@ portile_status ptl_cl_enqueue(ptl_cl_call *call, const ptl_cl_launch *launch)
 }
 
 int64_t ptl_cl_groups_in_a_slice(const ptl_cl_device *device, const ptl_cl_launch *launch,
-                                 int resident)
+                                 int occupancy)
 {
     if (device->forced.tiles_per_launch)
         return device->forced.tiles_per_launch;
     /* Fewer groups than the device runs at once would take no less time. */
-    const int64_t wave = device->hardware.info.compute_units * resident;
+    const int64_t wave = device->hardware.info.compute_units * occupancy;
     const double waves =
         PTL_CL_SLICE_SECONDS / seconds_of(device, launch->group_cost * (double)wave);
     const int64_t most = MOST_LAUNCH_ITEMS / launch->items;

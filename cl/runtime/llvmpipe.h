@@ -19,7 +19,7 @@ enum { PTL_CL_LLVMPIPE_SHARERS = 8192 };
 /* A shorter step takes more turns, and a larger part takes minutes to compile. */
 static inline bool ptl_cl_suits_llvmpipe(const ptl_tile *tile)
 {
-    return tile->k >= 16 && tile->part_m * tile->part_n <= 32;
+    return tile->k >= 16 && tile->warp_m * tile->warp_n <= 32;
 }
 
 #endif

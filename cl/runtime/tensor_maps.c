@@ -26,7 +26,7 @@ static bool same_key(const ptl_cl_map_key *x, const ptl_cl_map_key *y)
 }
 
 portile_status ptl_cl_prepare_maps(ptl_cl_call *call, const ptl_cl_variant *variant,
-                                   ptl_cl_product *arguments)
+                                   ptl_cl_gemm *arguments)
 {
     ptl_cl_maps *maps = &call->device->maps;
     const ptl_cl_map_key key = {variant,

@@ -56,117 +56,119 @@ static const ptl_cl_routine_kind relative_kind = {
     {"-DMOST_ITEMS", "-DWIDTH", "-DSPARSE", "-DSHARES_ROWS", "-DA_TYPE", "-DGRADIENT_TYPE"},
     {"find_means", "sum_diagonals"}};
 
-static bool is_plain(const ptl_cl_softmax_form *form)
+static bool is_plain(const ptl_cl_softmax_traits *traits)
 {
-    return form->is_packed && !form->relative;
+    return traits->is_packed && !traits->relative;
 }
 
-static ptl_cl_softmax_method staged_method(const ptl_cl_softmax_form *form)
+static ptl_cl_softmax_config staged_config(const ptl_cl_softmax_traits *traits)
 {
     const struct staged_sizes *sizes = staged_sizes;
-    while (sizes->is_backward != form->is_backward || sizes->is_aligned != form->is_aligned ||
-           sizes->longest_row < form->longest_row)
+    while (sizes->is_backward != traits->is_backward || sizes->is_aligned != traits->is_aligned ||
+           sizes->longest_row < traits->longest_row)
         sizes++;
     /* The result replaces `a` if their sizes agree. */
-    const int a_bytes = ptl_dtype_size(form->a);
-    const int out_bytes = ptl_dtype_size(form->out);
-    const int entry_bytes = a_bytes + (form->is_backward ? ptl_dtype_size(form->gradient) : 0) +
+    const int a_bytes = ptl_dtype_size(traits->a);
+    const int out_bytes = ptl_dtype_size(traits->out);
+    const int entry_bytes = a_bytes + (traits->is_backward ? ptl_dtype_size(traits->gradient) : 0) +
                             (out_bytes == a_bytes ? 0 : out_bytes);
-    return (ptl_cl_softmax_method){.teams = {STAGING_ITEMS, sizes->elements, 1},
+    return (ptl_cl_softmax_config){.teams = {STAGING_ITEMS, sizes->elements, 1},
                                    .staged_entries =
                                        STAGING_BYTES / entry_bytes & -PTL_CL_STAGED_MULTIPLE,
                                    .nvidia_registers = sizes->nvidia_registers};
 }
 
-static ptl_cl_softmax_method nvidia_long_method(const ptl_cl_softmax_form *form, bool has_fringes)
+static ptl_cl_softmax_config nvidia_long_config(const ptl_cl_softmax_traits *traits,
+                                                bool has_fringes)
 {
     const struct long_sizes *sizes = nvidia_long_sizes;
-    while (sizes->is_backward != form->is_backward || sizes->longest_row < form->longest_row)
+    while (sizes->is_backward != traits->is_backward || sizes->longest_row < traits->longest_row)
         sizes++;
-    return (ptl_cl_softmax_method){.teams = {sizes->items, sizes->elements, 32},
+    return (ptl_cl_softmax_config){.teams = {sizes->items, sizes->elements, 32},
                                    .has_long_rows = true,
                                    .has_fringes = has_fringes,
                                    .is_streamed = true,
                                    .nvidia_registers = sizes->registers};
 }
 
-static ptl_cl_softmax_method direct_method(const ptl_cl_hardware *hardware,
-                                           const ptl_cl_softmax_form *form)
+static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
+                                           const ptl_cl_softmax_traits *traits)
 {
-    const int64_t length = form->longest_row;
-    const bool is_short = !form->has_single_items && length <= SHORT_ROW;
+    const int64_t length = traits->longest_row;
+    const bool is_short = !traits->has_single_items && length <= SHORT_ROW;
     /* As many as fit the registers, unless most of them would be empty. */
-    int elements = is_plain(form) && !form->is_backward && !is_short ? 32 : 16;
-    if (!form->is_packed)
+    int elements = is_plain(traits) && !traits->is_backward && !is_short ? 32 : 16;
+    if (!traits->is_packed)
         elements = 8;
-    int items = form->has_single_items ? 1 : USUAL_ITEMS;
+    int items = traits->has_single_items ? 1 : USUAL_ITEMS;
     /* Smaller groups hand their registers on sooner. */
     if (hardware->nvidia_capability && length <= items / 2 * elements)
         items /= 2;
     while (items > hardware->max_items)
         items /= 2;
     /* On a CPU, one kernel for all lengths saves compiling. */
-    const bool has_long_rows = length > items * elements || form->has_single_items;
-    const bool has_fringes = is_plain(form) && form->is_in_step && !form->is_aligned && !is_short &&
-                             items >= FRINGE_ITEMS;
-    if (hardware->nvidia_capability && has_long_rows && is_plain(form) && !form->block)
-        return nvidia_long_method(form, has_fringes);
-    const int cell = (form->is_aligned || has_fringes ? 8 : 16) >> is_short;
-    return (ptl_cl_softmax_method){.teams = {items, elements, (int)ptl_min(cell, items)},
+    const bool has_long_rows = length > items * elements || traits->has_single_items;
+    const bool has_fringes = is_plain(traits) && traits->is_in_step && !traits->is_aligned &&
+                             !is_short && items >= FRINGE_ITEMS;
+    if (hardware->nvidia_capability && has_long_rows && is_plain(traits) && !traits->block)
+        return nvidia_long_config(traits, has_fringes);
+    const int cell = (traits->is_aligned || has_fringes ? 8 : 16) >> is_short;
+    return (ptl_cl_softmax_config){.teams = {items, elements, (int)ptl_min(cell, items)},
                                    .has_long_rows = has_long_rows,
                                    .has_fringes = has_fringes,
-                                   .nvidia_registers = is_plain(form) && !has_long_rows ? 64 : 128};
+                                   .nvidia_registers =
+                                       is_plain(traits) && !has_long_rows ? 64 : 128};
 }
 
 /* The tables fill Hopper's registers to the last, and would spill on NVIDIA's other chips. */
-static void spare_registers(const ptl_cl_softmax_form *form, ptl_cl_softmax_method *method)
+static void spare_registers(const ptl_cl_softmax_traits *traits, ptl_cl_softmax_config *config)
 {
-    if (method->is_streamed && method->teams.group_items > USUAL_ITEMS) {
-        if (!form->is_aligned && !method->has_fringes)
-            method->teams.item_elements /= 2;
-    } else if (method->is_streamed || method->staged_entries) {
-        method->nvidia_registers = method->nvidia_registers > 64 ? 128 : 80;
+    if (config->is_streamed && config->teams.group_items > USUAL_ITEMS) {
+        if (!traits->is_aligned && !config->has_fringes)
+            config->teams.item_elements /= 2;
+    } else if (config->is_streamed || config->staged_entries) {
+        config->nvidia_registers = config->nvidia_registers > 64 ? 128 : 80;
     }
 }
 
-ptl_cl_softmax_method ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_form *form)
+ptl_cl_softmax_config ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
+                                            const ptl_cl_softmax_traits *traits)
 {
-    const bool can_stage = is_plain(form) && form->is_contiguous && !form->has_single_items &&
+    const bool can_stage = is_plain(traits) && traits->is_contiguous && !traits->has_single_items &&
                            hardware->max_items >= STAGING_ITEMS &&
                            hardware->local_bytes >= STAGING_BYTES + SCRATCH_BYTES;
-    ptl_cl_softmax_method method = can_stage && form->longest_row <= SHORT_ROW
-                                       ? staged_method(form)
-                                       : direct_method(hardware, form);
+    ptl_cl_softmax_config config = can_stage && traits->longest_row <= SHORT_ROW
+                                       ? staged_config(traits)
+                                       : direct_config(hardware, traits);
     if (hardware->nvidia_capability && hardware->nvidia_capability != 90)
-        spare_registers(form, &method);
-    return method;
+        spare_registers(traits, &config);
+    return config;
 }
 
 ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_form *form,
-                                            const ptl_cl_softmax_method *method)
+                                            const ptl_cl_softmax_traits *traits,
+                                            const ptl_cl_softmax_config *config)
 {
-    const ptl_cl_teams *teams = &method->teams;
+    const ptl_cl_teams *teams = &config->teams;
     /* A constant block saves a GPU registers. Elsewhere it would only cost more compiling. */
-    const bool fixes_block = form->block && hardware->info.kind != PORTILE_DEVICE_CPU;
+    const bool fixes_block = traits->block && hardware->info.kind != PORTILE_DEVICE_CPU;
     return (ptl_cl_routine_recipe){
-        .kind = method->staged_entries ? &staged_kind : &direct_kind,
+        .kind = config->staged_entries ? &staged_kind : &direct_kind,
         .values = {teams->group_items, teams->item_elements, teams->least_items,
-                   method->staged_entries, method->has_long_rows, method->has_fringes,
-                   method->is_streamed, form->is_aligned || method->has_fringes ? 4 : 1,
-                   form->is_packed, form->is_backward, form->block > 0,
-                   fixes_block ? __builtin_ctz((unsigned)form->block) : 0, form->a, form->gradient,
-                   form->out, form->relative},
+                   config->staged_entries, config->has_long_rows, config->has_fringes,
+                   config->is_streamed, traits->is_aligned || config->has_fringes ? 4 : 1,
+                   traits->is_packed, traits->is_backward, traits->block > 0,
+                   fixes_block ? __builtin_ctz((unsigned)traits->block) : 0, traits->a,
+                   traits->gradient, traits->out, traits->relative},
         .items = teams->group_items,
-        .nvidia_registers = method->nvidia_registers};
+        .nvidia_registers = config->nvidia_registers};
 }
 
-ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_form *form)
+ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_traits *traits)
 {
     return (ptl_cl_routine_recipe){.kind = &relative_kind,
-                                   .values = {PTL_CL_RELATIVE_ITEMS, 1, form->is_sparse,
-                                              form->shares_rows, form->a, form->gradient},
+                                   .values = {PTL_CL_RELATIVE_ITEMS, 1, traits->is_sparse,
+                                              traits->shares_rows, traits->a, traits->gradient},
                                    .items = 1,
                                    .nvidia_registers = 128};
 }

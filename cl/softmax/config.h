@@ -1,6 +1,6 @@
 /* Which softmax kernel suits a problem. Nothing here needs a driver. */
-#ifndef PTL_CL_SOFTMAX_RECIPE_H
-#define PTL_CL_SOFTMAX_RECIPE_H
+#ifndef PTL_CL_SOFTMAX_CONFIG_H
+#define PTL_CL_SOFTMAX_CONFIG_H
 
 #include "cl/gemm/config.h"
 #include "cl/runtime/attention.h"
@@ -10,7 +10,7 @@
 enum { PTL_CL_STAGED_MULTIPLE = PTL_CL_STAGED_CHUNK_BYTES / 2 };
 
 /* All that the choice depends on. */
-typedef struct ptl_cl_softmax_form {
+typedef struct ptl_cl_softmax_traits {
     bool is_backward, has_single_items;
     bool is_packed;     /* each row, and a line's blocks, follow each other in memory */
     bool is_aligned;    /* packed, and made of aligned quads */
@@ -20,31 +20,31 @@ typedef struct ptl_cl_softmax_form {
     int64_t longest_row;
     portile_dtype a, gradient, out;
     portile_dtype relative; /* 0 for none */
-} ptl_cl_softmax_form;
+} ptl_cl_softmax_traits;
 
 /* The kernels describe these, in rows.cl and its neighbours. */
-typedef struct ptl_cl_softmax_method {
+typedef struct ptl_cl_softmax_config {
     ptl_cl_teams teams;
     int staged_entries; /* 0 to read rows where they lie */
     bool has_long_rows, has_fringes, is_streamed;
     int nvidia_registers;
-} ptl_cl_softmax_method;
+} ptl_cl_softmax_config;
 
-ptl_cl_softmax_method ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_form *form);
+ptl_cl_softmax_config ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
+                                            const ptl_cl_softmax_traits *traits);
 
 ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_form *form,
-                                            const ptl_cl_softmax_method *method);
+                                            const ptl_cl_softmax_traits *traits,
+                                            const ptl_cl_softmax_config *config);
 
 /* The kernels for a shared d_rel_logits take any work-group of 2^n items, up to this. */
 enum { PTL_CL_RELATIVE_ITEMS = 128 };
 
-typedef struct ptl_cl_relative_form {
+typedef struct ptl_cl_relative_traits {
     bool is_sparse, shares_rows;
     portile_dtype a, gradient;
-} ptl_cl_relative_form;
+} ptl_cl_relative_traits;
 
-ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_form *form);
+ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_traits *traits);
 
 #endif

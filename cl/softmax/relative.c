@@ -23,7 +23,7 @@ enum {
 /* A term reads a weight, a gradient and a mean. */
 #define TERM_COST (12 * PTL_CL_BYTE_COST)
 
-typedef struct plan {
+typedef struct relative_run {
     ptl_cl_call *call;
     const ptl_softmax *problem;
     const ptl_cl_routine *routine;
@@ -34,7 +34,7 @@ typedef struct plan {
     int64_t matrix_sharers;                            /* in one step of the shared batch */
     int64_t item_terms;                                /* at most, in one round */
     bool has_partials;
-} plan;
+} relative_run;
 
 /* The batch's axes along which `relative` is shared, or else the others, and `x` along them. */
 static ptl_cl_matrix describe_part(const ptl_softmax *problem, int rank, bool is_shared,
@@ -92,7 +92,7 @@ static int shift_for(int64_t wanted, int most)
     return shift;
 }
 
-static void choose_teams(plan *self)
+static void choose_teams(relative_run *self)
 {
     ptl_cl_relative_sums *p = &self->p;
     const bool is_cpu = ptl_cl_uses_cpu_configuration(self->call->device);
@@ -104,7 +104,7 @@ static void choose_teams(plan *self)
 }
 
 /* The most terms, live or not, that a work-item meets in one step of the shared batch. */
-static int64_t longest_diagonal(const plan *self)
+static int64_t longest_diagonal(const relative_run *self)
 {
     const ptl_cl_relative_sums *p = &self->p;
     if (self->problem->sharing_rows == 1)
@@ -115,7 +115,7 @@ static int64_t longest_diagonal(const plan *self)
 }
 
 /* Returns the bytes of work space. */
-static int64_t cut_into_rounds(plan *self)
+static int64_t cut_into_rounds(relative_run *self)
 {
     const ptl_softmax *problem = self->problem;
     ptl_cl_relative_sums *p = &self->p;
@@ -146,7 +146,7 @@ static int64_t cut_into_rounds(plan *self)
     return (p->first_mean + self->round_targets * self->round_sharers) * (int64_t)sizeof(float);
 }
 
-static portile_status launch(plan *self, int kernel, int64_t items, int64_t item_terms)
+static portile_status launch(relative_run *self, int kernel, int64_t items, int64_t item_terms)
 {
     ptl_cl_launch each = self->launch;
     each.kernel = self->routine->kernels[kernel];
@@ -155,7 +155,7 @@ static portile_status launch(plan *self, int kernel, int64_t items, int64_t item
     return ptl_cl_enqueue_groups(self->call, each, &self->p.first_group);
 }
 
-static portile_status find_means(plan *self)
+static portile_status find_means(relative_run *self)
 {
     const ptl_cl_relative_sums *p = &self->p;
     const ptl_pattern *pattern = self->problem->pattern;
@@ -164,7 +164,7 @@ static portile_status find_means(plan *self)
                   longest >> p->team_shift);
 }
 
-static portile_status sum_window(plan *self)
+static portile_status sum_window(relative_run *self)
 {
     ptl_cl_relative_sums *p = &self->p;
     const int64_t items = p->targets * ptl_ceil_div(p->window_cols, p->cell) * p->cell;
@@ -183,15 +183,15 @@ static portile_status sum_window(plan *self)
     return self->has_partials ? launch(self, SUM_DIAGONALS, items, p->slices) : PORTILE_OK;
 }
 
-static portile_status prepare(plan *self)
+static portile_status prepare(relative_run *self)
 {
     ptl_cl_device *device = self->call->device;
     const ptl_softmax *problem = self->problem;
-    const ptl_cl_relative_form form = {.is_sparse = problem->pattern != NULL,
-                                       .shares_rows = problem->sharing_rows > 1,
-                                       .a = problem->a.dtype,
-                                       .gradient = problem->gradient.dtype};
-    const ptl_cl_routine_recipe recipe = ptl_cl_relative_recipe(&form);
+    const ptl_cl_relative_traits traits = {.is_sparse = problem->pattern != NULL,
+                                           .shares_rows = problem->sharing_rows > 1,
+                                           .a = problem->a.dtype,
+                                           .gradient = problem->gradient.dtype};
+    const ptl_cl_routine_recipe recipe = ptl_cl_relative_recipe(&traits);
     PTL_TRY(ptl_cl_get_routine(device, &recipe, &self->routine));
     self->launch =
         (ptl_cl_launch){.arguments = &self->p,
@@ -212,14 +212,14 @@ static portile_status prepare(plan *self)
         return PORTILE_OK;
     const ptl_cl_tables *tables = NULL;
     PTL_TRY(ptl_cl_diagonal_tables(device, problem->pattern, self->p.merged_heads > 1,
-                                   form.shares_rows, &tables));
+                                   traits.shares_rows, &tables));
     self->launch.buffers[3] = tables->buffer;
     return PORTILE_OK;
 }
 
 portile_status ptl_cl_sum_relative(ptl_cl_call *call, const ptl_softmax *problem)
 {
-    plan self = {.call = call, .problem = problem, .p = describe(problem)};
+    relative_run self = {.call = call, .problem = problem, .p = describe(problem)};
     PTL_TRY(prepare(&self));
     ptl_cl_relative_sums *p = &self.p;
     for (; p->first_target < self.targets; p->first_target += p->targets) {

@@ -84,9 +84,9 @@ INLINE float lifted_product(const ptl_cl_relative_sums *p, const __global void *
 #else
     const long2 at = s->offsets + entry * STRIDES(inner_stride);
 #endif
-    const float product = load_if(is_live, A_TYPE, a, &p->a, at.x) * lift *
-                          load_if(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y);
-    return is_live ? product : 0;
+    const float gemm = load_if(is_live, A_TYPE, a, &p->a, at.x) * lift *
+                       load_if(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y);
+    return is_live ? gemm : 0;
 }
 
 /* A team of 2^team_shift work-items takes a row. */

@@ -46,11 +46,11 @@ static bool holds_for_all(bool (*test)(const ptl_softmax *, const ptl_matrix *),
            test(problem, &problem->out);
 }
 
-static ptl_cl_softmax_form form_of(const ptl_cl_device *device, const ptl_softmax *problem,
-                                   const ptl_cl_softmax *p)
+static ptl_cl_softmax_traits traits_of(const ptl_cl_device *device, const ptl_softmax *problem,
+                                       const ptl_cl_softmax *p)
 {
     const ptl_pattern *pattern = problem->pattern;
-    ptl_cl_softmax_form form = {
+    ptl_cl_softmax_traits traits = {
         .is_backward = problem->is_backward,
         .is_packed = holds_for_all(is_packed, problem) &&
                      (problem->extent <= 1 || problem->relative.col_stride == 1),
@@ -63,9 +63,9 @@ static ptl_cl_softmax_form form_of(const ptl_cl_device *device, const ptl_softma
         .gradient = problem->gradient.dtype,
         .out = problem->out.dtype,
         .relative = problem->extent > 0 ? problem->relative.dtype : 0};
-    form.is_aligned = form.is_packed && p->a.vector_width >= 4 && p->gradient.vector_width >= 4 &&
-                      p->out.vector_width >= 4;
-    return form;
+    traits.is_aligned = traits.is_packed && p->a.vector_width >= 4 &&
+                        p->gradient.vector_width >= 4 && p->out.vector_width >= 4;
+    return traits;
 }
 
 static ptl_cl_softmax describe(const ptl_softmax *problem)
@@ -140,17 +140,17 @@ static portile_status enqueue_dense(ptl_cl_call *call, const ptl_softmax *proble
 }
 
 static portile_status enqueue_staged(ptl_cl_call *call, const ptl_softmax *problem,
-                                     const ptl_cl_softmax_method *method, ptl_cl_softmax *p,
+                                     const ptl_cl_softmax_config *config, ptl_cl_softmax *p,
                                      ptl_cl_launch launch)
 {
-    p->team_shift = ptl_cl_team_shift(&method->teams, problem->cols);
+    p->team_shift = ptl_cl_team_shift(&config->teams, problem->cols);
     p->teams = problem->batch.count * problem->rows;
-    const int round = method->teams.group_items >> p->team_shift;
-    const int fitting = method->staged_entries / (int)problem->cols & -PTL_CL_STAGED_MULTIPLE;
+    const int round = config->teams.group_items >> p->team_shift;
+    const int fitting = config->staged_entries / (int)problem->cols & -PTL_CL_STAGED_MULTIPLE;
     /* A last round with few rows would take as long as a full one. */
     p->staged_rows = fitting > round ? fitting & -round : fitting;
     launch.groups = ptl_ceil_div(p->teams, p->staged_rows);
-    launch.group_cost = ENTRY_COST * method->staged_entries;
+    launch.group_cost = ENTRY_COST * config->staged_entries;
     return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 
@@ -165,15 +165,15 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *whole)
     ptl_cl_device *device = call->device;
     const ptl_pattern *pattern = problem->pattern;
     ptl_cl_softmax p = describe(problem);
-    const ptl_cl_softmax_form form = form_of(device, problem, &p);
+    const ptl_cl_softmax_traits traits = traits_of(device, problem, &p);
     if (device->hardware.is_llvmpipe &&
-        ptl_max(form.longest_row, problem->extent) > PTL_CL_LLVMPIPE_ROW)
+        ptl_max(traits.longest_row, problem->extent) > PTL_CL_LLVMPIPE_ROW)
         return ptl_fail(PORTILE_UNSUPPORTED,
                         "llvmpipe cuts long loops short, so a row may have at most %d entries; use "
                         "another device",
                         PTL_CL_LLVMPIPE_ROW);
-    const ptl_cl_softmax_method method = ptl_cl_choose_softmax(&device->hardware, &form);
-    const ptl_cl_routine_recipe recipe = ptl_cl_softmax_recipe(&device->hardware, &form, &method);
+    const ptl_cl_softmax_config config = ptl_cl_choose_softmax(&device->hardware, &traits);
+    const ptl_cl_routine_recipe recipe = ptl_cl_softmax_recipe(&device->hardware, &traits, &config);
     const ptl_cl_routine *routine = NULL;
     PTL_TRY(ptl_cl_get_routine(device, &recipe, &routine));
     if (is_shared)
@@ -185,13 +185,13 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *whole)
         .arguments = &p,
         .argument_bytes = sizeof p,
         .buffers = {problem->a.memory->handle, problem->gradient.memory->handle, out,
-                    form.relative ? problem->relative.memory->handle : out, out},
+                    traits.relative ? problem->relative.memory->handle : out, out},
         .buffer_count = 5,
         .items = recipe.items};
-    if (method.staged_entries)
-        return enqueue_staged(call, problem, &method, &p, launch);
-    return pattern ? enqueue_sparse(call, problem, &method.teams, &p, launch)
-                   : enqueue_dense(call, problem, &method.teams, &p, launch);
+    if (config.staged_entries)
+        return enqueue_staged(call, problem, &config, &p, launch);
+    return pattern ? enqueue_sparse(call, problem, &config.teams, &p, launch)
+                   : enqueue_dense(call, problem, &config.teams, &p, launch);
 }
 
 portile_status ptl_cl_run_softmax(void *state, const ptl_softmax *problem,

@@ -1,5 +1,5 @@
-#ifndef PTL_CL_SOFTMAX_H
-#define PTL_CL_SOFTMAX_H
+#ifndef PTL_CL_SOFTMAX_SOFTMAX_H
+#define PTL_CL_SOFTMAX_SOFTMAX_H
 
 #include "cl/runtime/routine.h"
 

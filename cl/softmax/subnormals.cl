@@ -15,9 +15,9 @@ typedef float piece;
 #if ON_NVIDIA
 INLINE float one_product_ftz(float x, float y)
 {
-    float product;
-    __asm__("mul.ftz.f32 %0, %1, %2;" : "=f"(product) : "f"(x), "f"(y));
-    return product;
+    float gemm;
+    __asm__("mul.ftz.f32 %0, %1, %2;" : "=f"(gemm) : "f"(x), "f"(y));
+    return gemm;
 }
 
 /* Takes a subnormal factor as 0 too. */

@@ -10,7 +10,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
     ordinal group = p.first_group + get_group_id(0);
     const int first_feature = take_digit(&group, (p.features - 1) / ITEMS + 1) * ITEMS;
     const long segment = take_digit(&group, p.segments);
-    const band b = find_band(&p, group, workspace);
+    const strip b = find_strip(&p, group, workspace);
     const long first_key = (p.first_segment + segment) * p.segment_keys;
     tokens t = tokens_from(&p, &b, k, v, first_key, left_of(first_key, p.keys, p.segment_keys));
 
@@ -53,10 +53,10 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
     if (!has_rows)
         return;
     __global float *state = b.states + (segment + 1) * state_floats(&p);
-    state[p.features * BAND + first_feature + ITEM] = weights[ITEM] * denominator;
+    state[p.features * STRIP + first_feature + ITEM] = weights[ITEM] * denominator;
     __global float4 *rows =
-        (__global float4 *)(state + (first_feature + FIRST_ROW) * BAND + FIRST_COL);
+        (__global float4 *)(state + (first_feature + FIRST_ROW) * STRIP + FIRST_COL);
     UNROLL_ON_GPU
     for (int i = 0; i < 16; i++)
-        rows[i * BAND / 8] = weights[FIRST_ROW + i / 2] * sums[i];
+        rows[i * STRIP / 8] = weights[FIRST_ROW + i / 2] * sums[i];
 }

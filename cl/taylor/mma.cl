@@ -10,11 +10,11 @@
  *
  * In mma's terms a lane is (GROUP, MEMBER), and holds slots 4*MEMBER to 4*MEMBER + 3. A state is
  * stored as the queries load it: a float4 for each step, tile of 8 columns and lane. Column n of
- * tile j is column 32*(j/4) + 8*(n/2) + 2*(j%4) + n%2 of the band, so that a lane's results make
+ * tile j is column 32*(j/4) + 8*(n/2) + 2*(j%4) + n%2 of the strip, so that a lane's results make
  * whole 16-byte stores. Offsets within a segment fit 32 bits. */
 
 #define STEPS 10
-#define TILES (BAND / 8)
+#define TILES (STRIP / 8)
 #define GROUP ((int)LANE / 4)
 #define MEMBER ((int)LANE % 4)
 
@@ -97,8 +97,8 @@ INLINE float sum_over_members(float value)
     return value + from_other_lane(value, 2);
 }
 
-/* A chunk beyond the band's end reads the first again, into columns that are never stored. */
-INLINE int chunk_within(const band *b, int col)
+/* A chunk beyond the strip's end reads the first again, into columns that are never stored. */
+INLINE int chunk_within(const strip *b, int col)
 {
     return col < b->cols ? col : 0;
 }
@@ -116,7 +116,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
 {
     ordinal group = p.first_group + get_group_id(0);
     const long segment = take_digit(&group, p.segments);
-    const band b = find_band(&p, group, workspace);
+    const strip b = find_strip(&p, group, workspace);
     const long first_key = (p.first_segment + segment) * p.segment_keys;
     const int count = left_of(first_key, p.keys, p.segment_keys);
     k += b.k + first_key * p.k.outer_stride;
@@ -188,7 +188,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const pt
         for (int h = 0; h < 2; h++) {
             const float sum = sum_over_members(denominators[n + 2 * h]);
             if (MEMBER == 0)
-                state[STEPS * 16 * BAND + step * 16 + slot + 2 * h] = weight * sum;
+                state[STEPS * 16 * STRIP + step * 16 + slot + 2 * h] = weight * sum;
         }
     }
 }
@@ -220,7 +220,7 @@ INLINE void add_from_state(const ptl_cl_taylor *p, const __global float *state,
     NO_UNROLL
     for (int step = 0; step < STEPS; step++) {
         const float4 totals =
-            ((const __global float4 *)(state + STEPS * 16 * BAND))[4 * step + MEMBER];
+            ((const __global float4 *)(state + STEPS * 16 * STRIP))[4 * step + MEMBER];
         parts features[4];
         UNROLL
         for (int r = 0; r < 4; r++) {
@@ -245,7 +245,7 @@ INLINE void add_from_state(const ptl_cl_taylor *p, const __global float *state,
 }
 
 /* The first `count` keys from k and v on, where the lane's first query sees `lag` + 1 of them. */
-INLINE void add_own_keys(const ptl_cl_taylor *p, const band *b, const __global ushort *k,
+INLINE void add_own_keys(const ptl_cl_taylor *p, const strip *b, const __global ushort *k,
                          const __global ushort *v, int count, int lag,
                          const __global ushort *const queries[4], answers *a)
 {
@@ -303,7 +303,7 @@ answer(const ptl_cl_taylor p, const __global ushort *q, const __global ushort *k
     const int count = left_of(first_query, p.queries, 32);
     if (count <= 0)
         return;
-    const band b = find_band(&p, group, workspace);
+    const strip b = find_strip(&p, group, workspace);
     const __global ushort *queries[4];
     UNROLL
     for (int r = 0; r < 4; r++)

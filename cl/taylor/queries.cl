@@ -29,13 +29,13 @@ INLINE void stage_queries(const ptl_cl_taylor *p, const __global void *q, long c
 INLINE void fetch_state(const ptl_cl_taylor *p, const __global float *state, int first_feature,
                         uint4 *rows, float *denominators)
 {
-    const __global uint4 *quads = (const __global uint4 *)(state + first_feature * BAND) + ITEM;
+    const __global uint4 *quads = (const __global uint4 *)(state + first_feature * STRIP) + ITEM;
     UNROLL
     for (int i = 0; i < EARLY_QUADS; i++)
         rows[i] = quads[i * ITEMS];
     UNROLL_ON_GPU
     for (int i = 0; i < OWN_TERMS; i++)
-        denominators[i] = state[p->features * BAND + first_feature + FIRST_TERM + i];
+        denominators[i] = state[p->features * STRIP + first_feature + FIRST_TERM + i];
 }
 
 INLINE void add_from_state(const ptl_cl_taylor *p, const __global float *state, const panels *l,
@@ -54,7 +54,7 @@ INLINE void add_from_state(const ptl_cl_taylor *p, const __global float *state, 
         NO_UNROLL
         for (int i = EARLY_QUADS; i < RIGHT_QUADS / ITEMS; i++)
             l->right[ITEM + i * ITEMS] =
-                ((const __global float4 *)(state + first * BAND))[ITEM + i * ITEMS];
+                ((const __global float4 *)(state + first * STRIP))[ITEM + i * ITEMS];
         UNROLL_ON_GPU
         for (int i = 0; i < OWN_TERMS; i++) {
             const int2 places = places_of(p, pair);
@@ -100,7 +100,7 @@ INLINE void make_weights(const ptl_cl_taylor *p, const panels *l, int lag, float
 }
 
 /* The keys of the queries' own segment, whose weights are cheaper to form than their features. */
-INLINE void add_own_keys(const ptl_cl_taylor *p, const band *b, tokens t, int lag, const panels *l,
+INLINE void add_own_keys(const ptl_cl_taylor *p, const strip *b, tokens t, int lag, const panels *l,
                          float4 *sums, float4 *denominators)
 {
     stage_keys(p, &t, fetch_key(p, &t, ITEM), (__local float *)l->keys);
@@ -133,7 +133,7 @@ INLINE void store_quotients(const ptl_cl_taylor *p, __global void *out, long cor
             1 / ((parts[0] + parts[ITEMS]) + (parts[2 * ITEMS] + parts[3 * ITEMS]));
         UNROLL_ON_GPU
         for (int half_band = 0; half_band < 2; half_band++) {
-            const int col = FIRST_COL + half_band * BAND / 2;
+            const int col = FIRST_COL + half_band * STRIP / 2;
             if (FIRST_ROW + r >= rows || col >= cols)
                 continue;
             const long offset =
@@ -159,7 +159,7 @@ answer(const ptl_cl_taylor p, const __global void *q, const __global void *k,
     const long in_round = take_digit(&group, p.query_tiles) * ITEMS;
     const long first_query = p.first_query + in_round;
     const int count = left_of(first_query, p.queries, ITEMS);
-    const band b = find_band(&p, group, workspace);
+    const strip b = find_strip(&p, group, workspace);
     stage_queries(&p, q, b.q + first_query * p.q.outer_stride, count, (__local float *)queries);
 
     float4 sums[16] = {0};

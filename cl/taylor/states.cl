@@ -1,36 +1,36 @@
 /* Where Taylor attention's states lie, and their sum, which doesn't depend on their inner order. */
 
-#define BAND PTL_CL_BAND_COLS
+#define STRIP PTL_CL_STRIP_COLS
 #define ITEM ((int)get_local_id(0))
 
-/* One band of one matrix. */
-typedef struct band {
+/* One strip of one matrix. */
+typedef struct strip {
     long q, k, v, out;
     int cols;
     __global float *states;
-} band;
+} strip;
 
 INLINE long state_floats(const ptl_cl_taylor *p)
 {
-    return p->features * (BAND + 1);
+    return p->features * (STRIP + 1);
 }
 
-INLINE band find_band(const ptl_cl_taylor *p, ordinal in_round, __global float *workspace)
+INLINE strip find_strip(const ptl_cl_taylor *p, ordinal in_round, __global float *workspace)
 {
-    ordinal batch = p->first_band + in_round;
-    const long col = take_digit(&batch, p->bands_across) * BAND;
+    ordinal batch = p->first_strip + in_round;
+    const long col = take_digit(&batch, p->strips_across) * STRIP;
     const long4 origins = origins_in_batch(&p->batch, batch, &p->q, &p->k, &p->v, &p->out);
-    const band b = {origins.x,
-                    origins.y,
-                    origins.z + col * p->v.inner_stride,
-                    origins.w + col * p->out.inner_stride,
-                    left_of(col, p->cols, BAND),
-                    workspace + in_round * (p->segments + 1) * state_floats(p)};
+    const strip b = {origins.x,
+                     origins.y,
+                     origins.z + col * p->v.inner_stride,
+                     origins.w + col * p->out.inner_stride,
+                     left_of(col, p->cols, STRIP),
+                     workspace + in_round * (p->segments + 1) * state_floats(p)};
     return b;
 }
 
 #if FOR_KEYS
-/* An item adds up one element of a band's states. If causal, each segment's state becomes the sum
+/* An item adds up one element of a strip's states. If causal, each segment's state becomes the sum
  * of those before it. */
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void add_states(const ptl_cl_taylor p,
                                                                           __global float *workspace)
@@ -39,7 +39,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void add_states(const 
     const long stride = state_floats(&p);
     ordinal in_round = (p.first_group + get_group_id(0)) * ITEMS + ITEM;
     const long element = take_digit(&in_round, stride);
-    if (in_round >= p.bands)
+    if (in_round >= p.strips)
         return;
     __global float *total = workspace + in_round * (p.segments + 1) * stride + element;
     float sum = p.first_segment > 0 ? *total : 0;

@@ -1,4 +1,4 @@
-/* Taylor attention in rounds, each of as many bands and segments as the work space holds. */
+/* Taylor attention in rounds, each of as many strips and segments as the work space holds. */
 #include "taylor.h"
 
 #include "cl/runtime/buffers.h"
@@ -14,7 +14,7 @@ enum {
     KEY_ITEMS = 160, /* the features of width 16, in whole warps */
     MMA_WIDTH = 16,
     MMA_CAUSAL_SEGMENT = 256,
-    RESIDENT_KEY_GROUPS = 3,
+    KEY_OCCUPANCY = 3,
     SHORTEST_SEGMENT = 128,
     LONGEST_SEGMENT = 1024,       /* rounding errors grow with a running sum */
     MOST_SEGMENTS_A_ROUND = 8192, /* one work-item walks them all */
@@ -59,43 +59,43 @@ static const struct width_class *class_of(int width)
 }
 
 ptl_cl_routine_recipe ptl_cl_taylor_recipe(const ptl_cl_hardware *hardware,
-                                           const ptl_cl_taylor_form *form, bool for_queries)
+                                           const ptl_cl_taylor_traits *traits, bool for_queries)
 {
-    const struct width_class *sizes = class_of(form->width);
-    const bool masks = for_queries && form->is_causal;
+    const struct width_class *sizes = class_of(traits->width);
+    const bool masks = for_queries && traits->is_causal;
     int items = for_queries || hardware->max_items < KEY_ITEMS ? sizes->queries : KEY_ITEMS;
     while (items > hardware->max_items && items > sizes->step)
         items /= 2;
-    int registers = form->is_aligned ? sizes->nvidia_registers[masks || form->uses_mma] : 255;
+    int registers = traits->is_aligned ? sizes->nvidia_registers[masks || traits->uses_mma] : 255;
     /* Blackwell's kernels spill under Hopper's caps, so one work-group fewer is resident there. */
     if (hardware->nvidia_capability >= 100 && (masks || registers < 168))
         registers = registers < 168 ? 168 : 255;
-    return (ptl_cl_routine_recipe){.kind = &kinds[form->uses_mma][for_queries],
-                                   .values = {sizes->max_width, sizes->step, items, form->dtype,
-                                              form->is_aligned, masks, !for_queries},
+    return (ptl_cl_routine_recipe){.kind = &kinds[traits->uses_mma][for_queries],
+                                   .values = {sizes->max_width, sizes->step, items, traits->dtype,
+                                              traits->is_aligned, masks, !for_queries},
                                    .items = items,
                                    .nvidia_registers = registers};
 }
 
-typedef struct plan {
+typedef struct taylor_run {
     ptl_cl_call *call;
     const ptl_taylor *problem;
     const ptl_cl_routine *keys, *queries;
     ptl_cl_taylor p;
-    ptl_cl_taylor_form form;
-    int64_t bands, segments, feature_tiles, state_floats;
-    int64_t round_bands, round_segments;
-} plan;
+    ptl_cl_taylor_traits traits;
+    int64_t strips, segments, feature_tiles, state_floats;
+    int64_t round_strips, round_segments;
+} taylor_run;
 
 /* Without a mask, segments are cut so that their groups fill the device a whole number of times. */
-static int choose_segment(const plan *c)
+static int choose_segment(const taylor_run *c)
 {
     const ptl_taylor *problem = c->problem;
     if (problem->is_causal)
-        return c->form.uses_mma ? MMA_CAUSAL_SEGMENT : class_of(problem->width)->causal_segment;
-    const int64_t at_once = RESIDENT_KEY_GROUPS * c->call->device->hardware.info.compute_units;
+        return c->traits.uses_mma ? MMA_CAUSAL_SEGMENT : class_of(problem->width)->causal_segment;
+    const int64_t at_once = KEY_OCCUPANCY * c->call->device->hardware.info.compute_units;
     const int64_t fewest = ptl_ceil_div(problem->keys, LONGEST_SEGMENT);
-    const int64_t groups_each = c->bands * c->feature_tiles;
+    const int64_t groups_each = c->strips * c->feature_tiles;
     if (fewest == 0 || fewest > at_once || groups_each > at_once)
         return LONGEST_SEGMENT;
     const int64_t segments = ptl_ceil_div(fewest * groups_each, at_once) * at_once / groups_each;
@@ -115,7 +115,7 @@ static ptl_cl_taylor describe(const ptl_taylor *problem)
                            .queries = problem->queries,
                            .keys = problem->keys,
                            .cols = problem->cols,
-                           .bands_across = ptl_ceil_div(problem->cols, PTL_CL_BAND_COLS),
+                           .strips_across = ptl_ceil_div(problem->cols, PTL_CL_STRIP_COLS),
                            .width = problem->width,
                            .features =
                                (int)ptl_ceil_div(ptl_taylor_features(problem->width), step) * step,
@@ -124,31 +124,31 @@ static ptl_cl_taylor describe(const ptl_taylor *problem)
                            .scale = problem->scale};
 }
 
-static ptl_cl_taylor_form form_of(const ptl_cl_device *device, const ptl_taylor *problem,
-                                  const ptl_cl_taylor *p)
+static ptl_cl_taylor_traits traits_of(const ptl_cl_device *device, const ptl_taylor *problem,
+                                      const ptl_cl_taylor *p)
 {
     const int64_t factors = ptl_min(p->q.vector_width, p->k.vector_width);
     const int64_t values = ptl_min(p->v.vector_width, p->out.vector_width);
     const bool has_near_rows = ptl_max(llabs(p->k.outer_stride), llabs(p->v.outer_stride)) <
                                INT32_MAX / (2 * LONGEST_SEGMENT);
     const bool has_16_bits = problem->q.dtype != PORTILE_F32 && problem->out.dtype != PORTILE_F32;
-    return (ptl_cl_taylor_form){.dtype = problem->q.dtype,
-                                .width = problem->width,
-                                .is_aligned = factors >= 4 && values >= 4,
-                                .is_causal = problem->is_causal,
-                                .uses_mma = device->unit_local_bytes[PTL_CL_MMA_UNIT] > 0 &&
-                                            has_16_bits && problem->width == MMA_WIDTH &&
-                                            factors >= 4 && values >= 8 && has_near_rows};
+    return (ptl_cl_taylor_traits){.dtype = problem->q.dtype,
+                                  .width = problem->width,
+                                  .is_aligned = factors >= 4 && values >= 4,
+                                  .is_causal = problem->is_causal,
+                                  .uses_mma = device->unit_local_bytes[PTL_CL_MMA_UNIT] > 0 &&
+                                              has_16_bits && problem->width == MMA_WIDTH &&
+                                              factors >= 4 && values >= 8 && has_near_rows};
 }
 
-static portile_status make_plan(plan *c)
+static portile_status cut_into_rounds(taylor_run *c)
 {
     const ptl_taylor *problem = c->problem;
     ptl_cl_device *device = c->call->device;
     ptl_cl_taylor *p = &c->p;
-    c->bands = problem->batch.count * p->bands_across;
+    c->strips = problem->batch.count * p->strips_across;
     c->feature_tiles = ptl_ceil_div(p->features, c->keys->recipe.items);
-    c->state_floats = (int64_t)p->features * (PTL_CL_BAND_COLS + 1);
+    c->state_floats = (int64_t)p->features * (PTL_CL_STRIP_COLS + 1);
     p->segment_keys = choose_segment(c);
     c->segments = ptl_ceil_div(problem->keys, p->segment_keys);
 
@@ -162,14 +162,15 @@ static portile_status make_plan(plan *c)
     const int forced = device->forced.tiles_per_launch;
     c->round_segments =
         ptl_min(ptl_min(c->segments, states - 1), forced ? forced : MOST_SEGMENTS_A_ROUND);
-    /* A shorter last round would look for any later band's sum so far in another place. */
-    const int64_t fitting_bands =
+    /* A shorter last round would look for any later strip's sum so far in another place. */
+    const int64_t fitting_strips =
         c->round_segments < c->segments ? 1 : states / (c->round_segments + 1);
-    c->round_bands = ptl_ceil_div(c->bands, ptl_ceil_div(c->bands, fitting_bands));
-    return ptl_cl_reserve_workspace(device, c->round_bands * (c->round_segments + 1) * state_bytes);
+    c->round_strips = ptl_ceil_div(c->strips, ptl_ceil_div(c->strips, fitting_strips));
+    return ptl_cl_reserve_workspace(device,
+                                    c->round_strips * (c->round_segments + 1) * state_bytes);
 }
 
-static portile_status enqueue_kernel(plan *c, int kernel, int64_t groups, int64_t terms)
+static portile_status enqueue_kernel(taylor_run *c, int kernel, int64_t groups, int64_t terms)
 {
     const ptl_taylor *problem = c->problem;
     cl_mem workspace = c->call->device->workspace.handle;
@@ -187,29 +188,30 @@ static portile_status enqueue_kernel(plan *c, int kernel, int64_t groups, int64_
     launch.arguments = &c->p;
     launch.argument_bytes = sizeof c->p;
     launch.groups = groups;
-    launch.group_cost = MULTIPLY_COST * launch.items * PTL_CL_BAND_COLS * (double)terms;
+    launch.group_cost = MULTIPLY_COST * launch.items * PTL_CL_STRIP_COLS * (double)terms;
     return ptl_cl_enqueue_groups(c->call, launch, &c->p.first_group);
 }
 
-static portile_status enqueue_answers(plan *c, int64_t first_query, int64_t end_query)
+static portile_status enqueue_answers(taylor_run *c, int64_t first_query, int64_t end_query)
 {
     ptl_cl_taylor *p = &c->p;
     p->first_query = first_query;
     p->query_tiles = ptl_ceil_div(end_query - first_query, c->queries->recipe.items);
-    return enqueue_kernel(c, ANSWER, p->bands * p->query_tiles, p->features + p->segment_keys);
+    return enqueue_kernel(c, ANSWER, p->strips * p->query_tiles, p->features + p->segment_keys);
 }
 
 /* With no keys there is still one round, which clears the sum. */
-static portile_status enqueue_bands(plan *c)
+static portile_status enqueue_strips(taylor_run *c)
 {
     ptl_cl_taylor *p = &c->p;
     const int64_t adders = c->keys->recipe.items;
     p->first_segment = 0;
     do {
         p->segments = ptl_min(c->round_segments, c->segments - p->first_segment);
-        PTL_TRY(enqueue_kernel(c, SUM_KEYS, p->bands * p->segments * c->feature_tiles,
+        PTL_TRY(enqueue_kernel(c, SUM_KEYS, p->strips * p->segments * c->feature_tiles,
                                p->segment_keys));
-        PTL_TRY(enqueue_kernel(c, ADD_STATES, ptl_ceil_div(p->bands * c->state_floats, adders), 1));
+        PTL_TRY(
+            enqueue_kernel(c, ADD_STATES, ptl_ceil_div(p->strips * c->state_floats, adders), 1));
         const int64_t first = p->first_segment * p->segment_keys;
         if (p->is_causal)
             PTL_TRY(enqueue_answers(c, first,
@@ -226,20 +228,20 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_taylor *problem)
                         "llvmpipe cuts long loops short, so q and k may be %d wide, not %d; use "
                         "another device",
                         PTL_CL_LLVMPIPE_WIDTH, problem->width);
-    plan c = {.call = call, .problem = problem, .p = describe(problem)};
-    c.form = form_of(call->device, problem, &c.p);
-    ptl_note_kernel(ptl_cl_units[c.form.uses_mma ? PTL_CL_MMA_UNIT : 0].name,
+    taylor_run c = {.call = call, .problem = problem, .p = describe(problem)};
+    c.traits = traits_of(call->device, problem, &c.p);
+    ptl_note_kernel(ptl_cl_units[c.traits.uses_mma ? PTL_CL_MMA_UNIT : 0].name,
                     problem->is_causal ? "taylor causal" : "taylor");
     const ptl_cl_routine_recipe keys =
-        ptl_cl_taylor_recipe(&call->device->hardware, &c.form, false);
+        ptl_cl_taylor_recipe(&call->device->hardware, &c.traits, false);
     const ptl_cl_routine_recipe queries =
-        ptl_cl_taylor_recipe(&call->device->hardware, &c.form, true);
+        ptl_cl_taylor_recipe(&call->device->hardware, &c.traits, true);
     PTL_TRY(ptl_cl_get_routine(call->device, &keys, &c.keys));
     PTL_TRY(ptl_cl_get_routine(call->device, &queries, &c.queries));
-    PTL_TRY(make_plan(&c));
-    for (; c.p.first_band < c.bands; c.p.first_band += c.round_bands) {
-        c.p.bands = ptl_min(c.round_bands, c.bands - c.p.first_band);
-        PTL_TRY(enqueue_bands(&c));
+    PTL_TRY(cut_into_rounds(&c));
+    for (; c.p.first_strip < c.strips; c.p.first_strip += c.round_strips) {
+        c.p.strips = ptl_min(c.round_strips, c.strips - c.p.first_strip);
+        PTL_TRY(enqueue_strips(&c));
     }
     return PORTILE_OK;
 }

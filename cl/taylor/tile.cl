@@ -1,5 +1,6 @@
 /* What Taylor attention's two products share. Both run in steps of STEP terms. For each, a group
- * makes a panel of pair products in local memory, and multiplies it by a panel of a band's columns:
+ * makes a panel of pair products in local memory, and multiplies it by a panel of a strip's
+ * columns:
  *
  *             left (STEP x ITEMS)        right (STEP x 64)      a work-item's 8 x 8 sums
  *   keys      token, feature             token, column of v     feature, column
@@ -12,11 +13,11 @@
 #define ZERO (MAX_WIDTH + 1)
 #define KEY_QUADS (MAX_WIDTH / 4)
 #define KEY_PITCH (MAX_WIDTH + 4)
-#define RIGHT_QUADS (STEP * BAND / 4)
+#define RIGHT_QUADS (STEP * STRIP / 4)
 /* Loads start early and wait in registers, as far as a small group's items have room for them. */
 #define EARLY_QUADS 2
 #define FIRST_ROW (ITEM / 8 * 8)
-#define FIRST_COL (ITEM % 8 * 4) /* and four more half a band on */
+#define FIRST_COL (ITEM % 8 * 4) /* and four more half a strip on */
 
 /* The causal form multiplies in two places, which in full would overflow the instruction cache. */
 #if CAUSAL && !ON_CPU
@@ -61,7 +62,7 @@ typedef struct tokens {
     int left;
 } tokens;
 
-INLINE tokens tokens_from(const ptl_cl_taylor *p, const band *b, const __global void *k,
+INLINE tokens tokens_from(const ptl_cl_taylor *p, const strip *b, const __global void *k,
                           const __global void *v, long first, int count)
 {
     const tokens t = {k, v, b->k + first * p->k.outer_stride, b->v + first * p->v.outer_stride,
@@ -96,21 +97,21 @@ INLINE void stage_keys(const ptl_cl_taylor *p, const tokens *t, uint4 first_quad
         *(__local float2 *)(keys + ITEM * KEY_PITCH + ONE) = (float2)(ITEM < t->left ? 1 : 0, 0);
 }
 
-INLINE uint4 fetch_value(const ptl_cl_taylor *p, const band *b, const tokens *t, int index)
+INLINE uint4 fetch_value(const ptl_cl_taylor *p, const strip *b, const tokens *t, int index)
 {
-    return fetch(&p->v, t->v, t->v_corner, index / (BAND / 4), index % (BAND / 4) * 4,
+    return fetch(&p->v, t->v, t->v_corner, index / (STRIP / 4), index % (STRIP / 4) * 4,
                  min(t->left, STEP), b->cols);
 }
 
-INLINE void fetch_values(const ptl_cl_taylor *p, const band *b, const tokens *t, uint4 *early)
+INLINE void fetch_values(const ptl_cl_taylor *p, const strip *b, const tokens *t, uint4 *early)
 {
     UNROLL_ON_GPU
     for (int i = 0; i < EARLY_QUADS; i++)
         early[i] = fetch_value(p, b, t, ITEM + i * ITEMS);
 }
 
-INLINE void stage_values(const ptl_cl_taylor *p, const band *b, const tokens *t, const uint4 *early,
-                         __local float4 *right)
+INLINE void stage_values(const ptl_cl_taylor *p, const strip *b, const tokens *t,
+                         const uint4 *early, __local float4 *right)
 {
     UNROLL_ON_GPU
     for (int i = 0; i < EARLY_QUADS; i++) {
@@ -131,7 +132,7 @@ INLINE void multiply_panels(const __local float4 *left, const __local float4 *ri
     for (int term = 0; term < STEP; term++) {
         const float4 low = left[term * ITEMS / 4], high = left[term * ITEMS / 4 + 1];
         const float rows[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-        const float4 first = right[term * BAND / 4], second = right[term * BAND / 4 + BAND / 8];
+        const float4 first = right[term * STRIP / 4], second = right[term * STRIP / 4 + STRIP / 8];
         UNROLL
         for (int r = 0; r < 8; r++) {
             sums[2 * r] += rows[r] * first;

@@ -51,8 +51,7 @@ INLINE bool has_share(int side)
     return LINES(side) * LINE_CHUNKS(side) >= ITEMS || first_own_line(side) < LINES(side);
 }
 
-INLINE share find_share(const ptl_cl_product *p, const work *w, int side,
-                        const __global element *data)
+INLINE share find_share(const ptl_cl_gemm *p, const work *w, int side, const __global element *data)
 {
     const int outer = K_MAJOR(side) ? first_own_line(side) : own_chunk(side) * CHUNK(side);
     const int last = (IS_PAIRS(side) && !GATHERS(side) ? p->pair_width : outer_count(w, side)) - 1;
@@ -72,7 +71,7 @@ INLINE share find_share(const ptl_cl_product *p, const work *w, int side,
     return s;
 }
 
-INLINE chunks find_chunks(const ptl_cl_product *p, const work *w, int side, const share *s, long k)
+INLINE chunks find_chunks(const ptl_cl_gemm *p, const work *w, int side, const share *s, long k)
 {
     const ptl_cl_matrix *x = MATRIX(p, side);
     const int step_length = left_of(k, w->k_end, TILE_K);
@@ -108,7 +107,7 @@ INLINE bool is_whole(int side, const chunks *c)
 
 /* Loads chunks of one or four elements into registers, with zeros for what doesn't exist. Four
  * 16-bit elements stay packed, since unpacking them here would wait for the load. */
-INLINE void load_chunks(const ptl_cl_product *p, int side, chunks *c, uint4 *lines)
+INLINE void load_chunks(const ptl_cl_gemm *p, int side, chunks *c, uint4 *lines)
 {
     if (CHUNK(side) == 1) {
         UNROLL

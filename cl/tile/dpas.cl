@@ -7,7 +7,7 @@ typedef float8 lane_sums;
 
 /* A lane holds all 16 k of a column. */
 typedef int8 right_fragment;
-#define read_right(slot, outer, k) as_int8(read_sixteen(slot, A, (outer) + LANE, k))
+#define read_right(stage, outer, k) as_int8(read_sixteen(stage, A, (outer) + LANE, k))
 
 #if INSTRUCTION == PTL_CL_DPAS_8
 
@@ -15,9 +15,9 @@ typedef int8 right_fragment;
 #define LEFT_RUN 2
 typedef int8 left_fragment;
 
-INLINE int4 read_four_rows(const __local uchar *slot, uint outer, uint k)
+INLINE int4 read_four_rows(const __local uchar *stage, uint outer, uint k)
 {
-    return *(const __local int4 *)(slot + patch_place(B, outer, k + LANE % 8 * 2, LANE % 2 * 16));
+    return *(const __local int4 *)(stage + patch_place(B, outer, k + LANE % 8 * 2, LANE % 2 * 16));
 }
 
 #else
@@ -26,17 +26,17 @@ INLINE int4 read_four_rows(const __local uchar *slot, uint outer, uint k)
 #define LEFT_RUN 1
 typedef short8 left_fragment;
 
-INLINE short4 read_four_rows(const __local uchar *slot, uint outer, uint k)
+INLINE short4 read_four_rows(const __local uchar *stage, uint outer, uint k)
 {
     return as_short4(
-        *(const __local uint2 *)(slot + patch_place(B, outer, k + LANE, LANE % 4 * 8)));
+        *(const __local uint2 *)(stage + patch_place(B, outer, k + LANE, LANE % 4 * 8)));
 }
 
 #endif
 
-INLINE left_fragment read_left(const __local uchar *slot, uint outer, uint k)
+INLINE left_fragment read_left(const __local uchar *stage, uint outer, uint k)
 {
-    return (left_fragment)(read_four_rows(slot, outer, k), read_four_rows(slot, outer + 4, k));
+    return (left_fragment)(read_four_rows(stage, outer, k), read_four_rows(stage, outer + 4, k));
 }
 
 #if DTYPE == PTL_CL_F16

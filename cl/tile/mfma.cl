@@ -12,15 +12,15 @@ typedef float4 lane_sums;
 
 /* Each 16 lanes hold one quad of k. */
 typedef uint2 left_fragment, right_fragment;
-#define read_left(slot, outer, k) read_quad(slot, B, (outer) + LANE % 16, (k) + LANE / 16 * 4)
-#define read_right(slot, outer, k) read_quad(slot, A, (outer) + LANE % 16, (k) + LANE / 16 * 4)
+#define read_left(stage, outer, k) read_quad(stage, B, (outer) + LANE % 16, (k) + LANE / 16 * 4)
+#define read_right(stage, outer, k) read_quad(stage, A, (outer) + LANE % 16, (k) + LANE / 16 * 4)
 
 #if DTYPE == PTL_CL_F16
-#define MULTIPLY(left, right, sums) \
-    __builtin_amdgcn_mfma_f32_16x16x16f16(as_half4(left), as_half4(right), sums, 0, 0, 0)
+#define MULTIPLY(left, right, acc) \
+    __builtin_amdgcn_mfma_f32_16x16x16f16(as_half4(left), as_half4(right), acc, 0, 0, 0)
 #else
-#define MULTIPLY(left, right, sums) \
-    __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(as_short4(left), as_short4(right), sums, 0, 0, 0)
+#define MULTIPLY(left, right, acc) \
+    __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(as_short4(left), as_short4(right), acc, 0, 0, 0)
 #endif
 
 /* gfx90a takes subnormal inputs as zero, and in f16 those are everyday values: all below 6e-5. */
@@ -29,9 +29,9 @@ typedef uint2 left_fragment, right_fragment;
 #define ANY_LANE(condition) (__builtin_amdgcn_ballot_w64(condition) != 0)
 
 /* Multiplies each lane's first term. Four of these take the place of one MULTIPLY. */
-#define MULTIPLY_WIDENED(left, right, sums)                           \
+#define MULTIPLY_WIDENED(left, right, acc)                            \
     __builtin_amdgcn_mfma_f32_16x16x4f32(to_float((left).x & 0xffff), \
-                                         to_float((right).x & 0xffff), sums, 0, 0, 0)
+                                         to_float((right).x & 0xffff), acc, 0, 0, 0)
 
 INLINE bool has_subnormal(const uint2 *fragments, int count)
 {

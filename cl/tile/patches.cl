@@ -35,15 +35,14 @@ INLINE bool has_share(int side)
 }
 
 /* The (outer, k) at which the work-item's patch starts. */
-INLINE uint2 own_corner(const ptl_cl_product *p, int side)
+INLINE uint2 own_corner(const ptl_cl_gemm *p, int side)
 {
     const uint patch = own_patch(side), quads = TILE_K / 4, across = TILE_OUTER(side) / 4;
     return 4 * (MATRIX(p, side)->inner_major ? (uint2)(patch / quads, patch % quads)
                                              : (uint2)(patch % across, patch / across));
 }
 
-INLINE share find_share(const ptl_cl_product *p, const work *w, int side,
-                        const __global element *data)
+INLINE share find_share(const ptl_cl_gemm *p, const work *w, int side, const __global element *data)
 {
     const int2 corner = as_int2(own_corner(p, side));
     const int count = outer_count(w, side);
@@ -51,7 +50,7 @@ INLINE share find_share(const ptl_cl_product *p, const work *w, int side,
                    corner.y, count - corner.x};
 }
 
-INLINE chunks find_chunks(const ptl_cl_product *p, const work *w, int side, const share *s, long k)
+INLINE chunks find_chunks(const ptl_cl_gemm *p, const work *w, int side, const share *s, long k)
 {
     const int length = left_of(k, w->k_end, TILE_K);
     return (chunks){s->start + inner_offset(p, w, side, k + min(s->k, length - 1)), length - s->k};
@@ -94,13 +93,13 @@ INLINE uint patch_place(int side, uint outer, uint k, uint byte)
 }
 
 /* Four elements along k, of a side whose patches keep those together. */
-INLINE uint2 read_quad(const __local uchar *slot, int side, uint outer, uint k)
+INLINE uint2 read_quad(const __local uchar *stage, int side, uint outer, uint k)
 {
-    return *(const __local uint2 *)(slot + patch_place(side, outer, k, outer % 4 * 8));
+    return *(const __local uint2 *)(stage + patch_place(side, outer, k, outer % 4 * 8));
 }
 
-INLINE uint8 read_sixteen(const __local uchar *slot, int side, uint outer, uint k)
+INLINE uint8 read_sixteen(const __local uchar *stage, int side, uint outer, uint k)
 {
-    return (uint8)(read_quad(slot, side, outer, k), read_quad(slot, side, outer, k + 4),
-                   read_quad(slot, side, outer, k + 8), read_quad(slot, side, outer, k + 12));
+    return (uint8)(read_quad(stage, side, outer, k), read_quad(stage, side, outer, k + 4),
+                   read_quad(stage, side, outer, k + 8), read_quad(stage, side, outer, k + 12));
 }

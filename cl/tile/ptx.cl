@@ -6,7 +6,7 @@
 
 /* The byte offset of a 16-byte chunk in lines of `line_chunks`. Chunks trade places within a line,
  * so that eight lines read together lie in different banks. The map is linear under XOR, and is
- * the one that Hopper's copy engine and wgmma know as a swizzle. */
+ * the one that Hopper's TMA and wgmma know as a swizzle. */
 INLINE uint swizzled(uint line_chunks, uint line, uint chunk)
 {
     const uint spread = line_chunks < 8 ? line_chunks : 8;

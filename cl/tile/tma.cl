@@ -1,4 +1,4 @@
-/* Hopper's copy engine, which moves boxes of a matrix between global and local memory, and the
+/* Hopper's TMA, which moves boxes of a matrix between global and local memory, and the
  * barriers that it reports to. */
 
 INLINE void init_barrier(uint barrier_address, uint arrivals)

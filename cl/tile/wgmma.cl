@@ -1,10 +1,10 @@
-/* Hopper's warp-group matrix instructions. A group of four warps sums PART_M x PART_N outputs, in
+/* Hopper's warp-group matrix instructions. A group of four warps sums WARP_M x WARP_N outputs, in
  * pieces of 64 x MMA_N. */
 
 /* The driver's compiler rejects these, so they pass through it as comments: see ptx_patch.c. */
 #define SM_90A "//sm_90a "
 
-#define SUMS (PART_M * PART_N / 128)
+#define ACCUMULATORS (WARP_M * WARP_N / 128)
 #define GROUP_ITEM ((uint)get_local_id(0) % 128)
 
 /* An instruction names each of its MMA_N / 2 sums. */
@@ -32,7 +32,7 @@
 
 #define JOIN(a, b) a##b
 #define TEXT(x) #x
-#define BIND_SUMS(n, sums) JOIN(BIND_, n)(sums)
+#define BIND_ACCUMULATORS(n, acc) JOIN(BIND_, n)(acc)
 #define WGMMA(n, depth_and_types) \
     SM_90A "wgmma.mma_async.sync.aligned.m64n" TEXT(n) depth_and_types " {" JOIN(NAMES_, n) "}, "
 
@@ -63,20 +63,20 @@ INLINE void await_all_but_last_multiplies(void)
 }
 
 /* Keeps the compiler from moving any use of the sums across this point. */
-INLINE void pin_sums(float *sums)
+INLINE void pin_accumulators(float *acc)
 {
     UNROLL
-    for (int i = 0; i < SUMS; i++)
-        __asm__ volatile("" : "+f"(sums[i]));
+    for (int i = 0; i < ACCUMULATORS; i++)
+        __asm__ volatile("" : "+f"(acc[i]));
 }
 
-INLINE void await_multiplies(float *sums)
+INLINE void await_multiplies(float *acc)
 {
     __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    pin_sums(sums);
+    pin_accumulators(acc);
 }
 
-/* Between writing local memory and the barrier after which wgmma or the copy engine reads it. */
+/* Between writing local memory and the barrier after which wgmma or TMA reads it. */
 INLINE void publish_local_writes(void)
 {
     __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -90,13 +90,13 @@ INLINE uint warp_uniform(uint value)
     return value;
 }
 
-#if PART_N != TILE_N
+#if WARP_N != TILE_N
 #error "warp groups share a tile by its rows"
 #endif
 
 /* The (row, column) of sum `index` within the part. The next sum continues that row. */
-INLINE int2 place_in_part(int index)
+INLINE int2 warp_tile_coord(int index)
 {
-    return (int2)(index / (PART_N / 2) * 64 + WARP % 4 * 16 + index % 4 / 2 * 8 + LANE / 4,
-                  index % (PART_N / 2) / 4 * 8 + LANE % 4 * 2 + index % 2);
+    return (int2)(index / (WARP_N / 2) * 64 + WARP % 4 * 16 + index % 4 / 2 * 8 + LANE / 4,
+                  index % (WARP_N / 2) / 4 * 8 + LANE % 4 * 2 + index % 2);
 }

@@ -13,22 +13,22 @@ typedef float8 lane_sums;
 typedef uint8 left_fragment, right_fragment;
 
 /* The lower lanes get the even rows' sums, so those rows are given our first eight. */
-INLINE left_fragment read_left(const __local uchar *slot, uint outer, uint k)
+INLINE left_fragment read_left(const __local uchar *stage, uint outer, uint k)
 {
-    return read_sixteen(slot, B, outer + LANE % 2 * 8 + LANE % 16 / 2, k);
+    return read_sixteen(stage, B, outer + LANE % 2 * 8 + LANE % 16 / 2, k);
 }
 
-INLINE right_fragment read_right(const __local uchar *slot, uint outer, uint k)
+INLINE right_fragment read_right(const __local uchar *stage, uint outer, uint k)
 {
-    return read_sixteen(slot, A, outer + LANE % 16, k);
+    return read_sixteen(stage, A, outer + LANE % 16, k);
 }
 
 #if DTYPE == PTL_CL_F16
-#define MULTIPLY(left, right, sums) \
-    __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16(left), as_half16(right), sums)
+#define MULTIPLY(left, right, acc) \
+    __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16(left), as_half16(right), acc)
 #else
-#define MULTIPLY(left, right, sums) \
-    __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_short16(left), as_short16(right), sums)
+#define MULTIPLY(left, right, acc) \
+    __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_short16(left), as_short16(right), acc)
 #endif
 
 #else
@@ -36,21 +36,21 @@ INLINE right_fragment read_right(const __local uchar *slot, uint outer, uint k)
 /* The lower 16 lanes hold the first and third quad of k, and the upper lanes the others. */
 typedef uint4 left_fragment, right_fragment;
 
-INLINE uint4 read_fragment(const __local uchar *slot, int side, uint outer, uint k)
+INLINE uint4 read_fragment(const __local uchar *stage, int side, uint outer, uint k)
 {
-    return (uint4)(read_quad(slot, side, outer + LANE % 16, k + LANE / 16 * 4),
-                   read_quad(slot, side, outer + LANE % 16, k + LANE / 16 * 4 + 8));
+    return (uint4)(read_quad(stage, side, outer + LANE % 16, k + LANE / 16 * 4),
+                   read_quad(stage, side, outer + LANE % 16, k + LANE / 16 * 4 + 8));
 }
 
-#define read_left(slot, outer, k) read_fragment(slot, B, outer, k)
-#define read_right(slot, outer, k) read_fragment(slot, A, outer, k)
+#define read_left(stage, outer, k) read_fragment(stage, B, outer, k)
+#define read_right(stage, outer, k) read_fragment(stage, A, outer, k)
 
 #if DTYPE == PTL_CL_F16
-#define MULTIPLY(left, right, sums) \
-    __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_half8(left), as_half8(right), sums)
+#define MULTIPLY(left, right, acc) \
+    __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_half8(left), as_half8(right), acc)
 #else
-#define MULTIPLY(left, right, sums) \
-    __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(as_short8(left), as_short8(right), sums)
+#define MULTIPLY(left, right, acc) \
+    __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(as_short8(left), as_short8(right), acc)
 #endif
 
 #endif

@@ -17,20 +17,20 @@ static void copy_floats(const ptl_cpu_plan *plan, const ptl_cpu_sums *sums, floa
 
 static float *partial_at(const ptl_cpu_task *task, int64_t slice, int64_t row, int64_t col)
 {
-    const ptl_product *product = &task->plan->product;
+    const ptl_gemm *gemm = &task->plan->gemm;
     const int64_t matrix = task->batch * task->plan->slices + slice;
-    return task->partials + (matrix * product->m + row) * product->n + col;
+    return task->partials + (matrix * gemm->m + row) * gemm->n + col;
 }
 
 static void store_to_c(const ptl_cpu_task *task, const ptl_cpu_sums *sums, int64_t stride)
 {
-    const ptl_product *product = &task->plan->product;
-    const ptl_matrix *c = &product->c;
+    const ptl_gemm *gemm = &task->plan->gemm;
+    const ptl_matrix *c = &gemm->c;
     const ptl_cpu_view to =
         sums->block
             ? ptl_cpu_view_of_matrix(c, task->c_offset + sums->block->index * c->block_stride, 0, 0)
             : ptl_cpu_view_of_matrix(c, task->c_offset, sums->rows.first, sums->cols.first);
-    const ptl_cpu_scale scale = {product->alpha, product->beta};
+    const ptl_cpu_scale scale = {gemm->alpha, gemm->beta};
     task->plan->unit.store(sums->values, stride, sums->rows.count, sums->cols.count, scale, &to);
 }
 
@@ -41,13 +41,13 @@ void ptl_cpu_store_sums(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
         store_to_c(task, sums, plan->sums_stride);
     else
         copy_floats(plan, sums, partial_at(task, task->slice, sums->rows.first, sums->cols.first),
-                    plan->product.n);
+                    plan->gemm.n);
 }
 
 ptl_cpu_upcoming ptl_cpu_destination(const ptl_cpu_task *task, ptl_cpu_range rows,
                                      ptl_cpu_range cols)
 {
-    const ptl_matrix *c = &task->plan->product.c;
+    const ptl_matrix *c = &task->plan->gemm.c;
     if (c->kind != PTL_STRIDED || c->col_stride != 1 || task->plan->slices > 1)
         return (ptl_cpu_upcoming){0};
     return ptl_cpu_upcoming_of(ptl_cpu_view_of_matrix(c, task->c_offset, rows.first, cols.first),
@@ -62,8 +62,8 @@ void ptl_cpu_store_partials(const ptl_cpu_task *task)
     const ptl_cpu_sums total = {partial_at(task, 0, rows.first, cols.first), rows, cols, NULL};
     for (int64_t slice = 1; slice < plan->slices; slice++)
         ptl_cpu_add_floats(&plan->unit, partial_at(task, slice, rows.first, cols.first),
-                           total.values, rows.count, cols.count, plan->product.n);
-    store_to_c(task, &total, plan->product.n);
+                           total.values, rows.count, cols.count, plan->gemm.n);
+    store_to_c(task, &total, plan->gemm.n);
 }
 
 static float *carry_of(const ptl_cpu_plan *plan, const ptl_cpu_sums *sums)

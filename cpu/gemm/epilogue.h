@@ -1,6 +1,6 @@
 /* The store: what becomes of f32 sums. They go to a view, a stored block or a slice's partial. */
-#ifndef PTL_CPU_STORE_H
-#define PTL_CPU_STORE_H
+#ifndef PTL_CPU_GEMM_EPILOGUE_H
+#define PTL_CPU_GEMM_EPILOGUE_H
 
 #include "cpu/gemm/schedule.h"
 

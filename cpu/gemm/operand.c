@@ -51,10 +51,10 @@ static void pack_one_panel(const ptl_cpu_task *task, const ptl_cpu_view *from, i
     if (from->col_stride == 1) {
         unit->pack_panels(from, depth, cols, to, 0);
     } else if (!ptl_cpu_is_encoded(unit)) {
-        unit->pack(from, depth, cols, to, unit->tile.part_n);
+        unit->pack(from, depth, cols, to, unit->tile.warp_n);
     } else if (has_columns_of_words(unit, from, depth)) {
         const ptl_cpu_view words = {from->data, PORTILE_F32, 1, from->col_stride / 2};
-        unit->pack(&words, depth / 2, cols, to, unit->tile.part_n);
+        unit->pack(&words, depth / 2, cols, to, unit->tile.warp_n);
     } else {
         const ptl_cpu_view staged = stage(task, from, depth, cols);
         unit->pack_panels(&staged, depth, cols, to, 0);
@@ -66,12 +66,12 @@ static void pack_panels(const ptl_cpu_task *task, const ptl_cpu_view *from, int 
                         float *to, int64_t panel_stride)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const int part_n = plan->unit.tile.part_n;
+    const int warp_n = plan->unit.tile.warp_n;
     /* The sums beyond a ragged panel are never stored, but stale subnormals there could be slow. */
-    if (cols & (ptl_min(plan->panel_cols, part_n / 2) - 1))
+    if (cols & (ptl_min(plan->panel_cols, warp_n / 2) - 1))
         memset(to + cols / plan->panel_cols * panel_stride, 0,
                sizeof *to * ptl_cpu_panel_floats(&plan->unit, depth));
-    if (from->col_stride == 1 && plan->panel_cols == part_n) {
+    if (from->col_stride == 1 && plan->panel_cols == warp_n) {
         plan->unit.pack_panels(from, depth, cols, to, panel_stride);
         return;
     }
@@ -110,7 +110,7 @@ static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cp
     if (terms.count == 0)
         return;
     const ptl_cpu_view from =
-        ptl_cpu_view_of_matrix(&task->plan->product.b, task->b_offset, terms.first, cols.first);
+        ptl_cpu_view_of_matrix(&task->plan->gemm.b, task->b_offset, terms.first, cols.first);
     pack_panels(task, &from, terms.count, cols.count, to, task->plan->panel_stride);
 }
 
@@ -157,7 +157,7 @@ int ptl_cpu_pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms,
                           ptl_cpu_chunk *chunk)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const ptl_matrix *b = &plan->product.b;
+    const ptl_matrix *b = &plan->gemm.b;
     const int block = plan->pattern->block;
     const int64_t run_floats = ptl_cpu_panel_floats(&plan->unit, block);
     const int run_depth = ptl_cpu_words(&plan->unit.encoding, block);
@@ -213,7 +213,7 @@ static void pack_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu
 {
     const ptl_cpu_plan *plan = task->plan;
     const ptl_cpu_view from =
-        ptl_cpu_view_of_matrix(&plan->product.a, task->a_offset, rows.first, terms.first);
+        ptl_cpu_view_of_matrix(&plan->gemm.a, task->a_offset, rows.first, terms.first);
     plan->unit.pack(&from, rows.count, terms.count, to, plan->a_stride);
 }
 
@@ -222,22 +222,22 @@ static void encode_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_c
 {
     const ptl_cpu_plan *plan = task->plan;
     ptl_cpu_view from =
-        ptl_cpu_view_of_matrix(&plan->product.a, task->a_offset, rows.first, terms.first);
+        ptl_cpu_view_of_matrix(&plan->gemm.a, task->a_offset, rows.first, terms.first);
     if (from.col_stride != 1)
         from = stage(task, &from, rows.count, terms.count);
     plan->unit.encode_rows(&from, rows.count, terms.count, to, plan->a_stride);
 }
 
 /* The pair i < j with a given row-major number. */
-static void find_pair(const ptl_product *product, int64_t number, int64_t *i, int64_t *j)
+static void find_pair(const ptl_gemm *gemm, int64_t number, int64_t *i, int64_t *j)
 {
     /* Counted from the end, successive values of i have 1, 2, 3, ... pairs. */
-    const int64_t from_end = product->m - 1 - number;
+    const int64_t from_end = gemm->m - 1 - number;
     int64_t later_groups = (int64_t)sqrt(2 * (double)from_end) + 1;
     while (later_groups * (later_groups + 1) / 2 > from_end)
         later_groups--;
-    *i = product->a.pair_width - 2 - later_groups;
-    *j = product->a.pair_width - 1 - (from_end - later_groups * (later_groups + 1) / 2);
+    *i = gemm->a.pair_width - 2 - later_groups;
+    *j = gemm->a.pair_width - 1 - (from_end - later_groups * (later_groups + 1) / 2);
 }
 
 static void pack_pairs(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms, float *to)
@@ -247,9 +247,9 @@ static void pack_pairs(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_ran
     float *factors = task->share + plan->share.factors;
     int64_t i;
     int64_t j;
-    find_pair(&plan->product, rows.first, &i, &j);
+    find_pair(&plan->gemm, rows.first, &i, &j);
     for (int left = rows.count; left > 0; i++, j = i + 1) {
-        const ptl_cpu_range partners = ptl_cpu_range_within(j, plan->product.a.pair_width, left);
+        const ptl_cpu_range partners = ptl_cpu_range_within(j, plan->gemm.a.pair_width, left);
         if (plan->stages_factors) {
             plan->unit.pack_pairs(factors + i * stride, factors + j * stride, partners.count,
                                   terms.count, to, stride);
@@ -267,14 +267,14 @@ void ptl_cpu_prepare_a(const ptl_cpu_task *task, ptl_cpu_range terms)
 {
     const ptl_cpu_plan *plan = task->plan;
     if (plan->stages_factors && terms.count > 0) {
-        const ptl_cpu_range all = {0, (int)plan->product.a.pair_width};
+        const ptl_cpu_range all = {0, (int)plan->gemm.a.pair_width};
         pack_strided_a(task, all, terms, task->share + plan->share.factors);
     }
 }
 
 void ptl_cpu_pack_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms, float *to)
 {
-    if (task->plan->product.a.kind == PTL_PAIRS)
+    if (task->plan->gemm.a.kind == PTL_PAIRS)
         pack_pairs(task, rows, terms, to);
     else if (ptl_cpu_is_encoded(&task->plan->unit))
         encode_strided_a(task, rows, terms, to);
@@ -285,7 +285,7 @@ void ptl_cpu_pack_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range 
 ptl_cpu_upcoming ptl_cpu_source_of_a(const ptl_cpu_task *task, ptl_cpu_range rows,
                                      ptl_cpu_range terms)
 {
-    const ptl_matrix *a = &task->plan->product.a;
+    const ptl_matrix *a = &task->plan->gemm.a;
     if (a->kind != PTL_STRIDED || a->col_stride != 1)
         return (ptl_cpu_upcoming){0};
     return ptl_cpu_upcoming_of(ptl_cpu_view_of_matrix(a, task->a_offset, rows.first, terms.first),

@@ -1,7 +1,7 @@
 /* The operands: packing a and b for the unit, from strided views, stored blocks or pair products.
  */
-#ifndef PTL_CPU_OPERAND_H
-#define PTL_CPU_OPERAND_H
+#ifndef PTL_CPU_GEMM_OPERAND_H
+#define PTL_CPU_GEMM_OPERAND_H
 
 #include "cpu/gemm/walk.h"
 

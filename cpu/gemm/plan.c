@@ -46,7 +46,7 @@ ptl_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches
     ptl_tile tile = unit->tile;
     const int64_t panel_bytes = ptl_cpu_panel_floats(unit, tile.k) * (int64_t)sizeof(float);
     const int64_t cols =
-        ptl_min(caches->level_2_bytes / 2, MAX_PACKED_B_BYTES) / panel_bytes * tile.part_n;
+        ptl_min(caches->level_2_bytes / 2, MAX_PACKED_B_BYTES) / panel_bytes * tile.warp_n;
     tile.n =
         (int)ptl_min(ptl_max(cols - cols % LARGEST_BLOCK, LARGEST_BLOCK), PTL_CPU_MAX_CHUNK_COLS);
     return tile;
@@ -65,14 +65,14 @@ static void settle_strides(ptl_matrix *matrix, int64_t rows, int64_t cols)
         matrix->col_stride = 1;
 }
 
-static double dense_cost(const ptl_product *product, const ptl_tile *tile, bool transposed)
+static double dense_cost(const ptl_gemm *gemm, const ptl_tile *tile, bool transposed)
 {
-    const double m = (double)product->m;
-    const double n = (double)product->n;
-    const double k = (double)product->k;
-    const double padded = transposed ? n * (double)round_up(product->m, tile->part_n)
-                                     : m * (double)round_up(product->n, tile->part_n);
-    const ptl_matrix *matrices[] = {&product->a, &product->b, &product->c};
+    const double m = (double)gemm->m;
+    const double n = (double)gemm->n;
+    const double k = (double)gemm->k;
+    const double padded = transposed ? n * (double)round_up(gemm->m, tile->warp_n)
+                                     : m * (double)round_up(gemm->n, tile->warp_n);
+    const ptl_matrix *matrices[] = {&gemm->a, &gemm->b, &gemm->c};
     const double elements[] = {m * k, k * n, m * n};
     double cost = padded * k;
     for (int i = 0; i < 3; i++) {
@@ -82,55 +82,55 @@ static double dense_cost(const ptl_product *product, const ptl_tile *tile, bool 
     return cost;
 }
 
-static bool should_transpose(const ptl_product *product, const ptl_tile *tile)
+static bool should_transpose(const ptl_gemm *gemm, const ptl_tile *tile)
 {
-    if (product->a.kind != PTL_STRIDED || product->b.kind != PTL_STRIDED)
-        return product->a.kind == PTL_BLOCKS;
-    if (product->c.kind == PTL_BLOCKS)
-        return product->c.col_stride != 1;
-    if (product->m == 1 || product->n == 1)
-        return product->m != 1;
-    return dense_cost(product, tile, true) < dense_cost(product, tile, false);
+    if (gemm->a.kind != PTL_STRIDED || gemm->b.kind != PTL_STRIDED)
+        return gemm->a.kind == PTL_BLOCKS;
+    if (gemm->c.kind == PTL_BLOCKS)
+        return gemm->c.col_stride != 1;
+    if (gemm->m == 1 || gemm->n == 1)
+        return gemm->m != 1;
+    return dense_cost(gemm, tile, true) < dense_cost(gemm, tile, false);
 }
 
 static void choose_schedule(ptl_cpu_plan *plan)
 {
-    const ptl_product *product = &plan->product;
+    const ptl_gemm *gemm = &plan->gemm;
     const ptl_cpu_unit *unit = &plan->unit;
     int64_t depth = unit->tile.k;
-    if (product->b.kind == PTL_BLOCKS) {
+    if (gemm->b.kind == PTL_BLOCKS) {
         plan->schedule = PTL_CPU_SPARSE_B;
-        plan->pattern = product->b.by_col;
+        plan->pattern = gemm->b.by_col;
         depth *= SPARSE_DEPTH_FACTOR;
-    } else if (product->c.kind == PTL_BLOCKS) {
+    } else if (gemm->c.kind == PTL_BLOCKS) {
         plan->schedule = PTL_CPU_SPARSE_C;
-        plan->pattern = product->c.by_row;
-    } else if (product->m == 1 && product->k > 1) {
-        if (product->b.row_stride == 1) {
+        plan->pattern = gemm->c.by_row;
+    } else if (gemm->m == 1 && gemm->k > 1) {
+        if (gemm->b.row_stride == 1) {
             plan->row_product = unit->row_times_columns;
             depth = plan->row_product ? DOT_DEPTH : depth;
-        } else if (product->b.col_stride == 1) {
+        } else if (gemm->b.col_stride == 1) {
             plan->row_product = unit->row_times_rows;
         }
         plan->schedule = plan->row_product ? PTL_CPU_ONE_ROW : PTL_CPU_DENSE;
     }
-    plan->step_depth = (int)ptl_max(1, ptl_min(depth, product->k));
+    plan->step_depth = (int)ptl_max(1, ptl_min(depth, gemm->k));
 }
 
 /* Slices of k give threads something to share when c is small. */
 static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
 {
-    const ptl_product *product = &plan->product;
-    const int64_t steps = ptl_max(1, ptl_ceil_div(product->k, plan->step_depth));
+    const ptl_gemm *gemm = &plan->gemm;
+    const int64_t steps = ptl_max(1, ptl_ceil_div(gemm->k, plan->step_depth));
     int64_t slices = 1;
     int64_t outputs = 0;
     if (!plan->pattern && steps > 1) {
-        outputs = product->batch_count * product->m * product->n;
+        outputs = gemm->batch_count * gemm->m * gemm->n;
         if (resources->forced_slices > 0) {
             const int64_t room = resources->workspace_bytes / 2 / (int64_t)sizeof(float);
             slices = ptl_min(resources->forced_slices, room / outputs);
         } else {
-            slices = ptl_min(product->k / MIN_SLICE_DEPTH, MAX_SLICES / product->batch_count);
+            slices = ptl_min(gemm->k / MIN_SLICE_DEPTH, MAX_SLICES / gemm->batch_count);
             slices = ptl_min(slices, MAX_PARTIAL_FLOATS / outputs);
         }
     }
@@ -150,41 +150,40 @@ static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources
 
 static void choose_inner_blocks(ptl_cpu_plan *plan)
 {
-    const ptl_product *product = &plan->product;
+    const ptl_gemm *gemm = &plan->gemm;
     const ptl_tile *tile = &plan->unit.tile;
     plan->a_stride = padded_stride(ptl_cpu_words(&plan->unit.encoding, plan->step_depth));
     /* The extra cache line keeps dense panels in different cache sets. */
     plan->panel_stride = ptl_cpu_panel_floats(&plan->unit, plan->step_depth) + PTL_CPU_LINE_FLOATS;
-    plan->panel_cols = tile->part_n;
+    plan->panel_cols = tile->warp_n;
     if (plan->pattern)
-        plan->panel_cols = (int)ptl_min(tile->part_n, plan->pattern->block);
-    plan->stages_factors =
-        product->a.kind == PTL_PAIRS && product->a.pair_width <= MAX_STAGED_FACTORS;
+        plan->panel_cols = (int)ptl_min(tile->warp_n, plan->pattern->block);
+    plan->stages_factors = gemm->a.kind == PTL_PAIRS && gemm->a.pair_width <= MAX_STAGED_FACTORS;
 
     /* A band of one strip is packed and stored within the L1 cache; transposing needs more rows. */
-    const bool a_by_row = product->a.col_stride == 1 || plan->stages_factors;
+    const bool a_by_row = gemm->a.col_stride == 1 || plan->stages_factors;
     if (plan->schedule == PTL_CPU_SPARSE_C)
         plan->band_rows = plan->pattern->block;
-    else if (product->m <= tile->m)
-        plan->band_rows = (int)product->m;
+    else if (gemm->m <= tile->m)
+        plan->band_rows = (int)gemm->m;
     else
-        plan->band_rows = a_by_row && product->c.col_stride == 1 ? tile->part_m : tile->m;
+        plan->band_rows = a_by_row && gemm->c.col_stride == 1 ? tile->warp_m : tile->m;
 }
 
 /* Sets the tile's size, and all that follows from it. */
 static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
 {
-    const ptl_product *product = &plan->product;
+    const ptl_gemm *gemm = &plan->gemm;
     const ptl_tile *tile = &plan->unit.tile;
     plan->tile_rows = (int)rows;
     plan->tile_cols = (int)cols;
-    plan->tiles_down = ptl_ceil_div(product->m, rows);
-    plan->tiles_across = ptl_ceil_div(product->n, cols);
+    plan->tiles_down = ptl_ceil_div(gemm->m, rows);
+    plan->tiles_across = ptl_ceil_div(gemm->n, cols);
     plan->span_cols = cols;
     if (plan->schedule == PTL_CPU_SPARSE_C)
         plan->span_cols *= ptl_ceil_div(plan->tiles_across, MAX_SPANS);
-    plan->spans_across = ptl_ceil_div(product->n, plan->span_cols);
-    plan->tasks = product->batch_count * plan->slices * plan->tiles_down * plan->spans_across;
+    plan->spans_across = ptl_ceil_div(gemm->n, plan->span_cols);
+    plan->tasks = gemm->batch_count * plan->slices * plan->tiles_down * plan->spans_across;
 
     int64_t b_floats;
     if (plan->schedule == PTL_CPU_ONE_ROW) {
@@ -193,8 +192,8 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     } else if (plan->schedule == PTL_CPU_SPARSE_B) {
         /* A chunk ends when this is full, so it must hold any one block column. */
         plan->chunk_cols = (int)ptl_min(cols, PTL_CPU_MAX_CHUNK_COLS);
-        b_floats = ptl_max(ptl_cpu_panel_floats(&plan->unit, tile->k) * (tile->n / tile->part_n),
-                           plan->panel_stride * ptl_ceil_div(plan->pattern->block, tile->part_n));
+        b_floats = ptl_max(ptl_cpu_panel_floats(&plan->unit, tile->k) * (tile->n / tile->warp_n),
+                           plan->panel_stride * ptl_ceil_div(plan->pattern->block, tile->warp_n));
     } else {
         plan->chunk_cols = (int)ptl_min(cols, tile->n);
         b_floats = ptl_ceil_div(plan->chunk_cols, plan->panel_cols) * plan->panel_stride;
@@ -205,11 +204,11 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     const int64_t band_rows = ptl_min(plan->band_rows, rows);
     const int64_t sums_floats = (plan->keeps_sums ? rows : band_rows) * plan->sums_stride;
     int64_t factor_rows = 0;
-    if (product->a.kind == PTL_PAIRS)
-        factor_rows = plan->stages_factors ? product->a.pair_width : 1;
+    if (gemm->a.kind == PTL_PAIRS)
+        factor_rows = plan->stages_factors ? gemm->a.pair_width : 1;
     /* A band of a or a panel of b, whose elements take no more room than packed a's. */
     const int64_t staged_lines =
-        ptl_cpu_is_encoded(&plan->unit) ? ptl_max(band_rows, tile->part_n) : 0;
+        ptl_cpu_is_encoded(&plan->unit) ? ptl_max(band_rows, tile->warp_n) : 0;
 
     ptl_cpu_share *share = &plan->share;
     share->packed_a = round_up(b_floats, PTL_CPU_LINE_FLOATS);
@@ -251,8 +250,8 @@ static void set_largest_tile(ptl_cpu_plan *plan, const ptl_cpu_caches *caches)
 {
     const int64_t fitting = caches->level_3_bytes / 2 / (int64_t)sizeof(float);
     const int64_t area = ptl_min(ptl_max(fitting, MIN_TILE_AREA), MAX_TILE_AREA);
-    const int64_t m = plan->product.m;
-    const int64_t n = plan->product.n;
+    const int64_t m = plan->gemm.m;
+    const int64_t n = plan->gemm.n;
     const int64_t best_cols = (int64_t)sqrt((double)(area * tile_aspect(plan)));
     const int64_t best_rows = area / best_cols;
     /* Half of the limit on rows leaves room to round up. */
@@ -273,10 +272,9 @@ static bool shrink_tile(ptl_cpu_plan *plan, int64_t floor)
     const bool rows_can = rows > ptl_max(floor, row_step);
     const bool cols_can = cols > ptl_max(floor, col_step);
     if (rows_can && (rows * tile_aspect(plan) >= cols || !cols_can))
-        rows = ptl_min(rows - row_step, part_size(plan->product.m, plan->tiles_down + 1, row_step));
+        rows = ptl_min(rows - row_step, part_size(plan->gemm.m, plan->tiles_down + 1, row_step));
     else if (cols_can)
-        cols =
-            ptl_min(cols - col_step, part_size(plan->product.n, plan->tiles_across + 1, col_step));
+        cols = ptl_min(cols - col_step, part_size(plan->gemm.n, plan->tiles_across + 1, col_step));
     else
         return false;
     set_tile(plan, rows, cols);
@@ -285,11 +283,11 @@ static bool shrink_tile(ptl_cpu_plan *plan, int64_t floor)
 
 static int useful_workers(const ptl_cpu_plan *plan, int threads)
 {
-    const ptl_product *product = &plan->product;
+    const ptl_gemm *gemm = &plan->gemm;
     const ptl_pattern *pattern = plan->pattern;
-    const double m = (double)product->m;
-    const double n = (double)product->n;
-    const double k = (double)product->k;
+    const double m = (double)gemm->m;
+    const double n = (double)gemm->n;
+    const double k = (double)gemm->k;
     double multiplies = m * n * k;
     double moves = m * k + k * n + m * n;
     if (pattern) {
@@ -300,7 +298,7 @@ static int useful_workers(const ptl_cpu_plan *plan, int threads)
         moves = stored + m * k + (is_b ? m : k) * n;
     }
     const double workers =
-        (double)product->batch_count * (multiplies + MOVE_COST * moves) / WORKER_COST;
+        (double)gemm->batch_count * (multiplies + MOVE_COST * moves) / WORKER_COST;
     return workers >= threads ? threads : (int)ptl_max(1, (int64_t)workers);
 }
 
@@ -342,25 +340,23 @@ static void choose_tiles(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
 
 static void note_small_product(ptl_cpu_plan *plan)
 {
-    const ptl_product *product = &plan->product;
-    if (plan->schedule != PTL_CPU_DENSE || product->a.kind != PTL_STRIDED ||
-        plan->tasks != product->batch_count || product->k == 0 || product->k > plan->step_depth ||
-        product->m > plan->band_rows || product->n > plan->chunk_cols)
+    const ptl_gemm *gemm = &plan->gemm;
+    if (plan->schedule != PTL_CPU_DENSE || gemm->a.kind != PTL_STRIDED ||
+        plan->tasks != gemm->batch_count || gemm->k == 0 || gemm->k > plan->step_depth ||
+        gemm->m > plan->band_rows || gemm->n > plan->chunk_cols)
         return;
-    plan->is_small =
-        (product->m + product->n) * product->k + product->m * product->n <= MAX_SMALL_ELEMENTS;
+    plan->is_small = (gemm->m + gemm->n) * gemm->k + gemm->m * gemm->n <= MAX_SMALL_ELEMENTS;
 }
 
-void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *resources,
-                          ptl_cpu_plan *plan)
+void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources, ptl_cpu_plan *plan)
 {
-    *plan = (ptl_cpu_plan){.product = *product, .unit = *resources->unit};
+    *plan = (ptl_cpu_plan){.gemm = *gemm, .unit = *resources->unit};
     plan->unit.tile = ptl_cpu_fit_tile(&plan->unit, &resources->caches);
-    settle_strides(&plan->product.a, product->m, product->k);
-    settle_strides(&plan->product.b, product->k, product->n);
-    settle_strides(&plan->product.c, product->m, product->n);
-    if (should_transpose(&plan->product, &plan->unit.tile))
-        ptl_product_transpose(&plan->product);
+    settle_strides(&plan->gemm.a, gemm->m, gemm->k);
+    settle_strides(&plan->gemm.b, gemm->k, gemm->n);
+    settle_strides(&plan->gemm.c, gemm->m, gemm->n);
+    if (should_transpose(&plan->gemm, &plan->unit.tile))
+        ptl_gemm_transpose(&plan->gemm);
 
     choose_schedule(plan);
     choose_slices(plan, resources);

@@ -14,8 +14,8 @@
  *
  * The order of summation is set by the steps and slices, which depend on the product and the unit
  * alone. Threads and work space change only the tiles, and so never a result's bits. */
-#ifndef PTL_CPU_PLAN_H
-#define PTL_CPU_PLAN_H
+#ifndef PTL_CPU_GEMM_PLAN_H
+#define PTL_CPU_GEMM_PLAN_H
 
 #include "cpu/runtime/host.h"
 #include "cpu/units/unit.h"
@@ -39,8 +39,8 @@ typedef struct ptl_cpu_share {
 } ptl_cpu_share;
 
 typedef struct ptl_cpu_plan {
-    ptl_product product; /* transposed, if that suits the unit */
-    ptl_cpu_unit unit;   /* as it runs this product */
+    ptl_gemm gemm;     /* transposed, if that suits the unit */
+    ptl_cpu_unit unit; /* as it runs this product */
     ptl_cpu_schedule schedule;
     const ptl_pattern *pattern; /* b's by column or c's by row; NULL if neither is sparse */
     ptl_cpu_row_product_fn *row_product;
@@ -74,8 +74,8 @@ typedef struct ptl_cpu_resources {
     int forced_slices; /* or 0 */
 } ptl_cpu_resources;
 
-void ptl_cpu_plan_product(const ptl_product *product, const ptl_cpu_resources *resources,
-                          ptl_cpu_plan *plan);
+void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources,
+                       ptl_cpu_plan *plan);
 
 /* The unit's tile, with as many columns as suit the caches. */
 ptl_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches);
@@ -83,7 +83,7 @@ ptl_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches
 static inline int64_t ptl_cpu_panel_floats(const ptl_cpu_unit *unit, int terms)
 {
     return (int64_t)ptl_cpu_words(&unit->encoding, terms) * unit->encoding.b_parts *
-           unit->tile.part_n;
+           unit->tile.warp_n;
 }
 
 #endif

@@ -26,7 +26,7 @@ static void look_at(const ptl_cpu_task *task, ptl_cpu_view from, int64_t rows, i
 void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const ptl_matrix *a = &plan->product.a;
+    const ptl_matrix *a = &plan->gemm.a;
     /* The tiles that share a part of an operand take its steps in turn. */
     const int64_t step = terms.first / plan->step_depth;
     const bool is_row_on_duty = task->rows.first == step % plan->tiles_down * plan->tile_rows;
@@ -34,7 +34,7 @@ void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
     if (is_row_on_duty)
         look_at(
             task,
-            ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset, terms.first, task->cols.first),
+            ptl_cpu_view_of_matrix(&plan->gemm.b, task->b_offset, terms.first, task->cols.first),
             terms.count, task->cols.count, &task->survey->least_b);
     /* Every tile's pairs are made from the same rows. */
     const bool is_pairs = a->kind == PTL_PAIRS;
@@ -59,10 +59,9 @@ static share share_of(int64_t first, int64_t end, int64_t index, int64_t parts)
 static void survey_sparse_b(const ptl_cpu_task *task, int64_t down, int64_t across)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const ptl_product *product = &plan->product;
-    const share terms = share_of(0, product->k, across, plan->spans_across);
-    look_at(task,
-            ptl_cpu_view_of_matrix(&product->a, task->a_offset, task->rows.first, terms.first),
+    const ptl_gemm *gemm = &plan->gemm;
+    const share terms = share_of(0, gemm->k, across, plan->spans_across);
+    look_at(task, ptl_cpu_view_of_matrix(&gemm->a, task->a_offset, task->rows.first, terms.first),
             task->rows.count, terms.count, &task->survey->least_a);
 
     const int block = plan->pattern->block;
@@ -70,8 +69,8 @@ static void survey_sparse_b(const ptl_cpu_task *task, int64_t down, int64_t acro
                                   task->line_starts[task->end_col / block], down, plan->tiles_down);
     for (int64_t i = blocks.first; i < blocks.first + blocks.count; i++) {
         const int64_t offset =
-            task->b_offset + plan->pattern->blocks[i].index * product->b.block_stride;
-        look_at(task, ptl_cpu_view_of_matrix(&product->b, offset, 0, 0), block, block,
+            task->b_offset + plan->pattern->blocks[i].index * gemm->b.block_stride;
+        look_at(task, ptl_cpu_view_of_matrix(&gemm->b, offset, 0, 0), block, block,
                 &task->survey->least_b);
     }
 }
@@ -79,13 +78,13 @@ static void survey_sparse_b(const ptl_cpu_task *task, int64_t down, int64_t acro
 static void survey_for_sparse_c(const ptl_cpu_task *task, int64_t down, int64_t across)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const ptl_product *product = &plan->product;
+    const ptl_gemm *gemm = &plan->gemm;
     const share rows =
         share_of(task->rows.first, ptl_cpu_range_end(task->rows), across, plan->spans_across);
     const share cols = share_of(task->cols.first, task->end_col, down, plan->tiles_down);
-    look_at(task, ptl_cpu_view_of_matrix(&product->a, task->a_offset, rows.first, 0), rows.count,
-            product->k, &task->survey->least_a);
-    look_at(task, ptl_cpu_view_of_matrix(&product->b, task->b_offset, 0, cols.first), product->k,
+    look_at(task, ptl_cpu_view_of_matrix(&gemm->a, task->a_offset, rows.first, 0), rows.count,
+            gemm->k, &task->survey->least_a);
+    look_at(task, ptl_cpu_view_of_matrix(&gemm->b, task->b_offset, 0, cols.first), gemm->k,
             cols.count, &task->survey->least_b);
 }
 
@@ -110,9 +109,9 @@ static int exponent_of(const atomic_uint *magnitude)
 }
 
 /* Every product, and so every sum, is a multiple of the product of its factors' last bits. */
-ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_product *product)
+ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_gemm *gemm)
 {
-    const bool is_pairs = product->a.kind == PTL_PAIRS;
+    const bool is_pairs = gemm->a.kind == PTL_PAIRS;
     const int a = exponent_of(&survey->least_a);
     const int b = exponent_of(&survey->least_b);
     const int last_bit_of_a = (a - FRACTION_BITS) * (is_pairs ? 2 : 1);
@@ -124,24 +123,24 @@ ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_p
 }
 
 /* Each term loses less than 2^-124 to flushing: a part in 2^28 of a sum above K * 2^-96. */
-static float least_safe_result(const ptl_product *product)
+static float least_safe_result(const ptl_gemm *gemm)
 {
-    return fmaxf(FLT_MIN, fabsf(product->alpha) * ((float)product->k * 0x1p-96F));
+    return fmaxf(FLT_MIN, fabsf(gemm->alpha) * ((float)gemm->k * 0x1p-96F));
 }
 
 void ptl_cpu_survey_results(const ptl_cpu_task *task)
 {
     enum { ROWS = 16, COLS = 128 };
-    const ptl_product *product = &task->plan->product;
-    const float least = least_safe_result(product);
+    const ptl_gemm *gemm = &task->plan->gemm;
+    const float least = least_safe_result(gemm);
     const int64_t end_row = ptl_cpu_range_end(task->rows);
-    int is_small = !isfinite(product->alpha);
+    int is_small = !isfinite(gemm->alpha);
     float values[ROWS * COLS];
     for (int64_t row = task->rows.first; row < end_row && !is_small; row += ROWS) {
         for (int64_t col = task->cols.first; col < task->end_col; col += COLS) {
             const int rows = (int)ptl_min(ROWS, end_row - row);
             const int cols = (int)ptl_min(COLS, task->end_col - col);
-            const ptl_cpu_view from = ptl_cpu_view_of_matrix(&product->c, task->c_offset, row, col);
+            const ptl_cpu_view from = ptl_cpu_view_of_matrix(&gemm->c, task->c_offset, row, col);
             task->plan->unit.pack(&from, rows, cols, values, cols);
             for (int i = 0; i < rows * cols; i++)
                 is_small |= fabsf(values[i]) < least;

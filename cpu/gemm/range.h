@@ -1,8 +1,8 @@
 /* A look at a product's values, for a unit that takes subnormal numbers as zero. Its result stands
  * only if none can have arisen, or none that matters. Every element is seen once, however the
  * product is tiled. */
-#ifndef PTL_CPU_RANGE_H
-#define PTL_CPU_RANGE_H
+#ifndef PTL_CPU_GEMM_RANGE_H
+#define PTL_CPU_GEMM_RANGE_H
 
 #include "cpu/gemm/schedule.h"
 
@@ -29,7 +29,7 @@ typedef enum ptl_cpu_underflow {
     PTL_CPU_FACTORS_UNDERFLOW, /* which a large partner could make matter to any result */
 } ptl_cpu_underflow;
 
-ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_product *product);
+ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_gemm *gemm);
 
 /* Sets has_small_results if the task's part of a finished, strided c has an element that flushed
  * terms could have changed. For a beta of 0. */

@@ -13,24 +13,24 @@ static int64_t take_digit(int64_t *number, int64_t base)
 void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const ptl_product *product = &plan->product;
+    const ptl_gemm *gemm = &plan->gemm;
     const int64_t col = take_digit(&number, plan->spans_across) * plan->span_cols;
     const int64_t row = take_digit(&number, plan->tiles_down) * plan->tile_rows;
-    task->cols = ptl_cpu_range_within(col, product->n, plan->tile_cols);
-    task->end_col = ptl_min(col + plan->span_cols, product->n);
-    task->rows = ptl_cpu_range_within(row, product->m, plan->tile_rows);
+    task->cols = ptl_cpu_range_within(col, gemm->n, plan->tile_cols);
+    task->end_col = ptl_min(col + plan->span_cols, gemm->n);
+    task->rows = ptl_cpu_range_within(row, gemm->m, plan->tile_rows);
     task->slice = take_digit(&number, plan->slices);
     task->first_k = task->slice * plan->slice_depth;
-    task->end_k = task->first_k + ptl_min(plan->slice_depth, product->k - task->first_k);
+    task->end_k = task->first_k + ptl_min(plan->slice_depth, gemm->k - task->first_k);
 
     task->batch = number;
-    if (product->k > 0) {
-        task->a_offset = ptl_batch_offset(product, &product->a, number);
-        task->b_offset = ptl_batch_offset(product, &product->b, number);
+    if (gemm->k > 0) {
+        task->a_offset = ptl_batch_offset(gemm, &gemm->a, number);
+        task->b_offset = ptl_batch_offset(gemm, &gemm->b, number);
     }
-    task->c_offset = ptl_batch_offset(product, &product->c, number);
-    if (plan->is_small && product->batch_rank > 0) {
-        const int64_t length = product->batch_shape[product->batch_rank - 1];
+    task->c_offset = ptl_batch_offset(gemm, &gemm->c, number);
+    if (plan->is_small && gemm->batch_rank > 0) {
+        const int64_t length = gemm->batch_shape[gemm->batch_rank - 1];
         task->batches_in_line = length - 1 - number % length;
     }
     if (plan->pattern) {
@@ -41,15 +41,15 @@ void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number)
 
 void ptl_cpu_locate_next_task(ptl_cpu_task *task)
 {
-    const ptl_product *product = &task->plan->product;
+    const ptl_gemm *gemm = &task->plan->gemm;
     if (task->batches_in_line == 0) {
         ptl_cpu_locate_task(task, task->batch + 1);
         return;
     }
-    const int last = product->batch_rank - 1;
+    const int last = gemm->batch_rank - 1;
     task->batch++;
     task->batches_in_line--;
-    task->a_offset += product->a.batch_strides[last];
-    task->b_offset += product->b.batch_strides[last];
-    task->c_offset += product->c.batch_strides[last];
+    task->a_offset += gemm->a.batch_strides[last];
+    task->b_offset += gemm->b.batch_strides[last];
+    task->c_offset += gemm->c.batch_strides[last];
 }

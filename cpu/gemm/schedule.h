@@ -1,6 +1,6 @@
 /* The schedule: which part of the product a task covers. */
-#ifndef PTL_CPU_SCHEDULE_H
-#define PTL_CPU_SCHEDULE_H
+#ifndef PTL_CPU_GEMM_SCHEDULE_H
+#define PTL_CPU_GEMM_SCHEDULE_H
 
 #include "cpu/gemm/plan.h"
 

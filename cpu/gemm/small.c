@@ -7,10 +7,10 @@
 enum { PRODUCTS_AHEAD = 2 };
 
 /* A later matrix of the batch, if it is one stretch of memory. */
-static ptl_cpu_upcoming later_matrix(const ptl_product *product, const ptl_matrix *matrix,
-                                     int64_t offset, int64_t rows, int64_t cols)
+static ptl_cpu_upcoming later_matrix(const ptl_gemm *gemm, const ptl_matrix *matrix, int64_t offset,
+                                     int64_t rows, int64_t cols)
 {
-    const int64_t stride = matrix->batch_strides[product->batch_rank - 1];
+    const int64_t stride = matrix->batch_strides[gemm->batch_rank - 1];
     const bool is_packed = (matrix->col_stride == 1 && matrix->row_stride == cols) ||
                            (matrix->row_stride == 1 && matrix->col_stride == rows);
     if (!is_packed || stride == 0)
@@ -22,13 +22,10 @@ static ptl_cpu_upcoming later_matrix(const ptl_product *product, const ptl_matri
 
 static void look_ahead(const ptl_cpu_task *task)
 {
-    const ptl_product *product = &task->plan->product;
-    const ptl_cpu_upcoming a =
-        later_matrix(product, &product->a, task->a_offset, product->m, product->k);
-    const ptl_cpu_upcoming b =
-        later_matrix(product, &product->b, task->b_offset, product->k, product->n);
-    const ptl_cpu_upcoming c =
-        later_matrix(product, &product->c, task->c_offset, product->m, product->n);
+    const ptl_gemm *gemm = &task->plan->gemm;
+    const ptl_cpu_upcoming a = later_matrix(gemm, &gemm->a, task->a_offset, gemm->m, gemm->k);
+    const ptl_cpu_upcoming b = later_matrix(gemm, &gemm->b, task->b_offset, gemm->k, gemm->n);
+    const ptl_cpu_upcoming c = later_matrix(gemm, &gemm->c, task->c_offset, gemm->m, gemm->n);
     ptl_cpu_prefetch(&a, 0, 1);
     ptl_cpu_prefetch(&b, 0, 1);
     ptl_cpu_prefetch(&c, 0, 1);
@@ -42,25 +39,25 @@ static bool has_rows_of_floats(const ptl_matrix *matrix)
 
 static void run_in_place(const ptl_cpu_task *task)
 {
-    const ptl_product *product = &task->plan->product;
-    task->plan->unit.multiply_in_place(&(ptl_cpu_small_product){
-        .a = (const float *)product->a.memory->handle + task->a_offset,
-        .b = (const float *)product->b.memory->handle + task->b_offset,
-        .c = (float *)product->c.memory->handle + task->c_offset,
-        .a_stride = product->a.row_stride,
-        .b_stride = product->b.row_stride,
-        .c_stride = product->c.row_stride,
+    const ptl_gemm *gemm = &task->plan->gemm;
+    task->plan->unit.multiply_in_place(&(ptl_cpu_small_gemm){
+        .a = (const float *)gemm->a.memory->handle + task->a_offset,
+        .b = (const float *)gemm->b.memory->handle + task->b_offset,
+        .c = (float *)gemm->c.memory->handle + task->c_offset,
+        .a_stride = gemm->a.row_stride,
+        .b_stride = gemm->b.row_stride,
+        .c_stride = gemm->c.row_stride,
         .rows = task->rows.count,
         .cols = task->cols.count,
         .depth = task->plan->step_depth,
-        .scale = {product->alpha, product->beta},
+        .scale = {gemm->alpha, gemm->beta},
     });
 }
 
 static void run_packed(const ptl_cpu_task *task)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const ptl_matrix *a = &plan->product.a;
+    const ptl_matrix *a = &plan->gemm.a;
     const ptl_cpu_range terms = {0, plan->step_depth};
     const ptl_cpu_sums sums = {task->share + plan->share.sums, task->rows, task->cols, NULL};
     ptl_cpu_chunk chunk;
@@ -82,7 +79,7 @@ static void run_packed(const ptl_cpu_task *task)
     for (int left = task->rows.count; left > 0; left -= strip.rows) {
         strip.values += strip.rows * strip.stride;
         strip.sums += strip.rows * strip.sums_stride;
-        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.part_m);
+        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.warp_m);
         plan->unit.multiply(&strip, chunk.panels, chunk.panel_count);
     }
     ptl_cpu_store_sums(task, &sums);
@@ -90,10 +87,9 @@ static void run_packed(const ptl_cpu_task *task)
 
 void ptl_cpu_run_small_tasks(ptl_cpu_task *task, int64_t first, int64_t end)
 {
-    const ptl_product *product = &task->plan->product;
-    const bool is_in_place = task->plan->unit.multiply_in_place &&
-                             has_rows_of_floats(&product->a) && has_rows_of_floats(&product->b) &&
-                             has_rows_of_floats(&product->c);
+    const ptl_gemm *gemm = &task->plan->gemm;
+    const bool is_in_place = task->plan->unit.multiply_in_place && has_rows_of_floats(&gemm->a) &&
+                             has_rows_of_floats(&gemm->b) && has_rows_of_floats(&gemm->c);
     ptl_cpu_locate_task(task, first);
     for (int64_t number = first; number < end; number++) {
         if (number > first)

@@ -1,7 +1,7 @@
 /* A short cut through the loop nest for small products, where its bookkeeping and the wait for
  * memory would outlast the arithmetic. */
-#ifndef PTL_CPU_SMALL_H
-#define PTL_CPU_SMALL_H
+#ifndef PTL_CPU_GEMM_SMALL_H
+#define PTL_CPU_GEMM_SMALL_H
 
 #include "cpu/gemm/schedule.h"
 

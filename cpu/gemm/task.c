@@ -56,7 +56,7 @@ static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, p
 {
     const ptl_cpu_plan *plan = task->plan;
     const ptl_cpu_range next = ptl_cpu_range_within(
-        row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit.tile.part_m);
+        row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit.tile.warp_m);
     const int next_in_tile = (int)(next.first - task->rows.first);
     strip->next_a = (ptl_cpu_upcoming){0};
     const ptl_cpu_range terms = now->parts[0];
@@ -93,7 +93,7 @@ static void multiply_band(const ptl_cpu_task *task, const step *now, int band, p
         .accumulate = !now->opens_sums,
     };
     for (int left = rows.count; left > 0; left -= strip.rows) {
-        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.part_m);
+        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.warp_m);
         if (chunk->has_terms && chunk->panel_count >= MIN_PANELS_TO_LOOK_AHEAD)
             look_ahead(task, now, ptl_cpu_range_end(rows) - left, chunk->cols, &strip);
         plan->unit.multiply(&strip, chunk->panels, chunk->panel_count);
@@ -172,7 +172,7 @@ static void run_step_of_one_row(const ptl_cpu_task *task, const step *now)
     const ptl_cpu_range cols = task->cols;
     const ptl_cpu_sums sums = {sums_at(task, 0, cols.first), task->rows, cols, NULL};
     const ptl_cpu_view b =
-        ptl_cpu_view_of_matrix(&plan->product.b, task->b_offset, now->terms.first, cols.first);
+        ptl_cpu_view_of_matrix(&plan->gemm.b, task->b_offset, now->terms.first, cols.first);
     float *row = packed_a_at(task, 0);
     float *step_sums = now->opens_sums ? sums.values : task->share;
 

@@ -1,7 +1,7 @@
 /* The loop nest that plan.h describes. It joins the schedule, the operands, the unit and the store.
  */
-#ifndef PTL_CPU_TASK_H
-#define PTL_CPU_TASK_H
+#ifndef PTL_CPU_GEMM_TASK_H
+#define PTL_CPU_GEMM_TASK_H
 
 #include "cpu/gemm/schedule.h"
 

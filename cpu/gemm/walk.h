@@ -1,8 +1,8 @@
 /* A walk along a task's lines of a layout, from one window that has blocks to the next. Its cost
  * follows the blocks, however far apart they lie. The lines of a sparse b are its block columns,
  * and a window is a step. Those of a sparse c are its block rows, and a window is a tile. */
-#ifndef PTL_CPU_WALK_H
-#define PTL_CPU_WALK_H
+#ifndef PTL_CPU_GEMM_WALK_H
+#define PTL_CPU_GEMM_WALK_H
 
 #include "cpu/gemm/schedule.h"
 

@@ -1,5 +1,5 @@
-#ifndef PTL_CPU_SOFTMAX_H
-#define PTL_CPU_SOFTMAX_H
+#ifndef PTL_CPU_SOFTMAX_SOFTMAX_H
+#define PTL_CPU_SOFTMAX_SOFTMAX_H
 
 #include "cpu/runtime/device.h"
 

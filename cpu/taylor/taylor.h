@@ -1,5 +1,5 @@
-#ifndef PTL_CPU_TAYLOR_H
-#define PTL_CPU_TAYLOR_H
+#ifndef PTL_CPU_TAYLOR_TAYLOR_H
+#define PTL_CPU_TAYLOR_TAYLOR_H
 
 #include "cpu/runtime/device.h"
 

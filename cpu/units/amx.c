@@ -326,18 +326,18 @@ static unsigned least_magnitude(const ptl_cpu_view *from, int64_t rows, int64_t 
     return least_in_rows(&transposed, cols, rows); // NOLINT(readability-suspicious-call-argument)
 }
 
-static bool can_run(const ptl_product *product)
+static bool can_run(const ptl_gemm *gemm)
 {
-    if (product->k == 0 || product->precision == PORTILE_PRECISION_IEEE)
+    if (gemm->k == 0 || gemm->precision == PORTILE_PRECISION_IEEE)
         return false;
-    return product->a.dtype == PORTILE_BF16 ||
-           (product->a.dtype == PORTILE_F16 && product->a.kind != PTL_PAIRS);
+    return gemm->a.dtype == PORTILE_BF16 ||
+           (gemm->a.dtype == PORTILE_F16 && gemm->a.kind != PTL_PAIRS);
 }
 
 /* 0 for a product with no layout. */
-static int block_of(const ptl_product *product)
+static int block_of(const ptl_gemm *gemm)
 {
-    const ptl_matrix *const matrices[] = {&product->a, &product->b, &product->c};
+    const ptl_matrix *const matrices[] = {&gemm->a, &gemm->b, &gemm->c};
     for (int i = 0; i < 3; i++) {
         if (matrices[i]->kind == PTL_BLOCKS)
             return matrices[i]->by_row->block;
@@ -346,33 +346,33 @@ static int block_of(const ptl_product *product)
 }
 
 /* Encoding must be repaid by many uses of each element. Splitting needs more, and full tiles. */
-static bool is_worthwhile(const ptl_product *product)
+static bool is_worthwhile(const ptl_gemm *gemm)
 {
     enum { FEWEST_USES = 4, LEAST_WORK = 1 << 14 };
-    const bool splits = product->a.dtype == PORTILE_F16 || product->a.kind == PTL_PAIRS;
-    const int block = block_of(product);
+    const bool splits = gemm->a.dtype == PORTILE_F16 || gemm->a.kind == PTL_PAIRS;
+    const int block = block_of(gemm);
     if (block > 0 && block < (splits ? PART : SIDE))
         return false;
-    const double work = (double)product->m * (double)product->n * (double)product->k;
-    return ptl_min(product->m, product->n) >= (splits ? PART : FEWEST_USES) && product->k >= SIDE &&
+    const double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
+    return ptl_min(gemm->m, gemm->n) >= (splits ? PART : FEWEST_USES) && gemm->k >= SIDE &&
            work >= LEAST_WORK;
 }
 
-static bool take_over(const ptl_product *product, bool is_forced, ptl_cpu_unit *unit)
+static bool take_over(const ptl_gemm *gemm, bool is_forced, ptl_cpu_unit *unit)
 {
-    if (!can_run(product) || !(is_forced || is_worthwhile(product)))
+    if (!can_run(gemm) || !(is_forced || is_worthwhile(gemm)))
         return false;
-    unit->tile = (ptl_tile){.unit = "amx", .m = 2 * PART, .k = 256, .part_m = PART, .part_n = PART};
+    unit->tile = (ptl_tile){.unit = "amx", .m = 2 * PART, .k = 256, .warp_m = PART, .warp_n = PART};
     unit->steps_per_carry = STEPS_PER_CARRY;
     unit->multiply = multiply;
     unit->row_times_rows = unit->row_times_columns = NULL;
-    if (product->a.dtype == PORTILE_BF16)
+    if (gemm->a.dtype == PORTILE_BF16)
         unit->least_magnitude = least_magnitude;
-    if (product->a.kind == PTL_PAIRS) {
+    if (gemm->a.kind == PTL_PAIRS) {
         unit->encoding = of_pairs;
         unit->pack_pairs = encode_pairs;
         unit->pack_panels = encode_panels_for_pairs;
-    } else if (product->a.dtype == PORTILE_F16) {
+    } else if (gemm->a.dtype == PORTILE_F16) {
         unit->encoding = of_f16;
         unit->multiply = multiply_two_parts;
         unit->encode_rows = encode_f16_rows;

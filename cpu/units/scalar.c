@@ -4,10 +4,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { PART_M = 4, PART_N = 8 };
+enum { WARP_M = 4, WARP_N = 8 };
 
 /* The compiler maps these to the architecture's baseline vectors, or to plain floats. */
-enum { LANES = 4, PART_VECTORS = PART_N / LANES };
+enum { LANES = 4, PART_VECTORS = WARP_N / LANES };
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 
 static inline vector load_floats(const float *from)
@@ -49,11 +49,11 @@ static inline float sum_of_lanes(vector values)
 PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
                                    int first_row, int rows)
 {
-    vector sums[PART_M][PART_VECTORS] = {{{0}}};
+    vector sums[WARP_M][PART_VECTORS] = {{{0}}};
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
-        for (int k = 0; k < strip->run_depth; k++, b += PART_N) {
+        for (int k = 0; k < strip->run_depth; k++, b += WARP_N) {
             PTL_UNROLLED
             for (int r = 0; r < rows; r++) {
                 PTL_UNROLLED
@@ -75,8 +75,8 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
 static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (strip->rows == PART_M) {
-            multiply_rows(strip, &panels[i], 0, PART_M);
+        if (strip->rows == WARP_M) {
+            multiply_rows(strip, &panels[i], 0, WARP_M);
             continue;
         }
         for (int r = 0; r < strip->rows; r++)
@@ -87,7 +87,7 @@ static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, in
 /* Whether to walk down the columns, as a row would take each element from another cache line. */
 static bool has_closer_rows(const ptl_cpu_view *view, int rows, int cols)
 {
-    return rows >= PART_M && cols > 1 && llabs(view->col_stride) >= PTL_CPU_LINE_FLOATS &&
+    return rows >= WARP_M && cols > 1 && llabs(view->col_stride) >= PTL_CPU_LINE_FLOATS &&
            llabs(view->row_stride) < llabs(view->col_stride);
 }
 
@@ -147,14 +147,14 @@ void ptl_cpu_scalar_move(const ptl_cpu_view *from, const ptl_cpu_view *to, int r
 static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
                         int64_t panel_stride)
 {
-    const int whole = cols / PART_N;
+    const int whole = cols / WARP_N;
     for (int64_t k = 0; k < depth; k++) {
-        const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, PART_N, 1};
-        ptl_cpu_scalar_pack(&pieces, whole, PART_N, to + k * PART_N, panel_stride);
+        const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, WARP_N, 1};
+        ptl_cpu_scalar_pack(&pieces, whole, WARP_N, to + k * WARP_N, panel_stride);
     }
-    if (cols % PART_N != 0) {
-        const ptl_cpu_view rest = ptl_cpu_view_from(from, 0, (int64_t)whole * PART_N);
-        ptl_cpu_scalar_pack(&rest, depth, cols % PART_N, to + whole * panel_stride, PART_N);
+    if (cols % WARP_N != 0) {
+        const ptl_cpu_view rest = ptl_cpu_view_from(from, 0, (int64_t)whole * WARP_N);
+        ptl_cpu_scalar_pack(&rest, depth, cols % WARP_N, to + whole * panel_stride, WARP_N);
     }
 }
 
@@ -222,7 +222,7 @@ void ptl_cpu_scalar_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
 {
     *unit = (ptl_cpu_unit){
-        .tile = {.unit = "scalar", .m = 32, .k = 256, .part_m = PART_M, .part_n = PART_N},
+        .tile = {.unit = "scalar", .m = 32, .k = 256, .warp_m = WARP_M, .warp_n = WARP_N},
         .encoding = {.terms_per_word = 1, .b_parts = 1, .word_group = 1},
         .steps_per_carry = 4096,
         .multiply = multiply,

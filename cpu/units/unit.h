@@ -3,7 +3,7 @@
  *
  * The micro-kernel multiplies a strip of packed a by panels of packed b:
  *
- *       strip: part_m rows,        panel: part_n columns,       sums: row-major
+ *       strip: warp_m rows,        panel: warp_n columns,       sums: row-major
  *       each contiguous            one row after another
  *      +-----+--+-----+---+           +---+                      +---+---+---
  *      |run 0|  |run 1|   |     x     | 0 |              ->      |   |   |
@@ -11,8 +11,8 @@
  *                                     +---+
  * A dense panel is one run as deep as the step. A sparse one has a run for each stored block.
  * Depths count 32-bit words, which hold one f32 each except under a matrix unit's encoding. */
-#ifndef PTL_CPU_UNIT_H
-#define PTL_CPU_UNIT_H
+#ifndef PTL_CPU_UNITS_UNIT_H
+#define PTL_CPU_UNITS_UNIT_H
 
 #include "cpu/view.h"
 #include "src/core/tile.h"
@@ -37,7 +37,7 @@ static inline int ptl_cpu_words(const ptl_cpu_encoding *encoding, int terms)
 }
 
 typedef struct ptl_cpu_panel {
-    const float *values;   /* rows of part_n words */
+    const float *values;   /* rows of warp_n words */
     const int *run_starts; /* where each run begins along the strip */
     int runs;
     int col, cols; /* the columns of the sums that it makes */
@@ -70,7 +70,7 @@ PTL_SPECIALISED void ptl_cpu_prefetch(const ptl_cpu_upcoming *upcoming, int inde
 typedef struct ptl_cpu_strip {
     const float *values;
     int64_t stride;
-    int rows; /* 1 to part_m */
+    int rows; /* 1 to warp_m */
     int run_depth;
     float *sums;
     int64_t sums_stride;
@@ -80,11 +80,11 @@ typedef struct ptl_cpu_strip {
 
 /* The height of the next strip. The last two share their rows, as a very low one can't keep the
  * unit busy. */
-static inline int ptl_cpu_strip_rows(int rows_left, int part_m)
+static inline int ptl_cpu_strip_rows(int rows_left, int warp_m)
 {
-    if (rows_left <= part_m)
+    if (rows_left <= warp_m)
         return rows_left;
-    return rows_left < 2 * part_m ? (rows_left + 1) / 2 : part_m;
+    return rows_left < 2 * warp_m ? (rows_left + 1) / 2 : warp_m;
 }
 
 typedef struct ptl_cpu_scale {
@@ -92,13 +92,13 @@ typedef struct ptl_cpu_scale {
 } ptl_cpu_scale;
 
 /* c = alpha*a*b + beta*c, with contiguous rows. */
-typedef struct ptl_cpu_small_product {
+typedef struct ptl_cpu_small_gemm {
     const float *a, *b;
     float *c;
     int64_t a_stride, b_stride, c_stride;
     int rows, cols, depth;
     ptl_cpu_scale scale;
-} ptl_cpu_small_product;
+} ptl_cpu_small_gemm;
 
 /* Converts any view to row-major f32. */
 typedef void ptl_cpu_pack_fn(const ptl_cpu_view *from, int rows, int cols, float *to,
@@ -156,7 +156,7 @@ typedef struct ptl_cpu_unit {
      * sums beyond a ragged panel up to the end of their cache line, but never beyond a block. */
     void (*multiply)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
     /* Optional, with the same bits as `multiply` and `store`. */
-    void (*multiply_in_place)(const ptl_cpu_small_product *product);
+    void (*multiply_in_place)(const ptl_cpu_small_gemm *gemm);
     /* Optional, for products with one row, where packing b would cost more than using it. */
     ptl_cpu_row_product_fn *row_times_rows;    /* b's column stride is 1 */
     ptl_cpu_row_product_fn *row_times_columns; /* b's row stride is 1 */
@@ -178,7 +178,7 @@ typedef struct ptl_cpu_unit {
 
     /* A matrix unit runs only some products. For one of those, take_over rewrites a copy of this
      * table and returns true. Unless forced, it also declines what it would run more slowly. */
-    bool (*take_over)(const ptl_product *product, bool is_forced, struct ptl_cpu_unit *unit);
+    bool (*take_over)(const ptl_gemm *gemm, bool is_forced, struct ptl_cpu_unit *unit);
     /* Set by take_over: what packs a in place of `pack`, from a view whose column stride is 1. */
     ptl_cpu_pack_fn *encode_rows;
     /* Set by take_over if subnormals would count as zero: the bits of the least magnitude in a bf16

@@ -51,21 +51,21 @@ ptl_batch ptl_merge_batch(const ptl_view *output, const ptl_batched *operands, i
     return batch;
 }
 
-portile_status ptl_describe_batch(ptl_product *product, const ptl_view *a, const ptl_view *b,
+portile_status ptl_describe_batch(ptl_gemm *gemm, const ptl_view *a, const ptl_view *b,
                                   const ptl_view *c)
 {
     PTL_TRY(ptl_check_batch(a, c));
     PTL_TRY(ptl_check_batch(b, c));
-    product->batch_rank = 0;
-    product->batch_count = 1;
+    gemm->batch_rank = 0;
+    gemm->batch_count = 1;
     if (c->count == 0)
         return PORTILE_OK;
-    const ptl_batched operands[] = {{a, &product->a}, {b, &product->b}, {c, &product->c}};
+    const ptl_batched operands[] = {{a, &gemm->a}, {b, &gemm->b}, {c, &gemm->c}};
     const ptl_batch batch = ptl_merge_batch(c, operands, 3);
-    product->batch_rank = batch.rank;
-    product->batch_count = batch.count;
+    gemm->batch_rank = batch.rank;
+    gemm->batch_count = batch.count;
     for (int axis = 0; axis < batch.rank; axis++)
-        product->batch_shape[axis] = batch.shape[axis];
-    ptl_fold_batch(product);
+        gemm->batch_shape[axis] = batch.shape[axis];
+    ptl_fold_batch(gemm);
     return PORTILE_OK;
 }

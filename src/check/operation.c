@@ -83,37 +83,34 @@ ptl_matrix ptl_matrix_of(const ptl_view *view)
                         .head_group = 1};
 }
 
-portile_status ptl_check_product(const portile_device *device, const ptl_product *product,
-                                 const ptl_view *a, const ptl_view *b, const ptl_view *c,
-                                 const portile_cl_events *events)
+portile_status ptl_check_gemm(const portile_device *device, const ptl_gemm *gemm, const ptl_view *a,
+                              const ptl_view *b, const ptl_view *c, const portile_cl_events *events)
 {
-    if (product->precision != PORTILE_PRECISION_DEFAULT &&
-        product->precision != PORTILE_PRECISION_IEEE &&
-        product->precision != PORTILE_PRECISION_TF32)
+    if (gemm->precision != PORTILE_PRECISION_DEFAULT && gemm->precision != PORTILE_PRECISION_IEEE &&
+        gemm->precision != PORTILE_PRECISION_TF32)
         return ptl_fail(PORTILE_INVALID,
                         "options.precision is %d; it must be PORTILE_PRECISION_DEFAULT, _IEEE or "
                         "_TF32",
-                        (int)product->precision);
+                        (int)gemm->precision);
     PTL_TRY(ptl_check_events(device, events));
     PTL_TRY(ptl_check_same_type(a, b));
     if (c->count > 0)
-        PTL_TRY(ptl_check_work((double)product->batch_count * (double)product->m *
-                               (double)product->n * (double)product->k));
+        PTL_TRY(ptl_check_work((double)gemm->batch_count * (double)gemm->m * (double)gemm->n *
+                               (double)gemm->k));
     PTL_TRY(ptl_check_readable(a));
     PTL_TRY(ptl_check_readable(b));
-    if (product->beta != 0)
+    if (gemm->beta != 0)
         PTL_TRY(ptl_check_readable(c));
     PTL_TRY(ptl_check_writable(c));
     PTL_TRY(ptl_check_disjoint(c, a));
     return ptl_check_disjoint(c, b);
 }
 
-portile_status ptl_run_product(portile_device *device, const ptl_product *product,
-                               const ptl_view *a, const ptl_view *b, const ptl_view *c,
-                               const portile_cl_events *events)
+portile_status ptl_run_gemm(portile_device *device, const ptl_gemm *gemm, const ptl_view *a,
+                            const ptl_view *b, const ptl_view *c, const portile_cl_events *events)
 {
-    PTL_TRY(ptl_check_product(device, product, a, b, c, events));
+    PTL_TRY(ptl_check_gemm(device, gemm, a, b, c, events));
     if (c->count == 0)
         return ptl_skip(device, events);
-    return device->backend->product(device->state, product, events);
+    return device->backend->gemm(device->state, gemm, events);
 }

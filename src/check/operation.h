@@ -25,13 +25,12 @@ portile_status ptl_skip(portile_device *device, const portile_cl_events *events)
 ptl_matrix ptl_matrix_of(const ptl_view *view);
 
 /* The checks that all products share. */
-portile_status ptl_check_product(const portile_device *device, const ptl_product *product,
-                                 const ptl_view *a, const ptl_view *b, const ptl_view *c,
-                                 const portile_cl_events *events);
+portile_status ptl_check_gemm(const portile_device *device, const ptl_gemm *gemm, const ptl_view *a,
+                              const ptl_view *b, const ptl_view *c,
+                              const portile_cl_events *events);
 
 /* Makes those checks, then runs `product`. */
-portile_status ptl_run_product(portile_device *device, const ptl_product *product,
-                               const ptl_view *a, const ptl_view *b, const ptl_view *c,
-                               const portile_cl_events *events);
+portile_status ptl_run_gemm(portile_device *device, const ptl_gemm *gemm, const ptl_view *a,
+                            const ptl_view *b, const ptl_view *c, const portile_cl_events *events);
 
 #endif

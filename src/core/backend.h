@@ -45,8 +45,7 @@ typedef struct ptl_backend {
     /* Each names its kernel through ptl_note_kernel(). */
     portile_status (*elementwise)(void *device, const ptl_elementwise *problem,
                                   const portile_cl_events *events);
-    portile_status (*product)(void *device, const ptl_product *problem,
-                              const portile_cl_events *events);
+    portile_status (*gemm)(void *device, const ptl_gemm *problem, const portile_cl_events *events);
     portile_status (*softmax)(void *device, const ptl_softmax *problem,
                               const portile_cl_events *events);
     portile_status (*taylor)(void *device, const ptl_taylor *problem,

@@ -13,9 +13,9 @@ static int64_t offset_of(int rank, const int64_t *shape, const ptl_matrix *matri
     return offset;
 }
 
-int64_t ptl_batch_offset(const ptl_product *product, const ptl_matrix *matrix, int64_t batch)
+int64_t ptl_batch_offset(const ptl_gemm *gemm, const ptl_matrix *matrix, int64_t batch)
 {
-    return offset_of(product->batch_rank, product->batch_shape, matrix, batch);
+    return offset_of(gemm->batch_rank, gemm->batch_shape, matrix, batch);
 }
 
 int64_t ptl_offset_in_batch(const ptl_batch *batch, const ptl_matrix *matrix, int64_t index)
@@ -33,13 +33,13 @@ ptl_matrix ptl_matrix_transposed(const ptl_matrix *matrix)
     return result;
 }
 
-void ptl_product_transpose(ptl_product *product)
+void ptl_gemm_transpose(ptl_gemm *gemm)
 {
-    const ptl_matrix a = ptl_matrix_transposed(&product->b);
-    const int64_t m = product->n;
-    product->b = ptl_matrix_transposed(&product->a);
-    product->a = a;
-    product->c = ptl_matrix_transposed(&product->c);
-    product->n = product->m;
-    product->m = m;
+    const ptl_matrix a = ptl_matrix_transposed(&gemm->b);
+    const int64_t m = gemm->n;
+    gemm->b = ptl_matrix_transposed(&gemm->a);
+    gemm->a = a;
+    gemm->c = ptl_matrix_transposed(&gemm->c);
+    gemm->n = gemm->m;
+    gemm->m = m;
 }

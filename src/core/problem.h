@@ -112,7 +112,7 @@ typedef struct ptl_matrix {
 
 /* c (m x n) = alpha * a (m x k) * b (k x n) + beta*c for each batch index. k may be 0. At most one
  * matrix is not PTL_STRIDED. With PTL_BLOCKS the batch is (Z, H); otherwise batch_rank may be 0. */
-typedef struct ptl_product {
+typedef struct ptl_gemm {
     int64_t m, n, k;
     int batch_rank;
     int64_t batch_shape[PTL_MAX_BATCH_RANK];
@@ -120,15 +120,15 @@ typedef struct ptl_product {
     ptl_matrix a, b, c;
     float alpha, beta;
     portile_precision precision;
-} ptl_product;
+} ptl_gemm;
 
 /* Where matrix number `batch` (row-major over batch_shape) starts. */
-int64_t ptl_batch_offset(const ptl_product *product, const ptl_matrix *matrix, int64_t batch);
+int64_t ptl_batch_offset(const ptl_gemm *gemm, const ptl_matrix *matrix, int64_t batch);
 
 ptl_matrix ptl_matrix_transposed(const ptl_matrix *matrix);
 
 /* Turns c = a*b into the same work as c' = b'*a'. Back ends can't run that of PTL_PAIRS. */
-void ptl_product_transpose(ptl_product *product);
+void ptl_gemm_transpose(ptl_gemm *gemm);
 
 /* ---- Softmax and Taylor attention ---- */
 

@@ -7,11 +7,11 @@
 typedef struct ptl_tile {
     const char *unit;
     int m, n, k;        /* the output tile, and the depth of one step */
-    int part_m, part_n; /* what one micro-kernel call, work-item or warp holds in registers */
+    int warp_m, warp_n; /* what one micro-kernel call, work-item or warp holds in registers */
     /* OpenCL only. */
-    int stages;   /* steps held in local memory at once; 1 in the configuration for CPU devices */
-    int resident; /* work-groups meant to share a compute unit */
-    float rate;   /* sustained multiply-adds a cycle on one compute unit, for choosing a tile */
+    int stages;    /* steps held in local memory at once; 1 in the configuration for CPU devices */
+    int occupancy; /* work-groups meant to share a compute unit */
+    float rate;    /* sustained multiply-adds a cycle on one compute unit, for choosing a tile */
 } ptl_tile;
 
 /* Overrides of a back end's own choices. All zero means none. */

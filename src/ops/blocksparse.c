@@ -137,21 +137,21 @@ ptl_matrix ptl_sparse_matrix(const portile_layout *layout, const operand *x, int
     return x->transposed ? ptl_matrix_transposed(&matrix) : matrix;
 }
 
-ptl_product ptl_sparse_product(const portile_layout *layout, const ptl_sparse_call *call,
-                               const operand *a, const operand *b, const operand *c)
+ptl_gemm ptl_sparse_gemm(const portile_layout *layout, const ptl_sparse_call *call,
+                         const operand *a, const operand *b, const operand *c)
 {
-    return (ptl_product){.m = a->rows,
-                         .n = b->cols,
-                         .k = a->cols,
-                         .batch_rank = 2,
-                         .batch_shape = {call->z, call->heads},
-                         .batch_count = call->batch_count,
-                         .a = ptl_sparse_matrix(layout, a, call->heads),
-                         .b = ptl_sparse_matrix(layout, b, call->heads),
-                         .c = ptl_sparse_matrix(layout, c, call->heads),
-                         .alpha = call->options.alpha,
-                         .beta = call->options.beta,
-                         .precision = call->options.precision};
+    return (ptl_gemm){.m = a->rows,
+                      .n = b->cols,
+                      .k = a->cols,
+                      .batch_rank = 2,
+                      .batch_shape = {call->z, call->heads},
+                      .batch_count = call->batch_count,
+                      .a = ptl_sparse_matrix(layout, a, call->heads),
+                      .b = ptl_sparse_matrix(layout, b, call->heads),
+                      .c = ptl_sparse_matrix(layout, c, call->heads),
+                      .alpha = call->options.alpha,
+                      .beta = call->options.beta,
+                      .precision = call->options.precision};
 }
 
 portile_status ptl_check_sparse_rank(const ptl_view *view, bool is_sparse)
@@ -212,7 +212,6 @@ portile_status portile_blocksparse_matmul(portile_device *device, const portile_
     ptl_sparse_call call;
     PTL_TRY(ptl_check_sparse_call(device, layout, mode, tensors, "c", options, &call));
     const operand *x = call.operands;
-    const ptl_product product = ptl_sparse_product(layout, &call, &x[A], &x[B], &x[C]);
-    return ptl_run_product(device, &product, &x[A].view, &x[B].view, &x[C].view,
-                           call.options.events);
+    const ptl_gemm gemm = ptl_sparse_gemm(layout, &call, &x[A], &x[B], &x[C]);
+    return ptl_run_gemm(device, &gemm, &x[A].view, &x[B].view, &x[C].view, call.options.events);
 }

@@ -39,8 +39,8 @@ ptl_matrix ptl_sparse_matrix(const portile_layout *layout, const ptl_sparse_oper
                              int64_t heads);
 
 /* c = a*b, over the call's batch and with its options. */
-ptl_product ptl_sparse_product(const portile_layout *layout, const ptl_sparse_call *call,
-                               const ptl_sparse_operand *a, const ptl_sparse_operand *b,
-                               const ptl_sparse_operand *c);
+ptl_gemm ptl_sparse_gemm(const portile_layout *layout, const ptl_sparse_call *call,
+                         const ptl_sparse_operand *a, const ptl_sparse_operand *b,
+                         const ptl_sparse_operand *c);
 
 #endif

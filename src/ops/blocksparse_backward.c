@@ -9,7 +9,7 @@
 
 typedef struct gradient {
     ptl_sparse_operand result;
-    ptl_product product; /* over the whole batch, which a shared input makes overlap itself */
+    ptl_gemm gemm; /* over the whole batch, which a shared input makes overlap itself */
     bool sums_z;
 } gradient;
 
@@ -33,15 +33,14 @@ static portile_status check_gradient(const portile_device *device, const portile
 
     const ptl_sparse_operand left = side == A ? x[C] : transposed(&x[A]);
     const ptl_sparse_operand right = side == A ? transposed(&x[B]) : x[C];
-    g->product = ptl_sparse_product(layout, call, &left, &right, &g->result);
+    g->gemm = ptl_sparse_gemm(layout, call, &left, &right, &g->result);
     g->sums_z = view->shape[AXIS_Z] < call->z;
-    if ((g->sums_z || g->product.c.head_group > 1) && view->dtype != PORTILE_F32)
+    if ((g->sums_z || g->gemm.c.head_group > 1) && view->dtype != PORTILE_F32)
         return ptl_fail(
             PORTILE_INVALID, "%s is %s; it must be f32, as it sums over the %s that share %s",
             view->name, portile_dtype_name(view->dtype), g->sums_z ? "Z" : "heads", input->name);
-    PTL_TRY(ptl_check_product(device, &g->product, &left.view, &right.view, view,
-                              call->options.events));
-    if (g->sums_z || g->product.c.head_group > 1)
+    PTL_TRY(ptl_check_gemm(device, &g->gemm, &left.view, &right.view, view, call->options.events));
+    if (g->sums_z || g->gemm.c.head_group > 1)
         PTL_TRY(ptl_check_readable(view));
     return ptl_check_disjoint(view, input);
 }
@@ -50,18 +49,18 @@ static portile_status check_gradient(const portile_device *device, const portile
 static portile_status run_unused(portile_device *device, const gradient *g)
 {
     const ptl_view *view = &g->result.view;
-    ptl_product product = g->product;
-    product.m = view->shape[AXIS_ROW];
-    product.n = view->shape[AXIS_COL];
-    product.k = 0;
-    product.batch_count = view->shape[AXIS_Z] * view->shape[AXIS_HEAD];
-    product.c = ptl_matrix_of(view);
-    product.a = product.b = product.c;
+    ptl_gemm gemm = g->gemm;
+    gemm.m = view->shape[AXIS_ROW];
+    gemm.n = view->shape[AXIS_COL];
+    gemm.k = 0;
+    gemm.batch_count = view->shape[AXIS_Z] * view->shape[AXIS_HEAD];
+    gemm.c = ptl_matrix_of(view);
+    gemm.a = gemm.b = gemm.c;
     for (int axis = AXIS_Z; axis <= AXIS_HEAD; axis++) {
-        product.batch_shape[axis] = view->shape[axis];
-        product.c.batch_strides[axis] = view->strides[axis];
+        gemm.batch_shape[axis] = view->shape[axis];
+        gemm.c.batch_strides[axis] = view->strides[axis];
     }
-    return device->backend->product(device->state, &product, NULL);
+    return device->backend->gemm(device->state, &gemm, NULL);
 }
 
 /* Narrows a matrix to the heads first, first + step, ...; step is 0 for just the one. */
@@ -84,16 +83,16 @@ static portile_status select_heads(const portile_layout *layout, ptl_matrix *x, 
 /* Heads that share an input add to its gradient in turn: one from each group at a time, or singly
  * where those are not evenly spaced in every operand. */
 static portile_status run_heads(portile_device *device, const portile_layout *layout,
-                                const ptl_product *whole)
+                                const ptl_gemm *whole)
 {
     const int64_t heads = whole->batch_shape[AXIS_HEAD];
     const int64_t group = whole->c.head_group;
     if (group == 1)
-        return device->backend->product(device->state, whole, NULL);
+        return device->backend->gemm(device->state, whole, NULL);
     const bool is_even = layout->by_row.heads == 1 && group % whole->a.head_group == 0 &&
                          group % whole->b.head_group == 0;
     for (int64_t head = 0; head < (is_even ? group : heads); head++) {
-        ptl_product part = *whole;
+        ptl_gemm part = *whole;
         ptl_matrix *const matrices[] = {&part.a, &part.b, &part.c};
         for (int i = A; i < OPERANDS; i++)
             PTL_TRY(select_heads(layout, matrices[i], head, is_even ? group : 0));
@@ -101,7 +100,7 @@ static portile_status run_heads(portile_device *device, const portile_layout *la
         part.batch_count = part.batch_shape[AXIS_Z] * part.batch_shape[AXIS_HEAD];
         if (head % group > 0)
             part.beta = 1;
-        PTL_TRY(device->backend->product(device->state, &part, NULL));
+        PTL_TRY(device->backend->gemm(device->state, &part, NULL));
     }
     return PORTILE_OK;
 }
@@ -114,8 +113,8 @@ static portile_status run_gradient(portile_device *device, const portile_layout 
     if (call->operands[C].view.count == 0)
         return run_unused(device, g);
     if (!g->sums_z)
-        return run_heads(device, layout, &g->product);
-    ptl_product part = g->product;
+        return run_heads(device, layout, &g->gemm);
+    ptl_gemm part = g->gemm;
     part.batch_shape[AXIS_Z] = 1;
     part.batch_count = call->heads;
     for (int64_t z = 0; z < call->z; z++) {

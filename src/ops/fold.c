@@ -19,34 +19,34 @@ static bool shares_b(const axis *x)
     return x->length > 1 && x->b == 0;
 }
 
-static void reverse(ptl_product *product, axis *x)
+static void reverse(ptl_gemm *gemm, axis *x)
 {
-    product->a.offset += (x->length - 1) * x->a;
-    product->c.offset += (x->length - 1) * x->c;
+    gemm->a.offset += (x->length - 1) * x->a;
+    gemm->c.offset += (x->length - 1) * x->c;
     x->a = -x->a;
     x->c = -x->c;
 }
 
 /* Makes `inner` run on through `outer`, if a and c both allow that, forwards or backwards. */
-static bool join(ptl_product *product, axis *outer, axis *inner)
+static bool join(ptl_gemm *gemm, axis *outer, axis *inner)
 {
     const int64_t span = (outer->c < 0) == (inner->c < 0) ? inner->length : -inner->length;
     if (outer->a != span * inner->a || outer->c != span * inner->c)
         return false;
     if (span < 0)
-        reverse(product, outer);
+        reverse(gemm, outer);
     inner->length *= outer->length;
     outer->length = 1;
     return true;
 }
 
 /* The last axis is the rows, and stays so. */
-static bool join_any(ptl_product *product, axis *axes, int last)
+static bool join_any(ptl_gemm *gemm, axis *axes, int last)
 {
     for (int outer = 0; outer <= last; outer++) {
         for (int inner = 0; inner <= last && shares_b(&axes[outer]); inner++) {
             if (inner == outer || !shares_b(&axes[inner]) ||
-                !join(product, &axes[outer], &axes[inner]))
+                !join(gemm, &axes[outer], &axes[inner]))
                 continue;
             if (outer == last) {
                 axes[last] = axes[inner];
@@ -60,92 +60,92 @@ static bool join_any(ptl_product *product, axis *axes, int last)
 
 /* Whether a longer axis should be the rows, and the rows a batch axis. That spares passes over b,
  * but scatters a or c if the rows were their contiguous axis. */
-static bool is_worth_trading(const ptl_product *product, const axis *rows, const axis *longer)
+static bool is_worth_trading(const ptl_gemm *gemm, const axis *rows, const axis *longer)
 {
     if (rows->length == 1)
         return true;
     if (rows->length >= FULL_TILE_ROWS)
         return false;
-    const bool scatters_a = rows->a == 1 && longer->a != 1 && product->a.col_stride != 1;
-    const bool scatters_c = rows->c == 1 && longer->c != 1 && product->c.col_stride != 1;
+    const bool scatters_a = rows->a == 1 && longer->a != 1 && gemm->a.col_stride != 1;
+    const bool scatters_c = rows->c == 1 && longer->c != 1 && gemm->c.col_stride != 1;
     if ((scatters_a || scatters_c) && rows->length >= VECTOR_ROWS)
         return false;
-    const double n = (double)product->n;
-    const double k = (double)product->k;
+    const double n = (double)gemm->n;
+    const double k = (double)gemm->k;
     const double spared = k * n * (double)(longer->length - rows->length);
     const double scattered =
         (double)rows->length * (double)longer->length * (scatters_a * k + scatters_c * n);
     return spared > SCATTER_COST * scattered;
 }
 
-static void choose_rows(const ptl_product *product, axis *axes, int last)
+static void choose_rows(const ptl_gemm *gemm, axis *axes, int last)
 {
     const axis rows = axes[last];
     int best = last;
     for (int i = last - 1; i >= 0; i--) {
         if (shares_b(&axes[i]) && axes[i].length > axes[best].length &&
-            is_worth_trading(product, &rows, &axes[i]))
+            is_worth_trading(gemm, &rows, &axes[i]))
             best = i;
     }
     axes[last] = axes[best];
     axes[best] = rows;
 }
 
-static void set_batch(ptl_product *product, const axis *axes, int count)
+static void set_batch(ptl_gemm *gemm, const axis *axes, int count)
 {
-    product->batch_rank = 0;
-    product->batch_count = 1;
+    gemm->batch_rank = 0;
+    gemm->batch_count = 1;
     for (const axis *x = axes; x < axes + count; x++) {
         if (x->length == 1)
             continue;
-        const int at = product->batch_rank++;
-        product->batch_count *= x->length;
-        product->batch_shape[at] = x->length;
-        product->a.batch_strides[at] = x->a;
-        product->b.batch_strides[at] = x->b;
-        product->c.batch_strides[at] = x->c;
+        const int at = gemm->batch_rank++;
+        gemm->batch_count *= x->length;
+        gemm->batch_shape[at] = x->length;
+        gemm->a.batch_strides[at] = x->a;
+        gemm->b.batch_strides[at] = x->b;
+        gemm->c.batch_strides[at] = x->c;
     }
 }
 
-static void fold_into_rows(ptl_product *product)
+static void fold_into_rows(ptl_gemm *gemm)
 {
-    const int last = product->batch_rank;
+    const int last = gemm->batch_rank;
     axis axes[PTL_MAX_BATCH_RANK + 1];
     for (int i = 0; i < last; i++)
-        axes[i] = (axis){product->batch_shape[i], product->a.batch_strides[i],
-                         product->b.batch_strides[i], product->c.batch_strides[i]};
+        axes[i] = (axis){gemm->batch_shape[i], gemm->a.batch_strides[i], gemm->b.batch_strides[i],
+                         gemm->c.batch_strides[i]};
     axis *rows = &axes[last];
-    *rows = (axis){product->m, product->a.row_stride, 0, product->c.row_stride};
+    *rows = (axis){gemm->m, gemm->a.row_stride, 0, gemm->c.row_stride};
 
-    while (join_any(product, axes, last))
+    while (join_any(gemm, axes, last))
         continue;
-    choose_rows(product, axes, last);
-    /* Hopper's copy engine takes a batch backwards, but not rows. */
-    if (rows->a < 0 && rows->length > product->m)
-        reverse(product, rows);
+    choose_rows(gemm, axes, last);
+    /* Hopper's TMA takes a batch backwards, but not rows. */
+    if (rows->a < 0 && rows->length > gemm->m)
+        reverse(gemm, rows);
 
-    product->m = rows->length;
-    product->a.row_stride = rows->a;
-    product->c.row_stride = rows->c;
-    set_batch(product, axes, last);
+    gemm->m = rows->length;
+    gemm->a.row_stride = rows->a;
+    gemm->c.row_stride = rows->c;
+    set_batch(gemm, axes, last);
 }
 
-static bool is_shared(const ptl_product *product, const ptl_matrix *x)
+static bool is_shared(const ptl_gemm *gemm, const ptl_matrix *x)
 {
-    for (int i = 0; i < product->batch_rank; i++) {
+    for (int i = 0; i < gemm->batch_rank; i++) {
         if (x->batch_strides[i] == 0)
             return true;
     }
     return false;
 }
 
-void ptl_fold_batch(ptl_product *product)
+void ptl_fold_batch(ptl_gemm *gemm)
 {
-    if (product->a.kind == PTL_STRIDED && is_shared(product, &product->b))
-        fold_into_rows(product);
-    if (is_shared(product, &product->a)) {
-        ptl_product_transpose(product);
-        fold_into_rows(product);
-        ptl_product_transpose(product);
+    if (gemm->a.kind == PTL_STRIDED && is_shared(gemm, &gemm->b))
+        fold_into_rows(gemm);
+    if (is_shared(gemm, &gemm->a)) {
+        ptl_gemm_transpose(gemm);
+        fold_into_rows(gemm);
+        ptl_gemm_transpose(gemm);
     }
 }

@@ -7,6 +7,6 @@
 
 /* Moves the batch axes that share b into the rows, and those that share a into the columns, as far
  * as the strides allow. For a product with no layout, whose c is not empty. */
-void ptl_fold_batch(ptl_product *product);
+void ptl_fold_batch(ptl_gemm *gemm);
 
 #endif

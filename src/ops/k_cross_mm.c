@@ -53,17 +53,17 @@ portile_status portile_k_cross_mm(portile_device *device, const portile_tensor *
     PTL_TRY(check_shapes(&keys, &values, &result));
 
     const ptl_matrix key_matrix = ptl_matrix_of(&keys);
-    ptl_product product = {.m = result.shape[result.rank - 2],
-                           .n = result.shape[result.rank - 1],
-                           .k = keys.shape[keys.rank - 2],
-                           .a = ptl_matrix_transposed(&key_matrix),
-                           .b = ptl_matrix_of(&values),
-                           .c = ptl_matrix_of(&result),
-                           .alpha = 2, /* each pair i < j also stands for j, i */
-                           .beta = known.beta,
-                           .precision = known.precision};
-    product.a.kind = PTL_PAIRS;
-    product.a.pair_width = keys.shape[keys.rank - 1];
-    PTL_TRY(ptl_describe_batch(&product, &keys, &values, &result));
-    return ptl_run_product(device, &product, &keys, &values, &result, known.events);
+    ptl_gemm gemm = {.m = result.shape[result.rank - 2],
+                     .n = result.shape[result.rank - 1],
+                     .k = keys.shape[keys.rank - 2],
+                     .a = ptl_matrix_transposed(&key_matrix),
+                     .b = ptl_matrix_of(&values),
+                     .c = ptl_matrix_of(&result),
+                     .alpha = 2, /* each pair i < j also stands for j, i */
+                     .beta = known.beta,
+                     .precision = known.precision};
+    gemm.a.kind = PTL_PAIRS;
+    gemm.a.pair_width = keys.shape[keys.rank - 1];
+    PTL_TRY(ptl_describe_batch(&gemm, &keys, &values, &result));
+    return ptl_run_gemm(device, &gemm, &keys, &values, &result, known.events);
 }

@@ -76,15 +76,15 @@ portile_status portile_matmul(portile_device *device, const portile_tensor *a,
     PTL_TRY(ptl_check_operand(device, "c", c, &result));
     PTL_TRY(make_matrices(&left, &right, &result));
 
-    ptl_product product = {.m = left.shape[left.rank - 2],
-                           .n = right.shape[right.rank - 1],
-                           .k = left.shape[left.rank - 1],
-                           .a = ptl_matrix_of(&left),
-                           .b = ptl_matrix_of(&right),
-                           .c = ptl_matrix_of(&result),
-                           .alpha = known.alpha,
-                           .beta = known.beta,
-                           .precision = known.precision};
-    PTL_TRY(ptl_describe_batch(&product, &left, &right, &result));
-    return ptl_run_product(device, &product, &left, &right, &result, known.events);
+    ptl_gemm gemm = {.m = left.shape[left.rank - 2],
+                     .n = right.shape[right.rank - 1],
+                     .k = left.shape[left.rank - 1],
+                     .a = ptl_matrix_of(&left),
+                     .b = ptl_matrix_of(&right),
+                     .c = ptl_matrix_of(&result),
+                     .alpha = known.alpha,
+                     .beta = known.beta,
+                     .precision = known.precision};
+    PTL_TRY(ptl_describe_batch(&gemm, &left, &right, &result));
+    return ptl_run_gemm(device, &gemm, &left, &right, &result, known.events);
 }

@@ -228,17 +228,17 @@ static void plan_diagonal(diagonal *d, int lines, bool is_sdd, const ptl_memory 
     sparse.kind = PTL_BLOCKS;
     sparse.block_stride = (int64_t)BLOCK * BLOCK;
     sparse.by_row = sparse.by_col = &d->pattern;
-    const ptl_product product = {.m = is_sdd ? side : BLOCK,
-                                 .n = side,
-                                 .k = is_sdd ? BLOCK : side,
-                                 .batch_count = 1,
-                                 .a = is_sdd ? tall : wide,
-                                 .b = is_sdd ? wide : sparse,
-                                 .c = is_sdd ? sparse : wide};
+    const ptl_gemm product = {.m = is_sdd ? side : BLOCK,
+                              .n = side,
+                              .k = is_sdd ? BLOCK : side,
+                              .batch_count = 1,
+                              .a = is_sdd ? tall : wide,
+                              .b = is_sdd ? wide : sparse,
+                              .c = is_sdd ? sparse : wide};
     ptl_cpu_install_scalar(&d->unit);
     const ptl_cpu_resources resources = {
         .unit = &d->unit, .threads = 8, .workspace_bytes = 64 << 20};
-    ptl_cpu_plan_product(&product, &resources, &d->plan);
+    ptl_cpu_plan_gemm(&product, &resources, &d->plan);
 }
 
 static void free_diagonal(const diagonal *d)

@@ -181,24 +181,24 @@ START_TEST(a_survey_of_pairs_sees_each_element_once)
                           .offset = (int64_t)SURVEY_TOKENS * SURVEY_WIDTH,
                           .row_stride = SURVEY_COLS,
                           .col_stride = 1};
-    const ptl_product product = {.m = SURVEY_WIDTH * (SURVEY_WIDTH - 1) / 2,
-                                 .n = SURVEY_COLS,
-                                 .k = SURVEY_TOKENS,
-                                 .batch_count = 1,
-                                 .a = {.kind = PTL_PAIRS,
-                                       .memory = &memory,
-                                       .dtype = PORTILE_BF16,
-                                       .row_stride = 1,
-                                       .col_stride = SURVEY_WIDTH,
-                                       .pair_width = SURVEY_WIDTH},
-                                 .b = v,
-                                 .c = v};
+    const ptl_gemm product = {.m = SURVEY_WIDTH * (SURVEY_WIDTH - 1) / 2,
+                              .n = SURVEY_COLS,
+                              .k = SURVEY_TOKENS,
+                              .batch_count = 1,
+                              .a = {.kind = PTL_PAIRS,
+                                    .memory = &memory,
+                                    .dtype = PORTILE_BF16,
+                                    .row_stride = 1,
+                                    .col_stride = SURVEY_WIDTH,
+                                    .pair_width = SURVEY_WIDTH},
+                              .b = v,
+                              .c = v};
     ptl_cpu_unit unit = {0};
     ptl_cpu_install_scalar(&unit);
     unit.least_magnitude = count_looks;
     const ptl_cpu_resources resources = {.unit = &unit, .threads = 8, .workspace_bytes = 64 << 20};
     ptl_cpu_plan plan;
-    ptl_cpu_plan_product(&product, &resources, &plan);
+    ptl_cpu_plan_gemm(&product, &resources, &plan);
     ck_assert_int_gt(plan.tiles_down, 1);
 
     ptl_cpu_survey survey;
@@ -228,7 +228,7 @@ static unsigned least_magnitude(const ptl_cpu_view *from, int64_t rows, int64_t 
     return least;
 }
 
-static bool stand_in_for_amx(const ptl_product *product, bool is_forced, ptl_cpu_unit *unit)
+static bool stand_in_for_amx(const ptl_gemm *product, bool is_forced, ptl_cpu_unit *unit)
 {
     (void)product;
     (void)is_forced;

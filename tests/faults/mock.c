@@ -339,7 +339,7 @@ static cl_int EnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool 
 /* A slot of tensor maps holds the product's sizes. */
 static void use_maps(const object *kernel, bool writes)
 {
-    const ptl_cl_product *p = (const void *)kernel->arguments;
+    const ptl_cl_gemm *p = (const void *)kernel->arguments;
     const int64_t sizes[] = {p->m, p->n, p->k};
     char *slot = part_of((cl_mem)kernel->buffers[writes ? 0 : 4],
                          (size_t)(1 + 3 * p->map_slot) * PTL_CL_MAP_BYTES, sizeof sizes);
@@ -353,7 +353,7 @@ static void run(const object *kernel)
     object *const *buffers = kernel->buffers;
     if (kernel->needs_maps)
         use_maps(kernel, strcmp(kernel->name, "prepare") == 0);
-    if (strcmp(kernel->name, "product") == 0 && buffers[0] == buffers[2])
+    if (strcmp(kernel->name, "gemm") == 0 && buffers[0] == buffers[2])
         mock_multiply(kernel->arguments, contents(buffers[0]));
     if (strcmp(kernel->name, "elementwise") == 0 && buffers[0]->data)
         mock_copy_vector(kernel->arguments, buffers[0]->data, contents(buffers[2]));

@@ -10,7 +10,7 @@ enum { MOST_ELEMENTS = 1 << 18 };
 void mock_multiply(const void *arguments, void *memory)
 {
     static float values[MOST_ELEMENTS];
-    const ptl_cl_product p = *(const ptl_cl_product *)arguments;
+    const ptl_cl_gemm p = *(const ptl_cl_gemm *)arguments;
     REQUIRE(p.c.offset + p.n <= MOST_ELEMENTS);
     for (int64_t i = 0; i < p.c.offset; i++)
         values[i] = (float)sweep_load(p.c_dtype, memory, i);

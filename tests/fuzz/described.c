@@ -22,7 +22,7 @@ ptl_cl_device *described_device(int index)
     return device;
 }
 
-void require_sound_plan(const ptl_cl_device *device, const ptl_product *product)
+void require_sound_plan(const ptl_cl_device *device, const ptl_gemm *product)
 {
     ptl_cl_problem problem;
     ptl_cl_describe(product, &problem);

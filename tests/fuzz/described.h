@@ -10,6 +10,6 @@ enum { DESCRIBED_DEVICES = 4 };
 ptl_cl_device *described_device(int index);
 
 /* Requires a plan that covers the product, within the device's limits. */
-void require_sound_plan(const ptl_cl_device *device, const ptl_product *product);
+void require_sound_plan(const ptl_cl_device *device, const ptl_gemm *product);
 
 #endif

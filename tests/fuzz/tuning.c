@@ -79,13 +79,13 @@ static void plan_dense_member(const ptl_cl_device *device, const ptl_cl_class *p
     int64_t sizes[4];
     for (int i = 0; i < 4; i++)
         sizes[i] = ptl_max((int64_t)(products->sizes[i] % (1 << 18)), 1);
-    ptl_product product = {.batch_rank = 1,
-                           .batch_count = ptl_min(sizes[0], 1024),
-                           .m = sizes[1],
-                           .n = sizes[2],
-                           .k = sizes[3],
-                           .beta = (float)products->has_beta,
-                           .precision = (portile_precision)products->precision};
+    ptl_gemm product = {.batch_rank = 1,
+                        .batch_count = ptl_min(sizes[0], 1024),
+                        .m = sizes[1],
+                        .n = sizes[2],
+                        .k = sizes[3],
+                        .beta = (float)products->has_beta,
+                        .precision = (portile_precision)products->precision};
     product.batch_shape[0] = product.batch_count;
     const portile_dtype dtype = (portile_dtype)products->dtype;
     product.a = packed(dtype, product.m, product.k, products->a_is_column_major);

@@ -74,18 +74,18 @@ static portile_status elementwise(void *device, const ptl_elementwise *problem,
     return runs() ? ptl_cpu_backend.elementwise(device, problem, events) : passed_over();
 }
 
-static void require_sound_cpu_plan(const ptl_cpu_device *device, const ptl_product *problem)
+static void require_sound_cpu_plan(const ptl_cpu_device *device, const ptl_gemm *problem)
 {
     const ptl_cpu_resources resources = {&device->unit, device->caches, 1 << 3 * watched.planner,
                                          4 << 20, 0};
     ptl_cpu_plan plan;
-    ptl_cpu_plan_product(problem, &resources, &plan);
+    ptl_cpu_plan_gemm(problem, &resources, &plan);
     REQUIRE(plan.tasks > 0 && plan.workers >= 1 && plan.workers <= resources.threads);
     REQUIRE((plan.workers * plan.share.end + plan.partial_floats) * (int)sizeof(float) <=
             resources.workspace_bytes);
 }
 
-static portile_status product(void *device, const ptl_product *problem,
+static portile_status product(void *device, const ptl_gemm *problem,
                               const portile_cl_events *events)
 {
     ptl_batch batch = {.rank = problem->batch_rank, .count = problem->batch_count};

@@ -42,6 +42,6 @@ def check(kernel):
     local_bytes = max(
         map(int, re.findall(r"TotalInlineLocalMemorySize = (\d+)", layouts)), default=0
     )
-    assert local_bytes >= kernel.macros.get("SLOT_BYTES", 0), "no report of local memory"
+    assert local_bytes >= kernel.macros.get("STAGE_BYTES", 0), "no report of local memory"
     kernel.check_limits(local_bytes, THREADS[kernel.target] * 128 // registers * lanes)
     return f"{lanes} lanes, {registers} registers, {local_bytes} bytes of local memory"

@@ -18,7 +18,7 @@ class Kernel:
 
     def check_instruction(self, assembly, instruction, rows):
         """A step must be written out in full, or its sums would be indexed in memory."""
-        step = self.macros["PART_M"] * self.macros["PART_N"] * self.macros["TILE_K"]
+        step = self.macros["WARP_M"] * self.macros["WARP_N"] * self.macros["TILE_K"]
         wanted = step // (rows * 16 * 16)
         found = len(re.findall(instruction, assembly))
         assert found >= wanted, f"{instruction} appears {found} times, not {wanted}"

@@ -53,14 +53,14 @@ static void write_file(const char *name, const ptl_cl_source *source)
 }
 
 /* False if the unit doesn't run that form. */
-static bool complete_recipe(ptl_cl_recipe *recipe, int turn)
+static bool complete_recipe(ptl_cl_gemm_config *recipe, int turn)
 {
     const ptl_cl_unit *unit = recipe->unit;
     const bool has_16_bits_only = unit->copies_by_width || unit->is_pipelined;
-    const bool is_pairs = recipe->form == PTL_CL_PAIRS;
-    if (ptl_cl_packs_panels(unit, &recipe->tile) && !is_pairs && recipe->form != PTL_CL_DENSE)
+    const bool is_pairs = recipe->mode == PTL_CL_PAIRS;
+    if (ptl_cl_packs_panels(unit, &recipe->tile) && !is_pairs && recipe->mode != PTL_CL_DENSE)
         return false;
-    if ((is_pairs && has_16_bits_only) || (unit->is_pipelined && recipe->form == PTL_CL_SPARSE_A))
+    if ((is_pairs && has_16_bits_only) || (unit->is_pipelined && recipe->mode == PTL_CL_SPARSE_A))
         return false;
     recipe->dtype = is_pairs ? PORTILE_F32 + turn % 3 : PORTILE_F32;
     if (has_16_bits_only)
@@ -76,14 +76,14 @@ static bool complete_recipe(ptl_cl_recipe *recipe, int turn)
         recipe->flushes = turn % 5 == 4;
         const int largest = (int)ptl_min(recipe->tile.m, recipe->tile.n);
         recipe->block =
-            recipe->form == PTL_CL_DENSE ? 0 : (int)ptl_min(16 << turn / 3 % 4, largest);
-        recipe->c_transposed = recipe->form == PTL_CL_SPARSE_B && turn % 2;
+            recipe->mode == PTL_CL_DENSE ? 0 : (int)ptl_min(16 << turn / 3 % 4, largest);
+        recipe->c_transposed = recipe->mode == PTL_CL_SPARSE_B && turn % 2;
         recipe->stores_boxes = turn % 5 != 4;
     }
     return true;
 }
 
-static void write_product(const ptl_cl_hardware *hardware, const ptl_cl_recipe *recipe)
+static void write_product(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *recipe)
 {
     static const char *const forms[] = {[PTL_CL_DENSE] = "dense",
                                         [PTL_CL_SPARSE_A] = "dsd",
@@ -95,7 +95,7 @@ static void write_product(const ptl_cl_hardware *hardware, const ptl_cl_recipe *
     ptl_cl_write_source(hardware, recipe, &source);
     char name[96];
     (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s_%s.cl", tile->unit, tile->m, tile->n,
-                   tile->k, tile->stages, forms[recipe->form], portile_dtype_name(recipe->dtype));
+                   tile->k, tile->stages, forms[recipe->mode], portile_dtype_name(recipe->dtype));
     write_file(name, &source);
 }
 
@@ -109,7 +109,7 @@ static void write_unit(const ptl_cl_hardware *hardware, int index, int64_t local
     int turn = 0;
     for (const ptl_tile *tile = tiles; tile < tiles + count; tile++) {
         for (int form = PTL_CL_DENSE; form <= PTL_CL_PAIRS; form++) {
-            ptl_cl_recipe recipe = {.unit = unit, .tile = *tile, .form = form};
+            ptl_cl_gemm_config recipe = {.unit = unit, .tile = *tile, .mode = form};
             if (unit->loads_patches) {
                 for (recipe.dtype = PORTILE_F16;
                      form != PTL_CL_PAIRS && recipe.dtype <= PORTILE_BF16; recipe.dtype++)
@@ -130,13 +130,13 @@ static void write_routine(const ptl_cl_hardware *hardware, ptl_cl_routine_recipe
     write_file(name, &source);
 }
 
-static void write_softmax_form(const ptl_cl_hardware *hardware, const ptl_cl_softmax_form *form)
+static void write_softmax_form(const ptl_cl_hardware *hardware, const ptl_cl_softmax_traits *form)
 {
     char name[64];
     (void)snprintf(name, sizeof name, "softmax_%s_%s_%d.cl",
                    form->is_backward ? "backward" : "forward", form->block ? "sparse" : "dense",
                    (int)form->longest_row);
-    const ptl_cl_softmax_method method = ptl_cl_choose_softmax(hardware, form);
+    const ptl_cl_softmax_config method = ptl_cl_choose_softmax(hardware, form);
     write_routine(hardware, ptl_cl_softmax_recipe(hardware, form, &method), name);
 }
 
@@ -146,16 +146,16 @@ static void write_softmax(const ptl_cl_hardware *hardware)
     static const int lengths[] = {1024, 64, 65536};
     for (int turn = 0; turn < 12; turn++) {
         const portile_dtype dtype = PORTILE_F32 + (turn + turn / 3 + 1) % 3;
-        const ptl_cl_softmax_form form = {.is_backward = turn / 6,
-                                          .block = turn / 3 % 2 ? 8 << turn % 5 : 0,
-                                          .is_packed = turn != 7 && turn != 4,
-                                          .is_aligned = turn % 3 != 2 && turn != 7 && turn != 4,
-                                          .longest_row = lengths[turn % 3],
-                                          .a = dtype,
-                                          .gradient = dtype,
-                                          .out = dtype,
-                                          .relative =
-                                              turn == 4 || turn == 5 || turn == 10 ? dtype : 0};
+        const ptl_cl_softmax_traits form = {.is_backward = turn / 6,
+                                            .block = turn / 3 % 2 ? 8 << turn % 5 : 0,
+                                            .is_packed = turn != 7 && turn != 4,
+                                            .is_aligned = turn % 3 != 2 && turn != 7 && turn != 4,
+                                            .longest_row = lengths[turn % 3],
+                                            .a = dtype,
+                                            .gradient = dtype,
+                                            .out = dtype,
+                                            .relative =
+                                                turn == 4 || turn == 5 || turn == 10 ? dtype : 0};
         write_softmax_form(hardware, &form);
     }
 }
@@ -169,15 +169,15 @@ static void write_contiguous_softmax(const ptl_cl_hardware *hardware)
         for (int turn = 0; lengths[is_backward][turn]; turn++) {
             const int length = lengths[is_backward][turn];
             const portile_dtype dtype = PORTILE_F32 + (turn + 1) % 3;
-            write_softmax_form(hardware, &(ptl_cl_softmax_form){.is_backward = is_backward,
-                                                                .is_packed = true,
-                                                                .is_aligned = length % 4 == 0,
-                                                                .is_in_step = true,
-                                                                .is_contiguous = true,
-                                                                .longest_row = length,
-                                                                .a = dtype,
-                                                                .gradient = dtype,
-                                                                .out = dtype});
+            write_softmax_form(hardware, &(ptl_cl_softmax_traits){.is_backward = is_backward,
+                                                                  .is_packed = true,
+                                                                  .is_aligned = length % 4 == 0,
+                                                                  .is_in_step = true,
+                                                                  .is_contiguous = true,
+                                                                  .longest_row = length,
+                                                                  .a = dtype,
+                                                                  .gradient = dtype,
+                                                                  .out = dtype});
         }
     }
 }
@@ -185,8 +185,8 @@ static void write_contiguous_softmax(const ptl_cl_hardware *hardware)
 static void write_relative_sums(const ptl_cl_hardware *hardware)
 {
     for (int turn = 0; turn < 4; turn++) {
-        const ptl_cl_relative_form form = {turn / 2, turn % 2, PORTILE_F32 + turn % 3,
-                                           PORTILE_F32 + (turn + 1) % 3};
+        const ptl_cl_relative_traits form = {turn / 2, turn % 2, PORTILE_F32 + turn % 3,
+                                             PORTILE_F32 + (turn + 1) % 3};
         char name[64];
         (void)snprintf(name, sizeof name, "softmax_relative_%s_%s.cl",
                        form.is_sparse ? "sparse" : "dense", form.shares_rows ? "rows" : "batch");
@@ -194,7 +194,7 @@ static void write_relative_sums(const ptl_cl_hardware *hardware)
     }
 }
 
-static void write_both_sides(const ptl_cl_hardware *hardware, ptl_cl_taylor_form form)
+static void write_both_sides(const ptl_cl_hardware *hardware, ptl_cl_taylor_traits form)
 {
     for (int for_queries = 0; for_queries < 2; for_queries++) {
         char name[64];
@@ -213,11 +213,11 @@ static bool has_mma(const ptl_cl_hardware *hardware)
 static void write_taylor(const ptl_cl_hardware *hardware)
 {
     for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++)
-        write_both_sides(hardware, (ptl_cl_taylor_form){PORTILE_F32 + turn % 3, width, turn != 3,
-                                                        turn != 1, false});
+        write_both_sides(hardware, (ptl_cl_taylor_traits){PORTILE_F32 + turn % 3, width, turn != 3,
+                                                          turn != 1, false});
     for (portile_dtype dtype = PORTILE_F16; has_mma(hardware) && dtype <= PORTILE_BF16; dtype++)
         write_both_sides(hardware,
-                         (ptl_cl_taylor_form){dtype, 16, true, dtype == PORTILE_F16, true});
+                         (ptl_cl_taylor_traits){dtype, 16, true, dtype == PORTILE_F16, true});
 }
 
 /* A new program goes here, under a name that starts with no unit's. */

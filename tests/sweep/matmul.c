@@ -168,7 +168,7 @@ static void run_family(sweep_context *context, const sweep_family *family)
     const ptl_tile *tile = &family->tile;
     run_around(context, family, SWEEP_COUNT(around_tile), tile->m, tile->n, tile->k);
     /* A tile's parts have edges of their own. */
-    run_around(context, family, 9, tile->part_m, tile->part_n, 8);
+    run_around(context, family, 9, tile->warp_m, tile->warp_n, 8);
 }
 
 /* A device keeps what it has set up for recent shapes. The first of these are pushed out, and the

@@ -18,7 +18,7 @@ static void describe_forced(sweep_text *text, const ptl_forced *forced)
     const ptl_tile *tile = &forced->tile;
     if (tile->unit)
         sweep_append(text, ", tile %dx%dx%d in parts of %dx%d", tile->m, tile->n, tile->k,
-                     tile->part_m, tile->part_n);
+                     tile->warp_m, tile->warp_n);
     if (forced->splits)
         sweep_append(text, ", %d splits", forced->splits);
     if (forced->tiles_per_launch)

@@ -52,7 +52,7 @@ static void run_case(sweep_context *context, const ptl_cl_tuned *entry, sweep_pr
                                  .alignment =
                                      alignment_of(widths[0] < widths[1] ? widths[0] : widths[1],
                                                   (portile_dtype)products->dtype)};
-    spec.operation = operations[products->form];
+    spec.operation = operations[products->mode];
     spec.c_dtype = spec.operation == K_CROSS_MM ? F32 : (portile_dtype)products->c_dtype;
     spec.precision = (portile_precision)products->precision;
     spec.c = alignment_of(widths[2], spec.c_dtype);
@@ -104,7 +104,7 @@ void sweep_check_entry(const sweep_request *request, portile_device *device,
     };
     for (int i = 0; i < SWEEP_COUNT(cases); i++)
         run_case(&context, entry, cases[i]);
-    if (entry->products.form == PTL_CL_PAIRS)
+    if (entry->products.mode == PTL_CL_PAIRS)
         run_case(&context, entry,
                  (sweep_product){"as many pairs",
                                  MNK(at_most(entry->products.sizes[1], MOST_PAIRS), 8, 9)});

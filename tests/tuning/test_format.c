@@ -60,7 +60,7 @@ START_TEST(version_1_keeps_its_meaning)
     assert_reads_as_sample(read_sample());
     const ptl_cl_tuned entry = parse(read_sample()).entries[1];
     const ptl_cl_class expected = {.sizes = {3, 4096, 2048, 1024},
-                                   .form = PTL_CL_SPARSE_A,
+                                   .mode = PTL_CL_SPARSE_A,
                                    .dtype = PORTILE_BF16,
                                    .c_dtype = PORTILE_F16,
                                    .precision = PORTILE_PRECISION_TF32,
@@ -72,8 +72,8 @@ START_TEST(version_1_keeps_its_meaning)
     ck_assert_int_eq(ptl_cl_compare_classes(&entry.products, &expected), 0);
     const ptl_tile *tile = &entry.choice.tile;
     ck_assert_str_eq(tile->unit, "wgmma");
-    ck_assert(tile->m == 128 && tile->n == 256 && tile->k == 64 && tile->part_m == 64 &&
-              tile->part_n == 256 && tile->stages == 3 && tile->resident == 1);
+    ck_assert(tile->m == 128 && tile->n == 256 && tile->k == 64 && tile->warp_m == 64 &&
+              tile->warp_n == 256 && tile->stages == 3 && tile->occupancy == 1);
 }
 END_TEST
 

@@ -114,7 +114,7 @@ START_TEST(a_tile_is_only_as_resident_as_the_device_allows)
     ck_assert(runs_tuned(device, TUNED_SIZE));
     const ptl_cl_tuning *tuning = &((const ptl_cl_device *)device->state)->tuning;
     for (size_t i = 0; i < tuning->count; i++)
-        ck_assert_int_eq(tuning->entries[i].choice.tile.resident, 1);
+        ck_assert_int_eq(tuning->entries[i].choice.tile.occupancy, 1);
     portile_device_release(device);
 }
 END_TEST

@@ -66,9 +66,9 @@ static const struct {
 #undef BOTH
 };
 
-static ptl_product received;
+static ptl_gemm received;
 
-static portile_status receive(void *device, const ptl_product *product,
+static portile_status receive(void *device, const ptl_gemm *product,
                               const portile_cl_events *events)
 {
     (void)device;
@@ -88,15 +88,14 @@ static portile_tensor tensor_of(portile_device *device, const view *x)
     return tensor;
 }
 
-/* Whether Hopper's copy engine could read both operands, were their buffers aligned. */
-static bool suits_copy_engine(ptl_product product)
+/* Whether Hopper's TMA could read both operands, were their buffers aligned. */
+static bool suits_copy_engine(ptl_gemm product)
 {
     const ptl_memory aligned = {0};
     product.a.memory = product.b.memory = product.c.memory = &aligned;
     ptl_cl_problem problem;
     ptl_cl_describe(&product, &problem);
-    return ptl_cl_suits_copy_engine(&problem.arguments.a) &&
-           ptl_cl_suits_copy_engine(&problem.arguments.b);
+    return ptl_cl_suits_tma(&problem.arguments.a) && ptl_cl_suits_tma(&problem.arguments.b);
 }
 
 START_TEST(a_shared_operand_makes_one_product)
@@ -104,7 +103,7 @@ START_TEST(a_shared_operand_makes_one_product)
     portile_device *device = open_device("cpu");
     const ptl_backend *real = device->backend;
     ptl_backend watched = *real;
-    watched.product = receive;
+    watched.gemm = receive;
     portile_tensor a = tensor_of(device, &cases[_i].a);
     portile_tensor b = tensor_of(device, &cases[_i].b);
     portile_tensor c = tensor_of(device, &cases[_i].c);
@@ -155,7 +154,7 @@ static ptl_matrix lay_out(const int64_t *shape, unsigned absent, int64_t step, u
 }
 
 /* For each element of c, where its row of a and its column of b start. */
-static void list_sources(const ptl_product *p, int64_t sources[MOST][2])
+static void list_sources(const ptl_gemm *p, int64_t sources[MOST][2])
 {
     memset(sources, 0xff, MOST * sizeof *sources);
     for (int64_t batch = 0; batch < p->batch_count; batch++) {
@@ -184,15 +183,15 @@ START_TEST(folding_keeps_every_element_its_terms)
         const unsigned not_in_a = (unsigned)draw(&state, 1 << ROWS) | 1U << COLS;
         const unsigned not_in_b = (unsigned)draw(&state, 1 << ROWS) | 1U << ROWS;
         const uint64_t seed = state;
-        ptl_product product = {.m = shape[ROWS],
-                               .n = shape[COLS],
-                               .k = DEPTH,
-                               .batch_rank = ROWS,
-                               .batch_shape = {shape[0], shape[1], shape[2]},
-                               .batch_count = shape[0] * shape[1] * shape[2],
-                               .a = lay_out(shape, not_in_a, DEPTH, seed + (trial % 4 == 0)),
-                               .b = lay_out(shape, not_in_b, DEPTH, seed + (trial % 5 == 0)),
-                               .c = lay_out(shape, 0, 1, seed)};
+        ptl_gemm product = {.m = shape[ROWS],
+                            .n = shape[COLS],
+                            .k = DEPTH,
+                            .batch_rank = ROWS,
+                            .batch_shape = {shape[0], shape[1], shape[2]},
+                            .batch_count = shape[0] * shape[1] * shape[2],
+                            .a = lay_out(shape, not_in_a, DEPTH, seed + (trial % 4 == 0)),
+                            .b = lay_out(shape, not_in_b, DEPTH, seed + (trial % 5 == 0)),
+                            .c = lay_out(shape, 0, 1, seed)};
         const int64_t outputs = product.batch_count * product.m * product.n;
         list_sources(&product, before);
         ptl_fold_batch(&product);

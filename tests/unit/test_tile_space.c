@@ -28,26 +28,26 @@ static bool is_power_in(int value, int least, int most)
 static bool suits_fma(const ptl_tile *t, int items)
 {
     return t->stages == 2 && is_power_in(t->k, 8, 16) && is_power_in(items, 64, 256) &&
-           is_power_in(t->m, 2 * t->part_m, items) && is_power_in(t->n, t->part_n, items);
+           is_power_in(t->m, 2 * t->warp_m, items) && is_power_in(t->n, t->warp_n, items);
 }
 
 static bool suits_mma(const ptl_tile *t, int items)
 {
-    const int warps_a_quarter = (items / 32 * t->resident + 3) / 4;
-    return is_power_in(t->part_m, 16, 64) && is_power_in(t->part_n, 16, 64) &&
+    const int warps_a_quarter = (items / 32 * t->occupancy + 3) / 4;
+    return is_power_in(t->warp_m, 16, 64) && is_power_in(t->warp_n, 16, 64) &&
            is_power_in(items, 64, 256) && is_power_in(t->k, 32, 256) && t->stages >= 3 &&
-           t->stages <= 6 && is_power_in(t->m, t->part_m, 8 * items) &&
-           is_power_in(t->n, t->part_n, 4 * items) &&
-           t->part_m * t->part_n / 32 + 64 <= (512 / warps_a_quarter & ~7);
+           t->stages <= 6 && is_power_in(t->m, t->warp_m, 8 * items) &&
+           is_power_in(t->n, t->warp_n, 4 * items) &&
+           t->warp_m * t->warp_n / 32 + 64 <= (512 / warps_a_quarter & ~7);
 }
 
 static bool suits_wgmma(const ptl_tile *t, bool is_sparse)
 {
-    const int sums = t->part_m * t->part_n / 128;
-    const bool may_share = t->m == t->part_m && (!is_sparse || sums <= 64);
-    return t->k == 64 && t->n == t->part_n && is_power_in(t->n, 64, 256) &&
-           is_power_in(t->part_m, 64, 128) && is_power_in(t->m, t->part_m, 2 * t->part_m) &&
-           sums <= 128 && t->stages >= 2 && t->stages <= 12 && t->resident <= (may_share ? 2 : 1);
+    const int sums = t->warp_m * t->warp_n / 128;
+    const bool may_share = t->m == t->warp_m && (!is_sparse || sums <= 64);
+    return t->k == 64 && t->n == t->warp_n && is_power_in(t->n, 64, 256) &&
+           is_power_in(t->warp_m, 64, 128) && is_power_in(t->m, t->warp_m, 2 * t->warp_m) &&
+           sums <= 128 && t->stages >= 2 && t->stages <= 12 && t->occupancy <= (may_share ? 2 : 1);
 }
 
 static bool is_own(const ptl_cl_unit *unit, const ptl_tile *tile)
@@ -79,8 +79,8 @@ START_TEST(hoppers_candidates_suit_their_kernels)
             if (strcmp(tile->unit, unit->name) != 0)
                 continue;
             count++;
-            ck_assert_msg(suits(unit, tile, is_sparse) && tile->rate > 0 && tile->resident > 0 &&
-                              ptl_cl_tile_local_bytes(unit, tile) * tile->resident <=
+            ck_assert_msg(suits(unit, tile, is_sparse) && tile->rate > 0 && tile->occupancy > 0 &&
+                              ptl_cl_tile_local_bytes(unit, tile) * tile->occupancy <=
                                   HOPPER_LOCAL_BYTES,
                           "%s", name_choice(&(ptl_cl_choice){*tile, 0}).text);
         }
@@ -104,8 +104,8 @@ START_TEST(other_devices_get_only_fma_within_their_memory)
     for (const ptl_tile *tile = found.tiles; tile < found.tiles + found.count; tile++) {
         ck_assert_str_eq(tile->unit, "fma");
         /* The library runs its own tiles even where fewer are resident than they hope for. */
-        const int resident = is_own(ptl_cl_units, tile) ? 1 : tile->resident;
-        ck_assert_int_le(ptl_cl_tile_local_bytes(ptl_cl_units, tile) * resident, local_bytes);
+        const int occupancy = is_own(ptl_cl_units, tile) ? 1 : tile->occupancy;
+        ck_assert_int_le(ptl_cl_tile_local_bytes(ptl_cl_units, tile) * occupancy, local_bytes);
         if (on_cpu)
             ck_assert(tile->stages == 1 && tile->m % 24 + tile->n % 16 + tile->k % 8 == 0);
         else

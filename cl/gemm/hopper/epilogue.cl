@@ -1,4 +1,4 @@
-/* Store, for the pipelined product. A warp group's sums leave through its staging area in squares
+/* Store, for the pipelined GEMM. A warp group's sums leave through its staging area in squares
  * of 64 x 64, laid out along c's major axis. */
 
 #define STORE_BOX (IS_SPARSE(C) ? BOX : 64)
@@ -17,11 +17,11 @@ INLINE int2 in_c_order(int2 place)
     return C_TRANSPOSED ? place.yx : place;
 }
 
-#define PART_SQUARES (SUMS / 32)
+#define WARP_TILE_SQUARES (ACCUMULATORS / 32)
 
 INLINE int2 square_corner(uint group, int square)
 {
-    return (int2)(group * PART_M + square / (PART_N / 64) * 64, square % (PART_N / 64) * 64);
+    return (int2)(group * WARP_M + square / (WARP_N / 64) * 64, square % (WARP_N / 64) * 64);
 }
 
 /* A tile of a sparse c may be filled only in part. */
@@ -37,15 +37,14 @@ INLINE bool has_square(const destination *to, int2 corner)
 #define STMATRIX "stmatrix.sync.aligned.m8n8.x4.shared.b16"
 #endif
 
-INLINE void stage_square(float alpha, const float *sums, uint area)
+INLINE void stage_square(float alpha, const float *acc, uint area)
 {
     UNROLL
     for (int j = 0; j < 4; j++) {
         uint words[4];
         UNROLL
         for (int i = 0; i < 4; i++)
-            words[i] =
-                pack_pair(DTYPE, alpha * sums[8 * j + 2 * i], alpha * sums[8 * j + 2 * i + 1]);
+            words[i] = pack_pair(DTYPE, alpha * acc[8 * j + 2 * i], alpha * acc[8 * j + 2 * i + 1]);
         const int2 matrix =
             in_c_order((int2)(WARP % 4 * 16 + LANE / 8 % 2 * 8, 16 * j + LANE / 16 * 8));
         const uint line = matrix.x + LANE % 8, along = matrix.y;
@@ -58,19 +57,19 @@ INLINE void stage_square(float alpha, const float *sums, uint area)
     }
 }
 
-/* A part that fits the staging area leaves at once. Otherwise the copy engine takes each square
+/* A part that fits the staging area leaves at once. Otherwise TMA takes each square
  * from one half of the area while the other is filled. */
 #define AT_ONCE (STAGED_SQUARES > 2 ? STAGED_SQUARES : 1)
 
-INLINE void store_part(const ptl_cl_product *p, const destination *to, const float *sums,
-                       uint group, __local uchar *staging, uint *squares_done, __global void *c,
-                       ulong map)
+INLINE void store_warp_tile(const ptl_cl_gemm *p, const destination *to, const float *acc,
+                            uint group, __local uchar *staging, uint *squares_done,
+                            __global void *c, ulong map)
 {
     /* The warps share out the boxes, as each starts its copies one by one. */
     const uint box = LANE * 4 + WARP % 4, in_square = box % SQUARE_BOXES;
     const bool has_box = box < AT_ONCE * SQUARE_BOXES;
     UNROLL
-    for (int first = 0; first < PART_SQUARES; first += AT_ONCE) {
+    for (int first = 0; first < WARP_TILE_SQUARES; first += AT_ONCE) {
         if (!has_square(to, square_corner(group, first)))
             continue;
         const uint area =
@@ -86,7 +85,7 @@ INLINE void store_part(const ptl_cl_product *p, const destination *to, const flo
         sync_group(group);
         UNROLL
         for (int i = 0; i < AT_ONCE; i++)
-            stage_square(p->alpha, sums + 32 * (first + i), area + i * SQUARE_BYTES);
+            stage_square(p->alpha, acc + 32 * (first + i), area + i * SQUARE_BYTES);
         publish_local_writes();
         sync_group(group);
         if (is_stored)
@@ -104,14 +103,14 @@ INLINE uint staged_at(uint line, uint along)
 }
 
 /* Any type, strides and beta. */
-INLINE void store_square(const ptl_cl_product *p, const destination *to, int2 corner,
-                         const float *sums, uint group, __local float *staged, __global void *c)
+INLINE void store_square(const ptl_cl_gemm *p, const destination *to, int2 corner, const float *acc,
+                         uint group, __local float *staged, __global void *c)
 {
     sync_group(group);
     UNROLL
     for (int i = 0; i < 32; i++) {
-        const int2 place = in_c_order(place_in_part(i));
-        staged[staged_at(place.x, place.y)] = sums[i];
+        const int2 place = in_c_order(warp_tile_coord(i));
+        staged[staged_at(place.x, place.y)] = acc[i];
     }
     sync_group(group);
     const int2 size = IS_SPARSE(C) ? (int2)BLOCK : (int2)((int)p->m, (int)p->n);
@@ -122,20 +121,21 @@ INLINE void store_square(const ptl_cl_product *p, const destination *to, int2 co
         long origin;
         int2 at;
         if (locate(p, to, place.x, place.y, &origin, &at))
-            store_sums(p, c, origin + at.x * p->c.outer_stride + at.y * p->c.inner_stride,
-                       in_c_order(size - at).y, *(__local float4 *)&staged[staged_at(line, along)]);
+            apply_epilogue(p, c, origin + at.x * p->c.outer_stride + at.y * p->c.inner_stride,
+                           in_c_order(size - at).y,
+                           *(__local float4 *)&staged[staged_at(line, along)]);
     }
 }
 
-INLINE void store_part(const ptl_cl_product *p, const destination *to, const float *sums,
-                       uint group, __local uchar *staging, uint *squares_done, __global void *c,
-                       ulong map)
+INLINE void store_warp_tile(const ptl_cl_gemm *p, const destination *to, const float *acc,
+                            uint group, __local uchar *staging, uint *squares_done,
+                            __global void *c, ulong map)
 {
     UNROLL
-    for (int square = 0; square < PART_SQUARES; square++) {
+    for (int square = 0; square < WARP_TILE_SQUARES; square++) {
         const int2 corner = square_corner(group, square);
         if (has_square(to, corner))
-            store_square(p, to, corner, sums + 32 * square, group, (__local float *)staging, c);
+            store_square(p, to, corner, acc + 32 * square, group, (__local float *)staging, c);
     }
 }
 #endif

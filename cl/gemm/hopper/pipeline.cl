@@ -1,6 +1,6 @@
-/* The tiled product for f16 and bf16 on Hopper. Work-groups stay for many tiles. Producer warps
- * have the copy engine fill a ring of stages, also while the warp groups store the tile before;
- * they multiply straight from the ring. */
+/* The tiled GEMM for f16 and bf16 on Hopper. Work-groups stay for many tiles. Producer warps
+ * have TMA fill a pipeline stages, also while the warp groups store the tile before;
+ * they multiply straight from the pipeline. */
 
 #if DTYPE == PTL_CL_F16
 #define DEPTH_AND_TYPES "k16.f32.f16.f16"
@@ -9,16 +9,16 @@
 #endif
 
 /* Adds to the sums, or else replaces them. */
-#define MULTIPLY(n, sums, a_description, b_description, adds)                          \
+#define MULTIPLY(n, acc, a_description, b_description, adds)                           \
     __asm__ volatile(                                                                  \
         "{\n.reg .pred adds;\nsetp.ne.b32 adds, %[adding], 0;\n" WGMMA(                \
             n, DEPTH_AND_TYPES) "%[a], %[b], adds, 1, 1, %[a_across], %[b_across];\n}" \
-        : BIND_SUMS(n, sums)                                                           \
+        : BIND_ACCUMULATORS(n, acc)                                                    \
         : [a] "l"(a_description), [b] "l"(b_description), [adding] "r"(adds),          \
           [a_across] "n"(!A_K_MAJOR), [b_across] "n"(!B_K_MAJOR))
 
 /* A line's last tile may be half empty, and then takes half the time. */
-#define HAS_HALF_TILES (IS_SPARSE(C) && PART_N == 256)
+#define HAS_HALF_TILES (IS_SPARSE(C) && WARP_N == 256)
 
 /* With more than one block in a step, some may be absent, and their instructions are skipped. */
 #define SKIPS (IS_SPARSE(B) && GROUP_LINES * WINDOW_CELLS > 1)
@@ -36,13 +36,13 @@ INLINE ulong describe_at(uint panel, int side, uint outer, uint k)
 }
 
 INLINE void multiply_piece(uint a, uint b, int n, int k_begin, int k_end, int step, bool is_half,
-                           float *sums)
+                           float *acc)
 {
     UNROLL
     for (int k = k_begin; k < k_end; k += 16) {
         UNROLL
-        for (int m = 0; m < PART_M; m += 64) {
-            float *piece = sums + (m / 64 * PART_N + n) / 2;
+        for (int m = 0; m < WARP_M; m += 64) {
+            float *piece = acc + (m / 64 * WARP_N + n) / 2;
 #if HAS_HALF_TILES
             if (is_half) {
                 MULTIPLY(128, piece, describe_at(a, A, m, k), describe_at(b, B, n, k), step | k);
@@ -54,121 +54,121 @@ INLINE void multiply_piece(uint a, uint b, int n, int k_begin, int k_end, int st
     }
 }
 
-INLINE void multiply_step(__local pipeline *ring, uint slot, uint group, int step, bool is_half,
-                          float *sums)
+INLINE void multiply_step(__local pipeline *stages, uint stage, uint group, int step, bool is_half,
+                          float *acc)
 {
-    const uint a = panel_address(ring, slot, A) + group * PART_M * TILE_K * 2;
-    const uint b = panel_address(ring, slot, B);
+    const uint a = panel_address(stages, stage, A) + group * WARP_M * TILE_K * 2;
+    const uint b = panel_address(stages, stage, B);
 #if SKIPS
-    const uint2 all = ring->notices[slot].stored;
+    const uint2 all = stages->notices[stage].stored;
     const ulong stored =
         as_ulong((uint2)(warp_uniform(all.x), SQUARES > 32 ? warp_uniform(all.y) : 0));
     UNROLL
     for (int k = 0; k < TILE_K; k += BOX) {
         UNROLL
-        for (int n = 0; n < PART_N; n += MMA_N) {
+        for (int n = 0; n < WARP_N; n += MMA_N) {
             if (stored >> (n / BOX * WINDOW_CELLS + k / BOX) & 1) {
                 open_multiplies();
-                multiply_piece(a, b, n, k, k + BOX, 1, false, sums);
+                multiply_piece(a, b, n, k, k + BOX, 1, false, acc);
                 close_multiplies();
             }
         }
     }
 #else
     open_multiplies();
-    multiply_piece(a, b, 0, 0, TILE_K, step, is_half, sums);
+    multiply_piece(a, b, 0, 0, TILE_K, step, is_half, acc);
     close_multiplies();
 #endif
 }
 
-INLINE void release_slot(__local pipeline *ring, uint slot)
+INLINE void release_stage(__local pipeline *stages, uint stage)
 {
     if (LANE == 0)
-        arrive(SHARED(&ring->empty[slot]));
+        arrive(SHARED(&stages->empty[stage]));
 }
 
-INLINE void sum_stretch(__local pipeline *ring, cursor *next, uint group, int steps, bool is_half,
-                        float *sums)
+INLINE void sum_stretch(__local pipeline *stages, cursor *next, uint group, int steps, bool is_half,
+                        float *acc)
 {
     uint previous = 0;
     NO_UNROLL
     for (int step = 0; step < steps; step++) {
-        await_phase(SHARED(&ring->full[next->slot]), next->phase);
-        multiply_step(ring, next->slot, group, step, is_half, sums);
+        await_phase(SHARED(&stages->full[next->stage]), next->phase);
+        multiply_step(stages, next->stage, group, step, is_half, acc);
         /* Each step has a stored block, so this covers all of the step before. */
         await_all_but_last_multiplies();
         if (step > 0)
-            release_slot(ring, previous);
-        previous = next->slot;
+            release_stage(stages, previous);
+        previous = next->stage;
         advance(next);
     }
-    await_multiplies(sums);
+    await_multiplies(acc);
     if (steps > 0)
-        release_slot(ring, previous);
+        release_stage(stages, previous);
 }
 
-INLINE void consume(const ptl_cl_product *p, __local pipeline *ring, uint group, __global void *c,
+INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, __global void *c,
                     ulong c_map)
 {
     cursor next = {0, 0};
     uint squares_done = 0;
     for (;;) {
-        await_phase(SHARED(&ring->full[next.slot]), next.phase);
-        const destination to = ring->notices[next.slot].to;
+        await_phase(SHARED(&stages->full[next.stage]), next.phase);
+        const destination to = stages->notices[next.stage].to;
         const int steps = warp_uniform(to.steps);
         if (steps < 0)
             break;
         if (steps == 0) {
             __asm__ volatile("bar.warp.sync -1;" ::: "memory");
-            release_slot(ring, next.slot);
+            release_stage(stages, next.stage);
             advance(&next);
         }
-        float sums[SUMS];
-        total totals[SUMS];
+        float acc[ACCUMULATORS];
+        total totals[ACCUMULATORS];
         int done = 0;
         do {
             const int stretch = FLUSHES ? min(steps - done, p->flush_steps) : steps;
             /* Otherwise the first instruction replaces them. */
             if (IS_SPARSE(B) || HAS_HALF_TILES)
-                clear_sums(sums);
-            pin_sums(sums);
-            if (HAS_HALF_TILES && warp_uniform(to.entry_count) * WINDOW <= PART_N / 2)
-                sum_stretch(ring, &next, group, stretch, true, sums);
+                clear_accumulators(acc);
+            pin_accumulators(acc);
+            if (HAS_HALF_TILES && warp_uniform(to.entry_count) * WINDOW <= WARP_N / 2)
+                sum_stretch(stages, &next, group, stretch, true, acc);
             else
-                sum_stretch(ring, &next, group, stretch, false, sums);
+                sum_stretch(stages, &next, group, stretch, false, acc);
             if (FLUSHES)
-                flush_sums(sums, totals, done == 0, done + stretch == steps);
+                flush_accumulators(acc, totals, done == 0, done + stretch == steps);
             done += stretch;
         } while (FLUSHES && done < steps);
-        store_part(p, &to, sums, group, ring->staging[group], &squares_done, c, c_map);
+        store_warp_tile(p, &to, acc, group, stages->staging[group], &squares_done, c, c_map);
     }
-    /* Local memory must outlast the copy engine's reading of it. */
+    /* Local memory must outlast TMA's reading of it. */
     if (STORES_BOXES)
         __asm__ volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
-product(const ptl_cl_product p, const __global element *a, const __global element *b,
-        __global void *c, const __global int *restrict tables, __global ulong *maps)
+gemm(const ptl_cl_gemm p, const __global element *a, const __global element *b, __global void *c,
+     const __global int *restrict tables, __global ulong *maps)
 {
-    __local pipeline ring __attribute__((aligned(LOCAL_ALIGNMENT)));
+    __local pipeline stages __attribute__((aligned(LOCAL_ALIGNMENT)));
     const uint group = warp_uniform(WARP / 4);
     if (get_local_id(0) == 0) {
         UNROLL
-        for (int slot = 0; slot < STAGES; slot++) {
-            init_barrier(SHARED(&ring.full[slot]), 1);
-            init_barrier(SHARED(&ring.empty[slot]), 4 * CONSUMERS);
+        for (int stage = 0; stage < STAGES; stage++) {
+            init_barrier(SHARED(&stages.full[stage]), 1);
+            init_barrier(SHARED(&stages.empty[stage]), 4 * CONSUMERS);
         }
         publish_local_writes();
     }
     if (group == CONSUMERS) {
         acquire_map((ulong)map_of(&p, maps, A));
         acquire_map((ulong)map_of(&p, maps, B));
-        produce(&p, &ring, a, b, tables, maps);
+        produce(&p, &stages, a, b, tables, maps);
     } else {
         await_start();
         if (STORES_BOXES)
             acquire_map((ulong)map_of(&p, maps, C));
-        consume(&p, &ring, group, c, (ulong)map_of(&p, maps, C));
+        consume(&p, &stages, group, c, (ulong)map_of(&p, maps, C));
     }
 }

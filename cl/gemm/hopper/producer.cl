@@ -1,4 +1,4 @@
-/* The warps that take tiles and keep the ring filled. */
+/* The warps that take tiles and keep the pipeline filled. */
 
 #define WINDOWS (TILE_N / WINDOW)
 #define SQUARES (TILE_N / BOX * WINDOW_CELLS)
@@ -18,24 +18,24 @@ INLINE int2 box_at(int side, int outer, int k)
 
 /* Strips past the matrix's edge are left out. What they held only reaches sums that aren't stored.
  */
-INLINE int count_boxes(const ptl_cl_product *p, int side, int outer)
+INLINE int count_boxes(const ptl_cl_gemm *p, int side, int outer)
 {
     return min(((int)(side == A ? p->m : p->n) - outer + 63) / 64, PANEL_BOXES(side));
 }
 
-INLINE uint count_bytes(const ptl_cl_product *p, int side, int outer)
+INLINE uint count_bytes(const ptl_cl_gemm *p, int side, int outer)
 {
     return count_boxes(p, side, outer) * (PANEL_BYTES(side) / PANEL_BOXES(side));
 }
 
-INLINE void load_panel(const ptl_cl_product *p, __local pipeline *ring, uint slot, int side,
+INLINE void load_panel(const ptl_cl_gemm *p, __local pipeline *stages, uint stage, int side,
                        source from, int outer, int k)
 {
     UNROLL
     for (int i = 0; i < PANEL_BOXES(side); i++) {
         if (i == 0 || i < count_boxes(p, side, outer))
-            load_box(panel_address(ring, slot, side) + i * 64 * TILE_K * 2, from.map, from.matrix,
-                     box_at(side, outer + 64 * i, k), SHARED(&ring->full[slot]));
+            load_box(panel_address(stages, stage, side) + i * 64 * TILE_K * 2, from.map,
+                     from.matrix, box_at(side, outer + 64 * i, k), SHARED(&stages->full[stage]));
     }
 }
 
@@ -70,10 +70,10 @@ INLINE void look_up_step(const destination *to, int step, look_up *l)
 }
 
 #if IS_SPARSE(B)
-INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot, const task *t,
+INLINE void load_step(const ptl_cl_gemm *p, __local pipeline *stages, uint stage, const task *t,
                       const source *sources, const look_up *l, int step)
 {
-    const uint full = SHARED(&ring->full[slot]);
+    const uint full = SHARED(&stages->full[stage]);
     uint stored[2] = {0, 0};
     UNROLL
     for (int i = 0; i < OWN_SQUARES; i++)
@@ -83,40 +83,40 @@ INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot
                          : "r"(l->blocks[i]));
     const uint k = l->windows[0] * WINDOW;
     if (LANE == 0) {
-        ring->notices[slot].stored = (uint2)(stored[0], stored[1]);
+        stages->notices[stage].stored = (uint2)(stored[0], stored[1]);
         arrive_expecting(full, count_bytes(p, A, t->to.row) +
                                    (popcount(stored[0]) + popcount(stored[1])) * BOX * BOX * 2);
-        load_panel(p, ring, slot, A, sources[A], t->to.row, k);
+        load_panel(p, stages, stage, A, sources[A], t->to.row, k);
     }
     UNROLL
     for (int i = 0; i < OWN_SQUARES; i++) {
         const uint square = 32 * i + LANE;
         if (l->blocks[i] >= 0)
-            load_box(panel_address(ring, slot, B) + square * BOX * BOX * 2, sources[B].map,
+            load_box(panel_address(stages, stage, B) + square * BOX * BOX * 2, sources[B].map,
                      sources[B].matrix + l->blocks[i] * p->b.block_stride,
                      box_at(B, square / WINDOW_CELLS * BOX % BLOCK, k % BLOCK), full);
     }
 }
 #else
-INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot, const task *t,
+INLINE void load_step(const ptl_cl_gemm *p, __local pipeline *stages, uint stage, const task *t,
                       const source *sources, const look_up *l, int step)
 {
-    const uint full = SHARED(&ring->full[slot]);
+    const uint full = SHARED(&stages->full[stage]);
     const int k = t->k_begin + step * TILE_K;
     const uint window_bytes = WINDOW * TILE_K * 2;
     arrive_expecting(full,
                      count_bytes(p, A, t->to.row) + (IS_SPARSE(C) ? t->to.entry_count * window_bytes
                                                                   : count_bytes(p, B, t->to.col)));
-    load_panel(p, ring, slot, A, sources[A], t->to.row, k);
+    load_panel(p, stages, stage, A, sources[A], t->to.row, k);
 #if IS_SPARSE(C)
     UNROLL
     for (int i = 0; i < WINDOWS; i++) {
         if (i < t->to.entry_count)
-            load_box(panel_address(ring, slot, B) + i * window_bytes, sources[B].map,
+            load_box(panel_address(stages, stage, B) + i * window_bytes, sources[B].map,
                      sources[B].matrix, box_at(B, l->windows[i] * WINDOW, k), full);
     }
 #else
-    load_panel(p, ring, slot, B, sources[B], t->to.col, k);
+    load_panel(p, stages, stage, B, sources[B], t->to.col, k);
 #endif
 }
 #endif
@@ -125,7 +125,7 @@ INLINE void load_step(const ptl_cl_product *p, __local pipeline *ring, uint slot
  * and a lane looks up each. */
 #define BUNDLE(p) (IS_SPARSE(C) ? (uint)(p)->bundle : 1U)
 
-INLINE uint count_bundles(const ptl_cl_product *p)
+INLINE uint count_bundles(const ptl_cl_gemm *p)
 {
     return (p->launch_tiles + BUNDLE(p) - 1) / BUNDLE(p);
 }
@@ -133,7 +133,7 @@ INLINE uint count_bundles(const ptl_cl_product *p)
 /* Tiles go to whichever work-group is free, which evens out a layout's long and short lines. The
  * counter is drawn once for each bundle, and wraps to 0 with the last, ready for the next launch.
  */
-INLINE uint draw(const ptl_cl_product *p, __global ulong *counter)
+INLINE uint draw(const ptl_cl_gemm *p, __global ulong *counter)
 {
     uint drawn = 0;
     if (get_local_id(0) == 128 * CONSUMERS && count_bundles(p) > get_num_groups(0))
@@ -156,12 +156,12 @@ INLINE uint share_draw(uint drawn, __local uint *shared)
 }
 
 /* The producers take the steps in turn. There are no more of them than stages, so none can get a
- * whole ring ahead and mistake one phase for another. */
-INLINE void load_tile(const ptl_cl_product *p, __local pipeline *ring, const task *t,
+ * whole pipeline ahead and mistake one phase for another. */
+INLINE void load_tile(const ptl_cl_gemm *p, __local pipeline *stages, const task *t,
                       const source *sources, look_up *l, bool leads, cursor *next,
                       uint *turns_to_wait)
 {
-    /* A tile with no steps still takes a slot, for its notice. */
+    /* A tile with no steps still takes a stage, for its notice. */
     NO_UNROLL
     for (int step = 0; step < max(t->to.steps, 1); step++, advance(next)) {
         if (PRODUCERS > 1 && (*turns_to_wait)-- > 0)
@@ -169,18 +169,18 @@ INLINE void load_tile(const ptl_cl_product *p, __local pipeline *ring, const tas
         *turns_to_wait = PRODUCERS - 1;
         if (t->to.steps > 0)
             look_up_step(&t->to, step, l);
-        await_phase(SHARED(&ring->empty[next->slot]), next->phase);
+        await_phase(SHARED(&stages->empty[next->stage]), next->phase);
         if (step == 0 && leads)
-            ring->notices[next->slot].to = t->to;
+            stages->notices[next->stage].to = t->to;
         if (t->to.steps == 0 && leads)
-            arrive(SHARED(&ring->full[next->slot]));
+            arrive(SHARED(&stages->full[next->stage]));
         else if (t->to.steps > 0 && (leads || IS_SPARSE(B)))
-            load_step(p, ring, next->slot, t, sources, l, step);
+            load_step(p, stages, next->stage, t, sources, l, step);
         __asm__ volatile("bar.warp.sync -1;" ::: "memory");
     }
 }
 
-INLINE void produce(const ptl_cl_product *p, __local pipeline *ring, const __global element *a,
+INLINE void produce(const ptl_cl_gemm *p, __local pipeline *stages, const __global element *a,
                     const __global element *b, const __global int *tables, __global ulong *maps)
 {
     cursor next = {0, 1};
@@ -200,12 +200,12 @@ INLINE void produce(const ptl_cl_product *p, __local pipeline *ring, const __glo
             await_start();
         NO_UNROLL
         for (uint leader = 0; leader < tiles; leader++)
-            load_tile(p, ring, &t, sources, &l, LANE == leader, &next, &turns_to_wait);
-        bundle = share_draw(draws_early ? drawn : draw(p, maps), &ring->drawn[round % 2]);
+            load_tile(p, stages, &t, sources, &l, LANE == leader, &next, &turns_to_wait);
+        bundle = share_draw(draws_early ? drawn : draw(p, maps), &stages->drawn[round % 2]);
     }
     if (turns_to_wait == 0 && LANE == 0) {
-        await_phase(SHARED(&ring->empty[next.slot]), next.phase);
-        ring->notices[next.slot].to.steps = -1;
-        arrive(SHARED(&ring->full[next.slot]));
+        await_phase(SHARED(&stages->empty[next.stage]), next.phase);
+        stages->notices[next.stage].to.steps = -1;
+        arrive(SHARED(&stages->full[next.stage]));
     }
 }

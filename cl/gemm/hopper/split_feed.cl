@@ -1,4 +1,4 @@
-/* The two ways in which unit_split.cl's ring is filled. */
+/* The two ways in which unit_split.cl's pipeline is filled. */
 
 #define BEGINS_TILE
 
@@ -7,56 +7,57 @@
  * but takes about as long as the multiplying. */
 #define HELD_STEPS 1
 
-INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
-                       const __global element *a, const __global void *packed, __local uchar *ring)
+INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, const work *w,
+                       const __global element *a, const __global void *packed,
+                       __local uchar *stages)
 {
     begin_splitting(u, p, w, a);
 }
 
-INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
-                          chunks *c, __local uchar *slot)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const share *s, chunks *c,
+                          __local uchar *stage)
 {
     load_values(u, p, side, c);
 }
 
-INLINE void finish_loading(unit_state *u, int side, __local uchar *slot)
+INLINE void finish_loading(unit_state *u, int side, __local uchar *stage)
 {
-    stage_values(u, QUICKLY, side, slot);
+    stage_values(u, QUICKLY, side, stage);
 }
 #else
-/* A first kernel stages each panel once and saves it in the work space, from where the copy engine
+/* A first kernel stages each panel once and saves it in the work space, from where TMA
  * brings it as it is. Panels lie as (batch, tile, step): all of a's, all of b's, and then for each
  * of b's the least magnitude_key() in it. */
 #define HELD_STEPS 0
 #define PACKED_BYTES(side) ((side) == A ? TILE_M * 128 : 2 * TILE_N * 128)
-#define PANEL_START(side) ((side) == A ? PACKED_BYTES(B) : 0) /* in a slot */
-#define FULL_BARRIER(slot) (A_PANEL(slot) + PACKED_BYTES(A))  /* where rows i would be */
+#define PANEL_START(side) ((side) == A ? PACKED_BYTES(B) : 0)  /* in a stage */
+#define FULL_BARRIER(stage) (A_PANEL(stage) + PACKED_BYTES(A)) /* where rows i would be */
 
-INLINE long count_steps(const ptl_cl_product *p)
+INLINE long count_steps(const ptl_cl_gemm *p)
 {
     return (p->k + TILE_K - 1) / TILE_K;
 }
 
 /* All tiles of pairs share one panel. */
-INLINE long count_tiles(const ptl_cl_product *p, int side)
+INLINE long count_tiles(const ptl_cl_gemm *p, int side)
 {
     return IS_PAIRS(side) ? 1 : side == A ? p->tiles_m : p->tiles_n;
 }
 
-INLINE long count_panels(const ptl_cl_product *p, int side)
+INLINE long count_panels(const ptl_cl_gemm *p, int side)
 {
     return p->batch_count * count_tiles(p, side) * count_steps(p);
 }
 
 /* Where a side's panels start, or with C, b's keys. */
-INLINE long packed_start(const ptl_cl_product *p, int side)
+INLINE long packed_start(const ptl_cl_gemm *p, int side)
 {
     return p->packed_offset + (side > A ? count_panels(p, A) * PACKED_BYTES(A) : 0) +
            (side > B ? count_panels(p, B) * PACKED_BYTES(B) : 0);
 }
 
-INLINE void pack_panel(const ptl_cl_product *p, int side, long panel, const __global element *data,
-                       __global uchar *packed, __local uchar *slot)
+INLINE void pack_panel(const ptl_cl_gemm *p, int side, long panel, const __global element *data,
+                       __global uchar *packed, __local uchar *stage)
 {
     ordinal rest = panel;
     const long k = (long)take_digit(&rest, count_steps(p)) * TILE_K;
@@ -71,10 +72,10 @@ INLINE void pack_panel(const ptl_cl_product *p, int side, long panel, const __gl
     unit_state u;
     u.least[side] = UINT_MAX;
     load_values(&u, p, side, &c);
-    stage_values(&u, QUICKLY, side, slot);
+    stage_values(&u, QUICKLY, side, stage);
 
     const uint least =
-        least_in_group(u.least[side], (__local uint *)(slot + PACKED_BYTES(A) + PACKED_BYTES(B)));
+        least_in_group(u.least[side], (__local uint *)(stage + PACKED_BYTES(A) + PACKED_BYTES(B)));
     if (side == B && get_local_id(0) == 0)
         ((__global uint *)(packed + packed_start(p, C)))[panel] = least;
     __global uint4 *to =
@@ -83,23 +84,24 @@ INLINE void pack_panel(const ptl_cl_product *p, int side, long panel, const __gl
     for (int i = 0; i < (side == B && !SPLITS ? PACKED_BYTES(B) / 2 : PACKED_BYTES(side)) / 16;
          i += ITEMS)
         to[i + get_local_id(0)] =
-            load_chunk(SHARED(slot) + PANEL_START(side) + 16 * (i + get_local_id(0)));
+            load_chunk(SHARED(stage) + PANEL_START(side) + 16 * (i + get_local_id(0)));
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
-prepare(const ptl_cl_product p, const __global element *restrict a,
-        const __global element *restrict b, __global uchar *packed)
+prepare(const ptl_cl_gemm p, const __global element *restrict a, const __global element *restrict b,
+        __global uchar *packed)
 {
-    __local uchar slot[SLOT_BYTES] __attribute__((aligned(LOCAL_ALIGNMENT)));
+    __local uchar stage[STAGE_BYTES] __attribute__((aligned(LOCAL_ALIGNMENT)));
     const long panel = get_group_id(0);
     if (panel < count_panels(&p, A))
-        pack_panel(&p, A, panel, a, packed, slot);
+        pack_panel(&p, A, panel, a, packed, stage);
     else
-        pack_panel(&p, B, panel - count_panels(&p, A), b, packed, slot);
+        pack_panel(&p, B, panel - count_panels(&p, A), b, packed, stage);
 }
 
-INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
-                       const __global element *a, const __global void *packed, __local uchar *ring)
+INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, const work *w,
+                       const __global element *a, const __global void *packed,
+                       __local uchar *stages)
 {
     begin_splitting(u, p, w, a);
     const __global uchar *bytes = packed;
@@ -115,30 +117,30 @@ INLINE void begin_tile(unit_state *u, const ptl_cl_product *p, const work *w,
     if (get_local_id(0) == 0) {
         UNROLL
         for (int stage = 0; stage < STAGES; stage++)
-            init_barrier(FULL_BARRIER(ring + stage * SLOT_BYTES), 2);
+            init_barrier(FULL_BARRIER(stages + stage * STAGE_BYTES), 2);
         publish_local_writes();
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 /* Each warp group starts one side's copy. */
-INLINE void start_loading(unit_state *u, const ptl_cl_product *p, int side, const share *s,
-                          chunks *c, __local uchar *slot)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const share *s, chunks *c,
+                          __local uchar *stage)
 {
     if (get_local_id(0) != 128 * side)
         return;
     const uint bytes = side == B && !SPLITS ? PACKED_BYTES(B) / 2 : PACKED_BYTES(side);
-    arrive_expecting(FULL_BARRIER(slot), bytes);
-    load_bytes(SHARED(slot) + PANEL_START(side),
-               u->panels[side] + c->k * (PACKED_BYTES(side) / TILE_K), bytes, FULL_BARRIER(slot));
+    arrive_expecting(FULL_BARRIER(stage), bytes);
+    load_bytes(SHARED(stage) + PANEL_START(side),
+               u->panels[side] + c->k * (PACKED_BYTES(side) / TILE_K), bytes, FULL_BARRIER(stage));
 }
 
 INLINE void close_step(void)
 {
 }
 
-INLINE void await_step(unit_state *u, const __local uchar *slot)
+INLINE void await_step(unit_state *u, const __local uchar *stage)
 {
-    await_phase(FULL_BARRIER(slot), u->steps_awaited++ / STAGES % 2);
+    await_phase(FULL_BARRIER(stage), u->steps_awaited++ / STAGES % 2);
 }
 #endif

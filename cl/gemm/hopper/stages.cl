@@ -1,10 +1,10 @@
-/* The ring of stages between the warps that copy and the warp groups that multiply.
+/* The pipeline stages between the warps that copy and the warp groups that multiply.
  *
- * A slot holds a's panel, then b's, each 64 k deep. A panel whose memory runs along k is lines of
+ * A stage holds a's panel, then b's, each 64 k deep. A panel whose memory runs along k is lines of
  * 64 k. Otherwise it is strips, each 64 lines of STRIP outer indices. A sparse b is squares of
  * side BOX, k fastest, of which only the stored ones are filled. */
 
-#define CONSUMERS (TILE_M / PART_M)
+#define CONSUMERS (TILE_M / WARP_M)
 #define STRIP(side) ((side) == A ? 64 : IS_SPARSE(B) ? BOX : WINDOW)
 #define PANEL_BYTES(side) (TILE_OUTER(side) * TILE_K * 2)
 #define SQUARE_BYTES (64 * 64 * 2)
@@ -15,7 +15,7 @@ typedef struct notice {
 } notice;
 
 typedef struct pipeline {
-    uchar slots[STAGES][SLOT_BYTES];
+    uchar slots[STAGES][STAGE_BYTES];
     uchar staging[CONSUMERS][STAGED_SQUARES * SQUARE_BYTES]; /* for finished sums */
     notice notices[STAGES];
     ulong full[STAGES], empty[STAGES];
@@ -23,36 +23,36 @@ typedef struct pipeline {
 } pipeline;
 
 typedef struct cursor {
-    uint slot, phase;
+    uint stage, phase;
 } cursor;
 
 INLINE void advance(cursor *c)
 {
-    if (++c->slot == STAGES) {
-        c->slot = 0;
+    if (++c->stage == STAGES) {
+        c->stage = 0;
         c->phase ^= 1;
     }
 }
 
-/* Until the ring's barriers are set up. The producers come here only once they know their first
+/* Until the pipeline's barriers are set up. The producers come here only once they know their first
  * tile, so this is no OpenCL barrier, which all would have to reach in one place. */
 INLINE void await_start(void)
 {
     __asm__ volatile("barrier.sync 0, %0;" ::"n"(ITEMS) : "memory");
 }
 
-INLINE uint panel_address(__local pipeline *ring, uint slot, int side)
+INLINE uint panel_address(__local pipeline *stages, uint stage, int side)
 {
-    return SHARED(ring->slots[slot]) + (side == A ? 0 : PANEL_BYTES(A));
+    return SHARED(stages->slots[stage]) + (side == A ? 0 : PANEL_BYTES(A));
 }
 
-INLINE __global ulong *map_of(const ptl_cl_product *p, __global ulong *maps, int side)
+INLINE __global ulong *map_of(const ptl_cl_gemm *p, __global ulong *maps, int side)
 {
     return maps + (1 + 3 * p->map_slot + side) * (PTL_CL_MAP_BYTES / 8);
 }
 
 /* One work-item writes the tensor maps of a new shape. */
-__kernel void prepare(const ptl_cl_product p, __global ulong *maps)
+__kernel void prepare(const ptl_cl_gemm p, __global ulong *maps)
 {
     UNROLL
     for (int side = A; side <= (STORES_BOXES ? C : B); side++) {

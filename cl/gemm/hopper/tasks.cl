@@ -1,10 +1,10 @@
-/* The schedules as the pipelined product needs them: a matrix's origin and coordinates in it, since
- * the copy engine clips at the edges by itself.
+/* The schedules as the pipelined GEMM needs them: a matrix's origin and coordinates in it, since
+ * TMA clips at the edges by itself.
  *
  * A sparse tile takes a group of neighbouring lines, which then share the dense operand, and steps
  * through the windows in which any of them has a block. The host has made the sparse operand b. */
 
-#define IS_SPARSE(side) (FORM == PTL_CL_SPARSE_A + (side))
+#define IS_SPARSE(side) (MODE == PTL_CL_SPARSE_A + (side))
 #define BOX (BLOCK > 0 && BLOCK < 64 ? BLOCK : 64) /* a block is moved in squares of this side */
 #define WINDOW (IS_SPARSE(C) && BOX < 64 ? 32 : 64)
 #define WINDOW_CELLS (WINDOW / BOX)
@@ -26,8 +26,8 @@ typedef struct task {
     int k_begin;
 } task;
 
-#if FORM == PTL_CL_DENSE
-INLINE task find_task(const ptl_cl_product *p, const __global int *tables, ordinal tile)
+#if MODE == PTL_CL_DENSE
+INLINE task find_task(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
 {
     const work w = find_work(p, tables, tile);
     task t;
@@ -41,7 +41,7 @@ INLINE task find_task(const ptl_cl_product *p, const __global int *tables, ordin
     return t;
 }
 #else
-INLINE task find_task(const ptl_cl_product *p, const __global int *tables, ordinal tile)
+INLINE task find_task(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
 {
     const job j = find_job(p, tables, tile, ENTRY_INTS);
     work w;
@@ -62,7 +62,7 @@ INLINE task find_task(const ptl_cl_product *p, const __global int *tables, ordin
 
 /* Where the tile's element (i, j) belongs: the origin of its matrix or block, and its (row, column)
  * there. False if it has no place. */
-INLINE bool locate(const ptl_cl_product *p, const destination *to, uint i, uint j, long *origin,
+INLINE bool locate(const ptl_cl_gemm *p, const destination *to, uint i, uint j, long *origin,
                    int2 *at)
 {
 #if IS_SPARSE(C)

@@ -10,9 +10,9 @@
  * their way to the tensor cores. For pairs, a's lines are the rows of X, and are multiplied
  * there too: all rows if they fit, else each pair's row j and then the few rows i. */
 
-#define HIGH_PANEL(slot) SHARED(slot)
-#define BRACKET_PANEL(slot) (SHARED(slot) + TILE_N * 128)
-#define A_PANEL(slot) (SHARED(slot) + 2 * TILE_N * 128)
+#define HIGH_PANEL(stage) SHARED(stage)
+#define BRACKET_PANEL(stage) (SHARED(stage) + TILE_N * 128)
+#define A_PANEL(stage) (SHARED(stage) + 2 * TILE_N * 128)
 #define I_ROWS 16 /* the most that 128 consecutive pairs have */
 #define OWN_I_VALUES (I_ROWS * TILE_K / ITEMS)
 
@@ -72,7 +72,7 @@ INLINE uint finite_key(float value)
 
 /* Where a source runs along the outer axis, neighbours store outer indices that are four apart, and
  * the usual swizzle would put those in the same banks. So a's has a second term. b's is wgmma's to
- * fix, and instead its lines change places within each 32, which place_of_sum() undoes. */
+ * fix, and instead its lines change places within each 32, which accumulator_coord() undoes. */
 #define SPREADS(side) (!K_MAJOR(side) && !GATHERS(side))
 
 INLINE uint chunk_place(int side, uint outer, uint chunk)
@@ -89,7 +89,7 @@ INLINE int first_own_i_value(void)
     return (uint)get_local_id(0) / I_ROWS * OWN_I_VALUES;
 }
 
-INLINE void begin_splitting(unit_state *u, const ptl_cl_product *p, const work *w,
+INLINE void begin_splitting(unit_state *u, const ptl_cl_gemm *p, const work *w,
                             const __global element *a)
 {
     u->least[A] = u->least[B] = UINT_MAX;
@@ -108,7 +108,7 @@ INLINE void begin_splitting(unit_state *u, const ptl_cl_product *p, const work *
     }
 }
 
-INLINE void load_values(unit_state *u, const ptl_cl_product *p, int side, chunks *c)
+INLINE void load_values(unit_state *u, const ptl_cl_gemm *p, int side, chunks *c)
 {
     load_chunks(p, side, c, u->lines[side]);
     UNROLL
@@ -160,7 +160,7 @@ INLINE void store_run(int side, uint address, uint4 words)
 }
 
 /* Every way of loading leaves a work-item with runs of consecutive k. */
-INLINE void stage_values(unit_state *u, int way, int side, __local uchar *slot)
+INLINE void stage_values(unit_state *u, int way, int side, __local uchar *stage)
 {
     uint4 own[MAX_OWN_LINES];
     UNROLL
@@ -186,14 +186,14 @@ INLINE void stage_values(unit_state *u, int way, int side, __local uchar *slot)
         const uint place =
             (chunk_place(side, outer, k / 4) + k % 4 * 4) ^ chunk_place(side, across, along / 4);
         if (side == A || way == PLAINLY) {
-            store_run(side, (side == A ? A_PANEL(slot) : HIGH_PANEL(slot)) + place, values);
+            store_run(side, (side == A ? A_PANEL(stage) : HIGH_PANEL(stage)) + place, values);
             continue;
         }
         uint4 highs, brackets;
         split(u, way, B, values, &highs, &brackets);
-        store_run(B, HIGH_PANEL(slot) + place, highs);
+        store_run(B, HIGH_PANEL(stage) + place, highs);
         if (SPLITS)
-            store_run(B, BRACKET_PANEL(slot) + place, brackets);
+            store_run(B, BRACKET_PANEL(stage) + place, brackets);
     }
     if (GATHERS(side)) {
         UNROLL
@@ -201,7 +201,7 @@ INLINE void stage_values(unit_state *u, int way, int side, __local uchar *slot)
             const uint k = first_own_i_value() + i;
             __asm__ volatile(
                 "st.shared.f32 [%0], %1;" ::"r"(
-                    A_PANEL(slot) + chunk_place(A, TILE_M + LANE % I_ROWS, k / 4) + k % 4 * 4),
+                    A_PANEL(stage) + chunk_place(A, TILE_M + LANE % I_ROWS, k / 4) + k % 4 * 4),
                 "f"(to_float(u->i_values[i])));
         }
     }
@@ -210,21 +210,21 @@ INLINE void stage_values(unit_state *u, int way, int side, __local uchar *slot)
 }
 
 /* Eight k of the warp's 16 rows. Taken as pairs of 16-bit halves, ldmatrix's order is wgmma's. */
-INLINE uint4 load_a(const __local uchar *slot, uint line, int k)
+INLINE uint4 load_a(const __local uchar *stage, uint line, int k)
 {
-    return load_matrices(A_PANEL(slot) +
+    return load_matrices(A_PANEL(stage) +
                          (chunk_place(A, line, LANE / 16) ^ chunk_place(A, 0, k / 4)));
 }
 
 /* All of the step is split first: each fence after the first would wait for the tensor cores. */
-INLINE void split_and_multiply(unit_state *u, int way, const __local uchar *slot, float *sums)
+INLINE void split_and_multiply(unit_state *u, int way, const __local uchar *stage, float *acc)
 {
     uint words[TILE_K / 8][8];
     UNROLL
     for (int k = 0; k < TILE_K; k += 8) {
-        uint4 values = load_a(slot, u->line, k);
+        uint4 values = load_a(stage, u->line, k);
         if (IS_PAIRS(A))
-            values = as_uint4(as_float4(values) * as_float4(load_a(slot, u->i_line, k)));
+            values = as_uint4(as_float4(values) * as_float4(load_a(stage, u->i_line, k)));
         uint4 highs, brackets;
         split(u, way, A, values, &highs, &brackets);
         UNROLL
@@ -239,38 +239,38 @@ INLINE void split_and_multiply(unit_state *u, int way, const __local uchar *slot
         for (int i = 0; i < (SPLITS ? 8 : 4); i++)
             __asm__ volatile("" : "+r"(words[k][i]));
     }
-    pin_sums(sums);
+    pin_accumulators(acc);
     open_multiplies();
     UNROLL
     for (int k = 0; k < TILE_K; k += 8) {
         const uint *h = words[k / 8];
         __asm__ volatile(WGMMA(MMA_N, "k8.f32.tf32.tf32") "{%[x], %[y], %[z], %[w]}, %[b], 1, 1, 1;"
-                         : BIND_SUMS(MMA_N, sums)
+                         : BIND_ACCUMULATORS(MMA_N, acc)
                          : [x] "r"(h[0]), [y] "r"(h[1]), [z] "r"(h[2]), [w] "r"(h[3]),
-                           [b] "l"(describe_panel(HIGH_PANEL(slot) + 4 * k, 128)));
+                           [b] "l"(describe_panel(HIGH_PANEL(stage) + 4 * k, 128)));
     }
     UNROLL
     for (int k = 0; SPLITS && k < TILE_K; k += 8) {
         const uint *r = words[k / 8] + 4;
         __asm__ volatile(
             WGMMA(MMA_N, "k16.f32.bf16.bf16") "{%[x], %[y], %[z], %[w]}, %[b], 1, 1, 1, 0;"
-            : BIND_SUMS(MMA_N, sums)
+            : BIND_ACCUMULATORS(MMA_N, acc)
             : [x] "r"(r[0]), [y] "r"(r[1]), [z] "r"(r[2]), [w] "r"(r[3]),
-              [b] "l"(describe_panel(BRACKET_PANEL(slot) + 4 * k, 128)));
+              [b] "l"(describe_panel(BRACKET_PANEL(stage) + 4 * k, 128)));
     }
     close_multiplies();
 }
 
-INLINE void multiply_step(unit_state *u, const __local uchar *slot, float *sums)
+INLINE void multiply_step(unit_state *u, const __local uchar *stage, float *acc)
 {
-    split_and_multiply(u, QUICKLY, slot, sums);
+    split_and_multiply(u, QUICKLY, stage, acc);
 }
 
 #define RUN 1
-INLINE int2 place_of_sum(int index)
+INLINE int2 accumulator_coord(int index)
 {
-    const int2 place = place_in_part(index);
+    const int2 place = warp_tile_coord(index);
     const int line = place.y;
-    return (int2)(WARP / 4 * PART_M + place.x,
+    return (int2)(WARP / 4 * WARP_M + place.x,
                   SPREADS(B) ? line / 32 * 32 + line % 8 * 4 + line / 8 % 4 : line);
 }

@@ -1,7 +1,7 @@
 /* The narrow class of products that one tuned choice applies to. Tuning files store classes, so
  * what a field means must never change. */
-#ifndef PTL_CL_TUNING_CLASS_H
-#define PTL_CL_TUNING_CLASS_H
+#ifndef PTL_CL_GEMM_TUNING_CLASS_H
+#define PTL_CL_GEMM_TUNING_CLASS_H
 
 #include "cl/gemm/problem.h"
 #include "src/core/tile.h"
@@ -12,7 +12,7 @@
 
 typedef struct ptl_cl_class {
     uint64_t sizes[4]; /* batches, m, n and k, each rounded up to four significant bits */
-    uint64_t form, dtype, c_dtype, precision;
+    uint64_t mode, dtype, c_dtype, precision;
     uint64_t a_is_column_major, b_is_column_major;
     uint64_t vector_widths[3]; /* of a, b and c */
     uint64_t has_beta;

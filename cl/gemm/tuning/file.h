@@ -1,6 +1,6 @@
 /* Where the tuning file is, and its bytes. */
-#ifndef PTL_CL_TUNING_FILE_H
-#define PTL_CL_TUNING_FILE_H
+#ifndef PTL_CL_GEMM_TUNING_FILE_H
+#define PTL_CL_GEMM_TUNING_FILE_H
 
 #include <portile/portile.h>
 

@@ -21,7 +21,7 @@ typedef struct span {
 /* A product's line, as numbers. */
 typedef struct record {
     ptl_cl_class products;
-    uint64_t unit, tile[3], part[2], stages, resident, slices;
+    uint64_t unit, tile[3], part[2], stages, occupancy, slices;
 } record;
 
 static const char *const forms[] = {[PTL_CL_DENSE] = "matmul",
@@ -51,7 +51,7 @@ typedef struct field {
 #define WORD(key, member, words) {key, offsetof(record, member), 1, COUNT_OF(words) - 1, words}
 
 static const field fields[] = {
-    WORD("op", products.form, forms),
+    WORD("op", products.mode, forms),
     WORD("in", products.dtype, dtypes),
     WORD("out", products.c_dtype, dtypes),
     WORD("precision", products.precision, precisions),
@@ -66,7 +66,7 @@ static const field fields[] = {
     NUMBERS("tile", tile, 3, LARGEST_TILE_NUMBER),
     NUMBERS("part", part, 2, LARGEST_TILE_NUMBER),
     NUMBERS("stages", stages, 1, LARGEST_TILE_NUMBER),
-    NUMBERS("resident", resident, 1, LARGEST_TILE_NUMBER),
+    NUMBERS("resident", occupancy, 1, LARGEST_TILE_NUMBER),
     NUMBERS("slices", slices, 1, PTL_CL_MAX_SLICES),
 };
 
@@ -158,10 +158,10 @@ static ptl_cl_choice choice_of(const record *read)
                             .m = (int)read->tile[0],
                             .n = (int)read->tile[1],
                             .k = (int)read->tile[2],
-                            .part_m = (int)read->part[0],
-                            .part_n = (int)read->part[1],
+                            .warp_m = (int)read->part[0],
+                            .warp_n = (int)read->part[1],
                             .stages = (int)read->stages,
-                            .resident = (int)read->resident},
+                            .occupancy = (int)read->occupancy},
                            (int)read->slices};
 }
 
@@ -290,9 +290,9 @@ void ptl_cl_format_tuned(const ptl_cl_tuned *entry, char text[PTL_CL_TUNING_LINE
     const ptl_tile *tile = &entry->choice.tile;
     record all = {.products = entry->products,
                   .tile = {tile->m, tile->n, tile->k},
-                  .part = {tile->part_m, tile->part_n},
+                  .part = {tile->warp_m, tile->warp_n},
                   .stages = tile->stages,
-                  .resident = tile->resident,
+                  .occupancy = tile->occupancy,
                   .slices = entry->choice.slices};
     while (all.unit + 1 < PTL_CL_UNITS && strcmp(ptl_cl_unit_names[all.unit], tile->unit) != 0)
         all.unit++;

@@ -1,7 +1,7 @@
 /* The text of a tuning file, as docs/tuning.md specifies it. Nothing here touches a file, a device
  * or the locale. */
-#ifndef PTL_CL_TUNING_FORMAT_H
-#define PTL_CL_TUNING_FORMAT_H
+#ifndef PTL_CL_GEMM_TUNING_FORMAT_H
+#define PTL_CL_GEMM_TUNING_FORMAT_H
 
 #include "class.h"
 

@@ -10,7 +10,7 @@
 enum {
     WARP = 32,
     SPARE_REGISTERS = 64, /* what a work-item needs beside its sums */
-    MOST_MMA_RESIDENT = 5,
+    MOST_MMA_OCCUPANCY = 5,
     MOST_WGMMA_STAGES = 12
 };
 
@@ -25,8 +25,8 @@ typedef struct lister {
 
 bool ptl_cl_same_tile(const ptl_tile *x, const ptl_tile *y)
 {
-    return x->m == y->m && x->n == y->n && x->k == y->k && x->part_m == y->part_m &&
-           x->part_n == y->part_n && x->stages == y->stages && x->resident == y->resident &&
+    return x->m == y->m && x->n == y->n && x->k == y->k && x->warp_m == y->warp_m &&
+           x->warp_n == y->warp_n && x->stages == y->stages && x->occupancy == y->occupancy &&
            (x->unit && y->unit ? strcmp(x->unit, y->unit) == 0 : x->unit == y->unit);
 }
 
@@ -43,25 +43,25 @@ const ptl_tile *ptl_cl_find_nearest(const ptl_cl_space *space, const ptl_tile *t
     const ptl_tile *nearest = NULL;
     ptl_tile wanted = *tile;
     for (const ptl_tile *listed = space->tiles; listed < space->tiles + space->count; listed++) {
-        wanted.resident = listed->resident;
+        wanted.occupancy = listed->occupancy;
         if (ptl_cl_same_tile(listed, &wanted) &&
             (!nearest ||
-             abs(listed->resident - tile->resident) < abs(nearest->resident - tile->resident)))
+             abs(listed->occupancy - tile->occupancy) < abs(nearest->occupancy - tile->occupancy)))
             nearest = listed;
     }
     return nearest;
 }
 
-static int count_sums(const lister *s, const ptl_tile *tile)
+static int count_accumulators(const lister *s, const ptl_tile *tile)
 {
-    return tile->part_m * tile->part_n / s->unit->lanes;
+    return tile->warp_m * tile->warp_n / s->unit->lanes;
 }
 
 static bool can_run(const lister *s, const ptl_tile *tile)
 {
     /* A sparse operand's extra producer warps leave two groups too few registers for more. */
-    if (s->unit->is_pipelined && s->has_sparse_operand && tile->resident > 1 &&
-        count_sums(s, tile) > 64)
+    if (s->unit->is_pipelined && s->has_sparse_operand && tile->occupancy > 1 &&
+        count_accumulators(s, tile) > 64)
         return false;
     return ptl_cl_admits_tile(s->device, s->index, tile);
 }
@@ -69,7 +69,7 @@ static bool can_run(const lister *s, const ptl_tile *tile)
 static bool fits(const lister *s, const ptl_tile *tile)
 {
     return can_run(s, tile) &&
-           ptl_cl_tile_local_bytes(s->unit, tile) * tile->resident <= s->shared_bytes;
+           ptl_cl_tile_local_bytes(s->unit, tile) * tile->occupancy <= s->shared_bytes;
 }
 
 static void add(lister *s, const ptl_tile *tile)
@@ -105,15 +105,15 @@ static void offer(lister *s, ptl_tile tile)
 
 /* The most work-groups whose work-items each get `registers`: the inverse of gemm/config.c's cap.
  */
-static int most_resident(int items, int registers)
+static int most_occupancy(int items, int registers)
 {
     return 512 / registers * 4 * WARP / items;
 }
 
-static void offer_as_resident_as_fits(lister *s, ptl_tile tile)
+static void offer_at_most_occupancy(lister *s, ptl_tile tile)
 {
-    while (tile.resident > 1 && !fits(s, &tile))
-        tile.resident--;
+    while (tile.occupancy > 1 && !fits(s, &tile))
+        tile.occupancy--;
     offer(s, tile);
 }
 
@@ -129,19 +129,19 @@ static void offer_fma_for_gpus(lister *s)
 {
     /* Only the larger parts are short enough of registers to gain from a shallow step. */
     static const struct {
-        int part_m, part_n, k, registers, most_oblong;
+        int warp_m, warp_n, k, registers, most_oblong;
     } kinds[] = {{4, 4, 16, 128, 8}, {8, 4, 16, 128, 4}, {8, 8, 8, 128, 4},  {8, 8, 16, 128, 4},
                  {8, 8, 8, 168, 4},  {8, 8, 16, 168, 4}, {8, 16, 8, 256, 2}, {8, 16, 16, 256, 2}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        const int part_m = kinds[i].part_m;
-        const int part_n = kinds[i].part_n;
+        const int warp_m = kinds[i].warp_m;
+        const int warp_n = kinds[i].warp_n;
         for (int items = 64; items <= 256; items *= 2) {
-            for (int m = 2 * part_m; m <= items; m *= 2) {
-                const int n = items * part_m * part_n / m;
+            for (int m = 2 * warp_m; m <= items; m *= 2) {
+                const int n = items * warp_m * warp_n / m;
                 if (n <= items && ptl_max(m, n) <= ptl_min(m, n) * kinds[i].most_oblong)
-                    offer_as_resident_as_fits(
-                        s, (ptl_tile){NULL, m, n, kinds[i].k, part_m, part_n, 2,
-                                      most_resident(items, kinds[i].registers), 0});
+                    offer_at_most_occupancy(s, (ptl_tile){NULL, m, n, kinds[i].k, warp_m, warp_n, 2,
+                                                          most_occupancy(items, kinds[i].registers),
+                                                          0});
             }
         }
     }
@@ -159,7 +159,7 @@ static void offer_mma(lister *s)
 {
     /* Each has 2 to 8 warps, and so enough work-items to load a line of either operand at once. */
     static const struct {
-        int m, n, part_m, part_n;
+        int m, n, warp_m, warp_n;
     } shapes[] = {{128, 256, 64, 64}, {256, 128, 64, 64}, {128, 128, 64, 64}, {128, 128, 64, 32},
                   {128, 64, 64, 32},  {64, 128, 32, 64},  {64, 64, 32, 32},   {32, 128, 32, 32},
                   {128, 32, 32, 32},  {16, 128, 16, 32},  {128, 16, 32, 16},  {32, 32, 16, 16},
@@ -171,22 +171,23 @@ static void offer_mma(lister *s)
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         ptl_tile tile = {.m = shapes[i].m,
                          .n = shapes[i].n,
-                         .part_m = shapes[i].part_m,
-                         .part_n = shapes[i].part_n};
+                         .warp_m = shapes[i].warp_m,
+                         .warp_n = shapes[i].warp_n};
         const bool is_small = tile.m * tile.n <= 1024;
-        tile.resident = (int)ptl_min(most_resident(ptl_cl_tile_items(s->unit, &tile),
-                                                   count_sums(s, &tile) + SPARE_REGISTERS),
-                                     MOST_MMA_RESIDENT);
+        tile.occupancy =
+            (int)ptl_min(most_occupancy(ptl_cl_tile_items(s->unit, &tile),
+                                        count_accumulators(s, &tile) + SPARE_REGISTERS),
+                         MOST_MMA_OCCUPANCY);
         for (size_t d = 0; d < COUNT_OF(depths[0]); d++) {
             tile.k = depths[is_small][d].k;
             tile.stages = depths[is_small][d].stages;
-            offer_as_resident_as_fits(s, tile);
+            offer_at_most_occupancy(s, tile);
         }
     }
 }
 
-/* The deepest ring that fits, and two that leave more room for staging results. */
-static void offer_rings(lister *s, ptl_tile tile)
+/* The deepest pipeline that fits, and two that leave more room for staging results. */
+static void offer_stage_counts(lister *s, ptl_tile tile)
 {
     tile.stages = MOST_WGMMA_STAGES;
     while (tile.stages > 2 && !fits(s, &tile))
@@ -200,11 +201,11 @@ static void offer_rings(lister *s, ptl_tile tile)
 
 static void offer_wgmma(lister *s)
 {
-    for (int part_m = 64; part_m <= 128; part_m *= 2) {
-        for (int n = 64; part_m * n / s->unit->lanes <= 128; n *= 2) {
-            offer_rings(s, (ptl_tile){NULL, 2 * part_m, n, 64, part_m, n, 0, 1, 0});
-            for (int resident = 1; resident <= 2; resident++)
-                offer_rings(s, (ptl_tile){NULL, part_m, n, 64, part_m, n, 0, resident, 0});
+    for (int warp_m = 64; warp_m <= 128; warp_m *= 2) {
+        for (int n = 64; warp_m * n / s->unit->lanes <= 128; n *= 2) {
+            offer_stage_counts(s, (ptl_tile){NULL, 2 * warp_m, n, 64, warp_m, n, 0, 1, 0});
+            for (int occupancy = 1; occupancy <= 2; occupancy++)
+                offer_stage_counts(s, (ptl_tile){NULL, warp_m, n, 64, warp_m, n, 0, occupancy, 0});
         }
     }
 }

@@ -1,7 +1,7 @@
 /* The tiles that tuning may choose on a device. A kernel checks nothing about its tile, so each
  * one's constraints are kept here, and a tuning file can name no tile that isn't listed. */
-#ifndef PTL_CL_TUNING_SPACE_H
-#define PTL_CL_TUNING_SPACE_H
+#ifndef PTL_CL_GEMM_TUNING_SPACE_H
+#define PTL_CL_GEMM_TUNING_SPACE_H
 
 #include "cl/runtime/device.h"
 
@@ -12,9 +12,9 @@ typedef struct ptl_cl_space {
     size_t count;
 } ptl_cl_space;
 
-static inline bool ptl_cl_has_sparse_operand(int form)
+static inline bool ptl_cl_has_sparse_operand(int mode)
 {
-    return form == PTL_CL_SPARSE_A || form == PTL_CL_SPARSE_B;
+    return mode == PTL_CL_SPARSE_A || mode == PTL_CL_SPARSE_B;
 }
 
 /* For each usable unit, the library's own tiles and then others. */

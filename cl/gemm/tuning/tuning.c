@@ -66,7 +66,7 @@ static void take_product(loader *l, const ptl_cl_line *line)
 {
     ptl_cl_tuned entry = line->entry;
     const ptl_tile *listed = ptl_cl_find_nearest(
-        &l->spaces[ptl_cl_has_sparse_operand((int)entry.products.form)], &entry.choice.tile);
+        &l->spaces[ptl_cl_has_sparse_operand((int)entry.products.mode)], &entry.choice.tile);
     if (!listed) {
         ptl_log(PORTILE_LOG_WARNING,
                 "line %d of the tuning file %s is ignored: %s has no such tile", line->number,

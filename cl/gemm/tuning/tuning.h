@@ -1,6 +1,6 @@
 /* A device's tuned choices: read once when it opens, and looked up for each product. */
-#ifndef PTL_CL_TUNING_H
-#define PTL_CL_TUNING_H
+#ifndef PTL_CL_GEMM_TUNING_TUNING_H
+#define PTL_CL_GEMM_TUNING_TUNING_H
 
 #include "cl/runtime/device.h"
 #include "format.h"

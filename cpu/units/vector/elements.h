@@ -2,7 +2,7 @@
  * its own intrinsics, and then includes install.h:
  *
  *   vector                        LANES floats, on which + and * work
- *   PART_M, PART_VECTORS          the micro-kernel's sums: rows, and an even number of vectors
+ *   WARP_M, PART_VECTORS          the micro-kernel's sums: rows, and an even number of vectors
  *   load(dtype, from)             widens LANES elements
  *   put(dtype, to, values, stream)  rounds to nearest even. A streaming store bypasses the cache,
  *                                 and needs an address aligned to its size
@@ -12,12 +12,12 @@
  *   splat, multiply_add, larger, with_quiet_nans, sum_of_lanes, transpose
  *
  * This file builds on those: parts of vectors, for ragged edges. */
-#ifndef PTL_CPU_VECTOR_ELEMENTS_H
-#define PTL_CPU_VECTOR_ELEMENTS_H
+#ifndef PTL_CPU_UNITS_VECTOR_ELEMENTS_H
+#define PTL_CPU_UNITS_VECTOR_ELEMENTS_H
 
 #include "cpu/units/unit.h"
 
-enum { PART_N = PART_VECTORS * LANES, FEWEST_WORTH_A_VECTOR = 4 };
+enum { WARP_N = PART_VECTORS * LANES, FEWEST_WORTH_A_VECTOR = 4 };
 
 /* Calls a PTL_SPECIALISED function with the type as a constant. */
 #define FOR_DTYPE(dtype, function, ...)          \

@@ -1,14 +1,14 @@
 /* A whole small product of f32 matrices, which is over sooner than packing them would be. */
-#ifndef PTL_CPU_VECTOR_IN_PLACE_H
-#define PTL_CPU_VECTOR_IN_PLACE_H
+#ifndef PTL_CPU_UNITS_VECTOR_IN_PLACE_H
+#define PTL_CPU_UNITS_VECTOR_IN_PLACE_H
 
 #include "cpu/units/vector/store.h"
 
 /* As many sums as keep two multiply-add units busy. */
 enum { IN_PLACE_ROWS = 8 };
 
-PTL_SPECIALISED void multiply_patch(const ptl_cpu_small_product *product, int row, int rows,
-                                    int col, int cols)
+PTL_SPECIALISED void multiply_patch(const ptl_cpu_small_gemm *product, int row, int rows, int col,
+                                    int cols)
 {
     const int64_t a_stride = product->a_stride;
     const float *a = product->a + row * a_stride;
@@ -31,7 +31,7 @@ PTL_SPECIALISED void multiply_patch(const ptl_cpu_small_product *product, int ro
         put_scaled(PORTILE_F32, (char *)(c + r * c_stride), sums[r], scale, cols);
 }
 
-PTL_SPECIALISED void multiply_columns(const ptl_cpu_small_product *product, int col, int cols)
+PTL_SPECIALISED void multiply_columns(const ptl_cpu_small_gemm *product, int col, int cols)
 {
     int row = 0;
     for (; row + IN_PLACE_ROWS <= product->rows; row += IN_PLACE_ROWS)
@@ -45,7 +45,7 @@ PTL_SPECIALISED void multiply_columns(const ptl_cpu_small_product *product, int 
     }
 }
 
-static void multiply_in_place(const ptl_cpu_small_product *product)
+static void multiply_in_place(const ptl_cpu_small_gemm *product)
 {
     const int whole = whole_vectors(product->cols);
     for (int col = 0; col < whole; col += LANES)

@@ -1,6 +1,6 @@
 /* Makes a unit from one instruction set's vectors. elements.h lists what to define first. */
-#ifndef PTL_CPU_VECTOR_INSTALL_H
-#define PTL_CPU_VECTOR_INSTALL_H
+#ifndef PTL_CPU_UNITS_VECTOR_INSTALL_H
+#define PTL_CPU_UNITS_VECTOR_INSTALL_H
 
 #include "cpu/units/vector/in_place.h"
 #include "cpu/units/vector/multiply.h"
@@ -10,7 +10,7 @@
 
 static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
 {
-    unit->tile = (ptl_tile){.unit = name, .m = 48, .k = 256, .part_m = PART_M, .part_n = PART_N};
+    unit->tile = (ptl_tile){.unit = name, .m = 48, .k = 256, .warp_m = WARP_M, .warp_n = WARP_N};
     unit->multiply = multiply;
     unit->multiply_in_place = multiply_in_place;
     unit->row_times_rows = row_times_rows;

@@ -1,6 +1,6 @@
 /* Packing, and moving elements unchanged. */
-#ifndef PTL_CPU_VECTOR_PACK_H
-#define PTL_CPU_VECTOR_PACK_H
+#ifndef PTL_CPU_UNITS_VECTOR_PACK_H
+#define PTL_CPU_UNITS_VECTOR_PACK_H
 
 #include "cpu/units/vector/elements.h"
 
@@ -122,13 +122,13 @@ PTL_SPECIALISED void pack_panels_as(portile_dtype dtype, ptl_cpu_view from, int 
 {
     from.dtype = dtype;
     from.col_stride = 1;
-    const int whole = cols & -PART_N;
-    for (int k = 0; k < depth; k++, to += PART_N) {
+    const int whole = cols & -WARP_N;
+    for (int k = 0; k < depth; k++, to += WARP_N) {
         const int64_t ahead = ptl_min(k + ROWS_AHEAD, depth - 1);
         float *panel = to;
-        for (int c = 0; c < whole; c += PART_N, panel += panel_stride) {
+        for (int c = 0; c < whole; c += WARP_N, panel += panel_stride) {
             PTL_UNROLLED
-            for (int at = 0; at < PART_N; at += LANES) {
+            for (int at = 0; at < WARP_N; at += LANES) {
                 if (at * ptl_dtype_size(dtype) % PTL_CPU_LINE_BYTES == 0)
                     __builtin_prefetch(ptl_cpu_element(&from, ahead, c + at));
                 put_floats(panel + at, load(dtype, ptl_cpu_element(&from, k, c + at)));
@@ -145,10 +145,10 @@ static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to
                         int64_t panel_stride)
 {
     /* Blocks and small matrices are often this narrow, and would feel the loops over columns. */
-    if (cols == PART_N)
-        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, PART_N, to, 0);
-    else if (cols == PART_N / 2)
-        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, PART_N / 2, to, 0);
+    if (cols == WARP_N)
+        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, WARP_N, to, 0);
+    else if (cols == WARP_N / 2)
+        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, WARP_N / 2, to, 0);
     else
         FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, cols, to, panel_stride);
 }

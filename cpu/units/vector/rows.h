@@ -1,7 +1,7 @@
 /* The row functions of unit.h. The scalar unit includes this too, so it uses only load_floats,
  * put_floats, splat, multiply_add, larger, sum_of_lanes and the compiler's vector operators. */
-#ifndef PTL_CPU_VECTOR_ROWS_H
-#define PTL_CPU_VECTOR_ROWS_H
+#ifndef PTL_CPU_UNITS_VECTOR_ROWS_H
+#define PTL_CPU_UNITS_VECTOR_ROWS_H
 
 #include "cpu/units/unit.h"
 

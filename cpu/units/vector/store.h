@@ -1,6 +1,6 @@
 /* What writes a result: the store of a product's sums, and add. */
-#ifndef PTL_CPU_VECTOR_STORE_H
-#define PTL_CPU_VECTOR_STORE_H
+#ifndef PTL_CPU_UNITS_VECTOR_STORE_H
+#define PTL_CPU_UNITS_VECTOR_STORE_H
 
 #include "cpu/units/vector/elements.h"
 
