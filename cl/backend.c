@@ -2,12 +2,13 @@
 
 #include "cl/elementwise/elementwise.h"
 #include "cl/gemm/gemm.h"
-#include "cl/gemm/plan.h"
-#include "cl/gemm/sparse_tables.h"
+#include "cl/gemm/units.h"
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/call.h"
+#include "cl/runtime/layout_tables.h"
 #include "cl/softmax/softmax.h"
 #include "cl/taylor/taylor.h"
+#include "open.h"
 
 static portile_status describe(int index, portile_device_info *info, double *merit)
 {

@@ -1,5 +1,7 @@
 /* The functions of <portile/opencl.h>. */
 #include "cl/backend.h"
+#include "cl/open.h"
+#include "cl/runtime/buffers.h"
 #include "handles.h"
 
 static portile_status require_opencl(const portile_device *device)

@@ -1,15 +1,28 @@
 #include "elementwise.h"
 
-#include "cl/runtime/arguments.h"
+#include "arguments.h"
 #include "cl/runtime/buffers.h"
+#include "cl/runtime/matrices.h"
+#include "cl/runtime/program.h"
+#include "cl/sources.h"
 
 enum {
+    GPU_ITEMS = 256,
     FOLDED_COLS = 1024,
     CPU_RUN = 256,
     CPU_TRANSPOSING_RUN = 16,
     /* Eight work-items across and four down a warp move whole cache sectors both ways. */
     TRANSPOSING_WIDTH_SHIFT = 3
 };
+
+const ptl_cl_spec ptl_cl_elementwise_spec = {
+    .root = &ptl_cl_elementwise_elementwise_root, .kernels = {"elementwise"}, .items = 1};
+
+portile_status ptl_cl_prepare_elementwise(ptl_cl_device *device)
+{
+    ptl_cl_program *program = NULL;
+    return ptl_cl_get_program(device, &ptl_cl_elementwise_spec, &(int){1}, &program);
+}
 
 /* The axis that an input runs along, if it isn't out's; else -1. */
 static int find_transposed_axis(const ptl_elementwise *problem)
@@ -49,13 +62,14 @@ static ptl_cl_array describe_array(const ptl_elementwise *problem, const ptl_arr
     return array;
 }
 
-static void shape_patches(const ptl_cl_device *device, bool transposes, ptl_cl_elementwise *p)
+static void shape_patches(const ptl_cl_device *device, int items, bool transposes,
+                          ptl_cl_elementwise *p)
 {
     if (ptl_cl_uses_cpu_configuration(device)) {
         p->run = transposes ? CPU_TRANSPOSING_RUN : CPU_RUN;
     } else {
         p->run = 1;
-        p->patch_shift = __builtin_ctz((unsigned)device->base_items);
+        p->patch_shift = __builtin_ctz((unsigned)items);
         const int widest =
             transposes ? (int)ptl_min(TRANSPOSING_WIDTH_SHIFT, p->patch_shift) : p->patch_shift;
         while (p->patch_width_shift < widest && 4 << p->patch_width_shift < p->cols)
@@ -71,6 +85,9 @@ static void shape_patches(const ptl_cl_device *device, bool transposes, ptl_cl_e
 
 portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwise *problem)
 {
+    int items = ptl_cl_uses_cpu_configuration(call->device) ? 1 : GPU_ITEMS;
+    ptl_cl_program *program = NULL;
+    PTL_TRY(ptl_cl_get_program(call->device, &ptl_cl_elementwise_spec, &items, &program));
     const int across = problem->rank - 1;
     const int transposed = find_transposed_axis(problem);
     const int down = transposed >= 0 ? transposed : across - 1;
@@ -84,7 +101,7 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
                             .cols = down < 0 ? ptl_min(length, FOLDED_COLS) : length,
                             .is_add = problem->is_add};
     p.last_row_cols = down < 0 ? length - (p.rows - 1) * FOLDED_COLS : length;
-    shape_patches(call->device, transposed >= 0, &p);
+    shape_patches(call->device, items, transposed >= 0, &p);
     int64_t patches = p.patches_down * p.patches_across;
     for (int axis = across - 1; axis >= 0; axis--) {
         if (axis != down) {
@@ -94,12 +111,12 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
     }
 
     ptl_cl_launch launch = {
-        .kernel = call->device->elementwise,
+        .kernel = program->kernels[0],
         .arguments = &p,
         .argument_bytes = sizeof p,
         .buffers = {problem->a.memory->handle, b->memory->handle, problem->out.memory->handle},
         .buffer_count = 3,
-        .items = ptl_cl_uses_cpu_configuration(call->device) ? 1 : call->device->base_items};
+        .items = items};
     /* A work-item has four rows of 4 * run elements, and moves up to three f32 for each. */
     const int64_t item_elements = ptl_min(p.rows, 4) * ptl_min(p.cols, INT64_C(4) * p.run);
     launch.group_cost = 12 * PTL_CL_BYTE_COST * launch.items * (double)item_elements;
@@ -120,7 +137,7 @@ portile_status ptl_cl_run_elementwise(void *state, const ptl_elementwise *proble
 {
     ptl_cl_call call;
     PTL_TRY(ptl_cl_begin_call(state, events, &call));
-    ptl_note_kernel(ptl_cl_units[0].name, problem->is_add ? "add" : "copy");
+    ptl_note_kernel(ptl_cl_unit_names[PTL_CL_FMA], problem->is_add ? "add" : "copy");
     return ptl_cl_end_call(&call, ptl_cl_enqueue_elementwise(&call, problem));
 }
 

@@ -1,5 +1,7 @@
 /* add and copy. A work-item moves squares of 4x4 elements, so that an input which runs along the
  * other axis is also read in whole vectors, and transposed in registers. */
+#include "cl/elementwise/arguments.h"
+#include "cl/tile/elements.cl"
 
 typedef struct square {
     uint4 rows[4];

@@ -3,6 +3,12 @@
 #define PTL_CL_ELEMENTWISE_ELEMENTWISE_H
 
 #include "cl/runtime/call.h"
+#include "cl/runtime/spec.h"
+
+extern const ptl_cl_spec ptl_cl_elementwise_spec;
+
+/* Builds the program ahead of its first use. */
+portile_status ptl_cl_prepare_elementwise(ptl_cl_device *device);
 
 portile_status ptl_cl_run_elementwise(void *state, const ptl_elementwise *problem,
                                       const portile_cl_events *events);

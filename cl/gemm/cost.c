@@ -45,7 +45,7 @@ static tile_size measure_tile(const ptl_gemm *gemm, const ptl_cl_plan *plan)
     const ptl_cl_grouping grouping = plan->tables->grouping;
     const double across = grouping.lines * pattern->block;
     const double covered = (double)plan->tables->entries * grouping.window;
-    const double job_length = covered / (double)plan->tables->jobs;
+    const double job_length = covered / (double)plan->tables->table.jobs;
     if (plan->config.mode == PTL_CL_SPARSE_B)
         size.n = across / (double)plan->tiles_n;
     else
@@ -115,7 +115,7 @@ double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, dou
     /* Uneven jobs fill each other's gaps, but none ends before the longest does. */
     if (plan->tables && config->mode != PTL_CL_SPARSE_C && plan->tables->entries > 0)
         turns = fmax(fmin(turns, share + UNEVEN_TAIL_TURNS), (double)plan->tables->longest_job *
-                                                                 (double)plan->tables->jobs /
+                                                                 (double)plan->tables->table.jobs /
                                                                  (double)plan->tables->entries);
     size.together = fmin(ceil(share), config->tile.occupancy);
     size.has_successor = turns > config->tile.occupancy;

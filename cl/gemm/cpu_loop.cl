@@ -3,9 +3,11 @@
  * f32, then sweeps a register tile of WARP_M rows and two float8 columns over them.
  *
  * Packed a is (row, k). Packed b is (column / 16, k, column % 16). */
+#include "cl/gemm/epilogue.cl"
+#include "cl/gemm/operand.cl"
 
 /* Keeps the rows of packed a from competing for the same cache sets. */
-#define A_PITCH (TILE_K + 8)
+#define A_PITCH (TILE_K + PTL_CL_CPU_PADDING)
 
 INLINE float8 load_eight(const __global element *from, long stride, int count)
 {

@@ -1,5 +1,9 @@
 /* Store: what becomes of finished sums. A stored block and a split-K partial differ from a view
  * only in the offsets that the schedule gives. */
+#pragma once
+
+#include "cl/gemm/arguments.h"
+#include "cl/tile/elements.cl"
 
 /* Scales the first `count` of four sums that follow each other along c's major axis, and rounds
  * them once. */

@@ -3,10 +3,10 @@
 
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
+#include "cl/runtime/program.h"
 #include "cl/runtime/tensor_maps.h"
 #include "plan.h"
 #include "repack.h"
-#include "variant.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,31 +18,25 @@
 /* How much of a dense operand a sparse product keeps coming back to. */
 #define RASTER_GROUP_BYTES (INT64_C(16) << 20)
 
-static portile_status choose_kernel(ptl_cl_device *device, const ptl_gemm *gemm,
-                                    ptl_cl_problem *problem, ptl_cl_plan *plan,
-                                    const ptl_cl_variant **variant)
+enum { SPLIT_K_ITEMS = 256 };
+
+typedef struct choice {
+    const ptl_cl_device *device;
+    const ptl_gemm *given;
+    ptl_cl_problem problem;
+    ptl_cl_plan plan;
+} choice;
+
+/* The planner passes over rejected tiles by itself, so it needs no limits. */
+static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_spec *spec)
 {
-    if (device->hardware.is_llvmpipe && gemm->k > PTL_CL_LLVMPIPE_TERMS)
-        return ptl_fail(PORTILE_UNSUPPORTED,
-                        "llvmpipe cuts long loops short, so a sum may have %d terms, not %" PRId64
-                        "; use another device",
-                        PTL_CL_LLVMPIPE_TERMS, gemm->k);
-    const ptl_cl_variant *latest = device->variants;
-    for (bool was_rejected = false;; was_rejected = true) {
-        ptl_cl_describe(gemm, problem);
-        PTL_TRY(ptl_cl_make_plan(device, problem, plan));
-        if (!plan->config.unit) {
-            /* A compiler that rejects all may only be short of memory or disk for now. */
-            ptl_cl_forget_rejects(device, latest);
-            return ptl_fail(PORTILE_DRIVER_ERROR, "%s can run no kernel for this product: %s",
-                            device->hardware.info.name,
-                            was_rejected ? ptl_error_sentence()
-                                         : "each is too large or was rejected before");
-        }
-        PTL_TRY(ptl_cl_get_variant(device, &plan->config, variant));
-        if ((*variant)->kernel)
-            return PORTILE_OK;
-    }
+    (void)limits;
+    choice *chosen = context;
+    ptl_cl_describe(chosen->given, &chosen->problem);
+    PTL_TRY(ptl_cl_make_plan(chosen->device, &chosen->problem, &chosen->plan));
+    if (chosen->plan.config.unit)
+        *spec = ptl_cl_gemm_spec(&chosen->device->hardware, &chosen->plan.config);
+    return PORTILE_OK;
 }
 
 static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
@@ -63,7 +57,7 @@ static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
         return;
     const ptl_pattern *pattern = ptl_cl_pattern_of(gemm);
     const int along = plan->config.mode == PTL_CL_SPARSE_B ? tile->m : tile->n;
-    arguments->jobs = plan->tables->jobs;
+    arguments->jobs = plan->tables->table.jobs;
     arguments->long_jobs = plan->tables->long_jobs;
     arguments->layout_heads = pattern->heads;
     arguments->block_shift = __builtin_ctz((unsigned)pattern->block);
@@ -84,23 +78,23 @@ static double tile_cost(const ptl_cl_plan *plan, const ptl_cl_gemm *arguments)
 }
 
 static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                   const ptl_cl_variant *variant, const ptl_gemm *gemm,
+                                   const ptl_cl_program *program, const ptl_gemm *gemm,
                                    ptl_cl_gemm *arguments, cl_mem c)
 {
     const ptl_cl_device *device = call->device;
     const ptl_cl_unit *unit = plan->config.unit;
     const ptl_tile *tile = &plan->config.tile;
-    ptl_cl_launch launch = {.kernel = variant->kernel,
+    ptl_cl_launch launch = {.kernel = program->kernels[0],
                             .arguments = arguments,
                             .argument_bytes = sizeof *arguments,
                             .buffers = {gemm->a.memory->handle, gemm->b.memory->handle, c,
-                                        plan->tables ? plan->tables->buffer : NULL},
+                                        plan->tables ? plan->tables->table.buffer : NULL},
                             .buffer_count = 4,
                             .items = ptl_cl_gemm_items(&plan->config),
                             .group_cost = tile_cost(plan, arguments)};
     if (plan->panels > 0) {
         const ptl_cl_launch pack = {
-            .kernel = variant->prepare,
+            .kernel = program->kernels[1],
             .arguments = arguments,
             .argument_bytes = sizeof *arguments,
             .buffers = {launch.buffers[0], launch.buffers[1], device->workspace.handle},
@@ -112,8 +106,12 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
     }
     int64_t most_groups = INT64_MAX;
     if (unit->is_pipelined) {
-        PTL_TRY(ptl_cl_prepare_maps(call, variant, arguments));
-        launch.buffers[launch.buffer_count++] = device->maps.buffer;
+        const ptl_cl_map_key key = {
+            program->kernels[1],
+            {arguments->m, arguments->n, arguments->k, PTL_CL_LINE_STRIDE(&arguments->a),
+             PTL_CL_LINE_STRIDE(&arguments->b), PTL_CL_LINE_STRIDE(&arguments->c)}};
+        PTL_TRY(ptl_cl_prepare_maps(call, &key, &launch, &arguments->map_slot,
+                                    &launch.buffers[launch.buffer_count++]));
         most_groups = device->hardware.info.compute_units * tile->occupancy;
     }
     const int64_t tiles = plan->tiles * plan->slices;
@@ -133,10 +131,13 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
 
 /* The slices store their plain sums in the work space, and a second kernel stores those in c. */
 static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                    const ptl_cl_variant *variant, const ptl_gemm *gemm,
+                                    const ptl_cl_program *program, const ptl_gemm *gemm,
                                     ptl_cl_gemm *arguments)
 {
     ptl_cl_device *device = call->device;
+    int items = SPLIT_K_ITEMS;
+    ptl_cl_program *adder = NULL;
+    PTL_TRY(ptl_cl_get_program(device, &ptl_cl_split_k_spec, &items, &adder));
     ptl_cl_gemm partial = *arguments;
     partial.c = (ptl_cl_matrix){.outer_stride = ptl_ceil_div(gemm->n, 4) * 4,
                                 .inner_stride = 1,
@@ -150,24 +151,27 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
     partial.c_dtype = PTL_CL_F32;
     partial.alpha = 1;
     partial.beta = 0;
-    PTL_TRY(launch_tiles(call, plan, variant, gemm, &partial, device->workspace.handle));
+    PTL_TRY(launch_tiles(call, plan, program, gemm, &partial, device->workspace.handle));
 
-    const ptl_cl_launch finish = {.kernel = device->add_slices,
+    const ptl_cl_launch finish = {.kernel = adder->kernels[0],
                                   .arguments = arguments,
                                   .argument_bytes = sizeof *arguments,
                                   .buffers = {device->workspace.handle, gemm->c.memory->handle},
                                   .buffer_count = 2,
-                                  .groups =
-                                      ptl_ceil_div(arguments->slice_stride / 4, device->base_items),
-                                  .items = device->base_items};
+                                  .groups = ptl_ceil_div(arguments->slice_stride / 4, items),
+                                  .items = items};
     return ptl_cl_enqueue(call, &finish);
 }
 
-static void note_kernel(const ptl_cl_plan *plan, const ptl_cl_variant *variant)
+static void note_kernel(const ptl_cl_plan *plan, ptl_cl_program *program)
 {
+    const ptl_tile *tile = &plan->config.tile;
+    if (!*program->label)
+        (void)snprintf(program->label, sizeof program->label, "%dx%dx%d", tile->m, tile->n,
+                       tile->k);
     const char *copied = plan->repack_bytes > 0 || plan->panels > 0 ? " packed" : "";
-    const char *detail = variant->name;
-    char longer[sizeof variant->name + 32];
+    const char *detail = program->label;
+    char longer[sizeof program->label + 32];
     if (plan->slices > 1 || *copied || plan->is_tuned) {
         const int used = snprintf(longer, sizeof longer, "%s%s%s", detail,
                                   plan->is_tuned ? " tuned" : "", copied);
@@ -181,22 +185,28 @@ static void note_kernel(const ptl_cl_plan *plan, const ptl_cl_variant *variant)
 
 static portile_status run(ptl_cl_call *call, const ptl_gemm *given)
 {
-    ptl_cl_problem problem;
-    ptl_cl_plan plan;
-    const ptl_cl_variant *variant = NULL;
-    PTL_TRY(choose_kernel(call->device, given, &problem, &plan, &variant));
-    const ptl_gemm *gemm = &problem.gemm;
-    if (plan.tables)
-        PTL_TRY(ptl_cl_upload_tables(call->device, ptl_cl_pattern_of(gemm), plan.tables));
-    if (plan.repack_bytes > 0)
-        PTL_TRY(ptl_cl_repack(call, &problem));
-    schedule(&plan, &problem);
-    PTL_TRY(
-        ptl_cl_reserve_workspace(call->device, problem.arguments.packed_offset + plan.panel_bytes));
-    note_kernel(&plan, variant);
-    if (plan.slices > 1)
-        return launch_slices(call, &plan, variant, gemm, &problem.arguments);
-    return launch_tiles(call, &plan, variant, gemm, &problem.arguments, gemm->c.memory->handle);
+    ptl_cl_device *device = call->device;
+    if (device->hardware.is_llvmpipe && given->k > PTL_CL_LLVMPIPE_TERMS)
+        return ptl_fail(PORTILE_UNSUPPORTED,
+                        "llvmpipe cuts long loops short, so a sum may have %d terms, not %" PRId64
+                        "; use another device",
+                        PTL_CL_LLVMPIPE_TERMS, given->k);
+    choice chosen = {.device = device, .given = given};
+    ptl_cl_program *program = NULL;
+    PTL_TRY(ptl_cl_choose_programs(device, choose, &chosen, 1, &program));
+    const ptl_cl_plan *plan = &chosen.plan;
+    const ptl_gemm *gemm = &chosen.problem.gemm;
+    ptl_cl_gemm *arguments = &chosen.problem.arguments;
+    if (plan->tables)
+        PTL_TRY(ptl_cl_upload_tables(device, ptl_cl_pattern_of(gemm), plan->tables));
+    if (plan->repack_bytes > 0)
+        PTL_TRY(ptl_cl_repack(call, &chosen.problem));
+    schedule(plan, &chosen.problem);
+    PTL_TRY(ptl_cl_reserve_workspace(device, arguments->packed_offset + plan->panel_bytes));
+    note_kernel(plan, program);
+    if (plan->slices > 1)
+        return launch_slices(call, plan, program, gemm, arguments);
+    return launch_tiles(call, plan, program, gemm, arguments, gemm->c.memory->handle);
 }
 
 portile_status ptl_cl_run_gemm(void *state, const ptl_gemm *problem,

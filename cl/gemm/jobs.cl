@@ -1,5 +1,8 @@
 /* What the sparse schedules share: the order in which a layout's jobs are taken. The tables are
  * described in sparse_tables.h. */
+#pragma once
+
+#include "cl/gemm/schedule.cl"
 
 #define SPARSE_SIDE (MODE - PTL_CL_SPARSE_A)
 

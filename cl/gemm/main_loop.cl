@@ -1,5 +1,9 @@
 /* The tiled GEMM for GPUs: one work-group makes one tile, keeping STAGES steps of k in a ring in
  * local memory. A unit supplies what unit_fma.cl has, and asks for the steps under #ifdef. */
+#pragma once
+
+#include "cl/gemm/epilogue.cl"
+#include "cl/gemm/totals.cl"
 
 /* Finished sums cross local memory a band of rows at a time. Stores to c are then coalesced
  * whatever the unit's register layout, and c's type costs one small loop, not a kernel. */

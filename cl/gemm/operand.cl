@@ -1,5 +1,14 @@
 /* Operand: where a tile's values come from. Views and stored blocks are read at the schedule's
  * offsets; a row of pair products is two rows of a view, multiplied as they are loaded. */
+#pragma once
+
+#include "cl/gemm/schedule.cl"
+
+#if MODE == PTL_CL_DENSE || MODE == PTL_CL_PAIRS
+#include "cl/gemm/schedule_dense.cl"
+#else
+#include "cl/gemm/schedule_sparse.cl"
+#endif
 
 #if DTYPE == PTL_CL_F32
 typedef uint element;

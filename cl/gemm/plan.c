@@ -1,10 +1,9 @@
 #include "plan.h"
 
 #include "cl/gemm/tuning/tuning.h"
-#include "cl/runtime/llvmpipe.h"
+#include "cl/runtime/program.h"
 #include "cost.h"
 #include "repack.h"
-#include "variant.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,36 +12,6 @@ enum {
     MIN_SLICE_K = 128,
     ENOUGH_WAVES = 8 /* more slices can't improve the balance */
 };
-
-bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *tile)
-{
-    return ptl_cl_is_cpu_tile(tile) == ptl_cl_uses_cpu_configuration(device) &&
-           (!device->hardware.is_llvmpipe || ptl_cl_suits_llvmpipe(tile)) &&
-           ptl_cl_tile_local_bytes(&ptl_cl_units[unit], tile) <= device->unit_local_bytes[unit] &&
-           ptl_cl_tile_items(&ptl_cl_units[unit], tile) <= device->hardware.max_items;
-}
-
-int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES])
-{
-    const ptl_cl_unit *owner = &ptl_cl_units[unit];
-    const int64_t shared_bytes = ptl_cl_shared_bytes(&device->hardware);
-    int count = 0;
-    for (const ptl_tile *tile = ptl_cl_tiles_within(owner, device->unit_local_bytes[unit]);
-         tile->unit && count < PTL_CL_UNIT_TILES; tile++) {
-        if (!ptl_cl_admits_tile(device, unit, tile))
-            continue;
-        ptl_tile *own = &tiles[count++];
-        *own = *tile;
-        /* Other drivers tell only what one work-group may take, and a compute unit may have more.
-         */
-        if (!device->hardware.nvidia_capability)
-            continue;
-        while (own->occupancy > 1 &&
-               own->occupancy * ptl_cl_tile_local_bytes(owner, own) > shared_bytes)
-            own->occupancy--;
-    }
-    return count;
-}
 
 typedef struct search {
     const ptl_cl_device *device;
@@ -116,7 +85,7 @@ static ptl_cl_grouping choose_grouping(const ptl_cl_gemm_config *config, int blo
             1, block, is_result ? (int)ptl_max(tile->n / block, 1) : PTL_CL_WHOLE_GROUPS};
     if (!is_result)
         return (ptl_cl_grouping){tile->n / block, tile->k, PTL_CL_WHOLE_GROUPS};
-    const int window = block < 64 ? 32 : 64;
+    const int window = PTL_CL_HOPPER_WINDOW(config->mode, block);
     return (ptl_cl_grouping){tile->n < block ? 0 : tile->m / block, window, tile->n / window};
 }
 
@@ -134,7 +103,7 @@ static portile_status count_tiles(const ptl_gemm *gemm, ptl_cl_plan *plan)
         if (grouping.lines == 0)
             return PORTILE_OK;
         PTL_TRY(ptl_cl_measure_tables(pattern, grouping, &plan->tables));
-        jobs = jobs / pattern->heads * plan->tables->jobs;
+        jobs = jobs / pattern->heads * plan->tables->table.jobs;
         m = mode == PTL_CL_SPARSE_B ? m : pattern->block;
         n = mode == PTL_CL_SPARSE_A ? n : pattern->block;
     }
@@ -176,10 +145,11 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
         ptl_cl_estimate_cycles(gemm, plan, (double)s->device->hardware.info.compute_units);
     if (cycles >= s->best_cycles)
         return;
-    const ptl_cl_variant *built =
-        s->device->has_rejects ? ptl_cl_find_variant(s->device, config) : NULL;
-    if (built && !built->kernel)
-        return;
+    if (s->device->has_rejects) {
+        const ptl_cl_spec spec = ptl_cl_gemm_spec(&s->device->hardware, config);
+        if (ptl_cl_was_rejected(s->device, &spec))
+            return;
+    }
     s->best_cycles = cycles;
     s->best_problem = s->problem;
     *s->best = *plan;

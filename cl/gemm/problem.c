@@ -1,12 +1,8 @@
 #include "problem.h"
 
-#include "cl/runtime/buffers.h"
+#include "cl/runtime/matrices.h"
 
 #include <stdlib.h>
-
-_Static_assert(PTL_CL_F32 == PORTILE_F32 && PTL_CL_F16 == PORTILE_F16 &&
-                   PTL_CL_BF16 == PORTILE_BF16 && PTL_CL_BATCH_RANK == PTL_MAX_BATCH_RANK,
-               "the kernels' constants must match the host's");
 
 enum { WIDEST_ACCESS_BYTES = 16 };
 

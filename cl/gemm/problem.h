@@ -2,7 +2,7 @@
 #ifndef PTL_CL_GEMM_PROBLEM_H
 #define PTL_CL_GEMM_PROBLEM_H
 
-#include "cl/runtime/arguments.h"
+#include "arguments.h"
 #include "src/core/problem.h"
 
 typedef struct ptl_cl_problem {

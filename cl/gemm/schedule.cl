@@ -1,4 +1,8 @@
 /* What all schedules share. A schedule turns a tile's number into a `work`. */
+#pragma once
+
+#include "cl/gemm/arguments.h"
+#include "cl/tile/batch.cl"
 
 /* The sides of a product. Functions take one as a constant, and fold when inlined. */
 #define A 0

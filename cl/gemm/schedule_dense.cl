@@ -1,4 +1,7 @@
 /* Schedule: every tile of every matrix in the batch, once for each slice of k. */
+#pragma once
+
+#include "cl/gemm/schedule.cl"
 
 #define RASTER_GROUP 8
 

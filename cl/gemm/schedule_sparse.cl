@@ -1,6 +1,9 @@
 /* Schedule: a layout's jobs, each some stored blocks of one block row (or block column, if b is
  * sparse). Laying them end to end lets any tile serve any block size, and absent blocks never
  * enter a sum. */
+#pragma once
+
+#include "cl/gemm/jobs.cl"
 
 INLINE work find_work(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
 {

@@ -1,7 +1,5 @@
 #include "sparse_tables.h"
 
-#include "cl/runtime/buffers.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,8 +70,8 @@ static bool next_entry(merger *m, int32_t *entry)
 static void add_job(ptl_cl_tables *tables, job next, job *jobs)
 {
     if (jobs)
-        jobs[tables->jobs] = next;
-    tables->jobs++;
+        jobs[tables->table.jobs] = next;
+    tables->table.jobs++;
     tables->longest_job = ptl_max(tables->longest_job, next.count);
 }
 
@@ -83,7 +81,7 @@ static void list_all(const ptl_pattern *pattern, ptl_cl_tables *tables, job *job
     const ptl_cl_grouping grouping = tables->grouping;
     const int ints = entry_ints(pattern, grouping);
     int32_t entry[1 + PTL_CL_MAX_GROUP_LINES * MAX_WINDOW_CELLS];
-    tables->jobs = tables->entries = 0;
+    tables->table.jobs = tables->entries = 0;
     for (int32_t head = 0; head < pattern->heads; head++) {
         for (int64_t line = 0; line < pattern->lines; line += grouping.lines) {
             merger m = start_group(pattern, grouping, head, line);
@@ -103,26 +101,15 @@ static void list_all(const ptl_pattern *pattern, ptl_cl_tables *tables, job *job
     }
 }
 
-portile_status ptl_cl_find_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
-                                  ptl_cl_tables **tables)
-{
-    for (*tables = pattern->tables; *tables; *tables = (*tables)->next) {
-        if (memcmp(&(*tables)->grouping, &grouping, sizeof grouping) == 0)
-            return PORTILE_OK;
-    }
-    ptl_cl_tables *made = malloc(sizeof *made);
-    if (!made)
-        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a layout's tables");
-    *made = (ptl_cl_tables){.next = pattern->tables, .grouping = grouping, .jobs = -1};
-    *tables = pattern->tables = made;
-    return PORTILE_OK;
-}
-
 portile_status ptl_cl_measure_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
                                      ptl_cl_tables **tables)
 {
-    PTL_TRY(ptl_cl_find_tables(pattern, grouping, tables));
-    if ((*tables)->jobs < 0)
+    const ptl_cl_table_key key = {"gemm", {grouping.lines, grouping.window, grouping.job_entries}};
+    ptl_cl_table *table = NULL;
+    PTL_TRY(ptl_cl_find_table(pattern, key, sizeof **tables, &table));
+    *tables = (ptl_cl_tables *)table;
+    (*tables)->grouping = grouping;
+    if (table->jobs < 0)
         list_all(pattern, *tables, NULL, NULL);
     return PORTILE_OK;
 }
@@ -144,48 +131,27 @@ static int head_by_head(const void *left, const void *right)
 
 static void order_jobs(ptl_cl_tables *tables, job *jobs)
 {
-    qsort(jobs, (size_t)tables->jobs, sizeof *jobs, longest_first);
+    qsort(jobs, (size_t)tables->table.jobs, sizeof *jobs, longest_first);
     int64_t early = 0;
-    while (early < tables->jobs && jobs[early].count * tables->jobs > 2 * tables->entries)
+    while (early < tables->table.jobs &&
+           jobs[early].count * tables->table.jobs > 2 * tables->entries)
         early++;
-    qsort(jobs + early, (size_t)(tables->jobs - early), sizeof *jobs, head_by_head);
+    qsort(jobs + early, (size_t)(tables->table.jobs - early), sizeof *jobs, head_by_head);
     tables->long_jobs = early;
 }
 
 portile_status ptl_cl_upload_tables(ptl_cl_device *device, const ptl_pattern *pattern,
                                     ptl_cl_tables *tables)
 {
-    if (tables->buffer)
+    if (tables->table.buffer)
         return PORTILE_OK;
     const size_t bytes =
-        (size_t)tables->jobs * sizeof(job) +
+        (size_t)tables->table.jobs * sizeof(job) +
         (size_t)(tables->entries * entry_ints(pattern, tables->grouping)) * sizeof(int32_t);
-    job *jobs = malloc(bytes);
-    if (!jobs)
-        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a layout's %zu bytes of tables",
-                        bytes);
-    list_all(pattern, tables, jobs, (int32_t *)(jobs + tables->jobs));
+    void *data = NULL;
+    PTL_TRY(ptl_cl_start_table(bytes, &data));
+    job *jobs = data;
+    list_all(pattern, tables, jobs, (int32_t *)(jobs + tables->table.jobs));
     order_jobs(tables, jobs);
-    return ptl_cl_adopt_table(device, jobs, bytes, tables);
-}
-
-portile_status ptl_cl_adopt_table(ptl_cl_device *device, void *data, size_t bytes,
-                                  ptl_cl_tables *tables)
-{
-    const portile_status status =
-        ptl_cl_create_buffer(device, CL_MEM_READ_ONLY, (int64_t)bytes, data, &tables->buffer);
-    free(data);
-    return status;
-}
-
-void ptl_cl_release_tables(void *state, void *tables)
-{
-    (void)state;
-    for (ptl_cl_tables *each = tables; each;) {
-        ptl_cl_tables *next = each->next;
-        if (each->buffer && !ptl_cl_is_forked())
-            (void)ptl_cl.ReleaseMemObject(each->buffer);
-        free(each);
-        each = next;
-    }
+    return ptl_cl_upload_table(device, data, bytes, &tables->table);
 }

@@ -10,7 +10,7 @@
 #ifndef PTL_CL_GEMM_SPARSE_TABLES_H
 #define PTL_CL_GEMM_SPARSE_TABLES_H
 
-#include "cl/runtime/device.h"
+#include "cl/runtime/layout_tables.h"
 
 #define PTL_CL_WHOLE_GROUPS 0
 #define PTL_CL_MAX_GROUP_LINES 16
@@ -22,21 +22,11 @@ typedef struct ptl_cl_grouping {
 } ptl_cl_grouping;
 
 typedef struct ptl_cl_tables {
-    struct ptl_cl_tables *next;
+    ptl_cl_table table;
     ptl_cl_grouping grouping;
-    int64_t jobs, entries, longest_job;
-    /* Once uploaded. */
-    int64_t long_jobs;
-    cl_mem buffer;
+    int64_t entries, longest_job;
+    int64_t long_jobs; /* once uploaded */
 } ptl_cl_tables;
-
-/* The pattern's tables for a grouping. New ones have -1 jobs and no buffer. */
-portile_status ptl_cl_find_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
-                                  ptl_cl_tables **tables);
-
-/* Makes the tables' buffer from `data`, and frees that. */
-portile_status ptl_cl_adopt_table(ptl_cl_device *device, void *data, size_t bytes,
-                                  ptl_cl_tables *tables);
 
 /* The counts, made on first use and kept with the pattern. The caller holds the device's lock. */
 portile_status ptl_cl_measure_tables(ptl_pattern *pattern, ptl_cl_grouping grouping,
@@ -45,7 +35,5 @@ portile_status ptl_cl_measure_tables(ptl_pattern *pattern, ptl_cl_grouping group
 /* Does nothing the second time. */
 portile_status ptl_cl_upload_tables(ptl_cl_device *device, const ptl_pattern *pattern,
                                     ptl_cl_tables *tables);
-
-void ptl_cl_release_tables(void *state, void *tables);
 
 #endif

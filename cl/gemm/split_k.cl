@@ -1,5 +1,7 @@
 /* Finishes a split-K product. Partial sums lie as (slice, batch, m, n padded to fours), and are
  * added in slice order, which keeps the result the same from run to run. */
+#include "cl/gemm/epilogue.cl"
+#include "cl/gemm/schedule.cl"
 
 __kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, __global void *c)
 {

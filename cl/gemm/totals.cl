@@ -1,5 +1,8 @@
 /* Rounding errors grow with a running sum, and tensor cores always round it toward zero. So a long
  * sum is taken in stretches that each start from zero and are flushed into totals. */
+#pragma once
+
+#include "cl/tile/elements.cl"
 
 /* Hopper's units flush often, and have registers to spare beside a small part. Elsewhere volatile
  * keeps the totals, which are seldom touched, from taking any. */

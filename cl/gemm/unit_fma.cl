@@ -1,12 +1,13 @@
 /* Unit: plain multiply-add, in OpenCL C 1.2 with no extension. Operands pass through registers
  * into local memory as f32 (k, outer), and a work-item sums WARP_M x WARP_N outputs, in squares of
  * four that are spread over the tile. */
+#include "cl/tile/chunks.cl"
 
 #define HELD_STEPS 1
 #define ITEMS_ACROSS (TILE_N / WARP_N)
 #define ACCUMULATORS (WARP_M * WARP_N)
 /* The padding spreads a transposed chunk over the banks. */
-#define PITCH(side) (TILE_OUTER(side) + 4)
+#define PITCH(side) (TILE_OUTER(side) + PTL_CL_FMA_PADDING)
 #define PANEL(stage, side) ((__local float *)(stage) + ((side) == A ? 0 : TILE_K * PITCH(A)))
 
 /* Loads on their way to local memory. They are converted only once the step's arithmetic is done,
@@ -107,3 +108,5 @@ INLINE int2 accumulator_coord(int index)
     const int i = index / WARP_N, j = index % WARP_N;
     return (int2)(square_row(i / 4) + i % 4, square_col(j / 4) + j % 4);
 }
+
+#include "cl/gemm/main_loop.cl"

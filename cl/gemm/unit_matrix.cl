@@ -11,6 +11,15 @@
  *     right_fragment, read_right()
  *     FIRST_ROW                        the row of left that a lane's first sum belongs to
  *     MULTIPLY(left, right, sums) */
+#include "cl/tile/patches.cl"
+
+#if INSTRUCTION <= PTL_CL_WMMA_GFX12
+#include "cl/tile/wmma.cl"
+#elif INSTRUCTION <= PTL_CL_MFMA_GFX942
+#include "cl/tile/mfma.cl"
+#else
+#include "cl/tile/dpas.cl"
+#endif
 
 #define HELD_STEPS 1
 #define ACCUMULATORS (WARP_M * WARP_N / LANES)
@@ -124,3 +133,5 @@ INLINE int2 accumulator_coord(int index)
     return (int2)(part_corner(A) + block % RIGHTS * 16 + LANE % 16,
                   part_corner(B) + block / RIGHTS * LEFT_ROWS + FIRST_ROW + index % LANE_SUMS);
 }
+
+#include "cl/gemm/main_loop.cl"

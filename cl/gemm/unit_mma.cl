@@ -1,6 +1,8 @@
 /* Unit: NVIDIA's tensor cores through mma.sync, for f16 and bf16 on Ampere and later. Operands are
  * copied to local memory asynchronously, as they lie, and ldmatrix transposes them where needed.
  * A warp sums WARP_M x WARP_N outputs. COPY_WIDTH elements make one aligned copy. */
+#include "cl/tile/chunks.cl"
+#include "cl/tile/ptx.cl"
 
 #define HELD_STEPS 0
 #define ACCUMULATORS (WARP_M * WARP_N / 32)
@@ -125,3 +127,5 @@ INLINE int2 accumulator_coord(int index)
     return (int2)(warp_corner(A) + 16 * i + index % 4 / 2 * 8 + LANE / 4,
                   warp_corner(B) + 8 * j + LANE % 4 * 2 + index % 2);
 }
+
+#include "cl/gemm/main_loop.cl"

@@ -1,13 +1,11 @@
 #include "units.h"
 
-#include "cl/runtime/arguments.h"
-#include "cl/runtime/nvidia.h"
+#include "cl/runtime/llvmpipe.h"
 #include "cl/sources.h"
 #include "problem.h"
 
 #define KIB INT64_C(1024)
 #define HOPPER_LOCAL_BYTES (227 * KIB)
-#define SQUARE_BYTES (8 * KIB)
 
 enum { WARP = 32 };
 
@@ -125,49 +123,6 @@ static const ptl_tile dpas_tiles[] = {
 };
 /* clang-format on */
 
-int64_t ptl_cl_shared_bytes(const ptl_cl_hardware *hardware)
-{
-    const int capability = hardware->nvidia_capability;
-    return capability ? ptl_cl_nvidia_shared_bytes(capability) : hardware->local_bytes;
-}
-
-static int64_t reported_local_bytes(const ptl_cl_hardware *hardware)
-{
-    return hardware->local_bytes;
-}
-
-/* NVIDIA's driver reports 48 KiB, but lets a static array take all that the chip has. */
-static int64_t ampere_local_bytes(const ptl_cl_hardware *hardware)
-{
-    return ptl_cl_ptx_capability(hardware) >= 80 ? ptl_cl_shared_bytes(hardware) : 0;
-}
-
-static int64_t hopper_local_bytes(const ptl_cl_hardware *hardware)
-{
-    return ptl_cl_has_hopper_units(hardware) ? HOPPER_LOCAL_BYTES : 0;
-}
-
-static int64_t local_bytes_with(const ptl_cl_hardware *hardware, int instruction, int other)
-{
-    const bool has_either = hardware->instruction == instruction || hardware->instruction == other;
-    return has_either ? hardware->local_bytes : 0;
-}
-
-static int64_t wmma_local_bytes(const ptl_cl_hardware *hardware)
-{
-    return local_bytes_with(hardware, PTL_CL_WMMA_GFX11, PTL_CL_WMMA_GFX12);
-}
-
-static int64_t mfma_local_bytes(const ptl_cl_hardware *hardware)
-{
-    return local_bytes_with(hardware, PTL_CL_MFMA_GFX90A, PTL_CL_MFMA_GFX942);
-}
-
-static int64_t dpas_local_bytes(const ptl_cl_hardware *hardware)
-{
-    return local_bytes_with(hardware, PTL_CL_DPAS_8, PTL_CL_DPAS_16);
-}
-
 static bool serves_all(const ptl_gemm *gemm)
 {
     (void)gemm;
@@ -218,7 +173,7 @@ static bool serves_in_patches(const ptl_gemm *gemm)
 /* These follow the panels that each unit's kernel file describes. */
 static int fma_stage_bytes(const ptl_tile *tile)
 {
-    return (tile->m + 4 + tile->n + 4) * tile->k * 4;
+    return (tile->m + tile->n + 2 * PTL_CL_FMA_PADDING) * tile->k * 4;
 }
 
 static int half_stage_bytes(const ptl_tile *tile)
@@ -233,31 +188,26 @@ static int patch_stage_bytes(const ptl_tile *tile)
 
 static int split_stage_bytes(const ptl_tile *tile)
 {
-    return (2 * tile->n + tile->m + 16) * tile->k * 4;
+    return (2 * tile->n + tile->m + PTL_CL_PAIR_I_ROWS) * tile->k * 4;
 }
 
 /* How these instructions round is not documented, so they flush as often as tensor cores do. */
-#define MATRIX_UNIT(instruction, lane_count)                                     \
-    {.name = #instruction,                                                       \
-     .sources = {ptl_cl_tile_patches_source, ptl_cl_tile_##instruction##_source, \
-                 ptl_cl_gemm_unit_matrix_source, ptl_cl_gemm_totals_source,      \
-                 ptl_cl_gemm_main_loop_source},                                  \
-     .tiles = instruction##_tiles,                                               \
-     .local_bytes = instruction##_local_bytes,                                   \
-     .serves = serves_in_patches,                                                \
-     .stage_bytes = patch_stage_bytes,                                           \
-     .lanes = (lane_count),                                                      \
-     .f32_flush_k = 1024,                                                        \
-     .flush_k = 16384,                                                           \
-     .test_dtypes = {PORTILE_F16, PORTILE_BF16},                                 \
+#define MATRIX_UNIT(instruction, lane_count)     \
+    {.name = #instruction,                       \
+     .root = &ptl_cl_gemm_unit_matrix_root,      \
+     .tiles = instruction##_tiles,               \
+     .serves = serves_in_patches,                \
+     .stage_bytes = patch_stage_bytes,           \
+     .lanes = (lane_count),                      \
+     .f32_flush_k = 1024,                        \
+     .flush_k = 16384,                           \
+     .test_dtypes = {PORTILE_F16, PORTILE_BF16}, \
      .loads_patches = true}
 
 const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
     {.name = "fma",
-     .sources = {ptl_cl_tile_chunks_source, ptl_cl_gemm_unit_fma_source, ptl_cl_gemm_totals_source,
-                 ptl_cl_gemm_main_loop_source},
+     .root = &ptl_cl_gemm_unit_fma_root,
      .tiles = fma_tiles,
-     .local_bytes = reported_local_bytes,
      .serves = serves_all,
      .stage_bytes = fma_stage_bytes,
      .lanes = 1,
@@ -265,10 +215,8 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .f32_flush_k = 4096,
      .flush_k = 4096},
     {.name = "mma",
-     .sources = {ptl_cl_tile_chunks_source, ptl_cl_tile_ptx_source, ptl_cl_gemm_unit_mma_source,
-                 ptl_cl_gemm_totals_source, ptl_cl_gemm_main_loop_source},
+     .root = &ptl_cl_gemm_unit_mma_root,
      .tiles = mma_tiles,
-     .local_bytes = ampere_local_bytes,
      .serves = serves_16_bits,
      .stage_bytes = half_stage_bytes,
      .lanes = WARP,
@@ -278,12 +226,8 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .test_dtypes = {PORTILE_F16},
      .copies_by_width = true},
     {.name = "wgmma-tf32",
-     .sources = {ptl_cl_tile_chunks_source, ptl_cl_tile_ptx_source, ptl_cl_tile_wgmma_source,
-                 ptl_cl_tile_tma_source, ptl_cl_gemm_hopper_unit_split_source,
-                 ptl_cl_gemm_hopper_split_feed_source, ptl_cl_gemm_totals_source,
-                 ptl_cl_gemm_hopper_repair_source, ptl_cl_gemm_main_loop_source},
+     .root = &ptl_cl_gemm_hopper_unit_split_root,
      .tiles = split_tiles,
-     .local_bytes = hopper_local_bytes,
      .serves = serves_by_splitting,
      .stage_bytes = split_stage_bytes,
      .lanes = 4 * WARP,
@@ -294,12 +238,8 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .splits_operands = true,
      .needs_sm_90a = true},
     {.name = "wgmma",
-     .sources = {ptl_cl_tile_ptx_source, ptl_cl_tile_wgmma_source, ptl_cl_tile_tma_source,
-                 ptl_cl_gemm_totals_source, ptl_cl_gemm_hopper_tasks_source,
-                 ptl_cl_gemm_hopper_stages_source, ptl_cl_gemm_hopper_producer_source,
-                 ptl_cl_gemm_hopper_epilogue_source, ptl_cl_gemm_hopper_pipeline_source},
+     .root = &ptl_cl_gemm_hopper_pipeline_root,
      .tiles = wgmma_tiles,
-     .local_bytes = hopper_local_bytes,
      .serves = serves_pipelined,
      .stage_bytes = half_stage_bytes,
      .lanes = 4 * WARP,
@@ -312,9 +252,6 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
     MATRIX_UNIT(mfma, 64),
     MATRIX_UNIT(dpas, 16),
 };
-
-const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1] = {"fma",  "mma",  "wgmma-tf32", "wgmma",
-                                                         "wmma", "mfma", "dpas",       NULL};
 
 const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes)
 {
@@ -336,7 +273,9 @@ int ptl_cl_staged_squares(const ptl_tile *tile)
     const int squares = tile->warp_m / 64 * (tile->warp_n / 64);
     const int64_t room =
         HOPPER_LOCAL_BYTES / tile->occupancy - KIB - (int64_t)tile->stages * half_stage_bytes(tile);
-    return squares > 2 && SQUARE_BYTES * squares * count_warp_tiles(tile) <= room ? squares : 2;
+    return squares > 2 && (int64_t)PTL_CL_SQUARE_BYTES * squares * count_warp_tiles(tile) <= room
+               ? squares
+               : 2;
 }
 
 int ptl_cl_tile_items(const ptl_cl_unit *unit, const ptl_tile *tile)
@@ -350,11 +289,43 @@ int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
 {
     /* The three arrays of cpu_loop.cl. */
     if (ptl_cl_is_cpu_tile(tile))
-        return (int64_t)sizeof(float) * (tile->m * (tile->k + 8) + tile->n * (tile->k + tile->m));
+        return (int64_t)sizeof(float) *
+               (tile->m * (tile->k + PTL_CL_CPU_PADDING) + tile->n * (tile->k + tile->m));
     const int64_t stages = (int64_t)tile->stages * unit->stage_bytes(tile);
-    /* With gemm/hopper/stages.cl's staging areas, and room for either main loop's small change. */
+    /* The last KiB is for the kernels' other variables, such as barriers. */
     return stages +
-           (unit->is_pipelined ? SQUARE_BYTES * ptl_cl_staged_squares(tile) * count_warp_tiles(tile)
+           (unit->is_pipelined ? (int64_t)PTL_CL_SQUARE_BYTES * ptl_cl_staged_squares(tile) *
+                                     count_warp_tiles(tile)
                                : 0) +
            KIB;
+}
+
+bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *tile)
+{
+    return ptl_cl_is_cpu_tile(tile) == ptl_cl_uses_cpu_configuration(device) &&
+           (!device->hardware.is_llvmpipe || ptl_cl_suits_llvmpipe(tile)) &&
+           ptl_cl_tile_local_bytes(&ptl_cl_units[unit], tile) <= device->unit_local_bytes[unit] &&
+           ptl_cl_tile_items(&ptl_cl_units[unit], tile) <= device->hardware.max_items;
+}
+
+int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES])
+{
+    const ptl_cl_unit *owner = &ptl_cl_units[unit];
+    const int64_t shared_bytes = ptl_cl_shared_bytes(&device->hardware);
+    int count = 0;
+    for (const ptl_tile *tile = ptl_cl_tiles_within(owner, device->unit_local_bytes[unit]);
+         tile->unit && count < PTL_CL_UNIT_TILES; tile++) {
+        if (!ptl_cl_admits_tile(device, unit, tile))
+            continue;
+        ptl_tile *own = &tiles[count++];
+        *own = *tile;
+        /* Other drivers tell only what one work-group may take, and a compute unit may have more.
+         */
+        if (!device->hardware.nvidia_capability)
+            continue;
+        while (own->occupancy > 1 &&
+               own->occupancy * ptl_cl_tile_local_bytes(owner, own) > shared_bytes)
+            own->occupancy--;
+    }
+    return count;
 }

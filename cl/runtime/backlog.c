@@ -1,7 +1,5 @@
 #include "backlog.h"
 
-#include "device.h"
-
 /* A batch ends at whichever comes first. New buffers count because the driver frees a released one
  * only when its work is done. */
 #define BATCH_SECONDS (PTL_CL_SLICE_SECONDS / 2)

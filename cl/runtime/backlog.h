@@ -6,35 +6,11 @@
 #ifndef PTL_CL_BACKLOG_H
 #define PTL_CL_BACKLOG_H
 
-#include "loader.h"
-
-#include <stdatomic.h>
+#include "device.h"
 
 /* A display's watchdog kills work that runs for seconds, and a driver may submit all launches
  * between two flushes as one. So neither a launch nor such a run is meant to take longer. */
 #define PTL_CL_SLICE_SECONDS 0.1
-
-/* The device's lock guards all that isn't atomic. */
-typedef struct ptl_cl_backlog {
-    /* The caller has the queue, and may put anything in it. */
-    atomic_bool is_shared;
-    /* A call has a wait list that wasn't complete, and `gate`, if not NULL, follows that call. */
-    atomic_bool is_gated;
-    cl_event gate;
-    cl_event markers[2]; /* the older first */
-    /* The batch that has no marker yet. Times are estimates. */
-    double seconds, unflushed_seconds;
-    int launches;
-    _Atomic int64_t allocated_bytes;
-} ptl_cl_backlog;
-
-typedef struct ptl_cl_device ptl_cl_device;
-
-/* Whether waiting could deadlock, as the queue may depend on what the caller has yet to do. */
-static inline bool ptl_cl_may_be_held_up(const ptl_cl_backlog *backlog)
-{
-    return atomic_load(&backlog->is_shared) || atomic_load(&backlog->is_gated);
-}
 
 /* Before a call. Holds the caller back if it has run too far ahead. */
 portile_status ptl_cl_await_backlog(ptl_cl_device *device);

@@ -1,7 +1,5 @@
 #include "buffers.h"
 
-#include "cl/backend.h"
-
 enum { INTEL_UNRESTRICTED_SIZE = 1 << 23 }; /* CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL */
 
 portile_status ptl_cl_create_buffer(ptl_cl_device *device, cl_mem_flags flags, int64_t bytes,
@@ -135,13 +133,4 @@ portile_status ptl_cl_reserve_workspace(ptl_cl_device *device, int64_t bytes)
     if (status == PORTILE_OUT_OF_MEMORY && grown > bytes)
         return ptl_cl_allocate(device, bytes, &device->workspace);
     return status;
-}
-
-int ptl_cl_aligned_width(const ptl_memory *memory, portile_dtype dtype, int64_t offset,
-                         uint64_t strides, int most)
-{
-    /* A driver may use host memory in place or copy it, so both alignments count. */
-    const uint64_t bits = memory->origin / (unsigned)ptl_dtype_size(dtype) | (uint64_t)offset |
-                          strides | (unsigned)most;
-    return 1 << __builtin_ctzll(bits);
 }

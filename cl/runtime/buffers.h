@@ -11,6 +11,9 @@ portile_status ptl_cl_create_buffer(ptl_cl_device *device, cl_mem_flags flags, i
 
 portile_status ptl_cl_allocate(void *state, int64_t bytes, ptl_memory *memory);
 void ptl_cl_release(ptl_memory *memory);
+/* Retains `handle` and describes it. */
+portile_status ptl_cl_adopt_memory(void *state, cl_mem handle, ptl_memory *memory);
+
 portile_status ptl_cl_write(void *state, const ptl_memory *memory, int64_t byte_offset,
                             const void *data, int64_t bytes);
 portile_status ptl_cl_read(void *state, const ptl_memory *memory, int64_t byte_offset, void *data,
@@ -18,10 +21,5 @@ portile_status ptl_cl_read(void *state, const ptl_memory *memory, int64_t byte_o
 
 /* Grows the work space to `bytes`, which is within the limit. The caller holds the lock. */
 portile_status ptl_cl_reserve_workspace(ptl_cl_device *device, int64_t bytes);
-
-/* The most elements, a power of two up to `most`, that the address at `offset` and every multiple
- * of `strides` (their bitwise or) are aligned to. */
-int ptl_cl_aligned_width(const ptl_memory *memory, portile_dtype dtype, int64_t offset,
-                         uint64_t strides, int most);
 
 #endif

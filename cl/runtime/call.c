@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "backlog.h"
 #include "buffers.h"
 
 /* Keeps a launch's work-items within what 32-bit drivers count. */

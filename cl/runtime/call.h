@@ -19,12 +19,14 @@ portile_status ptl_cl_begin_call(ptl_cl_device *device, const portile_cl_events 
 /* Passes a failed `status` on. */
 portile_status ptl_cl_end_call(ptl_cl_call *call, portile_status status);
 
+enum { PTL_CL_MOST_BUFFERS = 16 };
+
 /* Every kernel takes one struct, then buffers. */
 typedef struct ptl_cl_launch {
     cl_kernel kernel;
     const void *arguments;
     size_t argument_bytes;
-    cl_mem buffers[5];
+    cl_mem buffers[PTL_CL_MOST_BUFFERS];
     int buffer_count;
     int64_t groups;
     int items;

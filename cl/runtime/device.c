@@ -1,176 +1,78 @@
+/* Whether a device still works. OpenCL has no code for a loss: after a fault or a reset, a driver
+ * may answer every call with any error. So an error that may mean one is followed by a probe. */
 #include "device.h"
+#include "src/core/buffer_pool.h"
 
-#include "cl/backend.h"
-#include "cl/gemm/self_test.h"
-#include "cl/gemm/tuning/tuning.h"
-#include "cl/gemm/variant.h"
-#include "program.h"
-#include "routine.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-static portile_status build_base_program(ptl_cl_device *device)
+portile_status ptl_cl_require_usable(const void *state)
 {
-    ptl_cl_source source;
-    ptl_cl_write_base_source(&device->hardware, &source);
-    PTL_TRY(ptl_cl_build(device, "the base program", &source, &device->base_program));
-    int elementwise_items = 0;
-    int slice_items = 0;
-    PTL_TRY(ptl_cl_create_kernel(device, device->base_program, "elementwise", &device->elementwise,
-                                 &elementwise_items));
-    PTL_TRY(ptl_cl_create_kernel(device, device->base_program, "add_slices", &device->add_slices,
-                                 &slice_items));
-    device->base_items = 256;
-    while (device->base_items > ptl_max(ptl_min(elementwise_items, slice_items), 1))
-        device->base_items /= 2;
+    const ptl_cl_device *device = state;
+    if (ptl_cl_is_forked())
+        return ptl_cl_load();
+    if (atomic_load(&device->is_lost))
+        return ptl_fail(PORTILE_DEVICE_LOST, "the device %s was lost earlier; release it",
+                        device->hardware.info.name);
     return PORTILE_OK;
 }
 
-static portile_status choose_units(ptl_cl_device *device, const char *cap,
-                                   portile_device_info *info)
+/* A marker needs nothing but a working queue. */
+static bool queue_works(const ptl_cl_device *device, bool may_wait)
 {
-    for (int index = 0; index < PTL_CL_UNITS; index++) {
-        const ptl_cl_unit *unit = &ptl_cl_units[index];
-        device->unit_local_bytes[index] = unit->local_bytes(&device->hardware);
-        if (index > 0 && device->unit_local_bytes[index] > 0)
-            ptl_cl_self_test(device, index);
-        if (atomic_load(&device->is_lost))
-            return ptl_fail(
-                PORTILE_DEVICE_LOST,
-                "it was lost in the self-test of the unit %s; PORTILE_KERNELS=%s leaves that out",
-                unit->name, ptl_cl_units[ptl_max(index - 1, 0)].name);
-        const size_t used = strlen(info->units);
-        if (device->unit_local_bytes[index] > 0)
-            (void)snprintf(info->units + used, sizeof info->units - used, "%s%s", used ? " " : "",
-                           unit->name);
-        if (cap && strcmp(cap, unit->name) == 0)
-            break;
+    cl_event marker = NULL;
+    cl_int error = ptl_cl.EnqueueMarkerWithWaitList(device->queue, 0, NULL, &marker);
+    if (error == CL_SUCCESS) {
+        error = may_wait ? ptl_cl.WaitForEvents(1, &marker) : CL_SUCCESS;
+        (void)ptl_cl.ReleaseEvent(marker);
     }
-    return PORTILE_OK;
+    return error == CL_SUCCESS || ptl_cl_lacks_memory(error);
 }
 
-static portile_status connect(ptl_cl_device *device, cl_context context, cl_command_queue queue)
+static portile_status lose(ptl_cl_device *device, cl_int code, const char *action)
 {
-    cl_int error = CL_SUCCESS;
-    if (queue) {
-        PTL_TRY(ptl_cl_check(device, ptl_cl.RetainContext(context), "retaining a context"));
-        device->context = context;
-        PTL_TRY(ptl_cl_check(device, ptl_cl.RetainCommandQueue(queue), "retaining a queue"));
-        device->queue = queue;
-        atomic_store(&device->backlog.is_shared, true);
-        return PORTILE_OK;
-    }
-    const cl_context_properties properties[] = {
-        CL_CONTEXT_PLATFORM, (cl_context_properties)device->hardware.platform, 0};
-    device->context = ptl_cl.CreateContext(properties, 1, &device->hardware.id, NULL, NULL, &error);
-    PTL_TRY(ptl_cl_check(device, error, "creating a context"));
-    device->queue = ptl_cl.CreateCommandQueue(device->context, device->hardware.id, 0, &error);
-    device->owns_queue = true;
-    return ptl_cl_check(device, error, "creating a queue");
+    atomic_store(&device->is_lost, true);
+    return ptl_cl_fail_as(PORTILE_DEVICE_LOST, code, action);
 }
 
-/* With no queue, makes a context and a queue of its own. */
-static portile_status open_device(const ptl_cl_hardware *hardware, cl_context context,
-                                  cl_command_queue queue, const ptl_settings *settings,
-                                  portile_device_info *info, void **state)
+static portile_status judge(ptl_cl_device *device, cl_int code, const char *action, bool may_wait)
 {
-    ptl_cl_device *device = calloc(1, sizeof *device);
-    if (!device)
-        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a device");
-    device->hardware = *hardware;
-    device->workspace_limit = ptl_min(settings->workspace_bytes, hardware->info.max_buffer_bytes);
-    (void)pthread_mutex_init(&device->lock, NULL);
-    portile_status status = connect(device, context, queue);
-    if (status == PORTILE_OK)
-        status = build_base_program(device);
-    *info = hardware->info;
-    if (status == PORTILE_OK)
-        status = choose_units(device, settings->unit_cap, info);
-    if (status != PORTILE_OK) {
-        ptl_cl_close(device);
-        return ptl_fail(status, "%s (%s) does not open: %s", hardware->info.name,
-                        hardware->info.description, ptl_error_sentence());
-    }
-    ptl_cl_load_tuning(device);
-    *state = device;
-    return PORTILE_OK;
+    if (ptl_cl_status_of(code) == PORTILE_OUT_OF_MEMORY)
+        (void)ptl_pool_empty(NULL);
+    if (ptl_cl_status_of(code) == PORTILE_DEVICE_LOST ||
+        (device->queue && !ptl_cl_lacks_memory(code) && !queue_works(device, may_wait)))
+        return lose(device, code, action);
+    return ptl_cl_fail(code, action);
 }
 
-portile_status ptl_cl_open(int index, const ptl_settings *settings, portile_device_info *info,
-                           void **state)
+portile_status ptl_cl_check(ptl_cl_device *device, cl_int code, const char *action)
 {
-    PTL_TRY(ptl_cl_load());
-    return open_device(ptl_cl_hardware_at(index), NULL, NULL, settings, info, state);
+    return code == CL_SUCCESS ? PORTILE_OK : judge(device, code, action, false);
 }
 
-portile_status ptl_cl_open_on_queue(cl_command_queue queue, const ptl_settings *settings,
-                                    portile_device_info *info, void **state)
+bool ptl_cl_make_room(ptl_cl_device *device, cl_int code)
 {
-    PTL_TRY(ptl_cl_load());
-    cl_context context = NULL;
-    cl_device_id id = NULL;
-    cl_command_queue_properties properties = 0;
-    cl_int error = ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context),
-                                              (void *)&context, NULL);
-    if (error == CL_SUCCESS)
-        error = ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id),
-                                           (void *)&id, NULL);
-    if (error == CL_SUCCESS)
-        error = ptl_cl.GetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties,
-                                           &properties, NULL);
-    if (ptl_cl_blames_handle(error))
-        return ptl_fail(PORTILE_INVALID, "queue is not a valid cl_command_queue");
-    if (error != CL_SUCCESS)
-        return ptl_cl_fail(error, "asking about a queue");
-    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
-        return ptl_fail(PORTILE_INVALID,
-                        "queue is out-of-order; Portile's calls rely on an in-order queue");
-    ptl_cl_hardware hardware;
-    PTL_TRY(ptl_cl_query_hardware(id, &hardware));
-    return open_device(&hardware, context, queue, settings, info, state);
+    if (ptl_cl_status_of(code) != PORTILE_OUT_OF_MEMORY)
+        return false;
+    const bool had_pooled = ptl_pool_empty(NULL);
+    /* A released buffer is freed only when its work is done. The marker goes in before the test,
+     * so that it can't end up behind another thread's wait list. */
+    cl_event marker = NULL;
+    if (ptl_cl.EnqueueMarkerWithWaitList(device->queue, 0, NULL, &marker) != CL_SUCCESS)
+        return false;
+    const bool is_worth_repeating = ptl_cl_may_be_held_up(&device->backlog)
+                                        ? had_pooled
+                                        : ptl_cl.WaitForEvents(1, &marker) == CL_SUCCESS;
+    (void)ptl_cl.ReleaseEvent(marker);
+    return is_worth_repeating;
 }
 
-cl_command_queue ptl_cl_queue_of(void *state)
+portile_status ptl_cl_check_wait(ptl_cl_device *device, cl_int code, const char *action)
 {
-    ptl_cl_device *device = state;
-    atomic_store(&device->backlog.is_shared, true);
-    return device->queue;
+    return code == CL_SUCCESS ? PORTILE_OK : judge(device, code, action, true);
 }
 
-/* OpenCL keeps each object until the queued work that uses it is done. */
-static void release_driver_objects(ptl_cl_device *device)
+portile_status ptl_cl_drain(ptl_cl_device *device, portile_status failure)
 {
-    /* Waiting anyway keeps the process from exiting under the driver's busy threads. */
-    if (device->queue && !ptl_cl_may_be_held_up(&device->backlog))
-        (void)ptl_cl.Finish(device->queue);
-    ptl_cl_release_backlog(&device->backlog);
-    if (device->workspace.handle)
-        (void)ptl_cl.ReleaseMemObject(device->workspace.handle);
-    if (device->maps.buffer)
-        (void)ptl_cl.ReleaseMemObject(device->maps.buffer);
-    if (device->elementwise)
-        (void)ptl_cl.ReleaseKernel(device->elementwise);
-    if (device->add_slices)
-        (void)ptl_cl.ReleaseKernel(device->add_slices);
-    if (device->base_program)
-        (void)ptl_cl.ReleaseProgram(device->base_program);
-    if (device->queue)
-        (void)ptl_cl.ReleaseCommandQueue(device->queue);
-    if (device->context)
-        (void)ptl_cl.ReleaseContext(device->context);
-    (void)pthread_mutex_destroy(&device->lock);
-}
-
-void ptl_cl_close(void *state)
-{
-    ptl_cl_device *device = state;
-    ptl_cl_variant *variants = device->variants;
-    if (!ptl_cl_is_forked())
-        release_driver_objects(device);
-    ptl_cl_free_variants(variants);
-    ptl_cl_free_routines(device->routines);
-    free(device->tuning.entries);
-    free(device);
+    const cl_int error = ptl_cl.Finish(device->queue);
+    if (error == CL_SUCCESS || atomic_load(&device->is_lost))
+        return failure;
+    return lose(device, error, "waiting for the work of a failed call");
 }

@@ -2,72 +2,69 @@
 #ifndef PTL_CL_DEVICE_H
 #define PTL_CL_DEVICE_H
 
-#include "backlog.h"
-#include "cl/gemm/tuning/class.h"
-#include "cl/gemm/units.h"
+#include "hardware.h"
 #include "src/core/backend.h"
 #include "src/core/report.h"
+#include "units.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-typedef struct ptl_cl_variant ptl_cl_variant;
-typedef struct ptl_cl_routine ptl_cl_routine;
+typedef struct ptl_cl_program ptl_cl_program;
+typedef struct ptl_cl_maps ptl_cl_maps;
 
-/* What a slot's three tensor maps were written for. */
-typedef struct ptl_cl_map_key {
-    const ptl_cl_variant *variant;
-    int64_t m, n, k, line_strides[3];
-} ptl_cl_map_key;
-
-#define PTL_CL_MAP_SLOTS 128
-
-typedef struct ptl_cl_maps {
-    cl_mem buffer;
-    ptl_cl_map_key keys[PTL_CL_MAP_SLOTS];
-    int latest; /* the slot written last */
-} ptl_cl_maps;
-
+/* The device's entries in the tuning file, sorted. */
 typedef struct ptl_cl_tuning {
-    ptl_cl_tuned *entries; /* sorted by class */
+    struct ptl_cl_tuned *entries;
     size_t count;
 } ptl_cl_tuning;
+
+/* See backlog.h. */
+typedef struct ptl_cl_backlog {
+    /* The caller has the queue, and may put anything in it. */
+    atomic_bool is_shared;
+    /* A call has a wait list that wasn't complete, and `gate`, if not NULL, follows that call. */
+    atomic_bool is_gated;
+    cl_event gate;
+    cl_event markers[2]; /* the older first */
+    /* The batch that has no marker yet. Times are estimates. */
+    double seconds, unflushed_seconds;
+    int launches;
+    _Atomic int64_t allocated_bytes;
+} ptl_cl_backlog;
+
+/* Whether waiting could deadlock, as the queue may depend on what the caller has yet to do. */
+static inline bool ptl_cl_may_be_held_up(const ptl_cl_backlog *backlog)
+{
+    return atomic_load(&backlog->is_shared) || atomic_load(&backlog->is_gated);
+}
 
 typedef struct ptl_cl_device {
     ptl_cl_hardware hardware;
     cl_context context;
     cl_command_queue queue;
-    bool owns_queue;
-    ptl_cl_backlog backlog;
-    atomic_bool is_lost;
     int64_t unit_local_bytes[PTL_CL_UNITS]; /* 0 for a unit that is not used */
     int64_t workspace_limit;
+    bool owns_queue;
+    atomic_bool is_lost;
 
-    /* Guards all below, and the kernels' arguments, which OpenCL does not. */
+    /* Guards all below that isn't atomic, and the kernels' arguments, which OpenCL does not. */
     pthread_mutex_t lock;
-    cl_program base_program;
-    cl_kernel elementwise, add_slices;
-    int base_items; /* the work-group size of those two on a GPU */
-    ptl_cl_variant *variants;
-    ptl_cl_routine *routines;
-    bool has_rejects; /* some variant has no kernel */
+    ptl_cl_backlog backlog;
+    ptl_cl_program *programs;
+    int64_t programs_made;
     ptl_memory workspace;
-    ptl_cl_maps maps;
+    ptl_cl_maps *maps; /* NULL until a kernel needs one */
     ptl_cl_tuning tuning;
     ptl_forced forced;
+    bool has_rejects; /* among the programs */
     bool is_on_trial; /* during a self-test */
 } ptl_cl_device;
-
-portile_status ptl_cl_open(int index, const ptl_settings *settings, portile_device_info *info,
-                           void **state);
-void ptl_cl_close(void *state);
 
 static inline bool ptl_cl_uses_cpu_configuration(const ptl_cl_device *device)
 {
     return ptl_cl_wants_cpu_kernels(&device->hardware) && !device->forced.gpu_configuration;
 }
-
-/* ---- health.c ---- */
 
 /* Fails in a forked child and after the device was lost. */
 portile_status ptl_cl_require_usable(const void *state);

@@ -75,7 +75,7 @@ static double hertz_of(cl_uint megahertz)
 /* Memory of its own counts most, then a matrix unit, and then the rate. */
 static double merit_of(const ptl_cl_hardware *hardware, bool has_own_memory)
 {
-    const bool has_matrix_unit = hardware->instruction || ptl_cl_ptx_capability(hardware) >= 80;
+    const bool has_matrix_unit = hardware->instruction || ptl_cl_has_mma(hardware);
     const double teraflops = 2 * hardware->fma_rate / 1e12;
     return 2 * has_own_memory + has_matrix_unit + teraflops / (teraflops + 1);
 }

@@ -2,11 +2,10 @@
 
 #include "src/core/report.h"
 
-enum { KEPLER = 30, TURING = 75, AMPERE = 80, HOPPER = 90 };
+enum { AMPERE = 80, HOPPER = 90 };
 
 /* The first drivers that take our instructions as we write them. */
 enum {
-    SHUFFLE_DRIVER = 384,  /* PTX 6.0, for shfl.sync */
     PREFETCH_DRIVER = 470, /* PTX 7.4, for cp.async with .L2::128B */
     /* PTX 8.5. Before it, tensormap.replace counts strides in sixteens of bytes, so that the
      * self-test itself would fault. */
@@ -59,18 +58,10 @@ int64_t ptl_cl_nvidia_shared_bytes(int capability)
     return (chip_of(capability)->shared_kib - 1) * INT64_C(1024);
 }
 
-static bool is_known_to_predate(const ptl_cl_hardware *hardware, int driver)
+bool ptl_cl_has_mma(const ptl_cl_hardware *hardware)
 {
-    return hardware->nvidia_driver > 0 && hardware->nvidia_driver < driver;
-}
-
-int ptl_cl_ptx_capability(const ptl_cl_hardware *hardware)
-{
-    const int capability = hardware->nvidia_capability;
-    if (capability < KEPLER || is_known_to_predate(hardware, SHUFFLE_DRIVER))
-        return 0;
-    return capability >= AMPERE && is_known_to_predate(hardware, PREFETCH_DRIVER) ? TURING
-                                                                                  : capability;
+    const int driver = hardware->nvidia_driver;
+    return hardware->nvidia_capability >= AMPERE && (driver == 0 || driver >= PREFETCH_DRIVER);
 }
 
 bool ptl_cl_has_hopper_units(const ptl_cl_hardware *hardware)
@@ -87,7 +78,7 @@ static void warn(const ptl_cl_hardware *hardware, const char *units, int driver)
 
 void ptl_cl_warn_of_old_driver(const ptl_cl_hardware *hardware)
 {
-    if (hardware->nvidia_capability >= AMPERE && ptl_cl_ptx_capability(hardware) < AMPERE)
+    if (hardware->nvidia_capability >= AMPERE && !ptl_cl_has_mma(hardware))
         warn(hardware, "mma", PREFETCH_DRIVER);
     if (hardware->nvidia_capability == HOPPER && !ptl_cl_has_hopper_units(hardware))
         warn(hardware, "wgmma and wgmma-tf32", TENSOR_MAP_DRIVER);

@@ -11,9 +11,8 @@ int ptl_cl_nvidia_lanes(int capability);
  */
 int64_t ptl_cl_nvidia_shared_bytes(int capability);
 
-/* The capability whose instructions kernels may hold as inline PTX: the chip's, or less if the
- * driver's assembler is too old for them. 0 for none. */
-int ptl_cl_ptx_capability(const ptl_cl_hardware *hardware);
+/* Whether the chip and its driver take the instructions of tile/ptx.cl. */
+bool ptl_cl_has_mma(const ptl_cl_hardware *hardware);
 
 bool ptl_cl_has_hopper_units(const ptl_cl_hardware *hardware);
 

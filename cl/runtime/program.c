@@ -1,171 +1,178 @@
 #include "program.h"
 
-#include "cache.h"
-#include "ptx_patch.h"
+#include "compile.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { KEY_SIZE = 2048, MAX_CONTEXT_DEVICES = 64 };
-
-static void make_key(const ptl_cl_device *device, const ptl_cl_source *source, char key[KEY_SIZE])
+static portile_status create_kernel(ptl_cl_device *device, ptl_cl_program *program, int index)
 {
-    uint64_t hash = PTL_CL_HASH_START;
-    for (int i = 0; i < source->count; i++)
-        hash = ptl_cl_hash(hash, source->files[i], strlen(source->files[i]));
-    const portile_device_info *info = &device->hardware.info;
-    (void)snprintf(key, KEY_SIZE,
-                   PTL_CL_CACHE_MAGIC "driver %s\ndevice %s\noptions %s\nsource %016" PRIx64 "\n",
-                   info->driver, info->description, source->options, hash);
-}
-
-static cl_int compile(const ptl_cl_device *device, cl_program program, const char *options)
-{
-    return ptl_cl.BuildProgram(program, 1, &device->hardware.id, options, NULL, NULL);
-}
-
-static cl_program create_from_binary(const ptl_cl_device *device, const unsigned char *binary,
-                                     size_t bytes, cl_int *error)
-{
-    return ptl_cl.CreateProgramWithBinary(device->context, 1, &device->hardware.id, &bytes, &binary,
-                                          NULL, error);
-}
-
-static cl_program load_cached(const ptl_cl_device *device, const char *key, const char *options)
-{
-    size_t bytes = 0;
-    unsigned char *binary = ptl_cl_cache_load(key, &bytes);
-    if (!binary)
-        return NULL;
-    cl_program program = create_from_binary(device, binary, bytes, NULL);
-    free(binary);
-    if (program && compile(device, program, options) != CL_SUCCESS) {
-        (void)ptl_cl.ReleaseProgram(program);
-        return NULL;
-    }
-    return program;
-}
-
-/* A program has one binary for each device of its context, and only ours is built. The caller frees
- * `*binary`, also on failure. */
-static portile_status read_binary(ptl_cl_device *device, const char *title, cl_program program,
-                                  unsigned char **binary, size_t *bytes)
-{
-    cl_device_id ids[MAX_CONTEXT_DEVICES];
-    size_t sizes[MAX_CONTEXT_DEVICES] = {0};
-    unsigned char *binaries[MAX_CONTEXT_DEVICES] = {NULL};
-    size_t id_bytes = 0;
-    cl_int error =
-        ptl_cl.GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, (void *)ids, &id_bytes);
-    if (error == CL_SUCCESS)
-        error = ptl_cl.GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL);
-    PTL_TRY(ptl_cl_check(device, error, "asking for a program's binary"));
-    const size_t count = id_bytes / sizeof(cl_device_id);
-    size_t own = 0;
-    while (own < count && ids[own] != device->hardware.id)
-        own++;
-    if (own == count || sizes[own] == 0)
-        return ptl_fail(PORTILE_DRIVER_ERROR, "the driver gives no binary of %s", title);
-    *bytes = sizes[own];
-    *binary = binaries[own] = malloc(*bytes);
-    if (!*binary)
-        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for the binary of %s", title);
-    error = ptl_cl.GetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries,
-                                  (void *)binaries, NULL);
-    return ptl_cl_check(device, error, "reading a program's binary");
-}
-
-static portile_status report_rejection(const ptl_cl_device *device, cl_program program,
-                                       const char *title, cl_int code)
-{
-    size_t bytes = 0;
-    (void)ptl_cl.GetProgramBuildInfo(program, device->hardware.id, CL_PROGRAM_BUILD_LOG, 0, NULL,
-                                     &bytes);
-    char *log = calloc(1, bytes + 1);
-    if (log)
-        (void)ptl_cl.GetProgramBuildInfo(program, device->hardware.id, CL_PROGRAM_BUILD_LOG, bytes,
-                                         log, NULL);
-    ptl_set_error("the driver's compiler rejects %s (OpenCL error %d): %s", title, code,
-                  log ? log : "");
-    free(log);
-    return PORTILE_UNSUPPORTED;
-}
-
-/* Releases the program, and sets it to NULL, if it doesn't build. */
-static portile_status finish_program(ptl_cl_device *device, const char *title, const char *options,
-                                     cl_program *program)
-{
-    const cl_int error = compile(device, *program, options);
-    if (error == CL_SUCCESS)
-        return PORTILE_OK;
-    /* NVIDIA's assembler refuses with the second. */
-    const bool is_rejected = error == CL_BUILD_PROGRAM_FAILURE || error == CL_INVALID_BINARY;
-    const portile_status status = is_rejected ? report_rejection(device, *program, title, error)
-                                              : ptl_cl_check(device, error, "compiling a program");
-    (void)ptl_cl.ReleaseProgram(*program);
-    *program = NULL;
-    return status;
-}
-
-/* Replaces the program, whose Hopper instructions are still comments, and its binary. */
-static portile_status rebuild_patched(ptl_cl_device *device, const char *title, const char *options,
-                                      unsigned char **binary, size_t *bytes, cl_program *program)
-{
-    (void)ptl_cl.ReleaseProgram(*program);
-    *program = NULL;
-    PTL_TRY(ptl_cl_patch_ptx(binary, bytes));
+    const ptl_cl_hardware *hardware = &device->hardware;
     cl_int error = CL_SUCCESS;
-    *program = create_from_binary(device, *binary, *bytes, &error);
-    PTL_TRY(ptl_cl_check(device, error, "creating a program"));
-    return finish_program(device, title, options, program);
-}
-
-portile_status ptl_cl_build(ptl_cl_device *device, const char *title, const ptl_cl_source *source,
-                            cl_program *program)
-{
-    char key[KEY_SIZE];
-    make_key(device, source, key);
-    *program = load_cached(device, key, source->options);
-    if (*program)
-        return PORTILE_OK;
-
-    ptl_log(PORTILE_LOG_INFO, "compiling %s for %s", title, device->hardware.info.name);
-    cl_int error = CL_SUCCESS;
-    *program = ptl_cl.CreateProgramWithSource(device->context, (cl_uint)source->count,
-                                              (const char **)source->files, NULL, &error);
-    PTL_TRY(ptl_cl_check(device, error, "creating a program"));
-    PTL_TRY(finish_program(device, title, source->options, program));
-    const bool is_stored = ptl_cl_cache_is_enabled(device->hardware.info.driver);
-    if (!source->needs_sm_90a && !is_stored)
-        return PORTILE_OK;
-
-    size_t bytes = 0;
-    unsigned char *binary = NULL;
-    portile_status status = read_binary(device, title, *program, &binary, &bytes);
-    if (status == PORTILE_OK && source->needs_sm_90a)
-        status = rebuild_patched(device, title, source->options, &binary, &bytes, program);
-    if (status == PORTILE_OK && is_stored)
-        ptl_cl_cache_store(key, binary, bytes);
-    free(binary);
-    /* The cache alone can do without a binary. */
-    return source->needs_sm_90a || status == PORTILE_DEVICE_LOST ? status : PORTILE_OK;
-}
-
-portile_status ptl_cl_create_kernel(ptl_cl_device *device, cl_program program, const char *name,
-                                    cl_kernel *kernel, int *max_items)
-{
-    cl_int error = CL_SUCCESS;
-    *kernel = ptl_cl.CreateKernel(program, name, &error);
+    program->kernels[index] =
+        ptl_cl.CreateKernel(program->handle, program->spec.kernels[index], &error);
     PTL_TRY(ptl_cl_check(device, error, "creating a kernel"));
     size_t items = 0;
-    error = ptl_cl.GetKernelWorkGroupInfo(*kernel, device->hardware.id, CL_KERNEL_WORK_GROUP_SIZE,
-                                          sizeof items, &items, NULL);
+    error = ptl_cl.GetKernelWorkGroupInfo(program->kernels[index], hardware->id,
+                                          CL_KERNEL_WORK_GROUP_SIZE, sizeof items, &items, NULL);
     /* Whatever the kernel, Mesa 22 says 32 and NVIDIA's driver 256. Both run any size that the
      * device allows; on NVIDIA, the register cap makes a group fit. */
-    if (device->hardware.is_llvmpipe || device->hardware.nvidia_capability)
-        items = (size_t)device->hardware.max_items;
-    *max_items = (int)ptl_min((int64_t)items, device->hardware.max_items);
+    if (!hardware->is_llvmpipe && !hardware->nvidia_capability)
+        program->max_items = (int)ptl_min(program->max_items, (int64_t)items);
     return ptl_cl_check(device, error, "asking for a kernel's limits");
+}
+
+static portile_status build(ptl_cl_device *device, ptl_cl_program *program)
+{
+    const ptl_cl_spec *spec = &program->spec;
+    PTL_TRY(ptl_cl_compile(device, spec, &program->handle));
+    for (int i = 0; i < PTL_CL_PROGRAM_KERNELS && spec->kernels[i]; i++)
+        PTL_TRY(create_kernel(device, program, i));
+    if (program->max_items < spec->items)
+        return ptl_fail(PORTILE_UNSUPPORTED, "%s needs %d work-items, and the driver allows it %d",
+                        spec->root->path, spec->items, program->max_items);
+    return PORTILE_OK;
+}
+
+static void release_kernels(ptl_cl_program *program)
+{
+    for (int i = 0; i < PTL_CL_PROGRAM_KERNELS; i++) {
+        if (program->kernels[i])
+            (void)ptl_cl.ReleaseKernel(program->kernels[i]);
+        program->kernels[i] = NULL;
+    }
+    if (program->handle)
+        (void)ptl_cl.ReleaseProgram(program->handle);
+    program->handle = NULL;
+}
+
+static portile_status make(ptl_cl_device *device, const ptl_cl_spec *spec, ptl_cl_program **made)
+{
+    ptl_cl_program *program = malloc(sizeof *program);
+    if (!program)
+        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a kernel");
+    *program = (ptl_cl_program){
+        .number = device->programs_made++, .max_items = device->hardware.max_items, .spec = *spec};
+    const portile_status status = build(device, program);
+    if (status != PORTILE_OK)
+        release_kernels(program);
+    if (status == PORTILE_UNSUPPORTED) {
+        device->has_rejects = true;
+        ptl_log(PORTILE_LOG_WARNING, "%s passes over a kernel: %s", device->hardware.info.name,
+                ptl_error_sentence());
+    } else if (status != PORTILE_OK) {
+        free(program);
+        return status;
+    }
+    *made = program;
+    return PORTILE_OK;
+}
+
+/* Moves the program to the front, so that those in use are found soon. */
+static portile_status find_or_make(ptl_cl_device *device, const ptl_cl_spec *spec,
+                                   ptl_cl_program **program)
+{
+    ptl_cl_program **link = &device->programs;
+    while (*link && !ptl_cl_same_spec(&(*link)->spec, spec))
+        link = &(*link)->next;
+    *program = *link;
+    if (*link)
+        *link = (*link)->next;
+    else
+        PTL_TRY(make(device, spec, program));
+    (*program)->next = device->programs;
+    device->programs = *program;
+    return PORTILE_OK;
+}
+
+bool ptl_cl_was_rejected(const ptl_cl_device *device, const ptl_cl_spec *spec)
+{
+    for (const ptl_cl_program *each = device->programs; each; each = each->next) {
+        if (!each->handle && ptl_cl_same_spec(&each->spec, spec))
+            return true;
+    }
+    return false;
+}
+
+/* A compiler that rejects all may only be short of memory or disk for now, so the rejections from
+ * `first_number` on are forgotten. */
+static portile_status give_up(ptl_cl_device *device, int64_t first_number)
+{
+    bool has_reason = false;
+    for (ptl_cl_program **link = &device->programs; *link;) {
+        ptl_cl_program *each = *link;
+        if (each->handle || each->number < first_number) {
+            link = &each->next;
+            continue;
+        }
+        has_reason = true;
+        *link = each->next;
+        free(each);
+    }
+    return ptl_fail(PORTILE_DRIVER_ERROR, "%s can run no kernel for this: %s",
+                    device->hardware.info.name,
+                    has_reason ? ptl_error_sentence() : "each is too large or was rejected before");
+}
+
+ptl_cl_limits ptl_cl_limits_of(const ptl_cl_device *device)
+{
+    return (ptl_cl_limits){.max_items = device->hardware.max_items,
+                           .allows_ptx = device->unit_local_bytes[PTL_CL_MMA] > 0};
+}
+
+/* Takes the least step that may help. */
+static void tighten(const ptl_cl_program *rejected, ptl_cl_limits *limits)
+{
+    if (rejected->max_items < rejected->spec.items)
+        limits->max_items = rejected->max_items;
+    else if (limits->allows_ptx)
+        limits->allows_ptx = false;
+    else if (!limits->wants_plainest)
+        limits->wants_plainest = true;
+    else
+        limits->max_items = rejected->spec.items / 2;
+}
+
+portile_status ptl_cl_choose_programs(ptl_cl_device *device, ptl_cl_chooser choose, void *context,
+                                      int count, ptl_cl_program **programs)
+{
+    const int64_t first_number = device->programs_made;
+    ptl_cl_limits limits = ptl_cl_limits_of(device);
+    for (int taken = 0; taken < count;) {
+        ptl_cl_spec specs[PTL_CL_MOST_PROGRAMS];
+        specs[0].root = NULL;
+        PTL_TRY(choose(context, &limits, specs));
+        if (!specs[0].root)
+            return give_up(device, first_number);
+        for (taken = 0; taken < count; taken++) {
+            PTL_TRY(find_or_make(device, &specs[taken], &programs[taken]));
+            if (!programs[taken]->handle) {
+                tighten(programs[taken], &limits);
+                break;
+            }
+        }
+    }
+    return PORTILE_OK;
+}
+
+portile_status ptl_cl_get_program(ptl_cl_device *device, const ptl_cl_spec *spec, int *items,
+                                  ptl_cl_program **program)
+{
+    const int64_t first_number = device->programs_made;
+    PTL_TRY(find_or_make(device, spec, program));
+    if (!(*program)->handle)
+        return give_up(device, first_number);
+    while (*items > (*program)->max_items)
+        *items /= 2;
+    return PORTILE_OK;
+}
+
+void ptl_cl_free_programs(ptl_cl_device *device)
+{
+    while (device->programs) {
+        ptl_cl_program *first = device->programs;
+        device->programs = first->next;
+        if (!ptl_cl_is_forked())
+            release_kernels(first);
+        free(first);
+    }
 }

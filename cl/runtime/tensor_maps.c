@@ -1,58 +1,65 @@
 #include "tensor_maps.h"
 
+#include "arguments.h"
 #include "buffers.h"
-#include "cl/gemm/variant.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-static portile_status create_buffer(ptl_cl_device *device)
+enum { SLOTS = 128, BUFFER_BYTES = PTL_CL_MAP_INDEX(SLOTS, 0) * PTL_CL_MAP_BYTES };
+
+struct ptl_cl_maps {
+    cl_mem buffer;
+    ptl_cl_map_key keys[SLOTS];
+    int latest; /* the slot written last */
+};
+
+static portile_status create_maps(ptl_cl_device *device)
 {
-    /* Zeros, for the tile counter. */
-    const size_t bytes = (size_t)(1 + 3 * PTL_CL_MAP_SLOTS) * PTL_CL_MAP_BYTES;
-    void *zeros = calloc(1, bytes);
-    if (!zeros)
+    static char zeros[BUFFER_BYTES]; /* for the tile counter */
+    ptl_cl_maps *maps = calloc(1, sizeof *maps);
+    if (!maps)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for the tensor maps");
-    const portile_status status = ptl_cl_create_buffer(device, CL_MEM_READ_WRITE, (int64_t)bytes,
-                                                       zeros, &device->maps.buffer);
-    free(zeros);
+    const portile_status status =
+        ptl_cl_create_buffer(device, CL_MEM_READ_WRITE, BUFFER_BYTES, zeros, &maps->buffer);
+    if (status == PORTILE_OK)
+        device->maps = maps;
+    else
+        free(maps);
     return status;
 }
 
-static bool same_key(const ptl_cl_map_key *x, const ptl_cl_map_key *y)
+portile_status ptl_cl_prepare_maps(ptl_cl_call *call, const ptl_cl_map_key *key,
+                                   const ptl_cl_launch *launch, int *slot, cl_mem *buffer)
 {
-    return x->variant == y->variant && x->m == y->m && x->n == y->n && x->k == y->k &&
-           x->line_strides[0] == y->line_strides[0] && x->line_strides[1] == y->line_strides[1] &&
-           x->line_strides[2] == y->line_strides[2];
-}
-
-portile_status ptl_cl_prepare_maps(ptl_cl_call *call, const ptl_cl_variant *variant,
-                                   ptl_cl_gemm *arguments)
-{
-    ptl_cl_maps *maps = &call->device->maps;
-    const ptl_cl_map_key key = {variant,
-                                arguments->m,
-                                arguments->n,
-                                arguments->k,
-                                {PTL_CL_LINE_STRIDE(&arguments->a),
-                                 PTL_CL_LINE_STRIDE(&arguments->b),
-                                 PTL_CL_LINE_STRIDE(&arguments->c)}};
-    for (int age = 0; age < PTL_CL_MAP_SLOTS; age++) {
-        arguments->map_slot = (maps->latest + PTL_CL_MAP_SLOTS - age) % PTL_CL_MAP_SLOTS;
-        if (same_key(&maps->keys[arguments->map_slot], &key))
+    if (!call->device->maps)
+        PTL_TRY(create_maps(call->device));
+    ptl_cl_maps *maps = call->device->maps;
+    *buffer = maps->buffer;
+    for (int age = 0; age < SLOTS; age++) {
+        *slot = (maps->latest + SLOTS - age) % SLOTS;
+        const ptl_cl_map_key *known = &maps->keys[*slot];
+        if (known->writer == key->writer &&
+            memcmp(known->sizes, key->sizes, sizeof key->sizes) == 0)
             return PORTILE_OK;
     }
-    if (!maps->buffer)
-        PTL_TRY(create_buffer(call->device));
     /* The search ended on the oldest slot, whose users are all earlier in the queue. */
-    const ptl_cl_launch launch = {.kernel = variant->prepare,
-                                  .arguments = arguments,
-                                  .argument_bytes = sizeof *arguments,
-                                  .buffers = {maps->buffer},
-                                  .buffer_count = 1,
-                                  .groups = 1,
-                                  .items = 1};
-    PTL_TRY(ptl_cl_enqueue(call, &launch));
-    maps->latest = arguments->map_slot;
-    maps->keys[maps->latest] = key;
+    const ptl_cl_launch write = {.kernel = key->writer,
+                                 .arguments = launch->arguments,
+                                 .argument_bytes = launch->argument_bytes,
+                                 .buffers = {maps->buffer},
+                                 .buffer_count = 1,
+                                 .groups = 1,
+                                 .items = 1};
+    PTL_TRY(ptl_cl_enqueue(call, &write));
+    maps->latest = *slot;
+    maps->keys[*slot] = *key;
     return PORTILE_OK;
+}
+
+void ptl_cl_free_maps(ptl_cl_maps *maps)
+{
+    if (maps && !ptl_cl_is_forked())
+        (void)ptl_cl.ReleaseMemObject(maps->buffer);
+    free(maps);
 }

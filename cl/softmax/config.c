@@ -36,26 +36,6 @@ static const struct long_sizes {
     {INT64_MAX, true, 512, 32, 128},
 };
 
-#define KIND(entry_source)                                                                        \
-    {"softmax",                                                                                   \
-     {ptl_cl_softmax_subnormals_source, ptl_cl_softmax_long_sum_source,                           \
-      ptl_cl_softmax_pieces_source, ptl_cl_softmax_rows_source, ptl_cl_softmax_sums_source,       \
-      ptl_cl_softmax_softmax_source, entry_source},                                               \
-     {"-DGROUP_ITEMS", "-DELEMENTS", "-DCELL", "-DSTAGED", "-DLONG_ROWS", "-DFRINGED",            \
-      "-DSTREAMED", "-DWIDTH", "-DPACKED", "-DBACKWARD", "-DSPARSE", "-DBLOCK_SHIFT", "-DA_TYPE", \
-      "-DGRADIENT_TYPE", "-DOUT_TYPE", "-DRELATIVE_TYPE"},                                        \
-     {"softmax"}}
-
-static const ptl_cl_routine_kind direct_kind = KIND(ptl_cl_softmax_direct_source);
-static const ptl_cl_routine_kind staged_kind = KIND(ptl_cl_softmax_staged_source);
-
-static const ptl_cl_routine_kind relative_kind = {
-    "the gradient of shared relative logits",
-    {ptl_cl_softmax_subnormals_source, ptl_cl_softmax_long_sum_source,
-     ptl_cl_softmax_relative_source},
-    {"-DMOST_ITEMS", "-DWIDTH", "-DSPARSE", "-DSHARES_ROWS", "-DA_TYPE", "-DGRADIENT_TYPE"},
-    {"find_means", "sum_diagonals"}};
-
 static bool is_plain(const ptl_cl_softmax_traits *traits)
 {
     return traits->is_packed && !traits->relative;
@@ -92,6 +72,7 @@ static ptl_cl_softmax_config nvidia_long_config(const ptl_cl_softmax_traits *tra
 }
 
 static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
+                                           const ptl_cl_limits *limits,
                                            const ptl_cl_softmax_traits *traits)
 {
     const int64_t length = traits->longest_row;
@@ -104,13 +85,13 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
     /* Smaller groups hand their registers on sooner. */
     if (hardware->nvidia_capability && length <= items / 2 * elements)
         items /= 2;
-    while (items > hardware->max_items)
+    while (items > limits->max_items)
         items /= 2;
     /* On a CPU, one kernel for all lengths saves compiling. */
     const bool has_long_rows = length > items * elements || traits->has_single_items;
     const bool has_fringes = is_plain(traits) && traits->is_in_step && !traits->is_aligned &&
                              !is_short && items >= FRINGE_ITEMS;
-    if (hardware->nvidia_capability && has_long_rows && is_plain(traits) && !traits->block)
+    if (limits->allows_ptx && has_long_rows && is_plain(traits) && !traits->block)
         return nvidia_long_config(traits, has_fringes);
     const int cell = (traits->is_aligned || has_fringes ? 8 : 16) >> is_short;
     return (ptl_cl_softmax_config){.teams = {items, elements, (int)ptl_min(cell, items)},
@@ -131,44 +112,66 @@ static void spare_registers(const ptl_cl_softmax_traits *traits, ptl_cl_softmax_
     }
 }
 
-ptl_cl_softmax_config ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_traits *traits)
+static ptl_cl_softmax_config choose_config(const ptl_cl_hardware *hardware,
+                                           const ptl_cl_limits *limits,
+                                           const ptl_cl_softmax_traits *traits)
 {
     const bool can_stage = is_plain(traits) && traits->is_contiguous && !traits->has_single_items &&
-                           hardware->max_items >= STAGING_ITEMS &&
+                           limits->max_items >= STAGING_ITEMS &&
                            hardware->local_bytes >= STAGING_BYTES + SCRATCH_BYTES;
     ptl_cl_softmax_config config = can_stage && traits->longest_row <= SHORT_ROW
                                        ? staged_config(traits)
-                                       : direct_config(hardware, traits);
+                                       : direct_config(hardware, limits, traits);
     if (hardware->nvidia_capability && hardware->nvidia_capability != 90)
         spare_registers(traits, &config);
     return config;
 }
 
-ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_traits *traits,
-                                            const ptl_cl_softmax_config *config)
+ptl_cl_spec ptl_cl_softmax_spec(const ptl_cl_hardware *hardware, const ptl_cl_limits *limits,
+                                ptl_cl_softmax_traits traits, ptl_cl_softmax_config *config)
 {
-    const ptl_cl_teams *teams = &config->teams;
+    if (limits->wants_plainest)
+        traits.is_packed = traits.is_aligned = false;
+    *config = choose_config(hardware, limits, &traits);
+    ptl_cl_spec spec = {.root = config->staged_entries ? &ptl_cl_softmax_staged_root
+                                                       : &ptl_cl_softmax_direct_root,
+                        .kernels = {"softmax"},
+                        .items = config->teams.group_items,
+                        .nvidia_registers = config->nvidia_registers,
+                        .wants_intel_registers = true};
     /* A constant block saves a GPU registers. Elsewhere it would only cost more compiling. */
-    const bool fixes_block = traits->block && hardware->info.kind != PORTILE_DEVICE_CPU;
-    return (ptl_cl_routine_recipe){
-        .kind = config->staged_entries ? &staged_kind : &direct_kind,
-        .values = {teams->group_items, teams->item_elements, teams->least_items,
-                   config->staged_entries, config->has_long_rows, config->has_fringes,
-                   config->is_streamed, traits->is_aligned || config->has_fringes ? 4 : 1,
-                   traits->is_packed, traits->is_backward, traits->block > 0,
-                   fixes_block ? __builtin_ctz((unsigned)traits->block) : 0, traits->a,
-                   traits->gradient, traits->out, traits->relative},
-        .items = teams->group_items,
-        .nvidia_registers = config->nvidia_registers};
+    const bool fixes_block = traits.block && hardware->info.kind != PORTILE_DEVICE_CPU;
+    ptl_cl_define(&spec, "USES_PTX", limits->allows_ptx);
+    ptl_cl_define(&spec, "GROUP_ITEMS", spec.items);
+    ptl_cl_define(&spec, "ELEMENTS", config->teams.item_elements);
+    ptl_cl_define(&spec, "CELL", config->teams.least_items);
+    ptl_cl_define(&spec, "STAGED", config->staged_entries);
+    ptl_cl_define(&spec, "LONG_ROWS", config->has_long_rows);
+    ptl_cl_define(&spec, "FRINGED", config->has_fringes);
+    ptl_cl_define(&spec, "STREAMED", config->is_streamed);
+    ptl_cl_define(&spec, "WIDTH", traits.is_aligned || config->has_fringes ? 4 : 1);
+    ptl_cl_define(&spec, "PACKED", traits.is_packed);
+    ptl_cl_define(&spec, "BACKWARD", traits.is_backward);
+    ptl_cl_define(&spec, "SPARSE", traits.block > 0);
+    ptl_cl_define(&spec, "BLOCK_SHIFT", fixes_block ? __builtin_ctz((unsigned)traits.block) : 0);
+    ptl_cl_define(&spec, "A_TYPE", traits.a);
+    ptl_cl_define(&spec, "GRADIENT_TYPE", traits.gradient);
+    ptl_cl_define(&spec, "OUT_TYPE", traits.out);
+    ptl_cl_define(&spec, "RELATIVE_TYPE", traits.relative);
+    return spec;
 }
 
-ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_traits *traits)
+ptl_cl_spec ptl_cl_relative_spec(const ptl_cl_relative_traits *traits)
 {
-    return (ptl_cl_routine_recipe){.kind = &relative_kind,
-                                   .values = {PTL_CL_RELATIVE_ITEMS, 1, traits->is_sparse,
-                                              traits->shares_rows, traits->a, traits->gradient},
-                                   .items = 1,
-                                   .nvidia_registers = 128};
+    ptl_cl_spec spec = {.root = &ptl_cl_softmax_relative_root,
+                        .kernels = {"find_means", "sum_diagonals"},
+                        .items = 1,
+                        .nvidia_registers = 128,
+                        .wants_intel_registers = true};
+    ptl_cl_define(&spec, "WIDTH", 1);
+    ptl_cl_define(&spec, "SPARSE", traits->is_sparse);
+    ptl_cl_define(&spec, "SHARES_ROWS", traits->shares_rows);
+    ptl_cl_define(&spec, "A_TYPE", traits->a);
+    ptl_cl_define(&spec, "GRADIENT_TYPE", traits->gradient);
+    return spec;
 }

@@ -2,8 +2,8 @@
 #ifndef PTL_CL_SOFTMAX_CONFIG_H
 #define PTL_CL_SOFTMAX_CONFIG_H
 
-#include "cl/gemm/config.h"
-#include "cl/runtime/attention.h"
+#include "arguments.h"
+#include "cl/runtime/spec.h"
 #include "tables.h"
 
 /* This many entries, or rows, of any type are whole chunks. */
@@ -30,21 +30,14 @@ typedef struct ptl_cl_softmax_config {
     int nvidia_registers;
 } ptl_cl_softmax_config;
 
-ptl_cl_softmax_config ptl_cl_choose_softmax(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_traits *traits);
-
-ptl_cl_routine_recipe ptl_cl_softmax_recipe(const ptl_cl_hardware *hardware,
-                                            const ptl_cl_softmax_traits *traits,
-                                            const ptl_cl_softmax_config *config);
-
-/* The kernels for a shared d_rel_logits take any work-group of 2^n items, up to this. */
-enum { PTL_CL_RELATIVE_ITEMS = 128 };
+ptl_cl_spec ptl_cl_softmax_spec(const ptl_cl_hardware *hardware, const ptl_cl_limits *limits,
+                                ptl_cl_softmax_traits traits, ptl_cl_softmax_config *config);
 
 typedef struct ptl_cl_relative_traits {
     bool is_sparse, shares_rows;
     portile_dtype a, gradient;
 } ptl_cl_relative_traits;
 
-ptl_cl_routine_recipe ptl_cl_relative_recipe(const ptl_cl_relative_traits *traits);
+ptl_cl_spec ptl_cl_relative_spec(const ptl_cl_relative_traits *traits);
 
 #endif

@@ -19,16 +19,15 @@ static int in_order(const void *left, const void *right)
 }
 
 static portile_status upload(ptl_cl_device *device, const ptl_pattern *pattern, bool merges_heads,
-                             bool shares_rows, ptl_cl_tables *tables)
+                             bool shares_rows, ptl_cl_table *tables)
 {
     const int64_t lines = pattern->heads * pattern->lines;
     const size_t count = (size_t)pattern->count;
     const size_t starts_bytes = (size_t)(lines + 1) * sizeof(int32_t);
     const size_t bytes = count * (sizeof(block) + sizeof(int32_t)) + starts_bytes;
-    block *blocks = malloc(bytes);
-    if (!blocks)
-        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a layout's %zu bytes of tables",
-                        bytes);
+    void *data = NULL;
+    PTL_TRY(ptl_cl_start_table(bytes, &data));
+    block *blocks = data;
     int32_t *positions = (int32_t *)(blocks + count);
     memcpy(positions + count, pattern->starts, starts_bytes);
     for (int64_t i = 0; i < lines; i++) {
@@ -44,17 +43,16 @@ static portile_status upload(ptl_cl_device *device, const ptl_pattern *pattern, 
         }
     }
     qsort(blocks, count, sizeof *blocks, in_order);
-    return ptl_cl_adopt_table(device, blocks, bytes, tables);
+    return ptl_cl_upload_table(device, data, bytes, tables);
 }
 
 portile_status ptl_cl_diagonal_tables(ptl_cl_device *device, ptl_pattern *pattern,
                                       bool merges_heads, bool shares_rows,
-                                      const ptl_cl_tables **tables)
+                                      const ptl_cl_table **tables)
 {
-    /* No other grouping has 0 lines. */
-    const ptl_cl_grouping key = {0, merges_heads, shares_rows};
-    ptl_cl_tables *found = NULL;
-    PTL_TRY(ptl_cl_find_tables(pattern, key, &found));
+    const ptl_cl_table_key key = {"diagonals", {merges_heads, shares_rows}};
+    ptl_cl_table *found = NULL;
+    PTL_TRY(ptl_cl_find_table(pattern, key, sizeof *found, &found));
     *tables = found;
     return found->buffer ? PORTILE_OK : upload(device, pattern, merges_heads, shares_rows, found);
 }

@@ -10,11 +10,11 @@
 #ifndef PTL_CL_SOFTMAX_DIAGONALS_H
 #define PTL_CL_SOFTMAX_DIAGONALS_H
 
-#include "cl/gemm/sparse_tables.h"
+#include "cl/runtime/layout_tables.h"
 
 /* Made on first use and kept with the pattern. The caller holds the device's lock. */
 portile_status ptl_cl_diagonal_tables(ptl_cl_device *device, ptl_pattern *pattern,
                                       bool merges_heads, bool shares_rows,
-                                      const ptl_cl_tables **tables);
+                                      const ptl_cl_table **tables);
 
 #endif

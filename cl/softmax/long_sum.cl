@@ -1,3 +1,7 @@
+#pragma once
+
+#include "cl/softmax/subnormals.cl"
+
 /* A sum that keeps what rounding drops, as it may have any number of parts. */
 typedef struct long_sum {
     float sum, excess;

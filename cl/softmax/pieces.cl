@@ -1,5 +1,8 @@
 /* A piece is the WIDTH entries of a row that one access moves. A load that is not wanted touches no
  * memory and gives zeros; widening is a step of its own, so that nothing waits for a load early. */
+#pragma once
+
+#include "cl/softmax/subnormals.cl"
 
 #define SIZE_OF(dtype) ((dtype) == PTL_CL_F32 ? 4 : 2)
 
@@ -20,7 +23,7 @@ typedef uint4 raw_piece;
 #define NARROW(four) ((four).x)
 #endif
 
-#if ON_NVIDIA >= 80
+#if USES_PTX
 
 /* Given branches, NVIDIA's compiler widens inside them, and so waits for each load in turn. Raw
  * pieces stay packed here, and the hardware rounds them. */

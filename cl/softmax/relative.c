@@ -4,6 +4,8 @@
 
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
+#include "cl/runtime/matrices.h"
+#include "cl/runtime/program.h"
 #include "config.h"
 #include "diagonals.h"
 
@@ -26,7 +28,7 @@ enum {
 typedef struct relative_run {
     ptl_cl_call *call;
     const ptl_softmax *problem;
-    const ptl_cl_routine *routine;
+    ptl_cl_program *program;
     ptl_cl_relative_sums p;
     ptl_cl_launch launch;
     int64_t targets, sharers;
@@ -149,7 +151,7 @@ static int64_t cut_into_rounds(relative_run *self)
 static portile_status launch(relative_run *self, int kernel, int64_t items, int64_t item_terms)
 {
     ptl_cl_launch each = self->launch;
-    each.kernel = self->routine->kernels[kernel];
+    each.kernel = self->program->kernels[kernel];
     each.groups = ptl_ceil_div(items, each.items);
     each.group_cost = TERM_COST * each.items * (double)(item_terms + 1);
     return ptl_cl_enqueue_groups(self->call, each, &self->p.first_group);
@@ -191,15 +193,16 @@ static portile_status prepare(relative_run *self)
                                            .shares_rows = problem->sharing_rows > 1,
                                            .a = problem->a.dtype,
                                            .gradient = problem->gradient.dtype};
-    const ptl_cl_routine_recipe recipe = ptl_cl_relative_recipe(&traits);
-    PTL_TRY(ptl_cl_get_routine(device, &recipe, &self->routine));
+    const ptl_cl_spec spec = ptl_cl_relative_spec(&traits);
+    int items = PTL_CL_RELATIVE_ITEMS;
+    PTL_TRY(ptl_cl_get_program(device, &spec, &items, &self->program));
     self->launch =
         (ptl_cl_launch){.arguments = &self->p,
                         .argument_bytes = sizeof self->p,
                         .buffers = {problem->a.memory->handle, problem->gradient.memory->handle,
                                     problem->relative.memory->handle},
                         .buffer_count = 5,
-                        .items = 1 << shift_for(PTL_CL_RELATIVE_ITEMS, self->routine->max_items)};
+                        .items = items};
     choose_teams(self);
     const int64_t bytes = cut_into_rounds(self);
     if (device->hardware.is_llvmpipe && self->item_terms > PTL_CL_LLVMPIPE_SHARERS)
@@ -210,7 +213,7 @@ static portile_status prepare(relative_run *self)
     self->launch.buffers[3] = self->launch.buffers[4] = device->workspace.handle;
     if (!problem->pattern)
         return PORTILE_OK;
-    const ptl_cl_tables *tables = NULL;
+    const ptl_cl_table *tables = NULL;
     PTL_TRY(ptl_cl_diagonal_tables(device, problem->pattern, self->p.merged_heads > 1,
                                    traits.shares_rows, &tables));
     self->launch.buffers[3] = tables->buffer;

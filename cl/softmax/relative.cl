@@ -1,7 +1,10 @@
 /* The gradient of relative logits that several rows share. It runs before the rows' own gradient,
  * which may overwrite its inputs. find_means gives each sharer the mean of its d_out, weighted by
  * its result. In sum_diagonals each work-item then gathers one column of one target, in a fixed
- * order, from a slice of the sharers. Both take any work-group of 2^n items up to MOST_ITEMS. */
+ * order, from a slice of the sharers. Both take any work-group of 2^n items up to
+ * PTL_CL_RELATIVE_ITEMS. */
+#include "cl/softmax/long_sum.cl"
+#include "cl/tile/batch.cl"
 
 #define ROWS_IN_RUN (SHARES_ROWS ? PTL_CL_RELATIVE_RUN : 1)
 #define ENTRIES_TOGETHER 8
@@ -84,9 +87,9 @@ INLINE float lifted_product(const ptl_cl_relative_sums *p, const __global void *
 #else
     const long2 at = s->offsets + entry * STRIDES(inner_stride);
 #endif
-    const float gemm = load_if(is_live, A_TYPE, a, &p->a, at.x) * lift *
-                       load_if(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y);
-    return is_live ? gemm : 0;
+    const float product = load_if(is_live, A_TYPE, a, &p->a, at.x) * lift *
+                          load_if(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y);
+    return is_live ? product : 0;
 }
 
 /* A team of 2^team_shift work-items takes a row. */
@@ -94,7 +97,7 @@ KERNEL void find_means(const ptl_cl_relative_sums p, const __global void *a,
                        const __global void *gradient, __global void *relative,
                        const __global int4 *table, __global float *workspace)
 {
-    __local float scratch[MOST_ITEMS];
+    __local float scratch[PTL_CL_RELATIVE_ITEMS];
     const int item = get_local_id(0);
     const int team = 1 << p.team_shift;
     const int lane = item & (team - 1);

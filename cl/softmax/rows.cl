@@ -11,6 +11,10 @@
  *
  * A FRINGED row starts or ends between aligned pieces. Its entries are counted from the first whole
  * piece, and the few outside the pieces go to the team's first items, one each. */
+#pragma once
+
+#include "cl/softmax/pieces.cl"
+#include "cl/tile/batch.cl"
 
 #define PIECES (ELEMENTS / WIDTH)
 #define SLICES (LONG_ROWS && !SPARSE)

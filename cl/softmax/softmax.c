@@ -2,6 +2,8 @@
 
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
+#include "cl/runtime/matrices.h"
+#include "cl/runtime/program.h"
 #include "config.h"
 #include "relative.h"
 
@@ -100,7 +102,7 @@ static portile_status enqueue_sparse(ptl_cl_call *call, const ptl_softmax *probl
                                      ptl_cl_launch launch)
 {
     ptl_pattern *pattern = problem->pattern;
-    const ptl_cl_tables *tables = NULL;
+    const ptl_cl_table *tables = NULL;
     PTL_TRY(ptl_cl_softmax_tables(call->device, pattern, teams, &tables));
     p->jobs = tables->jobs;
     p->lines = pattern->heads * pattern->lines;
@@ -154,6 +156,20 @@ static portile_status enqueue_staged(ptl_cl_call *call, const ptl_softmax *probl
     return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 
+typedef struct choice {
+    const ptl_cl_hardware *hardware;
+    ptl_cl_softmax_traits traits;
+    ptl_cl_softmax_config config;
+} choice;
+
+static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_spec *spec)
+{
+    choice *chosen = context;
+    if (limits->max_items > 0)
+        *spec = ptl_cl_softmax_spec(chosen->hardware, limits, chosen->traits, &chosen->config);
+    return PORTILE_OK;
+}
+
 static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *whole)
 {
     /* A shared d_rel_logits has kernels of its own. */
@@ -172,22 +188,22 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_softmax *whole)
                         "llvmpipe cuts long loops short, so a row may have at most %d entries; use "
                         "another device",
                         PTL_CL_LLVMPIPE_ROW);
-    const ptl_cl_softmax_config config = ptl_cl_choose_softmax(&device->hardware, &traits);
-    const ptl_cl_routine_recipe recipe = ptl_cl_softmax_recipe(&device->hardware, &traits, &config);
-    const ptl_cl_routine *routine = NULL;
-    PTL_TRY(ptl_cl_get_routine(device, &recipe, &routine));
+    choice chosen = {.hardware = &device->hardware, .traits = traits};
+    ptl_cl_program *program = NULL;
+    PTL_TRY(ptl_cl_choose_programs(device, choose, &chosen, 1, &program));
+    const ptl_cl_softmax_config config = chosen.config;
     if (is_shared)
         PTL_TRY(ptl_cl_sum_relative(call, whole));
 
     cl_mem out = problem->out.memory->handle;
     const ptl_cl_launch launch = {
-        .kernel = routine->kernels[0],
+        .kernel = program->kernels[0],
         .arguments = &p,
         .argument_bytes = sizeof p,
         .buffers = {problem->a.memory->handle, problem->gradient.memory->handle, out,
                     traits.relative ? problem->relative.memory->handle : out, out},
         .buffer_count = 5,
-        .items = recipe.items};
+        .items = program->spec.items};
     if (config.staged_entries)
         return enqueue_staged(call, problem, &config, &p, launch);
     return pattern ? enqueue_sparse(call, problem, &config.teams, &p, launch)
@@ -199,6 +215,7 @@ portile_status ptl_cl_run_softmax(void *state, const ptl_softmax *problem,
 {
     ptl_cl_call call;
     PTL_TRY(ptl_cl_begin_call(state, events, &call));
-    ptl_note_kernel(ptl_cl_units[0].name, problem->is_backward ? "softmax backward" : "softmax");
+    ptl_note_kernel(ptl_cl_unit_names[PTL_CL_FMA],
+                    problem->is_backward ? "softmax backward" : "softmax");
     return ptl_cl_end_call(&call, enqueue(&call, problem));
 }

@@ -1,6 +1,11 @@
 /* Softmax and its gradient, over the rows of rows.cl. A first pass sums a row's segments,
  * from the last to the first, which is a full one. The second writes that from registers and goes
  * back up, and so reads first what the cache is likeliest to hold. */
+#pragma once
+
+#include "cl/softmax/long_sum.cl"
+#include "cl/softmax/rows.cl"
+#include "cl/softmax/sums.cl"
 
 #if !BACKWARD
 
@@ -13,7 +18,7 @@
 
 INLINE float exponential(float x)
 {
-#if ON_NVIDIA
+#if USES_PTX
     /* The library's exp2 spends as much again on subnormal results. */
     float y;
     __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * M_LOG2E_F));
@@ -25,7 +30,7 @@ INLINE float exponential(float x)
 
 INLINE piece exponentials(piece x)
 {
-#if ON_NVIDIA && WIDTH == 4
+#if USES_PTX && WIDTH == 4
     return (piece)(exponential(x.x), exponential(x.y), exponential(x.z), exponential(x.w));
 #elif WIDTH == 4
     return POWER_OF_2(x * M_LOG2E_F);

@@ -1,6 +1,7 @@
 /* Softmax on short rows that follow each other in memory. A work-group copies up to STAGED entries
  * to local memory in aligned chunks, whatever the rows' length, and its teams take the rows there
  * in rounds. */
+#include "cl/softmax/softmax.cl"
 
 #define CHUNK_BYTES PTL_CL_STAGED_CHUNK_BYTES
 #define CHUNKS_OF(dtype) (STAGED * SIZE_OF(dtype) / CHUNK_BYTES)
@@ -18,7 +19,7 @@ INLINE void start_loading(int dtype, const __global char *data, long offset, int
     const __global uint4 *from = (const __global uint4 *)(data + offset * SIZE_OF(dtype));
     const int bytes = entries * SIZE_OF(dtype);
     FOR_EACH_CHUNK (i, bytes) {
-#if ON_NVIDIA >= 80
+#if USES_PTX
         __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(SHARED(to + i)),
                          "l"((ulong)(from + i))
                          : "memory");
@@ -32,7 +33,7 @@ INLINE void start_loading(int dtype, const __global char *data, long offset, int
 
 INLINE void finish_loading(void)
 {
-#if ON_NVIDIA >= 80
+#if USES_PTX
     __asm__ volatile("cp.async.wait_all;" ::: "memory");
 #endif
     barrier(CLK_LOCAL_MEM_FENCE);

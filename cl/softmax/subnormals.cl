@@ -2,6 +2,14 @@
  * times over. A GPU drops them from its results, and a CPU avoids making them at all. The
  * compiler's option would flush inputs and partial results too, which the bounds on error don't
  * allow. */
+#pragma once
+
+#include "cl/softmax/arguments.h"
+#include "cl/tile/elements.cl"
+
+#if USES_PTX
+#include "cl/tile/ptx.cl"
+#endif
 
 #if WIDTH == 4
 typedef float4 piece;
@@ -12,12 +20,12 @@ typedef float piece;
 /* Lifts the products of small weights clear of the subnormal numbers. */
 #define LIFT (ON_CPU ? 0x1p63f : 1.0f)
 
-#if ON_NVIDIA
+#if USES_PTX
 INLINE float one_product_ftz(float x, float y)
 {
-    float gemm;
-    __asm__("mul.ftz.f32 %0, %1, %2;" : "=f"(gemm) : "f"(x), "f"(y));
-    return gemm;
+    float product;
+    __asm__("mul.ftz.f32 %0, %1, %2;" : "=f"(product) : "f"(x), "f"(y));
+    return product;
 }
 
 /* Takes a subnormal factor as 0 too. */
@@ -37,7 +45,7 @@ INLINE piece flushed(int dtype, piece x)
 {
     if (dtype == PTL_CL_F16)
         return x;
-#if ON_NVIDIA
+#if USES_PTX
     return product_ftz(x, 1);
 #else
     return fabs(x) < FLT_MIN ? (piece)0 : x;
@@ -56,7 +64,7 @@ INLINE piece quick_product(piece x, piece y)
  * a subnormal product. */
 INLINE piece scaled(int dtype, piece x, float factor, bool are_fractions)
 {
-#if ON_NVIDIA
+#if USES_PTX
     if (are_fractions && dtype != PTL_CL_F16)
         return product_ftz(x, factor);
 #endif

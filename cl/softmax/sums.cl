@@ -1,4 +1,7 @@
 /* Sums and maxima across the items of a row's team. */
+#pragma once
+
+#include "cl/softmax/pieces.cl"
 
 INLINE float combined(bool is_largest, float x, float y)
 {
@@ -7,7 +10,7 @@ INLINE float combined(bool is_largest, float x, float y)
 
 /* across_team gives the sum or the largest of a team's values to all its items. The whole group
  * must call it; for teams of more than 32, at most once for each. */
-#if ON_NVIDIA
+#if USES_PTX
 INLINE float across_lanes(bool is_largest, int shift, float value)
 {
     UNROLL

@@ -1,7 +1,5 @@
 #include "tables.h"
 
-#include <stdlib.h>
-
 typedef struct job {
     int32_t line, row, rows, team_shift;
 } job;
@@ -47,31 +45,30 @@ static int64_t list_all(const ptl_pattern *pattern, const ptl_cl_teams *teams, j
 }
 
 static portile_status upload(ptl_cl_device *device, const ptl_pattern *pattern,
-                             const ptl_cl_teams *teams, ptl_cl_tables *tables)
+                             const ptl_cl_teams *teams, ptl_cl_table *tables)
 {
     tables->jobs = list_all(pattern, teams, NULL, NULL);
     const size_t line_count = (size_t)(pattern->heads * pattern->lines);
     const size_t bytes = (size_t)tables->jobs * sizeof(job) + line_count * sizeof(line) +
                          (size_t)pattern->count * sizeof(int32_t);
-    job *jobs = malloc(bytes);
-    if (!jobs)
-        return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a layout's %zu bytes of tables",
-                        bytes);
+    void *data = NULL;
+    PTL_TRY(ptl_cl_start_table(bytes, &data));
+    job *jobs = data;
     line *lines = (line *)(jobs + tables->jobs);
     int32_t *positions = (int32_t *)(lines + line_count);
     list_all(pattern, teams, jobs, lines);
     for (int64_t i = 0; i < pattern->count; i++)
         positions[i] = pattern->blocks[i].position;
-    return ptl_cl_adopt_table(device, jobs, bytes, tables);
+    return ptl_cl_upload_table(device, data, bytes, tables);
 }
 
 portile_status ptl_cl_softmax_tables(ptl_cl_device *device, ptl_pattern *pattern,
-                                     const ptl_cl_teams *teams, const ptl_cl_tables **tables)
+                                     const ptl_cl_teams *teams, const ptl_cl_table **tables)
 {
-    /* No product's grouping has a negative count of lines. */
-    const ptl_cl_grouping key = {-teams->least_items, teams->item_elements, teams->group_items};
-    ptl_cl_tables *found = NULL;
-    PTL_TRY(ptl_cl_find_tables(pattern, key, &found));
+    const ptl_cl_table_key key = {"softmax",
+                                  {teams->least_items, teams->item_elements, teams->group_items}};
+    ptl_cl_table *found = NULL;
+    PTL_TRY(ptl_cl_find_table(pattern, key, sizeof *found, &found));
     *tables = found;
     return found->buffer ? PORTILE_OK : upload(device, pattern, teams, found);
 }

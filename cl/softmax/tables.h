@@ -7,7 +7,7 @@
 #ifndef PTL_CL_SOFTMAX_TABLES_H
 #define PTL_CL_SOFTMAX_TABLES_H
 
-#include "cl/gemm/sparse_tables.h"
+#include "cl/runtime/layout_tables.h"
 
 typedef struct ptl_cl_teams {
     int group_items, item_elements, least_items;
@@ -18,6 +18,6 @@ int ptl_cl_team_shift(const ptl_cl_teams *teams, int64_t entries);
 
 /* Made on first use and kept with the pattern. The caller holds the device's lock. */
 portile_status ptl_cl_softmax_tables(ptl_cl_device *device, ptl_pattern *pattern,
-                                     const ptl_cl_teams *teams, const ptl_cl_tables **tables);
+                                     const ptl_cl_teams *teams, const ptl_cl_table **tables);
 
 #endif

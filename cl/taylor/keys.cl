@@ -1,4 +1,5 @@
 /* Taylor attention's first half: each segment of keys is summed into a state. */
+#include "cl/taylor/tile.cl"
 
 /* A group sums ITEMS features over one segment. Each item makes one feature's products. */
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void sum_keys(const ptl_cl_taylor p,

@@ -12,6 +12,8 @@
  * stored as the queries load it: a float4 for each step, tile of 8 columns and lane. Column n of
  * tile j is column 32*(j/4) + 8*(n/2) + 2*(j%4) + n%2 of the strip, so that a lane's results make
  * whole 16-byte stores. Offsets within a segment fit 32 bits. */
+#include "cl/taylor/states.cl"
+#include "cl/tile/ptx.cl"
 
 #define STEPS 10
 #define TILES (STRIP / 8)

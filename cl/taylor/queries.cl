@@ -1,5 +1,6 @@
 /* Taylor attention's second half: each tile of queries is answered from the state that it may see.
  */
+#include "cl/taylor/tile.cl"
 
 /* To make a step's left panel, an item takes four queries and a quarter of the terms. */
 #define QUERY_QUADS (ITEMS / 4)

@@ -1,4 +1,8 @@
 /* Where Taylor attention's states lie, and their sum, which doesn't depend on their inner order. */
+#pragma once
+
+#include "cl/taylor/arguments.h"
+#include "cl/tile/batch.cl"
 
 #define STRIP PTL_CL_STRIP_COLS
 #define ITEM ((int)get_local_id(0))

@@ -1,8 +1,11 @@
 /* Taylor attention in rounds, each of as many strips and segments as the work space holds. */
 #include "taylor.h"
 
+#include "arguments.h"
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
+#include "cl/runtime/matrices.h"
+#include "cl/runtime/program.h"
 #include "cl/sources.h"
 
 #include <inttypes.h>
@@ -34,22 +37,6 @@ static const struct width_class {
                {128, 16, 32, 1024, {255, 255}},
                {PTL_TAYLOR_MAX_WIDTH, 8, 16, 1024, {255, 255}}};
 
-#define MACROS \
-    {"-DMAX_WIDTH", "-DSTEP", "-DITEMS", "-DDTYPE", "-DALIGNED", "-DCAUSAL", "-DFOR_KEYS"}
-#define KEYS(...)                                \
-    {"Taylor attention's keys",                  \
-     {ptl_cl_taylor_states_source, __VA_ARGS__}, \
-     MACROS,                                     \
-     {"sum_keys", "add_states"}}
-#define QUERIES(...) \
-    {"Taylor attention's queries", {ptl_cl_taylor_states_source, __VA_ARGS__}, MACROS, {"answer"}}
-
-/* By unit, and then by side. */
-static const ptl_cl_routine_kind kinds[2][2] = {
-    {KEYS(ptl_cl_taylor_tile_source, ptl_cl_taylor_keys_source),
-     QUERIES(ptl_cl_taylor_tile_source, ptl_cl_taylor_queries_source)},
-    {KEYS(ptl_cl_taylor_mma_source), QUERIES(ptl_cl_taylor_mma_source)}};
-
 static const struct width_class *class_of(int width)
 {
     const struct width_class *found = classes;
@@ -58,29 +45,39 @@ static const struct width_class *class_of(int width)
     return found;
 }
 
-ptl_cl_routine_recipe ptl_cl_taylor_recipe(const ptl_cl_hardware *hardware,
-                                           const ptl_cl_taylor_traits *traits, bool for_queries)
+ptl_cl_spec ptl_cl_taylor_spec(const ptl_cl_hardware *hardware, int max_items,
+                               const ptl_cl_taylor_traits *traits, bool for_queries)
 {
     const struct width_class *sizes = class_of(traits->width);
     const bool masks = for_queries && traits->is_causal;
-    int items = for_queries || hardware->max_items < KEY_ITEMS ? sizes->queries : KEY_ITEMS;
-    while (items > hardware->max_items && items > sizes->step)
+    int items = for_queries || max_items < KEY_ITEMS ? sizes->queries : KEY_ITEMS;
+    while (items > max_items && items > sizes->step)
         items /= 2;
     int registers = traits->is_aligned ? sizes->nvidia_registers[masks || traits->uses_mma] : 255;
     /* Blackwell's kernels spill under Hopper's caps, so one work-group fewer is resident there. */
     if (hardware->nvidia_capability >= 100 && (masks || registers < 168))
         registers = registers < 168 ? 168 : 255;
-    return (ptl_cl_routine_recipe){.kind = &kinds[traits->uses_mma][for_queries],
-                                   .values = {sizes->max_width, sizes->step, items, traits->dtype,
-                                              traits->is_aligned, masks, !for_queries},
-                                   .items = items,
-                                   .nvidia_registers = registers};
+    const ptl_cl_root *root = for_queries ? &ptl_cl_taylor_queries_root : &ptl_cl_taylor_keys_root;
+    ptl_cl_spec spec = {
+        .root = traits->uses_mma ? &ptl_cl_taylor_mma_root : root,
+        .kernels = {for_queries ? "answer" : "sum_keys", for_queries ? NULL : "add_states"},
+        .items = items,
+        .nvidia_registers = registers,
+        .wants_intel_registers = true};
+    ptl_cl_define(&spec, "MAX_WIDTH", sizes->max_width);
+    ptl_cl_define(&spec, "STEP", sizes->step);
+    ptl_cl_define(&spec, "ITEMS", items);
+    ptl_cl_define(&spec, "DTYPE", traits->dtype);
+    ptl_cl_define(&spec, "ALIGNED", traits->is_aligned);
+    ptl_cl_define(&spec, "CAUSAL", masks);
+    ptl_cl_define(&spec, "FOR_KEYS", !for_queries);
+    return spec;
 }
 
 typedef struct taylor_run {
     ptl_cl_call *call;
     const ptl_taylor *problem;
-    const ptl_cl_routine *keys, *queries;
+    const ptl_cl_program *keys, *queries;
     ptl_cl_taylor p;
     ptl_cl_taylor_traits traits;
     int64_t strips, segments, feature_tiles, state_floats;
@@ -124,7 +121,7 @@ static ptl_cl_taylor describe(const ptl_taylor *problem)
                            .scale = problem->scale};
 }
 
-static ptl_cl_taylor_traits traits_of(const ptl_cl_device *device, const ptl_taylor *problem,
+static ptl_cl_taylor_traits traits_of(const ptl_cl_limits *limits, const ptl_taylor *problem,
                                       const ptl_cl_taylor *p)
 {
     const int64_t factors = ptl_min(p->q.vector_width, p->k.vector_width);
@@ -132,13 +129,23 @@ static ptl_cl_taylor_traits traits_of(const ptl_cl_device *device, const ptl_tay
     const bool has_near_rows = ptl_max(llabs(p->k.outer_stride), llabs(p->v.outer_stride)) <
                                INT32_MAX / (2 * LONGEST_SEGMENT);
     const bool has_16_bits = problem->q.dtype != PORTILE_F32 && problem->out.dtype != PORTILE_F32;
-    return (ptl_cl_taylor_traits){.dtype = problem->q.dtype,
-                                  .width = problem->width,
-                                  .is_aligned = factors >= 4 && values >= 4,
-                                  .is_causal = problem->is_causal,
-                                  .uses_mma = device->unit_local_bytes[PTL_CL_MMA_UNIT] > 0 &&
-                                              has_16_bits && problem->width == MMA_WIDTH &&
-                                              factors >= 4 && values >= 8 && has_near_rows};
+    return (ptl_cl_taylor_traits){
+        .dtype = problem->q.dtype,
+        .width = problem->width,
+        .is_aligned = !limits->wants_plainest && factors >= 4 && values >= 4,
+        .is_causal = problem->is_causal,
+        .uses_mma = limits->allows_ptx && limits->max_items >= KEY_ITEMS && has_16_bits &&
+                    problem->width == MMA_WIDTH && factors >= 4 && values >= 8 && has_near_rows};
+}
+
+static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_spec *specs)
+{
+    taylor_run *c = context;
+    c->traits = traits_of(limits, c->problem, &c->p);
+    for (int side = 0; side < 2 && limits->max_items >= class_of(c->problem->width)->step; side++)
+        specs[side] =
+            ptl_cl_taylor_spec(&c->call->device->hardware, limits->max_items, &c->traits, side);
+    return PORTILE_OK;
 }
 
 static portile_status cut_into_rounds(taylor_run *c)
@@ -147,7 +154,7 @@ static portile_status cut_into_rounds(taylor_run *c)
     ptl_cl_device *device = c->call->device;
     ptl_cl_taylor *p = &c->p;
     c->strips = problem->batch.count * p->strips_across;
-    c->feature_tiles = ptl_ceil_div(p->features, c->keys->recipe.items);
+    c->feature_tiles = ptl_ceil_div(p->features, c->keys->spec.items);
     c->state_floats = (int64_t)p->features * (PTL_CL_STRIP_COLS + 1);
     p->segment_keys = choose_segment(c);
     c->segments = ptl_ceil_div(problem->keys, p->segment_keys);
@@ -184,7 +191,7 @@ static portile_status enqueue_kernel(taylor_run *c, int kernel, int64_t groups, 
             .buffer_count = 5}};
     ptl_cl_launch launch = launches[kernel];
     launch.kernel = kernel == ANSWER ? c->queries->kernels[0] : c->keys->kernels[kernel];
-    launch.items = (kernel == ANSWER ? c->queries : c->keys)->recipe.items;
+    launch.items = (kernel == ANSWER ? c->queries : c->keys)->spec.items;
     launch.arguments = &c->p;
     launch.argument_bytes = sizeof c->p;
     launch.groups = groups;
@@ -196,7 +203,7 @@ static portile_status enqueue_answers(taylor_run *c, int64_t first_query, int64_
 {
     ptl_cl_taylor *p = &c->p;
     p->first_query = first_query;
-    p->query_tiles = ptl_ceil_div(end_query - first_query, c->queries->recipe.items);
+    p->query_tiles = ptl_ceil_div(end_query - first_query, c->queries->spec.items);
     return enqueue_kernel(c, ANSWER, p->strips * p->query_tiles, p->features + p->segment_keys);
 }
 
@@ -204,7 +211,7 @@ static portile_status enqueue_answers(taylor_run *c, int64_t first_query, int64_
 static portile_status enqueue_strips(taylor_run *c)
 {
     ptl_cl_taylor *p = &c->p;
-    const int64_t adders = c->keys->recipe.items;
+    const int64_t adders = c->keys->spec.items;
     p->first_segment = 0;
     do {
         p->segments = ptl_min(c->round_segments, c->segments - p->first_segment);
@@ -229,15 +236,12 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_taylor *problem)
                         "another device",
                         PTL_CL_LLVMPIPE_WIDTH, problem->width);
     taylor_run c = {.call = call, .problem = problem, .p = describe(problem)};
-    c.traits = traits_of(call->device, problem, &c.p);
-    ptl_note_kernel(ptl_cl_units[c.traits.uses_mma ? PTL_CL_MMA_UNIT : 0].name,
+    ptl_cl_program *programs[2];
+    PTL_TRY(ptl_cl_choose_programs(call->device, choose, &c, 2, programs));
+    c.keys = programs[0];
+    c.queries = programs[1];
+    ptl_note_kernel(ptl_cl_unit_names[c.traits.uses_mma ? PTL_CL_MMA : PTL_CL_FMA],
                     problem->is_causal ? "taylor causal" : "taylor");
-    const ptl_cl_routine_recipe keys =
-        ptl_cl_taylor_recipe(&call->device->hardware, &c.traits, false);
-    const ptl_cl_routine_recipe queries =
-        ptl_cl_taylor_recipe(&call->device->hardware, &c.traits, true);
-    PTL_TRY(ptl_cl_get_routine(call->device, &keys, &c.keys));
-    PTL_TRY(ptl_cl_get_routine(call->device, &queries, &c.queries));
     PTL_TRY(cut_into_rounds(&c));
     for (; c.p.first_strip < c.strips; c.p.first_strip += c.round_strips) {
         c.p.strips = ptl_min(c.round_strips, c.strips - c.p.first_strip);

@@ -8,6 +8,9 @@
  *
  * No loop around a barrier can be skipped, or PoCL would compile all that follows it twice.
  * Factors are staged for widths up to MAX_WIDTH, followed by a one and a zero. */
+#pragma once
+
+#include "cl/taylor/states.cl"
 
 #define ONE MAX_WIDTH
 #define ZERO (MAX_WIDTH + 1)

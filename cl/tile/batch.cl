@@ -1,3 +1,7 @@
+#pragma once
+
+#include "cl/tile/elements.cl"
+
 /* Where four matrices start, for one number in their batch. */
 INLINE long4 origins_in_batch(const ptl_cl_batch *batch, ordinal number, const ptl_cl_matrix *x,
                               const ptl_cl_matrix *y, const ptl_cl_matrix *z,

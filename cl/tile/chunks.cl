@@ -9,6 +9,9 @@
  *     line 2 | item 3  | item 4  | item 5  |
  *
  * So a work-item asks the schedule once for up to eight lines. */
+#pragma once
+
+#include "cl/gemm/operand.cl"
 
 #define GATHERS(side) (GATHERS_PAIRS && (side) == A)
 #define CHUNK(side) (GATHERS(side) ? 1 : UNIT_CHUNK)

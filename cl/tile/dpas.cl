@@ -1,5 +1,8 @@
 /* Intel's dpas, through cl_intel_subgroup_matrix_multiply_accumulate. See unit_matrix.cl. Where
  * sub-groups have 8 lanes, two of them share a left operand and take half of the right one each. */
+#pragma once
+
+#include "cl/tile/patches.cl"
 
 #define LEFT_ROWS 8
 #define FIRST_ROW 0

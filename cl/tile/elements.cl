@@ -1,5 +1,8 @@
 /* Loading, converting and storing elements, four at a time, with no extension. "Bits" are elements
  * as stored, widened to 32 bits. */
+#pragma once
+
+#include "cl/runtime/arguments.h"
 
 /* Macros serve as conditions throughout. Oclgrind would print a warning for each, despite -w. */
 #ifdef __clang__
@@ -110,10 +113,10 @@ INLINE int left_of(long start, long end, int most)
 }
 
 /* Counts tiles and batches. Dividing is much quicker where 32 bits are enough. */
-#if WIDE_ORDINALS
-typedef ulong ordinal;
-#else
+#if NARROW_ORDINALS
 typedef uint ordinal;
+#else
+typedef ulong ordinal;
 #endif
 
 /* Takes the fastest digit off a mixed-radix number. */

@@ -1,4 +1,7 @@
 /* AMD's mfma, on CDNA 2 (gfx90a) and CDNA 3 (gfx942) in waves of 64. See unit_matrix.cl. */
+#pragma once
+
+#include "cl/tile/patches.cl"
 
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 

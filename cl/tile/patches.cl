@@ -3,6 +3,9 @@
  * A work-item takes a patch of 4 x 4 elements of each side, as four lines along the axis that is
  * contiguous in memory, and its neighbours continue those lines. A patch has the same shape in
  * either order, so the order is an argument, and one kernel serves all four pairs of orders. */
+#pragma once
+
+#include "cl/gemm/operand.cl"
 
 #define LANE ((uint)get_local_id(0) % LANES)
 #define PATCHES(side) (TILE_OUTER(side) / 4 * (TILE_K / 4))

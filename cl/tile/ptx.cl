@@ -1,4 +1,7 @@
 /* What NVIDIA's units share. */
+#pragma once
+
+#include "cl/tile/elements.cl"
 
 #define LANE ((uint)get_local_id(0) % 32)
 #define WARP ((uint)get_local_id(0) / 32)

@@ -1,5 +1,8 @@
 /* Hopper's TMA, which moves boxes of a matrix between global and local memory, and the
  * barriers that it reports to. */
+#pragma once
+
+#include "cl/tile/wgmma.cl"
 
 INLINE void init_barrier(uint barrier_address, uint arrivals)
 {
@@ -102,8 +105,7 @@ INLINE void acquire_map(ulong map)
 }
 
 /* `at` is (place in the line, line). What lies outside the matrix arrives as zeros. */
-INLINE void load_box(uint to, ulong map, const __global element *matrix, int2 at,
-                     uint barrier_address)
+INLINE void load_box(uint to, ulong map, const __global void *matrix, int2 at, uint barrier_address)
 {
     __asm__ volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
                      "[%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
@@ -113,7 +115,7 @@ INLINE void load_box(uint to, ulong map, const __global element *matrix, int2 at
 }
 
 /* What lies outside the matrix is dropped, but a line's end is rounded up to 16 bytes. */
-INLINE void store_box(uint from, ulong map, __global element *matrix, int2 at)
+INLINE void store_box(uint from, ulong map, __global void *matrix, int2 at)
 {
     __asm__ volatile(
         "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%1, {%2, %3, %4, %5}], [%0];" ::"r"(

@@ -1,5 +1,8 @@
 /* Hopper's warp-group matrix instructions. A group of four warps sums WARP_M x WARP_N outputs, in
  * pieces of 64 x MMA_N. */
+#pragma once
+
+#include "cl/tile/ptx.cl"
 
 /* The driver's compiler rejects these, so they pass through it as comments: see ptx_patch.c. */
 #define SM_90A "//sm_90a "

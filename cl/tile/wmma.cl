@@ -1,4 +1,7 @@
 /* AMD's wmma, on RDNA 3 (gfx11) and RDNA 4 (gfx12) in waves of 32. See unit_matrix.cl. */
+#pragma once
+
+#include "cl/tile/patches.cl"
 
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 

@@ -1,7 +1,7 @@
 /* The mock's objects and its queue. */
 #include "mock.h"
 
-#include "cl/runtime/arguments.h"
+#include "cl/gemm/arguments.h"
 #include "inject.h"
 #include "tests/support.h"
 
@@ -342,7 +342,7 @@ static void use_maps(const object *kernel, bool writes)
     const ptl_cl_gemm *p = (const void *)kernel->arguments;
     const int64_t sizes[] = {p->m, p->n, p->k};
     char *slot = part_of((cl_mem)kernel->buffers[writes ? 0 : 4],
-                         (size_t)(1 + 3 * p->map_slot) * PTL_CL_MAP_BYTES, sizeof sizes);
+                         (size_t)PTL_CL_MAP_INDEX(p->map_slot, 0) * PTL_CL_MAP_BYTES, sizeof sizes);
     if (writes)
         memcpy(slot, sizes, sizeof sizes);
     REQUIRE(memcmp(slot, sizes, sizeof sizes) == 0);

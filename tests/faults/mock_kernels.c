@@ -1,7 +1,8 @@
 /* As much of two kernels as the library's tests of a device need. */
 #include "mock.h"
 
-#include "cl/runtime/arguments.h"
+#include "cl/elementwise/arguments.h"
+#include "cl/gemm/arguments.h"
 #include "tests/sweep/numbers.h"
 
 enum { MOST_ELEMENTS = 1 << 18 };

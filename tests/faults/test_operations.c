@@ -83,7 +83,7 @@ static portile_device *open_mock_quickly(void)
     SET_UP(portile_device_open("opencl:0", &options, &device));
     ptl_cl_device *state = device->state;
     for (int unit = 0; unit < PTL_CL_UNITS; unit++)
-        state->unit_local_bytes[unit] = ptl_cl_units[unit].local_bytes(&state->hardware);
+        state->unit_local_bytes[unit] = ptl_cl_unit_local_bytes(&state->hardware, unit);
     return device;
 }
 

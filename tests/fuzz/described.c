@@ -18,7 +18,7 @@ ptl_cl_device *described_device(int index)
     device->hardware = hardware[index];
     device->workspace_limit = 256 << 20;
     for (int unit = 0; unit < PTL_CL_UNITS; unit++)
-        device->unit_local_bytes[unit] = ptl_cl_units[unit].local_bytes(&device->hardware);
+        device->unit_local_bytes[unit] = ptl_cl_unit_local_bytes(&device->hardware, unit);
     return device;
 }
 

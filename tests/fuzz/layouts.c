@@ -80,7 +80,7 @@ static void check_tables(fuzz_input *input, const mask *m, bool by_row, ptl_patt
     REQUIRE(ptl_cl_upload_tables(described_device(0), pattern, tables) == PORTILE_OK);
     const int cells = (int)ptl_max(grouping.window / block, 1);
     const int ints = 1 + grouping.lines * cells;
-    const int32_t *entries = uploaded + 4 * tables->jobs;
+    const int32_t *entries = uploaded + 4 * tables->table.jobs;
     int64_t found = 0;
     for (const int32_t *job = uploaded; job < entries; job += 4) {
         REQUIRE(job[3] <= tables->longest_job && job[2] + job[3] <= tables->entries);

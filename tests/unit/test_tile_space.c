@@ -14,7 +14,7 @@ static ptl_cl_space candidates_on(int kind, int nvidia_capability, int64_t local
                                          .nvidia_capability = nvidia_capability,
                                          .nvidia_driver = 580}};
     for (int i = 0; i < PTL_CL_UNITS; i++)
-        device.unit_local_bytes[i] = ptl_cl_units[i].local_bytes(&device.hardware);
+        device.unit_local_bytes[i] = ptl_cl_unit_local_bytes(&device.hardware, i);
     ptl_cl_space found;
     ptl_cl_list_space(&device, is_sparse, &found);
     return found;

@@ -6,7 +6,8 @@ imitation = custom_target(
   'imitation sources',
   input: files('imitation.cl', 'meeting_place.cl'),
   output: ['sources.c', 'sources.h'],
-  command: [embed, '@OUTPUT@', '@INPUT@'],
+  depfile: 'sources.d',
+  command: embed,
 )
 disguise = static_library('disguise', 'disguise.c', imitation, kernel_sources[1], dependencies: suite_dep)
 

@@ -1,5 +1,9 @@
 /* Store, for the pipelined GEMM. A warp group's sums leave through its staging area in squares
  * of 64 x 64, laid out along c's major axis. */
+#pragma once
+
+#include "cl/gemm/epilogue.cl"
+#include "cl/gemm/hopper/stages.cl"
 
 #define STORE_BOX (IS_SPARSE(C) ? BOX : 64)
 #define BOXES_ACROSS (64 / STORE_BOX)

@@ -1,6 +1,9 @@
 /* The tiled GEMM for f16 and bf16 on Hopper. Work-groups stay for many tiles. Producer warps
  * have TMA fill a pipeline stages, also while the warp groups store the tile before;
  * they multiply straight from the pipeline. */
+#include "cl/gemm/hopper/epilogue.cl"
+#include "cl/gemm/hopper/producer.cl"
+#include "cl/gemm/totals.cl"
 
 #if DTYPE == PTL_CL_F16
 #define DEPTH_AND_TYPES "k16.f32.f16.f16"

@@ -1,4 +1,7 @@
 /* The warps that take tiles and keep the pipeline filled. */
+#pragma once
+
+#include "cl/gemm/hopper/stages.cl"
 
 #define WINDOWS (TILE_N / WINDOW)
 #define SQUARES (TILE_N / BOX * WINDOW_CELLS)

@@ -4,6 +4,10 @@
  * The second pass stays on the tensor cores. It leaves the brackets of Inf and NaN out, and scales
  * each operand by a power of two, so that nothing underflows and most room is left above. Only for
  * values that span nearly all of f32's range does a third pass use plain multiply-add. */
+#pragma once
+
+#include "cl/gemm/hopper/split.cl"
+#include "cl/gemm/totals.cl"
 
 /* Four k of the row whose line lane number `lane` gives to ldmatrix. */
 INLINE float4 load_row(const unit_state *u, const __local uchar *stage, uint lane, uint chunk)

@@ -1,4 +1,8 @@
-/* The two ways in which unit_split.cl's pipeline is filled. */
+/* The two ways in which split.cl's pipeline is filled. */
+#pragma once
+
+#include "cl/gemm/hopper/split.cl"
+#include "cl/tile/tma.cl"
 
 #define BEGINS_TILE
 

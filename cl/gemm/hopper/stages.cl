@@ -3,11 +3,15 @@
  * A stage holds a's panel, then b's, each 64 k deep. A panel whose memory runs along k is lines of
  * 64 k. Otherwise it is strips, each 64 lines of STRIP outer indices. A sparse b is squares of
  * side BOX, k fastest, of which only the stored ones are filled. */
+#pragma once
+
+#include "cl/gemm/hopper/tasks.cl"
+#include "cl/tile/tma.cl"
 
 #define CONSUMERS (TILE_M / WARP_M)
 #define STRIP(side) ((side) == A ? 64 : IS_SPARSE(B) ? BOX : WINDOW)
 #define PANEL_BYTES(side) (TILE_OUTER(side) * TILE_K * 2)
-#define SQUARE_BYTES (64 * 64 * 2)
+#define SQUARE_BYTES PTL_CL_SQUARE_BYTES
 
 typedef struct notice {
     destination to; /* set in a tile's first step */
@@ -48,7 +52,7 @@ INLINE uint panel_address(__local pipeline *stages, uint stage, int side)
 
 INLINE __global ulong *map_of(const ptl_cl_gemm *p, __global ulong *maps, int side)
 {
-    return maps + (1 + 3 * p->map_slot + side) * (PTL_CL_MAP_BYTES / 8);
+    return maps + PTL_CL_MAP_INDEX(p->map_slot, side) * (PTL_CL_MAP_BYTES / 8);
 }
 
 /* One work-item writes the tensor maps of a new shape. */

@@ -3,10 +3,13 @@
  *
  * A sparse tile takes a group of neighbouring lines, which then share the dense operand, and steps
  * through the windows in which any of them has a block. The host has made the sparse operand b. */
+#pragma once
+
+#include "cl/gemm/operand.cl"
 
 #define IS_SPARSE(side) (MODE == PTL_CL_SPARSE_A + (side))
 #define BOX (BLOCK > 0 && BLOCK < 64 ? BLOCK : 64) /* a block is moved in squares of this side */
-#define WINDOW (IS_SPARSE(C) && BOX < 64 ? 32 : 64)
+#define WINDOW PTL_CL_HOPPER_WINDOW(MODE, BLOCK)
 #define WINDOW_CELLS (WINDOW / BOX)
 #define GROUP_LINES ((IS_SPARSE(C) ? TILE_M : TILE_N) / (BLOCK > 0 ? BLOCK : 1))
 #define ENTRY_INTS (1 + GROUP_LINES * WINDOW_CELLS)

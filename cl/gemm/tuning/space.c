@@ -1,6 +1,6 @@
 #include "space.h"
 
-#include "cl/gemm/plan.h"
+#include "cl/gemm/units.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,6 +3,7 @@
 #ifndef PTL_CL_GEMM_TUNING_SPACE_H
 #define PTL_CL_GEMM_TUNING_SPACE_H
 
+#include "cl/gemm/arguments.h"
 #include "cl/runtime/device.h"
 
 #define PTL_CL_SPACE_SIZE 256

@@ -19,7 +19,7 @@ void ptl_cl_write_device_line(const ptl_cl_device *device, char line[PTL_CL_TUNI
                               info->description, (int64_t)info->compute_units);
     for (int index = 0; index < PTL_CL_UNITS; index++) {
         if (device->unit_local_bytes[index] > 0)
-            to += sprintf(to, " %s", ptl_cl_units[index].name);
+            to += sprintf(to, " %s", ptl_cl_unit_names[index]);
     }
     (void)sprintf(to, " | work space %" PRId64 VERSIONS_MARK "%s", device->workspace_limit,
                   info->driver);

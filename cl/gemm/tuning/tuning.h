@@ -3,6 +3,7 @@
 #define PTL_CL_GEMM_TUNING_TUNING_H
 
 #include "cl/runtime/device.h"
+#include "class.h"
 #include "format.h"
 
 /* The line that heads this device's entries. It names all that their timings depended on. */

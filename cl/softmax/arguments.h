@@ -1,16 +1,8 @@
-/* The arguments of softmax and Taylor attention, under the rules of arguments.h. In their matrices
- * outer is the row and inner the column. */
-#ifndef PTL_CL_ATTENTION_H
-#define PTL_CL_ATTENTION_H
+/* What the host and softmax's kernels share. */
+#ifndef PTL_CL_SOFTMAX_ARGUMENTS_H
+#define PTL_CL_SOFTMAX_ARGUMENTS_H
 
-#ifndef __OPENCL_C_VERSION__
 #include "cl/runtime/arguments.h"
-#endif
-
-typedef struct ptl_cl_batch {
-    ptl_long shape[PTL_CL_BATCH_RANK]; /* fastest axis first */
-    ptl_long rank;
-} ptl_cl_batch;
 
 /* A few long rows are cut into slices, and take two launches. */
 #define PTL_CL_WHOLE_ROWS 0
@@ -26,13 +18,16 @@ typedef struct ptl_cl_softmax {
     ptl_cl_batch batch;
     ptl_long rows, cols, extent, query_offset;
     ptl_long teams, slice_cols;         /* dense */
-    ptl_long jobs, lines, layout_heads; /* sparse: see softmax/tables.h */
+    ptl_long jobs, lines, layout_heads; /* sparse: see tables.h */
     int team_shift, slices, phase;      /* dense */
     int staged_rows;                    /* of a work-group */
     int block_shift;
     int is_causal, zeros_masked_rows;
     float scale;
 } ptl_cl_softmax;
+
+/* The kernels for a shared d_rel_logits take any work-group of 2^n items, up to this. */
+#define PTL_CL_RELATIVE_ITEMS 128
 
 /* The rows that a work-item loads together for a shared d_rel_logits. It divides every block. */
 #define PTL_CL_RELATIVE_RUN 8
@@ -49,7 +44,7 @@ typedef struct ptl_cl_relative_sums {
     ptl_long first_target, targets, first_sharer, sharers, first_col, window_cols;
     ptl_long first_shared, shared_count; /* the part of that batch which has those sharers */
     ptl_long first_mean;                 /* in the work space, after the slices' sums */
-    ptl_long lines, blocks, layout_heads, merged_heads; /* see softmax/diagonals.h */
+    ptl_long lines, blocks, layout_heads, merged_heads; /* see diagonals.h */
     int block_shift, team_shift;
     int cell;   /* neighbouring columns that walk the same rows of a dense matrix */
     int slices; /* of the sharers */
@@ -58,27 +53,5 @@ typedef struct ptl_cl_relative_sums {
     int relative_dtype;
     int unused;
 } ptl_cl_relative_sums;
-
-/* A strip is this many columns of v in one matrix of the batch. */
-#define PTL_CL_STRIP_COLS 64
-
-/* One round: some segments of the keys of some strips. In the work space, each strip has a state
- * for the sum so far and then one for each segment. A state is a row of the strip's columns for
- * each feature, and then the denominators. */
-typedef struct ptl_cl_taylor {
-    ptl_long first_group;
-    ptl_cl_matrix q, k, v, out;
-    ptl_cl_batch batch;
-    ptl_long queries, keys, cols;
-    ptl_long strips_across, first_strip, strips;
-    ptl_long first_segment, segments;
-    ptl_long first_query, query_tiles;
-    int segment_keys;
-    int width;
-    int features; /* filled up with zeros to whole steps */
-    int out_dtype;
-    int is_causal;
-    float scale;
-} ptl_cl_taylor;
 
 #endif

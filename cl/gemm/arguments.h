@@ -1,0 +1,52 @@
+/* What the host and GEMM's kernels share. */
+#ifndef PTL_CL_GEMM_ARGUMENTS_H
+#define PTL_CL_GEMM_ARGUMENTS_H
+
+#include "cl/runtime/arguments.h"
+
+/* A GEMM's mode: which of its matrices, if any, is not a plain strided view. */
+#define PTL_CL_DENSE 0
+#define PTL_CL_SPARSE_A 1
+#define PTL_CL_SPARSE_B 2
+#define PTL_CL_SPARSE_C 3
+#define PTL_CL_PAIRS 4
+
+/* The floats that pad a line of local memory, so that lines start in different banks or sets. */
+#define PTL_CL_FMA_PADDING 4
+#define PTL_CL_CPU_PADDING 8
+
+/* The most rows i that 128 consecutive pairs (i, j) have. */
+#define PTL_CL_PAIR_I_ROWS 16
+
+/* On Hopper, results leave local memory in squares of 64 x 64 16-bit elements. */
+#define PTL_CL_SQUARE_BYTES (64 * 64 * 2)
+/* The width of a window there, as in sparse_tables.h. */
+#define PTL_CL_HOPPER_WINDOW(mode, block) ((mode) == PTL_CL_SPARSE_C && (block) < 64 ? 32 : 64)
+
+/* In its matrices, inner is k for a and b, and outer is m or n. For c, outer is m and inner n. */
+typedef struct ptl_cl_gemm {
+    ptl_cl_matrix a, b, c;
+    ptl_long m, n, k;
+    ptl_long batch_shape[PTL_CL_BATCH_RANK]; /* fastest axis first */
+    ptl_long batch_count;
+    ptl_long first_tile;
+    ptl_long tiles_m, tiles_n; /* in one matrix of a dense c, or in one job */
+    ptl_long slice_k;          /* split-K: how much of k one slice sums */
+    ptl_long slice_stride;     /* and how far apart their results lie */
+    ptl_long jobs, long_jobs;  /* sparse: see sparse_tables.h */
+    ptl_long layout_heads;
+    ptl_long packed_offset; /* of the packed operands in the work space, in bytes */
+    int raster_group;       /* tiles along the dense axis that share an operand in the cache */
+    int block_shift;
+    int launch_tiles;
+    int bundle;   /* tiles that are drawn together */
+    int map_slot; /* see tensor_maps.h */
+    int slices;
+    int pair_width;
+    int batch_rank;
+    int flush_steps; /* the longest running sum */
+    int c_dtype;
+    float alpha, beta;
+} ptl_cl_gemm;
+
+#endif
