@@ -3,7 +3,7 @@ bench_library = static_library(
   'cli/cli.c',
   # What is timed, and where.
   'harness/machine.c',
-  'harness/plan.c',
+  'harness/cases.c',
   'harness/target.c',
   'harness/work.c',
   'harness/workloads.c',
@@ -16,7 +16,7 @@ bench_library = static_library(
   'peers/implementation.c',
   'peers/portile.c',
   # How it is timed and checked.
-  'harness/contest.c',
+  'harness/run.c',
   'harness/operands.c',
   'harness/pool.c',
   'harness/reference.c',
@@ -25,9 +25,9 @@ bench_library = static_library(
   'harness/turns.c',
   'harness/verify.c',
   # The search for tiles.
-  'tune/crew.c',
+  'tune/worker_pool.c',
   'tune/progress.c',
-  'tune/rehearsal.c',
+  'tune/dry_run.c',
   'tune/search.c',
   'tune/store.c',
   'tune/summary.c',

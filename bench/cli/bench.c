@@ -1,6 +1,6 @@
-/* portile bench: chooses the devices, runs their plans and prints the results. */
-#include "bench/harness/contest.h"
+/* portile bench: chooses the devices, runs their cases and prints the results. */
 #include "bench/harness/output/output.h"
+#include "bench/harness/run.h"
 #include "bench_options.h"
 #include "cl/gemm/tuning/file.h"
 #include "cli.h"
@@ -34,17 +34,17 @@ static void list_workloads(const selection *wanted)
 {
     selection once = *wanted;
     once.has_precision = true;
-    const plan planned = plan_selection(&once, NULL);
-    for (size_t i = 0; i < planned.count; i++) {
-        const work *task = &planned.contests[i].task;
+    const case_list list = select_cases(&once, NULL);
+    for (size_t i = 0; i < list.count; i++) {
+        const work *task = &list.cases[i].task;
         pattern blocks = pattern_create(task);
         char shape[128];
         work_describe(task, &blocks, shape, sizeof shape);
-        printf("%-16s %-16s %-5s %s\n", planned.contests[i].workload, operation_name(task->op),
+        printf("%-16s %-16s %-5s %s\n", list.cases[i].workload, operation_name(task->op),
                portile_dtype_name(task->dtype), shape);
         pattern_free(&blocks);
     }
-    free(planned.contests);
+    free(list.cases);
 }
 
 /* ---- The output file ---- */
@@ -153,7 +153,7 @@ static bool pair_devices(benchmark *run)
     if (run->options.device_count > 0 && run->stored.device_count == 1)
         pair_at_level(run, ANY_DEVICE);
 
-    size_t contests = 0;
+    size_t cases = 0;
     bool any_paired = false;
     for (size_t s = 0; s < run->stored.device_count; s++) {
         const device_record *stored = &run->stored.devices[s];
@@ -162,31 +162,32 @@ static bool pair_devices(benchmark *run)
                      stored->description, run->options.device_count > 0 ? "selected" : "here");
             continue;
         }
-        const plan planned = plan_repeat(&run->options.wanted, &run->stored, stored->name);
-        contests += planned.count;
+        const case_list list =
+            select_stored_cases(&run->options.wanted, &run->stored, stored->name);
+        cases += list.count;
         any_paired = true;
-        free(planned.contests);
+        free(list.cases);
     }
     if (!any_paired)
         complain("no device matches %s; choose one with --device", run->options.compare);
-    else if (contests == 0)
+    else if (cases == 0)
         complain("%s has no timed workload that is selected and known", run->options.compare);
-    return contests > 0;
+    return cases > 0;
 }
 
 /* ---- The run ---- */
 
-static void announce(const target *where, const plan *planned)
+static void announce(const target *where, const case_list *list)
 {
     size_t small = 0;
-    for (size_t i = 0; i < planned->count; i++)
-        small += planned->contests[i].is_small;
+    for (size_t i = 0; i < list->count; i++)
+        small += list->cases[i].is_small;
     fprintf(stderr, "Timing %s (%s)\n", where->info.name, where->info.description);
     if (small > 0)
         fprintf(stderr, "Using smaller sizes for %zu of %zu workloads; --size full doesn't.\n",
-                small, planned->count);
-    if (planned->left_out[0])
-        fprintf(stderr, "Skipping, as this device runs on the CPU:%s\n", planned->left_out);
+                small, list->count);
+    if (list->left_out[0])
+        fprintf(stderr, "Skipping, as this device runs on the CPU:%s\n", list->left_out);
 }
 
 static void announce_tuning(const target *where)
@@ -202,21 +203,22 @@ static void run_device(benchmark *run, const candidate *chosen)
 {
     const selection *wanted = &run->options.wanted;
     const target listed = {NULL, chosen->info};
-    const plan planned = chosen->stored ? plan_repeat(wanted, &run->stored, chosen->stored->name)
-                                        : plan_selection(wanted, &listed);
-    announce(&listed, &planned);
+    const case_list list = chosen->stored
+                               ? select_stored_cases(wanted, &run->stored, chosen->stored->name)
+                               : select_cases(wanted, &listed);
+    announce(&listed, &list);
     target where;
     if (target_open(chosen->info.name, &where)) {
         announce_tuning(&where);
-        run_contests(&where, &planned, !run->options.no_peers, &run->fresh);
+        run_cases(&where, &list, !run->options.no_peers, &run->fresh);
         portile_device_release(where.device);
     } else {
         char reason[NOTE_SIZE];
         SET_TEXT(reason, "%s", portile_last_error());
         complain("skipping %s: %s", chosen->info.name, reason);
-        skip_contests(&listed, &planned, reason, &run->fresh);
+        skip_cases(&listed, &list, reason, &run->fresh);
     }
-    free(planned.contests);
+    free(list.cases);
 }
 
 static void print_results(const benchmark *run)

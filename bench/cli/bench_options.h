@@ -2,7 +2,7 @@
 #ifndef BENCH_BENCH_OPTIONS_H
 #define BENCH_BENCH_OPTIONS_H
 
-#include "bench/harness/plan.h"
+#include "bench/harness/cases.h"
 
 typedef struct bench_options {
     const char **devices;

@@ -1,7 +1,7 @@
 /* portile tune: searches each workload in turn, and saves the winners at the end. */
-#include "bench/tune/crew.h"
 #include "bench/tune/store.h"
 #include "bench/tune/summary.h"
+#include "bench/tune/worker_pool.h"
 #include "cl/gemm/tuning/file.h"
 #include "cl/runtime/cache.h"
 #include "commands.h"
@@ -14,14 +14,14 @@ typedef struct tune {
     tune_options options;
     char path[PTL_CL_TUNING_PATH_SIZE];
     double start;
-    crew team;
+    worker_pool workers;
     device_facts device;
     tuner search;
 } tune;
 
 static bool open_device(tune *run)
 {
-    lab *where = run->search.where;
+    executor *where = run->search.where;
     reply *answer = must_allocate(1, sizeof *answer);
     where->ask(where, &(request){.asked = ASK_DEVICE}, run->search.deadline, answer);
     const bool is_open = answer->status == ANSWERED;
@@ -45,40 +45,40 @@ static bool find_usable_file(tune *run)
     return false;
 }
 
-static plan plan_products(const tune *run)
+static case_list select_gemms(const tune *run)
 {
-    plan planned = plan_selection(&run->options.wanted, &(target){.info = run->device.info});
-    const size_t count = planned.count;
-    planned.count = 0;
+    case_list chosen = select_cases(&run->options.wanted, &(target){.info = run->device.info});
+    const size_t count = chosen.count;
+    chosen.count = 0;
     for (size_t i = 0; i < count; i++) {
-        const contest one = planned.contests[i];
-        if (work_is_product(&one.task))
-            planned.contests[planned.count++] = one;
+        const bench_case one = chosen.cases[i];
+        if (work_is_gemm(&one.task))
+            chosen.cases[chosen.count++] = one;
         else if (run->options.wanted.pattern_count > 0)
             complain("%s is skipped: %s has no tiles", one.workload, operation_name(one.task.op));
     }
-    return planned;
+    return chosen;
 }
 
 static void report_faults(const finding *one)
 {
     for (const attempt *tried = one->attempts; tried < one->attempts + one->attempt_count; tried++)
         if (tried->status == FAULTY)
-            complain("%s: %s is ruled out: %s", name_contest(&one->entered).text,
+            complain("%s: %s is ruled out: %s", name_case(&one->subject).text,
                      name_choice(&tried->choice).text, tried->note);
 }
 
 /* False if every workload was skipped. */
-static bool search_all(tune *run, const plan *planned)
+static bool search_all(tune *run, const case_list *chosen)
 {
-    progress shown = progress_open(run->start, (double)run->options.seconds, planned->count);
-    finding *findings = must_allocate(planned->count, sizeof *findings);
+    progress shown = progress_open(run->start, (double)run->options.seconds, chosen->count);
+    finding *findings = must_allocate(chosen->count, sizeof *findings);
     size_t skipped = 0;
     size_t untried = 0;
     run->search.shown = &shown;
-    for (size_t i = 0; i < planned->count; i++) {
-        progress_begin_workload(&shown, i, name_contest(&planned->contests[i]).text);
-        findings[i] = search_workload(&run->search, &planned->contests[i], planned->count - i);
+    for (size_t i = 0; i < chosen->count; i++) {
+        progress_begin_workload(&shown, i, name_case(&chosen->cases[i]).text);
+        findings[i] = search_workload(&run->search, &chosen->cases[i], chosen->count - i);
         progress_clear(&shown);
         report_faults(&findings[i]);
         if (run->options.verbose)
@@ -88,13 +88,13 @@ static bool search_all(tune *run, const plan *planned)
         untried += findings[i].candidates - findings[i].tried;
     }
     run->search.shown = NULL;
-    print_findings(findings, planned->count);
+    print_findings(findings, chosen->count);
     if (untried > 0)
         printf(
             "%zu candidates were not tried. A higher --time, or fewer workloads, gets further.\n",
             untried);
     free(findings);
-    return skipped < planned->count;
+    return skipped < chosen->count;
 }
 
 static bool save(const tune *run)
@@ -123,16 +123,16 @@ static int tune_device(tune *run)
     }
     if (!run->options.dry_run && !find_usable_file(run))
         return EXIT_USAGE;
-    const plan planned = plan_products(run);
+    const case_list chosen = select_gemms(run);
     bool is_done = false;
-    if (planned.count > 0) {
+    if (chosen.count > 0) {
         fprintf(stderr, "Tuning %s (%s) for at most %lld s\n", info->name, info->description,
                 (long long)run->options.seconds);
         if (run->options.verbose)
             printf("%s\n\n", run->device.line);
-        is_done = search_all(run, &planned) && save(run);
+        is_done = search_all(run, &chosen) && save(run);
     }
-    free(planned.contests);
+    free(chosen.cases);
     if (run->search.saw_fault)
         return EXIT_WRONG;
     return is_done ? EXIT_OK : EXIT_USAGE;
@@ -144,15 +144,16 @@ int command_tune(int argc, char **argv)
     const int ending = tune_options_read(argc, argv, &run.options);
     int status = ending == OPTION_BAD ? EXIT_USAGE : EXIT_OK;
     if (ending == OPTIONS_END) {
-        crew_open(&run.team, run.options.device, &run.options.wanted, (int)run.options.jobs);
-        lab *where = &run.team.as_lab;
+        worker_pool_open(&run.workers, run.options.device, &run.options.wanted,
+                         (int)run.options.jobs);
+        executor *where = &run.workers.as_executor;
         run.start = where->now(where);
         run.search = (tuner){.where = where,
                              .deadline = run.start + (double)run.options.seconds,
                              .globs = run.options.globs,
                              .glob_count = run.options.glob_count};
         status = tune_device(&run);
-        crew_close(&run.team);
+        worker_pool_close(&run.workers);
         free(run.search.changes);
     }
     tune_options_free(&run.options);

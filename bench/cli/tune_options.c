@@ -1,7 +1,7 @@
 #include "tune_options.h"
 
 #include "bench/harness/machine.h"
-#include "bench/tune/crew.h"
+#include "bench/tune/worker_pool.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,7 +62,7 @@ static bool apply(tune_options *options, int option, const char *value)
     case 's':
         return read_number("--time", value, MOST_SECONDS, &options->seconds);
     case 'j':
-        return read_number("--jobs", value, MAX_CREW, &options->jobs);
+        return read_number("--jobs", value, MAX_WORKERS, &options->jobs);
     case 't':
         options->globs[options->glob_count++] = value;
         return true;

@@ -2,7 +2,7 @@
 #ifndef BENCH_COMMANDS_TUNE_OPTIONS_H
 #define BENCH_COMMANDS_TUNE_OPTIONS_H
 
-#include "bench/harness/plan.h"
+#include "bench/harness/cases.h"
 
 typedef struct tune_options {
     const char *device;

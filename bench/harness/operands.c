@@ -69,9 +69,9 @@ outcome operands_load(runner *self, job *current, double *room)
 
 void operands_unload(const runner *self, job *current)
 {
-    if (current->plan)
+    if (current->prepared)
         self->code->discard(current);
-    current->plan = NULL;
+    current->prepared = NULL;
     for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
         if (current->memory[which])
             self->code->memory->release(current->memory[which]);

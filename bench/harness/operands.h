@@ -5,7 +5,7 @@
 #include "bench/peers/implementation.h"
 
 /* Allocates and fills the operands of `current->task`, and has the runner prepare. What it takes
- * comes off `*room`, the bytes left for the whole contest. Unload even after a failure. */
+ * comes off `*room`, the bytes left for the whole case. Unload even after a failure. */
 outcome operands_load(runner *self, job *current, double *room);
 void operands_unload(const runner *self, job *current);
 

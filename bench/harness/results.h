@@ -24,7 +24,7 @@ typedef struct result {
     char size[16]; /* "full" or "small" */
     char device[128];
     char implementation[128];
-    char precision[32]; /* what was asked of every implementation in the contest */
+    char precision[32]; /* what was asked of every implementation in the case */
     /* What really ran, which is the workload itself only if same_work. */
     char operation[64];
     char shape[256];
@@ -86,11 +86,11 @@ void results_free(results *all);
 bool result_is_ours(const result *row);
 /* Whether the row has a time that is worth comparing. */
 bool result_is_timed(const result *row);
-/* For two rows of one file: whether they were in the same contest. */
+/* For two rows of one file: whether they were in the same case. */
 bool results_ran_side_by_side(const result *one, const result *other);
 /* The same workload, operation, shape, type and precision, by whatever implementation. */
 bool results_did_identical_work(const result *one, const result *other);
-/* A peer's time over Portile's in the same contest; NaN for Portile, or without both times. */
+/* A peer's time over Portile's in the same case; NaN for Portile, or without both times. */
 double result_ratio(const results *all, const result *row);
 
 #endif

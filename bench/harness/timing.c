@@ -39,7 +39,7 @@ static void come_to_rest(const target *where)
     }
 }
 
-bool entrant_accept(entrant *one, outcome status)
+bool measurement_accept(measurement *one, outcome status)
 {
     if (status == OUTCOME_OK)
         return true;
@@ -50,13 +50,13 @@ bool entrant_accept(entrant *one, outcome status)
     return false;
 }
 
-static bool is_running(const entrant *one)
+static bool is_running(const measurement *one)
 {
     return one->row.status == OUTCOME_OK;
 }
 
 /* Milliseconds a call, up to the final wait. */
-static double run_burst(entrant *one, int calls)
+static double run_burst(measurement *one, int calls)
 {
     const implementation *code = one->self->code;
     outcome status = OUTCOME_OK;
@@ -65,8 +65,8 @@ static double run_burst(entrant *one, int calls)
         status = code->call(one->self, &one->current, one->next_set);
         one->next_set = one->next_set + 1 < one->current.sets ? one->next_set + 1 : 0;
     }
-    if (entrant_accept(one, status))
-        entrant_accept(one, code->wait(one->self));
+    if (measurement_accept(one, status))
+        measurement_accept(one, code->wait(one->self));
     return (read_clock_ms(CLOCK_MONOTONIC) - start) / calls;
 }
 
@@ -76,7 +76,7 @@ static int calls_in(double burst_ms, double call_ms)
 }
 
 /* Compiles, warms up and chooses the length of a burst. Returns a first estimate of one call. */
-static double warm_up(entrant *one)
+static double warm_up(measurement *one)
 {
     const double burst_ms = target_runs_on_cpu(one->self->where) ? CPU_BURST_MS : GPU_BURST_MS;
     run_burst(one, 1);
@@ -106,7 +106,7 @@ static int compare_times(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void conclude(entrant *one, int rounds)
+static void conclude(measurement *one, int rounds)
 {
     result *row = &one->row;
     qsort(one->round_ms, (size_t)rounds, sizeof one->round_ms[0], compare_times);
@@ -118,20 +118,20 @@ static void conclude(entrant *one, int rounds)
     const int64_t last_set = (one->next_set + one->current.sets - 1) % one->current.sets;
     const outcome status = verify_result(one->self, &one->current, last_set, &row->rel_error);
     /* The bound is Portile's own promise; a peer never made it. */
-    entrant_accept(one,
-                   status == OUTCOME_INACCURATE && result_is_ours(row) ? OUTCOME_WRONG : status);
+    measurement_accept(one, status == OUTCOME_INACCURATE && result_is_ours(row) ? OUTCOME_WRONG
+                                                                                : status);
 }
 
-static void run_round(entrant *one, int round, bool is_last)
+static void run_round(measurement *one, int round, bool is_last)
 {
     const int64_t last_set = (one->next_set + one->row.calls - 1) % one->current.sets;
-    if (is_last && !entrant_accept(one, verify_poison(one->self, &one->current, last_set)))
+    if (is_last && !measurement_accept(one, verify_poison(one->self, &one->current, last_set)))
         return;
     come_to_rest(one->self->where);
     one->round_ms[round] = run_burst(one, one->row.calls);
 }
 
-static void let_outside_peer_run(const entrant *ours, int rounds_done, int rounds)
+static void let_outside_peer_run(const measurement *ours, int rounds_done, int rounds)
 {
     const target *where = ours->self->where;
     if (!turns_are_taken() || !is_running(ours))
@@ -142,23 +142,23 @@ static void let_outside_peer_run(const entrant *ours, int rounds_done, int round
     turns_hand_over(ours->row.workload, rounds_done, rounds, where->info.compute_units);
 }
 
-void time_entrants(entrant *entrants, int count)
+void measure_in_rounds(measurement *measurements, int count)
 {
     double slowest_call_ms = 0;
     for (int i = 0; i < count; i++) {
-        if (is_running(&entrants[i])) {
-            come_to_rest(entrants[i].self->where);
-            slowest_call_ms = fmax(slowest_call_ms, warm_up(&entrants[i]));
+        if (is_running(&measurements[i])) {
+            come_to_rest(measurements[i].self->where);
+            slowest_call_ms = fmax(slowest_call_ms, warm_up(&measurements[i]));
         }
     }
-    const int rounds = count_rounds(entrants[0].self->where, slowest_call_ms);
+    const int rounds = count_rounds(measurements[0].self->where, slowest_call_ms);
     for (int round = 0; round < rounds; round++) {
         for (int i = 0; i < count; i++)
-            if (is_running(&entrants[i]))
-                run_round(&entrants[i], round, round == rounds - 1);
-        let_outside_peer_run(&entrants[0], round + 1, rounds);
+            if (is_running(&measurements[i]))
+                run_round(&measurements[i], round, round == rounds - 1);
+        let_outside_peer_run(&measurements[0], round + 1, rounds);
     }
     for (int i = 0; i < count; i++)
-        if (is_running(&entrants[i]))
-            conclude(&entrants[i], rounds);
+        if (is_running(&measurements[i]))
+            conclude(&measurements[i], rounds);
 }

@@ -6,18 +6,18 @@
 
 enum { MAX_ROUNDS = 15 };
 
-typedef struct entrant {
+typedef struct measurement {
     runner *self;
     job current;
-    result row; /* an entrant drops out once its status isn't OUTCOME_OK */
+    result row; /* a measurement drops out once its status isn't OUTCOME_OK */
     int64_t next_set;
     double round_ms[MAX_ROUNDS];
-} entrant;
+} measurement;
 
 /* Records an outcome other than OUTCOME_OK in the row, with the runner's note. True if it's OK. */
-bool entrant_accept(entrant *one, outcome status);
+bool measurement_accept(measurement *one, outcome status);
 
 /* Fills in each row's kernel, times, error and status. */
-void time_entrants(entrant *entrants, int count);
+void measure_in_rounds(measurement *measurements, int count);
 
 #endif

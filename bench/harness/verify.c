@@ -21,37 +21,37 @@ typedef struct sample {
     int64_t row_length, runs_per_row, runs, count;
 } sample;
 
-static sample plan_sample(const job *current)
+static sample choose_sample(const job *current)
 {
-    sample plan = {.row_length = reference_row_length(current)};
-    plan.runs_per_row = (plan.row_length + RUN_LENGTH - 1) / RUN_LENGTH;
-    plan.runs = work_elements(&current->task, current->blocks, OPERAND_C) / plan.row_length *
-                plan.runs_per_row;
-    plan.count = WANTED_ELEMENTS * plan.runs_per_row / plan.row_length;
-    if (plan.count > plan.runs)
-        plan.count = plan.runs;
-    return plan;
+    sample sampled = {.row_length = reference_row_length(current)};
+    sampled.runs_per_row = (sampled.row_length + RUN_LENGTH - 1) / RUN_LENGTH;
+    sampled.runs = work_elements(&current->task, current->blocks, OPERAND_C) / sampled.row_length *
+                   sampled.runs_per_row;
+    sampled.count = WANTED_ELEMENTS * sampled.runs_per_row / sampled.row_length;
+    if (sampled.count > sampled.runs)
+        sampled.count = sampled.runs;
+    return sampled;
 }
 
-static output_run draw_run(const sample *plan, int64_t index)
+static output_run draw_run(const sample *sampled, int64_t index)
 {
-    const int64_t start = index * plan->runs / plan->count;
-    const int64_t end = (index + 1) * plan->runs / plan->count;
+    const int64_t start = index * sampled->runs / sampled->count;
+    const int64_t end = (index + 1) * sampled->runs / sampled->count;
     sweep_random random = {(uint64_t)index};
     int64_t drawn = index == 0 ? 0 : start + sweep_random_below(&random, end - start);
-    if (index == plan->count - 1)
+    if (index == sampled->count - 1)
         drawn = end - 1;
-    const int64_t column = drawn % plan->runs_per_row * RUN_LENGTH;
-    const int64_t left = plan->row_length - column;
-    return (output_run){drawn / plan->runs_per_row, column,
+    const int64_t column = drawn % sampled->runs_per_row * RUN_LENGTH;
+    const int64_t left = sampled->row_length - column;
+    return (output_run){drawn / sampled->runs_per_row, column,
                         left < RUN_LENGTH ? (int)left : RUN_LENGTH};
 }
 
-static int64_t byte_offset(const job *current, int64_t set, const sample *plan, output_run run)
+static int64_t byte_offset(const job *current, int64_t set, const sample *sampled, output_run run)
 {
     const int64_t size = portile_dtype_size(work_dtype(&current->task, OPERAND_C));
     return job_byte_offset(current, OPERAND_C, set) +
-           (run.row * plan->row_length + run.column) * size;
+           (run.row * sampled->row_length + run.column) * size;
 }
 
 outcome verify_poison(runner *self, const job *current, int64_t set)
@@ -60,12 +60,12 @@ outcome verify_poison(runner *self, const job *current, int64_t set)
     uint32_t poison[RUN_LENGTH];
     for (int e = 0; e < RUN_LENGTH; e++)
         sweep_store(dtype, poison, e, POISON);
-    const sample plan = plan_sample(current);
+    const sample sampled = choose_sample(current);
     outcome status = OUTCOME_OK;
-    for (int64_t i = 0; i < plan.count && status == OUTCOME_OK; i++) {
-        const output_run run = draw_run(&plan, i);
+    for (int64_t i = 0; i < sampled.count && status == OUTCOME_OK; i++) {
+        const output_run run = draw_run(&sampled, i);
         status = self->code->memory->write(self, current->memory[OPERAND_C],
-                                           byte_offset(current, set, &plan, run), poison,
+                                           byte_offset(current, set, &sampled, run), poison,
                                            (int64_t)run.length * portile_dtype_size(dtype));
     }
     return status;
@@ -97,16 +97,16 @@ outcome verify_result(runner *self, const job *current, int64_t set, double *rel
 {
     const work *task = &current->task;
     const portile_dtype dtype = work_dtype(task, OPERAND_C);
-    const sample plan = plan_sample(current);
+    const sample sampled = choose_sample(current);
     double error_squares = 0;
     double value_squares = 0;
     int64_t elements = 0;
     int64_t outliers = 0;
-    for (int64_t i = 0; i < plan.count; i++) {
-        const output_run run = draw_run(&plan, i);
+    for (int64_t i = 0; i < sampled.count; i++) {
+        const output_run run = draw_run(&sampled, i);
         uint32_t stored[RUN_LENGTH];
         const outcome status = self->code->memory->read(
-            self, current->memory[OPERAND_C], byte_offset(current, set, &plan, run), stored,
+            self, current->memory[OPERAND_C], byte_offset(current, set, &sampled, run), stored,
             (int64_t)run.length * portile_dtype_size(dtype));
         if (status != OUTCOME_OK)
             return status;

@@ -44,7 +44,7 @@ bool precision_from_name(const char *name, portile_precision *precision)
     return false;
 }
 
-bool work_is_product(const work *task)
+bool work_is_gemm(const work *task)
 {
     return task->op != OP_ADD && !work_is_softmax(task) && !work_is_layer(task);
 }
@@ -67,7 +67,7 @@ bool work_is_sparse(const work *task)
 
 bool work_has_precision(const work *task)
 {
-    return work_is_product(task) && task->dtype == PORTILE_F32;
+    return work_is_gemm(task) && task->dtype == PORTILE_F32;
 }
 
 int64_t work_rows(const work *task)
@@ -281,7 +281,7 @@ void work_describe(const work *task, const pattern *blocks, char *text, size_t s
     if (!work_is_layer(task))
         append_size(text, size, " M=", task->m);
     append_size(text, size, " N=", task->n);
-    if (work_is_product(task))
+    if (work_is_gemm(task))
         append_size(text, size, " K=", task->k);
     if (work_is_layer(task)) {
         append_size(text, size, " d=", task->d);

@@ -31,7 +31,7 @@ typedef enum operand {
 } operand;
 
 /* An add or a product has only the first three. */
-enum { PRODUCT_OPERANDS = OPERAND_C + 1 };
+enum { GEMM_OPERANDS = OPERAND_C + 1 };
 
 typedef enum sparsity {
     SPARSITY_RANDOM,
@@ -72,7 +72,7 @@ const char *precision_name(portile_precision precision);
 bool precision_from_name(const char *name, portile_precision *precision);
 
 /* One call of matmul, k_cross_mm or block-sparse matmul. */
-bool work_is_product(const work *task);
+bool work_is_gemm(const work *task);
 bool work_is_softmax(const work *task);
 /* A whole attention layer, from Q, K and V. */
 bool work_is_layer(const work *task);

@@ -9,11 +9,11 @@ static const char source[] =
     "kernel void add(global const float *a, global const float *b, global float *c)"
     "{ size_t i = get_global_id(0); c[i] = a[i] + b[i]; }";
 
-typedef struct plan {
+typedef struct prepared_kernel {
     cl_command_queue queue;
     cl_program program;
     cl_kernel kernel;
-} plan;
+} prepared_kernel;
 
 static bool serves(const target *where)
 {
@@ -38,7 +38,7 @@ static outcome judge(runner *self, cl_int code)
     return explain(self, OUTCOME_FAILED, "OpenCL returned status %d", code);
 }
 
-static cl_int build(plan *made)
+static cl_int build(prepared_kernel *made)
 {
     cl_context context;
     cl_device_id device;
@@ -59,8 +59,8 @@ static cl_int build(plan *made)
 
 static outcome prepare(runner *self, job *current)
 {
-    plan *made = must_allocate(1, sizeof *made);
-    current->plan = made;
+    prepared_kernel *made = must_allocate(1, sizeof *made);
+    current->prepared = made;
     if (portile_cl_get_queue(self->where->device, &made->queue) != PORTILE_OK)
         return explain(self, OUTCOME_FAILED, "%s", portile_last_error());
     cl_int code = build(made);
@@ -75,7 +75,7 @@ static outcome prepare(runner *self, job *current)
 
 static void discard(job *current)
 {
-    plan *made = current->plan;
+    prepared_kernel *made = current->prepared;
     if (made->kernel)
         ptl_cl.ReleaseKernel(made->kernel);
     if (made->program)
@@ -86,7 +86,7 @@ static void discard(job *current)
 /* It covers the set's padding too, so that the driver can choose a round work-group size. */
 static outcome call(runner *self, const job *current, int64_t set)
 {
-    const plan *made = current->plan;
+    const prepared_kernel *made = current->prepared;
     const size_t items = (size_t)current->set_stride[OPERAND_C];
     const size_t first = (size_t)set * items;
     return judge(self, ptl_cl.EnqueueNDRangeKernel(made->queue, made->kernel, 1, &first, &items,

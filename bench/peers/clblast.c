@@ -98,27 +98,26 @@ static void close_runner(runner *self)
     free(self->state);
 }
 
-/* CLBlast copies a matrix that doesn't start its buffer, so each set gets a sub-buffer. The plan
- * is those, by set and then by operand. */
+/* CLBlast copies a matrix that doesn't start its buffer, so each set gets a sub-buffer.
+ * `prepared` lists those, by set and then by operand. */
 static outcome prepare(runner *self, job *current)
 {
     portile_buffer **parts =
-        must_allocate((size_t)current->sets * PRODUCT_OPERANDS, sizeof(portile_buffer *));
-    current->plan = parts;
+        must_allocate((size_t)current->sets * GEMM_OPERANDS, sizeof(portile_buffer *));
+    current->prepared = parts;
     void *loader = dynamic_open("libOpenCL.so.1");
     __typeof__(clCreateSubBuffer) *create_part;
     __typeof__(clReleaseMemObject) *release_part;
     bool made = dynamic_bind(loader, "clCreateSubBuffer", &create_part) &&
                 dynamic_bind(loader, "clReleaseMemObject", &release_part);
-    for (int64_t i = 0; made && i < current->sets * PRODUCT_OPERANDS; i++) {
-        const operand which = (operand)(i % PRODUCT_OPERANDS);
-        if (i < PRODUCT_OPERANDS) {
+    for (int64_t i = 0; made && i < current->sets * GEMM_OPERANDS; i++) {
+        const operand which = (operand)(i % GEMM_OPERANDS);
+        if (i < GEMM_OPERANDS) {
             parts[i] = portile_buffer_retain(current->memory[which]);
             continue;
         }
-        const cl_buffer_region region = {
-            (size_t)job_byte_offset(current, which, i / PRODUCT_OPERANDS),
-            (size_t)job_byte_offset(current, which, 1)};
+        const cl_buffer_region region = {(size_t)job_byte_offset(current, which, i / GEMM_OPERANDS),
+                                         (size_t)job_byte_offset(current, which, 1)};
         cl_mem whole;
         cl_mem part = NULL;
         if (portile_cl_get_buffer(current->memory[which], &whole) == PORTILE_OK)
@@ -132,17 +131,17 @@ static outcome prepare(runner *self, job *current)
 
 static void discard(job *current)
 {
-    portile_buffer **parts = current->plan;
-    for (int64_t i = 0; i < current->sets * PRODUCT_OPERANDS; i++)
+    portile_buffer **parts = current->prepared;
+    for (int64_t i = 0; i < current->sets * GEMM_OPERANDS; i++)
         portile_buffer_release(parts[i]);
-    free(current->plan);
+    free(current->prepared);
 }
 
 static clblast_matrix matrix(const job *current, operand which, int64_t set, int64_t rows,
                              int64_t cols, bool transposed)
 {
-    portile_buffer *const *parts = current->plan;
-    return (clblast_matrix){parts[set * PRODUCT_OPERANDS + which], 0, transposed ? rows : cols,
+    portile_buffer *const *parts = current->prepared;
+    return (clblast_matrix){parts[set * GEMM_OPERANDS + which], 0, transposed ? rows : cols,
                             rows * cols, transposed};
 }
 

@@ -27,7 +27,7 @@ typedef struct job {
     int64_t sets;
     int64_t set_stride[OPERAND_COUNT]; /* in elements */
     void *memory[OPERAND_COUNT];
-    void *plan; /* the implementation's own */
+    void *prepared; /* the implementation's own */
 } job;
 
 /* Where a runner keeps its operands. Copies block. */
@@ -55,7 +55,7 @@ struct implementation {
     outcome (*accepts)(runner *self, portile_dtype dtype); /* optional; else it takes all */
 
     outcome (*prepare)(runner *self, job *current); /* optional, and not timed */
-    void (*discard)(job *current);                  /* optional; frees a plan */
+    void (*discard)(job *current);                  /* optional; undoes prepare() */
     /* May return before the work is done. */
     outcome (*call)(runner *self, const job *current, int64_t set);
     outcome (*wait)(runner *self);

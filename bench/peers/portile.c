@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-typedef struct plan {
+typedef struct prepared_call {
     portile_tensor views[OPERAND_COUNT];
     portile_layout *layout;
-} plan;
+} prepared_call;
 
 static outcome judge(runner *self, portile_status status)
 {
@@ -57,8 +57,8 @@ static outcome prepare(runner *self, job *current)
 {
     const work *task = &current->task;
     const pattern *blocks = current->blocks;
-    plan *made = must_allocate(1, sizeof *made);
-    current->plan = made;
+    prepared_call *made = must_allocate(1, sizeof *made);
+    current->prepared = made;
 
     portile_status status = PORTILE_OK;
     for (operand which = OPERAND_A; which < OPERAND_COUNT && status == PORTILE_OK; which++) {
@@ -81,13 +81,14 @@ static outcome prepare(runner *self, job *current)
 
 static void discard(job *current)
 {
-    plan *made = current->plan;
+    prepared_call *made = current->prepared;
     portile_layout_release(made->layout);
     free(made);
 }
 
-static portile_status run_softmax(portile_device *device, const work *task, const plan *made,
-                                  const portile_tensor *a, const portile_tensor *out)
+static portile_status run_softmax(portile_device *device, const work *task,
+                                  const prepared_call *made, const portile_tensor *a,
+                                  const portile_tensor *out)
 {
     portile_softmax_options options = PORTILE_SOFTMAX_OPTIONS_INIT;
     options.scale = task->alpha;
@@ -98,7 +99,7 @@ static portile_status run_softmax(portile_device *device, const work *task, cons
                         : portile_softmax(device, a, out, &options);
 }
 
-static portile_status run_layer(portile_device *device, const work *task, const plan *made)
+static portile_status run_layer(portile_device *device, const work *task, const prepared_call *made)
 {
     const portile_tensor *q = &made->views[OPERAND_A];
     const portile_tensor *k = &made->views[OPERAND_B];
@@ -122,7 +123,7 @@ static portile_status run_layer(portile_device *device, const work *task, const 
     return portile_blocksparse_matmul(device, made->layout, PORTILE_DSD, scores, v, out, NULL);
 }
 
-static portile_status run(portile_device *device, const work *task, const plan *made)
+static portile_status run(portile_device *device, const work *task, const prepared_call *made)
 {
     static const portile_blocksparse_mode modes[] = {
         [OP_SDD] = PORTILE_SDD, [OP_DSD] = PORTILE_DSD, [OP_DDS] = PORTILE_DDS};
@@ -155,7 +156,7 @@ static portile_status run(portile_device *device, const work *task, const plan *
 
 static outcome call(runner *self, const job *current, int64_t set)
 {
-    plan *made = current->plan;
+    prepared_call *made = current->prepared;
     for (operand which = OPERAND_A; which < OPERAND_COUNT; which++)
         made->views[which].offset = job_offset(current, which, set);
     return judge(self, run(self->where->device, &current->task, made));

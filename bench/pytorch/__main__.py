@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from contest import Row, run_contest
 from document import Document, format_table, is_timed, merge, new_document, time_cell
 from peers import require_full_accuracy
+from run import Row, run_case
 from turns import Portile
-from workloads import Contest, plan
+from workloads import Case, select_cases
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -52,40 +52,40 @@ def summarise(rows: list[Row]) -> str:
     return " ".join(f"{row['implementation']} {time_cell(row)}" for row in rows)
 
 
-def run_alone(contests: list[Contest], device: torch.device) -> Document:
+def run_alone(cases: list[Case], device: torch.device) -> Document:
     if device.type == "cpu" and (threads := os.environ.get("PORTILE_THREADS")):
         torch.set_num_threads(int(threads))
     document = new_document(device)
-    for number, contest in enumerate(contests, 1):
-        rows = run_contest(contest, device)
+    for number, case in enumerate(cases, 1):
+        rows = run_case(case, device)
         document["results"] += rows
-        name = contest.workload.name
-        print(f"[{number}/{len(contests)}] {name}: {summarise(rows)}", file=sys.stderr)
+        name = case.workload.name
+        print(f"[{number}/{len(cases)}] {name}: {summarise(rows)}", file=sys.stderr)
     return document
 
 
-def run_in_turns(contests: list[Contest], device: torch.device, portile: Portile) -> Document:
+def run_in_turns(cases: list[Case], device: torch.device, portile: Portile) -> Document:
     document = new_document(device)
-    names = [contest.workload.name for contest in contests]
-    for index, contest in enumerate(contests):
+    names = [case.workload.name for case in cases]
+    for index, case in enumerate(cases):
         let_portile_run = partial(portile.catch_up, names[index:])
         let_portile_run(0)
         if device.type == "cpu":
             torch.set_num_threads(portile.compute_units)
-        rows = run_contest(contest, device, let_portile_run)
+        rows = run_case(case, device, let_portile_run)
         document["results"] += rows
         # Portile has begun this workload's line of progress, and will end it.
-        if portile.is_at(contest.workload.name):
+        if portile.is_at(case.workload.name):
             print("", summarise(rows), end="", file=sys.stderr, flush=True)
     return merge(portile.finish(), document)
 
 
 def run(options: argparse.Namespace) -> int:
     device = choose_device(options.device)
-    contests = plan(options.workload, options.size, device.type == "cpu" and not options.list)
+    cases = select_cases(options.workload, options.size, device.type == "cpu" and not options.list)
     if options.list:
-        for contest in contests:
-            print(f"{contest.workload.name:16} {contest.work.dtype:5} {contest.work.describe()}")
+        for case in cases:
+            print(f"{case.workload.name:16} {case.work.dtype:5} {case.work.describe()}")
         return 0
     if options.output and (options.output.exists() or not options.output.parent.is_dir()):
         raise ValueError(f"{options.output} must be a new file in a folder that exists")
@@ -95,9 +95,9 @@ def run(options: argparse.Namespace) -> int:
         torch.cuda.set_device(device)
     if options.portile:
         with closing(Portile(portile_command(options, device))) as portile:
-            document = run_in_turns(contests, device, portile)
+            document = run_in_turns(cases, device, portile)
     else:
-        document = run_alone(contests, device)
+        document = run_alone(cases, device)
 
     text = json.dumps(document, indent=1)
     print(text if options.json else format_table(document))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from contest import Row, memory_bytes
+from run import Row, memory_bytes
 
 Document = dict[str, Any]
 

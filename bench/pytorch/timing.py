@@ -15,10 +15,10 @@ MAX_IDLE_PROBES = 50
 MAX_CALLS = 100_000
 
 # Lets another process run until it has done this share of its rounds.
-Rival = Callable[[float], None]
+HandOver = Callable[[float], None]
 
 
-class Entrant:
+class Measurement:
     def __init__(self, peer: Peer, device: torch.device) -> None:
         self.peer = peer
         self.device = device
@@ -82,22 +82,24 @@ class Entrant:
         return tuple(map(torch.as_tensor, self.peer.sets[self.set_of_call(self.calls_made - 1)]))
 
 
-def time_peers(peers: list[Peer], device: torch.device, rival: Rival | None) -> list[Entrant]:
-    fastest: dict[str, tuple[float, Entrant]] = {}
+def time_peers(
+    peers: list[Peer], device: torch.device, hand_over: HandOver | None
+) -> list[Measurement]:
+    fastest: dict[str, tuple[float, Measurement]] = {}
     for peer in peers:
-        entrant = Entrant(peer, device)
-        call_ms = entrant.warm_up()
+        measurement = Measurement(peer, device)
+        call_ms = measurement.warm_up()
         if peer.name not in fastest or call_ms < fastest[peer.name][0]:
-            fastest[peer.name] = call_ms, entrant
-    entrants = [entrant for _, entrant in fastest.values()]
+            fastest[peer.name] = call_ms, measurement
+    measurements = [measurement for _, measurement in fastest.values()]
     slowest_ms = max(call_ms for call_ms, _ in fastest.values())
     rounds = 3 if slowest_ms > 500 else 15 if device.type == "cpu" and slowest_ms < 200 else 7
     for number in range(1, rounds + 1):
-        if rival:
-            # The rival can't see whether this process's threads still spin.
+        if hand_over:
+            # Portile can't see whether this process's threads still spin.
             if device.type == "cpu":
-                entrants[-1].come_to_rest()
-            rival(number / rounds)
-        for entrant in entrants:
-            entrant.run_round(is_last=number == rounds)
-    return entrants
+                measurements[-1].come_to_rest()
+            hand_over(number / rounds)
+        for measurement in measurements:
+            measurement.run_round(is_last=number == rounds)
+    return measurements

@@ -104,7 +104,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Contest:
+class Case:
     workload: Workload
     size: str
 
@@ -241,7 +241,7 @@ def custom_gemm(name: str) -> Workload:
     return one_size(name, dense(found[1], 1, 1, m, n, k))
 
 
-def plan(patterns: list[str], size: str, on_cpu: bool) -> list[Contest]:
+def select_cases(patterns: list[str], size: str, on_cpu: bool) -> list[Case]:
     """Chooses workloads and sizes by the rules of `portile bench`."""
     is_reduced = size == "auto" and on_cpu
     globs = patterns or (FULL_ON_CPU | SMALL_ON_CPU if is_reduced else ["*"])
@@ -254,4 +254,4 @@ def plan(patterns: list[str], size: str, on_cpu: bool) -> list[Contest]:
         shrinks = is_reduced and load.name not in FULL_ON_CPU and load.name not in patterns
         return "small" if (size == "small" or shrinks) and load.small != load.full else "full"
 
-    return [Contest(load, size_of(load)) for load in chosen]
+    return [Case(load, size_of(load)) for load in chosen]

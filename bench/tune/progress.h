@@ -1,6 +1,6 @@
 /* Progress on standard error: a bar on a terminal, and otherwise a line for each workload. */
-#ifndef BENCH_TILES_PROGRESS_H
-#define BENCH_TILES_PROGRESS_H
+#ifndef BENCH_TUNE_PROGRESS_H
+#define BENCH_TUNE_PROGRESS_H
 
 #include <stdbool.h>
 #include <stddef.h>

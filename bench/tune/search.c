@@ -52,7 +52,7 @@ static double deadline_for_an_answer(const search *s)
 
 static request request_for(const search *s, question asked, const ptl_cl_choice *choice)
 {
-    return (request){asked, s->made->entered, s->found.products, {*choice}, 1};
+    return (request){asked, s->made->subject, s->found.products, {*choice}, 1};
 }
 
 static bool ask(search *s, const request *asked)
@@ -120,7 +120,7 @@ static bool is_wanted(const search *s, const ptl_cl_choice *choice)
 /* In batches, each compiled side by side. One that may not end in time isn't begun. */
 static void screen_tiles(search *s)
 {
-    lab *where = s->run->where;
+    executor *where = s->run->where;
     finding *made = s->made;
     const ptl_cl_space *space = &s->found.candidates;
     request *wanted = must_allocate(space->count, sizeof *wanted);
@@ -154,7 +154,7 @@ static void screen_slices(search *s)
     const ptl_tile tile = best->choice.tile.unit ? best->choice.tile : s->found.own.tile;
     const int given = best->slices;
     const int others[] = {given / 2, given * 3 / 4, given * 3 / 2, given * 2, given * 4};
-    const int64_t most = ptl_min(s->made->entered.task.k / LEAST_SLICE_K, PTL_CL_MAX_SLICES);
+    const int64_t most = ptl_min(s->made->subject.task.k / LEAST_SLICE_K, PTL_CL_MAX_SLICES);
     const double ends = (s->screening_ends + s->share_ends) / 2;
     for (size_t i = 0; i < COUNT_OF(others) && now(s) < ends; i++) {
         const ptl_cl_choice choice = {tile, others[i]};
@@ -180,10 +180,10 @@ static bool beats(const race_times *race, int winner, int loser)
 }
 
 /* NULL if it couldn't be run. */
-static const race_times *race(search *s, attempt *challenger, const contest *entered)
+static const race_times *race(search *s, attempt *challenger, const bench_case *subject)
 {
     request asked = request_for(s, ASK_RACE, &challenger->choice);
-    asked.entered = *entered;
+    asked.subject = *subject;
     asked.choices[INCUMBENT] = s->incumbent;
     asked.choice_count = s->incumbent.tile.unit ? INCUMBENT + 1 : MODEL + 1;
     return ask_about(s, challenger, &asked) ? &s->answer.race : NULL;
@@ -197,7 +197,7 @@ static int current_place(const search *s)
 static bool wins_races(search *s, attempt *challenger, double *before_ms, double *after_ms)
 {
     for (int i = 0; i < RACES_TO_WIN; i++) {
-        const race_times *times = race(s, challenger, &s->made->entered);
+        const race_times *times = race(s, challenger, &s->made->subject);
         if (!times)
             return false;
         if (!beats(times, CHALLENGER, MODEL) || !beats(times, CHALLENGER, current_place(s))) {
@@ -213,7 +213,7 @@ static bool wins_races(search *s, attempt *challenger, double *before_ms, double
 static bool spares_neighbours(search *s, attempt *challenger)
 {
     for (int i = 0; i < s->found.neighbour_count; i++) {
-        const contest *neighbour = &s->found.neighbours[i];
+        const bench_case *neighbour = &s->found.neighbours[i];
         const race_times *times = race(s, challenger, neighbour);
         if (!times)
             return false;
@@ -243,7 +243,7 @@ static void adopt(search *s, ptl_cl_choice choice, double before_ms, double afte
         entry = &run->changes[run->change_count++];
     }
     *entry = (ptl_cl_tuned){.products = s->found.products, .choice = choice};
-    SET_TEXT(entry->workload, "%s", s->made->entered.workload);
+    SET_TEXT(entry->workload, "%s", s->made->subject.workload);
     s->made->concluded = choice.tile.unit ? TUNED : UNTUNED;
     s->made->choice = choice;
     s->made->before_ms = before_ms;
@@ -282,7 +282,7 @@ static attempt *next_finalist(const search *s)
 static void review_incumbent(search *s)
 {
     attempt model = {0};
-    const race_times *times = race(s, &model, &s->made->entered);
+    const race_times *times = race(s, &model, &s->made->subject);
     if (times && median(times, INCUMBENT) > fmax(median(times, CHALLENGER), median(times, MODEL)))
         adopt(s, model.choice, median(times, INCUMBENT), median(times, MODEL));
     else if (model.status == FAULTY)
@@ -346,9 +346,9 @@ static void run_search(search *s)
     hold_finals(s);
 }
 
-finding search_workload(tuner *run, const contest *entered, size_t workloads_left)
+finding search_workload(tuner *run, const bench_case *subject, size_t workloads_left)
 {
-    finding made = {.entered = *entered, .concluded = SKIPPED};
+    finding made = {.subject = *subject, .concluded = SKIPPED};
     search *s = must_allocate(1, sizeof *s);
     s->run = run;
     s->made = &made;

@@ -1,8 +1,9 @@
-/* Decides what to try on each workload, for how long, and what wins. It only talks to a lab. */
-#ifndef BENCH_TILES_SEARCH_H
-#define BENCH_TILES_SEARCH_H
+/* Decides what to try on each workload, for how long, and what wins. It only talks to an executor.
+ */
+#ifndef BENCH_TUNE_SEARCH_H
+#define BENCH_TUNE_SEARCH_H
 
-#include "lab.h"
+#include "executor.h"
 #include "progress.h"
 
 /* How much faster than the current choice a winner must be. */
@@ -31,7 +32,7 @@ typedef enum conclusion {
 } conclusion;
 
 typedef struct finding {
-    contest entered;
+    bench_case subject;
     conclusion concluded;
     char note[NOTE_SIZE];
     ptl_cl_choice choice; /* from now on */
@@ -42,7 +43,7 @@ typedef struct finding {
 } finding;
 
 typedef struct tuner {
-    lab *where;
+    executor *where;
     progress *shown; /* may be NULL */
     double deadline;
     const char **globs; /* over the candidates' names; none means all */
@@ -54,6 +55,6 @@ typedef struct tuner {
 } tuner;
 
 /* Takes its share of the time that is left for `workloads_left`, this one included. */
-finding search_workload(tuner *run, const contest *entered, size_t workloads_left);
+finding search_workload(tuner *run, const bench_case *subject, size_t workloads_left);
 
 #endif

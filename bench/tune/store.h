@@ -1,6 +1,6 @@
 /* Writing the tuning file. Both functions complain if they fail, and then have changed no file. */
-#ifndef BENCH_TILES_STORE_H
-#define BENCH_TILES_STORE_H
+#ifndef BENCH_TUNE_STORE_H
+#define BENCH_TUNE_STORE_H
 
 #include "cl/gemm/tuning/class.h"
 

@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-contest_name name_contest(const contest *entered)
+case_name name_case(const bench_case *subject)
 {
-    const bool is_default = entered->task.precision == PORTILE_PRECISION_DEFAULT;
-    contest_name name;
-    SET_TEXT(name.text, "%s%s%s%s", entered->workload, is_default ? "" : " ",
-             is_default ? "" : precision_name(entered->task.precision),
-             entered->is_small ? " (small)" : "");
+    const bool is_default = subject->task.precision == PORTILE_PRECISION_DEFAULT;
+    case_name name;
+    SET_TEXT(name.text, "%s%s%s%s", subject->workload, is_default ? "" : " ",
+             is_default ? "" : precision_name(subject->task.precision),
+             subject->is_small ? " (small)" : "");
     return name;
 }
 
@@ -29,7 +29,7 @@ void print_attempts(const finding *one, const device_facts *device)
     memcpy(sorted, one->attempts, one->attempt_count * sizeof *sorted);
     qsort(sorted, one->attempt_count, sizeof *sorted, compare_attempts);
     const double cycles_a_ms = device->mhz * 1e3 * (double)device->info.compute_units;
-    printf("%s\n  %-62s %6s %9s %7s %6s\n", name_contest(&one->entered).text, "candidate", "slices",
+    printf("%s\n  %-62s %6s %9s %7s %6s\n", name_case(&one->subject).text, "candidate", "slices",
            "time, ms", "rate", "gain");
     for (const attempt *row = sorted; row < sorted + one->attempt_count; row++) {
         printf("  %-62s", name_choice(&row->choice).text);
@@ -46,7 +46,7 @@ void print_attempts(const finding *one, const device_facts *device)
 static void print_finding(const finding *one, int width)
 {
     static const char *const verbs[] = {[KEPT] = "kept", [TUNED] = "new", [UNTUNED] = "back to"};
-    printf("%-*s ", width, name_contest(&one->entered).text);
+    printf("%-*s ", width, name_case(&one->subject).text);
     if (one->concluded == SKIPPED) {
         printf("skipped: %s\n", one->note);
         return;
@@ -65,7 +65,7 @@ void print_findings(const finding *all, size_t count)
 {
     int width = (int)strlen("workload");
     for (size_t i = 0; i < count; i++)
-        width = (int)ptl_max(width, (int64_t)strlen(name_contest(&all[i].entered).text));
+        width = (int)ptl_max(width, (int64_t)strlen(name_case(&all[i].subject).text));
     printf("%-*s %10s %10s %6s %7s  %s\n", width, "workload", "before, ms", "after, ms", "gain",
            "tried", "choice");
     for (size_t i = 0; i < count; i++)

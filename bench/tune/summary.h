@@ -1,15 +1,15 @@
 /* What `portile tune` prints on standard output. */
-#ifndef BENCH_TILES_SUMMARY_H
-#define BENCH_TILES_SUMMARY_H
+#ifndef BENCH_TUNE_SUMMARY_H
+#define BENCH_TUNE_SUMMARY_H
 
 #include "search.h"
 
-typedef struct contest_name {
+typedef struct case_name {
     char text[96];
-} contest_name;
+} case_name;
 
 /* As "gemm-f32-4096 ieee". */
-contest_name name_contest(const contest *entered);
+case_name name_case(const bench_case *subject);
 
 /* Every attempt on one workload, fastest first. */
 void print_attempts(const finding *one, const device_facts *device);

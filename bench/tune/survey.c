@@ -17,9 +17,9 @@ static int compare_ranked(const void *left, const void *right)
     return (a->cycles > b->cycles) - (a->cycles < b->cycles);
 }
 
-static void rank_candidates(stage *set, const ptl_cl_unit *own_unit, survey *found)
+static void rank_candidates(fixture *loaded, const ptl_cl_unit *own_unit, survey *found)
 {
-    const target *where = set->portile.where;
+    const target *where = loaded->portile.where;
     ptl_cl_space *space = &found->candidates;
     ptl_cl_list_space(where->device->state, ptl_cl_has_sparse_operand((int)found->products.mode),
                       space);
@@ -28,10 +28,10 @@ static void rank_candidates(stage *set, const ptl_cl_unit *own_unit, survey *fou
     ranked serving[PTL_CL_SPACE_SIZE];
     size_t count = 0;
     for (const ptl_tile *tile = space->tiles; tile < space->tiles + space->count; tile++) {
-        rehearsal seen = {0};
+        dry_run seen = {0};
         impose_choice(where, &found->products, &(ptl_cl_choice){*tile, 0});
-        if (rehearse(set, &seen) == OUTCOME_OK && seen.planned.is_tuned &&
-            !(needs_matrix_unit && seen.planned.config.unit == ptl_cl_units) &&
+        if (run_dry(loaded, &seen) == OUTCOME_OK && seen.plan.is_tuned &&
+            !(needs_matrix_unit && seen.plan.config.unit == ptl_cl_units) &&
             !ptl_cl_same_tile(tile, &found->own.tile))
             serving[count++] = (ranked){*tile, seen.cycles};
     }
@@ -40,73 +40,73 @@ static void rank_candidates(stage *set, const ptl_cl_unit *own_unit, survey *fou
         space->tiles[space->count] = serving[space->count].tile;
 }
 
-static bool is_same_contest(const contest *x, const contest *y)
+static bool is_same_case(const bench_case *x, const bench_case *y)
 {
     return strcmp(x->workload, y->workload) == 0 && x->is_small == y->is_small;
 }
 
 static bool is_in_class(const target *where, const work *task, const ptl_cl_class *products)
 {
-    stage set;
-    rehearsal seen = {0};
-    const bool is_member = stage_open(&set, where, task, false) == OUTCOME_OK &&
-                           rehearse(&set, &seen) == OUTCOME_OK &&
+    fixture loaded;
+    dry_run seen = {0};
+    const bool is_member = fixture_open(&loaded, where, task, false) == OUTCOME_OK &&
+                           run_dry(&loaded, &seen) == OUTCOME_OK &&
                            ptl_cl_compare_classes(&seen.products, products) == 0;
-    stage_close(&set);
+    fixture_close(&loaded);
     return is_member;
 }
 
 /* False if there are too many to keep. */
-static bool add_neighbours(const target *where, const contest *entered, selection wanted,
+static bool add_neighbours(const target *where, const bench_case *subject, selection wanted,
                            survey *found)
 {
     wanted.has_precision = true;
-    wanted.precision = entered->task.precision;
+    wanted.precision = subject->task.precision;
     bool has_room = true;
     for (wanted.size = SIZE_FULL; wanted.size <= SIZE_SMALL; wanted.size++) {
-        const plan all = plan_selection(&wanted, where);
-        for (const contest *other = all.contests; other < all.contests + all.count; other++) {
-            bool is_known = is_same_contest(other, entered);
+        const case_list all = select_cases(&wanted, where);
+        for (const bench_case *other = all.cases; other < all.cases + all.count; other++) {
+            bool is_known = is_same_case(other, subject);
             for (int i = 0; i < found->neighbour_count; i++)
-                is_known |= is_same_contest(other, &found->neighbours[i]);
-            if (is_known || other->task.op != entered->task.op ||
-                other->task.dtype != entered->task.dtype ||
+                is_known |= is_same_case(other, &found->neighbours[i]);
+            if (is_known || other->task.op != subject->task.op ||
+                other->task.dtype != subject->task.dtype ||
                 !is_in_class(where, &other->task, &found->products))
                 continue;
             has_room = found->neighbour_count < MAX_NEIGHBOURS;
             if (has_room)
                 found->neighbours[found->neighbour_count++] = *other;
         }
-        free(all.contests);
+        free(all.cases);
     }
     return has_room;
 }
 
-outcome survey_workload(stage *set, const contest *entered, const ptl_cl_tuning *stored,
+outcome survey_workload(fixture *loaded, const bench_case *subject, const ptl_cl_tuning *stored,
                         const selection *wanted, survey *found)
 {
-    const target *where = set->portile.where;
-    rehearsal seen = {.compiles = true};
+    const target *where = loaded->portile.where;
+    dry_run seen = {.compiles = true};
     impose_choice(where, &seen.products, &(ptl_cl_choice){0});
-    const outcome status = rehearse(set, &seen);
+    const outcome status = run_dry(loaded, &seen);
     if (status != OUTCOME_OK)
         return status;
     found->products = seen.products;
-    found->own = (ptl_cl_choice){seen.planned.config.tile, seen.planned.slices};
-    found->can_split = !seen.planned.tables;
-    found->flops = work_flops(&entered->task, &set->blocks);
+    found->own = (ptl_cl_choice){seen.plan.config.tile, seen.plan.slices};
+    found->can_split = !seen.plan.tables;
+    found->flops = work_flops(&subject->task, &loaded->blocks);
     const ptl_cl_tuned *entry = ptl_cl_find_tuned(stored, &seen.products);
     if (entry)
         found->stored = *entry;
-    rank_candidates(set, seen.planned.config.unit, found);
+    rank_candidates(loaded, seen.plan.config.unit, found);
 
     /* The standard set, this run's own sizes, and whatever an earlier run tuned this class on. */
     const char *earlier = found->stored.workload;
-    if (add_neighbours(where, entered, (selection){0}, found) &&
-        add_neighbours(where, entered, *wanted, found) &&
-        add_neighbours(where, entered, (selection){.patterns = &earlier, .pattern_count = 1},
+    if (add_neighbours(where, subject, (selection){0}, found) &&
+        add_neighbours(where, subject, *wanted, found) &&
+        add_neighbours(where, subject, (selection){.patterns = &earlier, .pattern_count = 1},
                        found))
         return OUTCOME_OK;
-    return explain(&set->portile, OUTCOME_SKIPPED, "more than %d other workloads share its class",
-                   MAX_NEIGHBOURS);
+    return explain(&loaded->portile, OUTCOME_SKIPPED,
+                   "more than %d other workloads share its class", MAX_NEIGHBOURS);
 }

@@ -1,12 +1,12 @@
 /* What can be known of a workload's search without running anything. */
-#ifndef BENCH_TILES_SURVEY_H
-#define BENCH_TILES_SURVEY_H
+#ifndef BENCH_TUNE_SURVEY_H
+#define BENCH_TUNE_SURVEY_H
 
-#include "lab.h"
-#include "rehearsal.h"
+#include "dry_run.h"
+#include "executor.h"
 
 /* `stored` is what the tuning file had, and `wanted` the workloads of this run. */
-outcome survey_workload(stage *set, const contest *entered, const ptl_cl_tuning *stored,
+outcome survey_workload(fixture *loaded, const bench_case *subject, const ptl_cl_tuning *stored,
                         const selection *wanted, survey *found);
 
 #endif

@@ -11,8 +11,8 @@ typedef struct worker {
     const selection *wanted;
     target where;
     ptl_cl_tuning stored; /* the file's entries, which trials replace with their own */
-    stage set;
-    contest staged; /* has no name unless the stage has its values */
+    fixture loaded;
+    bench_case loaded_case; /* has no name unless the fixture has its values */
 } worker;
 
 static void open_device(worker *self, const char *name, reply *answer)
@@ -33,34 +33,34 @@ static void open_device(worker *self, const char *name, reply *answer)
         answer->device.mhz = mhz;
 }
 
-static outcome set_stage(worker *self, const request *asked)
+static outcome load_fixture(worker *self, const request *asked)
 {
-    const contest *entered = &asked->entered;
-    if (strcmp(self->staged.workload, entered->workload) == 0 &&
-        self->staged.is_small == entered->is_small &&
-        self->staged.task.precision == entered->task.precision)
+    const bench_case *subject = &asked->subject;
+    if (strcmp(self->loaded_case.workload, subject->workload) == 0 &&
+        self->loaded_case.is_small == subject->is_small &&
+        self->loaded_case.task.precision == subject->task.precision)
         return OUTCOME_OK;
-    stage_close(&self->set);
+    fixture_close(&self->loaded);
     const bool with_values = asked->asked != ASK_COMPILE;
-    const outcome status = stage_open(&self->set, &self->where, &entered->task, with_values);
-    self->staged = status == OUTCOME_OK && with_values ? *entered : (contest){0};
+    const outcome status = fixture_open(&self->loaded, &self->where, &subject->task, with_values);
+    self->loaded_case = status == OUTCOME_OK && with_values ? *subject : (bench_case){0};
     return status;
 }
 
 static outcome work_on(worker *self, const request *asked, reply *answer)
 {
-    static outcome (*const trials[])(stage *, const request *,
+    static outcome (*const trials[])(fixture *, const request *,
                                      reply *) = {[ASK_COMPILE] = trial_compile,
                                                  [ASK_SCREEN] = trial_screen,
                                                  [ASK_RACE] = trial_race,
                                                  [ASK_CHECK] = trial_check};
-    const outcome status = set_stage(self, asked);
+    const outcome status = load_fixture(self, asked);
     if (status != OUTCOME_OK)
         return status;
     if (asked->asked == ASK_SURVEY)
-        return survey_workload(&self->set, &asked->entered, &self->stored, self->wanted,
+        return survey_workload(&self->loaded, &asked->subject, &self->stored, self->wanted,
                                &answer->found);
-    return trials[asked->asked](&self->set, asked, answer);
+    return trials[asked->asked](&self->loaded, asked, answer);
 }
 
 static void answer_request(worker *self, const request *asked, reply *answer)
@@ -71,7 +71,7 @@ static void answer_request(worker *self, const request *asked, reply *answer)
     const bool is_unfit = (status == OUTCOME_REFUSED || status == OUTCOME_SKIPPED) &&
                           portile_device_wait(self->where.device) == PORTILE_OK;
     answer->status = is_unfit ? UNFIT : FAULTY;
-    SET_TEXT(answer->note, "%s", self->set.portile.note);
+    SET_TEXT(answer->note, "%s", self->loaded.portile.note);
 }
 
 void worker_serve(int socket, const char *device, const selection *wanted)

@@ -57,7 +57,7 @@ def test_the_two_sides_alternate(command):
             setattr(owner, name, lambda *a, **k: (print(letter, end=""), method(*a, **k)))
 
         announce(turns.Portile, "run_to_next_pause", "<")
-        announce(timing.Entrant, "run_round", ">")
+        announce(timing.Measurement, "run_round", ">")
         sys.argv[1:] = ["--device=cpu", "--portile={command}", "--workload=gemm-f32-16"]
         runpy.run_path({str(SCRIPT / "__main__.py")!r}, run_name="__main__")
     """)

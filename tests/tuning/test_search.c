@@ -1,4 +1,4 @@
-/* The search's decisions, in a lab whose clock and timings are made up. */
+/* The search's decisions, in an executor whose clock and timings are made up. */
 #include "bench/tune/search.h"
 #include "tests/support.h"
 
@@ -24,7 +24,7 @@ static survey surveyed;
 static double made_up_time;
 static tuner run;
 
-static double read_clock(lab *self)
+static double read_clock(executor *self)
 {
     (void)self;
     return made_up_time;
@@ -42,7 +42,7 @@ static void make_up_race(const request *asked, race_times *race)
     race->rounds = ROUNDS;
     for (int i = 0; i < asked->choice_count; i++) {
         const fake *one = &fakes[asked->choices[i].tile.m];
-        const bool is_neighbour = strcmp(asked->entered.workload, "neighbour") == 0;
+        const bool is_neighbour = strcmp(asked->subject.workload, "neighbour") == 0;
         const double other_ms =
             is_neighbour ? one->neighbour_ms : one->race_ms[one->asked[ASK_RACE] > 1];
         for (int round = 0, step = -ROUNDS / 2; round < ROUNDS; round++, step++)
@@ -50,7 +50,7 @@ static void make_up_race(const request *asked, race_times *race)
     }
 }
 
-static void answer_in_a_second(lab *self, const request *asked, double deadline, reply *answer)
+static void answer_in_a_second(executor *self, const request *asked, double deadline, reply *answer)
 {
     (void)self;
     fake *one = &fakes[asked->choices[0].tile.m];
@@ -69,7 +69,7 @@ static void answer_in_a_second(lab *self, const request *asked, double deadline,
     }
 }
 
-static void compile_in_a_second(lab *self, const request *asked, int count, double deadline)
+static void compile_in_a_second(executor *self, const request *asked, int count, double deadline)
 {
     (void)asked;
     ck_assert_int_le(count, self->batch);
@@ -79,7 +79,7 @@ static void compile_in_a_second(lab *self, const request *asked, int count, doub
 /* The model's choice takes 10 ms, and unless a test says otherwise the others take 20. */
 static void set_up(void)
 {
-    static lab made_up = {read_clock, answer_in_a_second, compile_in_a_second, 2};
+    static executor made_up = {read_clock, answer_in_a_second, compile_in_a_second, 2};
     run = (tuner){.where = &made_up, .deadline = BUDGET};
     made_up_time = 0;
     surveyed = (survey){.own.tile = {.unit = "fma", .m = MODEL},
@@ -99,8 +99,8 @@ static void tear_down(void)
 
 static finding search_one_of(size_t workloads)
 {
-    const contest entered = {.workload = "made-up", .task.k = 4096};
-    finding made = search_workload(&run, &entered, workloads);
+    const bench_case subject = {.workload = "made-up", .task.k = 4096};
+    finding made = search_workload(&run, &subject, workloads);
     free(made.attempts);
     made.attempts = NULL;
     ck_assert_double_le(made_up_time, run.deadline);

@@ -2,7 +2,7 @@
 #ifndef BENCH_OUTPUT_H
 #define BENCH_OUTPUT_H
 
-#include "bench/harness/plan.h"
+#include "bench/harness/cases.h"
 #include "bench/harness/results.h"
 
 #include <stdio.h>

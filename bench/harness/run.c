@@ -1,4 +1,4 @@
-#include "contest.h"
+#include "run.h"
 
 #include "operands.h"
 #include "timing.h"
@@ -8,35 +8,35 @@
 #include <string.h>
 
 /* A peer has at most two rows: the type that it refused, and f32 in its place. */
-typedef struct field {
+typedef struct case_run {
     const target *where;
-    const contest *entered;
+    const bench_case *subject;
     const results *earlier;
     pattern blocks;
     double room; /* bytes of device memory left */
-    entrant entrants[2 * IMPLEMENTATION_COUNT];
-    result repeated[2 * IMPLEMENTATION_COUNT]; /* a timed one follows that entrant's row */
+    measurement measurements[2 * IMPLEMENTATION_COUNT];
+    result repeated[2 * IMPLEMENTATION_COUNT]; /* a timed one follows that measurement's row */
     int count;
-} field;
+} case_run;
 
-static result blank_row(const field *heat, const char *name, const work *task)
+static result blank_row(const case_run *run, const char *name, const work *task)
 {
-    const contest *entered = heat->entered;
-    result row = {.same_work = task->op == entered->task.op && task->dtype == entered->task.dtype,
-                  .flops = work_flops(task, &heat->blocks),
-                  .bytes = work_bytes(task, &heat->blocks),
+    const bench_case *subject = run->subject;
+    result row = {.same_work = task->op == subject->task.op && task->dtype == subject->task.dtype,
+                  .flops = work_flops(task, &run->blocks),
+                  .bytes = work_bytes(task, &run->blocks),
                   .ms = NAN,
                   .ms_min = NAN,
                   .ms_max = NAN,
                   .rel_error = NAN};
-    SET_TEXT(row.workload, "%s", entered->workload);
-    SET_TEXT(row.size, "%s", entered->is_small ? "small" : "full");
-    SET_TEXT(row.device, "%s", heat->where->info.name);
+    SET_TEXT(row.workload, "%s", subject->workload);
+    SET_TEXT(row.size, "%s", subject->is_small ? "small" : "full");
+    SET_TEXT(row.device, "%s", run->where->info.name);
     SET_TEXT(row.implementation, "%s", name);
     SET_TEXT(row.precision, "%s", precision_name(task->precision));
     SET_TEXT(row.operation, "%s", operation_name(task->op));
     SET_TEXT(row.dtype, "%s", portile_dtype_name(task->dtype));
-    work_describe(task, &heat->blocks, row.shape, sizeof row.shape);
+    work_describe(task, &run->blocks, row.shape, sizeof row.shape);
     return row;
 }
 
@@ -52,18 +52,18 @@ static void note_other_work(result *row, const work *asked, const work *offered)
 }
 
 /* Adds a row, and returns its status. */
-static outcome enter(field *heat, runner *self, const work *task)
+static outcome add_runner(case_run *run, runner *self, const work *task)
 {
-    entrant *one = &heat->entrants[heat->count++];
-    *one = (entrant){.self = self,
-                     .current = {.task = *task, .blocks = &heat->blocks},
-                     .row = blank_row(heat, self->code->name, task)};
-    if (!entrant_accept(one, self->availability) ||
-        (self->code->accepts && !entrant_accept(one, self->code->accepts(self, task->dtype))))
+    measurement *one = &run->measurements[run->count++];
+    *one = (measurement){.self = self,
+                         .current = {.task = *task, .blocks = &run->blocks},
+                         .row = blank_row(run, self->code->name, task)};
+    if (!measurement_accept(one, self->availability) ||
+        (self->code->accepts && !measurement_accept(one, self->code->accepts(self, task->dtype))))
         return one->row.status;
     if (!result_is_ours(&one->row))
-        note_other_work(&one->row, &heat->entered->task, task);
-    if (!entrant_accept(one, operands_load(self, &one->current, &heat->room)))
+        note_other_work(&one->row, &run->subject->task, task);
+    if (!measurement_accept(one, operands_load(self, &one->current, &run->room)))
         operands_unload(self, &one->current);
     return one->row.status;
 }
@@ -77,15 +77,15 @@ static bool timed_the_same(const result *one, const result *other)
 }
 
 /* Many workloads share one slow f32 stand-in, so a run times it once. False if it hasn't yet. */
-static bool repeat_stand_in(field *heat, runner *peer, const work *task)
+static bool repeat_stand_in(case_run *run, runner *peer, const work *task)
 {
-    result row = blank_row(heat, peer->code->name, task);
-    for (size_t i = 0; i < heat->earlier->row_count; i++) {
-        const result *timed = &heat->earlier->rows[i];
+    result row = blank_row(run, peer->code->name, task);
+    for (size_t i = 0; i < run->earlier->row_count; i++) {
+        const result *timed = &run->earlier->rows[i];
         if (!result_is_timed(timed) || !timed_the_same(timed, &row))
             continue;
-        note_other_work(&row, &heat->entered->task, task);
-        result *copy = &heat->repeated[heat->count - 1];
+        note_other_work(&row, &run->subject->task, task);
+        result *copy = &run->repeated[run->count - 1];
         *copy = *timed;
         copy->same_work = false;
         SET_TEXT(copy->workload, "%s", row.workload);
@@ -96,44 +96,44 @@ static bool repeat_stand_in(field *heat, runner *peer, const work *task)
     return false;
 }
 
-static void enter_peer(field *heat, runner *peer)
+static void add_peer(case_run *run, runner *peer)
 {
-    const work *asked = &heat->entered->task;
+    const work *asked = &run->subject->task;
     if (asked->op == OP_ADD) {
         if (peer->code->adds && peer->code->adds(asked))
-            enter(heat, peer, asked);
+            add_runner(run, peer, asked);
         return;
     }
-    if (!peer->code->multiplies || !work_is_product(asked))
+    if (!peer->code->multiplies || !work_is_gemm(asked))
         return;
     work offered = work_as_matmul(asked);
-    if (enter(heat, peer, &offered) == OUTCOME_REFUSED && offered.dtype != PORTILE_F32) {
+    if (add_runner(run, peer, &offered) == OUTCOME_REFUSED && offered.dtype != PORTILE_F32) {
         offered.dtype = PORTILE_F32;
         /* On cpu the stand-in is the only peer, and it drifts, so it takes its turn each time. */
-        if (target_is_host(heat->where) || !repeat_stand_in(heat, peer, &offered))
-            enter(heat, peer, &offered);
+        if (target_is_host(run->where) || !repeat_stand_in(run, peer, &offered))
+            add_runner(run, peer, &offered);
     }
 }
 
-static void run_contest(const contest *entered, runner *runners, int runner_count, results *all)
+static void run_case(const bench_case *subject, runner *runners, int runner_count, results *all)
 {
     const target *where = runners[0].where;
-    field heat = {.where = where,
-                  .entered = entered,
-                  .earlier = all,
-                  .blocks = pattern_create(&entered->task),
-                  .room = target_usable_bytes(where)};
-    if (enter(&heat, &runners[0], &entered->task) == OUTCOME_OK)
+    case_run run = {.where = where,
+                    .subject = subject,
+                    .earlier = all,
+                    .blocks = pattern_create(&subject->task),
+                    .room = target_usable_bytes(where)};
+    if (add_runner(&run, &runners[0], &subject->task) == OUTCOME_OK)
         for (int i = 1; i < runner_count; i++)
-            enter_peer(&heat, &runners[i]);
-    time_entrants(heat.entrants, heat.count);
-    for (int i = 0; i < heat.count; i++) {
-        operands_unload(heat.entrants[i].self, &heat.entrants[i].current);
-        *results_add_row(all) = heat.entrants[i].row;
-        if (result_is_timed(&heat.repeated[i]))
-            *results_add_row(all) = heat.repeated[i];
+            add_peer(&run, &runners[i]);
+    measure_in_rounds(run.measurements, run.count);
+    for (int i = 0; i < run.count; i++) {
+        operands_unload(run.measurements[i].self, &run.measurements[i].current);
+        *results_add_row(all) = run.measurements[i].row;
+        if (result_is_timed(&run.repeated[i]))
+            *results_add_row(all) = run.repeated[i];
     }
-    pattern_free(&heat.blocks);
+    pattern_free(&run.blocks);
 }
 
 static void record_device(const target *where, results *all)
@@ -174,7 +174,7 @@ static void print_progress(const results *all, size_t first_row)
     fputc('\n', stderr);
 }
 
-void run_contests(const target *where, const plan *planned, bool with_peers, results *all)
+void run_cases(const target *where, const case_list *chosen, bool with_peers, results *all)
 {
     record_device(where, all);
     runner runners[IMPLEMENTATION_COUNT];
@@ -188,14 +188,14 @@ void run_contests(const target *where, const plan *planned, bool with_peers, res
         if (i > 0)
             record_peer(opened, all);
     }
-    for (size_t i = 0; i < planned->count; i++) {
-        const contest *entered = &planned->contests[i];
+    for (size_t i = 0; i < chosen->count; i++) {
+        const bench_case *subject = &chosen->cases[i];
         const size_t first_row = all->row_count;
-        const bool is_default = entered->task.precision == PORTILE_PRECISION_DEFAULT;
-        fprintf(stderr, "[%zu/%zu] %s %s%s%s%s:", i + 1, planned->count, where->info.name,
-                entered->workload, entered->is_small ? ", small" : "", is_default ? "" : ", ",
-                is_default ? "" : precision_name(entered->task.precision));
-        run_contest(entered, runners, count, all);
+        const bool is_default = subject->task.precision == PORTILE_PRECISION_DEFAULT;
+        fprintf(stderr, "[%zu/%zu] %s %s%s%s%s:", i + 1, chosen->count, where->info.name,
+                subject->workload, subject->is_small ? ", small" : "", is_default ? "" : ", ",
+                is_default ? "" : precision_name(subject->task.precision));
+        run_case(subject, runners, count, all);
         print_progress(all, first_row);
     }
     for (int i = 0; i < count; i++)
@@ -203,16 +203,17 @@ void run_contests(const target *where, const plan *planned, bool with_peers, res
             runners[i].code->close(&runners[i]);
 }
 
-void skip_contests(const target *where, const plan *planned, const char *reason, results *all)
+void skip_cases(const target *where, const case_list *chosen, const char *reason, results *all)
 {
     record_device(where, all);
-    for (size_t i = 0; i < planned->count; i++) {
-        const contest *entered = &planned->contests[i];
-        field heat = {.where = where, .entered = entered, .blocks = pattern_create(&entered->task)};
+    for (size_t i = 0; i < chosen->count; i++) {
+        const bench_case *subject = &chosen->cases[i];
+        case_run run = {
+            .where = where, .subject = subject, .blocks = pattern_create(&subject->task)};
         result *row = results_add_row(all);
-        *row = blank_row(&heat, implementation_portile.name, &entered->task);
+        *row = blank_row(&run, implementation_portile.name, &subject->task);
         row->status = OUTCOME_SKIPPED;
         SET_TEXT(row->note, "%s", reason);
-        pattern_free(&heat.blocks);
+        pattern_free(&run.blocks);
     }
 }

@@ -1,6 +1,6 @@
-/* The real lab on PoCL: its verdicts, never its times. */
-#include "bench/tune/crew.h"
+/* The real executor on PoCL: its verdicts, never its times. */
 #include "bench/tune/trial.h"
+#include "bench/tune/worker_pool.h"
 #include "tests/support.h"
 
 #include <signal.h>
@@ -9,14 +9,14 @@
 enum { AMPLE_SECONDS = 200 };
 
 /* The state of one forked test. */
-static crew team;
+static worker_pool workers;
 static request asked;
 static reply answer;
 
 static verdict ask_within(question what, double seconds)
 {
     asked.asked = what;
-    team.as_lab.ask(&team.as_lab, &asked, clock_seconds() + seconds, &answer);
+    workers.as_executor.ask(&workers.as_executor, &asked, clock_seconds() + seconds, &answer);
     return answer.status;
 }
 
@@ -27,18 +27,18 @@ static void survey_a_product(void)
 {
     static const char *names[] = {"gemm-f32-200", "gemm-f32-208", "gemm-f32-212"};
     static const selection wanted = {.patterns = names, .pattern_count = COUNT(names)};
-    const plan planned = plan_selection(&wanted, NULL);
-    asked = (request){.entered = planned.contests[0], .choice_count = 2};
-    free(planned.contests);
-    crew_open(&team, POCL, &wanted, 2);
+    const case_list chosen = select_cases(&wanted, NULL);
+    asked = (request){.subject = chosen.cases[0], .choice_count = 2};
+    free(chosen.cases);
+    worker_pool_open(&workers, POCL, &wanted, 2);
     assert_verdict(ASK_SURVEY, ANSWERED);
     asked.products = answer.found.products;
     asked.choices[0].tile = (ptl_tile){"fma", 96, 128, 64, 6, 16, 1, 1, 14};
 }
 
-static void close_crew(void)
+static void close_workers(void)
 {
-    crew_close(&team);
+    worker_pool_close(&workers);
 }
 
 START_TEST(a_sound_tile_passes_every_stage)
@@ -47,9 +47,9 @@ START_TEST(a_sound_tile_passes_every_stage)
     ck_assert_int_eq(answer.found.neighbour_count, 1);
     ck_assert_str_eq(answer.found.neighbours[0].workload, "gemm-f32-208");
     asked.asked = ASK_COMPILE;
-    team.as_lab.compile(&team.as_lab, (request[]){asked, asked}, 2,
-                        clock_seconds() + AMPLE_SECONDS);
-    ck_assert(team.members[1].has_device);
+    workers.as_executor.compile(&workers.as_executor, (request[]){asked, asked}, 2,
+                                clock_seconds() + AMPLE_SECONDS);
+    ck_assert(workers.processes[1].has_device);
     assert_verdict(ASK_SCREEN, ANSWERED);
     assert_verdict(ASK_RACE, ANSWERED);
     assert_verdict(ASK_CHECK, ANSWERED);
@@ -65,12 +65,12 @@ END_TEST
 
 START_TEST(a_crash_or_a_hang_costs_one_answer)
 {
-    ck_assert_int_gt(team.members[0].process, 0);
-    kill(team.members[0].process, SIGKILL);
+    ck_assert_int_gt(workers.processes[0].process, 0);
+    kill(workers.processes[0].process, SIGKILL);
     assert_verdict(ASK_SCREEN, FAULTY);
     ck_assert_ptr_nonnull(strstr(answer.note, "crashed"));
     assert_verdict(ASK_SCREEN, ANSWERED);
-    kill(team.members[0].process, SIGSTOP);
+    kill(workers.processes[0].process, SIGSTOP);
     ck_assert_int_eq(ask_within(ASK_SCREEN, 0.05), LATE);
     assert_verdict(ASK_SCREEN, ANSWERED);
 }
@@ -78,9 +78,9 @@ END_TEST
 
 Suite *make_suite(void)
 {
-    Suite *suite = suite_create("tuning crew");
+    Suite *suite = suite_create("tuning workers");
     TCase *tests = add_case(suite, "verdicts");
-    tcase_add_checked_fixture(tests, survey_a_product, close_crew);
+    tcase_add_checked_fixture(tests, survey_a_product, close_workers);
     tcase_add_test(tests, a_sound_tile_passes_every_stage);
     tcase_add_test(tests, a_wrong_tile_is_caught_when_it_is_screened);
     tcase_add_test(tests, a_crash_or_a_hang_costs_one_answer);

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from operands import ERROR_BOUNDS, make_sets, relative_error
 from peers import peers_for
-from timing import Entrant, Rival, time_peers
-from workloads import Contest, Work
+from timing import HandOver, Measurement, time_peers
+from workloads import Case, Work
 
 Row = dict[str, Any]
 UNRECOGNISABLE_ERROR = 0.1
@@ -21,12 +21,12 @@ def memory_bytes(device: torch.device) -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-def blank_row(contest: Contest, device: torch.device) -> Row:
-    work, is_sparse = contest.work, contest.workload.is_sparse
+def blank_row(case: Case, device: torch.device) -> Row:
+    work, is_sparse = case.work, case.workload.is_sparse
     dense = "product" if work.operation == "matmul" else work.operation
     return {
-        "workload": contest.workload.name,
-        "size": contest.size,
+        "workload": case.workload.name,
+        "size": case.size,
         "device": str(device),
         "implementation": "pytorch",
         "operation": work.operation,
@@ -48,16 +48,16 @@ def blank_row(contest: Contest, device: torch.device) -> Row:
     }
 
 
-def conclude(row: Row, work: Work, entrant: Entrant) -> Row:
-    error = relative_error(work, entrant.last_operands())
+def conclude(row: Row, work: Work, measurement: Measurement) -> Row:
+    error = relative_error(work, measurement.last_operands())
     row = row | {
-        "implementation": entrant.peer.name,
-        "kernel": entrant.peer.kernel,
-        "ms": statistics.median(entrant.round_ms),
-        "ms_min": min(entrant.round_ms),
-        "ms_max": max(entrant.round_ms),
-        "rounds": len(entrant.round_ms),
-        "calls_per_round": entrant.calls,
+        "implementation": measurement.peer.name,
+        "kernel": measurement.peer.kernel,
+        "ms": statistics.median(measurement.round_ms),
+        "ms_min": min(measurement.round_ms),
+        "ms_max": max(measurement.round_ms),
+        "rounds": len(measurement.round_ms),
+        "calls_per_round": measurement.calls,
         "rel_error": error if math.isfinite(error) else None,
     }
     bound = ERROR_BOUNDS[work.result_dtype]
@@ -68,17 +68,17 @@ def conclude(row: Row, work: Work, entrant: Entrant) -> Row:
     return row
 
 
-def run_contest(contest: Contest, device: torch.device, rival: Rival | None = None) -> list[Row]:
-    work = contest.work
-    row = blank_row(contest, device)
+def run_case(case: Case, device: torch.device, hand_over: HandOver | None = None) -> list[Row]:
+    work = case.work
+    row = blank_row(case, device)
     needed = work.bytes + work.temporary_bytes
     if needed > memory_bytes(device) * (0.5 if device.type == "cpu" else 0.75):
         return [row | {"status": "skipped", "note": f"it needs {needed >> 20} MiB"}]
     if device.type == "cuda":
         torch.cuda.empty_cache()
     try:
-        entrants = time_peers(peers_for(work, make_sets(work, device)), device, rival)
-        return [conclude(row, work, entrant) for entrant in entrants]
+        measurements = time_peers(peers_for(work, make_sets(work, device)), device, hand_over)
+        return [conclude(row, work, measurement) for measurement in measurements]
     except RuntimeError as error:
         reason = str(error).partition("\n")[0]
         status = "refused" if "not implemented for" in reason else "failed"

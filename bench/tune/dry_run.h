@@ -1,33 +1,33 @@
 /* A workload on a device, and what the library would do with it under a given choice. */
-#ifndef BENCH_TILES_REHEARSAL_H
-#define BENCH_TILES_REHEARSAL_H
+#ifndef BENCH_TUNE_DRY_RUN_H
+#define BENCH_TUNE_DRY_RUN_H
 
 #include "bench/peers/implementation.h"
 #include "cl/gemm/plan.h"
 
 /* It points into itself, so it must not be copied. */
-typedef struct stage {
+typedef struct fixture {
     runner portile;
     pattern blocks;
     job current;
-} stage;
+} fixture;
 
-/* Without values it is quick, and good for rehearsals only. Any outcome but OUTCOME_OK is explained
+/* Without values it is quick, and good for dry runs only. Any outcome but OUTCOME_OK is explained
  * in `portile.note`. Close it either way. */
-outcome stage_open(stage *set, const target *where, const work *task, bool with_values);
-void stage_close(stage *set);
+outcome fixture_open(fixture *loaded, const target *where, const work *task, bool with_values);
+void fixture_close(fixture *loaded);
 
 /* Makes this the device's only tuned entry, so that it runs just as it would from a file. */
 void impose_choice(const target *where, const ptl_cl_class *products, const ptl_cl_choice *choice);
 
-typedef struct rehearsal {
+typedef struct dry_run {
     bool compiles; /* set by the caller */
     ptl_cl_class products;
-    ptl_cl_plan planned;
+    ptl_cl_plan plan;
     double cycles; /* by the model */
-} rehearsal;
+} dry_run;
 
 /* Makes the workload's call, but launches nothing. */
-outcome rehearse(stage *set, rehearsal *seen);
+outcome run_dry(fixture *loaded, dry_run *seen);
 
 #endif

@@ -1,9 +1,9 @@
 /* What the search asks of a device, and the answers. Both are plain data, as they cross from one
  * process to another; their only pointers are to units' names, which a fork leaves in place. */
-#ifndef BENCH_TILES_LAB_H
-#define BENCH_TILES_LAB_H
+#ifndef BENCH_TUNE_EXECUTOR_H
+#define BENCH_TUNE_EXECUTOR_H
 
-#include "bench/harness/plan.h"
+#include "bench/harness/cases.h"
 #include "bench/harness/timing.h"
 #include "cl/gemm/tuning/format.h"
 #include "cl/gemm/tuning/space.h"
@@ -21,7 +21,7 @@ typedef enum question {
 
 typedef struct request {
     question asked;
-    contest entered;
+    bench_case subject;
     ptl_cl_class products;
     ptl_cl_choice choices[MAX_RACERS];
     int choice_count;
@@ -46,8 +46,8 @@ typedef struct survey {
     ptl_cl_tuned stored; /* with no unit if the file has no entry */
     bool can_split;
     double flops;
-    ptl_cl_space candidates;            /* those that serve it, likeliest first */
-    contest neighbours[MAX_NEIGHBOURS]; /* the other workloads in its class */
+    ptl_cl_space candidates;               /* those that serve it, likeliest first */
+    bench_case neighbours[MAX_NEIGHBOURS]; /* the other workloads in its class */
     int neighbour_count;
 } survey;
 
@@ -70,13 +70,14 @@ typedef struct reply {
     };
 } reply;
 
-/* Times are in seconds. The tests put a lab with made-up timings in place of crew.c's. */
-typedef struct lab lab;
-struct lab {
-    double (*now)(lab *self);
-    void (*ask)(lab *self, const request *asked, double deadline, reply *answer);
+/* Times are in seconds. The tests put an executor with made-up timings in place of worker_pool.c's.
+ */
+typedef struct executor executor;
+struct executor {
+    double (*now)(executor *self);
+    void (*ask)(executor *self, const request *asked, double deadline, reply *answer);
     /* Takes up to `batch` requests of ASK_COMPILE at once. */
-    void (*compile)(lab *self, const request *asked, int count, double deadline);
+    void (*compile)(executor *self, const request *asked, int count, double deadline);
     int batch;
 };
 

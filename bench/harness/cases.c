@@ -1,4 +1,4 @@
-#include "plan.h"
+#include "cases.h"
 
 #include "bench/cli/cli.h"
 
@@ -57,24 +57,24 @@ static bool has_smaller_size(const workload *load)
     return strcmp(full, small) != 0;
 }
 
-static void add_contest(plan *made, const workload *load, bool small, portile_precision precision)
+static void add_case(case_list *made, const workload *load, bool small, portile_precision precision)
 {
-    contest added = {.is_small = small && has_smaller_size(load),
-                     .task = small ? load->small : load->full};
+    bench_case added = {.is_small = small && has_smaller_size(load),
+                        .task = small ? load->small : load->full};
     SET_TEXT(added.workload, "%s", load->name);
     if (work_has_precision(&added.task))
         added.task.precision = precision;
     for (size_t i = 0; i < made->count; i++) {
-        const contest *known = &made->contests[i];
+        const bench_case *known = &made->cases[i];
         if (strcmp(known->workload, added.workload) == 0 && known->is_small == added.is_small &&
             known->task.precision == added.task.precision)
             return;
     }
-    made->contests = must_grow(made->contests, made->count, sizeof added);
-    made->contests[made->count++] = added;
+    made->cases = must_grow(made->cases, made->count, sizeof added);
+    made->cases[made->count++] = added;
 }
 
-static void add_workload(plan *made, const workload *load, const selection *wanted,
+static void add_workload(case_list *made, const workload *load, const selection *wanted,
                          const target *where)
 {
     const bool on_cpu = where && target_runs_on_cpu(where);
@@ -89,18 +89,18 @@ static void add_workload(plan *made, const workload *load, const selection *want
         }
         small = !stays_full && !is_named_exactly(wanted, load->name);
     }
-    add_contest(made, load, small, wanted->precision);
+    add_case(made, load, small, wanted->precision);
     /* On a GPU the default may use matrix units, so plain multiply-add gets its own row. */
     if (on_cpu || wanted->has_precision || load->full.op != OP_MATMUL)
         return;
-    add_contest(made, load, small, PORTILE_PRECISION_IEEE);
+    add_case(made, load, small, PORTILE_PRECISION_IEEE);
     if (strcmp(load->name, SHOWS_TF32) == 0)
-        add_contest(made, load, small, PORTILE_PRECISION_TF32);
+        add_case(made, load, small, PORTILE_PRECISION_TF32);
 }
 
-plan plan_selection(const selection *wanted, const target *where)
+case_list select_cases(const selection *wanted, const target *where)
 {
-    plan made = {0};
+    case_list made = {0};
     for (size_t i = 0; workload_at(i); i++)
         if (selection_includes(wanted, workload_at(i)->name))
             add_workload(&made, workload_at(i), wanted, where);
@@ -112,9 +112,9 @@ plan plan_selection(const selection *wanted, const target *where)
     return made;
 }
 
-plan plan_repeat(const selection *wanted, const results *stored, const char *device)
+case_list select_stored_cases(const selection *wanted, const results *stored, const char *device)
 {
-    plan made = {0};
+    case_list made = {0};
     for (size_t i = 0; i < stored->row_count; i++) {
         const result *row = &stored->rows[i];
         workload load;
@@ -122,7 +122,7 @@ plan plan_repeat(const selection *wanted, const results *stored, const char *dev
         if (strcmp(row->device, device) == 0 && result_is_timed(row) &&
             selection_includes(wanted, row->workload) && workload_find(row->workload, &load) &&
             precision_from_name(row->precision, &precision))
-            add_contest(&made, &load, strcmp(row->size, "small") == 0, precision);
+            add_case(&made, &load, strcmp(row->size, "small") == 0, precision);
     }
     return made;
 }

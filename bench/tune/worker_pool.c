@@ -1,4 +1,4 @@
-#include "crew.h"
+#include "worker_pool.h"
 
 #include "trial.h"
 #include "worker.h"
@@ -18,7 +18,7 @@
 static const request ask_device = {.asked = ASK_DEVICE};
 
 /* Returns how it ended, as waitpid() does. */
-static int stop(member *one)
+static int stop(worker_process *one)
 {
     int status = 0;
     if (one->process) {
@@ -27,11 +27,11 @@ static int stop(member *one)
         while (waitpid(one->process, &status, 0) < 0 && errno == EINTR) {
         }
     }
-    *one = (member){0};
+    *one = (worker_process){0};
     return status;
 }
 
-static bool start(const crew *team, member *one)
+static bool start(const worker_pool *workers, worker_process *one)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -43,24 +43,24 @@ static bool start(const crew *team, member *one)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif
         close(ends[0]);
-        worker_serve(ends[1], team->device, team->wanted);
+        worker_serve(ends[1], workers->device, workers->wanted);
         _exit(EXIT_OK);
     }
     close(ends[1]);
     if (process < 0)
         close(ends[0]);
     else
-        *one = (member){process, ends[0], false};
+        *one = (worker_process){process, ends[0], false};
     return process > 0;
 }
 
 /* If the child is gone, collecting says so. */
-static void post(const member *one, const request *asked)
+static void post(const worker_process *one, const request *asked)
 {
     (void)send(one->socket, asked, sizeof *asked, MSG_NOSIGNAL);
 }
 
-static bool awaits_answer(const member *one, double deadline)
+static bool awaits_answer(const worker_process *one, double deadline)
 {
     struct pollfd waiting = {.fd = one->socket, .events = POLLIN};
     int ready;
@@ -71,7 +71,7 @@ static bool awaits_answer(const member *one, double deadline)
 }
 
 /* After a fault the device's state is in doubt, so the next request gets a new child. */
-static void collect(member *one, double deadline, reply *answer)
+static void collect(worker_process *one, double deadline, reply *answer)
 {
     if (!awaits_answer(one, deadline)) {
         answer->status = LATE;
@@ -86,7 +86,7 @@ static void collect(member *one, double deadline, reply *answer)
         stop(one);
 }
 
-static void collect_device(member *one, double deadline, reply *answer)
+static void collect_device(worker_process *one, double deadline, reply *answer)
 {
     collect(one, deadline, answer);
     one->has_device = answer->status == ANSWERED;
@@ -94,12 +94,12 @@ static void collect_device(member *one, double deadline, reply *answer)
         stop(one);
 }
 
-static void ask(lab *self, const request *asked, double deadline, reply *answer)
+static void ask(executor *self, const request *asked, double deadline, reply *answer)
 {
-    crew *team = (crew *)self;
-    member *first = &team->members[0];
+    worker_pool *workers = (worker_pool *)self;
+    worker_process *first = &workers->processes[0];
     if (!first->process) {
-        if (!start(team, first)) {
+        if (!start(workers, first)) {
             answer->status = UNFIT;
             SET_TEXT(answer->note, "can't start a process: %s", strerror(errno));
             return;
@@ -114,52 +114,53 @@ static void ask(lab *self, const request *asked, double deadline, reply *answer)
 }
 
 /* A helper that can't open the device, as on a card with little memory, ends all helping. */
-static void start_helpers(crew *team, int count, double deadline, reply *answer)
+static void start_helpers(worker_pool *workers, int count, double deadline, reply *answer)
 {
     for (int i = 1; i < count; i++)
-        if (!team->members[i].process && start(team, &team->members[i]))
-            post(&team->members[i], &ask_device);
+        if (!workers->processes[i].process && start(workers, &workers->processes[i]))
+            post(&workers->processes[i], &ask_device);
     for (int i = 1; i < count; i++) {
-        member *helper = &team->members[i];
+        worker_process *helper = &workers->processes[i];
         if (helper->process && !helper->has_device)
             collect_device(helper, deadline, answer);
         if (!helper->has_device)
-            team->as_lab.batch = 1;
+            workers->as_executor.batch = 1;
     }
-    for (int i = team->as_lab.batch; i < count; i++)
-        stop(&team->members[i]);
+    for (int i = workers->as_executor.batch; i < count; i++)
+        stop(&workers->processes[i]);
 }
 
 /* Only a short cut: whatever goes wrong here shows again when the candidate is screened. All are
  * done before this returns, so that no compiler disturbs a timing. */
-static void compile(lab *self, const request *asked, int count, double deadline)
+static void compile(executor *self, const request *asked, int count, double deadline)
 {
-    crew *team = (crew *)self;
+    worker_pool *workers = (worker_pool *)self;
     static reply ignored;
-    start_helpers(team, count, deadline, &ignored);
+    start_helpers(workers, count, deadline, &ignored);
     for (int i = 0; i < count; i++)
-        if (team->members[i].has_device)
-            post(&team->members[i], &asked[i]);
+        if (workers->processes[i].has_device)
+            post(&workers->processes[i], &asked[i]);
     for (int i = 0; i < count; i++)
-        if (team->members[i].has_device)
-            collect(&team->members[i], deadline, &ignored);
+        if (workers->processes[i].has_device)
+            collect(&workers->processes[i], deadline, &ignored);
 }
 
-static double now(lab *self)
+static double now(executor *self)
 {
     (void)self;
     return clock_seconds();
 }
 
-void crew_open(crew *team, const char *device, const selection *wanted, int jobs)
+void worker_pool_open(worker_pool *workers, const char *device, const selection *wanted, int jobs)
 {
     /* An inherited "ignore" would discard the children's exit statuses. */
     signal(SIGCHLD, SIG_DFL);
-    *team = (crew){.as_lab = {now, ask, compile, jobs}, .device = device, .wanted = wanted};
+    *workers =
+        (worker_pool){.as_executor = {now, ask, compile, jobs}, .device = device, .wanted = wanted};
 }
 
-void crew_close(crew *team)
+void worker_pool_close(worker_pool *workers)
 {
-    for (int i = 0; i < MAX_CREW; i++)
-        stop(&team->members[i]);
+    for (int i = 0; i < MAX_WORKERS; i++)
+        stop(&workers->processes[i]);
 }

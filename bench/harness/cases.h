@@ -1,6 +1,6 @@
 /* Which workloads run on a device, at what size and precision. */
-#ifndef BENCH_PLAN_H
-#define BENCH_PLAN_H
+#ifndef BENCH_CASES_H
+#define BENCH_CASES_H
 
 #include "results.h"
 #include "target.h"
@@ -17,26 +17,26 @@ typedef struct selection {
 } selection;
 
 /* One workload at one size and precision, for Portile and its peers to run side by side. */
-typedef struct contest {
+typedef struct bench_case {
     char workload[64];
     bool is_small;
     work task;
-} contest;
+} bench_case;
 
-typedef struct plan {
-    contest *contests;
+typedef struct case_list {
+    bench_case *cases;
     size_t count;
     char left_out[1024]; /* workloads dropped as the device runs on the CPU, each after a space */
-} plan;
+} case_list;
 
 /* Complains about a pattern that matches no workload. */
 bool selection_is_valid(const selection *wanted);
 bool selection_includes(const selection *wanted, const char *name);
 
-/* A NULL `where` gives what a GPU would run. The caller frees `contests`. */
-plan plan_selection(const selection *wanted, const target *where);
+/* A NULL `where` gives what a GPU would run. The caller frees `cases`. */
+case_list select_cases(const selection *wanted, const target *where);
 
-/* The selected contests that one device of a stored file ran. */
-plan plan_repeat(const selection *wanted, const results *stored, const char *device);
+/* The selected cases that one device of a stored file ran. */
+case_list select_stored_cases(const selection *wanted, const results *stored, const char *device);
 
 #endif
