@@ -39,7 +39,6 @@ bench_library = static_library(
   'harness/output/comparison.c',
   'harness/output/file_read.c',
   'harness/output/file_replace.c',
-  'harness/output/json_read.c',
   'harness/output/json_write.c',
   'harness/output/table.c',
   'harness/output/text.c',
@@ -49,18 +48,29 @@ bench_dep = declare_dependency(link_with: bench_library, dependencies: [portile_
 
 subdir('report')
 
-portile_command = executable(
-  'portile',
-  'cli/main.c',
-  report_sources,
+command_sources = report_sources + files(
   'cli/bench.c',
   'cli/bench_options.c',
   'cli/check.c',
   'cli/devices.c',
+  'cli/main.c',
   'cli/tune.c',
   'cli/tune_options.c',
-  dependencies: bench_dep,
+)
+jansson = dependency('jansson', version: '>=2.7', required: get_option('jansson'))
+portile_command = executable(
+  'portile',
+  command_sources,
+  jansson.found() ? 'harness/output/json_read.c' : 'harness/output/json_missing.c',
+  dependencies: [bench_dep, jansson],
   install: true,
+)
+# For tests/cli.
+portile_without_jansson = executable(
+  'portile_without_jansson',
+  'harness/output/json_missing.c',
+  objects: portile_command.extract_objects(command_sources),
+  dependencies: bench_dep,
 )
 
 # For docs/safety.md.

@@ -80,11 +80,13 @@ test(
   timeout: 300,
 )
 if is_variable('portile_command')
-  test('report', python, args: [files('cli/test_report.py'), portile_command], timeout: 300)
+  if jansson.found()
+    test('report', python, args: [files('cli/test_report.py'), portile_command], timeout: 300)
+  endif
   test(
     'command',
     python,
-    args: [files('cli/test_command.py'), portile_command],
+    args: [files('cli/test_command.py'), portile_command, portile_without_jansson],
     env: test_env,
     timeout: 1800,
   )

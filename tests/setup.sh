@@ -59,7 +59,7 @@ is_present() {
     libclblast1) has_library libclblast.so.1 ;;
     libclang-rt-19-dev) [ -d "$(clang-19 -print-resource-dir 2>/dev/null)/lib/linux" ] ;;
     libopenblas0) has_library libopenblas.so.0 ;;
-    libjansson4) has_library libjansson.so.4 ;;
+    libjansson-dev) has_header jansson.h ;;
     abigail-tools) has_command abidiff ;;
     qemu-user) has_command qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) has_command aarch64-linux-gnu-gcc ;;
@@ -84,7 +84,7 @@ name_elsewhere() {
     check) echo "check, with its headers" ;;
     libclblast1) echo clblast ;;
     libopenblas0) echo openblas ;;
-    libjansson4) echo jansson ;;
+    libjansson-dev) echo "jansson, with its header" ;;
     python3-venv) echo "Python's venv module" ;;
     python3-dev) echo "Python's headers" ;;
     *) echo "$1" ;;
@@ -162,7 +162,7 @@ conda_install() {
 {
     build_packages="gcc libc6-dev meson ninja-build opencl-c-headers"
     test_packages="$build_packages pkg-config check ocl-icd-libopencl1 ocl-icd-opencl-dev pocl-opencl-icd"
-    optional_test_packages="g++ libclblast1 libopenblas0 libjansson4"
+    optional_test_packages="g++ libclblast1 libopenblas0 libjansson-dev"
     emulation_packages="qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
 }
 

@@ -1,6 +1,6 @@
 """The portile command, run as a user runs it.
 
-Usage: test_command.py PORTILE
+Usage: test_command.py PORTILE PORTILE_WITHOUT_JANSSON
 """
 
 import json
@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-PORTILE = sys.argv[1]
+PORTILE, WITHOUT_JANSSON = sys.argv[1:3]
 POCL = "Portable Computing Language"
 QUICK_BENCH = ["bench", "--device", "cpu", "--workload", "add-1d"]
 ROW_FIELDS = {
@@ -35,8 +35,8 @@ def refuse_constant(name):
 
 
 class Command(unittest.TestCase):
-    def portile(self, *arguments, status=0):
-        done = subprocess.run([PORTILE, *arguments], capture_output=True, text=True)
+    def portile(self, *arguments, status=0, command=PORTILE):
+        done = subprocess.run([command, *arguments], capture_output=True, text=True)
         self.assertEqual(done.returncode, status, f"{arguments}:\n{done.stdout}{done.stderr}")
         return done
 
@@ -157,7 +157,15 @@ class Command(unittest.TestCase):
         self.assertGreater(ours["ms"], 0)
         self.assertLess(ours["rel_error"], 1e-7)
 
+    def test_only_reading_results_needs_jansson(self):
+        self.assertIn("add-1d", self.portile(*QUICK_BENCH, command=WITHOUT_JANSSON).stdout)
+        for reader in ["report"], ["bench", "--compare"]:
+            refusal = self.portile(*reader, "saved.json", status=2, command=WITHOUT_JANSSON)
+            self.assertIn("libjansson-dev", refusal.stderr)
+
     def test_bench_compares_with_its_own_output(self):
+        if "needs Jansson" in self.portile("report", "no-such-file.json", status=2).stderr:
+            self.skipTest("the command was built without Jansson")
         with tempfile.TemporaryDirectory(dir=".") as folder:
             saved = Path(folder) / "saved.json"
             saved.write_text(self.portile(*QUICK_BENCH, "--json").stdout)

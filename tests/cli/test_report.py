@@ -4,7 +4,6 @@ Usage: test_report.py PORTILE
 """
 
 import csv
-import ctypes
 import io
 import itertools
 import json
@@ -23,7 +22,6 @@ PORTILE = Path(sys.argv[1]).resolve()
 ROOT = Path(__file__).resolve().parents[2]
 REAL = sorted((ROOT / "bench/results").glob("*.json"))
 FORMATS = "html", "svg", "markdown", "csv"
-SKIPPED = 77
 
 
 def row(implementation="portile", ms=1, **changes):
@@ -479,9 +477,4 @@ class Limits(Case):
 
 
 if __name__ == "__main__":
-    try:
-        ctypes.CDLL("libjansson.so.4")
-    except OSError:
-        print("Jansson isn't installed")
-        sys.exit(SKIPPED)
     unittest.main(argv=sys.argv[:1])

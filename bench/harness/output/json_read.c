@@ -1,11 +1,11 @@
-/* Reads stored results with Jansson, which is loaded only when it is needed. */
+/* Reads stored results with Jansson. A build without it has json_missing.c in place of this. */
 #include "bench/cli/cli.h"
-#include "bench/harness/dynamic.h"
 #include "file_read.h"
 #include "output.h"
 #include "text.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -14,67 +14,6 @@
 /* With the limit on bytes, these keep any file within 256 MiB of memory. Jansson spends up to 330
  * bytes on a value, and a row of results has 21. A machine has at most 65 devices. */
 enum { MOST_VALUES = 500000, MOST_ROWS = 20000, MOST_PEERS = 1000, MOST_DEVICES = 100 };
-
-/* The public part of jansson.h, fixed for as long as the library is libjansson.so.4. */
-typedef enum json_kind {
-    JSON_OBJECT,
-    JSON_ARRAY,
-    JSON_STRING,
-    JSON_INTEGER,
-    JSON_REAL,
-    JSON_TRUE,
-    JSON_FALSE,
-    JSON_NULL
-} json_kind;
-
-enum {
-    JSON_REJECT_DUPLICATES = 0x1,
-    JSON_DECODE_INT_AS_REAL = 0x8,
-    JSON_ENCODE_ANY = 0x200,
-    JSON_15_DIGITS = 15 << 11
-};
-
-typedef struct json {
-    json_kind kind;
-} json;
-
-typedef struct json_error {
-    int line, column, position;
-    char source[80];
-    char text[160];
-} json_error;
-
-static struct {
-    void (*set_allocator)(void *(*allocate)(size_t), void (*release)(void *));
-    json *(*load)(const char *text, size_t length, size_t flags, json_error *error);
-    void (*destroy)(json *value);
-    json *(*field)(const json *object, const char *key);
-    void *(*first_field)(const json *object);
-    void *(*next_field)(const json *object, void *field);
-    const char *(*key)(void *field);
-    char *(*dump)(const json *value, size_t flags);
-    size_t (*length)(const json *array);
-    json *(*item)(const json *array, size_t index);
-    const char *(*text)(const json *string);
-    double (*number)(const json *number);
-} jansson;
-
-static bool load_jansson(void)
-{
-    void *library = dynamic_open("libjansson.so.4");
-    return dynamic_bind(library, "json_set_alloc_funcs", &jansson.set_allocator) &&
-           dynamic_bind(library, "json_loadb", &jansson.load) &&
-           dynamic_bind(library, "json_delete", &jansson.destroy) &&
-           dynamic_bind(library, "json_object_get", &jansson.field) &&
-           dynamic_bind(library, "json_object_iter", &jansson.first_field) &&
-           dynamic_bind(library, "json_object_iter_next", &jansson.next_field) &&
-           dynamic_bind(library, "json_object_iter_key", &jansson.key) &&
-           dynamic_bind(library, "json_dumps", &jansson.dump) &&
-           dynamic_bind(library, "json_array_size", &jansson.length) &&
-           dynamic_bind(library, "json_array_get", &jansson.item) &&
-           dynamic_bind(library, "json_string_value", &jansson.text) &&
-           dynamic_bind(library, "json_number_value", &jansson.number);
-}
 
 /* Jansson would report a shortage as a fault in the text. */
 static void *allocate_or_exit(size_t bytes)
@@ -85,23 +24,18 @@ static void *allocate_or_exit(size_t bytes)
 /* An object being read. Only the file's first fault is reported. */
 typedef struct reader {
     const char *path;
-    const json *object;
+    json_t *object;
     char place[48];
     bool failed;
     const char *known[32]; /* the keys asked for so far */
     size_t known_count;
 } reader;
 
-static const json *get(reader *from, const char *key)
+static json_t *get(reader *from, const char *key)
 {
     if (from->known_count < COUNT_OF(from->known))
         from->known[from->known_count++] = key;
-    return jansson.field(from->object, key);
-}
-
-static bool is_kind(const json *value, json_kind kind)
-{
-    return value && value->kind == kind;
+    return json_object_get(from->object, key);
 }
 
 static void reject(reader *from, const char *key, const char *expected)
@@ -111,10 +45,10 @@ static void reject(reader *from, const char *key, const char *expected)
     from->failed = true;
 }
 
-static const json *get_container(reader *from, const char *key, json_kind kind)
+static json_t *get_container(reader *from, const char *key, json_type kind)
 {
-    const json *value = get(from, key);
-    if (!is_kind(value, kind))
+    json_t *value = get(from, key);
+    if (!value || json_typeof(value) != kind)
         reject(from, key, kind == JSON_ARRAY ? "a list" : "an object");
     return value;
 }
@@ -123,10 +57,10 @@ static const json *get_container(reader *from, const char *key, json_kind kind)
 #define GET_TEXT(from, key, array, fallback) get_text(from, key, array, sizeof(array), fallback)
 static void get_text(reader *from, const char *key, char *text, size_t size, const char *fallback)
 {
-    const json *value = get(from, key);
-    if (is_kind(value, JSON_STRING))
-        text_copy_printable(text, size, jansson.text(value));
-    else if (fallback && (!value || value->kind == JSON_NULL))
+    json_t *value = get(from, key);
+    if (json_is_string(value))
+        text_copy_printable(text, size, json_string_value(value));
+    else if (fallback && (!value || json_is_null(value)))
         format_text(text, size, "%s", fallback);
     else
         reject(from, key, "a string");
@@ -135,10 +69,10 @@ static void get_text(reader *from, const char *key, char *text, size_t size, con
 /* NaN if absent or null. */
 static double get_number(reader *from, const char *key)
 {
-    const json *value = get(from, key);
-    if (is_kind(value, JSON_REAL) && jansson.number(value) >= 0)
-        return jansson.number(value);
-    if (value && value->kind != JSON_NULL)
+    json_t *value = get(from, key);
+    if (json_is_real(value) && json_number_value(value) >= 0)
+        return json_number_value(value);
+    if (value && !json_is_null(value))
         reject(from, key, "a number that isn't negative, or null");
     return NAN;
 }
@@ -151,10 +85,10 @@ static int get_count(reader *from, const char *key)
 
 static bool get_flag(reader *from, const char *key, bool fallback)
 {
-    const json *value = get(from, key);
-    if (value && value->kind != JSON_TRUE && value->kind != JSON_FALSE)
+    json_t *value = get(from, key);
+    if (value && !json_is_boolean(value))
         reject(from, key, "true or false");
-    return value ? value->kind == JSON_TRUE : fallback;
+    return value ? json_is_true(value) : fallback;
 }
 
 static bool is_known(const reader *from, const char *key)
@@ -169,13 +103,12 @@ static bool is_known(const reader *from, const char *key)
 static void get_other_fields(const reader *from, char text[NOTE_SIZE])
 {
     char list[2 * NOTE_SIZE] = "";
-    for (void *at = jansson.first_field(from->object); at;
-         at = jansson.next_field(from->object, at)) {
-        const char *key = jansson.key(at);
+    const char *key;
+    json_t *field;
+    json_object_foreach (from->object, key, field) {
         if (is_known(from, key))
             continue;
-        char *value =
-            jansson.dump(jansson.field(from->object, key), JSON_ENCODE_ANY | JSON_15_DIGITS);
+        char *value = json_dumps(field, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
         const size_t used = strlen(list);
         format_text(list + used, sizeof list - used, "%s%s=%s", used > 0 ? ", " : "", key,
                     value ? value : "?");
@@ -240,15 +173,15 @@ static void read_row(reader *from, results *all)
 static void read_list(reader *from, const char *key, int most,
                       void (*read_item)(reader *, results *), results *all)
 {
-    const json *list = get_container(from, key, JSON_ARRAY);
-    if (!from->failed && jansson.length(list) > (size_t)most) {
+    json_t *list = get_container(from, key, JSON_ARRAY);
+    if (!from->failed && json_array_size(list) > (size_t)most) {
         complain("%s is too large: the limit is %d %s", from->path, most, key);
         from->failed = true;
     }
-    for (size_t i = 0; !from->failed && i < jansson.length(list); i++) {
-        reader item = {.path = from->path, .object = jansson.item(list, i)};
+    for (size_t i = 0; !from->failed && i < json_array_size(list); i++) {
+        reader item = {.path = from->path, .object = json_array_get(list, i)};
         SET_TEXT(item.place, "%s[%zu]", key, i);
-        const bool is_object = is_kind(item.object, JSON_OBJECT);
+        const bool is_object = json_is_object(item.object);
         if (is_object)
             read_item(&item, all);
         else
@@ -277,16 +210,16 @@ static bool has_too_many_devices(const results *all)
     return false;
 }
 
-static bool read_document(const char *path, const json *root, results *all)
+static bool read_document(const char *path, json_t *root, results *all)
 {
-    const json *schema = jansson.field(root, "schema");
-    if (!is_kind(schema, JSON_REAL)) {
+    json_t *schema = json_object_get(root, "schema");
+    if (!json_is_real(schema)) {
         complain("%s has no \"schema\" number, so it isn't from 'portile bench --json'", path);
         return false;
     }
-    if (jansson.number(schema) != RESULTS_SCHEMA) {
+    if (json_number_value(schema) != RESULTS_SCHEMA) {
         complain("%s has schema %g, and this release reads only schema %d", path,
-                 jansson.number(schema), RESULTS_SCHEMA);
+                 json_number_value(schema), RESULTS_SCHEMA);
         return false;
     }
     reader file = {.path = path, .object = root, .place = "the file"};
@@ -301,7 +234,7 @@ static bool read_document(const char *path, const json *root, results *all)
     GET_TEXT(&host, "date", all->host.date, "an unknown date");
     all->host.cpu_count = get_count(&host, "cpu_count");
     read_list(&host, "devices", MOST_DEVICES, read_device, all);
-    if (jansson.field(host.object, "peers"))
+    if (json_object_get(host.object, "peers"))
         read_list(&host, "peers", MOST_PEERS, read_peer, all);
     get_other_fields(&host, all->other_fields);
     if (host.failed)
@@ -332,17 +265,17 @@ static size_t count_values(const char *text, size_t length)
     return count;
 }
 
-static json *parse(const char *path, const char *text, size_t length)
+static json_t *parse(const char *path, const char *text, size_t length)
 {
     if (count_values(text, length) > MOST_VALUES) {
         complain("%s is too large: the limit is %d values", path, MOST_VALUES);
         return NULL;
     }
-    jansson.set_allocator(allocate_or_exit, free);
+    json_set_alloc_funcs(allocate_or_exit, free);
     /* JSON has one kind of number, and a count of operations may be beyond 64 bits. */
-    json_error error;
-    json *root =
-        jansson.load(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
+    json_error_t error;
+    json_t *root =
+        json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
     if (root)
         return root;
     char cause[sizeof error.text];
@@ -359,19 +292,13 @@ static json *parse(const char *path, const char *text, size_t length)
 
 bool read_json(const char *path, results *all)
 {
-    if (!load_jansson()) {
-        complain("reading %s needs Jansson (libjansson.so.4); install libjansson4 on Debian or "
-                 "Ubuntu, or jansson elsewhere",
-                 path);
-        return false;
-    }
     size_t length;
     char *text = read_text_file(path, &length);
-    json *root = text ? parse(path, text, length) : NULL;
+    json_t *root = text ? parse(path, text, length) : NULL;
     free(text);
     if (!root)
         return false;
     const bool understood = read_document(path, root, all);
-    jansson.destroy(root);
+    json_decref(root);
     return understood;
 }
