@@ -4,7 +4,7 @@
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
 #include "cl/runtime/tensor_maps.h"
-#include "plan.h"
+#include "cost.h"
 #include "repack.h"
 #include "variant.h"
 
@@ -27,9 +27,12 @@ static portile_status choose_kernel(ptl_cl_device *device, const ptl_gemm *gemm,
                         "llvmpipe cuts long loops short, so a sum may have %d terms, not %" PRId64
                         "; use another device",
                         PTL_CL_LLVMPIPE_TERMS, gemm->k);
+    ptl_cl_dry_run *dry_run = device->forced.dry_run;
     const ptl_cl_variant *latest = device->variants;
     for (bool was_rejected = false;; was_rejected = true) {
         ptl_cl_describe(gemm, problem);
+        if (dry_run)
+            dry_run->products = ptl_cl_classify(problem);
         PTL_TRY(ptl_cl_make_plan(device, problem, plan));
         if (!plan->config.unit) {
             /* A compiler that rejects all may only be short of memory or disk for now. */
@@ -38,6 +41,13 @@ static portile_status choose_kernel(ptl_cl_device *device, const ptl_gemm *gemm,
                             device->hardware.info.name,
                             was_rejected ? ptl_error_sentence()
                                          : "each is too large or was rejected before");
+        }
+        if (dry_run) {
+            dry_run->plan = *plan;
+            dry_run->cycles = ptl_cl_estimate_cycles(&problem->gemm, plan,
+                                                     (double)device->hardware.info.compute_units);
+            if (!dry_run->compiles)
+                return PORTILE_OK;
         }
         PTL_TRY(ptl_cl_get_variant(device, &plan->config, variant));
         if ((*variant)->kernel)
@@ -185,6 +195,8 @@ static portile_status run(ptl_cl_call *call, const ptl_gemm *given)
     ptl_cl_plan plan;
     const ptl_cl_variant *variant = NULL;
     PTL_TRY(choose_kernel(call->device, given, &problem, &plan, &variant));
+    if (call->device->forced.dry_run)
+        return PORTILE_OK;
     const ptl_gemm *gemm = &problem.gemm;
     if (plan.tables)
         PTL_TRY(ptl_cl_upload_tables(call->device, ptl_cl_pattern_of(gemm), plan.tables));
