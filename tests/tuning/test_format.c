@@ -1,7 +1,7 @@
 /* The tuning file's text, in memory. */
-#include "cl/gemm/tuning/format.h"
+/* The source, so that a test can give its reader and writer other keys. */
+#include "cl/gemm/tuning/format.c" /* NOLINT(bugprone-suspicious-include) */
 #include "files.h"
-#include "src/core/report.h"
 
 #include <stdlib.h>
 
@@ -139,6 +139,26 @@ START_TEST(a_later_word_costs_only_its_line)
 }
 END_TEST
 
+START_TEST(a_key_with_a_fallback_may_be_left_out)
+{
+    static const field keys[] = {{NUMBERS("slices", slices, 1, 256), .fallback = "7"},
+                                 {WORD("beta", products.has_beta, betas), .fallback = "nonzero"}};
+    static const struct {
+        const char *text;
+        uint64_t slices, has_beta;
+    } lines[] = {{"", 7, 1}, {" slices=3", 3, 1}, {" beta=zero", 7, 0}};
+    const char *text = lines[_i].text;
+    ptl_cl_line line = {.kind = PTL_CL_LINE_OTHER};
+    ck_assert_int_eq(read_product(trim((span){text, strlen(text)}), keys, 2, &line), PORTILE_OK);
+    ck_assert_int_eq(line.kind, PTL_CL_LINE_PRODUCT);
+    ck_assert_int_eq(line.entry.choice.slices, lines[_i].slices);
+    ck_assert_int_eq(line.entry.products.has_beta, lines[_i].has_beta);
+    char written[64];
+    write_field(write_field(written, &keys[0], &lines[_i].slices), &keys[1], &lines[_i].has_beta);
+    ck_assert_str_eq(written, text);
+}
+END_TEST
+
 Suite *make_suite(void)
 {
     Suite *suite = suite_create("tuning format");
@@ -148,5 +168,6 @@ Suite *make_suite(void)
     tcase_add_loop_test(tests, damage_is_named_and_nothing_is_taken, 0, COUNT(damage));
     tcase_add_test(tests, a_file_cut_anywhere_is_refused);
     tcase_add_loop_test(tests, a_later_word_costs_only_its_line, 0, 2);
+    tcase_add_loop_test(tests, a_key_with_a_fallback_may_be_left_out, 0, 3);
     return suite;
 }

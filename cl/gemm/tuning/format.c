@@ -37,37 +37,43 @@ static const char *const precisions[] = {[PORTILE_PRECISION_DEFAULT] = "default"
 static const char *const orders[] = {"row-major", "column-major"};
 static const char *const betas[] = {"zero", "nonzero"};
 
-/* A value is one of `words`, or else `count` numbers joined by "x". */
+/* A value is one of `words`, or else `count` numbers joined by "x".
+ *
+ * Stored files lack any key that is added after version 1, so such a key needs a `fallback`: the
+ * value that those files mean. It is left out of a line that has that value, so that older releases
+ * can still use the line. */
 typedef struct field {
     const char *key;
     size_t offset;
     int count;
     uint64_t largest;
     const char *const *words;
+    const char *fallback; /* as it would be written; NULL if the key is required */
 } field;
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define NUMBERS(key, member, count, largest) {key, offsetof(record, member), count, largest, NULL}
-#define WORD(key, member, words) {key, offsetof(record, member), 1, COUNT_OF(words) - 1, words}
+#define NUMBERS(name, member, numbers, limit) \
+    .key = (name), .offset = offsetof(record, member), .count = (numbers), .largest = (limit)
+#define WORD(name, member, list) NUMBERS(name, member, 1, COUNT_OF(list) - 1), .words = (list)
 
 static const field fields[] = {
-    WORD("op", products.mode, forms),
-    WORD("in", products.dtype, dtypes),
-    WORD("out", products.c_dtype, dtypes),
-    WORD("precision", products.precision, precisions),
-    WORD("a", products.a_is_column_major, orders),
-    WORD("b", products.b_is_column_major, orders),
-    NUMBERS("align", products.vector_widths, 3, 8),
-    WORD("beta", products.has_beta, betas),
-    NUMBERS("size", products.sizes, 4, LARGEST_SIZE),
-    NUMBERS("block", products.block, 1, 128),
-    NUMBERS("stored", products.stored, 1, 16),
-    WORD("unit", unit, ptl_cl_unit_names),
-    NUMBERS("tile", tile, 3, LARGEST_TILE_NUMBER),
-    NUMBERS("part", part, 2, LARGEST_TILE_NUMBER),
-    NUMBERS("stages", stages, 1, LARGEST_TILE_NUMBER),
-    NUMBERS("resident", occupancy, 1, LARGEST_TILE_NUMBER),
-    NUMBERS("slices", slices, 1, PTL_CL_MAX_SLICES),
+    {WORD("op", products.mode, forms)},
+    {WORD("in", products.dtype, dtypes)},
+    {WORD("out", products.c_dtype, dtypes)},
+    {WORD("precision", products.precision, precisions)},
+    {WORD("a", products.a_is_column_major, orders)},
+    {WORD("b", products.b_is_column_major, orders)},
+    {NUMBERS("align", products.vector_widths, 3, 8)},
+    {WORD("beta", products.has_beta, betas)},
+    {NUMBERS("size", products.sizes, 4, LARGEST_SIZE)},
+    {NUMBERS("block", products.block, 1, 128)},
+    {NUMBERS("stored", products.stored, 1, 16)},
+    {WORD("unit", unit, ptl_cl_unit_names)},
+    {NUMBERS("tile", tile, 3, LARGEST_TILE_NUMBER)},
+    {NUMBERS("part", part, 2, LARGEST_TILE_NUMBER)},
+    {NUMBERS("stages", stages, 1, LARGEST_TILE_NUMBER)},
+    {NUMBERS("resident", occupancy, 1, LARGEST_TILE_NUMBER)},
+    {NUMBERS("slices", slices, 1, PTL_CL_MAX_SLICES)},
 };
 
 static uint64_t *values_of(record *all, const field *one)
@@ -170,9 +176,15 @@ static portile_status damaged(int line, const char *subject, const char *fault)
     return ptl_fail(PORTILE_INVALID, "is damaged at line %d: %s %s", line, subject, fault);
 }
 
+static bool read_value(span text, const field *one, record *into)
+{
+    uint64_t *values = values_of(into, one);
+    return one->words ? read_word(text, one, values) : read_numbers(text, one, values);
+}
+
 /* An unknown key or word may narrow the class in a way that this release can't honour, so such a
  * line stays PTL_CL_LINE_OTHER. */
-static portile_status read_product(span rest, ptl_cl_line *line)
+static portile_status read_product(span rest, const field *known, size_t count, ptl_cl_line *line)
 {
     record read = {0};
     bool is_given[COUNT_OF(fields)] = {false};
@@ -183,29 +195,31 @@ static portile_status read_product(span rest, ptl_cl_line *line)
         if (key.length == 0 || value.length == 0)
             return damaged(line->number, "a word", "is not KEY=VALUE");
         size_t index = 0;
-        while (index < COUNT_OF(fields) && !equals(key, fields[index].key))
+        while (index < count && !equals(key, known[index].key))
             index++;
         if (equals(key, WORKLOAD_KEY)) {
             (void)snprintf(line->entry.workload, sizeof line->entry.workload, "%.*s",
                            (int)value.length, value.at);
-        } else if (index == COUNT_OF(fields)) {
+        } else if (index == count) {
             is_later = true;
         } else {
-            const field *one = &fields[index];
+            const field *one = &known[index];
             if (is_given[index])
                 return damaged(line->number, one->key, "is given twice");
             is_given[index] = true;
-            if (one->words)
-                is_later |= !read_word(value, one, values_of(&read, one));
-            else if (!read_numbers(value, one, values_of(&read, one)))
+            const bool is_read = read_value(value, one, &read);
+            if (!is_read && !one->words)
                 return damaged(line->number, one->key, "has a bad value");
+            is_later |= !is_read;
         }
     }
     if (is_later)
         return PORTILE_OK;
-    for (size_t index = 0; index < COUNT_OF(fields); index++) {
-        if (!is_given[index])
-            return damaged(line->number, fields[index].key, "is missing");
+    for (const field *one = known; one < known + count; one++) {
+        if (!is_given[one - known] &&
+            !(one->fallback &&
+              read_value((span){one->fallback, strlen(one->fallback)}, one, &read)))
+            return damaged(line->number, one->key, "is missing");
     }
     line->kind = PTL_CL_LINE_PRODUCT;
     line->entry.products = read.products;
@@ -226,7 +240,7 @@ static portile_status read_line(span text, bool follows_device, ptl_cl_line *lin
         line->kind = PTL_CL_LINE_DEVICE;
     if (!equals(keyword, "product"))
         return PORTILE_OK;
-    return follows_device ? read_product(text, line)
+    return follows_device ? read_product(text, fields, COUNT_OF(fields), line)
                           : damaged(line->number, "a product", "comes before any device");
 }
 
@@ -285,6 +299,19 @@ bool ptl_cl_line_is(const ptl_cl_line *line, const char *text)
     return equals((span){line->text, line->length}, text);
 }
 
+/* Returns the new end of the text. */
+static char *write_field(char *start, const field *one, const uint64_t *values)
+{
+    char *value = start + sprintf(start, " %s=", one->key);
+    char *end = value + sprintf(value, "%s", one->words ? one->words[*values] : "");
+    for (int i = 0; !one->words && i < one->count; i++)
+        end += sprintf(end, "%s%" PRIu64, i > 0 ? "x" : "", values[i]);
+    if (one->fallback && strcmp(value, one->fallback) == 0)
+        end = start;
+    *end = '\0';
+    return end;
+}
+
 void ptl_cl_format_tuned(const ptl_cl_tuned *entry, char text[PTL_CL_TUNING_LINE_SIZE])
 {
     const ptl_tile *tile = &entry->choice.tile;
@@ -298,12 +325,8 @@ void ptl_cl_format_tuned(const ptl_cl_tuned *entry, char text[PTL_CL_TUNING_LINE
         all.unit++;
     /* Every value at its longest still leaves half of the line free. */
     char *to = text + sprintf(text, "product");
-    for (const field *one = fields; one < fields + COUNT_OF(fields); one++) {
-        const uint64_t *values = values_of(&all, one);
-        to += sprintf(to, " %s=%s", one->key, one->words ? one->words[*values] : "");
-        for (int i = 0; !one->words && i < one->count; i++)
-            to += sprintf(to, "%s%" PRIu64, i > 0 ? "x" : "", values[i]);
-    }
+    for (const field *one = fields; one < fields + COUNT_OF(fields); one++)
+        to = write_field(to, one, values_of(&all, one));
     if (*entry->workload)
         (void)sprintf(to, " " WORKLOAD_KEY "=%s", entry->workload);
 }
