@@ -27,7 +27,7 @@ bench_library = static_library(
   # The search for tiles.
   'tune/worker_pool.c',
   'tune/progress.c',
-  'tune/dry_run.c',
+  'tune/fixture.c',
   'tune/search.c',
   'tune/store.c',
   'tune/summary.c',

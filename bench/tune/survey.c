@@ -28,7 +28,7 @@ static void rank_candidates(fixture *loaded, const ptl_cl_unit *own_unit, survey
     ranked serving[PTL_CL_SPACE_SIZE];
     size_t count = 0;
     for (const ptl_tile *tile = space->tiles; tile < space->tiles + space->count; tile++) {
-        dry_run seen = {0};
+        ptl_cl_dry_run seen = {0};
         impose_choice(where, &found->products, &(ptl_cl_choice){*tile, 0});
         if (run_dry(loaded, &seen) == OUTCOME_OK && seen.plan.is_tuned &&
             !(needs_matrix_unit && seen.plan.config.unit == ptl_cl_units) &&
@@ -48,7 +48,7 @@ static bool is_same_case(const bench_case *x, const bench_case *y)
 static bool is_in_class(const target *where, const work *task, const ptl_cl_class *products)
 {
     fixture loaded;
-    dry_run seen = {0};
+    ptl_cl_dry_run seen = {0};
     const bool is_member = fixture_open(&loaded, where, task, false) == OUTCOME_OK &&
                            run_dry(&loaded, &seen) == OUTCOME_OK &&
                            ptl_cl_compare_classes(&seen.products, products) == 0;
@@ -86,7 +86,7 @@ outcome survey_workload(fixture *loaded, const bench_case *subject, const ptl_cl
                         const selection *wanted, survey *found)
 {
     const target *where = loaded->portile.where;
-    dry_run seen = {.compiles = true};
+    ptl_cl_dry_run seen = {.compiles = true};
     impose_choice(where, &seen.products, &(ptl_cl_choice){0});
     const outcome status = run_dry(loaded, &seen);
     if (status != OUTCOME_OK)

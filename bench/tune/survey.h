@@ -2,8 +2,8 @@
 #ifndef BENCH_TUNE_SURVEY_H
 #define BENCH_TUNE_SURVEY_H
 
-#include "dry_run.h"
 #include "executor.h"
+#include "fixture.h"
 
 /* `stored` is what the tuning file had, and `wanted` the workloads of this run. */
 outcome survey_workload(fixture *loaded, const bench_case *subject, const ptl_cl_tuning *stored,

@@ -18,10 +18,11 @@ double clock_seconds(void)
 }
 
 /* Where a tuned tile can't serve, the library silently chooses another. */
-static outcome prepare_choice(fixture *loaded, const request *asked, int index, dry_run *seen)
+static outcome prepare_choice(fixture *loaded, const request *asked, int index,
+                              ptl_cl_dry_run *seen)
 {
     const ptl_cl_choice *choice = &asked->choices[index];
-    *seen = (dry_run){.compiles = true};
+    *seen = (ptl_cl_dry_run){.compiles = true};
     impose_choice(loaded->portile.where, &asked->products, choice);
     const outcome status = run_dry(loaded, seen);
     if (status == OUTCOME_OK && index == 0 && choice->tile.unit && !seen->plan.is_tuned)
@@ -33,7 +34,7 @@ static outcome prepare_choice(fixture *loaded, const request *asked, int index, 
 outcome trial_compile(fixture *loaded, const request *asked, reply *answer)
 {
     (void)answer;
-    dry_run seen;
+    ptl_cl_dry_run seen;
     return prepare_choice(loaded, asked, 0, &seen);
 }
 
@@ -71,7 +72,7 @@ static outcome time_calls(fixture *loaded, int calls, double *seconds_a_call)
 /* The best of a few short bursts, each from rest: noise only ever adds time. */
 outcome trial_screen(fixture *loaded, const request *asked, reply *answer)
 {
-    dry_run seen;
+    ptl_cl_dry_run seen;
     double best = 0;
     outcome status = prepare_choice(loaded, asked, 0, &seen);
     for (int warm_up = 0; warm_up < 2 && status == OUTCOME_OK; warm_up++)
@@ -106,7 +107,7 @@ outcome trial_race(fixture *loaded, const request *asked, reply *answer)
     runner racers[MAX_RACERS];
     measurement measurements[MAX_RACERS];
     for (int i = 0; i < asked->choice_count; i++) {
-        dry_run seen;
+        ptl_cl_dry_run seen;
         const outcome status = prepare_choice(loaded, asked, i, &seen);
         if (status != OUTCOME_OK)
             return status;

@@ -2,8 +2,8 @@
 #ifndef BENCH_TUNE_TRIAL_H
 #define BENCH_TUNE_TRIAL_H
 
-#include "dry_run.h"
 #include "executor.h"
+#include "fixture.h"
 
 outcome trial_compile(fixture *loaded, const request *asked, reply *answer);
 outcome trial_screen(fixture *loaded, const request *asked, reply *answer);

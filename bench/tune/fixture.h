@@ -1,9 +1,9 @@
 /* A workload on a device, and what the library would do with it under a given choice. */
-#ifndef BENCH_TUNE_DRY_RUN_H
-#define BENCH_TUNE_DRY_RUN_H
+#ifndef BENCH_TUNE_FIXTURE_H
+#define BENCH_TUNE_FIXTURE_H
 
 #include "bench/peers/implementation.h"
-#include "cl/gemm/plan.h"
+#include "cl/gemm/gemm.h"
 
 /* It points into itself, so it must not be copied. */
 typedef struct fixture {
@@ -20,14 +20,7 @@ void fixture_close(fixture *loaded);
 /* Makes this the device's only tuned entry, so that it runs just as it would from a file. */
 void impose_choice(const target *where, const ptl_cl_class *products, const ptl_cl_choice *choice);
 
-typedef struct dry_run {
-    bool compiles; /* set by the caller */
-    ptl_cl_class products;
-    ptl_cl_plan plan;
-    double cycles; /* by the model */
-} dry_run;
-
 /* Makes the workload's call, but launches nothing. */
-outcome run_dry(fixture *loaded, dry_run *seen);
+outcome run_dry(fixture *loaded, ptl_cl_dry_run *seen);
 
 #endif
