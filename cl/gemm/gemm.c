@@ -5,7 +5,6 @@
 #include "cl/runtime/llvmpipe.h"
 #include "cl/runtime/program.h"
 #include "cl/runtime/tensor_maps.h"
-#include "plan.h"
 #include "repack.h"
 
 #include <inttypes.h>
@@ -33,6 +32,9 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
     (void)limits;
     choice *chosen = context;
     ptl_cl_describe(chosen->given, &chosen->problem);
+    ptl_cl_dry_run *dry_run = chosen->device->forced.dry_run;
+    if (dry_run)
+        dry_run->products = ptl_cl_classify(&chosen->problem);
     PTL_TRY(ptl_cl_make_plan(chosen->device, &chosen->problem, &chosen->plan));
     if (chosen->plan.config.unit)
         *spec = ptl_cl_gemm_spec(&chosen->device->hardware, &chosen->plan.config);
@@ -183,6 +185,20 @@ static void note_kernel(const ptl_cl_plan *plan, ptl_cl_program *program)
     ptl_note_kernel(plan->config.unit->name, detail);
 }
 
+static portile_status run_dry(ptl_cl_device *device, choice *chosen, ptl_cl_dry_run *dry_run)
+{
+    ptl_cl_spec spec;
+    ptl_cl_program *program = NULL;
+    PTL_TRY(dry_run->compiles ? ptl_cl_choose_programs(device, choose, chosen, 1, &program)
+                              : choose(chosen, NULL, &spec));
+    if (!chosen->plan.config.unit)
+        return ptl_fail(PORTILE_DRIVER_ERROR, "the device can run no kernel for this product");
+    dry_run->plan = chosen->plan;
+    dry_run->cycles = ptl_cl_estimate_cycles(&chosen->problem.gemm, &chosen->plan,
+                                             (double)device->hardware.info.compute_units);
+    return PORTILE_OK;
+}
+
 static portile_status run(ptl_cl_call *call, const ptl_gemm *given)
 {
     ptl_cl_device *device = call->device;
@@ -192,6 +208,8 @@ static portile_status run(ptl_cl_call *call, const ptl_gemm *given)
                         "; use another device",
                         PTL_CL_LLVMPIPE_TERMS, given->k);
     choice chosen = {.device = device, .given = given};
+    if (device->forced.dry_run)
+        return run_dry(device, &chosen, device->forced.dry_run);
     ptl_cl_program *program = NULL;
     PTL_TRY(ptl_cl_choose_programs(device, choose, &chosen, 1, &program));
     const ptl_cl_plan *plan = &chosen.plan;

@@ -13,6 +13,7 @@ disguise = static_library('disguise', 'disguise.c', imitation, kernel_sources[1]
 
 foreach name, file : {
   'device-choice': 'test_choice',
+  'fallback': 'test_fallback',
   'nvidia-chips': 'test_nvidia',
   'unit-selection': 'test_selection',
 }
