@@ -7,13 +7,13 @@ kernel_roots = files(
   'gemm/split_k.cl',
   'gemm/unit_fma.cl',
   'gemm/unit_matrix.cl',
-  'gemm/unit_mma.cl',
   'softmax/direct.cl',
   'softmax/relative.cl',
   'softmax/staged.cl',
   'taylor/keys.cl',
   'taylor/mma.cl',
   'taylor/queries.cl',
+  'tile/self_test.cl',
 )
 embed = [find_program('runtime/embed.py'), meson.project_source_root(), '@OUTPUT@', '@DEPFILE@', '@INPUT@']
 kernel_sources = custom_target(
@@ -68,4 +68,5 @@ library_sources += files(
   'softmax/softmax.c',
   'softmax/tables.c',
   'taylor/taylor.c',
+  'tile/self_test.c',
 )

@@ -31,10 +31,8 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
 {
     const ptl_cl_unit *unit = config->unit;
     const ptl_tile *tile = &config->tile;
-    if (!unit->loads_patches) {
-        ptl_cl_define(spec, "A_K_MAJOR", config->a_k_major);
-        ptl_cl_define(spec, "B_K_MAJOR", config->b_k_major);
-    }
+    ptl_cl_define(spec, "A_K_MAJOR", config->a_k_major);
+    ptl_cl_define(spec, "B_K_MAJOR", config->b_k_major);
     ptl_cl_define(spec, "STAGES", tile->stages);
     ptl_cl_define(spec, "ITEMS", spec->items);
     ptl_cl_define(spec, "STAGE_BYTES", unit->stage_bytes(tile));
@@ -58,14 +56,11 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "FLUSHES", config->flushes);
         ptl_cl_define(spec, "PRODUCERS", count_producers(config));
         ptl_cl_define(spec, "STAGED_SQUARES", ptl_cl_staged_squares(tile));
-    } else if (unit->loads_patches) {
-        ptl_cl_define(spec, "LANES", unit->lanes);
-        /* The host says which, as ROCm's compiler may not define the chip's own macro. */
-        ptl_cl_define(spec, "INSTRUCTION", hardware->instruction);
     } else {
-        ptl_cl_define(spec, "UNIT_CHUNK", unit->chunk);
         ptl_cl_define(spec, "GATHERS_PAIRS", config->gathers_pairs);
     }
+    if (unit->root == &ptl_cl_gemm_unit_matrix_root)
+        ptl_cl_define(spec, "INSTRUCTION", ptl_cl_instruction_of(hardware));
 }
 
 ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cl/gemm/schedule.cl"
+#include "cl/tile/tiles.cl"
 
 #if MODE == PTL_CL_DENSE || MODE == PTL_CL_PAIRS
 #include "cl/gemm/schedule_dense.cl"
@@ -10,20 +11,9 @@
 #include "cl/gemm/schedule_sparse.cl"
 #endif
 
-#if DTYPE == PTL_CL_F32
-typedef uint element;
-#else
-typedef ushort element;
-#endif
-
 #define IS_PAIRS(side) (MODE == PTL_CL_PAIRS && (side) == A)
 #define K_MAJOR(side) ((side) == A ? A_K_MAJOR : B_K_MAJOR)
 #define TILE_OUTER(side) ((side) == A ? TILE_M : TILE_N)
-
-INLINE float to_float(uint bits)
-{
-    return to_floats(DTYPE, (uint4)bits).x;
-}
 
 INLINE int outer_count(const work *w, int side)
 {

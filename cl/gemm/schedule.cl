@@ -34,12 +34,9 @@ INLINE void find_batch(const ptl_cl_gemm *p, ordinal batch, work *w)
         const ordinal index =
             axis + 1 < p->batch_rank ? take_digit(&batch, p->batch_shape[axis]) : batch;
         UNROLL
-        for (int side = A; side <= C; side++) {
-            const ptl_cl_matrix *x = MATRIX(p, side);
-            const bool is_grouped = axis == 0 && side != C && x->head_group > 1;
-            w->origin[side] += (long)(is_grouped ? index / (ordinal)x->head_group : index) *
-                               x->batch_strides[axis];
-        }
+        for (int side = A; side <= B; side++)
+            w->origin[side] += along_batch_axis(MATRIX(p, side), axis, index);
+        w->origin[C] += (long)index * p->c.batch_strides[axis];
     }
 }
 

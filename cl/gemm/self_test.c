@@ -1,12 +1,12 @@
 #include "self_test.h"
 
 #include "cl/runtime/buffers.h"
+#include "cl/sources.h"
+#include "cl/tile/self_test.h"
 #include "gemm.h"
 #include "plan.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Ragged, and long enough to go round the deepest pipeline stages. */
 enum {
@@ -19,40 +19,16 @@ enum {
     COMPARED_COLUMNS = N / 4
 };
 
-/* -3 to 4, with no pattern that a misplaced row, column or term could hide behind. */
-static int random_at(int index)
-{
-    uint32_t bits = (uint32_t)index * 2654435761U;
-    bits = (bits ^ bits >> 15) * 2246822519U;
-    return (int)(bits >> 29) - 3;
-}
-
 /* Small integers, whose sums are exact in any order. Only the second half of a's rows has ones. */
 static int value_at(int index)
 {
-    return random_at(index) * (index < B_OFFSET && index % K < K / 2 ? 2 : 1);
+    return ptl_cl_test_value(index) * (index < B_OFFSET && index % K < K / 2 ? 2 : 1);
 }
 
 /* What a is divided by. In f16 its ones become subnormal, which some hardware takes as zero. */
 static float scale_of(portile_dtype dtype)
 {
     return dtype == PORTILE_F16 ? 0x1p15f : 1;
-}
-
-/* Rounds to nearest, but for f16's subnormals, which must be exact. */
-static uint32_t encode(portile_dtype dtype, float value)
-{
-    uint32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    if (dtype == PORTILE_F32)
-        return bits;
-    if (dtype == PORTILE_BF16)
-        return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-    const uint32_t sign = bits >> 16 & 0x8000;
-    if (fabsf(value) < 0x1p-14f)
-        return sign | (uint32_t)(fabsf(value) * 0x1p24f);
-    const uint32_t rebased = (bits & 0x7fffffff) - ((127U - 15) << 23);
-    return sign | (rebased + 0xfff + (rebased >> 13 & 1)) >> 13;
 }
 
 /* Several columns at once, since making a row's values costs more than multiplying them. */
@@ -74,7 +50,7 @@ static portile_status compare_columns(portile_dtype dtype, const void *host, int
             const int at = C_OFFSET + i * N + j;
             const uint32_t bits =
                 dtype == PORTILE_F32 ? ((const uint32_t *)host)[at] : ((const uint16_t *)host)[at];
-            if (bits != encode(dtype, (float)sum))
+            if (bits != ptl_cl_encode(dtype, (float)sum))
                 return ptl_fail(PORTILE_DRIVER_ERROR,
                                 "in %s, element (%d, %d) has the bits %#x, not %d's",
                                 portile_dtype_name(dtype), i, j, (unsigned)bits, sum);
@@ -89,7 +65,7 @@ static portile_status test_product(ptl_cl_device *device, portile_dtype dtype,
 {
     for (int i = 0; i < ELEMENTS; i++) {
         const float value = (float)value_at(i) / (i < B_OFFSET ? scale_of(dtype) : 1);
-        const uint32_t bits = i < C_OFFSET ? encode(dtype, value) : UINT32_MAX;
+        const uint32_t bits = i < C_OFFSET ? ptl_cl_encode(dtype, value) : UINT32_MAX;
         if (dtype == PORTILE_F32)
             ((uint32_t *)host)[i] = bits;
         else
@@ -164,6 +140,8 @@ static portile_status test_aside(ptl_cl_device *device, int index)
     cl_command_queue usual = device->queue;
     device->queue = own;
     portile_status status = test_unit(device, index);
+    if (status == PORTILE_OK && ptl_cl_units[index].root == &ptl_cl_gemm_unit_matrix_root)
+        status = ptl_cl_test_tile_layer(device);
     /* The next queue shares the work space and the tensor maps with this one. */
     if (status != PORTILE_OK)
         status = ptl_cl_drain(device, status);

@@ -3,6 +3,9 @@
  * four that are spread over the tile. */
 #include "cl/tile/chunks.cl"
 
+#define UNIT_CHUNK 4
+#include "cl/gemm/copies.cl"
+
 #define HELD_STEPS 1
 #define ITEMS_ACROSS (TILE_N / WARP_N)
 #define ACCUMULATORS (WARP_M * WARP_N)
@@ -16,28 +19,29 @@ typedef struct unit_state {
     uint4 lines[2][MAX_OWN_LINES];
 } unit_state;
 
-INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const share *s, chunks *c,
-                          __local uchar *stage)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const operand *x,
+                          global_tile *from, long k, __local uchar *stage)
 {
     uint4 *lines = u->lines[side];
     if (IS_PAIRS(side)) {
         UNROLL
-        for (int line = 0; line < OWN_LINES(side); line++) {
-            const __global element *from = step_to(c, line);
-            lines[line].x = line < c->lines ? from[0] : 0;
-            lines[line].y = line < c->lines ? from[s->partner] : 0;
+        for (int line = 0; line < SIDE_LINES(side); line++) {
+            const __global element *at = step_to(shape_of(side), from, line);
+            const bool exists = line < left_from(shape_of(side), from, 0).x;
+            lines[line].x = exists ? at[0] : 0;
+            lines[line].y = exists ? at[x->partner] : 0;
         }
     } else {
-        load_chunks(p, side, c, lines);
+        load_chunks(shape_of(side), from, lines);
     }
 }
 
-INLINE void finish_loading(unit_state *u, int side, __local uchar *stage)
+INLINE void finish_loading(unit_state *u, const ptl_cl_gemm *p, int side, __local uchar *stage)
 {
-    const int along = own_chunk(side) * CHUNK(side);
+    const int along = own_chunk(shape_of(side)) * CHUNK(side);
     UNROLL
-    for (int own = 0; own < OWN_LINES(side); own++) {
-        const int line = first_own_line(side) + own;
+    for (int own = 0; own < SIDE_LINES(side); own++) {
+        const int line = first_own_line(shape_of(side)) + own;
         const uint4 bits = u->lines[side][own];
         const float4 values = IS_PAIRS(side) ? to_floats(DTYPE, bits.xyxy) : chunk_values(bits);
         if (IS_PAIRS(side)) {

@@ -2,6 +2,7 @@
 
 #include "cl/runtime/llvmpipe.h"
 #include "cl/sources.h"
+#include "cl/tile/arguments.h"
 #include "problem.h"
 
 #define KIB INT64_C(1024)
@@ -183,7 +184,7 @@ static int half_stage_bytes(const ptl_tile *tile)
 
 static int patch_stage_bytes(const ptl_tile *tile)
 {
-    return half_stage_bytes(tile) + tile->k / 4 * 2 * 32;
+    return tile->k / 4 * (PTL_CL_PATCH_ROW_BYTES(tile->m) + PTL_CL_PATCH_ROW_BYTES(tile->n));
 }
 
 static int split_stage_bytes(const ptl_tile *tile)
@@ -192,13 +193,13 @@ static int split_stage_bytes(const ptl_tile *tile)
 }
 
 /* How these instructions round is not documented, so they flush as often as tensor cores do. */
-#define MATRIX_UNIT(instruction, lane_count)     \
-    {.name = #instruction,                       \
+#define MATRIX_UNIT(unit, instruction)           \
+    {.name = #unit,                              \
      .root = &ptl_cl_gemm_unit_matrix_root,      \
-     .tiles = instruction##_tiles,               \
+     .tiles = unit##_tiles,                      \
      .serves = serves_in_patches,                \
      .stage_bytes = patch_stage_bytes,           \
-     .lanes = (lane_count),                      \
+     .lanes = PTL_CL_LANES(instruction),         \
      .f32_flush_k = 1024,                        \
      .flush_k = 16384,                           \
      .test_dtypes = {PORTILE_F16, PORTILE_BF16}, \
@@ -211,16 +212,14 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .serves = serves_all,
      .stage_bytes = fma_stage_bytes,
      .lanes = 1,
-     .chunk = 4,
      .f32_flush_k = 4096,
      .flush_k = 4096},
     {.name = "mma",
-     .root = &ptl_cl_gemm_unit_mma_root,
+     .root = &ptl_cl_gemm_unit_matrix_root,
      .tiles = mma_tiles,
      .serves = serves_16_bits,
      .stage_bytes = half_stage_bytes,
      .lanes = WARP,
-     .chunk = 8,
      .f32_flush_k = 1024,
      .flush_k = 16384,
      .test_dtypes = {PORTILE_F16},
@@ -231,7 +230,6 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .serves = serves_by_splitting,
      .stage_bytes = split_stage_bytes,
      .lanes = 4 * WARP,
-     .chunk = 4,
      .f32_flush_k = 256,
      .flush_k = 256,
      .test_dtypes = {PORTILE_F32},
@@ -248,9 +246,9 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
      .test_dtypes = {PORTILE_F16},
      .is_pipelined = true,
      .needs_sm_90a = true},
-    MATRIX_UNIT(wmma, 32),
-    MATRIX_UNIT(mfma, 64),
-    MATRIX_UNIT(dpas, 16),
+    MATRIX_UNIT(wmma, PTL_CL_WMMA_GFX11),
+    MATRIX_UNIT(mfma, PTL_CL_MFMA_GFX942),
+    MATRIX_UNIT(dpas, PTL_CL_DPAS_16),
 };
 
 const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes)

@@ -13,8 +13,7 @@ typedef struct ptl_cl_unit {
     const ptl_tile *tiles; /* where local memory is ample; ends in one with no unit */
     bool (*serves)(const ptl_gemm *gemm);
     int (*stage_bytes)(const ptl_tile *tile); /* of one step in local memory */
-    int lanes;                                /* work-items that hold one part together */
-    int chunk;                                /* elements that a work-item loads together */
+    int lanes;                                /* work-items that hold one warp tile together */
     int f32_flush_k, flush_k;     /* the longest running sum, for an f32 result and for others */
     portile_dtype test_dtypes[3]; /* of one size; ends in 0 */
     bool loads_patches;           /* see tile/patches.cl: its kernels serve operands in any order */
@@ -49,7 +48,7 @@ const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes
 /* The 64 x 64 squares of 16-bit results that a pipelined warp group has room for. */
 int ptl_cl_staged_squares(const ptl_tile *tile);
 
-/* The work-items that hold sums. */
+/* The work-items that hold accumulators. */
 int ptl_cl_tile_items(const ptl_cl_unit *unit, const ptl_tile *tile);
 int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile);
 

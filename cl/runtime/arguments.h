@@ -18,13 +18,14 @@ typedef int64_t ptl_long;
 
 #define PTL_CL_BATCH_RANK 6
 
-/* The matrix instructions of AMD's and Intel's GPUs. */
+/* The matrix instructions that the tile layer knows. */
 #define PTL_CL_WMMA_GFX11 1
 #define PTL_CL_WMMA_GFX12 2
 #define PTL_CL_MFMA_GFX90A 3
 #define PTL_CL_MFMA_GFX942 4
 #define PTL_CL_DPAS_8 5
 #define PTL_CL_DPAS_16 6
+#define PTL_CL_MMA_SYNC 7
 
 typedef struct ptl_cl_batch {
     ptl_long shape[PTL_CL_BATCH_RANK]; /* fastest axis first */

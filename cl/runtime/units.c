@@ -11,6 +11,11 @@ static const int unit_of_instruction[] = {
     [PTL_CL_MFMA_GFX90A] = PTL_CL_MFMA, [PTL_CL_MFMA_GFX942] = PTL_CL_MFMA,
     [PTL_CL_DPAS_8] = PTL_CL_DPAS,      [PTL_CL_DPAS_16] = PTL_CL_DPAS};
 
+int ptl_cl_instruction_of(const ptl_cl_hardware *hardware)
+{
+    return hardware->nvidia_capability ? PTL_CL_MMA_SYNC : hardware->instruction;
+}
+
 int64_t ptl_cl_shared_bytes(const ptl_cl_hardware *hardware)
 {
     const int capability = hardware->nvidia_capability;

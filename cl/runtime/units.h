@@ -22,6 +22,10 @@ extern const char *const ptl_cl_unit_names[PTL_CL_UNITS + 1];
 /* The local memory that a work-group of the unit can use there, or 0 if the unit can't run. */
 int64_t ptl_cl_unit_local_bytes(const ptl_cl_hardware *hardware, int unit);
 
+/* For the tile layer, on a device with a matrix unit. The host must say, since ROCm's compiler may
+ * not define the chip's own macro. */
+int ptl_cl_instruction_of(const ptl_cl_hardware *hardware);
+
 /* The local memory of one compute unit, as far as that is known. */
 int64_t ptl_cl_shared_bytes(const ptl_cl_hardware *hardware);
 

@@ -8,10 +8,8 @@
 
 #if STAGED
 #define ROW_SPACE __local
-#define PTX_SPACE "shared"
 #else
 #define ROW_SPACE __global
-#define PTX_SPACE "global"
 #endif
 
 typedef uint4 raw_piece;
@@ -25,46 +23,14 @@ typedef uint4 raw_piece;
 
 #if USES_PTX
 
-/* Given branches, NVIDIA's compiler widens inside them, and so waits for each load in turn. Raw
- * pieces stay packed here, and the hardware rounds them. */
-#define IF_WANTED(operand, instruction) \
-    "{ .reg .pred wanted; setp.ne.b32 wanted, " operand ", 0; @wanted " instruction "; }"
-
-/* What is done with leaves the cache first, which keeps more of a long row for its second pass. */
-#if STREAMED
-#define STORE "st.global.cs"
-#else
-#define STORE "st." PTX_SPACE
-#endif
-
-#define LOAD_AS(load)                                                           \
-    if (width * SIZE_OF(dtype) == 16)                                           \
-        __asm__ volatile(IF_WANTED("%5", load ".v4.b32 {%0, %1, %2, %3}, [%4]") \
-                         : "+r"(x), "+r"(y), "+r"(z), "+r"(w)                   \
-                         : "l"((ulong)from), "r"(is_wanted));                   \
-    else if (width * SIZE_OF(dtype) == 8)                                       \
-        __asm__ volatile(IF_WANTED("%3", load ".v2.b32 {%0, %1}, [%2]")         \
-                         : "+r"(x), "+r"(y)                                     \
-                         : "l"((ulong)from), "r"(is_wanted));                   \
-    else if (dtype == PTL_CL_F32)                                               \
-        __asm__ volatile(IF_WANTED("%2", load ".b32 %0, [%1]")                  \
-                         : "+r"(x)                                              \
-                         : "l"((ulong)from), "r"(is_wanted));                   \
-    else                                                                        \
-        __asm__ volatile(IF_WANTED("%2", load ".u16 %0, [%1]")                  \
-                         : "+r"(x)                                              \
-                         : "l"((ulong)from), "r"(is_wanted))
+/* Raw pieces stay packed here, and the hardware rounds them. What is done with leaves the cache
+ * first, which keeps more of a long row for its second pass. */
+#define SPACE(is_done) (STAGED ? IN_LOCAL : STREAMED && (is_done) ? IN_GLOBAL_ONCE : IN_GLOBAL)
 
 INLINE raw_piece load_piece(int width, int dtype, const ROW_SPACE char *from, int is_wanted,
                             bool is_reread)
 {
-    uint x = 0, y = 0, z = 0, w = 0;
-    if (STREAMED && is_reread) {
-        LOAD_AS("ld.global.cs");
-    } else {
-        LOAD_AS("ld." PTX_SPACE);
-    }
-    return (uint4)(x, y, z, w);
+    return load_if(is_wanted, SPACE(is_reread), width * SIZE_OF(dtype), (ulong)from);
 }
 
 INLINE float4 widened(int dtype, raw_piece bits)
@@ -75,20 +41,10 @@ INLINE float4 widened(int dtype, raw_piece bits)
 
 INLINE void store_piece(int width, ROW_SPACE char *to, float4 values, int is_wanted)
 {
-    if (width * SIZE_OF(OUT_TYPE) == 16)
-        __asm__ volatile(IF_WANTED("%1", STORE ".v4.f32 [%0], {%2, %3, %4, %5}")::"l"((ulong)to),
-                         "r"(is_wanted), "f"(values.x), "f"(values.y), "f"(values.z),
-                         "f"(values.w));
-    else if (width * SIZE_OF(OUT_TYPE) == 8)
-        __asm__ volatile(IF_WANTED("%1", STORE ".v2.b32 [%0], {%2, %3}")::"l"((ulong)to),
-                         "r"(is_wanted), "r"(pack_pair(OUT_TYPE, values.x, values.y)),
-                         "r"(pack_pair(OUT_TYPE, values.z, values.w)));
-    else if (OUT_TYPE == PTL_CL_F32)
-        __asm__ volatile(IF_WANTED("%1", STORE ".f32 [%0], %2")::"l"((ulong)to), "r"(is_wanted),
-                         "f"(values.x));
-    else
-        __asm__ volatile(IF_WANTED("%1", STORE ".u16 [%0], %2")::"l"((ulong)to), "r"(is_wanted),
-                         "r"(pack_pair(OUT_TYPE, values.x, 0)));
+    const uint2 packed = (uint2)(pack_pair(OUT_TYPE, values.x, width == 4 ? values.y : 0),
+                                 width == 4 ? pack_pair(OUT_TYPE, values.z, values.w) : 0);
+    store_if(is_wanted, SPACE(true), width * SIZE_OF(OUT_TYPE), (ulong)to,
+             OUT_TYPE == PTL_CL_F32 ? as_uint4(values) : packed.xyxy);
 }
 
 #else

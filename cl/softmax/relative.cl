@@ -4,14 +4,16 @@
  * order, from a slice of the sharers. Both take any work-group of 2^n items up to
  * PTL_CL_RELATIVE_ITEMS. */
 #include "cl/softmax/long_sum.cl"
+
+#define UNGROUPED_HEADS
 #include "cl/tile/batch.cl"
 
 #define ROWS_IN_RUN (SHARES_ROWS ? PTL_CL_RELATIVE_RUN : 1)
 #define ENTRIES_TOGETHER 8
 
 /* In place of a branch, what isn't live loads an element that is sure to exist. */
-INLINE float load_if(bool is_live, int dtype, const __global void *data, const ptl_cl_matrix *x,
-                     long offset)
+INLINE float load_live(bool is_live, int dtype, const __global void *data, const ptl_cl_matrix *x,
+                       long offset)
 {
     offset = is_live ? offset : x->offset;
     if (dtype == PTL_CL_F16)
@@ -87,8 +89,8 @@ INLINE float lifted_product(const ptl_cl_relative_sums *p, const __global void *
 #else
     const long2 at = s->offsets + entry * STRIDES(inner_stride);
 #endif
-    const float product = load_if(is_live, A_TYPE, a, &p->a, at.x) * lift *
-                          load_if(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y);
+    const float product = load_live(is_live, A_TYPE, a, &p->a, at.x) * lift *
+                          load_live(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y);
     return is_live ? product : 0;
 }
 
@@ -205,8 +207,8 @@ INLINE float sum_run(const ptl_cl_relative_sums *p, const __global void *a,
         const bool is_live = (row + i < rows) & ((ulong)(col + i) < (ulong)cols) &
                              ((ulong)(sharer + i) < (ulong)p->sharers);
         const float term =
-            quick_product(load_if(is_live, A_TYPE, a, &p->a, at.x),
-                          load_if(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y) -
+            quick_product(load_live(is_live, A_TYPE, a, &p->a, at.x),
+                          load_live(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y) -
                               means[is_live ? sharer + i : 0]);
         sum += is_live ? term : 0;
         at += STRIDES(outer_stride) + STRIDES(inner_stride);

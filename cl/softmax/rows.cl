@@ -14,6 +14,8 @@
 #pragma once
 
 #include "cl/softmax/pieces.cl"
+
+#define UNGROUPED_HEADS
 #include "cl/tile/batch.cl"
 
 #define PIECES (ELEMENTS / WIDTH)

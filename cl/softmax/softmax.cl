@@ -19,10 +19,7 @@
 INLINE float exponential(float x)
 {
 #if USES_PTX
-    /* The library's exp2 spends as much again on subnormal results. */
-    float y;
-    __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * M_LOG2E_F));
-    return y;
+    return quick_exp2(x * M_LOG2E_F);
 #else
     return POWER_OF_2(x * M_LOG2E_F);
 #endif

@@ -20,9 +20,7 @@ INLINE void start_loading(int dtype, const __global char *data, long offset, int
     const int bytes = entries * SIZE_OF(dtype);
     FOR_EACH_CHUNK (i, bytes) {
 #if USES_PTX
-        __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(SHARED(to + i)),
-                         "l"((ulong)(from + i))
-                         : "memory");
+        copy_async(SHARED(to + i), from + i, CHUNK_BYTES, CHUNK_BYTES);
 #else
         to[i] = from[i];
 #endif
@@ -34,7 +32,8 @@ INLINE void start_loading(int dtype, const __global char *data, long offset, int
 INLINE void finish_loading(void)
 {
 #if USES_PTX
-    __asm__ volatile("cp.async.wait_all;" ::: "memory");
+    commit_copies();
+    AWAIT_COPIES(0);
 #endif
     barrier(CLK_LOCAL_MEM_FENCE);
 }

@@ -21,21 +21,14 @@ typedef float piece;
 #define LIFT (ON_CPU ? 0x1p63f : 1.0f)
 
 #if USES_PTX
-INLINE float one_product_ftz(float x, float y)
-{
-    float product;
-    __asm__("mul.ftz.f32 %0, %1, %2;" : "=f"(product) : "f"(x), "f"(y));
-    return product;
-}
-
 /* Takes a subnormal factor as 0 too. */
 INLINE piece product_ftz(piece x, float y)
 {
 #if WIDTH == 4
-    return (piece)(one_product_ftz(x.x, y), one_product_ftz(x.y, y), one_product_ftz(x.z, y),
-                   one_product_ftz(x.w, y));
+    return (piece)(multiply_ftz(x.x, y), multiply_ftz(x.y, y), multiply_ftz(x.z, y),
+                   multiply_ftz(x.w, y));
 #else
-    return one_product_ftz(x, y);
+    return multiply_ftz(x, y);
 #endif
 }
 #endif

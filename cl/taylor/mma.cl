@@ -13,7 +13,7 @@
  * tile j is column 32*(j/4) + 8*(n/2) + 2*(j%4) + n%2 of the strip, so that a lane's results make
  * whole 16-byte stores. Offsets within a segment fit 32 bits. */
 #include "cl/taylor/states.cl"
-#include "cl/tile/ptx.cl"
+#include "cl/tile/nvidia.cl"
 
 #define STEPS 10
 #define TILES (STRIP / 8)
@@ -43,10 +43,9 @@ INLINE float4 widened(uint2 words)
 INLINE parts column_of(uint4 words, int is_odd)
 {
     const uint halves = is_odd ? 0x7632 : 0x5410;
-    uint first, second;
-    __asm__("prmt.b32 %0, %1, %2, %3;" : "=r"(first) : "r"(words.x), "r"(words.y), "r"(halves));
-    __asm__("prmt.b32 %0, %1, %2, %3;" : "=r"(second) : "r"(words.z), "r"(words.w), "r"(halves));
-    const parts exact = {(uint2)(first, second), (uint2)0};
+    const parts exact = {
+        (uint2)(pick_bytes(words.x, words.y, halves), pick_bytes(words.z, words.w, halves)),
+        (uint2)0};
     return DTYPE == PTL_CL_BF16 ? exact : split(widened(exact.high));
 }
 
@@ -56,21 +55,10 @@ INLINE uint4 same_word_of(const uint4 rows[4], int index)
     return (uint4)(WORD(rows[0]), WORD(rows[1]), WORD(rows[2]), WORD(rows[3]));
 }
 
-#define MMA(type)                                                                    \
-    "mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, " \
-    "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-#define MMA_OPERANDS                             \
-    "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), \
-        "+f"(sums[3])                            \
-        : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(right.x), "r"(right.y)
-
 /* Rows GROUP and GROUP + 8 by column GROUP. The sums are two columns of each of those rows. */
 INLINE void multiply(int dtype, uint2 upper, uint2 lower, uint2 right, float sums[4])
 {
-    if (dtype == PTL_CL_F16)
-        __asm__ volatile(MMA("f16") : MMA_OPERANDS);
-    else
-        __asm__ volatile(MMA("bf16") : MMA_OPERANDS);
+    multiply_16x8(dtype, sums, (uint4)(upper.x, lower.x, upper.y, lower.y), right);
 }
 
 INLINE void multiply_parts(parts upper, parts lower, bool left_has_low, parts right,
@@ -205,11 +193,7 @@ typedef struct answers {
 
 INLINE float from_next_member(float value)
 {
-    float other;
-    __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;"
-                     : "=f"(other)
-                     : "f"(value), "r"(4 * GROUP + (MEMBER + 1) % 4));
-    return other;
+    return as_float(from_lane(as_uint(value), 4 * GROUP + (MEMBER + 1) % 4));
 }
 
 INLINE void add_from_state(const ptl_cl_taylor *p, const __global float *state,

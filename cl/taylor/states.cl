@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cl/taylor/arguments.h"
+
+#define UNGROUPED_HEADS
 #include "cl/tile/batch.cl"
 
 #define STRIP PTL_CL_STRIP_COLS

@@ -1,49 +1,64 @@
-/* Intel's dpas, through cl_intel_subgroup_matrix_multiply_accumulate. See unit_matrix.cl. Where
- * sub-groups have 8 lanes, two of them share a left operand and take half of the right one each. */
+/* Fragments on Intel's dpas, through cl_intel_subgroup_matrix_multiply_accumulate. One takes two
+ * instructions of eight columns each. A lane holds a whole row of a and of the accumulators. Where
+ * sub-groups have 8 lanes, two of them make a warp, and both hold all of b. */
 #pragma once
 
+#define B_RUN (INSTRUCTION == PTL_CL_DPAS_8 ? 2 : 1)
 #include "cl/tile/patches.cl"
 
-#define LEFT_ROWS 8
-#define FIRST_ROW 0
-typedef float8 lane_sums;
+typedef int8 frag_a;
 
-/* A lane holds all 16 k of a column. */
-typedef int8 right_fragment;
-#define read_right(stage, outer, k) as_int8(read_sixteen(stage, A, (outer) + LANE, k))
+INLINE frag_a load_a(shared_tile from, uint row, uint k)
+{
+    return as_int8(read_sixteen_terms(from, row + LANE, k));
+}
 
 #if INSTRUCTION == PTL_CL_DPAS_8
 
-/* A lane holds two k of all eight rows. */
-#define LEFT_RUN 2
-typedef int8 left_fragment;
+/* A lane holds two terms of each column. */
+typedef int16 frag_b;
 
-INLINE int4 read_four_rows(const __local uchar *stage, uint outer, uint k)
+INLINE int4 read_four_cols(shared_tile from, uint col, uint k)
 {
-    return *(const __local int4 *)(stage + patch_place(B, outer, k + LANE % 8 * 2, LANE % 2 * 16));
+    return *(const __local int4 *)(from.data +
+                                   patch_place(from.shape, col, k + LANE % 8 * 2, LANE % 2 * 16));
 }
 
 #else
 
-/* A lane holds one k of all eight rows. */
-#define LEFT_RUN 1
-typedef short8 left_fragment;
+/* A lane holds one term of each column. */
+typedef short16 frag_b;
 
-INLINE short4 read_four_rows(const __local uchar *stage, uint outer, uint k)
+INLINE short4 read_four_cols(shared_tile from, uint col, uint k)
 {
     return as_short4(
-        *(const __local uint2 *)(stage + patch_place(B, outer, k + LANE, LANE % 4 * 8)));
+        *(const __local uint2 *)(from.data + patch_place(from.shape, col, k + LANE, LANE % 4 * 8)));
 }
 
 #endif
 
-INLINE left_fragment read_left(const __local uchar *stage, uint outer, uint k)
+INLINE frag_b load_b(shared_tile from, uint col, uint k)
 {
-    return (left_fragment)(read_four_rows(stage, outer, k), read_four_rows(stage, outer + 4, k));
+    return (frag_b)(read_four_cols(from, col, k), read_four_cols(from, col + 4, k),
+                    read_four_cols(from, col + 8, k), read_four_cols(from, col + 12, k));
 }
 
 #if DTYPE == PTL_CL_F16
-#define MULTIPLY intel_sub_group_f16_f16_matrix_mad_k16
+#define DPAS intel_sub_group_f16_f16_matrix_mad_k16
 #else
-#define MULTIPLY intel_sub_group_bf16_bf16_matrix_mad_k16
+#define DPAS intel_sub_group_bf16_bf16_matrix_mad_k16
 #endif
+
+INLINE void multiply_fragment(float *acc, frag_a a, frag_b b)
+{
+    vstore8(DPAS(b.lo, a, vload8(0, acc)), 0, acc);
+    vstore8(DPAS(b.hi, a, vload8(1, acc)), 1, acc);
+}
+
+INLINE frag_a words_to_a(const uint *words)
+{
+    return as_int8(vload8(0, words));
+}
+
+/* No other lane shares a row. */
+#define from_other_lane(value, bits) (value)

@@ -2,7 +2,7 @@
  * pieces of 64 x MMA_N. */
 #pragma once
 
-#include "cl/tile/ptx.cl"
+#include "cl/tile/nvidia.cl"
 
 /* The driver's compiler rejects these, so they pass through it as comments: see ptx_patch.c. */
 #define SM_90A "//sm_90a "
@@ -83,6 +83,16 @@ INLINE void await_multiplies(float *acc)
 INLINE void publish_local_writes(void)
 {
     __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/* A barrier that also tells whether the condition holds for any of the group's work-items. */
+INLINE bool any_in_group(bool condition)
+{
+    uint holds = condition;
+    __asm__ volatile("{\n.reg .pred holds;\nsetp.ne.b32 holds, %0, 0;\n"
+                     "bar.red.or.pred holds, 0, holds;\nselp.b32 %0, 1, 0, holds;\n}"
+                     : "+r"(holds)::"memory");
+    return holds;
 }
 
 /* The first lane's value. The assembler then knows that it is uniform, and keeps it in the

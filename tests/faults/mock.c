@@ -2,6 +2,7 @@
 #include "mock.h"
 
 #include "cl/gemm/arguments.h"
+#include "cl/tile/self_test.h"
 #include "inject.h"
 #include "tests/support.h"
 
@@ -355,6 +356,8 @@ static void run(const object *kernel)
         use_maps(kernel, strcmp(kernel->name, "prepare") == 0);
     if (strcmp(kernel->name, "gemm") == 0 && buffers[0] == buffers[2])
         mock_multiply(kernel->arguments, contents(buffers[0]));
+    if (strcmp(kernel->name, "self_test") == 0)
+        ptl_cl_expect_tile_results((void *)contents(buffers[0]));
     if (strcmp(kernel->name, "elementwise") == 0 && buffers[0]->data)
         mock_copy_vector(kernel->arguments, buffers[0]->data, contents(buffers[2]));
 }

@@ -31,7 +31,7 @@ def check(kernel):
         dtype = kernel.path.stem.split("_")[-1]
         kernel.check_instruction(text, INSTRUCTIONS[kernel.unit][dtype], rows=16)
         wave = largest(r"\.wavefront_size: +(\d+)", text)
-        assert wave == kernel.macros["LANES"], f"waves of {wave}"
+        assert wave == {"wmma": 32, "mfma": 64}[kernel.unit], f"waves of {wave}"
     spills = largest(r"\.vgpr_spill_count: +(\d+)", text)
     assert spills == 0, f"{spills} registers spill"
     local_bytes = largest(r"\.group_segment_fixed_size: +(\d+)", text)

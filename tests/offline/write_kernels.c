@@ -7,6 +7,7 @@
 #include "cl/runtime/program.h"
 #include "cl/softmax/config.h"
 #include "cl/taylor/taylor.h"
+#include "cl/tile/self_test.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -218,6 +219,10 @@ static void write_programs(const ptl_cl_hardware *hardware)
 {
     write_file(hardware, ptl_cl_elementwise_spec, "base_elementwise.cl");
     write_file(hardware, ptl_cl_split_k_spec, "base_split_k.cl");
+    if (has_mma(hardware) || hardware->instruction) {
+        write_file(hardware, ptl_cl_tile_test_spec(hardware, PORTILE_F16), "base_tile_f16.cl");
+        write_file(hardware, ptl_cl_tile_test_spec(hardware, PORTILE_BF16), "base_tile_bf16.cl");
+    }
     write_softmax(hardware);
     write_contiguous_softmax(hardware);
     write_relative_sums(hardware);

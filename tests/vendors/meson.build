@@ -4,7 +4,7 @@ endif
 
 imitation = custom_target(
   'imitation sources',
-  input: files('imitation.cl', 'meeting_place.cl'),
+  input: files('imitation.cl'),
   output: ['sources.c', 'sources.h'],
   depfile: 'sources.d',
   command: embed,

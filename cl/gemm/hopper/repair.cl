@@ -44,18 +44,18 @@ INLINE void multiply_plainly(const unit_state *u, const __local uchar *stage, fl
 
 /* Stages the step before k, which the registers hold, and loads step k into them. */
 INLINE void pass_step_on(unit_state *u, int way, const ptl_cl_gemm *p, const work *w,
-                         const share *shares, long k, __local uchar *stage)
+                         const operand *operands, long k, __local uchar *stage)
 {
     UNROLL
     for (int side = A; side <= B; side++) {
-        if (k > w->k_begin && k - TILE_K < w->k_end && has_share(side))
+        if (k > w->k_begin && k - TILE_K < w->k_end && has_pieces(shape_of(side)))
             stage_values(u, way, side, stage);
     }
     UNROLL
     for (int side = A; side <= B; side++) {
-        if (k < w->k_end && has_share(side)) {
-            chunks c = find_chunks(p, w, side, &shares[side], k);
-            load_values(u, p, side, &c);
+        if (k < w->k_end && has_pieces(shape_of(side))) {
+            global_tile step = find_step(p, w, side, &operands[side], k);
+            load_values(u, p, side, &step, k);
         }
     }
 }
@@ -65,10 +65,10 @@ INLINE void sum_again(unit_state *u, int way, const ptl_cl_gemm *p, const work *
                       const __global element *a, const __global element *b, __local uchar *stages,
                       float *acc)
 {
-    const share shares[2] = {find_share(p, w, A, a), find_share(p, w, B, b)};
+    const operand operands[2] = {find_operand(p, w, A, a), find_operand(p, w, B, b)};
     NO_UNROLL
     for (int step = 0; step < 2; step++)
-        pass_step_on(u, way, p, w, shares, w->k_begin + step * TILE_K, stages);
+        pass_step_on(u, way, p, w, operands, w->k_begin + step * TILE_K, stages);
     volatile float4 totals[ACCUMULATORS / 4]; /* no registers are left for them */
     int filled = 0;
     long k = w->k_begin;
@@ -84,7 +84,7 @@ INLINE void sum_again(unit_state *u, int way, const ptl_cl_gemm *p, const work *
             else
                 split_and_multiply(u, way, stages + filled * STAGE_BYTES, acc);
             filled ^= 1;
-            pass_step_on(u, way, p, w, shares, k + 2 * TILE_K, stages + filled * STAGE_BYTES);
+            pass_step_on(u, way, p, w, operands, k + 2 * TILE_K, stages + filled * STAGE_BYTES);
             if (way != PLAINLY)
                 await_multiplies(acc);
         }

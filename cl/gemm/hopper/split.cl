@@ -12,6 +12,9 @@
 #pragma once
 
 #include "cl/tile/chunks.cl"
+
+#define UNIT_CHUNK 4
+#include "cl/gemm/copies.cl"
 #include "cl/tile/wgmma.cl"
 
 #define HIGH_PANEL(stage) SHARED(stage)
@@ -112,13 +115,13 @@ INLINE void begin_splitting(unit_state *u, const ptl_cl_gemm *p, const work *w,
     }
 }
 
-INLINE void load_values(unit_state *u, const ptl_cl_gemm *p, int side, chunks *c)
+INLINE void load_values(unit_state *u, const ptl_cl_gemm *p, int side, global_tile *from, long k)
 {
-    load_chunks(p, side, c, u->lines[side]);
+    load_chunks(shape_of(side), from, u->lines[side]);
     UNROLL
     for (int i = 0; GATHERS(side) && i < OWN_I_VALUES; i++) {
-        const int k = first_own_i_value() + i;
-        u->i_values[i] = k < c->length ? u->i_source[(c->k + k) * p->a.inner_stride] : 0;
+        const int term = first_own_i_value() + i;
+        u->i_values[i] = term < from->depth ? u->i_source[(k + term) * p->a.inner_stride] : 0;
     }
 }
 
@@ -152,7 +155,7 @@ INLINE uint element_of(uint4 chunk, int index)
 }
 
 /* A thin tile leaves a work-item only two k of each of its outer indices. */
-#define RUN_LENGTH(side) (K_MAJOR(side) || OWN_LINES(side) >= 4 ? 4 : 2)
+#define RUN_LENGTH(side) (K_MAJOR(side) || SIDE_LINES(side) >= 4 ? 4 : 2)
 
 INLINE void store_run(int side, uint address, uint4 words)
 {
@@ -168,17 +171,19 @@ INLINE void stage_values(unit_state *u, int way, int side, __local uchar *stage)
 {
     uint4 own[MAX_OWN_LINES];
     UNROLL
-    for (int i = 0; i < OWN_LINES(side) * CHUNK(side) / 4; i++) {
+    for (int i = 0; i < SIDE_LINES(side) * CHUNK(side) / 4; i++) {
         const uint4 *lines = u->lines[side];
         own[i] = as_uint4(GATHERS(side)
                               ? to_floats(DTYPE, (uint4)(lines[4 * i].x, lines[4 * i + 1].x,
                                                          lines[4 * i + 2].x, lines[4 * i + 3].x))
                               : chunk_values(lines[i]));
     }
-    const uint outer = K_MAJOR(side) ? first_own_line(side) : own_chunk(side) * CHUNK(side);
-    const uint k = K_MAJOR(side) ? own_chunk(side) * CHUNK(side) : first_own_line(side);
+    const uint outer =
+        K_MAJOR(side) ? first_own_line(shape_of(side)) : own_chunk(shape_of(side)) * CHUNK(side);
+    const uint k =
+        K_MAJOR(side) ? own_chunk(shape_of(side)) * CHUNK(side) : first_own_line(shape_of(side));
     UNROLL
-    for (int run = 0; run < OWN_LINES(side) * CHUNK(side) / RUN_LENGTH(side); run++) {
+    for (int run = 0; run < SIDE_LINES(side) * CHUNK(side) / RUN_LENGTH(side); run++) {
         const int across = K_MAJOR(side) ? run : run % CHUNK(side);
         const int along = K_MAJOR(side) ? 0 : run / CHUNK(side) * 4;
         const int later = RUN_LENGTH(side) - 2;

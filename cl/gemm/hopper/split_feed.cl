@@ -18,13 +18,13 @@ INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, const work *w,
     begin_splitting(u, p, w, a);
 }
 
-INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const share *s, chunks *c,
-                          __local uchar *stage)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const operand *x,
+                          global_tile *from, long k, __local uchar *stage)
 {
-    load_values(u, p, side, c);
+    load_values(u, p, side, from, k);
 }
 
-INLINE void finish_loading(unit_state *u, int side, __local uchar *stage)
+INLINE void finish_loading(unit_state *u, const ptl_cl_gemm *p, int side, __local uchar *stage)
 {
     stage_values(u, QUICKLY, side, stage);
 }
@@ -71,11 +71,11 @@ INLINE void pack_panel(const ptl_cl_gemm *p, int side, long panel, const __globa
     w.origin[side] += outer * MATRIX(p, side)->outer_stride;
     w.rows = w.cols = left_of(outer, side == A ? p->m : p->n, TILE_OUTER(side));
     w.k_end = p->k;
-    const share s = find_share(p, &w, side, data);
-    chunks c = find_chunks(p, &w, side, &s, k);
+    const operand x = find_operand(p, &w, side, data);
+    global_tile step = find_step(p, &w, side, &x, k);
     unit_state u;
     u.least[side] = UINT_MAX;
-    load_values(&u, p, side, &c);
+    load_values(&u, p, side, &step, k);
     stage_values(&u, QUICKLY, side, stage);
 
     const uint least =
@@ -128,15 +128,15 @@ INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, const work *w,
 }
 
 /* Each warp group starts one side's copy. */
-INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const share *s, chunks *c,
-                          __local uchar *stage)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const operand *x,
+                          global_tile *from, long k, __local uchar *stage)
 {
     if (get_local_id(0) != 128 * side)
         return;
     const uint bytes = side == B && !SPLITS ? PACKED_BYTES(B) / 2 : PACKED_BYTES(side);
     arrive_expecting(FULL_BARRIER(stage), bytes);
     load_bytes(SHARED(stage) + PANEL_START(side),
-               u->panels[side] + c->k * (PACKED_BYTES(side) / TILE_K), bytes, FULL_BARRIER(stage));
+               u->panels[side] + k * (PACKED_BYTES(side) / TILE_K), bytes, FULL_BARRIER(stage));
 }
 
 INLINE void close_step(void)

@@ -1,0 +1,53 @@
+/* Fragments on NVIDIA's mma.sync, from Ampere on. One takes two instructions of 16 x 8. Four
+ * neighbouring lanes share two rows, eight apart, and each has two columns of each half. */
+#pragma once
+
+#include "cl/tile/async_copy.cl"
+
+typedef uint4 frag_a, frag_b;
+
+#define ACC_ROWS 2
+#define ACC_RUN 2
+#define ROW_LANE_STEP 1
+#define ROW_LANES 4
+
+/* Four 8 x 8 matrices in the order that mma takes its registers: the outer index changes first for
+ * a, and k for b. The swizzle repeats every 16 lines, so those offsets are simply added. */
+INLINE uint4 load_fragment(shared_tile from, uint outer, uint k)
+{
+    const tile_shape shape = from.shape;
+    const uint first_bit = LANE / 8 % 2, second_bit = LANE / 16;
+    const uint lane_outer = 8 * (shape.is_b ? second_bit : first_bit);
+    const uint lane_k = 8 * (shape.is_b ? first_bit : second_bit);
+    const uint line_bytes = 16 * line_chunks(shape);
+    if (shape.k_major) {
+        const uint lane = chunk_place(shape, lane_outer + LANE % 8, lane_k / 8);
+        return load_matrices(SHARED(from.data) + (lane ^ 2 * k) + outer * line_bytes);
+    }
+    const uint lane = chunk_place(shape, lane_k + LANE % 8, lane_outer / 8);
+    return load_transposed_matrices(SHARED(from.data) + (lane ^ 2 * outer) + k * line_bytes);
+}
+
+#define load_a load_fragment
+#define load_b load_fragment
+
+INLINE void multiply_fragment(float *acc, frag_a a, frag_b b)
+{
+    multiply_16x8(DTYPE, acc, a, b.lo);
+    multiply_16x8(DTYPE, acc + 4, a, b.hi);
+}
+
+INLINE int acc_row(int index)
+{
+    return index % 4 / 2;
+}
+
+INLINE int2 acc_coord(int index)
+{
+    return (int2)(acc_row(index) * 8 + LANE / 4, index / 4 * 8 + LANE % 4 * 2 + index % 2);
+}
+
+INLINE frag_a words_to_a(const uint *words)
+{
+    return (uint4)(words[0], words[1], words[2], words[3]);
+}
