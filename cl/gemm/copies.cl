@@ -4,6 +4,10 @@
 
 #include "cl/gemm/operand.cl"
 
+#ifndef PIECE_ALIGNMENT
+#define PIECE_ALIGNMENT 1
+#endif
+
 #define GATHERS(side) (GATHERS_PAIRS && (side) == A)
 #define CHUNK(side) (GATHERS(side) ? 1 : UNIT_CHUNK)
 #define SIDE_LINES(side) OWN_LINES(TILE_OUTER(side), TILE_K, CHUNK(side))
@@ -22,6 +26,12 @@ INLINE tile_shape copy_shape(const ptl_cl_gemm *p, int side)
     return shape;
 }
 
+/* A piece that doesn't exist takes the address of the last that does. */
+INLINE int last_start(int count, bool is_along_line)
+{
+    return (count - 1) & (is_along_line ? -PIECE_ALIGNMENT : -1);
+}
+
 /* What stays the same for all steps. */
 typedef struct operand {
     const __global element *pieces[MOST_PIECES]; /* at k = 0 */
@@ -37,7 +47,7 @@ INLINE operand find_operand(const ptl_cl_gemm *p, const work *w, int side,
     x.outers = IS_PAIRS(side) && !GATHERS(side) ? p->pair_width : outer_count(w, side);
     UNROLL
     for (int piece = 0; piece < count_pieces(shape); piece++) {
-        const int index = min(piece_corner(shape, piece).x, x.outers - 1);
+        const int index = min(piece_corner(shape, piece).x, last_start(x.outers, !shape.k_major));
         if (GATHERS(side)) {
             const int2 pair = find_pair(w->first_row + index, p->pair_width);
             x.pieces[piece] = data + w->origin[side] + pair.y * p->a.outer_stride;
@@ -63,7 +73,7 @@ INLINE global_tile find_step(const ptl_cl_gemm *p, const work *w, int side, cons
     UNROLL
     for (int piece = 0; piece < count_pieces(shape); piece++) {
         /* The clamp also keeps the compiler from giving each address a register to count in. */
-        const int index = min(piece_corner(shape, piece).y, step.depth - 1);
+        const int index = min(piece_corner(shape, piece).y, last_start(step.depth, shape.k_major));
         step.pieces[piece] = x->pieces[piece] + inner_offset(p, w, side, k + index);
     }
     return step;

@@ -6,6 +6,8 @@
 #include "cl/tile/nvidia.cl"
 
 #define COPIES_ASYNCHRONOUSLY 1
+/* PTX wants an aligned address even for a copy of no bytes. */
+#define PIECE_ALIGNMENT 8
 
 typedef int tile_copy; /* it needs no registers */
 
@@ -42,10 +44,6 @@ INLINE void start_copy(tile_copy *copy, shared_tile to, global_tile *from)
             copy_chunk(SHARED(to.data) + (first ^ chunk_place(shape, line, 0)),
                        step_to(shape, from, line), from->vector_width, 1, 8);
     } else {
-        /* PTX wants an aligned address even for a piece that doesn't exist. */
-        UNROLL
-        for (int piece = 0; piece < count_pieces(shape); piece++)
-            from->pieces[piece] -= (size_t)from->pieces[piece] / 2 % from->vector_width;
         UNROLL
         for (int line = 0; line < own_lines(shape); line++)
             copy_chunk(SHARED(to.data) + (first ^ chunk_place(shape, line, 0)),

@@ -12,20 +12,19 @@ typedef uint4 frag_a, frag_b;
 #define ROW_LANES 4
 
 /* Four 8 x 8 matrices in the order that mma takes its registers: the outer index changes first for
- * a, and k for b. The swizzle repeats every 16 lines, so those offsets are simply added. */
+ * a, and k for b. The swizzle repeats every 16 lines, so k's offset is simply added. */
 INLINE uint4 load_fragment(shared_tile from, uint outer, uint k)
 {
     const tile_shape shape = from.shape;
     const uint first_bit = LANE / 8 % 2, second_bit = LANE / 16;
     const uint lane_outer = 8 * (shape.is_b ? second_bit : first_bit);
     const uint lane_k = 8 * (shape.is_b ? first_bit : second_bit);
-    const uint line_bytes = 16 * line_chunks(shape);
     if (shape.k_major) {
-        const uint lane = chunk_place(shape, lane_outer + LANE % 8, lane_k / 8);
-        return load_matrices(SHARED(from.data) + (lane ^ 2 * k) + outer * line_bytes);
+        const uint place = chunk_place(shape, outer + lane_outer + LANE % 8, lane_k / 8);
+        return load_matrices(SHARED(from.data) + (place ^ 2 * k));
     }
-    const uint lane = chunk_place(shape, lane_k + LANE % 8, lane_outer / 8);
-    return load_transposed_matrices(SHARED(from.data) + (lane ^ 2 * outer) + k * line_bytes);
+    const uint place = chunk_place(shape, lane_k + LANE % 8, (outer + lane_outer) / 8);
+    return load_transposed_matrices(SHARED(from.data) + place + k * 16 * line_chunks(shape));
 }
 
 #define load_a load_fragment

@@ -37,7 +37,7 @@ typedef struct shared_tile {
 #define MOST_PIECES 4
 
 typedef struct global_tile {
-    const __global element *pieces[MOST_PIECES]; /* any valid address for one that doesn't exist */
+    const __global element *pieces[MOST_PIECES]; /* another's address for one that doesn't exist */
     long outer_stride, k_stride;
     int outers, depth; /* how much of the tile exists; the rest arrives as zeros */
     int vector_width;  /* elements that one aligned access can move; with mma, a constant */
