@@ -51,6 +51,8 @@ void ptl_cl_write_options(const ptl_cl_hardware *hardware, const ptl_cl_spec *sp
         add_flag(options, "-DON_LLVMPIPE");
     if (hardware->info.kind == PORTILE_DEVICE_GPU && !hardware->nvidia_capability)
         add_flag(options, "-DSPARES_REGISTERS");
+    if (spec->allows_flushing)
+        add_flag(options, "-cl-denorms-are-zero");
     for (int i = 0; i < spec->constant_count; i++)
         add_value(options, "-D", spec->constants[i].name, (int)spec->constants[i].value);
     if (hardware->nvidia_capability && spec->nvidia_registers)

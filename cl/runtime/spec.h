@@ -25,10 +25,11 @@ typedef struct ptl_cl_constant {
 typedef struct ptl_cl_spec {
     const ptl_cl_root *root;
     const char *kernels[PTL_CL_PROGRAM_KERNELS]; /* the second may be NULL */
-    int32_t items;            /* that a work-group must be allowed; 1 if the kernels take any */
-    int32_t nvidia_registers; /* the cap for a work-item; 0 for none */
-    int16_t wants_intel_registers; /* the large register file, where there is one */
-    int16_t needs_sm_90a;          /* see ptx_patch.c */
+    int32_t items;              /* that a work-group must be allowed; 1 if the kernels take any */
+    int32_t nvidia_registers;   /* the cap for a work-item; 0 for none */
+    bool wants_intel_registers; /* the large register file, where there is one */
+    bool needs_sm_90a;          /* see ptx_patch.c */
+    int16_t allows_flushing;    /* of subnormal floats, to zero */
     int32_t constant_count;
     ptl_cl_constant constants[PTL_CL_MOST_CONSTANTS];
 } ptl_cl_spec;

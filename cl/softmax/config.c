@@ -4,6 +4,7 @@
 
 enum {
     USUAL_ITEMS = 256,
+    NVIDIA_LONG_ITEMS = 512,
     SHORT_ROW = 128,
     FRINGE_ITEMS = 8, /* the least team with an item for each entry of a fringe */
     STAGING_ITEMS = 128,
@@ -91,7 +92,8 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
     const bool has_long_rows = length > items * elements || traits->has_single_items;
     const bool has_fringes = is_plain(traits) && traits->is_in_step && !traits->is_aligned &&
                              !is_short && items >= FRINGE_ITEMS;
-    if (limits->allows_ptx && has_long_rows && is_plain(traits) && !traits->block)
+    if (hardware->nvidia_capability && limits->max_items >= NVIDIA_LONG_ITEMS && has_long_rows &&
+        is_plain(traits) && !traits->block)
         return nvidia_long_config(traits, has_fringes);
     const int cell = (traits->is_aligned || has_fringes ? 8 : 16) >> is_short;
     return (ptl_cl_softmax_config){.teams = {items, elements, (int)ptl_min(cell, items)},
@@ -139,6 +141,9 @@ ptl_cl_spec ptl_cl_softmax_spec(const ptl_cl_hardware *hardware, const ptl_cl_li
                         .items = config->teams.group_items,
                         .nvidia_registers = config->nvidia_registers,
                         .wants_intel_registers = true};
+    /* exp2 is then one instruction on a GPU, and not four. The PTX asks for that one itself. */
+    spec.allows_flushing = traits.has_moderate_scale && !traits.is_backward &&
+                           !limits->allows_ptx && hardware->info.kind == PORTILE_DEVICE_GPU;
     /* A constant block saves a GPU registers. Elsewhere it would only cost more compiling. */
     const bool fixes_block = traits.block && hardware->info.kind != PORTILE_DEVICE_CPU;
     ptl_cl_define(&spec, "USES_PTX", limits->allows_ptx);

@@ -12,11 +12,12 @@ enum { PTL_CL_STAGED_MULTIPLE = PTL_CL_STAGED_CHUNK_BYTES / 2 };
 /* All that the choice depends on. */
 typedef struct ptl_cl_softmax_traits {
     bool is_backward, has_single_items;
-    bool is_packed;     /* each row, and a line's blocks, follow each other in memory */
-    bool is_aligned;    /* packed, and made of aligned quads */
-    bool is_in_step;    /* dense, and a row starts equally far into a quad in each tensor */
-    bool is_contiguous; /* dense, with no gaps, from an aligned chunk on */
-    int block;          /* 0 if dense */
+    bool is_packed;          /* each row, and a line's blocks, follow each other in memory */
+    bool is_aligned;         /* packed, and made of aligned quads */
+    bool is_in_step;         /* dense, and a row starts equally far into a quad in each tensor */
+    bool is_contiguous;      /* dense, with no gaps, from an aligned chunk on */
+    bool has_moderate_scale; /* it isn't subnormal, and leaves any subnormal logit negligible */
+    int block;               /* 0 if dense */
     int64_t longest_row;
     portile_dtype a, gradient, out;
     portile_dtype relative; /* 0 for none */

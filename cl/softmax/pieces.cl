@@ -1,5 +1,6 @@
 /* A piece is the WIDTH entries of a row that one access moves. A load that is not wanted touches no
- * memory and gives zeros; widening is a step of its own, so that nothing waits for a load early. */
+ * memory and gives zeros; they stay packed until widened, so that nothing waits for a load early.
+ */
 #pragma once
 
 #include "cl/softmax/subnormals.cl"
@@ -23,8 +24,7 @@ typedef uint4 raw_piece;
 
 #if USES_PTX
 
-/* Raw pieces stay packed here, and the hardware rounds them. What is done with leaves the cache
- * first, which keeps more of a long row for its second pass. */
+/* What is done with leaves the cache first, which keeps more of a long row for its second pass. */
 #define SPACE(is_done) (STAGED ? IN_LOCAL : STREAMED && (is_done) ? IN_GLOBAL_ONCE : IN_GLOBAL)
 
 INLINE raw_piece load_piece(int width, int dtype, const ROW_SPACE char *from, int is_wanted,
@@ -56,28 +56,37 @@ INLINE raw_piece load_piece(int width, int dtype, const ROW_SPACE char *from, in
         return 0;
     if (dtype == PTL_CL_F32)
         return width == 4 ? *(const ROW_SPACE uint4 *)from : (uint4)(*(const ROW_SPACE uint *)from);
-    return width == 4 ? convert_uint4(*(const ROW_SPACE ushort4 *)from)
+    return width == 4 ? as_uint2(*(const ROW_SPACE ulong *)from).xyxy
                       : (uint4)(*(const ROW_SPACE ushort *)from);
 }
 
 INLINE float4 widened(int dtype, raw_piece bits)
 {
-    return to_floats(dtype, bits);
+    if (dtype != PTL_CL_F16)
+        return as_float4(dtype == PTL_CL_F32 ? bits
+                                             : (bits.xxyy << (uint4)(16, 0, 16, 0)) & 0xffff0000);
+    const ushort4 halves = as_ushort4(bits.xy);
+    return vload_half4(0, (const __private half *)&halves);
 }
 
 INLINE void store_piece(int width, ROW_SPACE char *to, float4 values, int is_wanted)
 {
     if (!is_wanted)
         return;
-    const uint4 bits = to_bits(OUT_TYPE, values);
-    if (OUT_TYPE == PTL_CL_F32 && width == 4)
-        *(ROW_SPACE uint4 *)to = bits;
-    else if (OUT_TYPE == PTL_CL_F32)
-        *(ROW_SPACE uint *)to = bits.x;
-    else if (width == 4)
-        *(ROW_SPACE ushort4 *)to = convert_ushort4(bits);
+    /* NVIDIA's compiler would store f16 to the row one element at a time. */
+    ushort4 halves;
+    if (OUT_TYPE == PTL_CL_F16)
+        vstore_half4_rte(values, 0, (__private half *)&halves);
     else
-        *(ROW_SPACE ushort *)to = (ushort)bits.x;
+        halves = convert_ushort4(to_bits(OUT_TYPE, values));
+    if (OUT_TYPE == PTL_CL_F32 && width == 4)
+        *(ROW_SPACE float4 *)to = values;
+    else if (OUT_TYPE == PTL_CL_F32)
+        *(ROW_SPACE float *)to = values.x;
+    else if (width == 4)
+        *(ROW_SPACE uint2 *)to = as_uint2(halves);
+    else
+        *(ROW_SPACE ushort *)to = halves.x;
 }
 
 #endif

@@ -7,6 +7,9 @@
 #include "config.h"
 #include "relative.h"
 
+#include <float.h>
+#include <math.h>
+
 /* Fewer rows than this for each compute unit are sliced. */
 enum { GROUPS_PER_UNIT = 2 };
 
@@ -54,6 +57,7 @@ static ptl_cl_softmax_traits traits_of(const ptl_cl_device *device, const ptl_so
     const ptl_pattern *pattern = problem->pattern;
     ptl_cl_softmax_traits traits = {
         .is_backward = problem->is_backward,
+        .has_moderate_scale = fabsf(p->scale) >= FLT_MIN && fabsf(p->scale) < 0x1p64f,
         .is_packed = holds_for_all(is_packed, problem) &&
                      (problem->extent <= 1 || problem->relative.col_stride == 1),
         .is_in_step = !pattern && holds_for_all(is_in_step, problem),

@@ -71,7 +71,7 @@ KERNEL __attribute__((reqd_work_group_size(GROUP_ITEMS, 1, 1))) void
 softmax(const ptl_cl_softmax p, const __global char *a, const __global char *gradient,
         __global char *out, __global void *relative, __global void *extra)
 {
-    __local float scratch[GROUP_ITEMS];
+    __local float4 scratch[SCRATCH_QUADS];
     __local uint4 staged_a[CHUNKS_OF(A_TYPE)];
     __local uint4 staged_gradient[BACKWARD ? CHUNKS_OF(GRADIENT_TYPE) : 1];
     __local uint4 own_out[OUT_FITS_A ? 1 : CHUNKS_OF(OUT_TYPE)];
@@ -89,7 +89,8 @@ softmax(const ptl_cl_softmax p, const __global char *a, const __global char *gra
     int done = 0;
     do {
         const row r = staged_row(&p, first_row, rows, done + (get_local_id(0) >> p.team_shift));
-        run_row(&p, &r, staged_a, staged_gradient, staged_out, relative, extra, scratch);
+        run_row(&p, &r, staged_a, staged_gradient, staged_out, relative, extra,
+                (__local float *)scratch);
         done += GROUP_ITEMS >> p.team_shift;
     } while (done < rows);
     store_staged(out, p.out.offset + first, entries, staged_out);

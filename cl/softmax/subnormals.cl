@@ -1,7 +1,7 @@
 /* Softmax writes 0 in place of a subnormal number, which would slow a CPU's next product many
  * times over. A GPU drops them from its results, and a CPU avoids making them at all. The
- * compiler's option would flush inputs and partial results too, which the bounds on error don't
- * allow. */
+ * compiler's option can't do this for us: it is only a hint, and it flushes inputs and partial
+ * results too, which the gradient's bound on error doesn't allow. */
 #pragma once
 
 #include "cl/softmax/arguments.h"

@@ -3,13 +3,16 @@
 
 #include "cl/softmax/pieces.cl"
 
+/* One half is for sums, and the other for the largest values. */
+#define SCRATCH_QUADS (2 * ((GROUP_ITEMS + 3) / 4 + (STAGED ? 0 : (GROUP_ITEMS + 63) / 64)))
+
 INLINE float combined(bool is_largest, float x, float y)
 {
     return is_largest ? fmax(x, y) : x + y;
 }
 
 /* across_team gives the sum or the largest of a team's values to all its items. The whole group
- * must call it; for teams of more than 32, at most once for each. */
+ * must call it with one `shift`; unless rows are staged, at most once for each. */
 #if USES_PTX
 INLINE float across_lanes(bool is_largest, int shift, float value)
 {
@@ -40,22 +43,38 @@ INLINE float across_team(bool is_largest, int shift, float value, __local float 
                         scratch[(item / 32 & ~other_warps) + (item & other_warps)]);
 }
 #else
-/* Each round joins up to 16 values. */
+/* Joins the 2^shift values among which `index` lies. */
+INLINE float join(bool is_largest, int shift, int index, const __local float *values)
+{
+    if (shift < 2)
+        return shift ? combined(is_largest, values[index & ~1], values[index | 1]) : values[index];
+    const __local float4 *quads = (const __local float4 *)(values + (index >> shift << shift));
+    float4 four = quads[0];
+    NO_UNROLL
+    for (int i = 1; i < 1 << (shift - 2); i++)
+        four = is_largest ? fmax(four, quads[i]) : four + quads[i];
+    return combined(is_largest, combined(is_largest, four.x, four.y),
+                    combined(is_largest, four.z, four.w));
+}
+
+/* A first round joins up to 16 values, which is enough for any staged row. */
 INLINE float across_team(bool is_largest, int shift, float value, __local float *scratch)
 {
+    if (GROUP_ITEMS == 1)
+        return value;
     const int item = get_local_id(0);
-    UNROLL
-    for (int done = 0; 1 << done < GROUP_ITEMS; done += 4) {
+    scratch += is_largest * SCRATCH_QUADS * 2;
+    /* Elsewhere a round for the largest parts each sum from the one before. */
+    if (STAGED && BACKWARD)
         barrier(CLK_LOCAL_MEM_FENCE);
-        scratch[item] = value;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const int count = 1 << clamp(shift - done, 0, 4);
-        const int first = item & ~((count - 1) << done);
-        value = scratch[first];
-        NO_UNROLL
-        for (int i = 1; i < count; i++)
-            value = combined(is_largest, value, scratch[first + (i << done)]);
-    }
-    return value;
+    scratch[item] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    value = join(is_largest, min(shift, 4), item, scratch);
+    if (STAGED || GROUP_ITEMS <= 16 || shift <= 4)
+        return value;
+    if (item % 16 == 0)
+        scratch[GROUP_ITEMS + item / 16] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return join(is_largest, shift - 4, item / 16, scratch + GROUP_ITEMS);
 }
 #endif

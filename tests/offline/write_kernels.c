@@ -133,8 +133,10 @@ static void write_softmax_with(const ptl_cl_hardware *hardware, const ptl_cl_sof
                    traits->is_backward ? "backward" : "forward", traits->block ? "sparse" : "dense",
                    (int)traits->longest_row);
     const ptl_cl_limits limits = {hardware->max_items, has_mma(hardware), false};
+    ptl_cl_softmax_traits usual = *traits;
+    usual.has_moderate_scale = true;
     ptl_cl_softmax_config config;
-    write_file(hardware, ptl_cl_softmax_spec(hardware, &limits, *traits, &config), name);
+    write_file(hardware, ptl_cl_softmax_spec(hardware, &limits, usual, &config), name);
 }
 
 /* Each direction and form of row, with types, lengths, alignment and relative logits in turn. */
