@@ -81,6 +81,7 @@ if get_option('python') != ''
 endif
 
 if get_option('tools')
+  subdir('tests/ops')
   subdir('tests/sweep')
   subdir('bench')
   subdir('tests')

@@ -1,5 +1,6 @@
 sweep_library = static_library(
   'sweep',
+  ops_sources,
   # The cases.
   'against_clblast.c',
   'blocksparse.c',

@@ -1,0 +1,25 @@
+/* The f64 reference of every GEMM, with its bound. */
+#ifndef OPS_GEMM_REFERENCE_H
+#define OPS_GEMM_REFERENCE_H
+
+#include "tests/ops/matrix.h"
+
+/* The tensors of each GEMM operation. Backward, C is d_c. */
+enum { GEMM_A, GEMM_B, GEMM_C, GEMM_D_A, GEMM_D_B };
+
+/* output = alpha*left*right + beta*output, summed over the batches that share the output. */
+typedef struct gemm_formula {
+    int left, right;
+    bool transposes_left, transposes_right;
+    bool has_pairs; /* the left factor's rows are the products of each two of its tensor's */
+    double alpha, beta;
+    portile_precision precision;
+} gemm_formula;
+
+bool gemm_reference(const op_call *call, const gemm_formula *formula, const op_region *region,
+                    op_exact *exact);
+
+/* Two for each term of a*b that is not in an absent block. */
+double gemm_flops(const op_call *call);
+
+#endif
