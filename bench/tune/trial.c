@@ -1,6 +1,6 @@
 #include "trial.h"
 
-#include "tests/sweep/tuned.h"
+#include "tests/ops/gemm/tuned.h"
 
 #include <math.h>
 #include <time.h>

@@ -1,11 +1,11 @@
 /* No expression here draws twice, as C leaves the order open and a seed must mean one case. */
 #include "cases.h"
 
-#include "draw.h"
-#include "tests/sweep/elementwise.h"
-#include "tests/sweep/product.h"
-#include "tests/sweep/softmax_case.h"
-#include "tests/sweep/taylor_case.h"
+#include "tests/ops/elementwise.h"
+#include "tests/ops/gemm/trial.h"
+#include "tests/ops/softmax_trial.h"
+#include "tests/ops/taylor_trial.h"
+#include "tests/sweep/draw.h"
 
 #include <inttypes.h>
 
@@ -56,7 +56,7 @@ static void run_elementwise(generator *g)
     drawer *d = &g->d;
     draw_room(g, 1 << 13);
     const bool is_add = draw_chance(d, 2);
-    sweep_elementwise_case spec = {.shape = draw_batch(d, PORTILE_MAX_RANK - 2)};
+    elementwise_case spec = {.shape = draw_batch(d, PORTILE_MAX_RANK - 2)};
     for (int64_t more = draw_below(d, 3); more > 0; more--)
         spec.shape.sizes[spec.shape.rank++] = draw_length(d, INT64_MAX);
     spec.a_shape = draw_broadcast(d, &spec.shape);
@@ -65,12 +65,12 @@ static void run_elementwise(generator *g)
     spec.b = draw_form(d, SWEEP_INPUT);
     spec.out = draw_form(d, SWEEP_OUTPUT);
     if (is_add && draw_chance(d, 3))
-        spec.placement = (sweep_placement)draw_below(d, OUT_IS_BOTH + 1);
+        spec.placement = (elementwise_place)draw_below(d, OUT_IS_BOTH + 1);
     const portile_dtype from = draw_dtype(d);
-    sweep_run_elementwise(g->context, &spec, is_add, from, is_add ? from : draw_dtype(d), g->seed);
+    elementwise_run_case(g->context, &spec, is_add, from, is_add ? from : draw_dtype(d), g->seed);
 }
 
-static void draw_dense_sizes(drawer *d, sweep_product *spec)
+static void draw_dense_sizes(drawer *d, gemm_case *spec)
 {
     const bool is_pairs = spec->operation == K_CROSS_MM;
     spec->batch = draw_batch(d, PORTILE_MAX_RANK - 2);
@@ -91,7 +91,7 @@ static void draw_dense_sizes(drawer *d, sweep_product *spec)
         spec->b_batch = (sweep_shape)NO_AXES;
 }
 
-static void draw_sparse_sizes(drawer *d, sweep_product *spec)
+static void draw_sparse_sizes(drawer *d, gemm_case *spec)
 {
     spec->block = DRAW_FROM(d, blocks);
     spec->mask = draw_chance(d, 2) ? HALF_FULL : (sweep_mask)draw_below(d, UNEVEN + 1);
@@ -113,11 +113,11 @@ static void draw_sparse_sizes(drawer *d, sweep_product *spec)
     *free_axis[spec->operation] = draw_length(d, 1500);
 }
 
-static void draw_values(drawer *d, sweep_product *spec)
+static void draw_values(drawer *d, gemm_case *spec)
 {
-    static const sweep_values kinds[] = {NORMAL,    NORMAL,     INTEGERS, INTEGERS, SPRINKLED,
-                                         SPRINKLED, NON_FINITE, LARGE,    TINY};
-    static const sweep_values wide_kinds[] = {WIDE_RANGE, NEAR_MIN, VANISHING};
+    static const gemm_values kinds[] = {NORMAL,    NORMAL,     INTEGERS, INTEGERS, SPRINKLED,
+                                        SPRINKLED, NON_FINITE, LARGE,    TINY};
+    static const gemm_values wide_kinds[] = {WIDE_RANGE, NEAR_MIN, VANISHING};
     static const float scales[] = {1, 1, 0, -1, 0.5f, -2};
     spec->values = DRAW_FROM(d, kinds);
     /* A pair product of such values would leave f32's range. */
@@ -130,12 +130,12 @@ static void draw_values(drawer *d, sweep_product *spec)
     }
 }
 
-static void run_product(generator *g, sweep_operation operation)
+static void run_product(generator *g, gemm_kind operation)
 {
     drawer *d = &g->d;
     const sweep_context *context = g->context;
     draw_room(g, 1 << 18);
-    sweep_product spec = {.name = g->name, .operation = operation, .repeat = g->repeat};
+    gemm_case spec = {.name = g->name, .operation = operation, .repeat = g->repeat};
     spec.dtype = draw_kernel_dtype(g);
     spec.c_dtype = operation == K_CROSS_MM ? F32 : draw_dtype(d);
     spec.precision = (portile_precision)draw_below(d, 3);
@@ -152,10 +152,10 @@ static void run_product(generator *g, sweep_operation operation)
     const uint64_t tile = g->spares_kernels ? g->seed / FAMILY_SEEDS : (uint64_t)draw_below(d, 999);
     if (g->spares_kernels || draw_chance(d, 2))
         spec.forced.tile = context->tiles[tile % (uint64_t)context->tile_count];
-    sweep_run_product(g->context, &spec);
+    gemm_run_case(g->context, &spec);
 }
 
-static void draw_softmax_sizes(drawer *d, sweep_softmax_case *spec)
+static void draw_softmax_sizes(drawer *d, softmax_case *spec)
 {
     spec->block = draw_chance(d, 2) ? DRAW_FROM(d, blocks) : 0;
     spec->batch = spec->block ? draw_heads(d) : draw_batch(d, PORTILE_MAX_RANK - 2);
@@ -178,7 +178,7 @@ static void run_softmax(generator *g)
     static const float scales[] = {0.125f, -1, 0, 3};
     drawer *d = &g->d;
     draw_room(g, 1 << 12);
-    sweep_softmax_case spec = {.name = g->name, .repeat = g->repeat};
+    softmax_case spec = {.name = g->name, .repeat = g->repeat};
     spec.is_backward = draw_chance(d, 2);
     draw_softmax_sizes(d, &spec);
     spec.types.input = draw_kernel_dtype(g);
@@ -200,10 +200,10 @@ static void run_softmax(generator *g)
     spec.zero_masked_rows = draw_chance(d, 2);
     spec.has_scale = draw_chance(d, 2);
     spec.scale = DRAW_FROM(d, scales);
-    spec.logits = draw_chance(d, 2) ? SPREAD : (sweep_logits)draw_below(d, SPOILT + 1);
+    spec.logits = draw_chance(d, 2) ? SPREAD : (softmax_logits)draw_below(d, SPOILT + 1);
     if (draw_chance(d, 3))
-        spec.place = (sweep_place)draw_below(d, OVER_D_OUT + 1);
-    sweep_run_softmax(g->context, &spec);
+        spec.place = (softmax_place)draw_below(d, OVER_D_OUT + 1);
+    softmax_run_case(g->context, &spec);
 }
 
 static void run_taylor(generator *g)
@@ -212,7 +212,7 @@ static void run_taylor(generator *g)
     static const char spoilt[] = {0, 0, 0, 0, 0, 'q', 'k', 'v'};
     drawer *d = &g->d;
     draw_room(g, 1 << 15);
-    sweep_taylor_case spec = {.name = g->name, .repeat = g->repeat};
+    taylor_case spec = {.name = g->name, .repeat = g->repeat};
     spec.dtype = draw_kernel_dtype(g);
     spec.out_dtype = draw_dtype(d);
     spec.batch = draw_batch(d, PORTILE_MAX_RANK - 2);
@@ -237,12 +237,12 @@ static void run_taylor(generator *g)
     spec.nan_in = DRAW_FROM(d, spoilt);
     if ((repeats_v && spec.nan_in == 'v') || sweep_shape_count(&spec.batch) == 0)
         spec.nan_in = 0;
-    sweep_run_taylor(g->context, &spec);
+    taylor_run_case(g->context, &spec);
 }
 
 void run_generated_case(sweep_context *context, uint64_t seed)
 {
-    static const sweep_operation products[] = {MATMUL, MATMUL, SDD, DSD, DDS, K_CROSS_MM};
+    static const gemm_kind products[] = {MATMUL, MATMUL, SDD, DSD, DDS, K_CROSS_MM};
     sweep_text name = {""};
     sweep_append(&name, "case %" PRIu64, seed);
     generator g = {{{seed}, 0}, context, seed, name.text, sweep_compiles_slowly(context), false};

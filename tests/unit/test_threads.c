@@ -1,9 +1,9 @@
 /* Threads and forked children. Neither may use Check's assertions, so they return a verdict. */
+#include "tests/ops/elementwise.h"
+#include "tests/ops/gemm/trial.h"
+#include "tests/ops/softmax_trial.h"
+#include "tests/ops/taylor_trial.h"
 #include "tests/support.h"
-#include "tests/sweep/elementwise.h"
-#include "tests/sweep/product.h"
-#include "tests/sweep/softmax_case.h"
-#include "tests/sweep/taylor_case.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -47,28 +47,28 @@ static int count_wrong_results(portile_device *device, int seed)
     const char *best_unit = strrchr(context.info.units, ' ');
     snprintf(context.unit, sizeof context.unit, "%.31s",
              best_unit ? best_unit + 1 : context.info.units);
-    const sweep_product products[] = {
+    const gemm_case products[] = {
         {.dtype = F32, MNK(120 + seed, 100, 100)},
         {.dtype = F32, MNK(16, 16, 3000 + seed)},
         {.dtype = F32, MNK(100 + seed, 128, 128), .operation = DDS, .block = 32},
         {.dtype = F32, MNK(128, 128, 100 + seed), .operation = SDD, .block = 32},
         {.dtype = F32, MNK(16, 32, 300 + seed), .operation = K_CROSS_MM}};
     for (int i = 0; i < COUNT(products); i++)
-        sweep_run_product(&context, &products[i]);
+        gemm_run_case(&context, &products[i]);
     /* An OpenCL device has no thread pool of ours, and would compile for seconds. */
     if (sweep_is_host(&context)) {
-        sweep_run_softmax(&context, &(sweep_softmax_case){.m = seed % 2 ? 1 : 64,
-                                                          .n = seed % 2 ? 70000 : 1100,
-                                                          .types = {F32, F32, F32, F32},
-                                                          .is_backward = seed / 2 % 2});
-        sweep_run_taylor(&context, &(sweep_taylor_case){.n = 300 + seed,
-                                                        .d = 16,
-                                                        .dv = 16,
-                                                        .dtype = F32,
-                                                        .out_dtype = F32,
-                                                        .is_causal = seed % 2});
-        sweep_run_elementwise(&context, &(sweep_elementwise_case){.shape = SHAPE(140000)}, true,
-                              F32, F32, (uint64_t)seed);
+        softmax_run_case(&context, &(softmax_case){.m = seed % 2 ? 1 : 64,
+                                                   .n = seed % 2 ? 70000 : 1100,
+                                                   .types = {F32, F32, F32, F32},
+                                                   .is_backward = seed / 2 % 2});
+        taylor_run_case(&context, &(taylor_case){.n = 300 + seed,
+                                                 .d = 16,
+                                                 .dv = 16,
+                                                 .dtype = F32,
+                                                 .out_dtype = F32,
+                                                 .is_causal = seed % 2});
+        elementwise_run_case(&context, &(elementwise_case){.shape = SHAPE(140000)}, true, F32, F32,
+                             (uint64_t)seed);
     }
     return failures;
 }

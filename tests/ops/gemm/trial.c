@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void describe_layout(sweep_text *text, const sweep_product *spec)
+static void describe_layout(sweep_text *text, const gemm_case *spec)
 {
     sweep_append_layout(text, spec->block, spec->mask, spec->one_head_layout);
     sweep_append(text, "%s%s%s%s%s", spec->trans_a ? ", trans_a" : "",
@@ -25,7 +25,7 @@ static void describe_forced(sweep_text *text, const ptl_forced *forced)
         sweep_append(text, ", %d tiles a launch", forced->tiles_per_launch);
 }
 
-sweep_text sweep_describe_product(const sweep_product *spec)
+sweep_text sweep_describe_product(const gemm_case *spec)
 {
     static const char *const operations[] = {"matmul", "sdd", "dsd", "dds", "k_cross_mm"};
     static const char *const precisions[] = {"", ", ieee", ", tf32"};
@@ -75,7 +75,7 @@ sweep_text sweep_describe_product(const sweep_product *spec)
 
 static portile_status call_matmul(portile_device *device, const sweep_operands *operands)
 {
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
     options.alpha = spec->scale.alpha;
     options.beta = spec->scale.beta;
@@ -89,7 +89,7 @@ static portile_status call_blocksparse(portile_device *device, const sweep_opera
 {
     static const portile_blocksparse_mode modes[] = {
         [SDD] = PORTILE_SDD, [DSD] = PORTILE_DSD, [DDS] = PORTILE_DDS};
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     portile_blocksparse_matmul_options options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
     options.alpha = spec->scale.alpha;
     options.beta = spec->scale.beta;
@@ -118,7 +118,7 @@ static portile_tensor rows_of(const portile_tensor *view, int64_t start, int64_t
 
 static portile_status call_k_cross_mm(portile_device *device, const sweep_operands *operands)
 {
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     const int chunks = spec->chunks ? spec->chunks : 1;
     portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
     options.precision = spec->precision;
@@ -134,7 +134,7 @@ static portile_status call_k_cross_mm(portile_device *device, const sweep_operan
     return status;
 }
 
-static bool suits_pipeline(const sweep_product *spec)
+static bool suits_pipeline(const gemm_case *spec)
 {
     const ptl_tile *tile = &spec->forced.tile;
     if (!spec->block)
@@ -144,21 +144,21 @@ static bool suits_pipeline(const sweep_product *spec)
 }
 
 /* AMD's and Intel's units may flush bf16's subnormals, so they decline ieee. */
-static bool is_left_to_fma(const sweep_context *context, const sweep_product *spec)
+static bool is_left_to_fma(const sweep_context *context, const gemm_case *spec)
 {
     return context->kind == HALF_UNIT && strcmp(context->unit, "mma") != 0 &&
            spec->dtype == PORTILE_BF16 && spec->precision == PORTILE_PRECISION_IEEE;
 }
 
 /* AMX would flush such terms, so it may leave them to avx512. */
-static bool may_underflow_in_bf16(const sweep_product *spec)
+static bool may_underflow_in_bf16(const gemm_case *spec)
 {
     return spec->dtype == PORTILE_BF16 &&
            (spec->values == TINY_AND_NON_FINITE || spec->values == WHOLE_RANGE);
 }
 
 /* Where the tile isn't forced, AMX and Hopper's units take only what they are faster at. */
-static bool must_run_on_unit(const sweep_context *context, const sweep_product *spec)
+static bool must_run_on_unit(const sweep_context *context, const gemm_case *spec)
 {
     const bool is_forced = spec->forced.tile.unit != NULL;
     const bool is_half = spec->dtype != PORTILE_F32 && spec->operation != K_CROSS_MM;
@@ -182,7 +182,7 @@ static bool must_run_on_unit(const sweep_context *context, const sweep_product *
 /* A fallback to a plainer unit would give right results and leave this one untested. */
 static bool check_unit(sweep_context *context, const sweep_operands *operands, const char *kernel)
 {
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     char ran[sizeof context->unit];
     (void)snprintf(ran, sizeof ran, "%.*s", (int)strcspn(kernel, " "), kernel);
     if (sweep_first(&operands->c.tensor.view).left == 0)
@@ -201,7 +201,7 @@ static bool compute(sweep_attempt *attempt, sweep_operands *operands)
 {
     sweep_context *context = attempt->context;
     portile_device *device = attempt->device;
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     sweep_force(context, device, spec->forced);
     portile_status status;
     if (spec->operation == MATMUL)
@@ -241,7 +241,7 @@ static bool passes(sweep_attempt *attempt, const void *spec)
     return passed;
 }
 
-static int64_t work_of(const sweep_product *spec)
+static int64_t work_of(const gemm_case *spec)
 {
     const int64_t rows = spec->operation == K_CROSS_MM ? spec->m * (spec->m - 1) / 2 : spec->m;
     const int64_t elements = (spec->m + spec->n) * spec->k + rows * spec->n;
@@ -249,9 +249,9 @@ static int64_t work_of(const sweep_product *spec)
            (rows * spec->n * spec->k + SWEEP_WORK_PER_ELEMENT * elements);
 }
 
-void sweep_run_product(sweep_context *context, const sweep_product *product)
+void gemm_run_case(sweep_context *context, const gemm_case *product)
 {
-    sweep_product spec = *product;
+    gemm_case spec = *product;
     if (!spec.c_dtype)
         spec.c_dtype = spec.operation == K_CROSS_MM ? PORTILE_F32 : spec.dtype;
     if (!spec.scale.given)
@@ -269,21 +269,21 @@ void sweep_run_product(sweep_context *context, const sweep_product *product)
                                             .ignores_workspace = spec.gradients != 0});
 }
 
-void sweep_run_products(sweep_context *context, const sweep_product *products, int count)
+void gemm_run_cases(sweep_context *context, const gemm_case *products, int count)
 {
     for (int i = 0; i < count; i++) {
         for (int dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++) {
-            sweep_product spec = products[i];
+            gemm_case spec = products[i];
             if (spec.dtype && spec.dtype != dtype)
                 continue;
             spec.dtype = dtype;
             if (!sweep_owns(context, (int)spec.operation * 3 + dtype))
                 continue;
-            sweep_run_product(context, &spec);
+            gemm_run_case(context, &spec);
             /* Left to themselves, these units pass most small cases on. */
             if (context->kind != PLAIN_UNIT && context->kind != HALF_UNIT) {
                 spec.forced.tile = context->tiles[0];
-                sweep_run_product(context, &spec);
+                gemm_run_case(context, &spec);
             }
         }
     }

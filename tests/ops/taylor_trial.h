@@ -1,11 +1,11 @@
 /* The description of a case of Taylor attention, and the code that runs and judges it. */
-#ifndef SWEEP_TAYLOR_CASE_H
-#define SWEEP_TAYLOR_CASE_H
+#ifndef OPS_TAYLOR_TRIAL_H
+#define OPS_TAYLOR_TRIAL_H
 
-#include "matrix.h"
+#include "tests/sweep/matrix.h"
 
 /* Zero is each field's default. */
-typedef struct sweep_taylor_case {
+typedef struct taylor_case {
     const char *name;
     int64_t m, n, d, dv;
     int64_t workspace_bytes;
@@ -22,9 +22,9 @@ typedef struct sweep_taylor_case {
     bool repeat;
     bool is_too_wide; /* for the work space, so the call must be refused */
     bool needs_mma;   /* it fails on any other unit */
-} sweep_taylor_case;
+} taylor_case;
 
 /* Runs a case and reports it. */
-void sweep_run_taylor(sweep_context *context, const sweep_taylor_case *given);
+void taylor_run_case(sweep_context *context, const taylor_case *given);
 
 #endif

@@ -2,7 +2,7 @@
 
 static bool make_layout(sweep_attempt *attempt, sweep_operands *operands)
 {
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     sweep_matrix *sparse = spec->operation == DSD ? &operands->a : &operands->b;
     if (spec->operation == SDD)
         sparse = &operands->c;
@@ -18,8 +18,8 @@ static bool make_layout(sweep_attempt *attempt, sweep_operands *operands)
 }
 
 /* One that sums over those who shared its input must be f32. */
-static bool make_gradient(sweep_attempt *attempt, const sweep_product *spec,
-                          const sweep_matrix *input, sweep_matrix *gradient)
+static bool make_gradient(sweep_attempt *attempt, const gemm_case *spec, const sweep_matrix *input,
+                          sweep_matrix *gradient)
 {
     const bool is_shared = input->batch.sizes[0] < spec->batch.sizes[0] ||
                            input->batch.sizes[1] < spec->batch.sizes[1];
@@ -30,7 +30,7 @@ static bool make_gradient(sweep_attempt *attempt, const sweep_product *spec,
 
 static bool make_results(sweep_attempt *attempt, sweep_operands *operands)
 {
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     if (!spec->gradients)
         return sweep_matrix_make(attempt, spec->c_dtype, spec->c, SWEEP_OUTPUT, &operands->c);
     return sweep_matrix_make(attempt, spec->dtype, spec->c, SWEEP_INPUT, &operands->c) &&
@@ -39,8 +39,7 @@ static bool make_results(sweep_attempt *attempt, sweep_operands *operands)
            (!(spec->gradients & D_B) || make_gradient(attempt, spec, &operands->b, &operands->d_b));
 }
 
-bool sweep_operands_make(sweep_attempt *attempt, const sweep_product *spec,
-                         sweep_operands *operands)
+bool sweep_operands_make(sweep_attempt *attempt, const gemm_case *spec, sweep_operands *operands)
 {
     const bool pairs = spec->operation == K_CROSS_MM;
     *operands = (sweep_operands){

@@ -1,5 +1,5 @@
 /* The cases for softmax. Each runs forward and backward, in every family that suits it. */
-#include "softmax_case.h"
+#include "softmax_trial.h"
 
 #define MN(rows, cols) .m = (rows), .n = (cols)
 #define BLOCKS(rows, cols, side) MN((rows) * (side), (cols) * (side)), .block = (side)
@@ -10,7 +10,7 @@
 static const int64_t lengths[] = {4, 8, 16, 32, 64, 128, 256, 1024, 4096, 8192, 16384, 32768};
 
 /* Each of these runs at every length of `telling_lengths`, or under every one of `layouts`. */
-static const sweep_softmax_case variations[] = {
+static const softmax_case variations[] = {
     {.logits = ENORMOUS},
     {.logits = ENORMOUS, SCALED(-1e4f)},
     {.logits = SLOPED, .place = OVER_INPUT},
@@ -32,12 +32,12 @@ static const sweep_softmax_case variations[] = {
 
 static const int64_t telling_lengths[] = {24, 1000, 33000};
 
-static const sweep_softmax_case layouts[] = {
+static const softmax_case layouts[] = {
     {NULL, BLOCKS(3, 4, 8), .batch = SHAPE(1, 2)},
     {NULL, BLOCKS(2, 40, 16), .mask = UNEVEN},
 };
 
-static const sweep_softmax_case named[] = {
+static const softmax_case named[] = {
     {"a vector", MN(1, 40), .is_vector = true},
     {"a vector", MN(1, 5000), .is_vector = true, CAUSAL(4321)},
     {"many rows", MN(3001, 8), .batch = SHAPE(3), .repeat = true},
@@ -134,7 +134,7 @@ static const sweep_softmax_case named[] = {
 
 /* The gradients of relative logits that rows share. Few kernels serve them all, so they run once.
  */
-static const sweep_softmax_case sums[] = {
+static const softmax_case sums[] = {
     {"over rows", MN(37, 29), ONE_ROW(65), .query_offset = 28, .place = OVER_INPUT},
     {"over rows", MN(150, 3), ONE_ROW(200), .query_offset = 1, SCALED(0), .repeat = true},
     {"over rows", MN(40, 40), ONE_ROW(5), CAUSAL(0), .batch = SHAPE(3), .logits = FAINT},
@@ -200,13 +200,13 @@ static bool is_sparing(const sweep_context *context)
     return sweep_compiles_slowly(context) || context->request->max_work;
 }
 
-static bool can_be_aligned(const sweep_softmax_case *spec)
+static bool can_be_aligned(const softmax_case *spec)
 {
     return spec->n % VECTOR == 0 && !((spec->input | spec->d_out | spec->result) &
                                       (TRANSPOSED | STEPPED | REVERSED_COLS | SAME_COLS));
 }
 
-static bool suits(int family, const sweep_softmax_case *spec)
+static bool suits(int family, const softmax_case *spec)
 {
     return !(family & SPARSE) == !spec->block &&
            !(family & SHORT_ROWS) == (spec->n > LONGEST_SHORT_ROW) &&
@@ -214,7 +214,7 @@ static bool suits(int family, const sweep_softmax_case *spec)
 }
 
 /* `types` has a digit in base 3 for each tensor. */
-static void run_in_family(sweep_context *context, int family, int types, sweep_softmax_case spec)
+static void run_in_family(sweep_context *context, int family, int types, softmax_case spec)
 {
     spec.is_backward = family & BACKWARD;
     spec.types.input = F32 + types % 3;
@@ -235,14 +235,14 @@ static void run_in_family(sweep_context *context, int family, int types, sweep_s
         else
             spec.input |= misalignment;
     }
-    sweep_run_softmax(context, &spec);
+    softmax_run_case(context, &spec);
 }
 
 enum { ALL_ALIKE = 1 + 3 + 9 + 27, TYPE_MIXES = 81 };
 
 /* A large case gets one type, as does every case when sparing, and the rarer kernels of a GPU.
  * "cpu" has no aligned form, so there it doesn't run in those families either. */
-static void run_case(sweep_context *context, int family, const sweep_softmax_case *spec)
+static void run_case(sweep_context *context, int family, const softmax_case *spec)
 {
     const bool is_large =
         sweep_shape_count(&spec->batch) * spec->m * spec->n > MOST_LOGITS_IF_SMALL;
@@ -259,10 +259,10 @@ static void run_case(sweep_context *context, int family, const sweep_softmax_cas
             run_in_family(context, family, type * ALL_ALIKE, *spec);
 }
 
-static void run_variations(sweep_context *context, int family, const sweep_softmax_case *sizes)
+static void run_variations(sweep_context *context, int family, const softmax_case *sizes)
 {
     for (int i = 0; i < SWEEP_COUNT(variations); i++) {
-        sweep_softmax_case spec = variations[i];
+        softmax_case spec = variations[i];
         spec.m = sizes->m;
         spec.n = sizes->n;
         spec.batch = sizes->batch;
@@ -275,9 +275,8 @@ static void run_variations(sweep_context *context, int family, const sweep_softm
 static void run_mixed_types(sweep_context *context, int family)
 {
     const bool is_odd = !(family & (ALIGNED | SPARSE));
-    const sweep_softmax_case spec = {"mixed types",
-                                     MN(8, (family & SHORT_ROWS ? 24 : 264) + is_odd),
-                                     .block = family & SPARSE ? 8 : 0, .mask = FULL};
+    const softmax_case spec = {"mixed types", MN(8, (family & SHORT_ROWS ? 24 : 264) + is_odd),
+                               .block = family & SPARSE ? 8 : 0, .mask = FULL};
     const int mixes = family & BACKWARD ? TYPE_MIXES : TYPE_MIXES / 3;
     /* Each mix is a kernel on a GPU, so there a family gets just one. */
     if (!sweep_is_host(context)) {
@@ -302,12 +301,12 @@ static void run_family(sweep_context *context, int family)
     const int step = family & ALIGNED ? VECTOR : 1;
     for (int i = 0; i < SWEEP_COUNT(lengths); i++)
         for (int64_t n = lengths[i] - step; n <= lengths[i] + step; n += step)
-            run_case(context, family, &(sweep_softmax_case){NULL, MN(n < 2000 ? 5 : 2, n)});
+            run_case(context, family, &(softmax_case){NULL, MN(n < 2000 ? 5 : 2, n)});
     /* With an odd length, each of the four rows starts at another place in a vector. */
     const bool tries_odd = !(family & ALIGNED) && is_plain_on_gpu(context, family);
     for (int i = 0; i < SWEEP_COUNT(telling_lengths); i++)
         for (int64_t n = telling_lengths[i]; n <= telling_lengths[i] + tries_odd; n++)
-            run_variations(context, family, &(sweep_softmax_case){NULL, MN(4, n)});
+            run_variations(context, family, &(softmax_case){NULL, MN(4, n)});
     for (int i = 0; i < SWEEP_COUNT(layouts); i++)
         run_variations(context, family, &layouts[i]);
     for (int i = 0; i < SWEEP_COUNT(named); i++)

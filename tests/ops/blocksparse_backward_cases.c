@@ -1,7 +1,7 @@
 /* The cases for the gradients of block-sparse matmul. */
-#include "family.h"
+#include "gemm/family.h"
 
-static const sweep_sparse_case each_mode[] = {
+static const gemm_sparse_case each_mode[] = {
     {3, 5, 19, .rest = {.block = 8, .batch = SHAPE(2, 2), .gradient_form = ALIGN_2}},
     {3, 2, ABOVE, .rest = {.block = 16, .batch = SHAPE(1, 2), .c_dtype = F32, .values = INTEGERS}},
     {2, 3, 40,
@@ -48,7 +48,7 @@ static const sweep_sparse_case each_mode[] = {
 };
 
 /* These want both gradients. On a GPU, a case with no type runs in each. */
-static const sweep_product named[] = {
+static const gemm_case named[] = {
     {"a non-square layout", SDD, 0, MNK(1024, 768, 64), .block = 64, .mask = FULL, .trans_b = true},
     {"grouped-query scores", SDD, 0, MNK(256, 320, 64), .block = 64, .batch = SHAPE(2, 4),
      .b_batch = SHAPE(2, 2), .trans_b = true, .scale = SCALE(0.125f, 0), .repeat = true},
@@ -84,30 +84,30 @@ static int order_of_gradient(int order, unsigned gradient)
 }
 
 /* One gradient at a time, so that nothing is compiled but what the `blocksparse` group needs. */
-static void run_family(sweep_context *context, const sweep_family *family)
+static void run_family(sweep_context *context, const gemm_family *family)
 {
     /* On "cpu" each order comes up in every type, which that group has covered. */
     if (sweep_is_host(context) && family->round != family->order % 3)
         return;
     for (unsigned gradient = D_A; gradient <= D_B; gradient++) {
         for (int i = 0; i < SWEEP_COUNT(each_mode); i++) {
-            sweep_product spec = sweep_sparse_product(
+            gemm_case spec = gemm_sparse_case_of(
                 &each_mode[i], order_of_gradient(family->order, gradient), &family->tile);
             spec.gradients = gradient;
-            sweep_run_in_family(context, family, &spec);
+            gemm_run_in_family(context, family, &spec);
         }
     }
 }
 
 void sweep_gradients(sweep_context *context)
 {
-    sweep_run_families(context, &(sweep_plan){.orders = SPARSE_ORDERS, .run = run_family});
+    gemm_run_families(context, &(gemm_families){.orders = SPARSE_ORDERS, .run = run_family});
     /* Except on a real GPU, these get one configuration and one type. */
     for (int i = 0; i < SWEEP_COUNT(named) && !context->gpu_configuration; i++) {
-        sweep_product spec = named[i];
+        gemm_case spec = named[i];
         spec.gradients = D_A | D_B;
         if (sweep_is_host(context) || sweep_compiles_slowly(context))
             spec.dtype = F32;
-        sweep_run_products(context, &spec, 1);
+        gemm_run_cases(context, &spec, 1);
     }
 }

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-static const sweep_elementwise_case cases[] = {
+static const elementwise_case cases[] = {
     /* The shapes of the Triton scripts. */
     {.shape = SHAPE(1024)},
     {.shape = SHAPE(127, 255)},
@@ -100,7 +100,7 @@ static uint32_t source_bits(portile_dtype dtype, int64_t index, sweep_random *ra
 }
 
 typedef struct elementwise_run {
-    const sweep_elementwise_case *spec;
+    const elementwise_case *spec;
     bool is_add;
     bool flushes;
     portile_dtype from, to;
@@ -187,7 +187,7 @@ static bool make_input(sweep_context *context, const elementwise_run *run, const
 
 static bool execute(sweep_context *context, elementwise_run *run, sweep_random *random)
 {
-    const sweep_elementwise_case *spec = run->spec;
+    const elementwise_case *spec = run->spec;
     if (!make_input(context, run, &spec->a_shape, spec->a, &run->own_a) ||
         (run->is_add && !make_input(context, run, &spec->b_shape, spec->b, &run->own_b)) ||
         !sweep_tensor_make(context, context->device, run->to, &spec->shape, spec->out, SWEEP_OUTPUT,
@@ -218,7 +218,7 @@ static bool execute(sweep_context *context, elementwise_run *run, sweep_random *
 static sweep_text describe(const elementwise_run *run)
 {
     static const char *const placements[] = {"", ", into a", ", into b", ", all one view"};
-    const sweep_elementwise_case *spec = run->spec;
+    const elementwise_case *spec = run->spec;
     sweep_text text = {""};
     sweep_append(&text, "%s to %s ", portile_dtype_name(run->from), portile_dtype_name(run->to));
     sweep_append_shape(&text, &spec->shape);
@@ -237,8 +237,8 @@ static sweep_text describe(const elementwise_run *run)
     return text;
 }
 
-void sweep_run_elementwise(sweep_context *context, const sweep_elementwise_case *spec, bool is_add,
-                           portile_dtype from, portile_dtype to, uint64_t seed)
+void elementwise_run_case(sweep_context *context, const elementwise_case *spec, bool is_add,
+                          portile_dtype from, portile_dtype to, uint64_t seed)
 {
     elementwise_run run = {.spec = spec, .is_add = is_add, .from = from, .to = to};
     const sweep_text description = describe(&run);
@@ -256,10 +256,10 @@ void sweep_run_elementwise(sweep_context *context, const sweep_elementwise_case 
 static void run_cases(sweep_context *context, bool is_add, portile_dtype from, portile_dtype to)
 {
     for (int i = 0; i < SWEEP_COUNT(cases); i++) {
-        const sweep_elementwise_case *spec = &cases[i];
+        const elementwise_case *spec = &cases[i];
         if ((spec->placement == OUT_IS_APART || is_add) &&
             (!spec->f32_only || (from == PORTILE_F32 && to == PORTILE_F32)))
-            sweep_run_elementwise(context, spec, is_add, from, to, (uint64_t)i);
+            elementwise_run_case(context, spec, is_add, from, to, (uint64_t)i);
     }
 }
 

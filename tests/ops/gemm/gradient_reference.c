@@ -76,7 +76,7 @@ static bool add_product(const sweep_operands *operands, const sweep_matrix *grad
     return fits;
 }
 
-static bool matches(sweep_context *context, const sweep_product *spec, const sweep_tensor *gradient,
+static bool matches(sweep_context *context, const gemm_case *spec, const sweep_tensor *gradient,
                     const total *totals)
 {
     const portile_dtype dtype = gradient->view.dtype;

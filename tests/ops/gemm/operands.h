@@ -2,12 +2,12 @@
 #ifndef SWEEP_OPERANDS_H
 #define SWEEP_OPERANDS_H
 
-#include "product.h"
+#include "trial.h"
 
 typedef struct sweep_operands {
-    const sweep_product *spec; /* with its defaults filled in */
-    sweep_matrix a, b, c;      /* for k_cross_mm, a is k's transpose; with gradients, c is d_c */
-    sweep_matrix d_a, d_b;     /* made only if wanted */
+    const gemm_case *spec; /* with its defaults filled in */
+    sweep_matrix a, b, c;  /* for k_cross_mm, a is k's transpose; with gradients, c is d_c */
+    sweep_matrix d_a, d_b; /* made only if wanted */
     sweep_layout layout;
 } sweep_operands;
 
@@ -18,8 +18,7 @@ typedef struct sweep_operands {
         5
 
 /* Makes, fills and uploads. Needs sweep_operands_free() even after a failure. */
-bool sweep_operands_make(sweep_attempt *attempt, const sweep_product *spec,
-                         sweep_operands *operands);
+bool sweep_operands_make(sweep_attempt *attempt, const gemm_case *spec, sweep_operands *operands);
 void sweep_operands_free(sweep_operands *operands);
 
 void sweep_fill_operands(sweep_operands *operands, sweep_random *random);
@@ -30,7 +29,7 @@ bool sweep_verify_product(sweep_context *context, const sweep_operands *operands
 bool sweep_verify_gradients(sweep_context *context, const sweep_operands *operands);
 
 /* The error that a sum of `terms` products may have, for each unit of sum |a||b|. */
-double sweep_error_constant(const sweep_product *spec, int64_t terms);
+double sweep_error_constant(const gemm_case *spec, int64_t terms);
 
 /* Leaves CLBlast's image of c's buffer in `result`. */
 bool sweep_run_clblast(sweep_context *context, portile_device *device,

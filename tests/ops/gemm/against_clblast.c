@@ -1,8 +1,8 @@
 /* The f32 products that are also compared with CLBlast, on the same buffers. */
-#include "clblast.h"
 #include "operands.h"
+#include "tests/sweep/clblast.h"
 
-static const sweep_product cases[] = {
+static const gemm_case cases[] = {
     {MNK(1, 1, 1)},
     {MNK(64, 64, 64)},
     {MNK(63, 65, 33), .scale = SCALE(-0.5f, 2), .a = PLUS_1, .b = PLUS_2, .c = ALIGN_8},
@@ -26,7 +26,7 @@ static clblast_matrix describe(const sweep_matrix *matrix, sweep_form form)
 bool sweep_run_clblast(sweep_context *context, portile_device *device,
                        const sweep_operands *operands, void *result)
 {
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     const clblast_product product = {.dtype = spec->dtype,
                                      .m = spec->m,
                                      .n = spec->n,
@@ -56,10 +56,10 @@ void sweep_clblast(sweep_context *context)
         return;
     }
     for (int i = 0; i < SWEEP_COUNT(cases); i++) {
-        sweep_product spec = cases[i];
+        gemm_case spec = cases[i];
         spec.dtype = F32;
         spec.against_clblast = true;
-        sweep_run_product(context, &spec);
+        gemm_run_case(context, &spec);
     }
     clblast_release_programs();
 }

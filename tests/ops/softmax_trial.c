@@ -1,4 +1,4 @@
-#include "softmax_case.h"
+#include "softmax_trial.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 typedef struct operands {
-    const sweep_softmax_case *spec;
+    const softmax_case *spec;
     sweep_layout layout;
     sweep_matrix own_input, own_d_out, result, relative;
     const sweep_matrix *input, *d_out; /* either may be the result */
@@ -31,7 +31,7 @@ typedef struct row {
 
 static row find_row(const operands *all, int64_t index)
 {
-    const sweep_softmax_case *spec = all->spec;
+    const softmax_case *spec = all->spec;
     const int64_t batch = index / spec->m;
     row found = {.batch = batch,
                  .m = index % spec->m,
@@ -49,13 +49,13 @@ static row find_row(const operands *all, int64_t index)
 }
 
 /* Negative if the entry has no relative logit. */
-static int64_t relative_column(const sweep_softmax_case *spec, int64_t m, int64_t n)
+static int64_t relative_column(const softmax_case *spec, int64_t m, int64_t n)
 {
     const int64_t column = spec->extent - 1 - (m + spec->query_offset) + n;
     return column < spec->extent ? column : -1;
 }
 
-static int64_t count_rows(const sweep_softmax_case *spec)
+static int64_t count_rows(const softmax_case *spec)
 {
     return sweep_shape_count(&spec->batch) * spec->m;
 }
@@ -84,7 +84,7 @@ static int64_t relative_row(const operands *all, const row *line)
 
 /* ---- Making the operands ---- */
 
-static double draw_logit(sweep_logits kind, const row *line, int64_t place, sweep_random *random)
+static double draw_logit(softmax_logits kind, const row *line, int64_t place, sweep_random *random)
 {
     const double noise = 2 * sweep_random_normal(random);
     switch (kind) {
@@ -105,7 +105,7 @@ static double draw_logit(sweep_logits kind, const row *line, int64_t place, swee
     }
 }
 
-static double if_all_masked(const sweep_softmax_case *spec)
+static double if_all_masked(const softmax_case *spec)
 {
     return spec->zero_masked_rows ? 0 : NAN;
 }
@@ -113,7 +113,7 @@ static double if_all_masked(const sweep_softmax_case *spec)
 /* Backward, the input is what a forward call would have left. */
 static void fill_row(const operands *all, const row *line, sweep_random *random)
 {
-    const sweep_softmax_case *spec = all->spec;
+    const softmax_case *spec = all->spec;
     for (int64_t i = 0; i < line->stored; i++)
         all->x[i] = i < line->visible ? draw_logit(spec->logits, line, i, random) : -INFINITY;
     if (spec->is_backward)
@@ -133,7 +133,7 @@ static void fill_row(const operands *all, const row *line, sweep_random *random)
 
 static bool make_relative(sweep_attempt *attempt, operands *all)
 {
-    const sweep_softmax_case *spec = all->spec;
+    const softmax_case *spec = all->spec;
     all->relative =
         (sweep_matrix){.batch = spec->relative_batch.given ? spec->relative_batch : spec->batch,
                        .rows = spec->has_one_relative_row ? 1 : spec->m,
@@ -152,7 +152,7 @@ static bool make_relative(sweep_attempt *attempt, operands *all)
 
 static bool make_matrices(sweep_attempt *attempt, operands *all)
 {
-    const sweep_softmax_case *spec = all->spec;
+    const softmax_case *spec = all->spec;
     sweep_matrix model = {.batch = spec->batch,
                           .rows = spec->m,
                           .cols = spec->n,
@@ -174,7 +174,7 @@ static bool make_matrices(sweep_attempt *attempt, operands *all)
            (!spec->extent || make_relative(attempt, all));
 }
 
-static bool make_operands(sweep_attempt *attempt, const sweep_softmax_case *spec, operands *all)
+static bool make_operands(sweep_attempt *attempt, const softmax_case *spec, operands *all)
 {
     const size_t room = (size_t)spec->n + 1;
     *all = (operands){.spec = spec,
@@ -237,7 +237,7 @@ static bool check_result(sweep_context *context, const operands *all, const row 
 
 static bool check_forward(sweep_context *context, const operands *all, const row *line)
 {
-    const sweep_softmax_case *spec = all->spec;
+    const softmax_case *spec = all->spec;
     for (int64_t i = 0; i < line->visible; i++) {
         const int64_t column = relative_column(spec, line->m, all->columns[i]);
         all->x[i] = spec->scale * sweep_before(&line->input, line->m, all->columns[i]);
@@ -253,7 +253,7 @@ static bool check_forward(sweep_context *context, const operands *all, const row
 
 static void add_relative_gradient(const operands *all, const row *line)
 {
-    const sweep_softmax_case *spec = all->spec;
+    const softmax_case *spec = all->spec;
     /* A sum's own roundings add half as much again to the bounds of its terms. */
     const double growth = count_relative_rows(all) < count_rows(spec) ? 1.5 : 1;
     sweep_exact *sums = all->sums + relative_row(all, line) * spec->extent;
@@ -313,7 +313,7 @@ static bool verify(sweep_context *context, const operands *all)
 
 static portile_status call(portile_device *device, const operands *all)
 {
-    const sweep_softmax_case *spec = all->spec;
+    const softmax_case *spec = all->spec;
     const portile_layout *layout = all->layout.handle;
     const portile_tensor *input = &all->input->tensor.view;
     const portile_tensor *d_out = &all->d_out->tensor.view;
@@ -354,7 +354,7 @@ static bool passes(sweep_attempt *attempt, const void *spec)
     return passed;
 }
 
-static sweep_text describe(const sweep_softmax_case *spec)
+static sweep_text describe(const softmax_case *spec)
 {
     static const char *const kinds[] = {"spread", "enormous",    "sloped",
                                         "faint",  "mostly -Inf", "spoilt"};
@@ -391,14 +391,14 @@ static sweep_text describe(const sweep_softmax_case *spec)
 }
 
 /* The reference's exponentials are dear where the host itself is emulated. */
-static int64_t work_of(const sweep_context *context, const sweep_softmax_case *spec)
+static int64_t work_of(const sweep_context *context, const softmax_case *spec)
 {
     return count_rows(spec) * spec->n * SWEEP_WORK_PER_ELEMENT * (sweep_is_host(context) ? 32 : 2);
 }
 
-void sweep_run_softmax(sweep_context *context, const sweep_softmax_case *given)
+void softmax_run_case(sweep_context *context, const softmax_case *given)
 {
-    sweep_softmax_case spec = *given;
+    softmax_case spec = *given;
     if (!spec.has_scale)
         spec.scale = 1;
     if (spec.block && !spec.batch.given)

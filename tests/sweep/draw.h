@@ -1,8 +1,8 @@
 /* The random parts that cases are made of. */
-#ifndef GENERATED_DRAW_H
-#define GENERATED_DRAW_H
+#ifndef SWEEP_DRAW_H
+#define SWEEP_DRAW_H
 
-#include "tests/sweep/matrix.h"
+#include "matrix.h"
 
 typedef struct drawer {
     sweep_random random;

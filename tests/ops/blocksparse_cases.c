@@ -1,7 +1,7 @@
 /* The cases for block-sparse matmul. */
-#include "family.h"
+#include "gemm/family.h"
 
-static const sweep_sparse_case each_mode[] = {
+static const gemm_sparse_case each_mode[] = {
     {5, 7, ABOVE, .rest = {.block = 8, .batch = SHAPE(2, 2), .c = ALIGN_2}},
     {3, 5, BELOW,
      .rest = {.block = 16,
@@ -64,7 +64,7 @@ static const sweep_sparse_case each_mode[] = {
          {.block = 16, .batch = SHAPE(2, 2), .a = STEPPED, .b = REVERSED, .c = STEPPED | REVERSED}},
 };
 
-static const sweep_product named[] = {
+static const gemm_case named[] = {
     /* The Triton script's own run, and its default shape. */
     {"blocksparse.py", DDS, F16, MNK(64, 4096, 4096), .block = 32, .batch = SHAPE(1, 2)},
     {"blocksparse.py", SDD, F16, MNK(512, 384, 256), .block = 32, .batch = SHAPE(3, 2)},
@@ -109,17 +109,16 @@ static const sweep_product named[] = {
     {"no batches", DDS, F32, MNK(8, 32, 32), .block = 16, .batch = SHAPE(0, 2)},
 };
 
-static void run_family(sweep_context *context, const sweep_family *family)
+static void run_family(sweep_context *context, const gemm_family *family)
 {
     for (int i = 0; i < SWEEP_COUNT(each_mode); i++) {
-        const sweep_product spec =
-            sweep_sparse_product(&each_mode[i], family->order, &family->tile);
-        sweep_run_in_family(context, family, &spec);
+        const gemm_case spec = gemm_sparse_case_of(&each_mode[i], family->order, &family->tile);
+        gemm_run_in_family(context, family, &spec);
     }
 }
 
 void sweep_blocksparse(sweep_context *context)
 {
-    sweep_run_families(context, &(sweep_plan){.orders = SPARSE_ORDERS, .run = run_family});
-    sweep_run_products(context, named, SWEEP_COUNT(named));
+    gemm_run_families(context, &(gemm_families){.orders = SPARSE_ORDERS, .run = run_family});
+    gemm_run_cases(context, named, SWEEP_COUNT(named));
 }

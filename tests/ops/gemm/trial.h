@@ -1,12 +1,12 @@
 /* One description for a case of any product, and the code that runs and judges it. */
-#ifndef SWEEP_PRODUCT_H
-#define SWEEP_PRODUCT_H
+#ifndef OPS_GEMM_TRIAL_H
+#define OPS_GEMM_TRIAL_H
 
-#include "matrix.h"
+#include "tests/sweep/matrix.h"
 
-typedef enum sweep_operation { MATMUL, SDD, DSD, DDS, K_CROSS_MM } sweep_operation;
+typedef enum gemm_kind { MATMUL, SDD, DSD, DDS, K_CROSS_MM } gemm_kind;
 
-typedef enum sweep_values {
+typedef enum gemm_values {
     NORMAL,
     INTEGERS,    /* small and never 0, so the result must be exact and each term counts */
     NON_FINITE,  /* normal, with NaN and Inf at a few edges */
@@ -23,9 +23,9 @@ typedef enum sweep_values {
     WHOLE_RANGE,         /* the same, with a huge value in a too */
     TWO_BY_THREE,
     SPRINKLED /* normal, with NaN, Inf and 0 at random places of every tensor that is read */
-} sweep_values;
+} gemm_values;
 
-static inline bool sweep_has_non_finite(sweep_values values)
+static inline bool gemm_has_non_finite(gemm_values values)
 {
     return values == NON_FINITE || values == TINY_AND_NON_FINITE || values == WHOLE_RANGE ||
            values == SPRINKLED;
@@ -35,10 +35,10 @@ static inline bool sweep_has_non_finite(sweep_values values)
 enum { D_A = 1, D_B = 2 };
 
 /* A scale that is 1 or 0 by default, and can still be set to 0. */
-typedef struct sweep_scale {
+typedef struct gemm_scale {
     bool given;
     float alpha, beta;
-} sweep_scale;
+} gemm_scale;
 
 #define SCALE(alpha, beta) {true, alpha, beta}
 
@@ -48,17 +48,17 @@ typedef struct sweep_scale {
 #define MNK(rows, cols, depth) .m = (rows), .n = (cols), .k = (depth)
 
 /* Zero is each field's default. */
-typedef struct sweep_product {
+typedef struct gemm_case {
     const char *name;
-    sweep_operation operation;
+    gemm_kind operation;
     portile_dtype dtype;
     portile_dtype c_dtype; /* `dtype` by default */
-    sweep_values values;
+    gemm_values values;
     int64_t m, n, k;              /* for k_cross_mm: d, dv and N */
     sweep_shape batch;            /* (Z, H) with a layout */
     sweep_shape a_batch, b_batch; /* `batch` by default */
     sweep_form a, b, c;
-    sweep_scale scale;
+    gemm_scale scale;
     portile_precision precision;
     int chunks; /* k_cross_mm takes N in this many calls */
 
@@ -74,14 +74,14 @@ typedef struct sweep_product {
     bool against_clblast;
     ptl_forced forced;
     int64_t workspace_bytes;
-} sweep_product;
+} gemm_case;
 
 /* Runs a case and reports it. */
-void sweep_run_product(sweep_context *context, const sweep_product *product);
+void gemm_run_case(sweep_context *context, const gemm_case *product);
 
 /* Runs those cases of a table that this part owns. A case with no `dtype` runs in each type. */
-void sweep_run_products(sweep_context *context, const sweep_product *products, int count);
+void gemm_run_cases(sweep_context *context, const gemm_case *products, int count);
 
-sweep_text sweep_describe_product(const sweep_product *spec);
+sweep_text sweep_describe_product(const gemm_case *spec);
 
 #endif

@@ -3,11 +3,11 @@
 static const sweep_form lesser_alignments[] = {ALIGN_8, ALIGN_4, ALIGN_2};
 
 /* Where nothing is compiled, every choice meets every other. */
-static void run_full_cross(sweep_context *context, const sweep_plan *plan)
+static void run_full_cross(sweep_context *context, const gemm_families *plan)
 {
     const int rounds = 3 * (plan->is_dense ? context->tile_count : 1);
     for (int index = 0; index < rounds * plan->orders; index++) {
-        sweep_family family = {.order = index % plan->orders, .round = index / plan->orders};
+        gemm_family family = {.order = index % plan->orders, .round = index / plan->orders};
         const int tile = plan->is_dense ? family.round / 3 : index + family.round;
         family.tile = context->tiles[tile % context->tile_count];
         family.dtype = (PORTILE_F32 + family.round % 3);
@@ -18,30 +18,30 @@ static void run_full_cross(sweep_context *context, const sweep_plan *plan)
 
 /* Each tile gets two opposite orders, so it loads each operand both ways. Then a matrix unit gets
  * each lesser alignment in all four. */
-static sweep_family dense_family(const sweep_context *context, int index)
+static gemm_family dense_family(const sweep_context *context, int index)
 {
     static const int orders[] = {0, 3, 1, 2};
     const int later = index - 2 * context->tile_count;
-    return (sweep_family){.order = orders[index % 4],
-                          .round = index / 4,
-                          .tile =
-                              context->tiles[(later < 0 ? index / 2 : later) % context->tile_count],
-                          .alignment = later < 0 ? ALIGN_16 : lesser_alignments[later / 4]};
+    return (gemm_family){.order = orders[index % 4],
+                         .round = index / 4,
+                         .tile =
+                             context->tiles[(later < 0 ? index / 2 : later) % context->tile_count],
+                         .alignment = later < 0 ? ALIGN_16 : lesser_alignments[later / 4]};
 }
 
 /* Each order once. Half are aligned to 16 bytes, the usual case. */
-static sweep_family rotating_family(const sweep_context *context, int index, int orders)
+static gemm_family rotating_family(const sweep_context *context, int index, int orders)
 {
     const int lesser = SWEEP_COUNT(lesser_alignments);
     const int alignment = (index + index / 6) % (2 * lesser) - lesser;
-    return (sweep_family){.order = index % orders,
-                          .round = index / orders,
-                          .tile = context->tiles[index % context->tile_count],
-                          .alignment = alignment < 0 ? ALIGN_16 : lesser_alignments[alignment]};
+    return (gemm_family){.order = index % orders,
+                         .round = index / orders,
+                         .tile = context->tiles[index % context->tile_count],
+                         .alignment = alignment < 0 ? ALIGN_16 : lesser_alignments[alignment]};
 }
 
-static void fit_to_unit(sweep_unit_kind kind, const sweep_plan *plan, int index,
-                        sweep_family *family)
+static void fit_to_unit(sweep_unit_kind kind, const gemm_families *plan, int index,
+                        gemm_family *family)
 {
     /* Adding a quotient keeps the types out of step with the tiles and orders. */
     if (kind == HALF_UNIT || kind == PIPELINED_UNIT) {
@@ -55,7 +55,7 @@ static void fit_to_unit(sweep_unit_kind kind, const sweep_plan *plan, int index,
     family->alignment = PACKED;
 }
 
-static void run_pairwise(sweep_context *context, const sweep_plan *plan)
+static void run_pairwise(sweep_context *context, const gemm_families *plan)
 {
     const bool by_alignment = context->kind == HALF_UNIT || context->kind == PIPELINED_UNIT;
     const int tiles = context->tile_count;
@@ -64,8 +64,8 @@ static void run_pairwise(sweep_context *context, const sweep_plan *plan)
         count = 2 * tiles + (by_alignment ? 4 * SWEEP_COUNT(lesser_alignments) : 0);
 
     for (int index = 0; index < count; index++) {
-        sweep_family family = plan->is_dense ? dense_family(context, index)
-                                             : rotating_family(context, index, plan->orders);
+        gemm_family family = plan->is_dense ? dense_family(context, index)
+                                            : rotating_family(context, index, plan->orders);
         fit_to_unit(context->kind, plan, index, &family);
         const bool is_left_out = context->request->is_brief && context->gpu_configuration &&
                                  plan->orders > 8 && __builtin_parity(family.order % 8);
@@ -74,7 +74,7 @@ static void run_pairwise(sweep_context *context, const sweep_plan *plan)
     }
 }
 
-void sweep_run_families(sweep_context *context, const sweep_plan *plan)
+void gemm_run_families(sweep_context *context, const gemm_families *plan)
 {
     if (sweep_is_host(context))
         run_full_cross(context, plan);
@@ -82,10 +82,9 @@ void sweep_run_families(sweep_context *context, const sweep_plan *plan)
         run_pairwise(context, plan);
 }
 
-void sweep_run_in_family(sweep_context *context, const sweep_family *family,
-                         const sweep_product *product)
+void gemm_run_in_family(sweep_context *context, const gemm_family *family, const gemm_case *product)
 {
-    sweep_product spec = *product;
+    gemm_case spec = *product;
     spec.dtype = family->dtype;
     spec.forced.tile = family->tile;
     if (context->kind == SPLITTING_UNIT && spec.k < SHORTEST_SPLIT_SUM)
@@ -100,10 +99,10 @@ void sweep_run_in_family(sweep_context *context, const sweep_family *family,
         if (spec.gradients)
             spec.c = (spec.c & ~(sweep_form)ANY_ALIGN) | family->alignment;
     }
-    sweep_run_product(context, &spec);
+    gemm_run_case(context, &spec);
 }
 
-int64_t sweep_size_around(int64_t size, int tile_size)
+int64_t gemm_size_around(int64_t size, int tile_size)
 {
     switch (size) {
     case BELOW:
@@ -121,28 +120,28 @@ int64_t sweep_size_around(int64_t size, int tile_size)
     }
 }
 
-static void set_sizes(sweep_product *spec, const ptl_tile *tile, int64_t rows, int64_t cols,
+static void set_sizes(gemm_case *spec, const ptl_tile *tile, int64_t rows, int64_t cols,
                       int64_t other)
 {
     if (spec->operation == SDD) {
         spec->m = rows;
         spec->n = cols;
-        spec->k = sweep_size_around(other, tile->k);
+        spec->k = gemm_size_around(other, tile->k);
     } else if (spec->operation == DSD) {
         spec->m = rows;
         spec->k = cols;
-        spec->n = sweep_size_around(other, tile->n);
+        spec->n = gemm_size_around(other, tile->n);
     } else {
         spec->k = rows;
         spec->n = cols;
-        spec->m = sweep_size_around(other, tile->m);
+        spec->m = gemm_size_around(other, tile->m);
     }
 }
 
-sweep_product sweep_sparse_product(const sweep_sparse_case *entry, int order, const ptl_tile *tile)
+gemm_case gemm_sparse_case_of(const gemm_sparse_case *entry, int order, const ptl_tile *tile)
 {
-    sweep_product spec = entry->rest;
-    spec.operation = (sweep_operation)(SDD + order / 8);
+    gemm_case spec = entry->rest;
+    spec.operation = (gemm_kind)(SDD + order / 8);
     spec.trans_a = order & 1;
     spec.trans_b = order & 2;
     spec.trans_c = order & 4;

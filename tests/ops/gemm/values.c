@@ -38,7 +38,7 @@ static void set_term(const sweep_slice *a, const sweep_slice *b, int64_t k, doub
 
 /* A kernel that pads a ragged edge by repeating an element, or that multiplies an absent block as
  * zeros, turns these into NaN where none belongs. EMPTY_LINES has no block at k = block. */
-static void plant_non_finite(const sweep_product *spec, const sweep_slice *a, const sweep_slice *b)
+static void plant_non_finite(const gemm_case *spec, const sweep_slice *a, const sweep_slice *b)
 {
     sweep_set(a, 0, 0, INFINITY);
     sweep_set(a, spec->m - 1, spec->k - 1, -INFINITY);
@@ -48,7 +48,7 @@ static void plant_non_finite(const sweep_product *spec, const sweep_slice *a, co
     sweep_set(b, spec->block ? spec->block : spec->k / 3, spec->n / 2, NAN);
 }
 
-static void apply_pattern(const sweep_product *spec, const sweep_slice *a, const sweep_slice *b)
+static void apply_pattern(const gemm_case *spec, const sweep_slice *a, const sweep_slice *b)
 {
     if (spec->values == TINY_AND_NON_FINITE || spec->values == WHOLE_RANGE) {
         set_term(a, b, 1, 0x1.234p-60, 1);
@@ -57,7 +57,7 @@ static void apply_pattern(const sweep_product *spec, const sweep_slice *a, const
     }
     if (spec->values == WHOLE_RANGE)
         sweep_set(a, 1, 3, 0x1.234p100);
-    if (sweep_has_non_finite(spec->values) && spec->values != SPRINKLED)
+    if (gemm_has_non_finite(spec->values) && spec->values != SPRINKLED)
         plant_non_finite(spec, a, b);
     if (spec->values == NEAR_MAX || spec->values == AT_MAX || spec->values == OVERFLOWING) {
         const double factor = spec->values == OVERFLOWING ? -1e6 : 1;
@@ -78,7 +78,7 @@ static void apply_pattern(const sweep_product *spec, const sweep_slice *a, const
 
 void sweep_fill_operands(sweep_operands *operands, sweep_random *random)
 {
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     const bool integers = spec->values == INTEGERS;
     double a_scale = spec->values == TINY ? 0x1p-17 : 1;
     double b_scale = 1;

@@ -1,9 +1,9 @@
 /* The cases that a tuned choice must pass, for `portile tune` and `portile check`. */
-#ifndef SWEEP_TUNED_H
-#define SWEEP_TUNED_H
+#ifndef OPS_GEMM_TUNED_H
+#define OPS_GEMM_TUNED_H
 
 #include "cl/gemm/tuning/class.h"
-#include "sweep.h"
+#include "tests/sweep/sweep.h"
 
 /* Runs the entry's tile and slices on small products like those of its class. Unless `is_thorough`,
  * it leaves out those that take long or need another kernel. */

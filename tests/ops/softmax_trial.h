@@ -1,24 +1,24 @@
 /* One description for a case of any softmax, and the code that runs and judges it. */
-#ifndef SWEEP_SOFTMAX_CASE_H
-#define SWEEP_SOFTMAX_CASE_H
+#ifndef OPS_SOFTMAX_TRIAL_H
+#define OPS_SOFTMAX_TRIAL_H
 
-#include "matrix.h"
+#include "tests/sweep/matrix.h"
 
 /* Whatever the kind, masked entries of `a` and `d_out` hold NaN. */
-typedef enum sweep_logits {
+typedef enum softmax_logits {
     SPREAD,      /* normal, times 2 */
     ENORMOUS,    /* rows around 60,000 and -60,000 in turn, where a plain exp() gives Inf or 0 */
     SLOPED,      /* up and down in turn, so that each part has a new maximum and others underflow */
     FAINT,       /* three weights in four lie around the least normal f32 */
     MOSTLY_GONE, /* -Inf but for the last few of a row, and throughout every third row */
     SPOILT       /* rows in turn have a NaN, have +Inf, are all NaN, and are sound */
-} sweep_logits;
+} softmax_logits;
 
-typedef enum sweep_place { APART, OVER_INPUT, OVER_D_OUT } sweep_place;
+typedef enum softmax_place { APART, OVER_INPUT, OVER_D_OUT } softmax_place;
 
 /* Zero is each field's default. The input is `a`, or backward `out`; the result is `out` or `d_a`.
  */
-typedef struct sweep_softmax_case {
+typedef struct softmax_case {
     const char *name;
     int64_t m, n;
     int64_t extent; /* E; without it there are no relative logits */
@@ -31,8 +31,8 @@ typedef struct sweep_softmax_case {
         portile_dtype input, d_out, result, relative;
     } types;
     sweep_form input, d_out, result, relative;
-    sweep_logits logits;
-    sweep_place place;    /* which takes the result's type and form for that input */
+    softmax_logits logits;
+    softmax_place place;  /* which takes the result's type and form for that input */
     int d_out_exponent;   /* d_out is normal, times 2 to this power unless it is f16 */
     int tiles_per_launch; /* as in ptl_forced */
 
@@ -47,9 +47,9 @@ typedef struct sweep_softmax_case {
     bool repeat;
     bool has_scale;
     float scale;
-} sweep_softmax_case;
+} softmax_case;
 
 /* Runs a case and reports it. */
-void sweep_run_softmax(sweep_context *context, const sweep_softmax_case *given);
+void softmax_run_case(sweep_context *context, const softmax_case *given);
 
 #endif

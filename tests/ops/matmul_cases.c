@@ -1,8 +1,8 @@
 /* The cases for dense matmul. */
-#include "family.h"
+#include "gemm/family.h"
 
 /* Run in each family. The first nine pair each of below, at and above on any two axes. */
-static const sweep_product around_tile[] = {
+static const gemm_case around_tile[] = {
     {MNK(BELOW, BELOW, BELOW), .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
     {MNK(BELOW, AT, ABOVE), .c_dtype = F32, .values = INTEGERS, .a = ALIGN_8, .b = ALIGN_2},
     {MNK(BELOW, ABOVE, AT), .c_dtype = F16, .scale = SCALE(-0.75f, 0.5f), .c = ALIGN_8},
@@ -36,7 +36,7 @@ static const sweep_product around_tile[] = {
 };
 
 /* Run in each type unless they name one, with the tile that the library chooses. */
-static const sweep_product named[] = {
+static const gemm_case named[] = {
     /* The Triton scripts. */
     {"blocksparse.py's dense product", .dtype = F16, MNK(2048, 2048, 2048)},
     {"attention_gemm.py's scores", .dtype = F16, MNK(200, 200, 64), .batch = SHAPE(2, 3),
@@ -147,23 +147,23 @@ static const sweep_product named[] = {
      .forced.splits = 2},
 };
 
-static void run_around(sweep_context *context, const sweep_family *family, int case_count, int m,
+static void run_around(sweep_context *context, const gemm_family *family, int case_count, int m,
                        int n, int k)
 {
     for (int i = 0; i < case_count; i++) {
-        sweep_product spec = around_tile[i];
-        spec.m = sweep_size_around(spec.m, m);
-        spec.n = sweep_size_around(spec.n, n);
-        spec.k = sweep_size_around(spec.k, k);
+        gemm_case spec = around_tile[i];
+        spec.m = gemm_size_around(spec.m, m);
+        spec.n = gemm_size_around(spec.n, n);
+        spec.k = gemm_size_around(spec.k, k);
         spec.a |= family->order & 1 ? TRANSPOSED : PACKED;
         spec.b |= family->order & 2 ? TRANSPOSED : PACKED;
         /* A back end may swap the operands for a column-major c, so c's order is the family's. */
         spec.c |= family->round % 4 == 1 ? TRANSPOSED : PACKED;
-        sweep_run_in_family(context, family, &spec);
+        gemm_run_in_family(context, family, &spec);
     }
 }
 
-static void run_family(sweep_context *context, const sweep_family *family)
+static void run_family(sweep_context *context, const gemm_family *family)
 {
     const ptl_tile *tile = &family->tile;
     run_around(context, family, SWEEP_COUNT(around_tile), tile->m, tile->n, tile->k);
@@ -179,10 +179,10 @@ static void run_many_shapes(sweep_context *context)
     for (int i = 0; i < SHAPES + WIDE_SHAPES; i++) {
         const int shape = i < SHAPES ? i : i - WIDE_SHAPES;
         const int batch = i < WIDE_SHAPES || i >= SHAPES ? WIDE_BATCH : 1;
-        sweep_run_product(context, &(sweep_product){"many shapes", .dtype = F16,
-                                                    MNK(9 + shape, 8 + 8 * (shape % 5), 16),
-                                                    .batch = SHAPE(batch), .values = INTEGERS,
-                                                    .forced.tile = context->tiles[0]});
+        gemm_run_case(context,
+                      &(gemm_case){"many shapes", .dtype = F16,
+                                   MNK(9 + shape, 8 + 8 * (shape % 5), 16), .batch = SHAPE(batch),
+                                   .values = INTEGERS, .forced.tile = context->tiles[0]});
     }
 }
 
@@ -190,6 +190,6 @@ void sweep_matmul(sweep_context *context)
 {
     if (context->kind == PIPELINED_UNIT && sweep_owns(context, 15))
         run_many_shapes(context);
-    sweep_run_families(context, &(sweep_plan){.orders = 4, .is_dense = true, .run = run_family});
-    sweep_run_products(context, named, SWEEP_COUNT(named));
+    gemm_run_families(context, &(gemm_families){.orders = 4, .is_dense = true, .run = run_family});
+    gemm_run_cases(context, named, SWEEP_COUNT(named));
 }

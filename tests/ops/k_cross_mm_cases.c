@@ -1,8 +1,8 @@
 /* The cases for k_cross_mm. In MNK(), the sizes are d, dv and N. */
-#include "family.h"
+#include "gemm/family.h"
 
 /* Run in each family. A `d` around the tile is the one whose pairs come nearest to that size. */
-static const sweep_product around_tile[] = {
+static const gemm_case around_tile[] = {
     {MNK(BELOW, BELOW, BELOW), .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
     {MNK(BELOW, AT, ABOVE), .values = INTEGERS, .a = ALIGN_8, .b = ALIGN_2},
     {MNK(ABOVE, ABOVE, AT), .scale = SCALE(1, -0.5f), .a = ALIGN_2, .c = ALIGN_2},
@@ -26,7 +26,7 @@ static const sweep_product around_tile[] = {
     {MNK(12, 20, 1100), .precision = IEEE, .batch = SHAPE(2), .forced.splits = 2},
 };
 
-static const sweep_product named[] = {
+static const gemm_case named[] = {
     {"k_cross_mm.py at a smaller N", K_CROSS_MM, F32, MNK(128, 128, 600)},
     {"many heads", K_CROSS_MM, BF16, MNK(16, 64, 512), .batch = SHAPE(8), .repeat = true},
     {"a wide k", K_CROSS_MM, F32, MNK(200, 8, 130), .values = INTEGERS},
@@ -50,24 +50,24 @@ static int64_t width_around(int64_t size, int tile_rows)
 {
     if (size >= 0)
         return size;
-    const int64_t pairs = sweep_size_around(size, tile_rows);
+    const int64_t pairs = gemm_size_around(size, tile_rows);
     int64_t width = 2;
     while (width * (width + 1) / 2 <= pairs)
         width++;
     return size == BELOW ? width : width + 1;
 }
 
-static void run_family(sweep_context *context, const sweep_family *family)
+static void run_family(sweep_context *context, const gemm_family *family)
 {
     for (int i = 0; i < SWEEP_COUNT(around_tile); i++) {
-        sweep_product spec = around_tile[i];
+        gemm_case spec = around_tile[i];
         spec.operation = K_CROSS_MM;
         spec.m = width_around(spec.m, family->tile.m);
-        spec.n = sweep_size_around(spec.n, family->tile.n);
-        spec.k = sweep_size_around(spec.k, family->tile.k);
+        spec.n = gemm_size_around(spec.n, family->tile.n);
+        spec.k = gemm_size_around(spec.k, family->tile.k);
         spec.a |= family->order & 1 ? TRANSPOSED : PACKED;
         spec.b |= family->order & 2 ? TRANSPOSED : PACKED;
-        sweep_run_in_family(context, family, &spec);
+        gemm_run_in_family(context, family, &spec);
     }
 }
 
@@ -75,7 +75,7 @@ void sweep_k_cross_mm(sweep_context *context)
 {
     /* A 16-bit unit leaves pair products to another, whose own variant has its families. */
     if (context->kind != HALF_UNIT && context->kind != PIPELINED_UNIT)
-        sweep_run_families(context,
-                           &(sweep_plan){.orders = 4, .has_pairs = true, .run = run_family});
-    sweep_run_products(context, named, SWEEP_COUNT(named));
+        gemm_run_families(context,
+                          &(gemm_families){.orders = 4, .has_pairs = true, .run = run_family});
+    gemm_run_cases(context, named, SWEEP_COUNT(named));
 }

@@ -1,5 +1,5 @@
 /* The cases for Taylor attention. Each runs with and without the causal mask, if M is N. */
-#include "taylor_case.h"
+#include "taylor_trial.h"
 
 #include <string.h>
 
@@ -7,7 +7,7 @@
 #define QUERIES(count) .has_m = true, .m = (count)
 #define SCALED(value) .has_scale = true, .scale = (value)
 
-static const sweep_taylor_case cases[] = {
+static const taylor_case cases[] = {
     /* Widths. Those with 129 tokens or more carry a state from one chunk to the next. */
     {NULL, SIZES(130, 0, 16), .batch = SHAPE(2)},
     {NULL, SIZES(130, 1, 1), .batch = SHAPE(2)},
@@ -96,7 +96,7 @@ static int class_of(int64_t d)
  */
 static bool runs_in_type(const sweep_context *context, int index, int type)
 {
-    const sweep_taylor_case *spec = &cases[index];
+    const taylor_case *spec = &cases[index];
     if (sweep_compiles_slowly(context))
         return context->gpu_configuration ? class_of(spec->d) == class_of(64) && F32 + type == F16
                                           : class_of(spec->d) == 0 && F32 + type == F32;
@@ -105,7 +105,7 @@ static bool runs_in_type(const sweep_context *context, int index, int type)
 }
 
 /* Only width 16, with 16-bit types and aligned rows, runs on mma. */
-static const sweep_taylor_case on_mma[] = {
+static const taylor_case on_mma[] = {
     {NULL, SIZES(1, 16, 8)},
     {NULL, SIZES(17, 16, 40), .batch = SHAPE(3)},
     {NULL, SIZES(255, 16, 64), SCALED(-0.7f)},
@@ -126,13 +126,13 @@ static void run_on_mma(sweep_context *context)
 {
     for (int i = 0; i < SWEEP_COUNT(on_mma); i++) {
         for (int choice = 0; choice < 4; choice++) {
-            sweep_taylor_case spec = on_mma[i];
+            taylor_case spec = on_mma[i];
             spec.dtype = F16 + choice % 2;
             spec.out_dtype = i % 3 ? F16 : BF16;
             spec.is_causal = choice / 2;
             spec.needs_mma = true;
             if (sweep_owns(context, choice) && !(spec.is_causal && spec.has_m))
-                sweep_run_taylor(context, &spec);
+                taylor_run_case(context, &spec);
         }
     }
 }
@@ -148,18 +148,18 @@ void sweep_taylor(sweep_context *context)
         for (int type = 0; type < 3; type++) {
             if (!runs_in_type(context, i, type) || !sweep_owns(context, 3 * width_class + type))
                 continue;
-            sweep_taylor_case spec = cases[i];
+            taylor_case spec = cases[i];
             spec.dtype = F32 + type;
             /* An f32 result shows the most, so every case gets one. */
             spec.out_dtype = F32;
-            sweep_run_taylor(context, &spec);
+            taylor_run_case(context, &spec);
             spec.is_causal = !spec.has_m;
             if (spec.is_causal)
-                sweep_run_taylor(context, &spec);
+                taylor_run_case(context, &spec);
             spec.is_causal &= i % 2;
             spec.out_dtype = F16 + (i / 2 + type) % 2;
             if (sweep_shape_count(&spec.batch) * spec.n < 1000 && spec.d <= 64)
-                sweep_run_taylor(context, &spec);
+                taylor_run_case(context, &spec);
         }
     }
 }

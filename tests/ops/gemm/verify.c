@@ -70,8 +70,7 @@ static void pack_line(const checker *check, const sweep_slice *slice, bool is_ro
     }
 }
 
-static void pack_pair(const sweep_product *spec, const sweep_slice *slice, panel *into,
-                      int64_t place)
+static void pack_pair(const gemm_case *spec, const sweep_slice *slice, panel *into, int64_t place)
 {
     int64_t i = 0;
     int64_t rest = into->lines[place];
@@ -104,18 +103,18 @@ static dot_product multiply(const checker *check, int64_t i, int64_t j)
     return dot;
 }
 
-static bool rounds_operands(const sweep_product *spec)
+static bool rounds_operands(const gemm_case *spec)
 {
     return spec->precision == PORTILE_PRECISION_TF32 && spec->dtype == PORTILE_F32;
 }
 
-double sweep_error_constant(const sweep_product *spec, int64_t terms)
+double sweep_error_constant(const gemm_case *spec, int64_t terms)
 {
     const double k = (double)terms;
     return (fmin(k, 4096) + k / 64 + 8) * 0x1p-23 + (rounds_operands(spec) ? 0x1p-10 : 0);
 }
 
-static double frobenius_limit(const sweep_product *spec)
+static double frobenius_limit(const gemm_case *spec)
 {
     if (spec->c_dtype == PORTILE_BF16)
         return 2.4e-3;
@@ -124,7 +123,7 @@ static double frobenius_limit(const sweep_product *spec)
     return spec->c_dtype == PORTILE_F16 ? 3e-4 : 5e-6;
 }
 
-static bool is_acceptable(const sweep_product *spec, double actual, double expected, double slack)
+static bool is_acceptable(const gemm_case *spec, double actual, double expected, double slack)
 {
     if (spec->values == INTEGERS || spec->values == CANCELLING || spec->values == TWO_BY_THREE)
         slack = 0;
@@ -133,7 +132,7 @@ static bool is_acceptable(const sweep_product *spec, double actual, double expec
 
 static bool check_element(checker *check, const sweep_slice *c, int64_t i, int64_t j)
 {
-    const sweep_product *spec = check->operands->spec;
+    const gemm_case *spec = check->operands->spec;
     const sweep_tensor *output = &c->matrix->tensor;
     const int64_t offset = sweep_locate(c, check->a.lines[i], check->b.lines[j]);
     if (offset == SWEEP_ABSENT)
@@ -189,7 +188,7 @@ static bool check_matrix(checker *check, int64_t batch)
 
 static bool check_frobenius(const checker *check)
 {
-    const sweep_product *spec = check->operands->spec;
+    const gemm_case *spec = check->operands->spec;
     /* Broadcast inputs repeat outputs, and too few distinct errors don't average out. */
     if (spec->values != NORMAL || check->outputs < FROBENIUS_OUTPUTS ||
         ((spec->a | spec->b) & (ANY_SAME | OVERLAPPING)))
@@ -204,7 +203,7 @@ static bool check_frobenius(const checker *check)
 static bool check_poison_is_gone(sweep_context *context, const sweep_operands *operands)
 {
     const sweep_tensor *c = &operands->c.tensor;
-    if (sweep_has_non_finite(operands->spec->values))
+    if (gemm_has_non_finite(operands->spec->values))
         return true;
     for (sweep_cursor at = sweep_first(&c->view); at.left > 0; sweep_next(&at))
         if (isnan(sweep_load(c->view.dtype, c->after, at.offset)))
@@ -220,7 +219,7 @@ static int64_t at_most(double wanted, int64_t limit)
 
 bool sweep_verify_product(sweep_context *context, const sweep_operands *operands, const void *peer)
 {
-    const sweep_product *spec = operands->spec;
+    const gemm_case *spec = operands->spec;
     const int64_t batches = sweep_shape_count(&spec->batch);
     if (batches == 0 || operands->c.rows == 0 || operands->c.cols == 0)
         return true;

@@ -1,4 +1,4 @@
-#include "taylor_case.h"
+#include "taylor_trial.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct operands {
-    const sweep_taylor_case *spec;
+    const taylor_case *spec;
     sweep_matrix q, k, v, out;
     bool ran_on_mma;
 } operands;
@@ -25,8 +25,8 @@ static int64_t nan_token(const sweep_matrix *input)
     return 2 * input->rows / 3;
 }
 
-static bool make_input(sweep_attempt *attempt, const sweep_taylor_case *spec, char name,
-                       sweep_form form, sweep_matrix *input)
+static bool make_input(sweep_attempt *attempt, const taylor_case *spec, char name, sweep_form form,
+                       sweep_matrix *input)
 {
     if (!input->batch.given)
         input->batch = spec->batch;
@@ -40,7 +40,7 @@ static bool make_input(sweep_attempt *attempt, const sweep_taylor_case *spec, ch
     return true;
 }
 
-static bool make_operands(sweep_attempt *attempt, const sweep_taylor_case *spec, operands *all)
+static bool make_operands(sweep_attempt *attempt, const taylor_case *spec, operands *all)
 {
     *all = (operands){spec,
                       {.batch = spec->q_batch, .rows = spec->m, .cols = spec->d},
@@ -67,7 +67,7 @@ static double *unpack(const operands *all, const sweep_matrix *matrix, int64_t b
 }
 
 /* Always the first and the last, and those at the edge of the first chunk. */
-static bool is_sampled(const sweep_taylor_case *spec, int64_t m, sweep_random *random)
+static bool is_sampled(const taylor_case *spec, int64_t m, sweep_random *random)
 {
     const int64_t terms = sweep_shape_count(&spec->batch) * spec->n * (spec->d + spec->dv);
     return spec->nan_in || m == 0 || m == CHUNK - 1 || m == CHUNK || m == spec->m - 1 ||
@@ -77,7 +77,7 @@ static bool is_sampled(const sweep_taylor_case *spec, int64_t m, sweep_random *r
 /* The causal form multiplies a whole chunk of v, with weights of 0 for the later tokens. */
 static bool may_be_spoilt(const operands *all, int64_t batch, int64_t m, int64_t j)
 {
-    const sweep_taylor_case *spec = all->spec;
+    const taylor_case *spec = all->spec;
     return spec->is_causal && spec->nan_in == 'v' && batch == 0 && j == spec->dv - 1 &&
            m / CHUNK == nan_token(&all->v) / CHUNK;
 }
@@ -88,7 +88,7 @@ static bool may_be_spoilt(const operands *all, int64_t batch, int64_t m, int64_t
 static bool check_rows(sweep_context *context, const operands *all, int64_t batch,
                        const sweep_taylor_head *head, const double *queries, sweep_exact *exact)
 {
-    const sweep_taylor_case *spec = all->spec;
+    const taylor_case *spec = all->spec;
     const sweep_slice out = sweep_slice_of(&spec->batch, &all->out, batch);
     sweep_random random = {(uint64_t)batch};
     for (int64_t m = 0; m < spec->m; m++) {
@@ -113,7 +113,7 @@ static bool check_rows(sweep_context *context, const operands *all, int64_t batc
 
 static bool check_head(sweep_context *context, const operands *all, int64_t batch)
 {
-    const sweep_taylor_case *spec = all->spec;
+    const taylor_case *spec = all->spec;
     double *q = unpack(all, &all->q, batch);
     double *k = unpack(all, &all->k, batch);
     double *v = unpack(all, &all->v, batch);
@@ -131,7 +131,7 @@ static bool check_head(sweep_context *context, const operands *all, int64_t batc
 
 static portile_status call(portile_device *device, const operands *all)
 {
-    const sweep_taylor_case *spec = all->spec;
+    const taylor_case *spec = all->spec;
     portile_taylor_attention_options options = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
     options.is_causal = spec->is_causal;
     if (spec->has_scale)
@@ -177,7 +177,7 @@ static bool passes(sweep_attempt *attempt, const void *spec)
     return passed;
 }
 
-static sweep_text describe(const sweep_taylor_case *spec)
+static sweep_text describe(const taylor_case *spec)
 {
     sweep_text text = {""};
     if (spec->name)
@@ -201,7 +201,7 @@ static sweep_text describe(const sweep_taylor_case *spec)
 }
 
 /* The kernel's, and then the reference's. */
-static int64_t work_of(const sweep_taylor_case *spec)
+static int64_t work_of(const taylor_case *spec)
 {
     const int64_t features = (spec->d + 1) * (spec->d + 2) / 2;
     return sweep_shape_count(&spec->batch) *
@@ -209,9 +209,9 @@ static int64_t work_of(const sweep_taylor_case *spec)
             4 * spec->m * spec->n * (spec->d + spec->dv));
 }
 
-void sweep_run_taylor(sweep_context *context, const sweep_taylor_case *given)
+void taylor_run_case(sweep_context *context, const taylor_case *given)
 {
-    sweep_taylor_case spec = *given;
+    taylor_case spec = *given;
     if (!spec.has_m)
         spec.m = spec.n;
     sweep_run_trial(context, &(sweep_trial){.spec = &spec,
