@@ -54,14 +54,10 @@ void assert_floats(const portile_tensor *tensor, int64_t count, const float *exp
                       expected[i]);
 }
 
-void assert_function_works(portile_device *device, sweep_function function)
+void assert_sample_works(portile_device *device, const op_record *op)
 {
-    sweep_call call;
-    assert_ok(sweep_call_prepare(device, function, &call));
-    assert_ok(sweep_call_make(&call));
-    ck_assert_msg(sweep_call_has_result(&call), "%s is wrong on %s", sweep_function_name(function),
-                  info_of(device).name);
-    sweep_call_free(&call);
+    ck_assert_msg(sweep_sample_works(device, op), "%s is wrong on %s. The last error is: %s",
+                  op->name, info_of(device).name, portile_last_error());
 }
 
 void for_each_opencl_device(void (*test)(const char *name))

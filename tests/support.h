@@ -37,7 +37,7 @@ portile_device *open_device(const char *name);
 portile_device_info info_of(const portile_device *device);
 portile_tensor make_floats(portile_device *device, int64_t count, const float *values);
 void assert_floats(const portile_tensor *tensor, int64_t count, const float *expected);
-void assert_function_works(portile_device *device, sweep_function function);
+void assert_sample_works(portile_device *device, const op_record *op);
 
 /* Both fail the test if there is no OpenCL device. */
 void for_each_device(void (*test)(const char *name));

@@ -96,8 +96,8 @@ START_TEST(tiny_calls_start_no_thread)
     const int before = count_threads();
     portile_device *device = open_with_four_threads();
     compute(device, 64, 1);
-    for (int function = 0; function < CALL_COUNT; function++)
-        assert_function_works(device, (sweep_function)function);
+    for (int op = 0; op < op_count; op++)
+        assert_sample_works(device, op_list[op]);
     ck_assert_int_eq(count_threads(), before);
     portile_device_release(device);
 }

@@ -26,7 +26,6 @@ suite = executable(
   'test_handles.c',
   'test_operations.c',
   'test_queue.c',
-  'operations.c',
   # What makes requests fail.
   'driver.c',
   'host.c',

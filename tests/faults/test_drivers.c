@@ -58,7 +58,7 @@ START_TEST(the_default_is_cpu_and_the_command_says_why)
 
     portile_device *device = open_device(NULL);
     ck_assert_str_eq(info_of(device).name, "cpu");
-    assert_function_works(device, CALL_MATMUL);
+    assert_sample_works(device, &op_matmul);
     portile_device_release(device);
     /* Asking for the GPU by name is an error with the same reason. */
     if (mock.has < LAUNCHES_NOTHING) {

@@ -2,7 +2,6 @@
 #include "cases.h"
 #include "cl/runtime/device.h"
 #include "mock.h"
-#include "operations.h"
 #include "src/handles.h"
 #include "tests/sweep/numbers.h"
 #include "trial.h"
@@ -11,65 +10,72 @@
 
 enum { MOST_BYTES = 2 << 20 };
 
-static const operation *current;
+static const op_record *current_op;
+static const op_example *current;
 
-static int64_t bytes_of(const portile_tensor *tensor)
+static op_call make_call(portile_device *device)
 {
-    return portile_buffer_size(tensor->buffer);
+    op_call call;
+    SET_UP(sweep_call_create(device, current_op, current, &call));
+    return call;
 }
 
-static operands make_operands(portile_device *device)
+static void release_all(op_call *call)
 {
-    static const uint8_t mask[] = {1, 0, 1, 1, 1, 1, 0, 1};
-    operands of = {.device = device};
-    for (int i = 0; i < MOST_TENSORS && current->shapes[i][0]; i++)
-        SET_UP(
-            portile_tensor_create(device, current->dtype, 4, current->shapes[i], NULL, &of.x[i]));
-    if (current->block)
-        SET_UP(portile_layout_create(device, mask, 2, 2, 2, current->block, &of.layout));
-    return of;
+    portile_device_release(call->device);
+    sweep_call_free(call);
 }
 
-static void release_all(const operands *of)
+/* Returns how many faults struck, and adds to the number of examples. */
+static int try_examples(op_use other_use, const fault *kind, void (*run)(void), int *examples)
 {
-    portile_device_release(of->device);
-    portile_layout_release(of->layout);
-    for (int i = 0; i < MOST_TENSORS; i++)
-        portile_buffer_release(of->x[i].buffer);
+    int struck = 0;
+    for (int op = 0; op < op_count; op++) {
+        current_op = op_list[op];
+        for (current = current_op->examples; current->name; current++) {
+            if (current->use != FOR_FAULTS && current->use != other_use)
+                continue;
+            struck += try_each_position(current->name, kind, run);
+            ++*examples;
+        }
+    }
+    return struck;
 }
 
 /* All tensors, inputs too, must end with the bits that they have when nothing fails. */
 static void run_on_cpu(void)
 {
-    static char values[MOST_BYTES], expected[MOST_TENSORS][MOST_BYTES], actual[MOST_BYTES];
-    static const operation *known;
+    static char values[MOST_BYTES], expected[OP_MAX_TENSORS][MOST_BYTES], actual[MOST_BYTES];
+    static const op_example *known;
     if (known != current)
-        sweep_fill_normal(&(sweep_random){1}, current->dtype, values, MOST_BYTES / 4);
+        sweep_fill_normal(&(sweep_random){1}, current->dtype ? current->dtype : PORTILE_F32, values,
+                          MOST_BYTES / 4);
     portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
     options.threads = 4;
     portile_device *device = NULL;
     SET_UP(portile_device_open("cpu", &options, &device));
-    const operands of = make_operands(device);
-    for (int i = 0; i < MOST_TENSORS && of.x[i].buffer; i++)
-        SET_UP(portile_tensor_write(&of.x[i], values + 64 * i, bytes_of(&of.x[i])));
-    STEP(current->call(&of));
-    for (int i = 0; i < MOST_TENSORS && of.x[i].buffer; i++) {
-        const int64_t bytes = bytes_of(&of.x[i]);
-        SET_UP(portile_tensor_read(&of.x[i], known == current ? actual : expected[i], bytes));
+    op_call call = make_call(device);
+    for (int i = 0; i < OP_MAX_TENSORS; i++)
+        if (call.owned[i])
+            SET_UP(portile_buffer_write(call.owned[i], 0, values + 64 * i,
+                                        portile_buffer_size(call.owned[i])));
+    STEP(op_run(&call));
+    for (int i = 0; i < OP_MAX_TENSORS; i++) {
+        const int64_t bytes = portile_buffer_size(call.owned[i]);
+        if (call.owned[i])
+            SET_UP(portile_buffer_read(call.owned[i], 0, known == current ? actual : expected[i],
+                                       bytes));
         require(known != current || memcmp(actual, expected[i], (size_t)bytes) == 0,
                 "the result differs");
     }
     known = current;
-    TEAR_DOWN(release_all(&of));
+    TEAR_DOWN(release_all(&call));
 }
 
 START_TEST(each_request_fails_on_cpu)
 {
-    int struck = 0;
-    for (current = operations; current->name; current++) {
-        if (!current->is_large)
-            struck += try_each_position(current->name, &faults[_i], run_on_cpu);
-    }
+    int examples = 0;
+    const int struck = try_examples(FOR_FAULTS, &faults[_i], run_on_cpu, &examples);
     ck_assert_int_ge(struck, 30);
 }
 END_TEST
@@ -97,36 +103,35 @@ static bool has_words(const char *text, const char *words)
 
 static void run_on_mock(void)
 {
-    operands of = make_operands(open_mock_quickly());
+    op_call call = make_call(open_mock_quickly());
     cl_command_queue queue = NULL;
     cl_event ready = NULL;
     cl_event done = NULL;
-    SET_UP(portile_cl_get_queue(of.device, &queue));
+    SET_UP(portile_cl_get_queue(call.device, &queue));
     (void)ptl_cl.EnqueueMarkerWithWaitList(queue, 0, NULL, &ready);
-    of.events = &(portile_cl_events){sizeof(portile_cl_events), 1, &ready, &done};
+    call.options.common.events = &(portile_cl_events){sizeof(portile_cl_events), 1, &ready, &done};
 
-    STEP(current->call(&of));
+    STEP(op_run(&call));
     require(was_lost() == !done, "only a call that succeeds gives an event");
     const char *struck = struck_function();
     require(!struck || strcmp(struck, "Flush") != 0 || has_any_step_failed(),
             "whoever waits for the event would hang");
     require(was_lost() || *warnings() || has_words(portile_last_kernel(), current->on_hopper),
             portile_last_kernel());
-    STEP(portile_device_wait(of.device));
+    STEP(portile_device_wait(call.device));
 
     (void)ptl_cl.ReleaseEvent(ready);
     if (done)
         (void)ptl_cl.ReleaseEvent(done);
-    TEAR_DOWN(release_all(&of));
+    TEAR_DOWN(release_all(&call));
 }
 
 START_TEST(each_request_fails_on_the_mock)
 {
     install_mock();
-    int struck = 0;
-    for (current = operations; current->name; current++)
-        struck += try_each_position(current->name, &faults[_i], run_on_mock);
-    ck_assert_int_ge(struck, current - operations);
+    int examples = 0;
+    const int struck = try_examples(FOR_FAULTS_ON_MOCK, &faults[_i], run_on_mock, &examples);
+    ck_assert_int_ge(struck, examples);
 }
 END_TEST
 
@@ -146,30 +151,31 @@ START_TEST(a_full_device_runs_what_fits)
 {
     enum { KEYS = 8192 };
     install_mock();
-    operands of = {.device = open_mock_quickly()};
-    for (int i = 0; i < 2; i++)
-        assert_ok(portile_tensor_create(of.device, PORTILE_F16, 2, (int64_t[]){KEYS, 64}, NULL,
-                                        of.x + i));
-    assert_ok(attend(of.x, KEYS / 2));
-    const ptl_cl_device *state = of.device->state;
+    op_call call = {.device = open_mock_quickly()};
+    for (int i = 0; i < 2; i++) {
+        assert_ok(portile_tensor_create(call.device, PORTILE_F16, 2, (int64_t[]){KEYS, 64}, NULL,
+                                        &call.tensors[i]));
+        call.owned[i] = call.tensors[i].buffer;
+    }
+    assert_ok(attend(call.tensors, KEYS / 2));
+    const ptl_cl_device *state = call.device->state;
     const size_t room = (size_t)state->workspace.bytes * 3 / 2;
     *(_i ? &mock.largest_resident : &mock.largest_buffer) = room;
     if (_i == 0)
-        assert_ok(attend(of.x, KEYS / 8 * 5));
-    assert_fails(attend(of.x, KEYS), PORTILE_OUT_OF_MEMORY, "memory");
-    assert_ok(attend(of.x, KEYS / 8 * 5));
-    release_all(&of);
+        assert_ok(attend(call.tensors, KEYS / 8 * 5));
+    assert_fails(attend(call.tensors, KEYS), PORTILE_OUT_OF_MEMORY, "memory");
+    assert_ok(attend(call.tensors, KEYS / 8 * 5));
+    release_all(&call);
 }
 END_TEST
 
 static portile_device *pocl;
-static sweep_function function;
 
 static void run_on_pocl(void)
 {
-    sweep_call call;
-    SET_UP(sweep_call_prepare(pocl, function, &call));
-    STEP(sweep_call_make(&call));
+    op_call call;
+    SET_UP(sweep_call_prepare(pocl, current_op, &call));
+    STEP(op_run(&call));
     STEP(portile_device_wait(pocl));
     require(sweep_call_has_result(&call), "the result is wrong");
     TEAR_DOWN(sweep_call_free(&call));
@@ -182,15 +188,15 @@ START_TEST(results_are_right_after_a_fault_on_pocl)
     watch_driver();
     SET_UP(portile_device_open(POCL, NULL, &pocl));
     int struck = 0;
-    for (function = 0; function < CALL_COUNT; function++) {
+    for (int op = 0; op < op_count; op++) {
+        current_op = op_list[op];
         for (const fault *kind = faults; kind < faults + ALL_FAULTS; kind++) {
             if (kind->status != PORTILE_DEVICE_LOST && kind->other_status != PORTILE_DEVICE_LOST)
-                struck +=
-                    try_each_position_keeping(sweep_function_name(function), kind, run_on_pocl);
+                struck += try_each_position_keeping(current_op->name, kind, run_on_pocl);
         }
     }
     portile_device_release(pocl);
-    ck_assert_int_ge(struck, 20 * CALL_COUNT);
+    ck_assert_int_ge(struck, 20 * op_count);
     ck_assert_int_eq(held_of_driver(), 0);
 }
 END_TEST

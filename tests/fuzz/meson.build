@@ -3,7 +3,7 @@ fuzz_targets = {
   'cache': [],
   'layouts': ['described.c', 'watcher.c'],
   'tuning': ['described.c'],
-  'views': ['described.c', 'draft.c', 'watcher.c'],
+  'views': ['described.c', 'watcher.c'],
 }
 foreach name, helpers : fuzz_targets
   executable(

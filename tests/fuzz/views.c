@@ -1,12 +1,11 @@
 /* The input is a call of any operation. An accepted one must stay inside its buffers and write its
  * outputs alone; a refused one must say why, and write nothing. */
 #include "draft.h"
+#include "tests/sweep/call.h"
 #include "tests/sweep/tensor.h"
 #include "watcher.h"
 
 #include <string.h>
-
-#define IMAGINARY_BYTES (INT64_C(1) << 60)
 
 enum { REAL_BYTES = 1 << 16, RUN_ELEMENTS = 1 << 14, FILL = 0x3c };
 enum { READ = 1, WRITTEN = 2 };
@@ -28,41 +27,40 @@ int LLVMFuzzerInitialize(const int *count, char **const *arguments)
     return 0;
 }
 
-static bool is_output(int index)
+static void make_memory(fuzz_input *input, op_call *call, int index, memory *made)
 {
-    return index == 2 || index == 4;
-}
-
-static void make_memory(fuzz_input *input, portile_device *device, int index, portile_tensor *x,
-                        memory *made)
-{
+    /* Each tensor has a range of addresses to itself. */
+    const int64_t range = INT64_C(1) << (op_tensor_count(call->op) < 8 ? 60 : 59);
+    portile_tensor *x = &call->tensors[index];
     const fuzz_reach reach = reach_of(x);
     fuzz_wide bytes = reach.is_empty ? 0 : (reach.highest + 1) * portile_dtype_size(x->dtype);
     if (fuzz_byte(input) >= 208)
         bytes += fuzz_number(input);
-    if (bytes < 0 || bytes > IMAGINARY_BYTES)
-        bytes = bytes < 0 ? 0 : IMAGINARY_BYTES;
+    if (bytes < 0 || bytes > range)
+        bytes = bytes < 0 ? 0 : range;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): never followed */
-    void *address = (void *)(uintptr_t)((index + 1) * IMAGINARY_BYTES);
+    void *address = (void *)((uintptr_t)(index + 1) * (uintptr_t)range);
     if (bytes <= REAL_BYTES) {
         address = made->data = malloc((size_t)bytes + (bytes == 0));
         made->uses = calloc((size_t)bytes + 1, 1);
         REQUIRE(made->data && made->uses);
         memset(made->data, FILL, (size_t)bytes);
     }
-    REQUIRE(portile_buffer_wrap(device, address, (int64_t)bytes, &made->buffer) == PORTILE_OK);
-    x->buffer = made->buffer;
+    REQUIRE(portile_buffer_wrap(call->device, address, (int64_t)bytes, &made->buffer) ==
+            PORTILE_OK);
+    x->buffer = call->owned[index] = made->buffer;
 }
 
 /* Some tensors move into another's buffer, or become the very same view. */
-static void share_buffers(fuzz_input *input, draft *call)
+static void share_buffers(fuzz_input *input, op_call *call)
 {
+    const int count = op_tensor_count(call->op);
     for (int choice = fuzz_byte(input); choice >= 128; choice = fuzz_byte(input)) {
-        portile_tensor *x = call->tensors[choice % CALL_TENSORS];
-        const portile_tensor *other = call->tensors[fuzz_below(input, CALL_TENSORS)];
-        if (x && other && choice >= 224) {
+        portile_tensor *x = &call->tensors[choice % count];
+        const portile_tensor *other = op_tensor(call, fuzz_below(input, count));
+        if (other && choice >= 224) {
             *x = *other;
-        } else if (x && other) {
+        } else if (other) {
             x->buffer = other->buffer;
             x->offset = (int64_t)((fuzz_wide)x->offset + fuzz_number(input));
         }
@@ -110,47 +108,49 @@ static void mark(memory *in, portile_tensor x, int use, int forbidden)
     }
 }
 
-static bool may_run_in_place(sweep_function function)
+/* Whether the input covers the same elements as an output that the record lets it share. */
+static bool runs_in_place(const op_call *call, int input)
 {
-    return function == CALL_ADD || (function >= CALL_SOFTMAX && function != CALL_TAYLOR);
+    const fuzz_reach own = reach_of(&call->tensors[input]);
+    for (int index = 0; index < OP_MAX_TENSORS; index++) {
+        const portile_tensor *out = op_tensor(call, index);
+        if (out && call->op->tensors[index].in_place >> input & 1 &&
+            out->buffer == call->tensors[input].buffer && own.lowest == reach_of(out).lowest &&
+            own.highest == reach_of(out).highest)
+            return true;
+    }
+    return false;
 }
 
-static void require_no_overlap(const draft *call, memory *memories)
+static void require_no_overlap(const op_call *call, memory *memories)
 {
-    const portile_tensor *out = &call->call.c;
-    for (int index = 0; index < CALL_TENSORS; index++) {
-        const portile_tensor *x = call->tensors[index];
-        if (x && is_output(index))
+    for (int index = 0; index < OP_MAX_TENSORS; index++) {
+        const portile_tensor *x = op_tensor(call, index);
+        if (x && call->op->tensors[index].role == OP_OUTPUT)
             mark(memory_of(memories, x), *x, WRITTEN, WRITTEN);
     }
-    for (int index = 0; index < CALL_TENSORS; index++) {
-        const portile_tensor *x = call->tensors[index];
-        if (!x || is_output(index))
-            continue;
-        const fuzz_reach own = reach_of(x);
-        const fuzz_reach outs = reach_of(out);
-        const bool is_in_place = may_run_in_place(call->call.function) &&
-                                 x->buffer == out->buffer && own.lowest == outs.lowest &&
-                                 own.highest == outs.highest;
-        mark(memory_of(memories, x), *x, READ, is_in_place ? 0 : WRITTEN);
+    for (int index = 0; index < OP_MAX_TENSORS; index++) {
+        const portile_tensor *x = op_tensor(call, index);
+        if (x && call->op->tensors[index].role == OP_INPUT)
+            mark(memory_of(memories, x), *x, READ, runs_in_place(call, index) ? 0 : WRITTEN);
     }
 }
 
-static void judge(const draft *call, memory *memories, portile_status status)
+static void judge(const op_call *call, memory *memories, portile_status status)
 {
     if (status != PORTILE_OK)
         REQUIRE((status == PORTILE_INVALID || status == PORTILE_UNSUPPORTED) &&
                 *portile_last_error());
     if (status == PORTILE_OK || watched.problems > 0) {
         REQUIRE(status != PORTILE_INVALID);
-        for (int index = 0; index < CALL_TENSORS; index++) {
-            if (call->tensors[index])
-                require_valid(call->tensors[index]);
+        for (int index = 0; index < OP_MAX_TENSORS; index++) {
+            if (op_tensor(call, index))
+                require_valid(&call->tensors[index]);
         }
         if (watched.may_run)
             require_no_overlap(call, memories);
     }
-    for (const memory *each = memories; each < memories + CALL_TENSORS; each++) {
+    for (const memory *each = memories; each < memories + OP_MAX_TENSORS; each++) {
         const int64_t bytes = each->data ? portile_buffer_size(each->buffer) : 0;
         for (int64_t byte = 0; byte < bytes; byte++)
             REQUIRE(each->data[byte] == FILL || each->uses[byte] & WRITTEN);
@@ -188,28 +188,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const int setting = fuzz_byte(&input);
     portile_device *device = devices[setting % 2];
     watched = (watch){.may_run = true, .planner = setting / 2 % 4};
-    draft call;
-    draw_call(&input, device, &call);
-    memory memories[CALL_TENSORS] = {0};
-    for (int index = 0; index < CALL_TENSORS; index++) {
-        if (call.tensors[index])
-            make_memory(&input, device, index, call.tensors[index], &memories[index]);
-        call.call.owned[index] = memories[index].buffer;
+    op_call call;
+    draft_call(&input, device, &call);
+    memory memories[OP_MAX_TENSORS] = {0};
+    for (int index = 0; index < OP_MAX_TENSORS; index++) {
+        if (op_tensor(&call, index))
+            make_memory(&input, &call, index, &memories[index]);
     }
     share_buffers(&input, &call);
-    spoil_call(&input, &call);
-    for (int index = 0; index < CALL_TENSORS; index++) {
-        if (call.tensors[index])
-            watched.may_run &= memories[index].data && is_small(call.tensors[index]);
+    draft_spoil(&input, &call);
+    for (int index = 0; index < OP_MAX_TENSORS; index++) {
+        if (op_tensor(&call, index))
+            watched.may_run &= memories[index].data && is_small(&call.tensors[index]);
     }
 
-    judge(&call, memories, sweep_call_make(&call.call));
-    try_helpers(&input, call.call.a);
+    judge(&call, memories, op_run(&call));
+    try_helpers(&input, call.tensors[0]);
 
-    for (int index = 0; index < CALL_TENSORS; index++) {
+    for (int index = 0; index < OP_MAX_TENSORS; index++) {
         free(memories[index].data);
         free(memories[index].uses);
     }
-    sweep_call_free(&call.call);
+    sweep_call_free(&call);
     return 0;
 }

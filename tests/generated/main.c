@@ -1,9 +1,6 @@
 /* generated DEVICE FIRST_SEED COUNT holds one random case for each seed to the sweep's f64
  * reference, on each unit of the device. */
-#include "cases.h"
-
-#include "tests/sweep/numbers.h"
-#include "tests/sweep/trial.h"
+#include "tests/sweep/draw.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -57,6 +54,21 @@ static void open_for_seed(sweep_context *context, uint64_t seed)
     }
 }
 
+static void run_seed(sweep_context *context, uint64_t seed)
+{
+    sweep_text name = {""};
+    sweep_append(&name, "case %" PRIu64, seed);
+    generator g = {context, seed, {seed}, 0, name.text, sweep_compiles_slowly(context), false};
+    g.repeat = draw_chance(&g, 8);
+    int64_t shares = op_group_at(0)->share;
+    for (int i = 1; op_group_at(i); i++)
+        shares += op_group_at(i)->share;
+    int chosen = 0;
+    for (int64_t left = draw_below(&g, shares); left >= op_group_at(chosen)->share; chosen++)
+        left -= op_group_at(chosen)->share;
+    op_group_at(chosen)->generate(&g);
+}
+
 static void run_unit(const char *program, const portile_device_info *info, const char *unit,
                      uint64_t first, uint64_t count)
 {
@@ -68,7 +80,7 @@ static void run_unit(const char *program, const portile_device_info *info, const
         sweep_append(&replay, "Seed %" PRIu64 " failed. Replay it with: %s %s %" PRIu64 " 1\n",
                      seed, program, info->name, seed);
         open_for_seed(&context, seed);
-        run_generated_case(&context, seed);
+        run_seed(&context, seed);
     }
     portile_device_release(context.device);
     replay.text[0] = '\0';

@@ -1,2 +1,2 @@
 # .ci/sanitizers runs this, under ASan and UBSan.
-executable('generated', 'cases.c', 'main.c', dependencies: sweep_dep)
+executable('generated', 'main.c', dependencies: sweep_dep)

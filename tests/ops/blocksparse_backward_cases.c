@@ -99,7 +99,7 @@ static void run_family(sweep_context *context, const gemm_family *family)
     }
 }
 
-void sweep_gradients(sweep_context *context)
+static void sweep(sweep_context *context)
 {
     gemm_run_families(context, &(gemm_families){.orders = SPARSE_ORDERS, .run = run_family});
     /* Except on a real GPU, these get one configuration and one type. */
@@ -111,3 +111,10 @@ void sweep_gradients(sweep_context *context)
         gemm_run_cases(context, &spec, 1);
     }
 }
+
+static void generate(generator *g)
+{
+    gemm_generate(g, (gemm_kind)(SDD + draw_below(g, 3)), true);
+}
+
+const op_group gradients_group = {"gradients", sweep, generate, 2, NULL};

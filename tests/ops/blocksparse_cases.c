@@ -117,8 +117,21 @@ static void run_family(sweep_context *context, const gemm_family *family)
     }
 }
 
-void sweep_blocksparse(sweep_context *context)
+static void sweep(sweep_context *context)
 {
     gemm_run_families(context, &(gemm_families){.orders = SPARSE_ORDERS, .run = run_family});
     gemm_run_cases(context, named, SWEEP_COUNT(named));
 }
+
+static void generate(generator *g)
+{
+    gemm_generate(g, (gemm_kind)(SDD + draw_below(g, 3)), false);
+}
+
+static void contend(sweep_context *context, int seed)
+{
+    gemm_run_case(context, &(gemm_case){NULL, DDS, F32, MNK(100 + seed, 128, 128), .block = 32});
+    gemm_run_case(context, &(gemm_case){NULL, SDD, F32, MNK(128, 128, 100 + seed), .block = 32});
+}
+
+const op_group blocksparse_group = {"blocksparse", sweep, generate, 4, contend};

@@ -1,5 +1,5 @@
 /* The records of add and copy. */
-#include "matrix.h"
+#include "tests/fuzz/draft.h"
 
 enum { A, B, SUM };
 enum { COPY = B };
@@ -31,6 +31,64 @@ static bool reference(const op_call *call, const op_region *region, op_exact *ex
     return true;
 }
 
+static void draft(drafter *d)
+{
+    for (int tensor = 0; tensor < op_tensor_count(d->call->op); tensor++)
+        draft_matrices(d, tensor, d->m, d->n);
+}
+
+static void empty(op_call *call)
+{
+    for (int tensor = A; tensor <= SUM; tensor++)
+        call->tensors[tensor].shape[1] = 0;
+}
+
+static void transpose_a(op_call *call)
+{
+    portile_tensor *a = &call->tensors[A];
+    a->strides[0] = 1;
+    a->strides[1] = a->shape[0];
+}
+
+#define SQUARES(side) {TWO_HEADS(side, side), TWO_HEADS(side, side), TWO_HEADS(side, side)}
+
+static const op_example add_sample = {.shapes = {SAMPLE_ROWS, SAMPLE_ROWS, SAMPLE_ROWS},
+                                      .values = {1, 2, 3}};
+static const op_example copy_sample = {.shapes = {SAMPLE_ROWS, SAMPLE_ROWS}, .values = {1, 1}};
+
+static const op_example add_examples[] = {
+    {"add", FOR_FAULTS, .shapes = SQUARES(256), .on_hopper = "add"},
+    {"an empty result", FOR_FAULTS, .shapes = SQUARES(1), .adjust = empty, .on_hopper = "none"},
+    {"add",
+     FOR_HUGE_TENSORS,
+     PORTILE_BF16,
+     {{OP_HUGE(1)}, {OP_HUGE(1)}, {OP_HUGE(1)}},
+     .shifted = B},
+    {0},
+};
+
+static const op_example copy_examples[] = {
+    {"copy", FOR_FAULTS, PORTILE_BF16, SQUARES(256), .on_hopper = "copy"},
+    {"a transposing copy",
+     FOR_HUGE_TENSORS,
+     PORTILE_BF16,
+     {{1 << 15, OP_HUGE(1 << 15)}, {1 << 15, OP_HUGE(1 << 15)}},
+     .adjust = transpose_a},
+    {0},
+};
+
+#define REFUSES_SHAPES                                                        \
+    {"shapes that don't broadcast", "all", COLS, 9, .words = {"9", "10"}},    \
+    {                                                                         \
+        "an output that would broadcast", "out", ROWS, 1, .words = {"1", "6"} \
+    }
+
+static const op_refusal add_refusals[] = {
+    REFUSES_MIXED_TYPES, REFUSES_RESULT_TYPE, REFUSES_SHAPES, {0}};
+static const op_refusal copy_refusals[] = {REFUSES_SHAPES, {0}};
+
+extern const op_group add_group, copy_group;
+
 const op_record op_add = {
     .name = "portile_add",
     .tensors = {{"a", .role = OP_INPUT},
@@ -40,6 +98,11 @@ const op_record op_add = {
     .run = add,
     .reference = reference,
     .flops = op_count_outputs,
+    .sample = &add_sample,
+    .examples = add_examples,
+    .refusals = add_refusals,
+    .group = &add_group,
+    .draft = draft,
 };
 
 const op_record op_copy = {
@@ -49,4 +112,9 @@ const op_record op_copy = {
     .run = copy,
     .reference = reference,
     .flops = op_count_outputs,
+    .sample = &copy_sample,
+    .examples = copy_examples,
+    .refusals = copy_refusals,
+    .group = &copy_group,
+    .draft = draft,
 };

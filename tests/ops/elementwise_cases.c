@@ -1,9 +1,22 @@
 /* The cases for add and copy, which must be right to the last bit. */
-#include "elementwise.h"
+#include "tests/sweep/draw.h"
+#include "tests/sweep/judge.h"
+#include "tests/sweep/operands.h"
 
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
+
+/* Flags: the inputs that are the same view as the output. */
+enum { OUT_IS_A = 1, OUT_IS_B = 2, OUT_IS_BOTH = 3 };
+
+typedef struct elementwise_case {
+    op_shape shape;
+    sweep_form a, b, out;
+    op_shape a_shape, b_shape; /* `shape` unless given */
+    unsigned placement;        /* add only */
+    bool f32_only;
+    bool counting; /* the inputs are 1, 2, 3, ... */
+} elementwise_case;
 
 static const elementwise_case cases[] = {
     /* The shapes of the Triton scripts. */
@@ -59,8 +72,6 @@ static const elementwise_case cases[] = {
     {.shape = SHAPE(1001), .out = STEPPED, .placement = OUT_IS_BOTH},
 };
 
-static const portile_dtype dtypes[] = {PORTILE_F32, PORTILE_F16, PORTILE_BF16};
-
 static uint32_t special_bits(portile_dtype dtype, sweep_random *random)
 {
     static const double values[] = {0,       INFINITY, NAN,      1,       65504,   16,
@@ -102,10 +113,8 @@ static uint32_t source_bits(portile_dtype dtype, int64_t index, sweep_random *ra
 typedef struct elementwise_run {
     const elementwise_case *spec;
     bool is_add;
-    bool flushes;
     portile_dtype from, to;
-    sweep_tensor own_a, own_b, out;
-    sweep_tensor *a, *b;
+    uint64_t seed;
 } elementwise_run;
 
 static void fill(const elementwise_run *run, sweep_tensor *tensor, sweep_random *random)
@@ -120,15 +129,25 @@ static void fill(const elementwise_run *run, sweep_tensor *tensor, sweep_random 
     }
 }
 
-static portile_tensor broadcast(const portile_tensor *view, const portile_tensor *like)
+static bool prepare(sweep_attempt *attempt, const void *given)
 {
-    portile_tensor wide = *like;
-    wide.offset = view->offset;
-    for (int axis = 0; axis < like->rank; axis++) {
-        const int own = axis - (like->rank - view->rank);
-        wide.strides[axis] = own < 0 || view->shape[own] == 1 ? 0 : view->strides[own];
+    const elementwise_run *run = given;
+    const elementwise_case *spec = run->spec;
+    const int out = op_first_output(attempt->call.op);
+    attempt->random = (sweep_random){run->seed};
+    attempt->call.omits_options = true;
+    if (!sweep_make_tensor(attempt, out, run->to, spec->out, &spec->shape))
+        return false;
+    for (int input = 0; input < out; input++) {
+        const op_shape shape = sweep_shape_or(input ? spec->b_shape : spec->a_shape, spec->shape);
+        const bool is_in_place = spec->placement >> input & 1;
+        if (is_in_place)
+            sweep_run_in_place(attempt, input, out);
+        else if (!sweep_make_tensor(attempt, input, run->from, input ? spec->b : spec->a, &shape))
+            return false;
+        fill(run, &attempt->tensors[is_in_place ? out : input], &attempt->random);
     }
-    return wide;
+    return true;
 }
 
 /* The contract lets an OpenCL device flush f32's subnormals. */
@@ -151,68 +170,32 @@ static bool is_subnormal(double value)
     return value != 0 && fabs(value) < FLT_MIN;
 }
 
-static bool verify(sweep_context *context, const elementwise_run *run)
+/* A copy that keeps the type moves the very bits, even those of a NaN. */
+static bool judge(sweep_element *at, void *flushes)
 {
-    const portile_tensor a_view = broadcast(&run->a->view, &run->out.view);
-    const portile_tensor b_view = broadcast(&run->b->view, &run->out.view);
-    sweep_cursor a = sweep_first(&a_view);
-    sweep_cursor b = sweep_first(&b_view);
-    int64_t index = 0;
-    for (sweep_cursor out = sweep_first(&run->out.view); out.left > 0;
-         sweep_next(&out), sweep_next(&a), sweep_next(&b), index++) {
-        const uint32_t a_bits = sweep_load_bits(run->from, run->a->before, a.offset);
-        const double x = sweep_decode(run->from, a_bits);
-        const double y = run->is_add ? sweep_load(run->from, run->b->before, b.offset) : -0.0;
-        /* f64 has over twice f32's digits, so rounding a sum twice is harmless. */
-        const bool moves_bits = !run->is_add && run->from == run->to;
-        const uint32_t expected = moves_bits ? a_bits : sweep_encode(run->to, x + y);
-        const uint32_t actual = sweep_load_bits(run->to, run->out.after, out.offset);
-        if (actual == expected ||
-            (run->flushes && (is_subnormal(x) || is_subnormal(y) || is_subnormal(x + y))))
-            continue;
-        sweep_append(&context->reason, "element %" PRId64 ", from %a", index, x);
-        if (run->is_add)
-            sweep_append(&context->reason, " + %a", y);
-        return sweep_fail(context, ", has bits %#x, not %#x", actual, expected);
-    }
-    return true;
+    const op_call *call = &at->attempt->call;
+    const int out = call->op == &op_add ? 2 : 1;
+    const uint32_t actual = sweep_load_bits(at->dtype, at->attempt->tensors[out].after, at->offset);
+    uint32_t expected = sweep_encode(at->dtype, at->exact.value);
+    if (actual == expected && !isnan(at->exact.value))
+        return true;
+    const op_matrix a = op_matrix_of(call, 0, out, at->batch);
+    const op_matrix b = op_matrix_of(call, out - 1, out, at->batch);
+    const double x = op_read(&a, at->row, at->col);
+    const double y = call->op == &op_add ? op_read(&b, at->row, at->col) : -0.0;
+    if (call->op == &op_copy && a.dtype == at->dtype)
+        expected = sweep_load_bits(a.dtype, a.contents.data, op_locate(&a, at->row, at->col));
+    return actual == expected ||
+           (*(bool *)flushes && (is_subnormal(x) || is_subnormal(y) || is_subnormal(x + y))) ||
+           sweep_fail(at->attempt->context, "%a + %a has bits %#x, not %#x", x, y, actual,
+                      expected);
 }
 
-static bool make_input(sweep_context *context, const elementwise_run *run, const sweep_shape *shape,
-                       sweep_form form, sweep_tensor *tensor)
+static bool verify(sweep_attempt *attempt, const void *run)
 {
-    return sweep_tensor_make(context, context->device, run->from,
-                             shape->given ? shape : &run->spec->shape, form, SWEEP_INPUT, tensor);
-}
-
-static bool execute(sweep_context *context, elementwise_run *run, sweep_random *random)
-{
-    const elementwise_case *spec = run->spec;
-    if (!make_input(context, run, &spec->a_shape, spec->a, &run->own_a) ||
-        (run->is_add && !make_input(context, run, &spec->b_shape, spec->b, &run->own_b)) ||
-        !sweep_tensor_make(context, context->device, run->to, &spec->shape, spec->out, SWEEP_OUTPUT,
-                           &run->out))
-        return false;
-    const bool both = spec->placement == OUT_IS_BOTH;
-    run->a = both || spec->placement == OUT_IS_A ? &run->out : &run->own_a;
-    run->b = both || spec->placement == OUT_IS_B ? &run->out : &run->own_b;
-    fill(run, run->a, random);
-    if (run->is_add)
-        fill(run, run->b, random);
-    else
-        run->b = run->a;
-    if (!sweep_upload(context, run->a) || !sweep_upload(context, run->b) ||
-        !sweep_upload(context, &run->out))
-        return false;
-
-    const portile_status status =
-        run->is_add
-            ? portile_add(context->device, &run->a->view, &run->b->view, &run->out.view, NULL)
-            : portile_copy(context->device, &run->a->view, &run->out.view, NULL);
-    return sweep_succeeded(context, status) && sweep_download(context, &run->out, SWEEP_OUTPUT) &&
-           (run->a == &run->out || sweep_download(context, run->a, SWEEP_INPUT)) &&
-           (run->b == &run->out || sweep_download(context, run->b, SWEEP_INPUT)) &&
-           verify(context, run);
+    (void)run;
+    bool flushes = flushes_subnormals(attempt->context);
+    return sweep_judge_all(attempt, op_first_output(attempt->call.op), judge, &flushes);
 }
 
 static sweep_text describe(const elementwise_run *run)
@@ -237,43 +220,73 @@ static sweep_text describe(const elementwise_run *run)
     return text;
 }
 
-void elementwise_run_case(sweep_context *context, const elementwise_case *spec, bool is_add,
-                          portile_dtype from, portile_dtype to, uint64_t seed)
+static void run_case(sweep_context *context, elementwise_run run)
 {
-    elementwise_run run = {.spec = spec, .is_add = is_add, .from = from, .to = to};
-    const sweep_text description = describe(&run);
-    if (sweep_skips_work(context, description.text,
-                         sweep_shape_count(&spec->shape) * 3 * SWEEP_WORK_PER_ELEMENT))
-        return;
-    run.flushes = flushes_subnormals(context);
-    const bool passed = execute(context, &run, &(sweep_random){seed});
-    sweep_report(context, description.text, passed);
-    sweep_tensor_free(&run.own_a);
-    sweep_tensor_free(&run.own_b);
-    sweep_tensor_free(&run.out);
+    sweep_run_trial(context, &(sweep_trial){.op = run.is_add ? &op_add : &op_copy,
+                                            .spec = &run,
+                                            .prepare = prepare,
+                                            .verify = verify,
+                                            .description = describe(&run),
+                                            .work = op_shape_count(&run.spec->shape) * 3 *
+                                                    SWEEP_WORK_PER_ELEMENT});
 }
 
 static void run_cases(sweep_context *context, bool is_add, portile_dtype from, portile_dtype to)
 {
-    for (int i = 0; i < SWEEP_COUNT(cases); i++) {
-        const elementwise_case *spec = &cases[i];
-        if ((spec->placement == OUT_IS_APART || is_add) &&
-            (!spec->f32_only || (from == PORTILE_F32 && to == PORTILE_F32)))
-            elementwise_run_case(context, spec, is_add, from, to, (uint64_t)i);
-    }
+    for (int i = 0; i < SWEEP_COUNT(cases); i++)
+        if ((!cases[i].placement || is_add) && (!cases[i].f32_only || (from == F32 && to == F32)))
+            run_case(context, (elementwise_run){&cases[i], is_add, from, to, (uint64_t)i});
 }
 
-void sweep_add(sweep_context *context)
+static void sweep_add(sweep_context *context)
 {
-    for (int i = 0; i < SWEEP_COUNT(dtypes); i++)
-        if (sweep_owns(context, i))
-            run_cases(context, true, dtypes[i], dtypes[i]);
+    for (int type = 0; type < 3; type++)
+        if (sweep_owns(context, type))
+            run_cases(context, true, F32 + type, F32 + type);
 }
 
-void sweep_copy(sweep_context *context)
+static void sweep_copy(sweep_context *context)
 {
-    const int count = SWEEP_COUNT(dtypes);
-    for (int pair = 0; pair < count * count; pair++)
-        if (sweep_owns(context, pair + count))
-            run_cases(context, false, dtypes[pair / count], dtypes[pair % count]);
+    for (int pair = 0; pair < 3 * 3; pair++)
+        if (sweep_owns(context, pair + 3))
+            run_cases(context, false, F32 + pair / 3, F32 + pair % 3);
 }
+
+static void generate(generator *g, bool is_add)
+{
+    draw_room(g, 1 << 13);
+    elementwise_case spec = {.shape = draw_batch(g, PORTILE_MAX_RANK - 2)};
+    for (int64_t more = draw_below(g, 3); more > 0; more--)
+        spec.shape.sizes[spec.shape.rank++] = draw_length(g, INT64_MAX);
+    spec.a_shape = draw_broadcast(g, &spec.shape);
+    spec.b_shape = draw_broadcast(g, &spec.shape);
+    spec.a = draw_form(g, OP_INPUT);
+    spec.b = draw_form(g, OP_INPUT);
+    spec.out = draw_form(g, OP_OUTPUT);
+    if (is_add && draw_chance(g, 3))
+        spec.placement = (unsigned)draw_below(g, OUT_IS_BOTH + 1);
+    const portile_dtype from = draw_dtype(g);
+    run_case(g->context,
+             (elementwise_run){&spec, is_add, from, is_add ? from : draw_dtype(g), g->seed});
+}
+
+static void generate_add(generator *g)
+{
+    generate(g, true);
+}
+
+static void generate_copy(generator *g)
+{
+    generate(g, false);
+}
+
+/* An OpenCL device has no thread pool of ours, and would compile for seconds. */
+static void contend(sweep_context *context, int seed)
+{
+    static const elementwise_case large = {.shape = SHAPE(140000)};
+    if (sweep_is_host(context))
+        run_case(context, (elementwise_run){&large, true, F32, F32, (uint64_t)seed});
+}
+
+const op_group add_group = {"add", sweep_add, generate_add, 1, contend};
+const op_group copy_group = {"copy", sweep_copy, generate_copy, 1, NULL};

@@ -71,7 +71,7 @@ static void run_family(sweep_context *context, const gemm_family *family)
     }
 }
 
-void sweep_k_cross_mm(sweep_context *context)
+static void sweep(sweep_context *context)
 {
     /* A 16-bit unit leaves pair products to another, whose own variant has its families. */
     if (context->kind != HALF_UNIT && context->kind != PIPELINED_UNIT)
@@ -79,3 +79,15 @@ void sweep_k_cross_mm(sweep_context *context)
                           &(gemm_families){.orders = 4, .has_pairs = true, .run = run_family});
     gemm_run_cases(context, named, SWEEP_COUNT(named));
 }
+
+static void generate(generator *g)
+{
+    gemm_generate(g, K_CROSS_MM, false);
+}
+
+static void contend(sweep_context *context, int seed)
+{
+    gemm_run_case(context, &(gemm_case){NULL, K_CROSS_MM, F32, MNK(16, 32, 300 + seed)});
+}
+
+const op_group k_cross_mm_group = {"k_cross_mm", sweep, generate, 2, contend};

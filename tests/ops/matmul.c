@@ -1,4 +1,6 @@
 #include "gemm/reference.h"
+#include "tests/fuzz/draft.h"
+#include "tests/sweep/periodic.h"
 
 static portile_status run(const op_call *call, const void *options)
 {
@@ -21,6 +23,81 @@ static bool reference(const op_call *call, const op_region *region, op_exact *ex
     return gemm_reference(call, &formula, region, exact);
 }
 
+static void draft(drafter *d)
+{
+    portile_matmul_options *options = &d->call->options.matmul;
+    portile_tensor *x = d->call->tensors;
+    options->precision = fuzz_below(d->input, 3);
+    options->beta = 1 - draft_scale(d);
+    options->alpha = draft_scale(d);
+    draft_matrices(d, GEMM_A, d->m, d->k);
+    draft_matrices(d, GEMM_B, d->k, d->n);
+    draft_matrices(d, GEMM_C, d->m, d->n);
+    if (storage(d->call, GEMM_C)) {
+        x[GEMM_C].rank--;
+        if (x[GEMM_A].rank == 1 && x[GEMM_C].rank > 0)
+            x[GEMM_C].shape[x[GEMM_C].rank - 1] = d->n;
+        draft_strides(d, GEMM_C);
+    }
+}
+
+static double deep_sum(const op_call *call, int64_t index)
+{
+    const portile_tensor *b = &call->tensors[GEMM_B];
+    const int64_t depth = b->shape[0];
+    const int64_t width = b->strides[0];
+    double sum = 0;
+    for (int k = 0; k < PERIOD; k++)
+        sum += periodic_repeats(depth, k) * periodic_at(index / width * depth + k) *
+               periodic_at(SHIFT + k * width + index % width);
+    return sum;
+}
+
+#define HEADS_OF(m, n, k) {TWO_HEADS(m, k), TWO_HEADS(k, n), TWO_HEADS(m, n)}
+#define SHAPES(m, n, k) .shapes = {{m, k}, {k, n}, {m, n}}
+#define HUGE_BF16 FOR_HUGE_TENSORS, PORTILE_BF16, .shifted = GEMM_B
+
+static const op_example sample = {.shapes = {{2, 6, 7}, {2, 7, 10}, SAMPLE_ROWS},
+                                  .values = {1, 2, 14}};
+
+static const op_example examples[] = {
+    {"a GEMM", FOR_FAULTS, .shapes = HEADS_OF(200, 200, 100), .on_hopper = "fma"},
+    {"a long sum", FOR_FAULTS, .shapes = HEADS_OF(8, 8, 20000), .on_hopper = "split-k"},
+    {"a bf16 GEMM", FOR_FAULTS, PORTILE_BF16, HEADS_OF(128, 128, 128), .on_hopper = "mma"},
+    {"tensor maps", FOR_FAULTS_ON_MOCK, PORTILE_F16, HEADS_OF(2048, 2048, 2048),
+     .on_hopper = "wgmma "},
+    {"repacking", FOR_FAULTS_ON_MOCK, PORTILE_F16, HEADS_OF(2048, 2047, 2047),
+     .on_hopper = "wgmma packed"},
+    {"split panels", FOR_FAULTS_ON_MOCK, .shapes = HEADS_OF(2048, 2048, 2048),
+     .on_hopper = "wgmma-tf32 packed"},
+    {"a GEMM", FOR_ALLOCATIONS, SHAPES(400, 500, 600)},
+    {"a long sum", FOR_ALLOCATIONS, SHAPES(16, 16, 40000)},
+    {"a long sum", FOR_ENDLESS_WORK, SHAPES(64, 64, OP_ENDLESS)},
+    {"matmul with a tall a and c", HUGE_BF16, SHAPES(OP_HUGE(64), 64, 64)},
+    {"matmul with a deep a and b", HUGE_BF16, SHAPES(64, 64, OP_HUGE(64)), .expected = deep_sum},
+    {"one long dot product", HUGE_BF16, .shapes = {{OP_HUGE(1)}, {OP_HUGE(1)}},
+     .expected = deep_sum},
+    {"a batch of 1x1 products", HUGE_BF16,
+     .shapes = {{OP_HUGE(2), 1, 1}, {OP_HUGE(2), 1, 1}, {OP_HUGE(2), 1, 1}}},
+    {0},
+};
+
+static const op_refusal refusals[] = {
+    REFUSES_MIXED_TYPES,
+    REFUSES_SCALARS("all"),
+    REFUSES_BATCHES,
+    {"an output with too few batches", "c", FIRST_LENGTH, 1, .words = {"1", "2"}},
+    {"mismatched inner sizes", "a", COLS, 5, .words = {"5", "7"}},
+    {"mismatched inner sizes", "b", ROWS, 5, .words = {"5", "7"}},
+    {"too few output rows", "c", ROWS, 5, .words = {"5", "6"}},
+    {"too few output columns", "c", COLS, 9, .words = {"9", "10"}},
+    REFUSES_PRECISION(matmul),
+    REFUSES_RESERVED(matmul),
+    {0},
+};
+
+extern const op_group matmul_group;
+
 const op_record op_matmul = {
     .name = "portile_matmul",
     .tensors = {{"a", .role = OP_INPUT}, {"b", .role = OP_INPUT}, {"c", .role = OP_OUTPUT}},
@@ -29,4 +106,9 @@ const op_record op_matmul = {
     .storage = storage,
     .reference = reference,
     .flops = gemm_flops,
+    .sample = &sample,
+    .examples = examples,
+    .refusals = refusals,
+    .group = &matmul_group,
+    .draft = draft,
 };

@@ -186,10 +186,23 @@ static void run_many_shapes(sweep_context *context)
     }
 }
 
-void sweep_matmul(sweep_context *context)
+static void sweep(sweep_context *context)
 {
     if (context->kind == PIPELINED_UNIT && sweep_owns(context, 15))
         run_many_shapes(context);
     gemm_run_families(context, &(gemm_families){.orders = 4, .is_dense = true, .run = run_family});
     gemm_run_cases(context, named, SWEEP_COUNT(named));
 }
+
+static void generate(generator *g)
+{
+    gemm_generate(g, MATMUL, false);
+}
+
+static void contend(sweep_context *context, int seed)
+{
+    gemm_run_case(context, &(gemm_case){.dtype = F32, MNK(120 + seed, 100, 100)});
+    gemm_run_case(context, &(gemm_case){.dtype = F32, MNK(16, 16, 3000 + seed)});
+}
+
+const op_group matmul_group = {"matmul", sweep, generate, 4, contend};

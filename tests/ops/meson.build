@@ -4,8 +4,7 @@ ops_sources = files(
   # What the GEMM operations share.
   'gemm/against_clblast.c',
   'gemm/family.c',
-  'gemm/gradient_reference.c',
-  'gemm/operands.c',
+  'gemm/generate.c',
   'gemm/reference.c',
   'gemm/trial.c',
   'gemm/tuned.c',
@@ -27,5 +26,6 @@ ops_sources = files(
   'softmax_trial.c',
   'taylor.c',
   'taylor_cases.c',
+  'taylor_reference.c',
   'taylor_trial.c',
 )

@@ -8,6 +8,14 @@ const op_record *const op_list[] = {FOR_EACH_OP(X)};
 
 const int op_count = (int)(sizeof op_list / sizeof op_list[0]);
 
+const op_group *op_group_at(int index)
+{
+    for (int i = 0; i < op_count; i++)
+        if ((i == 0 || op_list[i]->group != op_list[i - 1]->group) && index-- == 0)
+            return op_list[i]->group;
+    return NULL;
+}
+
 int op_tensor_count(const op_record *op)
 {
     int count = 0;

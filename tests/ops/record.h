@@ -11,6 +11,11 @@
 enum { OP_MAX_TENSORS = 16 };
 
 typedef struct op_record op_record;
+typedef struct op_example op_example;
+typedef struct op_refusal op_refusal;
+struct sweep_context;
+struct generator;
+struct drafter;
 
 /* ---- A call ---- */
 
@@ -45,7 +50,8 @@ typedef struct op_call {
     portile_tensor tensors[OP_MAX_TENSORS]; /* in the order of the record's */
     bool is_given[OP_MAX_TENSORS];          /* matters only for the optional ones */
     op_options options;
-    bool omits_options; /* passes NULL for them */
+    bool omits_options;                    /* passes NULL for them */
+    portile_buffer *owned[OP_MAX_TENSORS]; /* what sweep_call_free() releases */
 
     /* Only the reference and the operation count read these. */
     const op_pattern *pattern;
@@ -105,6 +111,19 @@ typedef struct op_argument {
 /* How a tensor holds its matrices, where not simply in its last two axes. */
 enum { OP_IN_BLOCKS = 1, OP_TRANSPOSED = 2, OP_LACKS_ROWS = 4, OP_LACKS_COLS = 8 };
 
+/* A group of `portile check`, with its cases. Neighbours in the list may share one. */
+typedef struct op_group {
+    const char *name;
+    /* Runs its tables of cases on the context's unit. */
+    void (*sweep)(struct sweep_context *context);
+    /* Draws one case and runs it. `share` weighs how often, against the other groups. */
+    void (*generate)(struct generator *g);
+    int share;
+    /* For threads that race: cases that need the pool and the work space, and whose data differs
+     * with `seed`. May be NULL. */
+    void (*contend)(struct sweep_context *context, int seed);
+} op_group;
+
 struct op_record {
     const char *name;                    /* of the function */
     op_argument tensors[OP_MAX_TENSORS]; /* in the function's order, then those in its options */
@@ -117,6 +136,14 @@ struct op_record {
     bool (*reference)(const op_call *call, const op_region *region, op_exact *exact);
     /* Of a GEMM, two for each term that is not in an absent block; else about one an element. */
     double (*flops)(const op_call *call);
+
+    /* See example.h. Each table ends with an entry that has no name. */
+    const op_example *sample; /* small, f32, and with one value throughout each tensor */
+    const op_example *examples;
+    const op_refusal *refusals;
+    const op_group *group;
+    /* Draws options and shapes that agree, for the fuzzer; see tests/fuzz/draft.h. */
+    void (*draft)(struct drafter *d);
 };
 
 #define X(name, options) extern const op_record op_##name;
@@ -125,6 +152,9 @@ FOR_EACH_OP(X)
 
 extern const op_record *const op_list[];
 extern const int op_count;
+
+/* The groups, in the list's order. NULL past the last. */
+const op_group *op_group_at(int index);
 
 int op_tensor_count(const op_record *op);
 int op_first_output(const op_record *op);

@@ -1,5 +1,6 @@
 /* The cases for softmax. Each runs forward and backward, in every family that suits it. */
 #include "softmax_trial.h"
+#include "tests/sweep/draw.h"
 
 #define MN(rows, cols) .m = (rows), .n = (cols)
 #define BLOCKS(rows, cols, side) MN((rows) * (side), (cols) * (side)), .block = (side)
@@ -244,8 +245,7 @@ enum { ALL_ALIKE = 1 + 3 + 9 + 27, TYPE_MIXES = 81 };
  * "cpu" has no aligned form, so there it doesn't run in those families either. */
 static void run_case(sweep_context *context, int family, const softmax_case *spec)
 {
-    const bool is_large =
-        sweep_shape_count(&spec->batch) * spec->m * spec->n > MOST_LOGITS_IF_SMALL;
+    const bool is_large = op_shape_count(&spec->batch) * spec->m * spec->n > MOST_LOGITS_IF_SMALL;
     if (!suits(family, spec) || (is_large && (family & ALIGNED) && sweep_is_host(context)))
         return;
     const bool gets_every_type =
@@ -340,11 +340,75 @@ static bool is_in_subset(const sweep_context *context, int family)
            !(family & ALIGNED) == (is_backward ^ is_short ^ is_second);
 }
 
-void sweep_softmax(sweep_context *context)
+static void sweep(sweep_context *context)
 {
+    /* A matrix unit passes softmax on to a plain one. */
+    if (context->kind != PLAIN_UNIT)
+        return;
     for (int family = 0; family < FAMILIES; family++)
         if (sweep_owns(context, family) && (!is_sparing(context) || is_in_subset(context, family)))
             run_family(context, family);
     if (sweep_owns(context, FAMILIES))
         run_sums(context);
 }
+
+static void draw_softmax_sizes(generator *g, softmax_case *spec)
+{
+    spec->block = draw_chance(g, 2) ? draw_block(g) : 0;
+    spec->batch = spec->block ? draw_heads(g) : draw_batch(g, PORTILE_MAX_RANK - 2);
+    spec->input_batch =
+        spec->block ? draw_shared_heads(g, &spec->batch, false) : draw_broadcast(g, &spec->batch);
+    spec->relative_batch = draw_broadcast(g, &spec->batch);
+    draw_lengths(g, (int64_t *[]){&spec->m, &spec->n}, (int64_t[]){300, INT64_MAX}, 2);
+    if (spec->block) {
+        spec->m = whole_blocks(spec->m, spec->block);
+        spec->n =
+            whole_blocks(spec->n < 1024 ? spec->n : 1024 + spec->n / spec->block, spec->block);
+        spec->mask = (sweep_mask)draw_below(g, UNEVEN + 1);
+        spec->one_head_layout = draw_chance(g, 2);
+    }
+    spec->is_vector = spec->batch.rank == 0 && spec->m == 1 && draw_chance(g, 2);
+}
+
+static void generate(generator *g)
+{
+    static const float scales[] = {0.125f, -1, 0, 3};
+    draw_room(g, 1 << 12);
+    softmax_case spec = {.name = g->name, .repeat = g->repeat};
+    spec.is_backward = draw_chance(g, 2);
+    draw_softmax_sizes(g, &spec);
+    spec.types.input = draw_kernel_dtype(g);
+    spec.types.d_out = draw_kernel_dtype(g);
+    spec.types.result = draw_kernel_dtype(g);
+    spec.types.relative = draw_kernel_dtype(g);
+    spec.input = draw_form(g, OP_INPUT);
+    spec.d_out = draw_form(g, OP_INPUT);
+    spec.result = draw_form(g, OP_OUTPUT) | (g->spares_kernels ? STEPPED : PACKED);
+    spec.relative = draw_form(g, spec.is_backward ? OP_OUTPUT : OP_INPUT);
+    if (g->spares_kernels || draw_chance(g, 2))
+        spec.extent = 1 + draw_below(g, 2 * spec.n + 9);
+    spec.has_one_relative_row = draw_chance(g, 4);
+    spec.is_causal = draw_chance(g, 2);
+    if (draw_chance(g, 2))
+        spec.query_offset = draw_below(g, spec.n + 2 * spec.m + 1) - spec.m;
+    if (draw_chance(g, 30))
+        spec.query_offset = (draw_below(g, 3) - 1) * (INT64_C(1) << 60);
+    spec.zero_masked_rows = draw_chance(g, 2);
+    spec.has_scale = draw_chance(g, 2);
+    spec.scale = DRAW_FROM(g, scales);
+    spec.logits = draw_chance(g, 2) ? SPREAD : (softmax_logits)draw_below(g, SPOILT + 1);
+    if (draw_chance(g, 3))
+        spec.place = (softmax_place)draw_below(g, OVER_D_OUT + 1);
+    softmax_run_case(g->context, &spec);
+}
+
+/* An OpenCL device has no thread pool of ours, and would compile for seconds. */
+static void contend(sweep_context *context, int seed)
+{
+    if (sweep_is_host(context))
+        softmax_run_case(context, &(softmax_case){MN(seed % 2 ? 1 : 64, seed % 2 ? 70000 : 1100),
+                                                  .types = {F32, F32, F32, F32},
+                                                  .is_backward = seed / 2 % 2});
+}
+
+const op_group softmax_group = {"softmax", sweep, generate, 4, contend};

@@ -2,7 +2,7 @@
 #ifndef OPS_SOFTMAX_TRIAL_H
 #define OPS_SOFTMAX_TRIAL_H
 
-#include "tests/sweep/matrix.h"
+#include "tests/sweep/operands.h"
 
 /* Whatever the kind, masked entries of `a` and `d_out` hold NaN. */
 typedef enum softmax_logits {
@@ -24,9 +24,9 @@ typedef struct softmax_case {
     int64_t extent; /* E; without it there are no relative logits */
     int64_t query_offset;
     int64_t workspace_bytes;
-    sweep_shape batch;          /* (Z, H) with a layout */
-    sweep_shape input_batch;    /* `batch` by default; for d_out too */
-    sweep_shape relative_batch; /* likewise */
+    op_shape batch;          /* (Z, H) with a layout */
+    op_shape input_batch;    /* `batch` by default; for d_out too */
+    op_shape relative_batch; /* likewise */
     struct {
         portile_dtype input, d_out, result, relative;
     } types;

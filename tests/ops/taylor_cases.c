@@ -1,5 +1,6 @@
 /* The cases for Taylor attention. Each runs with and without the causal mask, if M is N. */
-#include "taylor_trial.h"
+#include "taylor.h"
+#include "tests/sweep/draw.h"
 
 #include <string.h>
 
@@ -100,7 +101,7 @@ static bool runs_in_type(const sweep_context *context, int index, int type)
     if (sweep_compiles_slowly(context))
         return context->gpu_configuration ? class_of(spec->d) == class_of(64) && F32 + type == F16
                                           : class_of(spec->d) == 0 && F32 + type == F32;
-    const bool is_large = spec->d > 32 || sweep_shape_count(&spec->batch) * spec->n > 1000;
+    const bool is_large = spec->d > 32 || op_shape_count(&spec->batch) * spec->n > 1000;
     return !is_large || !sweep_is_host(context) || type == index % 3;
 }
 
@@ -137,7 +138,7 @@ static void run_on_mma(sweep_context *context)
     }
 }
 
-void sweep_taylor(sweep_context *context)
+static void sweep(sweep_context *context)
 {
     if (strcmp(context->unit, "mma") == 0)
         run_on_mma(context);
@@ -158,8 +159,51 @@ void sweep_taylor(sweep_context *context)
                 taylor_run_case(context, &spec);
             spec.is_causal &= i % 2;
             spec.out_dtype = F16 + (i / 2 + type) % 2;
-            if (sweep_shape_count(&spec.batch) * spec.n < 1000 && spec.d <= 64)
+            if (op_shape_count(&spec.batch) * spec.n < 1000 && spec.d <= 64)
                 taylor_run_case(context, &spec);
         }
     }
 }
+
+static void generate(generator *g)
+{
+    static const float scales[] = {0.125f, -0.25f, 0, 1};
+    static const char spoilt[] = {0, 0, 0, 0, 0, 'q', 'k', 'v'};
+    draw_room(g, 1 << 15);
+    taylor_case spec = {.name = g->name, .repeat = g->repeat};
+    spec.dtype = draw_kernel_dtype(g);
+    spec.out_dtype = draw_dtype(g);
+    spec.batch = draw_batch(g, PORTILE_MAX_RANK - 2);
+    spec.q_batch = draw_broadcast(g, &spec.batch);
+    spec.k_batch = draw_broadcast(g, &spec.batch);
+    spec.v_batch = draw_broadcast(g, &spec.batch);
+    const int64_t widest = draw_chance(g, 16) ? 160 : 40;
+    spec.d = draw_length(g, g->spares_kernels ? 16 : widest);
+    g->room = 1 + g->room / (1 + spec.d / 8);
+    draw_lengths(g, (int64_t *[]){&spec.n, &spec.dv}, (int64_t[]){1400, 140}, 2);
+    spec.is_causal = draw_chance(g, 2);
+    spec.has_m = !spec.is_causal;
+    spec.m = draw_below(g, 2 * spec.n + 3);
+    spec.q = draw_form(g, OP_INPUT);
+    spec.k = draw_form(g, OP_INPUT);
+    spec.v = draw_form(g, OP_INPUT) | (g->spares_kernels ? STEPPED : PACKED);
+    spec.out = draw_form(g, OP_OUTPUT);
+    spec.has_scale = draw_chance(g, 2);
+    spec.scale = DRAW_FROM(g, scales);
+    /* The sweep knows which rows a NaN may spoil only if it stands in one place. */
+    const bool repeats_v = spec.v_batch.given || (spec.v & (ANY_SAME | OVERLAPPING));
+    spec.nan_in = DRAW_FROM(g, spoilt);
+    if ((repeats_v && spec.nan_in == 'v') || op_shape_count(&spec.batch) == 0)
+        spec.nan_in = 0;
+    taylor_run_case(g->context, &spec);
+}
+
+/* An OpenCL device has no thread pool of ours, and would compile for seconds. */
+static void contend(sweep_context *context, int seed)
+{
+    if (sweep_is_host(context))
+        taylor_run_case(context, &(taylor_case){SIZES(300 + seed, 16, 16), .dtype = F32,
+                                                .out_dtype = F32, .is_causal = seed % 2});
+}
+
+const op_group taylor_group = {"taylor", sweep, generate, 2, contend};

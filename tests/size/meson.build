@@ -1,4 +1,4 @@
-huge_tensors = executable('huge_tensors', 'huge_tensors.c', 'huge_cases.c', include_directories: '..', dependencies: [sweep_dep])
+huge_tensors = executable('huge_tensors', 'huge_tensors.c', include_directories: '..', dependencies: [sweep_dep])
 # At a size that is not huge, this holds the program itself to account.
 test('huge-tensors-small', huge_tensors, args: ['cpu', '22'], env: test_env, timeout: 300)
 

@@ -31,12 +31,6 @@ static void lift_cap(void)
     ck_assert_int_eq(setrlimit(RLIMIT_AS, &limit), 0);
 }
 
-/* One element, repeated. */
-static portile_tensor repeated(const portile_tensor *element, int64_t rows, int64_t cols)
-{
-    return (portile_tensor){PORTILE_F32, 4, 0, {1, 1, rows, cols}, {0}, element->buffer};
-}
-
 TEST_ON_EACH_DEVICE(nothing_absurd_is_allocated)
 {
     portile_device *device = open_device(name);
@@ -58,7 +52,7 @@ TEST_ON_EACH_DEVICE(nothing_absurd_is_allocated)
     assert_fails(portile_layout_create(device, mask, 1 << 20, 1 << 20, 1, 16, &layout),
                  PORTILE_INVALID, "overflow");
     lift_cap();
-    assert_function_works(device, CALL_ADD);
+    assert_sample_works(device, &op_add);
     portile_device_release(device);
 }
 
@@ -72,37 +66,27 @@ START_TEST(what_exceeds_the_cap_is_refused)
                  "no memory");
     assert_fails(portile_layout_create(device, NULL, 1, 1 << 30, 0, 16, &layout),
                  PORTILE_OUT_OF_MEMORY, "no host memory");
-    assert_function_works(device, CALL_MATMUL);
+    assert_sample_works(device, &op_matmul);
     portile_device_release(device);
 }
 END_TEST
 
 TEST_ON_EACH_DEVICE(endless_work_is_refused)
 {
-    enum { SIDE = 64 };
     portile_device *device = open_device(name);
     portile_tensor one = make_floats(device, 1, (float[]){1});
-    portile_tensor out;
-    portile_layout *layout;
-    assert_ok(
-        portile_tensor_create(device, PORTILE_F32, 4, (int64_t[]){1, 1, SIDE, SIDE}, NULL, &out));
-    assert_ok(portile_layout_create(device, (uint8_t[]){1}, 1, 1, 1, SIDE, &layout));
+    const portile_tensor wide = {PORTILE_F32, 4, 0, {1, 1, 64, OP_ENDLESS}, {0}, one.buffer};
     cap_memory();
-
-    const int64_t depth = INT64_C(1) << 54;
-    const portile_tensor wide = repeated(&one, SIDE, depth);
-    const portile_tensor tall = repeated(&one, depth, SIDE);
-    const portile_tensor square = repeated(&one, SIDE, SIDE);
-    const portile_tensor four_wide = repeated(&one, depth, 4);
-    portile_tensor six_pairs;
-    assert_ok(portile_tensor_slice(&out, 2, 0, 6, 1, &six_pairs));
-    assert_fails(portile_matmul(device, &wide, &tall, &out, NULL), PORTILE_INVALID, "2^60");
-    assert_fails(portile_blocksparse_matmul(device, layout, PORTILE_SDD, &wide, &tall, &out, NULL),
-                 PORTILE_INVALID, "2^60");
-    assert_fails(portile_k_cross_mm(device, &four_wide, &tall, &six_pairs, NULL), PORTILE_INVALID,
-                 "2^60");
-    assert_fails(portile_taylor_attention(device, &square, &tall, &tall, &out, NULL),
-                 PORTILE_INVALID, "2^60");
+    for (int op = 0; op < op_count; op++) {
+        for (const op_example *each = op_list[op]->examples; each->name; each++) {
+            if (each->use != FOR_ENDLESS_WORK)
+                continue;
+            op_call call;
+            assert_ok(sweep_call_create(device, op_list[op], each, &call));
+            assert_fails(op_run(&call), PORTILE_INVALID, "2^60");
+            sweep_call_free(&call);
+        }
+    }
 
     /* A result can't be broadcast, so it is as large as its buffer at most. */
     assert_fails(portile_add(device, &wide, &wide, &wide, NULL), PORTILE_INVALID,
@@ -112,8 +96,6 @@ TEST_ON_EACH_DEVICE(endless_work_is_refused)
     assert_fails(portile_tensor_read(&wide, &value, sizeof value), PORTILE_INVALID, "bytes");
 
     lift_cap();
-    portile_layout_release(layout);
-    portile_tensor_release(&out);
     portile_tensor_release(&one);
     portile_device_release(device);
 }

@@ -20,7 +20,7 @@ SWEEP_PRINTF(2) void sweep_append(sweep_text *text, const char *format, ...);
 uint64_t sweep_hash(const void *data, size_t bytes);
 
 typedef enum sweep_unit_kind {
-    PLAIN_UNIT,     /* runs every product */
+    PLAIN_UNIT,     /* runs every GEMM */
     HALF_UNIT,      /* runs f16 and bf16 but no pairs, and loads differently at each alignment */
     PIPELINED_UNIT, /* the same, but needs an aligned copy, and blocks that fit its tile */
     AMX_UNIT,       /* runs f16, bf16 and pairs of bf16, unless ieee is asked */
@@ -61,8 +61,9 @@ portile_device *sweep_open(sweep_context *context, int threads, int64_t workspac
 /* Sets the tiles from the device. */
 bool sweep_find_tiles(sweep_context *context);
 
-/* Both record the reason for a failure, and return whether the case may go on. */
+/* These record the reason for a failure, and return whether the case may go on. */
 #define sweep_fail(context, ...) (sweep_append(&(context)->reason, __VA_ARGS__), false)
+#define sweep_has_memory(context, has) ((has) || sweep_fail(context, "the host is out of memory"))
 bool sweep_succeeded(sweep_context *context, portile_status status);
 
 /* Ends a case. */
@@ -72,15 +73,7 @@ void sweep_skip(sweep_context *context, const char *description, const char *rea
 /* Skips the case, and says so, if `work` is above the request's limit. Every group asks. */
 bool sweep_skips_work(sweep_context *context, const char *description, int64_t work);
 
-/* The groups. */
-void sweep_add(sweep_context *context);
-void sweep_copy(sweep_context *context);
-void sweep_matmul(sweep_context *context);
-void sweep_blocksparse(sweep_context *context);
-void sweep_gradients(sweep_context *context);
-void sweep_k_cross_mm(sweep_context *context);
-void sweep_softmax(sweep_context *context);
-void sweep_taylor(sweep_context *context);
+/* The groups that belong to no record. */
 void sweep_clblast(sweep_context *context);
 void sweep_far_offsets(sweep_context *context);
 void sweep_refusals(sweep_context *context);

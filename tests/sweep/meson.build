@@ -4,15 +4,17 @@ sweep_library = static_library(
   'call.c',
   'clblast.c',
   'context.c',
-  'definitions.c',
   'draw.c',
   'far_offsets.c',
-  'matrix.c',
+  'judge.c',
   'numbers.c',
+  'operands.c',
   'refusals.c',
   'sweep.c',
   'tensor.c',
   'trial.c',
+  # The records draw the fuzzer's calls with this.
+  '../fuzz/draft.c',
   dependencies: portile_private_dep,
 )
 sweep_dep = declare_dependency(link_with: sweep_library, dependencies: portile_private_dep)

@@ -1,38 +1,42 @@
 /* Runs each group of cases on each variant of a device. */
 #include "context.h"
+#include "tests/ops/record.h"
 
 #include <stdio.h>
 #include <string.h>
 
-static const struct {
+typedef struct group {
     const char *name;
     void (*run)(sweep_context *context);
-    enum { EACH_VARIANT, NO_PRODUCTS, ONCE } scope; /* ONCE: the same on every variant */
-} groups[] = {
-    {"add", sweep_add, EACH_VARIANT},
-    {"copy", sweep_copy, EACH_VARIANT},
-    {"matmul", sweep_matmul, EACH_VARIANT},
-    {"blocksparse", sweep_blocksparse, EACH_VARIANT},
-    {"gradients", sweep_gradients, EACH_VARIANT},
-    {"k_cross_mm", sweep_k_cross_mm, EACH_VARIANT},
-    {"softmax", sweep_softmax, NO_PRODUCTS},
-    {"taylor", sweep_taylor, EACH_VARIANT},
-    {"clblast", sweep_clblast, EACH_VARIANT},
-    {"far-offsets", sweep_far_offsets, EACH_VARIANT},
-    {"refusals", sweep_refusals, ONCE},
-    {"tuned", sweep_tuned, ONCE},
-};
+    bool runs_once; /* as it is the same on every variant */
+} group;
+
+/* The records' groups come first. Past the last, it has no name. */
+static group group_at(int index)
+{
+    static const group others[] = {{"clblast", sweep_clblast, false},
+                                   {"far-offsets", sweep_far_offsets, false},
+                                   {"refusals", sweep_refusals, true},
+                                   {"tuned", sweep_tuned, true}};
+    int records = 0;
+    while (op_group_at(records))
+        records++;
+    if (index < 0 || index >= records + SWEEP_COUNT(others))
+        return (group){0};
+    const op_group *own = op_group_at(index);
+    return own ? (group){own->name, own->sweep, false} : others[index - records];
+}
 
 const char *sweep_group_name(int index)
 {
-    return index >= 0 && index < SWEEP_COUNT(groups) ? groups[index].name : NULL;
+    return group_at(index).name;
 }
 
 static void run_variant(const sweep_request *request, const portile_device_info *info,
                         const char *unit, bool gpu_configuration, bool first)
 {
     sweep_context context = {.request = request,
-                             .group = request->group ? request->group : groups[0].name,
+                             .group = request->group ? request->group : group_at(0).name,
                              .kind = sweep_kind_of_unit(unit),
                              .gpu_configuration = gpu_configuration,
                              .info = *info};
@@ -45,13 +49,12 @@ static void run_variant(const sweep_request *request, const portile_device_info 
         portile_device_release(context.device);
         return;
     }
-    for (int i = 0; i < SWEEP_COUNT(groups); i++) {
-        context.group = groups[i].name;
-        const bool wanted = !request->group || strcmp(request->group, context.group) == 0;
-        /* A matrix unit passes such a group on to a plain one. */
-        const bool is_passed_on = groups[i].scope == NO_PRODUCTS && context.kind != PLAIN_UNIT;
-        if (wanted && !is_passed_on && (first || groups[i].scope != ONCE))
-            groups[i].run(&context);
+    for (int i = 0; group_at(i).name; i++) {
+        const group each = group_at(i);
+        context.group = each.name;
+        if ((!request->group || strcmp(request->group, each.name) == 0) &&
+            (first || !each.runs_once))
+            each.run(&context);
     }
     portile_device_release(context.device);
 }

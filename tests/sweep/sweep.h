@@ -22,7 +22,7 @@ typedef struct sweep_event {
 typedef struct sweep_request {
     const char *device; /* a name for portile_device_open() */
     const char *group;  /* NULL for all */
-    const char *unit;   /* only this one, and no product that it passes on; NULL for all */
+    const char *unit;   /* only this one, and no GEMM that it passes on; NULL for all */
     int part, parts;    /* runs share `part` (from 0) of `parts`, so that processes can divide the
                            work; 0 parts means all of it */
     /* For emulators: cases of more multiply-adds, or their like, are skipped. 0 is no limit. */

@@ -74,8 +74,7 @@ static int64_t lay_out(portile_tensor *view, sweep_form form)
 }
 
 bool sweep_tensor_make(sweep_context *context, portile_device *device, portile_dtype dtype,
-                       const sweep_shape *shape, sweep_form form, sweep_role role,
-                       sweep_tensor *tensor)
+                       const op_shape *shape, sweep_form form, op_role role, sweep_tensor *tensor)
 {
     *tensor = (sweep_tensor){.view = {.dtype = dtype, .rank = shape->rank}, .role = role};
     memcpy(tensor->view.shape, shape->sizes, sizeof shape->sizes);
@@ -91,7 +90,7 @@ bool sweep_tensor_make(sweep_context *context, portile_device *device, portile_d
 
     /* All ones is a NaN in every type. */
     memset(tensor->before, 0xff, (size_t)bytes);
-    if (role == SWEEP_OUTPUT) {
+    if (role == OP_OUTPUT) {
         /* Guards are finite and vary, so that neither a NaN nor a moved guard passes for one. */
         const uint32_t guard = sweep_encode(dtype, -1024);
         for (int64_t i = 0; i < tensor->buffer_elements; i++)
@@ -140,13 +139,13 @@ static bool check_fences(sweep_context *context, const sweep_tensor *tensor)
     return intact;
 }
 
-bool sweep_download(sweep_context *context, sweep_tensor *tensor, sweep_role role)
+bool sweep_download(sweep_context *context, sweep_tensor *tensor, op_role role)
 {
     const int64_t bytes = portile_buffer_size(tensor->view.buffer);
     if (!sweep_succeeded(context,
                          portile_buffer_read(tensor->view.buffer, 0, tensor->after, bytes)))
         return false;
-    if (role == SWEEP_OUTPUT)
+    if (role == OP_OUTPUT)
         return check_fences(context, tensor);
     return memcmp(tensor->before, tensor->after, (size_t)bytes) == 0 ||
            sweep_fail(context, "a buffer that should be untouched was written");
@@ -173,15 +172,7 @@ void sweep_next(sweep_cursor *cursor)
     }
 }
 
-int64_t sweep_shape_count(const sweep_shape *shape)
-{
-    int64_t count = 1;
-    for (int axis = 0; axis < shape->rank; axis++)
-        count *= shape->sizes[axis];
-    return count;
-}
-
-void sweep_append_shape(sweep_text *text, const sweep_shape *shape)
+void sweep_append_shape(sweep_text *text, const op_shape *shape)
 {
     sweep_append(text, "(");
     for (int axis = 0; axis < shape->rank; axis++)
@@ -189,7 +180,7 @@ void sweep_append_shape(sweep_text *text, const sweep_shape *shape)
     sweep_append(text, ")");
 }
 
-void sweep_append_batch(sweep_text *text, const char *label, const sweep_shape *batch)
+void sweep_append_batch(sweep_text *text, const char *label, const op_shape *batch)
 {
     if (batch->given) {
         sweep_append(text, ", %s ", label);

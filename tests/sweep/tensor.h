@@ -8,13 +8,7 @@
 #define SWEEP_TENSOR_H
 
 #include "context.h"
-#include "numbers.h"
-
-typedef struct sweep_shape {
-    bool given;
-    int rank;
-    int64_t sizes[PORTILE_MAX_RANK];
-} sweep_shape;
+#include "tests/ops/matrix.h"
 
 #define SHAPE(...)                                           \
     {                                                        \
@@ -61,11 +55,9 @@ enum {
     ANY_ALIGN = ALIGN_16 | ALIGN_8 | ALIGN_4 | ALIGN_2
 };
 
-typedef enum sweep_role { SWEEP_INPUT, SWEEP_OUTPUT } sweep_role;
-
 typedef struct sweep_tensor {
     portile_tensor view;
-    sweep_role role;
+    op_role role;
     int64_t buffer_elements;
     void *before; /* the whole buffer as uploaded; an output's own elements start as NaN */
     void *after;  /* the whole buffer as downloaded */
@@ -73,15 +65,14 @@ typedef struct sweep_tensor {
 
 /* A tensor needs sweep_tensor_free() even after a failure. A zeroed one may be freed too. */
 bool sweep_tensor_make(sweep_context *context, portile_device *device, portile_dtype dtype,
-                       const sweep_shape *shape, sweep_form form, sweep_role role,
-                       sweep_tensor *tensor);
+                       const op_shape *shape, sweep_form form, op_role role, sweep_tensor *tensor);
 void sweep_tensor_free(sweep_tensor *tensor);
 
 void sweep_tensor_fill_normal(sweep_tensor *tensor, sweep_random *random);
 
 bool sweep_upload(sweep_context *context, const sweep_tensor *tensor);
 /* Fails if an input changed at all, or an output anywhere but in its own elements. */
-bool sweep_download(sweep_context *context, sweep_tensor *tensor, sweep_role role);
+bool sweep_download(sweep_context *context, sweep_tensor *tensor, op_role role);
 
 /* Visits a view's elements in row-major order:
  *     for (sweep_cursor at = sweep_first(view); at.left > 0; sweep_next(&at)) */
@@ -95,10 +86,9 @@ typedef struct sweep_cursor {
 sweep_cursor sweep_first(const portile_tensor *view);
 void sweep_next(sweep_cursor *cursor);
 
-int64_t sweep_shape_count(const sweep_shape *shape);
-void sweep_append_shape(sweep_text *text, const sweep_shape *shape);
+void sweep_append_shape(sweep_text *text, const op_shape *shape);
 /* These append nothing for a batch that isn't given, or for PACKED. */
-void sweep_append_batch(sweep_text *text, const char *label, const sweep_shape *batch);
+void sweep_append_batch(sweep_text *text, const char *label, const op_shape *batch);
 void sweep_append_form(sweep_text *text, const char *argument, sweep_form form);
 
 #endif

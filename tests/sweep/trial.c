@@ -2,19 +2,58 @@
 
 #include <string.h>
 
+static bool run(sweep_attempt *attempt, const sweep_trial *trial)
+{
+    sweep_context *context = attempt->context;
+    const op_call *call = &attempt->call;
+    for (int i = 0; i < OP_MAX_TENSORS; i++)
+        if (attempt->tensors[i].view.buffer && !sweep_upload(context, &attempt->tensors[i]))
+            return false;
+    sweep_force(context, call->device, trial->forced);
+    const portile_status status = trial->run ? trial->run(call, trial->spec) : op_run(call);
+    if (status == PORTILE_OK)
+        sweep_append(&attempt->kernel, "%s", portile_last_kernel());
+    sweep_force(context, call->device, (ptl_forced){0});
+    if (!trial->refusal)
+        return sweep_succeeded(context, status);
+    if (status != PORTILE_UNSUPPORTED)
+        return sweep_fail(context, "the status is \"%s\"", portile_status_name(status));
+    return strstr(portile_last_error(), trial->refusal) ||
+           sweep_fail(context, "\"%s\" doesn't say \"%s\"", portile_last_error(), trial->refusal);
+}
+
+/* Checks all that isn't an output's own element, and hashes the outputs. */
+static bool download(sweep_attempt *attempt, const sweep_trial *trial, uint64_t *bits)
+{
+    for (sweep_tensor *x = attempt->tensors; x < attempt->tensors + OP_MAX_TENSORS; x++) {
+        if (!x->view.buffer)
+            continue;
+        if (!sweep_download(attempt->context, x, trial->refusal ? OP_INPUT : x->role))
+            return false;
+        if (x->role == OP_OUTPUT && trial->repeat)
+            *bits = 31 * *bits + sweep_hash(x->after, (size_t)portile_buffer_size(x->view.buffer));
+    }
+    return true;
+}
+
 static bool try_once(sweep_context *context, portile_device *device, const sweep_trial *trial,
                      bool is_repeat, uint64_t *bits)
 {
     const char *seed = trial->description.text;
     sweep_attempt attempt = {.context = context,
-                             .device = device,
                              .random = {sweep_hash(seed, strlen(seed))},
                              .is_repeat = is_repeat,
-                             .is_hashed = trial->repeat};
-    const bool passed = device && trial->passes(&attempt, trial->spec);
+                             .call = op_call_of(trial->op, device),
+                             .layout = trial->layout};
+    const bool passed = device && trial->prepare(&attempt, trial->spec) && run(&attempt, trial) &&
+                        download(&attempt, trial, bits) &&
+                        (trial->refusal || trial->verify(&attempt, trial->spec));
     if (!passed && attempt.kernel.text[0])
         sweep_append(&context->reason, " (kernel: %s)", attempt.kernel.text);
-    *bits = attempt.bits;
+    for (int i = 0; i < OP_MAX_TENSORS; i++)
+        sweep_tensor_free(&attempt.tensors[i]);
+    portile_layout_release(attempt.call.layout);
+    op_pattern_free(&attempt.pattern);
     return passed;
 }
 
@@ -51,41 +90,4 @@ void sweep_run_trial(sweep_context *context, const sweep_trial *trial)
                  (!sweep_is_host(context) || repeats_on_other_hosts(context, trial, bits));
     portile_device_release(device);
     sweep_report(context, trial->description.text, passed);
-}
-
-bool sweep_called(sweep_attempt *attempt, portile_status status)
-{
-    if (status == PORTILE_OK)
-        sweep_append(&attempt->kernel, "%s", portile_last_kernel());
-    return sweep_succeeded(attempt->context, status);
-}
-
-bool sweep_upload_all(sweep_attempt *attempt, sweep_tensor *const *tensors, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (tensors[i]->view.buffer && !sweep_upload(attempt->context, tensors[i]))
-            return false;
-    return true;
-}
-
-bool sweep_download_all(sweep_attempt *attempt, sweep_tensor *const *tensors, int count)
-{
-    for (int i = 0; i < count; i++) {
-        sweep_tensor *tensor = tensors[i];
-        if (!tensor->view.buffer)
-            continue;
-        if (!sweep_download(attempt->context, tensor, tensor->role))
-            return false;
-        if (tensor->role == SWEEP_OUTPUT && attempt->is_hashed)
-            attempt->bits =
-                31 * attempt->bits +
-                sweep_hash(tensor->after, (size_t)portile_buffer_size(tensor->view.buffer));
-    }
-    return true;
-}
-
-void sweep_free_all(sweep_tensor *const *tensors, int count)
-{
-    for (int i = 0; i < count; i++)
-        sweep_tensor_free(tensors[i]);
 }

@@ -66,116 +66,55 @@ static void watch_driver(void)
     ptl_cl.BuildProgram = build_program;
 }
 
-static void assert_repeat_is_free(const sweep_call *call)
+static void assert_repeat_is_free(const op_call *call)
 {
-    assert_ok(sweep_call_make(call));
+    assert_ok(op_run(call));
     ck_assert_int_gt(host_allocations, 0);
     const int before[] = {host_allocations, buffers_created, programs_built};
-    const portile_status status = sweep_call_make(call);
+    const portile_status status = op_run(call);
     const int after[] = {host_allocations, buffers_created, programs_built};
     assert_ok(status);
     ck_assert_msg(memcmp(before, after, sizeof before) == 0,
                   "%s again (%s) made %d host allocations, %d buffers and %d programs",
-                  sweep_function_name(call->function), portile_last_kernel(), after[0] - before[0],
-                  after[1] - before[1], after[2] - before[2]);
+                  call->op->name, portile_last_kernel(), after[0] - before[0], after[1] - before[1],
+                  after[2] - before[2]);
     assert_ok(portile_device_wait(call->device));
 }
 
-static portile_tensor make_ones(portile_device *device, int64_t rows, int64_t cols)
+static op_call call_on_ones(portile_device *device, const op_record *op, const op_example *example)
 {
-    float *ones = malloc((size_t)(rows * cols) * sizeof *ones);
-    ck_assert_ptr_nonnull(ones);
-    for (int64_t i = 0; i < rows * cols; i++)
-        ones[i] = 1;
-    portile_tensor tensor;
-    assert_ok(
-        portile_tensor_create(device, PORTILE_F32, 2, (int64_t[]){rows, cols}, ones, &tensor));
-    free(ones);
-    return tensor;
-}
-
-static sweep_call owning(sweep_call call)
-{
-    call.owned[0] = call.a.buffer;
-    call.owned[1] = call.b.buffer;
-    call.owned[2] = call.c.buffer;
-    call.owned[3] = call.d.buffer;
-    return call;
-}
-
-/* Large enough to need packing, threads and work space, which the sweep's small calls may not. */
-static sweep_call make_large_call(portile_device *device, sweep_function function, int64_t m,
-                                  int64_t n, int64_t k)
-{
-    const bool crosses = function == CALL_K_CROSS_MM;
-    sweep_call call = {.function = function,
-                       .device = device,
-                       .a = crosses ? make_ones(device, k, m) : make_ones(device, m, k),
-                       .b = make_ones(device, k, n),
-                       .c = make_ones(device, crosses ? m * (m - 1) / 2 : m, n)};
-    if (crosses)
-        call.options.k_cross_mm = (portile_k_cross_mm_options)PORTILE_K_CROSS_MM_OPTIONS_INIT;
-    else
-        call.options.matmul = (portile_matmul_options)PORTILE_MATMUL_OPTIONS_INIT;
-    return owning(call);
-}
-
-static sweep_call make_large_softmax(portile_device *device, int64_t m, int64_t n)
-{
-    sweep_call call = {.function = CALL_SOFTMAX,
-                       .device = device,
-                       .a = make_ones(device, m, n),
-                       .b = make_ones(device, m, 5),
-                       .c = make_ones(device, m, n),
-                       .options.softmax = PORTILE_SOFTMAX_OPTIONS_INIT};
-    return owning(call);
-}
-
-static sweep_call make_large_taylor(portile_device *device, int64_t tokens, bool is_causal)
-{
-    sweep_call call = {.function = CALL_TAYLOR,
-                       .device = device,
-                       .a = make_ones(device, tokens, 16),
-                       .b = make_ones(device, tokens, 16),
-                       .c = make_ones(device, tokens, 64),
-                       .d = make_ones(device, tokens, 64),
-                       .options.taylor = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT};
-    call.options.taylor.is_causal = is_causal;
-    return owning(call);
-}
-
-/* The gradients of a dds whose two heads share `a`, under a layout that differs between them. */
-static sweep_call make_grouped_gradients(portile_device *device)
-{
-    static const uint8_t mask[] = {1, 0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0, 0, 1, 1, 0};
-    sweep_call call;
-    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE_BACKWARD, &call));
-    portile_layout_release(call.layout);
-    assert_ok(portile_layout_create(device, mask, 2, 4, 2, 32, &call.layout));
-    call.d.shape[1] = 2;
+    op_call call;
+    assert_ok(sweep_call_create(device, op, example, &call));
+    for (int tensor = 0; tensor < OP_MAX_TENSORS; tensor++) {
+        const portile_tensor *view = op_tensor(&call, tensor);
+        if (!view)
+            continue;
+        void *ones = malloc((size_t)portile_buffer_size(view->buffer));
+        ck_assert_ptr_nonnull(ones);
+        for (int64_t i = op_elements(view) - 1; i >= 0; i--)
+            sweep_store(view->dtype, ones, i, 1);
+        assert_ok(portile_tensor_write(view, ones, portile_buffer_size(view->buffer)));
+        free(ones);
+    }
     return call;
 }
 
 static void assert_repeats_are_free(const char *name)
 {
     portile_device *device = open_device(name);
-    for (sweep_function function = 0; function < CALL_COUNT; function++) {
-        sweep_call call;
-        assert_ok(sweep_call_prepare(device, function, &call));
+    for (int op = 0; op < op_count; op++) {
+        op_call call;
+        assert_ok(sweep_call_prepare(device, op_list[op], &call));
         assert_repeat_is_free(&call);
         ck_assert(sweep_call_has_result(&call));
         sweep_call_free(&call);
-    }
-    sweep_call large[] = {make_large_call(device, CALL_MATMUL, 400, 500, 600),
-                          make_large_call(device, CALL_MATMUL, 16, 16, 40000),
-                          make_large_call(device, CALL_K_CROSS_MM, 16, 32, 5000),
-                          make_large_softmax(device, 2, 300000),
-                          make_large_taylor(device, 5000, false),
-                          make_large_taylor(device, 5000, true),
-                          make_grouped_gradients(device)};
-    for (int i = 0; i < COUNT(large); i++) {
-        assert_repeat_is_free(&large[i]);
-        sweep_call_free(&large[i]);
+        for (const op_example *each = op_list[op]->examples; each->name; each++) {
+            if (each->use != FOR_ALLOCATIONS)
+                continue;
+            call = call_on_ones(device, op_list[op], each);
+            assert_repeat_is_free(&call);
+            sweep_call_free(&call);
+        }
     }
     portile_device_release(device);
 }
@@ -209,7 +148,8 @@ START_TEST(work_space_stays_within_its_bound_on_pocl)
 {
     enum { SIDE = 256, DEPTH = 8192 };
     portile_device *device = open_watched_with_least_work_space();
-    sweep_call call = make_large_call(device, CALL_MATMUL, SIDE, SIDE, DEPTH);
+    const op_example deep = {.shapes = {{SIDE, DEPTH}, {DEPTH, SIDE}, {SIDE, SIDE}}};
+    op_call call = call_on_ones(device, &op_matmul, &deep);
     const int64_t operand_bytes = peak_bytes = live_bytes;
 
     /* The bound holds 16 slices. Doubling from 11 would pass it, and so would granting 64. */
@@ -218,7 +158,7 @@ START_TEST(work_space_stays_within_its_bound_on_pocl)
         ptl_force(device, &(ptl_forced){.splits = splits[i]});
         assert_repeat_is_free(&call);
         float last = 0;
-        assert_ok(portile_buffer_read(call.c.buffer, (SIDE * SIDE - 1) * 4, &last, 4));
+        assert_ok(portile_buffer_read(call.owned[2], (SIDE * SIDE - 1) * 4, &last, 4));
         ck_assert_float_eq(last, DEPTH);
     }
     ck_assert_int_gt(peak_bytes - operand_bytes, LEAST_WORKSPACE / 2);
@@ -232,7 +172,10 @@ END_TEST
 START_TEST(causal_taylor_attention_stays_within_the_bound_on_pocl)
 {
     portile_device *device = open_watched_with_least_work_space();
-    sweep_call call = make_large_taylor(device, 40000, true);
+    enum { TOKENS = 40000 };
+    const op_example many = {.shapes = {{TOKENS, 16}, {TOKENS, 16}, {TOKENS, 64}, {TOKENS, 64}}};
+    op_call call = call_on_ones(device, &op_taylor_attention, &many);
+    call.options.taylor_attention.is_causal = 1;
     const int64_t operand_bytes = peak_bytes = live_bytes;
     assert_repeat_is_free(&call);
     ck_assert_int_gt(peak_bytes, operand_bytes);

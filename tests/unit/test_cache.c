@@ -34,7 +34,7 @@ static int compiles_in_one_use(void)
 {
     compiles = 0;
     portile_device *device = open_device(POCL);
-    assert_function_works(device, CALL_MATMUL);
+    assert_sample_works(device, &op_matmul);
     portile_device_release(device);
     return compiles;
 }
@@ -61,9 +61,9 @@ START_TEST(a_program_is_compiled_once)
 {
     portile_device *device = open_device(POCL);
     ck_assert_int_ge(compiles, 1);
-    assert_function_works(device, CALL_MATMUL);
+    assert_sample_works(device, &op_matmul);
     const int first_compiles = compiles;
-    assert_function_works(device, CALL_MATMUL);
+    assert_sample_works(device, &op_matmul);
     ck_assert_int_eq(compiles, first_compiles);
     portile_device_release(device);
     ck_assert_int_eq(for_each_file(assert_is_finished), first_compiles);

@@ -112,9 +112,9 @@ START_TEST(portile_kernels_caps_the_units)
     assert_units("cpu", NULL, "scalar");
     assert_units("opencl:0", NULL, "fma");
     portile_device *device = open_device("cpu");
-    sweep_call call;
-    assert_ok(sweep_call_prepare(device, CALL_MATMUL, &call));
-    assert_ok(sweep_call_make(&call));
+    op_call call;
+    assert_ok(sweep_call_prepare(device, &op_matmul, &call));
+    assert_ok(op_run(&call));
     ck_assert_int_eq(strncmp(portile_last_kernel(), "scalar ", 7), 0);
     sweep_call_free(&call);
     portile_device_release(device);
@@ -154,7 +154,7 @@ START_TEST(without_a_driver_there_is_still_cpu)
     assert_fails(portile_device_open("opencl:0", NULL, &device), PORTILE_NO_DEVICE, "opencl:0");
     assert_opens(NULL, "cpu");
     device = open_device(NULL);
-    assert_function_works(device, CALL_MATMUL);
+    assert_sample_works(device, &op_matmul);
     portile_device_release(device);
     remove_folder(&empty);
 }

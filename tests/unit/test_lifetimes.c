@@ -22,83 +22,93 @@ START_TEST(null_handles_are_accepted)
 }
 END_TEST
 
-/* The others are the call's buffers. */
-enum { DEVICE = CALL_TENSORS, LAYOUT, HANDLES };
+/* The handles of a call. Its buffers follow, and then some that stand for nothing. */
+enum { DEVICE, LAYOUT, FIRST_BUFFER };
 
-static void release(sweep_call *call, int handle)
+/* A prime, so that each step visits them all, and each handle follows each other in turn. */
+static int count_handles(const op_record *op)
+{
+    static const int primes[] = {7, 11, 13, 17, 19};
+    int i = 0;
+    while (primes[i] < FIRST_BUFFER + op_tensor_count(op))
+        i++;
+    return primes[i];
+}
+
+static void release(op_call *call, int handle)
 {
     if (handle == DEVICE)
         portile_device_release(call->device);
     else if (handle == LAYOUT)
         portile_layout_release(call->layout);
-    else
-        portile_buffer_release(call->owned[handle]);
+    else if (handle - FIRST_BUFFER < OP_MAX_TENSORS)
+        portile_buffer_release(call->owned[handle - FIRST_BUFFER]);
 }
 
-static void queue_calls(portile_device *device, sweep_function function, sweep_call *call)
+static void queue_calls(portile_device *device, const op_record *op, op_call *call)
 {
-    assert_ok(sweep_call_prepare(device, function, call));
+    assert_ok(sweep_call_prepare(device, op, call));
     for (int i = 0; i < 5; i++)
-        assert_ok(sweep_call_make(call));
+        assert_ok(op_run(call));
 }
 
-static bool is_output(int handle)
+/* Releases either the outputs or all the rest. */
+static void release_in_steps(op_call *call, int first, int step, bool outputs)
 {
-    return handle == 2 || handle == 4;
-}
-
-/* HANDLES is prime, so each step visits them all, and each handle follows each other in turn. */
-static int handle_at(int first, int step, int place)
-{
-    return (first + place * step) % HANDLES;
+    const int handles = count_handles(call->op);
+    for (int place = 0; place < handles; place++) {
+        const int handle = (first + place * step) % handles;
+        const int tensor = handle - FIRST_BUFFER;
+        if (outputs ==
+            (tensor >= 0 && tensor < OP_MAX_TENSORS && call->op->tensors[tensor].role == OP_OUTPUT))
+            release(call, handle);
+    }
 }
 
 TEST_ON_EACH_DEVICE(the_outputs_outlive_everything_else)
 {
     portile_device *device = open_device(name);
-    for (int function = 0; function < CALL_COUNT; function++) {
-        for (int step = 1; step < HANDLES; step++) {
+    for (int op = 0; op < op_count; op++) {
+        const int handles = count_handles(op_list[op]);
+        for (int step = 1; step < handles; step++) {
             /* The last call's outputs are all that keeps the device. */
-            const bool is_last = function == CALL_COUNT - 1 && step == HANDLES - 1;
-            sweep_call call;
-            queue_calls(is_last ? device : portile_device_retain(device), function, &call);
-            for (int place = 0; place < HANDLES; place++) {
-                if (!is_output(handle_at(function, step, place)))
-                    release(&call, handle_at(function, step, place));
-            }
-            ck_assert_msg(sweep_call_has_result(&call), "%s", sweep_function_name(function));
-            release(&call, 2);
-            release(&call, 4);
+            const bool is_last = op == op_count - 1 && step == handles - 1;
+            op_call call;
+            queue_calls(is_last ? device : portile_device_retain(device), op_list[op], &call);
+            release_in_steps(&call, op, step, false);
+            ck_assert_msg(sweep_call_has_result(&call), "%s", call.op->name);
+            release_in_steps(&call, op, step, true);
         }
     }
 }
 
 TEST_ON_EACH_DEVICE(any_handle_can_go_last_with_work_queued)
 {
-    for (int first = 0; first < HANDLES; first++) {
-        sweep_call call;
-        queue_calls(open_device(name), CALL_BLOCKSPARSE_BACKWARD, &call);
-        for (int place = 0; place < HANDLES; place++)
-            release(&call, handle_at(first, first < DEVICE ? 1 : HANDLES - 1, place));
+    const int handles = count_handles(&op_blocksparse_matmul_backward);
+    for (int first = 0; first < handles; first++) {
+        op_call call;
+        queue_calls(open_device(name), &op_blocksparse_matmul_backward, &call);
+        for (int place = 0; place < handles; place++)
+            release(&call, (first + place) % handles);
     }
     portile_device *device = open_device(name);
-    assert_function_works(device, CALL_BLOCKSPARSE);
+    assert_sample_works(device, &op_blocksparse_matmul);
     portile_device_release(device);
 }
 
 TEST_ON_EACH_DEVICE(a_retained_handle_survives_a_release)
 {
     portile_device *device = open_device(name);
-    sweep_call call;
-    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE, &call));
+    op_call call;
+    assert_ok(sweep_call_prepare(device, &op_blocksparse_matmul, &call));
     ck_assert_ptr_eq(portile_layout_retain(call.layout), call.layout);
     for (int i = 0; i < 3; i++)
         ck_assert_ptr_eq(portile_buffer_retain(call.owned[i]), call.owned[i]);
     sweep_call_free(&call);
     /* From here on, only the buffers and the layout keep the device. */
     portile_device_release(device);
-    assert_ok(sweep_call_make(&call));
-    assert_ok(portile_device_wait(portile_buffer_device(call.c.buffer)));
+    assert_ok(op_run(&call));
+    assert_ok(portile_device_wait(portile_buffer_device(call.owned[2])));
     ck_assert(sweep_call_has_result(&call));
     sweep_call_free(&call);
 }
@@ -137,7 +147,7 @@ static void run_cycles(int cycles)
     for (int cycle = 0; cycle < cycles; cycle++) {
         portile_device *device = NULL;
         assert_ok(portile_device_open("cpu", &options, &device));
-        assert_function_works(device, cycle % CALL_COUNT);
+        assert_sample_works(device, op_list[cycle % op_count]);
         /* Large enough to start the threads. */
         portile_tensor x;
         assert_ok(portile_tensor_create(device, PORTILE_F32, 1, (int64_t[]){1 << 18}, NULL, &x));
@@ -154,7 +164,7 @@ static void run_cycles(int cycles)
 START_TEST(a_thousand_cycles_hold_memory_flat)
 {
     enum { CYCLES = 1000, LEAST_BLOCK_BYTES = 32 };
-    run_cycles(4 * CALL_COUNT);
+    run_cycles(4 * op_count);
     const holdings before = measure_process();
     run_cycles(CYCLES);
     const holdings after = measure_process();

@@ -144,28 +144,28 @@ static cl_event make_gate(const caller *own)
     return gate;
 }
 
-/* `a` gets its values on a second queue, from a write that a closed gate holds back. A call that
- * blocked would never return, and one that didn't wait for the write would read NaN. */
-static void assert_call_waits(const caller *own, sweep_call *call)
+/* The first input gets its values on a second queue, from a write that a closed gate holds back. A
+ * call that blocked would never return, and one that didn't wait for the write would read NaN. */
+static void assert_call_waits(const caller *own, op_call *call)
 {
     static float values[CALL_BUFFER_ELEMENTS];
     static float poison[CALL_BUFFER_ELEMENTS];
     memset(poison, 0xff, sizeof poison);
-    assert_ok(portile_buffer_read(call->a.buffer, 0, values, sizeof values));
-    assert_ok(portile_buffer_write(call->a.buffer, 0, poison, sizeof poison));
+    assert_ok(portile_buffer_read(call->owned[0], 0, values, sizeof values));
+    assert_ok(portile_buffer_write(call->owned[0], 0, poison, sizeof poison));
     cl_command_queue side = make_queue(own, 0);
     cl_event gate = make_gate(own);
     cl_event written = NULL;
     cl_event done = NULL;
-    assert_cl(clEnqueueWriteBuffer(side, memory_of(call->a.buffer), CL_FALSE, 0, sizeof values,
+    assert_cl(clEnqueueWriteBuffer(side, memory_of(call->owned[0]), CL_FALSE, 0, sizeof values,
                                    values, 1, &gate, &written));
     assert_cl(clFlush(side));
 
     const cl_event wait_list[] = {gate, written};
     const portile_cl_events events = {sizeof events, 2, wait_list, &done};
-    call->options.elementwise.events = &events;
-    assert_ok(sweep_call_make(call));
-    call->options.elementwise.events = NULL;
+    call->options.common.events = &events;
+    assert_ok(op_run(call));
+    call->options.common.events = NULL;
     ck_assert_ptr_nonnull(done);
     assert_cl(clFlush(own->queue));
     ck_assert_int_gt(status_of(done), CL_RUNNING);
@@ -185,11 +185,11 @@ TEST_ON_EACH_OPENCL_DEVICE(operations_wait_for_events_and_never_block)
     const caller own = make_caller(name);
     for (int i = 0; i < COUNT(schedules); i++) {
         ptl_force(own.device, &schedules[i]);
-        for (int function = 0; function < CALL_COUNT; function++) {
-            sweep_call call;
-            assert_ok(sweep_call_prepare(own.device, (sweep_function)function, &call));
+        for (int op = 0; op < op_count; op++) {
+            op_call call;
+            assert_ok(sweep_call_prepare(own.device, op_list[op], &call));
             assert_call_waits(&own, &call);
-            ck_assert_msg(sweep_call_has_result(&call), "%s", sweep_function_name(call.function));
+            ck_assert_msg(sweep_call_has_result(&call), "%s", call.op->name);
             sweep_call_free(&call);
         }
     }
@@ -217,22 +217,22 @@ static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_ui
 }
 
 /* Returns the number of launches. */
-static int assert_done_follows_the_last_launch(const caller *own, sweep_call *call)
+static int assert_done_follows_the_last_launch(const caller *own, op_call *call)
 {
-    assert_ok(sweep_call_make(call)); /* the first call may also test or set up a kernel */
+    assert_ok(op_run(call)); /* the first call may also test or set up a kernel */
     watch.launches = watch.held_launch = 0;
-    assert_ok(sweep_call_make(call));
+    assert_ok(op_run(call));
     watch.held_launch = 2 * watch.launches;
     watch.gate = make_gate(own);
     cl_event done = NULL;
     const portile_cl_events events = {sizeof events, 0, NULL, &done};
-    call->options.elementwise.events = &events;
-    assert_ok(sweep_call_make(call));
-    call->options.elementwise.events = NULL;
+    call->options.common.events = &events;
+    assert_ok(op_run(call));
+    call->options.common.events = NULL;
     ck_assert_int_eq(watch.launches, watch.held_launch);
 
     assert_cl(clWaitForEvents(1, &watch.reached));
-    ck_assert_msg(status_of(done) > CL_RUNNING, "%s", sweep_function_name(call->function));
+    ck_assert_msg(status_of(done) > CL_RUNNING, "%s", call->op->name);
     assert_cl(clSetUserEventStatus(watch.gate, CL_COMPLETE));
     assert_cl(clWaitForEvents(1, &done));
     assert_cl(clReleaseEvent(done));
@@ -246,11 +246,12 @@ TEST_ON_EACH_OPENCL_DEVICE(the_completion_event_covers_every_launch)
     const caller own = make_caller(name);
     watch.driver = ptl_cl;
     ptl_cl.EnqueueNDRangeKernel = launch;
-    for (int function = 0; function < CALL_COUNT; function++) {
-        sweep_call call;
-        assert_ok(sweep_call_prepare(own.device, (sweep_function)function, &call));
+    for (int op = 0; op < op_count; op++) {
+        op_call call;
+        assert_ok(sweep_call_prepare(own.device, op_list[op], &call));
         const int launches = assert_done_follows_the_last_launch(&own, &call);
-        ck_assert_int_ge(launches, function == CALL_BLOCKSPARSE_BACKWARD ? 2 : 1);
+        ck_assert_int_ge(launches, 1);
+        ck_assert_int_ge(launches, call.op->sample->least_launches);
         ck_assert(sweep_call_has_result(&call));
         sweep_call_free(&call);
     }
@@ -261,10 +262,11 @@ TEST_ON_EACH_OPENCL_DEVICE(the_completion_event_covers_every_launch)
 TEST_ON_EACH_OPENCL_DEVICE(an_empty_operation_still_has_events)
 {
     const caller own = make_caller(name);
-    for (int function = 0; function < CALL_COUNT; function++) {
-        sweep_call call;
-        assert_ok(sweep_call_prepare(own.device, (sweep_function)function, &call));
-        call.a.shape[0] = call.b.shape[0] = call.c.shape[0] = call.d.shape[0] = call.e.shape[0] = 0;
+    for (int op = 0; op < op_count; op++) {
+        op_call call;
+        assert_ok(sweep_call_prepare(own.device, op_list[op], &call));
+        for (int tensor = 0; tensor < OP_MAX_TENSORS; tensor++)
+            call.tensors[tensor].shape[0] = 0;
         assert_call_waits(&own, &call);
         ck_assert(sweep_call_wrote_nothing(&call));
         sweep_call_free(&call);
@@ -278,16 +280,16 @@ TEST_ON_EACH_OPENCL_DEVICE(bad_events_are_refused)
     const caller stranger = make_caller(name);
     cl_event foreign = make_gate(&stranger);
     assert_cl(clSetUserEventStatus(foreign, CL_COMPLETE));
-    sweep_call call;
-    assert_ok(sweep_call_prepare(own.device, CALL_MATMUL, &call));
+    op_call call;
+    assert_ok(sweep_call_prepare(own.device, &op_matmul, &call));
     cl_event done = NULL;
     portile_cl_events events = {0, 0, NULL, &done};
     call.options.matmul.events = &events;
-    assert_fails(sweep_call_make(&call), PORTILE_INVALID, "size 0");
+    assert_fails(op_run(&call), PORTILE_INVALID, "size 0");
     events = (portile_cl_events){sizeof events, 1, NULL, &done};
-    assert_fails(sweep_call_make(&call), PORTILE_INVALID, "wait_list");
+    assert_fails(op_run(&call), PORTILE_INVALID, "wait_list");
     events.wait_list = &foreign;
-    assert_fails(sweep_call_make(&call), PORTILE_INVALID, "context");
+    assert_fails(op_run(&call), PORTILE_INVALID, "context");
     ck_assert_ptr_null(done);
     ck_assert(sweep_call_wrote_nothing(&call));
     sweep_call_free(&call);

@@ -6,19 +6,19 @@
 START_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail)
 {
     portile_device *device = open_device("cpu");
-    sweep_call call;
-    assert_ok(sweep_call_prepare(device, (sweep_function)_i, &call));
-    const size_t size = call.options.elementwise.size;
+    op_call call;
+    assert_ok(sweep_call_prepare(device, op_list[_i], &call));
+    const size_t size = call.options.common.size;
     unsigned char *last_byte = (unsigned char *)&call.options + size + 7;
 
-    call.options.elementwise.size = 0;
-    assert_fails(sweep_call_make(&call), PORTILE_INVALID, "size 0");
-    call.options.elementwise.size = size + 8;
+    call.options.common.size = 0;
+    assert_fails(op_run(&call), PORTILE_INVALID, "size 0");
+    call.options.common.size = size + 8;
     *last_byte = 1;
-    assert_fails(sweep_call_make(&call), PORTILE_UNSUPPORTED, "options");
+    assert_fails(op_run(&call), PORTILE_UNSUPPORTED, "options");
     ck_assert(sweep_call_wrote_nothing(&call));
     *last_byte = 0;
-    assert_ok(sweep_call_make(&call));
+    assert_ok(op_run(&call));
     ck_assert(sweep_call_has_result(&call));
     sweep_call_free(&call);
     portile_device_release(device);
@@ -28,28 +28,13 @@ END_TEST
 START_TEST(null_means_the_defaults)
 {
     portile_device *device = open_device("cpu");
-    sweep_call call;
-    assert_ok(sweep_call_prepare(device, CALL_K_CROSS_MM, &call));
-    assert_ok(portile_k_cross_mm(device, &call.a, &call.b, &call.c, NULL));
-    ck_assert(sweep_call_has_result(&call));
-    sweep_call_free(&call);
-    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE, &call));
-    assert_ok(portile_blocksparse_matmul(device, call.layout, call.mode, &call.a, &call.b, &call.c,
-                                         NULL));
-    ck_assert(sweep_call_has_result(&call));
-    sweep_call_free(&call);
-    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE_BACKWARD, &call));
-    assert_ok(portile_blocksparse_matmul_backward(device, call.layout, call.mode, &call.a, &call.b,
-                                                  &call.d, &call.c, &call.e, NULL));
-    ck_assert(sweep_call_has_result(&call));
-    sweep_call_free(&call);
-    assert_ok(sweep_call_prepare(device, CALL_SOFTMAX, &call));
-    assert_ok(portile_softmax(device, &call.a, &call.c, NULL));
-    ck_assert(sweep_call_has_result(&call));
-    sweep_call_free(&call);
-    assert_ok(sweep_call_prepare(device, CALL_SPARSE_SOFTMAX_BACKWARD, &call));
-    assert_ok(portile_blocksparse_softmax_backward(device, call.layout, &call.a, &call.b, &call.c,
-                                                   NULL, NULL));
+    op_call call;
+    assert_ok(sweep_call_prepare(device, op_list[_i], &call));
+    call.omits_options = true;
+    /* The values of the optional outputs may depend on the options that a sample adjusts. */
+    if (call.op->sample->adjust)
+        memset(call.is_given, 0, sizeof call.is_given);
+    assert_ok(op_run(&call));
     ck_assert(sweep_call_has_result(&call));
     sweep_call_free(&call);
     portile_device_release(device);
@@ -60,10 +45,10 @@ START_TEST(cpu_refuses_events)
 {
     portile_device *device = open_device("cpu");
     const portile_cl_events events = PORTILE_CL_EVENTS_INIT;
-    sweep_call call;
-    assert_ok(sweep_call_prepare(device, (sweep_function)_i, &call));
-    call.options.elementwise.events = &events;
-    assert_fails(sweep_call_make(&call), PORTILE_INVALID, "events");
+    op_call call;
+    assert_ok(sweep_call_prepare(device, op_list[_i], &call));
+    call.options.common.events = &events;
+    assert_fails(op_run(&call), PORTILE_INVALID, "events");
     ck_assert(sweep_call_wrote_nothing(&call));
     sweep_call_free(&call);
     portile_device_release(device);
@@ -127,9 +112,9 @@ Suite *make_suite(void)
 {
     Suite *suite = suite_create("options");
     TCase *tests = add_case(suite, "options");
-    tcase_add_loop_test(tests, an_operation_takes_a_larger_struct_with_a_zero_tail, 0, CALL_COUNT);
-    tcase_add_test(tests, null_means_the_defaults);
-    tcase_add_loop_test(tests, cpu_refuses_events, 0, CALL_COUNT);
+    tcase_add_loop_test(tests, an_operation_takes_a_larger_struct_with_a_zero_tail, 0, op_count);
+    tcase_add_loop_test(tests, null_means_the_defaults, 0, op_count);
+    tcase_add_loop_test(tests, cpu_refuses_events, 0, op_count);
     tcase_add_test(tests, device_options_may_be_larger);
     tcase_add_test(tests, bad_device_options_are_refused);
     tcase_add_test(tests, info_is_filled_up_to_its_size);

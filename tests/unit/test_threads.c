@@ -1,9 +1,6 @@
 /* Threads and forked children. Neither may use Check's assertions, so they return a verdict. */
-#include "tests/ops/elementwise.h"
-#include "tests/ops/gemm/trial.h"
-#include "tests/ops/softmax_trial.h"
-#include "tests/ops/taylor_trial.h"
 #include "tests/support.h"
+#include "tests/sweep/tensor.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -47,39 +44,10 @@ static int count_wrong_results(portile_device *device, int seed)
     const char *best_unit = strrchr(context.info.units, ' ');
     snprintf(context.unit, sizeof context.unit, "%.31s",
              best_unit ? best_unit + 1 : context.info.units);
-    const gemm_case products[] = {
-        {.dtype = F32, MNK(120 + seed, 100, 100)},
-        {.dtype = F32, MNK(16, 16, 3000 + seed)},
-        {.dtype = F32, MNK(100 + seed, 128, 128), .operation = DDS, .block = 32},
-        {.dtype = F32, MNK(128, 128, 100 + seed), .operation = SDD, .block = 32},
-        {.dtype = F32, MNK(16, 32, 300 + seed), .operation = K_CROSS_MM}};
-    for (int i = 0; i < COUNT(products); i++)
-        gemm_run_case(&context, &products[i]);
-    /* An OpenCL device has no thread pool of ours, and would compile for seconds. */
-    if (sweep_is_host(&context)) {
-        softmax_run_case(&context, &(softmax_case){.m = seed % 2 ? 1 : 64,
-                                                   .n = seed % 2 ? 70000 : 1100,
-                                                   .types = {F32, F32, F32, F32},
-                                                   .is_backward = seed / 2 % 2});
-        taylor_run_case(&context, &(taylor_case){.n = 300 + seed,
-                                                 .d = 16,
-                                                 .dv = 16,
-                                                 .dtype = F32,
-                                                 .out_dtype = F32,
-                                                 .is_causal = seed % 2});
-        elementwise_run_case(&context, &(elementwise_case){.shape = SHAPE(140000)}, true, F32, F32,
-                             (uint64_t)seed);
-    }
+    for (int i = 0; op_group_at(i); i++)
+        if (op_group_at(i)->contend)
+            op_group_at(i)->contend(&context, seed);
     return failures;
-}
-
-static bool function_works(portile_device *device, sweep_function function)
-{
-    sweep_call call;
-    const bool works = sweep_call_prepare(device, function, &call) == PORTILE_OK &&
-                       sweep_call_make(&call) == PORTILE_OK && sweep_call_has_result(&call);
-    sweep_call_free(&call);
-    return works;
 }
 
 static portile_layout *make_full_layout(portile_device *device)
@@ -145,8 +113,9 @@ static void *work(void *argument)
     portile_layout_release(self->layout);
     /* A device of its own would have to compile every kernel again. */
     const bool is_brief = self->name && strcmp(self->name, "cpu") != 0;
-    for (int i = 0; i < CALL_COUNT && !is_brief; i++)
-        self->failures += !function_works(self->device, (i + self->index / 2) % CALL_COUNT);
+    for (int i = 0; i < op_count && !is_brief; i++)
+        self->failures +=
+            !sweep_sample_works(self->device, op_list[(i + self->index / 2) % op_count]);
     self->failures += is_brief ? 0 : count_wrong_results(self->device, self->index);
     self->failures += portile_device_wait(self->device) != PORTILE_OK;
     portile_device_release(self->device);
@@ -203,7 +172,7 @@ static void *fail_differently(void *verdict)
 START_TEST(each_thread_has_its_own_last_error)
 {
     portile_device *device = open_device("cpu");
-    assert_function_works(device, CALL_MATMUL);
+    assert_sample_works(device, &op_matmul);
     ck_assert_int_eq(portile_device_wait(NULL), PORTILE_INVALID);
     pthread_t thread;
     bool verdict = false;
@@ -215,7 +184,7 @@ START_TEST(each_thread_has_its_own_last_error)
 }
 END_TEST
 
-static void assert_in_child(bool (*check)(sweep_call *call), sweep_call *call)
+static void assert_in_child(bool (*check)(op_call *call), op_call *call)
 {
     const pid_t child = fork();
     ck_assert_int_ge(child, 0);
@@ -235,9 +204,9 @@ static bool a_new_cpu_works(void)
     return works;
 }
 
-static bool the_inherited_cpu_works(sweep_call *call)
+static bool the_inherited_cpu_works(op_call *call)
 {
-    const bool works = sweep_call_make(call) == PORTILE_OK && sweep_call_has_result(call) &&
+    const bool works = op_run(call) == PORTILE_OK && sweep_call_has_result(call) &&
                        count_wrong_results(call->device, 0) == 0;
     sweep_call_free(call);
     portile_device_release(call->device);
@@ -248,23 +217,22 @@ START_TEST(cpu_works_in_a_forked_child)
 {
     portile_device *device = open_with_threads("cpu");
     ck_assert_int_eq(count_wrong_results(device, 0), 0);
-    sweep_call call;
-    assert_ok(sweep_call_prepare(device, CALL_BLOCKSPARSE, &call));
+    op_call call;
+    assert_ok(sweep_call_prepare(device, &op_blocksparse_matmul, &call));
     assert_in_child(the_inherited_cpu_works, &call);
     ck_assert(the_inherited_cpu_works(&call));
 }
 END_TEST
 
-static bool opencl_is_lost(sweep_call *call)
+static bool opencl_is_lost(op_call *call)
 {
     float value = 0;
     portile_buffer *buffer = NULL;
     portile_device *device = NULL;
-    const bool lost = sweep_call_make(call) == PORTILE_DEVICE_LOST &&
-                      strstr(portile_last_error(), "fork") &&
+    const bool lost = op_run(call) == PORTILE_DEVICE_LOST && strstr(portile_last_error(), "fork") &&
                       portile_device_wait(call->device) == PORTILE_DEVICE_LOST &&
-                      portile_buffer_read(call->c.buffer, 0, &value, 4) == PORTILE_DEVICE_LOST &&
-                      portile_buffer_write(call->c.buffer, 0, &value, 4) == PORTILE_DEVICE_LOST &&
+                      portile_buffer_read(call->owned[2], 0, &value, 4) == PORTILE_DEVICE_LOST &&
+                      portile_buffer_write(call->owned[2], 0, &value, 4) == PORTILE_DEVICE_LOST &&
                       portile_buffer_create(call->device, 4, &buffer) == PORTILE_DEVICE_LOST &&
                       portile_device_open("opencl:0", NULL, &device) == PORTILE_DEVICE_LOST;
     sweep_call_free(call);
@@ -274,12 +242,12 @@ static bool opencl_is_lost(sweep_call *call)
 
 TEST_ON_EACH_OPENCL_DEVICE(opencl_is_lost_in_a_forked_child)
 {
-    sweep_call call;
-    assert_ok(sweep_call_prepare(open_device(name), CALL_BLOCKSPARSE, &call));
-    assert_ok(sweep_call_make(&call));
+    op_call call;
+    assert_ok(sweep_call_prepare(open_device(name), &op_blocksparse_matmul, &call));
+    assert_ok(op_run(&call));
     assert_ok(portile_device_wait(call.device));
     assert_in_child(opencl_is_lost, &call);
-    assert_ok(sweep_call_make(&call));
+    assert_ok(op_run(&call));
     ck_assert(sweep_call_has_result(&call));
     sweep_call_free(&call);
     portile_device_release(call.device);

@@ -174,14 +174,14 @@ START_TEST(only_cpu_wraps_host_memory)
 END_TEST
 
 /* Writes and reads back any bits, NaNs with payloads included. */
-static void assert_round_trip(portile_device *device, portile_dtype dtype, const sweep_shape *shape,
+static void assert_round_trip(portile_device *device, portile_dtype dtype, const op_shape *shape,
                               sweep_form form)
 {
     sweep_context context = {0};
     sweep_tensor tensor;
-    ck_assert(sweep_tensor_make(&context, device, dtype, shape, form, SWEEP_OUTPUT, &tensor));
+    ck_assert(sweep_tensor_make(&context, device, dtype, shape, form, OP_OUTPUT, &tensor));
     ck_assert(sweep_upload(&context, &tensor));
-    const int64_t count = sweep_shape_count(shape);
+    const int64_t count = op_shape_count(shape);
     const int64_t bytes = count * portile_dtype_size(dtype);
     void *written = malloc((size_t)bytes);
     void *read = malloc((size_t)bytes);
@@ -191,7 +191,7 @@ static void assert_round_trip(portile_device *device, portile_dtype dtype, const
         sweep_store_bits(dtype, written, i, (uint32_t)sweep_random_bits(&random));
 
     assert_ok(portile_tensor_write(&tensor.view, written, bytes));
-    ck_assert_msg(sweep_download(&context, &tensor, SWEEP_OUTPUT), "%s", context.reason.text);
+    ck_assert_msg(sweep_download(&context, &tensor, OP_OUTPUT), "%s", context.reason.text);
     int64_t misplaced = 0;
     for (sweep_cursor at = sweep_first(&tensor.view); at.left > 0; sweep_next(&at))
         misplaced += sweep_load_bits(dtype, tensor.after, at.offset) !=
@@ -208,7 +208,7 @@ TEST_ON_EACH_DEVICE(any_view_can_be_written_and_read)
 {
     static const sweep_form forms[] = {PACKED,  PLUS_1,   TRANSPOSED,  ALIGN_2,
                                        STEPPED, REVERSED, HEADS_INSIDE};
-    static const sweep_shape shape = SHAPE(2, 3, 5, 7);
+    static const op_shape shape = SHAPE(2, 3, 5, 7);
     portile_device *device = open_device(name);
     for (int dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++)
         for (int i = 0; i < COUNT(forms); i++)
@@ -218,8 +218,7 @@ TEST_ON_EACH_DEVICE(any_view_can_be_written_and_read)
 
 TEST_ON_EACH_DEVICE(a_view_may_be_larger_than_the_work_space)
 {
-    static const sweep_shape shapes[] = {SHAPE(1501, 1499), SHAPE(2, 1100003),
-                                         SHAPE(2, 1100, 2001)};
+    static const op_shape shapes[] = {SHAPE(1501, 1499), SHAPE(2, 1100003), SHAPE(2, 1100, 2001)};
     portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
     options.workspace_bytes = 4 << 20;
     portile_device *device = NULL;

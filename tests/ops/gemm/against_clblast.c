@@ -1,6 +1,8 @@
-/* The f32 products that are also compared with CLBlast, on the same buffers. */
-#include "operands.h"
+/* The f32 GEMMs that are also compared with CLBlast, on the same buffers. */
 #include "tests/sweep/clblast.h"
+#include "trial.h"
+
+#include <stdlib.h>
 
 static const gemm_case cases[] = {
     {MNK(1, 1, 1)},
@@ -14,36 +16,40 @@ static const gemm_case cases[] = {
     {MNK(33, 40, 24), .batch = SHAPE(5), .a = HEADS_INSIDE, .b = SAME_BATCH},
 };
 
-static clblast_matrix describe(const sweep_matrix *matrix, sweep_form form)
+static clblast_matrix describe(const portile_tensor *view, sweep_form form)
 {
-    const portile_tensor *view = &matrix->tensor.view;
     const bool transposed = form & TRANSPOSED;
-    return (clblast_matrix){view->buffer, view->offset,
-                            transposed ? matrix->col_stride : matrix->row_stride,
-                            matrix->batch.rank ? view->strides[0] : 0, transposed};
+    return (clblast_matrix){view->buffer, view->offset, view->strides[view->rank - 2 + transposed],
+                            view->rank > 2 ? view->strides[0] : 0, transposed};
 }
 
-bool sweep_run_clblast(sweep_context *context, portile_device *device,
-                       const sweep_operands *operands, void *result)
+bool gemm_verify_with_clblast(sweep_attempt *attempt, const gemm_case *spec)
 {
-    const gemm_case *spec = operands->spec;
+    sweep_context *context = attempt->context;
+    const portile_tensor *x = attempt->call.tensors;
     const clblast_product product = {.dtype = spec->dtype,
                                      .m = spec->m,
                                      .n = spec->n,
                                      .k = spec->k,
-                                     .batches = sweep_shape_count(&spec->batch),
+                                     .batches = op_shape_count(&spec->batch),
                                      .alpha = spec->scale.alpha,
                                      .beta = spec->scale.beta,
-                                     .a = describe(&operands->a, spec->a),
-                                     .b = describe(&operands->b, spec->b),
-                                     .c = describe(&operands->c, spec->c)};
-    if (!sweep_upload(context, &operands->c.tensor))
+                                     .a = describe(&x[GEMM_A], spec->a),
+                                     .b = describe(&x[GEMM_B], spec->b),
+                                     .c = describe(&x[GEMM_C], spec->c)};
+    if (!sweep_upload(context, &attempt->tensors[GEMM_C]))
         return false;
-    const int status = clblast_gemm(device, &product);
+    const int status = clblast_gemm(attempt->call.device, &product);
     if (status != CLBLAST_SUCCESS)
         return sweep_fail(context, "CLBlast returned %d", status);
-    return sweep_succeeded(context, portile_buffer_read(product.c.buffer, 0, result,
-                                                        portile_buffer_size(product.c.buffer)));
+    const int64_t bytes = portile_buffer_size(product.c.buffer);
+    void *peer = malloc((size_t)bytes);
+    const bool passed =
+        sweep_has_memory(context, peer) &&
+        sweep_succeeded(context, portile_buffer_read(product.c.buffer, 0, peer, bytes)) &&
+        gemm_verify(attempt, spec, peer);
+    free(peer);
+    return passed;
 }
 
 void sweep_clblast(sweep_context *context)

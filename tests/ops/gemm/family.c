@@ -82,9 +82,9 @@ void gemm_run_families(sweep_context *context, const gemm_families *plan)
         run_pairwise(context, plan);
 }
 
-void gemm_run_in_family(sweep_context *context, const gemm_family *family, const gemm_case *product)
+void gemm_run_in_family(sweep_context *context, const gemm_family *family, const gemm_case *given)
 {
-    gemm_case spec = *product;
+    gemm_case spec = *given;
     spec.dtype = family->dtype;
     spec.forced.tile = family->tile;
     if (context->kind == SPLITTING_UNIT && spec.k < SHORTEST_SPLIT_SUM)

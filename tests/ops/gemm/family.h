@@ -26,8 +26,7 @@ typedef struct gemm_families {
 void gemm_run_families(sweep_context *context, const gemm_families *plan);
 
 /* Gives the case the family's tile, type and alignment. */
-void gemm_run_in_family(sweep_context *context, const gemm_family *family,
-                        const gemm_case *product);
+void gemm_run_in_family(sweep_context *context, const gemm_family *family, const gemm_case *given);
 
 /* In a family's table, a size may be one of these, which stand for sizes around the tile's. */
 enum { BELOW = -1, AT = -2, ABOVE = -3, TWICE = -4, SEVERAL = -5 };

@@ -1,13 +1,17 @@
-#include "operands.h"
+#include "trial.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+static sweep_layout layout_of(const gemm_case *spec)
+{
+    return (sweep_layout){spec->block, spec->mask, spec->one_head_layout};
+}
 
 static void describe_layout(sweep_text *text, const gemm_case *spec)
 {
-    sweep_append_layout(text, spec->block, spec->mask, spec->one_head_layout);
+    sweep_append_layout(text, layout_of(spec));
     sweep_append(text, "%s%s%s%s%s", spec->trans_a ? ", trans_a" : "",
                  spec->trans_b ? ", trans_b" : "", spec->trans_c ? ", trans_c" : "",
                  spec->gradients & D_A ? ", d_a" : "", spec->gradients & D_B ? ", d_b" : "");
@@ -25,7 +29,7 @@ static void describe_forced(sweep_text *text, const ptl_forced *forced)
         sweep_append(text, ", %d tiles a launch", forced->tiles_per_launch);
 }
 
-sweep_text sweep_describe_product(const gemm_case *spec)
+static sweep_text describe(const gemm_case *spec)
 {
     static const char *const operations[] = {"matmul", "sdd", "dsd", "dds", "k_cross_mm"};
     static const char *const precisions[] = {"", ", ieee", ", tf32"};
@@ -73,39 +77,72 @@ sweep_text sweep_describe_product(const gemm_case *spec)
     return text;
 }
 
-static portile_status call_matmul(portile_device *device, const sweep_operands *operands)
+static const op_record *record_of(const gemm_case *spec)
 {
-    const gemm_case *spec = operands->spec;
-    portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
-    options.alpha = spec->scale.alpha;
-    options.beta = spec->scale.beta;
-    options.precision = spec->precision;
-    const bool defaults = !spec->scale.given && spec->precision == PORTILE_PRECISION_DEFAULT;
-    return portile_matmul(device, &operands->a.tensor.view, &operands->b.tensor.view,
-                          &operands->c.tensor.view, defaults ? NULL : &options);
+    if (spec->block)
+        return spec->gradients ? &op_blocksparse_matmul_backward : &op_blocksparse_matmul;
+    return spec->operation == MATMUL ? &op_matmul : &op_k_cross_mm;
 }
 
-static portile_status call_blocksparse(portile_device *device, const sweep_operands *operands)
+static void set_options(op_call *call, const gemm_case *spec)
 {
     static const portile_blocksparse_mode modes[] = {
         [SDD] = PORTILE_SDD, [DSD] = PORTILE_DSD, [DDS] = PORTILE_DDS};
-    const gemm_case *spec = operands->spec;
-    portile_blocksparse_matmul_options options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
-    options.alpha = spec->scale.alpha;
-    options.beta = spec->scale.beta;
-    options.precision = spec->precision;
-    options.trans_a = spec->trans_a;
-    options.trans_b = spec->trans_b;
-    options.trans_c = spec->trans_c;
-    if (spec->gradients)
-        return portile_blocksparse_matmul_backward(
-            device, operands->layout.handle, modes[spec->operation], &operands->a.tensor.view,
-            &operands->b.tensor.view, &operands->c.tensor.view,
-            spec->gradients & D_A ? &operands->d_a.tensor.view : NULL,
-            spec->gradients & D_B ? &operands->d_b.tensor.view : NULL, &options);
-    return portile_blocksparse_matmul(device, operands->layout.handle, modes[spec->operation],
-                                      &operands->a.tensor.view, &operands->b.tensor.view,
-                                      &operands->c.tensor.view, &options);
+    const gemm_scale *scale = &spec->scale;
+    if (spec->operation == MATMUL) {
+        call->options.matmul.alpha = scale->alpha;
+        call->options.matmul.beta = scale->beta;
+        call->options.matmul.precision = spec->precision;
+        call->omits_options = !scale->given && spec->precision == PORTILE_PRECISION_DEFAULT;
+    } else if (spec->operation == K_CROSS_MM) {
+        call->options.k_cross_mm.beta = scale->beta;
+        call->options.k_cross_mm.precision = spec->precision;
+    } else {
+        portile_blocksparse_matmul_options *options = &call->options.blocksparse_matmul;
+        options->alpha = scale->alpha;
+        options->beta = scale->beta;
+        options->precision = spec->precision;
+        options->trans_a = spec->trans_a;
+        options->trans_b = spec->trans_b;
+        options->trans_c = spec->trans_c;
+        call->mode = modes[spec->operation];
+    }
+}
+
+/* One that sums over those who shared its input must be f32. */
+static bool make_gradient(sweep_attempt *attempt, const gemm_case *spec, int tensor,
+                          sweep_matrices input)
+{
+    const bool is_shared =
+        input.batch.sizes[0] < spec->batch.sizes[0] || input.batch.sizes[1] < spec->batch.sizes[1];
+    return sweep_make_matrices(attempt, tensor, is_shared ? F32 : spec->c_dtype,
+                               spec->gradient_form, input);
+}
+
+static int64_t rows_of_c(const gemm_case *spec)
+{
+    return spec->operation == K_CROSS_MM ? spec->m * (spec->m - 1) / 2 : spec->m;
+}
+
+static bool prepare(sweep_attempt *attempt, const void *given)
+{
+    const gemm_case *spec = given;
+    const sweep_matrices a = {sweep_shape_or(spec->a_batch, spec->batch), spec->m, spec->k,
+                              spec->a_is_1d ? OP_LACKS_ROWS : 0};
+    const sweep_matrices b = {sweep_shape_or(spec->b_batch, spec->batch), spec->k, spec->n,
+                              spec->b_is_1d ? OP_LACKS_COLS : 0};
+    const sweep_matrices c = {spec->batch, rows_of_c(spec), spec->n, a.lacks | b.lacks};
+    set_options(&attempt->call, spec);
+    const bool made =
+        sweep_make_matrices(attempt, GEMM_A, spec->dtype, spec->a, a) &&
+        sweep_make_matrices(attempt, GEMM_B, spec->dtype, spec->b, b) &&
+        sweep_make_matrices(attempt, GEMM_C, spec->gradients ? spec->dtype : spec->c_dtype, spec->c,
+                            c) &&
+        (!(spec->gradients & D_A) || make_gradient(attempt, spec, GEMM_D_A, a)) &&
+        (!(spec->gradients & D_B) || make_gradient(attempt, spec, GEMM_D_B, b));
+    if (made)
+        gemm_fill(attempt, spec);
+    return made;
 }
 
 static portile_tensor rows_of(const portile_tensor *view, int64_t start, int64_t end)
@@ -116,20 +153,17 @@ static portile_tensor rows_of(const portile_tensor *view, int64_t start, int64_t
     return rows;
 }
 
-static portile_status call_k_cross_mm(portile_device *device, const sweep_operands *operands)
+static portile_status run_in_chunks(const op_call *whole, const void *given)
 {
-    const gemm_case *spec = operands->spec;
-    const int chunks = spec->chunks ? spec->chunks : 1;
-    portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
-    options.precision = spec->precision;
+    const gemm_case *spec = given;
+    op_call call = *whole;
     portile_status status = PORTILE_OK;
-    for (int chunk = 0; chunk < chunks && status == PORTILE_OK; chunk++) {
-        const int64_t start = spec->k * chunk / chunks;
-        const int64_t end = spec->k * (chunk + 1) / chunks;
-        const portile_tensor k = rows_of(&operands->a.tensor.view, start, end);
-        const portile_tensor v = rows_of(&operands->b.tensor.view, start, end);
-        options.beta = chunk == 0 ? spec->scale.beta : 1;
-        status = portile_k_cross_mm(device, &k, &v, &operands->c.tensor.view, &options);
+    for (int chunk = 0; chunk < spec->chunks && status == PORTILE_OK; chunk++) {
+        for (int input = GEMM_A; input <= GEMM_B; input++)
+            call.tensors[input] = rows_of(&whole->tensors[input], spec->k * chunk / spec->chunks,
+                                          spec->k * (chunk + 1) / spec->chunks);
+        status = op_run(&call);
+        call.options.k_cross_mm.beta = 1;
     }
     return status;
 }
@@ -180,12 +214,13 @@ static bool must_run_on_unit(const sweep_context *context, const gemm_case *spec
 }
 
 /* A fallback to a plainer unit would give right results and leave this one untested. */
-static bool check_unit(sweep_context *context, const sweep_operands *operands, const char *kernel)
+static bool check_unit(const sweep_attempt *attempt, const gemm_case *spec)
 {
-    const gemm_case *spec = operands->spec;
+    sweep_context *context = attempt->context;
+    const char *kernel = attempt->kernel.text;
     char ran[sizeof context->unit];
     (void)snprintf(ran, sizeof ran, "%.*s", (int)strcspn(kernel, " "), kernel);
-    if (sweep_first(&operands->c.tensor.view).left == 0)
+    if (op_elements(&attempt->call.tensors[GEMM_C]) == 0)
         return strcmp(ran, "none") == 0 || sweep_fail(context, "no kernel should run");
     if (is_left_to_fma(context, spec))
         return strcmp(ran, "fma") == 0 || sweep_fail(context, "the unit should be fma");
@@ -194,86 +229,55 @@ static bool check_unit(sweep_context *context, const sweep_operands *operands, c
                sweep_fail(context, "the unit should be %s", context->unit);
     return spec->dtype == PORTILE_F32 || spec->operation == K_CROSS_MM ||
            context->kind == AMX_UNIT || sweep_kind_of_unit(ran) != PLAIN_UNIT ||
-           sweep_fail(context, "a 16-bit product should run on a matrix unit");
+           sweep_fail(context, "a 16-bit GEMM should run on a matrix unit");
 }
 
-static bool compute(sweep_attempt *attempt, sweep_operands *operands)
+static bool verify(sweep_attempt *attempt, const void *given)
 {
-    sweep_context *context = attempt->context;
-    portile_device *device = attempt->device;
-    const gemm_case *spec = operands->spec;
-    sweep_force(context, device, spec->forced);
-    portile_status status;
-    if (spec->operation == MATMUL)
-        status = call_matmul(device, operands);
-    else if (spec->operation == K_CROSS_MM)
-        status = call_k_cross_mm(device, operands);
-    else
-        status = call_blocksparse(device, operands);
-    const bool ran = sweep_called(attempt, status);
-    sweep_force(context, device, (ptl_forced){0});
-    return ran && (spec->gradients || check_unit(context, operands, attempt->kernel.text)) &&
-           sweep_download_all(attempt, SWEEP_TENSORS_OF(operands));
-}
-
-static bool verify(sweep_context *context, portile_device *device, const sweep_operands *operands)
-{
-    if (operands->spec->gradients)
-        return sweep_verify_gradients(context, operands);
-    if (!operands->spec->against_clblast)
-        return sweep_verify_product(context, operands, NULL);
-    void *peer = malloc((size_t)portile_buffer_size(operands->c.tensor.view.buffer));
-    if (!peer)
-        return sweep_fail(context, "the host is out of memory");
-    const bool passed = sweep_run_clblast(context, device, operands, peer) &&
-                        sweep_verify_product(context, operands, peer);
-    free(peer);
-    return passed;
-}
-
-static bool passes(sweep_attempt *attempt, const void *spec)
-{
-    sweep_operands operands;
-    const bool passed =
-        sweep_operands_make(attempt, spec, &operands) && compute(attempt, &operands) &&
-        (attempt->is_repeat || verify(attempt->context, attempt->device, &operands));
-    sweep_operands_free(&operands);
-    return passed;
+    const gemm_case *spec = given;
+    return (spec->gradients || check_unit(attempt, spec)) &&
+           (spec->against_clblast ? gemm_verify_with_clblast(attempt, spec)
+                                  : gemm_verify(attempt, spec, NULL));
 }
 
 static int64_t work_of(const gemm_case *spec)
 {
-    const int64_t rows = spec->operation == K_CROSS_MM ? spec->m * (spec->m - 1) / 2 : spec->m;
+    const int64_t rows = rows_of_c(spec);
     const int64_t elements = (spec->m + spec->n) * spec->k + rows * spec->n;
-    return sweep_shape_count(&spec->batch) * (spec->gradients ? 4 : 1) *
+    return op_shape_count(&spec->batch) * (spec->gradients ? 4 : 1) *
            (rows * spec->n * spec->k + SWEEP_WORK_PER_ELEMENT * elements);
 }
 
-void gemm_run_case(sweep_context *context, const gemm_case *product)
+void gemm_run_case(sweep_context *context, const gemm_case *given)
 {
-    gemm_case spec = *product;
+    gemm_case spec = *given;
     if (!spec.c_dtype)
         spec.c_dtype = spec.operation == K_CROSS_MM ? PORTILE_F32 : spec.dtype;
     if (!spec.scale.given)
         spec.scale.alpha = 1;
     if (spec.block && !spec.batch.given)
-        spec.batch = (sweep_shape){true, 2, {1, 1}};
+        spec.batch = (op_shape){true, 2, {1, 1}};
     if (context->request->unit && !must_run_on_unit(context, &spec))
         return;
-    sweep_run_trial(context, &(sweep_trial){.spec = &spec,
-                                            .passes = passes,
-                                            .description = sweep_describe_product(&spec),
+    sweep_run_trial(context, &(sweep_trial){.op = record_of(&spec),
+                                            .spec = &spec,
+                                            .prepare = prepare,
+                                            .run = spec.chunks ? run_in_chunks : NULL,
+                                            .verify = verify,
+                                            .description = describe(&spec),
+                                            .layout = layout_of(&spec),
+                                            .forced = spec.forced,
                                             .work = work_of(&spec),
                                             .workspace_bytes = spec.workspace_bytes,
                                             .repeat = spec.repeat,
                                             .ignores_workspace = spec.gradients != 0});
 }
 
-void gemm_run_cases(sweep_context *context, const gemm_case *products, int count)
+void gemm_run_cases(sweep_context *context, const gemm_case *cases, int count)
 {
     for (int i = 0; i < count; i++) {
         for (int dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++) {
-            gemm_case spec = products[i];
+            gemm_case spec = cases[i];
             if (spec.dtype && spec.dtype != dtype)
                 continue;
             spec.dtype = dtype;

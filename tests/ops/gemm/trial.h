@@ -1,8 +1,10 @@
-/* One description for a case of any product, and the code that runs and judges it. */
+/* One description for a case of any GEMM, and the code that runs and judges it. */
 #ifndef OPS_GEMM_TRIAL_H
 #define OPS_GEMM_TRIAL_H
 
-#include "tests/sweep/matrix.h"
+#include "reference.h"
+#include "tests/sweep/draw.h"
+#include "tests/sweep/operands.h"
 
 typedef enum gemm_kind { MATMUL, SDD, DSD, DDS, K_CROSS_MM } gemm_kind;
 
@@ -54,9 +56,9 @@ typedef struct gemm_case {
     portile_dtype dtype;
     portile_dtype c_dtype; /* `dtype` by default */
     gemm_values values;
-    int64_t m, n, k;              /* for k_cross_mm: d, dv and N */
-    sweep_shape batch;            /* (Z, H) with a layout */
-    sweep_shape a_batch, b_batch; /* `batch` by default */
+    int64_t m, n, k;           /* for k_cross_mm: d, dv and N */
+    op_shape batch;            /* (Z, H) with a layout */
+    op_shape a_batch, b_batch; /* `batch` by default */
     sweep_form a, b, c;
     gemm_scale scale;
     portile_precision precision;
@@ -77,11 +79,18 @@ typedef struct gemm_case {
 } gemm_case;
 
 /* Runs a case and reports it. */
-void gemm_run_case(sweep_context *context, const gemm_case *product);
+void gemm_run_case(sweep_context *context, const gemm_case *given);
 
 /* Runs those cases of a table that this part owns. A case with no `dtype` runs in each type. */
-void gemm_run_cases(sweep_context *context, const gemm_case *products, int count);
+void gemm_run_cases(sweep_context *context, const gemm_case *cases, int count);
 
-sweep_text sweep_describe_product(const gemm_case *spec);
+/* Draws the rest of a case of this kind, and runs it. */
+void gemm_generate(generator *g, gemm_kind kind, bool is_backward);
+
+/* Parts of gemm_run_case(), whose `spec` has its defaults filled in. */
+void gemm_fill(sweep_attempt *attempt, const gemm_case *spec);
+/* `peer` is NULL, or another image of c's buffer that c must match too. */
+bool gemm_verify(sweep_attempt *attempt, const gemm_case *spec, const void *peer);
+bool gemm_verify_with_clblast(sweep_attempt *attempt, const gemm_case *spec);
 
 #endif

@@ -1,5 +1,5 @@
-/* Fills a product's operands with the kind of values that its case asks for. */
-#include "operands.h"
+/* Fills a GEMM's operands with the kind of values that its case asks for. */
+#include "trial.h"
 
 #include <float.h>
 #include <math.h>
@@ -28,17 +28,17 @@ static void sprinkle(sweep_tensor *tensor, sweep_random *random)
 }
 
 /* Gives term `k` of every sum the factors x and y. */
-static void set_term(const sweep_slice *a, const sweep_slice *b, int64_t k, double x, double y)
+static void set_term(const op_matrix *a, const op_matrix *b, int64_t k, double x, double y)
 {
-    for (int64_t row = 0; row < a->matrix->rows; row++)
+    for (int64_t row = 0; row < a->rows; row++)
         sweep_set(a, row, k, x);
-    for (int64_t col = 0; col < b->matrix->cols; col++)
+    for (int64_t col = 0; col < b->cols; col++)
         sweep_set(b, k, col, y);
 }
 
 /* A kernel that pads a ragged edge by repeating an element, or that multiplies an absent block as
  * zeros, turns these into NaN where none belongs. EMPTY_LINES has no block at k = block. */
-static void plant_non_finite(const gemm_case *spec, const sweep_slice *a, const sweep_slice *b)
+static void plant_non_finite(const gemm_case *spec, const op_matrix *a, const op_matrix *b)
 {
     sweep_set(a, 0, 0, INFINITY);
     sweep_set(a, spec->m - 1, spec->k - 1, -INFINITY);
@@ -48,7 +48,7 @@ static void plant_non_finite(const gemm_case *spec, const sweep_slice *a, const 
     sweep_set(b, spec->block ? spec->block : spec->k / 3, spec->n / 2, NAN);
 }
 
-static void apply_pattern(const gemm_case *spec, const sweep_slice *a, const sweep_slice *b)
+static void apply_pattern(const gemm_case *spec, const op_matrix *a, const op_matrix *b)
 {
     if (spec->values == TINY_AND_NON_FINITE || spec->values == WHOLE_RANGE) {
         set_term(a, b, 1, 0x1.234p-60, 1);
@@ -76,9 +76,10 @@ static void apply_pattern(const gemm_case *spec, const sweep_slice *a, const swe
     }
 }
 
-void sweep_fill_operands(sweep_operands *operands, sweep_random *random)
+void gemm_fill(sweep_attempt *attempt, const gemm_case *spec)
 {
-    const gemm_case *spec = operands->spec;
+    sweep_random *random = &attempt->random;
+    sweep_tensor *tensors = attempt->tensors;
     const bool integers = spec->values == INTEGERS;
     double a_scale = spec->values == TINY ? 0x1p-17 : 1;
     double b_scale = 1;
@@ -88,24 +89,22 @@ void sweep_fill_operands(sweep_operands *operands, sweep_random *random)
         a_scale = FLT_MIN;
         b_scale = 0x1p120;
     }
-    fill_random(&operands->a.tensor, integers, a_scale, random);
-    fill_random(&operands->b.tensor, integers, b_scale, random);
+    fill_random(&tensors[GEMM_A], integers, a_scale, random);
+    fill_random(&tensors[GEMM_B], integers, b_scale, random);
     /* CLBlast doesn't promise to ignore a NaN in c when beta is 0. */
     if (spec->scale.beta != 0 || spec->against_clblast || spec->gradients)
-        fill_random(&operands->c.tensor, integers, 1, random);
+        fill_random(&tensors[GEMM_C], integers, 1, random);
     if (spec->scale.beta != 0 && (spec->gradients & D_A))
-        fill_random(&operands->d_a.tensor, integers, 1, random);
+        fill_random(&tensors[GEMM_D_A], integers, 1, random);
     if (spec->scale.beta != 0 && (spec->gradients & D_B))
-        fill_random(&operands->d_b.tensor, integers, 1, random);
-    sweep_matrix *const all[] = {&operands->a, &operands->b, &operands->c, &operands->d_a,
-                                 &operands->d_b};
-    for (int i = 0; spec->values == SPRINKLED && i < SWEEP_COUNT(all); i++)
-        sprinkle(&all[i]->tensor, random);
+        fill_random(&tensors[GEMM_D_B], integers, 1, random);
+    for (int i = GEMM_A; spec->values == SPRINKLED && i <= GEMM_D_B; i++)
+        sprinkle(&tensors[i], random);
 
     /* Only the first of a batch has the pattern, so a NaN that leaks into the others shows. */
-    if (sweep_shape_count(&spec->batch) > 0) {
-        const sweep_slice a = sweep_slice_of(&spec->batch, &operands->a, 0);
-        const sweep_slice b = sweep_slice_of(&spec->batch, &operands->b, 0);
+    if (op_shape_count(&spec->batch) > 0) {
+        const op_matrix a = op_matrix_of(&attempt->call, GEMM_A, GEMM_C, 0);
+        const op_matrix b = op_matrix_of(&attempt->call, GEMM_B, GEMM_C, 0);
         apply_pattern(spec, &a, &b);
     }
 }

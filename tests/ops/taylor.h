@@ -1,16 +1,20 @@
-/* The description of a case of Taylor attention, and the code that runs and judges it. */
-#ifndef OPS_TAYLOR_TRIAL_H
-#define OPS_TAYLOR_TRIAL_H
+/* What the files of Taylor attention share. */
+#ifndef OPS_TAYLOR_H
+#define OPS_TAYLOR_H
 
-#include "tests/sweep/matrix.h"
+#include "tests/sweep/operands.h"
 
-/* Zero is each field's default. */
+enum { TAYLOR_Q, TAYLOR_K, TAYLOR_V, TAYLOR_OUT };
+
+bool taylor_reference(const op_call *call, const op_region *region, op_exact *exact);
+
+/* A case of the sweep. Zero is each field's default. */
 typedef struct taylor_case {
     const char *name;
     int64_t m, n, d, dv;
     int64_t workspace_bytes;
-    sweep_shape batch;
-    sweep_shape q_batch, k_batch, v_batch; /* `batch` by default */
+    op_shape batch;
+    op_shape q_batch, k_batch, v_batch; /* `batch` by default */
     portile_dtype dtype, out_dtype;
     sweep_form q, k, v, out;
     int tiles_per_launch; /* as in ptl_forced */

@@ -1,0 +1,111 @@
+/* A record's calls that are written down as data, and the bad calls that it must refuse. */
+#ifndef OPS_EXAMPLE_H
+#define OPS_EXAMPLE_H
+
+#include "matrix.h"
+
+typedef struct op_mask {
+    int block;
+    int64_t heads, rows, cols;
+    uint8_t entries[16];
+} op_mask;
+
+typedef enum op_use {
+    FOR_FAULTS,         /* takes a path that needs something of the host or the driver */
+    FOR_FAULTS_ON_MOCK, /* the same, but with too much arithmetic to repeat on "cpu" */
+    FOR_ALLOCATIONS,    /* needs packing, threads or work space, yet a repeat allocates nothing */
+    FOR_ENDLESS_WORK,   /* has inputs of one repeated element, and over 2^60 operations */
+    FOR_HUGE_TENSORS    /* has a length of OP_HUGE(), and inputs that repeat: see periodic.h */
+} op_use;
+
+/* A length that is the huge test's number of elements, divided by `parts`. */
+#define OP_HUGE(parts) (-(parts))
+#define OP_ENDLESS (INT64_C(1) << 54)
+
+struct op_example {
+    const char *name;
+    op_use use;
+    portile_dtype dtype; /* f32 by default */
+    /* Packed. A shape ends at its first 0, and an optional tensor with none is not given. */
+    int64_t shapes[OP_MAX_TENSORS][4];
+    const op_mask *mask;
+    portile_blocksparse_mode mode;
+    void (*adjust)(op_call *call); /* sets options, say; may be NULL */
+
+    /* Of the sample: each input's one value, and each output's. */
+    float values[OP_MAX_TENSORS];
+    float tolerance;    /* relative, if the results are not exact */
+    int least_launches; /* on OpenCL, if above 1 */
+
+    /* For faults: words of its kernel's name on an H100. */
+    const char *on_hopper;
+
+    /* For huge tensors: an input that starts further into the data, if not 0, and a short cut to an
+     * element of the result, where the reference would have billions of terms. */
+    int shifted;
+    double (*expected)(const op_call *call, int64_t index);
+};
+
+/* The sample's layout, and the shapes that go with it. */
+extern const op_mask op_sample_mask;
+#define SAMPLE_BLOCKS {1, 8, 32, 32}
+#define SAMPLE_ROWS {2, 6, 10}
+
+/* For faults: two heads, and layouts that store 6 of their 2 x 2 x 2 blocks. */
+#define TWO_HEADS(rows, cols) {1, 2, rows, cols}
+#define SIX_BLOCKS(block) {1, 6, block, block}
+#define MASK_OF_SIX(block) (&(const op_mask){block, 2, 2, 2, {1, 0, 1, 1, 1, 1, 0, 1}})
+
+/* For huge tensors: two blocks, on the anti-diagonal. */
+#define HUGE_BLOCKS {OP_HUGE(2 * 128 * 128), 2, 128, 128}
+#define HUGE_MASK (&(const op_mask){128, 1, 2, 2, {0, 1, 1, 0}})
+
+/* What a refusal sets to its `value`. */
+typedef enum op_field {
+    IN_CALL, /* see MEMBER() */
+    DTYPE,
+    RANK,
+    OFFSET,
+    FIRST_LENGTH,
+    HEADS,
+    ROWS,
+    COLS,
+    FIRST_STRIDE,
+    ROW_STRIDE
+} op_field;
+
+/* An integer or pointer of op_call, such as options.matmul.precision. */
+#define MEMBER(name) \
+    .member_offset = offsetof(op_call, name), .member_size = sizeof(((op_call *)0)->name)
+
+/* One change to the sample, which the call must refuse in a sentence with these words. */
+struct op_refusal {
+    const char *name;
+    /* Each of these is spoilt in turn, and the sentence must name it. They are names, or "all",
+     * "inputs", "outputs", "result" (the first output) or "extras" (the others). May be NULL. */
+    const char *tensors;
+    op_field field;
+    int64_t value;
+    const char *words[3];
+    size_t member_offset, member_size;
+    void (*spoil)(op_call *call, int tensor); /* in place of a field */
+    bool is_unsupported;                      /* and not invalid */
+};
+
+/* Refusals that several operations have. Those that all have are in tests/sweep/refusals.c. */
+/* clang-format off */
+#define REFUSES_MIXED_TYPES {"mismatched types", "inputs", DTYPE, PORTILE_F16, .words = {"f16", "f32"}}
+#define REFUSES_RESULT_TYPE \
+    {"the wrong output type", "result", DTYPE, PORTILE_BF16, .words = {"bf16", "f32"}}
+#define REFUSES_SCALARS(which) {"a scalar", which, RANK, .value = 0}
+#define REFUSES_BATCHES {"batches that don't broadcast", "all", FIRST_LENGTH, 3, .words = {"3", "2"}}
+#define REFUSES_PRECISION(op) \
+    {"an unknown precision", MEMBER(options.op.precision), .value = 3, .words = {"precision", "3"}}
+#define REFUSES_RESERVED(op) \
+    {"a reserved field", MEMBER(options.op.reserved), .value = 5, .words = {"reserved", "5"}}
+/* clang-format on */
+
+/* For `spoil`: gives a sparse tensor of the sample the shape of the dense matrix. */
+void op_make_dense(op_call *call, int tensor);
+
+#endif
