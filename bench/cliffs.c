@@ -153,7 +153,8 @@ static void time_pair(const product *awkward)
     portile_tensor_release(&b);
     const double usual = times[0][ROUNDS / 2];
     const double found = times[1][ROUNDS / 2];
-    printf("%-26s %10.3f %12.3f %7.2f\n", awkward->title, found * 1e3, usual * 1e3, found / usual);
+    printf("| %-23s | %9.3f | %12.3f | %5.2f |\n", awkward->title, found * 1e3, usual * 1e3,
+           found / usual);
 }
 
 int main(int count, char **arguments)
@@ -161,7 +162,8 @@ int main(int count, char **arguments)
     side = count == 3 ? strtol(arguments[2], NULL, 10) : 0;
     require(side > 0 && side <= LARGEST_SIDE, "Usage: cliffs DEVICE N, with N from 1 to 16384");
     require(!portile_device_open(arguments[1], NULL, &device), NULL);
-    printf("%-26s %10s %12s %7s\n", "", "ms", "ordinary, ms", "ratio");
+    printf("| %-23s | %9s | %12s | %5s |\n|---|---|---|---|\n", "Case", "ms", "Ordinary, ms",
+           "Ratio");
     for (size_t i = 0; i < sizeof products / sizeof *products; i++)
         time_pair(&products[i]);
     portile_device_release(device);

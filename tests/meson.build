@@ -80,6 +80,7 @@ test(
   timeout: 300,
 )
 if is_variable('portile_command')
+  test('tables', python, args: [files('../bench/tables.py'), '--check'])
   if jansson.found()
     test('report', python, args: [files('cli/test_report.py'), portile_command], timeout: 300)
   endif
