@@ -4,6 +4,7 @@ bench_library = static_library(
   # What is timed, and where.
   'harness/machine.c',
   'harness/cases.c',
+  'harness/sparse_layer.c',
   'harness/target.c',
   'harness/work.c',
   'harness/workloads.c',
@@ -19,8 +20,6 @@ bench_library = static_library(
   'harness/run.c',
   'harness/operands.c',
   'harness/pool.c',
-  'harness/reference.c',
-  'harness/reference_attention.c',
   'harness/timing.c',
   'harness/turns.c',
   'harness/verify.c',

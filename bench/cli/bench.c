@@ -37,12 +37,12 @@ static void list_workloads(const selection *wanted)
     const case_list list = select_cases(&once, NULL);
     for (size_t i = 0; i < list.count; i++) {
         const work *task = &list.cases[i].task;
-        pattern blocks = pattern_create(task);
+        op_pattern blocks = work_pattern(task);
         char shape[128];
         work_describe(task, &blocks, shape, sizeof shape);
-        printf("%-16s %-16s %-5s %s\n", list.cases[i].workload, operation_name(task->op),
+        printf("%-16s %-16s %-5s %s\n", list.cases[i].workload, task->op->name,
                portile_dtype_name(task->dtype), shape);
-        pattern_free(&blocks);
+        op_pattern_free(&blocks);
     }
     free(list.cases);
 }

@@ -54,12 +54,17 @@ bool read_count(const char **text, int64_t limit, int64_t *count)
     return *count >= 1 && *count <= limit;
 }
 
-static void *or_exit(void *memory)
+void must_have_memory(bool has_it)
 {
-    if (!memory) {
+    if (!has_it) {
         complain("out of memory");
         exit(EXIT_USAGE);
     }
+}
+
+static void *or_exit(void *memory)
+{
+    must_have_memory(memory);
     return memory;
 }
 

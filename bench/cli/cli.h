@@ -32,6 +32,7 @@ int next_argument(int argc, char **argv, const char *letters, const struct optio
 bool read_count(const char **text, int64_t limit, int64_t *count);
 
 /* For the command's own bookkeeping: these exit rather than fail. New memory is zeroed. */
+void must_have_memory(bool has_it);
 void *must_allocate(size_t count, size_t size);
 /* Makes room for item number `count` of an array that has only ever grown by this function. */
 void *must_grow(void *items, size_t count, size_t size);

@@ -52,10 +52,10 @@ static case_list select_gemms(const tune *run)
     chosen.count = 0;
     for (size_t i = 0; i < count; i++) {
         const bench_case one = chosen.cases[i];
-        if (work_is_gemm(&one.task))
+        if (one.task.op->is_gemm)
             chosen.cases[chosen.count++] = one;
         else if (run->options.wanted.pattern_count > 0)
-            complain("%s is skipped: %s has no tiles", one.workload, operation_name(one.task.op));
+            complain("%s is skipped: %s has no tiles", one.workload, one.task.op->name);
     }
     return chosen;
 }

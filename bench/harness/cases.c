@@ -49,7 +49,7 @@ static bool is_named_exactly(const selection *wanted, const char *name)
 
 static bool has_smaller_size(const workload *load)
 {
-    pattern none = {0};
+    op_pattern none = {0};
     char full[128];
     char small[128];
     work_describe(&load->full, &none, full, sizeof full);
@@ -91,7 +91,7 @@ static void add_workload(case_list *made, const workload *load, const selection 
     }
     add_case(made, load, small, wanted->precision);
     /* On a GPU the default may use matrix units, so plain multiply-add gets its own row. */
-    if (on_cpu || wanted->has_precision || load->full.op != OP_MATMUL)
+    if (on_cpu || wanted->has_precision || load->full.op != &matmul)
         return;
     add_case(made, load, small, PORTILE_PRECISION_IEEE);
     if (strcmp(load->name, SHOWS_TF32) == 0)

@@ -20,10 +20,10 @@ static int64_t count_sets(const target *where, double bytes_per_set)
     return (int64_t)fmax(1, ceil(wanted / bytes_per_set));
 }
 
-static outcome fill_from_pool(runner *self, const job *current, operand which)
+static outcome fill_from_pool(runner *self, const job *current, int which)
 {
-    const portile_dtype dtype = work_dtype(&current->task, which);
-    const void *values = pool_for(dtype, which)->packed;
+    const portile_dtype dtype = current->call.tensors[which].dtype;
+    const void *values = pool_for(dtype, which);
     const int64_t chunk = (int64_t)POOL_LENGTH * portile_dtype_size(dtype);
     const int64_t total = job_byte_offset(current, which, current->sets);
     outcome status = OUTCOME_OK;
@@ -36,8 +36,10 @@ static outcome fill_from_pool(runner *self, const job *current, operand which)
 outcome operands_load(runner *self, job *current, double *room)
 {
     double bytes_per_set = 0;
-    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
-        const int64_t elements = work_elements(&current->task, current->blocks, which);
+    for (int which = 0; which < OP_MAX_TENSORS; which++) {
+        if (!current->call.is_given[which])
+            continue;
+        const int64_t elements = op_elements(&current->call.tensors[which]);
         current->set_stride[which] = (elements + SET_ALIGNMENT - 1) / SET_ALIGNMENT * SET_ALIGNMENT;
         bytes_per_set += (double)job_byte_offset(current, which, 1);
     }
@@ -48,8 +50,8 @@ outcome operands_load(runner *self, job *current, double *room)
                        "its operands need %.0f MiB, and %.0f MiB are to spare", needed / MEBIBYTE,
                        *room / MEBIBYTE);
 
-    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
-        if (!work_has_operand(&current->task, which))
+    for (int which = 0; which < OP_MAX_TENSORS; which++) {
+        if (!current->call.is_given[which])
             continue;
         const int64_t bytes = job_byte_offset(current, which, current->sets);
         const int64_t largest = self->where->info.max_buffer_bytes;
@@ -58,7 +60,7 @@ outcome operands_load(runner *self, job *current, double *room)
                            "an operand needs %.0f MiB, and the largest buffer is %.0f MiB",
                            (double)bytes / MEBIBYTE, (double)largest / MEBIBYTE);
         outcome status = self->code->memory->allocate(self, bytes, &current->memory[which]);
-        if (status == OUTCOME_OK && which != OPERAND_C && which != OPERAND_SCORES)
+        if (status == OUTCOME_OK && current->call.op->tensors[which].role == OP_INPUT)
             status = fill_from_pool(self, current, which);
         if (status != OUTCOME_OK)
             return status;
@@ -72,7 +74,7 @@ void operands_unload(const runner *self, job *current)
     if (current->prepared)
         self->code->discard(current);
     current->prepared = NULL;
-    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++) {
+    for (int which = 0; which < OP_MAX_TENSORS; which++) {
         if (current->memory[which])
             self->code->memory->release(current->memory[which]);
         current->memory[which] = NULL;

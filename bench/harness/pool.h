@@ -8,12 +8,7 @@
 /* A prime, so that no row length lines up with it. */
 enum { POOL_LENGTH = 1000003 };
 
-typedef struct pool {
-    void *packed;  /* in the pool's own type */
-    float *values; /* the same numbers */
-} pool;
-
 /* Normal values for an input, the same on every run. Made on first use and kept. */
-const pool *pool_for(portile_dtype dtype, operand which);
+const void *pool_for(portile_dtype dtype, int tensor);
 
 #endif

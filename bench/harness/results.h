@@ -31,6 +31,7 @@ typedef struct result {
     char dtype[32];
     bool same_work;
     double flops, bytes;
+    bool moves_memory; /* only in fresh rows: the table shows its rate in bytes */
 
     outcome status;
     char kernel[256];

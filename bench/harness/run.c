@@ -12,7 +12,7 @@ typedef struct case_run {
     const target *where;
     const bench_case *subject;
     const results *earlier;
-    pattern blocks;
+    op_pattern blocks;
     double room; /* bytes of device memory left */
     measurement measurements[2 * IMPLEMENTATION_COUNT];
     result repeated[2 * IMPLEMENTATION_COUNT]; /* a timed one follows that measurement's row */
@@ -22,9 +22,11 @@ typedef struct case_run {
 static result blank_row(const case_run *run, const char *name, const work *task)
 {
     const bench_case *subject = run->subject;
+    const op_call call = work_call(task, &run->blocks);
     result row = {.same_work = task->op == subject->task.op && task->dtype == subject->task.dtype,
-                  .flops = work_flops(task, &run->blocks),
-                  .bytes = work_bytes(task, &run->blocks),
+                  .flops = call.op->flops(&call),
+                  .bytes = call_bytes(&call),
+                  .moves_memory = task->op->moves_memory,
                   .ms = NAN,
                   .ms_min = NAN,
                   .ms_max = NAN,
@@ -34,7 +36,7 @@ static result blank_row(const case_run *run, const char *name, const work *task)
     SET_TEXT(row.device, "%s", run->where->info.name);
     SET_TEXT(row.implementation, "%s", name);
     SET_TEXT(row.precision, "%s", precision_name(task->precision));
-    SET_TEXT(row.operation, "%s", operation_name(task->op));
+    SET_TEXT(row.operation, "%s", task->op->name);
     SET_TEXT(row.dtype, "%s", portile_dtype_name(task->dtype));
     work_describe(task, &run->blocks, row.shape, sizeof row.shape);
     return row;
@@ -43,7 +45,7 @@ static result blank_row(const case_run *run, const char *name, const work *task)
 static void note_other_work(result *row, const work *asked, const work *offered)
 {
     const char *dtype = portile_dtype_name(offered->dtype);
-    if (asked->op == OP_K_CROSS_MM)
+    if (asked->op->has_pairs)
         SET_TEXT(row->note, "other work: a bare %s GEMM on stored pairs", dtype);
     else if (work_is_sparse(asked))
         SET_TEXT(row->note, "other work: the dense %s product", dtype);
@@ -56,7 +58,7 @@ static outcome add_runner(case_run *run, runner *self, const work *task)
 {
     measurement *one = &run->measurements[run->count++];
     *one = (measurement){.self = self,
-                         .current = {.task = *task, .blocks = &run->blocks},
+                         .current = job_of(task, &run->blocks),
                          .row = blank_row(run, self->code->name, task)};
     if (!measurement_accept(one, self->availability) ||
         (self->code->accepts && !measurement_accept(one, self->code->accepts(self, task->dtype))))
@@ -99,14 +101,14 @@ static bool repeat_stand_in(case_run *run, runner *peer, const work *task)
 static void add_peer(case_run *run, runner *peer)
 {
     const work *asked = &run->subject->task;
-    if (asked->op == OP_ADD) {
+    if (asked->op == &plain_add) {
         if (peer->code->adds && peer->code->adds(asked))
             add_runner(run, peer, asked);
         return;
     }
-    if (!peer->code->multiplies || !work_is_gemm(asked))
+    if (!peer->code->multiplies || !asked->op->is_gemm)
         return;
-    work offered = work_as_matmul(asked);
+    work offered = work_as_dense(asked, &matmul);
     if (add_runner(run, peer, &offered) == OUTCOME_REFUSED && offered.dtype != PORTILE_F32) {
         offered.dtype = PORTILE_F32;
         /* On cpu the stand-in is the only peer, and it drifts, so it takes its turn each time. */
@@ -121,7 +123,7 @@ static void run_case(const bench_case *subject, runner *runners, int runner_coun
     case_run run = {.where = where,
                     .subject = subject,
                     .earlier = all,
-                    .blocks = pattern_create(&subject->task),
+                    .blocks = work_pattern(&subject->task),
                     .room = target_usable_bytes(where)};
     if (add_runner(&run, &runners[0], &subject->task) == OUTCOME_OK)
         for (int i = 1; i < runner_count; i++)
@@ -133,7 +135,7 @@ static void run_case(const bench_case *subject, runner *runners, int runner_coun
         if (result_is_timed(&run.repeated[i]))
             *results_add_row(all) = run.repeated[i];
     }
-    pattern_free(&run.blocks);
+    op_pattern_free(&run.blocks);
 }
 
 static void record_device(const target *where, results *all)
@@ -208,12 +210,11 @@ void skip_cases(const target *where, const case_list *chosen, const char *reason
     record_device(where, all);
     for (size_t i = 0; i < chosen->count; i++) {
         const bench_case *subject = &chosen->cases[i];
-        case_run run = {
-            .where = where, .subject = subject, .blocks = pattern_create(&subject->task)};
+        case_run run = {.where = where, .subject = subject, .blocks = work_pattern(&subject->task)};
         result *row = results_add_row(all);
         *row = blank_row(&run, implementation_portile.name, &subject->task);
         row->status = OUTCOME_SKIPPED;
         SET_TEXT(row->note, "%s", reason);
-        pattern_free(&run.blocks);
+        op_pattern_free(&run.blocks);
     }
 }

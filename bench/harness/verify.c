@@ -1,11 +1,11 @@
 #include "verify.h"
 
-#include "reference.h"
-#include "tests/sweep/numbers.h"
+#include "pool.h"
 
 #include <math.h>
 
 enum {
+    RUN_LENGTH = 16, /* no longer than the smallest block, so that a run never straddles two */
     WANTED_ELEMENTS = 2048,
     FEWEST_FOR_A_NORM = 1000, /* the bounds on the Frobenius error hold from here on */
     LONGEST_BOUNDED_SUM = 100000
@@ -15,18 +15,27 @@ enum {
 /* Large enough to spoil any norm, yet finite: some peers multiply the old C by beta = 0. */
 #define POISON 60000.0
 
-/* The result is cut into runs, the runs into `count` equal stretches, and one run is drawn from
+/* Neighbouring elements in one stored row of an output, from a multiple of RUN_LENGTH. */
+typedef struct output_run {
+    int64_t row; /* counted through all the leading axes */
+    int64_t column;
+    int length;
+} output_run;
+
+/* An output is cut into runs, the runs into `count` equal stretches, and one run is drawn from
  * each stretch. The very first and last are always drawn, as edges are where kernels go wrong. */
 typedef struct sample {
+    int output;
+    portile_dtype dtype;
     int64_t row_length, runs_per_row, runs, count;
 } sample;
 
-static sample choose_sample(const job *current)
+static sample choose_sample(const job *current, int output)
 {
-    sample sampled = {.row_length = reference_row_length(current)};
+    const portile_tensor *view = &current->call.tensors[output];
+    sample sampled = {output, view->dtype, .row_length = view->shape[view->rank - 1]};
     sampled.runs_per_row = (sampled.row_length + RUN_LENGTH - 1) / RUN_LENGTH;
-    sampled.runs = work_elements(&current->task, current->blocks, OPERAND_C) / sampled.row_length *
-                   sampled.runs_per_row;
+    sampled.runs = op_elements(view) / sampled.row_length * sampled.runs_per_row;
     sampled.count = WANTED_ELEMENTS * sampled.runs_per_row / sampled.row_length;
     if (sampled.count > sampled.runs)
         sampled.count = sampled.runs;
@@ -49,22 +58,22 @@ static output_run draw_run(const sample *sampled, int64_t index)
 
 static int64_t byte_offset(const job *current, int64_t set, const sample *sampled, output_run run)
 {
-    const int64_t size = portile_dtype_size(work_dtype(&current->task, OPERAND_C));
-    return job_byte_offset(current, OPERAND_C, set) +
+    const int64_t size = portile_dtype_size(sampled->dtype);
+    return job_byte_offset(current, sampled->output, set) +
            (run.row * sampled->row_length + run.column) * size;
 }
 
-outcome verify_poison(runner *self, const job *current, int64_t set)
+static outcome poison_output(runner *self, const job *current, int64_t set, int output)
 {
-    const portile_dtype dtype = work_dtype(&current->task, OPERAND_C);
+    const sample sampled = choose_sample(current, output);
+    const portile_dtype dtype = sampled.dtype;
     uint32_t poison[RUN_LENGTH];
     for (int e = 0; e < RUN_LENGTH; e++)
         sweep_store(dtype, poison, e, POISON);
-    const sample sampled = choose_sample(current);
     outcome status = OUTCOME_OK;
     for (int64_t i = 0; i < sampled.count && status == OUTCOME_OK; i++) {
         const output_run run = draw_run(&sampled, i);
-        status = self->code->memory->write(self, current->memory[OPERAND_C],
+        status = self->code->memory->write(self, current->memory[output],
                                            byte_offset(current, set, &sampled, run), poison,
                                            (int64_t)run.length * portile_dtype_size(dtype));
     }
@@ -79,11 +88,10 @@ static double summation_bound(const work *task)
     return 5e-6 * sqrt(fmax(1, (double)task->k / LONGEST_BOUNDED_SUM));
 }
 
-static double norm_bound(const work *task)
+static double norm_bound(const work *task, portile_dtype dtype)
 {
-    /* The scores, the weights and the result are each rounded. */
-    const double roundings = task->op == OP_SPARSE_LAYER ? 3 : 1;
-    switch (work_dtype(task, OPERAND_C)) {
+    const double roundings = 1 + task->op->extra_roundings;
+    switch (dtype) {
     case PORTILE_F16:
         return 3e-4 * sqrt(roundings);
     case PORTILE_BF16:
@@ -93,11 +101,25 @@ static double norm_bound(const work *task)
     }
 }
 
-outcome verify_result(runner *self, const job *current, int64_t set, double *rel_error)
+/* The call on one set, with the pools for its inputs' contents. */
+static op_call reference_call(const job *current, int64_t set)
+{
+    op_call call = current->call;
+    for (int i = 0; i < OP_MAX_TENSORS; i++) {
+        call.tensors[i].offset = job_offset(current, i, set);
+        if (call.is_given[i] && call.op->tensors[i].role == OP_INPUT)
+            call.contents[i] = (op_contents){pool_for(call.tensors[i].dtype, i), POOL_LENGTH};
+    }
+    return call;
+}
+
+static outcome check_output(runner *self, const job *current, int64_t set, int output,
+                            double *rel_error)
 {
     const work *task = &current->task;
-    const portile_dtype dtype = work_dtype(task, OPERAND_C);
-    const sample sampled = choose_sample(current);
+    const op_call call = reference_call(current, set);
+    const sample sampled = choose_sample(current, output);
+    const portile_dtype dtype = sampled.dtype;
     double error_squares = 0;
     double value_squares = 0;
     int64_t elements = 0;
@@ -106,28 +128,61 @@ outcome verify_result(runner *self, const job *current, int64_t set, double *rel
         const output_run run = draw_run(&sampled, i);
         uint32_t stored[RUN_LENGTH];
         const outcome status = self->code->memory->read(
-            self, current->memory[OPERAND_C], byte_offset(current, set, &sampled, run), stored,
+            self, current->memory[output], byte_offset(current, set, &sampled, run), stored,
             (int64_t)run.length * portile_dtype_size(dtype));
         if (status != OUTCOME_OK)
             return status;
-        const exact_values exact = reference_compute(current, set, run);
+        op_exact exact[RUN_LENGTH];
+        must_have_memory(op_reference_run(&call, output, run.row, run.column, run.length, exact));
         for (int e = 0; e < run.length; e++, elements++) {
-            const double error = fabs(sweep_load(dtype, stored, e) - exact.value[e]);
-            /* Both factors of a product may be rounded, hence twice the norm's bound. */
-            const double slack = 2 * summation_bound(task) * exact.magnitude[e] + exact.slack[e];
+            const double error = fabs(sweep_load(dtype, stored, e) - exact[e].value);
+            /* On random values a GEMM does better than its documented worst case. Both factors of a
+             * term may be rounded, hence twice the norm's bound. */
+            const double slack = exact[e].magnitude > 0
+                                     ? 2 * summation_bound(task) * exact[e].magnitude
+                                     : exact[e].slack;
             outliers +=
-                !(error <= sweep_rounding_error(dtype, fabs(exact.value[e]) + slack) + slack);
+                !(error <= sweep_rounding_error(dtype, fabs(exact[e].value) + slack) + slack);
             error_squares += error * error;
-            value_squares += exact.value[e] * exact.value[e];
+            value_squares += exact[e].value * exact[e].value;
         }
     }
 
     *rel_error = error_squares == 0 ? 0 : sqrt(error_squares / value_squares);
     const outcome miss = *rel_error < UNRECOGNISABLE_ERROR ? OUTCOME_INACCURATE : OUTCOME_WRONG;
-    if (elements >= FEWEST_FOR_A_NORM && !(*rel_error <= norm_bound(task)))
-        return explain(self, miss, "the error is above the bound of %.1e", norm_bound(task));
+    if (elements >= FEWEST_FOR_A_NORM && !(*rel_error <= norm_bound(task, dtype)))
+        return explain(self, miss, "the error is above the bound of %.1e", norm_bound(task, dtype));
     if (outliers > 0)
         return explain(self, miss, "%lld of %lld sampled elements are outside their bound",
                        (long long)outliers, (long long)elements);
     return OUTCOME_OK;
+}
+
+static bool is_output(const job *current, int tensor)
+{
+    return current->call.is_given[tensor] && current->call.op->tensors[tensor].role == OP_OUTPUT;
+}
+
+outcome verify_poison(runner *self, const job *current, int64_t set)
+{
+    outcome status = OUTCOME_OK;
+    for (int i = 0; i < OP_MAX_TENSORS && status == OUTCOME_OK; i++)
+        if (is_output(current, i))
+            status = poison_output(self, current, set, i);
+    return status;
+}
+
+outcome verify_result(runner *self, const job *current, int64_t set, double *rel_error)
+{
+    outcome status = OUTCOME_OK;
+    double largest = 0;
+    for (int i = 0; i < OP_MAX_TENSORS && status == OUTCOME_OK; i++) {
+        double error = NAN;
+        if (!is_output(current, i))
+            continue;
+        status = check_output(self, current, set, i, &error);
+        largest = error <= largest ? largest : error;
+    }
+    *rel_error = largest;
+    return status;
 }

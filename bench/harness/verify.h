@@ -8,7 +8,7 @@
 outcome verify_poison(runner *self, const job *current, int64_t set);
 
 /* OUTCOME_INACCURATE outside Portile's bound, and OUTCOME_WRONG for an unrecognisable result.
- * `rel_error` is the sample's relative Frobenius error. */
+ * `rel_error` is the sample's relative Frobenius error, in the worst of the outputs. */
 outcome verify_result(runner *self, const job *current, int64_t set, double *rel_error);
 
 #endif

@@ -1,7 +1,6 @@
 #include "work.h"
 
 #include "bench/cli/cli.h"
-#include "tests/sweep/numbers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,22 +10,6 @@ enum { PATTERN_SEED = 2026, CAUSAL_WINDOW_BLOCKS = 7 };
 static const char *const precision_names[] = {[PORTILE_PRECISION_DEFAULT] = "default",
                                               [PORTILE_PRECISION_IEEE] = "ieee",
                                               [PORTILE_PRECISION_TF32] = "tf32"};
-
-const char *operation_name(operation op)
-{
-    static const char *const names[] = {[OP_ADD] = "add",
-                                        [OP_MATMUL] = "matmul",
-                                        [OP_K_CROSS_MM] = "k_cross_mm",
-                                        [OP_SDD] = "sdd",
-                                        [OP_DSD] = "dsd",
-                                        [OP_DDS] = "dds",
-                                        [OP_SOFTMAX] = "softmax",
-                                        [OP_SOFTMAX_BACKWARD] = "softmax_backward",
-                                        [OP_SPARSE_SOFTMAX] = "softmax_sparse",
-                                        [OP_SPARSE_LAYER] = "sparse_layer",
-                                        [OP_TAYLOR] = "taylor_attention"};
-    return names[op];
-}
 
 const char *precision_name(portile_precision precision)
 {
@@ -44,22 +27,6 @@ bool precision_from_name(const char *name, portile_precision *precision)
     return false;
 }
 
-bool work_is_gemm(const work *task)
-{
-    return task->op != OP_ADD && !work_is_softmax(task) && !work_is_layer(task);
-}
-
-bool work_is_softmax(const work *task)
-{
-    return task->op == OP_SOFTMAX || task->op == OP_SOFTMAX_BACKWARD ||
-           task->op == OP_SPARSE_SOFTMAX;
-}
-
-bool work_is_layer(const work *task)
-{
-    return task->op == OP_SPARSE_LAYER || task->op == OP_TAYLOR;
-}
-
 bool work_is_sparse(const work *task)
 {
     return task->block > 0;
@@ -67,34 +34,50 @@ bool work_is_sparse(const work *task)
 
 bool work_has_precision(const work *task)
 {
-    return work_is_gemm(task) && task->dtype == PORTILE_F32;
+    return task->op->is_gemm && task->dtype == PORTILE_F32;
 }
 
-int64_t work_rows(const work *task)
-{
-    return task->op == OP_K_CROSS_MM ? task->d * (task->d - 1) / 2 : task->m;
-}
-
-work work_as_matmul(const work *task)
+work work_as_dense(const work *task, const operation *op)
 {
     work dense = *task;
-    dense.op = OP_MATMUL;
-    dense.m = work_rows(task);
-    dense.d = 0;
+    dense.op = op;
     dense.block = 0;
-    dense.kept = SPARSITY_RANDOM;
-    dense.keep_one_in = 0;
     return dense;
 }
 
-static bool is_stored_in_blocks(const work *task, operand which)
+/* Aborts on an unknown letter, which is a mistake in workloads.c. */
+static int64_t *find_size(work *task, char letter)
 {
-    return task->op == OP_SPARSE_SOFTMAX || which == OPERAND_SCORES ||
-           (task->op == OP_DSD && which == OPERAND_A) ||
-           (task->op == OP_DDS && which == OPERAND_B) || (task->op == OP_SDD && which == OPERAND_C);
+    static const char letters[] = "zhmnkdv012";
+    int64_t *const sizes[] = {&task->z, &task->h,  &task->m,       &task->n,       &task->k,
+                              &task->d, &task->dv, &task->dims[0], &task->dims[1], &task->dims[2]};
+    const char *found = strchr(letters, letter);
+    if (!found)
+        abort();
+    return sizes[found - letters];
 }
 
-static bool keeps_block(const work *task, const pattern *blocks, int64_t entry,
+static int64_t size_of(work task, const op_pattern *blocks, char letter)
+{
+    if (letter == 's')
+        return blocks->nnz;
+    if (letter == 'b')
+        return task.block;
+    return letter == '_' ? 1 : *find_size(&task, letter);
+}
+
+work work_tenfold(const work *task)
+{
+    work grown = *task;
+    const char *letters = task->op->tenfold;
+    if (!letters)
+        letters = task->z * task->h > 1 || task->kept != SPARSITY_RANDOM ? "z" : "m";
+    for (; *letters; letters++)
+        *find_size(&grown, *letters) *= 10;
+    return grown;
+}
+
+static bool keeps_block(const work *task, const op_pattern *blocks, int64_t entry,
                         sweep_random *random)
 {
     const int64_t row = entry / blocks->cols % blocks->rows;
@@ -111,142 +94,78 @@ static bool keeps_block(const work *task, const pattern *blocks, int64_t entry,
     }
 }
 
-pattern pattern_create(const work *task)
+op_pattern work_pattern(const work *task)
 {
+    op_pattern blocks = {.block = task->block, .heads = task->h};
     if (!work_is_sparse(task))
-        return (pattern){0};
-    pattern blocks = {.rows = (task->op == OP_DDS ? task->k : task->m) / task->block,
-                      .cols = (task->op == OP_DSD ? task->k : task->n) / task->block};
+        return blocks;
+    blocks.rows = size_of(*task, &blocks, task->op->layout[0]) / task->block;
+    blocks.cols = size_of(*task, &blocks, task->op->layout[1]) / task->block;
     const int64_t entries = task->h * blocks.rows * blocks.cols;
-    blocks.mask = must_allocate((size_t)entries, sizeof *blocks.mask);
-    blocks.number = must_allocate((size_t)entries, sizeof *blocks.number);
-    blocks.entry = must_allocate((size_t)entries, sizeof *blocks.entry);
+    uint8_t *mask = must_allocate((size_t)entries, sizeof *mask);
     sweep_random random = {PATTERN_SEED};
-    for (int64_t i = 0; i < entries; i++) {
-        blocks.mask[i] = keeps_block(task, &blocks, i, &random);
-        blocks.number[i] = blocks.mask[i] ? blocks.nnz : -1;
-        if (blocks.mask[i])
-            blocks.entry[blocks.nnz++] = i;
-    }
+    for (int64_t i = 0; i < entries; i++)
+        mask[i] = keeps_block(task, &blocks, i, &random);
+    must_have_memory(op_pattern_fill(&blocks, mask, task->h));
+    free(mask);
     return blocks;
 }
 
-void pattern_free(pattern *blocks)
+static void swap_last_two(int64_t *values, int count)
 {
-    free(blocks->mask);
-    free(blocks->number);
-    free(blocks->entry);
+    const int64_t last = values[count - 1];
+    values[count - 1] = values[count - 2];
+    values[count - 2] = last;
 }
 
-bool work_has_operand(const work *task, operand which)
+static portile_tensor make_view(const work *task, const op_pattern *blocks, int tensor)
 {
-    switch (which) {
-    case OPERAND_B:
-        return task->op != OP_SOFTMAX && task->op != OP_SPARSE_SOFTMAX;
-    case OPERAND_V:
-        return work_is_layer(task);
-    case OPERAND_SCORES:
-        return task->op == OP_SPARSE_LAYER;
-    default:
-        return true;
+    const portile_dtype fixed = task->op->record->tensors[tensor].dtype;
+    portile_tensor view = {.dtype = fixed ? fixed : task->dtype};
+    for (const char *letter = task->op->axes[tensor]; *letter; letter++)
+        if (size_of(*task, blocks, *letter) > 0)
+            view.shape[view.rank++] = size_of(*task, blocks, *letter);
+    const bool is_transposed =
+        view.rank >= 2 &&
+        (tensor == OPERAND_A ? task->trans_a : tensor == OPERAND_B && task->trans_b);
+    if (is_transposed)
+        swap_last_two(view.shape, view.rank);
+    int64_t stride = 1;
+    for (int axis = view.rank - 1; axis >= 0; axis--) {
+        view.strides[axis] = stride;
+        stride *= view.shape[axis];
     }
-}
-
-portile_dtype work_dtype(const work *task, operand which)
-{
-    return task->op == OP_K_CROSS_MM && which == OPERAND_C ? PORTILE_F32 : task->dtype;
-}
-
-static int set_shape(int64_t shape[4], int64_t z, int64_t h, int64_t rows, int64_t cols)
-{
-    shape[0] = z;
-    shape[1] = h;
-    shape[2] = rows;
-    shape[3] = cols;
-    return 4;
-}
-
-static int shape_of_add(const work *task, operand which, int64_t shape[4])
-{
-    int rank = 0;
-    for (; rank < (int)COUNT_OF(task->dims) && task->dims[rank] > 0; rank++)
-        shape[rank] = task->dims[rank];
-    if (which == OPERAND_B && task->trans_b) {
-        shape[0] = task->dims[1];
-        shape[1] = task->dims[0];
+    /* A block-sparse call takes the view as it is stored, and an option says that it is turned. */
+    if (is_transposed && !work_is_sparse(task)) {
+        swap_last_two(view.shape, view.rank);
+        swap_last_two(view.strides, view.rank);
     }
-    for (int axis = 0; which == OPERAND_B && task->b_is_a_row && axis < rank - 1; axis++)
-        shape[axis] = 1;
-    return rank;
+    return view;
 }
 
-int work_shape(const work *task, const pattern *blocks, operand which, int64_t shape[4])
+op_call work_call(const work *task, const op_pattern *blocks)
 {
-    if (task->op == OP_ADD)
-        return shape_of_add(task, which, shape);
-    if (is_stored_in_blocks(task, which))
-        return set_shape(shape, task->z, blocks->nnz, task->block, task->block);
-    if (work_is_layer(task))
-        return set_shape(shape, task->z, task->h, task->n, which <= OPERAND_B ? task->d : task->dv);
-    if (which == OPERAND_C || work_is_softmax(task))
-        return set_shape(shape, task->z, task->h, work_rows(task), task->n);
-    if (which == OPERAND_B)
-        return task->trans_b ? set_shape(shape, task->z, task->h, task->n, task->k)
-                             : set_shape(shape, task->z, task->h, task->k, task->n);
-    if (task->trans_a)
-        return set_shape(shape, task->z, task->h, task->k, task->m);
-    return task->op == OP_K_CROSS_MM ? set_shape(shape, task->z, task->h, task->k, task->d)
-                                     : set_shape(shape, task->z, task->h, task->m, task->k);
-}
-
-int64_t work_elements(const work *task, const pattern *blocks, operand which)
-{
-    if (!work_has_operand(task, which))
-        return 0;
-    int64_t shape[4];
-    const int rank = work_shape(task, blocks, which, shape);
-    int64_t elements = 1;
-    for (int axis = 0; axis < rank; axis++)
-        elements *= shape[axis];
-    return elements;
-}
-
-/* Each token's distinct features meet V and a column of ones, once as a key and once as a query. */
-static double flops_of_taylor(const work *task)
-{
-    const int64_t features = 1 + task->d + task->d * (task->d + 1) / 2;
-    return 4.0 * (double)(task->z * task->h * task->n) * (double)(features * (task->dv + 1));
-}
-
-double work_flops(const work *task, const pattern *blocks)
-{
-    const double outputs = (double)work_elements(task, blocks, OPERAND_C);
-    switch (task->op) {
-    case OP_ADD:
-    case OP_SOFTMAX:
-    case OP_SOFTMAX_BACKWARD:
-    case OP_SPARSE_SOFTMAX:
-        return outputs;
-    case OP_SPARSE_LAYER:
-        return 2.0 * (double)work_elements(task, blocks, OPERAND_SCORES) *
-               (double)(task->d + task->dv);
-    case OP_TAYLOR:
-        return flops_of_taylor(task);
-    case OP_DSD:
-        return 2.0 * (double)work_elements(task, blocks, OPERAND_A) * (double)task->n;
-    case OP_DDS:
-        return 2.0 * (double)work_elements(task, blocks, OPERAND_B) * (double)task->m;
-    default:
-        return 2.0 * outputs * (double)task->k;
+    op_call call = op_call_of(task->op->record, NULL);
+    call.mode = task->op->mode;
+    call.pattern = work_is_sparse(task) ? blocks : NULL;
+    for (int i = 0; i < OP_MAX_TENSORS; i++) {
+        call.is_given[i] = task->op->axes[i];
+        if (call.is_given[i])
+            call.tensors[i] = make_view(task, blocks, i);
     }
+    call.omits_options = !task->op->set_options;
+    if (task->op->set_options)
+        task->op->set_options(task, &call);
+    return call;
 }
 
-double work_bytes(const work *task, const pattern *blocks)
+double call_bytes(const op_call *call)
 {
     double bytes = 0;
-    for (operand which = OPERAND_A; which < OPERAND_COUNT; which++)
-        bytes += (double)work_elements(task, blocks, which) *
-                 portile_dtype_size(work_dtype(task, which));
+    for (int i = 0; i < OP_MAX_TENSORS; i++)
+        if (call->is_given[i])
+            bytes +=
+                (double)op_elements(&call->tensors[i]) * portile_dtype_size(call->tensors[i].dtype);
     return bytes;
 }
 
@@ -256,36 +175,18 @@ static void append_size(char *text, size_t size, const char *label, int64_t valu
     format_text(text + used, size - used, "%s%lld", label + (used == 0), (long long)value);
 }
 
-void work_describe(const work *task, const pattern *blocks, char *text, size_t size)
+void work_describe(const work *task, const op_pattern *blocks, char *text, size_t size)
 {
     text[0] = '\0';
-    if (task->op == OP_ADD) {
-        for (size_t axis = 0; axis < COUNT_OF(task->dims) && task->dims[axis] > 0; axis++)
-            append_size(text, size, "x", task->dims[axis]);
-        if (task->trans_b)
-            append_size(text, size, " trans_b=", 1);
-        if (task->b_is_a_row)
-            append_size(text, size, " b_rows=", 1);
-        return;
-    }
     if (task->z * task->h > 1) {
         append_size(text, size, " Z=", task->z);
         append_size(text, size, " H=", task->h);
     }
-    if (task->op == OP_K_CROSS_MM) {
-        append_size(text, size, " N=", task->k);
-        append_size(text, size, " d=", task->d);
-        append_size(text, size, " dv=", task->n);
-        return;
-    }
-    if (!work_is_layer(task))
-        append_size(text, size, " M=", task->m);
-    append_size(text, size, " N=", task->n);
-    if (work_is_gemm(task))
-        append_size(text, size, " K=", task->k);
-    if (work_is_layer(task)) {
-        append_size(text, size, " d=", task->d);
-        append_size(text, size, " dv=", task->dv);
+    for (const char *at = task->op->sizes, *brace; (brace = strchr(at, '{')); at = brace + 3) {
+        char label[16];
+        SET_TEXT(label, "%.*s", (int)(brace - at), at);
+        if (size_of(*task, blocks, brace[1]) > 0)
+            append_size(text, size, label, size_of(*task, blocks, brace[1]));
     }
     if (task->is_causal)
         append_size(text, size, " causal=", 1);

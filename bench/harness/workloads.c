@@ -1,40 +1,114 @@
-/* Stored results refer to these by name, so a name keeps its sizes for good. */
+/* The operations that are timed, and their workloads. Stored results refer to a workload by name,
+ * so a name keeps its sizes for good. */
 #include "workloads.h"
 
 #include "bench/cli/cli.h"
+#include "sparse_layer.h"
 
 #include <string.h>
 
 enum { LARGEST_SIDE = 1000000000 };
 
+static void set_matmul(const work *task, op_call *call)
+{
+    call->options.matmul.alpha = task->alpha;
+    call->options.matmul.precision = task->precision;
+}
+
+static void set_k_cross_mm(const work *task, op_call *call)
+{
+    call->options.k_cross_mm.precision = task->precision;
+}
+
+static void set_sparse_gemm(const work *task, op_call *call)
+{
+    call->options.blocksparse_matmul.alpha = task->alpha;
+    call->options.blocksparse_matmul.precision = task->precision;
+    call->options.blocksparse_matmul.trans_a = task->trans_a;
+    call->options.blocksparse_matmul.trans_b = task->trans_b;
+}
+
+static void set_softmax(const work *task, op_call *call)
+{
+    call->options.softmax.scale = task->alpha;
+    call->options.softmax.is_causal = task->is_causal;
+}
+
+static void set_taylor(const work *task, op_call *call)
+{
+    call->options.taylor_attention.scale = task->alpha;
+    call->options.taylor_attention.is_causal = task->is_causal;
+}
+
 /* clang-format off */
-#define PRODUCT(kind, type, Z, H, M, N, K) \
-    .op = OP_##kind, .dtype = PORTILE_##type, .z = (Z), .h = (H), .m = (M), .n = (N), .k = (K)
-#define DENSE(type, Z, H, M, N, K) {PRODUCT(MATMUL, type, Z, H, M, N, K), .alpha = 1}
-#define K_CROSS(type, Z, N, D, DV) {PRODUCT(K_CROSS_MM, type, Z, 1, 0, DV, N), .d = (D), .alpha = 1}
+#define MN " M={m} N={n}"
+#define MNK MN " K={k}"
+#define TOKENS " N={n} d={d} dv={v}"
+#define Q_K_V_OUT "zhmd", "zhnd", "zhnv", "zhmv"
+#define BLOCKS "zsbb"
+#define SPARSE_GEMM(which, sides) MNK, set_sparse_gemm, \
+    .layout = (sides), .mode = PORTILE_##which, .dense = &matmul, .is_gemm = true
+
+const operation plain_add = {
+    "add", &op_add, {"012", "012", "012"}, "x{0}x{1}x{2}", .tenfold = "0", .moves_memory = true};
+static const operation row_add = {
+    "add", &op_add, {"01", "_1", "01"}, "x{0}x{1} b_rows={_}", .tenfold = "0", .moves_memory = true};
+const operation matmul = {
+    "matmul", &op_matmul, {"zhmk", "zhkn", "zhmn"}, MNK, set_matmul, .is_gemm = true};
+static const operation k_cross_mm = {
+    "k_cross_mm", &op_k_cross_mm, {"zhkd", "zhkn", "zhmn"}, " N={k} d={d} dv={n}", set_k_cross_mm,
+    .tenfold = "k", .is_gemm = true, .has_pairs = true};
+static const operation sdd = {
+    "sdd", &op_blocksparse_matmul, {"zhmk", "zhkn", BLOCKS}, SPARSE_GEMM(SDD, "mn")};
+static const operation dsd = {
+    "dsd", &op_blocksparse_matmul, {BLOCKS, "zhkn", "zhmn"}, SPARSE_GEMM(DSD, "mk")};
+static const operation dds = {
+    "dds", &op_blocksparse_matmul, {"zhmk", BLOCKS, "zhmn"}, SPARSE_GEMM(DDS, "kn")};
+static const operation softmax = {
+    "softmax", &op_softmax, {"zhmn", "zhmn"}, MN, set_softmax, .moves_memory = true};
+static const operation softmax_backward = {
+    "softmax_backward", &op_softmax_backward, {"zhmn", "zhmn", "zhmn"}, MN, set_softmax,
+    .moves_memory = true};
+static const operation sparse_softmax = {
+    "softmax_sparse", &op_blocksparse_softmax, {BLOCKS, BLOCKS}, MN, set_softmax,
+    .layout = "mn", .dense = &softmax, .moves_memory = true};
+static const operation dense_layer = {
+    "attention", &dense_layer_record, {Q_K_V_OUT}, TOKENS, .set_options = set_softmax};
+static const operation sparse_layer = {
+    "sparse_layer", &sparse_layer_record, {Q_K_V_OUT, BLOCKS}, TOKENS, set_softmax,
+    .layout = "mn", .dense = &dense_layer, .extra_roundings = 2};
+static const operation taylor = {
+    "taylor_attention", &op_taylor_attention, {Q_K_V_OUT}, TOKENS, set_taylor, .tenfold = "mn"};
+
+#define SIZES(kind, type, Z, H, M, N, K) \
+    .op = &(kind), .dtype = PORTILE_##type, .z = (Z), .h = (H), .m = (M), .n = (N), .k = (K)
+#define DENSE(type, Z, H, M, N, K) {SIZES(matmul, type, Z, H, M, N, K), .alpha = 1}
+#define K_CROSS(type, Z, N, D, DV) \
+    {SIZES(k_cross_mm, type, Z, 1, (D) * ((D) - 1) / 2, DV, N), .d = (D), .alpha = 1}
 #define SPARSE(mode, Z, H, M, N, K, side, odds) \
-    {PRODUCT(mode, F16, Z, H, M, N, K), .alpha = 1, .block = (side), .keep_one_in = (odds)}
+    {SIZES(mode, F16, Z, H, M, N, K), .alpha = 1, .block = (side), .keep_one_in = (odds)}
 #define SCORES(Z, H, tokens) \
-    {PRODUCT(MATMUL, F16, Z, H, tokens, tokens, 64), .trans_b = true, .alpha = 0.125f}
+    {SIZES(matmul, F16, Z, H, tokens, tokens, 64), .trans_b = true, .alpha = 0.125f}
 #define SPARSE_SCORES(Z, H, tokens) \
-    {PRODUCT(SDD, F16, Z, H, tokens, tokens, 64), .trans_b = true, .alpha = 1, .block = 64, \
+    {SIZES(sdd, F16, Z, H, tokens, tokens, 64), .trans_b = true, .alpha = 1, .block = 64, \
      .keep_one_in = 8}
-#define ADD(...) {.op = OP_ADD, .dtype = PORTILE_F32, .dims = {__VA_ARGS__}}
-#define ADD_SQUARE(side, flag) \
-    {.op = OP_ADD, .dtype = PORTILE_F32, .dims = {side, side}, .flag = true}
+#define ADD(...) {.op = &plain_add, .dtype = PORTILE_F32, .dims = {__VA_ARGS__}}
+#define ADD_TURNED(side) \
+    {.op = &plain_add, .dtype = PORTILE_F32, .dims = {side, side}, .trans_b = true}
+#define ADD_ROW(side) {.op = &row_add, .dtype = PORTILE_F32, .dims = {side, side}}
 #define TURNED(side, a, b) \
-    {PRODUCT(MATMUL, F16, 1, 1, side, side, side), .trans_a = (a), .trans_b = (b), .alpha = 1}
+    {SIZES(matmul, F16, 1, 1, side, side, side), .trans_a = (a), .trans_b = (b), .alpha = 1}
 #define STRUCTURED(side, kind) \
-    {PRODUCT(DSD, F16, 1, 1, side, side, side), .alpha = 1, .block = 64, .kept = SPARSITY_##kind}
-#define ROWS(kind, type, Z, H, M, N, scale) {PRODUCT(kind, type, Z, H, M, N, 0), .alpha = (scale)}
+    {SIZES(dsd, F16, 1, 1, side, side, side), .alpha = 1, .block = 64, .kept = SPARSITY_##kind}
+#define ROWS(kind, type, Z, H, M, N, scale) {SIZES(kind, type, Z, H, M, N, 0), .alpha = (scale)}
 #define SPARSE_ROWS(Z, H, tokens) \
-    {PRODUCT(SPARSE_SOFTMAX, F16, Z, H, tokens, tokens, 0), .alpha = 0.125f, .block = 64, \
+    {SIZES(sparse_softmax, F16, Z, H, tokens, tokens, 0), .alpha = 0.125f, .block = 64, \
      .keep_one_in = 8}
 #define SPARSE_LAYER(Z, H, tokens) \
-    {PRODUCT(SPARSE_LAYER, F16, Z, H, tokens, tokens, 0), .d = 64, .dv = 64, .alpha = 0.125f, \
+    {SIZES(sparse_layer, F16, Z, H, tokens, tokens, 0), .d = 64, .dv = 64, .alpha = 0.125f, \
      .is_causal = true, .block = 64, .kept = SPARSITY_CAUSAL_WINDOW}
 #define TAYLOR(type, H, tokens, causal) \
-    {PRODUCT(TAYLOR, type, 1, H, tokens, tokens, 0), .d = 16, .dv = 64, .alpha = 0.25f, \
+    {SIZES(taylor, type, 1, H, tokens, tokens, 0), .d = 16, .dv = 64, .alpha = 0.25f, \
      .is_causal = (causal)}
 
 /* A full size, and then a small one. */
@@ -75,36 +149,36 @@ static const workload standard[] = {
     {"attn-pv", DENSE(F16, 8, 16, 1024, 64, 1024), DENSE(F16, 1, 4, 1024, 64, 1024),
      CPU_ON_REQUEST},
 
-    {"dds-wide", SPARSE(DDS, 1, 2, 64, 4096, 4096, 32, 2), SPARSE(DDS, 1, 2, 64, 1024, 1024, 32, 2),
+    {"dds-wide", SPARSE(dds, 1, 2, 64, 4096, 4096, 32, 2), SPARSE(dds, 1, 2, 64, 1024, 1024, 32, 2),
      CPU_ON_REQUEST},
-    {"sdd-b16",  SPARSE_CUBE(SDD, 16),  CPU_ON_REQUEST},
-    {"sdd-b32",  SPARSE_CUBE(SDD, 32),  CPU_ON_REQUEST},
-    {"sdd-b64",  SPARSE_CUBE(SDD, 64),  CPU_SMALL},
-    {"sdd-b128", SPARSE_CUBE(SDD, 128), CPU_ON_REQUEST},
-    {"dsd-b16",  SPARSE_CUBE(DSD, 16),  CPU_ON_REQUEST},
-    {"dsd-b32",  SPARSE_CUBE(DSD, 32),  CPU_ON_REQUEST},
-    {"dsd-b64",  SPARSE_CUBE(DSD, 64),  CPU_SMALL},
-    {"dsd-b128", SPARSE_CUBE(DSD, 128), CPU_ON_REQUEST},
-    {"dds-b16",  SPARSE_CUBE(DDS, 16),  CPU_ON_REQUEST},
-    {"dds-b32",  SPARSE_CUBE(DDS, 32),  CPU_ON_REQUEST},
-    {"dds-b64",  SPARSE_CUBE(DDS, 64),  CPU_SMALL},
-    {"dds-b128", SPARSE_CUBE(DDS, 128), CPU_ON_REQUEST},
+    {"sdd-b16",  SPARSE_CUBE(sdd, 16),  CPU_ON_REQUEST},
+    {"sdd-b32",  SPARSE_CUBE(sdd, 32),  CPU_ON_REQUEST},
+    {"sdd-b64",  SPARSE_CUBE(sdd, 64),  CPU_SMALL},
+    {"sdd-b128", SPARSE_CUBE(sdd, 128), CPU_ON_REQUEST},
+    {"dsd-b16",  SPARSE_CUBE(dsd, 16),  CPU_ON_REQUEST},
+    {"dsd-b32",  SPARSE_CUBE(dsd, 32),  CPU_ON_REQUEST},
+    {"dsd-b64",  SPARSE_CUBE(dsd, 64),  CPU_SMALL},
+    {"dsd-b128", SPARSE_CUBE(dsd, 128), CPU_ON_REQUEST},
+    {"dds-b16",  SPARSE_CUBE(dds, 16),  CPU_ON_REQUEST},
+    {"dds-b32",  SPARSE_CUBE(dds, 32),  CPU_ON_REQUEST},
+    {"dds-b64",  SPARSE_CUBE(dds, 64),  CPU_SMALL},
+    {"dds-b128", SPARSE_CUBE(dds, 128), CPU_ON_REQUEST},
     {"dsd-causal", STRUCTURED(4096, CAUSAL), STRUCTURED(1024, CAUSAL), CPU_ON_REQUEST},
     {"dsd-window", STRUCTURED(4096, WINDOW), STRUCTURED(1024, WINDOW), CPU_ON_REQUEST},
     {"sparse-qk", SPARSE_SCORES(4, 16, 4096), SPARSE_SCORES(1, 4, 1024), CPU_ON_REQUEST},
-    {"sparse-pv", SPARSE(DSD, 4, 16, 4096, 64, 4096, 64, 8),
-     SPARSE(DSD, 1, 4, 1024, 64, 1024, 64, 8), CPU_ON_REQUEST},
+    {"sparse-pv", SPARSE(dsd, 4, 16, 4096, 64, 4096, 64, 8),
+     SPARSE(dsd, 1, 4, 1024, 64, 1024, 64, 8), CPU_ON_REQUEST},
 
-    {"softmax", ROWS(SOFTMAX, F16, 8, 16, 1024, 1024, 0.125f),
-     ROWS(SOFTMAX, F16, 1, 4, 1024, 1024, 0.125f), CPU_SMALL},
-    {"softmax-f32", ROWS(SOFTMAX, F32, 1, 1, 32768, 4096, 1),
-     ROWS(SOFTMAX, F32, 1, 1, 1024, 4096, 1), CPU_ON_REQUEST},
-    {"softmax-short", ROWS(SOFTMAX, F16, 1, 1, 1 << 21, 64, 1),
-     ROWS(SOFTMAX, F16, 1, 1, 1 << 16, 64, 1), CPU_ON_REQUEST},
-    {"softmax-long", ROWS(SOFTMAX, F32, 1, 1, 2048, 50257, 1),
-     ROWS(SOFTMAX, F32, 1, 1, 64, 50257, 1), CPU_ON_REQUEST},
-    {"softmax-backward", ROWS(SOFTMAX_BACKWARD, F16, 8, 16, 1024, 1024, 0.125f),
-     ROWS(SOFTMAX_BACKWARD, F16, 1, 4, 1024, 1024, 0.125f), CPU_ON_REQUEST},
+    {"softmax", ROWS(softmax, F16, 8, 16, 1024, 1024, 0.125f),
+     ROWS(softmax, F16, 1, 4, 1024, 1024, 0.125f), CPU_SMALL},
+    {"softmax-f32", ROWS(softmax, F32, 1, 1, 32768, 4096, 1),
+     ROWS(softmax, F32, 1, 1, 1024, 4096, 1), CPU_ON_REQUEST},
+    {"softmax-short", ROWS(softmax, F16, 1, 1, 1 << 21, 64, 1),
+     ROWS(softmax, F16, 1, 1, 1 << 16, 64, 1), CPU_ON_REQUEST},
+    {"softmax-long", ROWS(softmax, F32, 1, 1, 2048, 50257, 1),
+     ROWS(softmax, F32, 1, 1, 64, 50257, 1), CPU_ON_REQUEST},
+    {"softmax-backward", ROWS(softmax_backward, F16, 8, 16, 1024, 1024, 0.125f),
+     ROWS(softmax_backward, F16, 1, 4, 1024, 1024, 0.125f), CPU_ON_REQUEST},
     {"softmax-sparse", SPARSE_ROWS(4, 16, 4096), SPARSE_ROWS(1, 4, 1024), CPU_ON_REQUEST},
     {"sparse-layer", SPARSE_LAYER(4, 16, 4096), SPARSE_LAYER(1, 4, 1024), CPU_ON_REQUEST},
     {"taylor",        TAYLOR(F32, 16, 32768, false),  TAYLOR(F32, 4, 4096, false),  CPU_SMALL},
@@ -115,8 +189,8 @@ static const workload standard[] = {
     {"add-2d",    ADD(127, 255),      ADD(127, 255),      CPU_ON_REQUEST},
     {"add-3d",    ADD(128, 127, 255), ADD(128, 127, 255), CPU_FULL},
     {"add-large", ADD(1 << 27),       ADD(1 << 24),       CPU_SMALL},
-    {"add-transposed", ADD_SQUARE(8192, trans_b),    ADD_SQUARE(2048, trans_b),    CPU_ON_REQUEST},
-    {"add-broadcast",  ADD_SQUARE(8192, b_is_a_row), ADD_SQUARE(2048, b_is_a_row), CPU_ON_REQUEST},
+    {"add-transposed", ADD_TURNED(8192), ADD_TURNED(2048), CPU_ON_REQUEST},
+    {"add-broadcast",  ADD_ROW(8192),    ADD_ROW(2048),    CPU_ON_REQUEST},
 };
 /* clang-format on */
 
@@ -148,7 +222,7 @@ static bool read_sides(const char *text, int count, work *task)
 /* No result could meet the type's bound. */
 static bool has_subnormal_weights(const work *task)
 {
-    return task->op == OP_SOFTMAX && task->dtype == PORTILE_F16 && task->n > LONGEST_F16_ROW;
+    return task->op == &softmax && task->dtype == PORTILE_F16 && task->n > LONGEST_F16_ROW;
 }
 
 /* STEM-TYPE-SIDES. */
@@ -156,11 +230,10 @@ static bool read_any_size(const char *name, work *task)
 {
     static const struct {
         const char *name;
-        operation op;
+        const operation *op;
         int sides;
-    } stems[] = {{"gemm", OP_MATMUL, 3},
-                 {"softmax", OP_SOFTMAX, 2},
-                 {"softmax-backward", OP_SOFTMAX_BACKWARD, 2}};
+    } stems[] = {
+        {"gemm", &matmul, 3}, {"softmax", &softmax, 2}, {"softmax-backward", &softmax_backward, 2}};
     for (size_t i = 0; i < COUNT_OF(stems); i++) {
         for (portile_dtype dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++) {
             char prefix[32];
@@ -174,21 +247,6 @@ static bool read_any_size(const char *name, work *task)
     return false;
 }
 
-/* Along an axis in which the arithmetic is linear. */
-static void grow_tenfold(work *task)
-{
-    if (task->op == OP_TAYLOR)
-        task->m = task->n *= 10;
-    else if (task->op == OP_ADD)
-        task->dims[0] *= 10;
-    else if (task->op == OP_K_CROSS_MM)
-        task->k *= 10;
-    else if (task->z * task->h > 1 || task->kept != SPARSITY_RANDOM)
-        task->z *= 10;
-    else
-        task->m *= 10;
-}
-
 bool workload_find(const char *name, workload *found)
 {
     for (size_t i = 0; i < COUNT_OF(standard); i++) {
@@ -200,8 +258,8 @@ bool workload_find(const char *name, workload *found)
             return true;
         if (strcmp(name + length, "-x10") == 0) {
             SET_TEXT(found->name, "%s", name);
-            grow_tenfold(&found->full);
-            grow_tenfold(&found->small);
+            found->full = work_tenfold(&found->full);
+            found->small = work_tenfold(&found->small);
             return true;
         }
     }

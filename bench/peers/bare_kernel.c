@@ -22,7 +22,7 @@ static bool serves(const target *where)
 
 static bool adds(const work *task)
 {
-    return task->dtype == PORTILE_F32 && !task->trans_b && !task->b_is_a_row;
+    return task->dtype == PORTILE_F32 && !task->trans_b;
 }
 
 static outcome open_runner(runner *self)

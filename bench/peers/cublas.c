@@ -198,17 +198,16 @@ static void *address(const job *current, operand which, int64_t set)
     return (char *)current->memory[which] + job_byte_offset(current, which, set);
 }
 
-/* Sgeam transposes, but doesn't broadcast. */
 static bool adds(const work *task)
 {
-    return task->dtype == PORTILE_F32 && !task->b_is_a_row;
+    return task->dtype == PORTILE_F32;
 }
 
 /* Sgeam works in two-dimensional tiles, so it gets a matrix rather than one long column. */
 static int add(void *handle, const job *current, int64_t set)
 {
     const work *task = &current->task;
-    const int64_t count = work_elements(task, NULL, OPERAND_C);
+    const int64_t count = op_elements(&current->call.tensors[OPERAND_C]);
     int64_t rows = task->trans_b ? task->dims[1] : count;
     while (!task->trans_b && rows > 8192 && rows % 2 == 0)
         rows /= 2;
@@ -251,8 +250,8 @@ static int multiply(void *handle, const job *current, int64_t set)
 
 static outcome call(runner *self, const job *current, int64_t set)
 {
-    return judge_cublas(self, current->task.op == OP_ADD ? add(self->state, current, set)
-                                                         : multiply(self->state, current, set));
+    return judge_cublas(self, current->task.op == &plain_add ? add(self->state, current, set)
+                                                             : multiply(self->state, current, set));
 }
 
 static outcome wait_for_card(runner *self)
@@ -262,7 +261,7 @@ static outcome wait_for_card(runner *self)
 
 static const char *kernel(const job *current)
 {
-    if (current->task.op == OP_ADD)
+    if (current->task.op == &plain_add)
         return "Sgeam";
     return current->task.z * current->task.h > 1 ? "GemmStridedBatchedEx" : "GemmEx";
 }

@@ -23,10 +23,10 @@ typedef struct runner {
 /* Work with its operands in a runner's memory. Each operand holds several sets, end to end. */
 typedef struct job {
     work task;
-    const pattern *blocks;
+    op_call call; /* its views are of the first set, and have no buffers */
     int64_t sets;
-    int64_t set_stride[OPERAND_COUNT]; /* in elements */
-    void *memory[OPERAND_COUNT];
+    int64_t set_stride[OP_MAX_TENSORS]; /* in elements */
+    void *memory[OP_MAX_TENSORS];
     void *prepared; /* the implementation's own */
 } job;
 
@@ -80,8 +80,11 @@ outcome wait_for_portile_device(runner *self);
 /* Sets the runner's note, and evaluates to `status`. */
 #define explain(self, status, ...) (SET_TEXT((self)->note, __VA_ARGS__), (status))
 
+/* A job that has no memory yet. */
+job job_of(const work *task, const op_pattern *blocks);
+
 /* Where a set of an operand starts, in elements and in bytes. */
-int64_t job_offset(const job *current, operand which, int64_t set);
-int64_t job_byte_offset(const job *current, operand which, int64_t set);
+int64_t job_offset(const job *current, int which, int64_t set);
+int64_t job_byte_offset(const job *current, int which, int64_t set);
 
 #endif

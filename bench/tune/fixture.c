@@ -7,14 +7,14 @@
 outcome fixture_open(fixture *loaded, const target *where, const work *task, bool with_values)
 {
     *loaded = (fixture){.portile = {.code = &implementation_portile, .where = where},
-                        .blocks = pattern_create(task),
-                        .current = {.task = *task, .blocks = &loaded->blocks}};
+                        .blocks = work_pattern(task)};
+    loaded->current = job_of(task, &loaded->blocks);
     double room = target_usable_bytes(where);
     if (with_values)
         return operands_load(&loaded->portile, &loaded->current, &room);
     for (operand which = OPERAND_A; which <= OPERAND_C; which++) {
-        const int64_t bytes = work_elements(task, &loaded->blocks, which) *
-                              portile_dtype_size(work_dtype(task, which));
+        const portile_tensor *view = &loaded->current.call.tensors[which];
+        const int64_t bytes = op_elements(view) * portile_dtype_size(view->dtype);
         if (bytes > where->info.max_buffer_bytes)
             return explain(&loaded->portile, OUTCOME_SKIPPED,
                            "an operand is too large for a buffer");
@@ -29,7 +29,7 @@ outcome fixture_open(fixture *loaded, const target *where, const work *task, boo
 void fixture_close(fixture *loaded)
 {
     operands_unload(&loaded->portile, &loaded->current);
-    pattern_free(&loaded->blocks);
+    op_pattern_free(&loaded->blocks);
     *loaded = (fixture){0};
 }
 

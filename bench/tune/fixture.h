@@ -8,7 +8,7 @@
 /* It points into itself, so it must not be copied. */
 typedef struct fixture {
     runner portile;
-    pattern blocks;
+    op_pattern blocks;
     job current;
 } fixture;
 

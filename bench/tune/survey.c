@@ -94,7 +94,7 @@ outcome survey_workload(fixture *loaded, const bench_case *subject, const ptl_cl
     found->products = seen.products;
     found->own = (ptl_cl_choice){seen.plan.config.tile, seen.plan.slices};
     found->can_split = !seen.plan.tables;
-    found->flops = work_flops(&subject->task, &loaded->blocks);
+    found->flops = loaded->current.call.op->flops(&loaded->current.call);
     const ptl_cl_tuned *entry = ptl_cl_find_tuned(stored, &seen.products);
     if (entry)
         found->stored = *entry;

@@ -22,11 +22,9 @@ cell ratio_cell(double ratio, bool same_work)
 
 static cell rate_cell(const result *row)
 {
-    const bool moves_memory =
-        strcmp(row->operation, "add") == 0 || strstr(row->operation, "softmax");
-    const double giga = (moves_memory ? row->bytes : row->flops) / row->ms / 1e6;
+    const double giga = (row->moves_memory ? row->bytes : row->flops) / row->ms / 1e6;
     cell made;
-    if (moves_memory)
+    if (row->moves_memory)
         SET_TEXT(made.text, "%.1f GB/s   ", giga);
     else if (giga >= 1e4)
         SET_TEXT(made.text, "%.1f TFLOP/s", giga / 1e3);
