@@ -30,12 +30,20 @@ static void print_warning(void *user, portile_log_level level, const char *messa
         complain("warning: %s", message);
 }
 
-static void list_workloads(const selection *wanted)
+static int list_workloads(const bench_options *options)
 {
-    selection once = *wanted;
+    target where = {0};
+    if (options->json && options->device_count > 0 && !target_open(options->devices[0], &where)) {
+        complain("%s", portile_last_error());
+        return EXIT_USAGE;
+    }
+    selection once = options->wanted;
     once.has_precision = true;
-    const case_list list = select_cases(&once, NULL);
-    for (size_t i = 0; i < list.count; i++) {
+    const case_list list = select_cases(&once, where.device ? &where : NULL);
+    portile_device_release(where.device);
+    if (options->json)
+        write_json_list(stdout, &list);
+    for (size_t i = 0; !options->json && i < list.count; i++) {
         const work *task = &list.cases[i].task;
         op_pattern blocks = work_pattern(task);
         char shape[128];
@@ -45,6 +53,7 @@ static void list_workloads(const selection *wanted)
         op_pattern_free(&blocks);
     }
     free(list.cases);
+    return EXIT_OK;
 }
 
 /* ---- The output file ---- */
@@ -288,7 +297,7 @@ int command_bench(int argc, char **argv)
     const int ending = bench_options_read(argc, argv, &run.options);
     int status = ending == OPTION_BAD ? EXIT_USAGE : EXIT_OK;
     if (ending == OPTIONS_END && run.options.list)
-        list_workloads(&run.options.wanted);
+        status = list_workloads(&run.options);
     else if (ending == OPTIONS_END)
         status = run_benchmark(&run);
     bench_options_free(&run.options);

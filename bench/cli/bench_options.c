@@ -15,7 +15,8 @@ static const char help[] =
     "                   or one of any size, with f32, f16 or bf16: gemm-TYPE-N, gemm-TYPE-MxNxK,\n"
     "                   softmax-TYPE-MxN or softmax-backward-TYPE-MxN.\n"
     "                   A listed name with -x10 after it has ten times the work\n"
-    "  --list           list the workloads instead of running them\n"
+    "  --list           list the workloads instead of running them. With --json, list each\n"
+    "                   one's tensors too, at the size that the first --device would run\n"
     "  --size SIZE      full, small or auto (the default), which gives devices that run on the\n"
     "                   CPU fewer and smaller workloads, except those named exactly\n"
     "  --precision P    default, ieee or tf32, for products of f32\n"
@@ -93,8 +94,8 @@ static bool are_consistent(const bench_options *options)
         complain("--compare takes sizes and precisions from its file; drop --size and --precision");
         return false;
     }
-    if (options->list && (options->json || options->output || options->compare)) {
-        complain("--list runs nothing, so it can't go with --json, --output or --compare");
+    if (options->list && (options->output || options->compare)) {
+        complain("--list runs nothing, so it can't go with --output or --compare");
         return false;
     }
     /* With --compare, a glob may be meant for custom workloads in the file. */

@@ -13,7 +13,9 @@ from document import Document, format_table, is_timed, merge, new_document, time
 from peers import require_full_accuracy
 from run import Row, run_case
 from turns import Portile
-from workloads import Case, select_cases
+from workloads import Case, list_cases
+
+BENCH_RUN = str(Path(__file__).resolve().parents[1] / "run")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -39,13 +41,18 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(exact)
 
 
+def bench_command(options: argparse.Namespace) -> list[str]:
+    path = options.portile or BENCH_RUN
+    # bench/run builds the command, and registers a driver that the loader doesn't know.
+    start = "--no-install" if Path(path).name == "run" else "bench"
+    chosen = [word for pattern in options.workload for word in ("--workload", pattern)]
+    return [path, start, "--size", options.size, *chosen]
+
+
 def portile_command(options: argparse.Namespace, device: torch.device) -> list[str]:
     same_hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-    # bench/run builds the command, and registers a driver that the loader doesn't know.
-    start = "--no-install" if Path(options.portile).name == "run" else "bench"
-    command = [options.portile, start, "--no-peers", "--size", options.size]
-    command += ["--device", options.portile_device or same_hardware]
-    return command + [word for pattern in options.workload for word in ("--workload", pattern)]
+    name = options.portile_device or same_hardware
+    return [*bench_command(options), "--no-peers", "--device", name]
 
 
 def summarise(rows: list[Row]) -> str:
@@ -59,14 +66,14 @@ def run_alone(cases: list[Case], device: torch.device) -> Document:
     for number, case in enumerate(cases, 1):
         rows = run_case(case, device)
         document["results"] += rows
-        name = case.workload.name
+        name = case.workload
         print(f"[{number}/{len(cases)}] {name}: {summarise(rows)}", file=sys.stderr)
     return document
 
 
 def run_in_turns(cases: list[Case], device: torch.device, portile: Portile) -> Document:
     document = new_document(device)
-    names = [case.workload.name for case in cases]
+    names = [case.workload for case in cases]
     for index, case in enumerate(cases):
         let_portile_run = partial(portile.catch_up, names[index:])
         let_portile_run(0)
@@ -75,17 +82,18 @@ def run_in_turns(cases: list[Case], device: torch.device, portile: Portile) -> D
         rows = run_case(case, device, let_portile_run)
         document["results"] += rows
         # Portile has begun this workload's line of progress, and will end it.
-        if portile.is_at(case.workload.name):
+        if portile.is_at(case.workload):
             print("", summarise(rows), end="", file=sys.stderr, flush=True)
     return merge(portile.finish(), document)
 
 
 def run(options: argparse.Namespace) -> int:
     device = choose_device(options.device)
-    cases = select_cases(options.workload, options.size, device.type == "cpu" and not options.list)
+    sizes_for = ["--device", "cpu"] if device.type == "cpu" and not options.list else []
+    cases = list_cases(bench_command(options) + sizes_for)
     if options.list:
         for case in cases:
-            print(f"{case.workload.name:16} {case.work.dtype:5} {case.work.describe()}")
+            print(f"{case.workload:16} {case.work.dtype:5} {case.work.shape}")
         return 0
     if options.output and (options.output.exists() or not options.output.parent.is_dir()):
         raise ValueError(f"{options.output} must be a new file in a folder that exists")

@@ -1,5 +1,6 @@
-"""How PyTorch and NumPy do each kind of work."""
+"""How PyTorch and NumPy run each operation, and the f64 values that they are held to."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,8 @@ import torch
 from operands import OperandSet
 from taylor import TaylorAttention
 from workloads import Work
+
+Sample = tuple[torch.Tensor, torch.Tensor]  # some elements of a result, and their exact values
 
 
 @dataclass(frozen=True)
@@ -26,81 +29,16 @@ def require_full_accuracy() -> None:
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
 
-def stored_pairs(work: Work, sets: list[OperandSet]) -> Peer:
-    first, second = torch.triu_indices(work.d, work.d, 1, device=sets[0][0].device)
-
-    def call(k: torch.Tensor, v: torch.Tensor, out: torch.Tensor) -> None:
-        columns = k.mT.float().contiguous()
-        pairs = columns[..., first, :] * columns[..., second, :]
-        torch.matmul(pairs, v.float(), out=out).mul_(2)
-
-    return Peer("pytorch", "stored pairs, torch.matmul", call, sets)
+def spread(length: int, wanted: int, device: torch.device) -> torch.Tensor:
+    """Evenly spaced indices, with both ends, as edges are where kernels go wrong."""
+    count = min(length, wanted)
+    return torch.tensor([i * (length - 1) // max(count - 1, 1) for i in range(count)]).to(device)
 
 
-def matrix_by_vector(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-    torch.mv(a, b[:, 0], out=out[:, 0])
+# ---- Add ----
 
 
-def product(work: Work, sets: list[OperandSet]) -> Peer:
-    if work.alpha == 1 and work.n == 1 and sets[0][0].ndim == 2:
-        return Peer("pytorch", "torch.mv", matrix_by_vector, sets)
-    if work.alpha == 1:
-        routine = torch.mm if sets[0][0].ndim == 2 else torch.bmm
-        return Peer("pytorch", f"torch.{routine.__name__}", routine, sets)
-
-    def scaled(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-        out.baddbmm_(a, b, beta=0, alpha=work.alpha)
-
-    return Peer("pytorch", "torch.baddbmm", scaled, sets)
-
-
-# PyTorch's softmax has no scale. A user would fold it into Q, so it is left out and not paid for.
-def softmax(a: torch.Tensor, out: torch.Tensor) -> None:
-    torch.softmax(a, -1, out=out)
-
-
-def softmax_backward(weights: torch.Tensor, gradient: torch.Tensor, out: torch.Tensor) -> None:
-    torch._softmax_backward_data(gradient, weights, -1, out.dtype, grad_input=out)
-
-
-def fused_attention(work: Work, sets: list[OperandSet]) -> Peer:
-    routine = torch.nn.functional.scaled_dot_product_attention
-
-    def call(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor) -> None:
-        # It has no out=, and rebinding spares it a copy.
-        out.data = routine(q, k, v, is_causal=work.is_causal, scale=work.alpha)
-
-    # Its fused kernels take only four axes.
-    return Peer("pytorch", routine.__name__, call, [tuple(x[None] for x in one) for one in sets])
-
-
-def stored_features(work: Work, sets: list[OperandSet]) -> list[Peer]:
-    chunks = (64, 128, 256) if work.is_causal else (512, 4096, work.n)
-    return [
-        Peer(
-            "pytorch",
-            f"stored features, torch.bmm, chunks of {chunk}",
-            TaylorAttention(sets[0][0], work.alpha, work.is_causal, chunk),
-            sets,
-        )
-        for chunk in dict.fromkeys(chunks)
-    ]
-
-
-def peers_for(work: Work, sets: list[OperandSet]) -> list[Peer]:
-    """Of those that share a name, only the fastest in the warm-up is timed."""
-    if work.operation == "softmax":
-        return [Peer("pytorch", "torch.softmax, unscaled", softmax, sets)]
-    if work.operation == "softmax_backward":
-        return [Peer("pytorch", "torch._softmax_backward_data, unscaled", softmax_backward, sets)]
-    if work.operation == "attention":
-        return [fused_attention(work, sets)]
-    if work.operation == "taylor_attention":
-        return stored_features(work, sets)
-    if work.operation == "k_cross_mm":
-        return [stored_pairs(work, sets)]
-    if work.operation == "matmul":
-        return [product(work, sets)]
+def add(work: Work, sets: list[OperandSet]) -> list[Peer]:
     peers = [Peer("pytorch", "torch.add", torch.add, sets)]
     if sets[0][0].device.type == "cpu":
         # NumPy gets arrays of its own making, as it asks the system for huge pages.
@@ -108,3 +46,157 @@ def peers_for(work: Work, sets: list[OperandSet]) -> list[Peer]:
         arrays = [tuple(np.copy(x.numpy()) for x in one) for one in sets]
         peers.append(Peer("numpy", "numpy.add", np.add, arrays))
     return peers
+
+
+def sample_add(work: Work, operands: OperandSet) -> Sample:
+    places = spread(operands[2].numel(), 2048, operands[2].device)
+    a, b, out = (x.expand_as(operands[2]).take(places).double() for x in operands)
+    return out, a + b
+
+
+# ---- GEMM ----
+
+
+def matrix_by_vector(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+    torch.mv(a, b[:, 0], out=out[:, 0])
+
+
+def matmul(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    result = sets[0][-1]
+    if work.alpha == 1 and result.shape[-1] == 1 and result.ndim == 2:
+        return [Peer("pytorch", "torch.mv", matrix_by_vector, sets)]
+    if work.alpha == 1:
+        routine = torch.mm if result.ndim == 2 else torch.bmm
+        return [Peer("pytorch", f"torch.{routine.__name__}", routine, sets)]
+
+    def scaled(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+        out.baddbmm_(a, b, beta=0, alpha=work.alpha)
+
+    return [Peer("pytorch", "torch.baddbmm", scaled, sets)]
+
+
+def find_pairs(k: torch.Tensor) -> torch.Tensor:
+    return torch.triu_indices(k.shape[-1], k.shape[-1], 1, device=k.device)
+
+
+def stored_pairs(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    first, second = find_pairs(sets[0][0])
+
+    def call(k: torch.Tensor, v: torch.Tensor, out: torch.Tensor) -> None:
+        columns = k.mT.float().contiguous()
+        pairs = columns[..., first, :] * columns[..., second, :]
+        torch.matmul(pairs, v.float(), out=out).mul_(2)
+
+    return [Peer("pytorch", "stored pairs, torch.matmul", call, sets)]
+
+
+def bytes_of_pairs(work: Work) -> int:
+    """Both gathered factors and their product are alive at once."""
+    k, _, out = work.operands
+    return 3 * 4 * math.prod(k.shape[:-1]) * out.shape[-2]
+
+
+def sample_gemm(work: Work, operands: OperandSet) -> Sample:
+    a, b, out = (x.reshape(-1, *x.shape[-2:]) for x in operands)
+    batches = spread(len(out), 2, out.device)
+    rows = spread(out.shape[1], 32, out.device)
+    cols = spread(out.shape[2], 2048 // len(rows), out.device)
+    a, b, out = a[batches], b[batches], out[batches]
+    if work.operation == "k_cross_mm":
+        first, second = find_pairs(a)[:, rows]
+        left = 2 * a.mT[:, first].double() * a.mT[:, second].double()
+    else:
+        left = work.alpha * a[:, rows].double()
+    return out[:, rows][:, :, cols].double(), left @ b[:, :, cols].double()
+
+
+# ---- Softmax ----
+
+
+# PyTorch's softmax has no scale. A user would fold it into Q, so it is left out and not paid for.
+def softmax(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    def call(a: torch.Tensor, out: torch.Tensor) -> None:
+        torch.softmax(a, -1, out=out)
+
+    return [Peer("pytorch", "torch.softmax, unscaled", call, sets)]
+
+
+def softmax_backward(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    def call(weights: torch.Tensor, gradient: torch.Tensor, out: torch.Tensor) -> None:
+        torch._softmax_backward_data(gradient, weights, -1, out.dtype, grad_input=out)
+
+    return [Peer("pytorch", "torch._softmax_backward_data, unscaled", call, sets)]
+
+
+def sample_softmax(work: Work, operands: OperandSet) -> Sample:
+    rows = spread(operands[0][..., 0].numel(), 32, operands[0].device)
+    *inputs, out = (x.flatten(0, -2)[rows].double() for x in operands)
+    if work.operation == "softmax":
+        return out, inputs[0].softmax(-1)
+    weights, gradient = inputs
+    return out, weights * (gradient - (weights * gradient).sum(-1, keepdim=True))
+
+
+# ---- Whole layers ----
+
+
+def fused_attention(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    routine = torch.nn.functional.scaled_dot_product_attention
+
+    def call(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor) -> None:
+        # It has no out=, and rebinding spares it a copy.
+        out.data = routine(q, k, v, is_causal=work.is_causal, scale=work.alpha)
+
+    # Its fused kernels take only four axes.
+    return [Peer("pytorch", routine.__name__, call, [tuple(x[None] for x in one) for one in sets])]
+
+
+def stored_features(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    q = sets[0][0]
+    chunks = (64, 128, 256) if work.is_causal else (512, 4096, q.shape[-2])
+    return [
+        Peer(
+            "pytorch",
+            f"stored features, torch.bmm, chunks of {chunk}",
+            TaylorAttention(q, work.alpha, work.is_causal, chunk),
+            sets,
+        )
+        for chunk in dict.fromkeys(chunks)
+    ]
+
+
+def bytes_of_features(work: Work) -> int:
+    heads, tokens, d = work.operands[0].shape
+    return 4 * heads * tokens * (2 * d**2 + 12 * work.operands[-1].shape[-1])
+
+
+def sample_layer(work: Work, operands: OperandSet) -> Sample:
+    device = operands[0].device
+    head_count, tokens, _ = work.operands[0].shape
+    heads, rows = spread(head_count, 2, device), spread(tokens, 16, device)
+    q, k, v, out = (x.flatten(0, -3)[heads].double() for x in operands)
+    s = work.alpha * q[:, rows] @ k.mT
+    weights = s.exp() if work.operation == "attention" else 1 + s + s * s / 2
+    if work.is_causal:
+        weights *= torch.arange(tokens, device=device) <= rows[:, None]
+    return out[:, rows], weights @ v / weights.sum(-1, keepdim=True)
+
+
+@dataclass(frozen=True)
+class Operation:
+    # Of the peers that share a name, only the fastest in the warm-up is timed.
+    peers: Callable[[Work, list[OperandSet]], list[Peer]]
+    sample: Callable[[Work, OperandSet], Sample]
+    # A bound on what PyTorch holds during a call, beyond the operands.
+    temporary_bytes: Callable[[Work], int] = lambda work: 0
+
+
+OPERATIONS = {
+    "add": Operation(add, sample_add),
+    "matmul": Operation(matmul, sample_gemm),
+    "k_cross_mm": Operation(stored_pairs, sample_gemm, bytes_of_pairs),
+    "softmax": Operation(softmax, sample_softmax),
+    "softmax_backward": Operation(softmax_backward, sample_softmax),
+    "attention": Operation(fused_attention, sample_layer),
+    "taylor_attention": Operation(stored_features, sample_layer, bytes_of_features),
+}

@@ -6,12 +6,13 @@ import statistics
 from typing import Any
 
 import torch
-from operands import ERROR_BOUNDS, make_sets, relative_error
-from peers import peers_for
+from operands import make_sets
+from peers import OPERATIONS
 from timing import HandOver, Measurement, time_peers
 from workloads import Case, Work
 
 Row = dict[str, Any]
+ERROR_BOUNDS = {"f32": 5e-6, "f16": 3e-4, "bf16": 2.4e-3}
 UNRECOGNISABLE_ERROR = 0.1
 
 
@@ -22,15 +23,15 @@ def memory_bytes(device: torch.device) -> int:
 
 
 def blank_row(case: Case, device: torch.device) -> Row:
-    work, is_sparse = case.work, case.workload.is_sparse
+    work, is_sparse = case.work, case.is_sparse
     dense = "product" if work.operation == "matmul" else work.operation
     return {
-        "workload": case.workload.name,
+        "workload": case.workload,
         "size": case.size,
         "device": str(device),
         "implementation": "pytorch",
         "operation": work.operation,
-        "shape": work.describe(),
+        "shape": work.shape,
         "dtype": work.dtype,
         "precision": "default",
         "same_work": not is_sparse,
@@ -49,7 +50,8 @@ def blank_row(case: Case, device: torch.device) -> Row:
 
 
 def conclude(row: Row, work: Work, measurement: Measurement) -> Row:
-    error = relative_error(work, measurement.last_operands())
+    got, exact = OPERATIONS[work.operation].sample(work, measurement.last_operands())
+    error = math.sqrt((got - exact).square().sum() / exact.square().sum())
     row = row | {
         "implementation": measurement.peer.name,
         "kernel": measurement.peer.kernel,
@@ -60,7 +62,7 @@ def conclude(row: Row, work: Work, measurement: Measurement) -> Row:
         "calls_per_round": measurement.calls,
         "rel_error": error if math.isfinite(error) else None,
     }
-    bound = ERROR_BOUNDS[work.result_dtype]
+    bound = ERROR_BOUNDS[work.operands[-1].dtype]
     if not error <= bound:
         row["status"] = "inaccurate" if error < UNRECOGNISABLE_ERROR else "wrong"
         notes = [f"the error is above the bound of {bound:.1e}", row["note"]]
@@ -71,13 +73,16 @@ def conclude(row: Row, work: Work, measurement: Measurement) -> Row:
 def run_case(case: Case, device: torch.device, hand_over: HandOver | None = None) -> list[Row]:
     work = case.work
     row = blank_row(case, device)
-    needed = work.bytes + work.temporary_bytes
+    operation = OPERATIONS.get(work.operation)
+    if not operation:
+        return [row | {"status": "refused", "note": f"peers.py has no {work.operation}"}]
+    needed = work.bytes + operation.temporary_bytes(work)
     if needed > memory_bytes(device) * (0.5 if device.type == "cpu" else 0.75):
         return [row | {"status": "skipped", "note": f"it needs {needed >> 20} MiB"}]
     if device.type == "cuda":
         torch.cuda.empty_cache()
     try:
-        measurements = time_peers(peers_for(work, make_sets(work, device)), device, hand_over)
+        measurements = time_peers(operation.peers(work, make_sets(work, device)), device, hand_over)
         return [conclude(row, work, measurement) for measurement in measurements]
     except RuntimeError as error:
         reason = str(error).partition("\n")[0]

@@ -117,6 +117,20 @@ class Command(unittest.TestCase):
         self.assertRegex(listing, r"(?m)^dsd-window .* nnz=1016$")
         self.assertRegex(listing, rf"(?m)^sparse-layer .* nnz={16 * (28 + 57 * 8)}$")
 
+    def test_the_json_list_describes_what_a_device_would_run(self) -> None:
+        chosen = "--workload=sparse-q*", "--workload=gemm-f16-tn"
+        listing = self.portile("bench", "--list", "--json", "--device=cpu", *chosen).stdout
+        turned, sparse = json.loads(listing)["workloads"]
+        self.assertEqual((turned["size"], sparse["size"]), ("full", "small"))
+        self.assertEqual([x["transposed"] for x in turned["tensors"]], [True, False, False])
+        self.assertNotIn("dense", turned)
+        dense = sparse["dense"]
+        self.assertEqual((dense["operation"], dense["flops"]), ("matmul", 2 * 4 * 1024**2 * 64))
+        self.assertEqual(
+            [x["shape"] for x in dense["tensors"]],
+            [[1, 4, 1024, 64], [1, 4, 64, 1024], [1, 4, 1024, 1024]],
+        )
+
     def test_a_stand_in_on_cpu_is_timed_each_time(self) -> None:
         rows = self.bench_rows("cpu", "gemm-f16-40", "gemm-bf16-40")
         if any(row["status"] == "missing" for row in rows):

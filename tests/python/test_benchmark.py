@@ -24,7 +24,7 @@ def test_workloads_are_the_commands(command):
 
     theirs = shapes(subprocess.check_output([command, "bench", "--list"], text=True))
     assert len(theirs) > 30
-    assert shapes(run_python(SCRIPT, "--list")) == theirs
+    assert shapes(run_python(SCRIPT, "--list", f"--portile={command}")) == theirs
 
 
 def test_rows_stand_beside_portiles(command, tmp_path):

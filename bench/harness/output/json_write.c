@@ -57,6 +57,12 @@ static void put_count(object *into, const char *key, double value)
     put_number(into, key, value, 17);
 }
 
+static void put_flag(object *into, const char *key, bool value)
+{
+    put_key(into, key);
+    fputs(value ? "true" : "false", into->stream);
+}
+
 static void put_device(object line, const device_record *device)
 {
     put_text(&line, "name", device->name);
@@ -89,8 +95,7 @@ static void put_row(object line, const result *row)
     put_text(&line, "shape", row->shape);
     put_text(&line, "dtype", row->dtype);
     put_text(&line, "precision", row->precision);
-    put_key(&line, "same_work");
-    fputs(row->same_work ? "true" : "false", line.stream);
+    put_flag(&line, "same_work", row->same_work);
     put_text(&line, "kernel", row->kernel);
     put_text(&line, "status", outcome_name(row->status));
     put_number(&line, "ms", row->ms, 6);
@@ -124,4 +129,61 @@ void write_json(FILE *stream, const results *all)
     for (size_t i = 0; i < all->row_count; i++)
         put_row(begin_line(stream, i, "    "), &all->rows[i]);
     fputs("\n  ]\n}\n", stream);
+}
+
+/* ---- The list of workloads ---- */
+
+static void put_tensor(object line, const char *name, const portile_tensor *view)
+{
+    put_text(&line, "name", name);
+    put_text(&line, "dtype", portile_dtype_name(view->dtype));
+    put_flag(&line, "transposed", view->strides[view->rank - 1] != 1);
+    put_key(&line, "shape");
+    for (int axis = 0; axis < view->rank; axis++)
+        fprintf(line.stream, "%s%lld", axis > 0 ? ", " : "[", (long long)view->shape[axis]);
+    fputs("]}", line.stream);
+}
+
+static void put_work(object *line, const work *task)
+{
+    op_pattern blocks = work_pattern(task);
+    const op_call call = work_call(task, &blocks);
+    char shape[128];
+    work_describe(task, &blocks, shape, sizeof shape);
+    put_text(line, "operation", task->op->name);
+    put_text(line, "shape", shape);
+    put_text(line, "dtype", portile_dtype_name(task->dtype));
+    put_count(line, "flops", call.op->flops(&call));
+    put_count(line, "bytes", call_bytes(&call));
+    put_number(line, "alpha", task->alpha, 9);
+    put_flag(line, "is_causal", task->is_causal);
+    put_key(line, "tensors");
+    fputc('[', line->stream);
+    for (size_t i = 0, count = 0; i < OP_MAX_TENSORS; i++)
+        if (call.is_given[i])
+            put_tensor(begin_line(line->stream, count++, "    "), call.op->tensors[i].name,
+                       &call.tensors[i]);
+    fputc(']', line->stream);
+    op_pattern_free(&blocks);
+}
+
+void write_json_list(FILE *stream, const case_list *list)
+{
+    fputs("{\"workloads\": [", stream);
+    for (size_t i = 0; i < list->count; i++) {
+        const bench_case *one = &list->cases[i];
+        object line = begin_line(stream, i, "  ");
+        put_text(&line, "workload", one->workload);
+        put_text(&line, "size", one->is_small ? "small" : "full");
+        put_work(&line, &one->task);
+        if (one->task.op->dense) {
+            const work dense = work_as_dense(&one->task, one->task.op->dense);
+            put_key(&line, "dense");
+            object inner = begin_line(stream, 0, "   ");
+            put_work(&inner, &dense);
+            fputc('}', stream);
+        }
+        fputc('}', stream);
+    }
+    fputs("\n]}\n", stream);
 }

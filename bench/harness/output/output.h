@@ -20,6 +20,8 @@ void print_comparison(FILE *stream, const results *stored, const results *fresh,
                       const selection *wanted);
 
 void write_json(FILE *stream, const results *all);
+/* What each case runs, for a peer in another process such as bench/pytorch. */
+void write_json_list(FILE *stream, const case_list *list);
 
 /* Complains and returns false if the file isn't a result file that this release can read.
  * Either way, finish with results_free(). */
