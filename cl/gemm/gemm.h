@@ -1,6 +1,7 @@
 #ifndef PTL_CL_GEMM_GEMM_H
 #define PTL_CL_GEMM_GEMM_H
 
+#include "cl/gemm/tuning/class.h"
 #include "plan.h"
 
 /* What a GEMM would do. The tuner asks for it through ptl_forced. */
