@@ -1,6 +1,7 @@
 /* The tile search's candidates, held to the kernels' constraints on hardware that needn't be here.
  */
 #include "bench/tune/search.h"
+#include "cl/gemm/units.h"
 #include "tests/support.h"
 
 enum { HOPPER_LOCAL_BYTES = 227 * 1024 };
