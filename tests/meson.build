@@ -80,11 +80,14 @@ test(
   timeout: 300,
 )
 if is_variable('portile_command')
-  test('report', python, args: [files('cli/test_report.py'), portile_command], timeout: 300)
+  test('tables', python, args: [files('../bench/tables.py'), '--check'])
+  if jansson.found()
+    test('report', python, args: [files('cli/test_report.py'), portile_command], timeout: 300)
+  endif
   test(
     'command',
     python,
-    args: [files('cli/test_command.py'), portile_command],
+    args: [files('cli/test_command.py'), portile_command, portile_without_jansson],
     env: test_env,
     timeout: 1800,
   )

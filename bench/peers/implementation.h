@@ -23,11 +23,11 @@ typedef struct runner {
 /* Work with its operands in a runner's memory. Each operand holds several sets, end to end. */
 typedef struct job {
     work task;
-    const pattern *blocks;
+    op_call call; /* its views are of the first set, and have no buffers */
     int64_t sets;
-    int64_t set_stride[OPERAND_COUNT]; /* in elements */
-    void *memory[OPERAND_COUNT];
-    void *plan; /* the implementation's own */
+    int64_t set_stride[OP_MAX_TENSORS]; /* in elements */
+    void *memory[OP_MAX_TENSORS];
+    void *prepared; /* the implementation's own */
 } job;
 
 /* Where a runner keeps its operands. Copies block. */
@@ -55,7 +55,7 @@ struct implementation {
     outcome (*accepts)(runner *self, portile_dtype dtype); /* optional; else it takes all */
 
     outcome (*prepare)(runner *self, job *current); /* optional, and not timed */
-    void (*discard)(job *current);                  /* optional; frees a plan */
+    void (*discard)(job *current);                  /* optional; undoes prepare() */
     /* May return before the work is done. */
     outcome (*call)(runner *self, const job *current, int64_t set);
     outcome (*wait)(runner *self);
@@ -80,8 +80,11 @@ outcome wait_for_portile_device(runner *self);
 /* Sets the runner's note, and evaluates to `status`. */
 #define explain(self, status, ...) (SET_TEXT((self)->note, __VA_ARGS__), (status))
 
+/* A job that has no memory yet. */
+job job_of(const work *task, const op_pattern *blocks);
+
 /* Where a set of an operand starts, in elements and in bytes. */
-int64_t job_offset(const job *current, operand which, int64_t set);
-int64_t job_byte_offset(const job *current, operand which, int64_t set);
+int64_t job_offset(const job *current, int which, int64_t set);
+int64_t job_byte_offset(const job *current, int which, int64_t set);
 
 #endif

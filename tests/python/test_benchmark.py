@@ -24,7 +24,7 @@ def test_workloads_are_the_commands(command):
 
     theirs = shapes(subprocess.check_output([command, "bench", "--list"], text=True))
     assert len(theirs) > 30
-    assert shapes(run_python(SCRIPT, "--list")) == theirs
+    assert shapes(run_python(SCRIPT, "--list", f"--portile={command}")) == theirs
 
 
 def test_rows_stand_beside_portiles(command, tmp_path):
@@ -57,7 +57,7 @@ def test_the_two_sides_alternate(command):
             setattr(owner, name, lambda *a, **k: (print(letter, end=""), method(*a, **k)))
 
         announce(turns.Portile, "run_to_next_pause", "<")
-        announce(timing.Entrant, "run_round", ">")
+        announce(timing.Measurement, "run_round", ">")
         sys.argv[1:] = ["--device=cpu", "--portile={command}", "--workload=gemm-f32-16"]
         runpy.run_path({str(SCRIPT / "__main__.py")!r}, run_name="__main__")
     """)

@@ -1,6 +1,7 @@
 /* The tile search's candidates, held to the kernels' constraints on hardware that needn't be here.
  */
 #include "bench/tune/search.h"
+#include "cl/gemm/units.h"
 #include "tests/support.h"
 
 enum { HOPPER_LOCAL_BYTES = 227 * 1024 };
@@ -14,7 +15,7 @@ static ptl_cl_space candidates_on(int kind, int nvidia_capability, int64_t local
                                          .nvidia_capability = nvidia_capability,
                                          .nvidia_driver = 580}};
     for (int i = 0; i < PTL_CL_UNITS; i++)
-        device.unit_local_bytes[i] = ptl_cl_units[i].local_bytes(&device.hardware);
+        device.unit_local_bytes[i] = ptl_cl_unit_local_bytes(&device.hardware, i);
     ptl_cl_space found;
     ptl_cl_list_space(&device, is_sparse, &found);
     return found;
