@@ -1,78 +1,105 @@
 #include "operands.h"
 
-static bool make_layout(sweep_attempt *attempt, sweep_operands *operands)
+#include <stdlib.h>
+
+static bool is_stored(const sweep_attempt *attempt, int64_t row, int64_t col, sweep_random *random)
 {
-    const sweep_product *spec = operands->spec;
-    sweep_matrix *sparse = spec->operation == DSD ? &operands->a : &operands->b;
-    if (spec->operation == SDD)
-        sparse = &operands->c;
-    sparse->layout = &operands->layout;
-    operands->layout = (sweep_layout){
-        .block = spec->block,
-        .mask = spec->mask,
-        .has_one_head = spec->one_head_layout,
-        .heads = spec->batch.sizes[1],
-        .block_rows = (sparse->transposed ? sparse->cols : sparse->rows) / spec->block,
-        .block_cols = (sparse->transposed ? sparse->rows : sparse->cols) / spec->block};
-    return sweep_layout_make(attempt, &operands->layout);
+    switch (attempt->layout.mask) {
+    case HALF_FULL:
+        return sweep_random_below(random, 2) == 0;
+    case EIGHTH_FULL:
+        return sweep_random_below(random, 8) == 0;
+    case EMPTY_LINES:
+        return row != 1 && col != 1;
+    case FIRST_ROW:
+        return row == 0;
+    case UNEVEN:
+        return row == attempt->pattern.rows - 1 || col == 0;
+    default:
+        return attempt->layout.mask == FULL;
+    }
 }
 
-/* One that sums over those who shared its input must be f32. */
-static bool make_gradient(sweep_attempt *attempt, const sweep_product *spec,
-                          const sweep_matrix *input, sweep_matrix *gradient)
+static bool make_layout(sweep_attempt *attempt, int64_t heads, int64_t rows, int64_t cols)
 {
-    const bool is_shared = input->batch.sizes[0] < spec->batch.sizes[0] ||
-                           input->batch.sizes[1] < spec->batch.sizes[1];
-    *gradient = *input;
-    return sweep_matrix_make(attempt, is_shared ? F32 : spec->c_dtype, spec->gradient_form,
-                             SWEEP_OUTPUT, gradient);
+    sweep_context *context = attempt->context;
+    op_pattern *pattern = &attempt->pattern;
+    const int block = attempt->layout.block;
+    *pattern = (op_pattern){block, heads, .rows = rows / block, .cols = cols / block};
+    attempt->call.pattern = pattern;
+    const int64_t own_heads = attempt->layout.has_one_head ? 1 : heads;
+    const int64_t entries = own_heads * pattern->rows * pattern->cols;
+    uint8_t *mask = calloc((size_t)entries + 1, 1);
+    int64_t ones = 0;
+    for (int64_t i = 0; mask && i < entries; i++) {
+        mask[i] = is_stored(attempt, i / pattern->cols % pattern->rows, i % pattern->cols,
+                            &attempt->random);
+        ones += mask[i];
+    }
+    const bool made =
+        sweep_has_memory(context, mask && op_pattern_fill(pattern, mask, own_heads)) &&
+        sweep_succeeded(context,
+                        portile_layout_create(attempt->call.device, mask, own_heads, pattern->rows,
+                                              pattern->cols, block, &attempt->call.layout));
+    free(mask);
+    return made && (portile_layout_nnz(attempt->call.layout) == ones ||
+                    sweep_fail(context, "portile_layout_nnz() miscounts the mask"));
 }
 
-static bool make_results(sweep_attempt *attempt, sweep_operands *operands)
+void sweep_append_layout(sweep_text *text, sweep_layout layout)
 {
-    const sweep_product *spec = operands->spec;
-    if (!spec->gradients)
-        return sweep_matrix_make(attempt, spec->c_dtype, spec->c, SWEEP_OUTPUT, &operands->c);
-    return sweep_matrix_make(attempt, spec->dtype, spec->c, SWEEP_INPUT, &operands->c) &&
-           (!(spec->gradients & D_A) ||
-            make_gradient(attempt, spec, &operands->a, &operands->d_a)) &&
-           (!(spec->gradients & D_B) || make_gradient(attempt, spec, &operands->b, &operands->d_b));
+    static const char *const masks[] = {"half full",   "full",           "an eighth full",
+                                        "empty lines", "first row only", "all zero",
+                                        "uneven rows"};
+    if (layout.block)
+        sweep_append(text, ", block %d, %s%s", layout.block, masks[layout.mask],
+                     layout.has_one_head ? ", one-head layout" : "");
 }
 
-bool sweep_operands_make(sweep_attempt *attempt, const sweep_product *spec,
-                         sweep_operands *operands)
+void sweep_run_in_place(sweep_attempt *attempt, int input, int output)
 {
-    const bool pairs = spec->operation == K_CROSS_MM;
-    *operands = (sweep_operands){
-        .spec = spec,
-        .a = {.batch = spec->a_batch.given ? spec->a_batch : spec->batch,
-              .rows = spec->m,
-              .cols = spec->k,
-              .transposed = spec->trans_a || pairs,
-              .lacks_rows = spec->a_is_1d},
-        .b = {.batch = spec->b_batch.given ? spec->b_batch : spec->batch,
-              .rows = spec->k,
-              .cols = spec->n,
-              .transposed = spec->trans_b,
-              .lacks_cols = spec->b_is_1d},
-        .c = {.batch = spec->batch,
-              .rows = pairs ? spec->m * (spec->m - 1) / 2 : spec->m,
-              .cols = spec->n,
-              .transposed = spec->trans_c,
-              .lacks_rows = spec->a_is_1d,
-              .lacks_cols = spec->b_is_1d},
-    };
-    if ((spec->block && !make_layout(attempt, operands)) ||
-        !sweep_matrix_make(attempt, spec->dtype, spec->a, SWEEP_INPUT, &operands->a) ||
-        !sweep_matrix_make(attempt, spec->dtype, spec->b, SWEEP_INPUT, &operands->b) ||
-        !make_results(attempt, operands))
-        return false;
-    sweep_fill_operands(operands, &attempt->random);
-    return sweep_upload_all(attempt, SWEEP_TENSORS_OF(operands));
+    attempt->call.tensors[input] = attempt->tensors[output].view;
+    attempt->call.contents[input].data = attempt->tensors[output].before;
+    attempt->call.is_given[input] = true;
 }
 
-void sweep_operands_free(sweep_operands *operands)
+bool sweep_make_tensor(sweep_attempt *attempt, int tensor, portile_dtype dtype, sweep_form form,
+                       const op_shape *shape)
 {
-    sweep_free_all(SWEEP_TENSORS_OF(operands));
-    sweep_layout_free(&operands->layout);
+    const bool made =
+        sweep_tensor_make(attempt->context, attempt->call.device, dtype, shape, form,
+                          attempt->call.op->tensors[tensor].role, &attempt->tensors[tensor]);
+    sweep_run_in_place(attempt, tensor, tensor);
+    return made;
+}
+
+bool sweep_make_matrices(sweep_attempt *attempt, int tensor, portile_dtype dtype, sweep_form form,
+                         sweep_matrices matrices)
+{
+    const op_call *call = &attempt->call;
+    const unsigned storage =
+        matrices.lacks | (call->op->storage ? call->op->storage(call, tensor) : 0);
+    int64_t rows = storage & OP_TRANSPOSED ? matrices.cols : matrices.rows;
+    int64_t cols = storage & OP_TRANSPOSED ? matrices.rows : matrices.cols;
+    op_shape shape = matrices.batch;
+    if (storage & OP_IN_BLOCKS) {
+        if (!call->layout && !make_layout(attempt, shape.sizes[1], rows, cols))
+            return false;
+        shape.sizes[1] = attempt->pattern.nnz;
+        rows = cols = attempt->pattern.block;
+    }
+    if (!(storage & OP_LACKS_ROWS))
+        shape.sizes[shape.rank++] = rows;
+    if (!(storage & OP_LACKS_COLS))
+        shape.sizes[shape.rank++] = cols;
+    return sweep_make_tensor(attempt, tensor, dtype, form, &shape);
+}
+
+void sweep_set(const op_matrix *matrix, int64_t row, int64_t col, double value)
+{
+    if (row < 0 || row >= matrix->rows || col < 0 || col >= matrix->cols)
+        return;
+    const int64_t offset = op_locate(matrix, row, col);
+    if (offset != OP_ABSENT)
+        sweep_store(matrix->dtype, (void *)matrix->contents.data, offset, value);
 }

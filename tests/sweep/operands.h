@@ -1,39 +1,34 @@
-/* The tensors and layout of a product case. */
+/* Makes and fills the tensors of an attempt's call. `tensor` is a place in the record's list. */
 #ifndef SWEEP_OPERANDS_H
 #define SWEEP_OPERANDS_H
 
-#include "product.h"
+#include "trial.h"
 
-typedef struct sweep_operands {
-    const sweep_product *spec; /* with its defaults filled in */
-    sweep_matrix a, b, c;      /* for k_cross_mm, a is k's transpose; with gradients, c is d_c */
-    sweep_matrix d_a, d_b;     /* made only if wanted */
-    sweep_layout layout;
-} sweep_operands;
+bool sweep_make_tensor(sweep_attempt *attempt, int tensor, portile_dtype dtype, sweep_form form,
+                       const op_shape *shape);
 
-/* Every tensor, as the last arguments of sweep_upload_all() and its like. */
-#define SWEEP_TENSORS_OF(x)                                                              \
-    (sweep_tensor *[]){&(x)->a.tensor, &(x)->b.tensor, &(x)->c.tensor, &(x)->d_a.tensor, \
-                       &(x)->d_b.tensor},                                                \
-        5
+typedef struct sweep_matrices {
+    op_shape batch;     /* (Z, H) with a layout */
+    int64_t rows, cols; /* as the operation sees them */
+    unsigned lacks;     /* OP_LACKS_ROWS or OP_LACKS_COLS */
+} sweep_matrices;
 
-/* Makes, fills and uploads. Needs sweep_operands_free() even after a failure. */
-bool sweep_operands_make(sweep_attempt *attempt, const sweep_product *spec,
-                         sweep_operands *operands);
-void sweep_operands_free(sweep_operands *operands);
+/* Stores them as the record says for the call's options. The first sparse one makes the layout. */
+bool sweep_make_matrices(sweep_attempt *attempt, int tensor, portile_dtype dtype, sweep_form form,
+                         sweep_matrices matrices);
 
-void sweep_fill_operands(sweep_operands *operands, sweep_random *random);
+/* Makes an input the same view as an output that is already made. */
+void sweep_run_in_place(sweep_attempt *attempt, int input, int output);
 
-/* Holds the downloaded c to the f64 reference, and to `peer`, another image of c's buffer, unless
- * that is NULL. */
-bool sweep_verify_product(sweep_context *context, const sweep_operands *operands, const void *peer);
-bool sweep_verify_gradients(sweep_context *context, const sweep_operands *operands);
+/* Sets what will be uploaded. Ignores an element that is absent or outside the matrix. */
+void sweep_set(const op_matrix *matrix, int64_t row, int64_t col, double value);
 
-/* The error that a sum of `terms` products may have, for each unit of sum |a||b|. */
-double sweep_error_constant(const sweep_product *spec, int64_t terms);
+static inline op_shape sweep_shape_or(op_shape own, op_shape otherwise)
+{
+    return own.given ? own : otherwise;
+}
 
-/* Leaves CLBlast's image of c's buffer in `result`. */
-bool sweep_run_clblast(sweep_context *context, portile_device *device,
-                       const sweep_operands *operands, void *result);
+/* Appends nothing if there is no layout. */
+void sweep_append_layout(sweep_text *text, sweep_layout layout);
 
 #endif

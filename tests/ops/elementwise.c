@@ -1,0 +1,120 @@
+/* The records of add and copy. */
+#include "tests/fuzz/draft.h"
+
+enum { A, B, SUM };
+enum { COPY = B };
+
+static portile_status add(const op_call *call, const void *options)
+{
+    const portile_tensor *x = call->tensors;
+    return portile_add(call->device, &x[A], &x[B], &x[SUM], options);
+}
+
+static portile_status copy(const op_call *call, const void *options)
+{
+    return portile_copy(call->device, &call->tensors[A], &call->tensors[COPY], options);
+}
+
+/* f64 has over twice f32's digits, so rounding a sum twice is harmless, and there is no slack. */
+static bool reference(const op_call *call, const op_region *region, op_exact *exact)
+{
+    const op_matrix a = op_matrix_of(call, A, region->output, region->batch);
+    const op_matrix b = op_matrix_of(call, B, region->output, region->batch);
+    for (int64_t i = 0; i < region->rows.count; i++) {
+        for (int64_t j = 0; j < region->cols.count; j++, exact++) {
+            const int64_t row = op_line(&region->rows, i);
+            const int64_t col = op_line(&region->cols, j);
+            exact->value =
+                op_read(&a, row, col) + (region->output == SUM ? op_read(&b, row, col) : -0.0);
+        }
+    }
+    return true;
+}
+
+static void draft(drafter *d)
+{
+    for (int tensor = 0; tensor < op_tensor_count(d->call->op); tensor++)
+        draft_matrices(d, tensor, d->m, d->n);
+}
+
+static void empty(op_call *call)
+{
+    for (int tensor = A; tensor <= SUM; tensor++)
+        call->tensors[tensor].shape[1] = 0;
+}
+
+static void transpose_a(op_call *call)
+{
+    portile_tensor *a = &call->tensors[A];
+    a->strides[0] = 1;
+    a->strides[1] = a->shape[0];
+}
+
+#define SQUARES(side) {TWO_HEADS(side, side), TWO_HEADS(side, side), TWO_HEADS(side, side)}
+
+static const op_example add_sample = {.shapes = {SAMPLE_ROWS, SAMPLE_ROWS, SAMPLE_ROWS},
+                                      .values = {1, 2, 3}};
+static const op_example copy_sample = {.shapes = {SAMPLE_ROWS, SAMPLE_ROWS}, .values = {1, 1}};
+
+static const op_example add_examples[] = {
+    {"add", FOR_FAULTS, .shapes = SQUARES(256), .on_hopper = "add"},
+    {"an empty result", FOR_FAULTS, .shapes = SQUARES(1), .adjust = empty, .on_hopper = "none"},
+    {"add",
+     FOR_HUGE_TENSORS,
+     PORTILE_BF16,
+     {{OP_HUGE(1)}, {OP_HUGE(1)}, {OP_HUGE(1)}},
+     .shifted = B},
+    {0},
+};
+
+static const op_example copy_examples[] = {
+    {"copy", FOR_FAULTS, PORTILE_BF16, SQUARES(256), .on_hopper = "copy"},
+    {"a transposing copy",
+     FOR_HUGE_TENSORS,
+     PORTILE_BF16,
+     {{1 << 15, OP_HUGE(1 << 15)}, {1 << 15, OP_HUGE(1 << 15)}},
+     .adjust = transpose_a},
+    {0},
+};
+
+#define REFUSES_SHAPES                                                        \
+    {"shapes that don't broadcast", "all", COLS, 9, .words = {"9", "10"}},    \
+    {                                                                         \
+        "an output that would broadcast", "out", ROWS, 1, .words = {"1", "6"} \
+    }
+
+static const op_refusal add_refusals[] = {
+    REFUSES_MIXED_TYPES, REFUSES_RESULT_TYPE, REFUSES_SHAPES, {0}};
+static const op_refusal copy_refusals[] = {REFUSES_SHAPES, {0}};
+
+extern const op_group add_group, copy_group;
+
+const op_record op_add = {
+    .name = "portile_add",
+    .tensors = {{"a", .role = OP_INPUT},
+                {"b", .role = OP_INPUT},
+                {"out", .role = OP_OUTPUT, .in_place = 1 << A | 1 << B}},
+    .defaults.add = PORTILE_ELEMENTWISE_OPTIONS_INIT,
+    .run = add,
+    .reference = reference,
+    .flops = op_count_outputs,
+    .sample = &add_sample,
+    .examples = add_examples,
+    .refusals = add_refusals,
+    .group = &add_group,
+    .draft = draft,
+};
+
+const op_record op_copy = {
+    .name = "portile_copy",
+    .tensors = {{"a", .role = OP_INPUT}, {"out", .role = OP_OUTPUT}},
+    .defaults.copy = PORTILE_ELEMENTWISE_OPTIONS_INIT,
+    .run = copy,
+    .reference = reference,
+    .flops = op_count_outputs,
+    .sample = &copy_sample,
+    .examples = copy_examples,
+    .refusals = copy_refusals,
+    .group = &copy_group,
+    .draft = draft,
+};

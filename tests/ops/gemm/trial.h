@@ -1,0 +1,96 @@
+/* One description for a case of any GEMM, and the code that runs and judges it. */
+#ifndef OPS_GEMM_TRIAL_H
+#define OPS_GEMM_TRIAL_H
+
+#include "reference.h"
+#include "tests/sweep/draw.h"
+#include "tests/sweep/operands.h"
+
+typedef enum gemm_kind { MATMUL, SDD, DSD, DDS, K_CROSS_MM } gemm_kind;
+
+typedef enum gemm_values {
+    NORMAL,
+    INTEGERS,    /* small and never 0, so the result must be exact and each term counts */
+    NON_FINITE,  /* normal, with NaN and Inf at a few edges */
+    LARGE,       /* normal times 512, so that products overflow f16 */
+    TINY,        /* a is subnormal in f16 */
+    WIDE_RANGE,  /* rows of a are 1e8, 1e-8, ... and columns of b are 1e-8, 1e8, ... */
+    CANCELLING,  /* products of +64 for half the sum, then of -64 */
+    NEAR_MAX,    /* normal, with one FLT_MAX in a that meets 0.5 in b */
+    AT_MAX,      /* the same, but it meets 1 */
+    OVERFLOWING, /* normal, but one term of one row is far above FLT_MAX */
+    NEAR_MIN,    /* a is around FLT_MIN, subnormals included, and b as large as that is small */
+    VANISHING,   /* normal, but every third term of a is near FLT_MIN, like a softmax's weights */
+    TINY_AND_NON_FINITE, /* NON_FINITE, with tiny values in a, in its pair products and in b */
+    WHOLE_RANGE,         /* the same, with a huge value in a too */
+    TWO_BY_THREE,
+    SPRINKLED /* normal, with NaN, Inf and 0 at random places of every tensor that is read */
+} gemm_values;
+
+static inline bool gemm_has_non_finite(gemm_values values)
+{
+    return values == NON_FINITE || values == TINY_AND_NON_FINITE || values == WHOLE_RANGE ||
+           values == SPRINKLED;
+}
+
+/* The gradients that a case wants. */
+enum { D_A = 1, D_B = 2 };
+
+/* A scale that is 1 or 0 by default, and can still be set to 0. */
+typedef struct gemm_scale {
+    bool given;
+    float alpha, beta;
+} gemm_scale;
+
+#define SCALE(alpha, beta) {true, alpha, beta}
+
+/* Short names for the tables. */
+#define IEEE PORTILE_PRECISION_IEEE
+#define TF32 PORTILE_PRECISION_TF32
+#define MNK(rows, cols, depth) .m = (rows), .n = (cols), .k = (depth)
+
+/* Zero is each field's default. */
+typedef struct gemm_case {
+    const char *name;
+    gemm_kind operation;
+    portile_dtype dtype;
+    portile_dtype c_dtype; /* `dtype` by default */
+    gemm_values values;
+    int64_t m, n, k;           /* for k_cross_mm: d, dv and N */
+    op_shape batch;            /* (Z, H) with a layout */
+    op_shape a_batch, b_batch; /* `batch` by default */
+    sweep_form a, b, c;
+    gemm_scale scale;
+    portile_precision precision;
+    int chunks; /* k_cross_mm takes N in this many calls */
+
+    int block;
+    sweep_mask mask;
+    bool one_head_layout;
+    bool trans_a, trans_b, trans_c;
+    unsigned gradients; /* if any, the call is the backward one, and c_dtype is their type */
+    sweep_form gradient_form;
+
+    bool a_is_1d, b_is_1d;
+    bool repeat; /* must give the same bits again, and with other thread counts */
+    bool against_clblast;
+    ptl_forced forced;
+    int64_t workspace_bytes;
+} gemm_case;
+
+/* Runs a case and reports it. */
+void gemm_run_case(sweep_context *context, const gemm_case *given);
+
+/* Runs those cases of a table that this part owns. A case with no `dtype` runs in each type. */
+void gemm_run_cases(sweep_context *context, const gemm_case *cases, int count);
+
+/* Draws the rest of a case of this kind, and runs it. */
+void gemm_generate(generator *g, gemm_kind kind, bool is_backward);
+
+/* Parts of gemm_run_case(), whose `spec` has its defaults filled in. */
+void gemm_fill(sweep_attempt *attempt, const gemm_case *spec);
+/* `peer` is NULL, or another image of c's buffer that c must match too. */
+bool gemm_verify(sweep_attempt *attempt, const gemm_case *spec, const void *peer);
+bool gemm_verify_with_clblast(sweep_attempt *attempt, const gemm_case *spec);
+
+#endif
