@@ -7,7 +7,7 @@ library_sources += files(
   'gemm/plan.c',
   'runtime/pool.c',
   'gemm/gemm.c',
-  'gemm/range.c',
+  'gemm/survey.c',
   'units/scalar.c',
   'gemm/schedule.c',
   'gemm/small.c',

@@ -1,5 +1,5 @@
 /* Finding a device: the list of all back ends' devices, names, and the default. */
-#include "device_list.h"
+#include "backends.h"
 
 #include "cl/backend.h"
 #include "cpu/backend.h"

@@ -3,7 +3,7 @@ library_sources += files(
   'ops/blocksparse.c',
   'ops/blocksparse_backward.c',
   'buffer.c',
-  'buffer_pool.c',
+  'core/buffer_pool.c',
   'device.c',
   'device_list.c',
   'ops/elementwise.c',

@@ -2,8 +2,8 @@
 #include "cpu/gemm/gemm.h"
 
 #include "cpu/gemm/epilogue.h"
-#include "cpu/gemm/range.h"
 #include "cpu/gemm/small.h"
+#include "cpu/gemm/survey.h"
 #include "cpu/gemm/task.h"
 #include "src/core/report.h"
 

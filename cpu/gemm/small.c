@@ -2,7 +2,7 @@
 
 #include "cpu/gemm/epilogue.h"
 #include "cpu/gemm/operand.h"
-#include "cpu/gemm/range.h"
+#include "cpu/gemm/survey.h"
 
 enum { PRODUCTS_AHEAD = 2 };
 

@@ -2,7 +2,7 @@
 
 #include "cpu/gemm/epilogue.h"
 #include "cpu/gemm/operand.h"
-#include "cpu/gemm/range.h"
+#include "cpu/gemm/survey.h"
 
 /* With fewer panels, a strip is over too soon for prefetching to pay. */
 enum { MIN_PANELS_TO_LOOK_AHEAD = 3 };

@@ -6,7 +6,7 @@
  *   bf16 pairs      high and low parts    the term twice
  *   f16             high and low parts    the high part twice, and then the low part twice
  *
- * The instruction takes subnormals as zero. No part or product of f16 is that small, and range.h
+ * The instruction takes subnormals as zero. No part or product of f16 is that small, and survey.h
  * watches for them in bf16. */
 #include "cpu/units/unit.h"
 

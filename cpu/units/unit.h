@@ -182,7 +182,7 @@ typedef struct ptl_cpu_unit {
     /* Set by take_over: what packs a in place of `pack`, from a view whose column stride is 1. */
     ptl_cpu_pack_fn *encode_rows;
     /* Set by take_over if subnormals would count as zero: the bits of the least magnitude in a bf16
-     * view, zeros aside. See range.h. */
+     * view, zeros aside. See survey.h. */
     unsigned (*least_magnitude)(const ptl_cpu_view *from, int64_t rows, int64_t cols);
 } ptl_cpu_unit;
 

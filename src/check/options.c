@@ -1,7 +1,7 @@
 #include "options.h"
 
+#include "src/backends.h"
 #include "src/core/report.h"
-#include "src/device_list.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -6,9 +6,9 @@ numpy_include = run_command(
 ).stdout().strip()
 
 core_sources = files(
-  'core/blocksparse.c',
+  'core/ops/blocksparse.c',
   'core/call.c',
-  'core/dense.c',
+  'core/ops/dense.c',
   'core/devices.c',
   'core/dlpack.c',
   'core/events.c',
@@ -19,7 +19,7 @@ core_sources = files(
   'core/operand.c',
   'core/pytorch.c',
   'core/result.c',
-  'core/softmax.c',
+  'core/ops/softmax.c',
   'core/staging.c',
   'core/tensor.c',
   'core/transfer.c',

@@ -1,6 +1,6 @@
 /* What the sweep doesn't reach in the best cpu unit: results large enough to bypass the cache, and
  * the bottom of bf16's range, which AMX must leave to another unit. */
-#include "cpu/gemm/range.h"
+#include "cpu/gemm/survey.h"
 #include "cpu/runtime/device.h"
 #include "src/handles.h"
 #include "tests/support.h"

@@ -1,13 +1,13 @@
 /* portile._core, the compiled half of the package. */
 #define PTL_PY_IMPORTS_NUMPY
-#include "blocksparse.h"
-#include "dense.h"
 #include "devices.h"
 #include "dlpack.h"
 #include "hooks.h"
 #include "layout.h"
 #include "opencl.h"
-#include "softmax.h"
+#include "ops/blocksparse.h"
+#include "ops/dense.h"
+#include "ops/softmax.h"
 #include "tensor.h"
 #include "transfer.h"
 

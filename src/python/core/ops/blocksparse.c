@@ -1,8 +1,8 @@
 #include "blocksparse.h"
 
-#include "call.h"
-#include "hooks.h"
-#include "layout.h"
+#include "src/python/core/call.h"
+#include "src/python/core/hooks.h"
+#include "src/python/core/layout.h"
 
 enum { AXIS_Z, AXIS_HEAD, AXIS_ROW, AXIS_COL, RANK };
 

@@ -1,6 +1,6 @@
 #include "src/core/buffer_pool.h"
 
-#include "handles.h"
+#include "src/handles.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "softmax.h"
 
-#include "call.h"
-#include "hooks.h"
-#include "layout.h"
+#include "src/python/core/call.h"
+#include "src/python/core/hooks.h"
+#include "src/python/core/layout.h"
 
 typedef struct softmax_call {
     PyObject *layouts; /* None for dense rows */

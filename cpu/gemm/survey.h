@@ -1,8 +1,8 @@
 /* A look at a product's values, for a unit that takes subnormal numbers as zero. Its result stands
  * only if none can have arisen, or none that matters. Every element is seen once, however the
  * product is tiled. */
-#ifndef PTL_CPU_GEMM_RANGE_H
-#define PTL_CPU_GEMM_RANGE_H
+#ifndef PTL_CPU_GEMM_SURVEY_H
+#define PTL_CPU_GEMM_SURVEY_H
 
 #include "cpu/gemm/schedule.h"
 

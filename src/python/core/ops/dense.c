@@ -1,8 +1,8 @@
 #include "dense.h"
 
-#include "call.h"
-#include "hooks.h"
 #include "src/check/view.h"
+#include "src/python/core/call.h"
+#include "src/python/core/hooks.h"
 
 /* The length of an axis counted from the last, which is 1; missing axes have length 1. */
 static int64_t length_from_end(const portile_tensor *view, int place)

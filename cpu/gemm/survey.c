@@ -1,4 +1,4 @@
-#include "cpu/gemm/range.h"
+#include "cpu/gemm/survey.h"
 
 #include <float.h>
 #include <math.h>

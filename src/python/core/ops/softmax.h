@@ -2,7 +2,7 @@
 #ifndef PTL_PY_SOFTMAX_H
 #define PTL_PY_SOFTMAX_H
 
-#include "api.h"
+#include "src/python/core/api.h"
 
 /* The same options as plain Python values. */
 PyObject *py_read_masking(PyObject *module, PyObject *masking);

@@ -1,5 +1,5 @@
-#ifndef PTL_DEVICE_LIST_H
-#define PTL_DEVICE_LIST_H
+#ifndef PTL_BACKENDS_H
+#define PTL_BACKENDS_H
 
 #include "src/core/backend.h"
 

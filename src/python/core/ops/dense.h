@@ -2,7 +2,7 @@
 #ifndef PTL_PY_DENSE_H
 #define PTL_PY_DENSE_H
 
-#include "api.h"
+#include "src/python/core/api.h"
 
 PyObject *py_add(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *py_copy(PyObject *module, PyObject *const *args, Py_ssize_t count);
