@@ -25,6 +25,18 @@
 #define PTL_UNROLLED
 #endif
 
+/* Calls a PTL_SPECIALISED function with a float type as a constant. The front end lets no other
+ * type reach arithmetic. */
+#define FOR_FLOAT_TYPE(dtype, function, ...)     \
+    do {                                         \
+        if ((dtype) == PORTILE_F32)              \
+            function(PORTILE_F32, __VA_ARGS__);  \
+        else if ((dtype) == PORTILE_F16)         \
+            function(PORTILE_F16, __VA_ARGS__);  \
+        else                                     \
+            function(PORTILE_BF16, __VA_ARGS__); \
+    } while (0)
+
 typedef struct ptl_cpu_view {
     char *data; /* element (0, 0) */
     portile_dtype dtype;

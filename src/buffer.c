@@ -1,6 +1,5 @@
 /* The buffer handle. */
 #include "handles.h"
-#include "src/core/buffer_pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,11 +12,11 @@ portile_status ptl_buffer_new(portile_device *device, ptl_memory *memory, portil
             device->backend->release(memory);
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a buffer's handle");
     }
-    *made = (portile_buffer){.references = 1,
-                             .device = portile_device_retain(device),
-                             .memory = *memory,
-                             .capacity = memory->bytes,
-                             .backend = device->backend};
+    *made = (portile_buffer){
+        .entry = {&device->pool, &made->memory, device->backend->release, memory->bytes, 0, NULL},
+        .references = 1,
+        .device = portile_device_retain(device),
+        .memory = *memory};
     *buffer = made;
     return PORTILE_OK;
 }
@@ -47,7 +46,7 @@ portile_status ptl_buffer_allocate(portile_device *device, int64_t bytes, portil
     if (device->backend->require_usable)
         PTL_TRY(device->backend->require_usable(device->state));
     int64_t capacity = 0;
-    *buffer = ptl_pool_take(device, bytes, &capacity);
+    *buffer = (portile_buffer *)ptl_pool_take(&device->pool, bytes, &capacity);
     if (*buffer) {
         atomic_store(&(*buffer)->references, 1);
         portile_device_retain(device);
@@ -157,6 +156,6 @@ void portile_buffer_release(portile_buffer *buffer)
     if (!buffer || !ptl_drop_reference(&buffer->references))
         return;
     portile_device *device = buffer->device;
-    ptl_pool_put(buffer);
+    ptl_pool_put(&buffer->entry, atomic_load(&buffer->is_private));
     portile_device_release(device);
 }

@@ -2,7 +2,6 @@
 #include "handles.h"
 #include "hooks.h"
 #include "src/check/options.h"
-#include "src/core/buffer_pool.h"
 
 #include <stdlib.h>
 
@@ -22,7 +21,7 @@ portile_status ptl_device_new(const ptl_backend *backend, ptl_device_opener open
     atomic_init(&made->references, 1);
     made->backend = backend;
     made->workspace_bytes = settings.workspace_bytes;
-    made->pool_limit = ptl_pool_limit(&made->info);
+    made->pool = ptl_pool_for(&made->info);
     *device = made;
     return PORTILE_OK;
 }
@@ -53,7 +52,7 @@ void portile_device_release(portile_device *device)
 {
     if (!device || !ptl_drop_reference(&device->references))
         return;
-    (void)ptl_pool_empty(device);
+    (void)ptl_pool_empty(&device->pool);
     device->backend->close(device->state);
     free(device);
 }
@@ -70,5 +69,5 @@ void ptl_force(portile_device *device, const ptl_forced *forced)
 
 void ptl_limit_pool(portile_device *device, int64_t bytes)
 {
-    device->pool_limit = bytes;
+    device->pool.limit = bytes;
 }

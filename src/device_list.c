@@ -1,8 +1,5 @@
 /* Finding a device: the list of all back ends' devices, names, and the default. */
 #include "backends.h"
-
-#include "cl/backend.h"
-#include "cpu/backend.h"
 #include "handles.h"
 #include "src/check/options.h"
 #include "transfer.h"
@@ -12,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-const ptl_backend *const ptl_backends[] = {&ptl_cpu_backend, &ptl_opencl_backend, NULL};
 
 enum { CPU_INDEX = 0, MAX_DEVICES = 128 };
 

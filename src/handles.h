@@ -3,6 +3,7 @@
 #define PTL_HANDLES_H
 
 #include "src/core/backend.h"
+#include "src/core/buffer_pool.h"
 #include "src/core/report.h"
 
 #include <stdatomic.h>
@@ -16,20 +17,15 @@ struct portile_device {
     void *state;
     int64_t workspace_bytes;
     portile_device_info info;
-    int64_t pool_limit;
-    int64_t pool_requests; /* guarded by the pool's lock */
+    ptl_pool pool;
 };
 
 struct portile_buffer {
+    ptl_pool_entry entry; /* must be first */
     atomic_long references;
     portile_device *device;
     ptl_memory memory;
-    /* The rest is for buffer_pool.c. */
     atomic_bool is_private; /* Portile allocated the memory, and the caller has no handle to it */
-    int64_t capacity;
-    const ptl_backend *backend;
-    int64_t pooled_at;
-    portile_buffer *next;
 };
 
 typedef struct ptl_head_patterns {

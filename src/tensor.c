@@ -4,25 +4,6 @@
 
 #include <inttypes.h>
 
-int portile_dtype_size(portile_dtype dtype)
-{
-    return dtype >= PORTILE_F32 && dtype <= PORTILE_BF16 ? ptl_dtype_size(dtype) : 0;
-}
-
-const char *portile_dtype_name(portile_dtype dtype)
-{
-    switch (dtype) {
-    case PORTILE_F32:
-        return "f32";
-    case PORTILE_F16:
-        return "f16";
-    case PORTILE_BF16:
-        return "bf16";
-    default:
-        return "unknown";
-    }
-}
-
 /* Everything but the buffer and the offset. */
 static portile_status lay_out(const char *name, portile_dtype dtype, int rank, const int64_t *shape,
                               const int64_t *strides, portile_tensor *tensor, int64_t *count)

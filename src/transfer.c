@@ -41,7 +41,7 @@ static ptl_elementwise describe_copy(const ptl_view *view, const ptl_view *packe
 static portile_status copy_on_host(portile_device *device, const ptl_view *view, void *data,
                                    int64_t bytes, direction way)
 {
-    const int size = ptl_dtype_size(view->dtype);
+    const int size = view->element_bytes;
     if ((uintptr_t)data % (unsigned)size != 0)
         return ptl_fail(PORTILE_INVALID, "data is not aligned to its elements' %d bytes", size);
     const ptl_memory memory = ptl_host_memory(data, bytes);
@@ -60,7 +60,7 @@ static portile_status copy_on_host(portile_device *device, const ptl_view *view,
 static portile_status copy_in_pieces(portile_device *device, const ptl_view *view, char *data,
                                      direction way)
 {
-    const int size = ptl_dtype_size(view->dtype);
+    const int size = view->element_bytes;
     const int64_t limit = ptl_min(device->workspace_bytes, device->info.max_buffer_bytes) / size;
     int cut = view->rank - 1;
     int64_t inner = 1; /* the elements behind the axis that is cut */
@@ -91,7 +91,7 @@ static portile_status transfer(const portile_tensor *tensor, void *data, int64_t
 {
     ptl_view view;
     PTL_TRY(ptl_check_view("tensor", tensor, &view));
-    const int size = ptl_dtype_size(view.dtype);
+    const int size = view.element_bytes;
     if (bytes != view.count * size)
         return ptl_fail(PORTILE_INVALID,
                         "bytes is %" PRId64 ", but a packed %s tensor of shape %s has %" PRId64,

@@ -110,12 +110,7 @@ PTL_SPECIALISED void pack_as(portile_dtype dtype, ptl_cpu_view from, int rows, i
 
 void ptl_cpu_scalar_pack(const ptl_cpu_view *from, int rows, int cols, float *to, int64_t to_stride)
 {
-    if (from->dtype == PORTILE_F32)
-        pack_as(PORTILE_F32, *from, rows, cols, to, to_stride);
-    else if (from->dtype == PORTILE_F16)
-        pack_as(PORTILE_F16, *from, rows, cols, to, to_stride);
-    else
-        pack_as(PORTILE_BF16, *from, rows, cols, to, to_stride);
+    FOR_FLOAT_TYPE(from->dtype, pack_as, *from, rows, cols, to, to_stride);
 }
 
 /* Moves bits, walking along `from`'s rows. */
@@ -139,8 +134,10 @@ void ptl_cpu_scalar_move(const ptl_cpu_view *from, const ptl_cpu_view *to, int r
             memcpy(ptl_cpu_element(to, r, 0), ptl_cpu_element(from, r, 0), (size_t)cols * size);
     } else if (size == 4) {
         move_elements_of(4, *from, *to, rows, cols);
-    } else {
+    } else if (size == 2) {
         move_elements_of(2, *from, *to, rows, cols);
+    } else {
+        move_elements_of(size, *from, *to, rows, cols);
     }
 }
 
@@ -211,12 +208,7 @@ void ptl_cpu_scalar_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_
                         int rows, int cols, bool bypass_cache)
 {
     (void)bypass_cache;
-    if (out->dtype == PORTILE_F32)
-        add_as(PORTILE_F32, *a, *b, *out, rows, cols);
-    else if (out->dtype == PORTILE_F16)
-        add_as(PORTILE_F16, *a, *b, *out, rows, cols);
-    else
-        add_as(PORTILE_BF16, *a, *b, *out, rows, cols);
+    FOR_FLOAT_TYPE(out->dtype, add_as, *a, *b, *out, rows, cols);
 }
 
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit)

@@ -4,11 +4,7 @@
 
 #include <stdlib.h>
 
-enum {
-    MAX_TERMS = 2 * PORTILE_MAX_RANK + 2,
-    SEARCH_STEPS = 1 << 20,
-    GRAIN = 2 /* bytes; every element starts and ends on one */
-};
+enum { MAX_TERMS = 2 * PORTILE_MAX_RANK + 2, SEARCH_STEPS = 1 << 20 };
 
 typedef enum answer { NO, YES, UNDECIDED } answer;
 
@@ -126,12 +122,12 @@ static answer overlaps_itself(const ptl_view *view)
 
 static uint64_t address_of(const ptl_view *view, int64_t offset)
 {
-    return view->memory->origin + (uint64_t)(offset * ptl_dtype_size(view->dtype));
+    return view->memory->origin + (uint64_t)(offset * view->element_bytes);
 }
 
-static void add_view_terms(sum *s, const ptl_view *view)
+static void add_view_terms(sum *s, const ptl_view *view, int grain)
 {
-    const int grains = ptl_dtype_size(view->dtype) / GRAIN;
+    const int grains = view->element_bytes / grain;
     add_term(s, 1, grains - 1);
     for (int axis = 0; axis < view->rank; axis++)
         add_term(s, view->strides[axis] * grains, view->shape[axis] - 1);
@@ -146,10 +142,12 @@ static answer share_elements(const ptl_view *a, const ptl_view *b)
     const uint64_t b_end = address_of(b, b->highest + 1);
     if (a_start >= b_end || address_of(b, b->lowest) >= address_of(a, a->highest + 1))
         return NO;
+    /* Elements are aligned to their size, so both views start and end on the smaller one's. */
+    const int grain = (int)ptl_min(a->element_bytes, b->element_bytes);
     sum both = {0};
-    add_view_terms(&both, a);
-    add_view_terms(&both, b);
-    return can_hit(&both, (int64_t)(b_end - a_start) / GRAIN - 1);
+    add_view_terms(&both, a, grain);
+    add_view_terms(&both, b, grain);
+    return can_hit(&both, (int64_t)(b_end - a_start) / grain - 1);
 }
 
 portile_status ptl_check_readable(const ptl_view *view)

@@ -17,9 +17,8 @@ ptl_shape_text ptl_format_shape(int rank, const int64_t *shape)
 portile_status ptl_check_shape(const char *name, portile_dtype dtype, int rank,
                                const int64_t *shape, int64_t *count)
 {
-    if (dtype != PORTILE_F32 && dtype != PORTILE_F16 && dtype != PORTILE_BF16)
-        return ptl_fail(PORTILE_INVALID,
-                        "%s has dtype %d; the types are PORTILE_F32, PORTILE_F16 and PORTILE_BF16",
+    if (!ptl_is_dtype(dtype))
+        return ptl_fail(PORTILE_INVALID, "%s has dtype %d; the types are " PTL_DTYPE_CONSTANTS,
                         name, dtype);
     if (rank < 0 || rank > PORTILE_MAX_RANK)
         return ptl_fail(PORTILE_INVALID, "%s has rank %d; it must be from 0 to %d", name, rank,
@@ -71,7 +70,7 @@ static bool find_extent(ptl_view *view)
 
 static portile_status check_extent(const portile_tensor *tensor, ptl_view *view)
 {
-    const int size = ptl_dtype_size(view->dtype);
+    const int size = view->element_bytes;
     const int64_t capacity = view->memory->bytes / size;
     if (!find_extent(view))
         return ptl_fail(PORTILE_INVALID,
@@ -104,6 +103,7 @@ portile_status ptl_check_view(const char *name, const portile_tensor *tensor, pt
     *view = (ptl_view){.name = name,
                        .memory = &tensor->buffer->memory,
                        .dtype = tensor->dtype,
+                       .element_bytes = ptl_dtype_size(tensor->dtype),
                        .rank = tensor->rank,
                        .offset = count > 0 ? tensor->offset : 0,
                        .count = count};

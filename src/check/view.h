@@ -10,6 +10,7 @@ typedef struct ptl_view {
     const char *name; /* the argument's, for messages */
     const ptl_memory *memory;
     portile_dtype dtype;
+    int element_bytes;
     int rank;
     int64_t offset;
     int64_t shape[PORTILE_MAX_RANK];

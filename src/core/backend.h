@@ -1,6 +1,6 @@
-/* The dispatch table. A back end fills one in, and sees nothing else of src/ than this header,
- * problem.h, report.h, fork.h, buffer_pool.h and tile.h. Every entry may be called from several
- * threads at once, and reports a failure through ptl_fail(). */
+/* The dispatch table, which each back end fills in. A back end includes nothing from src/ but this
+ * folder. Every entry may be called from several threads at once, and reports a failure through
+ * ptl_fail(). */
 #ifndef PTL_BACKEND_H
 #define PTL_BACKEND_H
 

@@ -1,6 +1,4 @@
-#include "src/core/buffer_pool.h"
-
-#include "src/handles.h"
+#include "buffer_pool.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -15,7 +13,7 @@ enum {
 #define MOST_HOST_BYTES (INT64_C(1) << 30)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static portile_buffer *pooled; /* of all devices, the latest first */
+static ptl_pool_entry *pooled; /* of all devices, the latest first */
 static bool survives_forks;
 
 static void lock_pool(void)
@@ -43,78 +41,79 @@ static bool enter(void)
     return survives_forks;
 }
 
-int64_t ptl_pool_limit(const portile_device_info *info)
+ptl_pool ptl_pool_for(const portile_device_info *info)
 {
     const int64_t share = info->memory_bytes / MEMORY_SHARE;
-    return info->kind == PORTILE_DEVICE_CPU ? ptl_min(share, MOST_HOST_BYTES) : share;
+    const bool is_host = info->kind == PORTILE_DEVICE_CPU;
+    return (ptl_pool){is_host ? ptl_min(share, MOST_HOST_BYTES) : share, info->max_buffer_bytes, 0};
 }
 
 /* Outside the lock, since a driver may be slow. The buffers' devices may have closed by then. */
-static void free_buffers(portile_buffer *list)
+static void free_buffers(ptl_pool_entry *list)
 {
     while (list) {
-        portile_buffer *next = list->next;
-        if (!list->memory.borrowed)
-            list->backend->release(&list->memory);
+        ptl_pool_entry *next = list->next;
+        if (!list->memory->borrowed)
+            list->release(list->memory);
         free(list);
         list = next;
     }
 }
 
-static void move_buffer(portile_buffer **from, portile_buffer **to)
+static void move_buffer(ptl_pool_entry **from, ptl_pool_entry **to)
 {
-    portile_buffer *moved = *from;
+    ptl_pool_entry *moved = *from;
     *from = moved->next;
     moved->next = *to;
     *to = moved;
 }
 
-portile_buffer *ptl_pool_take(portile_device *device, int64_t bytes, int64_t *capacity)
+ptl_pool_entry *ptl_pool_take(ptl_pool *pool, int64_t bytes, int64_t *capacity)
 {
     *capacity = bytes;
     if (!enter())
         return NULL;
-    device->pool_requests++;
+    pool->requests++;
     const int64_t slack = bytes / SLACK_SHARE;
-    portile_buffer **best = NULL;
-    for (portile_buffer **link = &pooled; *link; link = &(*link)->next) {
+    ptl_pool_entry **best = NULL;
+    for (ptl_pool_entry **link = &pooled; *link; link = &(*link)->next) {
         const int64_t excess = (*link)->capacity - bytes;
-        if ((*link)->device != device || excess > slack || excess < -slack / 2)
+        if ((*link)->pool != pool || excess > slack || excess < -slack / 2)
             continue;
         if (excess < 0)
-            *capacity = ptl_min(bytes + slack / 2, device->info.max_buffer_bytes);
+            *capacity = ptl_min(bytes + slack / 2, pool->max_buffer_bytes);
         else if (!best || (*link)->capacity < (*best)->capacity)
             best = link;
         if (excess == 0)
             break;
     }
-    portile_buffer *taken = NULL;
+    ptl_pool_entry *taken = NULL;
     if (best)
         move_buffer(best, &taken);
     unlock_pool();
     return taken;
 }
 
-void ptl_pool_put(portile_buffer *buffer)
+void ptl_pool_put(ptl_pool_entry *buffer, bool may_keep)
 {
-    const portile_device *device = buffer->device;
+    const ptl_pool *pool = buffer->pool;
     buffer->next = NULL;
-    if (!atomic_load(&buffer->is_private) || buffer->capacity > device->pool_limit || !enter()) {
+    if (!may_keep || buffer->capacity > pool->limit || !enter()) {
         free_buffers(buffer);
         return;
     }
-    buffer->pooled_at = device->pool_requests;
+    buffer->pooled_at = pool->requests;
     move_buffer(&buffer, &pooled);
 
-    portile_buffer *evicted = NULL;
+    ptl_pool_entry *evicted = NULL;
     int64_t bytes = 0;
     int count = 0;
-    for (portile_buffer **link = &pooled; *link;) {
-        const portile_buffer *each = *link;
-        if (each->device == device) {
+    for (ptl_pool_entry **link = &pooled; *link;) {
+        const ptl_pool_entry *each = *link;
+        if (each->pool == pool) {
             bytes += each->capacity;
-            if (bytes > device->pool_limit || ++count > MOST_BUFFERS ||
-                device->pool_requests - each->pooled_at > OLDEST_AGE) {
+            if (bytes > pool->limit || ++count > MOST_BUFFERS ||
+                pool->requests - each->pooled_at > OLDEST_AGE) {
                 bytes -= each->capacity;
                 move_buffer(link, &evicted);
                 continue;
@@ -126,13 +125,13 @@ void ptl_pool_put(portile_buffer *buffer)
     free_buffers(evicted);
 }
 
-bool ptl_pool_empty(const portile_device *device)
+bool ptl_pool_empty(const ptl_pool *pool)
 {
     if (!enter())
         return false;
-    portile_buffer *evicted = NULL;
-    for (portile_buffer **link = &pooled; *link;) {
-        if (!device || (*link)->device == device)
+    ptl_pool_entry *evicted = NULL;
+    for (ptl_pool_entry **link = &pooled; *link;) {
+        if (!pool || (*link)->pool == pool)
             move_buffer(link, &evicted);
         else
             link = &(*link)->next;

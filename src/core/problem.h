@@ -4,9 +4,7 @@
 #ifndef PTL_PROBLEM_H
 #define PTL_PROBLEM_H
 
-#include <portile/portile.h>
-
-#include <stdbool.h>
+#include "dtype.h"
 
 /* A buffer as its back end knows it. */
 typedef struct ptl_memory {
@@ -18,11 +16,6 @@ typedef struct ptl_memory {
     bool readable, writable;
     bool borrowed; /* host memory that the caller frees */
 } ptl_memory;
-
-static inline int ptl_dtype_size(portile_dtype dtype)
-{
-    return dtype == PORTILE_F32 ? 4 : 2;
-}
 
 static inline int64_t ptl_min(int64_t a, int64_t b)
 {
@@ -81,7 +74,7 @@ typedef struct ptl_pattern {
     void *tables;
 } ptl_pattern;
 
-/* ---- Products ---- */
+/* ---- GEMM ---- */
 
 #define PTL_MAX_BATCH_RANK (PORTILE_MAX_RANK - 2)
 
@@ -96,7 +89,7 @@ typedef enum ptl_matrix_kind {
     PTL_PAIRS
 } ptl_matrix_kind;
 
-/* A batch of matrices, as the product sees them: transposes are already in the strides. */
+/* A batch of matrices, as the GEMM sees them: transposes are already in the strides. */
 typedef struct ptl_matrix {
     ptl_matrix_kind kind;
     const ptl_memory *memory;

@@ -19,17 +19,6 @@
 
 enum { WARP_N = PART_VECTORS * LANES, FEWEST_WORTH_A_VECTOR = 4 };
 
-/* Calls a PTL_SPECIALISED function with the type as a constant. */
-#define FOR_DTYPE(dtype, function, ...)          \
-    do {                                         \
-        if ((dtype) == PORTILE_F32)              \
-            function(PORTILE_F32, __VA_ARGS__);  \
-        else if ((dtype) == PORTILE_F16)         \
-            function(PORTILE_F16, __VA_ARGS__);  \
-        else                                     \
-            function(PORTILE_BF16, __VA_ARGS__); \
-    } while (0)
-
 static inline int whole_vectors(int count)
 {
     return count & -LANES;

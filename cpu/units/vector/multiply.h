@@ -128,10 +128,11 @@ static void row_times_rows(const float *row, const ptl_cpu_view *b, int depth, i
     memset(sums, 0, (size_t)cols * sizeof *sums);
     int k = 0;
     for (; k + STREAMS <= depth; k += STREAMS)
-        FOR_DTYPE(b->dtype, add_scaled_rows, STREAMS, row + k, ptl_cpu_view_from(b, k, 0), cols,
-                  sums);
+        FOR_FLOAT_TYPE(b->dtype, add_scaled_rows, STREAMS, row + k, ptl_cpu_view_from(b, k, 0),
+                       cols, sums);
     for (; k < depth; k++)
-        FOR_DTYPE(b->dtype, add_scaled_rows, 1, row + k, ptl_cpu_view_from(b, k, 0), cols, sums);
+        FOR_FLOAT_TYPE(b->dtype, add_scaled_rows, 1, row + k, ptl_cpu_view_from(b, k, 0), cols,
+                       sums);
 }
 
 PTL_SPECIALISED void dot_part(portile_dtype dtype, int cols, const float *row,
@@ -165,9 +166,10 @@ static void row_times_columns(const float *row, const ptl_cpu_view *b, int depth
 {
     int c = 0;
     for (; c + STREAMS <= cols; c += STREAMS)
-        FOR_DTYPE(b->dtype, dot_columns, STREAMS, row, ptl_cpu_view_from(b, 0, c), depth, sums + c);
+        FOR_FLOAT_TYPE(b->dtype, dot_columns, STREAMS, row, ptl_cpu_view_from(b, 0, c), depth,
+                       sums + c);
     for (; c < cols; c++)
-        FOR_DTYPE(b->dtype, dot_columns, 1, row, ptl_cpu_view_from(b, 0, c), depth, sums + c);
+        FOR_FLOAT_TYPE(b->dtype, dot_columns, 1, row, ptl_cpu_view_from(b, 0, c), depth, sums + c);
 }
 
 #endif

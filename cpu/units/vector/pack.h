@@ -80,20 +80,21 @@ static void pack(const ptl_cpu_view *from, int rows, int cols, float *to, int64_
 {
     const ptl_cpu_view packed = ptl_cpu_view_of_floats(to, to_stride);
     if (from->col_stride == 1 && cols >= FEWEST_WORTH_A_VECTOR)
-        FOR_DTYPE(from->dtype, pack_by_row, *from, rows, cols, to, to_stride);
+        FOR_FLOAT_TYPE(from->dtype, pack_by_row, *from, rows, cols, to, to_stride);
     else if (from->row_stride == 1 && ptl_min(rows, cols) >= FEWEST_WORTH_A_VECTOR)
-        FOR_DTYPE(from->dtype, transpose_as, PORTILE_F32, from, &packed, rows, cols);
+        FOR_FLOAT_TYPE(from->dtype, transpose_as, PORTILE_F32, from, &packed, rows, cols);
     else
         ptl_cpu_scalar_pack(from, rows, cols, to, to_stride);
 }
 
-/* Any 16 bits come back unchanged from a trip through bf16's conversions. */
+/* Only the size matters: any 32 bits pass unchanged as f32, and any 16 as bf16. */
 static void move(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols)
 {
+    const int size = ptl_dtype_size(from->dtype);
     if (from->row_stride != 1 || from->col_stride == 1 || to->col_stride != 1 ||
-        ptl_min(rows, cols) < FEWEST_WORTH_A_VECTOR)
+        ptl_min(rows, cols) < FEWEST_WORTH_A_VECTOR || (size != 4 && size != 2))
         ptl_cpu_scalar_move(from, to, rows, cols);
-    else if (from->dtype == PORTILE_F32)
+    else if (size == 4)
         transpose_as(PORTILE_F32, PORTILE_F32, from, to, rows, cols);
     else
         transpose_as(PORTILE_BF16, PORTILE_BF16, from, to, rows, cols);
@@ -146,11 +147,11 @@ static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to
 {
     /* Blocks and small matrices are often this narrow, and would feel the loops over columns. */
     if (cols == WARP_N)
-        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, WARP_N, to, 0);
+        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, WARP_N, to, 0);
     else if (cols == WARP_N / 2)
-        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, WARP_N / 2, to, 0);
+        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, WARP_N / 2, to, 0);
     else
-        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, cols, to, panel_stride);
+        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, cols, to, panel_stride);
 }
 
 static void pack_pairs(const float *row, const float *others, int rows, int cols, float *to,

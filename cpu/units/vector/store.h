@@ -65,9 +65,9 @@ static void store(const float *sums, int64_t sums_stride, int rows, int cols, pt
                   const ptl_cpu_view *to)
 {
     if (to->col_stride == 1 && cols >= FEWEST_WORTH_A_VECTOR)
-        FOR_DTYPE(to->dtype, store_by_row, sums, sums_stride, rows, cols, scale, *to);
+        FOR_FLOAT_TYPE(to->dtype, store_by_row, sums, sums_stride, rows, cols, scale, *to);
     else if (to->row_stride == 1 && rows >= FEWEST_WORTH_A_VECTOR)
-        FOR_DTYPE(to->dtype, store_by_column, sums, sums_stride, rows, cols, scale, *to);
+        FOR_FLOAT_TYPE(to->dtype, store_by_column, sums, sums_stride, rows, cols, scale, *to);
     else
         ptl_cpu_scalar_store(sums, sums_stride, rows, cols, scale, to);
 }
@@ -131,7 +131,7 @@ static void add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view
     if (cols < FEWEST_WORTH_A_VECTOR)
         ptl_cpu_scalar_add(a, b, out, rows, cols, bypass_cache);
     else
-        FOR_DTYPE(out->dtype, add_as, *a, *b, *out, rows, cols, bypass_cache);
+        FOR_FLOAT_TYPE(out->dtype, add_as, *a, *b, *out, rows, cols, bypass_cache);
     /* Streaming stores aren't ordered by the pool's atomics. */
     if (bypass_cache)
         end_streaming();
