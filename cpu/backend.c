@@ -2,7 +2,6 @@
 
 #include "cpu/elementwise.h"
 #include "cpu/gemm/gemm.h"
-#include "cpu/gemm/plan.h"
 #include "cpu/runtime/device.h"
 #include "cpu/runtime/host.h"
 #include "cpu/softmax/softmax.h"
@@ -104,46 +103,6 @@ static portile_status read_bytes(void *device, const ptl_memory *memory, int64_t
     return PORTILE_OK;
 }
 
-static portile_status elementwise(void *device, const ptl_elementwise *problem,
-                                  const portile_cl_events *events)
-{
-    (void)events;
-    return ptl_cpu_elementwise(device, problem);
-}
-
-static portile_status gemm(void *device, const ptl_gemm *problem, const portile_cl_events *events)
-{
-    (void)events;
-    return ptl_cpu_gemm(device, problem);
-}
-
-static portile_status softmax(void *device, const ptl_softmax *problem,
-                              const portile_cl_events *events)
-{
-    (void)events;
-    return ptl_cpu_softmax(device, problem);
-}
-
-static portile_status taylor(void *device, const ptl_taylor *problem,
-                             const portile_cl_events *events)
-{
-    (void)events;
-    return ptl_cpu_taylor(device, problem);
-}
-
-static int list_tiles(void *handle, ptl_tile *tiles, int capacity)
-{
-    const ptl_cpu_device *device = handle;
-    ptl_cpu_unit unit = device->unit;
-    int count = 0;
-    if (count < capacity)
-        tiles[count++] = ptl_cpu_fit_tile(&unit, &device->caches);
-    const ptl_gemm bf16_product = {.k = 1, .a.dtype = PORTILE_BF16};
-    if (count < capacity && unit.take_over && unit.take_over(&bf16_product, true, &unit))
-        tiles[count++] = ptl_cpu_fit_tile(&unit, &device->caches);
-    return count;
-}
-
 static void force(void *handle, const ptl_forced *forced)
 {
     ptl_cpu_device *device = handle;
@@ -164,10 +123,10 @@ const ptl_backend ptl_cpu_backend = {
     .write = write_bytes,
     .read = read_bytes,
     .is_host = true,
-    .elementwise = elementwise,
-    .gemm = gemm,
-    .softmax = softmax,
-    .taylor = taylor,
-    .list_tiles = list_tiles,
+    .elementwise = ptl_cpu_elementwise,
+    .gemm = ptl_cpu_gemm,
+    .softmax = ptl_cpu_softmax,
+    .taylor = ptl_cpu_taylor,
+    .list_tiles = ptl_cpu_list_tiles,
     .force = force,
 };

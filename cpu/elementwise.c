@@ -266,8 +266,11 @@ static portile_status run_in_workspace(ptl_cpu_device *device, tiling *plan, ptl
     return status;
 }
 
-portile_status ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem)
+portile_status ptl_cpu_elementwise(void *state, const ptl_elementwise *problem,
+                                   const portile_cl_events *events)
 {
+    (void)events;
+    ptl_cpu_device *device = state;
     int64_t elements = 1;
     for (int axis = 0; axis < problem->rank; axis++)
         elements *= problem->shape[axis];

@@ -4,6 +4,7 @@
 
 #include "cpu/runtime/device.h"
 
-portile_status ptl_cpu_elementwise(ptl_cpu_device *device, const ptl_elementwise *problem);
+portile_status ptl_cpu_elementwise(void *state, const ptl_elementwise *problem,
+                                   const portile_cl_events *events);
 
 #endif

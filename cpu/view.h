@@ -70,6 +70,23 @@ static inline ptl_cpu_view ptl_cpu_view_of_matrix(const ptl_matrix *matrix, int6
                           matrix->dtype, matrix->row_stride, matrix->col_stride};
 }
 
+/* Consecutive rows, columns or terms, numbered as in the whole problem. */
+typedef struct ptl_cpu_range {
+    int64_t first;
+    int count;
+} ptl_cpu_range;
+
+/* At most `limit` indices, from `first` and short of `end`. */
+static inline ptl_cpu_range ptl_cpu_range_within(int64_t first, int64_t end, int limit)
+{
+    return (ptl_cpu_range){first, (int)ptl_min(end - first, limit)};
+}
+
+static inline int64_t ptl_cpu_range_end(ptl_cpu_range range)
+{
+    return range.first + range.count;
+}
+
 /* Copies an even number of bytes below 32, without a call that would spill vector registers. */
 static inline void ptl_cpu_copy_few(void *to, const void *from, int bytes)
 {

@@ -144,10 +144,31 @@ static portile_status run_locked(ptl_cpu_device *device, const ptl_gemm *gemm)
     return is_done ? PORTILE_OK : run_on_unit(device, &device->unit, gemm, &is_done);
 }
 
-portile_status ptl_cpu_gemm(ptl_cpu_device *device, const ptl_gemm *gemm)
+portile_status ptl_cpu_gemm(void *state, const ptl_gemm *gemm, const portile_cl_events *events)
 {
+    (void)events;
+    ptl_cpu_device *device = state;
     ptl_cpu_device_lock(device);
     const portile_status status = run_locked(device, gemm);
     ptl_cpu_device_unlock(device);
     return status;
+}
+
+static ptl_tile tile_of(const ptl_cpu_device *device, const ptl_cpu_unit *unit)
+{
+    const ptl_cpu_tile tile = ptl_cpu_fit_tile(unit, &device->caches);
+    return (ptl_tile){tile.unit, tile.m, tile.n, tile.k, .warp_m = tile.mr, .warp_n = tile.nr};
+}
+
+int ptl_cpu_list_tiles(void *state, ptl_tile *tiles, int capacity)
+{
+    const ptl_cpu_device *device = state;
+    ptl_cpu_unit unit = device->unit;
+    int count = 0;
+    if (count < capacity)
+        tiles[count++] = tile_of(device, &unit);
+    const ptl_gemm bf16_gemm = {.k = 1, .a.dtype = PORTILE_BF16};
+    if (count < capacity && unit.take_over && unit.take_over(&bf16_gemm, true, &unit))
+        tiles[count++] = tile_of(device, &unit);
+    return count;
 }

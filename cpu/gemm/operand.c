@@ -51,10 +51,10 @@ static void pack_one_panel(const ptl_cpu_task *task, const ptl_cpu_view *from, i
     if (from->col_stride == 1) {
         unit->pack_panels(from, depth, cols, to, 0);
     } else if (!ptl_cpu_is_encoded(unit)) {
-        unit->pack(from, depth, cols, to, unit->tile.warp_n);
+        unit->pack(from, depth, cols, to, unit->tile.nr);
     } else if (has_columns_of_words(unit, from, depth)) {
         const ptl_cpu_view words = {from->data, PORTILE_F32, 1, from->col_stride / 2};
-        unit->pack(&words, depth / 2, cols, to, unit->tile.warp_n);
+        unit->pack(&words, depth / 2, cols, to, unit->tile.nr);
     } else {
         const ptl_cpu_view staged = stage(task, from, depth, cols);
         unit->pack_panels(&staged, depth, cols, to, 0);
@@ -66,12 +66,12 @@ static void pack_panels(const ptl_cpu_task *task, const ptl_cpu_view *from, int 
                         float *to, int64_t panel_stride)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const int warp_n = plan->unit.tile.warp_n;
+    const int nr = plan->unit.tile.nr;
     /* The sums beyond a ragged panel are never stored, but stale subnormals there could be slow. */
-    if (cols & (ptl_min(plan->panel_cols, warp_n / 2) - 1))
+    if (cols & (ptl_min(plan->panel_cols, nr / 2) - 1))
         memset(to + cols / plan->panel_cols * panel_stride, 0,
                sizeof *to * ptl_cpu_panel_floats(&plan->unit, depth));
-    if (from->col_stride == 1 && plan->panel_cols == warp_n) {
+    if (from->col_stride == 1 && plan->panel_cols == nr) {
         plan->unit.pack_panels(from, depth, cols, to, panel_stride);
         return;
     }

@@ -41,12 +41,12 @@ static int64_t padded_stride(int64_t floats)
 }
 
 /* Packed b takes half of the L2 cache, and leaves the rest to what streams past it. */
-ptl_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches)
+ptl_cpu_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches)
 {
-    ptl_tile tile = unit->tile;
+    ptl_cpu_tile tile = unit->tile;
     const int64_t panel_bytes = ptl_cpu_panel_floats(unit, tile.k) * (int64_t)sizeof(float);
     const int64_t cols =
-        ptl_min(caches->level_2_bytes / 2, MAX_PACKED_B_BYTES) / panel_bytes * tile.warp_n;
+        ptl_min(caches->level_2_bytes / 2, MAX_PACKED_B_BYTES) / panel_bytes * tile.nr;
     tile.n =
         (int)ptl_min(ptl_max(cols - cols % LARGEST_BLOCK, LARGEST_BLOCK), PTL_CPU_MAX_CHUNK_COLS);
     return tile;
@@ -65,13 +65,13 @@ static void settle_strides(ptl_matrix *matrix, int64_t rows, int64_t cols)
         matrix->col_stride = 1;
 }
 
-static double dense_cost(const ptl_gemm *gemm, const ptl_tile *tile, bool transposed)
+static double dense_cost(const ptl_gemm *gemm, const ptl_cpu_tile *tile, bool transposed)
 {
     const double m = (double)gemm->m;
     const double n = (double)gemm->n;
     const double k = (double)gemm->k;
-    const double padded = transposed ? n * (double)round_up(gemm->m, tile->warp_n)
-                                     : m * (double)round_up(gemm->n, tile->warp_n);
+    const double padded = transposed ? n * (double)round_up(gemm->m, tile->nr)
+                                     : m * (double)round_up(gemm->n, tile->nr);
     const ptl_matrix *matrices[] = {&gemm->a, &gemm->b, &gemm->c};
     const double elements[] = {m * k, k * n, m * n};
     double cost = padded * k;
@@ -82,7 +82,7 @@ static double dense_cost(const ptl_gemm *gemm, const ptl_tile *tile, bool transp
     return cost;
 }
 
-static bool should_transpose(const ptl_gemm *gemm, const ptl_tile *tile)
+static bool should_transpose(const ptl_gemm *gemm, const ptl_cpu_tile *tile)
 {
     if (gemm->a.kind != PTL_STRIDED || gemm->b.kind != PTL_STRIDED)
         return gemm->a.kind == PTL_BLOCKS;
@@ -151,13 +151,13 @@ static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources
 static void choose_inner_blocks(ptl_cpu_plan *plan)
 {
     const ptl_gemm *gemm = &plan->gemm;
-    const ptl_tile *tile = &plan->unit.tile;
+    const ptl_cpu_tile *tile = &plan->unit.tile;
     plan->a_stride = padded_stride(ptl_cpu_words(&plan->unit.encoding, plan->step_depth));
     /* The extra cache line keeps dense panels in different cache sets. */
     plan->panel_stride = ptl_cpu_panel_floats(&plan->unit, plan->step_depth) + PTL_CPU_LINE_FLOATS;
-    plan->panel_cols = tile->warp_n;
+    plan->panel_cols = tile->nr;
     if (plan->pattern)
-        plan->panel_cols = (int)ptl_min(tile->warp_n, plan->pattern->block);
+        plan->panel_cols = (int)ptl_min(tile->nr, plan->pattern->block);
     plan->stages_factors = gemm->a.kind == PTL_PAIRS && gemm->a.pair_width <= MAX_STAGED_FACTORS;
 
     /* A band of one strip is packed and stored within the L1 cache; transposing needs more rows. */
@@ -167,14 +167,14 @@ static void choose_inner_blocks(ptl_cpu_plan *plan)
     else if (gemm->m <= tile->m)
         plan->band_rows = (int)gemm->m;
     else
-        plan->band_rows = a_by_row && gemm->c.col_stride == 1 ? tile->warp_m : tile->m;
+        plan->band_rows = a_by_row && gemm->c.col_stride == 1 ? tile->mr : tile->m;
 }
 
 /* Sets the tile's size, and all that follows from it. */
 static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
 {
     const ptl_gemm *gemm = &plan->gemm;
-    const ptl_tile *tile = &plan->unit.tile;
+    const ptl_cpu_tile *tile = &plan->unit.tile;
     plan->tile_rows = (int)rows;
     plan->tile_cols = (int)cols;
     plan->tiles_down = ptl_ceil_div(gemm->m, rows);
@@ -192,8 +192,8 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     } else if (plan->schedule == PTL_CPU_SPARSE_B) {
         /* A chunk ends when this is full, so it must hold any one block column. */
         plan->chunk_cols = (int)ptl_min(cols, PTL_CPU_MAX_CHUNK_COLS);
-        b_floats = ptl_max(ptl_cpu_panel_floats(&plan->unit, tile->k) * (tile->n / tile->warp_n),
-                           plan->panel_stride * ptl_ceil_div(plan->pattern->block, tile->warp_n));
+        b_floats = ptl_max(ptl_cpu_panel_floats(&plan->unit, tile->k) * (tile->n / tile->nr),
+                           plan->panel_stride * ptl_ceil_div(plan->pattern->block, tile->nr));
     } else {
         plan->chunk_cols = (int)ptl_min(cols, tile->n);
         b_floats = ptl_ceil_div(plan->chunk_cols, plan->panel_cols) * plan->panel_stride;
@@ -207,8 +207,7 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     if (gemm->a.kind == PTL_PAIRS)
         factor_rows = plan->stages_factors ? gemm->a.pair_width : 1;
     /* A band of a or a panel of b, whose elements take no more room than packed a's. */
-    const int64_t staged_lines =
-        ptl_cpu_is_encoded(&plan->unit) ? ptl_max(band_rows, tile->warp_n) : 0;
+    const int64_t staged_lines = ptl_cpu_is_encoded(&plan->unit) ? ptl_max(band_rows, tile->nr) : 0;
 
     ptl_cpu_share *share = &plan->share;
     share->packed_a = round_up(b_floats, PTL_CPU_LINE_FLOATS);

@@ -78,12 +78,11 @@ void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources,
                        ptl_cpu_plan *plan);
 
 /* The unit's tile, with as many columns as suit the caches. */
-ptl_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches);
+ptl_cpu_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches);
 
 static inline int64_t ptl_cpu_panel_floats(const ptl_cpu_unit *unit, int terms)
 {
-    return (int64_t)ptl_cpu_words(&unit->encoding, terms) * unit->encoding.b_parts *
-           unit->tile.warp_n;
+    return (int64_t)ptl_cpu_words(&unit->encoding, terms) * unit->encoding.b_parts * unit->tile.nr;
 }
 
 #endif

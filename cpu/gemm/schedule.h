@@ -4,23 +4,6 @@
 
 #include "cpu/gemm/plan.h"
 
-/* Consecutive rows, columns or terms, numbered as in the whole product. */
-typedef struct ptl_cpu_range {
-    int64_t first;
-    int count;
-} ptl_cpu_range;
-
-/* At most `limit` indices, from `first` and short of `end`. */
-static inline ptl_cpu_range ptl_cpu_range_within(int64_t first, int64_t end, int limit)
-{
-    return (ptl_cpu_range){first, (int)ptl_min(end - first, limit)};
-}
-
-static inline int64_t ptl_cpu_range_end(ptl_cpu_range range)
-{
-    return range.first + range.count;
-}
-
 typedef struct ptl_cpu_task {
     const ptl_cpu_plan *plan;
     float *share;    /* the worker's part of the work space */

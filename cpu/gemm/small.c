@@ -79,7 +79,7 @@ static void run_packed(const ptl_cpu_task *task)
     for (int left = task->rows.count; left > 0; left -= strip.rows) {
         strip.values += strip.rows * strip.stride;
         strip.sums += strip.rows * strip.sums_stride;
-        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.warp_m);
+        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.mr);
         plan->unit.multiply(&strip, chunk.panels, chunk.panel_count);
     }
     ptl_cpu_store_sums(task, &sums);

@@ -55,8 +55,8 @@ static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, p
                        ptl_cpu_strip *strip)
 {
     const ptl_cpu_plan *plan = task->plan;
-    const ptl_cpu_range next = ptl_cpu_range_within(
-        row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit.tile.warp_m);
+    const ptl_cpu_range next =
+        ptl_cpu_range_within(row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit.tile.mr);
     const int next_in_tile = (int)(next.first - task->rows.first);
     strip->next_a = (ptl_cpu_upcoming){0};
     const ptl_cpu_range terms = now->parts[0];
@@ -93,7 +93,7 @@ static void multiply_band(const ptl_cpu_task *task, const step *now, int band, p
         .accumulate = !now->opens_sums,
     };
     for (int left = rows.count; left > 0; left -= strip.rows) {
-        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.warp_m);
+        strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.mr);
         if (chunk->has_terms && chunk->panel_count >= MIN_PANELS_TO_LOOK_AHEAD)
             look_ahead(task, now, ptl_cpu_range_end(rows) - left, chunk->cols, &strip);
         plan->unit.multiply(&strip, chunk->panels, chunk->panel_count);

@@ -11,6 +11,7 @@ typedef struct ptl_cpu_device {
     ptl_cpu_caches caches;
     int threads;
     int64_t workspace_limit;
+    /* From ptl_force(), for any operation that can split its sums or use a matrix unit. */
     atomic_int forced_splits;
     atomic_bool forces_matrix_unit;
 

@@ -173,8 +173,11 @@ static int count_workers(const ptl_cpu_device *device, const ptl_softmax *proble
     return (int)ptl_max(1, ptl_min(ptl_min(device->threads, wanted), room / WORKER_BYTES));
 }
 
-portile_status ptl_cpu_softmax(ptl_cpu_device *device, const ptl_softmax *problem)
+portile_status ptl_cpu_softmax(void *state, const ptl_softmax *problem,
+                               const portile_cl_events *events)
 {
+    (void)events;
+    ptl_cpu_device *device = state;
     const int64_t rows = problem->batch.count * problem->rows;
     const bool is_shared = ptl_softmax_sharers(problem) > 1;
     call c = {

@@ -3,6 +3,7 @@
 
 #include "cpu/runtime/device.h"
 
-portile_status ptl_cpu_softmax(ptl_cpu_device *device, const ptl_softmax *problem);
+portile_status ptl_cpu_softmax(void *state, const ptl_softmax *problem,
+                               const portile_cl_events *events);
 
 #endif

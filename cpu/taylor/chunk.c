@@ -28,7 +28,7 @@ static int64_t whole_lines(int64_t floats)
 
 static int64_t value_rows(const ptl_cpu_taylor_shape *shape)
 {
-    return shape->band_cols + shape->unit->tile.warp_n;
+    return shape->band_cols + shape->unit->tile.nr;
 }
 
 static parts parts_of(const ptl_cpu_taylor_band *band)
@@ -93,7 +93,7 @@ static void multiply_rows(const ptl_cpu_unit *unit, ptl_cpu_strip strip, int row
     for (int left = rows; left > 0; left -= strip.rows) {
         strip.values += strip.rows * strip.stride;
         strip.sums += strip.rows * strip.sums_stride;
-        strip.rows = ptl_cpu_strip_rows(left, unit->tile.warp_m);
+        strip.rows = ptl_cpu_strip_rows(left, unit->tile.mr);
         unit->multiply(&strip, panels, count);
     }
 }
@@ -102,23 +102,23 @@ static void multiply_rows(const ptl_cpu_unit *unit, ptl_cpu_strip strip, int row
 static int lay_out_panels(const ptl_cpu_unit *unit, const float *values, int depth, int cols,
                           ptl_cpu_panel panels[MAX_PANELS])
 {
-    const int warp_n = unit->tile.warp_n;
+    const int nr = unit->tile.nr;
     int count = 0;
-    for (int col = 0; col < cols; col += warp_n)
+    for (int col = 0; col < cols; col += nr)
         panels[count++] = (ptl_cpu_panel){values + (int64_t)col * depth, one_run, 1, col,
-                                          (int)ptl_min(warp_n, cols - col)};
+                                          (int)ptl_min(nr, cols - col)};
     return count;
 }
 
 static void pack_values(const ptl_cpu_taylor_band *band, ptl_cpu_range keys, float *to)
 {
     const ptl_cpu_unit *unit = band->shape->unit;
-    const int warp_n = unit->tile.warp_n;
-    for (int col = 0; col < band->cols; col += warp_n, to += CHUNK * warp_n) {
+    const int nr = unit->tile.nr;
+    for (int col = 0; col < band->cols; col += nr, to += CHUNK * nr) {
         const ptl_cpu_view from = ptl_cpu_view_from(&band->v, keys.first, col);
-        if (band->cols - col < warp_n)
-            fill(to, CHUNK * warp_n, 0);
-        unit->pack(&from, keys.count, (int)ptl_min(warp_n, band->cols - col), to, warp_n);
+        if (band->cols - col < nr)
+            fill(to, CHUNK * nr, 0);
+        unit->pack(&from, keys.count, (int)ptl_min(nr, band->cols - col), to, nr);
     }
 }
 
@@ -141,7 +141,7 @@ void ptl_cpu_taylor_add_keys(const ptl_cpu_taylor_band *band, ptl_cpu_range keys
                            .sums_stride = shape->band_cols,
                            .accumulate = true};
     for (int first = 0; first < shape->features; first += strip.rows) {
-        strip.rows = ptl_cpu_strip_rows(shape->features - first, unit->tile.warp_m);
+        strip.rows = ptl_cpu_strip_rows(shape->features - first, unit->tile.mr);
         strip.sums = state + first * (int64_t)shape->band_cols;
         make_features(unit, p.factors, first, strip.rows, keys.count, TOKEN_STRIDE, p.work);
         unit->multiply(&strip, panels, count);
@@ -177,14 +177,14 @@ static void pack_queries(const ptl_cpu_taylor_band *band, int64_t first_query, i
 {
     const ptl_taylor *problem = band->shape->problem;
     const ptl_cpu_unit *unit = band->shape->unit;
-    const int warp_n = unit->tile.warp_n;
-    float *queries = factors + warp_n;
-    if (count < warp_n)
-        fill(queries, problem->width * warp_n, 0);
-    pack_transposed(unit, &band->q, first_query, count, problem->width, queries, warp_n);
-    fill(factors, warp_n, problem->scale);
-    unit->pack_pairs(factors, queries, problem->width, warp_n, queries, warp_n);
-    fill(factors, warp_n, 1);
+    const int nr = unit->tile.nr;
+    float *queries = factors + nr;
+    if (count < nr)
+        fill(queries, problem->width * nr, 0);
+    pack_transposed(unit, &band->q, first_query, count, problem->width, queries, nr);
+    fill(factors, nr, problem->scale);
+    unit->pack_pairs(factors, queries, problem->width, nr, queries, nr);
+    fill(factors, nr, 1);
 }
 
 /* The chunk's own keys, whose weights are cheaper to form than their features. */
@@ -193,7 +193,7 @@ static void add_own_keys(const ptl_cpu_taylor_band *band, const parts *p, ptl_cp
 {
     const ptl_cpu_unit *unit = band->shape->unit;
     const int width = band->shape->problem->width;
-    const int warp_n = unit->tile.warp_n;
+    const int nr = unit->tile.nr;
     const ptl_cpu_view keys = ptl_cpu_view_from(&band->k, tokens.first, 0);
     if (width > 0)
         unit->pack(&keys, tokens.count, width, p->keys, width);
@@ -203,16 +203,16 @@ static void add_own_keys(const ptl_cpu_taylor_band *band, const parts *p, ptl_cp
 
     for (const ptl_cpu_panel *panel = panels; panel < panels + count; panel++) {
         const int seen = panel->col + panel->cols;
-        const ptl_cpu_panel queries = {factors_of(band, p, panel) + warp_n, one_run, 1, 0, warp_n};
+        const ptl_cpu_panel queries = {factors_of(band, p, panel) + nr, one_run, 1, 0, nr};
         const ptl_cpu_strip scores = {.values = p->keys,
                                       .stride = width,
                                       .run_depth = width,
                                       .sums = p->work,
-                                      .sums_stride = warp_n};
+                                      .sums_stride = nr};
         multiply_rows(unit, scores, seen, &queries, 1);
-        unit->rows->expand_taylor(p->work, seen * warp_n);
+        unit->rows->expand_taylor(p->work, seen * nr);
         for (int later = 1; later < panel->cols; later++)
-            fill(p->work + (panel->col + later) * warp_n, later, 0);
+            fill(p->work + (panel->col + later) * nr, later, 0);
 
         const ptl_cpu_panel weights = {p->work, one_run, 1, panel->col, panel->cols};
         const ptl_cpu_strip values = {.values = p->values,
@@ -243,7 +243,7 @@ void ptl_cpu_taylor_answer(const ptl_cpu_taylor_band *band, ptl_cpu_range querie
 {
     const ptl_cpu_taylor_shape *shape = band->shape;
     const ptl_cpu_unit *unit = shape->unit;
-    const int warp_n = unit->tile.warp_n;
+    const int nr = unit->tile.nr;
     const parts p = parts_of(band);
     ptl_cpu_panel panels[MAX_PANELS];
     const int count = lay_out_panels(unit, p.work, FEATURE_STEP, queries.count, panels);
@@ -260,8 +260,8 @@ void ptl_cpu_taylor_answer(const ptl_cpu_taylor_band *band, ptl_cpu_range querie
                                      .sums_stride = TOKEN_STRIDE,
                                      .accumulate = first > 0};
         for (int i = 0; i < count; i++)
-            make_features(unit, factors_of(band, &p, &panels[i]), first, strip.run_depth, warp_n,
-                          warp_n, p.work + (int64_t)panels[i].col * FEATURE_STEP);
+            make_features(unit, factors_of(band, &p, &panels[i]), first, strip.run_depth, nr, nr,
+                          p.work + (int64_t)panels[i].col * FEATURE_STEP);
         multiply_rows(unit, strip, band->cols + 1, panels, count);
     }
     if (shape->problem->is_causal)

@@ -9,7 +9,7 @@
 #ifndef PTL_CPU_TAYLOR_CHUNK_H
 #define PTL_CPU_TAYLOR_CHUNK_H
 
-#include "cpu/gemm/schedule.h"
+#include "cpu/units/unit.h"
 
 enum { PTL_CPU_TAYLOR_CHUNK = 128 };
 

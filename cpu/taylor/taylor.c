@@ -234,8 +234,11 @@ static void choose_schedule(int threads, int64_t room, call *c)
     }
 }
 
-portile_status ptl_cpu_taylor(ptl_cpu_device *device, const ptl_taylor *problem)
+portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
+                              const portile_cl_events *events)
 {
+    (void)events;
+    ptl_cpu_device *device = state;
     const int64_t room = device->workspace_limit / (int64_t)sizeof(float);
     call c = {0};
     PTL_TRY(choose_bands(device, problem, room, &c));

@@ -3,6 +3,7 @@
 
 #include "cpu/runtime/device.h"
 
-portile_status ptl_cpu_taylor(ptl_cpu_device *device, const ptl_taylor *problem);
+portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
+                              const portile_cl_events *events);
 
 #endif

@@ -362,7 +362,7 @@ static bool take_over(const ptl_gemm *gemm, bool is_forced, ptl_cpu_unit *unit)
 {
     if (!can_run(gemm) || !(is_forced || is_worthwhile(gemm)))
         return false;
-    unit->tile = (ptl_tile){.unit = "amx", .m = 2 * PART, .k = 256, .warp_m = PART, .warp_n = PART};
+    unit->tile = (ptl_cpu_tile){.unit = "amx", .m = 2 * PART, .k = 256, .mr = PART, .nr = PART};
     unit->steps_per_carry = STEPS_PER_CARRY;
     unit->multiply = multiply;
     unit->row_times_rows = unit->row_times_columns = NULL;

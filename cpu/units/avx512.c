@@ -8,7 +8,7 @@ typedef __m512 vector;
 
 /* Two vectors are as wide as a block of 32, and 12 rows make few enough loads of b for the L2
  * cache to supply them. */
-enum { LANES = 16, WARP_M = 12, PART_VECTORS = 2 };
+enum { LANES = 16, MR = 12, NR_VECTORS = 2 };
 
 static inline vector splat(float value)
 {

@@ -4,10 +4,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WARP_M = 4, WARP_N = 8 };
+enum { MR = 4, NR = 8 };
 
 /* The compiler maps these to the architecture's baseline vectors, or to plain floats. */
-enum { LANES = 4, PART_VECTORS = WARP_N / LANES };
+enum { LANES = 4, NR_VECTORS = NR / LANES };
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 
 static inline vector load_floats(const float *from)
@@ -49,15 +49,15 @@ static inline float sum_of_lanes(vector values)
 PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
                                    int first_row, int rows)
 {
-    vector sums[WARP_M][PART_VECTORS] = {{{0}}};
+    vector sums[MR][NR_VECTORS] = {{{0}}};
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
-        for (int k = 0; k < strip->run_depth; k++, b += WARP_N) {
+        for (int k = 0; k < strip->run_depth; k++, b += NR) {
             PTL_UNROLLED
             for (int r = 0; r < rows; r++) {
                 PTL_UNROLLED
-                for (int v = 0; v < PART_VECTORS; v++)
+                for (int v = 0; v < NR_VECTORS; v++)
                     sums[r][v] += a[r * strip->stride + k] * load_floats(b + v * LANES);
             }
         }
@@ -65,7 +65,7 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
     PTL_UNROLLED
     for (int r = 0; r < rows; r++) {
         PTL_UNROLLED
-        for (int v = 0; v < PART_VECTORS; v++) {
+        for (int v = 0; v < NR_VECTORS; v++) {
             float *to = strip->sums + (first_row + r) * strip->sums_stride + panel->col + v * LANES;
             put_floats(to, strip->accumulate ? sums[r][v] + load_floats(to) : sums[r][v]);
         }
@@ -75,8 +75,8 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
 static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (strip->rows == WARP_M) {
-            multiply_rows(strip, &panels[i], 0, WARP_M);
+        if (strip->rows == MR) {
+            multiply_rows(strip, &panels[i], 0, MR);
             continue;
         }
         for (int r = 0; r < strip->rows; r++)
@@ -87,7 +87,7 @@ static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, in
 /* Whether to walk down the columns, as a row would take each element from another cache line. */
 static bool has_closer_rows(const ptl_cpu_view *view, int rows, int cols)
 {
-    return rows >= WARP_M && cols > 1 && llabs(view->col_stride) >= PTL_CPU_LINE_FLOATS &&
+    return rows >= MR && cols > 1 && llabs(view->col_stride) >= PTL_CPU_LINE_FLOATS &&
            llabs(view->row_stride) < llabs(view->col_stride);
 }
 
@@ -144,14 +144,14 @@ void ptl_cpu_scalar_move(const ptl_cpu_view *from, const ptl_cpu_view *to, int r
 static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
                         int64_t panel_stride)
 {
-    const int whole = cols / WARP_N;
+    const int whole = cols / NR;
     for (int64_t k = 0; k < depth; k++) {
-        const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, WARP_N, 1};
-        ptl_cpu_scalar_pack(&pieces, whole, WARP_N, to + k * WARP_N, panel_stride);
+        const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, NR, 1};
+        ptl_cpu_scalar_pack(&pieces, whole, NR, to + k * NR, panel_stride);
     }
-    if (cols % WARP_N != 0) {
-        const ptl_cpu_view rest = ptl_cpu_view_from(from, 0, (int64_t)whole * WARP_N);
-        ptl_cpu_scalar_pack(&rest, depth, cols % WARP_N, to + whole * panel_stride, WARP_N);
+    if (cols % NR != 0) {
+        const ptl_cpu_view rest = ptl_cpu_view_from(from, 0, (int64_t)whole * NR);
+        ptl_cpu_scalar_pack(&rest, depth, cols % NR, to + whole * panel_stride, NR);
     }
 }
 
@@ -214,7 +214,7 @@ void ptl_cpu_scalar_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
 {
     *unit = (ptl_cpu_unit){
-        .tile = {.unit = "scalar", .m = 32, .k = 256, .warp_m = WARP_M, .warp_n = WARP_N},
+        .tile = {.unit = "scalar", .m = 32, .k = 256, .mr = MR, .nr = NR},
         .encoding = {.terms_per_word = 1, .b_parts = 1, .word_group = 1},
         .steps_per_carry = 4096,
         .multiply = multiply,

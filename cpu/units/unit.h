@@ -3,7 +3,7 @@
  *
  * The micro-kernel multiplies a strip of packed a by panels of packed b:
  *
- *       strip: warp_m rows,        panel: warp_n columns,       sums: row-major
+ *       strip: mr rows,            panel: nr columns,           sums: row-major
  *       each contiguous            one row after another
  *      +-----+--+-----+---+           +---+                      +---+---+---
  *      |run 0|  |run 1|   |     x     | 0 |              ->      |   |   |
@@ -15,13 +15,18 @@
 #define PTL_CPU_UNITS_UNIT_H
 
 #include "cpu/view.h"
-#include "src/core/tile.h"
 
 enum {
     PTL_CPU_SMALLEST_BLOCK = 8,
     PTL_CPU_LINE_BYTES = 64,
     PTL_CPU_LINE_FLOATS = PTL_CPU_LINE_BYTES / sizeof(float),
 };
+
+typedef struct ptl_cpu_tile {
+    const char *unit;
+    int m, n, k; /* the most rows of a band, the columns of a chunk and the depth of a step */
+    int mr, nr;  /* the micro-kernel's tile of accumulators, which it holds in registers */
+} ptl_cpu_tile;
 
 typedef struct ptl_cpu_encoding {
     int terms_per_word;
@@ -37,7 +42,7 @@ static inline int ptl_cpu_words(const ptl_cpu_encoding *encoding, int terms)
 }
 
 typedef struct ptl_cpu_panel {
-    const float *values;   /* rows of warp_n words */
+    const float *values;   /* rows of nr words */
     const int *run_starts; /* where each run begins along the strip */
     int runs;
     int col, cols; /* the columns of the sums that it makes */
@@ -70,7 +75,7 @@ PTL_SPECIALISED void ptl_cpu_prefetch(const ptl_cpu_upcoming *upcoming, int inde
 typedef struct ptl_cpu_strip {
     const float *values;
     int64_t stride;
-    int rows; /* 1 to warp_m */
+    int rows; /* 1 to mr */
     int run_depth;
     float *sums;
     int64_t sums_stride;
@@ -80,11 +85,11 @@ typedef struct ptl_cpu_strip {
 
 /* The height of the next strip. The last two share their rows, as a very low one can't keep the
  * unit busy. */
-static inline int ptl_cpu_strip_rows(int rows_left, int warp_m)
+static inline int ptl_cpu_strip_rows(int rows_left, int mr)
 {
-    if (rows_left <= warp_m)
+    if (rows_left <= mr)
         return rows_left;
-    return rows_left < 2 * warp_m ? (rows_left + 1) / 2 : warp_m;
+    return rows_left < 2 * mr ? (rows_left + 1) / 2 : mr;
 }
 
 typedef struct ptl_cpu_scale {
@@ -146,7 +151,7 @@ typedef struct ptl_cpu_row_functions {
 } ptl_cpu_row_functions;
 
 typedef struct ptl_cpu_unit {
-    ptl_tile tile; /* n comes from the caches: see ptl_cpu_fit_tile() */
+    ptl_cpu_tile tile; /* n comes from the caches: see ptl_cpu_fit_tile() */
     ptl_cpu_encoding encoding;
     /* A longer sum of steps is carried over to a second total and restarted, to stay accurate. */
     int steps_per_carry;

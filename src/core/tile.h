@@ -1,4 +1,4 @@
-/* A tile configuration: the data that says how a unit cuts up a product. */
+/* A tile configuration: the data that says how a unit cuts up a GEMM. */
 #ifndef PTL_TILE_H
 #define PTL_TILE_H
 
@@ -7,7 +7,7 @@
 typedef struct ptl_tile {
     const char *unit;
     int m, n, k;        /* the output tile, and the depth of one step */
-    int warp_m, warp_n; /* what one micro-kernel call, work-item or warp holds in registers */
+    int warp_m, warp_n; /* what one warp, work-item or micro-kernel holds in registers */
     /* OpenCL only. */
     int stages;    /* steps held in local memory at once; 1 in the configuration for CPU devices */
     int occupancy; /* work-groups meant to share a compute unit */
@@ -16,8 +16,8 @@ typedef struct ptl_tile {
 
 /* Overrides of a back end's own choices. All zero means none. */
 typedef struct ptl_forced {
-    ptl_tile tile;          /* used for each product that its unit can run, if unit is not NULL */
-    int splits;             /* slices of K, for each product whose schedule can split it */
+    ptl_tile tile;          /* used for each GEMM that its unit can run, if unit is not NULL */
+    int splits;             /* slices of K, for each GEMM whose schedule can split it */
     bool gpu_configuration; /* an OpenCL CPU device runs the kernels meant for GPUs */
     int tiles_per_launch;   /* OpenCL: cuts a call into several launches, or rounds */
 } ptl_forced;

@@ -6,7 +6,7 @@
 
 /* Adds one term to each sum. */
 PTL_SPECIALISED void add_term(int rows, int vectors, const float *a, int64_t a_stride,
-                              const float *b, vector sums[WARP_M][PART_VECTORS])
+                              const float *b, vector sums[MR][NR_VECTORS])
 {
     /* Three rows share an address, as x86 can add a stride to it once or twice for free. Left to
      * itself, the compiler keeps one for each row and runs out of registers. */
@@ -27,7 +27,7 @@ PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *
 {
     float *to = strip->sums + panel->col;
     const int64_t to_stride = strip->sums_stride;
-    vector sums[WARP_M][PART_VECTORS];
+    vector sums[MR][NR_VECTORS];
     PTL_UNROLLED
     for (int r = 0; r < rows; r++) {
         PTL_UNROLLED
@@ -42,7 +42,7 @@ PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + panel->run_starts[run];
 #pragma GCC unroll 4
-        for (int k = 0; k < strip->run_depth; k++, b += WARP_N)
+        for (int k = 0; k < strip->run_depth; k++, b += NR)
             add_term(rows, vectors, a + k, strip->stride, b, sums);
     }
 
@@ -65,21 +65,21 @@ PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *
 PTL_SPECIALISED void multiply_if_rows(int rows, const ptl_cpu_strip *strip,
                                       const ptl_cpu_panel *panels, int count)
 {
-    if (rows > WARP_M || rows != strip->rows)
+    if (rows > MR || rows != strip->rows)
         return;
     for (int i = 0; i < count; i++) {
         ptl_cpu_prefetch(&strip->next_a, i, count);
         ptl_cpu_prefetch(&strip->c, i, count);
-        if (panels[i].cols > WARP_N / 2)
-            multiply_panel(rows, PART_VECTORS, strip, &panels[i]);
+        if (panels[i].cols > NR / 2)
+            multiply_panel(rows, NR_VECTORS, strip, &panels[i]);
         else
-            multiply_panel(rows, PART_VECTORS / 2, strip, &panels[i]);
+            multiply_panel(rows, NR_VECTORS / 2, strip, &panels[i]);
     }
 }
 
 static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
 {
-    _Static_assert(WARP_M <= 12, "each height needs a line here");
+    _Static_assert(MR <= 12, "each height needs a line here");
     multiply_if_rows(12, strip, panels, count);
     multiply_if_rows(11, strip, panels, count);
     multiply_if_rows(10, strip, panels, count);

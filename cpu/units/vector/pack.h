@@ -123,13 +123,13 @@ PTL_SPECIALISED void pack_panels_as(portile_dtype dtype, ptl_cpu_view from, int 
 {
     from.dtype = dtype;
     from.col_stride = 1;
-    const int whole = cols & -WARP_N;
-    for (int k = 0; k < depth; k++, to += WARP_N) {
+    const int whole = cols & -NR;
+    for (int k = 0; k < depth; k++, to += NR) {
         const int64_t ahead = ptl_min(k + ROWS_AHEAD, depth - 1);
         float *panel = to;
-        for (int c = 0; c < whole; c += WARP_N, panel += panel_stride) {
+        for (int c = 0; c < whole; c += NR, panel += panel_stride) {
             PTL_UNROLLED
-            for (int at = 0; at < WARP_N; at += LANES) {
+            for (int at = 0; at < NR; at += LANES) {
                 if (at * ptl_dtype_size(dtype) % PTL_CPU_LINE_BYTES == 0)
                     __builtin_prefetch(ptl_cpu_element(&from, ahead, c + at));
                 put_floats(panel + at, load(dtype, ptl_cpu_element(&from, k, c + at)));
@@ -146,10 +146,10 @@ static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to
                         int64_t panel_stride)
 {
     /* Blocks and small matrices are often this narrow, and would feel the loops over columns. */
-    if (cols == WARP_N)
-        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, WARP_N, to, 0);
-    else if (cols == WARP_N / 2)
-        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, WARP_N / 2, to, 0);
+    if (cols == NR)
+        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, NR, to, 0);
+    else if (cols == NR / 2)
+        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, NR / 2, to, 0);
     else
         FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, cols, to, panel_stride);
 }
