@@ -19,6 +19,7 @@ library_sources += files(
   'ops/blocksparse_backward.c',
   'ops/elementwise.c',
   'ops/fold.c',
+  'ops/gemm.c',
   'ops/k_cross_mm.c',
   'ops/matmul.c',
   'ops/softmax.c',

@@ -107,7 +107,8 @@ static portile_status transfer(const portile_tensor *tensor, void *data, int64_t
         return way == TO_DEVICE
                    ? backend->write(device->state, view.memory, view.offset * size, data, bytes)
                    : backend->read(device->state, view.memory, view.offset * size, data, bytes);
-    PTL_TRY(way == TO_DEVICE ? ptl_check_writable(&view) : ptl_check_readable(&view));
+    view.role = way == TO_DEVICE ? PTL_WRITTEN : PTL_READ;
+    PTL_TRY(ptl_check_access(&view, 1));
     return backend->is_host ? copy_on_host(device, &view, data, bytes, way)
                             : copy_in_pieces(device, &view, data, way);
 }

@@ -1,7 +1,5 @@
 #include "batch.h"
 
-#include "src/ops/fold.h"
-
 bool ptl_broadcasts(const ptl_view *input, const ptl_view *output, int inner)
 {
     const int missing = output->rank - input->rank;
@@ -49,23 +47,4 @@ ptl_batch ptl_merge_batch(const ptl_view *output, const ptl_batched *operands, i
             append_axis(&batch, output, axis, operands, count);
     }
     return batch;
-}
-
-portile_status ptl_describe_batch(ptl_gemm *gemm, const ptl_view *a, const ptl_view *b,
-                                  const ptl_view *c)
-{
-    PTL_TRY(ptl_check_batch(a, c));
-    PTL_TRY(ptl_check_batch(b, c));
-    gemm->batch_rank = 0;
-    gemm->batch_count = 1;
-    if (c->count == 0)
-        return PORTILE_OK;
-    const ptl_batched operands[] = {{a, &gemm->a}, {b, &gemm->b}, {c, &gemm->c}};
-    const ptl_batch batch = ptl_merge_batch(c, operands, 3);
-    gemm->batch_rank = batch.rank;
-    gemm->batch_count = batch.count;
-    for (int axis = 0; axis < batch.rank; axis++)
-        gemm->batch_shape[axis] = batch.shape[axis];
-    ptl_fold_batch(gemm);
-    return PORTILE_OK;
 }

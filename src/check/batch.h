@@ -26,8 +26,4 @@ typedef struct ptl_batched {
  * batch axis may be empty. */
 ptl_batch ptl_merge_batch(const ptl_view *output, const ptl_batched *operands, int count);
 
-/* Fills in the product's batch from the leading axes of its views, in as few axes as possible. */
-portile_status ptl_describe_batch(ptl_gemm *gemm, const ptl_view *a, const ptl_view *b,
-                                  const ptl_view *c);
-
 #endif

@@ -5,16 +5,34 @@
 
 #include <portile/opencl.h>
 
-portile_status ptl_check_operand(const portile_device *device, const char *name,
-                                 const portile_tensor *tensor, ptl_view *view)
+static portile_status check_operand(const portile_device *device, const ptl_operand *operand,
+                                    ptl_view *view)
 {
-    PTL_REQUIRE(device);
-    PTL_TRY(ptl_check_view(name, tensor, view));
-    if (tensor->buffer->device != device)
+    if (!operand->tensor && operand->role & PTL_OPTIONAL) {
+        *view = (ptl_view){0};
+        return PORTILE_OK;
+    }
+    PTL_TRY(ptl_check_view(operand->name, operand->tensor, view));
+    view->role = operand->role;
+    const portile_device *own = operand->tensor->buffer->device;
+    if (own != device)
         return ptl_fail(PORTILE_INVALID,
                         "%s is on another device (%s) than the one passed (%s); each open or wrap "
                         "makes a device of its own",
-                        name, tensor->buffer->device->info.name, device->info.name);
+                        view->name, own->info.name, device->info.name);
+    /* The kernels take any type that is not f32 or f16 for bf16. */
+    if (!ptl_dtype_is_float(view->dtype))
+        return ptl_fail(PORTILE_INVALID, "%s is %s; it must have a float type", view->name,
+                        portile_dtype_name(view->dtype));
+    return PORTILE_OK;
+}
+
+portile_status ptl_check_operands(const portile_device *device, const ptl_operand *operands,
+                                  int count, ptl_view *views)
+{
+    PTL_REQUIRE(device);
+    for (int i = 0; i < count; i++)
+        PTL_TRY(check_operand(device, &operands[i], &views[i]));
     return PORTILE_OK;
 }
 
@@ -37,7 +55,7 @@ portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second
     return PORTILE_OK;
 }
 
-portile_status ptl_check_events(const portile_device *device, const portile_cl_events *events)
+static portile_status check_events(const portile_device *device, const portile_cl_events *events)
 {
     if (!events)
         return PORTILE_OK;
@@ -55,6 +73,13 @@ portile_status ptl_check_events(const portile_device *device, const portile_cl_e
                         "options.events has wait_count %zu, more than OpenCL takes",
                         known.wait_count);
     return PORTILE_OK;
+}
+
+portile_status ptl_check_call(const portile_device *device, const ptl_view *views, int count,
+                              const portile_cl_events *events)
+{
+    PTL_TRY(check_events(device, events));
+    return ptl_check_access(views, count);
 }
 
 portile_status ptl_check_work(double multiplies)
@@ -81,36 +106,4 @@ ptl_matrix ptl_matrix_of(const ptl_view *view)
                         .row_stride = view->rank > 1 ? view->strides[view->rank - 2] : 0,
                         .col_stride = view->rank > 0 ? view->strides[view->rank - 1] : 0,
                         .head_group = 1};
-}
-
-portile_status ptl_check_gemm(const portile_device *device, const ptl_gemm *gemm, const ptl_view *a,
-                              const ptl_view *b, const ptl_view *c, const portile_cl_events *events)
-{
-    if (gemm->precision != PORTILE_PRECISION_DEFAULT && gemm->precision != PORTILE_PRECISION_IEEE &&
-        gemm->precision != PORTILE_PRECISION_TF32)
-        return ptl_fail(PORTILE_INVALID,
-                        "options.precision is %d; it must be PORTILE_PRECISION_DEFAULT, _IEEE or "
-                        "_TF32",
-                        (int)gemm->precision);
-    PTL_TRY(ptl_check_events(device, events));
-    PTL_TRY(ptl_check_same_type(a, b));
-    if (c->count > 0)
-        PTL_TRY(ptl_check_work((double)gemm->batch_count * (double)gemm->m * (double)gemm->n *
-                               (double)gemm->k));
-    PTL_TRY(ptl_check_readable(a));
-    PTL_TRY(ptl_check_readable(b));
-    if (gemm->beta != 0)
-        PTL_TRY(ptl_check_readable(c));
-    PTL_TRY(ptl_check_writable(c));
-    PTL_TRY(ptl_check_disjoint(c, a));
-    return ptl_check_disjoint(c, b);
-}
-
-portile_status ptl_run_gemm(portile_device *device, const ptl_gemm *gemm, const ptl_view *a,
-                            const ptl_view *b, const ptl_view *c, const portile_cl_events *events)
-{
-    PTL_TRY(ptl_check_gemm(device, gemm, a, b, c, events));
-    if (c->count == 0)
-        return ptl_skip(device, events);
-    return device->backend->gemm(device->state, gemm, events);
 }

@@ -150,7 +150,7 @@ static answer share_elements(const ptl_view *a, const ptl_view *b)
     return can_hit(&both, (int64_t)(b_end - a_start) / grain - 1);
 }
 
-portile_status ptl_check_readable(const ptl_view *view)
+static portile_status check_readable(const ptl_view *view)
 {
     if (!view->memory->readable)
         return ptl_fail(PORTILE_INVALID, "%s has to be read, but its cl_mem is write-only",
@@ -158,7 +158,7 @@ portile_status ptl_check_readable(const ptl_view *view)
     return PORTILE_OK;
 }
 
-portile_status ptl_check_writable(const ptl_view *view)
+static portile_status check_writable(const ptl_view *view)
 {
     if (!view->memory->writable)
         return ptl_fail(PORTILE_INVALID, "%s has to be written, but its cl_mem is read-only",
@@ -186,7 +186,8 @@ portile_status ptl_check_disjoint(const ptl_view *output, const ptl_view *input)
                     (long long)input->offset, PTL_SHAPE_OF(input));
 }
 
-bool ptl_same_view(const ptl_view *output, const ptl_view *input)
+/* The same elements in the same places, even through different handles. */
+static bool is_same_view(const ptl_view *output, const ptl_view *input)
 {
     if (output->memory->space != input->memory->space || output->dtype != input->dtype ||
         output->count != input->count || input->rank > output->rank ||
@@ -199,4 +200,30 @@ bool ptl_same_view(const ptl_view *output, const ptl_view *input)
             return false;
     }
     return true;
+}
+
+static portile_status check_output(const ptl_view *views, int count, const ptl_view *output)
+{
+    PTL_TRY(check_writable(output));
+    for (const ptl_view *other = views; other < views + count; other++) {
+        /* Two outputs are compared once, in the later one's turn. */
+        const bool is_exempt =
+            other->role & PTL_WRITTEN
+                ? other >= output
+                : output->role & other->role & PTL_IN_PLACE && is_same_view(output, other);
+        if (!is_exempt)
+            PTL_TRY(ptl_check_disjoint(output, other));
+    }
+    return PORTILE_OK;
+}
+
+portile_status ptl_check_access(const ptl_view *views, int count)
+{
+    for (const ptl_view *view = views; view < views + count; view++) {
+        if (view->role & PTL_READ)
+            PTL_TRY(check_readable(view));
+        if (view->role & PTL_WRITTEN)
+            PTL_TRY(check_output(views, count, view));
+    }
+    return PORTILE_OK;
 }

@@ -4,14 +4,10 @@
 
 #include "view.h"
 
-portile_status ptl_check_readable(const ptl_view *view);
-
-/* Kernels may write the memory, and no element appears twice. */
-portile_status ptl_check_writable(const ptl_view *view);
+/* Checks a call's views by their roles: the memory allows what is done to it, and no output
+ * overlaps itself or another view. A view of all zeros stands for one that is absent. */
+portile_status ptl_check_access(const ptl_view *views, int count);
 
 portile_status ptl_check_disjoint(const ptl_view *output, const ptl_view *input);
-
-/* The same elements in the same places, even through different handles. */
-bool ptl_same_view(const ptl_view *output, const ptl_view *input);
 
 #endif

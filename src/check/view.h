@@ -4,10 +4,20 @@
 
 #include "src/handles.h"
 
+/* What an operation does with a tensor: any of these together. With neither of the first two, it
+ * uses only the shape. */
+enum {
+    PTL_READ = 1,
+    PTL_WRITTEN = 2,
+    PTL_IN_PLACE = 4, /* an output and an input that both have this may be the same view */
+    PTL_OPTIONAL = 8,
+};
+
 /* A tensor known to lie in its buffer. Strides that move nowhere (those of an axis of length 1, and
  * all of an empty view's) are 0, as is an empty view's offset. */
 typedef struct ptl_view {
     const char *name; /* the argument's, for messages */
+    unsigned role;
     const ptl_memory *memory;
     portile_dtype dtype;
     int element_bytes;

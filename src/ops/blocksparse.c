@@ -1,7 +1,6 @@
-/* Block-sparse matmul: from Triton's modes and flags to a product. */
+/* Block-sparse matmul: from Triton's modes and flags to a GEMM. */
 #include "blocksparse.h"
 
-#include "src/check/operation.h"
 #include "src/check/options.h"
 
 #include <inttypes.h>
@@ -11,8 +10,8 @@ typedef ptl_sparse_operand operand;
 /* The fewest heads that both inputs of an sdd divide, as long as that can be counted. */
 static int64_t dense_heads(const operand *operands)
 {
-    const int64_t a = operands[A].view.shape[AXIS_HEAD];
-    const int64_t b = operands[B].view.shape[AXIS_HEAD];
+    const int64_t a = operands[A].view->shape[AXIS_HEAD];
+    const int64_t b = operands[B].view->shape[AXIS_HEAD];
     int64_t divisor = a;
     for (int64_t rest = b; rest > 0;) {
         const int64_t remainder = divisor % rest;
@@ -31,7 +30,7 @@ static int64_t count_heads(const portile_layout *layout, const operand *operands
     const ptl_pattern *pattern = &layout->by_row;
     if (pattern->heads != 1)
         return pattern->heads;
-    const int64_t length = operands[C].view.shape[AXIS_HEAD];
+    const int64_t length = operands[C].view->shape[AXIS_HEAD];
     if (!operands[C].sparse)
         return length;
     const int64_t heads = dense_heads(operands);
@@ -70,24 +69,24 @@ portile_status ptl_count_sparse_batch(int64_t z, int64_t heads, int64_t *count)
 static portile_status check_batch(const operand *x, const operand *c, int64_t heads)
 {
     const bool is_result = x == c;
-    const int64_t z = c->view.shape[AXIS_Z];
-    const int64_t own_z = x->view.shape[AXIS_Z];
-    const int64_t own_heads = x->view.shape[AXIS_HEAD];
+    const int64_t z = c->view->shape[AXIS_Z];
+    const int64_t own_z = x->view->shape[AXIS_Z];
+    const int64_t own_heads = x->view->shape[AXIS_HEAD];
     if (own_z != z && own_z != 1)
-        return ptl_fail(PORTILE_INVALID, "%s is %s; its Z must be 1 or %s's %" PRId64, x->view.name,
-                        PTL_SHAPE_OF(&x->view), c->view.name, z);
+        return ptl_fail(PORTILE_INVALID, "%s is %s; its Z must be 1 or %s's %" PRId64,
+                        x->view->name, PTL_SHAPE_OF(x->view), c->view->name, z);
     if (x->sparse || own_heads == heads || (!is_result && own_heads > 0 && heads % own_heads == 0))
         return PORTILE_OK;
     return ptl_fail(PORTILE_INVALID,
-                    "%s is %s; its %" PRId64 " heads must %s the product's %" PRId64, x->view.name,
-                    PTL_SHAPE_OF(&x->view), own_heads, is_result ? "match" : "divide", heads);
+                    "%s is %s; its %" PRId64 " heads must %s the product's %" PRId64, x->view->name,
+                    PTL_SHAPE_OF(x->view), own_heads, is_result ? "match" : "divide", heads);
 }
 
 static void measure(const portile_layout *layout, operand *x)
 {
     const int block = layout->by_row.block;
-    const int64_t rows = x->sparse ? layout->by_row.lines * block : x->view.shape[AXIS_ROW];
-    const int64_t cols = x->sparse ? layout->by_col.lines * block : x->view.shape[AXIS_COL];
+    const int64_t rows = x->sparse ? layout->by_row.lines * block : x->view->shape[AXIS_ROW];
+    const int64_t cols = x->sparse ? layout->by_col.lines * block : x->view->shape[AXIS_COL];
     x->rows = x->transposed ? cols : rows;
     x->cols = x->transposed ? rows : cols;
 }
@@ -111,7 +110,7 @@ static portile_status check_matrix_sizes(const operand *a, const operand *b, con
         return ptl_fail(PORTILE_INVALID,
                         "%s is (%" PRId64 ", %" PRId64
                         ")%s, but the product of a and b is (%" PRId64 ", %" PRId64 ")",
-                        c->view.name, c->rows, c->cols, how_measured(c), a->rows, b->cols);
+                        c->view->name, c->rows, c->cols, how_measured(c), a->rows, b->cols);
     return PORTILE_OK;
 }
 
@@ -119,7 +118,7 @@ ptl_matrix ptl_sparse_matrix(const portile_layout *layout, const operand *x, int
 {
     /* A layout is immutable to its users, but the back end hangs its own tables on it. */
     portile_layout *shared = (portile_layout *)layout;
-    const ptl_view *view = &x->view;
+    const ptl_view *view = x->view;
     ptl_matrix matrix = ptl_matrix_of(view);
     matrix.batch_strides[AXIS_Z] = view->strides[AXIS_Z];
     if (x->sparse) {
@@ -165,8 +164,7 @@ portile_status ptl_check_sparse_rank(const ptl_view *view, bool is_sparse)
 
 portile_status ptl_check_sparse_call(const portile_device *device, const portile_layout *layout,
                                      portile_blocksparse_mode mode,
-                                     const portile_tensor *const tensors[OPERANDS],
-                                     const char *result_name,
+                                     const ptl_operand tensors[OPERANDS], ptl_view views[OPERANDS],
                                      const portile_blocksparse_matmul_options *options,
                                      ptl_sparse_call *call)
 {
@@ -183,21 +181,21 @@ portile_status ptl_check_sparse_call(const portile_device *device, const portile
                      {.sparse = mode == PORTILE_SDD, .transposed = known.trans_c != 0}},
         .options = known};
     operand *operands = call->operands;
-    const char *const names[OPERANDS] = {"a", "b", result_name};
+    PTL_TRY(ptl_check_operands(device, tensors, OPERANDS, views));
     for (int i = A; i < OPERANDS; i++) {
-        PTL_TRY(ptl_check_operand(device, names[i], tensors[i], &operands[i].view));
-        PTL_TRY(ptl_check_sparse_rank(&operands[i].view, operands[i].sparse));
+        operands[i].view = &views[i];
+        PTL_TRY(ptl_check_sparse_rank(operands[i].view, operands[i].sparse));
         measure(layout, &operands[i]);
     }
     PTL_TRY(ptl_check_layout(device, layout));
-    call->z = operands[C].view.shape[AXIS_Z];
+    call->z = operands[C].view->shape[AXIS_Z];
     call->heads = count_heads(layout, operands);
     for (int i = A; i < OPERANDS; i++) {
         if (operands[i].sparse)
-            PTL_TRY(ptl_check_sparse_shape(layout, &operands[i].view, call->heads));
+            PTL_TRY(ptl_check_sparse_shape(layout, operands[i].view, call->heads));
         PTL_TRY(check_batch(&operands[i], &operands[C], call->heads));
     }
-    if (operands[C].view.count > 0)
+    if (operands[C].view->count > 0)
         PTL_TRY(ptl_count_sparse_batch(call->z, call->heads, &call->batch_count));
     return check_matrix_sizes(&operands[A], &operands[B], &operands[C]);
 }
@@ -208,10 +206,12 @@ portile_status portile_blocksparse_matmul(portile_device *device, const portile_
                                           const portile_blocksparse_matmul_options *options)
 {
     ptl_enter(__func__);
-    const portile_tensor *const tensors[OPERANDS] = {a, b, c};
+    const ptl_operand tensors[] = {{"a", a, PTL_READ}, {"b", b, PTL_READ}, {"c", c, 0}};
+    ptl_view views[OPERANDS];
     ptl_sparse_call call;
-    PTL_TRY(ptl_check_sparse_call(device, layout, mode, tensors, "c", options, &call));
+    PTL_TRY(ptl_check_sparse_call(device, layout, mode, tensors, views, options, &call));
+    views[C].role = ptl_role_under_beta(call.options.beta);
     const operand *x = call.operands;
     const ptl_gemm gemm = ptl_sparse_gemm(layout, &call, &x[A], &x[B], &x[C]);
-    return ptl_run_gemm(device, &gemm, &x[A].view, &x[B].view, &x[C].view, call.options.events);
+    return ptl_run_gemm(device, &gemm, views, call.options.events);
 }

@@ -1,16 +1,15 @@
-/* The block-sparse format's checks, which the product shares with its gradients and softmax. */
+/* The block-sparse format's checks, which the GEMM shares with its gradients and softmax. */
 #ifndef PTL_BLOCKSPARSE_H
 #define PTL_BLOCKSPARSE_H
 
-#include "src/check/view.h"
+#include "gemm.h"
 
-enum { A, B, C, OPERANDS };
 enum { AXIS_Z, AXIS_HEAD, AXIS_ROW, AXIS_COL, RANK };
 
 typedef struct ptl_sparse_operand {
-    ptl_view view;
+    const ptl_view *view;
     bool sparse, transposed;
-    int64_t rows, cols; /* as the product sees it */
+    int64_t rows, cols; /* as the GEMM sees it */
 } ptl_sparse_operand;
 
 typedef struct ptl_sparse_call {
@@ -24,11 +23,11 @@ portile_status ptl_check_sparse_rank(const ptl_view *view, bool is_sparse);
 portile_status ptl_check_sparse_shape(const portile_layout *layout, const ptl_view *view,
                                       int64_t heads);
 
-/* Checks the options, devices and shapes of c = a*b. */
+/* Checks the options, devices and shapes of c = a*b, and fills in `views`, to which the call
+ * refers. The caller then gives c's view its role. */
 portile_status ptl_check_sparse_call(const portile_device *device, const portile_layout *layout,
                                      portile_blocksparse_mode mode,
-                                     const portile_tensor *const tensors[OPERANDS],
-                                     const char *result_name,
+                                     const ptl_operand tensors[OPERANDS], ptl_view views[OPERANDS],
                                      const portile_blocksparse_matmul_options *options,
                                      ptl_sparse_call *call);
 

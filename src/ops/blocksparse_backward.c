@@ -1,11 +1,11 @@
-/* The gradients of a block-sparse product, which are two more products under the same layout. */
+/* The gradients of a block-sparse GEMM, which are two more GEMMs under the same layout. */
 #include "blocksparse.h"
-#include "src/check/operation.h"
-#include "src/check/overlap.h"
 
 #include <portile/opencl.h>
 
 #include <string.h>
+
+enum { D_A = OPERANDS, D_B, TENSORS };
 
 typedef struct gradient {
     ptl_sparse_operand result;
@@ -18,15 +18,14 @@ static ptl_sparse_operand transposed(const ptl_sparse_operand *x)
     return (ptl_sparse_operand){x->view, x->sparse, !x->transposed, x->cols, x->rows};
 }
 
-static portile_status check_gradient(const portile_device *device, const portile_layout *layout,
-                                     const ptl_sparse_call *call, int side,
-                                     const portile_tensor *tensor, gradient *g)
+/* Describes the gradient of input `side`, and completes the role of its view. */
+static portile_status check_gradient(const portile_layout *layout, const ptl_sparse_call *call,
+                                     int side, ptl_view *view, gradient *g)
 {
     const ptl_sparse_operand *x = call->operands;
-    const ptl_view *input = &x[side].view;
-    const ptl_view *view = &g->result.view;
+    const ptl_view *input = x[side].view;
     g->result = x[side];
-    PTL_TRY(ptl_check_operand(device, side == A ? "d_a" : "d_b", tensor, &g->result.view));
+    g->result.view = view;
     if (view->rank != RANK || memcmp(view->shape, input->shape, RANK * sizeof *view->shape) != 0)
         return ptl_fail(PORTILE_INVALID, "%s is %s; it must have %s's shape, %s", view->name,
                         PTL_SHAPE_OF(view), input->name, PTL_SHAPE_OF(input));
@@ -35,20 +34,19 @@ static portile_status check_gradient(const portile_device *device, const portile
     const ptl_sparse_operand right = side == A ? transposed(&x[B]) : x[C];
     g->gemm = ptl_sparse_gemm(layout, call, &left, &right, &g->result);
     g->sums_z = view->shape[AXIS_Z] < call->z;
-    if ((g->sums_z || g->gemm.c.head_group > 1) && view->dtype != PORTILE_F32)
+    const bool is_sum = g->sums_z || g->gemm.c.head_group > 1;
+    if (is_sum && view->dtype != PORTILE_F32)
         return ptl_fail(
             PORTILE_INVALID, "%s is %s; it must be f32, as it sums over the %s that share %s",
             view->name, portile_dtype_name(view->dtype), g->sums_z ? "Z" : "heads", input->name);
-    PTL_TRY(ptl_check_gemm(device, &g->gemm, &left.view, &right.view, view, call->options.events));
-    if (g->sums_z || g->gemm.c.head_group > 1)
-        PTL_TRY(ptl_check_readable(view));
-    return ptl_check_disjoint(view, input);
+    view->role = ptl_role_under_beta(is_sum ? 1 : call->options.beta);
+    return ptl_check_gemm(&g->gemm, left.view, right.view, view);
 }
 
 /* An input that no product used. Its gradient is an empty sum, whatever the layout. */
 static portile_status run_unused(portile_device *device, const gradient *g)
 {
-    const ptl_view *view = &g->result.view;
+    const ptl_view *view = g->result.view;
     ptl_gemm gemm = g->gemm;
     gemm.m = view->shape[AXIS_ROW];
     gemm.n = view->shape[AXIS_COL];
@@ -108,9 +106,9 @@ static portile_status run_heads(portile_device *device, const portile_layout *la
 static portile_status run_gradient(portile_device *device, const portile_layout *layout,
                                    const ptl_sparse_call *call, const gradient *g)
 {
-    if (g->result.view.count == 0)
+    if (g->result.view->count == 0)
         return PORTILE_OK;
-    if (call->operands[C].view.count == 0)
+    if (call->operands[C].view->count == 0)
         return run_unused(device, g);
     if (!g->sums_z)
         return run_heads(device, layout, &g->gemm);
@@ -134,20 +132,25 @@ portile_blocksparse_matmul_backward(portile_device *device, const portile_layout
                                     const portile_blocksparse_matmul_options *options)
 {
     ptl_enter(__func__);
-    const portile_tensor *const tensors[OPERANDS] = {a, b, d_c};
+    /* Each gradient reads d_c and the other input. */
+    const ptl_operand tensors[TENSORS] = {{"a", a, d_b ? PTL_READ : 0},
+                                          {"b", b, d_a ? PTL_READ : 0},
+                                          {"d_c", d_c, d_a || d_b ? PTL_READ : 0},
+                                          {"d_a", d_a, PTL_WRITTEN | PTL_OPTIONAL},
+                                          {"d_b", d_b, PTL_WRITTEN | PTL_OPTIONAL}};
+    ptl_view views[TENSORS];
     ptl_sparse_call call;
-    PTL_TRY(ptl_check_sparse_call(device, layout, mode, tensors, "d_c", options, &call));
-    PTL_TRY(ptl_check_same_type(&call.operands[A].view, &call.operands[B].view));
-    const portile_cl_events *events = call.options.events;
-    PTL_TRY(ptl_check_events(device, events));
+    PTL_TRY(ptl_check_sparse_call(device, layout, mode, tensors, views, options, &call));
+    PTL_TRY(ptl_check_same_type(&views[A], &views[B]));
+    PTL_TRY(ptl_check_operands(device, &tensors[D_A], 2, &views[D_A]));
     gradient gradients[2];
     int count = 0;
     if (d_a)
-        PTL_TRY(check_gradient(device, layout, &call, A, d_a, &gradients[count++]));
+        PTL_TRY(check_gradient(layout, &call, A, &views[D_A], &gradients[count++]));
     if (d_b)
-        PTL_TRY(check_gradient(device, layout, &call, B, d_b, &gradients[count++]));
-    if (count == 2)
-        PTL_TRY(ptl_check_disjoint(&gradients[1].result.view, &gradients[0].result.view));
+        PTL_TRY(check_gradient(layout, &call, B, &views[D_B], &gradients[count++]));
+    const portile_cl_events *events = call.options.events;
+    PTL_TRY(ptl_check_call(device, views, TENSORS, events));
 
     /* The queue is in order, so a marker at each end serves all the launches between. */
     portile_cl_events start = PORTILE_CL_EVENTS_INIT;

@@ -4,7 +4,6 @@
 #include "src/check/batch.h"
 #include "src/check/operation.h"
 #include "src/check/options.h"
-#include "src/check/overlap.h"
 
 #include <stdlib.h>
 
@@ -59,29 +58,29 @@ ptl_elementwise ptl_describe_elementwise(const ptl_view *a, const ptl_view *b, c
     return problem;
 }
 
-static portile_status check_input(const ptl_view *input, const ptl_view *out, bool may_be_out)
+/* Two operands make a copy, and three an add. */
+static portile_status run(portile_device *device, const ptl_operand *operands, int count,
+                          const portile_elementwise_options *given)
 {
-    if (!ptl_broadcasts(input, out, 0))
-        return ptl_fail(PORTILE_INVALID,
-                        "%s has shape %s, which does not broadcast to out's shape %s", input->name,
-                        PTL_SHAPE_OF(input), PTL_SHAPE_OF(out));
-    PTL_TRY(ptl_check_readable(input));
-    return may_be_out && ptl_same_view(out, input) ? PORTILE_OK : ptl_check_disjoint(out, input);
-}
-
-static portile_status run(portile_device *device, const ptl_view *a, const ptl_view *b,
-                          const ptl_view *out, const portile_elementwise_options *given)
-{
+    const bool is_add = count == ARRAYS;
+    ptl_view views[ARRAYS];
+    PTL_TRY(ptl_check_operands(device, operands, count, views));
+    const ptl_view *out = &views[count - 1];
+    for (int i = 1; is_add && i < count; i++)
+        PTL_TRY(ptl_check_same_type(&views[0], &views[i]));
     portile_elementwise_options options = PORTILE_ELEMENTWISE_OPTIONS_INIT;
     PTL_TRY(PTL_READ_OPTIONS(given, &options));
-    PTL_TRY(ptl_check_events(device, options.events));
-    PTL_TRY(check_input(a, out, b != NULL));
-    if (b)
-        PTL_TRY(check_input(b, out, true));
-    PTL_TRY(ptl_check_writable(out));
+    for (const ptl_view *input = views; input < out; input++) {
+        if (!ptl_broadcasts(input, out, 0))
+            return ptl_fail(PORTILE_INVALID,
+                            "%s has shape %s, which does not broadcast to out's shape %s",
+                            input->name, PTL_SHAPE_OF(input), PTL_SHAPE_OF(out));
+    }
+    PTL_TRY(ptl_check_call(device, views, count, options.events));
     if (out->count == 0)
         return ptl_skip(device, options.events);
-    const ptl_elementwise problem = ptl_describe_elementwise(a, b, out);
+    const ptl_elementwise problem =
+        ptl_describe_elementwise(&views[0], is_add ? &views[1] : NULL, out);
     return device->backend->elementwise(device->state, &problem, options.events);
 }
 
@@ -89,21 +88,16 @@ portile_status portile_add(portile_device *device, const portile_tensor *a, cons
                            const portile_tensor *out, const portile_elementwise_options *options)
 {
     ptl_enter(__func__);
-    ptl_view views[ARRAYS];
-    PTL_TRY(ptl_check_operand(device, "a", a, &views[A]));
-    PTL_TRY(ptl_check_operand(device, "b", b, &views[B]));
-    PTL_TRY(ptl_check_operand(device, "out", out, &views[OUT]));
-    PTL_TRY(ptl_check_same_type(&views[A], &views[B]));
-    PTL_TRY(ptl_check_same_type(&views[A], &views[OUT]));
-    return run(device, &views[A], &views[B], &views[OUT], options);
+    const ptl_operand operands[] = {{"a", a, PTL_READ | PTL_IN_PLACE},
+                                    {"b", b, PTL_READ | PTL_IN_PLACE},
+                                    {"out", out, PTL_WRITTEN | PTL_IN_PLACE}};
+    return run(device, operands, 3, options);
 }
 
 portile_status portile_copy(portile_device *device, const portile_tensor *a,
                             const portile_tensor *out, const portile_elementwise_options *options)
 {
     ptl_enter(__func__);
-    ptl_view views[ARRAYS];
-    PTL_TRY(ptl_check_operand(device, "a", a, &views[A]));
-    PTL_TRY(ptl_check_operand(device, "out", out, &views[OUT]));
-    return run(device, &views[A], NULL, &views[OUT], options);
+    const ptl_operand operands[] = {{"a", a, PTL_READ}, {"out", out, PTL_WRITTEN}};
+    return run(device, operands, 2, options);
 }

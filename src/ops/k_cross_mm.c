@@ -1,5 +1,4 @@
-#include "src/check/batch.h"
-#include "src/check/operation.h"
+#include "gemm.h"
 #include "src/check/options.h"
 
 #include <inttypes.h>
@@ -44,26 +43,23 @@ portile_status portile_k_cross_mm(portile_device *device, const portile_tensor *
     ptl_enter(__func__);
     portile_k_cross_mm_options known = PORTILE_K_CROSS_MM_OPTIONS_INIT;
     PTL_TRY(PTL_READ_OPTIONS(options, &known));
-    ptl_view keys;
-    ptl_view values;
-    ptl_view result;
-    PTL_TRY(ptl_check_operand(device, "k", k, &keys));
-    PTL_TRY(ptl_check_operand(device, "v", v, &values));
-    PTL_TRY(ptl_check_operand(device, "out", out, &result));
-    PTL_TRY(check_shapes(&keys, &values, &result));
+    const ptl_operand operands[] = {
+        {"k", k, PTL_READ}, {"v", v, PTL_READ}, {"out", out, ptl_role_under_beta(known.beta)}};
+    ptl_view x[OPERANDS];
+    PTL_TRY(ptl_check_operands(device, operands, OPERANDS, x));
+    PTL_TRY(check_shapes(&x[A], &x[B], &x[C]));
 
-    const ptl_matrix key_matrix = ptl_matrix_of(&keys);
-    ptl_gemm gemm = {.m = result.shape[result.rank - 2],
-                     .n = result.shape[result.rank - 1],
-                     .k = keys.shape[keys.rank - 2],
-                     .a = ptl_matrix_transposed(&key_matrix),
-                     .b = ptl_matrix_of(&values),
-                     .c = ptl_matrix_of(&result),
+    const ptl_matrix keys = ptl_matrix_of(&x[A]);
+    ptl_gemm gemm = {.m = x[C].shape[x[C].rank - 2],
+                     .n = x[C].shape[x[C].rank - 1],
+                     .k = x[A].shape[x[A].rank - 2],
+                     .a = ptl_matrix_transposed(&keys),
+                     .b = ptl_matrix_of(&x[B]),
+                     .c = ptl_matrix_of(&x[C]),
                      .alpha = 2, /* each pair i < j also stands for j, i */
                      .beta = known.beta,
                      .precision = known.precision};
     gemm.a.kind = PTL_PAIRS;
-    gemm.a.pair_width = keys.shape[keys.rank - 1];
-    PTL_TRY(ptl_describe_batch(&gemm, &keys, &values, &result));
-    return ptl_run_gemm(device, &gemm, &keys, &values, &result, known.events);
+    gemm.a.pair_width = x[A].shape[x[A].rank - 1];
+    return ptl_run_batched_gemm(device, &gemm, x, known.events);
 }

@@ -1,5 +1,4 @@
-#include "src/check/batch.h"
-#include "src/check/operation.h"
+#include "gemm.h"
 #include "src/check/options.h"
 
 #include <inttypes.h>
@@ -68,23 +67,20 @@ portile_status portile_matmul(portile_device *device, const portile_tensor *a,
     if (known.reserved != 0)
         return ptl_fail(PORTILE_INVALID, "options.reserved is %d; it must be 0",
                         (int)known.reserved);
-    ptl_view left;
-    ptl_view right;
-    ptl_view result;
-    PTL_TRY(ptl_check_operand(device, "a", a, &left));
-    PTL_TRY(ptl_check_operand(device, "b", b, &right));
-    PTL_TRY(ptl_check_operand(device, "c", c, &result));
-    PTL_TRY(make_matrices(&left, &right, &result));
+    const ptl_operand operands[] = {
+        {"a", a, PTL_READ}, {"b", b, PTL_READ}, {"c", c, ptl_role_under_beta(known.beta)}};
+    ptl_view x[OPERANDS];
+    PTL_TRY(ptl_check_operands(device, operands, OPERANDS, x));
+    PTL_TRY(make_matrices(&x[A], &x[B], &x[C]));
 
-    ptl_gemm gemm = {.m = left.shape[left.rank - 2],
-                     .n = right.shape[right.rank - 1],
-                     .k = left.shape[left.rank - 1],
-                     .a = ptl_matrix_of(&left),
-                     .b = ptl_matrix_of(&right),
-                     .c = ptl_matrix_of(&result),
+    ptl_gemm gemm = {.m = x[A].shape[x[A].rank - 2],
+                     .n = x[B].shape[x[B].rank - 1],
+                     .k = x[A].shape[x[A].rank - 1],
+                     .a = ptl_matrix_of(&x[A]),
+                     .b = ptl_matrix_of(&x[B]),
+                     .c = ptl_matrix_of(&x[C]),
                      .alpha = known.alpha,
                      .beta = known.beta,
                      .precision = known.precision};
-    PTL_TRY(ptl_describe_batch(&gemm, &left, &right, &result));
-    return ptl_run_gemm(device, &gemm, &left, &right, &result, known.events);
+    return ptl_run_batched_gemm(device, &gemm, x, known.events);
 }

@@ -1,9 +1,7 @@
 /* Softmax, dense and block-sparse, forward and backward. */
 #include "blocksparse.h"
 #include "src/check/batch.h"
-#include "src/check/operation.h"
 #include "src/check/options.h"
-#include "src/check/overlap.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,7 +13,7 @@ enum { INPUT, GRADIENT, OUTPUT, RELATIVE, TENSORS };
 
 typedef struct call {
     portile_softmax_options options;
-    bool is_backward, has_relative;
+    bool is_backward;
     ptl_view views[TENSORS]; /* forward, GRADIENT repeats INPUT */
 } call;
 
@@ -41,68 +39,47 @@ static portile_status start_forward(const portile_device *device, const portile_
                                     const portile_tensor *out,
                                     const portile_softmax_options *options, call *c)
 {
-    *c = (call){0};
+    c->is_backward = false;
     PTL_TRY(read_options(options, &c->options));
-    PTL_TRY(ptl_check_operand(device, "a", a, &c->views[INPUT]));
-    PTL_TRY(ptl_check_operand(device, "out", out, &c->views[OUTPUT]));
+    const ptl_operand operands[TENSORS] = {
+        {"a", a, PTL_READ | PTL_IN_PLACE},
+        {NULL, NULL, PTL_OPTIONAL},
+        {"out", out, PTL_WRITTEN | PTL_IN_PLACE},
+        {"options.rel_logits", c->options.rel_logits, PTL_READ | PTL_OPTIONAL}};
+    PTL_TRY(ptl_check_operands(device, operands, TENSORS, c->views));
     c->views[GRADIENT] = c->views[INPUT];
-    c->has_relative = c->options.rel_logits != NULL;
-    return c->has_relative ? ptl_check_operand(device, "options.rel_logits", c->options.rel_logits,
-                                               &c->views[RELATIVE])
-                           : PORTILE_OK;
+    return PORTILE_OK;
 }
 
 static portile_status start_backward(const portile_device *device,
                                      const portile_tensor *const tensors[TENSORS],
                                      const portile_softmax_options *options, call *c)
 {
-    static const char *const names[TENSORS] = {"out", "d_out", "d_a", "d_rel_logits"};
-    *c = (call){.is_backward = true, .has_relative = tensors[RELATIVE] != NULL};
+    c->is_backward = true;
     PTL_TRY(read_options(options, &c->options));
-    for (int i = INPUT; i < RELATIVE + c->has_relative; i++)
-        PTL_TRY(ptl_check_operand(device, names[i], tensors[i], &c->views[i]));
-    return PORTILE_OK;
+    const ptl_operand operands[TENSORS] = {
+        {"out", tensors[INPUT], PTL_READ | PTL_IN_PLACE},
+        {"d_out", tensors[GRADIENT], PTL_READ | PTL_IN_PLACE},
+        {"d_a", tensors[OUTPUT], PTL_WRITTEN | PTL_IN_PLACE},
+        {"d_rel_logits", tensors[RELATIVE], PTL_WRITTEN | PTL_OPTIONAL}};
+    return ptl_check_operands(device, operands, TENSORS, c->views);
 }
 
 /* `logits` has the shape of the dense matrices. */
 static portile_status check_relative_shape(const call *c, const ptl_view *logits)
 {
-    if (!c->has_relative)
-        return PORTILE_OK;
     const ptl_view *view = &c->views[RELATIVE];
-    if (view->rank > 0 && ptl_broadcasts(view, logits, 1))
+    if (!view->memory || (view->rank > 0 && ptl_broadcasts(view, logits, 1)))
         return PORTILE_OK;
     return ptl_fail(
         PORTILE_INVALID, "%s is %s; it must broadcast to the rows' shape %s, and then one axis",
         view->name, PTL_SHAPE_OF(view), ptl_format_shape(logits->rank - 1, logits->shape).text);
 }
 
-static portile_status check_memory(const call *c)
-{
-    const ptl_view *out = &c->views[OUTPUT];
-    const ptl_view *relative = &c->views[RELATIVE];
-    PTL_TRY(ptl_check_writable(out));
-    for (int i = INPUT; i < OUTPUT; i++) {
-        PTL_TRY(ptl_check_readable(&c->views[i]));
-        if (!ptl_same_view(out, &c->views[i]))
-            PTL_TRY(ptl_check_disjoint(out, &c->views[i]));
-    }
-    if (!c->has_relative)
-        return PORTILE_OK;
-    if (!c->is_backward) {
-        PTL_TRY(ptl_check_readable(relative));
-        return ptl_check_disjoint(out, relative);
-    }
-    PTL_TRY(ptl_check_writable(relative));
-    for (int i = INPUT; i < RELATIVE; i++)
-        PTL_TRY(ptl_check_disjoint(relative, &c->views[i]));
-    return PORTILE_OK;
-}
-
 static int64_t extent_of(const call *c)
 {
     const ptl_view *view = &c->views[RELATIVE];
-    return c->has_relative && view->count > 0 ? view->shape[view->rank - 1] : 0;
+    return view->count > 0 ? view->shape[view->rank - 1] : 0;
 }
 
 static ptl_softmax describe(const call *c, const ptl_view *logits)
@@ -179,8 +156,7 @@ static portile_status run_dense(portile_device *device, const call *c)
                             views[i].name, PTL_SHAPE_OF(&views[i]), out->name, PTL_SHAPE_OF(out));
     }
     PTL_TRY(check_relative_shape(c, out));
-    PTL_TRY(ptl_check_events(device, c->options.events));
-    PTL_TRY(check_memory(c));
+    PTL_TRY(ptl_check_call(device, views, TENSORS, c->options.events));
     if (out->count == 0)
         return run_empty(device, c);
 
@@ -229,8 +205,7 @@ static portile_status run_sparse(portile_device *device, const portile_layout *l
         .rank = RANK,
         .shape = {z, heads, layout->by_row.lines * block, layout->by_col.lines * block}};
     PTL_TRY(check_relative_shape(c, &logits));
-    PTL_TRY(ptl_check_events(device, c->options.events));
-    PTL_TRY(check_memory(c));
+    PTL_TRY(ptl_check_call(device, views, TENSORS, c->options.events));
     if (out->count == 0)
         return run_empty(device, c);
 
@@ -240,7 +215,7 @@ static portile_status run_sparse(portile_device *device, const portile_layout *l
     ptl_matrix *const matrices[] = {&problem.a, &problem.gradient, &problem.out};
     for (int i = INPUT; i < RELATIVE; i++)
         *matrices[i] = ptl_sparse_matrix(
-            layout, &(ptl_sparse_operand){.view = views[i], .sparse = true}, heads);
+            layout, &(ptl_sparse_operand){.view = &views[i], .sparse = true}, heads);
     problem.pattern = problem.out.by_row;
     for (int axis = AXIS_Z; axis <= AXIS_HEAD; axis++)
         problem.relative.batch_strides[axis] =

@@ -1,7 +1,6 @@
 #include "src/check/batch.h"
 #include "src/check/operation.h"
 #include "src/check/options.h"
-#include "src/check/overlap.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -53,23 +52,19 @@ portile_status portile_taylor_attention(portile_device *device, const portile_te
                                         const portile_tensor *out,
                                         const portile_taylor_attention_options *options)
 {
-    static const char *const names[TENSORS] = {"q", "k", "v", "out"};
     ptl_enter(__func__);
     portile_taylor_attention_options known = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
     PTL_TRY(PTL_READ_OPTIONS(options, &known));
-    const portile_tensor *const tensors[TENSORS] = {q, k, v, out};
+    const ptl_operand operands[] = {
+        {"q", q, PTL_READ}, {"k", k, PTL_READ}, {"v", v, PTL_READ}, {"out", out, PTL_WRITTEN}};
     ptl_view x[TENSORS];
-    for (int i = Q; i < TENSORS; i++)
-        PTL_TRY(ptl_check_operand(device, names[i], tensors[i], &x[i]));
+    PTL_TRY(ptl_check_operands(device, operands, TENSORS, x));
     PTL_TRY(check_shapes(x, known.is_causal != 0));
-    PTL_TRY(ptl_check_events(device, known.events));
-    PTL_TRY(ptl_check_writable(&x[OUT]));
     for (int i = Q; i < OUT; i++) {
         PTL_TRY(ptl_check_batch(&x[i], &x[OUT]));
         PTL_TRY(ptl_check_same_type(&x[Q], &x[i]));
-        PTL_TRY(ptl_check_readable(&x[i]));
-        PTL_TRY(ptl_check_disjoint(&x[OUT], &x[i]));
     }
+    PTL_TRY(ptl_check_call(device, x, TENSORS, known.events));
     if (x[OUT].count == 0)
         return ptl_skip(device, known.events);
 
@@ -85,9 +80,9 @@ portile_status portile_taylor_attention(portile_device *device, const portile_te
                           .is_causal = known.is_causal != 0};
     if (known.scale == PORTILE_DEFAULT_SCALE)
         problem.scale = (float)(1 / sqrt((double)ptl_max(problem.width, 1)));
-    const ptl_batched operands[TENSORS] = {
+    const ptl_batched matrices[TENSORS] = {
         {&x[Q], &problem.q}, {&x[K], &problem.k}, {&x[V], &problem.v}, {&x[OUT], &problem.out}};
-    problem.batch = ptl_merge_batch(&x[OUT], operands, TENSORS);
+    problem.batch = ptl_merge_batch(&x[OUT], matrices, TENSORS);
     PTL_TRY(ptl_check_work((double)problem.batch.count * (double)problem.cols *
                            ((double)problem.queries + (double)problem.keys) *
                            ptl_taylor_features(problem.width)));

@@ -1,4 +1,5 @@
 /* Overlap is judged on memory, not on handles, and views that only interleave are valid. */
+#include "src/check/overlap.h"
 #include "tests/support.h"
 #include "tests/sweep/numbers.h"
 #include "tests/sweep/tensor.h"
@@ -146,6 +147,50 @@ START_TEST(small_random_views_agree_with_brute_force)
 }
 END_TEST
 
+/* Marks a view's bytes, and returns whether any was marked already. */
+static bool meets_bytes(const ptl_view *view, bool *marked)
+{
+    bool met = false;
+    for (int64_t i = 0; i < view->count * view->element_bytes; i++) {
+        const int64_t element = view->offset + i / view->element_bytes * view->strides[0];
+        bool *byte = &marked[element * view->element_bytes + i % view->element_bytes];
+        met |= *byte;
+        *byte = true;
+    }
+    return met;
+}
+
+/* No public type has one byte, so these views are filled in by hand. */
+START_TEST(one_byte_elements_agree_with_brute_force)
+{
+    enum { TRIALS = 20000, BYTES = 128 };
+    const ptl_memory memory = {.bytes = BYTES, .readable = true, .writable = true};
+    sweep_random random = {11};
+    int overlapping = 0;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        ptl_view views[2];
+        for (int i = 0; i < 2; i++) {
+            ptl_view *x = &views[i];
+            *x = (ptl_view){
+                .name = "x", .role = i ? PTL_WRITTEN : PTL_READ, .memory = &memory, .rank = 1};
+            x->element_bytes = i == trial % 2 ? 1 : 1 << sweep_random_below(&random, 3);
+            x->offset = x->lowest = sweep_random_below(&random, 8);
+            x->count = x->shape[0] = 2 + sweep_random_below(&random, 4);
+            x->strides[0] = 1 + sweep_random_below(&random, 5);
+            x->highest = x->offset + (x->count - 1) * x->strides[0];
+        }
+        bool marked[BYTES] = {false};
+        const bool overlaps = meets_bytes(&views[0], marked) || meets_bytes(&views[1], marked);
+        overlapping += overlaps;
+        if (ptl_check_access(views, 2) != (overlaps ? PORTILE_INVALID : PORTILE_OK))
+            ck_abort_msg("trial %d: %s", trial,
+                         overlaps ? "an overlap was accepted" : portile_last_error());
+    }
+    ck_assert_int_gt(overlapping, TRIALS / 10);
+    ck_assert_int_lt(overlapping, TRIALS - TRIALS / 10);
+}
+END_TEST
+
 Suite *make_suite(void)
 {
     Suite *suite = suite_create("overlap");
@@ -154,5 +199,6 @@ Suite *make_suite(void)
     tcase_add_test(tests, views_of_one_matrix_may_interleave);
     tcase_add_test(tests, large_interleaved_views_are_decided);
     tcase_add_test(tests, small_random_views_agree_with_brute_force);
+    tcase_add_test(tests, one_byte_elements_agree_with_brute_force);
     return suite;
 }

@@ -4,16 +4,9 @@
 #include "events.h"
 #include "hooks.h"
 #include "result.h"
-#include "src/core/report.h"
+#include "src/check/overlap.h"
 #include "staging.h"
 #include "tensor.h"
-
-bool expect_arguments(Py_ssize_t count, Py_ssize_t expected)
-{
-    if (count != expected)
-        PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", expected, count);
-    return count == expected;
-}
 
 const portile_tensor *if_present(const portile_tensor *view)
 {
@@ -27,45 +20,45 @@ bool shape_like_input(const call *self, portile_tensor *result)
     return true;
 }
 
-static int count_operands(const call *self)
+int count_tensors(const operation *kind)
 {
-    return self->kind->input_count + self->kind->output_count;
+    int count = 0;
+    while (kind->tensors[count].name)
+        count++;
+    return count;
+}
+
+static bool has_role(const call *self, int index, unsigned role)
+{
+    return self->kind->tensors[index].role & role;
 }
 
 static bool open_operand(call *self, int index, PyObject *given)
 {
-    return operand_open(&self->operands[index], given, self->kind->names[index],
-                        index >= self->kind->input_count);
-}
-
-static const char *dtype_name(int32_t dtype)
-{
-    static const char *const names[] = {
-        [PORTILE_F32] = "float32", [PORTILE_F16] = "float16", [PORTILE_BF16] = "bfloat16"};
-    return names[dtype];
+    return operand_open(&self->operands[index], given, self->kind->tensors[index].name,
+                        index >= self->input_count);
 }
 
 /* The library checks these too, but its status doesn't tell a TypeError from a ValueError. */
 static bool check_dtypes(const call *self)
 {
     const operand *first = &self->operands[0];
-    for (int i = 1; i < count_operands(self); i++) {
+    for (int i = 1; i < self->count; i++) {
         const operand *other = &self->operands[i];
         const int32_t dtype = other->view.dtype;
-        const bool must_match =
-            other->is_output ? self->kind->keeps_dtype : !self->kind->mixes_dtypes;
-        if (other->given && must_match && dtype != first->view.dtype) {
+        if (other->given && has_role(self, i, SAME_TYPE) && dtype != first->view.dtype) {
             PyErr_Format(PyExc_TypeError,
                          "%s is %s and %s is %s; convert one to the other's type, with "
                          ".astype() or PyTorch's .to()",
-                         first->name, dtype_name(first->view.dtype), other->name,
-                         dtype_name(dtype));
+                         first->name, ptl_dtypes[first->view.dtype].python_name, other->name,
+                         ptl_dtypes[dtype].python_name);
             return false;
         }
-        if (other->is_output && self->result_dtype && dtype != self->result_dtype) {
+        if (other->is_output && !has_role(self, i, PTL_OPTIONAL) && self->result_dtype &&
+            dtype != self->result_dtype) {
             PyErr_Format(PyExc_TypeError,
                          "out is %s, but the result is %s; pass an out of that type",
-                         dtype_name(dtype), dtype_name(self->result_dtype));
+                         ptl_dtypes[dtype].python_name, ptl_dtypes[self->result_dtype].python_name);
             return false;
         }
     }
@@ -89,13 +82,13 @@ static void refuse_other_device(const operand *array, PyObject *device)
 
 static bool choose_device(call *self, PyObject *wanted)
 {
-    for (int i = 0; i < count_operands(self) && wanted == Py_None && !self->device; i++)
+    for (int i = 0; i < self->count && wanted == Py_None && !self->device; i++)
         self->device = Py_XNewRef(self->operands[i].device);
     if (!self->device)
         self->device = find_device(wanted);
     if (!self->device)
         return false;
-    for (int i = 0; i < count_operands(self); i++) {
+    for (int i = 0; i < self->count; i++) {
         const operand *array = &self->operands[i];
         if (array->device && array->device != self->device) {
             refuse_other_device(array, self->device);
@@ -116,22 +109,32 @@ static portile_status stage(const call *self, portile_device *device, const oper
                                  NULL, view);
 }
 
+/* The library will see only copies of the host arrays, so their overlap is checked here. */
+static portile_status check_host_arrays(const call *self)
+{
+    ptl_view views[MAX_TENSORS];
+    int count = 0;
+    for (int i = 0; i < self->count; i++) {
+        const operand *array = &self->operands[i];
+        if (!operand_is_on_host(array))
+            continue;
+        PTL_TRY(ptl_check_view(array->name, &array->view, &views[count]));
+        views[count++].role = self->kind->tensors[i].role;
+    }
+    return ptl_check_access(views, count);
+}
+
 static portile_status run_on_copies(const call *self, portile_device *device, portile_tensor *views)
 {
     const operand *operands = self->operands;
-    const int first_output = self->kind->input_count;
     ptl_enter(self->kind->function);
-    for (int i = first_output; i < count_operands(self); i++) {
-        const int in_place = i == first_output ? self->kind->in_place_inputs : 0;
-        if (operand_is_on_host(&operands[i]))
-            PTL_TRY(check_host_output(&operands[i], operands, i, in_place));
-    }
-    for (int i = 0; i < count_operands(self); i++) {
+    PTL_TRY(check_host_arrays(self));
+    for (int i = 0; i < self->count; i++) {
         if (operand_is_on_host(&operands[i]))
             PTL_TRY(stage(self, device, &operands[i], &views[i]));
     }
     PTL_TRY(self->kind->run(self, device, views));
-    for (int i = first_output; i < count_operands(self); i++) {
+    for (int i = self->input_count; i < self->count; i++) {
         if (operand_is_on_host(&operands[i]))
             PTL_TRY(stage_back(&views[i], &operands[i]));
     }
@@ -140,11 +143,11 @@ static portile_status run_on_copies(const call *self, portile_device *device, po
 
 static portile_status allocate_new_tensors(call *self, portile_device *device)
 {
-    for (int i = 0; i < self->kind->output_count; i++) {
-        operand *output = &self->operands[self->kind->input_count + i];
-        if (!self->made[i] || !output->device)
+    for (int i = self->input_count; i < self->count; i++) {
+        operand *output = &self->operands[i];
+        if (!output->is_new || !output->device)
             continue;
-        portile_tensor *view = &((tensor_object *)self->made[i])->view;
+        portile_tensor *view = &((tensor_object *)output->given)->view;
         PTL_TRY(portile_tensor_create(device, output->view.dtype, output->view.rank,
                                       output->view.shape, NULL, view));
         output->view = *view;
@@ -155,8 +158,8 @@ static portile_status allocate_new_tensors(call *self, portile_device *device)
 static portile_status run_on(call *self, portile_device *device)
 {
     PTL_TRY(allocate_new_tensors(self, device));
-    const int count = count_operands(self);
-    portile_tensor views[MAX_OPERANDS];
+    const int count = self->count;
+    portile_tensor views[MAX_TENSORS];
     bool needs_copies = false;
     for (int i = 0; i < count; i++) {
         views[i] = self->operands[i].view;
@@ -175,15 +178,13 @@ static portile_status run_on(call *self, portile_device *device)
 
 static bool is_to_be_made(const call *self, int index, PyObject *given)
 {
-    return index >= self->kind->input_count &&
-           (self->kind->shape_result ? given == Py_None : PyTuple_Check(given));
+    return index >= self->input_count &&
+           (has_role(self, index, PTL_OPTIONAL) ? PyTuple_Check(given) : given == Py_None);
 }
 
 static bool is_left_out(const call *self, int index, PyObject *given)
 {
-    const int last_input = self->kind->input_count - 1;
-    return given == Py_None && index >= last_input &&
-           (index > last_input || self->kind->last_input_is_optional);
+    return given == Py_None && has_role(self, index, PTL_OPTIONAL);
 }
 
 static bool read_outline(PyObject *given, portile_tensor *outline)
@@ -198,21 +199,22 @@ static bool make_output(call *self, int index, PyObject *given)
     const operation *kind = self->kind;
     if (self->reads_output) {
         PyErr_Format(PyExc_ValueError, "beta is not 0, so pass the array that it scales as %s",
-                     kind->names[index]);
+                     kind->tensors[index].name);
         return false;
     }
     portile_tensor outline = {.dtype = self->result_dtype ? self->result_dtype
                                                           : self->operands[0].view.dtype};
-    if (!(kind->shape_result ? kind->shape_result(self, &outline) : read_outline(given, &outline)))
+    if (!(given == Py_None ? kind->shape_result(self, &outline) : read_outline(given, &outline)))
         return false;
-    PyObject *made = result_new(self->operands, kind->input_count, self->device, &outline);
-    self->made[index - kind->input_count] = made;
-    return made && open_operand(self, index, made);
+    PyObject *made = result_new(self->operands, self->input_count, self->device, &outline);
+    const bool is_open = made && open_operand(self, index, made);
+    self->operands[index].is_new = made != NULL;
+    return is_open;
 }
 
 static bool open_and_run(call *self, PyObject *const *arguments)
 {
-    const int count = count_operands(self);
+    const int count = self->count;
     for (int i = 0; i < count; i++) {
         if (!is_to_be_made(self, i, arguments[i]) && !is_left_out(self, i, arguments[i]) &&
             !open_operand(self, i, arguments[i]))
@@ -221,7 +223,7 @@ static bool open_and_run(call *self, PyObject *const *arguments)
     if (!check_dtypes(self) || !choose_device(self, arguments[count]) ||
         (self->kind->prepare && !self->kind->prepare(self)))
         return false;
-    for (int i = self->kind->input_count; i < count; i++) {
+    for (int i = self->input_count; i < count; i++) {
         if (is_to_be_made(self, i, arguments[i]) && !make_output(self, i, arguments[i]))
             return false;
     }
@@ -232,8 +234,8 @@ static bool open_and_run(call *self, PyObject *const *arguments)
     portile_status status;
     WITHOUT_GIL(status = run_on(self, device));
     bool is_done = succeeded(status) && record_events(self->operands, count);
-    for (int i = self->kind->input_count; is_done && i < count; i++) {
-        if (self->operands[i].given == arguments[i])
+    for (int i = self->input_count; is_done && i < count; i++) {
+        if (self->operands[i].given && !self->operands[i].is_new)
             is_done = operand_commit(&self->operands[i]);
     }
     return is_done;
@@ -241,20 +243,31 @@ static bool open_and_run(call *self, PyObject *const *arguments)
 
 static PyObject *gather_outputs(const call *self)
 {
-    const operand *outputs = &self->operands[self->kind->input_count];
-    if (self->kind->output_count == 1)
+    const operand *outputs = &self->operands[self->input_count];
+    const int count = self->count - self->input_count;
+    if (count == 1)
         return Py_NewRef(outputs[0].given);
-    return PyTuple_Pack(2, outputs[0].given ? outputs[0].given : Py_None,
-                        outputs[1].given ? outputs[1].given : Py_None);
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++)
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(outputs[i].given ? outputs[i].given : Py_None));
+    return tuple;
 }
 
 PyObject *call_run(call *self, PyObject *const *arguments)
 {
+    operand operands[MAX_TENSORS];
+    self->count = count_tensors(self->kind);
+    self->operands = memset(operands, 0, sizeof *operands * self->count);
+    while (!has_role(self, self->input_count, PTL_WRITTEN))
+        self->input_count++;
+
     PyObject *result = open_and_run(self, arguments) ? gather_outputs(self) : NULL;
-    for (int i = 0; i < count_operands(self); i++)
-        operand_close(&self->operands[i]);
-    for (int i = 0; i < MAX_OUTPUTS; i++)
-        Py_XDECREF(self->made[i]);
+    for (int i = 0; i < self->count; i++) {
+        operand_close(&operands[i]);
+        if (operands[i].is_new)
+            Py_DECREF(operands[i].given);
+    }
+    self->operands = NULL;
     Py_XDECREF(self->layout_capsule);
     Py_XDECREF(self->device);
     return result;

@@ -4,26 +4,31 @@
 #define PTL_PY_CALL_H
 
 #include "operand.h"
+#include "src/check/view.h"
 
-enum { MAX_OUTPUTS = 2, MAX_OPERANDS = 5 };
+enum {
+    /* This sizes arrays on the stack, of which a call touches only what it needs. */
+    MAX_TENSORS = 32,
+    /* One more role beside those of view.h: the tensor must have the first one's type. */
+    SAME_TYPE = 1 << 8,
+};
 
 typedef struct call call;
 
 typedef struct operation {
     const char *function; /* the library's name for it */
-    int input_count, output_count;
-    const char *names[MAX_OPERANDS]; /* the inputs and then the outputs */
-    bool last_input_is_optional;
-    int in_place_inputs; /* the first output may be the same view as one of so many first inputs */
-    bool mixes_dtypes;   /* the inputs may differ in type */
-    bool keeps_dtype;    /* the output must have the inputs' type */
+    /* The inputs and then the outputs. None leaves a PTL_OPTIONAL one out, and for such an output
+     * a tuple (shape, type code) asks for a new array. For any other output, None asks for one. */
+    struct {
+        const char *name;
+        unsigned role;
+    } tensors[MAX_TENSORS + 1];
     /* Optional; runs once the device is known. */
     bool (*prepare)(call *self);
-    /* Sets the rank and shape of a new result. If the inputs don't fit each other, any shape will
-     * do, as the library then refuses them. Without this function an output of None is left out,
-     * and a tuple (shape, type code) asks for a new one. */
+    /* Sets the rank and shape of a new output that is not optional. If the inputs don't fit each
+     * other, any shape will do, as the library then refuses them. */
     bool (*shape_result)(const call *self, portile_tensor *result);
-    /* `views` are in the order of `names`. Runs without the GIL. */
+    /* `views` are in the order of `tensors`. Runs without the GIL. */
     portile_status (*run)(const call *self, portile_device *device, const portile_tensor *views);
 } operation;
 
@@ -34,13 +39,15 @@ struct call {
     bool reads_output;
 
     /* Filled in by call_run. */
+    int count, input_count;
+    operand *operands; /* all zeros where one is left out */
     PyObject *device;
-    PyObject *layout_capsule;       /* held, as another thread may drop a lost device's */
-    operand operands[MAX_OPERANDS]; /* all zeros where one is left out */
-    PyObject *made[MAX_OUTPUTS];
+    PyObject *layout_capsule; /* held, as another thread may drop a lost device's */
 };
 
-/* `arguments` are the inputs, the outputs and `device`. Returns the output, or a tuple of two. */
+int count_tensors(const operation *kind);
+
+/* `arguments` are the tensors and `device`. Returns the output, or a tuple if there are several. */
 PyObject *call_run(call *self, PyObject *const *arguments);
 
 /* NULL for an operand that was left out. */
@@ -48,7 +55,5 @@ const portile_tensor *if_present(const portile_tensor *view);
 
 /* A shape_result that copies the first input's shape. */
 bool shape_like_input(const call *self, portile_tensor *result);
-
-bool expect_arguments(Py_ssize_t count, Py_ssize_t expected);
 
 #endif

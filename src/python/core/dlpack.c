@@ -1,10 +1,12 @@
 #include "dlpack.h"
 
 #include "hooks.h"
+#include "src/core/dtype.h"
+#include "tensor.h"
 
 /* The parts of DLPack's binary interface that a reader of host memory needs. */
 enum { MEMORY_CPU = 1, MEMORY_CUDA_PINNED = 3, MEMORY_ROCM_PINNED = 11 };
-enum { KIND_INT, KIND_UINT, KIND_FLOAT, KIND_OPAQUE, KIND_BFLOAT, KIND_COMPLEX, KIND_BOOL, KINDS };
+enum { KINDS = 7 };
 enum { FLAG_READ_ONLY = 1, FLAG_IS_COPY = 2 };
 
 typedef struct dlpack_tensor {
@@ -31,65 +33,59 @@ PyObject *py_lacks_version(PyObject *Py_UNUSED(module), PyObject *capsule)
     return PyBool_FromLong(PyCapsule_IsValid(capsule, "dltensor"));
 }
 
-static const dlpack_tensor *unwrap(const operand *self, PyObject *capsule)
+static const dlpack_tensor *unwrap(PyObject *capsule, const char *name, bool is_output)
 {
     if (PyCapsule_IsValid(capsule, "dltensor"))
         return PyCapsule_GetPointer(capsule, "dltensor");
     const dlpack_versioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
     if (!managed || managed->major != 1) {
         PyErr_Clear();
-        PyErr_Format(PyExc_TypeError, "%s's __dlpack__ gave no capsule of DLPack 0.x or 1.x",
-                     self->name);
+        PyErr_Format(PyExc_TypeError, "%s's __dlpack__ gave no capsule of DLPack 0.x or 1.x", name);
         return NULL;
     }
-    if (self->is_output && managed->flags & (FLAG_READ_ONLY | FLAG_IS_COPY)) {
-        PyErr_Format(PyExc_ValueError, "%s is read-only", self->name);
+    if (is_output && managed->flags & (FLAG_READ_ONLY | FLAG_IS_COPY)) {
+        PyErr_Format(PyExc_ValueError, "%s is read-only", name);
         return NULL;
     }
     return &managed->tensor;
 }
 
-static bool read_element_type(operand *self, const dlpack_tensor *source)
+static bool read_element_type(const dlpack_tensor *source, const char *name, int32_t *dtype)
 {
-    int32_t *dtype = &self->view.dtype;
-    if (source->lanes == 1 && source->kind == KIND_FLOAT && source->bits == 32)
-        *dtype = PORTILE_F32;
-    else if (source->lanes == 1 && source->kind == KIND_FLOAT && source->bits == 16)
-        *dtype = PORTILE_F16;
-    else if (source->lanes == 1 && source->kind == KIND_BFLOAT && source->bits == 16)
-        *dtype = PORTILE_BF16;
-    if (*dtype)
-        return true;
+    for (*dtype = 1; source->lanes == 1 && ptl_is_dtype(*dtype); ++*dtype) {
+        if (source->kind == ptl_dtypes[*dtype].kind && source->bits == 8 * ptl_dtype_size(*dtype))
+            return true;
+    }
 
     /* The hook words the refusal, as it does for NumPy's types. */
     static const char *const kinds[KINDS] = {"int",    "uint",    "float", "opaque",
                                              "bfloat", "complex", "bool"};
-    PyObject *name = PyUnicode_FromFormat("%s%s%d", source->lanes == 1 ? "" : "vectors of ",
+    PyObject *type = PyUnicode_FromFormat("%s%s%d", source->lanes == 1 ? "" : "vectors of ",
                                           source->kind < KINDS ? kinds[source->kind] : "minifloat",
                                           (int)source->bits);
-    const bool is_known = name && read_dtype(name, self->name, dtype);
-    Py_XDECREF(name);
+    const bool is_known = type && read_dtype(type, name, dtype);
+    Py_XDECREF(type);
     return is_known;
 }
 
-bool dlpack_describe(operand *self, PyObject *capsule)
+bool dlpack_describe(PyObject *capsule, const char *name, bool is_output, portile_tensor *view,
+                     char **first)
 {
-    const dlpack_tensor *source = unwrap(self, capsule);
+    const dlpack_tensor *source = unwrap(capsule, name, is_output);
     if (!source)
         return false;
     if (source->memory_kind != MEMORY_CPU && source->memory_kind != MEMORY_CUDA_PINNED &&
         source->memory_kind != MEMORY_ROCM_PINNED) {
-        PyErr_Format(PyExc_TypeError, "%s is not in host memory; copy it to the CPU first",
-                     self->name);
+        PyErr_Format(PyExc_TypeError, "%s is not in host memory; copy it to the CPU first", name);
         return false;
     }
-    if (!read_element_type(self, source) || !operand_set_rank(self, source->rank))
+    if (!read_element_type(source, name, &view->dtype) || !set_rank(view, name, source->rank))
         return false;
-    self->first = source->data ? source->data + source->byte_offset : NULL;
+    *first = source->data ? source->data + source->byte_offset : NULL;
     uint64_t row_major = 1;
     for (int axis = source->rank - 1; axis >= 0; axis--) {
-        self->view.shape[axis] = source->shape[axis];
-        self->view.strides[axis] = source->strides ? source->strides[axis] : (int64_t)row_major;
+        view->shape[axis] = source->shape[axis];
+        view->strides[axis] = source->strides ? source->strides[axis] : (int64_t)row_major;
         row_major *= (uint64_t)source->shape[axis];
     }
     return true;

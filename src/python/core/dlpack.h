@@ -1,11 +1,12 @@
 #ifndef PTL_PY_DLPACK_H
 #define PTL_PY_DLPACK_H
 
-#include "operand.h"
+#include "api.h"
 
 /* Fills in the type, shape, strides and address. The capsule is read and not consumed, so it keeps
  * the memory alive for as long as it lives itself. */
-bool dlpack_describe(operand *self, PyObject *capsule);
+bool dlpack_describe(PyObject *capsule, const char *name, bool is_output, portile_tensor *view,
+                     char **first);
 
 /* Whether this is a capsule from before DLPack 1.0, which has no flags. */
 PyObject *py_lacks_version(PyObject *module, PyObject *capsule);

@@ -18,6 +18,7 @@
     X(to_number)        \
     X(await_events)     \
     X(record_events)    \
+    X(gradient_error)   \
     X(make_error)
 
 typedef struct hook_table {
@@ -30,6 +31,11 @@ extern hook_table hooks;
 
 PyObject *py_set_hooks(PyObject *module, PyObject *args, PyObject *keywords);
 
+/* Makes a function that calls `operation`, and on a GradientError gives the same arguments to
+ * `fallback`. If that returns None, the error stands. In Python, this would cost every call a
+ * frame. */
+PyObject *py_with_fallback(PyObject *module, PyObject *operation_and_fallback);
+
 /* Drops the result of a hook, and tells whether there was one. */
 bool returned(PyObject *result);
 
@@ -37,6 +43,8 @@ void raise_error(portile_status status, const char *sentence);
 
 /* Raises this thread's last error unless the status is PORTILE_OK. */
 bool succeeded(portile_status status);
+
+bool expect_arguments(Py_ssize_t count, Py_ssize_t expected);
 
 /* None gives 0. */
 bool read_optional_dtype(PyObject *dtype, const char *name, int32_t *code);

@@ -5,16 +5,32 @@
 #include "hooks.h"
 #include "layout.h"
 #include "opencl.h"
-#include "ops/blocksparse.h"
-#include "ops/dense.h"
-#include "ops/softmax.h"
+#include "ops/list.h"
+#include "src/core/dtype.h"
 #include "tensor.h"
 #include "transfer.h"
 
 /* Python calls each function by the signature that its flags name. */
 #define FUNCTION(name, flags) {#name, (PyCFunction)(void (*)(void))py_##name, flags, NULL}
+#define OPERATION(name) FUNCTION(name, METH_FASTCALL),
+
+/* Each type's code, short name and name in NumPy. */
+static PyObject *py_list_dtypes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    PyObject *list = PyList_New(0);
+    for (portile_dtype dtype = 1; list && ptl_is_dtype(dtype); dtype++) {
+        PyObject *row =
+            Py_BuildValue("iss", dtype, ptl_dtypes[dtype].name, ptl_dtypes[dtype].python_name);
+        if (!row || PyList_Append(list, row) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(row);
+    }
+    return list;
+}
 
 static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWORDS),
+                                  FUNCTION(with_fallback, METH_VARARGS),
+                                  FUNCTION(list_dtypes, METH_NOARGS),
                                   FUNCTION(list_devices, METH_NOARGS),
                                   FUNCTION(open_device, METH_VARARGS),
                                   FUNCTION(describe_device, METH_O),
@@ -27,18 +43,8 @@ static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWOR
                                   FUNCTION(outline, METH_VARARGS),
                                   FUNCTION(upload, METH_VARARGS),
                                   FUNCTION(download, METH_VARARGS),
-                                  FUNCTION(add, METH_FASTCALL),
-                                  FUNCTION(copy, METH_FASTCALL),
-                                  FUNCTION(matmul, METH_FASTCALL),
-                                  FUNCTION(k_cross_mm, METH_FASTCALL),
-                                  FUNCTION(taylor_attention, METH_FASTCALL),
-                                  FUNCTION(read_masking, METH_O),
-                                  FUNCTION(softmax, METH_FASTCALL),
-                                  FUNCTION(softmax_backward, METH_FASTCALL),
                                   FUNCTION(create_layout, METH_VARARGS),
-                                  FUNCTION(blocksparse_matmul, METH_FASTCALL),
-                                  FUNCTION(blocksparse_matmul_backward, METH_FASTCALL),
-                                  {0}};
+                                  PTL_PY_OPERATIONS(OPERATION){0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "portile._core", .m_size = -1,
                                  .m_methods = functions};

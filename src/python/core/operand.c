@@ -6,17 +6,7 @@
 #include "pytorch.h"
 #include "tensor.h"
 
-bool operand_set_rank(operand *self, int rank)
-{
-    if (rank < 0 || rank > PORTILE_MAX_RANK) {
-        PyErr_Format(PyExc_ValueError, "%s has %d axes; at most %d are allowed", self->name, rank,
-                     PORTILE_MAX_RANK);
-        return false;
-    }
-    self->view.rank = rank;
-    return true;
-}
-
+/* The hook knows every type, but the two commonest are worth sparing its cost. */
 static bool read_array_dtype(operand *self, PyArrayObject *array)
 {
     switch (PyArray_TYPE(array)) {
@@ -73,7 +63,7 @@ static bool point_at_copy(operand *self)
 
 static bool describe_array(operand *self, PyArrayObject *array)
 {
-    if (!read_array_dtype(self, array) || !operand_set_rank(self, PyArray_NDIM(array)))
+    if (!read_array_dtype(self, array) || !set_rank(&self->view, self->name, PyArray_NDIM(array)))
         return false;
     if (self->is_output && PyArray_FailUnlessWriteable(array, self->name) < 0)
         return false;
@@ -115,7 +105,7 @@ static bool measure(const operand *self, extent *span)
 
 static bool describe_capsule(operand *self)
 {
-    if (!dlpack_describe(self, self->exported))
+    if (!dlpack_describe(self->exported, self->name, self->is_output, &self->view, &self->first))
         return false;
     const portile_tensor *view = &self->view;
     const int size = portile_dtype_size(view->dtype);
@@ -133,9 +123,11 @@ static bool describe_capsule(operand *self)
         strides[axis] = shape[axis] > 1 ? view->strides[axis] * size : 0;
     }
     /* As integers, since NumPy may have no bfloat16. */
-    self->original = (PyArrayObject *)PyArray_New(
-        &PyArray_Type, view->rank, shape, size == 2 ? NPY_UINT16 : NPY_UINT32, strides, self->first,
-        0, self->is_output ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    static const int integers[] = {
+        [1] = NPY_UINT8, [2] = NPY_UINT16, [4] = NPY_UINT32, [8] = NPY_UINT64};
+    self->original = (PyArrayObject *)PyArray_New(&PyArray_Type, view->rank, shape, integers[size],
+                                                  strides, self->first, 0,
+                                                  self->is_output ? NPY_ARRAY_WRITEABLE : 0, NULL);
     return self->original && point_at_copy(self);
 }
 

@@ -8,6 +8,7 @@ typedef struct operand {
     const char *name;
     bool is_output;
     PyObject *given;         /* borrowed */
+    bool is_new;             /* `given` was made by this call, which holds a reference */
     PyObject *device;        /* a portile.Tensor's handle, borrowed; NULL for a host array */
     portile_tensor view;     /* for a host array, on "cpu" */
     char *first;             /* a host array's element (0, 0, ...) */
@@ -28,7 +29,5 @@ static inline bool operand_is_on_host(const operand *self)
 {
     return self->given && !self->device;
 }
-
-bool operand_set_rank(operand *self, int rank);
 
 #endif

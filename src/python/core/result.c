@@ -1,7 +1,33 @@
 #include "result.h"
 
 #include "hooks.h"
+#include "src/check/view.h"
 #include "tensor.h"
+
+bool broadcast(const operand *inputs, int count, int own_axes, portile_tensor *result)
+{
+    for (int i = 0; i < count; i++)
+        result->rank = Py_MAX(result->rank, inputs[i].view.rank - own_axes);
+    for (int axis = 0; axis < result->rank; axis++) {
+        const int place = own_axes + result->rank - axis;
+        const operand *leader = &inputs[0];
+        for (int i = 1; i < count; i++) {
+            const int64_t left = length_from_end(&leader->view, place);
+            const int64_t right = length_from_end(&inputs[i].view, place);
+            if (left == 1) {
+                leader = &inputs[i];
+            } else if (left != right && right != 1) {
+                PyErr_Format(PyExc_ValueError,
+                             "%s is %s and %s is %s; the lengths %lld and %lld do not broadcast",
+                             leader->name, PTL_SHAPE_OF(&leader->view), inputs[i].name,
+                             PTL_SHAPE_OF(&inputs[i].view), (long long)left, (long long)right);
+                return false;
+            }
+        }
+        result->shape[axis] = length_from_end(&leader->view, place);
+    }
+    return true;
+}
 
 static PyObject *new_array(const portile_tensor *outline)
 {

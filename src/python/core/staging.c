@@ -1,6 +1,6 @@
 #include "staging.h"
 
-#include "src/check/overlap.h"
+#include "src/core/report.h"
 
 #include <stdlib.h>
 
@@ -54,8 +54,6 @@ portile_status stage_packed(portile_device *device, const operand *source, porti
 portile_status stage_input(portile_device *device, const operand *source, portile_tensor *made)
 {
     const portile_tensor *view = &source->view;
-    ptl_view checked;
-    PTL_TRY(ptl_check_view(source->name, view, &checked));
     operand distinct = *source;
     for (int axis = 0; axis < view->rank; axis++) {
         if (view->strides[axis] == 0 && view->shape[axis] > 1)
@@ -87,20 +85,4 @@ portile_status stage_back(const portile_tensor *source, const operand *target)
     if (is_packed_on_host(target))
         return portile_tensor_read(source, target->first, packed_bytes(&target->view));
     return copy_through_host(source, &target->view);
-}
-
-portile_status check_host_output(const operand *out, const operand *others, int count, int in_place)
-{
-    ptl_view output;
-    PTL_TRY(ptl_check_view(out->name, &out->view, &output));
-    PTL_TRY(ptl_check_writable(&output));
-    for (int i = 0; i < count; i++) {
-        if (!operand_is_on_host(&others[i]))
-            continue;
-        ptl_view other;
-        PTL_TRY(ptl_check_view(others[i].name, &others[i].view, &other));
-        if (i >= in_place || !ptl_same_view(&output, &other))
-            PTL_TRY(ptl_check_disjoint(&output, &other));
-    }
-    return PORTILE_OK;
 }

@@ -55,6 +55,17 @@ PyObject *tuple_of(int length, const int64_t *values)
     return tuple;
 }
 
+bool set_rank(portile_tensor *view, const char *name, int rank)
+{
+    if (rank < 0 || rank > PORTILE_MAX_RANK) {
+        PyErr_Format(PyExc_ValueError, "%s has %d axes; at most %d are allowed", name, rank,
+                     PORTILE_MAX_RANK);
+        return false;
+    }
+    view->rank = rank;
+    return true;
+}
+
 bool read_lengths(PyObject *tuple, int32_t *count, int64_t *values)
 {
     const Py_ssize_t size = PyTuple_Size(tuple);

@@ -16,6 +16,9 @@ extern PyTypeObject tensor_base_type;
 /* Takes over the reference to the view's buffer, also on failure. */
 PyObject *tensor_new(PyObject *device, const portile_tensor *view, PyObject *events);
 
+/* Refuses more axes than a view holds. `name` is the array's. */
+bool set_rank(portile_tensor *view, const char *name, int rank);
+
 PyObject *tuple_of(int length, const int64_t *values);
 
 /* The reverse, for at most PORTILE_MAX_RANK values. */

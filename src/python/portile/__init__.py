@@ -1,6 +1,17 @@
 """Matrix kernels for attention-style work, on OpenCL devices and plain CPUs."""
 
-from . import _core, _devices, _dtypes, _events, _foreign, _recovery, blocksparse, opencl, ops
+from . import (
+    _core,
+    _devices,
+    _dtypes,
+    _errors,
+    _events,
+    _foreign,
+    _recovery,
+    blocksparse,
+    opencl,
+    ops,
+)
 from ._devices import Device, devices
 from ._errors import Error
 from ._operations import add, k_cross_mm, matmul, taylor_attention
@@ -38,5 +49,6 @@ _core.set_hooks(
     to_number=_foreign.to_number,
     await_events=_events.await_events,
     record_events=_events.record_events,
+    gradient_error=_errors.GradientError,
     make_error=_recovery.make_error,
 )

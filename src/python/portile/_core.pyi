@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from typing import Any, type_check_only
+from typing import Any, TypeVar, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from ._events import ArrayEvents, Uses
 from ._layout import Product
 from ._tensor import Tensor
 from ._types import Masking
+
+_F = TypeVar("_F", bound=Callable[..., object])
 
 version: str
 
@@ -43,8 +45,11 @@ def set_hooks(
     to_number: Callable[[object, str], float],
     await_events: Callable[[Uses], None],
     record_events: Callable[[Uses], None],
+    gradient_error: type[Exception],
     make_error: Callable[[int, bytes], Exception],
 ) -> None: ...
+def with_fallback(operation: _F, fallback: Callable[..., object], /) -> _F: ...
+def list_dtypes() -> list[tuple[int, str, str]]: ...
 def list_devices() -> list[tuple[str, bytes, int]]: ...
 def open_device(name: str | None, /) -> DeviceHandle: ...
 def describe_device(device: DeviceHandle, /) -> tuple[str, bytes, int]: ...

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-F32, F16, BF16 = 1, 2, 3
-NAMES = {F32: "float32", F16: "float16", BF16: "bfloat16"}
-CODES = {"f32": F32, "f16": F16, "bf16": BF16} | {name: code for code, name in NAMES.items()}
+from . import _core
+
+NAMES = {code: name for code, _, name in _core.list_dtypes()}
+CODES = {name: code for code, *names in _core.list_dtypes() for name in names}
+F32, BF16 = CODES["f32"], CODES["bf16"]
 
 
 def name_of(dtype: Any) -> str:
@@ -27,7 +29,8 @@ def dtype_code(dtype: object, argument: str) -> int:
     name = name_of(dtype)
     if name in CODES:
         return CODES[name]
-    problem = f"{argument} is {name}, but Portile takes float32, float16 and bfloat16"
+    *others, last = NAMES.values()
+    problem = f"{argument} is {name}, but Portile takes {', '.join(others)} and {last}"
     if argument.endswith("dtype") or argument == "out":
         raise TypeError(f"{problem}; use one of those")
     raise TypeError(f"{problem}; convert it with .astype(numpy.float32) or PyTorch's .float()")

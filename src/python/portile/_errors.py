@@ -20,7 +20,7 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class GradientError(ValueError):
-    """A PyTorch tensor wants a gradient. Operations that can give one catch this."""
+    """A PyTorch tensor wants a gradient. Operations that can give one go on to autograd."""
 
 
 class TracingError(Error):
@@ -28,7 +28,7 @@ class TracingError(Error):
 
 
 class JitTracingError(TracingError, GradientError):
-    """torch.jit.trace does record a call through autograd, so the same operations catch this."""
+    """torch.jit.trace does record a call through autograd, so the same operations go there."""
 
 
 ERROR_TYPES: dict[int, type[Exception]] = {

@@ -75,7 +75,7 @@ def product_backward(
     product: Product,
     operands: tuple[object, object, object],
     given: tuple[object, object],
-    needs: tuple[bool, bool],
+    needs: tuple[bool, ...],
     device: DeviceLike,
     alpha: Scale,
     beta: Scale,

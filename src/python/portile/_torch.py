@@ -29,10 +29,6 @@ def refuse_gradient(tensor: Any, name: str) -> None:
         )
 
 
-def autograd() -> Any:
-    return import_module("._autograd", __package__)
-
-
 def check_readable(tensor: Any, name: str) -> None:
     refuse_tracing(name)
     # Such a subclass decides for itself what its memory means, if it has any.

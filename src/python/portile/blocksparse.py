@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
-from . import _core, _gradients, _torch
+from . import _core, _gradients
+from ._autograd import Needs, Recorded, differentiable
 from ._devices import DeviceLike, find_device
-from ._errors import GradientError
 from ._layout import MODES, Layout, LayoutLike, Product
+from ._operations import read_factors
 from ._softmax import run_softmax
 from ._types import (
     Array,
@@ -26,6 +27,33 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["matmul", "softmax"]
+
+
+def _read_options(
+    device: DeviceLike, product: Product, alpha: Scale, beta: Scale, *rest: object
+) -> tuple[object, ...]:
+    return device, product, *read_factors(alpha, beta), *rest
+
+
+def _record(needs: Needs, a: Any, b: Any, *options: Any) -> Recorded:
+    device, product, alpha, _, _, precision = options
+
+    def backward(*operands: Any) -> tuple[Any, Any]:
+        return _gradients.product_backward(
+            product, operands, (None, None), needs, device, alpha, 0, precision
+        )
+
+    return _core.blocksparse_matmul(a, b, None, *options), (a, b), backward
+
+
+_run_matmul = differentiable(
+    _core.blocksparse_matmul,
+    "SparseMatmul",
+    ("a", "b"),
+    _record,
+    _read_options,
+    first_order="block-sparse matmul",
+)
 
 
 # Unlike plain properties, cached ones leave a subclass free to assign these names.
@@ -126,14 +154,7 @@ class matmul(_UnderLayout):  # noqa: N801
     ) -> Any:
         """The product. The keywords are those of `portile.matmul`."""
         device, product = self._device, self._product
-        try:
-            return _core.blocksparse_matmul(
-                a, b, out, device, product, alpha, beta, out_dtype, precision
-            )
-        except GradientError:
-            if out is not None:
-                raise
-        return _torch.autograd().matmul(a, b, device, alpha, beta, out_dtype, precision, product)
+        return _run_matmul(a, b, out, device, product, alpha, beta, out_dtype, precision)
 
     def backward(
         self,

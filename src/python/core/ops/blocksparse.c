@@ -1,5 +1,5 @@
-#include "blocksparse.h"
-
+/* Block-sparse matmul and its gradients. */
+#include "list.h"
 #include "src/python/core/call.h"
 #include "src/python/core/hooks.h"
 #include "src/python/core/layout.h"
@@ -89,7 +89,7 @@ static portile_status run_backward(const call *self, portile_device *device,
 static PyObject *call_product(const operation *kind, PyObject *const *args, Py_ssize_t count)
 {
     enum { PRODUCT, ALPHA, BETA, OUT_DTYPE, PRECISION, OWN_ARGUMENTS };
-    const int common = kind->input_count + kind->output_count + 1;
+    const int common = count_tensors(kind) + 1;
     if (!expect_arguments(count, common + OWN_ARGUMENTS))
         return NULL;
     PyObject *const *own = &args[common];
@@ -110,13 +110,12 @@ static PyObject *call_product(const operation *kind, PyObject *const *args, Py_s
 PyObject *py_blocksparse_matmul(PyObject *Py_UNUSED(module), PyObject *const *args,
                                 Py_ssize_t count)
 {
-    static const operation matmul = {.function = "portile_blocksparse_matmul",
-                                     .input_count = 2,
-                                     .output_count = 1,
-                                     .names = {"a", "b", "out"},
-                                     .prepare = prepare,
-                                     .shape_result = shape_result,
-                                     .run = run};
+    static const operation matmul = {
+        .function = "portile_blocksparse_matmul",
+        .tensors = {{"a", PTL_READ}, {"b", PTL_READ | SAME_TYPE}, {"out", PTL_WRITTEN}},
+        .prepare = prepare,
+        .shape_result = shape_result,
+        .run = run};
     return call_product(&matmul, args, count);
 }
 
@@ -124,9 +123,11 @@ PyObject *py_blocksparse_matmul_backward(PyObject *Py_UNUSED(module), PyObject *
                                          Py_ssize_t count)
 {
     static const operation backward = {.function = "portile_blocksparse_matmul_backward",
-                                       .input_count = 3,
-                                       .output_count = 2,
-                                       .names = {"a", "b", "d_out", "d_a", "d_b"},
+                                       .tensors = {{"a", PTL_READ},
+                                                   {"b", PTL_READ | SAME_TYPE},
+                                                   {"d_out", PTL_READ | SAME_TYPE},
+                                                   {"d_a", PTL_WRITTEN | PTL_OPTIONAL},
+                                                   {"d_b", PTL_WRITTEN | PTL_OPTIONAL}},
                                        .prepare = prepare,
                                        .run = run_backward};
     return call_product(&backward, args, count);

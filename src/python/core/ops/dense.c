@@ -1,45 +1,12 @@
-#include "dense.h"
-
-#include "src/check/view.h"
+/* add, copy, matmul, k_cross_mm and Taylor attention. */
+#include "list.h"
 #include "src/python/core/call.h"
 #include "src/python/core/hooks.h"
-
-/* The length of an axis counted from the last, which is 1; missing axes have length 1. */
-static int64_t length_from_end(const portile_tensor *view, int place)
-{
-    return place <= view->rank ? view->shape[view->rank - place] : 1;
-}
-
-/* Starts the result with all but the inputs' last `own_axes` axes, broadcast. */
-static bool broadcast(const call *self, int own_axes, portile_tensor *result)
-{
-    const operand *inputs = self->operands;
-    for (int i = 0; i < self->kind->input_count; i++)
-        result->rank = Py_MAX(result->rank, inputs[i].view.rank - own_axes);
-    for (int axis = 0; axis < result->rank; axis++) {
-        const int place = own_axes + result->rank - axis;
-        const operand *leader = &inputs[0];
-        for (int i = 1; i < self->kind->input_count; i++) {
-            const int64_t left = length_from_end(&leader->view, place);
-            const int64_t right = length_from_end(&inputs[i].view, place);
-            if (left == 1) {
-                leader = &inputs[i];
-            } else if (left != right && right != 1) {
-                PyErr_Format(PyExc_ValueError,
-                             "%s is %s and %s is %s; the lengths %lld and %lld do not broadcast",
-                             leader->name, PTL_SHAPE_OF(&leader->view), inputs[i].name,
-                             PTL_SHAPE_OF(&inputs[i].view), (long long)left, (long long)right);
-                return false;
-            }
-        }
-        result->shape[axis] = length_from_end(&leader->view, place);
-    }
-    return true;
-}
+#include "src/python/core/result.h"
 
 static bool shape_sum(const call *self, portile_tensor *result)
 {
-    return broadcast(self, 0, result);
+    return broadcast(self->operands, self->input_count, 0, result);
 }
 
 static portile_status run_add(const call *Py_UNUSED(self), portile_device *device,
@@ -51,11 +18,9 @@ static portile_status run_add(const call *Py_UNUSED(self), portile_device *devic
 PyObject *py_add(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     static const operation add = {.function = "portile_add",
-                                  .input_count = 2,
-                                  .output_count = 1,
-                                  .names = {"a", "b", "out"},
-                                  .in_place_inputs = 2,
-                                  .keeps_dtype = true,
+                                  .tensors = {{"a", PTL_READ | PTL_IN_PLACE},
+                                              {"b", PTL_READ | PTL_IN_PLACE | SAME_TYPE},
+                                              {"out", PTL_WRITTEN | PTL_IN_PLACE | SAME_TYPE}},
                                   .shape_result = shape_sum,
                                   .run = run_add};
     return expect_arguments(count, 4) ? call_run(&(call){.kind = &add}, args) : NULL;
@@ -70,9 +35,7 @@ static portile_status run_copy(const call *Py_UNUSED(self), portile_device *devi
 PyObject *py_copy(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     static const operation copy = {.function = "portile_copy",
-                                   .input_count = 1,
-                                   .output_count = 1,
-                                   .names = {"x", "out"},
+                                   .tensors = {{"x", PTL_READ}, {"out", PTL_WRITTEN}},
                                    .shape_result = shape_like_input,
                                    .run = run_copy};
     call request = {.kind = &copy};
@@ -88,7 +51,7 @@ static bool shape_product(const call *self, portile_tensor *result)
     const portile_tensor *b = &self->operands[1].view;
     if (length_from_end(a, 1) != length_from_end(b, b->rank > 1 ? 2 : 1))
         return true;
-    if (!broadcast(self, 2, result))
+    if (!broadcast(self->operands, self->input_count, 2, result))
         return false;
     if (a->rank > 1)
         result->shape[result->rank++] = length_from_end(a, 2);
@@ -106,12 +69,11 @@ static portile_status run_matmul(const call *self, portile_device *device,
 PyObject *py_matmul(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     enum { ALPHA = 4, BETA, OUT_DTYPE, PRECISION, ARGUMENTS };
-    static const operation matmul = {.function = "portile_matmul",
-                                     .input_count = 2,
-                                     .output_count = 1,
-                                     .names = {"a", "b", "out"},
-                                     .shape_result = shape_product,
-                                     .run = run_matmul};
+    static const operation matmul = {
+        .function = "portile_matmul",
+        .tensors = {{"a", PTL_READ}, {"b", PTL_READ | SAME_TYPE}, {"out", PTL_WRITTEN}},
+        .shape_result = shape_product,
+        .run = run_matmul};
     portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
     call request = {.kind = &matmul, .options = &options};
     if (!expect_arguments(count, ARGUMENTS) || !read_float(args[ALPHA], "alpha", &options.alpha) ||
@@ -127,7 +89,7 @@ static bool shape_pair_sums(const call *self, portile_tensor *result)
 {
     const portile_tensor *k = &self->operands[0].view;
     const portile_tensor *v = &self->operands[1].view;
-    if (!broadcast(self, 2, result))
+    if (!broadcast(self->operands, self->input_count, 2, result))
         return false;
     const int64_t d = length_from_end(k, 1);
     const bool fits = k->rank > 1 && v->rank > 1 && d <= INT32_MAX &&
@@ -146,12 +108,11 @@ static portile_status run_k_cross_mm(const call *self, portile_device *device,
 PyObject *py_k_cross_mm(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     enum { BETA = 4, PRECISION, ARGUMENTS };
-    static const operation k_cross_mm = {.function = "portile_k_cross_mm",
-                                         .input_count = 2,
-                                         .output_count = 1,
-                                         .names = {"k", "v", "out"},
-                                         .shape_result = shape_pair_sums,
-                                         .run = run_k_cross_mm};
+    static const operation k_cross_mm = {
+        .function = "portile_k_cross_mm",
+        .tensors = {{"k", PTL_READ}, {"v", PTL_READ | SAME_TYPE}, {"out", PTL_WRITTEN}},
+        .shape_result = shape_pair_sums,
+        .run = run_k_cross_mm};
     portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
     if (!expect_arguments(count, ARGUMENTS) || !read_float(args[BETA], "beta", &options.beta) ||
         !read_precision(args[PRECISION], &options.precision))
@@ -165,7 +126,7 @@ PyObject *py_k_cross_mm(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
 
 static bool shape_attention(const call *self, portile_tensor *result)
 {
-    if (!broadcast(self, 2, result))
+    if (!broadcast(self->operands, self->input_count, 2, result))
         return false;
     result->shape[result->rank++] = length_from_end(&self->operands[0].view, 2);
     result->shape[result->rank++] = length_from_end(&self->operands[2].view, 1);
@@ -183,9 +144,10 @@ PyObject *py_taylor_attention(PyObject *Py_UNUSED(module), PyObject *const *args
 {
     enum { SCALE = 5, IS_CAUSAL, ARGUMENTS };
     static const operation attention = {.function = "portile_taylor_attention",
-                                        .input_count = 3,
-                                        .output_count = 1,
-                                        .names = {"q", "k", "v", "out"},
+                                        .tensors = {{"q", PTL_READ},
+                                                    {"k", PTL_READ | SAME_TYPE},
+                                                    {"v", PTL_READ | SAME_TYPE},
+                                                    {"out", PTL_WRITTEN}},
                                         .shape_result = shape_attention,
                                         .run = run_taylor_attention};
     portile_taylor_attention_options options = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;

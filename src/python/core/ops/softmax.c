@@ -1,5 +1,5 @@
-#include "softmax.h"
-
+/* Softmax and its gradients, dense or under a layout. */
+#include "list.h"
 #include "src/python/core/call.h"
 #include "src/python/core/hooks.h"
 #include "src/python/core/layout.h"
@@ -65,10 +65,11 @@ static bool read_masking(PyObject *masking, portile_softmax_options *options)
            read_flag(zero_masked_rows, "zero_masked_rows", &options->zero_masked_rows);
 }
 
-PyObject *py_read_masking(PyObject *Py_UNUSED(module), PyObject *masking)
+/* The same options as plain Python values. */
+PyObject *py_read_masking(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     portile_softmax_options options = PORTILE_SOFTMAX_OPTIONS_INIT;
-    if (!read_masking(masking, &options))
+    if (!expect_arguments(count, 1) || !read_masking(args[0], &options))
         return NULL;
     return Py_BuildValue("NLN", PyBool_FromLong(options.is_causal), (long long)options.query_offset,
                          PyBool_FromLong(options.zero_masked_rows));
@@ -77,7 +78,7 @@ PyObject *py_read_masking(PyObject *Py_UNUSED(module), PyObject *masking)
 static PyObject *call_softmax(const operation *kind, PyObject *const *args, Py_ssize_t count)
 {
     enum { LAYOUTS, SCALE, MASKING, OWN_ARGUMENTS };
-    const int common = kind->input_count + kind->output_count + 1;
+    const int common = count_tensors(kind) + 1;
     if (!expect_arguments(count, common + OWN_ARGUMENTS))
         return NULL;
     PyObject *const *own = &args[common];
@@ -91,12 +92,9 @@ static PyObject *call_softmax(const operation *kind, PyObject *const *args, Py_s
 PyObject *py_softmax(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     static const operation softmax = {.function = "portile_softmax",
-                                      .input_count = 2,
-                                      .output_count = 1,
-                                      .names = {"a", "rel_logits", "out"},
-                                      .last_input_is_optional = true,
-                                      .in_place_inputs = 1,
-                                      .mixes_dtypes = true,
+                                      .tensors = {{"a", PTL_READ | PTL_IN_PLACE},
+                                                  {"rel_logits", PTL_READ | PTL_OPTIONAL},
+                                                  {"out", PTL_WRITTEN | PTL_IN_PLACE}},
                                       .prepare = prepare,
                                       .shape_result = shape_like_input,
                                       .run = run};
@@ -105,13 +103,13 @@ PyObject *py_softmax(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssiz
 
 PyObject *py_softmax_backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    static const operation backward = {.function = "portile_softmax_backward",
-                                       .input_count = 2,
-                                       .output_count = 2,
-                                       .names = {"out", "d_out", "d_a", "d_rel_logits"},
-                                       .in_place_inputs = 2,
-                                       .mixes_dtypes = true,
-                                       .prepare = prepare,
-                                       .run = run_backward};
+    static const operation backward = {
+        .function = "portile_softmax_backward",
+        .tensors = {{"out", PTL_READ | PTL_IN_PLACE},
+                    {"d_out", PTL_READ | PTL_IN_PLACE},
+                    {"d_a", PTL_WRITTEN | PTL_IN_PLACE | PTL_OPTIONAL},
+                    {"d_rel_logits", PTL_WRITTEN | PTL_OPTIONAL}},
+        .prepare = prepare,
+        .run = run_backward};
     return call_softmax(&backward, args, count);
 }
