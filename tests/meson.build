@@ -68,6 +68,7 @@ executable('installed_program', 'installed/program.c', dependencies: portile_dep
 subdir('size')
 
 python = find_program('python3')
+test('structure', python, args: files('test_structure.py'))
 compiler = cc.cmd_array()
 if get_option('b_sanitize') != 'none'
   compiler += '-fsanitize=' + get_option('b_sanitize')

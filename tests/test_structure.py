@@ -1,0 +1,76 @@
+"""The library's modules form no circle, and each folder uses only what it may."""
+
+import re
+import unittest
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+DEFINITION = r"^(?!static)\w[^;{}()]*?\b((?:ptl|portile)_\w+)\([^;{}]*\)\n\{"
+
+
+def module_of(path):
+    """A .c file and its .h are one module."""
+    return path.resolve().relative_to(ROOT).with_suffix("").as_posix()
+
+
+def c_modules():
+    """Maps each module to those whose headers it includes or whose functions it calls."""
+    sources = {
+        path: re.sub(r"/\*.*?\*/", "", path.read_text(encoding="utf-8"), flags=re.S)
+        for folder in ("src", "cpu", "cl")
+        for path in (ROOT / folder).rglob("*.[ch]")
+    }
+    homes = {
+        name: module_of(path)
+        for path, text in sources.items()
+        for name in re.findall(DEFINITION, text, re.M)
+    }
+    graph = {module_of(path): set() for path in sources}
+    for path, text in sources.items():
+        used = graph[module_of(path)]
+        for name in re.findall(r'#include "(.*)"', text):
+            found = [each for each in (path.parent / name, ROOT / name) if each.exists()]
+            used.update(map(module_of, found[:1]))
+        if path.suffix == ".c":
+            used.update(homes[name] for name in re.findall(r'".*?"|\w+', text) if name in homes)
+        used.discard(module_of(path))
+    return graph
+
+
+def python_modules():
+    """Maps each module to those that it imports, at once or later."""
+    graph = {}
+    for path in (ROOT / "src/python/portile").glob("*.py"):
+        text = path.read_text(encoding="utf-8")
+        lists = re.findall(r"from \. import (\([^)]*|.*)", text)
+        lists += re.findall(r'(?:from |import_module\(")\.(\w+)', text)
+        graph[path.stem] = set(re.findall(r"\w+", " ".join(lists)))
+    return graph
+
+
+class Structure(unittest.TestCase):
+    c = c_modules()
+
+    def test_the_c_modules_form_no_circle(self):
+        self.assertIn("src/device", self.c["src/buffer"])  # a call, with no include
+        TopologicalSorter(self.c).prepare()
+
+    def test_the_python_modules_form_no_circle(self):
+        graph = python_modules()
+        self.assertIn("_torch", graph["_autograd"])
+        TopologicalSorter(graph).prepare()
+
+    def test_the_core_and_the_back_ends_use_only_themselves_and_the_core(self):
+        strays = [
+            f"{module} uses {used}"
+            for folder in ("src/core/", "cpu/", "cl/")
+            for module in self.c
+            for used in self.c[module]
+            if module.startswith(folder) and not used.startswith((folder, "src/core/"))
+        ]
+        self.assertEqual(strays, [])
+
+
+if __name__ == "__main__":
+    unittest.main()
