@@ -31,16 +31,16 @@ typedef struct tile {
 
 typedef struct tiling tiling;
 
-typedef struct method {
+typedef struct kernel {
     const char *name;
-    void (*run)(const tiling *plan, const tile *part);
+    void (*run)(const tiling *tiles, const tile *part);
     bool is_staged;
-} method;
+} kernel;
 
 struct tiling {
     const ptl_elementwise *problem;
     const ptl_cpu_unit *unit;
-    const method *method;
+    const kernel *kernel;
     int row_axis; /* -1 if the rank is 1 */
     int64_t tile_shape[PORTILE_MAX_RANK];
     int64_t tile_counts[PORTILE_MAX_RANK];
@@ -50,9 +50,9 @@ struct tiling {
 
 static const ptl_cpu_scale unscaled = {.alpha = 1, .beta = 0};
 
-static void add_directly(const tiling *plan, const tile *part)
+static void add_directly(const tiling *tiles, const tile *part)
 {
-    plan->unit->add(&part->a, &part->b, &part->out, part->rows, part->cols, plan->bypass_cache);
+    tiles->unit->add(&part->a, &part->b, &part->out, part->rows, part->cols, tiles->bypass_cache);
 }
 
 static ptl_cpu_view staged_in(void *room, portile_dtype dtype, int cols)
@@ -63,54 +63,55 @@ static ptl_cpu_view staged_in(void *room, portile_dtype dtype, int cols)
 }
 
 /* An input itself if it runs along the rows or repeats, and otherwise a copy in `room`. */
-static ptl_cpu_view along_rows(const tiling *plan, const tile *part, ptl_cpu_view input, void *room)
+static ptl_cpu_view along_rows(const tiling *tiles, const tile *part, ptl_cpu_view input,
+                               void *room)
 {
     if (input.col_stride == 0 || input.col_stride == 1)
         return input;
     const ptl_cpu_view staged = staged_in(room, input.dtype, part->cols);
-    plan->unit->move(&input, &staged, part->rows, part->cols);
+    tiles->unit->move(&input, &staged, part->rows, part->cols);
     return staged;
 }
 
-static void add_staged(const tiling *plan, const tile *part)
+static void add_staged(const tiling *tiles, const tile *part)
 {
-    const ptl_cpu_view a = along_rows(plan, part, part->a, part->rooms[0]);
-    const ptl_cpu_view b = along_rows(plan, part, part->b, part->rooms[1]);
+    const ptl_cpu_view a = along_rows(tiles, part, part->a, part->rooms[0]);
+    const ptl_cpu_view b = along_rows(tiles, part, part->b, part->rooms[1]);
     if (part->out.col_stride == 1) {
-        plan->unit->add(&a, &b, &part->out, part->rows, part->cols, plan->bypass_cache);
+        tiles->unit->add(&a, &b, &part->out, part->rows, part->cols, tiles->bypass_cache);
         return;
     }
     const ptl_cpu_view sums = staged_in(part->rooms[0], part->out.dtype, part->cols);
-    plan->unit->add(&a, &b, &sums, part->rows, part->cols, false);
-    plan->unit->move(&sums, &part->out, part->rows, part->cols);
+    tiles->unit->add(&a, &b, &sums, part->rows, part->cols, false);
+    tiles->unit->move(&sums, &part->out, part->rows, part->cols);
 }
 
-static void convert(const tiling *plan, const tile *part)
+static void convert(const tiling *tiles, const tile *part)
 {
     float *values = part->rooms[0];
     const int64_t stride = staged_in(values, PORTILE_F32, part->cols).row_stride;
-    plan->unit->pack(&part->a, part->rows, part->cols, values, stride);
-    plan->unit->store(values, stride, part->rows, part->cols, unscaled, &part->out);
+    tiles->unit->pack(&part->a, part->rows, part->cols, values, stride);
+    tiles->unit->epilogue(values, stride, part->rows, part->cols, unscaled, &part->out);
 }
 
-static void move_to_out(const tiling *plan, const tile *part, const ptl_cpu_view *from)
+static void move_to_out(const tiling *tiles, const tile *part, const ptl_cpu_view *from)
 {
-    if (plan->bypass_cache && from->col_stride == 1 && part->out.col_stride == 1)
-        plan->unit->move_uncached(from, &part->out, part->rows, part->cols);
+    if (tiles->bypass_cache && from->col_stride == 1 && part->out.col_stride == 1)
+        tiles->unit->move_uncached(from, &part->out, part->rows, part->cols);
     else
-        plan->unit->move(from, &part->out, part->rows, part->cols);
+        tiles->unit->move(from, &part->out, part->rows, part->cols);
 }
 
-static void move_directly(const tiling *plan, const tile *part)
+static void move_directly(const tiling *tiles, const tile *part)
 {
-    move_to_out(plan, part, &part->a);
+    move_to_out(tiles, part, &part->a);
 }
 
 /* Rows far apart may share a cache set, so each side is walked along its own lines. */
-static void move_transposed(const tiling *plan, const tile *part)
+static void move_transposed(const tiling *tiles, const tile *part)
 {
-    const ptl_cpu_view staged = along_rows(plan, part, part->a, part->rooms[0]);
-    move_to_out(plan, part, &staged);
+    const ptl_cpu_view staged = along_rows(tiles, part, part->a, part->rooms[0]);
+    move_to_out(tiles, part, &staged);
 }
 
 /* 0 for an axis that is missing or of length 1, whose stride could be anything. */
@@ -140,13 +141,13 @@ static int transposed_axis(const ptl_elementwise *problem, const ptl_array *arra
     return found;
 }
 
-static const method *choose_method(const ptl_elementwise *problem)
+static const kernel *choose_kernel(const ptl_elementwise *problem)
 {
-    static const method direct_add = {"add", add_directly, false};
-    static const method staged_add = {"add strided", add_staged, true};
-    static const method conversion = {"copy converting", convert, true};
-    static const method direct_move = {"copy", move_directly, false};
-    static const method transposition = {"copy transposing", move_transposed, true};
+    static const kernel direct_add = {"add", add_directly, false};
+    static const kernel staged_add = {"add strided", add_staged, true};
+    static const kernel conversion = {"copy converting", convert, true};
+    static const kernel direct_move = {"copy", move_directly, false};
+    static const kernel transposition = {"copy transposing", move_transposed, true};
 
     if (problem->is_add) {
         const bool out_runs = problem->out.strides[problem->rank - 1] == 1;
@@ -160,65 +161,65 @@ static const method *choose_method(const ptl_elementwise *problem)
 }
 
 /* Returns whether the tiles are large. */
-static bool choose_tile_shape(tiling *plan, int64_t all_elements)
+static bool choose_tile_shape(tiling *tiles, int64_t all_elements)
 {
-    const ptl_elementwise *problem = plan->problem;
+    const ptl_elementwise *problem = tiles->problem;
     const int last = problem->rank - 1;
     int across = transposed_axis(problem, &problem->a);
     if (across < 0 && problem->is_add)
         across = transposed_axis(problem, &problem->b);
-    plan->row_axis = across >= 0 ? across : last - 1;
+    tiles->row_axis = across >= 0 ? across : last - 1;
 
     const bool is_large = across >= 0 && all_elements >= LARGE_TRANSPOSITION_ELEMENTS;
     const int side = is_large ? LARGE_TILE_SIDE : SMALL_TILE_SIDE;
-    const int elements = plan->method->is_staged ? side * side : DIRECT_TILE_ELEMENTS;
+    const int elements = tiles->kernel->is_staged ? side * side : DIRECT_TILE_ELEMENTS;
     const int64_t cols =
         across < 0 ? elements : ptl_max(side, (elements / problem->shape[across]) & -side);
     for (int axis = 0; axis < last; axis++)
-        plan->tile_shape[axis] = 1;
-    plan->tile_shape[last] = ptl_min(problem->shape[last], cols);
-    if (plan->row_axis >= 0)
-        plan->tile_shape[plan->row_axis] = elements / plan->tile_shape[last];
+        tiles->tile_shape[axis] = 1;
+    tiles->tile_shape[last] = ptl_min(problem->shape[last], cols);
+    if (tiles->row_axis >= 0)
+        tiles->tile_shape[tiles->row_axis] = elements / tiles->tile_shape[last];
     return is_large;
 }
 
-static ptl_cpu_view view_at(const tiling *plan, const ptl_array *array, const int64_t *corner)
+static ptl_cpu_view view_at(const tiling *tiles, const ptl_array *array, const int64_t *corner)
 {
-    const ptl_elementwise *problem = plan->problem;
+    const ptl_elementwise *problem = tiles->problem;
     int64_t offset = array->offset;
     for (int axis = 0; axis < problem->rank; axis++)
         offset += corner[axis] * array->strides[axis];
     return (ptl_cpu_view){(char *)array->memory->handle + offset * ptl_dtype_size(array->dtype),
-                          array->dtype, stride_along(problem, array, plan->row_axis),
+                          array->dtype, stride_along(problem, array, tiles->row_axis),
                           stride_along(problem, array, problem->rank - 1)};
 }
 
 static void run_tiles(const void *context, int worker, int64_t first, int64_t end)
 {
-    const tiling *plan = context;
+    const tiling *tiles = context;
     _Alignas(PTL_CPU_LINE_BYTES) float small_rooms[2][ROOM_FLOATS(SMALL_TILE_SIDE)];
     tile part = {.rows = 1, .rooms = {small_rooms[0], small_rooms[1]}};
-    for (int64_t i = 0; plan->workspace && i < 2; i++)
-        part.rooms[i] = plan->workspace + (2 * (int64_t)worker + i) * ROOM_FLOATS(LARGE_TILE_SIDE);
-    const ptl_elementwise *problem = plan->problem;
+    for (int64_t i = 0; tiles->workspace && i < 2; i++)
+        part.rooms[i] = tiles->workspace + (2 * (int64_t)worker + i) * ROOM_FLOATS(LARGE_TILE_SIDE);
+    const ptl_elementwise *problem = tiles->problem;
     for (int64_t task = first; task < end; task++) {
         int64_t corner[PORTILE_MAX_RANK] = {0};
         int64_t rest = task;
         for (int axis = problem->rank - 1; axis >= 0; axis--) {
-            corner[axis] = rest % plan->tile_counts[axis] * plan->tile_shape[axis];
-            rest /= plan->tile_counts[axis];
+            corner[axis] = rest % tiles->tile_counts[axis] * tiles->tile_shape[axis];
+            rest /= tiles->tile_counts[axis];
             const int length =
-                (int)ptl_min(plan->tile_shape[axis], problem->shape[axis] - corner[axis]);
+                (int)ptl_min(tiles->tile_shape[axis], problem->shape[axis] - corner[axis]);
             if (axis == problem->rank - 1)
                 part.cols = length;
-            else if (axis == plan->row_axis)
+            else if (axis == tiles->row_axis)
                 part.rows = length;
         }
-        part.a = view_at(plan, &problem->a, corner);
+        part.a = view_at(tiles, &problem->a, corner);
         if (problem->is_add)
-            part.b = view_at(plan, &problem->b, corner);
-        part.out = view_at(plan, &problem->out, corner);
-        plan->method->run(plan, &part);
+            part.b = view_at(tiles, &problem->b, corner);
+        part.out = view_at(tiles, &problem->out, corner);
+        tiles->kernel->run(tiles, &part);
     }
 }
 
@@ -240,26 +241,26 @@ static bool has_aligned_rows(const ptl_elementwise *problem)
     return starts % PTL_CPU_LINE_BYTES == 0;
 }
 
-static bool should_bypass_cache(const tiling *plan, int64_t elements)
+static bool should_bypass_cache(const tiling *tiles, int64_t elements)
 {
-    const ptl_elementwise *problem = plan->problem;
+    const ptl_elementwise *problem = tiles->problem;
     if (elements < UNCACHED_BYTES / ptl_dtype_size(problem->out.dtype))
         return false;
     /* An in-place add has just read each line that it writes, so it gains nothing. */
     if (problem->is_add &&
         (starts_with_out(problem, &problem->a) || starts_with_out(problem, &problem->b)))
         return false;
-    const int64_t cols = plan->tile_shape[problem->rank - 1];
+    const int64_t cols = tiles->tile_shape[problem->rank - 1];
     return cols >= UNCACHED_MIN_COLS || (cols % SMALL_TILE_SIDE == 0 && has_aligned_rows(problem));
 }
 
-static portile_status run_in_workspace(ptl_cpu_device *device, tiling *plan, ptl_cpu_job *job)
+static portile_status run_in_workspace(ptl_cpu_device *device, tiling *tiles, ptl_cpu_job *job)
 {
     const int64_t share_bytes = 2 * sizeof(float) * ROOM_FLOATS(LARGE_TILE_SIDE);
     job->workers = (int)ptl_min(job->workers, device->workspace_limit / share_bytes);
     ptl_cpu_device_lock(device);
     const portile_status status =
-        ptl_cpu_device_workspace(device, job->workers * share_bytes, &plan->workspace);
+        ptl_cpu_device_workspace(device, job->workers * share_bytes, &tiles->workspace);
     if (status == PORTILE_OK)
         ptl_cpu_pool_run(&device->pool, job);
     ptl_cpu_device_unlock(device);
@@ -274,20 +275,20 @@ portile_status ptl_cpu_elementwise(void *state, const ptl_elementwise *problem,
     int64_t elements = 1;
     for (int axis = 0; axis < problem->rank; axis++)
         elements *= problem->shape[axis];
-    tiling plan = {.problem = problem, .unit = &device->unit, .method = choose_method(problem)};
-    const bool has_large_tiles = choose_tile_shape(&plan, elements);
-    plan.bypass_cache = should_bypass_cache(&plan, elements);
+    tiling tiles = {.problem = problem, .unit = &device->unit, .kernel = choose_kernel(problem)};
+    const bool has_large_tiles = choose_tile_shape(&tiles, elements);
+    tiles.bypass_cache = should_bypass_cache(&tiles, elements);
 
-    ptl_cpu_job job = {.run = run_tiles, .context = &plan, .tasks = 1};
+    ptl_cpu_job job = {.run = run_tiles, .context = &tiles, .tasks = 1};
     for (int axis = 0; axis < problem->rank; axis++) {
-        plan.tile_counts[axis] = ptl_ceil_div(problem->shape[axis], plan.tile_shape[axis]);
-        job.tasks *= plan.tile_counts[axis];
+        tiles.tile_counts[axis] = ptl_ceil_div(problem->shape[axis], tiles.tile_shape[axis]);
+        job.tasks *= tiles.tile_counts[axis];
     }
     job.workers = (int)ptl_max(1, ptl_min(device->threads, elements / ELEMENTS_PER_WORKER));
 
-    ptl_note_kernel(device->unit.tile.unit, plan.method->name);
+    ptl_note_kernel(device->unit.tile.unit, tiles.kernel->name);
     if (has_large_tiles)
-        return run_in_workspace(device, &plan, &job);
+        return run_in_workspace(device, &tiles, &job);
     if (job.workers > 1)
         ptl_cpu_device_lock(device);
     ptl_cpu_pool_run(&device->pool, &job);

@@ -8,11 +8,11 @@ void ptl_cpu_add_floats(const ptl_cpu_unit *unit, float *from, float *to, int ro
     unit->add(&total, &terms, &total, rows, cols, false);
 }
 
-static void copy_floats(const ptl_cpu_plan *plan, const ptl_cpu_sums *sums, float *to,
+static void copy_floats(const ptl_cpu_gemm_plan *plan, const ptl_cpu_accumulators *acc, float *to,
                         int64_t to_stride)
 {
-    const ptl_cpu_view from = ptl_cpu_view_of_floats(sums->values, plan->sums_stride);
-    plan->unit.pack(&from, sums->rows.count, sums->cols.count, to, to_stride);
+    const ptl_cpu_view from = ptl_cpu_view_of_floats(acc->values, plan->acc_stride);
+    plan->unit.pack(&from, acc->rows.count, acc->cols.count, to, to_stride);
 }
 
 static float *partial_at(const ptl_cpu_task *task, int64_t slice, int64_t row, int64_t col)
@@ -22,25 +22,25 @@ static float *partial_at(const ptl_cpu_task *task, int64_t slice, int64_t row, i
     return task->partials + (matrix * gemm->m + row) * gemm->n + col;
 }
 
-static void store_to_c(const ptl_cpu_task *task, const ptl_cpu_sums *sums, int64_t stride)
+static void finish_in_c(const ptl_cpu_task *task, const ptl_cpu_accumulators *acc, int64_t stride)
 {
     const ptl_gemm *gemm = &task->plan->gemm;
     const ptl_matrix *c = &gemm->c;
     const ptl_cpu_view to =
-        sums->block
-            ? ptl_cpu_view_of_matrix(c, task->c_offset + sums->block->index * c->block_stride, 0, 0)
-            : ptl_cpu_view_of_matrix(c, task->c_offset, sums->rows.first, sums->cols.first);
+        acc->block
+            ? ptl_cpu_view_of_matrix(c, task->c_offset + acc->block->index * c->block_stride, 0, 0)
+            : ptl_cpu_view_of_matrix(c, task->c_offset, acc->rows.first, acc->cols.first);
     const ptl_cpu_scale scale = {gemm->alpha, gemm->beta};
-    task->plan->unit.store(sums->values, stride, sums->rows.count, sums->cols.count, scale, &to);
+    task->plan->unit.epilogue(acc->values, stride, acc->rows.count, acc->cols.count, scale, &to);
 }
 
-void ptl_cpu_store_sums(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
+void ptl_cpu_epilogue(const ptl_cpu_task *task, const ptl_cpu_accumulators *acc)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     if (plan->slices == 1)
-        store_to_c(task, sums, plan->sums_stride);
+        finish_in_c(task, acc, plan->acc_stride);
     else
-        copy_floats(plan, sums, partial_at(task, task->slice, sums->rows.first, sums->cols.first),
+        copy_floats(plan, acc, partial_at(task, task->slice, acc->rows.first, acc->cols.first),
                     plan->gemm.n);
 }
 
@@ -56,31 +56,32 @@ ptl_cpu_upcoming ptl_cpu_destination(const ptl_cpu_task *task, ptl_cpu_range row
 
 void ptl_cpu_store_partials(const ptl_cpu_task *task)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_cpu_range rows = task->rows;
     const ptl_cpu_range cols = task->cols;
-    const ptl_cpu_sums total = {partial_at(task, 0, rows.first, cols.first), rows, cols, NULL};
+    const ptl_cpu_accumulators total = {partial_at(task, 0, rows.first, cols.first), rows, cols,
+                                        NULL};
     for (int64_t slice = 1; slice < plan->slices; slice++)
         ptl_cpu_add_floats(&plan->unit, partial_at(task, slice, rows.first, cols.first),
                            total.values, rows.count, cols.count, plan->gemm.n);
-    store_to_c(task, &total, plan->gemm.n);
+    finish_in_c(task, &total, plan->gemm.n);
 }
 
-static float *carry_of(const ptl_cpu_plan *plan, const ptl_cpu_sums *sums)
+static float *carry_of(const ptl_cpu_gemm_plan *plan, const ptl_cpu_accumulators *acc)
 {
-    return sums->values + (plan->share.carry - plan->share.sums);
+    return acc->values + (plan->share.carry - plan->share.acc);
 }
 
-void ptl_cpu_save_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
+void ptl_cpu_save_carry(const ptl_cpu_task *task, const ptl_cpu_accumulators *acc)
 {
-    copy_floats(task->plan, sums, carry_of(task->plan, sums), task->plan->sums_stride);
+    copy_floats(task->plan, acc, carry_of(task->plan, acc), task->plan->acc_stride);
 }
 
-void ptl_cpu_add_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
+void ptl_cpu_add_carry(const ptl_cpu_task *task, const ptl_cpu_accumulators *acc)
 {
-    const ptl_cpu_plan *plan = task->plan;
-    ptl_cpu_add_floats(&plan->unit, carry_of(plan, sums), sums->values, sums->rows.count,
-                       sums->cols.count, plan->sums_stride);
+    const ptl_cpu_gemm_plan *plan = task->plan;
+    ptl_cpu_add_floats(&plan->unit, carry_of(plan, acc), acc->values, acc->rows.count,
+                       acc->cols.count, plan->acc_stride);
 }
 
 void ptl_cpu_clear_carry(const ptl_cpu_task *task)
@@ -89,11 +90,11 @@ void ptl_cpu_clear_carry(const ptl_cpu_task *task)
     memset(task->share + share->carry, 0, (size_t)(share->end - share->carry) * sizeof(float));
 }
 
-void ptl_cpu_move_to_carry(const ptl_cpu_task *task, const ptl_cpu_sums *sums)
+void ptl_cpu_move_to_carry(const ptl_cpu_task *task, const ptl_cpu_accumulators *acc)
 {
-    const ptl_cpu_plan *plan = task->plan;
-    ptl_cpu_add_floats(&plan->unit, sums->values, carry_of(plan, sums), sums->rows.count,
-                       sums->cols.count, plan->sums_stride);
-    for (int row = 0; row < sums->rows.count; row++)
-        memset(sums->values + row * plan->sums_stride, 0, (size_t)sums->cols.count * sizeof(float));
+    const ptl_cpu_gemm_plan *plan = task->plan;
+    ptl_cpu_add_floats(&plan->unit, acc->values, carry_of(plan, acc), acc->rows.count,
+                       acc->cols.count, plan->acc_stride);
+    for (int row = 0; row < acc->rows.count; row++)
+        memset(acc->values + row * plan->acc_stride, 0, (size_t)acc->cols.count * sizeof(float));
 }

@@ -1,4 +1,4 @@
-/* Chooses a product's unit, plans it, and runs its passes on the pool. */
+/* Chooses a GEMM's unit, plans it, and runs its passes on the pool. */
 #include "cpu/gemm/gemm.h"
 
 #include "cpu/gemm/epilogue.h"
@@ -8,14 +8,14 @@
 #include "src/core/report.h"
 
 typedef struct call {
-    ptl_cpu_plan plan;
+    ptl_cpu_gemm_plan plan;
     float *workspace;
     ptl_cpu_survey *survey;
 } call;
 
 static ptl_cpu_task task_for_worker(const call *gemm, int worker)
 {
-    const ptl_cpu_plan *plan = &gemm->plan;
+    const ptl_cpu_gemm_plan *plan = &gemm->plan;
     return (ptl_cpu_task){
         .plan = plan,
         .share = gemm->workspace + worker * plan->share.end,
@@ -67,7 +67,7 @@ static void gather_slices(const void *context, int worker, int64_t first, int64_
     }
 }
 
-static const char *describe(const ptl_gemm *gemm, const ptl_cpu_plan *plan)
+static const char *describe(const ptl_gemm *gemm, const ptl_cpu_gemm_plan *plan)
 {
     const bool is_split = plan->slices > 1;
     if (gemm->a.kind == PTL_PAIRS)
@@ -85,7 +85,7 @@ static const char *describe(const ptl_gemm *gemm, const ptl_cpu_plan *plan)
 
 static void run_pass(ptl_cpu_device *device, const call *gemm, ptl_cpu_tasks_fn *pass)
 {
-    const ptl_cpu_plan *plan = &gemm->plan;
+    const ptl_cpu_gemm_plan *plan = &gemm->plan;
     ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){pass, gemm, plan->tasks, plan->workers});
 }
 
@@ -111,7 +111,7 @@ static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *un
         .forced_slices = atomic_load(&device->forced_splits),
     };
     call planned;
-    ptl_cpu_plan *plan = &planned.plan;
+    ptl_cpu_gemm_plan *plan = &planned.plan;
     ptl_cpu_survey survey;
     ptl_cpu_start_survey(&survey);
     planned.survey = &survey;

@@ -65,9 +65,10 @@ static void pack_one_panel(const ptl_cpu_task *task, const ptl_cpu_view *from, i
 static void pack_panels(const ptl_cpu_task *task, const ptl_cpu_view *from, int depth, int cols,
                         float *to, int64_t panel_stride)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const int nr = plan->unit.tile.nr;
-    /* The sums beyond a ragged panel are never stored, but stale subnormals there could be slow. */
+    /* The accumulators beyond a ragged panel are never stored, but stale subnormals there could be
+     * slow. */
     if (cols & (ptl_min(plan->panel_cols, nr / 2) - 1))
         memset(to + cols / plan->panel_cols * panel_stride, 0,
                sizeof *to * ptl_cpu_panel_floats(&plan->unit, depth));
@@ -81,8 +82,8 @@ static void pack_panels(const ptl_cpu_task *task, const ptl_cpu_view *from, int 
     }
 }
 
-/* Appends the panels that make `cols` columns of sums, starting with `first`. */
-static void list_panels(const ptl_cpu_plan *plan, ptl_cpu_panel first, int cols,
+/* Appends the panels that make `cols` columns of accumulators, starting with `first`. */
+static void list_panels(const ptl_cpu_gemm_plan *plan, ptl_cpu_panel first, int cols,
                         int64_t panel_stride, ptl_cpu_chunk *chunk)
 {
     for (int done = 0, i = 0; done < cols; done += plan->panel_cols, i++) {
@@ -96,7 +97,8 @@ static void list_panels(const ptl_cpu_plan *plan, ptl_cpu_panel first, int cols,
     }
 }
 
-static void start_strided_chunk(const ptl_cpu_plan *plan, ptl_cpu_range terms, ptl_cpu_chunk *chunk)
+static void start_strided_chunk(const ptl_cpu_gemm_plan *plan, ptl_cpu_range terms,
+                                ptl_cpu_chunk *chunk)
 {
     chunk->run_depth = ptl_cpu_words(&plan->unit.encoding, terms.count);
     chunk->run_starts[0] = 0;
@@ -116,7 +118,7 @@ static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cp
 
 void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk *chunk)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     start_strided_chunk(plan, terms, chunk);
     pack_strided_b(task, terms, chunk->cols, task->share);
     const ptl_cpu_panel first = {task->share, chunk->run_starts, .runs = chunk->has_terms};
@@ -126,7 +128,7 @@ void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk
 void ptl_cpu_pack_b_for_blocks(const ptl_cpu_task *task, ptl_cpu_range terms,
                                const ptl_cpu_blocks *lines, int count, ptl_cpu_chunk *chunk)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const int block = plan->pattern->block;
     ptl_cpu_range parts[PTL_CPU_MAX_PARTS];
     const int part_count = find_parts(chunk->cols, block, block, lines, count, parts);
@@ -139,7 +141,7 @@ void ptl_cpu_pack_b_for_blocks(const ptl_cpu_task *task, ptl_cpu_range terms,
 
 void ptl_cpu_choose_panels(const ptl_cpu_task *task, ptl_cpu_blocks blocks, ptl_cpu_chunk *chunk)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const int block = plan->pattern->block;
     const int64_t block_floats = block / plan->panel_cols * plan->panel_stride;
     const int64_t first_position = chunk->cols.first / block;
@@ -156,7 +158,7 @@ int ptl_cpu_pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms,
                           const ptl_cpu_blocks *lines, int count, bool with_empty_panels,
                           ptl_cpu_chunk *chunk)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_matrix *b = &plan->gemm.b;
     const int block = plan->pattern->block;
     const int64_t run_floats = ptl_cpu_panel_floats(&plan->unit, block);
@@ -196,7 +198,7 @@ int ptl_cpu_pack_sparse_b(const ptl_cpu_task *task, ptl_cpu_range terms,
 
 /* ---- a ---- */
 
-int ptl_cpu_find_used_terms(const ptl_cpu_plan *plan, ptl_cpu_range terms,
+int ptl_cpu_find_used_terms(const ptl_cpu_gemm_plan *plan, ptl_cpu_range terms,
                             const ptl_cpu_blocks *lines, int count,
                             ptl_cpu_range parts[PTL_CPU_MAX_PARTS])
 {
@@ -211,7 +213,7 @@ int ptl_cpu_find_used_terms(const ptl_cpu_plan *plan, ptl_cpu_range terms,
 static void pack_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms,
                            float *to)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_cpu_view from =
         ptl_cpu_view_of_matrix(&plan->gemm.a, task->a_offset, rows.first, terms.first);
     plan->unit.pack(&from, rows.count, terms.count, to, plan->a_stride);
@@ -220,7 +222,7 @@ static void pack_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu
 static void encode_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms,
                              float *to)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     ptl_cpu_view from =
         ptl_cpu_view_of_matrix(&plan->gemm.a, task->a_offset, rows.first, terms.first);
     if (from.col_stride != 1)
@@ -242,7 +244,7 @@ static void find_pair(const ptl_gemm *gemm, int64_t number, int64_t *i, int64_t 
 
 static void pack_pairs(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms, float *to)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const int64_t stride = plan->a_stride;
     float *factors = task->share + plan->share.factors;
     int64_t i;
@@ -265,7 +267,7 @@ static void pack_pairs(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_ran
 
 void ptl_cpu_prepare_a(const ptl_cpu_task *task, ptl_cpu_range terms)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     if (plan->stages_factors && terms.count > 0) {
         const ptl_cpu_range all = {0, (int)plan->gemm.a.pair_width};
         pack_strided_a(task, all, terms, task->share + plan->share.factors);

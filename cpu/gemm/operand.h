@@ -40,7 +40,7 @@ void ptl_cpu_choose_panels(const ptl_cpu_task *task, ptl_cpu_blocks blocks, ptl_
 
 /* The parts of a step's terms that meet any of a sparse b's `count` block columns. Returns their
  * number. */
-int ptl_cpu_find_used_terms(const ptl_cpu_plan *plan, ptl_cpu_range terms,
+int ptl_cpu_find_used_terms(const ptl_cpu_gemm_plan *plan, ptl_cpu_range terms,
                             const ptl_cpu_blocks *lines, int count,
                             ptl_cpu_range parts[PTL_CPU_MAX_PARTS]);
 

@@ -9,7 +9,7 @@ enum {
     /* More gains nothing, and a virtual machine may hide another thread that shares the cache. */
     MAX_PACKED_B_BYTES = 512 << 10,
     MIN_TILE_SIDE = 128, /* when work space is short, fewer threads beat smaller tiles */
-    /* Most of a sparse step is absent, so it goes deeper to repay each visit to the sums. */
+    /* Most of a sparse step is absent, so it goes deeper to repay loading the accumulators. */
     SPARSE_DEPTH_FACTOR = 2,
     MANY_WORKERS = 4,
     /* A row of tiles of a sparse c makes at most this many tasks, however wide and empty it is. */
@@ -93,7 +93,7 @@ static bool should_transpose(const ptl_gemm *gemm, const ptl_cpu_tile *tile)
     return dense_cost(gemm, tile, true) < dense_cost(gemm, tile, false);
 }
 
-static void choose_schedule(ptl_cpu_plan *plan)
+static void choose_schedule(ptl_cpu_gemm_plan *plan)
 {
     const ptl_gemm *gemm = &plan->gemm;
     const ptl_cpu_unit *unit = &plan->unit;
@@ -107,18 +107,18 @@ static void choose_schedule(ptl_cpu_plan *plan)
         plan->pattern = gemm->c.by_row;
     } else if (gemm->m == 1 && gemm->k > 1) {
         if (gemm->b.row_stride == 1) {
-            plan->row_product = unit->row_times_columns;
-            depth = plan->row_product ? DOT_DEPTH : depth;
+            plan->gemv = unit->row_times_columns;
+            depth = plan->gemv ? DOT_DEPTH : depth;
         } else if (gemm->b.col_stride == 1) {
-            plan->row_product = unit->row_times_rows;
+            plan->gemv = unit->row_times_rows;
         }
-        plan->schedule = plan->row_product ? PTL_CPU_ONE_ROW : PTL_CPU_DENSE;
+        plan->schedule = plan->gemv ? PTL_CPU_ONE_ROW : PTL_CPU_DENSE;
     }
     plan->step_depth = (int)ptl_max(1, ptl_min(depth, gemm->k));
 }
 
 /* Slices of k give threads something to share when c is small. */
-static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
+static void choose_slices(ptl_cpu_gemm_plan *plan, const ptl_cpu_resources *resources)
 {
     const ptl_gemm *gemm = &plan->gemm;
     const int64_t steps = ptl_max(1, ptl_ceil_div(gemm->k, plan->step_depth));
@@ -138,7 +138,7 @@ static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources
     plan->slice_depth = steps_per_slice * plan->step_depth;
     plan->slices = ptl_ceil_div(steps, steps_per_slice);
     plan->partial_floats = plan->slices > 1 ? plan->slices * outputs : 0;
-    plan->keeps_sums = steps_per_slice > 1;
+    plan->keeps_acc = steps_per_slice > 1;
     /* Only the steps in which a block column has blocks count towards its carry. */
     const int64_t most_steps = plan->schedule == PTL_CPU_SPARSE_B
                                    ? ptl_min(steps, plan->pattern->longest_line)
@@ -148,7 +148,7 @@ static void choose_slices(ptl_cpu_plan *plan, const ptl_cpu_resources *resources
 
 /* ---- Tiles and work space ---- */
 
-static void choose_inner_blocks(ptl_cpu_plan *plan)
+static void choose_inner_blocks(ptl_cpu_gemm_plan *plan)
 {
     const ptl_gemm *gemm = &plan->gemm;
     const ptl_cpu_tile *tile = &plan->unit.tile;
@@ -171,7 +171,7 @@ static void choose_inner_blocks(ptl_cpu_plan *plan)
 }
 
 /* Sets the tile's size, and all that follows from it. */
-static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
+static void set_tile(ptl_cpu_gemm_plan *plan, int64_t rows, int64_t cols)
 {
     const ptl_gemm *gemm = &plan->gemm;
     const ptl_cpu_tile *tile = &plan->unit.tile;
@@ -188,7 +188,7 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     int64_t b_floats;
     if (plan->schedule == PTL_CPU_ONE_ROW) {
         plan->chunk_cols = (int)cols;
-        b_floats = cols; /* one step's sums */
+        b_floats = cols; /* one step's accumulators */
     } else if (plan->schedule == PTL_CPU_SPARSE_B) {
         /* A chunk ends when this is full, so it must hold any one block column. */
         plan->chunk_cols = (int)ptl_min(cols, PTL_CPU_MAX_CHUNK_COLS);
@@ -199,10 +199,10 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
         b_floats = ptl_ceil_div(plan->chunk_cols, plan->panel_cols) * plan->panel_stride;
     }
     plan->keeps_a = plan->chunk_cols < cols || plan->schedule == PTL_CPU_SPARSE_B;
-    plan->sums_stride = padded_stride(plan->keeps_sums ? cols : plan->chunk_cols);
+    plan->acc_stride = padded_stride(plan->keeps_acc ? cols : plan->chunk_cols);
 
     const int64_t band_rows = ptl_min(plan->band_rows, rows);
-    const int64_t sums_floats = (plan->keeps_sums ? rows : band_rows) * plan->sums_stride;
+    const int64_t acc_floats = (plan->keeps_acc ? rows : band_rows) * plan->acc_stride;
     int64_t factor_rows = 0;
     if (gemm->a.kind == PTL_PAIRS)
         factor_rows = plan->stages_factors ? gemm->a.pair_width : 1;
@@ -213,27 +213,27 @@ static void set_tile(ptl_cpu_plan *plan, int64_t rows, int64_t cols)
     share->packed_a = round_up(b_floats, PTL_CPU_LINE_FLOATS);
     share->factors = share->packed_a + (plan->keeps_a ? rows : band_rows) * plan->a_stride;
     share->staging = share->factors + factor_rows * plan->a_stride;
-    share->sums = share->staging + staged_lines * plan->a_stride;
-    share->carry = share->sums + sums_floats;
-    share->end = share->carry + (plan->carries ? sums_floats : 0);
+    share->acc = share->staging + staged_lines * plan->a_stride;
+    share->carry = share->acc + acc_floats;
+    share->end = share->carry + (plan->carries ? acc_floats : 0);
 }
 
 /* Columns for each row in the best tile. A sparse b makes fewer uses of each packed element of a.
  */
-static int64_t tile_aspect(const ptl_cpu_plan *plan)
+static int64_t tile_aspect(const ptl_cpu_gemm_plan *plan)
 {
     return plan->schedule == PTL_CPU_SPARSE_B ? 4 : 1;
 }
 
 /* A tile may end in a third of a tall strip, which still keeps the unit busy. Tiles are then more
  * nearly equal, and threads finish together. */
-static int64_t row_multiple(const ptl_cpu_plan *plan)
+static int64_t row_multiple(const ptl_cpu_gemm_plan *plan)
 {
     enum { TALL_STRIP = 12 };
     return plan->band_rows == TALL_STRIP ? TALL_STRIP / 3 : plan->band_rows;
 }
 
-static int64_t col_multiple(const ptl_cpu_plan *plan)
+static int64_t col_multiple(const ptl_cpu_gemm_plan *plan)
 {
     return plan->pattern ? plan->pattern->block : plan->panel_cols;
 }
@@ -244,8 +244,8 @@ static int64_t part_size(int64_t length, int64_t parts, int64_t multiple)
     return round_up(ptl_ceil_div(length, parts), multiple);
 }
 
-/* Larger tiles repack less, but their sums should stay within half of the L3 cache. */
-static void set_largest_tile(ptl_cpu_plan *plan, const ptl_cpu_caches *caches)
+/* Larger tiles repack less, but their accumulators should stay within half of the L3 cache. */
+static void set_largest_tile(ptl_cpu_gemm_plan *plan, const ptl_cpu_caches *caches)
 {
     const int64_t fitting = caches->level_3_bytes / 2 / (int64_t)sizeof(float);
     const int64_t area = ptl_min(ptl_max(fitting, MIN_TILE_AREA), MAX_TILE_AREA);
@@ -262,7 +262,7 @@ static void set_largest_tile(ptl_cpu_plan *plan, const ptl_cpu_caches *caches)
 
 /* Cuts the longer side into one more part. False if neither side is above `floor` and can shrink.
  */
-static bool shrink_tile(ptl_cpu_plan *plan, int64_t floor)
+static bool shrink_tile(ptl_cpu_gemm_plan *plan, int64_t floor)
 {
     int64_t rows = plan->tile_rows;
     int64_t cols = plan->tile_cols;
@@ -280,7 +280,7 @@ static bool shrink_tile(ptl_cpu_plan *plan, int64_t floor)
     return true;
 }
 
-static int useful_workers(const ptl_cpu_plan *plan, int threads)
+static int useful_workers(const ptl_cpu_gemm_plan *plan, int threads)
 {
     const ptl_gemm *gemm = &plan->gemm;
     const ptl_pattern *pattern = plan->pattern;
@@ -303,7 +303,7 @@ static int useful_workers(const ptl_cpu_plan *plan, int threads)
 
 /* More rounds of smaller tiles even out sparse ones, which differ in cost, and cores that are
  * slower or busy. They also pack more often, which only large tiles don't feel. */
-static int64_t fewest_rounds(const ptl_cpu_plan *plan, int64_t workers)
+static int64_t fewest_rounds(const ptl_cpu_gemm_plan *plan, int64_t workers)
 {
     const int64_t half_area = (int64_t)plan->tile_rows * plan->tile_cols / 2;
     if (plan->pattern)
@@ -314,7 +314,7 @@ static int64_t fewest_rounds(const ptl_cpu_plan *plan, int64_t workers)
 }
 
 /* Whether the last round of tasks leaves few workers idle. */
-static bool is_balanced(const ptl_cpu_plan *plan, int64_t workers)
+static bool is_balanced(const ptl_cpu_gemm_plan *plan, int64_t workers)
 {
     if (workers == 1)
         return true;
@@ -324,7 +324,7 @@ static bool is_balanced(const ptl_cpu_plan *plan, int64_t workers)
     return idle <= plan->tasks / 16;
 }
 
-static void choose_tiles(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
+static void choose_tiles(ptl_cpu_gemm_plan *plan, const ptl_cpu_resources *resources)
 {
     const int64_t workers = useful_workers(plan, resources->threads);
     const int64_t room = resources->workspace_bytes / (int64_t)sizeof(float) - plan->partial_floats;
@@ -337,7 +337,7 @@ static void choose_tiles(ptl_cpu_plan *plan, const ptl_cpu_resources *resources)
     plan->workers = (int)ptl_min(fitting, plan->tasks);
 }
 
-static void note_small_product(ptl_cpu_plan *plan)
+static void note_small_gemm(ptl_cpu_gemm_plan *plan)
 {
     const ptl_gemm *gemm = &plan->gemm;
     if (plan->schedule != PTL_CPU_DENSE || gemm->a.kind != PTL_STRIDED ||
@@ -347,9 +347,10 @@ static void note_small_product(ptl_cpu_plan *plan)
     plan->is_small = (gemm->m + gemm->n) * gemm->k + gemm->m * gemm->n <= MAX_SMALL_ELEMENTS;
 }
 
-void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources, ptl_cpu_plan *plan)
+void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources,
+                       ptl_cpu_gemm_plan *plan)
 {
-    *plan = (ptl_cpu_plan){.gemm = *gemm, .unit = *resources->unit};
+    *plan = (ptl_cpu_gemm_plan){.gemm = *gemm, .unit = *resources->unit};
     plan->unit.tile = ptl_cpu_fit_tile(&plan->unit, &resources->caches);
     settle_strides(&plan->gemm.a, gemm->m, gemm->k);
     settle_strides(&plan->gemm.b, gemm->k, gemm->n);
@@ -361,5 +362,5 @@ void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources,
     choose_slices(plan, resources);
     choose_inner_blocks(plan);
     choose_tiles(plan, resources);
-    note_small_product(plan);
+    note_small_gemm(plan);
 }

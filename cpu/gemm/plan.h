@@ -1,18 +1,18 @@
-/* How one product is cut up, and how much work space and how many threads it gets.
+/* How one GEMM is cut up, and how much work space and how many threads it gets.
  *
  * A task is a tile of one c and a slice of k. It packs its own operands, so tasks never wait for
  * each other. From the outside in, its loops are over:
  *
- *   steps    of k, each summed from zero and then added to the tile's f32 sums
+ *   steps    of k, each summed from zero and then added to the tile's f32 accumulators
  *   chunks   of columns, whose packed b stays in the L2 cache
- *   bands    of rows, in which a is packed and c is stored
+ *   bands    of rows, in which a is packed and the epilogue writes c
  *   strips   of rows, whose packed a stays in the L1 cache
  *   panels   of columns, each one pass of the micro-kernel
  *
  * Under a layout, a task goes only to the steps of a sparse b, or the tiles of a sparse c, where it
  * has blocks: see walk.h.
  *
- * The order of summation is set by the steps and slices, which depend on the product and the unit
+ * The order of summation is set by the steps and slices, which depend on the GEMM and the unit
  * alone. Threads and work space change only the tiles, and so never a result's bits. */
 #ifndef PTL_CPU_GEMM_PLAN_H
 #define PTL_CPU_GEMM_PLAN_H
@@ -35,15 +35,15 @@ typedef enum ptl_cpu_schedule {
 
 /* Where each buffer starts in a worker's share of the work space, in floats. Packed b is first. */
 typedef struct ptl_cpu_share {
-    int64_t packed_a, factors, staging, sums, carry, end;
+    int64_t packed_a, factors, staging, acc, carry, end;
 } ptl_cpu_share;
 
-typedef struct ptl_cpu_plan {
+typedef struct ptl_cpu_gemm_plan {
     ptl_gemm gemm;     /* transposed, if that suits the unit */
-    ptl_cpu_unit unit; /* as it runs this product */
+    ptl_cpu_unit unit; /* as it runs this GEMM */
     ptl_cpu_schedule schedule;
     const ptl_pattern *pattern; /* b's by column or c's by row; NULL if neither is sparse */
-    ptl_cpu_row_product_fn *row_product;
+    ptl_cpu_gemv_fn *gemv;
 
     int step_depth;
     int64_t slice_depth;
@@ -53,18 +53,18 @@ typedef struct ptl_cpu_plan {
     int64_t tiles_down, tiles_across;
     int64_t span_cols, spans_across; /* a task's columns: one tile, or several of a sparse c */
     int chunk_cols, band_rows, panel_cols;
-    bool is_small;       /* a task is a whole dense product of one step, band and chunk */
+    bool is_small;       /* a task is a whole dense GEMM of one step, band and chunk */
     bool keeps_a;        /* a has room for the tile, not one band, as several chunks use it */
-    bool keeps_sums;     /* the sums have room for the tile, as several steps add to them */
+    bool keeps_acc;      /* the accumulators have room for the tile, as several steps add to them */
     bool carries;        /* a sum may have more steps than the unit's steps_per_carry */
     bool stages_factors; /* all rows of a PTL_PAIRS operand's X are packed once a step */
-    int64_t a_stride, panel_stride, sums_stride;
+    int64_t a_stride, panel_stride, acc_stride;
 
     int workers;
     int64_t tasks;
     ptl_cpu_share share;
     int64_t partial_floats; /* these follow the workers' shares */
-} ptl_cpu_plan;
+} ptl_cpu_gemm_plan;
 
 typedef struct ptl_cpu_resources {
     const ptl_cpu_unit *unit;
@@ -75,7 +75,7 @@ typedef struct ptl_cpu_resources {
 } ptl_cpu_resources;
 
 void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources,
-                       ptl_cpu_plan *plan);
+                       ptl_cpu_gemm_plan *plan);
 
 /* The unit's tile, with as many columns as suit the caches. */
 ptl_cpu_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches);

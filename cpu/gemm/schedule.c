@@ -1,6 +1,6 @@
 #include "cpu/gemm/schedule.h"
 
-/* Takes the lowest digit off `number`. Batches of small products would feel needless divisions. */
+/* Takes the lowest digit off `number`. Batches of small GEMMs would feel needless divisions. */
 static int64_t take_digit(int64_t *number, int64_t base)
 {
     if (base == 1)
@@ -12,7 +12,7 @@ static int64_t take_digit(int64_t *number, int64_t base)
 
 void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_gemm *gemm = &plan->gemm;
     const int64_t col = take_digit(&number, plan->spans_across) * plan->span_cols;
     const int64_t row = take_digit(&number, plan->tiles_down) * plan->tile_rows;

@@ -1,11 +1,11 @@
-/* The schedule: which part of the product a task covers. */
+/* The schedule: which part of the GEMM a task covers. */
 #ifndef PTL_CPU_GEMM_SCHEDULE_H
 #define PTL_CPU_GEMM_SCHEDULE_H
 
 #include "cpu/gemm/plan.h"
 
 typedef struct ptl_cpu_task {
-    const ptl_cpu_plan *plan;
+    const ptl_cpu_gemm_plan *plan;
     float *share;    /* the worker's part of the work space */
     float *partials; /* (batch, slice, m, n), if the plan has several slices */
     struct ptl_cpu_survey *survey;

@@ -4,7 +4,7 @@
 #include "cpu/gemm/operand.h"
 #include "cpu/gemm/survey.h"
 
-enum { PRODUCTS_AHEAD = 2 };
+enum { GEMMS_AHEAD = 2 };
 
 /* A later matrix of the batch, if it is one stretch of memory. */
 static ptl_cpu_upcoming later_matrix(const ptl_gemm *gemm, const ptl_matrix *matrix, int64_t offset,
@@ -15,9 +15,8 @@ static ptl_cpu_upcoming later_matrix(const ptl_gemm *gemm, const ptl_matrix *mat
                            (matrix->row_stride == 1 && matrix->col_stride == rows);
     if (!is_packed || stride == 0)
         return (ptl_cpu_upcoming){0};
-    return ptl_cpu_upcoming_of(
-        ptl_cpu_view_of_matrix(matrix, offset + PRODUCTS_AHEAD * stride, 0, 0), 1,
-        (int)(rows * cols));
+    return ptl_cpu_upcoming_of(ptl_cpu_view_of_matrix(matrix, offset + GEMMS_AHEAD * stride, 0, 0),
+                               1, (int)(rows * cols));
 }
 
 static void look_ahead(const ptl_cpu_task *task)
@@ -56,10 +55,10 @@ static void run_in_place(const ptl_cpu_task *task)
 
 static void run_packed(const ptl_cpu_task *task)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_matrix *a = &plan->gemm.a;
     const ptl_cpu_range terms = {0, plan->step_depth};
-    const ptl_cpu_sums sums = {task->share + plan->share.sums, task->rows, task->cols, NULL};
+    const ptl_cpu_accumulators acc = {task->share + plan->share.acc, task->rows, task->cols, NULL};
     ptl_cpu_chunk chunk;
     chunk.cols = task->cols;
     if (plan->unit.least_magnitude)
@@ -67,7 +66,7 @@ static void run_packed(const ptl_cpu_task *task)
     ptl_cpu_pack_b(task, terms, &chunk);
 
     ptl_cpu_strip strip = {
-        .run_depth = chunk.run_depth, .sums = sums.values, .sums_stride = plan->sums_stride};
+        .run_depth = chunk.run_depth, .acc = acc.values, .acc_stride = plan->acc_stride};
     if (has_rows_of_floats(a)) {
         strip.values = (const float *)a->memory->handle + task->a_offset;
         strip.stride = a->row_stride;
@@ -78,11 +77,11 @@ static void run_packed(const ptl_cpu_task *task)
     }
     for (int left = task->rows.count; left > 0; left -= strip.rows) {
         strip.values += strip.rows * strip.stride;
-        strip.sums += strip.rows * strip.sums_stride;
+        strip.acc += strip.rows * strip.acc_stride;
         strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.mr);
         plan->unit.multiply(&strip, chunk.panels, chunk.panel_count);
     }
-    ptl_cpu_store_sums(task, &sums);
+    ptl_cpu_epilogue(task, &acc);
 }
 
 void ptl_cpu_run_small_tasks(ptl_cpu_task *task, int64_t first, int64_t end)
@@ -94,7 +93,7 @@ void ptl_cpu_run_small_tasks(ptl_cpu_task *task, int64_t first, int64_t end)
     for (int64_t number = first; number < end; number++) {
         if (number > first)
             ptl_cpu_locate_next_task(task);
-        if (task->batches_in_line >= PRODUCTS_AHEAD)
+        if (task->batches_in_line >= GEMMS_AHEAD)
             look_ahead(task);
         if (is_in_place)
             run_in_place(task);

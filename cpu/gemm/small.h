@@ -1,4 +1,4 @@
-/* A short cut through the loop nest for small products, where its bookkeeping and the wait for
+/* A short cut through the loop nest for small GEMMs, where its bookkeeping and the wait for
  * memory would outlast the arithmetic. */
 #ifndef PTL_CPU_GEMM_SMALL_H
 #define PTL_CPU_GEMM_SMALL_H

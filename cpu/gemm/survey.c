@@ -25,7 +25,7 @@ static void look_at(const ptl_cpu_task *task, ptl_cpu_view from, int64_t rows, i
 
 void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_matrix *a = &plan->gemm.a;
     /* The tiles that share a part of an operand take its steps in turn. */
     const int64_t step = terms.first / plan->step_depth;
@@ -58,7 +58,7 @@ static share share_of(int64_t first, int64_t end, int64_t index, int64_t parts)
 
 static void survey_sparse_b(const ptl_cpu_task *task, int64_t down, int64_t across)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_gemm *gemm = &plan->gemm;
     const share terms = share_of(0, gemm->k, across, plan->spans_across);
     look_at(task, ptl_cpu_view_of_matrix(&gemm->a, task->a_offset, task->rows.first, terms.first),
@@ -77,7 +77,7 @@ static void survey_sparse_b(const ptl_cpu_task *task, int64_t down, int64_t acro
 
 static void survey_for_sparse_c(const ptl_cpu_task *task, int64_t down, int64_t across)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_gemm *gemm = &plan->gemm;
     const share rows =
         share_of(task->rows.first, ptl_cpu_range_end(task->rows), across, plan->spans_across);
@@ -90,7 +90,7 @@ static void survey_for_sparse_c(const ptl_cpu_task *task, int64_t down, int64_t 
 
 void ptl_cpu_survey_task(const ptl_cpu_task *task)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const int64_t down = task->rows.first / plan->tile_rows;
     const int64_t across = task->cols.first / plan->span_cols;
     if (plan->schedule == PTL_CPU_SPARSE_B) {

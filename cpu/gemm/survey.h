@@ -1,6 +1,6 @@
-/* A look at a product's values, for a unit that takes subnormal numbers as zero. Its result stands
- * only if none can have arisen, or none that matters. Every element is seen once, however the
- * product is tiled. */
+/* A survey of a GEMM's values, for a unit that takes subnormal numbers as zero. That unit's result
+ * is kept only if no subnormal can have arisen, or none that matters. Every element is seen once,
+ * however the GEMM is tiled. */
 #ifndef PTL_CPU_GEMM_SURVEY_H
 #define PTL_CPU_GEMM_SURVEY_H
 

@@ -11,8 +11,8 @@ typedef struct step {
     ptl_cpu_range terms;
     const ptl_cpu_range *parts; /* of the terms, that are used: all of them unless b is sparse */
     int part_count;
-    bool opens_sums;  /* it overwrites the sums, where later steps add to them */
-    bool closes_sums; /* after it, the sums go to the carry or the store */
+    bool opens_acc;  /* it overwrites the accumulators, where later steps add to them */
+    bool closes_acc; /* after it, the accumulators go to the carry or the epilogue */
     bool has_carry, is_last;
     /* Rows of a are packed when first needed, which under a layout may be never. */
     bool *is_band_packed;
@@ -20,41 +20,41 @@ typedef struct step {
 
 static float *packed_a_at(const ptl_cpu_task *task, int64_t row)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     float *packed = task->share + plan->share.packed_a;
     return plan->keeps_a ? packed + (row - task->rows.first) * plan->a_stride : packed;
 }
 
 /* Where a part of the step's terms starts in a row of packed a. */
-static int words_before(const ptl_cpu_plan *plan, const step *now, ptl_cpu_range part)
+static int words_before(const ptl_cpu_gemm_plan *plan, const step *now, ptl_cpu_range part)
 {
     return ptl_cpu_words(&plan->unit.encoding, (int)(part.first - now->terms.first));
 }
 
-static float *sums_at(const ptl_cpu_task *task, int64_t row, int64_t col)
+static float *acc_at(const ptl_cpu_task *task, int64_t row, int64_t col)
 {
-    const ptl_cpu_plan *plan = task->plan;
-    float *sums = task->share + plan->share.sums;
-    if (!plan->keeps_sums)
-        return sums;
-    return sums + (row - task->rows.first) * plan->sums_stride + (col - task->cols.first);
+    const ptl_cpu_gemm_plan *plan = task->plan;
+    float *acc = task->share + plan->share.acc;
+    if (!plan->keeps_acc)
+        return acc;
+    return acc + (row - task->rows.first) * plan->acc_stride + (col - task->cols.first);
 }
 
-static void close_sums(const ptl_cpu_task *task, const step *now, const ptl_cpu_sums *sums)
+static void close_acc(const ptl_cpu_task *task, const step *now, const ptl_cpu_accumulators *acc)
 {
     if (now->has_carry)
-        ptl_cpu_add_carry(task, sums);
+        ptl_cpu_add_carry(task, acc);
     if (now->is_last)
-        ptl_cpu_store_sums(task, sums);
+        ptl_cpu_epilogue(task, acc);
     else
-        ptl_cpu_save_carry(task, sums);
+        ptl_cpu_save_carry(task, acc);
 }
 
-/* Tells the strip at `row` where the next strip's a is, and where its own sums will go. */
+/* Tells the strip at `row` where the next strip's a is, and where its own accumulators will go. */
 static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, ptl_cpu_range cols,
                        ptl_cpu_strip *strip)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_cpu_range next =
         ptl_cpu_range_within(row + strip->rows, ptl_cpu_range_end(task->rows), plan->unit.tile.mr);
     const int next_in_tile = (int)(next.first - task->rows.first);
@@ -76,7 +76,7 @@ static void look_ahead(const ptl_cpu_task *task, const step *now, int64_t row, p
 static void multiply_band(const ptl_cpu_task *task, const step *now, int band, ptl_cpu_range rows,
                           const ptl_cpu_chunk *chunk)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     float *a = packed_a_at(task, rows.first);
     if (chunk->has_terms && !now->is_band_packed[band]) {
         for (int i = 0; i < now->part_count; i++)
@@ -88,9 +88,9 @@ static void multiply_band(const ptl_cpu_task *task, const step *now, int band, p
         .values = a,
         .stride = plan->a_stride,
         .run_depth = chunk->run_depth,
-        .sums = sums_at(task, rows.first, chunk->cols.first),
-        .sums_stride = plan->sums_stride,
-        .accumulate = !now->opens_sums,
+        .acc = acc_at(task, rows.first, chunk->cols.first),
+        .acc_stride = plan->acc_stride,
+        .accumulate = !now->opens_acc,
     };
     for (int left = rows.count; left > 0; left -= strip.rows) {
         strip.rows = ptl_cpu_strip_rows(left, plan->unit.tile.mr);
@@ -98,7 +98,7 @@ static void multiply_band(const ptl_cpu_task *task, const step *now, int band, p
             look_ahead(task, now, ptl_cpu_range_end(rows) - left, chunk->cols, &strip);
         plan->unit.multiply(&strip, chunk->panels, chunk->panel_count);
         strip.values += strip.rows * strip.stride;
-        strip.sums += strip.rows * strip.sums_stride;
+        strip.acc += strip.rows * strip.acc_stride;
     }
 }
 
@@ -107,16 +107,16 @@ static void run_chunk(const ptl_cpu_task *task, const step *now, const ptl_cpu_c
 {
     const int band_rows = task->plan->band_rows;
     const int64_t end = ptl_cpu_range_end(task->rows);
-    if (chunk->panel_count == 0 && !now->closes_sums)
+    if (chunk->panel_count == 0 && !now->closes_acc)
         return;
     int band = 0;
     for (int64_t row = task->rows.first; row < end; row += band_rows, band++) {
         const ptl_cpu_range rows = ptl_cpu_range_within(row, end, band_rows);
         multiply_band(task, now, band, rows, chunk);
-        if (now->closes_sums) {
-            const ptl_cpu_sums sums = {sums_at(task, row, chunk->cols.first), rows, chunk->cols,
-                                       NULL};
-            close_sums(task, now, &sums);
+        if (now->closes_acc) {
+            const ptl_cpu_accumulators acc = {acc_at(task, row, chunk->cols.first), rows,
+                                              chunk->cols, NULL};
+            close_acc(task, now, &acc);
         }
     }
 }
@@ -140,19 +140,19 @@ static void run_chunk_of_blocks(const ptl_cpu_task *task, const step *now, const
         const ptl_cpu_range rows = {task->rows.first + (int64_t)blocks.line * block, block};
         ptl_cpu_choose_panels(task, blocks, chunk);
         multiply_band(task, now, blocks.line, rows, chunk);
-        for (int i = 0; now->closes_sums && i < blocks.count; i++) {
+        for (int i = 0; now->closes_acc && i < blocks.count; i++) {
             const ptl_cpu_range cols = {(int64_t)blocks.first[i].position * block, block};
-            float *values = sums_at(task, rows.first, chunk->cols.first);
-            const ptl_cpu_sums sums = {values + (cols.first - chunk->cols.first), rows, cols,
-                                       &blocks.first[i]};
-            close_sums(task, now, &sums);
+            float *values = acc_at(task, rows.first, chunk->cols.first);
+            const ptl_cpu_accumulators acc = {values + (cols.first - chunk->cols.first), rows, cols,
+                                              &blocks.first[i]};
+            close_acc(task, now, &acc);
         }
     }
 }
 
 static void run_step(const ptl_cpu_task *task, const step *now, const ptl_cpu_walk *walk)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const int64_t end = ptl_cpu_range_end(task->cols);
     ptl_cpu_chunk chunk;
     for (int64_t col = task->cols.first; col < end; col += chunk.cols.count) {
@@ -168,25 +168,25 @@ static void run_step(const ptl_cpu_task *task, const step *now, const ptl_cpu_wa
 
 static void run_step_of_one_row(const ptl_cpu_task *task, const step *now)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_cpu_range cols = task->cols;
-    const ptl_cpu_sums sums = {sums_at(task, 0, cols.first), task->rows, cols, NULL};
+    const ptl_cpu_accumulators acc = {acc_at(task, 0, cols.first), task->rows, cols, NULL};
     const ptl_cpu_view b =
         ptl_cpu_view_of_matrix(&plan->gemm.b, task->b_offset, now->terms.first, cols.first);
     float *row = packed_a_at(task, 0);
-    float *step_sums = now->opens_sums ? sums.values : task->share;
+    float *step_acc = now->opens_acc ? acc.values : task->share;
 
     ptl_cpu_pack_a(task, task->rows, now->terms, row);
-    plan->row_product(row, &b, now->terms.count, cols.count, step_sums);
-    if (!now->opens_sums)
-        ptl_cpu_add_floats(&plan->unit, step_sums, sums.values, 1, cols.count, 0);
-    if (now->closes_sums)
-        close_sums(task, now, &sums);
+    plan->gemv(row, &b, now->terms.count, cols.count, step_acc);
+    if (!now->opens_acc)
+        ptl_cpu_add_floats(&plan->unit, step_acc, acc.values, 1, cols.count, 0);
+    if (now->closes_acc)
+        close_acc(task, now, &acc);
 }
 
 static void start_step(const ptl_cpu_task *task, int64_t index, step *now)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     const int bands = (task->rows.count + plan->band_rows - 1) / plan->band_rows;
     now->terms = ptl_cpu_range_within(task->first_k + index * plan->step_depth, task->end_k,
                                       plan->step_depth);
@@ -198,13 +198,13 @@ static void start_step(const ptl_cpu_task *task, int64_t index, step *now)
  * sum still takes one step, which stores zeros. */
 static void run_tile(const ptl_cpu_task *task, const ptl_cpu_walk *walk)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     bool is_band_packed[PTL_CPU_MAX_TILE_ROWS];
     step now = {.parts = &now.terms, .part_count = 1, .is_band_packed = is_band_packed};
     for (int64_t index = 0; !now.is_last; index++) {
         start_step(task, index, &now);
-        now.opens_sums = index % plan->unit.steps_per_carry == 0;
-        now.closes_sums = now.is_last || (index + 1) % plan->unit.steps_per_carry == 0;
+        now.opens_acc = index % plan->unit.steps_per_carry == 0;
+        now.closes_acc = now.is_last || (index + 1) % plan->unit.steps_per_carry == 0;
         now.has_carry = index >= plan->unit.steps_per_carry;
 
         if (plan->unit.least_magnitude && !walk)
@@ -239,9 +239,9 @@ static void carry_long_lines(const ptl_cpu_task *task, const ptl_cpu_walk *walk,
         if (met->count == 0 || ++steps_taken[met->line] < task->plan->unit.steps_per_carry)
             continue;
         const ptl_cpu_range cols = {task->cols.first + (int64_t)met->line * block, block};
-        const ptl_cpu_sums sums = {sums_at(task, task->rows.first, cols.first), task->rows, cols,
-                                   NULL};
-        ptl_cpu_move_to_carry(task, &sums);
+        const ptl_cpu_accumulators acc = {acc_at(task, task->rows.first, cols.first), task->rows,
+                                          cols, NULL};
+        ptl_cpu_move_to_carry(task, &acc);
         steps_taken[met->line] = 0;
     }
 }
@@ -250,7 +250,7 @@ static void carry_long_lines(const ptl_cpu_task *task, const ptl_cpu_walk *walk,
  * blocks. */
 static void run_task_of_sparse_b(const ptl_cpu_task *task)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     bool is_band_packed[PTL_CPU_MAX_TILE_ROWS];
     int steps_taken[PTL_CPU_MAX_LINES];
     ptl_cpu_range parts[PTL_CPU_MAX_PARTS];
@@ -264,15 +264,15 @@ static void run_task_of_sparse_b(const ptl_cpu_task *task)
     for (int64_t term = 0; !now.is_last;
          term = ptl_min(ptl_cpu_next_block(&walk), task->end_k - 1)) {
         start_step(task, term / plan->step_depth, &now);
-        now.opens_sums = now.terms.first == 0;
-        now.closes_sums = now.is_last;
-        ptl_cpu_walk_to(&walk, ptl_cpu_range_end(now.terms), now.opens_sums || now.closes_sums);
+        now.opens_acc = now.terms.first == 0;
+        now.closes_acc = now.is_last;
+        ptl_cpu_walk_to(&walk, ptl_cpu_range_end(now.terms), now.opens_acc || now.closes_acc);
         now.part_count = ptl_cpu_find_used_terms(plan, now.terms, walk.met, walk.count, parts);
 
         ptl_cpu_chunk chunk;
         for (int done = 0; done < walk.count;) {
             done += ptl_cpu_pack_sparse_b(task, now.terms, walk.met + done, walk.count - done,
-                                          now.opens_sums, &chunk);
+                                          now.opens_acc, &chunk);
             run_chunk(task, &now, &chunk);
         }
         if (plan->carries && !now.is_last)
@@ -282,7 +282,7 @@ static void run_task_of_sparse_b(const ptl_cpu_task *task)
 
 void ptl_cpu_run_task(const ptl_cpu_task *task)
 {
-    const ptl_cpu_plan *plan = task->plan;
+    const ptl_cpu_gemm_plan *plan = task->plan;
     if (plan->pattern && plan->unit.least_magnitude)
         ptl_cpu_survey_task(task);
     if (plan->schedule == PTL_CPU_SPARSE_B)

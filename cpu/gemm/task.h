@@ -1,5 +1,4 @@
-/* The loop nest that plan.h describes. It joins the schedule, the operands, the unit and the store.
- */
+/* The loop nest that plan.h describes, which joins schedule, operands, unit and epilogue. */
 #ifndef PTL_CPU_GEMM_TASK_H
 #define PTL_CPU_GEMM_TASK_H
 

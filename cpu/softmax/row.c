@@ -74,7 +74,8 @@ static void store_values(const row *r, segment s, float factor)
 {
     memset(r->values + s.live_entries, 0, (size_t)(s.entries - s.live_entries) * sizeof(float));
     const pieces to = pieces_of(r, &r->problem->out, r->out_offset, s.first, s.entries);
-    r->unit->store(r->values, to.length, to.count, to.length, (ptl_cpu_scale){factor, 0}, &to.view);
+    r->unit->epilogue(r->values, to.length, to.count, to.length, (ptl_cpu_scale){factor, 0},
+                      &to.view);
 }
 
 static int64_t relative_index(const row *r, int64_t entry)
@@ -104,7 +105,7 @@ static void move_relative(const row *r, segment s, float *floats)
             r->unit->rows->add_to_sums(part, (int)(end - first),
                                        window.sums + (first - window.first));
         else if (problem->is_backward)
-            r->unit->store(part, 0, 1, (int)(end - first), (ptl_cpu_scale){1, 0}, &view);
+            r->unit->epilogue(part, 0, 1, (int)(end - first), (ptl_cpu_scale){1, 0}, &view);
         else
             r->unit->pack(&view, 1, (int)(end - first), part, 0);
     }
@@ -168,8 +169,8 @@ static void clear_relative(const row *r)
     for (int64_t first = 0; first < problem->extent; first += SEGMENT) {
         const ptl_cpu_view to =
             ptl_cpu_view_of_matrix(&problem->relative, r->relative_offset, r->number, first);
-        r->unit->store(r->values, 0, 1, (int)ptl_min(problem->extent - first, SEGMENT),
-                       (ptl_cpu_scale){1, 0}, &to);
+        r->unit->epilogue(r->values, 0, 1, (int)ptl_min(problem->extent - first, SEGMENT),
+                          (ptl_cpu_scale){1, 0}, &to);
     }
 }
 

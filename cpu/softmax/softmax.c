@@ -95,7 +95,7 @@ static void store_target(const call *c, int worker, int64_t target, ptl_cpu_wind
         }
         const ptl_cpu_view to = ptl_cpu_view_of_matrix(&c->problem->relative, r.relative_offset,
                                                        number, window.first + first);
-        c->unit->store(r.values, 0, 1, count, (ptl_cpu_scale){1, 0}, &to);
+        c->unit->epilogue(r.values, 0, 1, count, (ptl_cpu_scale){1, 0}, &to);
     }
 }
 
@@ -136,7 +136,7 @@ static void store_sliced_targets(const void *context, int worker, int64_t first,
 
 /* Returns the bytes of the sums. If whole rows of them don't fit `room`, they go a window at a
  * time, which changes no bits. */
-static int64_t plan_sums(call *c, int64_t room)
+static int64_t size_sums(call *c, int64_t room)
 {
     const ptl_softmax *problem = c->problem;
     const int64_t sharers = ptl_softmax_sharers(problem);
@@ -184,7 +184,7 @@ portile_status ptl_cpu_softmax(void *state, const ptl_softmax *problem,
         .problem = problem, .unit = &device->unit, .workers = count_workers(device, problem, rows)};
     int64_t bytes = (int64_t)c.workers * WORKER_BYTES;
     if (is_shared)
-        bytes += plan_sums(&c, device->workspace_limit - bytes);
+        bytes += size_sums(&c, device->workspace_limit - bytes);
     ptl_note_kernel(device->unit.tile.unit, problem->is_backward ? "softmax backward" : "softmax");
     ptl_cpu_device_lock(device);
     const portile_status status = ptl_cpu_device_workspace(device, bytes, &c.workspace);

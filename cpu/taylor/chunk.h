@@ -1,4 +1,4 @@
-/* Taylor attention's two products for one chunk of tokens and one band of v's columns, through the
+/* Taylor attention's two GEMMs for one chunk of tokens and one tile of v's columns, through the
  * micro-kernel. Features are made by the unit's pack_pairs just before they are used:
  *
  *   keys:     state (features x cols)  +=  features' (strips)  x  v (panels)
@@ -13,35 +13,35 @@
 
 enum { PTL_CPU_TAYLOR_CHUNK = 128 };
 
-/* Sizes in floats. A state is a row of band_cols for each feature, and then the denominators. */
+/* Sizes in floats. A state is a row of tile_cols for each feature, and then the denominators. */
 typedef struct ptl_cpu_taylor_shape {
     const ptl_taylor *problem;
     const ptl_cpu_unit *unit;
-    int features, band_cols;
+    int features, tile_cols;
     int64_t feature_stride;
     int64_t state_floats, transposed_floats, scratch_floats;
 } ptl_cpu_taylor_shape;
 
-/* `band_cols` is a multiple of a cache line. */
+/* `tile_cols` is a multiple of a cache line. */
 ptl_cpu_taylor_shape ptl_cpu_taylor_shape_of(const ptl_taylor *problem, const ptl_cpu_unit *unit,
-                                             int band_cols);
+                                             int tile_cols);
 
-/* One band of one matrix of the batch. */
-typedef struct ptl_cpu_taylor_band {
+/* One tile of one matrix of the batch. */
+typedef struct ptl_cpu_taylor_tile {
     const ptl_cpu_taylor_shape *shape;
     ptl_cpu_view q, k, v, out;
     int cols;
     float *scratch;
-} ptl_cpu_taylor_band;
+} ptl_cpu_taylor_tile;
 
-void ptl_cpu_taylor_add_keys(const ptl_cpu_taylor_band *band, ptl_cpu_range keys, float *state);
+void ptl_cpu_taylor_add_keys(const ptl_cpu_taylor_tile *tile, ptl_cpu_range keys, float *state);
 
 /* Makes a state ready for queries. */
-void ptl_cpu_taylor_transpose(const ptl_cpu_taylor_band *band, const float *state,
+void ptl_cpu_taylor_transpose(const ptl_cpu_taylor_tile *tile, const float *state,
                               float *transposed);
 
 /* `transposed` covers the keys before the chunk if the problem is causal, and else all. */
-void ptl_cpu_taylor_answer(const ptl_cpu_taylor_band *band, ptl_cpu_range queries,
+void ptl_cpu_taylor_answer(const ptl_cpu_taylor_tile *tile, ptl_cpu_range queries,
                            const float *transposed);
 
 #endif

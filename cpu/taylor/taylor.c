@@ -1,8 +1,8 @@
 /* How Taylor attention is shared among threads. Keys are summed chunk by chunk within a segment,
  * and the segments' states are added in order, so that both schedules give the same bits:
  *
- *   whole   a thread takes a band of one matrix from its first token to its last
- *   split   the threads share one band's segments. The causal form then sums each segment twice,
+ *   whole   a thread takes a tile of one matrix from its first token to its last
+ *   split   the threads share one tile's segments. The causal form then sums each segment twice,
  *           first to learn the state that the later ones start from */
 #include "cpu/taylor/taylor.h"
 
@@ -16,24 +16,24 @@
 enum {
     CHUNK = PTL_CPU_TAYLOR_CHUNK,
     SEGMENT = 8 * CHUNK,
-    MAX_BAND_COLS = 128,
+    MAX_TILE_COLS = 128,
     MULTIPLIES_PER_WORKER = 1 << 19,
     SEGMENTS_PER_WORKER = 4, /* in one round of the split schedule */
 };
 
 typedef struct call {
     ptl_cpu_taylor_shape shape;
-    int64_t bands_across, bands;
+    int64_t tiles_across, tiles;
     int workers;
     int64_t slots; /* states that the split schedule shares; 0 for the whole one */
     float *workspace;
     /* What the split schedule is at. */
-    int64_t band, first_segment;
+    int64_t tile, first_segment;
 } call;
 
 /* A worker's part of the work space. */
 typedef struct share {
-    ptl_cpu_taylor_band band;
+    ptl_cpu_taylor_tile tile;
     float *total, *running, *combined, *transposed;
 } share;
 
@@ -54,20 +54,20 @@ static ptl_cpu_view view_of(const ptl_taylor *problem, const ptl_matrix *x, int6
     return ptl_cpu_view_of_matrix(x, ptl_offset_in_batch(&problem->batch, x, batch), 0, col);
 }
 
-static share share_of(const call *c, int worker, int64_t band)
+static share share_of(const call *c, int worker, int64_t tile)
 {
     const ptl_cpu_taylor_shape *shape = &c->shape;
     const ptl_taylor *problem = shape->problem;
-    const int64_t batch = band / c->bands_across;
-    const int64_t col = band % c->bands_across * shape->band_cols;
-    share s = {.band = {.shape = shape,
+    const int64_t batch = tile / c->tiles_across;
+    const int64_t col = tile % c->tiles_across * shape->tile_cols;
+    share s = {.tile = {.shape = shape,
                         .q = view_of(problem, &problem->q, batch, 0),
                         .k = view_of(problem, &problem->k, batch, 0),
                         .v = view_of(problem, &problem->v, batch, col),
                         .out = view_of(problem, &problem->out, batch, col),
-                        .cols = (int)ptl_min(shape->band_cols, problem->cols - col),
+                        .cols = (int)ptl_min(shape->tile_cols, problem->cols - col),
                         .scratch = c->workspace + worker * share_floats(shape)}};
-    s.transposed = s.band.scratch + shape->scratch_floats;
+    s.transposed = s.tile.scratch + shape->scratch_floats;
     s.total = s.transposed + shape->transposed_floats;
     s.running = s.total + shape->state_floats;
     s.combined = s.running + shape->state_floats;
@@ -89,42 +89,42 @@ static void add_states(const ptl_cpu_taylor_shape *shape, float *a, float *b, fl
 /* Sums a segment's keys into `state`. Given the state before it, also answers its queries. */
 static void run_segment(const share *s, int64_t segment, float *state, float *before)
 {
-    const ptl_cpu_taylor_shape *shape = s->band.shape;
+    const ptl_cpu_taylor_shape *shape = s->tile.shape;
     const int64_t end = ptl_min((segment + 1) * SEGMENT, shape->problem->keys);
     clear_state(shape, state);
     for (int64_t first = segment * SEGMENT; first < end; first += CHUNK) {
         const ptl_cpu_range chunk = ptl_cpu_range_within(first, end, CHUNK);
         if (before) {
             add_states(shape, before, state, s->combined);
-            ptl_cpu_taylor_transpose(&s->band, s->combined, s->transposed);
-            ptl_cpu_taylor_answer(&s->band, chunk, s->transposed);
+            ptl_cpu_taylor_transpose(&s->tile, s->combined, s->transposed);
+            ptl_cpu_taylor_answer(&s->tile, chunk, s->transposed);
         }
         if (!before || ptl_cpu_range_end(chunk) < shape->problem->keys)
-            ptl_cpu_taylor_add_keys(&s->band, chunk, state);
+            ptl_cpu_taylor_add_keys(&s->tile, chunk, state);
     }
 }
 
 static void answer_chunks(const share *s, const float *transposed, int64_t first, int64_t end)
 {
-    const int64_t queries = s->band.shape->problem->queries;
+    const int64_t queries = s->tile.shape->problem->queries;
     for (int64_t chunk = first; chunk < end; chunk++)
-        ptl_cpu_taylor_answer(&s->band, ptl_cpu_range_within(chunk * CHUNK, queries, CHUNK),
+        ptl_cpu_taylor_answer(&s->tile, ptl_cpu_range_within(chunk * CHUNK, queries, CHUNK),
                               transposed);
 }
 
-static void run_whole_bands(const void *context, int worker, int64_t first, int64_t end)
+static void run_whole_tiles(const void *context, int worker, int64_t first, int64_t end)
 {
     const call *c = context;
     const ptl_taylor *problem = c->shape.problem;
-    for (int64_t band = first; band < end; band++) {
-        const share s = share_of(c, worker, band);
+    for (int64_t tile = first; tile < end; tile++) {
+        const share s = share_of(c, worker, tile);
         clear_state(&c->shape, s.total);
         for (int64_t segment = 0; segment * SEGMENT < problem->keys; segment++) {
             run_segment(&s, segment, s.running, problem->is_causal ? s.total : NULL);
             add_states(&c->shape, s.total, s.running, s.total);
         }
         if (!problem->is_causal) {
-            ptl_cpu_taylor_transpose(&s.band, s.total, s.transposed);
+            ptl_cpu_taylor_transpose(&s.tile, s.total, s.transposed);
             answer_chunks(&s, s.transposed, 0, ptl_ceil_div(problem->queries, CHUNK));
         }
     }
@@ -136,7 +136,7 @@ static void run_whole_bands(const void *context, int worker, int64_t first, int6
 static void sum_segments(const void *context, int worker, int64_t first, int64_t end)
 {
     const call *c = context;
-    const share s = share_of(c, worker, c->band);
+    const share s = share_of(c, worker, c->tile);
     for (int64_t i = first; i < end; i++)
         run_segment(&s, c->first_segment + i, slot_at(c, i + 1), NULL);
 }
@@ -144,7 +144,7 @@ static void sum_segments(const void *context, int worker, int64_t first, int64_t
 static void answer_segments(const void *context, int worker, int64_t first, int64_t end)
 {
     const call *c = context;
-    const share s = share_of(c, worker, c->band);
+    const share s = share_of(c, worker, c->tile);
     for (int64_t i = first; i < end; i++)
         run_segment(&s, c->first_segment + i, s.running, slot_at(c, i));
 }
@@ -152,8 +152,8 @@ static void answer_segments(const void *context, int worker, int64_t first, int6
 static void answer_from_total(const void *context, int worker, int64_t first, int64_t end)
 {
     const call *c = context;
-    const share s = share_of(c, worker, c->band);
-    answer_chunks(&s, share_of(c, 0, c->band).transposed, first, end);
+    const share s = share_of(c, worker, c->tile);
+    answer_chunks(&s, share_of(c, 0, c->tile).transposed, first, end);
 }
 
 static void run_pass(ptl_cpu_device *device, const call *c, ptl_cpu_tasks_fn *pass, int64_t tasks)
@@ -162,7 +162,7 @@ static void run_pass(ptl_cpu_device *device, const call *c, ptl_cpu_tasks_fn *pa
                      &(ptl_cpu_job){pass, c, tasks, (int)ptl_min(c->workers, tasks)});
 }
 
-static void run_split_band(ptl_cpu_device *device, call *c)
+static void run_split_tile(ptl_cpu_device *device, call *c)
 {
     const ptl_cpu_taylor_shape *shape = &c->shape;
     const ptl_taylor *problem = shape->problem;
@@ -178,32 +178,32 @@ static void run_split_band(ptl_cpu_device *device, call *c)
         memcpy(slot_at(c, 0), slot_at(c, count), (size_t)shape->state_floats * sizeof(float));
     }
     if (!problem->is_causal) {
-        const share s = share_of(c, 0, c->band);
-        ptl_cpu_taylor_transpose(&s.band, slot_at(c, 0), s.transposed);
+        const share s = share_of(c, 0, c->tile);
+        ptl_cpu_taylor_transpose(&s.tile, slot_at(c, 0), s.transposed);
         run_pass(device, c, answer_from_total, ptl_ceil_div(problem->queries, CHUNK));
     }
 }
 
 /* ---- Planning ---- */
 
-/* Bands are as wide as the work space allows, which changes no result's bits. */
-static portile_status choose_bands(const ptl_cpu_device *device, const ptl_taylor *problem,
+/* Tiles are as wide as the work space allows, which changes no result's bits. */
+static portile_status choose_tiles(const ptl_cpu_device *device, const ptl_taylor *problem,
                                    int64_t room, call *c)
 {
     const int64_t lines = ptl_ceil_div(problem->cols, PTL_CPU_LINE_FLOATS);
-    int64_t band_lines = ptl_ceil_div(lines, ptl_ceil_div(problem->cols, MAX_BAND_COLS));
+    int64_t tile_lines = ptl_ceil_div(lines, ptl_ceil_div(problem->cols, MAX_TILE_COLS));
     do {
         c->shape =
-            ptl_cpu_taylor_shape_of(problem, &device->unit, (int)band_lines * PTL_CPU_LINE_FLOATS);
-    } while (share_floats(&c->shape) > room && --band_lines > 0);
-    if (band_lines == 0)
+            ptl_cpu_taylor_shape_of(problem, &device->unit, (int)tile_lines * PTL_CPU_LINE_FLOATS);
+    } while (share_floats(&c->shape) > room && --tile_lines > 0);
+    if (tile_lines == 0)
         return ptl_fail(PORTILE_UNSUPPORTED,
                         "q and k are %d wide, which needs %" PRId64
                         " bytes of work space; the device's workspace_bytes is %" PRId64,
                         problem->width, share_floats(&c->shape) * (int64_t)sizeof(float),
                         device->workspace_limit);
-    c->bands_across = ptl_ceil_div(problem->cols, c->shape.band_cols);
-    c->bands = problem->batch.count * c->bands_across;
+    c->tiles_across = ptl_ceil_div(problem->cols, c->shape.tile_cols);
+    c->tiles = problem->batch.count * c->tiles_across;
     return PORTILE_OK;
 }
 
@@ -211,11 +211,11 @@ static void choose_schedule(int threads, int64_t room, call *c)
 {
     const ptl_cpu_taylor_shape *shape = &c->shape;
     const ptl_taylor *problem = shape->problem;
-    const double band_multiplies =
+    const double tile_multiplies =
         (double)(problem->keys + problem->queries) * (double)shape->state_floats;
-    const double useful = band_multiplies / MULTIPLIES_PER_WORKER;
-    const double whole_workers = fmin(fmin(threads, useful * (double)c->bands),
-                                      (double)ptl_min(c->bands, room / share_floats(shape)));
+    const double useful = tile_multiplies / MULTIPLIES_PER_WORKER;
+    const double whole_workers = fmin(fmin(threads, useful * (double)c->tiles),
+                                      (double)ptl_min(c->tiles, room / share_floats(shape)));
     c->workers = (int)fmax(whole_workers, 1);
 
     const int64_t segments = ptl_ceil_div(ptl_max(problem->keys, problem->queries), SEGMENT);
@@ -226,8 +226,8 @@ static void choose_schedule(int threads, int64_t room, call *c)
         return;
     const double repeats = problem->is_causal ? 1.5 : 1.1;
     const double split_time =
-        repeats * (double)c->bands * (double)ptl_ceil_div(segments, splitting) / (double)segments;
-    if (split_time < (double)ptl_ceil_div(c->bands, c->workers)) {
+        repeats * (double)c->tiles * (double)ptl_ceil_div(segments, splitting) / (double)segments;
+    if (split_time < (double)ptl_ceil_div(c->tiles, c->workers)) {
         c->workers = (int)splitting;
         c->slots = ptl_min(1 + SEGMENTS_PER_WORKER * splitting,
                            (room - splitting * share_floats(shape)) / shape->state_floats);
@@ -241,7 +241,7 @@ portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
     ptl_cpu_device *device = state;
     const int64_t room = device->workspace_limit / (int64_t)sizeof(float);
     call c = {0};
-    PTL_TRY(choose_bands(device, problem, room, &c));
+    PTL_TRY(choose_tiles(device, problem, room, &c));
     choose_schedule(device->threads, room, &c);
     const int64_t floats = c.workers * share_floats(&c.shape) + c.slots * c.shape.state_floats;
     ptl_note_kernel(device->unit.tile.unit, problem->is_causal ? "taylor causal" : "taylor");
@@ -250,12 +250,12 @@ portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
     const portile_status status =
         ptl_cpu_device_workspace(device, floats * (int64_t)sizeof(float), &c.workspace);
     if (status == PORTILE_OK && c.slots == 0) {
-        run_pass(device, &c, run_whole_bands, c.bands);
+        run_pass(device, &c, run_whole_tiles, c.tiles);
     } else if (status == PORTILE_OK) {
         ptl_cpu_float_mode mode;
         ptl_cpu_enter_float_mode(&mode);
-        for (c.band = 0; c.band < c.bands; c.band++)
-            run_split_band(device, &c);
+        for (c.tile = 0; c.tile < c.tiles; c.tile++)
+            run_split_tile(device, &c);
         ptl_cpu_leave_float_mode(&mode);
     }
     ptl_cpu_device_unlock(device);

@@ -1,7 +1,7 @@
 /* The unit for Intel's AMX, on top of avx512. Its one instruction adds to a 16 x 16 tile of f32 the
  * products of 32-bit words that each hold two bf16. Three encodings feed it, and all are exact:
  *
- *   product         a word of a           the words of b that it meets
+ *   GEMM            a word of a           the words of b that it meets
  *   bf16            terms k and k + 1     terms k and k + 1
  *   bf16 pairs      high and low parts    the term twice
  *   f16             high and low parts    the high part twice, and then the low part twice
@@ -46,7 +46,7 @@ static void configure_registers(int rows, int depth, int cols)
     _tile_loadconfig(&config);
 }
 
-PTL_SPECIALISED void start_sums(bool tall, bool wide, const ptl_cpu_strip *strip, const float *sums)
+PTL_SPECIALISED void load_acc(bool tall, bool wide, const ptl_cpu_strip *strip, const float *acc)
 {
     if (!strip->accumulate) {
         _tile_zero(0);
@@ -55,26 +55,26 @@ PTL_SPECIALISED void start_sums(bool tall, bool wide, const ptl_cpu_strip *strip
         _tile_zero(3);
         return;
     }
-    const int64_t stride = strip->sums_stride * (int64_t)sizeof(float);
-    _tile_stream_loadd(0, sums, stride);
+    const int64_t stride = strip->acc_stride * (int64_t)sizeof(float);
+    _tile_stream_loadd(0, acc, stride);
     if (wide)
-        _tile_stream_loadd(1, sums + SIDE, stride);
+        _tile_stream_loadd(1, acc + SIDE, stride);
     if (tall)
-        _tile_stream_loadd(2, sums + SIDE * strip->sums_stride, stride);
+        _tile_stream_loadd(2, acc + SIDE * strip->acc_stride, stride);
     if (tall && wide)
-        _tile_stream_loadd(3, sums + SIDE * strip->sums_stride + SIDE, stride);
+        _tile_stream_loadd(3, acc + SIDE * strip->acc_stride + SIDE, stride);
 }
 
-PTL_SPECIALISED void save_sums(bool tall, bool wide, const ptl_cpu_strip *strip, float *sums)
+PTL_SPECIALISED void save_acc(bool tall, bool wide, const ptl_cpu_strip *strip, float *acc)
 {
-    const int64_t stride = strip->sums_stride * (int64_t)sizeof(float);
-    _tile_stored(0, sums, stride);
+    const int64_t stride = strip->acc_stride * (int64_t)sizeof(float);
+    _tile_stored(0, acc, stride);
     if (wide)
-        _tile_stored(1, sums + SIDE, stride);
+        _tile_stored(1, acc + SIDE, stride);
     if (tall)
-        _tile_stored(2, sums + SIDE * strip->sums_stride, stride);
+        _tile_stored(2, acc + SIDE * strip->acc_stride, stride);
     if (tall && wide)
-        _tile_stored(3, sums + SIDE * strip->sums_stride + SIDE, stride);
+        _tile_stored(3, acc + SIDE * strip->acc_stride + SIDE, stride);
 }
 
 /* A register can't be loaded while it is in use, so each load comes as late as it can. Those of b
@@ -104,7 +104,7 @@ PTL_SPECIALISED void multiply_panel(bool tall, bool wide, int b_parts, const ptl
 {
     const int64_t b_stride = (int64_t)b_parts * PART;
     const int depth = strip->run_depth;
-    start_sums(tall, wide, strip, strip->sums + panel->col);
+    load_acc(tall, wide, strip, strip->acc + panel->col);
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + panel->run_starts[run];
         const float *b = panel->values + run * b_stride * depth;
@@ -114,7 +114,7 @@ PTL_SPECIALISED void multiply_panel(bool tall, bool wide, int b_parts, const ptl
                 add_terms(tall, wide, false, a + k, strip->stride, b + PART, b_stride);
         }
     }
-    save_sums(tall, wide, strip, strip->sums + panel->col);
+    save_acc(tall, wide, strip, strip->acc + panel->col);
 }
 
 /* It ignores the strip's hints: prefetches compete with the tiles' own loads, and slow it down. */
@@ -123,7 +123,7 @@ PTL_SPECIALISED void multiply_with(int b_parts, const ptl_cpu_strip *strip,
 {
     if (count == 0)
         return;
-    /* Only the last panel can be narrower than the first, and the sums have room beyond it. */
+    /* Only the last panel can be narrower than the first, and strip->acc has room beyond it. */
     configure_registers(strip->rows, (int)ptl_min(strip->run_depth, SIDE),
                         (int)ptl_min(panels[0].cols, SIDE));
     const bool tall = strip->rows > SIDE;
@@ -291,7 +291,7 @@ static void encode_f16_panels(const ptl_cpu_view *from, int depth, int cols, flo
     encode_panels(of_f16, *from, depth, cols, to, panel_stride);
 }
 
-/* ---- Which products it takes ---- */
+/* ---- Which GEMMs it takes ---- */
 
 /* Doubling drops the sign, and subtracting 2 then turns zero into the largest magnitude. */
 static inline __m512i keep_least(__m512i least, __m512i values)
@@ -334,7 +334,7 @@ static bool can_run(const ptl_gemm *gemm)
            (gemm->a.dtype == PORTILE_F16 && gemm->a.kind != PTL_PAIRS);
 }
 
-/* 0 for a product with no layout. */
+/* 0 for a GEMM with no layout. */
 static int block_of(const ptl_gemm *gemm)
 {
     const ptl_matrix *const matrices[] = {&gemm->a, &gemm->b, &gemm->c};

@@ -5,7 +5,7 @@
 
 typedef __m256 vector;
 
-/* 6 x 2 vectors of sums, two of b and one of a take 15 of the 16 registers. */
+/* 6 x 2 vectors of accumulators, two of b and one of a take 15 of the 16 registers. */
 enum { LANES = 8, MR = 6, NR_VECTORS = 2 };
 
 static inline vector splat(float value)

@@ -5,7 +5,7 @@
 
 typedef float32x4_t vector;
 
-/* 5 x 4 vectors of sums, four of b and five of a take 29 of the 32 registers. */
+/* 5 x 4 vectors of accumulators, four of b and five of a take 29 of the 32 registers. */
 enum { LANES = 4, MR = 5, NR_VECTORS = 4 };
 
 static inline vector splat(float value)

@@ -49,7 +49,7 @@ static inline float sum_of_lanes(vector values)
 PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
                                    int first_row, int rows)
 {
-    vector sums[MR][NR_VECTORS] = {{{0}}};
+    vector acc[MR][NR_VECTORS] = {{{0}}};
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
@@ -58,7 +58,7 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
             for (int r = 0; r < rows; r++) {
                 PTL_UNROLLED
                 for (int v = 0; v < NR_VECTORS; v++)
-                    sums[r][v] += a[r * strip->stride + k] * load_floats(b + v * LANES);
+                    acc[r][v] += a[r * strip->stride + k] * load_floats(b + v * LANES);
             }
         }
     }
@@ -66,8 +66,8 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
     for (int r = 0; r < rows; r++) {
         PTL_UNROLLED
         for (int v = 0; v < NR_VECTORS; v++) {
-            float *to = strip->sums + (first_row + r) * strip->sums_stride + panel->col + v * LANES;
-            put_floats(to, strip->accumulate ? sums[r][v] + load_floats(to) : sums[r][v]);
+            float *to = strip->acc + (first_row + r) * strip->acc_stride + panel->col + v * LANES;
+            put_floats(to, strip->accumulate ? acc[r][v] + load_floats(to) : acc[r][v]);
         }
     }
 }
@@ -172,21 +172,21 @@ static inline void store_scaled(char *to, portile_dtype dtype, float sum, ptl_cp
     ptl_cpu_store(to, dtype, value);
 }
 
-void ptl_cpu_scalar_store(const float *sums, int64_t sums_stride, int rows, int cols,
-                          ptl_cpu_scale scale, const ptl_cpu_view *to)
+void ptl_cpu_scalar_epilogue(const float *acc, int64_t acc_stride, int rows, int cols,
+                             ptl_cpu_scale scale, const ptl_cpu_view *to)
 {
     const ptl_cpu_view out = *to; /* a copy that the stores can't alias */
     if (has_closer_rows(&out, rows, cols)) {
         for (int c = 0; c < cols; c++) {
             for (int r = 0; r < rows; r++)
-                store_scaled(ptl_cpu_element(&out, r, c), out.dtype, sums[r * sums_stride + c],
+                store_scaled(ptl_cpu_element(&out, r, c), out.dtype, acc[r * acc_stride + c],
                              scale);
         }
         return;
     }
     for (int r = 0; r < rows; r++) {
         for (int c = 0; c < cols; c++)
-            store_scaled(ptl_cpu_element(&out, r, c), out.dtype, sums[r * sums_stride + c], scale);
+            store_scaled(ptl_cpu_element(&out, r, c), out.dtype, acc[r * acc_stride + c], scale);
     }
 }
 
@@ -223,7 +223,7 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .pack_pairs = pack_pairs,
         .move = ptl_cpu_scalar_move,
         .move_uncached = ptl_cpu_scalar_move,
-        .store = ptl_cpu_scalar_store,
+        .epilogue = ptl_cpu_scalar_epilogue,
         .add = ptl_cpu_scalar_add,
         .rows = &row_functions,
     };

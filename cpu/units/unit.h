@@ -3,7 +3,7 @@
  *
  * The micro-kernel multiplies a strip of packed a by panels of packed b:
  *
- *       strip: mr rows,            panel: nr columns,           sums: row-major
+ *       strip: mr rows,            panel: nr columns,       accumulators: row-major
  *       each contiguous            one row after another
  *      +-----+--+-----+---+           +---+                      +---+---+---
  *      |run 0|  |run 1|   |     x     | 0 |              ->      |   |   |
@@ -45,7 +45,7 @@ typedef struct ptl_cpu_panel {
     const float *values;   /* rows of nr words */
     const int *run_starts; /* where each run begins along the strip */
     int runs;
-    int col, cols; /* the columns of the sums that it makes */
+    int col, cols; /* the columns of the accumulators that it makes */
 } ptl_cpu_panel;
 
 /* Memory that is about to be needed. Fetching a little of it with each panel hides the wait. */
@@ -77,9 +77,9 @@ typedef struct ptl_cpu_strip {
     int64_t stride;
     int rows; /* 1 to mr */
     int run_depth;
-    float *sums;
-    int64_t sums_stride;
-    bool accumulate;            /* add to the sums, rather than overwrite them */
+    float *acc;
+    int64_t acc_stride;
+    bool accumulate;            /* add to the accumulators, rather than overwrite them */
     ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
 } ptl_cpu_strip;
 
@@ -112,18 +112,18 @@ typedef void ptl_cpu_pack_fn(const ptl_cpu_view *from, int rows, int cols, float
 /* Copies bits between any two views of one type. */
 typedef void ptl_cpu_move_fn(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols);
 
-/* to = alpha*sums + beta*to for any view, with the second product fused. Beta 0 reads nothing. */
-typedef void ptl_cpu_store_fn(const float *sums, int64_t sums_stride, int rows, int cols,
-                              ptl_cpu_scale scale, const ptl_cpu_view *to);
+/* to = alpha*acc + beta*to for any view, with the second product fused. Beta 0 reads nothing. */
+typedef void ptl_cpu_epilogue_fn(const float *acc, int64_t acc_stride, int rows, int cols,
+                                 ptl_cpu_scale scale, const ptl_cpu_view *to);
 
 /* out = a + b in one type. Column strides are 1, or 0 in an input, and `out` may be an input.
  * `bypass_cache` is a hint that the result is too large to be worth caching. */
 typedef void ptl_cpu_add_fn(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out,
                             int rows, int cols, bool bypass_cache);
 
-/* sums = row * b, reading b where it lies. */
-typedef void ptl_cpu_row_product_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
-                                    float *sums);
+/* acc = row * b, reading b where it lies. */
+typedef void ptl_cpu_gemv_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
+                             float *acc);
 
 /* The arithmetic of softmax and Taylor attention, in place on rows of `count` floats. Each may read
  * and write on to the end of the cache line. */
@@ -157,14 +157,15 @@ typedef struct ptl_cpu_unit {
     int steps_per_carry;
 
     /* The micro-kernel. Each sum takes its terms in order, whatever the strip's height or the
-     * panel's width, so the way that a product is tiled never changes its bits. It may write the
-     * sums beyond a ragged panel up to the end of their cache line, but never beyond a block. */
+     * panel's width, so the way that a GEMM is tiled never changes its bits. It may write the
+     * accumulators beyond a ragged panel up to the end of their cache line, but never beyond a
+     * block. */
     void (*multiply)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
-    /* Optional, with the same bits as `multiply` and `store`. */
+    /* Optional, with the same bits as `multiply` and `epilogue`. */
     void (*multiply_in_place)(const ptl_cpu_small_gemm *gemm);
-    /* Optional, for products with one row, where packing b would cost more than using it. */
-    ptl_cpu_row_product_fn *row_times_rows;    /* b's column stride is 1 */
-    ptl_cpu_row_product_fn *row_times_columns; /* b's row stride is 1 */
+    /* Optional, for GEMMs with one row, where packing b would cost more than using it. */
+    ptl_cpu_gemv_fn *row_times_rows;    /* b's column stride is 1 */
+    ptl_cpu_gemv_fn *row_times_columns; /* b's row stride is 1 */
 
     ptl_cpu_pack_fn *pack;
     /* Packs b, from a view whose column stride is 1. */
@@ -177,11 +178,11 @@ typedef struct ptl_cpu_unit {
     ptl_cpu_move_fn *move;
     /* Like move, between contiguous rows, for a result that is too large to be worth caching. */
     ptl_cpu_move_fn *move_uncached;
-    ptl_cpu_store_fn *store;
+    ptl_cpu_epilogue_fn *epilogue;
     ptl_cpu_add_fn *add;
     const ptl_cpu_row_functions *rows;
 
-    /* A matrix unit runs only some products. For one of those, take_over rewrites a copy of this
+    /* A matrix unit runs only some GEMMs. For one of those, take_over rewrites a copy of this
      * table and returns true. Unless forced, it also declines what it would run more slowly. */
     bool (*take_over)(const ptl_gemm *gemm, bool is_forced, struct ptl_cpu_unit *unit);
     /* Set by take_over: what packs a in place of `pack`, from a view whose column stride is 1. */
@@ -212,7 +213,7 @@ void ptl_cpu_install_neon(ptl_cpu_unit *unit);
 /* Vector units leave odd strides and tiny sizes to these, which give the same bits. */
 ptl_cpu_pack_fn ptl_cpu_scalar_pack;
 ptl_cpu_move_fn ptl_cpu_scalar_move;
-ptl_cpu_store_fn ptl_cpu_scalar_store;
+ptl_cpu_epilogue_fn ptl_cpu_scalar_epilogue;
 ptl_cpu_add_fn ptl_cpu_scalar_add;
 
 #endif

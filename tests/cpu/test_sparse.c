@@ -207,7 +207,7 @@ END_TEST
 typedef struct diagonal {
     ptl_pattern pattern;
     ptl_cpu_unit unit;
-    ptl_cpu_plan plan;
+    ptl_cpu_gemm_plan plan;
 } diagonal;
 
 static void plan_diagonal(diagonal *d, int lines, bool is_sdd, const ptl_memory memories[2])

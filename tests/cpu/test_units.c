@@ -197,7 +197,7 @@ START_TEST(a_survey_of_pairs_sees_each_element_once)
     ptl_cpu_install_scalar(&unit);
     unit.least_magnitude = count_looks;
     const ptl_cpu_resources resources = {.unit = &unit, .threads = 8, .workspace_bytes = 64 << 20};
-    ptl_cpu_plan plan;
+    ptl_cpu_gemm_plan plan;
     ptl_cpu_plan_gemm(&product, &resources, &plan);
     ck_assert_int_gt(plan.tiles_down, 1);
 

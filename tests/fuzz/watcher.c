@@ -78,7 +78,7 @@ static void require_sound_cpu_plan(const ptl_cpu_device *device, const ptl_gemm 
 {
     const ptl_cpu_resources resources = {&device->unit, device->caches, 1 << 3 * watched.planner,
                                          4 << 20, 0};
-    ptl_cpu_plan plan;
+    ptl_cpu_gemm_plan plan;
     ptl_cpu_plan_gemm(problem, &resources, &plan);
     REQUIRE(plan.tasks > 0 && plan.workers >= 1 && plan.workers <= resources.threads);
     REQUIRE((plan.workers * plan.share.end + plan.partial_floats) * (int)sizeof(float) <=

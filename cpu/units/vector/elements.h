@@ -2,7 +2,7 @@
  * its own intrinsics, and then includes install.h:
  *
  *   vector                        LANES floats, on which + and * work
- *   MR, NR_VECTORS          the micro-kernel's sums: rows, and an even number of vectors
+ *   MR, NR_VECTORS                the micro-kernel's tile: rows, and an even number of vectors
  *   load(dtype, from)             widens LANES elements
  *   put(dtype, to, values, stream)  rounds to nearest even. A streaming store bypasses the cache,
  *                                 and needs an address aligned to its size

@@ -20,7 +20,7 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
     unit->pack_pairs = pack_pairs;
     unit->move = move;
     unit->move_uncached = move_uncached;
-    unit->store = store;
+    unit->epilogue = epilogue;
     unit->add = add;
     unit->rows = &row_functions;
 }

@@ -1,4 +1,4 @@
-/* The micro-kernel, and the products with one row. */
+/* The micro-kernel, and the GEMMs with one row. */
 #ifndef PTL_CPU_UNITS_VECTOR_MULTIPLY_H
 #define PTL_CPU_UNITS_VECTOR_MULTIPLY_H
 
@@ -6,7 +6,7 @@
 
 /* Adds one term to each sum. */
 PTL_SPECIALISED void add_term(int rows, int vectors, const float *a, int64_t a_stride,
-                              const float *b, vector sums[MR][NR_VECTORS])
+                              const float *b, vector acc[MR][NR_VECTORS])
 {
     /* Three rows share an address, as x86 can add a stride to it once or twice for free. Left to
      * itself, the compiler keeps one for each row and runs out of registers. */
@@ -18,21 +18,21 @@ PTL_SPECIALISED void add_term(int rows, int vectors, const float *a, int64_t a_s
         const vector factor = splat(a[r % ROWS_PER_ADDRESS * a_stride]);
         PTL_UNROLLED
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = multiply_add(factor, load_floats(b + v * LANES), sums[r][v]);
+            acc[r][v] = multiply_add(factor, load_floats(b + v * LANES), acc[r][v]);
     }
 }
 
 PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *strip,
                                     const ptl_cpu_panel *panel)
 {
-    float *to = strip->sums + panel->col;
-    const int64_t to_stride = strip->sums_stride;
-    vector sums[MR][NR_VECTORS];
+    float *to = strip->acc + panel->col;
+    const int64_t to_stride = strip->acc_stride;
+    vector acc[MR][NR_VECTORS];
     PTL_UNROLLED
     for (int r = 0; r < rows; r++) {
         PTL_UNROLLED
         for (int v = 0; v < vectors; v++) {
-            sums[r][v] = splat(0);
+            acc[r][v] = splat(0);
             if (v * LANES % PTL_CPU_LINE_FLOATS == 0)
                 __builtin_prefetch(to + r * to_stride + v * LANES);
         }
@@ -43,7 +43,7 @@ PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *
         const float *a = strip->values + panel->run_starts[run];
 #pragma GCC unroll 4
         for (int k = 0; k < strip->run_depth; k++, b += NR)
-            add_term(rows, vectors, a + k, strip->stride, b, sums);
+            add_term(rows, vectors, a + k, strip->stride, b, acc);
     }
 
     /* A wider vector than the smallest block would overwrite that block's neighbour. */
@@ -56,8 +56,8 @@ PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *
         PTL_UNROLLED
         for (int v = 0; v < vectors; v++) {
             if (accumulate)
-                sums[r][v] += load_part(PORTILE_F32, to + v * LANES, count);
-            put_part(PORTILE_F32, to + v * LANES, sums[r][v], count);
+                acc[r][v] += load_part(PORTILE_F32, to + v * LANES, count);
+            put_part(PORTILE_F32, to + v * LANES, acc[r][v], count);
         }
     }
 }
@@ -94,45 +94,44 @@ static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, in
     multiply_if_rows(1, strip, panels, count);
 }
 
-/* ---- Products with one row ---- */
+/* ---- GEMMs with one row ---- */
 
 /* The rows or columns of b that are read side by side. */
 enum { STREAMS = 8 };
 
 PTL_SPECIALISED void add_scaled_part(portile_dtype dtype, int rows, const float *factors,
-                                     const ptl_cpu_view *b, int col, int count, float *sums)
+                                     const ptl_cpu_view *b, int col, int count, float *acc)
 {
-    vector sum = load_part(PORTILE_F32, sums + col, count);
+    vector sum = load_part(PORTILE_F32, acc + col, count);
     PTL_UNROLLED
     for (int r = 0; r < rows; r++)
         sum = multiply_add(splat(factors[r]), load_part(dtype, ptl_cpu_element(b, r, col), count),
                            sum);
-    put_part(PORTILE_F32, sums + col, sum, count);
+    put_part(PORTILE_F32, acc + col, sum, count);
 }
 
 PTL_SPECIALISED void add_scaled_rows(portile_dtype dtype, int rows, const float *factors,
-                                     ptl_cpu_view b, int cols, float *sums)
+                                     ptl_cpu_view b, int cols, float *acc)
 {
     b.dtype = dtype;
     b.col_stride = 1;
     const int whole = whole_vectors(cols);
     for (int c = 0; c < whole; c += LANES)
-        add_scaled_part(dtype, rows, factors, &b, c, LANES, sums);
+        add_scaled_part(dtype, rows, factors, &b, c, LANES, acc);
     if (whole < cols)
-        add_scaled_part(dtype, rows, factors, &b, whole, cols - whole, sums);
+        add_scaled_part(dtype, rows, factors, &b, whole, cols - whole, acc);
 }
 
-static void row_times_rows(const float *row, const ptl_cpu_view *b, int depth, int cols,
-                           float *sums)
+static void row_times_rows(const float *row, const ptl_cpu_view *b, int depth, int cols, float *acc)
 {
-    memset(sums, 0, (size_t)cols * sizeof *sums);
+    memset(acc, 0, (size_t)cols * sizeof *acc);
     int k = 0;
     for (; k + STREAMS <= depth; k += STREAMS)
         FOR_FLOAT_TYPE(b->dtype, add_scaled_rows, STREAMS, row + k, ptl_cpu_view_from(b, k, 0),
-                       cols, sums);
+                       cols, acc);
     for (; k < depth; k++)
         FOR_FLOAT_TYPE(b->dtype, add_scaled_rows, 1, row + k, ptl_cpu_view_from(b, k, 0), cols,
-                       sums);
+                       acc);
 }
 
 PTL_SPECIALISED void dot_part(portile_dtype dtype, int cols, const float *row,
@@ -146,7 +145,7 @@ PTL_SPECIALISED void dot_part(portile_dtype dtype, int cols, const float *row,
 }
 
 PTL_SPECIALISED void dot_columns(portile_dtype dtype, int cols, const float *row, ptl_cpu_view b,
-                                 int depth, float *sums)
+                                 int depth, float *acc)
 {
     b.dtype = dtype;
     b.row_stride = 1;
@@ -158,18 +157,18 @@ PTL_SPECIALISED void dot_columns(portile_dtype dtype, int cols, const float *row
         dot_part(dtype, cols, row, &b, whole, depth - whole, lanes);
     PTL_UNROLLED
     for (int c = 0; c < cols; c++)
-        sums[c] = sum_of_lanes(lanes[c]);
+        acc[c] = sum_of_lanes(lanes[c]);
 }
 
 static void row_times_columns(const float *row, const ptl_cpu_view *b, int depth, int cols,
-                              float *sums)
+                              float *acc)
 {
     int c = 0;
     for (; c + STREAMS <= cols; c += STREAMS)
         FOR_FLOAT_TYPE(b->dtype, dot_columns, STREAMS, row, ptl_cpu_view_from(b, 0, c), depth,
-                       sums + c);
+                       acc + c);
     for (; c < cols; c++)
-        FOR_FLOAT_TYPE(b->dtype, dot_columns, 1, row, ptl_cpu_view_from(b, 0, c), depth, sums + c);
+        FOR_FLOAT_TYPE(b->dtype, dot_columns, 1, row, ptl_cpu_view_from(b, 0, c), depth, acc + c);
 }
 
 #endif
