@@ -6,6 +6,7 @@
 #include "cpu/runtime/host.h"
 #include "cpu/softmax/softmax.h"
 #include "cpu/taylor/taylor.h"
+#include "cpu/units/list.h"
 #include "src/core/report.h"
 
 #include <stdio.h>

@@ -1,26 +1,26 @@
 library_sources += files(
   'backend.c',
-  'runtime/device.c',
   'elementwise.c',
-  'runtime/host.c',
+  'gemm/epilogue.c',
+  'gemm/gemm.c',
   'gemm/operand.c',
   'gemm/plan.c',
-  'runtime/pool.c',
-  'gemm/gemm.c',
-  'gemm/survey.c',
-  'units/scalar.c',
   'gemm/schedule.c',
   'gemm/small.c',
-  'softmax/softmax.c',
-  'softmax/row.c',
-  'gemm/epilogue.c',
+  'gemm/survey.c',
   'gemm/task.c',
-  'taylor/taylor.c',
-  'taylor/chunk.c',
   'gemm/walk.c',
+  'runtime/device.c',
+  'runtime/host.c',
+  'runtime/pool.c',
+  'softmax/row.c',
+  'softmax/softmax.c',
+  'taylor/chunk.c',
+  'taylor/taylor.c',
+  'units/scalar.c',
 )
 
-# Each instruction set is NAME.c, built alone with its flags, and a row of the list in unit.c.
+# Each instruction set is units/NAME.c, built alone with its flags, and a row in units/list.c.
 # One that the compiler can't build is left out, with those after it.
 cpu_units = []
 if host_machine.cpu_family() == 'x86_64'
@@ -56,7 +56,7 @@ endforeach
 
 library_parts += static_library(
   'cpu_unit',
-  'units/unit.c',
+  'units/list.c',
   c_args: cpu_units_built,
   include_directories: private_includes,
   gnu_symbol_visibility: 'hidden',

@@ -197,13 +197,6 @@ static inline bool ptl_cpu_is_encoded(const ptl_cpu_unit *unit)
     return unit->encoding.word_group > 1;
 }
 
-/* Every unit of any architecture, plainest first, ending in NULL. */
-extern const char *const ptl_cpu_unit_names[];
-
-/* Fills `unit` with the best that runs here, up to `cap` unless that is NULL, and `names` with the
- * usable ones. */
-void ptl_cpu_choose_unit(const char *cap, ptl_cpu_unit *unit, char *names, size_t names_size);
-
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit);
 void ptl_cpu_install_avx2(ptl_cpu_unit *unit);
 void ptl_cpu_install_avx512(ptl_cpu_unit *unit);

@@ -1,6 +1,6 @@
 /* The list of units, and the tests of whether this machine runs them. The tests live here because
  * a unit's own file is compiled with instructions that the machine may lack. */
-#include "cpu/units/unit.h"
+#include "cpu/units/list.h"
 
 #include <stdio.h>
 
