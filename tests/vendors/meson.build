@@ -6,12 +6,14 @@ imitation = custom_target(
   'imitation sources',
   input: files('imitation.cl', 'meeting_place.cl'),
   output: ['sources.c', 'sources.h'],
-  command: [embed, '@OUTPUT@', '@INPUT@'],
+  depfile: 'sources.d',
+  command: embed,
 )
 disguise = static_library('disguise', 'disguise.c', imitation, kernel_sources[1], dependencies: suite_dep)
 
 foreach name, file : {
   'device-choice': 'test_choice',
+  'fallback': 'test_fallback',
   'nvidia-chips': 'test_nvidia',
   'unit-selection': 'test_selection',
 }
