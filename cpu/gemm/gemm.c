@@ -13,57 +13,31 @@ typedef struct call {
     ptl_cpu_survey *survey;
 } call;
 
-static ptl_cpu_task task_for_worker(const call *gemm, int worker)
-{
-    const ptl_cpu_gemm_plan *plan = &gemm->plan;
-    return (ptl_cpu_task){
-        .plan = plan,
-        .share = gemm->workspace + worker * plan->share.end,
-        .partials = gemm->workspace + plan->workers * plan->share.end,
-        .survey = gemm->survey,
-    };
-}
+/* One pass over the plan's tasks. */
+typedef struct pass {
+    const call *gemm;
+    void (*run)(const ptl_cpu_task *task);
+    bool is_once_a_tile; /* only the task of each tile's first slice runs */
+} pass;
 
 static void run_tasks(const void *context, int worker, int64_t first, int64_t end)
 {
-    ptl_cpu_task task = task_for_worker(context, worker);
-    if (task.plan->is_small) {
+    const pass *now = context;
+    const ptl_cpu_gemm_plan *plan = &now->gemm->plan;
+    ptl_cpu_task task = {
+        .plan = plan,
+        .share = now->gemm->workspace + worker * plan->share.end,
+        .partials = now->gemm->workspace + plan->workers * plan->share.end,
+        .survey = now->gemm->survey,
+    };
+    if (plan->is_small && now->run == ptl_cpu_run_task) {
         ptl_cpu_run_small_tasks(&task, first, end);
         return;
     }
     for (int64_t number = first; number < end; number++) {
         ptl_cpu_locate_task(&task, number);
-        ptl_cpu_run_task(&task);
-    }
-}
-
-static void survey_tasks(const void *context, int worker, int64_t first, int64_t end)
-{
-    ptl_cpu_task task = task_for_worker(context, worker);
-    for (int64_t number = first; number < end; number++) {
-        ptl_cpu_locate_task(&task, number);
-        ptl_cpu_survey_task(&task);
-    }
-}
-
-static void survey_results(const void *context, int worker, int64_t first, int64_t end)
-{
-    ptl_cpu_task task = task_for_worker(context, worker);
-    for (int64_t number = first; number < end; number++) {
-        ptl_cpu_locate_task(&task, number);
-        if (task.slice == 0)
-            ptl_cpu_survey_results(&task);
-    }
-}
-
-/* The second pass over the same tasks, in which each tile's first slice gathers the others. */
-static void gather_slices(const void *context, int worker, int64_t first, int64_t end)
-{
-    ptl_cpu_task task = task_for_worker(context, worker);
-    for (int64_t number = first; number < end; number++) {
-        ptl_cpu_locate_task(&task, number);
-        if (task.slice == 0)
-            ptl_cpu_store_partials(&task);
+        if (task.slice == 0 || !now->is_once_a_tile)
+            now->run(&task);
     }
 }
 
@@ -83,10 +57,10 @@ static const char *describe(const ptl_gemm *gemm, const ptl_cpu_gemm_plan *plan)
     return is_split ? "dense split-k" : "dense";
 }
 
-static void run_pass(ptl_cpu_device *device, const call *gemm, ptl_cpu_tasks_fn *pass)
+static void run_pass(ptl_cpu_device *device, pass now)
 {
-    const ptl_cpu_gemm_plan *plan = &gemm->plan;
-    ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){pass, gemm, plan->tasks, plan->workers});
+    const ptl_cpu_gemm_plan *plan = &now.gemm->plan;
+    ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){run_tasks, &now, plan->tasks, plan->workers});
 }
 
 /* Whether a finished c is as good as if the unit had kept subnormals. */
@@ -95,7 +69,7 @@ static bool result_stands(ptl_cpu_device *device, const call *gemm)
     const ptl_cpu_underflow underflow = ptl_cpu_judge_survey(gemm->survey, &gemm->plan.gemm);
     if (underflow != PTL_CPU_TERMS_UNDERFLOW || gemm->plan.schedule == PTL_CPU_SPARSE_C)
         return underflow == PTL_CPU_NO_UNDERFLOW;
-    run_pass(device, gemm, survey_results);
+    run_pass(device, (pass){gemm, ptl_cpu_survey_results, .is_once_a_tile = true});
     return !atomic_load(&gemm->survey->has_small_results);
 }
 
@@ -121,14 +95,14 @@ static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *un
     const int64_t floats = plan->workers * plan->share.end + plan->partial_floats;
     PTL_TRY(ptl_cpu_device_workspace(device, floats * (int64_t)sizeof(float), &planned.workspace));
     if (unit->least_magnitude && gemm->beta != 0) {
-        run_pass(device, &planned, survey_tasks);
+        run_pass(device, (pass){&planned, .run = ptl_cpu_survey_task});
         if (ptl_cpu_judge_survey(&survey, &plan->gemm) != PTL_CPU_NO_UNDERFLOW)
             return PORTILE_OK;
         plan->unit.least_magnitude = NULL;
     }
-    run_pass(device, &planned, run_tasks);
+    run_pass(device, (pass){&planned, .run = ptl_cpu_run_task});
     if (plan->slices > 1)
-        run_pass(device, &planned, gather_slices);
+        run_pass(device, (pass){&planned, ptl_cpu_store_partials, .is_once_a_tile = true});
     *is_done = !plan->unit.least_magnitude || result_stands(device, &planned);
     return PORTILE_OK;
 }

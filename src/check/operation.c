@@ -5,6 +5,8 @@
 
 #include <portile/opencl.h>
 
+#include <string.h>
+
 static portile_status check_operand(const portile_device *device, const ptl_operand *operand,
                                     ptl_view *view)
 {
@@ -53,6 +55,17 @@ portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second
                         portile_dtype_name(first->dtype), second->name,
                         portile_dtype_name(second->dtype));
     return PORTILE_OK;
+}
+
+portile_status ptl_check_last_axes(const ptl_view *out, int count, const int64_t *expected,
+                                   const ptl_view *first, const ptl_view *second)
+{
+    if (out->rank >= count &&
+        !memcmp(out->shape + out->rank - count, expected, sizeof *expected * count))
+        return PORTILE_OK;
+    return ptl_fail(PORTILE_INVALID, "%s is %s, but for %s of %s and %s of %s it must end in %s",
+                    out->name, PTL_SHAPE_OF(out), first->name, PTL_SHAPE_OF(first), second->name,
+                    PTL_SHAPE_OF(second), ptl_format_shape(count, expected).text);
 }
 
 static portile_status check_events(const portile_device *device, const portile_cl_events *events)

@@ -30,6 +30,10 @@ portile_status ptl_check_layout(const portile_device *device, const portile_layo
 
 portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second);
 
+/* Checks that `out` ends in the `count` lengths that follow from two inputs. */
+portile_status ptl_check_last_axes(const ptl_view *out, int count, const int64_t *expected,
+                                   const ptl_view *first, const ptl_view *second);
+
 /* Broadcasting lets a few bytes stand for more work than would ever end. */
 portile_status ptl_check_work(double multiplies);
 

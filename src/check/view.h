@@ -29,6 +29,17 @@ typedef struct ptl_view {
     int64_t lowest, highest; /* the offsets of the outermost elements, if count > 0 */
 } ptl_view;
 
+/* For a view of rank 2 or more. */
+static inline int64_t ptl_rows_of(const ptl_view *view)
+{
+    return view->shape[view->rank - 2];
+}
+
+static inline int64_t ptl_cols_of(const ptl_view *view)
+{
+    return view->shape[view->rank - 1];
+}
+
 /* Checks type, rank and lengths, and counts the elements. */
 portile_status ptl_check_shape(const char *name, portile_dtype dtype, int rank,
                                const int64_t *shape, int64_t *count);

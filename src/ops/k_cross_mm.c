@@ -16,20 +16,17 @@ static portile_status check_shapes(const ptl_view *k, const ptl_view *v, const p
     PTL_TRY(require_matrix(k, "N, d"));
     PTL_TRY(require_matrix(v, "N, dv"));
     PTL_TRY(require_matrix(out, "d(d-1)/2, dv"));
-    if (k->shape[k->rank - 2] != v->shape[v->rank - 2])
-        return ptl_fail(
-            PORTILE_INVALID,
-            "k is %s and v is %s; their row counts %" PRId64 " and %" PRId64 " must match",
-            PTL_SHAPE_OF(k), PTL_SHAPE_OF(v), k->shape[k->rank - 2], v->shape[v->rank - 2]);
-    const int64_t d = k->shape[k->rank - 1];
+    if (ptl_rows_of(k) != ptl_rows_of(v))
+        return ptl_fail(PORTILE_INVALID,
+                        "k is %s and v is %s; their row counts %" PRId64 " and %" PRId64
+                        " must match",
+                        PTL_SHAPE_OF(k), PTL_SHAPE_OF(v), ptl_rows_of(k), ptl_rows_of(v));
+    const int64_t d = ptl_cols_of(k);
     if (d > INT32_MAX)
         return ptl_fail(PORTILE_INVALID, "k is %s, and the size of its pairs overflows 64 bits",
                         PTL_SHAPE_OF(k));
-    const int64_t expected[] = {d * (d - 1) / 2, v->shape[v->rank - 1]};
-    if (out->shape[out->rank - 2] != expected[0] || out->shape[out->rank - 1] != expected[1])
-        return ptl_fail(PORTILE_INVALID, "out is %s, but for k of %s and v of %s it must end in %s",
-                        PTL_SHAPE_OF(out), PTL_SHAPE_OF(k), PTL_SHAPE_OF(v),
-                        ptl_format_shape(2, expected).text);
+    const int64_t expected[] = {d * (d - 1) / 2, ptl_cols_of(v)};
+    PTL_TRY(ptl_check_last_axes(out, 2, expected, k, v));
     if (out->dtype != PORTILE_F32)
         return ptl_fail(PORTILE_INVALID, "out is %s; it must be f32",
                         portile_dtype_name(out->dtype));
@@ -50,9 +47,9 @@ portile_status portile_k_cross_mm(portile_device *device, const portile_tensor *
     PTL_TRY(check_shapes(&x[A], &x[B], &x[C]));
 
     const ptl_matrix keys = ptl_matrix_of(&x[A]);
-    ptl_gemm gemm = {.m = x[C].shape[x[C].rank - 2],
-                     .n = x[C].shape[x[C].rank - 1],
-                     .k = x[A].shape[x[A].rank - 2],
+    ptl_gemm gemm = {.m = ptl_rows_of(&x[C]),
+                     .n = ptl_cols_of(&x[C]),
+                     .k = ptl_rows_of(&x[A]),
                      .a = ptl_matrix_transposed(&keys),
                      .b = ptl_matrix_of(&x[B]),
                      .c = ptl_matrix_of(&x[C]),
@@ -60,6 +57,6 @@ portile_status portile_k_cross_mm(portile_device *device, const portile_tensor *
                      .beta = known.beta,
                      .precision = known.precision};
     gemm.a.kind = PTL_PAIRS;
-    gemm.a.pair_width = x[A].shape[x[A].rank - 1];
+    gemm.a.pair_width = ptl_cols_of(&x[A]);
     return ptl_run_batched_gemm(device, &gemm, x, known.events);
 }

@@ -35,13 +35,7 @@ static portile_status make_matrices(ptl_view *a, ptl_view *b, ptl_view *c)
         expected[axes++] = a->shape[a->rank - 2];
     if (has_cols)
         expected[axes++] = b->shape[b->rank - 1];
-    bool matches = c->rank >= axes;
-    for (int axis = 0; axis < axes && matches; axis++)
-        matches = c->shape[c->rank - axes + axis] == expected[axis];
-    if (!matches)
-        return ptl_fail(PORTILE_INVALID, "c is %s, but for a of %s and b of %s it must end in %s",
-                        PTL_SHAPE_OF(c), PTL_SHAPE_OF(a), PTL_SHAPE_OF(b),
-                        ptl_format_shape(axes, expected).text);
+    PTL_TRY(ptl_check_last_axes(c, axes, expected, a, b));
     if (c->rank - axes > PTL_MAX_BATCH_RANK)
         return ptl_fail(PORTILE_INVALID, "c is %s, with %d batch axes; at most %d are allowed",
                         PTL_SHAPE_OF(c), c->rank - axes, PTL_MAX_BATCH_RANK);
@@ -73,9 +67,9 @@ portile_status portile_matmul(portile_device *device, const portile_tensor *a,
     PTL_TRY(ptl_check_operands(device, operands, OPERANDS, x));
     PTL_TRY(make_matrices(&x[A], &x[B], &x[C]));
 
-    ptl_gemm gemm = {.m = x[A].shape[x[A].rank - 2],
-                     .n = x[B].shape[x[B].rank - 1],
-                     .k = x[A].shape[x[A].rank - 1],
+    ptl_gemm gemm = {.m = ptl_rows_of(&x[A]),
+                     .n = ptl_cols_of(&x[B]),
+                     .k = ptl_cols_of(&x[A]),
                      .a = ptl_matrix_of(&x[A]),
                      .b = ptl_matrix_of(&x[B]),
                      .c = ptl_matrix_of(&x[C]),

@@ -7,16 +7,6 @@
 
 enum { Q, K, V, OUT, TENSORS };
 
-static int64_t rows_of(const ptl_view *view)
-{
-    return view->shape[view->rank - 2];
-}
-
-static int64_t cols_of(const ptl_view *view)
-{
-    return view->shape[view->rank - 1];
-}
-
 static portile_status refuse_pair(const ptl_view *first, const ptl_view *second, const char *rule)
 {
     return ptl_fail(PORTILE_INVALID, "%s is %s and %s is %s; %s", first->name, PTL_SHAPE_OF(first),
@@ -30,20 +20,17 @@ static portile_status check_shapes(const ptl_view *x, bool is_causal)
             return ptl_fail(PORTILE_INVALID, "%s is %s; it must end in (tokens, width)", x[i].name,
                             PTL_SHAPE_OF(&x[i]));
     }
-    if (cols_of(&x[Q]) != cols_of(&x[K]))
+    if (ptl_cols_of(&x[Q]) != ptl_cols_of(&x[K]))
         return refuse_pair(&x[Q], &x[K], "their widths must match");
-    if (rows_of(&x[K]) != rows_of(&x[V]))
+    if (ptl_rows_of(&x[K]) != ptl_rows_of(&x[V]))
         return refuse_pair(&x[K], &x[V], "they must have as many tokens");
-    if (is_causal && rows_of(&x[Q]) != rows_of(&x[K]))
+    if (is_causal && ptl_rows_of(&x[Q]) != ptl_rows_of(&x[K]))
         return refuse_pair(&x[Q], &x[K], "causal attention needs as many queries as keys");
-    const int64_t expected[] = {rows_of(&x[Q]), cols_of(&x[V])};
-    if (rows_of(&x[OUT]) != expected[0] || cols_of(&x[OUT]) != expected[1])
-        return ptl_fail(PORTILE_INVALID, "out is %s, but for q of %s and v of %s it must end in %s",
-                        PTL_SHAPE_OF(&x[OUT]), PTL_SHAPE_OF(&x[Q]), PTL_SHAPE_OF(&x[V]),
-                        ptl_format_shape(2, expected).text);
-    if (cols_of(&x[Q]) > PTL_TAYLOR_MAX_WIDTH)
+    const int64_t expected[] = {ptl_rows_of(&x[Q]), ptl_cols_of(&x[V])};
+    PTL_TRY(ptl_check_last_axes(&x[OUT], 2, expected, &x[Q], &x[V]));
+    if (ptl_cols_of(&x[Q]) > PTL_TAYLOR_MAX_WIDTH)
         return ptl_fail(PORTILE_UNSUPPORTED, "q and k are %" PRId64 " wide; the limit is %d",
-                        cols_of(&x[Q]), PTL_TAYLOR_MAX_WIDTH);
+                        ptl_cols_of(&x[Q]), PTL_TAYLOR_MAX_WIDTH);
     return PORTILE_OK;
 }
 
@@ -68,10 +55,10 @@ portile_status portile_taylor_attention(portile_device *device, const portile_te
     if (x[OUT].count == 0)
         return ptl_skip(device, known.events);
 
-    ptl_taylor problem = {.queries = rows_of(&x[Q]),
-                          .keys = rows_of(&x[K]),
-                          .width = (int)cols_of(&x[Q]),
-                          .cols = cols_of(&x[V]),
+    ptl_taylor problem = {.queries = ptl_rows_of(&x[Q]),
+                          .keys = ptl_rows_of(&x[K]),
+                          .width = (int)ptl_cols_of(&x[Q]),
+                          .cols = ptl_cols_of(&x[V]),
                           .q = ptl_matrix_of(&x[Q]),
                           .k = ptl_matrix_of(&x[K]),
                           .v = ptl_matrix_of(&x[V]),

@@ -1,6 +1,7 @@
 #include "devices.h"
 
 #include "cl/runtime/loader.h"
+#include "functions.h"
 #include "hooks.h"
 
 #include <inttypes.h>

@@ -18,11 +18,4 @@ PyObject *find_device(PyObject *wanted);
 /* "cpu", which also packs and unpacks host arrays for the other devices. Borrowed. */
 portile_device *host_device(void);
 
-PyObject *py_list_devices(PyObject *module, PyObject *unused);
-PyObject *py_open_device(PyObject *module, PyObject *args);
-PyObject *py_describe_device(PyObject *module, PyObject *handle);
-PyObject *py_is_lost(PyObject *module, PyObject *handle);
-PyObject *py_is_forked(PyObject *module, PyObject *unused);
-PyObject *py_wait(PyObject *module, PyObject *handle);
-
 #endif

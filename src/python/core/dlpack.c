@@ -1,5 +1,6 @@
 #include "dlpack.h"
 
+#include "functions.h"
 #include "hooks.h"
 #include "src/core/dtype.h"
 #include "tensor.h"
@@ -28,6 +29,7 @@ typedef struct dlpack_versioned {
     dlpack_tensor tensor;
 } dlpack_versioned;
 
+/* Whether this is a capsule from before DLPack 1.0, which has no flags. */
 PyObject *py_lacks_version(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     return PyBool_FromLong(PyCapsule_IsValid(capsule, "dltensor"));

@@ -8,7 +8,4 @@
 bool dlpack_describe(PyObject *capsule, const char *name, bool is_output, portile_tensor *view,
                      char **first);
 
-/* Whether this is a capsule from before DLPack 1.0, which has no flags. */
-PyObject *py_lacks_version(PyObject *module, PyObject *capsule);
-
 #endif

@@ -1,5 +1,7 @@
 #include "hooks.h"
 
+#include "functions.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -39,6 +41,9 @@ static PyObject *call_or_fall_back(PyObject *pair, PyObject *const *args, Py_ssi
     return result;
 }
 
+/* Makes a function that calls `operation`, and on a GradientError gives the same arguments to
+ * `fallback`. If that returns None, the error stands. In Python, this would cost every call a
+ * frame. */
 PyObject *py_with_fallback(PyObject *module, PyObject *operation_and_fallback)
 {
     static PyMethodDef definition = {"operation", (PyCFunction)(void (*)(void))call_or_fall_back,

@@ -31,11 +31,6 @@ extern hook_table hooks;
 
 PyObject *py_set_hooks(PyObject *module, PyObject *args, PyObject *keywords);
 
-/* Makes a function that calls `operation`, and on a GradientError gives the same arguments to
- * `fallback`. If that returns None, the error stands. In Python, this would cost every call a
- * frame. */
-PyObject *py_with_fallback(PyObject *module, PyObject *operation_and_fallback);
-
 /* Drops the result of a hook, and tells whether there was one. */
 bool returned(PyObject *result);
 

@@ -1,6 +1,7 @@
 #include "layout.h"
 
 #include "devices.h"
+#include "functions.h"
 #include "hooks.h"
 
 static const char capsule_name[] = "portile.layout";

@@ -10,8 +10,6 @@ typedef struct sized_layout {
     int block;
 } sized_layout;
 
-PyObject *py_create_layout(PyObject *module, PyObject *args);
-
 /* `layouts` maps a device's handle to a capsule. The caller releases `*capsule` once it is done. */
 const sized_layout *find_layout(PyObject *layouts, PyObject *device, PyObject **capsule);
 

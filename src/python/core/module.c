@@ -1,21 +1,16 @@
 /* portile._core, the compiled half of the package. */
 #define PTL_PY_IMPORTS_NUMPY
-#include "devices.h"
-#include "dlpack.h"
+#include "functions.h"
 #include "hooks.h"
-#include "layout.h"
-#include "opencl.h"
-#include "ops/list.h"
 #include "src/core/dtype.h"
 #include "tensor.h"
-#include "transfer.h"
 
 /* Python calls each function by the signature that its flags name. */
-#define FUNCTION(name, flags) {#name, (PyCFunction)(void (*)(void))py_##name, flags, NULL}
-#define OPERATION(name) FUNCTION(name, METH_FASTCALL),
+#define FUNCTION(name, flags) {#name, (PyCFunction)(void (*)(void))py_##name, flags, NULL},
+#define OPERATION(name) FUNCTION(name, METH_FASTCALL)
 
 /* Each type's code, short name and name in NumPy. */
-static PyObject *py_list_dtypes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+PyObject *py_list_dtypes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     PyObject *list = PyList_New(0);
     for (portile_dtype dtype = 1; list && ptl_is_dtype(dtype); dtype++) {
@@ -28,23 +23,8 @@ static PyObject *py_list_dtypes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return list;
 }
 
-static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWORDS),
-                                  FUNCTION(with_fallback, METH_VARARGS),
-                                  FUNCTION(list_dtypes, METH_NOARGS),
-                                  FUNCTION(list_devices, METH_NOARGS),
-                                  FUNCTION(open_device, METH_VARARGS),
-                                  FUNCTION(describe_device, METH_O),
-                                  FUNCTION(is_lost, METH_O),
-                                  FUNCTION(is_forked, METH_NOARGS),
-                                  FUNCTION(wait, METH_O),
-                                  FUNCTION(wrap_queue, METH_O),
-                                  FUNCTION(wrap_buffer, METH_VARARGS),
-                                  FUNCTION(lacks_version, METH_O),
-                                  FUNCTION(outline, METH_VARARGS),
-                                  FUNCTION(upload, METH_VARARGS),
-                                  FUNCTION(download, METH_VARARGS),
-                                  FUNCTION(create_layout, METH_VARARGS),
-                                  PTL_PY_OPERATIONS(OPERATION){0}};
+static PyMethodDef functions[] = {FUNCTION(set_hooks, METH_VARARGS | METH_KEYWORDS)
+                                      PTL_PY_HELPERS(FUNCTION) PTL_PY_OPERATIONS(OPERATION){0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "portile._core", .m_size = -1,
                                  .m_methods = functions};

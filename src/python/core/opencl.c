@@ -1,6 +1,6 @@
-#include "opencl.h"
-
+/* The caller's own OpenCL queue and buffers, given by address. */
 #include "devices.h"
+#include "functions.h"
 #include "hooks.h"
 #include "tensor.h"
 

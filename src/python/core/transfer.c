@@ -1,7 +1,7 @@
-#include "transfer.h"
-
+/* Making a portile.Tensor and reading one. */
 #include "devices.h"
 #include "events.h"
+#include "functions.h"
 #include "hooks.h"
 #include "staging.h"
 #include "tensor.h"
@@ -52,6 +52,7 @@ PyObject *py_download(PyObject *Py_UNUSED(module), PyObject *args)
     return is_done ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Any operand's shape and type code. */
 PyObject *py_outline(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *given = NULL;

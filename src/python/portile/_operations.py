@@ -7,26 +7,32 @@ on the default device.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from . import _core
 from ._autograd import Needs, Recorded, differentiable
 from ._devices import DeviceLike
 from ._foreign import to_number
-from ._types import (
-    Array,
-    DType,
-    Operand,
-    OutT,
-    Precision,
-    ProductOptions,
-    Scale,
-    TaylorOptions,
-    TensorT,
-)
+from ._types import Array, DType, Operand, OutT, Precision, ProductOptions, Scale, TensorT
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+class MatmulOptions(ProductOptions, total=False):
+    device: DeviceLike
+
+
+class KCrossOptions(TypedDict, total=False):
+    beta: Scale
+    precision: Precision
+    device: DeviceLike
+
+
+class TaylorOptions(TypedDict, total=False):
+    scale: Scale | None
+    causal: bool
+    device: DeviceLike
 
 
 def record_add(needs: Needs, a: Any, b: Any, device: DeviceLike) -> Recorded:
@@ -102,40 +108,16 @@ run_matmul = differentiable(_core.matmul, "Matmul", ("a", "b"), record_matmul, r
 
 
 @overload
-def matmul(
-    a: Operand,
-    b: Operand,
-    *,
-    out: OutT,
-    device: DeviceLike = ...,
-    **options: Unpack[ProductOptions],
-) -> OutT: ...
+def matmul(a: Operand, b: Operand, *, out: OutT, **options: Unpack[MatmulOptions]) -> OutT: ...
+@overload
+def matmul(a: Array, b: Array, *, out: None = ..., **options: Unpack[MatmulOptions]) -> Array: ...
 @overload
 def matmul(
-    a: Array,
-    b: Array,
-    *,
-    out: None = ...,
-    device: DeviceLike = ...,
-    **options: Unpack[ProductOptions],
-) -> Array: ...
-@overload
-def matmul(
-    a: TensorT,
-    b: TensorT,
-    *,
-    out: None = ...,
-    device: DeviceLike = ...,
-    **options: Unpack[ProductOptions],
+    a: TensorT, b: TensorT, *, out: None = ..., **options: Unpack[MatmulOptions]
 ) -> TensorT: ...
 @overload
 def matmul(
-    a: Operand,
-    b: Operand,
-    *,
-    out: Operand | None = ...,
-    device: DeviceLike = ...,
-    **options: Unpack[ProductOptions],
+    a: Operand, b: Operand, *, out: Operand | None = ..., **options: Unpack[MatmulOptions]
 ) -> Any: ...
 def matmul(
     a: Operand,
@@ -157,44 +139,18 @@ def matmul(
 
 
 @overload
-def k_cross_mm(
-    k: Operand,
-    v: Operand,
-    *,
-    beta: Scale = ...,
-    out: OutT,
-    precision: Precision = ...,
-    device: DeviceLike = ...,
-) -> OutT: ...
+def k_cross_mm(k: Operand, v: Operand, *, out: OutT, **options: Unpack[KCrossOptions]) -> OutT: ...
 @overload
 def k_cross_mm(
-    k: Array,
-    v: Array,
-    *,
-    beta: Scale = ...,
-    out: None = ...,
-    precision: Precision = ...,
-    device: DeviceLike = ...,
+    k: Array, v: Array, *, out: None = ..., **options: Unpack[KCrossOptions]
 ) -> Array: ...
 @overload
 def k_cross_mm(
-    k: TensorT,
-    v: TensorT,
-    *,
-    beta: Scale = ...,
-    out: None = ...,
-    precision: Precision = ...,
-    device: DeviceLike = ...,
+    k: TensorT, v: TensorT, *, out: None = ..., **options: Unpack[KCrossOptions]
 ) -> TensorT: ...
 @overload
 def k_cross_mm(
-    k: Operand,
-    v: Operand,
-    *,
-    beta: Scale = ...,
-    out: Operand | None = ...,
-    precision: Precision = ...,
-    device: DeviceLike = ...,
+    k: Operand, v: Operand, *, out: Operand | None = ..., **options: Unpack[KCrossOptions]
 ) -> Any: ...
 def k_cross_mm(
     k: Operand,
@@ -215,33 +171,15 @@ def k_cross_mm(
 
 @overload
 def taylor_attention(
-    q: Operand,
-    k: Operand,
-    v: Operand,
-    *,
-    out: OutT,
-    device: DeviceLike = ...,
-    **options: Unpack[TaylorOptions],
+    q: Operand, k: Operand, v: Operand, *, out: OutT, **options: Unpack[TaylorOptions]
 ) -> OutT: ...
 @overload
 def taylor_attention(
-    q: Array,
-    k: Array,
-    v: Array,
-    *,
-    out: None = ...,
-    device: DeviceLike = ...,
-    **options: Unpack[TaylorOptions],
+    q: Array, k: Array, v: Array, *, out: None = ..., **options: Unpack[TaylorOptions]
 ) -> Array: ...
 @overload
 def taylor_attention(
-    q: TensorT,
-    k: TensorT,
-    v: TensorT,
-    *,
-    out: None = ...,
-    device: DeviceLike = ...,
-    **options: Unpack[TaylorOptions],
+    q: TensorT, k: TensorT, v: TensorT, *, out: None = ..., **options: Unpack[TaylorOptions]
 ) -> TensorT: ...
 @overload
 def taylor_attention(
@@ -250,7 +188,6 @@ def taylor_attention(
     v: Operand,
     *,
     out: Operand | None = ...,
-    device: DeviceLike = ...,
     **options: Unpack[TaylorOptions],
 ) -> Any: ...
 def taylor_attention(

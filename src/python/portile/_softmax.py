@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+class DenseOptions(SoftmaxOptions, total=False):
+    device: DeviceLike
+
+
 def read_options(
     device: DeviceLike, layout: Layout | None, scale: Scale, masking: Masking
 ) -> tuple[object, ...]:
@@ -56,21 +60,11 @@ run_softmax = differentiable(
 
 @overload
 def softmax(
-    a: Operand,
-    *,
-    rel_logits: Operand | None = ...,
-    out: OutT,
-    device: DeviceLike = ...,
-    **options: Unpack[SoftmaxOptions],
+    a: Operand, *, rel_logits: Operand | None = ..., out: OutT, **options: Unpack[DenseOptions]
 ) -> OutT: ...
 @overload
 def softmax(
-    a: Array,
-    *,
-    rel_logits: Array | None = ...,
-    out: None = ...,
-    device: DeviceLike = ...,
-    **options: Unpack[SoftmaxOptions],
+    a: Array, *, rel_logits: Array | None = ..., out: None = ..., **options: Unpack[DenseOptions]
 ) -> Array: ...
 @overload
 def softmax(
@@ -78,8 +72,7 @@ def softmax(
     *,
     rel_logits: TensorT | None = ...,
     out: None = ...,
-    device: DeviceLike = ...,
-    **options: Unpack[SoftmaxOptions],
+    **options: Unpack[DenseOptions],
 ) -> TensorT: ...
 @overload
 def softmax(
@@ -87,8 +80,7 @@ def softmax(
     *,
     rel_logits: Operand | None = ...,
     out: Operand | None = ...,
-    device: DeviceLike = ...,
-    **options: Unpack[SoftmaxOptions],
+    **options: Unpack[DenseOptions],
 ) -> Any: ...
 def softmax(
     a: Operand,

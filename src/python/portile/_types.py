@@ -59,8 +59,3 @@ class ProductOptions(TypedDict, total=False):
     beta: Scale
     out_dtype: "DType | None"
     precision: Precision
-
-
-class TaylorOptions(TypedDict, total=False):
-    scale: Scale | None
-    causal: bool

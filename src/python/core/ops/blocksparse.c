@@ -1,6 +1,6 @@
 /* Block-sparse matmul and its gradients. */
-#include "list.h"
 #include "src/python/core/call.h"
+#include "src/python/core/functions.h"
 #include "src/python/core/hooks.h"
 #include "src/python/core/layout.h"
 

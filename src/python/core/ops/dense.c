@@ -1,6 +1,6 @@
 /* add, copy, matmul, k_cross_mm and Taylor attention. */
-#include "list.h"
 #include "src/python/core/call.h"
+#include "src/python/core/functions.h"
 #include "src/python/core/hooks.h"
 #include "src/python/core/result.h"
 

@@ -1,6 +1,6 @@
 /* Softmax and its gradients, dense or under a layout. */
-#include "list.h"
 #include "src/python/core/call.h"
+#include "src/python/core/functions.h"
 #include "src/python/core/hooks.h"
 #include "src/python/core/layout.h"
 
