@@ -10,9 +10,11 @@
 static portile_status check_operand(const portile_device *device, const ptl_operand *operand,
                                     ptl_view *view)
 {
-    if (!operand->tensor && operand->role & PTL_OPTIONAL) {
+    if (!operand->tensor) {
         *view = (ptl_view){0};
-        return PORTILE_OK;
+        return operand->role & PTL_OPTIONAL
+                   ? PORTILE_OK
+                   : ptl_fail(PORTILE_INVALID, "%s is NULL", operand->name);
     }
     PTL_TRY(ptl_check_view(operand->name, operand->tensor, view));
     view->role = operand->role;

@@ -17,8 +17,8 @@ enum {
  * all of an empty view's) are 0, as is an empty view's offset. */
 typedef struct ptl_view {
     const char *name; /* the argument's, for messages */
-    unsigned role;
     const ptl_memory *memory;
+    unsigned role;
     portile_dtype dtype;
     int element_bytes;
     int rank;

@@ -134,8 +134,8 @@ static portile_status run_on_copies(const call *self, portile_device *device, po
             PTL_TRY(stage(self, device, &operands[i], &views[i]));
     }
     PTL_TRY(self->kind->run(self, device, views));
-    for (int i = self->input_count; i < self->count; i++) {
-        if (operand_is_on_host(&operands[i]))
+    for (int i = 0; i < self->count; i++) {
+        if (operands[i].is_output && operand_is_on_host(&operands[i]))
             PTL_TRY(stage_back(&views[i], &operands[i]));
     }
     return PORTILE_OK;

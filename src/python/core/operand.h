@@ -7,8 +7,8 @@
 typedef struct operand {
     const char *name;
     bool is_output;
-    PyObject *given;         /* borrowed */
     bool is_new;             /* `given` was made by this call, which holds a reference */
+    PyObject *given;         /* borrowed */
     PyObject *device;        /* a portile.Tensor's handle, borrowed; NULL for a host array */
     portile_tensor view;     /* for a host array, on "cpu" */
     char *first;             /* a host array's element (0, 0, ...) */
