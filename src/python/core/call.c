@@ -258,6 +258,7 @@ PyObject *call_run(call *self, PyObject *const *arguments)
     operand operands[MAX_TENSORS];
     self->count = count_tensors(self->kind);
     self->operands = memset(operands, 0, sizeof *operands * self->count);
+    self->input_count = 0;
     while (!has_role(self, self->input_count, PTL_WRITTEN))
         self->input_count++;
 
