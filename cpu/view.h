@@ -25,6 +25,18 @@
 #define PTL_UNROLLED
 #endif
 
+/* Calls a PTL_SPECIALISED function with a float type as a constant. The front end lets no other
+ * type reach arithmetic. */
+#define FOR_FLOAT_TYPE(dtype, function, ...)     \
+    do {                                         \
+        if ((dtype) == PORTILE_F32)              \
+            function(PORTILE_F32, __VA_ARGS__);  \
+        else if ((dtype) == PORTILE_F16)         \
+            function(PORTILE_F16, __VA_ARGS__);  \
+        else                                     \
+            function(PORTILE_BF16, __VA_ARGS__); \
+    } while (0)
+
 typedef struct ptl_cpu_view {
     char *data; /* element (0, 0) */
     portile_dtype dtype;
@@ -56,6 +68,23 @@ static inline ptl_cpu_view ptl_cpu_view_of_matrix(const ptl_matrix *matrix, int6
     offset += row * matrix->row_stride + col * matrix->col_stride;
     return (ptl_cpu_view){(char *)matrix->memory->handle + offset * ptl_dtype_size(matrix->dtype),
                           matrix->dtype, matrix->row_stride, matrix->col_stride};
+}
+
+/* Consecutive rows, columns or terms, numbered as in the whole problem. */
+typedef struct ptl_cpu_range {
+    int64_t first;
+    int count;
+} ptl_cpu_range;
+
+/* At most `limit` indices, from `first` and short of `end`. */
+static inline ptl_cpu_range ptl_cpu_range_within(int64_t first, int64_t end, int limit)
+{
+    return (ptl_cpu_range){first, (int)ptl_min(end - first, limit)};
+}
+
+static inline int64_t ptl_cpu_range_end(ptl_cpu_range range)
+{
+    return range.first + range.count;
 }
 
 /* Copies an even number of bytes below 32, without a call that would spill vector registers. */

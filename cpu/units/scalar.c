@@ -4,10 +4,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WARP_M = 4, WARP_N = 8 };
+enum { MR = 4, NR = 8 };
 
 /* The compiler maps these to the architecture's baseline vectors, or to plain floats. */
-enum { LANES = 4, PART_VECTORS = WARP_N / LANES };
+enum { LANES = 4, NR_VECTORS = NR / LANES };
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 
 static inline vector load_floats(const float *from)
@@ -49,25 +49,25 @@ static inline float sum_of_lanes(vector values)
 PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
                                    int first_row, int rows)
 {
-    vector sums[WARP_M][PART_VECTORS] = {{{0}}};
+    vector acc[MR][NR_VECTORS] = {{{0}}};
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
-        for (int k = 0; k < strip->run_depth; k++, b += WARP_N) {
+        for (int k = 0; k < strip->run_depth; k++, b += NR) {
             PTL_UNROLLED
             for (int r = 0; r < rows; r++) {
                 PTL_UNROLLED
-                for (int v = 0; v < PART_VECTORS; v++)
-                    sums[r][v] += a[r * strip->stride + k] * load_floats(b + v * LANES);
+                for (int v = 0; v < NR_VECTORS; v++)
+                    acc[r][v] += a[r * strip->stride + k] * load_floats(b + v * LANES);
             }
         }
     }
     PTL_UNROLLED
     for (int r = 0; r < rows; r++) {
         PTL_UNROLLED
-        for (int v = 0; v < PART_VECTORS; v++) {
-            float *to = strip->sums + (first_row + r) * strip->sums_stride + panel->col + v * LANES;
-            put_floats(to, strip->accumulate ? sums[r][v] + load_floats(to) : sums[r][v]);
+        for (int v = 0; v < NR_VECTORS; v++) {
+            float *to = strip->acc + (first_row + r) * strip->acc_stride + panel->col + v * LANES;
+            put_floats(to, strip->accumulate ? acc[r][v] + load_floats(to) : acc[r][v]);
         }
     }
 }
@@ -75,8 +75,8 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
 static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (strip->rows == WARP_M) {
-            multiply_rows(strip, &panels[i], 0, WARP_M);
+        if (strip->rows == MR) {
+            multiply_rows(strip, &panels[i], 0, MR);
             continue;
         }
         for (int r = 0; r < strip->rows; r++)
@@ -87,7 +87,7 @@ static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, in
 /* Whether to walk down the columns, as a row would take each element from another cache line. */
 static bool has_closer_rows(const ptl_cpu_view *view, int rows, int cols)
 {
-    return rows >= WARP_M && cols > 1 && llabs(view->col_stride) >= PTL_CPU_LINE_FLOATS &&
+    return rows >= MR && cols > 1 && llabs(view->col_stride) >= PTL_CPU_LINE_FLOATS &&
            llabs(view->row_stride) < llabs(view->col_stride);
 }
 
@@ -110,12 +110,7 @@ PTL_SPECIALISED void pack_as(portile_dtype dtype, ptl_cpu_view from, int rows, i
 
 void ptl_cpu_scalar_pack(const ptl_cpu_view *from, int rows, int cols, float *to, int64_t to_stride)
 {
-    if (from->dtype == PORTILE_F32)
-        pack_as(PORTILE_F32, *from, rows, cols, to, to_stride);
-    else if (from->dtype == PORTILE_F16)
-        pack_as(PORTILE_F16, *from, rows, cols, to, to_stride);
-    else
-        pack_as(PORTILE_BF16, *from, rows, cols, to, to_stride);
+    FOR_FLOAT_TYPE(from->dtype, pack_as, *from, rows, cols, to, to_stride);
 }
 
 /* Moves bits, walking along `from`'s rows. */
@@ -139,22 +134,24 @@ void ptl_cpu_scalar_move(const ptl_cpu_view *from, const ptl_cpu_view *to, int r
             memcpy(ptl_cpu_element(to, r, 0), ptl_cpu_element(from, r, 0), (size_t)cols * size);
     } else if (size == 4) {
         move_elements_of(4, *from, *to, rows, cols);
-    } else {
+    } else if (size == 2) {
         move_elements_of(2, *from, *to, rows, cols);
+    } else {
+        move_elements_of(size, *from, *to, rows, cols);
     }
 }
 
 static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
                         int64_t panel_stride)
 {
-    const int whole = cols / WARP_N;
+    const int whole = cols / NR;
     for (int64_t k = 0; k < depth; k++) {
-        const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, WARP_N, 1};
-        ptl_cpu_scalar_pack(&pieces, whole, WARP_N, to + k * WARP_N, panel_stride);
+        const ptl_cpu_view pieces = {ptl_cpu_element(from, k, 0), from->dtype, NR, 1};
+        ptl_cpu_scalar_pack(&pieces, whole, NR, to + k * NR, panel_stride);
     }
-    if (cols % WARP_N != 0) {
-        const ptl_cpu_view rest = ptl_cpu_view_from(from, 0, (int64_t)whole * WARP_N);
-        ptl_cpu_scalar_pack(&rest, depth, cols % WARP_N, to + whole * panel_stride, WARP_N);
+    if (cols % NR != 0) {
+        const ptl_cpu_view rest = ptl_cpu_view_from(from, 0, (int64_t)whole * NR);
+        ptl_cpu_scalar_pack(&rest, depth, cols % NR, to + whole * panel_stride, NR);
     }
 }
 
@@ -175,21 +172,21 @@ static inline void store_scaled(char *to, portile_dtype dtype, float sum, ptl_cp
     ptl_cpu_store(to, dtype, value);
 }
 
-void ptl_cpu_scalar_store(const float *sums, int64_t sums_stride, int rows, int cols,
-                          ptl_cpu_scale scale, const ptl_cpu_view *to)
+void ptl_cpu_scalar_epilogue(const float *acc, int64_t acc_stride, int rows, int cols,
+                             ptl_cpu_scale scale, const ptl_cpu_view *to)
 {
     const ptl_cpu_view out = *to; /* a copy that the stores can't alias */
     if (has_closer_rows(&out, rows, cols)) {
         for (int c = 0; c < cols; c++) {
             for (int r = 0; r < rows; r++)
-                store_scaled(ptl_cpu_element(&out, r, c), out.dtype, sums[r * sums_stride + c],
+                store_scaled(ptl_cpu_element(&out, r, c), out.dtype, acc[r * acc_stride + c],
                              scale);
         }
         return;
     }
     for (int r = 0; r < rows; r++) {
         for (int c = 0; c < cols; c++)
-            store_scaled(ptl_cpu_element(&out, r, c), out.dtype, sums[r * sums_stride + c], scale);
+            store_scaled(ptl_cpu_element(&out, r, c), out.dtype, acc[r * acc_stride + c], scale);
     }
 }
 
@@ -211,18 +208,13 @@ void ptl_cpu_scalar_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_
                         int rows, int cols, bool bypass_cache)
 {
     (void)bypass_cache;
-    if (out->dtype == PORTILE_F32)
-        add_as(PORTILE_F32, *a, *b, *out, rows, cols);
-    else if (out->dtype == PORTILE_F16)
-        add_as(PORTILE_F16, *a, *b, *out, rows, cols);
-    else
-        add_as(PORTILE_BF16, *a, *b, *out, rows, cols);
+    FOR_FLOAT_TYPE(out->dtype, add_as, *a, *b, *out, rows, cols);
 }
 
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
 {
     *unit = (ptl_cpu_unit){
-        .tile = {.unit = "scalar", .m = 32, .k = 256, .warp_m = WARP_M, .warp_n = WARP_N},
+        .tile = {.unit = "scalar", .m = 32, .k = 256, .mr = MR, .nr = NR},
         .encoding = {.terms_per_word = 1, .b_parts = 1, .word_group = 1},
         .steps_per_carry = 4096,
         .multiply = multiply,
@@ -231,7 +223,7 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .pack_pairs = pack_pairs,
         .move = ptl_cpu_scalar_move,
         .move_uncached = ptl_cpu_scalar_move,
-        .store = ptl_cpu_scalar_store,
+        .epilogue = ptl_cpu_scalar_epilogue,
         .add = ptl_cpu_scalar_add,
         .rows = &row_functions,
     };

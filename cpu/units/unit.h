@@ -3,7 +3,7 @@
  *
  * The micro-kernel multiplies a strip of packed a by panels of packed b:
  *
- *       strip: warp_m rows,        panel: warp_n columns,       sums: row-major
+ *       strip: mr rows,            panel: nr columns,       accumulators: row-major
  *       each contiguous            one row after another
  *      +-----+--+-----+---+           +---+                      +---+---+---
  *      |run 0|  |run 1|   |     x     | 0 |              ->      |   |   |
@@ -15,13 +15,18 @@
 #define PTL_CPU_UNITS_UNIT_H
 
 #include "cpu/view.h"
-#include "src/core/tile.h"
 
 enum {
     PTL_CPU_SMALLEST_BLOCK = 8,
     PTL_CPU_LINE_BYTES = 64,
     PTL_CPU_LINE_FLOATS = PTL_CPU_LINE_BYTES / sizeof(float),
 };
+
+typedef struct ptl_cpu_tile {
+    const char *unit;
+    int m, n, k; /* the most rows of a band, the columns of a chunk and the depth of a step */
+    int mr, nr;  /* the micro-kernel's tile of accumulators, which it holds in registers */
+} ptl_cpu_tile;
 
 typedef struct ptl_cpu_encoding {
     int terms_per_word;
@@ -37,10 +42,10 @@ static inline int ptl_cpu_words(const ptl_cpu_encoding *encoding, int terms)
 }
 
 typedef struct ptl_cpu_panel {
-    const float *values;   /* rows of warp_n words */
+    const float *values;   /* rows of nr words */
     const int *run_starts; /* where each run begins along the strip */
     int runs;
-    int col, cols; /* the columns of the sums that it makes */
+    int col, cols; /* the columns of the accumulators that it makes */
 } ptl_cpu_panel;
 
 /* Memory that is about to be needed. Fetching a little of it with each panel hides the wait. */
@@ -70,21 +75,21 @@ PTL_SPECIALISED void ptl_cpu_prefetch(const ptl_cpu_upcoming *upcoming, int inde
 typedef struct ptl_cpu_strip {
     const float *values;
     int64_t stride;
-    int rows; /* 1 to warp_m */
+    int rows; /* 1 to mr */
     int run_depth;
-    float *sums;
-    int64_t sums_stride;
-    bool accumulate;            /* add to the sums, rather than overwrite them */
+    float *acc;
+    int64_t acc_stride;
+    bool accumulate;            /* add to the accumulators, rather than overwrite them */
     ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
 } ptl_cpu_strip;
 
 /* The height of the next strip. The last two share their rows, as a very low one can't keep the
  * unit busy. */
-static inline int ptl_cpu_strip_rows(int rows_left, int warp_m)
+static inline int ptl_cpu_strip_rows(int rows_left, int mr)
 {
-    if (rows_left <= warp_m)
+    if (rows_left <= mr)
         return rows_left;
-    return rows_left < 2 * warp_m ? (rows_left + 1) / 2 : warp_m;
+    return rows_left < 2 * mr ? (rows_left + 1) / 2 : mr;
 }
 
 typedef struct ptl_cpu_scale {
@@ -107,18 +112,18 @@ typedef void ptl_cpu_pack_fn(const ptl_cpu_view *from, int rows, int cols, float
 /* Copies bits between any two views of one type. */
 typedef void ptl_cpu_move_fn(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols);
 
-/* to = alpha*sums + beta*to for any view, with the second product fused. Beta 0 reads nothing. */
-typedef void ptl_cpu_store_fn(const float *sums, int64_t sums_stride, int rows, int cols,
-                              ptl_cpu_scale scale, const ptl_cpu_view *to);
+/* to = alpha*acc + beta*to for any view, with the second product fused. Beta 0 reads nothing. */
+typedef void ptl_cpu_epilogue_fn(const float *acc, int64_t acc_stride, int rows, int cols,
+                                 ptl_cpu_scale scale, const ptl_cpu_view *to);
 
 /* out = a + b in one type. Column strides are 1, or 0 in an input, and `out` may be an input.
  * `bypass_cache` is a hint that the result is too large to be worth caching. */
 typedef void ptl_cpu_add_fn(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out,
                             int rows, int cols, bool bypass_cache);
 
-/* sums = row * b, reading b where it lies. */
-typedef void ptl_cpu_row_product_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
-                                    float *sums);
+/* acc = row * b, reading b where it lies. */
+typedef void ptl_cpu_gemv_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
+                             float *acc);
 
 /* The arithmetic of softmax and Taylor attention, in place on rows of `count` floats. Each may read
  * and write on to the end of the cache line. */
@@ -146,20 +151,21 @@ typedef struct ptl_cpu_row_functions {
 } ptl_cpu_row_functions;
 
 typedef struct ptl_cpu_unit {
-    ptl_tile tile; /* n comes from the caches: see ptl_cpu_fit_tile() */
+    ptl_cpu_tile tile; /* n comes from the caches: see ptl_cpu_fit_tile() */
     ptl_cpu_encoding encoding;
     /* A longer sum of steps is carried over to a second total and restarted, to stay accurate. */
     int steps_per_carry;
 
     /* The micro-kernel. Each sum takes its terms in order, whatever the strip's height or the
-     * panel's width, so the way that a product is tiled never changes its bits. It may write the
-     * sums beyond a ragged panel up to the end of their cache line, but never beyond a block. */
+     * panel's width, so the way that a GEMM is tiled never changes its bits. It may write the
+     * accumulators beyond a ragged panel up to the end of their cache line, but never beyond a
+     * block. */
     void (*multiply)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
-    /* Optional, with the same bits as `multiply` and `store`. */
+    /* Optional, with the same bits as `multiply` and `epilogue`. */
     void (*multiply_in_place)(const ptl_cpu_small_gemm *gemm);
-    /* Optional, for products with one row, where packing b would cost more than using it. */
-    ptl_cpu_row_product_fn *row_times_rows;    /* b's column stride is 1 */
-    ptl_cpu_row_product_fn *row_times_columns; /* b's row stride is 1 */
+    /* Optional, for GEMMs with one row, where packing b would cost more than using it. */
+    ptl_cpu_gemv_fn *row_times_rows;    /* b's column stride is 1 */
+    ptl_cpu_gemv_fn *row_times_columns; /* b's row stride is 1 */
 
     ptl_cpu_pack_fn *pack;
     /* Packs b, from a view whose column stride is 1. */
@@ -172,17 +178,17 @@ typedef struct ptl_cpu_unit {
     ptl_cpu_move_fn *move;
     /* Like move, between contiguous rows, for a result that is too large to be worth caching. */
     ptl_cpu_move_fn *move_uncached;
-    ptl_cpu_store_fn *store;
+    ptl_cpu_epilogue_fn *epilogue;
     ptl_cpu_add_fn *add;
     const ptl_cpu_row_functions *rows;
 
-    /* A matrix unit runs only some products. For one of those, take_over rewrites a copy of this
+    /* A matrix unit runs only some GEMMs. For one of those, take_over rewrites a copy of this
      * table and returns true. Unless forced, it also declines what it would run more slowly. */
     bool (*take_over)(const ptl_gemm *gemm, bool is_forced, struct ptl_cpu_unit *unit);
     /* Set by take_over: what packs a in place of `pack`, from a view whose column stride is 1. */
     ptl_cpu_pack_fn *encode_rows;
     /* Set by take_over if subnormals would count as zero: the bits of the least magnitude in a bf16
-     * view, zeros aside. See range.h. */
+     * view, zeros aside. See survey.h. */
     unsigned (*least_magnitude)(const ptl_cpu_view *from, int64_t rows, int64_t cols);
 } ptl_cpu_unit;
 
@@ -190,13 +196,6 @@ static inline bool ptl_cpu_is_encoded(const ptl_cpu_unit *unit)
 {
     return unit->encoding.word_group > 1;
 }
-
-/* Every unit of any architecture, plainest first, ending in NULL. */
-extern const char *const ptl_cpu_unit_names[];
-
-/* Fills `unit` with the best that runs here, up to `cap` unless that is NULL, and `names` with the
- * usable ones. */
-void ptl_cpu_choose_unit(const char *cap, ptl_cpu_unit *unit, char *names, size_t names_size);
 
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit);
 void ptl_cpu_install_avx2(ptl_cpu_unit *unit);
@@ -207,7 +206,7 @@ void ptl_cpu_install_neon(ptl_cpu_unit *unit);
 /* Vector units leave odd strides and tiny sizes to these, which give the same bits. */
 ptl_cpu_pack_fn ptl_cpu_scalar_pack;
 ptl_cpu_move_fn ptl_cpu_scalar_move;
-ptl_cpu_store_fn ptl_cpu_scalar_store;
+ptl_cpu_epilogue_fn ptl_cpu_scalar_epilogue;
 ptl_cpu_add_fn ptl_cpu_scalar_add;
 
 #endif

@@ -4,11 +4,7 @@
 
 #include <stdlib.h>
 
-enum {
-    MAX_TERMS = 2 * PORTILE_MAX_RANK + 2,
-    SEARCH_STEPS = 1 << 20,
-    GRAIN = 2 /* bytes; every element starts and ends on one */
-};
+enum { MAX_TERMS = 2 * PORTILE_MAX_RANK + 2, SEARCH_STEPS = 1 << 20 };
 
 typedef enum answer { NO, YES, UNDECIDED } answer;
 
@@ -126,12 +122,12 @@ static answer overlaps_itself(const ptl_view *view)
 
 static uint64_t address_of(const ptl_view *view, int64_t offset)
 {
-    return view->memory->origin + (uint64_t)(offset * ptl_dtype_size(view->dtype));
+    return view->memory->origin + (uint64_t)(offset * view->element_bytes);
 }
 
-static void add_view_terms(sum *s, const ptl_view *view)
+static void add_view_terms(sum *s, const ptl_view *view, int grain)
 {
-    const int grains = ptl_dtype_size(view->dtype) / GRAIN;
+    const int grains = view->element_bytes / grain;
     add_term(s, 1, grains - 1);
     for (int axis = 0; axis < view->rank; axis++)
         add_term(s, view->strides[axis] * grains, view->shape[axis] - 1);
@@ -146,13 +142,15 @@ static answer share_elements(const ptl_view *a, const ptl_view *b)
     const uint64_t b_end = address_of(b, b->highest + 1);
     if (a_start >= b_end || address_of(b, b->lowest) >= address_of(a, a->highest + 1))
         return NO;
+    /* Elements are aligned to their size, so both views start and end on the smaller one's. */
+    const int grain = (int)ptl_min(a->element_bytes, b->element_bytes);
     sum both = {0};
-    add_view_terms(&both, a);
-    add_view_terms(&both, b);
-    return can_hit(&both, (int64_t)(b_end - a_start) / GRAIN - 1);
+    add_view_terms(&both, a, grain);
+    add_view_terms(&both, b, grain);
+    return can_hit(&both, (int64_t)(b_end - a_start) / grain - 1);
 }
 
-portile_status ptl_check_readable(const ptl_view *view)
+static portile_status check_readable(const ptl_view *view)
 {
     if (!view->memory->readable)
         return ptl_fail(PORTILE_INVALID, "%s has to be read, but its cl_mem is write-only",
@@ -160,7 +158,7 @@ portile_status ptl_check_readable(const ptl_view *view)
     return PORTILE_OK;
 }
 
-portile_status ptl_check_writable(const ptl_view *view)
+static portile_status check_writable(const ptl_view *view)
 {
     if (!view->memory->writable)
         return ptl_fail(PORTILE_INVALID, "%s has to be written, but its cl_mem is read-only",
@@ -188,7 +186,8 @@ portile_status ptl_check_disjoint(const ptl_view *output, const ptl_view *input)
                     (long long)input->offset, PTL_SHAPE_OF(input));
 }
 
-bool ptl_same_view(const ptl_view *output, const ptl_view *input)
+/* The same elements in the same places, even through different handles. */
+static bool is_same_view(const ptl_view *output, const ptl_view *input)
 {
     if (output->memory->space != input->memory->space || output->dtype != input->dtype ||
         output->count != input->count || input->rank > output->rank ||
@@ -201,4 +200,30 @@ bool ptl_same_view(const ptl_view *output, const ptl_view *input)
             return false;
     }
     return true;
+}
+
+static portile_status check_output(const ptl_view *views, int count, const ptl_view *output)
+{
+    PTL_TRY(check_writable(output));
+    for (const ptl_view *other = views; other < views + count; other++) {
+        /* Two outputs are compared once, in the later one's turn. */
+        const bool is_exempt =
+            other->role & PTL_WRITTEN
+                ? other >= output
+                : output->role & other->role & PTL_IN_PLACE && is_same_view(output, other);
+        if (!is_exempt)
+            PTL_TRY(ptl_check_disjoint(output, other));
+    }
+    return PORTILE_OK;
+}
+
+portile_status ptl_check_access(const ptl_view *views, int count)
+{
+    for (const ptl_view *view = views; view < views + count; view++) {
+        if (view->role & PTL_READ)
+            PTL_TRY(check_readable(view));
+        if (view->role & PTL_WRITTEN)
+            PTL_TRY(check_output(views, count, view));
+    }
+    return PORTILE_OK;
 }

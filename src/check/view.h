@@ -4,12 +4,23 @@
 
 #include "src/handles.h"
 
+/* What an operation does with a tensor: any of these together. With neither of the first two, it
+ * uses only the shape. */
+enum {
+    PTL_READ = 1,
+    PTL_WRITTEN = 2,
+    PTL_IN_PLACE = 4, /* an output and an input that both have this may be the same view */
+    PTL_OPTIONAL = 8,
+};
+
 /* A tensor known to lie in its buffer. Strides that move nowhere (those of an axis of length 1, and
  * all of an empty view's) are 0, as is an empty view's offset. */
 typedef struct ptl_view {
     const char *name; /* the argument's, for messages */
     const ptl_memory *memory;
+    unsigned role;
     portile_dtype dtype;
+    int element_bytes;
     int rank;
     int64_t offset;
     int64_t shape[PORTILE_MAX_RANK];
@@ -17,6 +28,17 @@ typedef struct ptl_view {
     int64_t count;
     int64_t lowest, highest; /* the offsets of the outermost elements, if count > 0 */
 } ptl_view;
+
+/* For a view of rank 2 or more. */
+static inline int64_t ptl_rows_of(const ptl_view *view)
+{
+    return view->shape[view->rank - 2];
+}
+
+static inline int64_t ptl_cols_of(const ptl_view *view)
+{
+    return view->shape[view->rank - 1];
+}
 
 /* Checks type, rank and lengths, and counts the elements. */
 portile_status ptl_check_shape(const char *name, portile_dtype dtype, int rank,

@@ -1,5 +1,4 @@
-#include "src/check/batch.h"
-#include "src/check/operation.h"
+#include "gemm.h"
 #include "src/check/options.h"
 
 #include <inttypes.h>
@@ -36,13 +35,7 @@ static portile_status make_matrices(ptl_view *a, ptl_view *b, ptl_view *c)
         expected[axes++] = a->shape[a->rank - 2];
     if (has_cols)
         expected[axes++] = b->shape[b->rank - 1];
-    bool matches = c->rank >= axes;
-    for (int axis = 0; axis < axes && matches; axis++)
-        matches = c->shape[c->rank - axes + axis] == expected[axis];
-    if (!matches)
-        return ptl_fail(PORTILE_INVALID, "c is %s, but for a of %s and b of %s it must end in %s",
-                        PTL_SHAPE_OF(c), PTL_SHAPE_OF(a), PTL_SHAPE_OF(b),
-                        ptl_format_shape(axes, expected).text);
+    PTL_TRY(ptl_check_last_axes(c, axes, expected, a, b));
     if (c->rank - axes > PTL_MAX_BATCH_RANK)
         return ptl_fail(PORTILE_INVALID, "c is %s, with %d batch axes; at most %d are allowed",
                         PTL_SHAPE_OF(c), c->rank - axes, PTL_MAX_BATCH_RANK);
@@ -68,23 +61,20 @@ portile_status portile_matmul(portile_device *device, const portile_tensor *a,
     if (known.reserved != 0)
         return ptl_fail(PORTILE_INVALID, "options.reserved is %d; it must be 0",
                         (int)known.reserved);
-    ptl_view left;
-    ptl_view right;
-    ptl_view result;
-    PTL_TRY(ptl_check_operand(device, "a", a, &left));
-    PTL_TRY(ptl_check_operand(device, "b", b, &right));
-    PTL_TRY(ptl_check_operand(device, "c", c, &result));
-    PTL_TRY(make_matrices(&left, &right, &result));
+    const ptl_operand operands[] = {
+        {"a", a, PTL_READ}, {"b", b, PTL_READ}, {"c", c, ptl_role_under_beta(known.beta)}};
+    ptl_view x[OPERANDS];
+    PTL_TRY(ptl_check_operands(device, operands, OPERANDS, x));
+    PTL_TRY(make_matrices(&x[A], &x[B], &x[C]));
 
-    ptl_gemm gemm = {.m = left.shape[left.rank - 2],
-                     .n = right.shape[right.rank - 1],
-                     .k = left.shape[left.rank - 1],
-                     .a = ptl_matrix_of(&left),
-                     .b = ptl_matrix_of(&right),
-                     .c = ptl_matrix_of(&result),
+    ptl_gemm gemm = {.m = ptl_rows_of(&x[A]),
+                     .n = ptl_cols_of(&x[B]),
+                     .k = ptl_cols_of(&x[A]),
+                     .a = ptl_matrix_of(&x[A]),
+                     .b = ptl_matrix_of(&x[B]),
+                     .c = ptl_matrix_of(&x[C]),
                      .alpha = known.alpha,
                      .beta = known.beta,
                      .precision = known.precision};
-    PTL_TRY(ptl_describe_batch(&gemm, &left, &right, &result));
-    return ptl_run_gemm(device, &gemm, &left, &right, &result, known.events);
+    return ptl_run_batched_gemm(device, &gemm, x, known.events);
 }

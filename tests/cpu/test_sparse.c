@@ -1,6 +1,6 @@
 /* The work of a block-sparse product must follow its blocks and dense operands, not the layout's
  * area. A unit that wraps the device's own counts that work. */
-#include "cpu/gemm/range.h"
+#include "cpu/gemm/survey.h"
 #include "cpu/gemm/walk.h"
 #include "cpu/runtime/device.h"
 #include "src/handles.h"
@@ -207,7 +207,7 @@ END_TEST
 typedef struct diagonal {
     ptl_pattern pattern;
     ptl_cpu_unit unit;
-    ptl_cpu_plan plan;
+    ptl_cpu_gemm_plan plan;
 } diagonal;
 
 static void plan_diagonal(diagonal *d, int lines, bool is_sdd, const ptl_memory memories[2])

@@ -1,6 +1,6 @@
 /* What the sweep doesn't reach in the best cpu unit: results large enough to bypass the cache, and
  * the bottom of bf16's range, which AMX must leave to another unit. */
-#include "cpu/gemm/range.h"
+#include "cpu/gemm/survey.h"
 #include "cpu/runtime/device.h"
 #include "src/handles.h"
 #include "tests/support.h"
@@ -197,7 +197,7 @@ START_TEST(a_survey_of_pairs_sees_each_element_once)
     ptl_cpu_install_scalar(&unit);
     unit.least_magnitude = count_looks;
     const ptl_cpu_resources resources = {.unit = &unit, .threads = 8, .workspace_bytes = 64 << 20};
-    ptl_cpu_plan plan;
+    ptl_cpu_gemm_plan plan;
     ptl_cpu_plan_gemm(&product, &resources, &plan);
     ck_assert_int_gt(plan.tiles_down, 1);
 

@@ -2,7 +2,7 @@
  * its own intrinsics, and then includes install.h:
  *
  *   vector                        LANES floats, on which + and * work
- *   WARP_M, PART_VECTORS          the micro-kernel's sums: rows, and an even number of vectors
+ *   MR, NR_VECTORS                the micro-kernel's tile: rows, and an even number of vectors
  *   load(dtype, from)             widens LANES elements
  *   put(dtype, to, values, stream)  rounds to nearest even. A streaming store bypasses the cache,
  *                                 and needs an address aligned to its size
@@ -17,18 +17,7 @@
 
 #include "cpu/units/unit.h"
 
-enum { WARP_N = PART_VECTORS * LANES, FEWEST_WORTH_A_VECTOR = 4 };
-
-/* Calls a PTL_SPECIALISED function with the type as a constant. */
-#define FOR_DTYPE(dtype, function, ...)          \
-    do {                                         \
-        if ((dtype) == PORTILE_F32)              \
-            function(PORTILE_F32, __VA_ARGS__);  \
-        else if ((dtype) == PORTILE_F16)         \
-            function(PORTILE_F16, __VA_ARGS__);  \
-        else                                     \
-            function(PORTILE_BF16, __VA_ARGS__); \
-    } while (0)
+enum { NR = NR_VECTORS * LANES, FEWEST_WORTH_A_VECTOR = 4 };
 
 static inline int whole_vectors(int count)
 {

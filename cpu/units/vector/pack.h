@@ -80,20 +80,21 @@ static void pack(const ptl_cpu_view *from, int rows, int cols, float *to, int64_
 {
     const ptl_cpu_view packed = ptl_cpu_view_of_floats(to, to_stride);
     if (from->col_stride == 1 && cols >= FEWEST_WORTH_A_VECTOR)
-        FOR_DTYPE(from->dtype, pack_by_row, *from, rows, cols, to, to_stride);
+        FOR_FLOAT_TYPE(from->dtype, pack_by_row, *from, rows, cols, to, to_stride);
     else if (from->row_stride == 1 && ptl_min(rows, cols) >= FEWEST_WORTH_A_VECTOR)
-        FOR_DTYPE(from->dtype, transpose_as, PORTILE_F32, from, &packed, rows, cols);
+        FOR_FLOAT_TYPE(from->dtype, transpose_as, PORTILE_F32, from, &packed, rows, cols);
     else
         ptl_cpu_scalar_pack(from, rows, cols, to, to_stride);
 }
 
-/* Any 16 bits come back unchanged from a trip through bf16's conversions. */
+/* Only the size matters: any 32 bits pass unchanged as f32, and any 16 as bf16. */
 static void move(const ptl_cpu_view *from, const ptl_cpu_view *to, int rows, int cols)
 {
+    const int size = ptl_dtype_size(from->dtype);
     if (from->row_stride != 1 || from->col_stride == 1 || to->col_stride != 1 ||
-        ptl_min(rows, cols) < FEWEST_WORTH_A_VECTOR)
+        ptl_min(rows, cols) < FEWEST_WORTH_A_VECTOR || (size != 4 && size != 2))
         ptl_cpu_scalar_move(from, to, rows, cols);
-    else if (from->dtype == PORTILE_F32)
+    else if (size == 4)
         transpose_as(PORTILE_F32, PORTILE_F32, from, to, rows, cols);
     else
         transpose_as(PORTILE_BF16, PORTILE_BF16, from, to, rows, cols);
@@ -122,13 +123,13 @@ PTL_SPECIALISED void pack_panels_as(portile_dtype dtype, ptl_cpu_view from, int 
 {
     from.dtype = dtype;
     from.col_stride = 1;
-    const int whole = cols & -WARP_N;
-    for (int k = 0; k < depth; k++, to += WARP_N) {
+    const int whole = cols & -NR;
+    for (int k = 0; k < depth; k++, to += NR) {
         const int64_t ahead = ptl_min(k + ROWS_AHEAD, depth - 1);
         float *panel = to;
-        for (int c = 0; c < whole; c += WARP_N, panel += panel_stride) {
+        for (int c = 0; c < whole; c += NR, panel += panel_stride) {
             PTL_UNROLLED
-            for (int at = 0; at < WARP_N; at += LANES) {
+            for (int at = 0; at < NR; at += LANES) {
                 if (at * ptl_dtype_size(dtype) % PTL_CPU_LINE_BYTES == 0)
                     __builtin_prefetch(ptl_cpu_element(&from, ahead, c + at));
                 put_floats(panel + at, load(dtype, ptl_cpu_element(&from, k, c + at)));
@@ -145,12 +146,12 @@ static void pack_panels(const ptl_cpu_view *from, int depth, int cols, float *to
                         int64_t panel_stride)
 {
     /* Blocks and small matrices are often this narrow, and would feel the loops over columns. */
-    if (cols == WARP_N)
-        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, WARP_N, to, 0);
-    else if (cols == WARP_N / 2)
-        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, WARP_N / 2, to, 0);
+    if (cols == NR)
+        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, NR, to, 0);
+    else if (cols == NR / 2)
+        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, NR / 2, to, 0);
     else
-        FOR_DTYPE(from->dtype, pack_panels_as, *from, depth, cols, to, panel_stride);
+        FOR_FLOAT_TYPE(from->dtype, pack_panels_as, *from, depth, cols, to, panel_stride);
 }
 
 static void pack_pairs(const float *row, const float *others, int rows, int cols, float *to,

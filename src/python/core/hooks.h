@@ -18,6 +18,7 @@
     X(to_number)        \
     X(await_events)     \
     X(record_events)    \
+    X(gradient_error)   \
     X(make_error)
 
 typedef struct hook_table {
@@ -37,6 +38,8 @@ void raise_error(portile_status status, const char *sentence);
 
 /* Raises this thread's last error unless the status is PORTILE_OK. */
 bool succeeded(portile_status status);
+
+bool expect_arguments(Py_ssize_t count, Py_ssize_t expected);
 
 /* None gives 0. */
 bool read_optional_dtype(PyObject *dtype, const char *name, int32_t *code);
