@@ -1,8 +1,11 @@
 #include "support.h"
 
+#include "cl/runtime/loader.h"
+
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 int main(void)
@@ -77,6 +80,63 @@ void for_each_device(void (*test)(const char *name))
 {
     test("cpu");
     for_each_opencl_device(test);
+}
+
+int64_t mapped_bytes(void)
+{
+    char pages[32] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    ck_assert(file && fgets(pages, sizeof pages, file) && fclose(file) == 0);
+    return strtoll(pages, NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+static void limit_memory(rlim_t most)
+{
+    struct rlimit limit;
+    ck_assert_int_eq(getrlimit(RLIMIT_AS, &limit), 0);
+    limit.rlim_cur = most < limit.rlim_max ? most : limit.rlim_max;
+    ck_assert_int_eq(setrlimit(RLIMIT_AS, &limit), 0);
+}
+
+void cap_memory(int64_t more)
+{
+    limit_memory((rlim_t)(mapped_bytes() + more));
+}
+
+void lift_memory_cap(void)
+{
+    limit_memory(RLIM_INFINITY);
+}
+
+struct buffer_counts driver_buffers;
+static ptl_cl_functions uncounted;
+
+static cl_mem CL_API_CALL create_buffer(cl_context context, cl_mem_flags flags, size_t bytes,
+                                        void *data, cl_int *code)
+{
+    cl_mem made = uncounted.CreateBuffer(context, flags, bytes, data, code);
+    driver_buffers.created += made != NULL;
+    driver_buffers.held_bytes += made ? (int64_t)bytes : 0;
+    if (driver_buffers.held_bytes > driver_buffers.peak_bytes)
+        driver_buffers.peak_bytes = driver_buffers.held_bytes;
+    return made;
+}
+
+static cl_int CL_API_CALL release_buffer(cl_mem buffer)
+{
+    size_t bytes = 0;
+    ck_assert_int_eq(uncounted.GetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof bytes, &bytes, NULL),
+                     CL_SUCCESS);
+    driver_buffers.held_bytes -= (int64_t)bytes;
+    return uncounted.ReleaseMemObject(buffer);
+}
+
+void count_buffers(void)
+{
+    driver_buffers = (struct buffer_counts){0};
+    uncounted = ptl_cl;
+    ptl_cl.CreateBuffer = create_buffer;
+    ptl_cl.ReleaseMemObject = release_buffer;
 }
 
 folder make_folder(void)

@@ -56,6 +56,20 @@ void for_each_opencl_device(void (*test)(const char *name));
 #define TEST_ON_EACH_DEVICE(test) TEST_ON(for_each_device, test)
 #define TEST_ON_EACH_OPENCL_DEVICE(test) TEST_ON(for_each_opencl_device, test)
 
+/* The process's address space. After cap_memory(), it may grow by only so many bytes. A driver
+ * needs the cap lifted to start or to compile. */
+int64_t mapped_bytes(void);
+void cap_memory(int64_t more);
+void lift_memory_cap(void);
+
+/* Counts the buffers that the library makes with OpenCL, which must be loaded, from now on. */
+void count_buffers(void);
+
+extern struct buffer_counts {
+    int created;
+    int64_t held_bytes, peak_bytes;
+} driver_buffers;
+
 typedef struct folder {
     char path[512];
 } folder;

@@ -10,13 +10,13 @@
 
 enum { MOST_BYTES = 2 << 20 };
 
-static const op_record *current_op;
-static const op_example *current;
+static op_cursor current;
+static int examples_tried;
 
 static op_call make_call(portile_device *device)
 {
     op_call call;
-    SET_UP(sweep_call_create(device, current_op, current, &call));
+    SET_UP(sweep_call_create(device, current.op, current.example, &call));
     return call;
 }
 
@@ -26,19 +26,12 @@ static void release_all(op_call *call)
     sweep_call_free(call);
 }
 
-/* Returns how many faults struck, and adds to the number of examples. */
-static int try_examples(op_use other_use, const fault *kind, void (*run)(void), int *examples)
+/* Returns how many faults struck. */
+static int try_examples(op_use use, const fault *kind, void (*run)(void))
 {
     int struck = 0;
-    for (int op = 0; op < op_count; op++) {
-        current_op = op_list[op];
-        for (current = current_op->examples; current->name; current++) {
-            if (current->use != FOR_FAULTS && current->use != other_use)
-                continue;
-            struck += try_each_position(current->name, kind, run);
-            ++*examples;
-        }
-    }
+    for (current = (op_cursor){0}; op_next_example(&current, use); examples_tried++)
+        struck += try_each_position(current.example->name, kind, run);
     return struck;
 }
 
@@ -47,8 +40,9 @@ static void run_on_cpu(void)
 {
     static char values[MOST_BYTES], expected[OP_MAX_TENSORS][MOST_BYTES], actual[MOST_BYTES];
     static const op_example *known;
-    if (known != current)
-        sweep_fill_normal(&(sweep_random){1}, current->dtype ? current->dtype : PORTILE_F32, values,
+    if (known != current.example)
+        sweep_fill_normal(&(sweep_random){1},
+                          current.example->dtype ? current.example->dtype : PORTILE_F32, values,
                           MOST_BYTES / 4);
     portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
     options.threads = 4;
@@ -63,19 +57,18 @@ static void run_on_cpu(void)
     for (int i = 0; i < OP_MAX_TENSORS; i++) {
         const int64_t bytes = portile_buffer_size(call.owned[i]);
         if (call.owned[i])
-            SET_UP(portile_buffer_read(call.owned[i], 0, known == current ? actual : expected[i],
-                                       bytes));
-        require(known != current || memcmp(actual, expected[i], (size_t)bytes) == 0,
+            SET_UP(portile_buffer_read(call.owned[i], 0,
+                                       known == current.example ? actual : expected[i], bytes));
+        require(known != current.example || memcmp(actual, expected[i], (size_t)bytes) == 0,
                 "the result differs");
     }
-    known = current;
+    known = current.example;
     TEAR_DOWN(release_all(&call));
 }
 
 START_TEST(each_request_fails_on_cpu)
 {
-    int examples = 0;
-    const int struck = try_examples(FOR_FAULTS, &faults[_i], run_on_cpu, &examples);
+    const int struck = try_examples(FOR_FAULTS, &faults[_i], run_on_cpu);
     ck_assert_int_ge(struck, 30);
 }
 END_TEST
@@ -116,7 +109,8 @@ static void run_on_mock(void)
     const char *struck = struck_function();
     require(!struck || strcmp(struck, "Flush") != 0 || has_any_step_failed(),
             "whoever waits for the event would hang");
-    require(was_lost() || *warnings() || has_words(portile_last_kernel(), current->on_hopper),
+    require(was_lost() || *warnings() ||
+                has_words(portile_last_kernel(), current.example->on_hopper),
             portile_last_kernel());
     STEP(portile_device_wait(call.device));
 
@@ -129,9 +123,9 @@ static void run_on_mock(void)
 START_TEST(each_request_fails_on_the_mock)
 {
     install_mock();
-    int examples = 0;
-    const int struck = try_examples(FOR_FAULTS_ON_MOCK, &faults[_i], run_on_mock, &examples);
-    ck_assert_int_ge(struck, examples);
+    const int struck = try_examples(FOR_FAULTS, &faults[_i], run_on_mock) +
+                       try_examples(FOR_FAULTS_ON_MOCK, &faults[_i], run_on_mock);
+    ck_assert_int_ge(struck, examples_tried);
 }
 END_TEST
 
@@ -174,7 +168,7 @@ static portile_device *pocl;
 static void run_on_pocl(void)
 {
     op_call call;
-    SET_UP(sweep_call_prepare(pocl, current_op, &call));
+    SET_UP(sweep_call_prepare(pocl, current.op, &call));
     STEP(op_run(&call));
     STEP(portile_device_wait(pocl));
     require(sweep_call_has_result(&call), "the result is wrong");
@@ -188,11 +182,10 @@ START_TEST(results_are_right_after_a_fault_on_pocl)
     watch_driver();
     SET_UP(portile_device_open(POCL, NULL, &pocl));
     int struck = 0;
-    for (int op = 0; op < op_count; op++) {
-        current_op = op_list[op];
+    for (current = (op_cursor){0}; op_next_example(&current, AS_SAMPLE);) {
         for (const fault *kind = faults; kind < faults + ALL_FAULTS; kind++) {
             if (kind->status != PORTILE_DEVICE_LOST && kind->other_status != PORTILE_DEVICE_LOST)
-                struck += try_each_position_keeping(current_op->name, kind, run_on_pocl);
+                struck += try_each_position_keeping(current.op->name, kind, run_on_pocl);
         }
     }
     portile_device_release(pocl);

@@ -52,40 +52,36 @@ static void transpose_a(op_call *call)
 
 #define SQUARES(side) {TWO_HEADS(side, side), TWO_HEADS(side, side), TWO_HEADS(side, side)}
 
-static const op_example add_sample = {.shapes = {SAMPLE_ROWS, SAMPLE_ROWS, SAMPLE_ROWS},
-                                      .values = {1, 2, 3}};
-static const op_example copy_sample = {.shapes = {SAMPLE_ROWS, SAMPLE_ROWS}, .values = {1, 1}};
-
 static const op_example add_examples[] = {
+    {"the sample", AS_SAMPLE, .shapes = {SAMPLE_ROWS, SAMPLE_ROWS, SAMPLE_ROWS},
+     .values = {1, 2, 3}},
     {"add", FOR_FAULTS, .shapes = SQUARES(256), .on_hopper = "add"},
     {"an empty result", FOR_FAULTS, .shapes = SQUARES(1), .adjust = empty, .on_hopper = "none"},
-    {"add",
-     FOR_HUGE_TENSORS,
-     PORTILE_BF16,
-     {{OP_HUGE(1)}, {OP_HUGE(1)}, {OP_HUGE(1)}},
-     .shifted = B},
+    {"add", FOR_HUGE_TENSORS, .shapes = {{OP_HUGE(1)}, {OP_HUGE(1)}, {OP_HUGE(1)}}, .shifted = B},
     {0},
 };
 
 static const op_example copy_examples[] = {
-    {"copy", FOR_FAULTS, PORTILE_BF16, SQUARES(256), .on_hopper = "copy"},
-    {"a transposing copy",
-     FOR_HUGE_TENSORS,
-     PORTILE_BF16,
-     {{1 << 15, OP_HUGE(1 << 15)}, {1 << 15, OP_HUGE(1 << 15)}},
-     .adjust = transpose_a},
+    {"the sample", AS_SAMPLE, .shapes = {SAMPLE_ROWS, SAMPLE_ROWS}, .values = {1, 1}},
+    {"copy", FOR_FAULTS, PORTILE_BF16, .shapes = SQUARES(256), .on_hopper = "copy"},
+    {"a transposing copy", FOR_HUGE_TENSORS,
+     .shapes = {{1 << 15, OP_HUGE(1 << 15)}, {1 << 15, OP_HUGE(1 << 15)}}, .adjust = transpose_a},
     {0},
 };
 
-#define REFUSES_SHAPES                                                        \
-    {"shapes that don't broadcast", "all", COLS, 9, .words = {"9", "10"}},    \
-    {                                                                         \
-        "an output that would broadcast", "out", ROWS, 1, .words = {"1", "6"} \
-    }
-
 static const op_refusal add_refusals[] = {
-    REFUSES_MIXED_TYPES, REFUSES_RESULT_TYPE, REFUSES_SHAPES, {0}};
-static const op_refusal copy_refusals[] = {REFUSES_SHAPES, {0}};
+    REFUSES_MIXED_TYPES,
+    REFUSES_RESULT_TYPE,
+    {"shapes that don't broadcast", "all", COLS, 9, .words = {"9", "10"}},
+    {"an output that would broadcast", "out", ROWS, 1, .words = {"1", "6"}},
+    {0},
+};
+
+static const op_refusal copy_refusals[] = {
+    {"shapes that don't broadcast", "all", COLS, 9, .words = {"9", "10"}},
+    {"an output that would broadcast", "out", ROWS, 1, .words = {"1", "6"}},
+    {0},
+};
 
 extern const op_group add_group, copy_group;
 
@@ -98,7 +94,6 @@ const op_record op_add = {
     .run = add,
     .reference = reference,
     .flops = op_count_outputs,
-    .sample = &add_sample,
     .examples = add_examples,
     .refusals = add_refusals,
     .group = &add_group,
@@ -112,7 +107,6 @@ const op_record op_copy = {
     .run = copy,
     .reference = reference,
     .flops = op_count_outputs,
-    .sample = &copy_sample,
     .examples = copy_examples,
     .refusals = copy_refusals,
     .group = &copy_group,

@@ -177,7 +177,7 @@ static bool judge(sweep_element *at, void *flushes)
     const int out = call->op == &op_add ? 2 : 1;
     const uint32_t actual = sweep_load_bits(at->dtype, at->attempt->tensors[out].after, at->offset);
     uint32_t expected = sweep_encode(at->dtype, at->exact.value);
-    if (actual == expected && !isnan(at->exact.value))
+    if (actual == expected && (call->op == &op_add || !isnan(at->exact.value)))
         return true;
     const op_matrix a = op_matrix_of(call, 0, out, at->batch);
     const op_matrix b = op_matrix_of(call, out - 1, out, at->batch);

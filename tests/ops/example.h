@@ -11,7 +11,8 @@ typedef struct op_mask {
 } op_mask;
 
 typedef enum op_use {
-    FOR_FAULTS,         /* takes a path that needs something of the host or the driver */
+    AS_SAMPLE,  /* small, with one value throughout each tensor; most suites start from it */
+    FOR_FAULTS, /* takes a path that needs something of the host or the driver */
     FOR_FAULTS_ON_MOCK, /* the same, but with too much arithmetic to repeat on "cpu" */
     FOR_ALLOCATIONS,    /* needs packing, threads or work space, yet a repeat allocates nothing */
     FOR_ENDLESS_WORK,   /* has inputs of one repeated element, and over 2^60 operations */
@@ -25,7 +26,7 @@ typedef enum op_use {
 struct op_example {
     const char *name;
     op_use use;
-    portile_dtype dtype; /* f32 by default */
+    portile_dtype dtype; /* by default f32, or for huge tensors bf16 */
     /* Packed. A shape ends at its first 0, and an optional tensor with none is not given. */
     int64_t shapes[OP_MAX_TENSORS][4];
     const op_mask *mask;
@@ -45,6 +46,16 @@ struct op_example {
     int shifted;
     double (*expected)(const op_call *call, int64_t index);
 };
+
+/* Visits every record's examples for one use:
+ *     for (op_cursor at = {0}; op_next_example(&at, use);) */
+typedef struct op_cursor {
+    int index;
+    const op_record *op;
+    const op_example *example;
+} op_cursor;
+
+bool op_next_example(op_cursor *at, op_use use);
 
 /* The sample's layout, and the shapes that go with it. */
 extern const op_mask op_sample_mask;

@@ -50,16 +50,14 @@ static double sum_of_one_pair(const op_call *call, int64_t index)
 
 #define SHAPES(n, d, dv) .shapes = {{n, d}, {n, dv}, {(d) * ((d) - 1) / 2, dv}}
 
-static const op_example sample = {.shapes = {{2, 7, 4}, {2, 7, 10}, SAMPLE_ROWS},
-                                  .values = {1, 2, 28}};
-
 static const op_example examples[] = {
+    {"the sample", AS_SAMPLE, .shapes = {{2, 7, 4}, {2, 7, 10}, SAMPLE_ROWS}, .values = {1, 2, 28}},
     {"k_cross_mm", FOR_FAULTS,
      .shapes = {TWO_HEADS(2000, 16), TWO_HEADS(2000, 16), TWO_HEADS(120, 16)},
      .on_hopper = "split-k"},
     {"a long sum", FOR_ALLOCATIONS, SHAPES(5000, 16, 32)},
     {"a long sum", FOR_ENDLESS_WORK, SHAPES(OP_ENDLESS, 4, 64)},
-    {"k_cross_mm", FOR_HUGE_TENSORS, PORTILE_BF16, SHAPES(OP_HUGE(64), 2, 64), .shifted = GEMM_B,
+    {"k_cross_mm", FOR_HUGE_TENSORS, SHAPES(OP_HUGE(64), 2, 64), .shifted = GEMM_B,
      .expected = sum_of_one_pair},
     {0},
 };
@@ -89,7 +87,6 @@ const op_record op_k_cross_mm = {
     .storage = storage,
     .reference = reference,
     .flops = gemm_flops,
-    .sample = &sample,
     .examples = examples,
     .refusals = refusals,
     .group = &k_cross_mm_group,

@@ -55,29 +55,28 @@ static double deep_sum(const op_call *call, int64_t index)
 
 #define HEADS_OF(m, n, k) {TWO_HEADS(m, k), TWO_HEADS(k, n), TWO_HEADS(m, n)}
 #define SHAPES(m, n, k) .shapes = {{m, k}, {k, n}, {m, n}}
-#define HUGE_BF16 FOR_HUGE_TENSORS, PORTILE_BF16, .shifted = GEMM_B
-
-static const op_example sample = {.shapes = {{2, 6, 7}, {2, 7, 10}, SAMPLE_ROWS},
-                                  .values = {1, 2, 14}};
+#define HUGE_INPUTS FOR_HUGE_TENSORS, .shifted = GEMM_B
 
 static const op_example examples[] = {
+    {"the sample", AS_SAMPLE, .shapes = {{2, 6, 7}, {2, 7, 10}, SAMPLE_ROWS}, .values = {1, 2, 14}},
     {"a GEMM", FOR_FAULTS, .shapes = HEADS_OF(200, 200, 100), .on_hopper = "fma"},
     {"a long sum", FOR_FAULTS, .shapes = HEADS_OF(8, 8, 20000), .on_hopper = "split-k"},
-    {"a bf16 GEMM", FOR_FAULTS, PORTILE_BF16, HEADS_OF(128, 128, 128), .on_hopper = "mma"},
-    {"tensor maps", FOR_FAULTS_ON_MOCK, PORTILE_F16, HEADS_OF(2048, 2048, 2048),
+    {"a bf16 GEMM", FOR_FAULTS, PORTILE_BF16, .shapes = HEADS_OF(128, 128, 128),
+     .on_hopper = "mma"},
+    {"tensor maps", FOR_FAULTS_ON_MOCK, PORTILE_F16, .shapes = HEADS_OF(2048, 2048, 2048),
      .on_hopper = "wgmma "},
-    {"repacking", FOR_FAULTS_ON_MOCK, PORTILE_F16, HEADS_OF(2048, 2047, 2047),
+    {"repacking", FOR_FAULTS_ON_MOCK, PORTILE_F16, .shapes = HEADS_OF(2048, 2047, 2047),
      .on_hopper = "wgmma packed"},
     {"split panels", FOR_FAULTS_ON_MOCK, .shapes = HEADS_OF(2048, 2048, 2048),
      .on_hopper = "wgmma-tf32 packed"},
     {"a GEMM", FOR_ALLOCATIONS, SHAPES(400, 500, 600)},
     {"a long sum", FOR_ALLOCATIONS, SHAPES(16, 16, 40000)},
     {"a long sum", FOR_ENDLESS_WORK, SHAPES(64, 64, OP_ENDLESS)},
-    {"matmul with a tall a and c", HUGE_BF16, SHAPES(OP_HUGE(64), 64, 64)},
-    {"matmul with a deep a and b", HUGE_BF16, SHAPES(64, 64, OP_HUGE(64)), .expected = deep_sum},
-    {"one long dot product", HUGE_BF16, .shapes = {{OP_HUGE(1)}, {OP_HUGE(1)}},
+    {"matmul with a tall a and c", HUGE_INPUTS, SHAPES(OP_HUGE(64), 64, 64)},
+    {"matmul with a deep a and b", HUGE_INPUTS, SHAPES(64, 64, OP_HUGE(64)), .expected = deep_sum},
+    {"one long dot product", HUGE_INPUTS, .shapes = {{OP_HUGE(1)}, {OP_HUGE(1)}},
      .expected = deep_sum},
-    {"a batch of 1x1 products", HUGE_BF16,
+    {"a batch of 1x1 products", HUGE_INPUTS,
      .shapes = {{OP_HUGE(2), 1, 1}, {OP_HUGE(2), 1, 1}, {OP_HUGE(2), 1, 1}}},
     {0},
 };
@@ -106,7 +105,6 @@ const op_record op_matmul = {
     .storage = storage,
     .reference = reference,
     .flops = gemm_flops,
-    .sample = &sample,
     .examples = examples,
     .refusals = refusals,
     .group = &matmul_group,

@@ -1,4 +1,4 @@
-#include "matrix.h"
+#include "example.h"
 
 #include <string.h>
 
@@ -14,6 +14,18 @@ const op_group *op_group_at(int index)
         if ((i == 0 || op_list[i]->group != op_list[i - 1]->group) && index-- == 0)
             return op_list[i]->group;
     return NULL;
+}
+
+bool op_next_example(op_cursor *at, op_use use)
+{
+    for (; at->index < op_count; at->index++, at->example = NULL) {
+        at->op = op_list[at->index];
+        for (at->example = at->example ? at->example + 1 : at->op->examples; at->example->name;
+             at->example++)
+            if (at->example->use == use)
+                return true;
+    }
+    return false;
 }
 
 int op_tensor_count(const op_record *op)

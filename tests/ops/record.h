@@ -138,8 +138,7 @@ struct op_record {
     double (*flops)(const op_call *call);
 
     /* See example.h. Each table ends with an entry that has no name. */
-    const op_example *sample; /* small, f32, and with one value throughout each tensor */
-    const op_example *examples;
+    const op_example *examples; /* the first is the sample */
     const op_refusal *refusals;
     const op_group *group;
     /* Draws options and shapes that agree, for the fuzzer; see tests/fuzz/draft.h. */

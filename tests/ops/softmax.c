@@ -74,70 +74,43 @@ static double in_one_row(const op_call *call, int64_t index)
 #define TWICE(...) __VA_ARGS__, __VA_ARGS__
 #define THRICE(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
 
-static const op_example dense_sample = {.shapes = {TWICE(SAMPLE_ROWS), {2, 6, 15}},
-                                        .adjust = offset_queries,
-                                        .values = {1, 0.1f, 2},
-                                        .tolerance = 4e-6f};
-static const op_example dense_backward_sample = {.shapes = {THRICE(SAMPLE_ROWS), {2, 6, 5}},
-                                                 .adjust = offset_queries,
-                                                 .values = {1, 2, -18, -18}};
-static const op_example sparse_sample = {.shapes = {TWICE(SAMPLE_BLOCKS)},
-                                         .mask = &op_sample_mask,
-                                         .adjust = offset_queries,
-                                         .values = {1, 1 / 64.0f},
-                                         .tolerance = 4e-6f};
-static const op_example sparse_backward_sample = {.shapes = {THRICE(SAMPLE_BLOCKS)},
-                                                  .mask = &op_sample_mask,
-                                                  .adjust = offset_queries,
-                                                  .values = {1, 2, -126}};
-
 static const op_example dense_examples[] = {
+    {"the sample", AS_SAMPLE, .shapes = {TWICE(SAMPLE_ROWS), {2, 6, 15}}, .adjust = offset_queries,
+     .values = {1, 0.1f, 2}, .tolerance = 4e-6f},
     {"softmax", FOR_FAULTS, .shapes = {TWICE(TWO_HEADS(1, 100000))}, .on_hopper = "softmax"},
     {"long rows", FOR_ALLOCATIONS, .shapes = {TWICE({2, 300000}), {2, 5}}},
-    {"softmax of short rows", FOR_HUGE_TENSORS, PORTILE_BF16, .shapes = {TWICE({OP_HUGE(64), 64})}},
-    {"softmax of one row",
-     FOR_HUGE_TENSORS,
-     PORTILE_BF16,
-     {TWICE({1, OP_HUGE(1)})},
+    {"softmax of short rows", FOR_HUGE_TENSORS, .shapes = {TWICE({OP_HUGE(64), 64})}},
+    {"softmax of one row", FOR_HUGE_TENSORS, .shapes = {TWICE({1, OP_HUGE(1)})},
      .expected = in_one_row},
     {0},
 };
 
 static const op_example dense_backward_examples[] = {
+    {"the sample", AS_SAMPLE, .shapes = {THRICE(SAMPLE_ROWS), {2, 6, 5}}, .adjust = offset_queries,
+     .values = {1, 2, -18, -18}},
     {"softmax's gradient", FOR_FAULTS, .shapes = {TWICE(TWICE(TWO_HEADS(128, 128)))},
      .on_hopper = "backward"},
-    {"softmax's gradient",
-     FOR_HUGE_TENSORS,
-     PORTILE_BF16,
-     {THRICE({OP_HUGE(1 << 15), 1 << 15})},
+    {"softmax's gradient", FOR_HUGE_TENSORS, .shapes = {THRICE({OP_HUGE(1 << 15), 1 << 15})},
      .shifted = SOFTMAX_D_OUT},
     {0},
 };
 
 static const op_example sparse_examples[] = {
-    {"sparse softmax",
-     FOR_FAULTS,
-     PORTILE_F16,
-     {TWICE(SIX_BLOCKS(64))},
-     MASK_OF_SIX(64),
-     .on_hopper = "softmax"},
-    {"sparse softmax", FOR_HUGE_TENSORS, PORTILE_BF16, {TWICE(HUGE_BLOCKS)}, .mask = HUGE_MASK},
+    {"the sample", AS_SAMPLE, .shapes = {TWICE(SAMPLE_BLOCKS)}, .mask = &op_sample_mask,
+     .adjust = offset_queries, .values = {1, 1 / 64.0f}, .tolerance = 4e-6f},
+    {"sparse softmax", FOR_FAULTS, PORTILE_F16, .shapes = {TWICE(SIX_BLOCKS(64))},
+     .mask = MASK_OF_SIX(64), .on_hopper = "softmax"},
+    {"sparse softmax", FOR_HUGE_TENSORS, .shapes = {TWICE(HUGE_BLOCKS)}, .mask = HUGE_MASK},
     {0},
 };
 
 static const op_example sparse_backward_examples[] = {
-    {"sparse softmax's gradient",
-     FOR_FAULTS,
-     PORTILE_F32,
-     {THRICE(SIX_BLOCKS(32)), TWO_HEADS(64, 64)},
-     MASK_OF_SIX(32),
-     .on_hopper = "backward"},
-    {"shared relative logits",
-     FOR_FAULTS,
-     PORTILE_F32,
-     {THRICE(SIX_BLOCKS(32)), {1, 1, 1, 64}},
-     MASK_OF_SIX(32),
-     .on_hopper = "backward"},
+    {"the sample", AS_SAMPLE, .shapes = {THRICE(SAMPLE_BLOCKS)}, .mask = &op_sample_mask,
+     .adjust = offset_queries, .values = {1, 2, -126}},
+    {"sparse softmax's gradient", FOR_FAULTS, .shapes = {THRICE(SIX_BLOCKS(32)), TWO_HEADS(64, 64)},
+     .mask = MASK_OF_SIX(32), .on_hopper = "backward"},
+    {"shared relative logits", FOR_FAULTS, .shapes = {THRICE(SIX_BLOCKS(32)), {1, 1, 1, 64}},
+     .mask = MASK_OF_SIX(32), .on_hopper = "backward"},
     {0},
 };
 
@@ -195,36 +168,17 @@ extern const op_group softmax_group;
                 {"d_rel_logits", .role = OP_OUTPUT, .is_optional = true}},                   \
     .run = backward, .reference = softmax_backward_reference, SHARED
 
-const op_record op_softmax = {
-    .name = "portile_softmax",
-    FORWARD,
-    .sample = &dense_sample,
-    .examples = dense_examples,
-    .refusals = dense_refusals,
-};
+const op_record op_softmax = {"portile_softmax", FORWARD, .examples = dense_examples,
+                              .refusals = dense_refusals};
 
-const op_record op_softmax_backward = {
-    .name = "portile_softmax_backward",
-    BACKWARD,
-    .sample = &dense_backward_sample,
-    .examples = dense_backward_examples,
-    .refusals = dense_refusals,
-};
+const op_record op_softmax_backward = {"portile_softmax_backward", BACKWARD,
+                                       .examples = dense_backward_examples,
+                                       .refusals = dense_refusals};
 
-const op_record op_blocksparse_softmax = {
-    .name = "portile_blocksparse_softmax",
-    FORWARD,
-    .storage = sparse_storage,
-    .sample = &sparse_sample,
-    .examples = sparse_examples,
-    .refusals = sparse_refusals,
-};
+const op_record op_blocksparse_softmax = {"portile_blocksparse_softmax", FORWARD,
+                                          .storage = sparse_storage, .examples = sparse_examples,
+                                          .refusals = sparse_refusals};
 
 const op_record op_blocksparse_softmax_backward = {
-    .name = "portile_blocksparse_softmax_backward",
-    BACKWARD,
-    .storage = sparse_storage,
-    .sample = &sparse_backward_sample,
-    .examples = sparse_backward_examples,
-    .refusals = sparse_refusals,
-};
+    "portile_blocksparse_softmax_backward", BACKWARD, .storage = sparse_storage,
+    .examples = sparse_backward_examples, .refusals = sparse_refusals};

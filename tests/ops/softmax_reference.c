@@ -54,6 +54,8 @@ typedef struct row {
     softmax_columns columns;
     double *x, *dy;
     op_exact *exact;
+    int64_t batch; /* backward: that of these matrices */
+    op_matrix y, d_out, d_a;
 } row;
 
 static bool make_row(const op_call *call, int result, row *made)
@@ -64,7 +66,8 @@ static bool make_row(const op_call *call, int result, row *made)
     *made = (row){{.listed = malloc(room * sizeof(int64_t))},
                   malloc(room * sizeof(double)),
                   malloc(room * sizeof(double)),
-                  malloc(room * sizeof(op_exact))};
+                  malloc(room * sizeof(op_exact)),
+                  .batch = -1};
     return made->columns.listed && made->x && made->dy && made->exact;
 }
 
@@ -127,15 +130,18 @@ bool softmax_reference(const op_call *call, const op_region *region, op_exact *e
 /* The gradient of a row's visible logits, times `scale`. */
 static void differentiate(const op_call *call, int64_t batch, int64_t m, double scale, row *line)
 {
-    const op_matrix y = op_matrix_of(call, SOFTMAX_Y, SOFTMAX_D_A, batch);
-    const op_matrix d_out = op_matrix_of(call, SOFTMAX_D_OUT, SOFTMAX_D_A, batch);
-    const op_matrix d_a = op_matrix_of(call, SOFTMAX_D_A, SOFTMAX_D_A, batch);
-    softmax_find_columns(call, &d_a, m, &line->columns);
+    if (batch != line->batch) {
+        line->batch = batch;
+        line->y = op_matrix_of(call, SOFTMAX_Y, SOFTMAX_D_A, batch);
+        line->d_out = op_matrix_of(call, SOFTMAX_D_OUT, SOFTMAX_D_A, batch);
+        line->d_a = op_matrix_of(call, SOFTMAX_D_A, SOFTMAX_D_A, batch);
+    }
+    softmax_find_columns(call, &line->d_a, m, &line->columns);
     double sum = 0;
     double magnitude = 0;
     for (int64_t i = 0; i < line->columns.visible; i++) {
-        line->x[i] = op_read(&y, m, line->columns.listed[i]);
-        line->dy[i] = op_read(&d_out, m, line->columns.listed[i]);
+        line->x[i] = op_read(&line->y, m, line->columns.listed[i]);
+        line->dy[i] = op_read(&line->d_out, m, line->columns.listed[i]);
         sum += line->x[i] * line->dy[i];
         magnitude += fabs(line->x[i] * line->dy[i]);
     }

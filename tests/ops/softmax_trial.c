@@ -10,6 +10,7 @@
 
 /* Room for one row of logits. */
 typedef struct row {
+    op_matrix input, d_out;
     int64_t m;
     softmax_columns columns;
     double *logits;
@@ -39,13 +40,10 @@ static double draw_logit(softmax_logits kind, const row *line, int64_t place, sw
 }
 
 /* Backward, the input is what a forward call would have left. */
-static void fill_row(sweep_attempt *attempt, const softmax_case *spec, int64_t batch, row *line)
+static void fill_row(sweep_attempt *attempt, const softmax_case *spec, row *line)
 {
-    const int result = op_first_output(attempt->call.op);
-    const op_matrix input = op_matrix_of(&attempt->call, SOFTMAX_A, result, batch);
-    const op_matrix d_out = op_matrix_of(&attempt->call, SOFTMAX_D_OUT, result, batch);
     const softmax_columns *columns = &line->columns;
-    softmax_find_columns(&attempt->call, &input, line->m, &line->columns);
+    softmax_find_columns(&attempt->call, &line->input, line->m, &line->columns);
     for (int64_t i = 0; i < columns->stored; i++)
         line->logits[i] =
             i < columns->visible ? draw_logit(spec->logits, line, i, &attempt->random) : -INFINITY;
@@ -56,11 +54,11 @@ static void fill_row(sweep_attempt *attempt, const softmax_case *spec, int64_t b
     for (int64_t i = 0; i < columns->stored; i++) {
         const int64_t n = columns->listed[i];
         if (!spec->is_backward) {
-            sweep_set(&input, line->m, n, i < columns->visible ? line->logits[i] : NAN);
+            sweep_set(&line->input, line->m, n, i < columns->visible ? line->logits[i] : NAN);
             continue;
         }
-        sweep_set(&input, line->m, n, line->weights[i].value);
-        sweep_set(&d_out, line->m, n,
+        sweep_set(&line->input, line->m, n, line->weights[i].value);
+        sweep_set(&line->d_out, line->m, n,
                   i < columns->visible ? ldexp(sweep_random_normal(&attempt->random), exponent)
                                        : NAN);
     }
@@ -73,9 +71,14 @@ static bool fill(sweep_attempt *attempt, const softmax_case *spec)
                 .logits = calloc(room, sizeof(double)),
                 .weights = calloc(room, sizeof(op_exact))};
     const bool fits = line.columns.listed && line.logits && line.weights;
-    for (int64_t batch = 0; fits && batch < op_shape_count(&spec->batch); batch++)
+    const int result = op_first_output(attempt->call.op);
+    for (int64_t batch = 0; fits && batch < op_shape_count(&spec->batch); batch++) {
+        line.input = op_matrix_of(&attempt->call, SOFTMAX_A, result, batch);
+        if (spec->is_backward)
+            line.d_out = op_matrix_of(&attempt->call, SOFTMAX_D_OUT, result, batch);
         for (line.m = 0; line.m < spec->m; line.m++)
-            fill_row(attempt, spec, batch, &line);
+            fill_row(attempt, spec, &line);
+    }
     free(line.columns.listed);
     free(line.logits);
     free(line.weights);

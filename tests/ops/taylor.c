@@ -64,15 +64,12 @@ static double over_many_keys(const op_call *call, int64_t index)
 #define SHAPES(n, d, dv) .shapes = {{n, d}, {n, d}, {n, dv}, {n, dv}}
 #define HEADS_OF(n, d) \
     .shapes = {TWO_HEADS(n, d), TWO_HEADS(n, d), TWO_HEADS(n, d), TWO_HEADS(n, d)}
-#define HUGE_BF16                                                                    \
-    FOR_HUGE_TENSORS, PORTILE_BF16, SHAPES(OP_HUGE(64), 4, 64), .shifted = TAYLOR_V, \
-        .expected = over_many_keys
-
-static const op_example sample = {.shapes = {{2, 6, 4}, {2, 7, 4}, {2, 7, 10}, SAMPLE_ROWS},
-                                  .values = {1, 2, 3, 3},
-                                  .tolerance = 4e-6f};
+#define HUGE_INPUTS \
+    FOR_HUGE_TENSORS, SHAPES(OP_HUGE(64), 4, 64), .shifted = TAYLOR_V, .expected = over_many_keys
 
 static const op_example examples[] = {
+    {"the sample", AS_SAMPLE, .shapes = {{2, 6, 4}, {2, 7, 4}, {2, 7, 10}, SAMPLE_ROWS},
+     .values = {1, 2, 3, 3}, .tolerance = 4e-6f},
     {"Taylor attention", FOR_FAULTS, HEADS_OF(1000, 16), .on_hopper = "taylor"},
     {"causal Taylor attention", FOR_FAULTS, PORTILE_F16, HEADS_OF(1000, 16), .adjust = causal,
      .on_hopper = "causal"},
@@ -80,8 +77,8 @@ static const op_example examples[] = {
     {"many causal tokens", FOR_ALLOCATIONS, SHAPES(5000, 16, 64), .adjust = causal},
     {"many keys", FOR_ENDLESS_WORK,
      .shapes = {{64, 64}, {OP_ENDLESS, 64}, {OP_ENDLESS, 64}, {64, 64}}},
-    {"Taylor attention", HUGE_BF16},
-    {"causal Taylor attention", HUGE_BF16, .adjust = causal},
+    {"Taylor attention", HUGE_INPUTS},
+    {"causal Taylor attention", HUGE_INPUTS, .adjust = causal},
     {0},
 };
 
@@ -118,7 +115,6 @@ const op_record op_taylor_attention = {
     .run = run,
     .reference = taylor_reference,
     .flops = flops,
-    .sample = &sample,
     .examples = examples,
     .refusals = refusals,
     .group = &taylor_group,

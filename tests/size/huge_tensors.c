@@ -136,12 +136,9 @@ int main(int count, char **arguments)
 
     int passed = 0;
     int failed = 0;
-    for (int op = 0; op < op_count; op++) {
-        for (const op_example *each = op_list[op]->examples; each->name; each++) {
-            if (each->use == FOR_HUGE_TENSORS && (count < 4 || strstr(each->name, arguments[3])))
-                ++*(passes(&run, op_list[op], each) ? &passed : &failed);
-        }
-    }
+    for (op_cursor at = {0}; op_next_example(&at, FOR_HUGE_TENSORS);)
+        if (count < 4 || strstr(at.example->name, arguments[3]))
+            ++*(passes(&run, at.op, at.example) ? &passed : &failed);
     printf("%d passed, %d failed\n", passed, failed);
     portile_buffer_release(run.input);
     portile_buffer_release(run.output);

@@ -1,40 +1,13 @@
 /* Sizes that nothing could hold or finish are refused, by a process with little memory to spare. */
 #include "support.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #define HUGE_LENGTH (INT64_C(1) << 40)
 #define SPARE_BYTES (256 << 20)
-
-static void cap_memory(void)
-{
-    char text[64] = "";
-    FILE *sizes = fopen("/proc/self/statm", "r");
-    ck_assert(sizes && fgets(text, sizeof text, sizes));
-    fclose(sizes);
-    const rlim_t cap = strtoul(text, NULL, 10) * (rlim_t)getpagesize() + SPARE_BYTES;
-    struct rlimit limit;
-    ck_assert_int_eq(getrlimit(RLIMIT_AS, &limit), 0);
-    limit.rlim_cur = cap;
-    ck_assert_int_eq(setrlimit(RLIMIT_AS, &limit), 0);
-}
-
-/* A driver needs room to start and to compile. */
-static void lift_cap(void)
-{
-    struct rlimit limit;
-    ck_assert_int_eq(getrlimit(RLIMIT_AS, &limit), 0);
-    limit.rlim_cur = limit.rlim_max;
-    ck_assert_int_eq(setrlimit(RLIMIT_AS, &limit), 0);
-}
 
 TEST_ON_EACH_DEVICE(nothing_absurd_is_allocated)
 {
     portile_device *device = open_device(name);
-    cap_memory();
+    cap_memory(SPARE_BYTES);
     portile_tensor tensor;
     portile_buffer *buffer;
     portile_layout *layout;
@@ -51,7 +24,7 @@ TEST_ON_EACH_DEVICE(nothing_absurd_is_allocated)
                  PORTILE_INVALID, "overflow");
     assert_fails(portile_layout_create(device, mask, 1 << 20, 1 << 20, 1, 16, &layout),
                  PORTILE_INVALID, "overflow");
-    lift_cap();
+    lift_memory_cap();
     assert_sample_works(device, &op_add);
     portile_device_release(device);
 }
@@ -59,7 +32,7 @@ TEST_ON_EACH_DEVICE(nothing_absurd_is_allocated)
 START_TEST(what_exceeds_the_cap_is_refused)
 {
     portile_device *device = open_device("cpu");
-    cap_memory();
+    cap_memory(SPARE_BYTES);
     portile_buffer *buffer;
     portile_layout *layout;
     assert_fails(portile_buffer_create(device, 2 * SPARE_BYTES, &buffer), PORTILE_OUT_OF_MEMORY,
@@ -76,16 +49,12 @@ TEST_ON_EACH_DEVICE(endless_work_is_refused)
     portile_device *device = open_device(name);
     portile_tensor one = make_floats(device, 1, (float[]){1});
     const portile_tensor wide = {PORTILE_F32, 4, 0, {1, 1, 64, OP_ENDLESS}, {0}, one.buffer};
-    cap_memory();
-    for (int op = 0; op < op_count; op++) {
-        for (const op_example *each = op_list[op]->examples; each->name; each++) {
-            if (each->use != FOR_ENDLESS_WORK)
-                continue;
-            op_call call;
-            assert_ok(sweep_call_create(device, op_list[op], each, &call));
-            assert_fails(op_run(&call), PORTILE_INVALID, "2^60");
-            sweep_call_free(&call);
-        }
+    cap_memory(SPARE_BYTES);
+    for (op_cursor at = {0}; op_next_example(&at, FOR_ENDLESS_WORK);) {
+        op_call call;
+        assert_ok(sweep_call_create(device, at.op, at.example, &call));
+        assert_fails(op_run(&call), PORTILE_INVALID, "2^60");
+        sweep_call_free(&call);
     }
 
     /* A result can't be broadcast, so it is as large as its buffer at most. */
@@ -95,7 +64,7 @@ TEST_ON_EACH_DEVICE(endless_work_is_refused)
     float value = 0;
     assert_fails(portile_tensor_read(&wide, &value, sizeof value), PORTILE_INVALID, "bytes");
 
-    lift_cap();
+    lift_memory_cap();
     portile_tensor_release(&one);
     portile_device_release(device);
 }

@@ -11,7 +11,8 @@ static portile_tensor view_of(const op_record *op, const op_example *example, in
 {
     const op_argument *argument = &op->tensors[tensor];
     const int64_t *shape = example->shapes[tensor];
-    portile_tensor view = {.dtype = example->dtype ? example->dtype : PORTILE_F32};
+    const portile_dtype usual = example->use == FOR_HUGE_TENSORS ? PORTILE_BF16 : PORTILE_F32;
+    portile_tensor view = {.dtype = example->dtype ? example->dtype : usual};
     view.dtype = argument->dtype ? argument->dtype : view.dtype;
     while (view.rank < 4 && shape[view.rank])
         view.rank++;
@@ -65,7 +66,7 @@ portile_status sweep_call_create(portile_device *device, const op_record *op,
 
 static float first_value(const op_record *op, int tensor)
 {
-    return op->tensors[tensor].role == OP_INPUT ? op->sample->values[tensor] : UNTOUCHED;
+    return op->tensors[tensor].role == OP_INPUT ? op->examples->values[tensor] : UNTOUCHED;
 }
 
 static portile_status fill(const op_call *call, int tensor)
@@ -81,7 +82,7 @@ static portile_status fill(const op_call *call, int tensor)
 
 portile_status sweep_call_prepare(portile_device *device, const op_record *op, op_call *call)
 {
-    portile_status status = sweep_call_describe(device, op, op->sample, 0, call);
+    portile_status status = sweep_call_describe(device, op, op->examples, 0, call);
     for (int i = 0; i < OP_MAX_TENSORS && status == PORTILE_OK; i++) {
         if (op_tensor(call, i))
             status = create_buffer(call, i, CALL_BUFFER_ELEMENTS);
@@ -101,7 +102,7 @@ void sweep_call_free(op_call *call)
 /* Whether a buffer is as it was made, but for any result at its start. */
 static bool holds(const op_call *call, int tensor, bool with_result)
 {
-    const op_example *sample = call->op->sample;
+    const op_example *sample = call->op->examples;
     const portile_tensor view = view_of(call->op, sample, tensor, 0);
     const int64_t results = with_result ? op_elements(&view) : 0;
     const double result = sample->values[tensor];

@@ -29,25 +29,7 @@ COUNT_CALLS(int, posix_memalign, (void **made, size_t alignment, size_t bytes),
 /* clang-format on */
 
 static ptl_cl_functions driver;
-static int buffers_created, programs_built;
-static int64_t live_bytes, peak_bytes;
-
-static cl_mem CL_API_CALL create_buffer(cl_context context, cl_mem_flags flags, size_t bytes,
-                                        void *data, cl_int *code)
-{
-    buffers_created++;
-    live_bytes += (int64_t)bytes;
-    peak_bytes = live_bytes > peak_bytes ? live_bytes : peak_bytes;
-    return driver.CreateBuffer(context, flags, bytes, data, code);
-}
-
-static cl_int CL_API_CALL release_buffer(cl_mem buffer)
-{
-    size_t bytes = 0;
-    driver.GetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof bytes, &bytes, NULL);
-    live_bytes -= (int64_t)bytes;
-    return driver.ReleaseMemObject(buffer);
-}
+static int programs_built;
 
 static cl_int CL_API_CALL build_program(cl_program program, cl_uint count,
                                         const cl_device_id *devices, const char *options,
@@ -61,8 +43,7 @@ static void watch_driver(void)
 {
     assert_ok(ptl_cl_load());
     driver = ptl_cl;
-    ptl_cl.CreateBuffer = create_buffer;
-    ptl_cl.ReleaseMemObject = release_buffer;
+    count_buffers();
     ptl_cl.BuildProgram = build_program;
 }
 
@@ -70,9 +51,9 @@ static void assert_repeat_is_free(const op_call *call)
 {
     assert_ok(op_run(call));
     ck_assert_int_gt(host_allocations, 0);
-    const int before[] = {host_allocations, buffers_created, programs_built};
+    const int before[] = {host_allocations, driver_buffers.created, programs_built};
     const portile_status status = op_run(call);
-    const int after[] = {host_allocations, buffers_created, programs_built};
+    const int after[] = {host_allocations, driver_buffers.created, programs_built};
     assert_ok(status);
     ck_assert_msg(memcmp(before, after, sizeof before) == 0,
                   "%s again (%s) made %d host allocations, %d buffers and %d programs",
@@ -108,13 +89,11 @@ static void assert_repeats_are_free(const char *name)
         assert_repeat_is_free(&call);
         ck_assert(sweep_call_has_result(&call));
         sweep_call_free(&call);
-        for (const op_example *each = op_list[op]->examples; each->name; each++) {
-            if (each->use != FOR_ALLOCATIONS)
-                continue;
-            call = call_on_ones(device, op_list[op], each);
-            assert_repeat_is_free(&call);
-            sweep_call_free(&call);
-        }
+    }
+    for (op_cursor at = {0}; op_next_example(&at, FOR_ALLOCATIONS);) {
+        op_call call = call_on_ones(device, at.op, at.example);
+        assert_repeat_is_free(&call);
+        sweep_call_free(&call);
     }
     portile_device_release(device);
 }
@@ -129,7 +108,7 @@ START_TEST(repeat_allocates_and_builds_nothing_on_pocl)
 {
     watch_driver();
     assert_repeats_are_free(POCL);
-    ck_assert_int_gt(buffers_created, 0);
+    ck_assert_int_gt(driver_buffers.created, 0);
     ck_assert_int_gt(programs_built, 0);
 }
 END_TEST
@@ -150,7 +129,7 @@ START_TEST(work_space_stays_within_its_bound_on_pocl)
     portile_device *device = open_watched_with_least_work_space();
     const op_example deep = {.shapes = {{SIDE, DEPTH}, {DEPTH, SIDE}, {SIDE, SIDE}}};
     op_call call = call_on_ones(device, &op_matmul, &deep);
-    const int64_t operand_bytes = peak_bytes = live_bytes;
+    const int64_t operand_bytes = driver_buffers.peak_bytes = driver_buffers.held_bytes;
 
     /* The bound holds 16 slices. Doubling from 11 would pass it, and so would granting 64. */
     static const int splits[] = {11, 13, 64};
@@ -161,8 +140,8 @@ START_TEST(work_space_stays_within_its_bound_on_pocl)
         assert_ok(portile_buffer_read(call.owned[2], (SIDE * SIDE - 1) * 4, &last, 4));
         ck_assert_float_eq(last, DEPTH);
     }
-    ck_assert_int_gt(peak_bytes - operand_bytes, LEAST_WORKSPACE / 2);
-    ck_assert_int_le(peak_bytes - operand_bytes, LEAST_WORKSPACE);
+    ck_assert_int_gt(driver_buffers.peak_bytes - operand_bytes, LEAST_WORKSPACE / 2);
+    ck_assert_int_le(driver_buffers.peak_bytes - operand_bytes, LEAST_WORKSPACE);
     sweep_call_free(&call);
     portile_device_release(device);
 }
@@ -176,10 +155,10 @@ START_TEST(causal_taylor_attention_stays_within_the_bound_on_pocl)
     const op_example many = {.shapes = {{TOKENS, 16}, {TOKENS, 16}, {TOKENS, 64}, {TOKENS, 64}}};
     op_call call = call_on_ones(device, &op_taylor_attention, &many);
     call.options.taylor_attention.is_causal = 1;
-    const int64_t operand_bytes = peak_bytes = live_bytes;
+    const int64_t operand_bytes = driver_buffers.peak_bytes = driver_buffers.held_bytes;
     assert_repeat_is_free(&call);
-    ck_assert_int_gt(peak_bytes, operand_bytes);
-    ck_assert_int_le(peak_bytes - operand_bytes, LEAST_WORKSPACE);
+    ck_assert_int_gt(driver_buffers.peak_bytes, operand_bytes);
+    ck_assert_int_le(driver_buffers.peak_bytes - operand_bytes, LEAST_WORKSPACE);
     sweep_call_free(&call);
     portile_device_release(device);
 }

@@ -131,12 +131,8 @@ static int count_entries(const char *path)
 
 static holdings measure_process(void)
 {
-    char pages[32] = "";
-    FILE *file = fopen("/proc/self/statm", "r");
-    ck_assert(file && fgets(pages, sizeof pages, file) && fclose(file) == 0);
     const struct mallinfo2 heap = mallinfo2();
-    return (holdings){(int64_t)(heap.uordblks + heap.hblkhd),
-                      strtoll(pages, NULL, 10) * sysconf(_SC_PAGESIZE),
+    return (holdings){(int64_t)(heap.uordblks + heap.hblkhd), mapped_bytes(),
                       count_entries("/proc/self/task"), count_entries("/proc/self/fd")};
 }
 

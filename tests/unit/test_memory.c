@@ -5,10 +5,8 @@
 
 #include <portile/opencl.h>
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #define MIB (INT64_C(1) << 20)
 #define assert_cl(call) ck_assert_int_eq(call, CL_SUCCESS)
@@ -17,28 +15,10 @@ enum { MOST_LAUNCHES = 4096 };
 
 static struct {
     ptl_cl_functions driver;
-    int buffers_created, waits, flushes;
-    int64_t held_bytes;
+    int waits, flushes;
     cl_event launches[MOST_LAUNCHES];
     int launched, finished, most_unfinished;
 } watch;
-
-static cl_mem CL_API_CALL create_buffer(cl_context context, cl_mem_flags flags, size_t bytes,
-                                        void *data, cl_int *code)
-{
-    cl_mem made = clCreateBuffer(context, flags, bytes, data, code);
-    watch.buffers_created += made != NULL;
-    watch.held_bytes += made ? (int64_t)bytes : 0;
-    return made;
-}
-
-static cl_int CL_API_CALL release_buffer(cl_mem buffer)
-{
-    size_t bytes = 0;
-    assert_cl(clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof bytes, &bytes, NULL));
-    watch.held_bytes -= (int64_t)bytes;
-    return clReleaseMemObject(buffer);
-}
 
 static bool is_complete(cl_event event)
 {
@@ -80,8 +60,7 @@ static portile_device *open_watched(const char *name)
     portile_device *device = open_device(name);
     memset(&watch, 0, sizeof watch);
     watch.driver = ptl_cl;
-    ptl_cl.CreateBuffer = create_buffer;
-    ptl_cl.ReleaseMemObject = release_buffer;
+    count_buffers();
     ptl_cl.EnqueueNDRangeKernel = launch;
     ptl_cl.WaitForEvents = wait_for_events;
     ptl_cl.Flush = flush;
@@ -118,10 +97,10 @@ TEST_ON_EACH_OPENCL_DEVICE(a_loop_that_drops_its_results_needs_two_buffers)
     portile_tensor x = make_floats(device, 3, (float[]){0, 1, 2});
     count_up(&x, 1000);
     assert_floats(&x, 3, (float[]){1000, 1001, 1002});
-    ck_assert_int_le(watch.buffers_created, 3);
+    ck_assert_int_le(driver_buffers.created, 3);
     portile_tensor_release(&x);
     portile_device_release(device);
-    ck_assert_int_eq(watch.held_bytes, 0);
+    ck_assert_int_eq(driver_buffers.held_bytes, 0);
 }
 
 static long page_faults(void)
@@ -153,13 +132,13 @@ TEST_ON_EACH_OPENCL_DEVICE(growing_results_are_reused_too)
     portile_device *device = open_watched(name);
     for (int64_t length = 1000; length < 2000; length++)
         portile_buffer_release(make_buffer(device, 64 * length));
-    ck_assert_int_le(watch.buffers_created, 10);
+    ck_assert_int_le(driver_buffers.created, 10);
     /* A far smaller request doesn't take up one of those, nor reach the rest of its own. */
     portile_buffer *small = make_buffer(device, 1000);
     portile_buffer_release(small);
-    const int created = watch.buffers_created;
+    const int created = driver_buffers.created;
     small = make_buffer(device, 900);
-    ck_assert_int_eq(watch.buffers_created, created);
+    ck_assert_int_eq(driver_buffers.created, created);
     assert_fails(portile_buffer_write(small, 900, "", 1), PORTILE_INVALID, "900 bytes");
     portile_buffer_release(small);
     portile_device_release(device);
@@ -175,19 +154,19 @@ START_TEST(the_pool_stays_within_its_bounds)
         buffers[i] = make_buffer(device, limit / 3);
     for (int i = 0; i < 5; i++)
         portile_buffer_release(buffers[i]);
-    ck_assert_int_eq(watch.held_bytes, limit / 3 * 3);
+    ck_assert_int_eq(driver_buffers.held_bytes, limit / 3 * 3);
     portile_buffer_release(make_buffer(device, limit + 1));
-    ck_assert_int_eq(watch.held_bytes, limit / 3 * 3);
+    ck_assert_int_eq(driver_buffers.held_bytes, limit / 3 * 3);
 
     /* Buffers that nobody asks for go in the end. */
     for (int i = 0; i < 5000; i++)
         portile_buffer_release(make_buffer(device, 1));
-    ck_assert_int_eq(watch.held_bytes, 1);
+    ck_assert_int_eq(driver_buffers.held_bytes, 1);
     for (int i = 0; i < COUNT(buffers); i++)
         buffers[i] = make_buffer(device, 1);
     for (int i = 0; i < COUNT(buffers); i++)
         portile_buffer_release(buffers[i]);
-    ck_assert_int_eq(watch.held_bytes, 256);
+    ck_assert_int_eq(driver_buffers.held_bytes, 256);
     portile_device_release(device);
 }
 END_TEST
@@ -212,17 +191,6 @@ TEST_ON_EACH_OPENCL_DEVICE(memory_that_the_caller_holds_is_never_reused)
     portile_tensor_release(&x);
     assert_cl(clReleaseMemObject(memory));
     portile_device_release(device);
-}
-
-/* From now on the process may map only so many more bytes. */
-static void cap_memory(int64_t more)
-{
-    FILE *file = fopen("/proc/self/statm", "r");
-    char line[128] = "";
-    ck_assert(file && fgets(line, sizeof line, file));
-    (void)fclose(file);
-    const rlim_t most = (rlim_t)(strtol(line, NULL, 10) * sysconf(_SC_PAGESIZE) + more);
-    ck_assert_int_eq(setrlimit(RLIMIT_AS, &(struct rlimit){most, most}), 0);
 }
 
 /* One device's pool also gives way to another device. */
@@ -350,7 +318,7 @@ START_TEST(a_queue_that_the_caller_has_never_blocks)
         portile_tensor_release(&next);
     }
     ck_assert_int_eq(watch.waits + watch.flushes, 0);
-    ck_assert_int_eq(watch.buffers_created, 2);
+    ck_assert_int_eq(driver_buffers.created, 2);
     assert_cl(clSetUserEventStatus(gate, CL_COMPLETE));
     assert_ok(portile_device_wait(device));
     assert_cl(clReleaseEvent(gate));

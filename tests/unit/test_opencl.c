@@ -251,7 +251,7 @@ TEST_ON_EACH_OPENCL_DEVICE(the_completion_event_covers_every_launch)
         assert_ok(sweep_call_prepare(own.device, op_list[op], &call));
         const int launches = assert_done_follows_the_last_launch(&own, &call);
         ck_assert_int_ge(launches, 1);
-        ck_assert_int_ge(launches, call.op->sample->least_launches);
+        ck_assert_int_ge(launches, call.op->examples->least_launches);
         ck_assert(sweep_call_has_result(&call));
         sweep_call_free(&call);
     }

@@ -32,7 +32,7 @@ START_TEST(null_means_the_defaults)
     assert_ok(sweep_call_prepare(device, op_list[_i], &call));
     call.omits_options = true;
     /* The values of the optional outputs may depend on the options that a sample adjusts. */
-    if (call.op->sample->adjust)
+    if (call.op->examples->adjust)
         memset(call.is_given, 0, sizeof call.is_given);
     assert_ok(op_run(&call));
     ck_assert(sweep_call_has_result(&call));
