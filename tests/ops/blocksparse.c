@@ -1,5 +1,6 @@
 /* The records of block-sparse matmul and of its gradients. */
 #include "gemm/reference.h"
+#include "refusal.h"
 #include "tests/fuzz/draft.h"
 
 static portile_status forward(const op_call *call, const void *options)

@@ -1,4 +1,5 @@
 /* The records of add and copy. */
+#include "refusal.h"
 #include "tests/fuzz/draft.h"
 
 enum { A, B, SUM };

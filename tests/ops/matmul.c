@@ -1,4 +1,5 @@
 #include "gemm/reference.h"
+#include "refusal.h"
 #include "tests/fuzz/draft.h"
 #include "tests/sweep/periodic.h"
 

@@ -137,7 +137,7 @@ struct op_record {
     /* Of a GEMM, two for each term that is not in an absent block; else about one an element. */
     double (*flops)(const op_call *call);
 
-    /* See example.h. Each table ends with an entry that has no name. */
+    /* See example.h and refusal.h. Each table ends with an entry that has no name. */
     const op_example *examples; /* the first is the sample */
     const op_refusal *refusals;
     const op_group *group;

@@ -1,5 +1,6 @@
 /* The records of softmax, dense and block-sparse, forward and backward. */
 #include "softmax.h"
+#include "refusal.h"
 #include "tests/fuzz/draft.h"
 #include "tests/sweep/periodic.h"
 

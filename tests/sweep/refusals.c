@@ -1,6 +1,7 @@
 /* Bad calls: each must return its status, name the argument and the values, and write nothing. */
 #include "call.h"
 #include "context.h"
+#include "tests/ops/refusal.h"
 
 #include <ctype.h>
 #include <inttypes.h>

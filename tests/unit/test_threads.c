@@ -11,7 +11,7 @@
 enum { THREADS = 8 };
 
 /* With two heads, a gradient whose heads share an input adds tables to the layout as it runs. */
-enum { LAYOUT_HEADS = 2, BLOCK = 16, BLOCKS = 3 };
+enum { HEADS = 2, BLOCK = 16, BLOCKS = 3 };
 
 typedef struct worker {
     const char *name;       /* of a device to open, if none is shared */
@@ -52,10 +52,10 @@ static int count_wrong_results(portile_device *device, int seed)
 
 static portile_layout *make_full_layout(portile_device *device)
 {
-    uint8_t mask[LAYOUT_HEADS * BLOCKS];
+    uint8_t mask[HEADS * BLOCKS];
     memset(mask, 1, sizeof mask);
     portile_layout *layout = NULL;
-    (void)portile_layout_create(device, mask, LAYOUT_HEADS, BLOCKS, 1, BLOCK, &layout);
+    (void)portile_layout_create(device, mask, HEADS, BLOCKS, 1, BLOCK, &layout);
     return layout;
 }
 
@@ -70,16 +70,15 @@ static bool layout_works(portile_device *device, const portile_layout *layout)
         portile_tensor_create(device, F32, 4, (int64_t[]){1, 1, 1, ROW}, NULL, &d_a) ==
             PORTILE_OK) {
         const portile_tensor a = {F32, 4, 0, {1, 1, 1, ROW}, {0}, one.buffer};
-        const portile_tensor b = {F32, 4,         0, {1, LAYOUT_HEADS * BLOCKS, BLOCK, BLOCK},
-                                  {0}, one.buffer};
-        const portile_tensor d_c = {F32, 4, 0, {1, LAYOUT_HEADS, 1, BLOCK}, {0}, one.buffer};
+        const portile_tensor b = {F32, 4, 0, {1, HEADS * BLOCKS, BLOCK, BLOCK}, {0}, one.buffer};
+        const portile_tensor d_c = {F32, 4, 0, {1, HEADS, 1, BLOCK}, {0}, one.buffer};
         if (portile_blocksparse_matmul_backward(device, layout, PORTILE_DDS, &a, &b, &d_c, &d_a,
                                                 NULL, NULL) == PORTILE_OK)
             (void)portile_tensor_read(&d_a, sums, sizeof sums);
     }
     portile_buffer_release(one.buffer);
     portile_buffer_release(d_a.buffer);
-    return sums[0] == LAYOUT_HEADS * BLOCK && sums[ROW - 1] == LAYOUT_HEADS * BLOCK;
+    return sums[0] == HEADS * BLOCK && sums[ROW - 1] == HEADS * BLOCK;
 }
 
 /* More threads than a small machine would give it, so that the pool is always in use. */
