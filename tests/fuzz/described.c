@@ -1,6 +1,7 @@
 #include "described.h"
 
 #include "cl/gemm/plan.h"
+#include "cl/gemm/tuning/class.h"
 #include "fuzz.h"
 
 #define HARDWARE(type, units) \
@@ -22,22 +23,22 @@ ptl_cl_device *described_device(int index)
     return device;
 }
 
-void require_sound_plan(const ptl_cl_device *device, const ptl_gemm *product)
+void require_sound_plan(const ptl_cl_device *device, const ptl_gemm *gemm)
 {
     ptl_cl_problem problem;
-    ptl_cl_describe(product, &problem);
+    ptl_cl_describe(gemm, &problem);
     ptl_cl_plan plan;
     REQUIRE(ptl_cl_make_plan(device, &problem, &plan) == PORTILE_OK);
-    const ptl_cl_unit *unit = plan.recipe.unit;
-    const ptl_tile *tile = &plan.recipe.tile;
-    REQUIRE(unit && unit->serves(product));
+    const ptl_cl_unit *unit = plan.config.unit;
+    const ptl_tile *tile = &plan.config.tile;
+    REQUIRE(unit && unit->serves(gemm));
     REQUIRE(ptl_cl_admits_tile(device, (int)(unit - ptl_cl_units), tile));
     REQUIRE(plan.tiles > 0 && plan.slices >= 1 && plan.slices <= PTL_CL_MAX_SLICES);
     if (!plan.tables)
-        REQUIRE(plan.tiles_m * tile->m >= problem.product.m &&
-                plan.tiles_n * tile->n >= problem.product.n);
+        REQUIRE(plan.tiles_m * tile->m >= problem.gemm.m &&
+                plan.tiles_n * tile->n >= problem.gemm.n);
     double bytes = plan.repack_bytes + (double)plan.panel_bytes;
     if (plan.slices > 1)
-        bytes += sizeof(float) * plan.slices * (double)ptl_cl_slice_stride(&problem.product);
+        bytes += sizeof(float) * plan.slices * (double)ptl_cl_slice_stride(&problem.gemm);
     REQUIRE(bytes <= (double)device->workspace_limit);
 }

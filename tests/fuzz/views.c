@@ -5,8 +5,6 @@
 #include "tests/sweep/tensor.h"
 #include "watcher.h"
 
-#include <string.h>
-
 enum { REAL_BYTES = 1 << 16, RUN_ELEMENTS = 1 << 14, FILL = 0x3c };
 enum { READ = 1, WRITTEN = 2 };
 

@@ -85,8 +85,7 @@ static void require_sound_cpu_plan(const ptl_cpu_device *device, const ptl_gemm 
             resources.workspace_bytes);
 }
 
-static portile_status product(void *device, const ptl_gemm *problem,
-                              const portile_cl_events *events)
+static portile_status gemm(void *device, const ptl_gemm *problem, const portile_cl_events *events)
 {
     ptl_batch batch = {.rank = problem->batch_rank, .count = problem->batch_count};
     memcpy(batch.shape, problem->batch_shape, sizeof batch.shape);
@@ -96,7 +95,7 @@ static portile_status product(void *device, const ptl_gemm *problem,
     check_matrix(&batch, &problem->c, problem->m, problem->n);
     require_sound_plan(described_device(watched.planner), problem);
     require_sound_cpu_plan(device, problem);
-    return runs() ? ptl_cpu_backend.product(device, problem, events) : passed_over();
+    return runs() ? ptl_cpu_backend.gemm(device, problem, events) : passed_over();
 }
 
 static portile_status softmax(void *device, const ptl_softmax *problem,
@@ -128,7 +127,7 @@ portile_device *open_watched_device(const char *unit)
     static ptl_backend backend;
     backend = ptl_cpu_backend;
     backend.elementwise = elementwise;
-    backend.product = product;
+    backend.gemm = gemm;
     backend.softmax = softmax;
     backend.taylor = taylor;
     backend.release_tables = ptl_cl_release_tables;
