@@ -30,21 +30,21 @@ struct op_example {
     /* Packed. A shape ends at its first 0, and an optional tensor with none is not given. */
     int64_t shapes[OP_MAX_TENSORS][4];
     const op_mask *mask;
-    portile_blocksparse_mode mode;
     void (*adjust)(op_call *call); /* sets options, say; may be NULL */
+    portile_blocksparse_mode mode;
 
     /* Of the sample: each input's one value, and each output's. */
     float values[OP_MAX_TENSORS];
     float tolerance;    /* relative, if the results are not exact */
     int least_launches; /* on OpenCL, if above 1 */
 
-    /* For faults: words of its kernel's name on an H100. */
-    const char *on_hopper;
-
     /* For huge tensors: an input that starts further into the data, if not 0, and a short cut to an
      * element of the result, where the reference would have billions of terms. */
     int shifted;
     double (*expected)(const op_call *call, int64_t index);
+
+    /* For faults: words of its kernel's name on an H100. */
+    const char *on_hopper;
 };
 
 /* Visits every record's examples for one use:

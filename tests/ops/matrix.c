@@ -105,7 +105,7 @@ op_matrix op_matrix_of(const op_call *call, int tensor, int whole, int64_t batch
         matrix.rows = take_axis(view, --axis, &matrix.row_stride);
 
     const op_shape all = op_batch(call, whole);
-    for (int back = 1; back <= axis; back++) {
+    for (int back = 1; back <= axis && back <= all.rank; back++) {
         const int64_t length = all.sizes[all.rank - back];
         const int64_t index = batch % length;
         batch /= length;

@@ -18,7 +18,7 @@ typedef enum op_field {
     ROW_STRIDE
 } op_field;
 
-/* An integer or pointer of op_call, such as options.matmul.precision. */
+/* An integer of op_call, such as options.matmul.precision. */
 #define MEMBER(name) \
     .member_offset = offsetof(op_call, name), .member_size = sizeof(((op_call *)0)->name)
 
@@ -31,9 +31,9 @@ struct op_refusal {
     op_field field;
     int64_t value;
     const char *words[3];
-    size_t member_offset, member_size;
     void (*spoil)(op_call *call, int tensor); /* in place of a field */
-    bool is_unsupported;                      /* and not invalid */
+    uint16_t member_offset, member_size;
+    bool is_unsupported; /* and not invalid */
 };
 
 /* Refusals that several operations have. Those that all have are in tests/sweep/refusals.c. */

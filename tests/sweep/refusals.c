@@ -13,6 +13,12 @@ static void lose_buffer(op_call *call, int tensor)
     call->tensors[tensor].buffer = NULL;
 }
 
+static void lose_device(op_call *call, int tensor)
+{
+    (void)tensor;
+    call->device = NULL;
+}
+
 static void put_result_over(op_call *call, int tensor)
 {
     call->tensors[op_first_output(call->op)].buffer = call->tensors[tensor].buffer;
@@ -47,7 +53,7 @@ static const op_refusal common[] = {
     {"a stride past the end", "all", ROW_STRIDE, 5000, .words = {"5000", "16384"}},
     {"a stride past the start", "all", ROW_STRIDE, -300, .words = {"-300", "buffer"}},
     {"no buffer", "all", .spoil = lose_buffer, .words = {"NULL"}},
-    {"no device", MEMBER(device), .words = {"device", "NULL"}},
+    {"no device", .spoil = lose_device, .words = {"device", "NULL"}},
     {"an output whose rows overlap", "result", ROW_STRIDE, 9, .words = {"itself", "9"}},
     {"a second output whose rows overlap", "extras", ROW_STRIDE, 4, .words = {"itself", "4"}},
     {"an output shifted along an input", "inputs", .spoil = shift_result_along,
@@ -199,7 +205,8 @@ static void try_all(sweep_context *context, const op_call *valid, const op_call 
         op_call call = *valid;
         call.layout = foreign->layout;
         TRY(call, 0, "a layout of another device", .words = {"layout", "device"});
-        TRY(*valid, 0, "no layout", MEMBER(layout), .words = {"layout", "NULL"});
+        call.layout = NULL;
+        TRY(call, 0, "no layout", .words = {"layout", "NULL"});
     }
     for (const op_refusal *own = valid->op->refusals; own->name; own++)
         if (try_on_each(context, valid, own) == 0)

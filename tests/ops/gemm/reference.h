@@ -10,10 +10,10 @@ enum { GEMM_A, GEMM_B, GEMM_C, GEMM_D_A, GEMM_D_B };
 /* output = alpha*left*right + beta*output, summed over the batches that share the output. */
 typedef struct gemm_formula {
     int left, right;
+    portile_precision precision;
     bool transposes_left, transposes_right;
     bool has_pairs; /* the left factor's rows are the products of each two of its tensor's */
     double alpha, beta;
-    portile_precision precision;
 } gemm_formula;
 
 bool gemm_reference(const op_call *call, const gemm_formula *formula, const op_region *region,
