@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PROGRAMS = 4, NOBODY = 65534, HOUR = 3600 };
+enum { PROGRAMS = 6, NOBODY = 65534, HOUR = 3600 };
 
 /* The test's working directory, and unless it says otherwise, the cache. */
 static folder scratch;
@@ -359,7 +359,7 @@ START_TEST(a_binary_that_the_driver_refuses_is_rebuilt)
     setenv("PORTILE_KERNELS", "mma", 1);
     portile_device *device = open_device(MOCK);
     ck_assert_str_eq(info_of(device).units, "fma mma");
-    ck_assert_int_eq(mock.compiles, 2);
+    ck_assert_int_eq(mock.compiles, PROGRAMS - 2); /* all but those of Hopper's two units */
     portile_device_release(device);
 }
 END_TEST
