@@ -1,5 +1,6 @@
 /* The records of block-sparse matmul and of its gradients. */
 #include "gemm/reference.h"
+#include "refusal.h"
 #include "tests/fuzz/draft.h"
 
 static portile_status forward(const op_call *call, const void *options)
@@ -82,71 +83,44 @@ static void transpose_b(op_call *call)
 
 #define ONE_HEAD(rows, cols) {1, 1, rows, cols}
 #define HUGE_DENSE {OP_HUGE(2 * 128 * 128), 1, 2 * 128, 128}
-#define HUGE_BF16 FOR_HUGE_TENSORS, PORTILE_BF16, .shifted = GEMM_B, .mask = HUGE_MASK
+#define HUGE_INPUTS FOR_HUGE_TENSORS, .shifted = GEMM_B, .mask = HUGE_MASK
 
 static const op_mask one_block = {64, 1, 1, 1, {1}};
 static const op_mask unlike_heads = {32, 2, 4, 2, {1, 0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0, 0, 1, 1, 0}};
 
-static const op_example sample = {.shapes = {ONE_HEAD(6, 128), SAMPLE_BLOCKS, ONE_HEAD(6, 64)},
-                                  .mask = &op_sample_mask,
-                                  .mode = PORTILE_DDS,
-                                  .values = {1, 2, 256}};
-
-static const op_example backward_sample = {
-    .shapes = {ONE_HEAD(6, 128), SAMPLE_BLOCKS, ONE_HEAD(6, 64), ONE_HEAD(6, 128), SAMPLE_BLOCKS},
-    .mask = &op_sample_mask,
-    .mode = PORTILE_DDS,
-    .values = {1, 2, 3, 384, 18},
-    .least_launches = 2};
-
 static const op_example examples[] = {
-    {"sdd",
-     FOR_FAULTS,
-     PORTILE_F16,
-     {TWO_HEADS(128, 64), TWO_HEADS(64, 128), SIX_BLOCKS(64)},
-     MASK_OF_SIX(64),
-     PORTILE_SDD,
-     .on_hopper = "mma"},
-    {"dsd",
-     FOR_FAULTS_ON_MOCK,
-     PORTILE_F16,
-     {SIX_BLOCKS(128), TWO_HEADS(256, 16384), TWO_HEADS(256, 16384)},
-     MASK_OF_SIX(128),
-     PORTILE_DSD,
-     .on_hopper = "wgmma "},
-    {"dds",
-     FOR_FAULTS,
-     PORTILE_F32,
-     {TWO_HEADS(100, 16), SIX_BLOCKS(8), TWO_HEADS(100, 16)},
-     MASK_OF_SIX(8),
-     PORTILE_DDS,
-     .on_hopper = "fma"},
-    {"a long sum",
-     FOR_ENDLESS_WORK,
-     PORTILE_F32,
-     {ONE_HEAD(64, OP_ENDLESS), ONE_HEAD(OP_ENDLESS, 64), ONE_HEAD(64, 64)},
-     &one_block,
-     .mode = PORTILE_SDD},
-    {"sdd", HUGE_BF16, PORTILE_SDD, transpose_b, .shapes = {HUGE_DENSE, HUGE_DENSE, HUGE_BLOCKS}},
-    {"dsd", HUGE_BF16, PORTILE_DSD, .shapes = {HUGE_BLOCKS, HUGE_DENSE, HUGE_DENSE}},
+    {"the sample", AS_SAMPLE, .shapes = {ONE_HEAD(6, 128), SAMPLE_BLOCKS, ONE_HEAD(6, 64)},
+     .mask = &op_sample_mask, .mode = PORTILE_DDS, .values = {1, 2, 256}},
+    {"sdd", FOR_FAULTS, PORTILE_F16,
+     .shapes = {TWO_HEADS(128, 64), TWO_HEADS(64, 128), SIX_BLOCKS(64)}, .mask = MASK_OF_SIX(64),
+     .mode = PORTILE_SDD, .on_hopper = "mma"},
+    {"dsd", FOR_FAULTS_ON_MOCK, PORTILE_F16,
+     .shapes = {SIX_BLOCKS(128), TWO_HEADS(256, 16384), TWO_HEADS(256, 16384)},
+     .mask = MASK_OF_SIX(128), .mode = PORTILE_DSD, .on_hopper = "wgmma "},
+    {"dds", FOR_FAULTS, .shapes = {TWO_HEADS(100, 16), SIX_BLOCKS(8), TWO_HEADS(100, 16)},
+     .mask = MASK_OF_SIX(8), .mode = PORTILE_DDS, .on_hopper = "fma"},
+    {"a long sum", FOR_ENDLESS_WORK,
+     .shapes = {ONE_HEAD(64, OP_ENDLESS), ONE_HEAD(OP_ENDLESS, 64), ONE_HEAD(64, 64)},
+     .mask = &one_block, .mode = PORTILE_SDD},
+    {"sdd", HUGE_INPUTS, .mode = PORTILE_SDD, .adjust = transpose_b,
+     .shapes = {HUGE_DENSE, HUGE_DENSE, HUGE_BLOCKS}},
+    {"dsd", HUGE_INPUTS, .mode = PORTILE_DSD, .shapes = {HUGE_BLOCKS, HUGE_DENSE, HUGE_DENSE}},
     {0},
 };
 
 static const op_example backward_examples[] = {
-    {"gradients with shared heads",
-     FOR_FAULTS,
-     PORTILE_F32,
-     {TWO_HEADS(64, 32), ONE_HEAD(32, 64), SIX_BLOCKS(32), TWO_HEADS(64, 32), ONE_HEAD(32, 64)},
-     MASK_OF_SIX(32),
-     PORTILE_SDD,
-     .on_hopper = "fma"},
-    {"gradients with shared heads",
-     FOR_ALLOCATIONS,
-     PORTILE_F32,
-     {ONE_HEAD(6, 128), SAMPLE_BLOCKS, TWO_HEADS(6, 64), ONE_HEAD(6, 128), SAMPLE_BLOCKS},
-     &unlike_heads,
-     .mode = PORTILE_DDS},
-    {"dsd's gradient", HUGE_BF16, PORTILE_DSD,
+    {"the sample", AS_SAMPLE,
+     .shapes = {ONE_HEAD(6, 128), SAMPLE_BLOCKS, ONE_HEAD(6, 64), ONE_HEAD(6, 128), SAMPLE_BLOCKS},
+     .mask = &op_sample_mask, .mode = PORTILE_DDS, .values = {1, 2, 3, 384, 18},
+     .least_launches = 2},
+    {"gradients with shared heads", FOR_FAULTS,
+     .shapes = {TWO_HEADS(64, 32), ONE_HEAD(32, 64), SIX_BLOCKS(32), TWO_HEADS(64, 32),
+                ONE_HEAD(32, 64)},
+     .mask = MASK_OF_SIX(32), .mode = PORTILE_SDD, .on_hopper = "fma"},
+    {"gradients with shared heads", FOR_ALLOCATIONS,
+     .shapes = {ONE_HEAD(6, 128), SAMPLE_BLOCKS, TWO_HEADS(6, 64), ONE_HEAD(6, 128), SAMPLE_BLOCKS},
+     .mask = &unlike_heads, .mode = PORTILE_DDS},
+    {"dsd's gradient", HUGE_INPUTS, .mode = PORTILE_DSD,
      .shapes = {HUGE_BLOCKS, HUGE_DENSE, HUGE_DENSE, HUGE_BLOCKS}},
     {0},
 };
@@ -199,7 +173,6 @@ const op_record op_blocksparse_matmul = {
     .storage = storage,
     .reference = reference,
     .flops = gemm_flops,
-    .sample = &sample,
     .examples = examples,
     .refusals = refusals,
     .group = &blocksparse_group,
@@ -218,7 +191,6 @@ const op_record op_blocksparse_matmul_backward = {
     .storage = storage,
     .reference = reference,
     .flops = backward_flops,
-    .sample = &backward_sample,
     .examples = backward_examples,
     .refusals = backward_refusals,
     .group = &gradients_group,
