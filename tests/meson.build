@@ -7,7 +7,7 @@ endif
 # The tests leave the user's own kernel caches and tuning file alone.
 test_env = {'XDG_CACHE_HOME': meson.project_build_root() / 'cache', 'PORTILE_TUNING_FILE': ''}
 
-support_library = static_library('support', 'support.c', dependencies: [sweep_dep, check_dep])
+support_library = static_library('support', 'suite.c', 'support.c', dependencies: [sweep_dep, check_dep])
 suite_dep = declare_dependency(link_with: support_library, dependencies: [sweep_dep, check_dep])
 
 # The longest tests start first, and share the processors with the rest.

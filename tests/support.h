@@ -16,7 +16,29 @@
 /* The platform name of PoCL, which selects it as a device. */
 #define POCL "Portable Computing Language"
 
-/* Each suite's file defines this. */
+/* Define a test and add it to the suite, in a Check case that is named after the file, as "views"
+ * for test_views.c. A loop test runs once for each `_i` below `turns`. */
+#define TEST(test) LOOP_TEST(test, 1)
+#define LOOP_TEST(test, turns) TEST_IN_CASE(__FILE__, test, turns)
+#define TEST_IN_CASE(name, test, turns)                       \
+    static const TTest *test;                                 \
+    __attribute__((constructor)) static void add_##test(void) \
+    {                                                         \
+        tcase_add_loop_test(find_case(name), test, 0, turns); \
+    }                                                         \
+    START_TEST(test)
+
+/* These run before and after each of the file's tests, in its process. Either may be NULL. */
+#define FIXTURE(set_up, tear_down)                                         \
+    __attribute__((constructor)) static void add_fixture(void)             \
+    {                                                                      \
+        tcase_add_checked_fixture(find_case(__FILE__), set_up, tear_down); \
+    }
+
+/* The case with this name, or of this file. It is made at its first use. */
+TCase *find_case(const char *name);
+
+/* A program that lists its tests itself, without those macros, defines this. */
 Suite *make_suite(void);
 
 /* A new case of `suite`, with a time limit that allows for compiling kernels. */
@@ -46,11 +68,10 @@ void for_each_opencl_device(void (*test)(const char *name));
 /* Defines a Check test whose body runs once for each device, which is called `name`. */
 #define TEST_ON(for_each, test)              \
     static void test##_on(const char *name); \
-    START_TEST(test)                         \
+    TEST(test)                               \
     {                                        \
         for_each(test##_on);                 \
     }                                        \
-    END_TEST                                 \
     static void test##_on(const char *name)
 
 #define TEST_ON_EACH_DEVICE(test) TEST_ON(for_each_device, test)

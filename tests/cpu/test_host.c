@@ -61,7 +61,7 @@ static portile_device *open_with_four_threads(void)
     return open_device("cpu");
 }
 
-START_TEST(the_pool_has_the_threads_asked_for_until_it_closes)
+TEST(the_pool_has_the_threads_asked_for_until_it_closes)
 {
     const int before = count_threads();
     portile_device *device = open_with_four_threads();
@@ -73,9 +73,8 @@ START_TEST(the_pool_has_the_threads_asked_for_until_it_closes)
         usleep(1000);
     ck_assert_int_eq(count_threads(), before);
 }
-END_TEST
 
-START_TEST(the_affinity_mask_limits_the_threads)
+TEST(the_affinity_mask_limits_the_threads)
 {
     unsetenv("PORTILE_THREADS");
     cpu_set_t mask;
@@ -89,9 +88,8 @@ START_TEST(the_affinity_mask_limits_the_threads)
     ck_assert_int_eq(count_threads(), before);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(tiny_calls_start_no_thread)
+TEST(tiny_calls_start_no_thread)
 {
     const int before = count_threads();
     portile_device *device = open_with_four_threads();
@@ -101,9 +99,8 @@ START_TEST(tiny_calls_start_no_thread)
     ck_assert_int_eq(count_threads(), before);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(the_pool_sleeps_when_idle_and_through_tiny_calls)
+TEST(the_pool_sleeps_when_idle_and_through_tiny_calls)
 {
     portile_device *device = open_with_four_threads();
     compute(device, 512, 2);
@@ -114,7 +111,6 @@ START_TEST(the_pool_sleeps_when_idle_and_through_tiny_calls)
     ck_assert_int_lt(microseconds_of_other_threads() - before, 2000);
     portile_device_release(device);
 }
-END_TEST
 
 /* ---- On an imitation of /proc and /sys ---- */
 
@@ -133,7 +129,7 @@ static void write_file(const folder *root, const char *name, const char *text)
     fclose(file);
 }
 
-START_TEST(the_tightest_quota_of_cgroup_2_counts)
+TEST(the_tightest_quota_of_cgroup_2_counts)
 {
     const folder root = make_folder();
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
@@ -148,10 +144,9 @@ START_TEST(the_tightest_quota_of_cgroup_2_counts)
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 1);
     remove_folder(&root);
 }
-END_TEST
 
 /* A container sees the host's name for its group, but has that group mounted at the top. */
-START_TEST(the_quota_of_cgroup_1_counts)
+TEST(the_quota_of_cgroup_1_counts)
 {
     const folder root = make_folder();
     write_file(&root, "proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/1f\n0::/\n");
@@ -162,7 +157,6 @@ START_TEST(the_quota_of_cgroup_1_counts)
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 4);
     remove_folder(&root);
 }
-END_TEST
 
 static void write_cache(const folder *root, int index, const char *level, const char *size,
                         const char *sharers)
@@ -176,7 +170,7 @@ static void write_cache(const folder *root, int index, const char *level, const 
     }
 }
 
-START_TEST(caches_are_divided_among_their_cpus)
+TEST(caches_are_divided_among_their_cpus)
 {
     const folder root = make_folder();
     ck_assert_int_eq(ptl_cpu_host_caches(root.path).level_2_bytes, 512 << 10);
@@ -187,20 +181,4 @@ START_TEST(caches_are_divided_among_their_cpus)
     ck_assert_int_eq(caches.level_2_bytes, 1 << 20);
     ck_assert_int_eq(caches.level_3_bytes, 3 << 20);
     remove_folder(&root);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("cpu_host");
-    TCase *tests = add_case(suite, "pool");
-    tcase_add_test(tests, the_pool_has_the_threads_asked_for_until_it_closes);
-    tcase_add_test(tests, the_affinity_mask_limits_the_threads);
-    tcase_add_test(tests, tiny_calls_start_no_thread);
-    tcase_add_test(tests, the_pool_sleeps_when_idle_and_through_tiny_calls);
-    tests = add_case(suite, "files");
-    tcase_add_test(tests, the_tightest_quota_of_cgroup_2_counts);
-    tcase_add_test(tests, the_quota_of_cgroup_1_counts);
-    tcase_add_test(tests, caches_are_divided_among_their_cpus);
-    return suite;
 }

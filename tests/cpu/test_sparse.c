@@ -175,7 +175,7 @@ static void assert_exact(const trial *t)
 }
 
 /* A block needs itself and a stretch of each dense matrix, and a carry one more pass over c. */
-START_TEST(only_what_blocks_meet_is_moved)
+LOOP_TEST(only_what_blocks_meet_is_moved, 3 * SHAPES)
 {
     trial t;
     run_trial(&t, _i, 1, 1203, _i % 2 ? BLOCK : BLOCK / 2, 1);
@@ -184,10 +184,9 @@ START_TEST(only_what_blocks_meet_is_moved)
     ck_assert_int_le(moved, for_blocks + (_i % SHAPES == FEW ? 0 : t.by_row.count));
     end_trial(&t);
 }
-END_TEST
 
 /* The second scale makes sums underflow to zeros of either sign. */
-START_TEST(threads_change_no_bits)
+LOOP_TEST(threads_change_no_bits, 3 * SHAPES)
 {
     const float scales[] = {0.3F, 1e-30F};
     for (int i = 0; i < COUNT(scales); i++) {
@@ -201,7 +200,6 @@ START_TEST(threads_change_no_bits)
         end_trial(&many);
     }
 }
-END_TEST
 
 /* One block in each line, on the diagonal. */
 typedef struct diagonal {
@@ -247,7 +245,7 @@ static void free_diagonal(const diagonal *d)
     free((void *)d->pattern.blocks);
 }
 
-START_TEST(tasks_follow_the_lines)
+LOOP_TEST(tasks_follow_the_lines, 2)
 {
     const ptl_memory unused[2] = {0};
     diagonal small;
@@ -258,9 +256,8 @@ START_TEST(tasks_follow_the_lines)
     free_diagonal(&small);
     free_diagonal(&large);
 }
-END_TEST
 
-START_TEST(a_walk_passes_over_empty_steps)
+TEST(a_walk_passes_over_empty_steps)
 {
     const ptl_memory unused[2] = {0};
     diagonal d;
@@ -278,7 +275,6 @@ START_TEST(a_walk_passes_over_empty_steps)
     ck_assert_int_ge(ptl_cpu_next_block(&walk), task.end_k);
     free_diagonal(&d);
 }
-END_TEST
 
 /* Each element counts the times that it was looked at. */
 static unsigned count_looks(const ptl_cpu_view *from, int64_t rows, int64_t cols)
@@ -288,7 +284,7 @@ static unsigned count_looks(const ptl_cpu_view *from, int64_t rows, int64_t cols
     return 0;
 }
 
-START_TEST(a_survey_sees_each_element_once)
+LOOP_TEST(a_survey_sees_each_element_once, 2)
 {
     enum { LINES = 1203, ELEMENTS = LINES * BLOCK * BLOCK };
     uint16_t *looks = calloc(ELEMENTS, 2 * sizeof *looks);
@@ -309,17 +305,4 @@ START_TEST(a_survey_sees_each_element_once)
     ck_assert_int_eq(wrong, 0);
     free(looks);
     free_diagonal(&d);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("cpu_sparse");
-    TCase *tests = add_case(suite, "sparse");
-    tcase_add_loop_test(tests, only_what_blocks_meet_is_moved, 0, 3 * SHAPES);
-    tcase_add_loop_test(tests, threads_change_no_bits, 0, 3 * SHAPES);
-    tcase_add_loop_test(tests, tasks_follow_the_lines, 0, 2);
-    tcase_add_test(tests, a_walk_passes_over_empty_steps);
-    tcase_add_loop_test(tests, a_survey_sees_each_element_once, 0, 2);
-    return suite;
 }

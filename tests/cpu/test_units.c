@@ -46,21 +46,19 @@ static float product_of(double x, double y, portile_precision precision)
     return sum / 64;
 }
 
-START_TEST(the_least_normal_bf16_counts)
+TEST(the_least_normal_bf16_counts)
 {
     ck_assert(product_of(0x1.02p-126, 1, PORTILE_PRECISION_DEFAULT) == 0x1.02p-126F);
     ck_assert(product_of(0x1p-63, 0x1p-63, PORTILE_PRECISION_DEFAULT) == 0x1p-126F);
 }
-END_TEST
 
-START_TEST(subnormal_bf16_counts)
+LOOP_TEST(subnormal_bf16_counts, 2)
 {
     const portile_precision precision = _i ? PORTILE_PRECISION_IEEE : PORTILE_PRECISION_DEFAULT;
     ck_assert(product_of(0x1p-130, 0x1p100, precision) == 0x1p-30F);
     ck_assert(product_of(0x1p100, -0x1p-133, precision) == -0x1p-33F);
     ck_assert(product_of(0x1p-70, 0x1p-70, precision) == 0x1p-140F);
 }
-END_TEST
 
 static portile_tensor element_of(portile_tensor matrix, int64_t row, int64_t col)
 {
@@ -79,7 +77,7 @@ static portile_tensor with_batch_axes(const portile_tensor *matrix)
 }
 
 /* In either operand, stored either way, dense or sparse, in the first tile or the last. */
-START_TEST(a_lone_subnormal_is_found)
+LOOP_TEST(a_lone_subnormal_is_found, 32)
 {
     enum { SIDE = 1152, BLOCK = 128, BLOCKS = SIDE / BLOCK };
     const bool is_in_a = _i & 1;
@@ -136,10 +134,9 @@ START_TEST(a_lone_subnormal_is_found)
     portile_buffer_release(c.buffer);
     portile_device_release(device);
 }
-END_TEST
 
 /* The square of each factor has 15 significant bits, of which AMX would flush the last. */
-START_TEST(small_pair_products_keep_every_bit)
+LOOP_TEST(small_pair_products_keep_every_bit, 3)
 {
     static const double scales[] = {0x1p-55, 0x1p-57, 0x1p-62};
     const double factor = 0x1.02p0 * scales[_i];
@@ -154,7 +151,6 @@ START_TEST(small_pair_products_keep_every_bit)
     portile_buffer_release(out.buffer);
     portile_device_release(device);
 }
-END_TEST
 
 enum { SURVEY_TOKENS = 1024, SURVEY_WIDTH = 96, SURVEY_COLS = 8 };
 
@@ -173,7 +169,7 @@ static unsigned count_looks(const ptl_cpu_view *from, int64_t rows, int64_t cols
 }
 
 /* With a stand-in for AMX, so that it runs on any host. */
-START_TEST(a_survey_of_pairs_sees_each_element_once)
+TEST(a_survey_of_pairs_sees_each_element_once)
 {
     const ptl_memory memory = {.handle = surveyed};
     const ptl_matrix v = {.memory = &memory,
@@ -215,7 +211,6 @@ START_TEST(a_survey_of_pairs_sees_each_element_once)
         wrong += surveyed[i] != 1;
     ck_assert_int_eq(wrong, 0);
 }
-END_TEST
 
 static unsigned least_magnitude(const ptl_cpu_view *from, int64_t rows, int64_t cols)
 {
@@ -238,7 +233,7 @@ static bool stand_in_for_amx(const ptl_gemm *product, bool is_forced, ptl_cpu_un
 }
 
 /* Softmax leaves a few weights at the bottom of the range, in rows whose results are far above. */
-START_TEST(a_product_runs_again_only_if_underflow_could_matter)
+LOOP_TEST(a_product_runs_again_only_if_underflow_could_matter, 7)
 {
     enum { ROWS = 300, DEPTH = 64, COLS = 200 };
     static const struct {
@@ -275,10 +270,9 @@ START_TEST(a_product_runs_again_only_if_underflow_could_matter)
     portile_buffer_release(c.buffer);
     portile_device_release(device);
 }
-END_TEST
 
 /* Contiguous and transposed, each with aligned and ragged rows, as a copy and as a sum. */
-START_TEST(results_that_bypass_the_cache_are_right)
+LOOP_TEST(results_that_bypass_the_cache_are_right, 8)
 {
     const bool is_transposed = _i & 1;
     const int64_t side = _i & 2 ? 2901 : 2912;
@@ -310,10 +304,9 @@ START_TEST(results_that_bypass_the_cache_are_right)
     portile_buffer_release(out.buffer);
     portile_device_release(device);
 }
-END_TEST
 
 /* Large enough to be staged in the work space, of which there is too little for every thread. */
-START_TEST(large_transpositions_convert)
+LOOP_TEST(large_transpositions_convert, 4)
 {
     enum { ROWS = 1501, COLS = 1411 };
     const portile_dtype from = _i & 1 ? PORTILE_F16 : PORTILE_F32;
@@ -342,20 +335,4 @@ START_TEST(large_transpositions_convert)
     portile_buffer_release(a.buffer);
     portile_buffer_release(out.buffer);
     portile_device_release(device);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("cpu_units");
-    TCase *tests = add_case(suite, "units");
-    tcase_add_test(tests, the_least_normal_bf16_counts);
-    tcase_add_loop_test(tests, subnormal_bf16_counts, 0, 2);
-    tcase_add_loop_test(tests, a_lone_subnormal_is_found, 0, 32);
-    tcase_add_loop_test(tests, small_pair_products_keep_every_bit, 0, 3);
-    tcase_add_test(tests, a_survey_of_pairs_sees_each_element_once);
-    tcase_add_loop_test(tests, a_product_runs_again_only_if_underflow_could_matter, 0, 7);
-    tcase_add_loop_test(tests, results_that_bypass_the_cache_are_right, 0, 8);
-    tcase_add_loop_test(tests, large_transpositions_convert, 0, 4);
-    return suite;
 }

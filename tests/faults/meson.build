@@ -22,7 +22,6 @@ suite = executable(
   # The tests.
   'test_cache_folder.c',
   'test_drivers.c',
-  'test_faults.c',
   'test_handles.c',
   'test_operations.c',
   'test_queue.c',

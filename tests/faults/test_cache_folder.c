@@ -1,10 +1,8 @@
 /* The kernel cache's folder in any state, on the mock, whose self-tests check each binary. */
-#include "cases.h"
 #include "cl/runtime/cache.h"
 #include "cl/runtime/cache_trim.h"
-#include "inject.h"
 #include "mock.h"
-#include "tests/support.h"
+#include "trial.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -39,6 +37,8 @@ static void remove_scratch(void)
 {
     remove_folder(&scratch);
 }
+
+FIXTURE(enter_scratch, remove_scratch)
 
 static int compiles_in_one_use(void)
 {
@@ -103,7 +103,7 @@ static void use_home(const char *path)
     setenv("HOME", path, 1);
 }
 
-START_TEST(the_cache_is_private_under_any_umask)
+TEST(the_cache_is_private_under_any_umask)
 {
     umask(0);
     use_home(scratch.path);
@@ -113,9 +113,8 @@ START_TEST(the_cache_is_private_under_any_umask)
     ck_assert_int_eq(chdir(".cache/portile"), 0);
     ck_assert_int_eq(for_each_file(assert_is_private), PROGRAMS);
 }
-END_TEST
 
-START_TEST(a_missing_home_is_not_made)
+TEST(a_missing_home_is_not_made)
 {
     use_home("missing");
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
@@ -123,7 +122,16 @@ START_TEST(a_missing_home_is_not_made)
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
     ck_assert_int_eq(for_each_file(NULL), 0);
 }
-END_TEST
+
+/* In a container, even root may have no other user. */
+static bool can_give_away(void)
+{
+    FILE *file = tmpfile();
+    const bool can = file && geteuid() == 0 && fchown(fileno(file), NOBODY, NOBODY) == 0;
+    if (file)
+        (void)fclose(file);
+    return can;
+}
 
 static void use_read_only_folders(void)
 {
@@ -143,13 +151,13 @@ static void use_read_only_folders(void)
     ck_assert_int_eq(warning_count, 0);
 }
 
-START_TEST(a_read_only_home_is_only_read)
+/* It is left out if root has no other user to become. */
+LOOP_TEST(a_read_only_home_is_only_read, geteuid() != 0 || can_give_away())
 {
     assert_child_passes(start_child(use_read_only_folders));
 }
-END_TEST
 
-START_TEST(a_full_disk_leaves_nothing_behind)
+LOOP_TEST(a_full_disk_leaves_nothing_behind, 2)
 {
     free_disk_bytes = 100 * _i;
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
@@ -157,10 +165,9 @@ START_TEST(a_full_disk_leaves_nothing_behind)
     free_disk_bytes = -1;
     assert_fills_and_serves();
 }
-END_TEST
 
 /* Check's assertions write to a file, so there are none under the limit. */
-START_TEST(a_limit_on_file_sizes_does_not_kill)
+TEST(a_limit_on_file_sizes_does_not_kill)
 {
     struct rlimit usual;
     ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &usual), 0);
@@ -169,7 +176,6 @@ START_TEST(a_limit_on_file_sizes_does_not_kill)
     ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &usual) | refused, 0);
     ck_assert_int_eq(for_each_file(NULL), 0);
 }
-END_TEST
 
 static int starting_gate[2];
 
@@ -182,7 +188,7 @@ static void start_with_the_others(void)
     ck_assert_int_eq(compiles_in_one_use(), 0);
 }
 
-START_TEST(eight_processes_start_at_once)
+TEST(eight_processes_start_at_once)
 {
     setenv("PORTILE_CACHE_DIR", "not/yet", 1);
     ck_assert_int_eq(pipe(starting_gate), 0);
@@ -196,7 +202,6 @@ START_TEST(eight_processes_start_at_once)
     ck_assert_int_eq(chdir("not/yet"), 0);
     ck_assert_int_eq(for_each_file(assert_is_private), PROGRAMS);
 }
-END_TEST
 
 static void open_to_group(const char *name)
 {
@@ -230,7 +235,7 @@ static void (*const file_changes[])(const char *) = {open_to_group, open_to_all,
                                                      replace_with_pipe, give_away};
 static void (*const folder_changes[])(const char *) = {open_to_group, open_to_all, give_away};
 
-START_TEST(a_file_that_is_not_the_users_alone_is_rebuilt)
+LOOP_TEST(a_file_that_is_not_the_users_alone_is_rebuilt, COUNT(file_changes) - !can_give_away())
 {
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
     ck_assert_int_eq(for_each_file(file_changes[_i]), PROGRAMS);
@@ -238,14 +243,14 @@ START_TEST(a_file_that_is_not_the_users_alone_is_rebuilt)
     (void)for_each_file(assert_is_private);
     ck_assert_int_eq(warning_count, 0);
 }
-END_TEST
 
 static void remove_file(const char *name)
 {
     ck_assert_int_eq(unlink(name), 0);
 }
 
-START_TEST(a_folder_that_is_not_the_users_alone_is_not_used)
+LOOP_TEST(a_folder_that_is_not_the_users_alone_is_not_used,
+          COUNT(folder_changes) - !can_give_away())
 {
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
     folder_changes[_i](".");
@@ -255,7 +260,6 @@ START_TEST(a_folder_that_is_not_the_users_alone_is_not_used)
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
     ck_assert_int_eq(for_each_file(NULL), 0);
 }
-END_TEST
 
 static void set_age(const char *name, int hours)
 {
@@ -282,7 +286,7 @@ static void make_ancient(const char *name)
     set_age(name, 1000);
 }
 
-START_TEST(the_least_recently_used_files_go_first)
+TEST(the_least_recently_used_files_go_first)
 {
     enum { FILES = 20, FITTING = 15, KEPT = 13 };
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
@@ -302,9 +306,8 @@ START_TEST(the_least_recently_used_files_go_first)
         ck_assert_msg(exists(names[i]) == (i < KEPT), "the file of age %d", 1 + i);
     ck_assert_int_eq(compiles_in_one_use(), 0);
 }
-END_TEST
 
-START_TEST(only_the_caches_own_files_are_removed)
+TEST(only_the_caches_own_files_are_removed)
 {
     static const struct {
         const char *name, *start;
@@ -332,10 +335,9 @@ START_TEST(only_the_caches_own_files_are_removed)
         ck_assert_msg(exists(files[i].name) == files[i].stays, "%s", files[i].name);
     ck_assert(exists("cccccccccccccccc.bin") && exists("dddddddddddddddd.bin"));
 }
-END_TEST
 
 /* Name and content are what release 0.1.0 writes on a little-endian machine. */
-START_TEST(a_file_of_the_first_release_is_used)
+TEST(a_file_of_the_first_release_is_used)
 {
     static const char key[] =
         "portile kernel\ndriver Some Runtime 3.1\ndevice Some GPU\noptions -w\nsource 0\n";
@@ -350,9 +352,8 @@ START_TEST(a_file_of_the_first_release_is_used)
     for (int cut = 0; cut < bytes; cut++)
         ck_assert(!ptl_cl_parse_cache_file((void *)content, (size_t)cut, key, &binary_bytes));
 }
-END_TEST
 
-START_TEST(a_binary_that_the_driver_refuses_is_rebuilt)
+TEST(a_binary_that_the_driver_refuses_is_rebuilt)
 {
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
     mock = (mock_state){.has = REJECTS_BINARIES};
@@ -361,36 +362,4 @@ START_TEST(a_binary_that_the_driver_refuses_is_rebuilt)
     ck_assert_str_eq(info_of(device).units, "fma mma");
     ck_assert_int_eq(mock.compiles, PROGRAMS - 2); /* all but those of Hopper's two units */
     portile_device_release(device);
-}
-END_TEST
-
-/* In a container, even root may have no other user. */
-static bool can_give_away(void)
-{
-    FILE *file = tmpfile();
-    const bool can = file && geteuid() == 0 && fchown(fileno(file), NOBODY, NOBODY) == 0;
-    if (file)
-        (void)fclose(file);
-    return can;
-}
-
-void add_cache_tests(TCase *tests)
-{
-    const int left_out = !can_give_away();
-    tcase_add_checked_fixture(tests, enter_scratch, remove_scratch);
-    tcase_add_test(tests, the_cache_is_private_under_any_umask);
-    tcase_add_test(tests, a_missing_home_is_not_made);
-    if (geteuid() != 0 || can_give_away())
-        tcase_add_test(tests, a_read_only_home_is_only_read);
-    tcase_add_loop_test(tests, a_full_disk_leaves_nothing_behind, 0, 2);
-    tcase_add_test(tests, a_limit_on_file_sizes_does_not_kill);
-    tcase_add_test(tests, eight_processes_start_at_once);
-    tcase_add_loop_test(tests, a_file_that_is_not_the_users_alone_is_rebuilt, 0,
-                        COUNT(file_changes) - left_out);
-    tcase_add_loop_test(tests, a_folder_that_is_not_the_users_alone_is_not_used, 0,
-                        COUNT(folder_changes) - left_out);
-    tcase_add_test(tests, the_least_recently_used_files_go_first);
-    tcase_add_test(tests, only_the_caches_own_files_are_removed);
-    tcase_add_test(tests, a_file_of_the_first_release_is_used);
-    tcase_add_test(tests, a_binary_that_the_driver_refuses_is_rebuilt);
 }

@@ -1,6 +1,5 @@
 /* With OpenCL missing or broken, there is still "cpu", and the user is told why. */
 #include "bench/cli/commands.h"
-#include "cases.h"
 #include "mock.h"
 #include "trial.h"
 
@@ -45,7 +44,7 @@ static const struct {
     {NULL, COMPUTES_NOTHING, "wrong"},
 };
 
-START_TEST(the_default_is_cpu_and_the_command_says_why)
+LOOP_TEST(the_default_is_cpu_and_the_command_says_why, COUNT(breakages))
 {
     other_loader = breakages[_i].loader;
     mock.has = breakages[_i].has;
@@ -67,9 +66,8 @@ START_TEST(the_default_is_cpu_and_the_command_says_why)
     }
     ck_assert_int_eq(held_of_driver(), 0);
 }
-END_TEST
 
-START_TEST(a_gpu_that_works_is_the_default)
+TEST(a_gpu_that_works_is_the_default)
 {
     install_mock();
     const char *text = list_devices();
@@ -77,9 +75,8 @@ START_TEST(a_gpu_that_works_is_the_default)
     assert_says(text, MOCK_UNITS);
     ck_assert_ptr_null(strstr(text, "warning"));
 }
-END_TEST
 
-START_TEST(a_driver_that_refuses_the_patch_keeps_the_plainer_units)
+LOOP_TEST(a_driver_that_refuses_the_patch_keeps_the_plainer_units, 2)
 {
     install_mock();
     mock.has = _i ? GIVES_NO_PTX : REJECTS_BINARIES;
@@ -88,9 +85,8 @@ START_TEST(a_driver_that_refuses_the_patch_keeps_the_plainer_units)
     assert_says(text, "units        fma mma\n");
     assert_says(text, "the unit wgmma fails its self-test");
 }
-END_TEST
 
-START_TEST(an_older_hopper_driver_is_not_tried_and_the_command_says_why)
+LOOP_TEST(an_older_hopper_driver_is_not_tried_and_the_command_says_why, 2)
 {
     mock.driver = _i ? "550.54.15" : "unknown";
     install_mock();
@@ -99,7 +95,6 @@ START_TEST(an_older_hopper_driver_is_not_tried_and_the_command_says_why)
     assert_says(text, "without wgmma and wgmma-tf32, for which NVIDIA's driver must be 555");
     ck_assert_ptr_null(strstr(text, "self-test"));
 }
-END_TEST
 
 static void open_default(void)
 {
@@ -110,13 +105,12 @@ static void open_default(void)
     TEAR_DOWN(portile_device_release(device));
 }
 
-START_TEST(there_is_a_default_device_whatever_fails)
+LOOP_TEST(there_is_a_default_device_whatever_fails, ALL_FAULTS)
 {
     install_mock();
     setenv("PORTILE_KERNELS", "fma", 1);
     ck_assert_int_ge(try_each_position("the default", &faults[_i], open_default), 1);
 }
-END_TEST
 
 static const fault *shortage;
 static int position;
@@ -141,7 +135,7 @@ static void list_with_a_fault(void)
     ck_assert_int_eq(count, 2);
 }
 
-START_TEST(each_request_of_the_listing_fails)
+LOOP_TEST(each_request_of_the_listing_fails, 3)
 {
     /* The host's memory is needed only to ask about Intel's units. */
     mock.is_intel = _i > 0;
@@ -152,7 +146,6 @@ START_TEST(each_request_of_the_listing_fails)
         assert_child_passes(start_child(list_with_a_fault));
     ck_assert_int_ge(position, 2);
 }
-END_TEST
 
 static portile_device *inherited;
 
@@ -168,7 +161,7 @@ static void use_inherited_device(void)
 }
 
 /* The second time, there is no memory to register a handler for forks. */
-START_TEST(a_forked_child_never_calls_the_driver)
+LOOP_TEST(a_forked_child_never_calls_the_driver, 2)
 {
     plan_fault(&faults[0], 0);
     enter_library(_i);
@@ -180,16 +173,4 @@ START_TEST(a_forked_child_never_calls_the_driver)
     assert_child_passes(start_child(use_inherited_device));
     assert_ok(portile_device_wait(inherited));
     portile_device_release(inherited);
-}
-END_TEST
-
-void add_driver_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, the_default_is_cpu_and_the_command_says_why, 0, COUNT(breakages));
-    tcase_add_test(tests, a_gpu_that_works_is_the_default);
-    tcase_add_loop_test(tests, a_driver_that_refuses_the_patch_keeps_the_plainer_units, 0, 2);
-    tcase_add_loop_test(tests, an_older_hopper_driver_is_not_tried_and_the_command_says_why, 0, 2);
-    tcase_add_loop_test(tests, there_is_a_default_device_whatever_fails, 0, ALL_FAULTS);
-    tcase_add_loop_test(tests, each_request_of_the_listing_fails, 0, 3);
-    tcase_add_loop_test(tests, a_forked_child_never_calls_the_driver, 0, 2);
 }

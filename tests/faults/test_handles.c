@@ -1,6 +1,5 @@
 /* Each request fails in turn while devices open, and while buffers and layouts are made and used.
  */
-#include "cases.h"
 #include "cl/gemm/tuning/tuning.h"
 #include "cl/runtime/device.h"
 #include "mock.h"
@@ -48,11 +47,10 @@ static void live_on_cpu(void)
     TEAR_DOWN((portile_device_release(device), portile_buffer_release(wrapped)));
 }
 
-START_TEST(each_request_of_a_handle_fails_on_cpu)
+LOOP_TEST(each_request_of_a_handle_fails_on_cpu, HOST_FAULTS)
 {
     ck_assert_int_ge(try_each_position("cpu", &faults[_i], live_on_cpu), 6);
 }
-END_TEST
 
 static void live_on_own_queue(void)
 {
@@ -84,13 +82,12 @@ static void live_on_callers_queue(void)
     (void)ptl_cl.ReleaseContext(context);
 }
 
-START_TEST(each_request_of_a_handle_fails_on_the_mock)
+LOOP_TEST(each_request_of_a_handle_fails_on_the_mock, ALL_FAULTS)
 {
     install_mock();
     ck_assert_int_ge(try_each_position("its own queue", &faults[_i], live_on_own_queue), 1);
     ck_assert_int_ge(try_each_position("a wrapped queue", &faults[_i], live_on_callers_queue), 1);
 }
-END_TEST
 
 static void open_with_self_tests(void)
 {
@@ -106,13 +103,12 @@ static void open_with_self_tests(void)
 /* Each run multiplies, so only the faults that the library meets in different ways are tried. */
 static const int distinct_faults[] = {0, 4, 5, 7, 9, 11};
 
-START_TEST(each_request_of_the_self_tests_fails)
+LOOP_TEST(each_request_of_the_self_tests_fails, COUNT(distinct_faults))
 {
     install_mock();
     const fault *kind = &faults[distinct_faults[_i]];
     ck_assert_int_ge(try_each_position("self-tests", kind, open_with_self_tests), 6);
 }
-END_TEST
 
 static folder files;
 static bool starts_warm;
@@ -156,7 +152,7 @@ static void write_tuning_file(void)
     setenv("PORTILE_TUNING_FILE", path, 1);
 }
 
-START_TEST(each_request_for_the_cache_and_the_tuning_fails)
+LOOP_TEST(each_request_for_the_cache_and_the_tuning_fails, ALL_FAULTS)
 {
     install_mock();
     files = make_folder();
@@ -165,13 +161,4 @@ START_TEST(each_request_for_the_cache_and_the_tuning_fails)
     starts_warm = true;
     ck_assert_int_ge(try_each_position("a warm cache", &faults[_i], open_with_files), 1);
     remove_folder(&files);
-}
-END_TEST
-
-void add_handle_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, each_request_of_a_handle_fails_on_cpu, 0, HOST_FAULTS);
-    tcase_add_loop_test(tests, each_request_of_a_handle_fails_on_the_mock, 0, ALL_FAULTS);
-    tcase_add_loop_test(tests, each_request_of_the_self_tests_fails, 0, COUNT(distinct_faults));
-    tcase_add_loop_test(tests, each_request_for_the_cache_and_the_tuning_fails, 0, ALL_FAULTS);
 }

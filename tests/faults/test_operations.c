@@ -1,5 +1,4 @@
 /* Each request of each operation fails in turn: on "cpu", on the mock, and on PoCL. */
-#include "cases.h"
 #include "cl/runtime/device.h"
 #include "mock.h"
 #include "src/handles.h"
@@ -66,12 +65,11 @@ static void run_on_cpu(void)
     TEAR_DOWN(release_all(&call));
 }
 
-START_TEST(each_request_fails_on_cpu)
+LOOP_TEST(each_request_fails_on_cpu, HOST_FAULTS)
 {
     const int struck = try_examples(FOR_FAULTS, &faults[_i], run_on_cpu);
     ck_assert_int_ge(struck, 30);
 }
-END_TEST
 
 /* Without the self-tests, which would take most of the time, and have a test of their own. */
 static portile_device *open_mock_quickly(void)
@@ -120,14 +118,13 @@ static void run_on_mock(void)
     TEAR_DOWN(release_all(&call));
 }
 
-START_TEST(each_request_fails_on_the_mock)
+LOOP_TEST(each_request_fails_on_the_mock, ALL_FAULTS)
 {
     install_mock();
     const int struck = try_examples(FOR_FAULTS, &faults[_i], run_on_mock) +
                        try_examples(FOR_FAULTS_ON_MOCK, &faults[_i], run_on_mock);
     ck_assert_int_ge(struck, examples_tried);
 }
-END_TEST
 
 /* Taylor attention's work space grows with the number of keys, and soon outgrows the tensors. */
 static portile_status attend(const portile_tensor *x, int64_t keys)
@@ -141,7 +138,7 @@ static portile_status attend(const portile_tensor *x, int64_t keys)
 }
 
 /* Drivers refuse a buffer when it is created, or when it is first used. */
-START_TEST(a_full_device_runs_what_fits)
+LOOP_TEST(a_full_device_runs_what_fits, 2)
 {
     enum { KEYS = 8192 };
     install_mock();
@@ -161,7 +158,6 @@ START_TEST(a_full_device_runs_what_fits)
     assert_ok(attend(call.tensors, KEYS / 8 * 5));
     release_all(&call);
 }
-END_TEST
 
 static portile_device *pocl;
 
@@ -176,7 +172,7 @@ static void run_on_pocl(void)
 }
 
 /* On one device, whose kernels are compiled before any fault. */
-START_TEST(results_are_right_after_a_fault_on_pocl)
+TEST(results_are_right_after_a_fault_on_pocl)
 {
     assert_ok(ptl_cl_load());
     watch_driver();
@@ -191,13 +187,4 @@ START_TEST(results_are_right_after_a_fault_on_pocl)
     portile_device_release(pocl);
     ck_assert_int_ge(struck, 20 * op_count);
     ck_assert_int_eq(held_of_driver(), 0);
-}
-END_TEST
-
-void add_operation_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, each_request_fails_on_cpu, 0, HOST_FAULTS);
-    tcase_add_loop_test(tests, each_request_fails_on_the_mock, 0, ALL_FAULTS);
-    tcase_add_loop_test(tests, a_full_device_runs_what_fits, 0, 2);
-    tcase_add_test(tests, results_are_right_after_a_fault_on_pocl);
 }

@@ -1,6 +1,5 @@
 /* How work reaches a described device: in slices that its watchdog allows, and through shortages.
  */
-#include "cases.h"
 #include "mock.h"
 #include "trial.h"
 
@@ -88,7 +87,7 @@ static double add_and_normalise_often(portile_device *device)
 static double (*const long_work[])(portile_device *) = {multiply, attend, add_and_normalise_often};
 
 /* The last turn is the product on a wrapped queue. */
-START_TEST(a_slow_gpu_gets_long_work_in_flushed_slices)
+LOOP_TEST(a_slow_gpu_gets_long_work_in_flushed_slices, COUNT(long_work) + 1)
 {
     mock.is_intel = mock.is_small = true;
     install_mock();
@@ -101,9 +100,8 @@ START_TEST(a_slow_gpu_gets_long_work_in_flushed_slices)
     if (long_work[_i % COUNT(long_work)] == multiply)
         ck_assert_double_le(seconds * seen.most_unflushed / seen.items, 0.1);
 }
-END_TEST
 
-START_TEST(a_fast_gpu_gets_it_whole)
+TEST(a_fast_gpu_gets_it_whole)
 {
     install_mock();
     portile_device *device = wrap_a_queue();
@@ -112,7 +110,6 @@ START_TEST(a_fast_gpu_gets_it_whole)
     ck_assert_int_eq(seen.launches, 1);
     ck_assert_int_eq(seen.flushes, 0);
 }
-END_TEST
 
 static cl_int CL_API_CALL write_after_a_shortage(cl_command_queue queue, cl_mem buffer,
                                                  cl_bool blocks, size_t offset, size_t bytes,
@@ -127,7 +124,7 @@ static cl_int CL_API_CALL write_after_a_shortage(cl_command_queue queue, cl_mem 
     return CL_OUT_OF_RESOURCES;
 }
 
-START_TEST(a_device_outlives_a_passing_shortage)
+TEST(a_device_outlives_a_passing_shortage)
 {
     install_mock();
     portile_device *device = open_device(MOCK);
@@ -138,10 +135,9 @@ START_TEST(a_device_outlives_a_passing_shortage)
     assert_ok(portile_tensor_write(&x, &(float){3}, 4));
     assert_floats(&x, 1, &(float){3});
 }
-END_TEST
 
 /* NVIDIA's driver finds a shortage only at a buffer's first use: a launch, or a write. */
-START_TEST(the_pool_gives_way_at_a_buffers_first_use)
+LOOP_TEST(the_pool_gives_way_at_a_buffers_first_use, 4)
 {
     install_mock();
     mock.memory = (size_t)50 * MIB;
@@ -150,14 +146,4 @@ START_TEST(the_pool_gives_way_at_a_buffers_first_use)
     const portile_tensor x = make_matrix(device, 5, MIB);
     assert_ok(_i % 2 ? portile_buffer_write(x.buffer, 0, "", 1)
                      : portile_add(device, &x, &x, &x, NULL));
-}
-END_TEST
-
-void add_queue_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, a_slow_gpu_gets_long_work_in_flushed_slices, 0,
-                        COUNT(long_work) + 1);
-    tcase_add_test(tests, a_fast_gpu_gets_it_whole);
-    tcase_add_test(tests, a_device_outlives_a_passing_shortage);
-    tcase_add_loop_test(tests, the_pool_gives_way_at_a_buffers_first_use, 0, 4);
 }

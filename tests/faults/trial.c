@@ -3,6 +3,9 @@
 #include "mock.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { NVIDIA_FAULT = -9999 };
 
@@ -39,6 +42,14 @@ static struct {
     bool has_failed, is_lost;
     char warnings[4096];
 } run;
+
+/* For every test of the suite. */
+__attribute__((constructor)) static void clear_environment(void)
+{
+    unsetenv("PORTILE_DEVICE");
+    unsetenv("PORTILE_KERNELS");
+    setenv("PORTILE_CACHE_DIR", "", 1);
+}
 
 void require(bool holds, const char *what)
 {
@@ -146,4 +157,23 @@ int try_each_position(const char *title, const fault *kind, void (*scenario)(voi
 int try_each_position_keeping(const char *title, const fault *kind, void (*scenario)(void))
 {
     return try_all(title, kind, scenario, true);
+}
+
+pid_t start_child(void (*check)(void))
+{
+    const pid_t child = fork();
+    ck_assert_int_ge(child, 0);
+    if (child == 0) {
+        check();
+        _exit(EXIT_SUCCESS);
+    }
+    return child;
+}
+
+void assert_child_passes(pid_t child)
+{
+    int status = -1;
+    /* Without a word, so that the child's own message stands. */
+    if (waitpid(child, &status, 0) != child || status != 0)
+        _exit(EXIT_FAILURE);
 }

@@ -38,6 +38,10 @@ const char *warnings(void);
 /* Fails the test, naming the scenario and the fault. */
 void require(bool holds, const char *what);
 
+/* Runs `check` in a process of its own, as devices are listed only once in each. */
+pid_t start_child(void (*check)(void));
+void assert_child_passes(pid_t child);
+
 bool begin_step(void);
 bool must_repeat(portile_status status);
 void end_set_up(portile_status status);

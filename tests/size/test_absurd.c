@@ -29,7 +29,7 @@ TEST_ON_EACH_DEVICE(nothing_absurd_is_allocated)
     portile_device_release(device);
 }
 
-START_TEST(what_exceeds_the_cap_is_refused)
+TEST(what_exceeds_the_cap_is_refused)
 {
     portile_device *device = open_device("cpu");
     cap_memory(SPARE_BYTES);
@@ -42,7 +42,6 @@ START_TEST(what_exceeds_the_cap_is_refused)
     assert_sample_works(device, &op_matmul);
     portile_device_release(device);
 }
-END_TEST
 
 TEST_ON_EACH_DEVICE(endless_work_is_refused)
 {
@@ -67,14 +66,4 @@ TEST_ON_EACH_DEVICE(endless_work_is_refused)
     lift_memory_cap();
     portile_tensor_release(&one);
     portile_device_release(device);
-}
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("absurd shapes");
-    TCase *tests = add_case(suite, "absurd shapes");
-    tcase_add_test(tests, nothing_absurd_is_allocated);
-    tcase_add_test(tests, what_exceeds_the_cap_is_refused);
-    tcase_add_test(tests, endless_work_is_refused);
-    return suite;
 }

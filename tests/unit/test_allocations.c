@@ -98,20 +98,18 @@ static void assert_repeats_are_free(const char *name)
     portile_device_release(device);
 }
 
-START_TEST(repeat_allocates_nothing_on_cpu)
+TEST(repeat_allocates_nothing_on_cpu)
 {
     assert_repeats_are_free("cpu");
 }
-END_TEST
 
-START_TEST(repeat_allocates_and_builds_nothing_on_pocl)
+TEST(repeat_allocates_and_builds_nothing_on_pocl)
 {
     watch_driver();
     assert_repeats_are_free(POCL);
     ck_assert_int_gt(driver_buffers.created, 0);
     ck_assert_int_gt(programs_built, 0);
 }
-END_TEST
 
 static portile_device *open_watched_with_least_work_space(void)
 {
@@ -123,7 +121,7 @@ static portile_device *open_watched_with_least_work_space(void)
     return device;
 }
 
-START_TEST(work_space_stays_within_its_bound_on_pocl)
+TEST(work_space_stays_within_its_bound_on_pocl)
 {
     enum { SIDE = 256, DEPTH = 8192 };
     portile_device *device = open_watched_with_least_work_space();
@@ -145,10 +143,9 @@ START_TEST(work_space_stays_within_its_bound_on_pocl)
     sweep_call_free(&call);
     portile_device_release(device);
 }
-END_TEST
 
 /* A state for each chunk of so many tokens would take three times the bound. */
-START_TEST(causal_taylor_attention_stays_within_the_bound_on_pocl)
+TEST(causal_taylor_attention_stays_within_the_bound_on_pocl)
 {
     portile_device *device = open_watched_with_least_work_space();
     enum { TOKENS = 40000 };
@@ -161,16 +158,4 @@ START_TEST(causal_taylor_attention_stays_within_the_bound_on_pocl)
     ck_assert_int_le(driver_buffers.peak_bytes - operand_bytes, LEAST_WORKSPACE);
     sweep_call_free(&call);
     portile_device_release(device);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("allocations");
-    TCase *tests = add_case(suite, "allocations");
-    tcase_add_test(tests, repeat_allocates_nothing_on_cpu);
-    tcase_add_test(tests, repeat_allocates_and_builds_nothing_on_pocl);
-    tcase_add_test(tests, work_space_stays_within_its_bound_on_pocl);
-    tcase_add_test(tests, causal_taylor_attention_stays_within_the_bound_on_pocl);
-    return suite;
 }

@@ -29,6 +29,8 @@ static void remove_cache(void)
     remove_folder(&cache);
 }
 
+FIXTURE(start_with_an_empty_cache, remove_cache)
+
 /* Opens PoCL, checks a product and closes it. */
 static int compiles_in_one_use(void)
 {
@@ -57,7 +59,7 @@ static void assert_is_finished(const char *path)
     ck_assert_str_eq(path + strlen(path) - 4, ".bin");
 }
 
-START_TEST(a_program_is_compiled_once)
+TEST(a_program_is_compiled_once)
 {
     portile_device *device = open_device(POCL);
     ck_assert_int_ge(compiles, 1);
@@ -69,7 +71,6 @@ START_TEST(a_program_is_compiled_once)
     ck_assert_int_eq(for_each_file(assert_is_finished), first_compiles);
     ck_assert_int_eq(compiles_in_one_use(), 0);
 }
-END_TEST
 
 static off_t size_of(const char *path)
 {
@@ -119,7 +120,7 @@ static void credit_to_another_driver(const char *path)
 static void (*const damages[])(const char *path) = {cut_in_half, make_empty, corrupt_the_middle,
                                                     credit_to_another_driver};
 
-START_TEST(a_damaged_file_is_rebuilt_silently)
+TEST(a_damaged_file_is_rebuilt_silently)
 {
     const int programs = compiles_in_one_use();
     warnings = 0; /* of other drivers, as the devices were listed */
@@ -130,9 +131,8 @@ START_TEST(a_damaged_file_is_rebuilt_silently)
     }
     ck_assert_int_eq(warnings, 0);
 }
-END_TEST
 
-START_TEST(an_unwritable_cache_is_done_without)
+TEST(an_unwritable_cache_is_done_without)
 {
     /* Not even root can make a folder inside a file. */
     char path[sizeof cache.path + 16];
@@ -148,9 +148,8 @@ START_TEST(an_unwritable_cache_is_done_without)
     portile_set_log(NULL, NULL);
     ck_assert_int_eq(compiles_in_one_use(), 0);
 }
-END_TEST
 
-START_TEST(a_missing_folder_is_made)
+TEST(a_missing_folder_is_made)
 {
     char path[sizeof cache.path + 16];
     snprintf(path, sizeof path, "%s/not/yet", cache.path);
@@ -158,9 +157,8 @@ START_TEST(a_missing_folder_is_made)
     ck_assert_int_ge(compiles_in_one_use(), 1);
     ck_assert_int_eq(compiles_in_one_use(), 0);
 }
-END_TEST
 
-START_TEST(pocl_is_left_to_its_own_cache)
+TEST(pocl_is_left_to_its_own_cache)
 {
     char path[sizeof cache.path + 16];
     snprintf(path, sizeof path, "%s/portile", cache.path);
@@ -168,18 +166,4 @@ START_TEST(pocl_is_left_to_its_own_cache)
     setenv("XDG_CACHE_HOME", cache.path, 1);
     ck_assert_int_ge(compiles_in_one_use(), 1);
     ck_assert_int_ne(access(path, F_OK), 0);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("cache");
-    TCase *tests = add_case(suite, "cache");
-    tcase_add_checked_fixture(tests, start_with_an_empty_cache, remove_cache);
-    tcase_add_test(tests, a_program_is_compiled_once);
-    tcase_add_test(tests, a_damaged_file_is_rebuilt_silently);
-    tcase_add_test(tests, an_unwritable_cache_is_done_without);
-    tcase_add_test(tests, a_missing_folder_is_made);
-    tcase_add_test(tests, pocl_is_left_to_its_own_cache);
-    return suite;
 }

@@ -12,6 +12,8 @@ static void clear_environment(void)
     unsetenv("PORTILE_THREADS");
 }
 
+FIXTURE(clear_environment, NULL)
+
 static portile_device_info info_on_opening(const char *name, const portile_device_options *options)
 {
     portile_device *device = NULL;
@@ -34,7 +36,7 @@ static void assert_units(const char *name, const portile_device_options *options
     ck_assert_str_eq(info.units, expected);
 }
 
-START_TEST(the_list_starts_with_cpu_and_numbers_the_rest)
+TEST(the_list_starts_with_cpu_and_numbers_the_rest)
 {
     int count = 0;
     assert_ok(portile_device_count(&count));
@@ -60,9 +62,8 @@ START_TEST(the_list_starts_with_cpu_and_numbers_the_rest)
     assert_fails(portile_device_describe(count, &info), PORTILE_NO_DEVICE, "index");
     assert_fails(portile_device_describe(-1, &info), PORTILE_NO_DEVICE, "-1");
 }
-END_TEST
 
-START_TEST(part_of_a_name_matches_in_any_case)
+TEST(part_of_a_name_matches_in_any_case)
 {
     const portile_device_info pocl = info_on_opening(POCL, NULL);
     ck_assert_int_eq(pocl.kind, PORTILE_DEVICE_CPU);
@@ -72,9 +73,8 @@ START_TEST(part_of_a_name_matches_in_any_case)
         shouted[i] = (char)toupper((unsigned char)pocl.description[i]);
     assert_opens(shouted + 1, pocl.name);
 }
-END_TEST
 
-START_TEST(an_unknown_name_is_an_error)
+TEST(an_unknown_name_is_an_error)
 {
     static const char *const names[] = {"no such chip", "opencl:99", "opencl:-1", "opencl:0x"};
     for (int i = 0; i < COUNT(names); i++) {
@@ -83,17 +83,15 @@ START_TEST(an_unknown_name_is_an_error)
         ck_assert_ptr_null(device);
     }
 }
-END_TEST
 
-START_TEST(the_default_is_a_gpu_or_else_cpu)
+TEST(the_default_is_a_gpu_or_else_cpu)
 {
     const portile_device_info info = info_on_opening(NULL, NULL);
     ck_assert(info.kind == PORTILE_DEVICE_GPU || strcmp(info.name, "cpu") == 0);
     assert_opens("", info.name);
 }
-END_TEST
 
-START_TEST(portile_device_sets_the_default)
+TEST(portile_device_sets_the_default)
 {
     setenv("PORTILE_DEVICE", "opencl:0", 1);
     assert_opens(NULL, "opencl:0");
@@ -103,9 +101,8 @@ START_TEST(portile_device_sets_the_default)
     portile_device *device = NULL;
     assert_fails(portile_device_open(NULL, NULL, &device), PORTILE_NO_DEVICE, "PORTILE_DEVICE");
 }
-END_TEST
 
-START_TEST(portile_kernels_caps_the_units)
+TEST(portile_kernels_caps_the_units)
 {
     const portile_device_info uncapped = info_on_opening("cpu", NULL);
     setenv("PORTILE_KERNELS", "scalar,fma", 1);
@@ -127,9 +124,8 @@ START_TEST(portile_kernels_caps_the_units)
     setenv("PORTILE_KERNELS", "abacus", 1);
     assert_fails(portile_device_open("cpu", NULL, &device), PORTILE_INVALID, "abacus");
 }
-END_TEST
 
-START_TEST(threads_come_from_the_option_or_the_environment)
+TEST(threads_come_from_the_option_or_the_environment)
 {
     portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
     setenv("PORTILE_THREADS", "3", 1);
@@ -140,9 +136,8 @@ START_TEST(threads_come_from_the_option_or_the_environment)
     portile_device *device = NULL;
     assert_fails(portile_device_open("cpu", NULL, &device), PORTILE_INVALID, "many");
 }
-END_TEST
 
-START_TEST(without_a_driver_there_is_still_cpu)
+TEST(without_a_driver_there_is_still_cpu)
 {
     const folder empty = make_folder();
     setenv("OCL_ICD_VENDORS", empty.path, 1);
@@ -158,9 +153,8 @@ START_TEST(without_a_driver_there_is_still_cpu)
     portile_device_release(device);
     remove_folder(&empty);
 }
-END_TEST
 
-START_TEST(the_version_and_statuses_have_names)
+TEST(the_version_and_statuses_have_names)
 {
     char version[32];
     snprintf(version, sizeof version, "%d.%d.%d", PORTILE_VERSION_MAJOR, PORTILE_VERSION_MINOR,
@@ -171,22 +165,4 @@ START_TEST(the_version_and_statuses_have_names)
         for (int other = status + 1; other <= PORTILE_DEVICE_LOST + 1; other++)
             ck_assert_str_ne(portile_status_name((portile_status)status),
                              portile_status_name((portile_status)other));
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("devices");
-    TCase *tests = add_case(suite, "devices");
-    tcase_add_checked_fixture(tests, clear_environment, NULL);
-    tcase_add_test(tests, the_list_starts_with_cpu_and_numbers_the_rest);
-    tcase_add_test(tests, part_of_a_name_matches_in_any_case);
-    tcase_add_test(tests, an_unknown_name_is_an_error);
-    tcase_add_test(tests, the_default_is_a_gpu_or_else_cpu);
-    tcase_add_test(tests, portile_device_sets_the_default);
-    tcase_add_test(tests, portile_kernels_caps_the_units);
-    tcase_add_test(tests, threads_come_from_the_option_or_the_environment);
-    tcase_add_test(tests, without_a_driver_there_is_still_cpu);
-    tcase_add_test(tests, the_version_and_statuses_have_names);
-    return suite;
 }

@@ -98,7 +98,7 @@ static bool suits_copy_engine(ptl_gemm product)
     return ptl_cl_suits_tma(&problem.arguments.a) && ptl_cl_suits_tma(&problem.arguments.b);
 }
 
-START_TEST(a_shared_operand_makes_one_product)
+LOOP_TEST(a_shared_operand_makes_one_product, COUNT(cases))
 {
     portile_device *device = open_device("cpu");
     const ptl_backend *real = device->backend;
@@ -122,7 +122,6 @@ START_TEST(a_shared_operand_makes_one_product)
     portile_tensor_release(&c);
     portile_device_release(device);
 }
-END_TEST
 
 enum { AXES = 5, ROWS = AXES - 2, COLS = AXES - 1, LONGEST = 4, MOST = 1 << 2 * AXES };
 
@@ -169,7 +168,7 @@ static void list_sources(const ptl_gemm *p, int64_t sources[MOST][2])
     }
 }
 
-START_TEST(folding_keeps_every_element_its_terms)
+TEST(folding_keeps_every_element_its_terms)
 {
     enum { TRIALS = 3000, DEPTH = 64 };
     static int64_t before[MOST][2];
@@ -201,14 +200,4 @@ START_TEST(folding_keeps_every_element_its_terms)
         folded += product.batch_rank < ROWS;
     }
     ck_assert_int_gt(folded, TRIALS / 4);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("fold");
-    TCase *tests = add_case(suite, "fold");
-    tcase_add_loop_test(tests, a_shared_operand_makes_one_product, 0, COUNT(cases));
-    tcase_add_test(tests, folding_keeps_every_element_its_terms);
-    return suite;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-START_TEST(null_handles_are_accepted)
+TEST(null_handles_are_accepted)
 {
     ck_assert_ptr_null(portile_device_retain(NULL));
     ck_assert_ptr_null(portile_buffer_retain(NULL));
@@ -20,7 +20,6 @@ START_TEST(null_handles_are_accepted)
     ck_assert_int_eq(portile_layout_nnz(NULL), 0);
     assert_fails(portile_device_wait(NULL), PORTILE_INVALID, "device");
 }
-END_TEST
 
 /* The handles of a call. Its buffers follow, and then some that stand for nothing. */
 enum { DEVICE, LAYOUT, FIRST_BUFFER };
@@ -157,7 +156,7 @@ static void run_cycles(int cycles)
 
 /* For OpenCL, tests/faults/ counts what each cycle gives back, which leaves out the driver's own.
  */
-START_TEST(a_thousand_cycles_hold_memory_flat)
+TEST_IN_CASE("cycles", a_thousand_cycles_hold_memory_flat, 1)
 {
     enum { CYCLES = 1000, LEAST_BLOCK_BYTES = 32 };
     run_cycles(4 * op_count);
@@ -170,17 +169,4 @@ START_TEST(a_thousand_cycles_hold_memory_flat)
     /* A thread may still be listed just after it has been joined. */
     ck_assert_int_le(after.threads, before.threads + 2);
     ck_assert_int_eq(after.files, before.files);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("lifetimes");
-    TCase *tests = add_case(suite, "lifetimes");
-    tcase_add_test(tests, null_handles_are_accepted);
-    tcase_add_test(tests, the_outputs_outlive_everything_else);
-    tcase_add_test(tests, any_handle_can_go_last_with_work_queued);
-    tcase_add_test(tests, a_retained_handle_survives_a_release);
-    tcase_add_test(add_case(suite, "cycles"), a_thousand_cycles_hold_memory_flat);
-    return suite;
 }

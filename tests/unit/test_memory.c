@@ -111,7 +111,7 @@ static long page_faults(void)
 }
 
 /* The C library gives memory of this size back to the system, which would clear it again. */
-START_TEST(a_new_result_on_cpu_touches_no_new_pages)
+TEST(a_new_result_on_cpu_touches_no_new_pages)
 {
     enum { STEPS = 10, HUGE_PAGES = 20 };
     portile_device *device = open_device("cpu");
@@ -125,7 +125,6 @@ START_TEST(a_new_result_on_cpu_touches_no_new_pages)
     portile_tensor_release(&x);
     portile_device_release(device);
 }
-END_TEST
 
 TEST_ON_EACH_OPENCL_DEVICE(growing_results_are_reused_too)
 {
@@ -144,7 +143,7 @@ TEST_ON_EACH_OPENCL_DEVICE(growing_results_are_reused_too)
     portile_device_release(device);
 }
 
-START_TEST(the_pool_stays_within_its_bounds)
+TEST(the_pool_stays_within_its_bounds)
 {
     static portile_buffer *buffers[1000];
     portile_device *device = open_watched(POCL);
@@ -169,7 +168,6 @@ START_TEST(the_pool_stays_within_its_bounds)
     ck_assert_int_eq(driver_buffers.held_bytes, 256);
     portile_device_release(device);
 }
-END_TEST
 
 TEST_ON_EACH_OPENCL_DEVICE(memory_that_the_caller_holds_is_never_reused)
 {
@@ -194,7 +192,7 @@ TEST_ON_EACH_OPENCL_DEVICE(memory_that_the_caller_holds_is_never_reused)
 }
 
 /* One device's pool also gives way to another device. */
-START_TEST(a_shortage_empties_the_pool_and_is_a_status)
+LOOP_TEST(a_shortage_empties_the_pool_and_is_a_status, 4)
 {
     static const char *const names[] = {"cpu", POCL};
     portile_device *device = open_device(names[_i % 2]);
@@ -218,7 +216,6 @@ START_TEST(a_shortage_empties_the_pool_and_is_a_status)
     portile_device_release(hoarder);
     portile_device_release(device);
 }
-END_TEST
 
 static void add_often(portile_tensor *x, int times, const portile_cl_events *first_events)
 {
@@ -239,7 +236,7 @@ static portile_tensor make_zeros(portile_device *device, int64_t count)
 }
 
 /* Small calls are held back by their number, and larger ones by their time. */
-START_TEST(a_caller_is_held_back_on_portiles_own_queue)
+LOOP_TEST(a_caller_is_held_back_on_portiles_own_queue, 2)
 {
     portile_device *device = open_watched(POCL);
     portile_tensor x = make_zeros(device, _i ? 8 * MIB : MIB / 8);
@@ -248,10 +245,9 @@ START_TEST(a_caller_is_held_back_on_portiles_own_queue)
     portile_tensor_release(&x);
     portile_device_release(device);
 }
-END_TEST
 
 /* The driver keeps each until its work is done, which no count of launches would bound. */
-START_TEST(results_too_large_for_the_pool_hold_the_caller_back)
+TEST(results_too_large_for_the_pool_hold_the_caller_back)
 {
     portile_device *device = open_watched(POCL);
     ptl_limit_pool(device, 0);
@@ -266,7 +262,6 @@ START_TEST(results_too_large_for_the_pool_hold_the_caller_back)
     portile_tensor_release(&x);
     portile_device_release(device);
 }
-END_TEST
 
 static cl_event make_gate(const portile_tensor *x)
 {
@@ -300,7 +295,7 @@ TEST_ON_EACH_OPENCL_DEVICE(a_wait_list_suspends_the_holding_back)
 }
 
 /* Portile's own queue once the caller has it, and then the same queue wrapped. */
-START_TEST(a_queue_that_the_caller_has_never_blocks)
+LOOP_TEST(a_queue_that_the_caller_has_never_blocks, 2)
 {
     portile_device *own = open_watched(POCL);
     cl_command_queue queue = NULL;
@@ -325,22 +320,4 @@ START_TEST(a_queue_that_the_caller_has_never_blocks)
     portile_tensor_release(&x);
     portile_device_release(device);
     portile_device_release(own);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("memory");
-    TCase *tests = add_case(suite, "memory");
-    tcase_add_test(tests, a_loop_that_drops_its_results_needs_two_buffers);
-    tcase_add_test(tests, a_new_result_on_cpu_touches_no_new_pages);
-    tcase_add_test(tests, growing_results_are_reused_too);
-    tcase_add_test(tests, the_pool_stays_within_its_bounds);
-    tcase_add_test(tests, memory_that_the_caller_holds_is_never_reused);
-    tcase_add_loop_test(tests, a_shortage_empties_the_pool_and_is_a_status, 0, 4);
-    tcase_add_loop_test(tests, a_caller_is_held_back_on_portiles_own_queue, 0, 2);
-    tcase_add_test(tests, results_too_large_for_the_pool_hold_the_caller_back);
-    tcase_add_test(tests, a_wait_list_suspends_the_holding_back);
-    tcase_add_loop_test(tests, a_queue_that_the_caller_has_never_blocks, 0, 2);
-    return suite;
 }

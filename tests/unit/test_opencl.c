@@ -410,21 +410,3 @@ TEST_ON_EACH_OPENCL_DEVICE(overlap_is_seen_through_sub_buffers)
     portile_buffer_release(high.buffer);
     free_caller(&own);
 }
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("opencl");
-    TCase *tests = add_case(suite, "opencl");
-    tcase_add_test(tests, results_land_in_the_callers_memory);
-    tcase_add_test(tests, operations_wait_for_events_and_never_block);
-    tcase_add_test(tests, a_device_is_released_while_an_event_holds_up_its_own_queue);
-    tcase_add_test(tests, the_completion_event_covers_every_launch);
-    tcase_add_test(tests, an_empty_operation_still_has_events);
-    tcase_add_test(tests, bad_events_are_refused);
-    tcase_add_test(tests, an_out_of_order_queue_is_refused);
-    tcase_add_test(tests, a_long_sum_is_whole_or_refused);
-    tcase_add_test(tests, foreign_memory_is_refused);
-    tcase_add_test(tests, memory_flags_are_honoured);
-    tcase_add_test(tests, overlap_is_seen_through_sub_buffers);
-    return suite;
-}

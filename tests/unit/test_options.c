@@ -3,7 +3,7 @@
 
 #include <portile/opencl.h>
 
-START_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail)
+LOOP_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail, op_count)
 {
     portile_device *device = open_device("cpu");
     op_call call;
@@ -23,9 +23,8 @@ START_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail)
     sweep_call_free(&call);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(null_means_the_defaults)
+LOOP_TEST(null_means_the_defaults, op_count)
 {
     portile_device *device = open_device("cpu");
     op_call call;
@@ -39,9 +38,8 @@ START_TEST(null_means_the_defaults)
     sweep_call_free(&call);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(cpu_refuses_events)
+LOOP_TEST(cpu_refuses_events, op_count)
 {
     portile_device *device = open_device("cpu");
     const portile_cl_events events = PORTILE_CL_EVENTS_INIT;
@@ -53,9 +51,8 @@ START_TEST(cpu_refuses_events)
     sweep_call_free(&call);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(device_options_may_be_larger)
+TEST(device_options_may_be_larger)
 {
     struct {
         portile_device_options known;
@@ -73,9 +70,8 @@ START_TEST(device_options_may_be_larger)
     ck_assert_int_eq(info_of(device).compute_units, 3);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(bad_device_options_are_refused)
+TEST(bad_device_options_are_refused)
 {
     const portile_device_options defaults = PORTILE_DEVICE_OPTIONS_INIT;
     portile_device_options options = defaults;
@@ -90,9 +86,8 @@ START_TEST(bad_device_options_are_refused)
     assert_fails(portile_device_open("cpu", &options, &device), PORTILE_INVALID, "kernels");
     ck_assert_ptr_null(device);
 }
-END_TEST
 
-START_TEST(info_is_filled_up_to_its_size)
+TEST(info_is_filled_up_to_its_size)
 {
     struct {
         portile_device_info known;
@@ -105,18 +100,4 @@ START_TEST(info_is_filled_up_to_its_size)
     ck_assert_str_eq(info.known.name, "cpu");
     ck_assert_int_eq(info.later, 0);
     ck_assert_int_eq(info.beyond, -1);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("options");
-    TCase *tests = add_case(suite, "options");
-    tcase_add_loop_test(tests, an_operation_takes_a_larger_struct_with_a_zero_tail, 0, op_count);
-    tcase_add_loop_test(tests, null_means_the_defaults, 0, op_count);
-    tcase_add_loop_test(tests, cpu_refuses_events, 0, op_count);
-    tcase_add_test(tests, device_options_may_be_larger);
-    tcase_add_test(tests, bad_device_options_are_refused);
-    tcase_add_test(tests, info_is_filled_up_to_its_size);
-    return suite;
 }

@@ -13,7 +13,7 @@ static portile_tensor wrap_floats(portile_device *device, float *data, int64_t c
     return view;
 }
 
-START_TEST(two_buffers_can_wrap_the_same_memory)
+TEST(two_buffers_can_wrap_the_same_memory)
 {
     float data[8] = {1, 2, 3, 4, 5, 6, 7, 8};
     portile_device *device = open_device("cpu");
@@ -32,7 +32,6 @@ START_TEST(two_buffers_can_wrap_the_same_memory)
     portile_buffer_release(next.buffer);
     portile_device_release(device);
 }
-END_TEST
 
 static portile_tensor columns(const portile_tensor *matrix, int64_t start, int64_t step)
 {
@@ -68,7 +67,7 @@ TEST_ON_EACH_DEVICE(views_of_one_matrix_may_interleave)
     portile_device_release(device);
 }
 
-START_TEST(large_interleaved_views_are_decided)
+TEST(large_interleaved_views_are_decided)
 {
     /* Queries, keys and values of a (batch, seq, 3, head, dim) projection. */
     portile_device *device = open_device("cpu");
@@ -87,7 +86,6 @@ START_TEST(large_interleaved_views_are_decided)
     portile_buffer_release(fused.buffer);
     portile_device_release(device);
 }
-END_TEST
 
 enum { ARENA_HALVES = 2048 }; /* 16-bit places, the grain at which mixed types can meet */
 
@@ -118,7 +116,7 @@ static bool meets(const portile_tensor *view, bool *written, bool mark)
     return met;
 }
 
-START_TEST(small_random_views_agree_with_brute_force)
+TEST(small_random_views_agree_with_brute_force)
 {
     enum { TRIALS = 100000 };
     static float arena[ARENA_HALVES / 2];
@@ -145,7 +143,6 @@ START_TEST(small_random_views_agree_with_brute_force)
     portile_buffer_release(buffer);
     portile_device_release(device);
 }
-END_TEST
 
 /* Marks a view's bytes, and returns whether any was marked already. */
 static bool meets_bytes(const ptl_view *view, bool *marked)
@@ -161,7 +158,7 @@ static bool meets_bytes(const ptl_view *view, bool *marked)
 }
 
 /* No public type has one byte, so these views are filled in by hand. */
-START_TEST(one_byte_elements_agree_with_brute_force)
+TEST(one_byte_elements_agree_with_brute_force)
 {
     enum { TRIALS = 20000, BYTES = 128 };
     const ptl_memory memory = {.bytes = BYTES, .readable = true, .writable = true};
@@ -188,17 +185,4 @@ START_TEST(one_byte_elements_agree_with_brute_force)
     }
     ck_assert_int_gt(overlapping, TRIALS / 10);
     ck_assert_int_lt(overlapping, TRIALS - TRIALS / 10);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("overlap");
-    TCase *tests = add_case(suite, "overlap");
-    tcase_add_test(tests, two_buffers_can_wrap_the_same_memory);
-    tcase_add_test(tests, views_of_one_matrix_may_interleave);
-    tcase_add_test(tests, large_interleaved_views_are_decided);
-    tcase_add_test(tests, small_random_views_agree_with_brute_force);
-    tcase_add_test(tests, one_byte_elements_agree_with_brute_force);
-    return suite;
 }

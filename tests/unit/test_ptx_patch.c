@@ -48,25 +48,13 @@ static void assert_patch(binary given, portile_status status, binary expected)
     free(data);
 }
 
-START_TEST(target_becomes_sm_90a_and_marks_go)
+LOOP_TEST(target_becomes_sm_90a_and_marks_go, COUNT(accepted))
 {
     assert_patch(accepted[_i].given, PORTILE_OK, accepted[_i].expected);
 }
-END_TEST
 
-START_TEST(foreign_or_comment_free_binary_is_refused_untouched)
+LOOP_TEST(foreign_or_comment_free_binary_is_refused_untouched, COUNT(refused))
 {
     assert_patch(refused[_i], PORTILE_UNSUPPORTED, refused[_i]);
     ck_assert_ptr_nonnull(strstr(portile_last_error(), "not PTX for sm_90"));
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("PTX patch");
-    TCase *tests = add_case(suite, "patch");
-    tcase_add_loop_test(tests, target_becomes_sm_90a_and_marks_go, 0, COUNT(accepted));
-    tcase_add_loop_test(tests, foreign_or_comment_free_binary_is_refused_untouched, 0,
-                        COUNT(refused));
-    return suite;
 }

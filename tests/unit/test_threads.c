@@ -152,14 +152,13 @@ TEST_ON_EACH_DEVICE(threads_share_a_device_and_a_layout)
 }
 
 /* These are the process's first calls, so the threads also race to load OpenCL and list devices. */
-START_TEST(threads_open_their_own_devices)
+TEST(threads_open_their_own_devices)
 {
     worker workers[THREADS];
     for (int i = 0; i < THREADS; i++)
         workers[i] = (worker){.name = i % 2 ? "opencl:0" : "cpu"};
     assert_workers_succeed(workers);
 }
-END_TEST
 
 static void *fail_differently(void *verdict)
 {
@@ -169,7 +168,7 @@ static void *fail_differently(void *verdict)
     return NULL;
 }
 
-START_TEST(each_thread_has_its_own_last_error)
+TEST(each_thread_has_its_own_last_error)
 {
     portile_device *device = open_device("cpu");
     assert_sample_works(device, &op_matmul);
@@ -182,7 +181,6 @@ START_TEST(each_thread_has_its_own_last_error)
     ck_assert_ptr_nonnull(strstr(portile_last_error(), "portile_device_wait"));
     portile_device_release(device);
 }
-END_TEST
 
 static void assert_in_child(bool (*check)(op_call *call), op_call *call)
 {
@@ -213,7 +211,7 @@ static bool the_inherited_cpu_works(op_call *call)
     return works && a_new_cpu_works();
 }
 
-START_TEST(cpu_works_in_a_forked_child)
+TEST_IN_CASE("fork", cpu_works_in_a_forked_child, 1)
 {
     portile_device *device = open_with_threads("cpu");
     ck_assert_int_eq(count_wrong_results(device, 0), 0);
@@ -222,7 +220,6 @@ START_TEST(cpu_works_in_a_forked_child)
     assert_in_child(the_inherited_cpu_works, &call);
     ck_assert(the_inherited_cpu_works(&call));
 }
-END_TEST
 
 static bool opencl_is_lost(op_call *call)
 {
@@ -240,7 +237,7 @@ static bool opencl_is_lost(op_call *call)
     return lost && a_new_cpu_works();
 }
 
-TEST_ON_EACH_OPENCL_DEVICE(opencl_is_lost_in_a_forked_child)
+static void assert_is_lost_only_in_a_child(const char *name)
 {
     op_call call;
     assert_ok(sweep_call_prepare(open_device(name), &op_blocksparse_matmul, &call));
@@ -253,15 +250,7 @@ TEST_ON_EACH_OPENCL_DEVICE(opencl_is_lost_in_a_forked_child)
     portile_device_release(call.device);
 }
 
-Suite *make_suite(void)
+TEST_IN_CASE("fork", opencl_is_lost_in_a_forked_child, 1)
 {
-    Suite *suite = suite_create("threads");
-    TCase *tests = add_case(suite, "threads");
-    tcase_add_test(tests, threads_share_a_device_and_a_layout);
-    tcase_add_test(tests, threads_open_their_own_devices);
-    tcase_add_test(tests, each_thread_has_its_own_last_error);
-    tests = add_case(suite, "fork");
-    tcase_add_test(tests, cpu_works_in_a_forked_child);
-    tcase_add_test(tests, opencl_is_lost_in_a_forked_child);
-    return suite;
+    for_each_opencl_device(assert_is_lost_only_in_a_child);
 }

@@ -70,7 +70,7 @@ static bool suits(const ptl_cl_unit *unit, const ptl_tile *tile, bool is_sparse)
     return is_own(unit, tile);
 }
 
-START_TEST(hoppers_candidates_suit_their_kernels)
+LOOP_TEST(hoppers_candidates_suit_their_kernels, 2)
 {
     const bool is_sparse = _i;
     const ptl_cl_space found = candidates_on(PORTILE_DEVICE_GPU, 90, 48 * 1024, is_sparse);
@@ -93,9 +93,8 @@ START_TEST(hoppers_candidates_suit_their_kernels)
         ck_assert_int_le(count, 60);
     }
 }
-END_TEST
 
-START_TEST(other_devices_get_only_fma_within_their_memory)
+LOOP_TEST(other_devices_get_only_fma_within_their_memory, 2)
 {
     const bool on_cpu = _i;
     const int64_t local_bytes = on_cpu ? 256 * 1024 : 32 * 1024;
@@ -112,14 +111,4 @@ START_TEST(other_devices_get_only_fma_within_their_memory)
         else
             ck_assert(suits(ptl_cl_units, tile, false));
     }
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("tile space");
-    TCase *tests = add_case(suite, "candidates");
-    tcase_add_loop_test(tests, hoppers_candidates_suit_their_kernels, 0, 2);
-    tcase_add_loop_test(tests, other_devices_get_only_fma_within_their_memory, 0, 2);
-    return suite;
 }

@@ -40,7 +40,7 @@ TEST_ON_EACH_DEVICE(helpers_select_the_right_elements)
     portile_device_release(device);
 }
 
-START_TEST(reshaping_keeps_the_order_or_refuses)
+TEST(reshaping_keeps_the_order_or_refuses)
 {
     portile_device *device = open_device("cpu");
     portile_tensor matrix = make_3_by_4(device);
@@ -74,9 +74,8 @@ START_TEST(reshaping_keeps_the_order_or_refuses)
     portile_tensor_release(NULL);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(helpers_refuse_bad_arguments)
+TEST(helpers_refuse_bad_arguments)
 {
     portile_device *device = open_device("cpu");
     const portile_tensor matrix = make_3_by_4(device);
@@ -106,9 +105,8 @@ START_TEST(helpers_refuse_bad_arguments)
     portile_buffer_release(matrix.buffer);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(types_have_sizes_and_names)
+TEST(types_have_sizes_and_names)
 {
     static const char *const names[] = {"unknown", "f32", "f16", "bf16", "unknown"};
     static const int sizes[] = {0, 4, 2, 2, 0};
@@ -119,7 +117,6 @@ START_TEST(types_have_sizes_and_names)
         // NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange)
     }
 }
-END_TEST
 
 TEST_ON_EACH_DEVICE(buffers_copy_bytes_within_their_bounds)
 {
@@ -147,7 +144,7 @@ TEST_ON_EACH_DEVICE(buffers_copy_bytes_within_their_bounds)
     portile_device_release(device);
 }
 
-START_TEST(only_cpu_wraps_host_memory)
+TEST(only_cpu_wraps_host_memory)
 {
     float values[2] = {1, 2};
     portile_device *device = open_device("cpu");
@@ -171,7 +168,6 @@ START_TEST(only_cpu_wraps_host_memory)
                  "cpu");
     portile_device_release(device);
 }
-END_TEST
 
 /* Writes and reads back any bits, NaNs with payloads included. */
 static void assert_round_trip(portile_device *device, portile_dtype dtype, const op_shape *shape,
@@ -227,19 +223,4 @@ TEST_ON_EACH_DEVICE(a_view_may_be_larger_than_the_work_space)
     assert_round_trip(device, PORTILE_F32, &shapes[1], REVERSED);
     assert_round_trip(device, PORTILE_F16, &shapes[2], ALIGN_4);
     portile_device_release(device);
-}
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("views");
-    TCase *tests = add_case(suite, "views");
-    tcase_add_test(tests, helpers_select_the_right_elements);
-    tcase_add_test(tests, reshaping_keeps_the_order_or_refuses);
-    tcase_add_test(tests, helpers_refuse_bad_arguments);
-    tcase_add_test(tests, types_have_sizes_and_names);
-    tcase_add_test(tests, buffers_copy_bytes_within_their_bounds);
-    tcase_add_test(tests, only_cpu_wraps_host_memory);
-    tcase_add_test(tests, any_view_can_be_written_and_read);
-    tcase_add_test(tests, a_view_may_be_larger_than_the_work_space);
-    return suite;
 }
