@@ -2,10 +2,12 @@
 
 #include "cl/runtime/loader.h"
 
+#include <dirent.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int main(void)
@@ -33,6 +35,26 @@ portile_device *open_device(const char *name)
     return device;
 }
 
+portile_device *open_device_with(const char *name, portile_device_options options)
+{
+    options.size = sizeof options;
+    portile_device *device = NULL;
+    assert_ok(portile_device_open(name, &options, &device));
+    return device;
+}
+
+portile_device *cpu_device;
+
+void open_cpu(void)
+{
+    cpu_device = open_device("cpu");
+}
+
+void close_cpu(void)
+{
+    portile_device_release(cpu_device);
+}
+
 portile_device_info info_of(const portile_device *device)
 {
     portile_device_info info = PORTILE_DEVICE_INFO_INIT;
@@ -45,6 +67,21 @@ portile_tensor make_floats(portile_device *device, int64_t count, const float *v
     portile_tensor tensor;
     assert_ok(portile_tensor_create(device, PORTILE_F32, 1, &count, values, &tensor));
     return tensor;
+}
+
+portile_tensor make_matrix(portile_device *device, portile_dtype dtype, int64_t rows, int64_t cols,
+                           const void *data)
+{
+    portile_tensor tensor;
+    assert_ok(portile_tensor_create(device, dtype, 2, (int64_t[]){rows, cols}, data, &tensor));
+    return tensor;
+}
+
+op_call make_sample(portile_device *device, const op_record *op)
+{
+    op_call call;
+    assert_ok(sweep_call_prepare(device, op, &call));
+    return call;
 }
 
 void assert_floats(const portile_tensor *tensor, int64_t count, const float *expected)
@@ -160,4 +197,35 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 void remove_folder(const folder *made)
 {
     ck_assert_int_eq(nftw(made->path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+const char *path_in(const folder *root, const char *name)
+{
+    static char path[1024];
+    snprintf(path, sizeof path, "%s/%s", root->path, name);
+    return path;
+}
+
+void write_in(const folder *root, const char *name, const char *text)
+{
+    char path[1024];
+    snprintf(path, sizeof path, "%s/%s", root->path, name);
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "w");
+    ck_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+int count_entries(const char *path)
+{
+    DIR *listing = opendir(path);
+    ck_assert_ptr_nonnull(listing);
+    int count = 0;
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
+        count += entry->d_name[0] != '.';
+    closedir(listing);
+    return count;
 }

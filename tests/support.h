@@ -46,20 +46,33 @@ TCase *add_case(Suite *suite, const char *name);
 
 #define assert_ok(call) ck_assert_msg((call) == PORTILE_OK, "%s", portile_last_error())
 
+#define assert_says(text, words) \
+    ck_assert_msg(strstr(text, words), "\"%s\" is not in:\n%.2000s", words, text)
+
 /* The call must return `expected`, with `words` in its message. */
-#define assert_fails(call, expected, words)                                             \
-    do {                                                                                \
-        ck_assert_int_eq(call, expected);                                               \
-        ck_assert_msg(strstr(portile_last_error(), words), "\"%s\" doesn't say \"%s\"", \
-                      portile_last_error(), words);                                     \
+#define assert_fails(call, expected, words)       \
+    do {                                          \
+        ck_assert_int_eq(call, expected);         \
+        assert_says(portile_last_error(), words); \
     } while (0)
 
 /* These fail the test if they can't do their job. */
 portile_device *open_device(const char *name);
 portile_device_info info_of(const portile_device *device);
 portile_tensor make_floats(portile_device *device, int64_t count, const float *values);
+portile_tensor make_matrix(portile_device *device, portile_dtype dtype, int64_t rows, int64_t cols,
+                           const void *data);
+op_call make_sample(portile_device *device, const op_record *op);
 void assert_floats(const portile_tensor *tensor, int64_t count, const float *expected);
 void assert_sample_works(portile_device *device, const op_record *op);
+
+/* As open_device(). It fills in the options' size. */
+portile_device *open_device_with(const char *name, portile_device_options options);
+
+/* FIXTURE(open_cpu, close_cpu) gives each test this device. */
+extern portile_device *cpu_device;
+void open_cpu(void);
+void close_cpu(void);
 
 /* Both fail the test if there is no OpenCL device. */
 void for_each_device(void (*test)(const char *name));
@@ -98,5 +111,14 @@ typedef struct folder {
 /* An empty folder under the working directory. */
 folder make_folder(void);
 void remove_folder(const folder *made);
+
+/* The result lasts until the next call. */
+const char *path_in(const folder *root, const char *name);
+
+/* Makes any folders that `name` needs. */
+void write_in(const folder *root, const char *name, const char *text);
+
+/* The entries of a folder, such as /proc/self/task, apart from hidden ones. */
+int count_entries(const char *path);
 
 #endif

@@ -3,25 +3,14 @@
 
 #include "cpu/runtime/host.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-static int count_threads(void)
-{
-    DIR *tasks = opendir("/proc/self/task");
-    ck_assert_ptr_nonnull(tasks);
-    int count = 0;
-    for (const struct dirent *entry = readdir(tasks); entry; entry = readdir(tasks))
-        count += entry->d_name[0] != '.';
-    closedir(tasks);
-    return count;
-}
+#define THREADS "/proc/self/task"
 
 static int64_t cpu_microseconds(clockid_t clock)
 {
@@ -39,11 +28,8 @@ static int64_t microseconds_of_other_threads(void)
 static void compute(portile_device *device, int64_t side, int times)
 {
     float *zeros = calloc((size_t)(side * side), sizeof *zeros);
-    const int64_t shape[] = {side, side};
-    portile_tensor a;
-    portile_tensor c;
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, shape, zeros, &a));
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, shape, zeros, &c));
+    const portile_tensor a = make_matrix(device, PORTILE_F32, side, side, zeros);
+    const portile_tensor c = make_matrix(device, PORTILE_F32, side, side, zeros);
     int failures = 0;
     for (int i = 0; i < times; i++) {
         failures += portile_matmul(device, &a, &a, &c, NULL) != PORTILE_OK;
@@ -63,15 +49,15 @@ static portile_device *open_with_four_threads(void)
 
 TEST(the_pool_has_the_threads_asked_for_until_it_closes)
 {
-    const int before = count_threads();
+    const int before = count_entries(THREADS);
     portile_device *device = open_with_four_threads();
     compute(device, 512, 2);
-    ck_assert_int_eq(count_threads(), before + 3);
+    ck_assert_int_eq(count_entries(THREADS), before + 3);
     portile_device_release(device);
     /* The system lists a thread for a moment after it is joined. */
-    for (int tries = 0; tries < 1000 && count_threads() > before; tries++)
+    for (int tries = 0; tries < 1000 && count_entries(THREADS) > before; tries++)
         usleep(1000);
-    ck_assert_int_eq(count_threads(), before);
+    ck_assert_int_eq(count_entries(THREADS), before);
 }
 
 TEST(the_affinity_mask_limits_the_threads)
@@ -81,22 +67,22 @@ TEST(the_affinity_mask_limits_the_threads)
     CPU_ZERO(&mask);
     CPU_SET(sched_getcpu(), &mask);
     ck_assert_int_eq(sched_setaffinity(0, sizeof mask, &mask), 0);
-    const int before = count_threads();
+    const int before = count_entries(THREADS);
     portile_device *device = open_device("cpu");
     ck_assert_int_eq(info_of(device).compute_units, 1);
     compute(device, 512, 1);
-    ck_assert_int_eq(count_threads(), before);
+    ck_assert_int_eq(count_entries(THREADS), before);
     portile_device_release(device);
 }
 
 TEST(tiny_calls_start_no_thread)
 {
-    const int before = count_threads();
+    const int before = count_entries(THREADS);
     portile_device *device = open_with_four_threads();
     compute(device, 64, 1);
     for (int op = 0; op < op_count; op++)
         assert_sample_works(device, op_list[op]);
-    ck_assert_int_eq(count_threads(), before);
+    ck_assert_int_eq(count_entries(THREADS), before);
     portile_device_release(device);
 }
 
@@ -114,33 +100,18 @@ TEST(the_pool_sleeps_when_idle_and_through_tiny_calls)
 
 /* ---- On an imitation of /proc and /sys ---- */
 
-static void write_file(const folder *root, const char *name, const char *text)
-{
-    char path[1024];
-    snprintf(path, sizeof path, "%s/%s", root->path, name);
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    FILE *file = fopen(path, "w");
-    ck_assert_ptr_nonnull(file);
-    fputs(text, file);
-    fclose(file);
-}
-
 TEST(the_tightest_quota_of_cgroup_2_counts)
 {
     const folder root = make_folder();
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
-    write_file(&root, "proc/self/cgroup", "0::/pod/job\n");
-    write_file(&root, "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+    write_in(&root, "proc/self/cgroup", "0::/pod/job\n");
+    write_in(&root, "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
-    write_file(&root, "sys/fs/cgroup/pod/job/cpu.max", "800000 100000\n");
+    write_in(&root, "sys/fs/cgroup/pod/job/cpu.max", "800000 100000\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 8);
-    write_file(&root, "sys/fs/cgroup/pod/cpu.max", "125000 50000\n");
+    write_in(&root, "sys/fs/cgroup/pod/cpu.max", "125000 50000\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 3);
-    write_file(&root, "sys/fs/cgroup/cpu.max", "10000 100000\n");
+    write_in(&root, "sys/fs/cgroup/cpu.max", "10000 100000\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 1);
     remove_folder(&root);
 }
@@ -149,11 +120,11 @@ TEST(the_tightest_quota_of_cgroup_2_counts)
 TEST(the_quota_of_cgroup_1_counts)
 {
     const folder root = make_folder();
-    write_file(&root, "proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/1f\n0::/\n");
-    write_file(&root, "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-    write_file(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+    write_in(&root, "proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/1f\n0::/\n");
+    write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
-    write_file(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000\n");
+    write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 4);
     remove_folder(&root);
 }
@@ -166,7 +137,7 @@ static void write_cache(const folder *root, int index, const char *level, const 
         char name[128];
         snprintf(name, sizeof name, "sys/devices/system/cpu/cpu0/cache/index%d/%s", index,
                  files[i][0]);
-        write_file(root, name, files[i][1]);
+        write_in(root, name, files[i][1]);
     }
 }
 

@@ -66,10 +66,7 @@ static void count_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cp
 /* It carries its sums sooner even than AMX, so that small products reach the carry on any host. */
 static portile_device *open_counting_device(int threads)
 {
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    options.threads = threads;
-    portile_device *device = NULL;
-    assert_ok(portile_device_open("cpu", &options, &device));
+    portile_device *device = open_device_with("cpu", (portile_device_options){.threads = threads});
     ptl_cpu_unit *unit = &((ptl_cpu_device *)device->state)->unit;
     real = *unit;
     unit->pack = count_pack;

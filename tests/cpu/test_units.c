@@ -7,17 +7,16 @@
 #include "tests/sweep/numbers.h"
 
 #include <stdlib.h>
-#include <string.h>
+
+FIXTURE(open_cpu, close_cpu)
 
 /* A matrix in which every element is `value`. */
-static portile_tensor filled(portile_device *device, portile_dtype dtype, int64_t rows,
-                             int64_t cols, double value)
+static portile_tensor filled(portile_dtype dtype, int64_t rows, int64_t cols, double value)
 {
     void *data = calloc((size_t)(rows * cols), sizeof(float));
     for (int64_t i = 0; i < rows * cols; i++)
         sweep_store(dtype, data, i, value);
-    portile_tensor tensor;
-    assert_ok(portile_tensor_create(device, dtype, 2, (int64_t[]){rows, cols}, data, &tensor));
+    const portile_tensor tensor = make_matrix(cpu_device, dtype, rows, cols, data);
     free(data);
     return tensor;
 }
@@ -31,18 +30,16 @@ static float first_of(const portile_tensor *result)
 
 static float product_of(double x, double y, portile_precision precision)
 {
-    portile_device *device = open_device("cpu");
-    const portile_tensor a = filled(device, PORTILE_BF16, 64, 64, x);
-    const portile_tensor b = filled(device, PORTILE_BF16, 64, 64, y);
-    const portile_tensor c = filled(device, PORTILE_F32, 64, 64, 0);
+    const portile_tensor a = filled(PORTILE_BF16, 64, 64, x);
+    const portile_tensor b = filled(PORTILE_BF16, 64, 64, y);
+    const portile_tensor c = filled(PORTILE_F32, 64, 64, 0);
     portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
     options.precision = precision;
-    assert_ok(portile_matmul(device, &a, &b, &c, &options));
+    assert_ok(portile_matmul(cpu_device, &a, &b, &c, &options));
     const float sum = first_of(&c);
     portile_buffer_release(a.buffer);
     portile_buffer_release(b.buffer);
     portile_buffer_release(c.buffer);
-    portile_device_release(device);
     return sum / 64;
 }
 
@@ -85,10 +82,9 @@ LOOP_TEST(a_lone_subnormal_is_found, 32)
     const float beta = _i & 4 ? 2 : 0;
     const bool is_sparse = _i & 16;
     const int64_t other = 40;
-    portile_device *device = open_device("cpu");
-    portile_tensor small = filled(device, PORTILE_BF16, SIDE, SIDE, 0);
-    portile_tensor large = filled(device, PORTILE_BF16, other, SIDE, 0x1p100);
-    portile_tensor c = filled(device, PORTILE_F32, other, SIDE, 0x1p-31);
+    portile_tensor small = filled(PORTILE_BF16, SIDE, SIDE, 0);
+    portile_tensor large = filled(PORTILE_BF16, other, SIDE, 0x1p100);
+    portile_tensor c = filled(PORTILE_F32, other, SIDE, 0x1p-31);
     const uint16_t subnormal = 8; /* 2^-130 */
     const portile_tensor lone = element_of(small, at, at);
     assert_ok(portile_tensor_write(&lone, &subnormal, sizeof subnormal));
@@ -103,7 +99,7 @@ LOOP_TEST(a_lone_subnormal_is_found, 32)
         uint8_t mask[BLOCKS * BLOCKS];
         memset(mask, 1, sizeof mask);
         portile_layout *layout = NULL;
-        assert_ok(portile_layout_create(device, mask, 1, BLOCKS, BLOCKS, BLOCK, &layout));
+        assert_ok(portile_layout_create(cpu_device, mask, 1, BLOCKS, BLOCKS, BLOCK, &layout));
         const portile_tensor blocks = {
             .dtype = PORTILE_BF16,
             .rank = 4,
@@ -114,15 +110,15 @@ LOOP_TEST(a_lone_subnormal_is_found, 32)
         const portile_tensor result = with_batch_axes(&c);
         portile_blocksparse_matmul_options options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
         options.beta = beta;
-        assert_ok(portile_blocksparse_matmul(device, layout, is_in_a ? PORTILE_DSD : PORTILE_DDS,
-                                             is_in_a ? &blocks : &dense, is_in_a ? &dense : &blocks,
-                                             &result, &options));
+        assert_ok(portile_blocksparse_matmul(
+            cpu_device, layout, is_in_a ? PORTILE_DSD : PORTILE_DDS, is_in_a ? &blocks : &dense,
+            is_in_a ? &dense : &blocks, &result, &options));
         portile_layout_release(layout);
     } else {
         portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
         options.beta = beta;
-        assert_ok(portile_matmul(device, is_in_a ? &small : &large, is_in_a ? &large : &small, &c,
-                                 &options));
+        assert_ok(portile_matmul(cpu_device, is_in_a ? &small : &large, is_in_a ? &large : &small,
+                                 &c, &options));
     }
 
     float sum = 0;
@@ -132,7 +128,6 @@ LOOP_TEST(a_lone_subnormal_is_found, 32)
     portile_buffer_release(small.buffer);
     portile_buffer_release(large.buffer);
     portile_buffer_release(c.buffer);
-    portile_device_release(device);
 }
 
 /* The square of each factor has 15 significant bits, of which AMX would flush the last. */
@@ -140,16 +135,14 @@ LOOP_TEST(small_pair_products_keep_every_bit, 3)
 {
     static const double scales[] = {0x1p-55, 0x1p-57, 0x1p-62};
     const double factor = 0x1.02p0 * scales[_i];
-    portile_device *device = open_device("cpu");
-    const portile_tensor k = filled(device, PORTILE_BF16, 64, 16, factor);
-    const portile_tensor v = filled(device, PORTILE_BF16, 64, 64, 0x1p60);
-    const portile_tensor out = filled(device, PORTILE_F32, 16 * 15 / 2, 64, 0);
-    assert_ok(portile_k_cross_mm(device, &k, &v, &out, NULL));
+    const portile_tensor k = filled(PORTILE_BF16, 64, 16, factor);
+    const portile_tensor v = filled(PORTILE_BF16, 64, 64, 0x1p60);
+    const portile_tensor out = filled(PORTILE_F32, 16 * 15 / 2, 64, 0);
+    assert_ok(portile_k_cross_mm(cpu_device, &k, &v, &out, NULL));
     ck_assert(first_of(&out) == 2 * 64 * factor * factor * 0x1p60);
     portile_buffer_release(k.buffer);
     portile_buffer_release(v.buffer);
     portile_buffer_release(out.buffer);
-    portile_device_release(device);
 }
 
 enum { SURVEY_TOKENS = 1024, SURVEY_WIDTH = 96, SURVEY_COLS = 8 };
@@ -250,11 +243,10 @@ LOOP_TEST(a_product_runs_again_only_if_underflow_could_matter, 7)
         {0x1p-126, DEPTH, 0x1p-100F, true},
         {0x1p-127, 1, 1, true},
     };
-    portile_device *device = open_device("cpu");
-    ((ptl_cpu_device *)device->state)->unit.take_over = stand_in_for_amx;
-    const portile_tensor a = filled(device, PORTILE_BF16, ROWS, DEPTH, 1);
-    const portile_tensor b = filled(device, PORTILE_BF16, DEPTH, COLS, 0x1p-4);
-    const portile_tensor c = filled(device, PORTILE_BF16, ROWS, COLS, 0);
+    ((ptl_cpu_device *)cpu_device->state)->unit.take_over = stand_in_for_amx;
+    const portile_tensor a = filled(PORTILE_BF16, ROWS, DEPTH, 1);
+    const portile_tensor b = filled(PORTILE_BF16, DEPTH, COLS, 0x1p-4);
+    const portile_tensor c = filled(PORTILE_BF16, ROWS, COLS, 0);
     uint16_t small = 0;
     sweep_store(PORTILE_BF16, &small, 0, cases[_i].value);
     for (int i = 1; i <= cases[_i].count; i++) {
@@ -263,12 +255,11 @@ LOOP_TEST(a_product_runs_again_only_if_underflow_could_matter, 7)
     }
     portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
     options.alpha = cases[_i].alpha;
-    assert_ok(portile_matmul(device, &a, &b, &c, &options));
+    assert_ok(portile_matmul(cpu_device, &a, &b, &c, &options));
     ck_assert_int_eq(!strstr(portile_last_kernel(), "stand-in"), cases[_i].runs_again);
     portile_buffer_release(a.buffer);
     portile_buffer_release(b.buffer);
     portile_buffer_release(c.buffer);
-    portile_device_release(device);
 }
 
 /* Contiguous and transposed, each with aligned and ragged rows, as a copy and as a sum. */
@@ -281,16 +272,12 @@ LOOP_TEST(results_that_bypass_the_cache_are_right, 8)
     float *values = malloc((size_t)count * sizeof *values);
     for (int64_t i = 0; i < count; i++)
         values[i] = (float)i;
-    portile_device *device = open_device("cpu");
-    const int64_t shape[] = {side, side};
-    portile_tensor a;
-    portile_tensor out;
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, shape, values, &a));
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, shape, NULL, &out));
+    portile_tensor a = make_matrix(cpu_device, PORTILE_F32, side, side, values);
+    const portile_tensor out = make_matrix(cpu_device, PORTILE_F32, side, side, NULL);
     if (is_transposed)
         assert_ok(portile_tensor_transpose(&a, 0, 1, &a));
-    assert_ok(is_add ? portile_add(device, &a, &a, &out, NULL)
-                     : portile_copy(device, &a, &out, NULL));
+    assert_ok(is_add ? portile_add(cpu_device, &a, &a, &out, NULL)
+                     : portile_copy(cpu_device, &a, &out, NULL));
 
     assert_ok(portile_buffer_read(out.buffer, 0, values, count * (int64_t)sizeof *values));
     int64_t wrong = 0;
@@ -302,7 +289,6 @@ LOOP_TEST(results_that_bypass_the_cache_are_right, 8)
     free(values);
     portile_buffer_release(a.buffer);
     portile_buffer_release(out.buffer);
-    portile_device_release(device);
 }
 
 /* Large enough to be staged in the work space, of which there is too little for every thread. */
@@ -311,18 +297,13 @@ LOOP_TEST(large_transpositions_convert, 4)
     enum { ROWS = 1501, COLS = 1411 };
     const portile_dtype from = _i & 1 ? PORTILE_F16 : PORTILE_F32;
     const portile_dtype to = _i & 2 ? PORTILE_F16 : PORTILE_F32;
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    options.threads = 9;
-    options.workspace_bytes = 4 << 20;
-    portile_device *device = NULL;
-    assert_ok(portile_device_open("cpu", &options, &device));
+    portile_device *device =
+        open_device_with("cpu", (portile_device_options){.threads = 9, .workspace_bytes = 4 << 20});
     void *data = calloc((size_t)ROWS * COLS, sizeof(float));
     for (int i = 0; i < ROWS * COLS; i++)
         sweep_store(from, data, i, i % 2039);
-    portile_tensor a;
-    portile_tensor out;
-    assert_ok(portile_tensor_create(device, from, 2, (int64_t[]){COLS, ROWS}, data, &a));
-    assert_ok(portile_tensor_create(device, to, 2, (int64_t[]){ROWS, COLS}, NULL, &out));
+    portile_tensor a = make_matrix(device, from, COLS, ROWS, data);
+    const portile_tensor out = make_matrix(device, to, ROWS, COLS, NULL);
     assert_ok(portile_tensor_transpose(&a, 0, 1, &a));
     assert_ok(portile_copy(device, &a, &out, NULL));
 

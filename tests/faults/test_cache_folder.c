@@ -166,13 +166,18 @@ LOOP_TEST(a_full_disk_leaves_nothing_behind, 2)
     assert_fills_and_serves();
 }
 
+static void store_anything(void)
+{
+    ptl_cl_cache_store(PTL_CL_CACHE_MAGIC, (const unsigned char *)"code", 4);
+}
+
 /* Check's assertions write to a file, so there are none under the limit. */
 TEST(a_limit_on_file_sizes_does_not_kill)
 {
     struct rlimit usual;
     ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &usual), 0);
     const int refused = setrlimit(RLIMIT_FSIZE, &(struct rlimit){10, usual.rlim_max});
-    ptl_cl_cache_store(PTL_CL_CACHE_MAGIC, (const unsigned char *)"code", 4);
+    store_anything();
     ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &usual) | refused, 0);
     ck_assert_int_eq(for_each_file(NULL), 0);
 }
@@ -274,11 +279,6 @@ static void plant(const char *name, const char *start, off_t bytes, int hours)
     ck_assert_int_eq(write(file, start, strlen(start)), (ssize_t)strlen(start));
     ck_assert(ftruncate(file, bytes) == 0 && close(file) == 0);
     set_age(name, hours);
-}
-
-static void store_anything(void)
-{
-    ptl_cl_cache_store(PTL_CL_CACHE_MAGIC, (const unsigned char *)"code", 4);
 }
 
 static void make_ancient(const char *name)

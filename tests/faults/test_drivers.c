@@ -23,11 +23,6 @@ static const char *list_devices(void)
     return text;
 }
 
-static void assert_says(const char *text, const char *words)
-{
-    ck_assert_msg(strstr(text, words), "\"%s\" is not in:\n%.2000s", words, text);
-}
-
 static const struct {
     const char *loader;
     defect has;

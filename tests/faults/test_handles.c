@@ -9,13 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static portile_device_options plain_options(void)
-{
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    (void)snprintf(options.kernels, sizeof options.kernels, "fma");
-    return options;
-}
-
 /* A reversed view goes through the work space. */
 static void use_handles(portile_device *device)
 {
@@ -54,9 +47,8 @@ LOOP_TEST(each_request_of_a_handle_fails_on_cpu, HOST_FAULTS)
 
 static void live_on_own_queue(void)
 {
-    const portile_device_options options = plain_options();
     portile_device *device = NULL;
-    STEP(portile_device_open(MOCK, &options, &device));
+    STEP(portile_device_open(MOCK, &only_fma, &device));
     use_handles(device);
     TEAR_DOWN(portile_device_release(device));
 }
@@ -67,10 +59,9 @@ static void live_on_callers_queue(void)
     cl_context context = ptl_cl.CreateContext(NULL, 1, &id, NULL, NULL, NULL);
     cl_command_queue queue = ptl_cl.CreateCommandQueue(context, id, 0, NULL);
     cl_mem memory = ptl_cl.CreateBuffer(context, CL_MEM_READ_WRITE, 16, NULL, NULL);
-    const portile_device_options options = plain_options();
     portile_device *device = NULL;
     portile_buffer *wrapped = NULL;
-    STEP(portile_cl_wrap_queue(queue, &options, &device));
+    STEP(portile_cl_wrap_queue(queue, &only_fma, &device));
     const ptl_cl_device *state = device ? device->state : NULL;
     require(!state || state->hardware.nvidia_capability == 90 || *warnings(),
             "the vendor's units went without a word");
@@ -117,13 +108,12 @@ static void open_with_files(void)
 {
     const folder cache = make_folder();
     setenv("PORTILE_CACHE_DIR", cache.path, 1);
-    const portile_device_options options = plain_options();
     portile_device *device = NULL;
     if (starts_warm) {
-        SET_UP(portile_device_open(MOCK, &options, &device));
+        SET_UP(portile_device_open(MOCK, &only_fma, &device));
         portile_device_release(device);
     }
-    STEP(portile_device_open(MOCK, &options, &device));
+    STEP(portile_device_open(MOCK, &only_fma, &device));
     const ptl_cl_device *state = device ? device->state : NULL;
     require(!state || state->tuning.count == 1 || *warnings(), "the tuning went without a word");
     STEP(portile_device_wait(device));
@@ -133,23 +123,18 @@ static void open_with_files(void)
 
 static void write_tuning_file(void)
 {
-    const portile_device_options options = plain_options();
-    portile_device *device = NULL;
-    assert_ok(portile_device_open(MOCK, &options, &device));
+    portile_device *device = open_device_with(MOCK, only_fma);
     char line[PTL_CL_TUNING_LINE_SIZE];
     ptl_cl_write_device_line(device->state, line);
     portile_device_release(device);
-    char path[sizeof files.path + 16];
-    (void)snprintf(path, sizeof path, "%s/tuning.txt", files.path);
-    FILE *file = fopen(path, "w");
-    ck_assert(file);
-    (void)fprintf(file,
-                  "portile-tuning 1\n%s\nproduct op=matmul in=f32 out=f32 precision=default "
-                  "a=row-major b=row-major align=4x4x4 beta=zero size=1x208x208x208 block=0 "
-                  "stored=16 unit=fma tile=64x128x16 part=8x8 stages=2 resident=3 slices=2\nend\n",
-                  line);
-    ck_assert_int_eq(fclose(file), 0);
-    setenv("PORTILE_TUNING_FILE", path, 1);
+    char text[2 * sizeof line];
+    (void)snprintf(text, sizeof text,
+                   "portile-tuning 1\n%s\nproduct op=matmul in=f32 out=f32 precision=default "
+                   "a=row-major b=row-major align=4x4x4 beta=zero size=1x208x208x208 block=0 "
+                   "stored=16 unit=fma tile=64x128x16 part=8x8 stages=2 resident=3 slices=2\nend\n",
+                   line);
+    write_in(&files, "tuning.txt", text);
+    setenv("PORTILE_TUNING_FILE", path_in(&files, "tuning.txt"), 1);
 }
 
 LOOP_TEST(each_request_for_the_cache_and_the_tuning_fails, ALL_FAULTS)

@@ -74,10 +74,8 @@ LOOP_TEST(each_request_fails_on_cpu, HOST_FAULTS)
 /* Without the self-tests, which would take most of the time, and have a test of their own. */
 static portile_device *open_mock_quickly(void)
 {
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    (void)snprintf(options.kernels, sizeof options.kernels, "fma");
     portile_device *device = NULL;
-    SET_UP(portile_device_open("opencl:0", &options, &device));
+    SET_UP(portile_device_open("opencl:0", &only_fma, &device));
     ptl_cl_device *state = device->state;
     for (int unit = 0; unit < PTL_CL_UNITS; unit++)
         state->unit_local_bytes[unit] = ptl_cl_unit_local_bytes(&state->hardware, unit);
@@ -144,8 +142,7 @@ LOOP_TEST(a_full_device_runs_what_fits, 2)
     install_mock();
     op_call call = {.device = open_mock_quickly()};
     for (int i = 0; i < 2; i++) {
-        assert_ok(portile_tensor_create(call.device, PORTILE_F16, 2, (int64_t[]){KEYS, 64}, NULL,
-                                        &call.tensors[i]));
+        call.tensors[i] = make_matrix(call.device, PORTILE_F16, KEYS, 64, NULL);
         call.owned[i] = call.tensors[i].buffer;
     }
     assert_ok(attend(call.tensors, KEYS / 2));

@@ -39,13 +39,6 @@ static void watch_launches(void)
     ptl_cl.Flush = flush;
 }
 
-static portile_tensor make_matrix(portile_device *device, int64_t rows, int64_t cols)
-{
-    portile_tensor made;
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, (int64_t[]){rows, cols}, NULL, &made));
-    return made;
-}
-
 static portile_device *wrap_a_queue(void)
 {
     cl_device_id id = mock_device();
@@ -60,23 +53,23 @@ static portile_device *wrap_a_queue(void)
  * returns the least time that it could take there. */
 static double multiply(portile_device *device)
 {
-    const portile_tensor a = make_matrix(device, 8192, 8192);
-    const portile_tensor c = make_matrix(device, 8192, 8192);
+    const portile_tensor a = make_matrix(device, PORTILE_F32, 8192, 8192, NULL);
+    const portile_tensor c = make_matrix(device, PORTILE_F32, 8192, 8192, NULL);
     assert_ok(portile_matmul(device, &a, &a, &c, NULL));
     return 0x1p39 / 1e12;
 }
 
 static double attend(portile_device *device)
 {
-    const portile_tensor x = make_matrix(device, MIB, 128);
-    const portile_tensor out = make_matrix(device, MIB, 128);
+    const portile_tensor x = make_matrix(device, PORTILE_F32, MIB, 128, NULL);
+    const portile_tensor out = make_matrix(device, PORTILE_F32, MIB, 128, NULL);
     assert_ok(portile_taylor_attention(device, &x, &x, &x, &out, NULL));
     return 2.0 * MIB * 128 * (129 * 130 / 2.0) / 1e12;
 }
 
 static double add_and_normalise_often(portile_device *device)
 {
-    const portile_tensor x = make_matrix(device, 16384, 16384);
+    const portile_tensor x = make_matrix(device, PORTILE_F32, 16384, 16384, NULL);
     for (int i = 0; i < 10; i++) {
         assert_ok(portile_add(device, &x, &x, &x, NULL));
         assert_ok(portile_softmax(device, &x, &x, NULL));
@@ -128,7 +121,7 @@ TEST(a_device_outlives_a_passing_shortage)
 {
     install_mock();
     portile_device *device = open_device(MOCK);
-    const portile_tensor x = make_matrix(device, 1, 1);
+    const portile_tensor x = make_matrix(device, PORTILE_F32, 1, 1, NULL);
     driver = ptl_cl;
     ptl_cl.EnqueueWriteBuffer = write_after_a_shortage;
     assert_fails(portile_tensor_write(&x, &(float){3}, 4), PORTILE_OUT_OF_MEMORY, "memory");
@@ -142,8 +135,8 @@ LOOP_TEST(the_pool_gives_way_at_a_buffers_first_use, 4)
     install_mock();
     mock.memory = (size_t)50 * MIB;
     portile_device *device = _i < 2 ? open_device(MOCK) : wrap_a_queue();
-    portile_buffer_release(make_matrix(device, 10, MIB).buffer);
-    const portile_tensor x = make_matrix(device, 5, MIB);
+    portile_buffer_release(make_matrix(device, PORTILE_F32, 10, MIB, NULL).buffer);
+    const portile_tensor x = make_matrix(device, PORTILE_F32, 5, MIB, NULL);
     assert_ok(_i % 2 ? portile_buffer_write(x.buffer, 0, "", 1)
                      : portile_add(device, &x, &x, &x, NULL));
 }

@@ -9,6 +9,9 @@
 enum { HOST_FAULTS = 2, ALL_FAULTS = 13 };
 extern const fault faults[ALL_FAULTS];
 
+/* Options that open a device without its self-tests. */
+static const portile_device_options only_fma = {sizeof(portile_device_options), .kernels = "fma"};
+
 /* Runs `scenario` with no fault, and then until the fault no longer strikes. Each run must give
  * back all that it took. Returns the number of faults that struck. */
 int try_each_position(const char *title, const fault *kind, void (*scenario)(void));

@@ -84,8 +84,7 @@ static void assert_repeats_are_free(const char *name)
 {
     portile_device *device = open_device(name);
     for (int op = 0; op < op_count; op++) {
-        op_call call;
-        assert_ok(sweep_call_prepare(device, op_list[op], &call));
+        op_call call = make_sample(device, op_list[op]);
         assert_repeat_is_free(&call);
         ck_assert(sweep_call_has_result(&call));
         sweep_call_free(&call);
@@ -114,11 +113,7 @@ TEST(repeat_allocates_and_builds_nothing_on_pocl)
 static portile_device *open_watched_with_least_work_space(void)
 {
     watch_driver();
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    options.workspace_bytes = LEAST_WORKSPACE;
-    portile_device *device = NULL;
-    assert_ok(portile_device_open(POCL, &options, &device));
-    return device;
+    return open_device_with(POCL, (portile_device_options){.workspace_bytes = LEAST_WORKSPACE});
 }
 
 TEST(work_space_stays_within_its_bound_on_pocl)

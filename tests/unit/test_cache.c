@@ -43,10 +43,8 @@ static int compiles_in_one_use(void)
 
 static int for_each_file(void (*visit)(const char *path))
 {
-    char pattern[sizeof cache.path + 8];
-    snprintf(pattern, sizeof pattern, "%s/*", cache.path);
     glob_t found;
-    ck_assert_int_eq(glob(pattern, 0, NULL, &found), 0);
+    ck_assert_int_eq(glob(path_in(&cache, "*"), 0, NULL, &found), 0);
     const int count = (int)found.gl_pathc;
     for (int i = 0; i < count; i++)
         visit(found.gl_pathv[i]);
@@ -135,13 +133,8 @@ TEST(a_damaged_file_is_rebuilt_silently)
 TEST(an_unwritable_cache_is_done_without)
 {
     /* Not even root can make a folder inside a file. */
-    char path[sizeof cache.path + 16];
-    snprintf(path, sizeof path, "%s/file", cache.path);
-    FILE *file = fopen(path, "w");
-    ck_assert(file);
-    fclose(file);
-    snprintf(path, sizeof path, "%s/file/cache", cache.path);
-    setenv("PORTILE_CACHE_DIR", path, 1);
+    write_in(&cache, "file", "");
+    setenv("PORTILE_CACHE_DIR", path_in(&cache, "file/cache"), 1);
     ck_assert_int_ge(compiles_in_one_use(), 1);
 
     /* It compiles again, but nobody listens. */
@@ -151,19 +144,15 @@ TEST(an_unwritable_cache_is_done_without)
 
 TEST(a_missing_folder_is_made)
 {
-    char path[sizeof cache.path + 16];
-    snprintf(path, sizeof path, "%s/not/yet", cache.path);
-    setenv("PORTILE_CACHE_DIR", path, 1);
+    setenv("PORTILE_CACHE_DIR", path_in(&cache, "not/yet"), 1);
     ck_assert_int_ge(compiles_in_one_use(), 1);
     ck_assert_int_eq(compiles_in_one_use(), 0);
 }
 
 TEST(pocl_is_left_to_its_own_cache)
 {
-    char path[sizeof cache.path + 16];
-    snprintf(path, sizeof path, "%s/portile", cache.path);
     unsetenv("PORTILE_CACHE_DIR");
     setenv("XDG_CACHE_HOME", cache.path, 1);
     ck_assert_int_ge(compiles_in_one_use(), 1);
-    ck_assert_int_ne(access(path, F_OK), 0);
+    ck_assert_int_ne(access(path_in(&cache, "portile"), F_OK), 0);
 }

@@ -109,8 +109,7 @@ TEST(portile_kernels_caps_the_units)
     assert_units("cpu", NULL, "scalar");
     assert_units("opencl:0", NULL, "fma");
     portile_device *device = open_device("cpu");
-    op_call call;
-    assert_ok(sweep_call_prepare(device, &op_matmul, &call));
+    op_call call = make_sample(device, &op_matmul);
     assert_ok(op_run(&call));
     ck_assert_int_eq(strncmp(portile_last_kernel(), "scalar ", 7), 0);
     sweep_call_free(&call);

@@ -79,8 +79,7 @@ static portile_status receive(void *device, const ptl_gemm *product,
 
 static portile_tensor tensor_of(portile_device *device, const view *x)
 {
-    portile_tensor tensor;
-    assert_ok(portile_tensor_create(device, PORTILE_F16, 1, (int64_t[]){8192}, NULL, &tensor));
+    portile_tensor tensor = make_matrix(device, PORTILE_F16, 1, 8192, NULL);
     tensor.rank = x->rank;
     tensor.offset = x->offset;
     memcpy(tensor.shape, x->shape, sizeof x->shape);

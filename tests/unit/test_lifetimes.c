@@ -1,10 +1,7 @@
 /* Handles can be released in any order, with work still queued. */
 #include "tests/support.h"
 
-#include <dirent.h>
 #include <malloc.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 TEST(null_handles_are_accepted)
@@ -44,11 +41,12 @@ static void release(op_call *call, int handle)
         portile_buffer_release(call->owned[handle - FIRST_BUFFER]);
 }
 
-static void queue_calls(portile_device *device, const op_record *op, op_call *call)
+static op_call queue_calls(portile_device *device, const op_record *op)
 {
-    assert_ok(sweep_call_prepare(device, op, call));
+    const op_call call = make_sample(device, op);
     for (int i = 0; i < 5; i++)
-        assert_ok(op_run(call));
+        assert_ok(op_run(&call));
+    return call;
 }
 
 /* Releases either the outputs or all the rest. */
@@ -72,8 +70,8 @@ TEST_ON_EACH_DEVICE(the_outputs_outlive_everything_else)
         for (int step = 1; step < handles; step++) {
             /* The last call's outputs are all that keeps the device. */
             const bool is_last = op == op_count - 1 && step == handles - 1;
-            op_call call;
-            queue_calls(is_last ? device : portile_device_retain(device), op_list[op], &call);
+            op_call call =
+                queue_calls(is_last ? device : portile_device_retain(device), op_list[op]);
             release_in_steps(&call, op, step, false);
             ck_assert_msg(sweep_call_has_result(&call), "%s", call.op->name);
             release_in_steps(&call, op, step, true);
@@ -85,8 +83,7 @@ TEST_ON_EACH_DEVICE(any_handle_can_go_last_with_work_queued)
 {
     const int handles = count_handles(&op_blocksparse_matmul_backward);
     for (int first = 0; first < handles; first++) {
-        op_call call;
-        queue_calls(open_device(name), &op_blocksparse_matmul_backward, &call);
+        op_call call = queue_calls(open_device(name), &op_blocksparse_matmul_backward);
         for (int place = 0; place < handles; place++)
             release(&call, (first + place) % handles);
     }
@@ -98,8 +95,7 @@ TEST_ON_EACH_DEVICE(any_handle_can_go_last_with_work_queued)
 TEST_ON_EACH_DEVICE(a_retained_handle_survives_a_release)
 {
     portile_device *device = open_device(name);
-    op_call call;
-    assert_ok(sweep_call_prepare(device, &op_blocksparse_matmul, &call));
+    op_call call = make_sample(device, &op_blocksparse_matmul);
     ck_assert_ptr_eq(portile_layout_retain(call.layout), call.layout);
     for (int i = 0; i < 3; i++)
         ck_assert_ptr_eq(portile_buffer_retain(call.owned[i]), call.owned[i]);
@@ -117,17 +113,6 @@ typedef struct holdings {
     int threads, files;
 } holdings;
 
-static int count_entries(const char *path)
-{
-    DIR *listing = opendir(path);
-    ck_assert_ptr_nonnull(listing);
-    int count = 0;
-    while (readdir(listing))
-        count++;
-    closedir(listing);
-    return count;
-}
-
 static holdings measure_process(void)
 {
     const struct mallinfo2 heap = mallinfo2();
@@ -137,15 +122,11 @@ static holdings measure_process(void)
 
 static void run_cycles(int cycles)
 {
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    options.threads = 3;
     for (int cycle = 0; cycle < cycles; cycle++) {
-        portile_device *device = NULL;
-        assert_ok(portile_device_open("cpu", &options, &device));
+        portile_device *device = open_device_with("cpu", (portile_device_options){.threads = 3});
         assert_sample_works(device, op_list[cycle % op_count]);
         /* Large enough to start the threads. */
-        portile_tensor x;
-        assert_ok(portile_tensor_create(device, PORTILE_F32, 1, (int64_t[]){1 << 18}, NULL, &x));
+        const portile_tensor x = make_floats(device, 1 << 18, NULL);
         const portile_tensor one = make_floats(device, 1, (float[]){1});
         assert_ok(portile_copy(device, &one, &x, NULL));
         portile_device_release(device);

@@ -1,15 +1,11 @@
 /* Released buffers are reused within a bound, and a caller can't run far ahead of the device. */
-#include "cl/runtime/loader.h"
+#include "events.h"
 #include "src/hooks.h"
-#include "tests/support.h"
-
-#include <portile/opencl.h>
 
 #include <stdlib.h>
 #include <sys/resource.h>
 
 #define MIB (INT64_C(1) << 20)
-#define assert_cl(call) ck_assert_int_eq(call, CL_SUCCESS)
 
 enum { MOST_LAUNCHES = 4096 };
 
@@ -20,19 +16,13 @@ static struct {
     int launched, finished, most_unfinished;
 } watch;
 
-static bool is_complete(cl_event event)
-{
-    cl_int state = CL_QUEUED;
-    assert_cl(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
-    return state == CL_COMPLETE;
-}
-
 static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
                                  const size_t *offset, const size_t *items, const size_t *group,
                                  cl_uint wait_count, const cl_event *wait_list, cl_event *done)
 {
     ck_assert(!done && watch.launched < MOST_LAUNCHES);
-    while (watch.finished < watch.launched && is_complete(watch.launches[watch.finished]))
+    while (watch.finished < watch.launched &&
+           status_of(watch.launches[watch.finished]) == CL_COMPLETE)
         assert_cl(clReleaseEvent(watch.launches[watch.finished++]));
     if (watch.launched - watch.finished > watch.most_unfinished)
         watch.most_unfinished = watch.launched - watch.finished;
@@ -115,9 +105,7 @@ TEST(a_new_result_on_cpu_touches_no_new_pages)
 {
     enum { STEPS = 10, HUGE_PAGES = 20 };
     portile_device *device = open_device("cpu");
-    portile_tensor x;
-    assert_ok(
-        portile_tensor_create(device, PORTILE_F32, 1, (int64_t[]){HUGE_PAGES * MIB / 2}, NULL, &x));
+    portile_tensor x = make_floats(device, HUGE_PAGES * MIB / 2, NULL);
     count_up(&x, 3);
     const long before = page_faults();
     count_up(&x, STEPS);
@@ -173,17 +161,14 @@ TEST_ON_EACH_OPENCL_DEVICE(memory_that_the_caller_holds_is_never_reused)
 {
     portile_device *device = open_device(name);
     portile_tensor x = make_floats(device, 1, (float[]){7});
-    cl_mem memory = NULL;
-    assert_ok(portile_cl_get_buffer(x.buffer, &memory));
+    cl_mem memory = memory_of(x.buffer);
     assert_cl(clRetainMemObject(memory));
     for (int round = 0; round < 2; round++) {
         portile_tensor_release(&x);
         portile_tensor other = make_floats(device, 1, (float[]){8});
         assert_ok(portile_cl_wrap_buffer(device, memory, &x.buffer));
         assert_floats(&x, 1, (float[]){7});
-        cl_mem others = NULL;
-        assert_ok(portile_cl_get_buffer(other.buffer, &others));
-        ck_assert_ptr_ne(others, memory);
+        ck_assert_ptr_ne(memory_of(other.buffer), memory);
         portile_tensor_release(&other);
     }
     portile_tensor_release(&x);
@@ -263,25 +248,12 @@ TEST(results_too_large_for_the_pool_hold_the_caller_back)
     portile_device_release(device);
 }
 
-static cl_event make_gate(const portile_tensor *x)
-{
-    cl_mem memory = NULL;
-    cl_context context = NULL;
-    assert_ok(portile_cl_get_buffer(x->buffer, &memory));
-    assert_cl(
-        clGetMemObjectInfo(memory, CL_MEM_CONTEXT, sizeof(cl_context), (void *)&context, NULL));
-    cl_int error = 0;
-    cl_event gate = clCreateUserEvent(context, &error);
-    assert_cl(error);
-    return gate;
-}
-
 /* Any wait before the gate opens would never end. */
 TEST_ON_EACH_OPENCL_DEVICE(a_wait_list_suspends_the_holding_back)
 {
     portile_device *device = open_watched(name);
     portile_tensor x = make_zeros(device, 1);
-    cl_event gate = make_gate(&x);
+    cl_event gate = make_gate(x.buffer);
     add_often(&x, 1000, &(portile_cl_events){sizeof(portile_cl_events), 1, &gate, NULL});
     assert_cl(clSetUserEventStatus(gate, CL_COMPLETE));
     assert_ok(portile_device_wait(device));
@@ -304,7 +276,7 @@ LOOP_TEST(a_queue_that_the_caller_has_never_blocks, 2)
     if (!device)
         assert_ok(portile_cl_wrap_queue(queue, NULL, &device));
     portile_tensor x = make_zeros(device, 1);
-    cl_event gate = make_gate(&x);
+    cl_event gate = make_gate(x.buffer);
     assert_cl(clEnqueueBarrierWithWaitList(queue, 1, &gate, NULL));
     for (int i = 0; i < 1000; i++) {
         portile_tensor next = x;

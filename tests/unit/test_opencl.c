@@ -1,11 +1,6 @@
 /* The caller's own OpenCL queue, buffers and events, and what differs between drivers. */
-#include "cl/runtime/loader.h"
+#include "events.h"
 #include "src/hooks.h"
-#include "tests/support.h"
-
-#include <portile/opencl.h>
-
-#define assert_cl(call) ck_assert_int_eq(call, CL_SUCCESS)
 
 /* What an OpenCL program has before it meets Portile, and a device wrapped around its queue. */
 typedef struct caller {
@@ -67,13 +62,6 @@ static portile_tensor adopt(const caller *own, cl_mem memory, int64_t offset)
     return view;
 }
 
-static cl_mem memory_of(const portile_buffer *buffer)
-{
-    cl_mem memory = NULL;
-    assert_ok(portile_cl_get_buffer(buffer, &memory));
-    return memory;
-}
-
 TEST_ON_EACH_OPENCL_DEVICE(results_land_in_the_callers_memory)
 {
     const caller own = make_caller(name);
@@ -103,17 +91,21 @@ TEST_ON_EACH_OPENCL_DEVICE(results_land_in_the_callers_memory)
     portile_buffer_release(c.buffer);
 }
 
+/* Opens the gate, waits for `done`, and releases both. */
+static void finish(cl_event gate, cl_event done)
+{
+    assert_cl(clSetUserEventStatus(gate, CL_COMPLETE));
+    assert_cl(clWaitForEvents(1, &done));
+    assert_cl(clReleaseEvent(done));
+    assert_cl(clReleaseEvent(gate));
+}
+
 TEST_ON_EACH_OPENCL_DEVICE(a_device_is_released_while_an_event_holds_up_its_own_queue)
 {
     portile_device *device = open_device(name);
     portile_tensor x;
     assert_ok(portile_tensor_create(device, PORTILE_F32, 0, NULL, (float[]){1}, &x));
-    cl_context context = NULL;
-    assert_cl(clGetMemObjectInfo(memory_of(x.buffer), CL_MEM_CONTEXT, sizeof(cl_context),
-                                 (void *)&context, NULL));
-    cl_int error = 0;
-    cl_event gate = clCreateUserEvent(context, &error);
-    assert_cl(error);
+    cl_event gate = make_gate(x.buffer);
     cl_event done = NULL;
     const portile_cl_events events = {sizeof events, 1, &gate, &done};
     portile_elementwise_options options = PORTILE_ELEMENTWISE_OPTIONS_INIT;
@@ -122,26 +114,7 @@ TEST_ON_EACH_OPENCL_DEVICE(a_device_is_released_while_an_event_holds_up_its_own_
     portile_buffer_release(x.buffer);
     portile_device_release(device);
 
-    assert_cl(clSetUserEventStatus(gate, CL_COMPLETE));
-    assert_cl(clWaitForEvents(1, &done));
-    assert_cl(clReleaseEvent(done));
-    assert_cl(clReleaseEvent(gate));
-}
-
-static cl_int status_of(cl_event event)
-{
-    cl_int status = -1;
-    assert_cl(
-        clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
-    return status;
-}
-
-static cl_event make_gate(const caller *own)
-{
-    cl_int error = 0;
-    cl_event gate = clCreateUserEvent(own->context, &error);
-    assert_cl(error);
-    return gate;
+    finish(gate, done);
 }
 
 /* The first input gets its values on a second queue, from a write that a closed gate holds back. A
@@ -154,7 +127,7 @@ static void assert_call_waits(const caller *own, op_call *call)
     assert_ok(portile_buffer_read(call->owned[0], 0, values, sizeof values));
     assert_ok(portile_buffer_write(call->owned[0], 0, poison, sizeof poison));
     cl_command_queue side = make_queue(own, 0);
-    cl_event gate = make_gate(own);
+    cl_event gate = make_gate(call->owned[0]);
     cl_event written = NULL;
     cl_event done = NULL;
     assert_cl(clEnqueueWriteBuffer(side, memory_of(call->owned[0]), CL_FALSE, 0, sizeof values,
@@ -170,12 +143,9 @@ static void assert_call_waits(const caller *own, op_call *call)
     assert_cl(clFlush(own->queue));
     ck_assert_int_gt(status_of(done), CL_RUNNING);
 
-    assert_cl(clSetUserEventStatus(gate, CL_COMPLETE));
-    assert_cl(clWaitForEvents(1, &done));
+    finish(gate, done);
     assert_cl(clFinish(side));
-    assert_cl(clReleaseEvent(gate));
     assert_cl(clReleaseEvent(written));
-    assert_cl(clReleaseEvent(done));
     assert_cl(clReleaseCommandQueue(side));
 }
 
@@ -186,8 +156,7 @@ TEST_ON_EACH_OPENCL_DEVICE(operations_wait_for_events_and_never_block)
     for (int i = 0; i < COUNT(schedules); i++) {
         ptl_force(own.device, &schedules[i]);
         for (int op = 0; op < op_count; op++) {
-            op_call call;
-            assert_ok(sweep_call_prepare(own.device, op_list[op], &call));
+            op_call call = make_sample(own.device, op_list[op]);
             assert_call_waits(&own, &call);
             ck_assert_msg(sweep_call_has_result(&call), "%s", call.op->name);
             sweep_call_free(&call);
@@ -217,13 +186,13 @@ static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_ui
 }
 
 /* Returns the number of launches. */
-static int assert_done_follows_the_last_launch(const caller *own, op_call *call)
+static int assert_done_follows_the_last_launch(op_call *call)
 {
     assert_ok(op_run(call)); /* the first call may also test or set up a kernel */
     watch.launches = watch.held_launch = 0;
     assert_ok(op_run(call));
     watch.held_launch = 2 * watch.launches;
-    watch.gate = make_gate(own);
+    watch.gate = make_gate(call->owned[0]);
     cl_event done = NULL;
     const portile_cl_events events = {sizeof events, 0, NULL, &done};
     call->options.common.events = &events;
@@ -233,10 +202,7 @@ static int assert_done_follows_the_last_launch(const caller *own, op_call *call)
 
     assert_cl(clWaitForEvents(1, &watch.reached));
     ck_assert_msg(status_of(done) > CL_RUNNING, "%s", call->op->name);
-    assert_cl(clSetUserEventStatus(watch.gate, CL_COMPLETE));
-    assert_cl(clWaitForEvents(1, &done));
-    assert_cl(clReleaseEvent(done));
-    assert_cl(clReleaseEvent(watch.gate));
+    finish(watch.gate, done);
     assert_cl(clReleaseEvent(watch.reached));
     return watch.launches / 2;
 }
@@ -247,9 +213,8 @@ TEST_ON_EACH_OPENCL_DEVICE(the_completion_event_covers_every_launch)
     watch.driver = ptl_cl;
     ptl_cl.EnqueueNDRangeKernel = launch;
     for (int op = 0; op < op_count; op++) {
-        op_call call;
-        assert_ok(sweep_call_prepare(own.device, op_list[op], &call));
-        const int launches = assert_done_follows_the_last_launch(&own, &call);
+        op_call call = make_sample(own.device, op_list[op]);
+        const int launches = assert_done_follows_the_last_launch(&call);
         ck_assert_int_ge(launches, 1);
         ck_assert_int_ge(launches, call.op->examples->least_launches);
         ck_assert(sweep_call_has_result(&call));
@@ -263,8 +228,7 @@ TEST_ON_EACH_OPENCL_DEVICE(an_empty_operation_still_has_events)
 {
     const caller own = make_caller(name);
     for (int op = 0; op < op_count; op++) {
-        op_call call;
-        assert_ok(sweep_call_prepare(own.device, op_list[op], &call));
+        op_call call = make_sample(own.device, op_list[op]);
         for (int tensor = 0; tensor < OP_MAX_TENSORS; tensor++)
             call.tensors[tensor].shape[0] = 0;
         assert_call_waits(&own, &call);
@@ -278,10 +242,9 @@ TEST_ON_EACH_OPENCL_DEVICE(bad_events_are_refused)
 {
     const caller own = make_caller(name);
     const caller stranger = make_caller(name);
-    cl_event foreign = make_gate(&stranger);
+    cl_event foreign = clCreateUserEvent(stranger.context, NULL);
     assert_cl(clSetUserEventStatus(foreign, CL_COMPLETE));
-    op_call call;
-    assert_ok(sweep_call_prepare(own.device, &op_matmul, &call));
+    op_call call = make_sample(own.device, &op_matmul);
     cl_event done = NULL;
     portile_cl_events events = {0, 0, NULL, &done};
     call.options.matmul.events = &events;

@@ -3,11 +3,11 @@
 
 #include <portile/opencl.h>
 
+FIXTURE(open_cpu, close_cpu)
+
 LOOP_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail, op_count)
 {
-    portile_device *device = open_device("cpu");
-    op_call call;
-    assert_ok(sweep_call_prepare(device, op_list[_i], &call));
+    op_call call = make_sample(cpu_device, op_list[_i]);
     const size_t size = call.options.common.size;
     unsigned char *last_byte = (unsigned char *)&call.options + size + 7;
 
@@ -21,14 +21,11 @@ LOOP_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail, op_count)
     assert_ok(op_run(&call));
     ck_assert(sweep_call_has_result(&call));
     sweep_call_free(&call);
-    portile_device_release(device);
 }
 
 LOOP_TEST(null_means_the_defaults, op_count)
 {
-    portile_device *device = open_device("cpu");
-    op_call call;
-    assert_ok(sweep_call_prepare(device, op_list[_i], &call));
+    op_call call = make_sample(cpu_device, op_list[_i]);
     call.omits_options = true;
     /* The values of the optional outputs may depend on the options that a sample adjusts. */
     if (call.op->examples->adjust)
@@ -36,20 +33,16 @@ LOOP_TEST(null_means_the_defaults, op_count)
     assert_ok(op_run(&call));
     ck_assert(sweep_call_has_result(&call));
     sweep_call_free(&call);
-    portile_device_release(device);
 }
 
 LOOP_TEST(cpu_refuses_events, op_count)
 {
-    portile_device *device = open_device("cpu");
     const portile_cl_events events = PORTILE_CL_EVENTS_INIT;
-    op_call call;
-    assert_ok(sweep_call_prepare(device, op_list[_i], &call));
+    op_call call = make_sample(cpu_device, op_list[_i]);
     call.options.common.events = &events;
     assert_fails(op_run(&call), PORTILE_INVALID, "events");
     ck_assert(sweep_call_wrote_nothing(&call));
     sweep_call_free(&call);
-    portile_device_release(device);
 }
 
 TEST(device_options_may_be_larger)

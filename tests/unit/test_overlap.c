@@ -4,11 +4,13 @@
 #include "tests/sweep/numbers.h"
 #include "tests/sweep/tensor.h"
 
-static portile_tensor wrap_floats(portile_device *device, float *data, int64_t count)
+FIXTURE(open_cpu, close_cpu)
+
+static portile_tensor wrap_floats(float *data, int64_t count)
 {
     portile_buffer *buffer = NULL;
     portile_tensor view;
-    assert_ok(portile_buffer_wrap(device, data, count * 4, &buffer));
+    assert_ok(portile_buffer_wrap(cpu_device, data, count * 4, &buffer));
     assert_ok(portile_tensor_view(buffer, PORTILE_F32, 0, 1, &count, NULL, &view));
     return view;
 }
@@ -16,21 +18,20 @@ static portile_tensor wrap_floats(portile_device *device, float *data, int64_t c
 TEST(two_buffers_can_wrap_the_same_memory)
 {
     float data[8] = {1, 2, 3, 4, 5, 6, 7, 8};
-    portile_device *device = open_device("cpu");
-    const portile_tensor first = wrap_floats(device, data, 4);
-    const portile_tensor same = wrap_floats(device, data, 4);
-    const portile_tensor shifted = wrap_floats(device, data + 3, 4);
-    const portile_tensor next = wrap_floats(device, data + 4, 4);
-    assert_fails(portile_add(device, &first, &first, &shifted, NULL), PORTILE_INVALID, "overlaps");
-    assert_fails(portile_copy(device, &shifted, &first, NULL), PORTILE_INVALID, "overlaps");
-    assert_ok(portile_add(device, &first, &next, &same, NULL));
+    const portile_tensor first = wrap_floats(data, 4);
+    const portile_tensor same = wrap_floats(data, 4);
+    const portile_tensor shifted = wrap_floats(data + 3, 4);
+    const portile_tensor next = wrap_floats(data + 4, 4);
+    assert_fails(portile_add(cpu_device, &first, &first, &shifted, NULL), PORTILE_INVALID,
+                 "overlaps");
+    assert_fails(portile_copy(cpu_device, &shifted, &first, NULL), PORTILE_INVALID, "overlaps");
+    assert_ok(portile_add(cpu_device, &first, &next, &same, NULL));
     assert_floats(&first, 4, (float[]){6, 8, 10, 12});
     assert_floats(&next, 4, (float[]){5, 6, 7, 8});
     portile_buffer_release(first.buffer);
     portile_buffer_release(same.buffer);
     portile_buffer_release(shifted.buffer);
     portile_buffer_release(next.buffer);
-    portile_device_release(device);
 }
 
 static portile_tensor columns(const portile_tensor *matrix, int64_t start, int64_t step)
@@ -43,9 +44,7 @@ static portile_tensor columns(const portile_tensor *matrix, int64_t start, int64
 TEST_ON_EACH_DEVICE(views_of_one_matrix_may_interleave)
 {
     portile_device *device = open_device(name);
-    portile_tensor matrix;
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, (int64_t[]){2, 4},
-                                    (float[]){1, 2, 0, 0, 3, 4, 0, 0}, &matrix));
+    const portile_tensor matrix = make_matrix(device, F32, 2, 4, (float[]){1, 2, 0, 0, 3, 4, 0, 0});
     const portile_tensor left = columns(&matrix, 0, 1);
     const portile_tensor right = columns(&matrix, 2, 1);
     assert_ok(portile_matmul(device, &left, &left, &right, NULL));
@@ -70,21 +69,19 @@ TEST_ON_EACH_DEVICE(views_of_one_matrix_may_interleave)
 TEST(large_interleaved_views_are_decided)
 {
     /* Queries, keys and values of a (batch, seq, 3, head, dim) projection. */
-    portile_device *device = open_device("cpu");
     portile_tensor fused;
     portile_tensor parts[3];
-    assert_ok(portile_tensor_create(device, PORTILE_F16, 5, (int64_t[]){7, 501, 3, 12, 40}, NULL,
-                                    &fused));
+    assert_ok(portile_tensor_create(cpu_device, PORTILE_F16, 5, (int64_t[]){7, 501, 3, 12, 40},
+                                    NULL, &fused));
     for (int i = 0; i < 3; i++) {
         assert_ok(portile_tensor_slice(&fused, 2, i, 1, 1, &parts[i]));
         assert_ok(portile_tensor_transpose(&parts[i], 1, 3, &parts[i]));
     }
-    assert_ok(portile_add(device, &parts[0], &parts[2], &parts[1], NULL));
+    assert_ok(portile_add(cpu_device, &parts[0], &parts[2], &parts[1], NULL));
     parts[1].offset++;
-    assert_fails(portile_add(device, &parts[0], &parts[2], &parts[1], NULL), PORTILE_INVALID,
+    assert_fails(portile_add(cpu_device, &parts[0], &parts[2], &parts[1], NULL), PORTILE_INVALID,
                  "overlaps b");
     portile_buffer_release(fused.buffer);
-    portile_device_release(device);
 }
 
 enum { ARENA_HALVES = 2048 }; /* 16-bit places, the grain at which mixed types can meet */
@@ -120,8 +117,7 @@ TEST(small_random_views_agree_with_brute_force)
 {
     enum { TRIALS = 100000 };
     static float arena[ARENA_HALVES / 2];
-    portile_device *device = open_device("cpu");
-    portile_buffer *buffer = wrap_floats(device, arena, COUNT(arena)).buffer;
+    portile_buffer *buffer = wrap_floats(arena, COUNT(arena)).buffer;
     sweep_random random = {7};
     int overlapping = 0;
     for (int trial = 0; trial < TRIALS; trial++) {
@@ -134,14 +130,13 @@ TEST(small_random_views_agree_with_brute_force)
         const bool overlaps = meets(&out, written, true) || meets(&in, written, false);
         overlapping += overlaps;
         /* Views this small are always within reach of the library's bounded search. */
-        if (portile_copy(device, &in, &out, NULL) != (overlaps ? PORTILE_INVALID : PORTILE_OK))
+        if (portile_copy(cpu_device, &in, &out, NULL) != (overlaps ? PORTILE_INVALID : PORTILE_OK))
             ck_abort_msg("trial %d: %s", trial,
                          overlaps ? "an overlap was accepted" : portile_last_error());
     }
     ck_assert_int_gt(overlapping, TRIALS / 10);
     ck_assert_int_lt(overlapping, TRIALS - TRIALS / 10);
     portile_buffer_release(buffer);
-    portile_device_release(device);
 }
 
 /* Marks a view's bytes, and returns whether any was marked already. */

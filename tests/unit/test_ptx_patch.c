@@ -56,5 +56,5 @@ LOOP_TEST(target_becomes_sm_90a_and_marks_go, COUNT(accepted))
 LOOP_TEST(foreign_or_comment_free_binary_is_refused_untouched, COUNT(refused))
 {
     assert_patch(refused[_i], PORTILE_UNSUPPORTED, refused[_i]);
-    ck_assert_ptr_nonnull(strstr(portile_last_error(), "not PTX for sm_90"));
+    assert_says(portile_last_error(), "not PTX for sm_90");
 }

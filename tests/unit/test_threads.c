@@ -178,7 +178,7 @@ TEST(each_thread_has_its_own_last_error)
     ck_assert_int_eq(pthread_create(&thread, NULL, fail_differently, &verdict), 0);
     ck_assert_int_eq(pthread_join(thread, NULL), 0);
     ck_assert(verdict);
-    ck_assert_ptr_nonnull(strstr(portile_last_error(), "portile_device_wait"));
+    assert_says(portile_last_error(), "portile_device_wait");
     portile_device_release(device);
 }
 
@@ -215,8 +215,7 @@ TEST_IN_CASE("fork", cpu_works_in_a_forked_child, 1)
 {
     portile_device *device = open_with_threads("cpu");
     ck_assert_int_eq(count_wrong_results(device, 0), 0);
-    op_call call;
-    assert_ok(sweep_call_prepare(device, &op_blocksparse_matmul, &call));
+    op_call call = make_sample(device, &op_blocksparse_matmul);
     assert_in_child(the_inherited_cpu_works, &call);
     ck_assert(the_inherited_cpu_works(&call));
 }
@@ -239,8 +238,7 @@ static bool opencl_is_lost(op_call *call)
 
 static void assert_is_lost_only_in_a_child(const char *name)
 {
-    op_call call;
-    assert_ok(sweep_call_prepare(open_device(name), &op_blocksparse_matmul, &call));
+    op_call call = make_sample(open_device(name), &op_blocksparse_matmul);
     assert_ok(op_run(&call));
     assert_ok(portile_device_wait(call.device));
     assert_in_child(opencl_is_lost, &call);

@@ -1,23 +1,15 @@
 /* Buffers, the helpers that make views, and reading and writing through views. */
 #include "tests/support.h"
-#include "tests/sweep/numbers.h"
 #include "tests/sweep/tensor.h"
 
 #include <stdlib.h>
 
 static const float counting[12] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
 
-static portile_tensor make_3_by_4(portile_device *device)
-{
-    portile_tensor matrix;
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, (int64_t[]){3, 4}, counting, &matrix));
-    return matrix;
-}
-
 TEST_ON_EACH_DEVICE(helpers_select_the_right_elements)
 {
     portile_device *device = open_device(name);
-    const portile_tensor matrix = make_3_by_4(device);
+    const portile_tensor matrix = make_matrix(device, F32, 3, 4, counting);
     assert_floats(&matrix, 12, counting);
     portile_tensor view;
     assert_ok(portile_tensor_transpose(&matrix, 0, -1, &view));
@@ -43,7 +35,7 @@ TEST_ON_EACH_DEVICE(helpers_select_the_right_elements)
 TEST(reshaping_keeps_the_order_or_refuses)
 {
     portile_device *device = open_device("cpu");
-    portile_tensor matrix = make_3_by_4(device);
+    portile_tensor matrix = make_matrix(device, F32, 3, 4, counting);
     portile_tensor view;
     assert_ok(portile_tensor_reshape(&matrix, 4, (int64_t[]){2, 1, 3, 2}, &view));
     assert_floats(&view, 12, counting);
@@ -78,7 +70,7 @@ TEST(reshaping_keeps_the_order_or_refuses)
 TEST(helpers_refuse_bad_arguments)
 {
     portile_device *device = open_device("cpu");
-    const portile_tensor matrix = make_3_by_4(device);
+    const portile_tensor matrix = make_matrix(device, F32, 3, 4, counting);
     portile_tensor view;
     assert_fails(portile_tensor_transpose(&matrix, 0, 2, &view), PORTILE_INVALID, "axis1 is 2");
     assert_fails(portile_tensor_transpose(&matrix, -3, 0, &view), PORTILE_INVALID, "axis0 is -3");
@@ -215,10 +207,8 @@ TEST_ON_EACH_DEVICE(any_view_can_be_written_and_read)
 TEST_ON_EACH_DEVICE(a_view_may_be_larger_than_the_work_space)
 {
     static const op_shape shapes[] = {SHAPE(1501, 1499), SHAPE(2, 1100003), SHAPE(2, 1100, 2001)};
-    portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;
-    options.workspace_bytes = 4 << 20;
-    portile_device *device = NULL;
-    assert_ok(portile_device_open(name, &options, &device));
+    portile_device *device =
+        open_device_with(name, (portile_device_options){.workspace_bytes = 4 << 20});
     assert_round_trip(device, PORTILE_F32, &shapes[0], TRANSPOSED);
     assert_round_trip(device, PORTILE_F32, &shapes[1], REVERSED);
     assert_round_trip(device, PORTILE_F16, &shapes[2], ALIGN_4);
