@@ -1,7 +1,7 @@
 /* Times a process's way to its first result on an OpenCL device, apart from the driver's own start.
  * Run it twice: the first run fills the caches. */
 #include "bench/cli/cli.h"
-#include "cl/runtime/hardware.h"
+#include "cl/runtime/listing.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -6,6 +6,7 @@
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/call.h"
 #include "cl/runtime/layout_tables.h"
+#include "cl/runtime/listing.h"
 #include "cl/softmax/softmax.h"
 #include "cl/taylor/taylor.h"
 #include "open.h"

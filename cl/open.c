@@ -5,6 +5,7 @@
 #include "cl/gemm/self_test.h"
 #include "cl/gemm/tuning/tuning.h"
 #include "cl/runtime/backlog.h"
+#include "cl/runtime/listing.h"
 #include "cl/runtime/program.h"
 #include "cl/runtime/tensor_maps.h"
 

@@ -17,21 +17,21 @@ static int compare_ranked(const void *left, const void *right)
     return (a->cycles > b->cycles) - (a->cycles < b->cycles);
 }
 
-static void rank_candidates(fixture *loaded, const ptl_cl_unit *own_unit, survey *found)
+static void rank_candidates(fixture *loaded, const ptl_cl_gemm_unit *own_unit, survey *found)
 {
     const target *where = loaded->portile.where;
     ptl_cl_space *space = &found->candidates;
     ptl_cl_list_space(where->device->state, ptl_cl_has_sparse_operand((int)found->products.mode),
                       space);
     /* As in the model: what a matrix unit takes as it is stays on one. */
-    const bool needs_matrix_unit = own_unit != ptl_cl_units && !own_unit->splits_operands;
+    const bool needs_matrix_unit = own_unit != ptl_cl_gemm_units && !own_unit->splits_operands;
     ranked serving[PTL_CL_SPACE_SIZE];
     size_t count = 0;
     for (const ptl_tile *tile = space->tiles; tile < space->tiles + space->count; tile++) {
         ptl_cl_dry_run seen = {0};
         impose_choice(where, &found->products, &(ptl_cl_choice){*tile, 0});
         if (run_dry(loaded, &seen) == OUTCOME_OK && seen.plan.is_tuned &&
-            !(needs_matrix_unit && seen.plan.config.unit == ptl_cl_units) &&
+            !(needs_matrix_unit && seen.plan.config.unit == ptl_cl_gemm_units) &&
             !ptl_cl_same_tile(tile, &found->own.tile))
             serving[count++] = (ranked){*tile, seen.cycles};
     }

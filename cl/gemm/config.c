@@ -29,7 +29,7 @@ static int nvidia_register_cap(int items, int occupancy)
 static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config,
                             ptl_cl_spec *spec)
 {
-    const ptl_cl_unit *unit = config->unit;
+    const ptl_cl_gemm_unit *unit = config->unit;
     const ptl_tile *tile = &config->tile;
     ptl_cl_define(spec, "A_K_MAJOR", config->a_k_major);
     ptl_cl_define(spec, "B_K_MAJOR", config->b_k_major);
@@ -65,7 +65,7 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
 
 ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config)
 {
-    const ptl_cl_unit *unit = config->unit;
+    const ptl_cl_gemm_unit *unit = config->unit;
     const ptl_tile *tile = &config->tile;
     ptl_cl_spec spec = {.root = &ptl_cl_gemm_cpu_loop_root,
                         .kernels = {"gemm"},

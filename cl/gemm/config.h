@@ -6,7 +6,7 @@
 
 /* All that is fixed when a GEMM kernel is compiled. What a unit doesn't depend on stays 0. */
 typedef struct ptl_cl_gemm_config {
-    const ptl_cl_unit *unit;
+    const ptl_cl_gemm_unit *unit;
     ptl_tile tile;
     portile_dtype dtype;
     int mode;

@@ -84,7 +84,7 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
                                    ptl_cl_gemm *arguments, cl_mem c)
 {
     const ptl_cl_device *device = call->device;
-    const ptl_cl_unit *unit = plan->config.unit;
+    const ptl_cl_gemm_unit *unit = plan->config.unit;
     const ptl_tile *tile = &plan->config.tile;
     ptl_cl_launch launch = {.kernel = program->kernels[0],
                             .arguments = arguments,

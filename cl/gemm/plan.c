@@ -51,7 +51,7 @@ static bool draft_pipeline(search *s)
 /* Fills in what all of a unit's tiles share. False if it can't run the product. */
 static bool draft_unit(search *s, int index)
 {
-    const ptl_cl_unit *unit = &ptl_cl_units[index];
+    const ptl_cl_gemm_unit *unit = &ptl_cl_gemm_units[index];
     if (s->device->unit_local_bytes[index] == 0 || !unit->serves(&s->given->gemm))
         return false;
     s->problem = s->given;
@@ -210,7 +210,7 @@ static portile_status consider_unit(search *s, int index)
 static portile_status consider_given_tile(search *s, const ptl_tile *tile)
 {
     for (int index = 0; tile->unit && index < PTL_CL_UNITS; index++) {
-        if (strcmp(tile->unit, ptl_cl_units[index].name) == 0 && draft_unit(s, index))
+        if (strcmp(tile->unit, ptl_cl_gemm_units[index].name) == 0 && draft_unit(s, index))
             return consider_tile(s, tile);
     }
     return PORTILE_OK;

@@ -95,7 +95,7 @@ static portile_status test_product(ptl_cl_device *device, portile_dtype dtype,
 /* The tile that takes the most local memory, since what the driver grants of that is unofficial. */
 static ptl_tile largest_tile(const ptl_cl_device *device, int index)
 {
-    const ptl_cl_unit *unit = &ptl_cl_units[index];
+    const ptl_cl_gemm_unit *unit = &ptl_cl_gemm_units[index];
     ptl_tile tiles[PTL_CL_UNIT_TILES];
     const int count = ptl_cl_own_tiles(device, index, tiles);
     ptl_tile largest = {0};
@@ -112,7 +112,7 @@ static portile_status test_unit(ptl_cl_device *device, int index)
     const ptl_tile tile = largest_tile(device, index);
     if (!tile.unit)
         return ptl_fail(PORTILE_UNSUPPORTED, "none of its tiles fits the device");
-    const ptl_cl_unit *unit = &ptl_cl_units[index];
+    const ptl_cl_gemm_unit *unit = &ptl_cl_gemm_units[index];
     const int bytes = ELEMENTS * ptl_dtype_size(unit->test_dtypes[0]);
     void *host = malloc((size_t)bytes);
     if (!host)
@@ -140,7 +140,7 @@ static portile_status test_aside(ptl_cl_device *device, int index)
     cl_command_queue usual = device->queue;
     device->queue = own;
     portile_status status = test_unit(device, index);
-    if (status == PORTILE_OK && ptl_cl_units[index].root == &ptl_cl_gemm_unit_matrix_root)
+    if (status == PORTILE_OK && ptl_cl_gemm_units[index].root == &ptl_cl_gemm_unit_matrix_root)
         status = ptl_cl_test_tile_layer(device);
     /* The next queue shares the work space and the tensor maps with this one. */
     if (status != PORTILE_OK)
@@ -156,8 +156,8 @@ void ptl_cl_self_test(ptl_cl_device *device, int unit)
     while (*local_bytes > 0 && test_aside(device, unit) != PORTILE_OK) {
         ptl_log(PORTILE_LOG_WARNING,
                 "%s: the unit %s fails its self-test with %d KiB of local memory: %s",
-                device->hardware.info.name, ptl_cl_units[unit].name, (int)(*local_bytes / 1024),
-                ptl_error_sentence());
+                device->hardware.info.name, ptl_cl_gemm_units[unit].name,
+                (int)(*local_bytes / 1024), ptl_error_sentence());
         const int64_t reported = device->hardware.local_bytes;
         *local_bytes = *local_bytes > reported && !atomic_load(&device->is_lost) ? reported : 0;
     }

@@ -205,7 +205,7 @@ static int split_stage_bytes(const ptl_tile *tile)
      .test_dtypes = {PORTILE_F16, PORTILE_BF16}, \
      .loads_patches = true}
 
-const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
+const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_UNITS] = {
     {.name = "fma",
      .root = &ptl_cl_gemm_unit_fma_root,
      .tiles = fma_tiles,
@@ -251,7 +251,7 @@ const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS] = {
     MATRIX_UNIT(dpas, PTL_CL_DPAS_16),
 };
 
-const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes)
+const ptl_tile *ptl_cl_tiles_within(const ptl_cl_gemm_unit *unit, int64_t local_bytes)
 {
     if (unit->tiles != mma_tiles || local_bytes >= HOPPER_LOCAL_BYTES)
         return unit->tiles;
@@ -276,14 +276,14 @@ int ptl_cl_staged_squares(const ptl_tile *tile)
                : 2;
 }
 
-int ptl_cl_tile_items(const ptl_cl_unit *unit, const ptl_tile *tile)
+int ptl_cl_tile_items(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
 {
     if (ptl_cl_is_cpu_tile(tile))
         return 1;
     return count_warp_tiles(tile) * unit->lanes;
 }
 
-int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile)
+int64_t ptl_cl_tile_local_bytes(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
 {
     /* The three arrays of cpu_loop.cl. */
     if (ptl_cl_is_cpu_tile(tile))
@@ -302,13 +302,14 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
 {
     return ptl_cl_is_cpu_tile(tile) == ptl_cl_uses_cpu_configuration(device) &&
            (!device->hardware.is_llvmpipe || ptl_cl_suits_llvmpipe(tile)) &&
-           ptl_cl_tile_local_bytes(&ptl_cl_units[unit], tile) <= device->unit_local_bytes[unit] &&
-           ptl_cl_tile_items(&ptl_cl_units[unit], tile) <= device->hardware.max_items;
+           ptl_cl_tile_local_bytes(&ptl_cl_gemm_units[unit], tile) <=
+               device->unit_local_bytes[unit] &&
+           ptl_cl_tile_items(&ptl_cl_gemm_units[unit], tile) <= device->hardware.max_items;
 }
 
 int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES])
 {
-    const ptl_cl_unit *owner = &ptl_cl_units[unit];
+    const ptl_cl_gemm_unit *owner = &ptl_cl_gemm_units[unit];
     const int64_t shared_bytes = ptl_cl_shared_bytes(&device->hardware);
     int count = 0;
     for (const ptl_tile *tile = ptl_cl_tiles_within(owner, device->unit_local_bytes[unit]);

@@ -7,7 +7,7 @@
 
 #define PTL_CL_UNIT_TILES 8 /* the most in one table */
 
-typedef struct ptl_cl_unit {
+typedef struct ptl_cl_gemm_unit {
     const char *name;
     const ptl_cl_root *root;
     const ptl_tile *tiles; /* where local memory is ample; ends in one with no unit */
@@ -21,10 +21,10 @@ typedef struct ptl_cl_unit {
     bool splits_operands;         /* or, for tf32, rounds them */
     bool is_pipelined;            /* runs gemm/hopper/pipeline.cl */
     bool needs_sm_90a;
-} ptl_cl_unit;
+} ptl_cl_gemm_unit;
 
 /* In the order of runtime/units.h. */
-extern const ptl_cl_unit ptl_cl_units[PTL_CL_UNITS];
+extern const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_UNITS];
 
 static inline bool ptl_cl_is_cpu_tile(const ptl_tile *tile)
 {
@@ -32,25 +32,25 @@ static inline bool ptl_cl_is_cpu_tile(const ptl_tile *tile)
 }
 
 /* See gemm/hopper/split_feed.cl. */
-static inline bool ptl_cl_packs_panels(const ptl_cl_unit *unit, const ptl_tile *tile)
+static inline bool ptl_cl_packs_panels(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
 {
     return unit->splits_operands && tile->stages > 2;
 }
 
-static inline int ptl_cl_flush_k(const ptl_cl_unit *unit, const ptl_gemm *gemm)
+static inline int ptl_cl_flush_k(const ptl_cl_gemm_unit *unit, const ptl_gemm *gemm)
 {
     return gemm->c.dtype == PORTILE_F32 ? unit->f32_flush_k : unit->flush_k;
 }
 
 /* The unit's table of tiles for work-groups that may take `local_bytes`. */
-const ptl_tile *ptl_cl_tiles_within(const ptl_cl_unit *unit, int64_t local_bytes);
+const ptl_tile *ptl_cl_tiles_within(const ptl_cl_gemm_unit *unit, int64_t local_bytes);
 
 /* The 64 x 64 squares of 16-bit results that a pipelined warp group has room for. */
 int ptl_cl_staged_squares(const ptl_tile *tile);
 
 /* The work-items that hold accumulators. */
-int ptl_cl_tile_items(const ptl_cl_unit *unit, const ptl_tile *tile);
-int64_t ptl_cl_tile_local_bytes(const ptl_cl_unit *unit, const ptl_tile *tile);
+int ptl_cl_tile_items(const ptl_cl_gemm_unit *unit, const ptl_tile *tile);
+int64_t ptl_cl_tile_local_bytes(const ptl_cl_gemm_unit *unit, const ptl_tile *tile);
 
 /* Whether the device's limits and configuration admit a tile of unit number `unit`. */
 bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *tile);

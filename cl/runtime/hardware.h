@@ -1,4 +1,4 @@
-/* The OpenCL devices of this machine, and what each reports about itself. */
+/* What an OpenCL device reports about itself. */
 #ifndef PTL_CL_HARDWARE_H
 #define PTL_CL_HARDWARE_H
 
@@ -25,14 +25,5 @@ static inline bool ptl_cl_wants_cpu_kernels(const ptl_cl_hardware *hardware)
 {
     return hardware->info.kind == PORTILE_DEVICE_CPU && !hardware->is_software_gpu;
 }
-
-/* Lists the devices on first use, logging why any is missing. One that a shortage of memory left
- * out is looked for again, and goes at the end. */
-int ptl_cl_hardware_count(void);
-const char *ptl_cl_hardware_omissions(void);
-const ptl_cl_hardware *ptl_cl_hardware_at(int index);
-
-/* For any device, a sub-device too. */
-portile_status ptl_cl_query_hardware(cl_device_id id, ptl_cl_hardware *hardware);
 
 #endif

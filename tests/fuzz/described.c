@@ -29,10 +29,10 @@ void require_sound_plan(const ptl_cl_device *device, const ptl_gemm *gemm)
     ptl_cl_describe(gemm, &problem);
     ptl_cl_plan plan;
     REQUIRE(ptl_cl_make_plan(device, &problem, &plan) == PORTILE_OK);
-    const ptl_cl_unit *unit = plan.config.unit;
+    const ptl_cl_gemm_unit *unit = plan.config.unit;
     const ptl_tile *tile = &plan.config.tile;
     REQUIRE(unit && unit->serves(gemm));
-    REQUIRE(ptl_cl_admits_tile(device, (int)(unit - ptl_cl_units), tile));
+    REQUIRE(ptl_cl_admits_tile(device, (int)(unit - ptl_cl_gemm_units), tile));
     REQUIRE(plan.tiles > 0 && plan.slices >= 1 && plan.slices <= PTL_CL_MAX_SLICES);
     if (!plan.tables)
         REQUIRE(plan.tiles_m * tile->m >= problem.gemm.m &&

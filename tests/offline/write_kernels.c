@@ -56,7 +56,7 @@ static void write_file(const ptl_cl_hardware *hardware, ptl_cl_spec spec, const 
 /* False if the unit doesn't run that form. */
 static bool complete_config(ptl_cl_gemm_config *config, int turn)
 {
-    const ptl_cl_unit *unit = config->unit;
+    const ptl_cl_gemm_unit *unit = config->unit;
     const bool has_16_bits_only = unit->copies_by_width || unit->is_pipelined;
     const bool is_pairs = config->mode == PTL_CL_PAIRS;
     if (ptl_cl_packs_panels(unit, &config->tile) && !is_pairs && config->mode != PTL_CL_DENSE)
@@ -100,7 +100,7 @@ static void write_gemm(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config
 
 static void write_unit(const ptl_cl_hardware *hardware, int index, int64_t local_bytes)
 {
-    const ptl_cl_unit *unit = &ptl_cl_units[index];
+    const ptl_cl_gemm_unit *unit = &ptl_cl_gemm_units[index];
     ptl_cl_device device = {.hardware = *hardware};
     device.unit_local_bytes[index] = local_bytes;
     ptl_tile tiles[PTL_CL_UNIT_TILES];

@@ -51,7 +51,7 @@ static bool suits_wgmma(const ptl_tile *t, bool is_sparse)
            sums <= 128 && t->stages >= 2 && t->stages <= 12 && t->occupancy <= (may_share ? 2 : 1);
 }
 
-static bool is_own(const ptl_cl_unit *unit, const ptl_tile *tile)
+static bool is_own(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
 {
     bool is_listed = false;
     for (const ptl_tile *own = unit->tiles; own->unit; own++)
@@ -59,7 +59,7 @@ static bool is_own(const ptl_cl_unit *unit, const ptl_tile *tile)
     return is_listed;
 }
 
-static bool suits(const ptl_cl_unit *unit, const ptl_tile *tile, bool is_sparse)
+static bool suits(const ptl_cl_gemm_unit *unit, const ptl_tile *tile, bool is_sparse)
 {
     if (unit->is_pipelined)
         return suits_wgmma(tile, is_sparse);
@@ -74,7 +74,8 @@ START_TEST(hoppers_candidates_suit_their_kernels)
 {
     const bool is_sparse = _i;
     const ptl_cl_space found = candidates_on(PORTILE_DEVICE_GPU, 90, 48 * 1024, is_sparse);
-    for (const ptl_cl_unit *unit = ptl_cl_units; unit < ptl_cl_units + PTL_CL_UNITS; unit++) {
+    for (const ptl_cl_gemm_unit *unit = ptl_cl_gemm_units; unit < ptl_cl_gemm_units + PTL_CL_UNITS;
+         unit++) {
         int count = 0;
         for (const ptl_tile *tile = found.tiles; tile < found.tiles + found.count; tile++) {
             if (strcmp(tile->unit, unit->name) != 0)
@@ -105,12 +106,12 @@ START_TEST(other_devices_get_only_fma_within_their_memory)
     for (const ptl_tile *tile = found.tiles; tile < found.tiles + found.count; tile++) {
         ck_assert_str_eq(tile->unit, "fma");
         /* The library runs its own tiles even where fewer are resident than they hope for. */
-        const int occupancy = is_own(ptl_cl_units, tile) ? 1 : tile->occupancy;
-        ck_assert_int_le(ptl_cl_tile_local_bytes(ptl_cl_units, tile) * occupancy, local_bytes);
+        const int occupancy = is_own(ptl_cl_gemm_units, tile) ? 1 : tile->occupancy;
+        ck_assert_int_le(ptl_cl_tile_local_bytes(ptl_cl_gemm_units, tile) * occupancy, local_bytes);
         if (on_cpu)
             ck_assert(tile->stages == 1 && tile->m % 24 + tile->n % 16 + tile->k % 8 == 0);
         else
-            ck_assert(suits(ptl_cl_units, tile, false));
+            ck_assert(suits(ptl_cl_gemm_units, tile, false));
     }
 }
 END_TEST

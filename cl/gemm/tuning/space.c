@@ -19,7 +19,7 @@ typedef struct lister {
     bool has_sparse_operand;
     int64_t shared_bytes; /* the local memory of one compute unit */
     int index;            /* of the unit at hand */
-    const ptl_cl_unit *unit;
+    const ptl_cl_gemm_unit *unit;
     ptl_cl_space *found;
 } lister;
 
@@ -224,7 +224,7 @@ void ptl_cl_list_space(const ptl_cl_device *device, bool has_sparse_operand, ptl
                 .shared_bytes = ptl_cl_shared_bytes(&device->hardware),
                 .found = space};
     for (s.index = 0; s.index < PTL_CL_UNITS; s.index++) {
-        s.unit = &ptl_cl_units[s.index];
+        s.unit = &ptl_cl_gemm_units[s.index];
         if (device->unit_local_bytes[s.index] == 0)
             continue;
         ptl_tile own[PTL_CL_UNIT_TILES];

@@ -1,4 +1,4 @@
-#include "hardware.h"
+#include "listing.h"
 
 #include "nvidia.h"
 #include "src/core/problem.h"
