@@ -100,4 +100,4 @@ if is_variable('portile_command')
 endif
 
 # For offline/compile.py, which CI runs.
-executable('write_kernels', 'offline/write_kernels.c', dependencies: portile_private_dep)
+executable('write_kernels', 'offline/write_kernels.c', dependencies: sweep_dep)

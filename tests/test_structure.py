@@ -71,6 +71,14 @@ class Structure(unittest.TestCase):
         ]
         self.assertEqual(strays, [])
 
+    def test_inline_ptx_stands_only_where_a_self_test_runs_it(self):
+        folders = {
+            path.parent.relative_to(ROOT).as_posix()
+            for path in (ROOT / "cl").rglob("*.cl")
+            if "__asm__" in path.read_text(encoding="ascii")
+        }
+        self.assertEqual(folders, {"cl/tile", "cl/gemm/hopper"})
+
 
 if __name__ == "__main__":
     unittest.main()

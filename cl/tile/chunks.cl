@@ -62,7 +62,8 @@ INLINE const __global element *step_to(tile_shape shape, global_tile *from, int 
 
 INLINE bool is_whole(tile_shape shape, int2 left)
 {
-    return left.x >= own_lines(shape) && left.y >= shape.chunk;
+    /* One comparison, since two make fma's largest tile spill. */
+    return min(left.x - own_lines(shape), left.y - shape.chunk) >= 0;
 }
 
 /* Loads chunks of one or four elements into registers, with zeros for what doesn't exist. Four

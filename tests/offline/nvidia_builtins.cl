@@ -19,8 +19,19 @@
 #define isfinite(x) (fabs(x) < INFINITY)
 #define select(otherwise, chosen, where) ((where) ? (chosen) : (otherwise))
 #define fma(a, b, c) __builtin_fmaf(a, b, c)
+#define exp2(x) power_of_2(x)
 #define convert_uint4(x) __builtin_convertvector(x, uint4)
 #define convert_ushort4(x) __builtin_convertvector(x, ushort4)
+
+static inline __attribute__((overloadable)) float power_of_2(float x)
+{
+    return __nvvm_ex2_approx_f(x);
+}
+
+static inline __attribute__((overloadable)) float4 power_of_2(float4 x)
+{
+    return (float4)(exp2(x.x), exp2(x.y), exp2(x.z), exp2(x.w));
+}
 
 typedef _Float16 four_halves __attribute__((ext_vector_type(4)));
 #define vload_half(index, from) __builtin_load_halff((from) + (index))

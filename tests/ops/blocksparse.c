@@ -1,5 +1,6 @@
 /* The records of block-sparse matmul and of its gradients. */
 #include "gemm/reference.h"
+#include "programs.h"
 #include "refusal.h"
 #include "tests/fuzz/draft.h"
 
@@ -177,6 +178,7 @@ const op_record op_blocksparse_matmul = {
     .refusals = refusals,
     .group = &blocksparse_group,
     .draft = draft,
+    .programs = gemm_programs,
 };
 
 const op_record op_blocksparse_matmul_backward = {
@@ -195,4 +197,5 @@ const op_record op_blocksparse_matmul_backward = {
     .refusals = backward_refusals,
     .group = &gradients_group,
     .draft = draft,
+    .programs = gemm_programs,
 };

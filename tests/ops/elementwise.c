@@ -1,4 +1,6 @@
 /* The records of add and copy. */
+#include "cl/elementwise/elementwise.h"
+#include "programs.h"
 #include "refusal.h"
 #include "tests/fuzz/draft.h"
 
@@ -86,6 +88,11 @@ static const op_refusal copy_refusals[] = {
 
 extern const op_group add_group, copy_group;
 
+static void elementwise_programs(const op_target *target)
+{
+    target->add(target, ptl_cl_elementwise_spec, "base_elementwise");
+}
+
 const op_record op_add = {
     .name = "portile_add",
     .tensors = {{"a", .role = OP_INPUT},
@@ -99,6 +106,7 @@ const op_record op_add = {
     .refusals = add_refusals,
     .group = &add_group,
     .draft = draft,
+    .programs = elementwise_programs,
 };
 
 const op_record op_copy = {
@@ -112,4 +120,5 @@ const op_record op_copy = {
     .refusals = copy_refusals,
     .group = &copy_group,
     .draft = draft,
+    .programs = elementwise_programs,
 };

@@ -1,4 +1,5 @@
 #include "gemm/reference.h"
+#include "programs.h"
 #include "refusal.h"
 #include "tests/fuzz/draft.h"
 #include "tests/sweep/periodic.h"
@@ -92,4 +93,5 @@ const op_record op_k_cross_mm = {
     .refusals = refusals,
     .group = &k_cross_mm_group,
     .draft = draft,
+    .programs = gemm_programs,
 };

@@ -1,4 +1,5 @@
 #include "gemm/reference.h"
+#include "programs.h"
 #include "refusal.h"
 #include "tests/fuzz/draft.h"
 #include "tests/sweep/periodic.h"
@@ -110,4 +111,5 @@ const op_record op_matmul = {
     .refusals = refusals,
     .group = &matmul_group,
     .draft = draft,
+    .programs = gemm_programs,
 };

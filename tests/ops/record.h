@@ -13,6 +13,7 @@ enum { OP_MAX_TENSORS = 16 };
 typedef struct op_record op_record;
 typedef struct op_example op_example;
 typedef struct op_refusal op_refusal;
+typedef struct op_target op_target;
 struct sweep_context;
 struct generator;
 struct drafter;
@@ -143,6 +144,7 @@ struct op_record {
     const op_group *group;
     /* Draws options and shapes that agree, for the fuzzer; see tests/fuzz/draft.h. */
     void (*draft)(struct drafter *d);
+    void (*programs)(const op_target *target); /* see programs.h */
 };
 
 #define X(name, options) extern const op_record op_##name;

@@ -1,5 +1,6 @@
 /* The records of softmax, dense and block-sparse, forward and backward. */
 #include "softmax.h"
+#include "programs.h"
 #include "refusal.h"
 #include "tests/fuzz/draft.h"
 #include "tests/sweep/periodic.h"
@@ -154,7 +155,7 @@ extern const op_group softmax_group;
 
 #define SHARED                                                                   \
     .defaults.softmax = PORTILE_SOFTMAX_OPTIONS_INIT, .flops = op_count_outputs, \
-    .group = &softmax_group, .draft = draft
+    .group = &softmax_group, .draft = draft, .programs = softmax_programs
 
 #define FORWARD                                                         \
     .tensors = {{"a", .role = OP_INPUT},                                \

@@ -1,4 +1,5 @@
 #include "taylor.h"
+#include "programs.h"
 #include "refusal.h"
 #include "tests/fuzz/draft.h"
 #include "tests/sweep/periodic.h"
@@ -120,4 +121,5 @@ const op_record op_taylor_attention = {
     .refusals = refusals,
     .group = &taylor_group,
     .draft = draft,
+    .programs = taylor_programs,
 };

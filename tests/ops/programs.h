@@ -1,0 +1,19 @@
+/* The OpenCL programs that an operation would compile on a chip, for the offline compiles. */
+#ifndef OPS_PROGRAMS_H
+#define OPS_PROGRAMS_H
+
+#include "cl/runtime/spec.h"
+#include "record.h"
+
+struct op_target {
+    ptl_cl_hardware hardware;
+    bool has_mma;
+    /* A name that starts with a unit's says that the program must have that unit's instruction. */
+    void (*add)(const op_target *target, ptl_cl_spec spec, const char *name);
+};
+
+void gemm_programs(const op_target *target);
+void softmax_programs(const op_target *target);
+void taylor_programs(const op_target *target);
+
+#endif
