@@ -20,7 +20,7 @@
 #define LOOK_UP_STEPS 0.5      /* of the pipeline's slack that a layout's look-ups take */
 #define UNHIDDEN_SHARE 0.15    /* of the quicker of loading and multiplying */
 #define LAST_STORE_SPEEDUP 2   /* for a tile that no other waits for */
-#define MOST_TOTALS_IN_REGISTERS (64 * 128) /* of one part */
+#define MOST_TOTALS_IN_REGISTERS (64 * 128) /* of one warp tile */
 #define SPILLED_TOTALS_SLOWDOWN 1.5
 
 /* The mean of a plan's tiles. */

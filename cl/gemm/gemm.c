@@ -1,4 +1,4 @@
-/* From a product to kernel launches. */
+/* From a GEMM to kernel launches. */
 #include "gemm.h"
 
 #include "cl/runtime/buffers.h"
@@ -14,7 +14,7 @@
 #define RATED_LANES 128.0
 #define RATED_CPU_LANES 8.0
 
-/* How much of a dense operand a sparse product keeps coming back to. */
+/* How much of a dense operand a sparse GEMM keeps coming back to. */
 #define RASTER_GROUP_BYTES (INT64_C(16) << 20)
 
 enum { SPLIT_K_ITEMS = 256 };

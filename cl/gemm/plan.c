@@ -41,14 +41,14 @@ static bool draft_pipeline(search *s)
     ptl_cl_gemm_config *config = &s->draft.config;
     config->block = pattern ? pattern->block : 0;
     config->c_transposed = !c->inner_major;
-    /* The engine would write a ragged line's last 16 bytes whole. */
+    /* TMA would write a ragged line's last 16 bytes whole. */
     config->stores_boxes = gemm->c.dtype == gemm->a.dtype && gemm->beta == 0 &&
                            ptl_cl_suits_tma(c) && (c->inner_major ? gemm->n : gemm->m) % 8 == 0;
     s->draft.repack_bytes = ptl_cl_repack_bytes(s->problem);
     return s->draft.repack_bytes <= (pattern ? 0 : (double)s->device->workspace_limit);
 }
 
-/* Fills in what all of a unit's tiles share. False if it can't run the product. */
+/* Fills in what all of a unit's tiles share. False if it can't run the GEMM. */
 static bool draft_unit(search *s, int index)
 {
     const ptl_cl_gemm_unit *unit = &ptl_cl_gemm_units[index];
@@ -113,7 +113,7 @@ static portile_status count_tiles(const ptl_gemm *gemm, ptl_cl_plan *plan)
     return PORTILE_OK;
 }
 
-/* False if the product's panels can't be packed in `room` bytes. */
+/* False if the GEMM's panels can't be packed in `room` bytes. */
 static bool count_panels(const ptl_gemm *gemm, int64_t room, ptl_cl_plan *plan)
 {
     const ptl_tile *tile = &plan->config.tile;

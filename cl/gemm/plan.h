@@ -1,4 +1,4 @@
-/* Choosing a product's unit, tile and slices of K. The choice depends on the call, the device
+/* Choosing a GEMM's unit, tile and slices of K. The choice depends on the call, the device
  * and its tuning file, never on timing, so a repeat gives the same bits. */
 #ifndef PTL_CL_GEMM_PLAN_H
 #define PTL_CL_GEMM_PLAN_H

@@ -1,4 +1,4 @@
-/* From a product to what its kernels are told, as far as that doesn't depend on the tile. */
+/* From a GEMM to what its kernels are told, as far as that doesn't depend on the tile. */
 #ifndef PTL_CL_GEMM_PROBLEM_H
 #define PTL_CL_GEMM_PROBLEM_H
 
@@ -10,10 +10,10 @@ typedef struct ptl_cl_problem {
     ptl_cl_gemm arguments;
 } ptl_cl_problem;
 
-/* Transposes the product if that makes c's rows contiguous, as the stores prefer. */
+/* Transposes the GEMM if that makes c's rows contiguous, as the stores prefer. */
 void ptl_cl_describe(const ptl_gemm *gemm, ptl_cl_problem *problem);
 
-/* The transpose of a product with a sparse a, for a unit that wants b sparse. */
+/* The transpose of a GEMM with a sparse a, for a unit that wants b sparse. */
 void ptl_cl_describe_flipped(const ptl_gemm *gemm, ptl_cl_problem *problem);
 
 int ptl_cl_mode_of(const ptl_gemm *gemm);

@@ -1,5 +1,5 @@
-/* Aligned copies, in the work space, of a dense product's operands that Hopper's TMA can't
- * read. For a large product the copy costs far less than a slower unit would. */
+/* Aligned copies, in the work space, of a dense GEMM's operands that Hopper's TMA can't
+ * read. For a large GEMM the copy costs far less than a slower unit would. */
 #ifndef PTL_CL_GEMM_REPACK_H
 #define PTL_CL_GEMM_REPACK_H
 

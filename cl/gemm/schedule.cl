@@ -4,7 +4,7 @@
 #include "cl/gemm/arguments.h"
 #include "cl/tile/batch.cl"
 
-/* The sides of a product. Functions take one as a constant, and fold when inlined. */
+/* The sides of a GEMM. Functions take one as a constant, and fold when inlined. */
 #define A 0
 #define B 1
 #define C 2

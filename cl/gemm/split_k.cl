@@ -1,4 +1,4 @@
-/* Finishes a split-K product. Partial sums lie as (slice, batch, m, n padded to fours), and are
+/* Finishes a split-K GEMM. Partial sums lie as (slice, batch, m, n padded to fours), and are
  * added in slice order, which keeps the result the same from run to run. */
 #include "cl/gemm/epilogue.cl"
 #include "cl/gemm/schedule.cl"

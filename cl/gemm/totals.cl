@@ -4,8 +4,8 @@
 
 #include "cl/tile/elements.cl"
 
-/* Hopper's units flush often, and have registers to spare beside a small part. Elsewhere volatile
- * keeps the totals, which are seldom touched, from taking any. */
+/* Hopper's units flush often, and have registers to spare beside a small warp tile. Elsewhere
+ * volatile keeps the totals, which are seldom touched, from taking any. */
 #if ACCUMULATORS <= 64 && defined(SM_90A)
 #define TOTALS_IN_REGISTERS
 #endif
@@ -22,7 +22,7 @@ INLINE void clear_accumulators(float *acc)
         acc[i] = 0;
 }
 
-/* After the last stretch, `sums` holds the whole. */
+/* After the last stretch, `acc` holds the whole. */
 #ifdef SPARES_REGISTERS
 /* Given the plain form below, AMD's compiler loads all the totals at once, and Intel's keeps each
  * one's address in registers throughout. This one has an address that they can't foresee. */

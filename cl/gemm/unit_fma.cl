@@ -105,7 +105,7 @@ INLINE void multiply_step(unit_state *u, const __local uchar *stage, float *acc)
 #endif
 }
 
-/* The (row, column) of sum `index`. The next RUN - 1 sums continue that row. */
+/* The (row, column) of accumulator `index`. The next RUN - 1 continue that row. */
 #define RUN 4
 INLINE int2 accumulator_coord(int index)
 {

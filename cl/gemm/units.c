@@ -14,13 +14,13 @@ enum { WARP = 32 };
  * estimates for AVX2; `portile tune --verbose` measures them. */
 /* clang-format off */
 static const ptl_tile fma_tiles[] = {
-    /*        m    n    k  part   stages, resident, rate */
+    /*        m    n    k  warp   stages, occupancy, rate */
     {"fma",  64, 128,  16,  8,  8, 2, 3, 78},
     {"fma",  64,  64,  16,  8,  4, 2, 4, 70},
     {"fma",  32,  32,  16,  4,  4, 2, 8, 55},
     {"fma",  16, 128,  16,  4,  4, 2, 4, 53},
     {"fma", 128,  16,  16,  4,  4, 2, 4, 53},
-    /* For CPU devices. m is a multiple of 24: of the part's 6 rows, and of the 8 packed together. */
+    /* For CPU devices. m is a multiple of 24: of the register tile's 6 rows, and of the 8 packed together. */
     {"fma", 192, 256, 128,  6, 16, 1, 1, 14},
     {"fma",  48,  64,  32,  6, 16, 1, 1,  8},
     {0},
@@ -33,13 +33,13 @@ static const ptl_tile mma_tiles[] = {
     {"mma", 128,  32,  32, 32, 32, 4, 5, 400},
     {"mma",  16, 128,  32, 16, 32, 4, 5, 240},
     {"mma", 128,  16,  32, 32, 16, 4, 5, 240},
-    /* Deep steps, so that a product with a short side fills the chip without splitting K. */
+    /* Deep steps, so that a GEMM with a short side fills the chip without splitting K. */
     {"mma",  16,  32, 256, 16, 16, 4, 1, 160},
     {"mma",  32,  16, 256, 16, 16, 4, 1, 160},
     {0},
 };
 
-/* Where a work-group gets less local memory than on Hopper, shallower steps keep several resident.
+/* Where a work-group gets less local memory than on Hopper, shallower steps keep occupancy up.
  * None of these has been timed on its chip. First for the A100's 163 KiB. */
 static const ptl_tile mma_163_kib_tiles[] = {
     {"mma", 128, 128,  32, 64, 64, 4, 2, 780},

@@ -39,7 +39,7 @@ typedef struct ptl_cl_launch {
 
 portile_status ptl_cl_enqueue(ptl_cl_call *call, const ptl_cl_launch *launch);
 
-/* The most groups that one launch should have, if a compute unit runs `resident` at once. */
+/* The most groups that one launch should have, if a compute unit runs `occupancy` at once. */
 int64_t ptl_cl_groups_in_a_slice(const ptl_cl_device *device, const ptl_cl_launch *launch,
                                  int occupancy);
 

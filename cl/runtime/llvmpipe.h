@@ -16,7 +16,7 @@ enum { PTL_CL_LLVMPIPE_ROW = 1 << 19, PTL_CL_LLVMPIPE_WIDTH = 64 };
 /* And for the terms of a shared d_rel_logits in one work-item. */
 enum { PTL_CL_LLVMPIPE_SHARERS = 8192 };
 
-/* A shorter step takes more turns, and a larger part takes minutes to compile. */
+/* A shorter step takes more turns, and a larger warp tile takes minutes to compile. */
 static inline bool ptl_cl_suits_llvmpipe(const ptl_tile *tile)
 {
     return tile->k >= 16 && tile->warp_m * tile->warp_n <= 32;

@@ -104,10 +104,11 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
 }
 
 /* The tables fill Hopper's registers to the last, and would spill on NVIDIA's other chips. */
-static void spare_registers(const ptl_cl_softmax_traits *traits, ptl_cl_softmax_config *config)
+static void spare_registers(int capability, const ptl_cl_softmax_traits *traits,
+                            ptl_cl_softmax_config *config)
 {
     if (config->is_streamed && config->teams.group_items > USUAL_ITEMS) {
-        if (!traits->is_aligned && !config->has_fringes)
+        if (capability < 80 || (!traits->is_aligned && !config->has_fringes))
             config->teams.item_elements /= 2;
     } else if (config->is_streamed || config->staged_entries) {
         config->nvidia_registers = config->nvidia_registers > 64 ? 128 : 80;
@@ -125,7 +126,7 @@ static ptl_cl_softmax_config choose_config(const ptl_cl_hardware *hardware,
                                        ? staged_config(traits)
                                        : direct_config(hardware, limits, traits);
     if (hardware->nvidia_capability && hardware->nvidia_capability != 90)
-        spare_registers(traits, &config);
+        spare_registers(hardware->nvidia_capability, traits, &config);
     return config;
 }
 

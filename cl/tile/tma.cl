@@ -55,7 +55,7 @@ INLINE void load_bytes(uint to, const __global uchar *from, uint bytes, uint bar
 /* A map has no address of its own. Two extra axes, with strides of 16 bytes and 256 MiB from
  * address 0, carry the matrix's address as coordinates. So one map serves every buffer, batch and
  * block of its shape, and stays right when a buffer is freed or moved. The price is that a box must
- * start inside its matrix: for one that lies wholly outside, the engine touches address 0. */
+ * start inside its matrix: for one that lies wholly outside, TMA touches address 0. */
 #define FINE_SHIFT 4
 #define COARSE_SHIFT 28
 #define FINE_STEPS (1 << (COARSE_SHIFT - FINE_SHIFT))

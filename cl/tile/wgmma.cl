@@ -10,7 +10,7 @@
 #define ACCUMULATORS (WARP_M * WARP_N / 128)
 #define GROUP_ITEM ((uint)get_local_id(0) % 128)
 
-/* An instruction names each of its MMA_N / 2 sums. */
+/* An instruction names each of its MMA_N / 2 accumulators. */
 #define NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define NAMES_32 NAMES_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define NAMES_64 \
@@ -65,7 +65,7 @@ INLINE void await_all_but_last_multiplies(void)
     __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 1;" ::: "memory");
 }
 
-/* Keeps the compiler from moving any use of the sums across this point. */
+/* Keeps the compiler from moving any use of the accumulators across this point. */
 INLINE void pin_accumulators(float *acc)
 {
     UNROLL
@@ -107,7 +107,7 @@ INLINE uint warp_uniform(uint value)
 #error "warp groups share a tile by its rows"
 #endif
 
-/* The (row, column) of sum `index` within the part. The next sum continues that row. */
+/* The (row, column) of accumulator `index` in the warp tile. The next continues that row. */
 INLINE int2 warp_tile_coord(int index)
 {
     return (int2)(index / (WARP_N / 2) * 64 + WARP % 4 * 16 + index % 4 / 2 * 8 + LANE / 4,

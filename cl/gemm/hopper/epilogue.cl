@@ -1,4 +1,4 @@
-/* Store, for the pipelined GEMM. A warp group's sums leave through its staging area in squares
+/* The pipelined GEMM's epilogue. A warp group's results leave through its staging area in squares
  * of 64 x 64, laid out along c's major axis. */
 #pragma once
 
@@ -61,7 +61,7 @@ INLINE void stage_square(float alpha, const float *acc, uint area)
     }
 }
 
-/* A part that fits the staging area leaves at once. Otherwise TMA takes each square
+/* A warp tile that fits the staging area leaves at once. Otherwise TMA takes each square
  * from one half of the area while the other is filled. */
 #define AT_ONCE (STAGED_SQUARES > 2 ? STAGED_SQUARES : 1)
 

@@ -11,7 +11,7 @@
 #define DEPTH_AND_TYPES "k16.f32.bf16.bf16"
 #endif
 
-/* Adds to the sums, or else replaces them. */
+/* Adds to the accumulators, or else replaces them. */
 #define MULTIPLY(n, acc, a_description, b_description, adds)                           \
     __asm__ volatile(                                                                  \
         "{\n.reg .pred adds;\nsetp.ne.b32 adds, %[adding], 0;\n" WGMMA(                \

@@ -20,7 +20,7 @@ INLINE float4 load_row(const unit_state *u, const __local uchar *stage, uint lan
     return values;
 }
 
-/* Keeps the sums in wgmma's layout: two rows, eight apart, of each column. */
+/* Keeps the accumulators in wgmma's layout: two rows, eight apart, of each column. */
 INLINE void multiply_plainly(const unit_state *u, const __local uchar *stage, float *acc)
 {
     NO_UNROLL

@@ -20,7 +20,7 @@ typedef struct notice {
 
 typedef struct pipeline {
     uchar slots[STAGES][STAGE_BYTES];
-    uchar staging[CONSUMERS][STAGED_SQUARES * SQUARE_BYTES]; /* for finished sums */
+    uchar staging[CONSUMERS][STAGED_SQUARES * SQUARE_BYTES]; /* for finished accumulators */
     notice notices[STAGES];
     ulong full[STAGES], empty[STAGES];
     uint drawn[2]; /* the producers' next tile, in turns */

@@ -1,4 +1,4 @@
-/* The narrow class of products that one tuned choice applies to. Tuning files store classes, so
+/* The narrow class of GEMMs that one tuned choice applies to. Tuning files store classes, so
  * what a field means must never change. */
 #ifndef PTL_CL_GEMM_TUNING_CLASS_H
 #define PTL_CL_GEMM_TUNING_CLASS_H

@@ -9,7 +9,7 @@
 
 enum {
     WARP = 32,
-    SPARE_REGISTERS = 64, /* what a work-item needs beside its sums */
+    SPARE_REGISTERS = 64, /* what a work-item needs beside its accumulators */
     MOST_MMA_OCCUPANCY = 5,
     MOST_WGMMA_STAGES = 12
 };
@@ -127,7 +127,7 @@ static void offer_fma_for_cpus(lister *s)
 
 static void offer_fma_for_gpus(lister *s)
 {
-    /* Only the larger parts are short enough of registers to gain from a shallow step. */
+    /* Only the larger warp tiles are short enough of registers to gain from a shallow step. */
     static const struct {
         int warp_m, warp_n, k, registers, most_oblong;
     } kinds[] = {{4, 4, 16, 128, 8}, {8, 4, 16, 128, 4}, {8, 8, 8, 128, 4},  {8, 8, 16, 128, 4},

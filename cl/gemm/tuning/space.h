@@ -25,7 +25,7 @@ void ptl_cl_list_space(const ptl_cl_device *device, bool has_sparse_operand, ptl
 bool ptl_cl_same_tile(const ptl_tile *x, const ptl_tile *y);
 const ptl_tile *ptl_cl_find_in_space(const ptl_cl_space *space, const ptl_tile *tile);
 
-/* The same tile, as near to as resident as the chip allows; NULL if there is none. */
+/* The same tile, with the nearest occupancy that the chip allows; NULL if there is none. */
 const ptl_tile *ptl_cl_find_nearest(const ptl_cl_space *space, const ptl_tile *tile);
 
 #endif

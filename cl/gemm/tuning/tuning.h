@@ -1,4 +1,4 @@
-/* A device's tuned choices: read once when it opens, and looked up for each product. */
+/* A device's tuned choices: read once when it opens, and looked up for each GEMM. */
 #ifndef PTL_CL_GEMM_TUNING_TUNING_H
 #define PTL_CL_GEMM_TUNING_TUNING_H
 
