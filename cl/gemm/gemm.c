@@ -1,4 +1,4 @@
-/* From a product to kernel launches. */
+/* From a GEMM to kernel launches. */
 #include "gemm.h"
 
 #include "cl/runtime/buffers.h"
@@ -14,7 +14,7 @@
 #define RATED_LANES 128.0
 #define RATED_CPU_LANES 8.0
 
-/* How much of a dense operand a sparse product keeps coming back to. */
+/* How much of a dense operand a sparse GEMM keeps coming back to. */
 #define RASTER_GROUP_BYTES (INT64_C(16) << 20)
 
 enum { SPLIT_K_ITEMS = 256 };
@@ -84,7 +84,7 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
                                    ptl_cl_gemm *arguments, cl_mem c)
 {
     const ptl_cl_device *device = call->device;
-    const ptl_cl_unit *unit = plan->config.unit;
+    const ptl_cl_gemm_unit *unit = plan->config.unit;
     const ptl_tile *tile = &plan->config.tile;
     ptl_cl_launch launch = {.kernel = program->kernels[0],
                             .arguments = arguments,

@@ -9,7 +9,7 @@
 
 enum {
     WARP = 32,
-    SPARE_REGISTERS = 64, /* what a work-item needs beside its sums */
+    SPARE_REGISTERS = 64, /* what a work-item needs beside its accumulators */
     MOST_MMA_OCCUPANCY = 5,
     MOST_WGMMA_STAGES = 12
 };
@@ -19,7 +19,7 @@ typedef struct lister {
     bool has_sparse_operand;
     int64_t shared_bytes; /* the local memory of one compute unit */
     int index;            /* of the unit at hand */
-    const ptl_cl_unit *unit;
+    const ptl_cl_gemm_unit *unit;
     ptl_cl_space *found;
 } lister;
 
@@ -127,7 +127,7 @@ static void offer_fma_for_cpus(lister *s)
 
 static void offer_fma_for_gpus(lister *s)
 {
-    /* Only the larger parts are short enough of registers to gain from a shallow step. */
+    /* Only the larger warp tiles are short enough of registers to gain from a shallow step. */
     static const struct {
         int warp_m, warp_n, k, registers, most_oblong;
     } kinds[] = {{4, 4, 16, 128, 8}, {8, 4, 16, 128, 4}, {8, 8, 8, 128, 4},  {8, 8, 16, 128, 4},
@@ -224,7 +224,7 @@ void ptl_cl_list_space(const ptl_cl_device *device, bool has_sparse_operand, ptl
                 .shared_bytes = ptl_cl_shared_bytes(&device->hardware),
                 .found = space};
     for (s.index = 0; s.index < PTL_CL_UNITS; s.index++) {
-        s.unit = &ptl_cl_units[s.index];
+        s.unit = &ptl_cl_gemm_units[s.index];
         if (device->unit_local_bytes[s.index] == 0)
             continue;
         ptl_tile own[PTL_CL_UNIT_TILES];
