@@ -44,6 +44,11 @@ foreach name : [
   test(name, suite, env: test_env, timeout: 600)
 endforeach
 
+foreach name : ['host', 'sparse', 'units']
+  suite = executable('test_cpu_' + name, 'cpu/test_' + name + '.c', dependencies: suite_dep)
+  test('cpu-' + name, suite, env: test_env, timeout: 600)
+endforeach
+
 wrapped = []
 foreach name : ['aligned_alloc', 'calloc', 'malloc', 'posix_memalign', 'realloc']
   wrapped += '-Wl,--wrap=' + name

@@ -1,7 +1,7 @@
 /* How work reaches a described device: in slices that its watchdog allows, and through shortages.
  */
 #include "mock.h"
-#include "trial.h"
+#include "tests/support.h"
 
 #include <math.h>
 
