@@ -45,16 +45,23 @@ bench_library = static_library(
 )
 bench_dep = declare_dependency(link_with: bench_library, dependencies: [portile_private_dep, sweep_dep])
 
-subdir('report')
-
-command_sources = report_sources + files(
+command_sources = files(
   'cli/bench.c',
-  'cli/bench_options.c',
   'cli/check.c',
   'cli/devices.c',
   'cli/main.c',
+  'cli/report.c',
   'cli/tune.c',
-  'cli/tune_options.c',
+  # What a report's figures are.
+  'report/collate.c',
+  'report/peaks.c',
+  'report/wording.c',
+  # Its formats.
+  'report/csv.c',
+  'report/html.c',
+  'report/markdown.c',
+  'report/markup.c',
+  'report/svg.c',
 )
 jansson = dependency('jansson', version: '>=2.7', required: get_option('jansson'))
 portile_command = executable(

@@ -1,7 +1,6 @@
 /* portile bench: chooses the devices, runs their cases and prints the results. */
 #include "bench/harness/output/output.h"
 #include "bench/harness/run.h"
-#include "bench_options.h"
 #include "cl/gemm/tuning/file.h"
 #include "cli.h"
 #include "commands.h"
@@ -9,6 +8,14 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+
+typedef struct bench_options {
+    word_list devices;
+    selection wanted;
+    const char *output;
+    const char *compare;
+    bool json, list, no_peers;
+} bench_options;
 
 /* A device to run on, not yet opened. */
 typedef struct candidate {
@@ -33,7 +40,8 @@ static void print_warning(void *user, portile_log_level level, const char *messa
 static int list_workloads(const bench_options *options)
 {
     target where = {0};
-    if (options->json && options->device_count > 0 && !target_open(options->devices[0], &where)) {
+    if (options->json && options->devices.count > 0 &&
+        !target_open(options->devices.words[0], &where)) {
         complain("%s", portile_last_error());
         return EXIT_USAGE;
     }
@@ -106,18 +114,16 @@ static void add_candidate(benchmark *run, const portile_device_info *info)
 
 static bool find_candidates(benchmark *run)
 {
-    for (size_t i = 0; i < run->options.device_count; i++) {
-        target named;
-        if (!target_open(run->options.devices[i], &named))
+    portile_device_info info = PORTILE_DEVICE_INFO_INIT;
+    for (size_t i = 0; i < run->options.devices.count; i++) {
+        if (!target_describe(run->options.devices.words[i], &info))
             return false;
-        add_candidate(run, &named.info);
-        portile_device_release(named.device);
+        add_candidate(run, &info);
     }
     int count = 0;
-    if (run->options.device_count == 0 && portile_device_count(&count) != PORTILE_OK)
+    if (run->options.devices.count == 0 && portile_device_count(&count) != PORTILE_OK)
         return false;
     for (int i = 0; i < count; i++) {
-        portile_device_info info = PORTILE_DEVICE_INFO_INIT;
         if (portile_device_describe(i, &info) != PORTILE_OK)
             return false;
         add_candidate(run, &info);
@@ -159,7 +165,7 @@ static bool pair_devices(benchmark *run)
 {
     pair_at_level(run, SAME_HARDWARE);
     pair_at_level(run, SAME_KIND);
-    if (run->options.device_count > 0 && run->stored.device_count == 1)
+    if (run->options.devices.count > 0 && run->stored.device_count == 1)
         pair_at_level(run, ANY_DEVICE);
 
     size_t cases = 0;
@@ -168,7 +174,7 @@ static bool pair_devices(benchmark *run)
         const device_record *stored = &run->stored.devices[s];
         if (!is_paired(run, stored)) {
             complain("skipping the stored %s (%s): no device like it is %s", stored->name,
-                     stored->description, run->options.device_count > 0 ? "selected" : "here");
+                     stored->description, run->options.devices.count > 0 ? "selected" : "here");
             continue;
         }
         const case_list list =
@@ -291,16 +297,63 @@ static int run_benchmark(benchmark *run)
     return status == EXIT_OK && !saved ? EXIT_USAGE : status;
 }
 
+/* ---- Options ---- */
+
+static const char help[] =
+    "Usage: portile bench [OPTION]...\n\n"
+    "Times each workload on each device, beside CLBlast, a CBLAS and cuBLAS where they are\n"
+    "installed, and checks every timed result against f64.\n\n"
+    "  --device NAME    only this device; may be repeated\n"
+    "  --workload NAME  only this workload; may be repeated. A name from --list, a quoted glob,\n"
+    "                   or one of any size, with f32, f16 or bf16: gemm-TYPE-N, gemm-TYPE-MxNxK,\n"
+    "                   softmax-TYPE-MxN or softmax-backward-TYPE-MxN.\n"
+    "                   A listed name with -x10 after it has ten times the work\n"
+    "  --list           list the workloads instead of running them. With --json, list each\n"
+    "                   one's tensors too, at the size that the first --device would run\n"
+    "  --size SIZE      full, small or auto (the default), which gives devices that run on the\n"
+    "                   CPU fewer and smaller workloads, except those named exactly\n"
+    "  --precision P    default, ieee or tf32, for products of f32\n"
+    "  --no-peers       time Portile alone\n"
+    "  --json           print JSON in place of the table\n"
+    "  --output FILE    also write the JSON to FILE, which must not exist\n"
+    "  --compare FILE   run FILE's workloads again, and show stored against fresh times\n";
+
+static bool are_consistent(const bench_options *options)
+{
+    if (options->compare && (options->wanted.size != SIZE_AUTO || options->wanted.has_precision)) {
+        complain("--compare takes sizes and precisions from its file; drop --size and --precision");
+        return false;
+    }
+    if (options->list && (options->output || options->compare)) {
+        complain("--list runs nothing, so it can't go with --output or --compare");
+        return false;
+    }
+    /* With --compare, a glob may be meant for custom workloads in the file. */
+    return options->compare || selection_is_valid(&options->wanted);
+}
+
 int command_bench(int argc, char **argv)
 {
     benchmark run = {0};
-    const int ending = bench_options_read(argc, argv, &run.options);
-    int status = ending == OPTION_BAD ? EXIT_USAGE : EXIT_OK;
-    if (ending == OPTIONS_END && run.options.list)
-        status = list_workloads(&run.options);
-    else if (ending == OPTIONS_END)
-        status = run_benchmark(&run);
-    bench_options_free(&run.options);
+    bench_options *options = &run.options;
+    const cli_option known[] = {
+        {"device", .list = &options->devices},
+        {"workload", .read = selection_read_workload, .into = &options->wanted},
+        {"list", .flag = &options->list},
+        {"size", .read = selection_read_size, .into = &options->wanted},
+        {"precision", .read = selection_read_precision, .into = &options->wanted},
+        {"no-peers", .flag = &options->no_peers},
+        {"json", .flag = &options->json},
+        {"output", .text = &options->output},
+        {"compare", .text = &options->compare},
+        {0}};
+    int status = read_options(argc, argv, help, known, NULL);
+    if (status == OPTIONS_READ && !are_consistent(options))
+        status = EXIT_USAGE;
+    else if (status == OPTIONS_READ)
+        status = options->list ? list_workloads(options) : run_benchmark(&run);
+    free(options->devices.words);
+    free(options->wanted.patterns);
     free(run.candidates);
     results_free(&run.stored);
     results_free(&run.fresh);

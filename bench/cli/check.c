@@ -3,6 +3,7 @@
  * A child forked after OpenCL has started hangs in it, so this process never touches a device.
  * Even the list of devices comes from a child. */
 #include "bench/harness/machine.h"
+#include "bench/harness/target.h"
 #include "cli.h"
 #include "commands.h"
 #include "tests/sweep/sweep.h"
@@ -21,11 +22,9 @@
 enum { MAX_DEFAULT_JOBS = 16, MAX_JOBS = 256, SECONDS_BETWEEN_PROGRESS = 5 };
 
 typedef struct check_options {
-    const char **devices;
-    size_t device_count;
+    word_list devices;
     const char *group;
-    int jobs;
-    int64_t max_work;
+    int64_t jobs, max_work;
     bool verbose;
 } check_options;
 
@@ -92,34 +91,26 @@ static void send_warning(void *user, portile_log_level level, const char *text)
         send_message(user, &sent);
 }
 
-static void send_device(const child *self, portile_status status, const portile_device_info *info)
+static void send_device(const child *self, bool is_found, const portile_device_info *info)
 {
-    message sent = {.kind = status == PORTILE_OK ? MESSAGE_DEVICE : MESSAGE_NO_DEVICE};
+    message sent = {.kind = is_found ? MESSAGE_DEVICE : MESSAGE_NO_DEVICE};
     SET_TEXT(sent.subject, "%s", info->name);
-    SET_TEXT(sent.text, "%s", status == PORTILE_OK ? info->description : portile_last_error());
+    SET_TEXT(sent.text, "%s", is_found ? info->description : portile_last_error());
     send_message(self, &sent);
 }
 
 static void list_devices(const check *run, child *self)
 {
+    const word_list *named = &run->options.devices;
     portile_device_info info = PORTILE_DEVICE_INFO_INIT;
     portile_set_log(send_warning, self);
-    for (size_t i = 0; i < run->options.device_count; i++) {
-        portile_device *device = NULL;
-        portile_status status = portile_device_open(run->options.devices[i], NULL, &device);
-        if (status == PORTILE_OK)
-            status = portile_device_get_info(device, &info);
-        send_device(self, status, &info);
-        portile_device_release(device);
-    }
-    if (run->options.device_count > 0)
-        return;
+    for (size_t i = 0; i < named->count; i++)
+        send_device(self, target_describe(named->words[i], &info), &info);
     int count = 0;
-    const portile_status status = portile_device_count(&count);
-    if (status != PORTILE_OK)
-        send_device(self, status, &info);
+    if (named->count == 0 && portile_device_count(&count) != PORTILE_OK)
+        send_device(self, false, &info);
     for (int i = 0; i < count; i++)
-        send_device(self, portile_device_describe(i, &info), &info);
+        send_device(self, portile_device_describe(i, &info) == PORTILE_OK, &info);
 }
 
 static void sweep_part(const check *run, child *self)
@@ -291,8 +282,8 @@ static int check_devices(check *run)
         run->device = run->devices[i].subject;
         run->last_progress = time(NULL);
         fprintf(stderr, "Checking %s (%s) with --jobs %d\n", run->device, run->devices[i].text,
-                run->options.jobs);
-        run_children(run, run->options.jobs, sweep_part);
+                (int)run->options.jobs);
+        run_children(run, (int)run->options.jobs, sweep_part);
     }
     print_summary(run);
     return run->totals[SWEEP_FAILED] > 0 ? EXIT_WRONG : EXIT_OK;
@@ -300,23 +291,26 @@ static int check_devices(check *run)
 
 /* ---- Options ---- */
 
-static void print_help(void)
+static const char help[] =
+    "Usage: portile check [OPTION]...\n\n"
+    "Holds every operation to an f64 reference, on each unit of each device.\n\n"
+    "  --device NAME  only this device; may be repeated\n"
+    "  --group NAME   only this group of cases\n"
+    "  --jobs N       processes that share the work (default: one for each CPU, up to 16)\n"
+    "  --max-work N   skip cases of more than about N multiply-adds, as on an emulator\n"
+    "  --verbose      list passed cases too, not only failed and skipped ones\n";
+
+static void print_groups(void)
 {
-    fputs("Usage: portile check [OPTION]...\n\n"
-          "Holds every operation to an f64 reference, on each unit of each device.\n\n"
-          "  --device NAME  only this device; may be repeated\n"
-          "  --group NAME   only this group of cases\n"
-          "  --jobs N       processes that share the work (default: one for each CPU, up to 16)\n"
-          "  --max-work N   skip cases of more than about N multiply-adds, as on an emulator\n"
-          "  --verbose      list passed cases too, not only failed and skipped ones\n\nGroups:",
-          stdout);
+    fputs("\nGroups:", stdout);
     for (int i = 0; sweep_group_name(i); i++)
         printf(" %s", sweep_group_name(i));
     putchar('\n');
 }
 
-static bool is_group(const char *name)
+static bool read_group(const char *name, void *group)
 {
+    *(const char **)group = name;
     for (int i = 0; sweep_group_name(i); i++)
         if (strcmp(sweep_group_name(i), name) == 0)
             return true;
@@ -324,19 +318,16 @@ static bool is_group(const char *name)
     return false;
 }
 
-static bool read_jobs(const char *text, int *jobs)
+static bool read_jobs(const char *text, void *jobs)
 {
     const char *rest = text;
-    int64_t count;
-    if (!read_count(&rest, MAX_JOBS, &count) || *rest) {
-        complain("--jobs takes a number from 1 to %d, not '%s'", MAX_JOBS, text);
-        return false;
-    }
-    *jobs = (int)count;
-    return true;
+    if (read_count(&rest, MAX_JOBS, jobs) && !*rest)
+        return true;
+    complain("--jobs takes a number from 1 to %d, not '%s'", MAX_JOBS, text);
+    return false;
 }
 
-static bool read_max_work(const char *text, int64_t *max_work)
+static bool read_max_work(const char *text, void *max_work)
 {
     const char *rest = text;
     if (read_count(&rest, INT64_C(1) << 50, max_work) && !*rest)
@@ -345,56 +336,22 @@ static bool read_max_work(const char *text, int64_t *max_work)
     return false;
 }
 
-/* OPTIONS_END, OPTION_HELP or OPTION_BAD. */
-static int read_options(int argc, char **argv, check_options *options)
-{
-    static const struct option known[] = {{"device", required_argument, NULL, 'd'},
-                                          {"group", required_argument, NULL, 'g'},
-                                          {"jobs", required_argument, NULL, 'j'},
-                                          {"verbose", no_argument, NULL, 'v'},
-                                          {"max-work", required_argument, NULL, 'w'},
-                                          {"help", no_argument, NULL, OPTION_HELP},
-                                          {0}};
-    for (;;) {
-        const int option = next_option(argc, argv, known);
-        switch (option) {
-        case 'd':
-            options->devices[options->device_count++] = optarg;
-            break;
-        case 'g':
-            if (!is_group(optarg))
-                return OPTION_BAD;
-            options->group = optarg;
-            break;
-        case 'j':
-            if (!read_jobs(optarg, &options->jobs))
-                return OPTION_BAD;
-            break;
-        case 'w':
-            if (!read_max_work(optarg, &options->max_work))
-                return OPTION_BAD;
-            break;
-        case 'v':
-            options->verbose = true;
-            break;
-        default:
-            return option;
-        }
-    }
-}
-
 int command_check(int argc, char **argv)
 {
     const int cpus = machine_cpu_count();
-    check run = {.options = {.devices = must_allocate((size_t)argc, sizeof(char *)),
-                             .jobs = cpus < MAX_DEFAULT_JOBS ? cpus : MAX_DEFAULT_JOBS}};
-    const int ending = read_options(argc, argv, &run.options);
-    int status = ending == OPTION_BAD ? EXIT_USAGE : EXIT_OK;
-    if (ending == OPTION_HELP)
-        print_help();
-    else if (ending == OPTIONS_END)
+    check run = {.options.jobs = cpus < MAX_DEFAULT_JOBS ? cpus : MAX_DEFAULT_JOBS};
+    const cli_option known[] = {{"device", .list = &run.options.devices},
+                                {"group", .read = read_group, .into = &run.options.group},
+                                {"jobs", .read = read_jobs, .into = &run.options.jobs},
+                                {"verbose", .flag = &run.options.verbose},
+                                {"max-work", .read = read_max_work, .into = &run.options.max_work},
+                                {0}};
+    int status = read_options(argc, argv, help, known, NULL);
+    if (status == EXIT_OK)
+        print_groups();
+    else if (status == OPTIONS_READ)
         status = check_devices(&run);
-    free(run.options.devices);
+    free(run.options.devices.words);
     free(run.devices);
     free(run.tallies);
     free(run.shown_warnings);

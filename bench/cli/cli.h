@@ -2,7 +2,6 @@
 #ifndef BENCH_CLI_H
 #define BENCH_CLI_H
 
-#include <getopt.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,14 +18,31 @@ PRINTF_LIKE(1) void complain(const char *format, ...);
 #define SET_TEXT(array, ...) format_text(array, sizeof(array), __VA_ARGS__)
 PRINTF_LIKE(3) void format_text(char *text, size_t size, const char *format, ...);
 
-enum { OPTIONS_END = -1, OPTION_OPERAND = 1, OPTION_BAD = '?', OPTION_HELP = 'h' };
+/* Words from the command line. The caller frees `words`. */
+typedef struct word_list {
+    const char **words;
+    size_t count;
+} word_list;
 
-/* The next option's `val`, with its value in `optarg`. OPTION_BAD has been complained about.
- * argv[0] is the command as a user types it, such as "portile bench". */
-int next_option(int argc, char **argv, const struct option *options);
-/* The same, with getopt's `letters`. If they start with "-:", other words are OPTION_OPERAND, bar
- * those after "--", which are left from `optind` on. */
-int next_argument(int argc, char **argv, const char *letters, const struct option *options);
+/* One option of a subcommand. It has one of `flag`, `text`, `list` and `read`. */
+typedef struct cli_option {
+    const char *name;
+    bool *flag;
+    const char **text; /* gets the last value that is given */
+    word_list *list;   /* gets every value */
+    /* Stores a value in `into`, or complains and returns false. */
+    bool (*read)(const char *value, void *into);
+    void *into;
+    char letter; /* of its short form, if it has one */
+} cli_option;
+
+enum { OPTIONS_READ = -1 };
+
+/* Returns OPTIONS_READ, or else the exit status: EXIT_OK after printing `help`, and EXIT_USAGE
+ * after a complaint. A NULL name ends `known`. Words that are no option go to `operands`, or are
+ * refused if that is NULL. argv[0] is the command as a user types it, such as "portile bench". */
+int read_options(int argc, char **argv, const char *help, const cli_option *known,
+                 word_list *operands);
 
 /* Reads a decimal number from 1 to `limit` and moves `*text` past it. */
 bool read_count(const char **text, int64_t limit, int64_t *count);

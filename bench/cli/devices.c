@@ -28,16 +28,6 @@ static void keep_warning(void *user, portile_log_level level, const char *messag
         format_text(kept->text + used, sizeof kept->text - used, "warning: %s\n", message);
 }
 
-static bool open_for_info(const char *name, portile_device_info *info)
-{
-    target opened;
-    if (!target_open(name, &opened))
-        return false;
-    *info = opened.info;
-    portile_device_release(opened.device);
-    return true;
-}
-
 static void print_device(int index, const char *default_name)
 {
     const double gibibyte = 1 << 30;
@@ -59,7 +49,7 @@ static void print_device(int index, const char *default_name)
                gibibyte);
 
     portile_device_info opened = PORTILE_DEVICE_INFO_INIT;
-    if (open_for_info(listed.name, &opened))
+    if (target_describe(listed.name, &opened))
         printf("  units        %s\n", opened.units);
     else
         printf("  unusable     %s\n", portile_last_error());
@@ -67,20 +57,15 @@ static void print_device(int index, const char *default_name)
 
 int command_devices(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, OPTION_HELP}, {0}};
-    const int option = next_option(argc, argv, options);
-    if (option == OPTION_BAD)
-        return EXIT_USAGE;
-    if (option == OPTION_HELP) {
-        fputs(help, stdout);
-        return EXIT_OK;
-    }
+    int status = read_options(argc, argv, help, &(cli_option){0}, NULL);
+    if (status != OPTIONS_READ)
+        return status;
 
     static warnings kept;
     portile_set_log(keep_warning, &kept);
-    int status = EXIT_OK;
+    status = EXIT_OK;
     portile_device_info chosen = PORTILE_DEVICE_INFO_INIT;
-    if (!open_for_info(NULL, &chosen)) {
+    if (!target_describe(NULL, &chosen)) {
         complain("there is no default device: %s", portile_last_error());
         status = EXIT_USAGE;
     }

@@ -1,28 +1,36 @@
 /* portile report: reads every file, and only then writes anything. */
+#include "bench/report/report.h"
 #include "bench/harness/output/file_replace.h"
 #include "bench/harness/output/output.h"
 #include "bench/harness/output/text.h"
 #include "cli.h"
 #include "commands.h"
-#include "report_options.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct report_options {
+    word_list inputs;
+    const char *output; /* NULL for standard output */
+    void (*write)(FILE *stream, const report *whole);
+    chart_choice wanted;
+} report_options;
+
 static void drop_repeated_inputs(report_options *options)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < options->input_count; i++) {
+    for (size_t i = 0; i < options->inputs.count; i++) {
         size_t first = 0;
-        while (first < kept && !is_same_file(options->inputs[first], options->inputs[i]))
+        while (first < kept &&
+               !is_same_file(options->inputs.words[first], options->inputs.words[i]))
             first++;
         if (first < kept)
-            complain("skipping %s, which was already given", options->inputs[i]);
+            complain("skipping %s, which was already given", options->inputs.words[i]);
         else
-            options->inputs[kept++] = options->inputs[i];
+            options->inputs.words[kept++] = options->inputs.words[i];
     }
-    options->input_count = kept;
+    options->inputs.count = kept;
 }
 
 /* The path's last `depth` parts, or all of it. */
@@ -37,12 +45,12 @@ static const char *path_ending(const char *path, int depth)
 /* A report gets passed around, so it shows no more of a path than tells it from the others. */
 static const char *distinct_ending(const report_options *options, size_t index)
 {
-    const char *path = options->inputs[index];
+    const char *path = options->inputs.words[index];
     for (int depth = 1;; depth++) {
         const char *ending = path_ending(path, depth);
         size_t alike = 0;
-        for (size_t i = 0; i < options->input_count; i++)
-            alike += strcmp(path_ending(options->inputs[i], depth), ending) == 0;
+        for (size_t i = 0; i < options->inputs.count; i++)
+            alike += strcmp(path_ending(options->inputs.words[i], depth), ending) == 0;
         if (alike == 1 || ending == path)
             return ending;
     }
@@ -52,12 +60,12 @@ static const char *distinct_ending(const report_options *options, size_t index)
 static bool read_sources(const report_options *options, source *sources)
 {
     bool all_read = true;
-    for (size_t i = 0; i < options->input_count; i++) {
+    for (size_t i = 0; i < options->inputs.count; i++) {
         text_copy_printable(sources[i].name, sizeof sources[i].name, distinct_ending(options, i));
-        if (!read_json(options->inputs[i], &sources[i].stored)) {
+        if (!read_json(options->inputs.words[i], &sources[i].stored)) {
             all_read = false;
         } else if (sources[i].stored.row_count == 0) {
-            complain("%s holds no results", options->inputs[i]);
+            complain("%s holds no results", options->inputs.words[i]);
             all_read = false;
         }
     }
@@ -110,25 +118,117 @@ static bool write_report(const report_options *options, const report *whole)
 static bool make_report(report_options *options)
 {
     drop_repeated_inputs(options);
-    source *sources = must_allocate(options->input_count, sizeof(source));
+    source *sources = must_allocate(options->inputs.count, sizeof(source));
     bool made = read_sources(options, sources);
     if (made) {
-        report whole = report_collate(sources, options->input_count, &options->wanted);
+        report whole = report_collate(sources, options->inputs.count, &options->wanted);
         made = has_all_wanted(&whole, &options->wanted) && write_report(options, &whole);
         report_free(&whole);
     }
-    for (size_t i = 0; i < options->input_count; i++)
+    for (size_t i = 0; i < options->inputs.count; i++)
         results_free(&sources[i].stored);
     free(sources);
     return made;
 }
 
+/* ---- Options ---- */
+
+static const char help[] =
+    "Usage: portile report FILE... [OPTION]...\n\n"
+    "Turns files from 'portile bench --json', from any machines, into one self-contained page\n"
+    "with a chart for each workload. A FILE of - is standard input.\n\n"
+    "  -o, --output FILE  create or replace FILE, in place of standard output\n"
+    "  --format FORMAT    html, csv, markdown or svg. Default: by the output's extension, or html\n"
+    "  --workload NAME    only this workload, or those matching a quoted glob; may be repeated\n"
+    "  --precision P      only this precision, such as default, ieee or tf32\n";
+
+/* Each name serves as an extension too. */
+static const struct {
+    const char *name;
+    void (*write)(FILE *stream, const report *whole);
+} formats[] = {{"html", write_html},         {"htm", write_html},    {"csv", write_csv},
+               {"markdown", write_markdown}, {"md", write_markdown}, {"svg", write_svg}};
+
+static bool choose_format(report_options *options, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (strcasecmp(name, formats[i].name) == 0)
+            options->write = formats[i].write;
+    return options->write != NULL;
+}
+
+static bool read_format(const char *name, void *into)
+{
+    report_options *options = into;
+    options->write = NULL;
+    if (!choose_format(options, name))
+        complain("--format takes html, csv, markdown or svg, not '%s'", name);
+    return options->write != NULL;
+}
+
+static void resolve_standard_streams(report_options *options)
+{
+    for (size_t i = 0; i < options->inputs.count; i++)
+        if (strcmp(options->inputs.words[i], "-") == 0)
+            options->inputs.words[i] = "/dev/stdin";
+    const char *output = options->output;
+    if (output && (strcmp(output, "-") == 0 || strcmp(output, "/dev/stdout") == 0))
+        options->output = NULL;
+}
+
+static const char *extension_of(const char *path, const char *fallback)
+{
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    return dot && !strchr(dot, '/') ? dot + 1 : fallback;
+}
+
+static bool spares_results(const report_options *options)
+{
+    for (size_t i = 0; i < options->inputs.count; i++) {
+        if (is_same_file(options->inputs.words[i], options->output)) {
+            complain("the output %s is the input %s; choose another name", options->output,
+                     options->inputs.words[i]);
+            return false;
+        }
+    }
+    /* As in "-o *.json", where the first result file would be lost. */
+    if (strcasecmp(extension_of(options->output, ""), "json") == 0) {
+        complain("the output %s is named like a result file; choose another name", options->output);
+        return false;
+    }
+    return true;
+}
+
+static bool complete(report_options *options)
+{
+    if (options->inputs.count == 0) {
+        complain("name at least one file from 'portile bench --json'; see 'portile report --help'");
+        return false;
+    }
+    resolve_standard_streams(options);
+    if (options->output && !spares_results(options))
+        return false;
+    if (options->write || choose_format(options, extension_of(options->output, "html")))
+        return true;
+    complain("can't tell a format from the name %s; end it in .html, .csv, .md or .svg, or give "
+             "--format",
+             options->output);
+    return false;
+}
+
 int command_report(int argc, char **argv)
 {
-    report_options options;
-    const int ending = report_options_read(argc, argv, &options);
-    const bool succeeded =
-        ending == OPTION_HELP || (ending == OPTIONS_END && make_report(&options));
-    report_options_free(&options);
-    return succeeded ? EXIT_OK : EXIT_USAGE;
+    report_options options = {0};
+    const cli_option known[] = {
+        {"output", .text = &options.output, .letter = 'o'},
+        {"format", .read = read_format, .into = &options},
+        {"workload", .read = selection_read_workload, .into = &options.wanted.workloads},
+        {"precision", .text = &options.wanted.precision},
+        {0}};
+    int status = read_options(argc, argv, help, known, &options.inputs);
+    if (status == OPTIONS_READ)
+        status = complete(&options) && make_report(&options) ? EXIT_OK : EXIT_USAGE;
+    free(options.inputs.words);
+    free(options.wanted.workloads.patterns);
+    return status;
 }

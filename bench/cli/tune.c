@@ -1,14 +1,24 @@
 /* portile tune: searches each workload in turn, and saves the winners at the end. */
+#include "bench/harness/machine.h"
 #include "bench/tune/store.h"
 #include "bench/tune/summary.h"
 #include "bench/tune/worker_pool.h"
 #include "cl/gemm/tuning/file.h"
 #include "cl/runtime/cache.h"
 #include "commands.h"
-#include "tune_options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+enum { DEFAULT_SECONDS = 600, MOST_SECONDS = 7 * 24 * 3600, MOST_DEFAULT_JOBS = 8 };
+
+typedef struct tune_options {
+    const char *device;
+    selection wanted;
+    word_list globs; /* over the candidates' names; none means all */
+    int64_t seconds, jobs;
+    bool dry_run, verbose;
+} tune_options;
 
 typedef struct tune {
     tune_options options;
@@ -138,24 +148,88 @@ static int tune_device(tune *run)
     return is_done ? EXIT_OK : EXIT_USAGE;
 }
 
+static int tune_with_workers(tune *run)
+{
+    const tune_options *options = &run->options;
+    worker_pool_open(&run->workers, options->device, &options->wanted, (int)options->jobs);
+    executor *where = &run->workers.as_executor;
+    run->start = where->now(where);
+    run->search = (tuner){.where = where,
+                          .deadline = run->start + (double)options->seconds,
+                          .globs = options->globs.words,
+                          .glob_count = options->globs.count};
+    const int status = tune_device(run);
+    worker_pool_close(&run->workers);
+    free(run->search.changes);
+    return status;
+}
+
+/* ---- Options ---- */
+
+static const char help[] =
+    "Usage: portile tune [OPTION]...\n\n"
+    "Searches for tiles that beat the library's own on an OpenCL device, checks them against f64,\n"
+    "and saves them where the library finds them.\n\n"
+    "  --device NAME    default: the library's choice\n"
+    "  --workload NAME  as for 'portile bench', such as gemm-f16-4096x11008x4096; may be repeated\n"
+    "  --precision P    only default, ieee or tf32, for products of f32\n"
+    "  --time SECONDS   stop after this long, compiling included (default: 600)\n"
+    "  --jobs N         processes that compile (default: one for each CPU, up to 8)\n"
+    "  --tiles GLOB     only candidates whose name matches, as 'mma 128x*'; may be repeated\n"
+    "  --dry-run        save nothing\n"
+    "  --verbose        list every candidate's time\n\n"
+    "The file is $PORTILE_TUNING_FILE, else portile/tuning.txt in $XDG_DATA_HOME or\n"
+    "~/.local/share. An empty $PORTILE_TUNING_FILE switches tuning off.\n";
+
+static bool read_number(const char *option, const char *value, int limit, int64_t *number)
+{
+    const char *rest = value;
+    if (read_count(&rest, limit, number) && !*rest)
+        return true;
+    complain("%s takes a whole number from 1 to %d, not '%s'", option, limit, value);
+    return false;
+}
+
+static bool read_seconds(const char *value, void *seconds)
+{
+    return read_number("--time", value, MOST_SECONDS, seconds);
+}
+
+static bool read_jobs(const char *value, void *jobs)
+{
+    return read_number("--jobs", value, MAX_WORKERS, jobs);
+}
+
+static bool read_device(const char *name, void *into)
+{
+    const char **device = into;
+    if (*device) {
+        complain("one run tunes one device, so '%s' needs a run of its own", name);
+        return false;
+    }
+    *device = name;
+    return true;
+}
+
 int command_tune(int argc, char **argv)
 {
-    tune run = {0};
-    const int ending = tune_options_read(argc, argv, &run.options);
-    int status = ending == OPTION_BAD ? EXIT_USAGE : EXIT_OK;
-    if (ending == OPTIONS_END) {
-        worker_pool_open(&run.workers, run.options.device, &run.options.wanted,
-                         (int)run.options.jobs);
-        executor *where = &run.workers.as_executor;
-        run.start = where->now(where);
-        run.search = (tuner){.where = where,
-                             .deadline = run.start + (double)run.options.seconds,
-                             .globs = run.options.globs,
-                             .glob_count = run.options.glob_count};
-        status = tune_device(&run);
-        worker_pool_close(&run.workers);
-        free(run.search.changes);
-    }
-    tune_options_free(&run.options);
+    tune run = {.options = {.seconds = DEFAULT_SECONDS,
+                            .jobs = ptl_min(machine_cpu_count(), MOST_DEFAULT_JOBS)}};
+    tune_options *options = &run.options;
+    const cli_option known[] = {
+        {"device", .read = read_device, .into = &options->device},
+        {"workload", .read = selection_read_workload, .into = &options->wanted},
+        {"precision", .read = selection_read_precision, .into = &options->wanted},
+        {"time", .read = read_seconds, .into = &options->seconds},
+        {"jobs", .read = read_jobs, .into = &options->jobs},
+        {"tiles", .list = &options->globs},
+        {"dry-run", .flag = &options->dry_run},
+        {"verbose", .flag = &options->verbose},
+        {0}};
+    int status = read_options(argc, argv, help, known, NULL);
+    if (status == OPTIONS_READ)
+        status = selection_is_valid(&options->wanted) ? tune_with_workers(&run) : EXIT_USAGE;
+    free(options->wanted.patterns);
+    free(options->globs.words);
     return status;
 }

@@ -8,6 +8,35 @@
 /* One size is enough to show the fast path. */
 #define SHOWS_TF32 "gemm-f32-4096"
 
+bool selection_read_workload(const char *pattern, void *into)
+{
+    selection *wanted = into;
+    wanted->patterns = must_grow(wanted->patterns, wanted->pattern_count, sizeof pattern);
+    wanted->patterns[wanted->pattern_count++] = pattern;
+    return true;
+}
+
+bool selection_read_size(const char *name, void *into)
+{
+    static const char *const names[] = {
+        [SIZE_AUTO] = "auto", [SIZE_FULL] = "full", [SIZE_SMALL] = "small"};
+    selection *wanted = into;
+    for (wanted->size = SIZE_AUTO; wanted->size < COUNT_OF(names); wanted->size++)
+        if (strcmp(name, names[wanted->size]) == 0)
+            return true;
+    complain("--size takes auto, full or small, not '%s'", name);
+    return false;
+}
+
+bool selection_read_precision(const char *name, void *into)
+{
+    selection *wanted = into;
+    wanted->has_precision = precision_from_name(name, &wanted->precision);
+    if (!wanted->has_precision)
+        complain("--precision takes default, ieee or tf32, not '%s'", name);
+    return wanted->has_precision;
+}
+
 static bool matches_standard(const char *glob)
 {
     for (size_t i = 0; workload_at(i); i++)

@@ -29,6 +29,12 @@ typedef struct case_list {
     char left_out[1024]; /* workloads dropped as the device runs on the CPU, each after a space */
 } case_list;
 
+/* Readers for the options --workload, --size and --precision, into a selection. The caller frees
+ * its `patterns`. */
+bool selection_read_workload(const char *pattern, void *into);
+bool selection_read_size(const char *name, void *into);
+bool selection_read_precision(const char *name, void *into);
+
 /* Complains about a pattern that matches no workload. */
 bool selection_is_valid(const selection *wanted);
 bool selection_includes(const selection *wanted, const char *name);

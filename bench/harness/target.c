@@ -19,6 +19,16 @@ bool target_open(const char *name, target *opened)
     return false;
 }
 
+bool target_describe(const char *name, portile_device_info *info)
+{
+    target opened;
+    if (!target_open(name, &opened))
+        return false;
+    *info = opened.info;
+    portile_device_release(opened.device);
+    return true;
+}
+
 bool target_is_host(const target *where)
 {
     return strcmp(where->info.name, "cpu") == 0;

@@ -13,6 +13,8 @@ typedef struct target {
 
 /* On failure, portile_last_error() says why. */
 bool target_open(const char *name, target *opened);
+/* The same, but it keeps only the description, and closes the device again. */
+bool target_describe(const char *name, portile_device_info *info);
 
 /* "cpu" itself, as opposed to any OpenCL device. */
 bool target_is_host(const target *where);
