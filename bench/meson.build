@@ -19,7 +19,6 @@ bench_library = static_library(
   # How it is timed and checked.
   'harness/run.c',
   'harness/operands.c',
-  'harness/pool.c',
   'harness/timing.c',
   'harness/turns.c',
   'harness/verify.c',
@@ -36,7 +35,6 @@ bench_library = static_library(
   # What comes out.
   'harness/results.c',
   'harness/output/comparison.c',
-  'harness/output/file_read.c',
   'harness/output/file_replace.c',
   'harness/output/json_write.c',
   'harness/output/table.c',

@@ -1,11 +1,10 @@
 /* Times a process's way to its first result on an OpenCL device, apart from the driver's own start.
  * Run it twice: the first run fills the caches. */
-#include "bench/cli/cli.h"
+#include "bench/harness/timing.h"
 #include "cl/runtime/hardware.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 enum { SIDE = 256 };
 
@@ -13,16 +12,10 @@ typedef struct moment {
     double wall, cpu;
 } moment;
 
-static double read_clock(clockid_t clock)
-{
-    struct timespec time;
-    (void)clock_gettime(clock, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 static moment now(void)
 {
-    return (moment){read_clock(CLOCK_MONOTONIC), read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+    return (moment){read_clock_ms(CLOCK_MONOTONIC) / 1e3,
+                    read_clock_ms(CLOCK_PROCESS_CPUTIME_ID) / 1e3};
 }
 
 static void print_lap(const char *title, moment *start)

@@ -2,10 +2,10 @@
  *
  * A child forked after OpenCL has started hangs in it, so this process never touches a device.
  * Even the list of devices comes from a child. */
-#include "bench/harness/machine.h"
 #include "bench/harness/target.h"
 #include "cli.h"
 #include "commands.h"
+#include "cpu/runtime/host.h"
 #include "tests/sweep/sweep.h"
 
 #include <errno.h>
@@ -338,7 +338,7 @@ static bool read_max_work(const char *text, void *max_work)
 
 int command_check(int argc, char **argv)
 {
-    const int cpus = machine_cpu_count();
+    const int cpus = ptl_cpu_host_allowed_cpus();
     check run = {.options.jobs = cpus < MAX_DEFAULT_JOBS ? cpus : MAX_DEFAULT_JOBS};
     const cli_option known[] = {{"device", .list = &run.options.devices},
                                 {"group", .read = read_group, .into = &run.options.group},

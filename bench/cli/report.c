@@ -110,7 +110,7 @@ static void write_draft(FILE *stream, const void *content)
 static bool write_report(const report_options *options, const report *whole)
 {
     if (options->output)
-        return replace_file_with(options->output, write_draft, &(draft){options, whole});
+        return replace_file(options->output, write_draft, &(draft){options, whole});
     options->write(stdout, whole);
     return true;
 }

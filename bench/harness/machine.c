@@ -1,26 +1,14 @@
 #include "machine.h"
 
 #include "bench/cli/cli.h"
+#include "cpu/runtime/host.h"
 
 #include <portile/portile.h>
 
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <time.h>
-#include <unistd.h>
-
-int machine_cpu_count(void)
-{
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
-#endif
-    const long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online > 0 ? (int)online : 1;
-}
 
 /* Leaves "Debian GNU/Linux 12 (bookworm), " or the like, or nothing. */
 static void read_distribution(char *prefix, size_t size)
@@ -38,7 +26,7 @@ static void read_distribution(char *prefix, size_t size)
 
 void machine_describe(machine *host)
 {
-    *host = (machine){.cpu_count = machine_cpu_count()};
+    *host = (machine){.cpu_count = ptl_cpu_host_allowed_cpus()};
     SET_TEXT(host->portile_version, "%s", portile_version());
 
     portile_device_info cpu = PORTILE_DEVICE_INFO_INIT;

@@ -12,7 +12,4 @@ typedef struct machine {
 
 void machine_describe(machine *host);
 
-/* The CPUs that this process may run on. Touches no device. */
-int machine_cpu_count(void);
-
 #endif

@@ -1,7 +1,5 @@
 #include "operands.h"
 
-#include "pool.h"
-
 #include <math.h>
 
 #define MEBIBYTE 1048576.0
@@ -11,6 +9,17 @@
 #define ROTATION_BYTES (256 * MEBIBYTE)
 
 enum { SET_ALIGNMENT = 512 }; /* in elements: each set is as well aligned as a new buffer */
+
+const void *pool_for(portile_dtype dtype, int tensor)
+{
+    static void *pools[PORTILE_BF16 + 1][OP_MAX_TENSORS];
+    void **pool = &pools[dtype][tensor];
+    if (!*pool) {
+        *pool = must_allocate(POOL_LENGTH, (size_t)portile_dtype_size(dtype));
+        sweep_fill_normal(&(sweep_random){1 + (uint64_t)tensor}, dtype, *pool, POOL_LENGTH);
+    }
+    return *pool;
+}
 
 static int64_t count_sets(const target *where, double bytes_per_set)
 {

@@ -1,8 +1,16 @@
-/* Puts a job's operands on its device. */
+/* A job's operands: their random values, and their place on its device. */
 #ifndef BENCH_OPERANDS_H
 #define BENCH_OPERANDS_H
 
 #include "bench/peers/implementation.h"
+
+/* Element i of an input is element i % POOL_LENGTH of its pool, so gigabytes of data cost nothing
+ * to make, and the reference needs no copy of them. It is a prime, so no row length lines up with
+ * it. */
+enum { POOL_LENGTH = 1000003 };
+
+/* Normal values for an input, the same on every run. Made on first use and kept. */
+const void *pool_for(portile_dtype dtype, int tensor);
 
 /* Allocates and fills the operands of `current->task`, and has the runner prepare. What it takes
  * comes off `*room`, the bytes left for the whole case. Unload even after a failure. */

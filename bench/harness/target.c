@@ -1,10 +1,8 @@
 #include "target.h"
 
 #include "cl/runtime/device.h"
-#include "dynamic.h"
+#include "cl/runtime/loader.h"
 #include "src/handles.h"
-
-#include <portile/opencl.h>
 
 #include <string.h>
 
@@ -34,6 +32,16 @@ bool target_is_host(const target *where)
     return strcmp(where->info.name, "cpu") == 0;
 }
 
+bool target_is_opencl(const target *where)
+{
+    return !target_is_host(where);
+}
+
+ptl_cl_device *target_cl_device(const target *where)
+{
+    return where->device->state;
+}
+
 bool target_runs_on_cpu(const target *where)
 {
     return where->info.kind == PORTILE_DEVICE_CPU;
@@ -47,7 +55,7 @@ double target_usable_bytes(const target *where)
 
 size_t target_count_tuned(const target *where)
 {
-    return target_is_host(where) ? 0 : ((const ptl_cl_device *)where->device->state)->tuning.count;
+    return target_is_host(where) ? 0 : target_cl_device(where)->tuning.count;
 }
 
 const char *target_kind_name(const portile_device_info *info)
@@ -62,12 +70,6 @@ bool target_query(const target *where, unsigned parameter, void *value, size_t s
     cl_command_queue queue;
     if (target_is_host(where) || portile_cl_get_queue(where->device, &queue) != PORTILE_OK)
         return false;
-    void *loader = dynamic_open("libOpenCL.so.1");
-    __typeof__(clGetCommandQueueInfo) *queue_info;
-    __typeof__(clGetDeviceInfo) *device_info;
-    cl_device_id id;
-    return dynamic_bind(loader, "clGetCommandQueueInfo", &queue_info) &&
-           dynamic_bind(loader, "clGetDeviceInfo", &device_info) &&
-           queue_info(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id, NULL) == CL_SUCCESS &&
-           device_info(id, parameter, size, value, NULL) == CL_SUCCESS;
+    cl_device_id id = target_cl_device(where)->hardware.id;
+    return ptl_cl.GetDeviceInfo(id, parameter, size, value, NULL) == CL_SUCCESS;
 }

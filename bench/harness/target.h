@@ -18,6 +18,9 @@ bool target_describe(const char *name, portile_device_info *info);
 
 /* "cpu" itself, as opposed to any OpenCL device. */
 bool target_is_host(const target *where);
+bool target_is_opencl(const target *where);
+/* The library's own record of an OpenCL device. */
+struct ptl_cl_device *target_cl_device(const target *where);
 /* "cpu", or an OpenCL device that runs on the CPU. */
 bool target_runs_on_cpu(const target *where);
 /* The memory that operands may take. */

@@ -6,12 +6,11 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { GPU_BURST_MS = 10, CPU_BURST_MS = 40, MAX_CALLS = 100000 };
 enum { GPU_PAUSE_MS = 15, IDLE_PROBE_MS = 10, MAX_IDLE_PROBES = 50 };
 
-static double read_clock_ms(clockid_t clock)
+double read_clock_ms(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);

@@ -4,6 +4,8 @@
 
 #include "bench/peers/implementation.h"
 
+#include <time.h>
+
 enum { MAX_ROUNDS = 15 };
 
 typedef struct measurement {
@@ -13,6 +15,8 @@ typedef struct measurement {
     int64_t next_set;
     double round_ms[MAX_ROUNDS];
 } measurement;
+
+double read_clock_ms(clockid_t clock);
 
 /* Records an outcome other than OUTCOME_OK in the row, with the runner's note. True if it's OK. */
 bool measurement_accept(measurement *one, outcome status);

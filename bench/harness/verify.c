@@ -1,6 +1,6 @@
 #include "verify.h"
 
-#include "pool.h"
+#include "operands.h"
 
 #include <math.h>
 

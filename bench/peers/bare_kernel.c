@@ -1,5 +1,6 @@
 /* The least that an OpenCL add can cost the host: one launch of a one-line kernel, on Portile's
  * own queue, with its arguments set beforehand. */
+#include "cl/runtime/device.h"
 #include "cl/runtime/loader.h"
 #include "implementation.h"
 
@@ -14,11 +15,6 @@ typedef struct prepared_kernel {
     cl_program program;
     cl_kernel kernel;
 } prepared_kernel;
-
-static bool serves(const target *where)
-{
-    return !target_is_host(where);
-}
 
 static bool adds(const work *task)
 {
@@ -38,20 +34,13 @@ static outcome judge(runner *self, cl_int code)
     return explain(self, OUTCOME_FAILED, "OpenCL returned status %d", code);
 }
 
-static cl_int build(prepared_kernel *made)
+static cl_int build(const ptl_cl_device *device, prepared_kernel *made)
 {
-    cl_context context;
-    cl_device_id device;
     const char *text = source;
-    cl_int code = ptl_cl.GetCommandQueueInfo(made->queue, CL_QUEUE_CONTEXT, sizeof(cl_context),
-                                             &context, NULL);
+    cl_int code;
+    made->program = ptl_cl.CreateProgramWithSource(device->context, 1, &text, NULL, &code);
     if (code == CL_SUCCESS)
-        code = ptl_cl.GetCommandQueueInfo(made->queue, CL_QUEUE_DEVICE, sizeof(cl_device_id),
-                                          &device, NULL);
-    if (code == CL_SUCCESS)
-        made->program = ptl_cl.CreateProgramWithSource(context, 1, &text, NULL, &code);
-    if (code == CL_SUCCESS)
-        code = ptl_cl.BuildProgram(made->program, 1, &device, "", NULL, NULL);
+        code = ptl_cl.BuildProgram(made->program, 1, &device->hardware.id, "", NULL, NULL);
     if (code == CL_SUCCESS)
         made->kernel = ptl_cl.CreateKernel(made->program, "add", &code);
     return code;
@@ -63,7 +52,7 @@ static outcome prepare(runner *self, job *current)
     current->prepared = made;
     if (portile_cl_get_queue(self->where->device, &made->queue) != PORTILE_OK)
         return explain(self, OUTCOME_FAILED, "%s", portile_last_error());
-    cl_int code = build(made);
+    cl_int code = build(target_cl_device(self->where), made);
     for (operand which = OPERAND_A; which <= OPERAND_C && code == CL_SUCCESS; which++) {
         cl_mem buffer;
         if (portile_cl_get_buffer(current->memory[which], &buffer) != PORTILE_OK)
@@ -104,7 +93,7 @@ const implementation implementation_bare_kernel = {
     .caveat = "one launch with its arguments already set",
     .adds = adds,
     .memory = &portile_storage,
-    .serves = serves,
+    .serves = target_is_opencl,
     .open = open_runner,
     .prepare = prepare,
     .discard = discard,

@@ -1,20 +1,14 @@
 /* CLBlast's GEMM, on Portile's own queue. */
 #include "tests/sweep/clblast.h"
 #include "bench/harness/dynamic.h"
+#include "cl/runtime/loader.h"
 #include "implementation.h"
-
-#include <portile/opencl.h>
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static bool serves(const target *where)
-{
-    return !target_is_host(where);
-}
 
 /* CLBlast has no call for its version, but an installed file is named after it. */
 static void find_version(runner *self)
@@ -105,11 +99,8 @@ static outcome prepare(runner *self, job *current)
     portile_buffer **parts =
         must_allocate((size_t)current->sets * GEMM_OPERANDS, sizeof(portile_buffer *));
     current->prepared = parts;
-    void *loader = dynamic_open("libOpenCL.so.1");
     __typeof__(clCreateSubBuffer) *create_part;
-    __typeof__(clReleaseMemObject) *release_part;
-    bool made = dynamic_bind(loader, "clCreateSubBuffer", &create_part) &&
-                dynamic_bind(loader, "clReleaseMemObject", &release_part);
+    bool made = dynamic_bind(dynamic_open("libOpenCL.so.1"), "clCreateSubBuffer", &create_part);
     for (int64_t i = 0; made && i < current->sets * GEMM_OPERANDS; i++) {
         const operand which = (operand)(i % GEMM_OPERANDS);
         if (i < GEMM_OPERANDS) {
@@ -124,7 +115,7 @@ static outcome prepare(runner *self, job *current)
             part = create_part(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, NULL);
         made = part && portile_cl_wrap_buffer(self->where->device, part, &parts[i]) == PORTILE_OK;
         if (part)
-            release_part(part);
+            ptl_cl.ReleaseMemObject(part);
     }
     return made ? OUTCOME_OK : explain(self, OUTCOME_FAILED, "the driver refused a sub-buffer");
 }
@@ -177,7 +168,7 @@ const implementation implementation_clblast = {
     .caveat = "as installed, with no tuning for this device",
     .multiplies = true,
     .memory = &portile_storage,
-    .serves = serves,
+    .serves = target_is_opencl,
     .open = open_runner,
     .close = close_runner,
     .accepts = accepts,

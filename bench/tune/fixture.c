@@ -1,7 +1,6 @@
 #include "fixture.h"
 
 #include "bench/harness/operands.h"
-#include "src/handles.h"
 #include "src/hooks.h"
 
 outcome fixture_open(fixture *loaded, const target *where, const work *task, bool with_values)
@@ -38,8 +37,7 @@ void impose_choice(const target *where, const ptl_cl_class *products, const ptl_
     static ptl_cl_tuned only;
     only.products = *products;
     only.choice = *choice;
-    ptl_cl_device *device = where->device->state;
-    device->tuning = (ptl_cl_tuning){&only, choice->tile.unit != NULL};
+    target_cl_device(where)->tuning = (ptl_cl_tuning){&only, choice->tile.unit != NULL};
 }
 
 outcome run_dry(fixture *loaded, ptl_cl_dry_run *seen)

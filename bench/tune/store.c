@@ -22,6 +22,8 @@ typedef struct merger {
     const ptl_cl_tuned *changes;
     size_t count;
     FILE *draft;
+    char *merged; /* the draft's text, once it is closed */
+    size_t length;
     bool is_in_own_section, has_written_changes;
 } merger;
 
@@ -63,15 +65,13 @@ static void can_not_write(const char *path)
     complain("can't write the tuning file %s: %s", path, strerror(errno));
 }
 
-/* The file as it would be with the changes. NULL after a complaint; otherwise the caller frees it.
- */
-static char *merge(const char *path, merger *m, size_t *length)
+/* Makes the text of the file as it would be with the changes, or complains and returns false. */
+static bool merge(const char *path, merger *m)
 {
-    char *merged = NULL;
-    m->draft = open_memstream(&merged, length);
+    m->draft = open_memstream(&m->merged, &m->length);
     if (!m->draft) {
         can_not_write(path);
-        return NULL;
+        return false;
     }
     char *old = NULL;
     size_t bytes = 0;
@@ -89,12 +89,11 @@ static char *merge(const char *path, merger *m, size_t *length)
         can_not_write(path);
     else if (!is_sound)
         refuse(path, ptl_error_sentence());
-    else if (*length > PTL_CL_TUNING_MAX_BYTES)
+    else if (m->length > PTL_CL_TUNING_MAX_BYTES)
         refuse(path, "is full");
     else
-        return merged;
-    free(merged);
-    return NULL;
+        return true;
+    return false;
 }
 
 /* Makes it if need be. Returns -1 after a complaint. */
@@ -113,14 +112,20 @@ static int open_writable_folder(const char *path)
     return folder;
 }
 
+static void write_merged(FILE *stream, const void *content)
+{
+    const merger *m = content;
+    fwrite(m->merged, 1, m->length, stream);
+}
+
 /* Signals wait, so that none leaves a draft behind. */
-static bool replace_undisturbed(const char *path, const char *text, size_t length)
+static bool replace_undisturbed(const char *path, const merger *m)
 {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    const bool is_done = replace_file(path, text, length);
+    const bool is_done = replace_file(path, write_merged, m);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return is_done;
 }
@@ -133,10 +138,8 @@ static bool update(const char *path, merger *m, bool commits)
     if (folder < 0)
         return false;
     (void)flock(folder, LOCK_EX);
-    size_t length = 0;
-    char *merged = merge(path, m, &length);
-    const bool is_done = merged && (!commits || replace_undisturbed(path, merged, length));
-    free(merged);
+    const bool is_done = merge(path, m) && (!commits || replace_undisturbed(path, m));
+    free(m->merged);
     close(folder);
     return is_done;
 }

@@ -1,7 +1,6 @@
 #include "survey.h"
 
 #include "cl/gemm/tuning/tuning.h"
-#include "src/handles.h"
 
 #include <stdlib.h>
 
@@ -21,7 +20,7 @@ static void rank_candidates(fixture *loaded, const ptl_cl_unit *own_unit, survey
 {
     const target *where = loaded->portile.where;
     ptl_cl_space *space = &found->candidates;
-    ptl_cl_list_space(where->device->state, ptl_cl_has_sparse_operand((int)found->products.mode),
+    ptl_cl_list_space(target_cl_device(where), ptl_cl_has_sparse_operand((int)found->products.mode),
                       space);
     /* As in the model: what a matrix unit takes as it is stays on one. */
     const bool needs_matrix_unit = own_unit != ptl_cl_units && !own_unit->splits_operands;

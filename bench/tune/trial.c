@@ -12,9 +12,7 @@ enum { BURSTS = 3, MOST_CALLS = 1000 };
 
 double clock_seconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return read_clock_ms(CLOCK_MONOTONIC) / 1e3;
 }
 
 /* Where a tuned tile can't serve, the library silently chooses another. */

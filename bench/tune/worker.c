@@ -1,7 +1,6 @@
 #include "worker.h"
 
 #include "cl/gemm/tuning/tuning.h"
-#include "src/handles.h"
 #include "survey.h"
 #include "trial.h"
 
@@ -25,7 +24,7 @@ static void open_device(worker *self, const char *name, reply *answer)
     answer->device.info = self->where.info;
     if (target_is_host(&self->where))
         return;
-    const ptl_cl_device *device = self->where.device->state;
+    const ptl_cl_device *device = target_cl_device(&self->where);
     self->stored = device->tuning;
     ptl_cl_write_device_line(device, answer->device.line);
     cl_uint mhz;

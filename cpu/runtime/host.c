@@ -18,14 +18,14 @@
 
 enum { CACHE_LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20, PATH_BYTES = 1024 };
 
-static int64_t allowed_cpus(void)
+int ptl_cpu_host_allowed_cpus(void)
 {
 #ifdef __linux__
     cpu_set_t mask[8]; /* the kernel refuses a mask with fewer bits than it has CPUs */
     if (sched_getaffinity(0, sizeof mask, mask) == 0)
         return CPU_COUNT_S(sizeof mask, mask);
 #endif
-    return sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)ptl_max(1, sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 static FILE *open_in(const char *folder, const char *name)
@@ -102,7 +102,7 @@ int64_t ptl_cpu_host_quota(const char *root)
 
 int ptl_cpu_host_threads(void)
 {
-    return (int)ptl_max(1, ptl_min(allowed_cpus(), ptl_cpu_host_quota("")));
+    return (int)ptl_max(1, ptl_min(ptl_cpu_host_allowed_cpus(), ptl_cpu_host_quota("")));
 }
 
 /* The CPUs in a mask such as "00ff,000000ff". */

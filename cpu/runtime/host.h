@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The CPUs that this process may run on, whatever its quota. */
+int ptl_cpu_host_allowed_cpus(void);
+
 /* The CPUs that the affinity mask and the cgroup's quota allow; at least 1. */
 int ptl_cpu_host_threads(void);
 

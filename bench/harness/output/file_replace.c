@@ -66,7 +66,7 @@ static int write_file(const char *path, file_writer writer, const void *content)
     return write_and_rename(behind_links, old.st_mode & 0777, writer, content);
 }
 
-bool replace_file_with(const char *path, file_writer writer, const void *content)
+bool replace_file(const char *path, file_writer writer, const void *content)
 {
     /* A limit on file size is then an error like a full disk, after which the draft is removed. */
     signal(SIGXFSZ, SIG_IGN);
@@ -74,20 +74,4 @@ bool replace_file_with(const char *path, file_writer writer, const void *content
     if (error)
         complain("can't write %s: %s", path, strerror(error));
     return !error;
-}
-
-typedef struct span {
-    const char *text;
-    size_t length;
-} span;
-
-static void write_span(FILE *stream, const void *content)
-{
-    const span *all = content;
-    fwrite(all->text, 1, all->length, stream);
-}
-
-bool replace_file(const char *path, const char *text, size_t length)
-{
-    return replace_file_with(path, write_span, &(span){text, length});
 }

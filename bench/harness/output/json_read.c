@@ -1,6 +1,5 @@
 /* Reads stored results with Jansson. A build without it has json_missing.c in place of this. */
 #include "bench/cli/cli.h"
-#include "file_read.h"
 #include "output.h"
 #include "text.h"
 
