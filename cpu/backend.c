@@ -1,11 +1,7 @@
 #include "cpu/backend.h"
 
-#include "cpu/elementwise.h"
-#include "cpu/gemm/gemm.h"
-#include "cpu/runtime/device.h"
+#include "cpu/operations.h"
 #include "cpu/runtime/host.h"
-#include "cpu/softmax/softmax.h"
-#include "cpu/taylor/taylor.h"
 #include "cpu/units/list.h"
 #include "src/core/report.h"
 

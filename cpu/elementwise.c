@@ -1,6 +1,6 @@
-/* The last axis and one other span a matrix, which is cut into tiles; the rest count matrices. */
-#include "cpu/elementwise.h"
-
+/* add and copy. The last axis and one other span a matrix, which is cut into tiles; the rest count
+ * matrices. */
+#include "cpu/operations.h"
 #include "src/core/report.h"
 
 #include <stdlib.h>

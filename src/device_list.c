@@ -2,7 +2,6 @@
 #include "backends.h"
 #include "handles.h"
 #include "src/check/options.h"
-#include "transfer.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -66,6 +66,9 @@ portile_status ptl_buffer_new(portile_device *device, ptl_memory *memory, portil
 
 portile_status ptl_buffer_allocate(portile_device *device, int64_t bytes, portile_buffer **buffer);
 
+/* portile_tensor_write, with errors under the calling function's name. */
+portile_status ptl_write_tensor(const portile_tensor *tensor, const void *data, int64_t bytes);
+
 /* The caller's host memory, described as borrowed. */
 ptl_memory ptl_host_memory(void *data, int64_t bytes);
 

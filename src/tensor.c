@@ -1,6 +1,5 @@
 /* The helpers that make and reshape views. */
 #include "src/check/view.h"
-#include "transfer.h"
 
 #include <inttypes.h>
 

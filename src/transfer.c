@@ -1,6 +1,4 @@
 /* Copies between views and packed host data. */
-#include "transfer.h"
-
 #include "src/check/overlap.h"
 #include "src/ops/elementwise.h"
 

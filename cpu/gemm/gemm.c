@@ -1,10 +1,9 @@
 /* Chooses a GEMM's unit, plans it, and runs its passes on the pool. */
-#include "cpu/gemm/gemm.h"
-
 #include "cpu/gemm/epilogue.h"
 #include "cpu/gemm/small.h"
 #include "cpu/gemm/survey.h"
 #include "cpu/gemm/task.h"
+#include "cpu/operations.h"
 #include "src/core/report.h"
 
 typedef struct call {

@@ -1,6 +1,5 @@
 /* Shares softmax's rows out among threads. */
-#include "cpu/softmax/softmax.h"
-
+#include "cpu/operations.h"
 #include "cpu/softmax/row.h"
 #include "src/core/report.h"
 

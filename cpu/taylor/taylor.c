@@ -4,8 +4,7 @@
  *   whole   a thread takes a tile of one matrix from its first token to its last
  *   split   the threads share one tile's segments. The causal form then sums each segment twice,
  *           first to learn the state that the later ones start from */
-#include "cpu/taylor/taylor.h"
-
+#include "cpu/operations.h"
 #include "cpu/runtime/float_mode.h"
 #include "cpu/taylor/chunk.h"
 #include "src/core/report.h"

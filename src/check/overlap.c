@@ -46,16 +46,6 @@ static void merge_terms(sum *s)
     s->count = kept;
 }
 
-static int64_t gcd(int64_t a, int64_t b)
-{
-    while (b != 0) {
-        const int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* reach[i] is the most that the terms before i add up to. The depth is at most MAX_TERMS. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static answer search(const sum *s, const int64_t *reach, int count, int64_t target, int *steps)
@@ -66,7 +56,7 @@ static answer search(const sum *s, const int64_t *reach, int count, int64_t targ
      */
     int64_t divisor = 0;
     for (int i = count - 1; i >= 0 && divisor != 1; i--) {
-        divisor = gcd(s->terms[i].stride, divisor);
+        divisor = ptl_gcd(s->terms[i].stride, divisor);
         if (target % divisor > reach[i])
             return NO;
     }

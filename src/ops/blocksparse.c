@@ -12,14 +12,8 @@ static int64_t dense_heads(const operand *operands)
 {
     const int64_t a = operands[A].view->shape[AXIS_HEAD];
     const int64_t b = operands[B].view->shape[AXIS_HEAD];
-    int64_t divisor = a;
-    for (int64_t rest = b; rest > 0;) {
-        const int64_t remainder = divisor % rest;
-        divisor = rest;
-        rest = remainder;
-    }
     int64_t heads = 0;
-    if (a == 0 || b == 0 || __builtin_mul_overflow(a / divisor, b, &heads))
+    if (a == 0 || b == 0 || __builtin_mul_overflow(a / ptl_gcd(a, b), b, &heads))
         return ptl_max(a, b);
     return heads;
 }

@@ -1,0 +1,18 @@
+/* The operations' entries in the dispatch table. `state` is the ptl_cpu_device. */
+#ifndef PTL_CPU_OPERATIONS_H
+#define PTL_CPU_OPERATIONS_H
+
+#include "cpu/runtime/device.h"
+#include "src/core/tile.h"
+
+portile_status ptl_cpu_elementwise(void *state, const ptl_elementwise *problem,
+                                   const portile_cl_events *events);
+portile_status ptl_cpu_gemm(void *state, const ptl_gemm *gemm, const portile_cl_events *events);
+portile_status ptl_cpu_softmax(void *state, const ptl_softmax *problem,
+                               const portile_cl_events *events);
+portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
+                              const portile_cl_events *events);
+
+int ptl_cpu_list_tiles(void *state, ptl_tile *tiles, int capacity);
+
+#endif
