@@ -153,7 +153,7 @@ static int tune_with_workers(tune *run)
     const tune_options *options = &run->options;
     worker_pool_open(&run->workers, options->device, &options->wanted, (int)options->jobs);
     executor *where = &run->workers.as_executor;
-    run->start = where->now(where);
+    run->start = where->now();
     run->search = (tuner){.where = where,
                           .deadline = run->start + (double)options->seconds,
                           .globs = options->globs.words,

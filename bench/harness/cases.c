@@ -86,6 +86,12 @@ static bool has_smaller_size(const workload *load)
     return strcmp(full, small) != 0;
 }
 
+bool is_same_case(const bench_case *one, const bench_case *other)
+{
+    return strcmp(one->workload, other->workload) == 0 && one->is_small == other->is_small &&
+           one->task.precision == other->task.precision;
+}
+
 static void add_case(case_list *made, const workload *load, bool small, portile_precision precision)
 {
     bench_case added = {.is_small = small && has_smaller_size(load),
@@ -93,12 +99,9 @@ static void add_case(case_list *made, const workload *load, bool small, portile_
     SET_TEXT(added.workload, "%s", load->name);
     if (work_has_precision(&added.task))
         added.task.precision = precision;
-    for (size_t i = 0; i < made->count; i++) {
-        const bench_case *known = &made->cases[i];
-        if (strcmp(known->workload, added.workload) == 0 && known->is_small == added.is_small &&
-            known->task.precision == added.task.precision)
+    for (size_t i = 0; i < made->count; i++)
+        if (is_same_case(&made->cases[i], &added))
             return;
-    }
     made->cases = must_grow(made->cases, made->count, sizeof added);
     made->cases[made->count++] = added;
 }

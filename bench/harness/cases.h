@@ -23,6 +23,8 @@ typedef struct bench_case {
     work task;
 } bench_case;
 
+bool is_same_case(const bench_case *one, const bench_case *other);
+
 typedef struct case_list {
     bench_case *cases;
     size_t count;

@@ -179,16 +179,15 @@ static void print_progress(const results *all, size_t first_row)
 void run_cases(const target *where, const case_list *chosen, bool with_peers, results *all)
 {
     record_device(where, all);
-    runner runners[IMPLEMENTATION_COUNT];
-    int count = 0;
-    for (int i = 0; i < (with_peers ? IMPLEMENTATION_COUNT : 1); i++) {
-        if (i > 0 && !implementations[i]->serves(where))
+    runner runners[IMPLEMENTATION_COUNT] = {{.code = &implementation_portile, .where = where}};
+    int count = 1;
+    for (int i = 1; with_peers && i < IMPLEMENTATION_COUNT; i++) {
+        if (!implementations[i]->serves(where))
             continue;
-        runner *opened = &runners[count++];
-        *opened = (runner){.code = implementations[i], .where = where};
-        opened->availability = opened->code->open(opened);
-        if (i > 0)
-            record_peer(opened, all);
+        runner *peer = &runners[count++];
+        *peer = (runner){.code = implementations[i], .where = where};
+        peer->availability = peer->code->open(peer);
+        record_peer(peer, all);
     }
     for (size_t i = 0; i < chosen->count; i++) {
         const bench_case *subject = &chosen->cases[i];

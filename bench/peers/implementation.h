@@ -49,7 +49,7 @@ struct implementation {
     bool (*serves)(const target *where);
     /* Peers only, and optional: whether it does exactly this add. */
     bool (*adds)(const work *task);
-    /* Sets the version, or returns OUTCOME_MISSING. */
+    /* Peers only: sets the version, or returns OUTCOME_MISSING. */
     outcome (*open)(runner *self);
     void (*close)(runner *self);                           /* optional */
     outcome (*accepts)(runner *self, portile_dtype dtype); /* optional; else it takes all */

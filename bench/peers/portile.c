@@ -47,12 +47,6 @@ outcome wait_for_portile_device(runner *self)
     return judge(self, portile_device_wait(self->where->device));
 }
 
-static outcome open_runner(runner *self)
-{
-    SET_TEXT(self->version, "%s", portile_version());
-    return OUTCOME_OK;
-}
-
 static portile_status create_layout(op_call *call)
 {
     const op_pattern *blocks = call->pattern;
@@ -101,7 +95,6 @@ static const char *kernel(const job *current)
 const implementation implementation_portile = {
     .name = "portile",
     .memory = &portile_storage,
-    .open = open_runner,
     .prepare = prepare,
     .discard = discard,
     .call = call,

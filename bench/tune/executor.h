@@ -74,7 +74,7 @@ typedef struct reply {
  */
 typedef struct executor executor;
 struct executor {
-    double (*now)(executor *self);
+    double (*now)(void);
     void (*ask)(executor *self, const request *asked, double deadline, reply *answer);
     /* Takes up to `batch` requests of ASK_COMPILE at once. */
     void (*compile)(executor *self, const request *asked, int count, double deadline);

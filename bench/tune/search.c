@@ -42,7 +42,7 @@ choice_name name_choice(const ptl_cl_choice *choice)
 
 static double now(const search *s)
 {
-    return s->run->where->now(s->run->where);
+    return s->run->where->now();
 }
 
 static double deadline_for_an_answer(const search *s)

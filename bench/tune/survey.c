@@ -39,11 +39,6 @@ static void rank_candidates(fixture *loaded, const ptl_cl_unit *own_unit, survey
         space->tiles[space->count] = serving[space->count].tile;
 }
 
-static bool is_same_case(const bench_case *x, const bench_case *y)
-{
-    return strcmp(x->workload, y->workload) == 0 && x->is_small == y->is_small;
-}
-
 static bool is_in_class(const target *where, const work *task, const ptl_cl_class *products)
 {
     fixture loaded;

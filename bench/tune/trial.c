@@ -29,13 +29,6 @@ static outcome prepare_choice(fixture *loaded, const request *asked, int index,
     return status;
 }
 
-outcome trial_compile(fixture *loaded, const request *asked, reply *answer)
-{
-    (void)answer;
-    ptl_cl_dry_run seen;
-    return prepare_choice(loaded, asked, 0, &seen);
-}
-
 static void keep_first_failure(void *user, const sweep_event *event)
 {
     runner *self = user;
@@ -68,7 +61,7 @@ static outcome time_calls(fixture *loaded, int calls, double *seconds_a_call)
 }
 
 /* The best of a few short bursts, each from rest: noise only ever adds time. */
-outcome trial_screen(fixture *loaded, const request *asked, reply *answer)
+static outcome screen(fixture *loaded, const request *asked, reply *answer)
 {
     ptl_cl_dry_run seen;
     double best = 0;
@@ -97,7 +90,7 @@ static outcome call_with_choice(runner *self, const job *current, int64_t loaded
     return implementation_portile.call(self, current, loaded);
 }
 
-outcome trial_race(fixture *loaded, const request *asked, reply *answer)
+static outcome race(fixture *loaded, const request *asked, reply *answer)
 {
     implementation code = implementation_portile;
     code.call = call_with_choice;
@@ -126,8 +119,16 @@ outcome trial_race(fixture *loaded, const request *asked, reply *answer)
     return OUTCOME_OK;
 }
 
-outcome trial_check(fixture *loaded, const request *asked, reply *answer)
+outcome trial_run(fixture *loaded, const request *asked, reply *answer)
 {
-    (void)answer;
-    return check_choice(loaded, asked, true);
+    switch (asked->asked) {
+    case ASK_SCREEN:
+        return screen(loaded, asked, answer);
+    case ASK_RACE:
+        return race(loaded, asked, answer);
+    case ASK_CHECK:
+        return check_choice(loaded, asked, true);
+    default:
+        return prepare_choice(loaded, asked, 0, &(ptl_cl_dry_run){0});
+    }
 }

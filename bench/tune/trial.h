@@ -5,10 +5,8 @@
 #include "executor.h"
 #include "fixture.h"
 
-outcome trial_compile(fixture *loaded, const request *asked, reply *answer);
-outcome trial_screen(fixture *loaded, const request *asked, reply *answer);
-outcome trial_race(fixture *loaded, const request *asked, reply *answer);
-outcome trial_check(fixture *loaded, const request *asked, reply *answer);
+/* Answers ASK_COMPILE, ASK_SCREEN, ASK_RACE or ASK_CHECK. */
+outcome trial_run(fixture *loaded, const request *asked, reply *answer);
 
 double clock_seconds(void);
 

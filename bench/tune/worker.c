@@ -35,9 +35,7 @@ static void open_device(worker *self, const char *name, reply *answer)
 static outcome load_fixture(worker *self, const request *asked)
 {
     const bench_case *subject = &asked->subject;
-    if (strcmp(self->loaded_case.workload, subject->workload) == 0 &&
-        self->loaded_case.is_small == subject->is_small &&
-        self->loaded_case.task.precision == subject->task.precision)
+    if (is_same_case(&self->loaded_case, subject))
         return OUTCOME_OK;
     fixture_close(&self->loaded);
     const bool with_values = asked->asked != ASK_COMPILE;
@@ -48,18 +46,13 @@ static outcome load_fixture(worker *self, const request *asked)
 
 static outcome work_on(worker *self, const request *asked, reply *answer)
 {
-    static outcome (*const trials[])(fixture *, const request *,
-                                     reply *) = {[ASK_COMPILE] = trial_compile,
-                                                 [ASK_SCREEN] = trial_screen,
-                                                 [ASK_RACE] = trial_race,
-                                                 [ASK_CHECK] = trial_check};
     const outcome status = load_fixture(self, asked);
     if (status != OUTCOME_OK)
         return status;
     if (asked->asked == ASK_SURVEY)
         return survey_workload(&self->loaded, &asked->subject, &self->stored, self->wanted,
                                &answer->found);
-    return trials[asked->asked](&self->loaded, asked, answer);
+    return trial_run(&self->loaded, asked, answer);
 }
 
 static void answer_request(worker *self, const request *asked, reply *answer)

@@ -145,18 +145,12 @@ static void compile(executor *self, const request *asked, int count, double dead
             collect(&workers->processes[i], deadline, &ignored);
 }
 
-static double now(executor *self)
-{
-    (void)self;
-    return clock_seconds();
-}
-
 void worker_pool_open(worker_pool *workers, const char *device, const selection *wanted, int jobs)
 {
     /* An inherited "ignore" would discard the children's exit statuses. */
     signal(SIGCHLD, SIG_DFL);
-    *workers =
-        (worker_pool){.as_executor = {now, ask, compile, jobs}, .device = device, .wanted = wanted};
+    *workers = (worker_pool){
+        .as_executor = {clock_seconds, ask, compile, jobs}, .device = device, .wanted = wanted};
 }
 
 void worker_pool_close(worker_pool *workers)

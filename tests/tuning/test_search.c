@@ -24,9 +24,8 @@ static survey surveyed;
 static double made_up_time;
 static tuner run;
 
-static double read_clock(executor *self)
+static double read_clock(void)
 {
-    (void)self;
     return made_up_time;
 }
 

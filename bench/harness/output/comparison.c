@@ -1,7 +1,6 @@
 #include "bench/cli/cli.h"
 #include "output.h"
 
-#include <math.h>
 #include <string.h>
 
 static bool differ(const char *one, const char *other)
