@@ -19,7 +19,6 @@ bench_library = static_library(
   # How it is timed and checked.
   'harness/run.c',
   'harness/operands.c',
-  'harness/pool.c',
   'harness/timing.c',
   'harness/turns.c',
   'harness/verify.c',
@@ -36,7 +35,6 @@ bench_library = static_library(
   # What comes out.
   'harness/results.c',
   'harness/output/comparison.c',
-  'harness/output/file_read.c',
   'harness/output/file_replace.c',
   'harness/output/json_write.c',
   'harness/output/table.c',
@@ -45,16 +43,23 @@ bench_library = static_library(
 )
 bench_dep = declare_dependency(link_with: bench_library, dependencies: [portile_private_dep, sweep_dep])
 
-subdir('report')
-
-command_sources = report_sources + files(
+command_sources = files(
   'cli/bench.c',
-  'cli/bench_options.c',
   'cli/check.c',
   'cli/devices.c',
   'cli/main.c',
+  'cli/report.c',
   'cli/tune.c',
-  'cli/tune_options.c',
+  # What a report's figures are.
+  'report/collate.c',
+  'report/peaks.c',
+  'report/wording.c',
+  # Its formats.
+  'report/csv.c',
+  'report/html.c',
+  'report/markdown.c',
+  'report/markup.c',
+  'report/svg.c',
 )
 jansson = dependency('jansson', version: '>=2.7', required: get_option('jansson'))
 portile_command = executable(

@@ -8,6 +8,35 @@
 /* One size is enough to show the fast path. */
 #define SHOWS_TF32 "gemm-f32-4096"
 
+bool selection_read_workload(const char *pattern, void *into)
+{
+    selection *wanted = into;
+    wanted->patterns = must_grow(wanted->patterns, wanted->pattern_count, sizeof pattern);
+    wanted->patterns[wanted->pattern_count++] = pattern;
+    return true;
+}
+
+bool selection_read_size(const char *name, void *into)
+{
+    static const char *const names[] = {
+        [SIZE_AUTO] = "auto", [SIZE_FULL] = "full", [SIZE_SMALL] = "small"};
+    selection *wanted = into;
+    for (wanted->size = SIZE_AUTO; wanted->size < COUNT_OF(names); wanted->size++)
+        if (strcmp(name, names[wanted->size]) == 0)
+            return true;
+    complain("--size takes auto, full or small, not '%s'", name);
+    return false;
+}
+
+bool selection_read_precision(const char *name, void *into)
+{
+    selection *wanted = into;
+    wanted->has_precision = precision_from_name(name, &wanted->precision);
+    if (!wanted->has_precision)
+        complain("--precision takes default, ieee or tf32, not '%s'", name);
+    return wanted->has_precision;
+}
+
 static bool matches_standard(const char *glob)
 {
     for (size_t i = 0; workload_at(i); i++)
@@ -57,6 +86,12 @@ static bool has_smaller_size(const workload *load)
     return strcmp(full, small) != 0;
 }
 
+bool is_same_case(const bench_case *one, const bench_case *other)
+{
+    return strcmp(one->workload, other->workload) == 0 && one->is_small == other->is_small &&
+           one->task.precision == other->task.precision;
+}
+
 static void add_case(case_list *made, const workload *load, bool small, portile_precision precision)
 {
     bench_case added = {.is_small = small && has_smaller_size(load),
@@ -64,12 +99,9 @@ static void add_case(case_list *made, const workload *load, bool small, portile_
     SET_TEXT(added.workload, "%s", load->name);
     if (work_has_precision(&added.task))
         added.task.precision = precision;
-    for (size_t i = 0; i < made->count; i++) {
-        const bench_case *known = &made->cases[i];
-        if (strcmp(known->workload, added.workload) == 0 && known->is_small == added.is_small &&
-            known->task.precision == added.task.precision)
+    for (size_t i = 0; i < made->count; i++)
+        if (is_same_case(&made->cases[i], &added))
             return;
-    }
     made->cases = must_grow(made->cases, made->count, sizeof added);
     made->cases[made->count++] = added;
 }

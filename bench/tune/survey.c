@@ -1,7 +1,6 @@
 #include "survey.h"
 
 #include "cl/gemm/tuning/tuning.h"
-#include "src/handles.h"
 
 #include <stdlib.h>
 
@@ -21,7 +20,7 @@ static void rank_candidates(fixture *loaded, const ptl_cl_gemm_unit *own_unit, s
 {
     const target *where = loaded->portile.where;
     ptl_cl_space *space = &found->candidates;
-    ptl_cl_list_space(where->device->state, ptl_cl_has_sparse_operand((int)found->products.mode),
+    ptl_cl_list_space(target_cl_device(where), ptl_cl_has_sparse_operand((int)found->products.mode),
                       space);
     /* As in the model: what a matrix unit takes as it is stays on one. */
     const bool needs_matrix_unit = own_unit != ptl_cl_gemm_units && !own_unit->splits_operands;
@@ -38,11 +37,6 @@ static void rank_candidates(fixture *loaded, const ptl_cl_gemm_unit *own_unit, s
     qsort(serving, count, sizeof *serving, compare_ranked);
     for (space->count = 0; space->count < count; space->count++)
         space->tiles[space->count] = serving[space->count].tile;
-}
-
-static bool is_same_case(const bench_case *x, const bench_case *y)
-{
-    return strcmp(x->workload, y->workload) == 0 && x->is_small == y->is_small;
 }
 
 static bool is_in_class(const target *where, const work *task, const ptl_cl_class *products)

@@ -12,9 +12,7 @@ enum { BURSTS = 3, MOST_CALLS = 1000 };
 
 double clock_seconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return read_clock_ms(CLOCK_MONOTONIC) / 1e3;
 }
 
 /* Where a tuned tile can't serve, the library silently chooses another. */
@@ -29,13 +27,6 @@ static outcome prepare_choice(fixture *loaded, const request *asked, int index,
         return explain(&loaded->portile, OUTCOME_REFUSED, "it doesn't build, or can't serve %s",
                        asked->subject.workload);
     return status;
-}
-
-outcome trial_compile(fixture *loaded, const request *asked, reply *answer)
-{
-    (void)answer;
-    ptl_cl_dry_run seen;
-    return prepare_choice(loaded, asked, 0, &seen);
 }
 
 static void keep_first_failure(void *user, const sweep_event *event)
@@ -70,7 +61,7 @@ static outcome time_calls(fixture *loaded, int calls, double *seconds_a_call)
 }
 
 /* The best of a few short bursts, each from rest: noise only ever adds time. */
-outcome trial_screen(fixture *loaded, const request *asked, reply *answer)
+static outcome screen(fixture *loaded, const request *asked, reply *answer)
 {
     ptl_cl_dry_run seen;
     double best = 0;
@@ -99,7 +90,7 @@ static outcome call_with_choice(runner *self, const job *current, int64_t loaded
     return implementation_portile.call(self, current, loaded);
 }
 
-outcome trial_race(fixture *loaded, const request *asked, reply *answer)
+static outcome race(fixture *loaded, const request *asked, reply *answer)
 {
     implementation code = implementation_portile;
     code.call = call_with_choice;
@@ -128,8 +119,16 @@ outcome trial_race(fixture *loaded, const request *asked, reply *answer)
     return OUTCOME_OK;
 }
 
-outcome trial_check(fixture *loaded, const request *asked, reply *answer)
+outcome trial_run(fixture *loaded, const request *asked, reply *answer)
 {
-    (void)answer;
-    return check_choice(loaded, asked, true);
+    switch (asked->asked) {
+    case ASK_SCREEN:
+        return screen(loaded, asked, answer);
+    case ASK_RACE:
+        return race(loaded, asked, answer);
+    case ASK_CHECK:
+        return check_choice(loaded, asked, true);
+    default:
+        return prepare_choice(loaded, asked, 0, &(ptl_cl_dry_run){0});
+    }
 }
