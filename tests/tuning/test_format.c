@@ -55,7 +55,7 @@ static void assert_reads_as_sample(file_text given)
     }
 }
 
-START_TEST(version_1_keeps_its_meaning)
+TEST(version_1_keeps_its_meaning)
 {
     assert_reads_as_sample(read_sample());
     const ptl_cl_tuned entry = parse(read_sample()).entries[1];
@@ -75,9 +75,8 @@ START_TEST(version_1_keeps_its_meaning)
     ck_assert(tile->m == 128 && tile->n == 256 && tile->k == 64 && tile->warp_m == 64 &&
               tile->warp_n == 256 && tile->stages == 3 && tile->occupancy == 1);
 }
-END_TEST
 
-START_TEST(an_editor_changes_nothing)
+TEST(an_editor_changes_nothing)
 {
     const file_text sample = read_sample();
     file_text windows = {"\xef\xbb\xbf"};
@@ -92,7 +91,6 @@ START_TEST(an_editor_changes_nothing)
     assert_reads_as_sample(edited(sample, "end\n", "end \n\n"));
     assert_reads_as_sample(edited(sample, "product op=dsd in=bf16", "  product in=bf16\t op=dsd"));
 }
-END_TEST
 
 static const struct {
     const char *old, *replacement, *reason;
@@ -113,23 +111,21 @@ static const struct {
     {"end\n", "end\nmore\n", "line 11: text follows"},
 };
 
-START_TEST(damage_is_named_and_nothing_is_taken)
+LOOP_TEST(damage_is_named_and_nothing_is_taken, COUNT(damage))
 {
     ck_assert_int_ne(parse(edited(read_sample(), damage[_i].old, damage[_i].replacement)).status,
                      PORTILE_OK);
     ck_assert_msg(strstr(ptl_error_sentence(), damage[_i].reason), "%s", ptl_error_sentence());
 }
-END_TEST
 
-START_TEST(a_file_cut_anywhere_is_refused)
+TEST(a_file_cut_anywhere_is_refused)
 {
     const file_text sample = read_sample();
     for (size_t bytes = 1; bytes < strlen(sample.text) - 1; bytes++)
         ck_assert_int_ne(parse_bytes(sample.text, bytes).status, PORTILE_OK);
 }
-END_TEST
 
-START_TEST(a_later_word_costs_only_its_line)
+LOOP_TEST(a_later_word_costs_only_its_line, 2)
 {
     static const char *const later[] = {"unit=warp-drive", "unit=wgmma mask=causal"};
     const parsed all = parse(edited(read_sample(), "unit=wgmma", later[_i]));
@@ -137,9 +133,8 @@ START_TEST(a_later_word_costs_only_its_line)
     ck_assert_int_eq(all.count, 2);
     ck_assert_str_eq(all.entries[1].workload, "kcross");
 }
-END_TEST
 
-START_TEST(a_key_with_a_fallback_may_be_left_out)
+LOOP_TEST(a_key_with_a_fallback_may_be_left_out, 3)
 {
     static const field keys[] = {{NUMBERS("slices", slices, 1, 256), .fallback = "7"},
                                  {WORD("beta", products.has_beta, betas), .fallback = "nonzero"}};
@@ -156,18 +151,4 @@ START_TEST(a_key_with_a_fallback_may_be_left_out)
     char written[64];
     write_field(write_field(written, &keys[0], &lines[_i].slices), &keys[1], &lines[_i].has_beta);
     ck_assert_str_eq(written, text);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("tuning format");
-    TCase *tests = add_case(suite, "text");
-    tcase_add_test(tests, version_1_keeps_its_meaning);
-    tcase_add_test(tests, an_editor_changes_nothing);
-    tcase_add_loop_test(tests, damage_is_named_and_nothing_is_taken, 0, COUNT(damage));
-    tcase_add_test(tests, a_file_cut_anywhere_is_refused);
-    tcase_add_loop_test(tests, a_later_word_costs_only_its_line, 0, 2);
-    tcase_add_loop_test(tests, a_key_with_a_fallback_may_be_left_out, 0, 3);
-    return suite;
 }

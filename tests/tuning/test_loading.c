@@ -80,7 +80,9 @@ static void assert_ignored(portile_log_level level, const char *reason)
     portile_device_release(device);
 }
 
-START_TEST(an_entry_serves_its_class_and_no_other)
+FIXTURE(make_tuning_folder, remove_tuning_folder)
+
+TEST(an_entry_serves_its_class_and_no_other)
 {
     write_tuning_file(own_sample());
     portile_device *device = open_with_log();
@@ -95,18 +97,16 @@ START_TEST(an_entry_serves_its_class_and_no_other)
     ck_assert(!runs_tuned(device, 201)); /* its rows aren't aligned */
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(more_slices_than_steps_give_the_right_result)
+TEST(more_slices_than_steps_give_the_right_result)
 {
     write_tuning_file(edited(own_sample(), "slices=2", "slices=256"));
     portile_device *device = open_with_log();
     ck_assert(runs_tuned(device, TUNED_SIZE));
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(a_tile_is_only_as_resident_as_the_device_allows)
+TEST(a_tile_is_only_as_resident_as_the_device_allows)
 {
     write_tuning_file(
         edited(own_sample(), SAMPLE_TILE, "unit=fma tile=96x128x64 part=6x16 stages=1 resident=3"));
@@ -117,9 +117,8 @@ START_TEST(a_tile_is_only_as_resident_as_the_device_allows)
         ck_assert_int_eq(tuning->entries[i].choice.tile.occupancy, 1);
     portile_device_release(device);
 }
-END_TEST
 
-START_TEST(a_tile_that_the_library_does_not_list_never_runs)
+TEST(a_tile_that_the_library_does_not_list_never_runs)
 {
     static const char *const tiles[] = {
         "unit=fma tile=0x0x0 part=0x0 stages=0 resident=0",
@@ -133,9 +132,8 @@ START_TEST(a_tile_that_the_library_does_not_list_never_runs)
         assert_ignored(PORTILE_LOG_WARNING, "has no such tile");
     }
 }
-END_TEST
 
-START_TEST(a_damaged_or_foreign_file_is_logged_and_ignored)
+TEST(a_damaged_or_foreign_file_is_logged_and_ignored)
 {
     const file_text sample = own_sample();
     write_tuning_file(edited(sample, "end\n", ""));
@@ -149,9 +147,8 @@ START_TEST(a_damaged_or_foreign_file_is_logged_and_ignored)
     ck_assert_int_eq(remove(tuning_path) | mkfifo(tuning_path, 0600), 0);
     assert_ignored(PORTILE_LOG_WARNING, "is not a regular file");
 }
-END_TEST
 
-START_TEST(the_environment_chooses_the_file)
+TEST(the_environment_chooses_the_file)
 {
     char path[PTL_CL_TUNING_PATH_SIZE];
     setenv("HOME", "/home", 1);
@@ -168,19 +165,4 @@ START_TEST(the_environment_chooses_the_file)
     ck_assert_str_eq(path, "/home/.local/share/portile/tuning.txt");
     unsetenv("HOME");
     ck_assert(!ptl_cl_find_tuning_file(path));
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("tuning file");
-    TCase *tests = add_case(suite, "loading");
-    tcase_add_checked_fixture(tests, make_tuning_folder, remove_tuning_folder);
-    tcase_add_test(tests, an_entry_serves_its_class_and_no_other);
-    tcase_add_test(tests, more_slices_than_steps_give_the_right_result);
-    tcase_add_test(tests, a_tile_is_only_as_resident_as_the_device_allows);
-    tcase_add_test(tests, a_tile_that_the_library_does_not_list_never_runs);
-    tcase_add_test(tests, a_damaged_or_foreign_file_is_logged_and_ignored);
-    tcase_add_test(tests, the_environment_chooses_the_file);
-    return suite;
 }

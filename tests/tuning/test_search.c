@@ -120,14 +120,15 @@ static void store_an_entry(double ms)
     fakes[STORED].ms = ms;
 }
 
-START_TEST(the_fastest_wins)
+FIXTURE(set_up, tear_down)
+
+TEST(the_fastest_wins)
 {
     fakes[FIRST].ms = 9;
     fakes[SECOND].ms = 8;
     assert_winner(SECOND);
     ck_assert(!run.saw_fault);
 }
-END_TEST
 
 static const fake doubtful[] = {
     {.ms = 9.8},                      /* within the margin */
@@ -138,7 +139,7 @@ static const fake doubtful[] = {
     {.ms = 5, .answers[ASK_SCREEN] = UNFIT},
 };
 
-START_TEST(a_doubtful_gain_changes_nothing)
+LOOP_TEST(a_doubtful_gain_changes_nothing, COUNT(doubtful))
 {
     surveyed.neighbour_count = 1;
     fakes[FIRST] = doubtful[_i];
@@ -146,9 +147,8 @@ START_TEST(a_doubtful_gain_changes_nothing)
     ck_assert_uint_eq(run.change_count, 0);
     ck_assert(!run.saw_fault);
 }
-END_TEST
 
-START_TEST(a_wrong_or_hanging_candidate_is_reported_and_the_next_wins)
+LOOP_TEST(a_wrong_or_hanging_candidate_is_reported_and_the_next_wins, 6)
 {
     static const question stages[] = {ASK_SCREEN, ASK_RACE, ASK_CHECK};
     fakes[FIRST].ms = 1;
@@ -157,18 +157,16 @@ START_TEST(a_wrong_or_hanging_candidate_is_reported_and_the_next_wins)
     assert_winner(THIRD);
     ck_assert(run.saw_fault);
 }
-END_TEST
 
-START_TEST(slices_are_searched_too)
+TEST(slices_are_searched_too)
 {
     surveyed.can_split = true;
     fakes[FIRST] = (fake){.ms = 9, .best_slices = 8};
     assert_winner(FIRST);
     ck_assert_int_eq(run.changes[0].choice.slices, 8);
 }
-END_TEST
 
-START_TEST(a_stored_entry_must_be_beaten_too)
+TEST(a_stored_entry_must_be_beaten_too)
 {
     store_an_entry(5);
     fakes[FIRST].ms = 4.9;
@@ -177,9 +175,8 @@ START_TEST(a_stored_entry_must_be_beaten_too)
     fakes[FIRST].ms = 4;
     assert_winner(FIRST);
 }
-END_TEST
 
-START_TEST(a_stored_entry_that_is_slower_or_wrong_is_removed)
+LOOP_TEST(a_stored_entry_that_is_slower_or_wrong_is_removed, 2)
 {
     store_an_entry(_i ? 5 : 11);
     fakes[STORED].answers[ASK_SCREEN] = _i ? FAULTY : ANSWERED;
@@ -187,9 +184,8 @@ START_TEST(a_stored_entry_that_is_slower_or_wrong_is_removed)
     ck_assert_uint_eq(run.change_count, 1);
     ck_assert_ptr_null(run.changes[0].choice.tile.unit);
 }
-END_TEST
 
-START_TEST(a_glob_narrows_the_candidates)
+TEST(a_glob_narrows_the_candidates)
 {
     run.globs = (const char *[]){"fma 3x*"};
     run.glob_count = 1;
@@ -198,9 +194,8 @@ START_TEST(a_glob_narrows_the_candidates)
     assert_winner(THIRD);
     ck_assert_int_eq(fakes[FIRST].asked[ASK_SCREEN], 0);
 }
-END_TEST
 
-START_TEST(no_deadline_lets_an_unchecked_tile_through)
+LOOP_TEST(no_deadline_lets_an_unchecked_tile_through, 14)
 {
     run.deadline = _i + 0.5;
     fakes[FIRST] = (fake){.ms = 1, .answers[ASK_CHECK] = FAULTY};
@@ -208,9 +203,8 @@ START_TEST(no_deadline_lets_an_unchecked_tile_through)
     ck_assert_uint_eq(run.change_count, 0);
     ck_assert(!run.saw_fault || fakes[FIRST].asked[ASK_CHECK] > 0);
 }
-END_TEST
 
-START_TEST(a_workload_leaves_time_for_the_rest)
+TEST(a_workload_leaves_time_for_the_rest)
 {
     surveyed.candidates.count = PTL_CL_SPACE_SIZE;
     for (size_t i = 0; i < PTL_CL_SPACE_SIZE; i++)
@@ -218,22 +212,4 @@ START_TEST(a_workload_leaves_time_for_the_rest)
     const finding made = search_one_of(10);
     ck_assert_double_le(made_up_time, BUDGET / 10.0);
     ck_assert(made.tried > 10 && made.tried < made.candidates);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("tuning search");
-    TCase *tests = add_case(suite, "decisions");
-    tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, the_fastest_wins);
-    tcase_add_loop_test(tests, a_doubtful_gain_changes_nothing, 0, COUNT(doubtful));
-    tcase_add_loop_test(tests, a_wrong_or_hanging_candidate_is_reported_and_the_next_wins, 0, 6);
-    tcase_add_test(tests, slices_are_searched_too);
-    tcase_add_test(tests, a_stored_entry_must_be_beaten_too);
-    tcase_add_loop_test(tests, a_stored_entry_that_is_slower_or_wrong_is_removed, 0, 2);
-    tcase_add_test(tests, a_glob_narrows_the_candidates);
-    tcase_add_loop_test(tests, no_deadline_lets_an_unchecked_tile_through, 0, 14);
-    tcase_add_test(tests, a_workload_leaves_time_for_the_rest);
-    return suite;
 }

@@ -38,7 +38,9 @@ static void assert_file_is(file_text expected)
     ck_assert_msg(strcmp(found.text, expected.text) == 0, "%s", found.text);
 }
 
-START_TEST(a_change_replaces_its_class_alone)
+FIXTURE(start_with_the_sample, remove_tuning_folder)
+
+TEST(a_change_replaces_its_class_alone)
 {
     entry.choice.slices = 7;
     ck_assert(store_save(tuning_path, device, &entry, 1));
@@ -47,18 +49,16 @@ START_TEST(a_change_replaces_its_class_alone)
     ck_assert(store_save(tuning_path, device, &entry, 1));
     assert_file_is(edited(read_sample(), entry_line, ""));
 }
-END_TEST
 
-START_TEST(another_device_gets_a_section_and_later_lines_stay)
+TEST(another_device_gets_a_section_and_later_lines_stay)
 {
     const file_text later = edited(read_sample(), "unit=wgmma", "unit=warp-drive");
     write_tuning_file(later);
     ck_assert(store_save(tuning_path, "device New", &entry, 1));
     assert_file_is(edited(edited(later, "end\n", "\ndevice New\nLINEend\n"), "LINE", entry_line));
 }
-END_TEST
 
-START_TEST(a_first_save_makes_the_folders)
+TEST(a_first_save_makes_the_folders)
 {
     char path[1024];
     snprintf(path, sizeof path, "%s.d/portile/tuning.txt", tuning_path);
@@ -69,9 +69,8 @@ START_TEST(a_first_save_makes_the_folders)
     assert_file_is(
         edited((file_text){"portile-tuning 1\n\ndevice New\nLINEend\n"}, "LINE", entry_line));
 }
-END_TEST
 
-START_TEST(a_file_that_can_not_be_read_is_not_overwritten)
+TEST(a_file_that_can_not_be_read_is_not_overwritten)
 {
     const file_text later = edited(read_sample(), "tuning 1", "tuning 2");
     write_tuning_file(later);
@@ -79,9 +78,8 @@ START_TEST(a_file_that_can_not_be_read_is_not_overwritten)
     ck_assert(!store_save(tuning_path, device, &entry, 1));
     assert_file_is(later);
 }
-END_TEST
 
-START_TEST(a_write_that_fails_keeps_the_old_file_and_leaves_no_draft)
+TEST(a_write_that_fails_keeps_the_old_file_and_leaves_no_draft)
 {
     struct rlimit before;
     ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &before), 0);
@@ -95,18 +93,4 @@ START_TEST(a_write_that_fails_keeps_the_old_file_and_leaves_no_draft)
     glob_t found;
     ck_assert_int_eq(glob(".[!.]*", 0, NULL, &found), GLOB_NOMATCH);
     globfree(&found);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("tuning store");
-    TCase *tests = add_case(suite, "saving");
-    tcase_add_checked_fixture(tests, start_with_the_sample, remove_tuning_folder);
-    tcase_add_test(tests, a_change_replaces_its_class_alone);
-    tcase_add_test(tests, another_device_gets_a_section_and_later_lines_stay);
-    tcase_add_test(tests, a_first_save_makes_the_folders);
-    tcase_add_test(tests, a_file_that_can_not_be_read_is_not_overwritten);
-    tcase_add_test(tests, a_write_that_fails_keeps_the_old_file_and_leaves_no_draft);
-    return suite;
 }

@@ -41,7 +41,9 @@ static void close_workers(void)
     worker_pool_close(&workers);
 }
 
-START_TEST(a_sound_tile_passes_every_stage)
+FIXTURE(survey_a_product, close_workers)
+
+TEST(a_sound_tile_passes_every_stage)
 {
     ck_assert_ptr_nonnull(ptl_cl_find_in_space(&answer.found.candidates, &asked.choices[0].tile));
     ck_assert_int_eq(answer.found.neighbour_count, 1);
@@ -54,16 +56,14 @@ START_TEST(a_sound_tile_passes_every_stage)
     assert_verdict(ASK_RACE, ANSWERED);
     assert_verdict(ASK_CHECK, ANSWERED);
 }
-END_TEST
 
-START_TEST(a_wrong_tile_is_caught_when_it_is_screened)
+TEST(a_wrong_tile_is_caught_when_it_is_screened)
 {
     asked.choices[0].tile.n = 72; /* its parts leave eight columns out */
     assert_verdict(ASK_SCREEN, FAULTY);
 }
-END_TEST
 
-START_TEST(a_crash_or_a_hang_costs_one_answer)
+TEST(a_crash_or_a_hang_costs_one_answer)
 {
     ck_assert_int_gt(workers.processes[0].process, 0);
     kill(workers.processes[0].process, SIGKILL);
@@ -73,16 +73,4 @@ START_TEST(a_crash_or_a_hang_costs_one_answer)
     kill(workers.processes[0].process, SIGSTOP);
     ck_assert_int_eq(ask_within(ASK_SCREEN, 0.05), LATE);
     assert_verdict(ASK_SCREEN, ANSWERED);
-}
-END_TEST
-
-Suite *make_suite(void)
-{
-    Suite *suite = suite_create("tuning workers");
-    TCase *tests = add_case(suite, "verdicts");
-    tcase_add_checked_fixture(tests, survey_a_product, close_workers);
-    tcase_add_test(tests, a_sound_tile_passes_every_stage);
-    tcase_add_test(tests, a_wrong_tile_is_caught_when_it_is_screened);
-    tcase_add_test(tests, a_crash_or_a_hang_costs_one_answer);
-    return suite;
 }
