@@ -56,9 +56,9 @@ static portile_status upload(ptl_cl_device *device, const ptl_pattern *pattern,
     job *jobs = data;
     line *lines = (line *)(jobs + tables->jobs);
     int32_t *positions = (int32_t *)(lines + line_count);
-    list_all(pattern, teams, jobs, lines);
     for (int64_t i = 0; i < pattern->count; i++)
         positions[i] = pattern->blocks[i].position;
+    list_all(pattern, teams, jobs, lines);
     return ptl_cl_upload_table(device, data, bytes, tables);
 }
 
