@@ -86,6 +86,10 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
     /* Smaller groups hand their registers on sooner. */
     if (hardware->nvidia_capability && length <= items / 2 * elements)
         items /= 2;
+    /* Without shuffles, the teams of a group also wait for each other's loads at its barriers. */
+    while (hardware->nvidia_capability && !limits->allows_ptx && items > 32 &&
+           length <= items / 2 * elements)
+        items /= 2;
     while (items > limits->max_items)
         items /= 2;
     /* On a CPU, one kernel for all lengths saves compiling. */

@@ -50,9 +50,15 @@ INLINE float join(bool is_largest, int shift, int index, const __local float *va
         return shift ? combined(is_largest, values[index & ~1], values[index | 1]) : values[index];
     const __local float4 *quads = (const __local float4 *)(values + (index >> shift << shift));
     float4 four = quads[0];
-    NO_UNROLL
-    for (int i = 1; i < 1 << (shift - 2); i++)
-        four = is_largest ? fmax(four, quads[i]) : four + quads[i];
+    /* A whole first round, the commonest case, needs no loop. */
+    if (shift == 4) {
+        four = is_largest ? fmax(fmax(four, quads[1]), fmax(quads[2], quads[3]))
+                          : (four + quads[1]) + (quads[2] + quads[3]);
+    } else {
+        NO_UNROLL
+        for (int i = 1; i < 1 << (shift - 2); i++)
+            four = is_largest ? fmax(four, quads[i]) : four + quads[i];
+    }
     return combined(is_largest, combined(is_largest, four.x, four.y),
                     combined(is_largest, four.z, four.w));
 }

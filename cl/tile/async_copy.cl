@@ -38,7 +38,8 @@ INLINE void start_copy(tile_copy *copy, shared_tile to, global_tile *from)
     const uint first = chunk_place(shape, first_own_line(shape), own_chunk(shape));
     const int2 left = left_from(shape, from, 0);
     const int count = clamp(left.y, 0, 8);
-    if (from->vector_width > 1 && is_whole(shape, left)) {
+    /* For a few lines, the branch would cost more than it saves. */
+    if (own_lines(shape) > 4 && from->vector_width > 1 && is_whole(shape, left)) {
         UNROLL
         for (int line = 0; line < own_lines(shape); line++)
             copy_chunk(SHARED(to.data) + (first ^ chunk_place(shape, line, 0)),
