@@ -114,7 +114,8 @@ static void spare_registers(int capability, const ptl_cl_softmax_traits *traits,
     if (config->is_streamed && config->teams.group_items > USUAL_ITEMS) {
         if (capability < 80 || (!traits->is_aligned && !config->has_fringes))
             config->teams.item_elements /= 2;
-    } else if (config->is_streamed || config->staged_entries) {
+    } else if (config->is_streamed || config->staged_entries ||
+               (capability < 80 && config->has_fringes)) {
         config->nvidia_registers = config->nvidia_registers > 64 ? 128 : 80;
     }
 }
