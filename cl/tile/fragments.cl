@@ -59,8 +59,11 @@ INLINE void mma(float *acc, const frag_a *a, int rows, const frag_b *b, int cols
     b = rest_of_b;
 #endif
     UNROLL_ON_GPU
-    for (int i = 0; i < rows * cols; i++)
-        multiply_fragment(acc + i * ACC_SIZE, a[i / cols], b[i % cols]);
+    for (int turn = 0; turn < rows * cols; turn++) {
+        /* Odd rows go backward, so that each instruction shares an operand with the one before. */
+        const int i = turn / cols, j = i % 2 ? cols - 1 - turn % cols : turn % cols;
+        multiply_fragment(acc + (i * cols + j) * ACC_SIZE, a[i], b[j]);
+    }
 }
 
 /* The same for a warp tile of rows x cols fragments at `corner`, over the tiles' whole depth. */
