@@ -200,6 +200,18 @@ def test_a_subclass_is_no_option():
         portile.matmul(tensor(3), tensor(3), alpha=torch.Tensor._make_subclass(Doubled, tensor(1)))
 
 
+@pytest.mark.parametrize("kept_bytes", [4, 4 * 59])
+def test_a_tensor_whose_storage_was_shrunk_is_refused(kept_bytes):
+    whole, fine = torch.ones(6, 10), torch.ones(10, 3)
+    shrunk, first = whole[3:].T, whole[0, :1]
+    whole.untyped_storage().resize_(kept_bytes)
+    with pytest.raises(TypeError, match=r"^a .* not be in its own memory"):
+        portile.add(shrunk, fine, device="cpu")
+    with pytest.raises(TypeError, match=r"^out .* not be in its own memory"):
+        portile.add(fine, fine, out=shrunk, device="cpu")
+    assert_equal(portile.add(first, first, device="cpu"), torch.tensor([2.0]))
+
+
 def test_a_zero_tensor():
     a, zeros = tensor(3, 3).requires_grad_(), torch._efficientzerotensor(6, 3)[3:]
     assert_equal(portile.add(a.detach(), zeros, device="cpu"), a.detach())

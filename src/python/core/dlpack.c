@@ -92,3 +92,15 @@ bool dlpack_describe(PyObject *capsule, const char *name, bool is_output, portil
     }
     return true;
 }
+
+bool dlpack_ends_before(PyObject *capsule, uintptr_t end)
+{
+    portile_tensor view;
+    char *first = NULL;
+    if (!dlpack_describe(capsule, "a tensor", false, &view, &first))
+        return false;
+    uint64_t elements = 1;
+    for (int axis = 0; axis < view.rank; axis++)
+        elements += (uint64_t)(view.shape[axis] - 1) * (uint64_t)view.strides[axis];
+    return (uintptr_t)first + elements * (uint64_t)ptl_dtype_size(view.dtype) <= end;
+}

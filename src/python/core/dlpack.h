@@ -8,4 +8,7 @@
 bool dlpack_describe(PyObject *capsule, const char *name, bool is_output, portile_tensor *view,
                      char **first);
 
+/* Whether all elements lie below the address `end`. False after an error too, which is left set. */
+bool dlpack_ends_before(PyObject *capsule, uintptr_t end);
+
 #endif

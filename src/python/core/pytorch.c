@@ -1,7 +1,9 @@
 #include "pytorch.h"
 
+#include "dlpack.h"
+
 #define NAMES(X) \
-    X(_current_level) X(data_ptr) X(is_cpu) X(is_neg) X(requires_grad) X(untyped_storage)
+    X(_current_level) X(data_ptr) X(is_cpu) X(is_neg) X(nbytes) X(requires_grad) X(untyped_storage)
 
 static struct {
 #define DECLARE(name) PyObject *(name);
@@ -61,14 +63,23 @@ static bool is_plain_mode(void)
            equals(PyObject_GetAttr(torch.forward_ad, names._current_level), -1);
 }
 
-static bool has_memory(PyObject *tensor)
+/* Takes over the answer. 0 if there is none. */
+static uintptr_t as_number(PyObject *answer)
+{
+    const size_t number = answer ? PyLong_AsSize_t(answer) : 0;
+    Py_XDECREF(answer);
+    return PyErr_Occurred() ? 0 : number;
+}
+
+/* 0 for a tensor with no memory. A storage can be resized under its tensors. */
+static uintptr_t end_of_storage(PyObject *tensor)
 {
     PyObject *storage = PyObject_CallMethodNoArgs(tensor, names.untyped_storage);
-    PyObject *address = storage ? PyObject_CallMethodNoArgs(storage, names.data_ptr) : NULL;
-    const bool is_set = address && PyObject_IsTrue(address) > 0;
-    Py_XDECREF(address);
+    const uintptr_t start =
+        storage ? as_number(PyObject_CallMethodNoArgs(storage, names.data_ptr)) : 0;
+    const uintptr_t bytes = start ? as_number(PyObject_CallMethodNoArgs(storage, names.nbytes)) : 0;
     Py_XDECREF(storage);
-    return is_set;
+    return bytes ? start + bytes : 0;
 }
 
 static bool is_plain(PyObject *given)
@@ -78,13 +89,15 @@ static bool is_plain(PyObject *given)
            equals(PyObject_GetAttr(given, names.is_cpu), true) &&
            (equals(PyObject_GetAttr(given, names.requires_grad), false) ||
             equals(PyObject_CallNoArgs(torch.is_grad_enabled), false)) &&
-           equals(PyObject_CallMethodNoArgs(given, names.is_neg), false) && has_memory(given);
+           equals(PyObject_CallMethodNoArgs(given, names.is_neg), false);
 }
 
 PyObject *export_if_plain(PyObject *given)
 {
-    PyObject *capsule =
-        find_torch() && is_plain(given) ? PyObject_CallOneArg(torch.to_dlpack, given) : NULL;
+    const uintptr_t end = find_torch() && is_plain(given) ? end_of_storage(given) : 0;
+    PyObject *capsule = end ? PyObject_CallOneArg(torch.to_dlpack, given) : NULL;
+    if (capsule && !dlpack_ends_before(capsule, end))
+        Py_CLEAR(capsule);
     PyErr_Clear();
     return capsule;
 }

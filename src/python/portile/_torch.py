@@ -60,6 +60,15 @@ def not_plain(tensor: Any, name: str) -> TypeError:
     )
 
 
+def fits_storage(tensor: Any) -> bool:
+    """A storage can be resized under its tensors."""
+    storage = tensor.untyped_storage()
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum((length - 1) * stride for length, stride in steps)
+    # The tensor's own address won't do: with no storage, it is still off zero by its offset.
+    return bool(storage.data_ptr() and (last + 1) * tensor.element_size() <= storage.nbytes())
+
+
 def export(tensor: Any, name: str, is_output: bool) -> object:
     """Plain tensors don't come here, so a new check may need its like in core/pytorch.c."""
     torch = sys.modules["torch"]
@@ -76,8 +85,7 @@ def export(tensor: Any, name: str, is_output: bool) -> object:
             raise ValueError(f"{name} is a lazily negated view; write to {name}.resolve_neg()")
         tensor = tensor.resolve_neg()
     try:
-        # The tensor's own address won't do: with no storage, it is still off zero by its offset.
-        if tensor.untyped_storage().data_ptr() or tensor.numel() == 0:
+        if fits_storage(tensor) or tensor.numel() == 0:
             return torch.utils.dlpack.to_dlpack(tensor)
     except (RuntimeError, BufferError) as error:
         if not tensor._is_zerotensor():
