@@ -160,9 +160,15 @@ PORTILE_API void portile_buffer_release(portile_buffer *buffer);
 #define PORTILE_MAX_RANK 8
 
 typedef int32_t portile_dtype;
-enum { PORTILE_F32 = 1, PORTILE_F16 = 2, PORTILE_BF16 = 3 };
+enum {
+    PORTILE_F32 = 1,
+    PORTILE_F16 = 2,
+    PORTILE_BF16 = 3,
+    PORTILE_I32 = 4, /* for tables; it carries no arithmetic */
+    PORTILE_BOOL = 5 /* for masks: one byte, and true unless 0 */
+};
 
-/* Bytes in one element, and "f32", "f16" or "bf16". 0 and "unknown" for any other value. */
+/* Bytes in one element, and a name such as "bf16". 0 and "unknown" for any other value. */
 PORTILE_API int portile_dtype_size(portile_dtype dtype);
 PORTILE_API const char *portile_dtype_name(portile_dtype dtype);
 
@@ -377,10 +383,83 @@ PORTILE_API portile_status portile_blocksparse_softmax_backward(
     const portile_tensor *d_out, const portile_tensor *d_a, const portile_tensor *d_rel_logits,
     const portile_softmax_options *options);
 
-/* ---- Taylor attention ---- */
+/* ---- Fused attention ----
+ * Row m has the position p = m + query_offset. Tables are i32. Their entries are read on the
+ * device, so a bad one gives NaN in the rows that it concerns, and never an access out of bounds.
+ */
 
 /* As a scale, stands for 1/sqrt(d). */
 #define PORTILE_DEFAULT_SCALE (-3.402823466e+38f)
+
+/* As a side of a window, sets no limit. */
+#define PORTILE_UNBOUNDED INT64_MAX
+
+typedef struct portile_attention_options {
+    size_t size;
+    const portile_cl_events *events;
+    /* Each tensor may be NULL. */
+    const portile_tensor *mask;  /* broadcasts to (Z, H, M, N). A bool keeps where it is true; a
+                                    float is added to the logit, and -Inf masks */
+    const portile_tensor *sinks; /* (H): one more logit in each row's denominator */
+    /* (sequences): later keys don't exist, and a sequence's length less its queries is added to p
+     */
+    const portile_tensor *key_lengths;
+    /* (sequences, pages in each), with key_lengths. k and v are (pages, Hkv, page size, width) */
+    const portile_tensor *page_table;
+    /* (sequences + 1): sequences are packed along the token axis, with Z = 1, and each one's keys
+     * less its queries is added to p. query_starts needs key_starts, key_lengths or both. */
+    const portile_tensor *query_starts, *key_starts;
+    int64_t query_offset;
+    int64_t window_left, window_right; /* keeps p - left <= n <= p + right; neither is negative */
+    float scale;                       /* finite. _INIT sets PORTILE_DEFAULT_SCALE; 0 means 0 */
+    float softcap;     /* if not 0, a logit becomes softcap*tanh(logit/softcap), before any mask */
+    int32_t is_causal; /* non-zero: masks n > p */
+    int32_t reserved;  /* 0 */
+} portile_attention_options;
+
+#define PORTILE_ATTENTION_OPTIONS_INIT  \
+    {sizeof(portile_attention_options), \
+     NULL,                              \
+     NULL,                              \
+     NULL,                              \
+     NULL,                              \
+     NULL,                              \
+     NULL,                              \
+     NULL,                              \
+     0,                                 \
+     PORTILE_UNBOUNDED,                 \
+     PORTILE_UNBOUNDED,                 \
+     PORTILE_DEFAULT_SCALE,             \
+     0.0f,                              \
+     0,                                 \
+     0}
+
+/* out = softmax(scale*q*k')*v, with no array of M x N. q (Z, H, M, d), k (Z, Hkv, N, d) and
+ * v (Z, Hkv, N, dv) share a type, and any of them may have Z = 1. Head h reads head h/(H/Hkv). d
+ * and dv are at most 576. `out` is (Z, H, M, dv), of any float type. `lse` is NULL or f32 (Z, H,
+ * M): the natural log of each row's denominator. A row that sees no key gives 0, and a key that a
+ * row can't see doesn't reach it, whatever that key holds. */
+PORTILE_API portile_status portile_attention(portile_device *device, const portile_tensor *q,
+                                             const portile_tensor *k, const portile_tensor *v,
+                                             const portile_tensor *out, const portile_tensor *lse,
+                                             const portile_attention_options *options);
+
+/* The same within the blocks of a layout (H or 1, ceil(M/block), ceil(N/block)). It takes no table
+ * of pages or starts. */
+PORTILE_API portile_status portile_blocksparse_attention(
+    portile_device *device, const portile_layout *layout, const portile_tensor *q,
+    const portile_tensor *k, const portile_tensor *v, const portile_tensor *out,
+    const portile_tensor *lse, const portile_attention_options *options);
+
+/* Attention over two sets of keys together, from its results over each. The outs are (..., M, dv),
+ * of any float types, and the lses f32 (..., M). A side whose lse is -Inf adds nothing. `lse` may
+ * be NULL. `out` and `lse` may be the same views as a side's. */
+PORTILE_API portile_status portile_merge_attention(
+    portile_device *device, const portile_tensor *out_a, const portile_tensor *lse_a,
+    const portile_tensor *out_b, const portile_tensor *lse_b, const portile_tensor *out,
+    const portile_tensor *lse, const portile_elementwise_options *options);
+
+/* ---- Taylor attention ---- */
 
 typedef struct portile_taylor_attention_options {
     size_t size;

@@ -5,7 +5,23 @@
 
 #include <portile/opencl.h>
 
+#include <inttypes.h>
 #include <string.h>
+
+/* The kernels take any type that is not f32 or f16 for bf16. */
+static portile_status check_type(const ptl_view *view)
+{
+    const bool is_table = view->role & PTL_TABLE;
+    const bool is_mask = view->role & PTL_MASK;
+    if (is_table ? view->dtype == PORTILE_I32
+                 : ptl_dtype_is_float(view->dtype) || (is_mask && view->dtype == PORTILE_BOOL))
+        return PORTILE_OK;
+    return ptl_fail(PORTILE_INVALID, "%s is %s; it must %s", view->name,
+                    portile_dtype_name(view->dtype),
+                    is_table  ? "be i32"
+                    : is_mask ? "be bool or have a float type"
+                              : "have a float type");
+}
 
 static portile_status check_operand(const portile_device *device, const ptl_operand *operand,
                                     ptl_view *view)
@@ -24,11 +40,7 @@ static portile_status check_operand(const portile_device *device, const ptl_oper
                         "%s is on another device (%s) than the one passed (%s); each open or wrap "
                         "makes a device of its own",
                         view->name, own->info.name, device->info.name);
-    /* The kernels take any type that is not f32 or f16 for bf16. */
-    if (!ptl_dtype_is_float(view->dtype))
-        return ptl_fail(PORTILE_INVALID, "%s is %s; it must have a float type", view->name,
-                        portile_dtype_name(view->dtype));
-    return PORTILE_OK;
+    return check_type(view);
 }
 
 portile_status ptl_check_operands(const portile_device *device, const ptl_operand *operands,
@@ -56,6 +68,33 @@ portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second
         return ptl_fail(PORTILE_INVALID, "%s is %s and %s is %s; the types must match", first->name,
                         portile_dtype_name(first->dtype), second->name,
                         portile_dtype_name(second->dtype));
+    return PORTILE_OK;
+}
+
+portile_status ptl_refuse_pair(const ptl_view *first, const ptl_view *second, const char *rule)
+{
+    return ptl_fail(PORTILE_INVALID, "%s is %s and %s is %s; %s", first->name, PTL_SHAPE_OF(first),
+                    second->name, PTL_SHAPE_OF(second), rule);
+}
+
+portile_status ptl_check_lse(const ptl_view *lse, const ptl_view *out)
+{
+    if (!lse->memory)
+        return PORTILE_OK;
+    if (lse->dtype != PORTILE_F32)
+        return ptl_fail(PORTILE_INVALID, "%s is %s; it must be f32", lse->name,
+                        portile_dtype_name(lse->dtype));
+    if (lse->rank != out->rank - 1 ||
+        memcmp(lse->shape, out->shape, sizeof *out->shape * lse->rank) != 0)
+        return ptl_refuse_pair(lse, out, "the first must be the second without its last axis");
+    return PORTILE_OK;
+}
+
+portile_status ptl_check_query_offset(int64_t offset)
+{
+    if (offset < -PTL_MAX_QUERY_OFFSET || offset > PTL_MAX_QUERY_OFFSET)
+        return ptl_fail(PORTILE_INVALID,
+                        "options.query_offset is %" PRId64 "; it must be within 2^60 of 0", offset);
     return PORTILE_OK;
 }
 

@@ -30,6 +30,17 @@ portile_status ptl_check_layout(const portile_device *device, const portile_layo
 
 portile_status ptl_check_same_type(const ptl_view *first, const ptl_view *second);
 
+/* Fails with both shapes, and the rule that they break. */
+portile_status ptl_refuse_pair(const ptl_view *first, const ptl_view *second, const char *rule);
+
+/* Checks that `lse`, unless it is absent, has one f32 for each row of `out`. */
+portile_status ptl_check_lse(const ptl_view *lse, const ptl_view *out);
+
+/* Small enough that a position plus a few lengths can't overflow. */
+#define PTL_MAX_QUERY_OFFSET (INT64_C(1) << 60)
+
+portile_status ptl_check_query_offset(int64_t offset);
+
 /* Checks that `out` ends in the `count` lengths that follow from two inputs. */
 portile_status ptl_check_last_axes(const ptl_view *out, int count, const int64_t *expected,
                                    const ptl_view *first, const ptl_view *second);

@@ -11,6 +11,8 @@ enum {
     PTL_WRITTEN = 2,
     PTL_IN_PLACE = 4, /* an output and an input that both have this may be the same view */
     PTL_OPTIONAL = 8,
+    PTL_TABLE = 16, /* it is i32. Any other tensor has a float type, or else */
+    PTL_MASK = 32,  /* it may also be bool */
 };
 
 /* A tensor known to lie in its buffer. Strides that move nowhere (those of an axis of length 1, and
@@ -38,6 +40,15 @@ static inline int64_t ptl_rows_of(const ptl_view *view)
 static inline int64_t ptl_cols_of(const ptl_view *view)
 {
     return view->shape[view->rank - 1];
+}
+
+/* A view of less than the greatest rank, with a last axis of length 1 added. */
+static inline ptl_view ptl_as_column(const ptl_view *view)
+{
+    ptl_view column = *view;
+    column.shape[column.rank] = 1;
+    column.strides[column.rank++] = 0;
+    return column;
 }
 
 /* Checks type, rank and lengths, and counts the elements. */

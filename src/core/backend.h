@@ -4,6 +4,7 @@
 #ifndef PTL_BACKEND_H
 #define PTL_BACKEND_H
 
+#include "attention.h"
 #include "problem.h"
 #include "tile.h"
 
@@ -50,6 +51,10 @@ typedef struct ptl_backend {
                               const portile_cl_events *events);
     portile_status (*taylor)(void *device, const ptl_taylor *problem,
                              const portile_cl_events *events);
+    portile_status (*attention)(void *device, const ptl_attention *problem,
+                                const portile_cl_events *events);
+    portile_status (*merge_attention)(void *device, const ptl_merge_attention *problem,
+                                      const portile_cl_events *events);
     /* An operation with an empty result, which still honours its events. NULL if is_host. */
     portile_status (*skip)(void *device, const portile_cl_events *events);
     /* A blocking copy between a view and `bytes` of packed host data, at most workspace_bytes.

@@ -7,7 +7,12 @@
 #include <stdbool.h>
 
 /* How an element's bits are read. The numbers are DLPack's type codes. */
-typedef enum ptl_dtype_kind { PTL_IEEE_FLOAT = 2, PTL_BRAIN_FLOAT = 4 } ptl_dtype_kind;
+typedef enum ptl_dtype_kind {
+    PTL_INTEGER = 0,
+    PTL_IEEE_FLOAT = 2,
+    PTL_BRAIN_FLOAT = 4,
+    PTL_BOOLEAN = 6
+} ptl_dtype_kind;
 
 /* Indexed by portile_dtype; row 0 is no type. The table stands in this header so that a kernel
  * which is compiled for one type gets its size as a constant. */
@@ -20,10 +25,12 @@ static const struct {
     [PORTILE_F32] = {4, PTL_IEEE_FLOAT, "f32", "float32"},
     [PORTILE_F16] = {2, PTL_IEEE_FLOAT, "f16", "float16"},
     [PORTILE_BF16] = {2, PTL_BRAIN_FLOAT, "bf16", "bfloat16"},
+    [PORTILE_I32] = {4, PTL_INTEGER, "i32", "int32"},
+    [PORTILE_BOOL] = {1, PTL_BOOLEAN, "bool", "bool"},
 };
 
 /* For messages. */
-#define PTL_DTYPE_CONSTANTS "PORTILE_F32, PORTILE_F16 and PORTILE_BF16"
+#define PTL_DTYPE_CONSTANTS "PORTILE_F32, PORTILE_F16, PORTILE_BF16, PORTILE_I32 and PORTILE_BOOL"
 
 static inline bool ptl_is_dtype(portile_dtype dtype)
 {

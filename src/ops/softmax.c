@@ -6,9 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* Small enough that a position plus a few lengths can't overflow. */
-#define MAX_QUERY_OFFSET (INT64_C(1) << 60)
-
 enum { INPUT, GRADIENT, OUTPUT, RELATIVE, TENSORS };
 
 typedef struct call {
@@ -28,11 +25,7 @@ static portile_status read_options(const portile_softmax_options *given,
     if (isinf(options->scale))
         return ptl_fail(PORTILE_INVALID, "options.scale is %g; it must be finite",
                         (double)options->scale);
-    if (options->query_offset < -MAX_QUERY_OFFSET || options->query_offset > MAX_QUERY_OFFSET)
-        return ptl_fail(PORTILE_INVALID,
-                        "options.query_offset is %" PRId64 "; it must be within 2^60 of 0",
-                        options->query_offset);
-    return PORTILE_OK;
+    return ptl_check_query_offset(options->query_offset);
 }
 
 static portile_status start_forward(const portile_device *device, const portile_tensor *a,

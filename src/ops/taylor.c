@@ -7,12 +7,6 @@
 
 enum { Q, K, V, OUT, TENSORS };
 
-static portile_status refuse_pair(const ptl_view *first, const ptl_view *second, const char *rule)
-{
-    return ptl_fail(PORTILE_INVALID, "%s is %s and %s is %s; %s", first->name, PTL_SHAPE_OF(first),
-                    second->name, PTL_SHAPE_OF(second), rule);
-}
-
 static portile_status check_shapes(const ptl_view *x, bool is_causal)
 {
     for (int i = Q; i < TENSORS; i++) {
@@ -21,11 +15,11 @@ static portile_status check_shapes(const ptl_view *x, bool is_causal)
                             PTL_SHAPE_OF(&x[i]));
     }
     if (ptl_cols_of(&x[Q]) != ptl_cols_of(&x[K]))
-        return refuse_pair(&x[Q], &x[K], "their widths must match");
+        return ptl_refuse_pair(&x[Q], &x[K], "their widths must match");
     if (ptl_rows_of(&x[K]) != ptl_rows_of(&x[V]))
-        return refuse_pair(&x[K], &x[V], "they must have as many tokens");
+        return ptl_refuse_pair(&x[K], &x[V], "they must have as many tokens");
     if (is_causal && ptl_rows_of(&x[Q]) != ptl_rows_of(&x[K]))
-        return refuse_pair(&x[Q], &x[K], "causal attention needs as many queries as keys");
+        return ptl_refuse_pair(&x[Q], &x[K], "causal attention needs as many queries as keys");
     const int64_t expected[] = {ptl_rows_of(&x[Q]), ptl_cols_of(&x[V])};
     PTL_TRY(ptl_check_last_axes(&x[OUT], 2, expected, &x[Q], &x[V]));
     if (ptl_cols_of(&x[Q]) > PTL_TAYLOR_MAX_WIDTH)
