@@ -1,5 +1,6 @@
 #include "backend.h"
 
+#include "cl/attention/attention.h"
 #include "cl/elementwise/elementwise.h"
 #include "cl/gemm/gemm.h"
 #include "cl/gemm/units.h"
@@ -72,6 +73,8 @@ const ptl_backend ptl_opencl_backend = {
     .gemm = ptl_cl_run_gemm,
     .softmax = ptl_cl_run_softmax,
     .taylor = ptl_cl_run_taylor,
+    .attention = ptl_cl_run_attention,
+    .merge_attention = ptl_cl_run_merge_attention,
     .skip = skip,
     .transfer = ptl_cl_transfer,
     .release_tables = ptl_cl_release_tables,

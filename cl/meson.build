@@ -1,5 +1,10 @@
 # The root files of the programs. What they include is found by itself.
 kernel_roots = files(
+  'attention/combine.cl',
+  'attention/fma_loop.cl',
+  'attention/hopper/loop.cl',
+  'attention/matrix_loop.cl',
+  'attention/merge.cl',
   'elementwise/elementwise.cl',
   'gemm/cpu_loop.cl',
   'gemm/hopper/pipeline.cl',
@@ -26,6 +31,13 @@ kernel_sources = custom_target(
 
 library_sources += kernel_sources
 library_sources += files(
+  'attention/attention.c',
+  'attention/config.c',
+  'attention/launch.c',
+  'attention/merge.c',
+  'attention/plan.c',
+  'attention/self_test.c',
+  'attention/tables.c',
   'backend.c',
   'elementwise/elementwise.c',
   'gemm/config.c',

@@ -1,6 +1,7 @@
 #include "config.h"
 
 #include "arguments.h"
+#include "cl/runtime/nvidia.h"
 #include "cl/sources.h"
 
 const ptl_cl_spec ptl_cl_split_k_spec = {
@@ -17,13 +18,6 @@ static int count_producers(const ptl_cl_gemm_config *config)
 int ptl_cl_gemm_items(const ptl_cl_gemm_config *config)
 {
     return ptl_cl_tile_items(config->unit, &config->tile) + 32 * count_producers(config);
-}
-
-/* Each quarter of a compute unit has 512 registers a lane for its warps, granted in eights. */
-static int nvidia_register_cap(int items, int occupancy)
-{
-    const int64_t warps = ptl_ceil_div(ptl_ceil_div(items, 32) * occupancy, 4);
-    return (int)ptl_min(512 / warps & ~7, 255);
 }
 
 static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config,
@@ -84,7 +78,7 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
     if (unit->is_pipelined || ptl_cl_packs_panels(unit, tile))
         spec.kernels[1] = "prepare";
     if (hardware->nvidia_capability)
-        spec.nvidia_registers = nvidia_register_cap(spec.items, tile->occupancy);
+        spec.nvidia_registers = ptl_cl_nvidia_register_cap(spec.items, tile->occupancy);
     spec.wants_intel_registers =
         tile->warp_m * tile->warp_n / unit->lanes >= 32 || config->gathers_pairs;
     spec.needs_sm_90a = unit->needs_sm_90a;

@@ -15,6 +15,7 @@ typedef int64_t ptl_long;
 #define PTL_CL_F32 1
 #define PTL_CL_F16 2
 #define PTL_CL_BF16 3
+#define PTL_CL_BOOL 5
 
 #define PTL_CL_BATCH_RANK 6
 

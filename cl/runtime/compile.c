@@ -133,16 +133,17 @@ static portile_status finish_program(ptl_cl_device *device, const char *title, c
 }
 
 /* Replaces the program, whose Hopper instructions are still comments, and its binary. */
-static portile_status rebuild_patched(ptl_cl_device *device, const char *title, const char *options,
-                                      unsigned char **binary, size_t *bytes, cl_program *program)
+static portile_status rebuild_patched(ptl_cl_device *device, const ptl_cl_spec *spec,
+                                      const char *options, unsigned char **binary, size_t *bytes,
+                                      cl_program *program)
 {
     (void)ptl_cl.ReleaseProgram(*program);
     *program = NULL;
-    PTL_TRY(ptl_cl_patch_ptx(binary, bytes));
+    PTL_TRY(ptl_cl_patch_ptx(binary, bytes, spec->nvidia_registers));
     cl_int error = CL_SUCCESS;
     *program = create_from_binary(device, *binary, *bytes, &error);
     PTL_TRY(ptl_cl_check(device, error, "creating a program"));
-    return finish_program(device, title, options, program);
+    return finish_program(device, spec->root->path, options, program);
 }
 
 portile_status ptl_cl_compile(ptl_cl_device *device, const ptl_cl_spec *spec, cl_program *program)
@@ -174,7 +175,7 @@ portile_status ptl_cl_compile(ptl_cl_device *device, const ptl_cl_spec *spec, cl
     unsigned char *binary = NULL;
     portile_status status = read_binary(device, title, *program, &binary, &bytes);
     if (status == PORTILE_OK && spec->needs_sm_90a)
-        status = rebuild_patched(device, title, options, &binary, &bytes, program);
+        status = rebuild_patched(device, spec, options, &binary, &bytes, program);
     if (status == PORTILE_OK && is_stored)
         ptl_cl_cache_store(key, binary, bytes);
     free(binary);

@@ -1,7 +1,8 @@
 #include "matrices.h"
 
 _Static_assert(PTL_CL_F32 == PORTILE_F32 && PTL_CL_F16 == PORTILE_F16 &&
-                   PTL_CL_BF16 == PORTILE_BF16 && PTL_CL_BATCH_RANK == PTL_MAX_BATCH_RANK,
+                   PTL_CL_BF16 == PORTILE_BF16 && PTL_CL_BOOL == PORTILE_BOOL &&
+                   PTL_CL_BATCH_RANK == PTL_MAX_BATCH_RANK,
                "the kernels' constants must match the host's");
 
 int ptl_cl_aligned_width(const ptl_memory *memory, portile_dtype dtype, int64_t offset,

@@ -58,6 +58,13 @@ int64_t ptl_cl_nvidia_shared_bytes(int capability)
     return (chip_of(capability)->shared_kib - 1) * INT64_C(1024);
 }
 
+/* Each quarter of a compute unit has 512 registers a lane for its warps, granted in eights. */
+int ptl_cl_nvidia_register_cap(int items, int occupancy)
+{
+    const int registers = 512 / (((items + 31) / 32 * occupancy + 3) / 4) & ~7;
+    return registers < 255 ? registers : 255;
+}
+
 bool ptl_cl_has_mma(const ptl_cl_hardware *hardware)
 {
     const int driver = hardware->nvidia_driver;

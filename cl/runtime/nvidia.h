@@ -11,6 +11,10 @@ int ptl_cl_nvidia_lanes(int capability);
  */
 int64_t ptl_cl_nvidia_shared_bytes(int capability);
 
+/* The registers that a work-item may have, if `occupancy` work-groups are to share a compute unit.
+ */
+int ptl_cl_nvidia_register_cap(int items, int occupancy);
+
 /* Whether the chip and its driver take the instructions of tile/ptx.cl. */
 bool ptl_cl_has_mma(const ptl_cl_hardware *hardware);
 

@@ -45,6 +45,14 @@ static void release_kernels(ptl_cl_program *program)
     program->handle = NULL;
 }
 
+void ptl_cl_reject_program(ptl_cl_device *device, ptl_cl_program *program)
+{
+    release_kernels(program);
+    device->has_rejects = true;
+    ptl_log(PORTILE_LOG_WARNING, "%s passes over a kernel: %s", device->hardware.info.name,
+            ptl_error_sentence());
+}
+
 static portile_status make(ptl_cl_device *device, const ptl_cl_spec *spec, ptl_cl_program **made)
 {
     ptl_cl_program *program = malloc(sizeof *program);
@@ -53,13 +61,10 @@ static portile_status make(ptl_cl_device *device, const ptl_cl_spec *spec, ptl_c
     *program = (ptl_cl_program){
         .number = device->programs_made++, .max_items = device->hardware.max_items, .spec = *spec};
     const portile_status status = build(device, program);
-    if (status != PORTILE_OK)
-        release_kernels(program);
     if (status == PORTILE_UNSUPPORTED) {
-        device->has_rejects = true;
-        ptl_log(PORTILE_LOG_WARNING, "%s passes over a kernel: %s", device->hardware.info.name,
-                ptl_error_sentence());
+        ptl_cl_reject_program(device, program);
     } else if (status != PORTILE_OK) {
+        release_kernels(program);
         free(program);
         return status;
     }

@@ -12,7 +12,8 @@ struct ptl_cl_program {
     cl_program handle;
     cl_kernel kernels[PTL_CL_PROGRAM_KERNELS]; /* NULL if the driver rejects the program */
     int max_items;                             /* that the driver allows all its kernels */
-    char label[48];                            /* for the operation to keep its kernel's name in */
+    bool is_tested; /* by its operation, if that has a self-test for each program */
+    char label[48]; /* for the operation to keep its kernel's name in */
     ptl_cl_spec spec;
 };
 
@@ -35,6 +36,9 @@ portile_status ptl_cl_get_program(ptl_cl_device *device, const ptl_cl_spec *spec
 
 /* The limits before any rejection. */
 ptl_cl_limits ptl_cl_limits_of(const ptl_cl_device *device);
+
+/* Treats a program as the driver's rejects are treated. The last error tells the log why. */
+void ptl_cl_reject_program(ptl_cl_device *device, ptl_cl_program *program);
 
 bool ptl_cl_was_rejected(const ptl_cl_device *device, const ptl_cl_spec *spec);
 

@@ -8,8 +8,11 @@
 #include "src/core/report.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { DIRECTIVE_SIZE = 32 };
 
 static const char target[] = ".target sm_90";
 static const char mark[] = "//sm_90a "; /* SM_90A in tile/wgmma.cl */
@@ -19,9 +22,27 @@ static unsigned char *find(unsigned char *from, const unsigned char *end, const 
     return memmem(from, (size_t)(end - from), text, strlen(text));
 }
 
-portile_status ptl_cl_patch_ptx(unsigned char **binary, size_t *bytes)
+/* The assembler ignores setmaxnreg in a kernel that doesn't fix its count of registers. */
+static void fix_registers(unsigned char *text, size_t *bytes, int registers)
 {
-    unsigned char *text = realloc(*binary, *bytes + 1);
+    const unsigned char *end = text + *bytes, *trade = find(text, end, "setmaxnreg");
+    unsigned char *entry = NULL;
+    for (unsigned char *at = text; trade && (at = find(at, trade, ".entry ")); at++)
+        entry = at;
+    unsigned char *place = entry ? find(entry, trade, ")") : NULL;
+    if (!place || find(place, trade, ".maxnreg"))
+        return;
+    place++;
+    char directive[DIRECTIVE_SIZE];
+    const size_t length = (size_t)snprintf(directive, sizeof directive, "\n.maxnreg %d", registers);
+    memmove(place + length, place, (size_t)(end - place));
+    memcpy(place, directive, length);
+    *bytes += length;
+}
+
+portile_status ptl_cl_patch_ptx(unsigned char **binary, size_t *bytes, int registers)
+{
+    unsigned char *text = realloc(*binary, *bytes + 1 + DIRECTIVE_SIZE);
     if (!text)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a program's binary");
     *binary = text;
@@ -40,5 +61,6 @@ portile_status ptl_cl_patch_ptx(unsigned char **binary, size_t *bytes)
         *suffix = 'a';
         ++*bytes;
     }
+    fix_registers(text, bytes, registers);
     return PORTILE_OK;
 }

@@ -21,6 +21,13 @@
     ((instruction) == PTL_CL_MMA_SYNC ? (outers) * (depth) * 2 \
                                       : (depth) / 4 * PTL_CL_PATCH_ROW_BYTES(outers))
 
+/* A tile of row_tiles.cl. */
+#define PTL_CL_STRIP(cols) ((cols) < 64 ? (cols) : 64)
+#define PTL_CL_ROW_TILE_BYTES(instruction, rows, cols, k_major)            \
+    (((cols) + 63) / 64 *                                                  \
+     ((k_major) ? PTL_CL_TILE_BYTES(instruction, rows, PTL_CL_STRIP(cols)) \
+                : PTL_CL_TILE_BYTES(instruction, PTL_CL_STRIP(cols), rows)))
+
 /* The buffer of self_test.cl. The keys from `keys` on lie outside their tiles. */
 #define PTL_CL_TEST_SIDE 32
 #define PTL_CL_TEST_COLS 16

@@ -13,11 +13,12 @@
  *                                      After those four and a barrier, the tile can be read
  *   load_a(shared, row, k), load_b(shared, col, k)    at multiples of 16
  *   multiply_fragment(acc, a, b)
- *   acc_coord(i)                       the (row, column) of a lane's accumulator i. ACC_RUN of
- * them, from a multiple of that on, continue the row acc_row(i)                         which of
- * the lane's ACC_ROWS rows that is words_to_a(words)                  from the accumulators,
- * rounded in pairs from_other_lane(value, bits)       ROW_LANES lanes, ROW_LANE_STEP apart, share a
- * row */
+ *   acc_coord(i)                       the (row, column) of a lane's accumulator i
+ *   ACC_RUN                            so many, from a multiple of that on, continue a row
+ *   acc_row(i)                         which of the lane's ACC_ROWS rows it lies in
+ *   acc_col_distance(i)                its column less accumulator 0's, as a constant
+ *   words_to_a(words)                  from the accumulators, rounded in pairs
+ *   from_other_lane(value, bits)       ROW_LANES lanes, ROW_LANE_STEP apart, share a row */
 #pragma once
 
 #include "cl/tile/tiles.cl"
@@ -116,4 +117,12 @@ INLINE float row_sum(float value)
     for (int lanes = 1; lanes < ROW_LANES; lanes *= 2)
         value += from_other_lane(value, lanes * ROW_LANE_STEP);
     return value;
+}
+
+INLINE uint row_or(uint bits)
+{
+    UNROLL
+    for (int lanes = 1; lanes < ROW_LANES; lanes *= 2)
+        bits |= as_uint(from_other_lane(as_float(bits), lanes * ROW_LANE_STEP));
+    return bits;
 }

@@ -41,6 +41,11 @@ INLINE int acc_row(int index)
     return index % 4 / 2;
 }
 
+INLINE int acc_col_distance(int index)
+{
+    return index / 4 * 8 + index % 2;
+}
+
 INLINE int2 acc_coord(int index)
 {
     return (int2)(acc_row(index) * 8 + LANE / 4, index / 4 * 8 + LANE % 4 * 2 + index % 2);

@@ -91,21 +91,23 @@ INLINE uint8 transposed(uint8 patch)
     return (uint8)(even.lo, odd.lo, even.hi, odd.hi);
 }
 
-INLINE void finish_copy(const tile_copy *copy, shared_tile to)
+INLINE void store_patch(shared_tile to, int2 corner, uint8 patch)
 {
     const int run = to.shape.is_b ? B_RUN : 4;
+    if (to.shape.k_major != (run > 1))
+        patch = transposed(patch);
+    if (run == 2)
+        patch = (uint8)(patch.even, patch.odd);
+    const uint place = patch_place(to.shape, corner.x, corner.y, 0);
+    *(__local uint4 *)(to.data + place) = patch.lo;
+    *(__local uint4 *)(to.data + (place ^ 16)) = patch.hi;
+}
+
+INLINE void finish_copy(const tile_copy *copy, shared_tile to)
+{
     UNROLL
-    for (int piece = 0; piece < count_pieces(to.shape); piece++) {
-        uint8 patch = copy->patches[piece];
-        if (to.shape.k_major != (run > 1))
-            patch = transposed(patch);
-        if (run == 2)
-            patch = (uint8)(patch.even, patch.odd);
-        const int2 corner = piece_corner(to.shape, piece);
-        const uint place = patch_place(to.shape, corner.x, corner.y, 0);
-        *(__local uint4 *)(to.data + place) = patch.lo;
-        *(__local uint4 *)(to.data + (place ^ 16)) = patch.hi;
-    }
+    for (int piece = 0; piece < count_pieces(to.shape); piece++)
+        store_patch(to, piece_corner(to.shape, piece), copy->patches[piece]);
 }
 
 INLINE void commit_copies(void)
@@ -145,6 +147,11 @@ INLINE int2 acc_coord(int index)
 INLINE int acc_row(int index)
 {
     return 0;
+}
+
+INLINE int acc_col_distance(int index)
+{
+    return index;
 }
 
 INLINE uint pack_pair(int dtype, float low, float high)

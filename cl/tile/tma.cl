@@ -123,3 +123,29 @@ INLINE void store_box(uint from, ulong map, __global void *matrix, int2 at)
         "l"(map), "r"(at.x), "r"(at.y), ADDRESS_AS_COORDINATES(matrix)
         : "memory");
 }
+
+/* A place in a pipeline of STAGES stages. */
+typedef struct cursor {
+    uint stage, phase;
+} cursor;
+
+INLINE void advance_among(cursor *c, uint stages)
+{
+    if (++c->stage == stages) {
+        c->stage = 0;
+        c->phase ^= 1;
+    }
+}
+
+#define advance(c) advance_among(c, STAGES)
+
+/* The next number from the counter that leads the buffer of maps. A launch draws `count` times, and
+ * the counter wraps to 0 with the last, ready for the next launch. */
+INLINE uint draw_from(__global ulong *counter, uint count)
+{
+    uint drawn;
+    __asm__ volatile("atom.global.inc.u32 %0, [%1], %2;"
+                     : "=r"(drawn)
+                     : "l"((ulong)counter), "r"(count - 1));
+    return drawn;
+}

@@ -56,6 +56,7 @@ static void write_programs(const ptl_cl_hardware *hardware)
         write_file(&target, ptl_cl_tile_test_spec(hardware, PORTILE_F16), "base_tile_f16");
         write_file(&target, ptl_cl_tile_test_spec(hardware, PORTILE_BF16), "base_tile_bf16");
     }
+    attention_programs(&target);
     for (int i = 0; i < op_count; i++)
         op_list[i]->programs(&target);
 }

@@ -12,6 +12,7 @@ ops_sources = files(
   'gemm/values.c',
   'gemm/verify.c',
   # The operations.
+  'attention_programs.c',
   'blocksparse.c',
   'blocksparse_backward_cases.c',
   'blocksparse_cases.c',

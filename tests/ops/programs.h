@@ -12,6 +12,7 @@ struct op_target {
     void (*add)(const op_target *target, ptl_cl_spec spec, const char *name);
 };
 
+void attention_programs(const op_target *target);
 void gemm_programs(const op_target *target);
 void softmax_programs(const op_target *target);
 void taylor_programs(const op_target *target);

@@ -23,6 +23,11 @@ static const struct {
     {BINARY(".target sm_90, texmode_independent\n" MARKED "\0"),
      BINARY(".target sm_90a, texmode_independent\n" UNMARKED "\0")},
     {BINARY(".target sm_90a\n" MARKED), BINARY(".target sm_90a\n" UNMARKED)},
+    /* Only the kernel that trades registers gets their count, and only once. */
+    {BINARY(".target sm_90\n.entry a(x)\n{}\n.entry b(y)\n{//sm_90a setmaxnreg;}"),
+     BINARY(".target sm_90a\n.entry a(x)\n{}\n.entry b(y)\n.maxnreg 168\n{         setmaxnreg;}")},
+    {BINARY(".target sm_90\n.entry b(y)\n.maxnreg 128\n{//sm_90a setmaxnreg;}"),
+     BINARY(".target sm_90a\n.entry b(y)\n.maxnreg 128\n{         setmaxnreg;}")},
 };
 
 static const binary refused[] = {
@@ -42,7 +47,7 @@ static void assert_patch(binary given, portile_status status, binary expected)
     ck_assert_ptr_nonnull(data);
     memcpy(data, given.data, given.bytes);
     size_t bytes = given.bytes;
-    ck_assert_int_eq(ptl_cl_patch_ptx(&data, &bytes), status);
+    ck_assert_int_eq(ptl_cl_patch_ptx(&data, &bytes, 168), status);
     ck_assert_uint_eq(bytes, expected.bytes);
     ck_assert_mem_eq(data, expected.data, bytes);
     free(data);

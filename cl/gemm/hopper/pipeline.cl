@@ -5,12 +5,6 @@
 #include "cl/gemm/hopper/producer.cl"
 #include "cl/gemm/totals.cl"
 
-#if DTYPE == PTL_CL_F16
-#define DEPTH_AND_TYPES "k16.f32.f16.f16"
-#else
-#define DEPTH_AND_TYPES "k16.f32.bf16.bf16"
-#endif
-
 /* Adds to the accumulators, or else replaces them. */
 #define MULTIPLY(n, acc, a_description, b_description, adds)                           \
     __asm__ volatile(                                                                  \

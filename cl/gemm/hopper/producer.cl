@@ -134,15 +134,12 @@ INLINE uint count_bundles(const ptl_cl_gemm *p)
 }
 
 /* Tiles go to whichever work-group is free, which evens out a layout's long and short lines. The
- * counter is drawn once for each bundle, and wraps to 0 with the last, ready for the next launch.
- */
+ * counter is drawn once for each bundle. */
 INLINE uint draw(const ptl_cl_gemm *p, __global ulong *counter)
 {
     uint drawn = 0;
     if (get_local_id(0) == 128 * CONSUMERS && count_bundles(p) > get_num_groups(0))
-        __asm__ volatile("atom.global.inc.u32 %0, [%1], %2;"
-                         : "=r"(drawn)
-                         : "l"((ulong)counter), "r"(count_bundles(p) - 1));
+        drawn = draw_from(counter, count_bundles(p));
     return drawn;
 }
 

@@ -15,7 +15,7 @@
 
 #define UNIT_CHUNK 4
 #include "cl/gemm/copies.cl"
-#include "cl/tile/wgmma.cl"
+#include "cl/gemm/hopper/accumulators.cl"
 
 #define HIGH_PANEL(stage) SHARED(stage)
 #define BRACKET_PANEL(stage) (SHARED(stage) + TILE_N * 128)

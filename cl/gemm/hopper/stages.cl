@@ -5,6 +5,7 @@
  * side BOX, k fastest, of which only the stored ones are filled. */
 #pragma once
 
+#include "cl/gemm/hopper/accumulators.cl"
 #include "cl/gemm/hopper/tasks.cl"
 #include "cl/tile/tma.cl"
 
@@ -25,18 +26,6 @@ typedef struct pipeline {
     ulong full[STAGES], empty[STAGES];
     uint drawn[2]; /* the producers' next tile, in turns */
 } pipeline;
-
-typedef struct cursor {
-    uint stage, phase;
-} cursor;
-
-INLINE void advance(cursor *c)
-{
-    if (++c->stage == STAGES) {
-        c->stage = 0;
-        c->phase ^= 1;
-    }
-}
 
 /* Until the pipeline's barriers are set up. The producers come here only once they know their first
  * tile, so this is no OpenCL barrier, which all would have to reach in one place. */

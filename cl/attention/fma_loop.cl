@@ -1,0 +1,265 @@
+/* Fused attention by plain multiply-add, for any GPU, type and width.
+ *
+ * Both products go through local memory in slabs of TERMS terms, as f32 (term, outer): first slabs
+ * of q and k, then slabs of the weights and v. Each is loaded while the one before is multiplied.
+ * ROW_ITEMS work-items share OWN_ROWS rows, and hold their scores and results in runs of four. */
+#include "cl/attention/sources.cl"
+
+#define TERMS PTL_CL_SLAB_TERMS
+#define ROW_ITEMS (ITEMS * OWN_ROWS / TILE_ROWS)
+#define SCORES (OWN_ROWS * KEYS / ROW_ITEMS)
+#define RESULTS (OWN_ROWS * TILE_COLS / ROW_ITEMS)
+#define RUN 4
+#define weight_exp2 exp2
+
+/* Two neighbours share their columns and the next but one their rows, which lets local memory serve
+ * a vector load in half the usual cycles. */
+INLINE int own_row(int index)
+{
+    const uint item = get_local_id(0);
+    return (item / (2 * ROW_ITEMS) * 2 + item % 2) * 4 + index / 4 * (4 * ITEMS / ROW_ITEMS) +
+           index % 4;
+}
+
+INLINE int first_own_col(void)
+{
+    return (uint)get_local_id(0) / 2 % ROW_ITEMS * 4;
+}
+
+INLINE int row_index(int index, int cols)
+{
+    return index / (cols / ROW_ITEMS);
+}
+
+INLINE int col_distance(int index, int cols)
+{
+    return index % (cols / ROW_ITEMS) / 4 * (4 * ROW_ITEMS) + index % 4;
+}
+
+#define PITCH(outers) ((outers) + PTL_CL_SLAB_PADDING)
+
+/* A barrier must come between two uses of `scratch`. */
+INLINE void share_rows(float *values, __local float *scratch, bool sums)
+{
+    UNROLL
+    for (int i = 0; i < OWN_ROWS; i += 4)
+        *(__local float4 *)(scratch + first_own_col() / 4 * PITCH(TILE_ROWS) + own_row(i)) =
+            (float4)(values[i], values[i + 1], values[i + 2], values[i + 3]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL
+    for (int i = 0; i < OWN_ROWS; i += 4) {
+        float4 all = sums ? 0 : -INFINITY;
+        UNROLL_TERMS
+        for (int item = 0; item < ROW_ITEMS; item++) {
+            const float4 one = *(__local float4 *)(scratch + item * PITCH(TILE_ROWS) + own_row(i));
+            all = sums ? all + one : fmax(all, one);
+        }
+        values[i] = all.x, values[i + 1] = all.y, values[i + 2] = all.z, values[i + 3] = all.w;
+    }
+}
+
+#define share_max(values, scratch) share_rows(values, scratch, false)
+#define share_sum(values, scratch) share_rows(values, scratch, true)
+
+#include "cl/attention/epilogue.cl"
+#include "cl/attention/mask.cl"
+
+#define WIDEST (KEYS > TILE_COLS ? KEYS : TILE_COLS)
+#define QUADS(outers) (((outers) * TERMS / 4 + ITEMS - 1) / ITEMS)
+
+typedef struct slab {
+    float left[TERMS * PITCH(TILE_ROWS)], right[TERMS * PITCH(WIDEST)];
+} slab;
+
+/* A slab on its way to local memory. */
+typedef struct loads {
+    uint4 left[QUADS(TILE_ROWS)], right[QUADS(WIDEST)];
+} loads;
+
+/* The (row, column) of a work-item's quad in a piece of a matrix that is `cols` wide. */
+INLINE int2 quad_corner(int index, uint cols)
+{
+    const uint number = (uint)get_local_id(0) % ITEMS + index * ITEMS;
+    return (int2)(number / (cols / 4), number % (cols / 4) * 4);
+}
+
+INLINE void load_quads(const row_source *from, int2 corner, int rows, int cols, uint4 *quads)
+{
+    UNROLL
+    for (int i = 0; i < QUADS(rows * cols / TERMS); i++) {
+        const int2 at = quad_corner(i, cols);
+        if (at.x < rows)
+            quads[i] = load_from_row(from, corner.x + at.x, corner.y + at.y);
+    }
+}
+
+INLINE void store_transposed(const uint4 *quads, int rows, __local float *to)
+{
+    UNROLL
+    for (int i = 0; i < QUADS(rows); i++) {
+        const int2 at = quad_corner(i, TERMS);
+        const float4 four = loaded_values(quads[i]);
+        __local float *column = to + at.y * PITCH(rows) + at.x;
+        if (at.x < rows) {
+            column[0] = four.x;
+            column[PITCH(rows)] = four.y;
+            column[2 * PITCH(rows)] = four.z;
+            column[3 * PITCH(rows)] = four.w;
+        }
+    }
+}
+
+INLINE void store_values(const uint4 *quads, __local float *to)
+{
+    UNROLL
+    for (int i = 0; i < QUADS(TILE_COLS); i++) {
+        const int2 at = quad_corner(i, TILE_COLS);
+        if (at.x < TERMS)
+            *(__local float4 *)(to + at.x * PITCH(TILE_COLS) + at.y) = loaded_values(quads[i]);
+    }
+}
+
+/* Those of the work-item's run of keys from score `first` on, if they lie in the slab at `key`. */
+INLINE void store_weights(const float *weights, int first, int key, __local float *to)
+{
+    const uint term = first_own_col() + col_distance(first, KEYS) - key;
+    const int pitch = KEYS / ROW_ITEMS;
+    if (term >= TERMS)
+        return;
+    UNROLL
+    for (int i = 0; i < OWN_ROWS; i++) {
+        const float *column = weights + i / 4 * 4 * pitch + first + i % 4;
+        *(__local float4 *)(to + (term + i % 4) * PITCH(TILE_ROWS) + own_row(i / 4 * 4)) =
+            (float4)(column[0], column[pitch], column[2 * pitch], column[3 * pitch]);
+    }
+}
+
+/* A hidden key has the weight -0. With `skips`, it adds nothing even if its value isn't finite. */
+INLINE void multiply_term(const __local slab *from, int term, int cols, bool skips, float *acc)
+{
+    const int own_cols = cols / ROW_ITEMS;
+    float left[OWN_ROWS], right[WIDEST / ROW_ITEMS];
+    UNROLL
+    for (int i = 0; i < OWN_ROWS; i += 4)
+        vstore4(*(const __local float4 *)(from->left + term * PITCH(TILE_ROWS) + own_row(i)), 0,
+                left + i);
+    UNROLL
+    for (int j = 0; j < own_cols; j += 4)
+        vstore4(*(const __local float4 *)(from->right + term * PITCH(cols) + first_own_col() +
+                                          col_distance(j, cols)),
+                0, right + j);
+    UNROLL
+    for (int i = 0; i < OWN_ROWS; i++) {
+        UNROLL
+        for (int j = 0; j < own_cols; j++) {
+            const float sum = acc[i * own_cols + j] + left[i] * right[j];
+            acc[i * own_cols + j] =
+                skips && as_int(left[i]) == INT_MIN ? acc[i * own_cols + j] : sum;
+        }
+    }
+}
+
+INLINE void multiply_slab(const __local slab *from, int cols, bool skips, float *acc)
+{
+    if (skips) {
+        NO_UNROLL
+        for (int term = 0; term < TERMS; term++)
+            multiply_term(from, term, cols, true, acc);
+    } else {
+        UNROLL_TERMS
+        for (int term = 0; term < TERMS; term++)
+            multiply_term(from, term, cols, false, acc);
+    }
+}
+
+INLINE ulong find_hidden(const float *scores)
+{
+    ulong hidden = 0;
+    UNROLL
+    for (int i = 0; i < SCORES; i++)
+        hidden |= (ulong)(scores[i] == -INFINITY) << i;
+    return hidden;
+}
+
+KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_PARAMETERS)
+{
+    __local slab slabs[2] __attribute__((aligned(16)));
+    __local float scratch[ROW_ITEMS * PITCH(TILE_ROWS)] __attribute__((aligned(16)));
+    __local int2 query_places[TILE_ROWS], key_places[2][PAGED ? KEYS : 1];
+    const buffers x = ATTENTION_BUFFERS;
+    const task t = find_task(&p, &x, p.first_group + get_group_id(0));
+    const __global element *k_head = head_of_keys(&p, &t, &p.k, k);
+    const __global element *v_head = head_of_keys(&p, &t, &p.v, v) + t.first_col * p.v.col_stride;
+
+    key_step step = step_at(&p, &x, &t, t.first_step);
+    look_up_pages(&p, &x, &t, step, key_places[t.first_step % 2]);
+    const row_source q_rows = look_up_queries(&p, &x, &t, query_places);
+    row_source k_rows = rows_of_step(&t, step, &p.k, k_head, p.width, key_places[t.first_step % 2]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    loads ahead;
+    load_quads(&q_rows, (int2)0, TILE_ROWS, TERMS, ahead.left);
+    load_quads(&k_rows, (int2)0, KEYS, TERMS, ahead.right);
+
+    softmax s;
+    float scores[SCORES], results[RESULTS], factors[OWN_ROWS];
+    start_softmax(&s, results);
+    int turn = 0;
+    NO_UNROLL
+    for (int index = t.first_step; index < t.end_step; index++) {
+        const __local int2 *places = key_places[index % 2];
+        const row_source v_rows =
+            rows_of_step(&t, step, &p.v, v_head, p.cols - t.first_col, places);
+        UNROLL
+        for (int i = 0; i < SCORES; i++)
+            scores[i] = 0;
+        NO_UNROLL
+        for (int term = 0; term < max(p.width, 1); term += TERMS, turn ^= 1) {
+            store_transposed(ahead.left, TILE_ROWS, slabs[turn].left);
+            store_transposed(ahead.right, KEYS, slabs[turn].right);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (term + TERMS < p.width) {
+                load_quads(&q_rows, (int2)(0, term + TERMS), TILE_ROWS, TERMS, ahead.left);
+                load_quads(&k_rows, (int2)(0, term + TERMS), KEYS, TERMS, ahead.right);
+            }
+            multiply_slab(&slabs[turn], KEYS, false, scores);
+        }
+
+        load_quads(&v_rows, (int2)0, TERMS, TILE_COLS, ahead.right);
+        const key_step next = step_at(&p, &x, &t, index + 1);
+        look_up_pages(&p, &x, &t, next, key_places[(index + 1) % 2]);
+        k_rows = rows_of_step(&t, next, &p.k, k_head, p.width, key_places[(index + 1) % 2]);
+        make_logits(&p, places, scores);
+        const bool hides_keys = MASK_DTYPE || cuts_band(&t, step);
+        ulong hidden = 0;
+        if (hides_keys) {
+            apply_masks(&p, &x, &t, step, scores);
+            hidden = find_hidden(scores);
+        }
+        take_weights(&p, &s, scores, scratch);
+        rescale_results(&s, results);
+        if (hidden) {
+            UNROLL
+            for (int i = 0; i < SCORES; i++)
+                scores[i] = hidden >> i & 1 ? -0.0f : scores[i];
+        }
+
+        NO_UNROLL
+        for (int key = 0; key < step.count; key += TERMS, turn ^= 1) {
+            UNROLL
+            for (int first = 0; first < KEYS / ROW_ITEMS; first += RUN)
+                store_weights(scores, first, key, slabs[turn].left);
+            store_values(ahead.right, slabs[turn].right);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (key + TERMS < step.count) {
+                load_quads(&v_rows, (int2)(key + TERMS, 0), TERMS, TILE_COLS, ahead.right);
+            } else {
+                load_quads(&q_rows, (int2)0, TILE_ROWS, TERMS, ahead.left);
+                load_quads(&k_rows, (int2)0, KEYS, TERMS, ahead.right);
+            }
+            multiply_slab(&slabs[turn], TILE_COLS, hides_keys, results);
+        }
+        step = next;
+    }
+    if (finish_softmax(&p, &x, &t, &s, results, factors, scratch))
+        store_tile(&p, &x, &t, results, factors);
+}

@@ -1,0 +1,130 @@
+/* A task is a tile of queries, some columns of the result, and a split of the keys. This finds a
+ * task's rows from its number; keys.cl finds its keys.
+ *
+ * Row r of a tile is token r / pack_heads of head r % pack_heads, so that heads which share their
+ * keys read them once. Tasks come in sections of units whose keys fit the cache together. Within
+ * a section the tiles with the most keys come first, so that the last to finish are short. */
+#pragma once
+
+#include "cl/attention/arguments.h"
+#include "cl/tile/elements.cl"
+
+/* A layout's table has the starts of its lines, each head's lines from the longest on, and the
+ * blocks' positions. With packed queries the work space starts with the sequences' bounds. */
+#define ATTENTION_PARAMETERS                                                                    \
+    const ptl_cl_attention p, const __global void *q, const __global void *k,                   \
+        const __global void *v, __global void *out, __global float *lse,                        \
+        const __global void *mask, const __global void *sinks, const __global int *key_lengths, \
+        const __global int *page_table, const __global int *query_starts,                       \
+        const __global int *key_starts, const __global int *layout, __global float *work
+#define ATTENTION_BUFFERS                                                                   \
+    {q,          k,      v,   out, lse, mask, sinks, key_lengths, page_table, query_starts, \
+     key_starts, layout, work}
+
+typedef struct buffers {
+    const __global void *q, *k, *v;
+    __global void *out;
+    __global float *lse;
+    const __global void *mask, *sinks;
+    const __global int *key_lengths, *page_table, *query_starts, *key_starts, *layout;
+    __global float *work;
+} buffers;
+
+typedef struct task {
+    ordinal batch, sequence; /* they differ if the queries are packed */
+    ordinal first_head;
+    int first_token, tokens; /* in q; a task with no tokens is empty */
+    int first_col, split;
+    uint in_round; /* its number, which places its partial result */
+    int line;      /* of the layout, counting all heads */
+    int sequence_start, sequence_tokens;
+    int has_keys; /* false for packed rows outside all sequences */
+    int is_bad;
+    /* The rest is from keys.cl. Keys count from their sequence's first, at key_origin in k. */
+    int key_origin, lowest, highest; /* the tile's first token sees these two and those between */
+    int begin, end;                  /* and all of its tokens none outside these */
+    int first_step, end_step, splits;
+} task;
+
+INLINE int entry_of(const __global int *table, const ptl_cl_vector *vector, long index)
+{
+    return table[vector->offset + index * vector->stride];
+}
+
+INLINE long origin_of(const ptl_cl_heads *x, long batch, long head)
+{
+    return x->offset + batch * x->batch_stride + head * x->head_stride;
+}
+
+/* The (head, token) of a tile's row, from its first. The row exists if the task has that token. */
+INLINE int2 place_of_row(const ptl_cl_attention *p, uint row)
+{
+#ifdef UNPACKED_HEADS
+    return (int2)(0, row);
+#else
+    const uint token = row / (uint)p->pack_heads;
+    return (int2)(row - token * p->pack_heads, token);
+#endif
+}
+
+INLINE long offset_of_row(const ptl_cl_heads *x, const task *t, int2 place)
+{
+    return origin_of(x, t->batch, t->first_head + place.x) +
+           (t->first_token + place.y) * x->row_stride;
+}
+
+/* The bounds are 0, the ordered starts, and the count of queries, so range r is sequence r - 1. It
+ * has the tiles from bounds[r] / tile_tokens + r on, of which the last may be empty. Returns the
+ * tile's number in its range. */
+INLINE int find_packed_sequence(const ptl_cl_attention *p, const buffers *x, int tile, task *t)
+{
+    const __global int *bounds = (const __global int *)x->work;
+    const int last = p->packed_sequences + 1;
+    int range = 0;
+    for (int above = last + 1; above - range > 1;) {
+        const int middle = (range + above) / 2;
+        if ((int)((uint)bounds[middle] / p->tile_tokens) + middle <= tile)
+            range = middle;
+        else
+            above = middle;
+    }
+    const int start = bounds[range], end = bounds[range + 1];
+    t->sequence = max(range - 1, 0);
+    t->sequence_start = start;
+    t->sequence_tokens = end - start;
+    t->has_keys = range > 0 && range < last;
+    t->is_bad = (range > 0 && entry_of(x->query_starts, &p->query_starts, range - 1) != start) ||
+                (range < last && entry_of(x->query_starts, &p->query_starts, range) != end);
+    return tile - range - (uint)start / p->tile_tokens;
+}
+
+/* A line has whole tiles. Returns the tile whose turn is `rank`. */
+INLINE int find_line(const ptl_cl_attention *p, const buffers *x, uint rank, task *t)
+{
+    const uint line_tiles = p->tiles / (uint)p->lines;
+    const int first_line = p->layout_heads > 1 ? (int)t->first_head * p->lines : 0;
+    const __global int *longest_first = x->layout + p->layout_heads * p->lines + 1;
+    const int line = longest_first[first_line + rank / line_tiles];
+    t->line = first_line + line;
+    return line * line_tiles + rank % line_tiles;
+}
+
+INLINE task find_rows(const ptl_cl_attention *p, const buffers *x, uint in_round)
+{
+    task t = {.in_round = in_round, .sequence_tokens = p->queries, .has_keys = true};
+    ordinal number = (ordinal)p->first_task + in_round;
+    t.split = take_digit(&number, p->splits);
+    t.first_col = take_digit(&number, p->col_parts) * p->tile_cols;
+    ordinal rank = take_digit(&number, (ordinal)p->section_units * p->tiles);
+    ordinal unit = number * (ordinal)p->section_units;
+    unit += take_digit(&rank, min((ordinal)p->section_units, (ordinal)p->units - unit));
+    t.first_head = take_digit(&unit, p->packs) * p->pack_heads;
+    t.batch = t.sequence = unit;
+
+    int tile = p->block ? find_line(p, x, rank, &t) : p->tiles - 1 - (int)rank;
+    if (p->query_starts.exists)
+        tile = find_packed_sequence(p, x, tile, &t);
+    t.first_token = t.sequence_start + tile * p->tile_tokens;
+    t.tokens = clamp(t.sequence_tokens - tile * p->tile_tokens, 0, p->tile_tokens);
+    return t;
+}
