@@ -44,7 +44,7 @@ INLINE void combine_row(const ptl_cl_attention *p, const buffers *x, const task 
                 results += shares[lane * across + item];
                 sum += sums[lane * across + item];
             }
-            const int2 place = place_of_row(p, row);
+            const int2 place = place_of_row(p, t, row);
             results *= finish_row(p, x, t, place, reference, sum, col == 0);
             store_strided(
                 p->out_dtype, x->out,

@@ -44,9 +44,9 @@ static int hopper_bytes(const config *c)
 static void tune(config *c, const char *name)
 {
     const char *text = getenv(name);
-    int *const fields[] = {&c->rows,      &c->keys,   &c->warp_rows,
-                           &c->occupancy, &c->stages, &c->query_stages};
-    for (int i = 0; text && *text && i < 6; i++) {
+    int *const fields[] = {&c->rows,   &c->keys,         &c->warp_rows,    &c->occupancy,
+                           &c->stages, &c->query_stages, &c->holds_queries};
+    for (int i = 0; text && *text && i < 7; i++) {
         char *end;
         const int v = (int)strtol(text, &end, 10);
         if (v)
@@ -67,6 +67,8 @@ static config hopper_config(const traits *t, int64_t local_bytes)
     c.rows = within_block(t, c.cols <= 64 && c.width <= 64 && !t->mask_dtype ? 192 : 128, 64);
     c.keys = within_block(t, c.cols > 128 || c.width > 128 ? 64 : 128, 64);
     c.occupancy = c.rows == 64 ? 2 : 1;
+    if (c.cols <= 64 && c.width <= 64)
+        c.stages = 4;
     tune(&c, "XH");
     if (hopper_bytes(&c) > local_bytes / c.occupancy - SMALL_CHANGE_BYTES)
         c.query_stages = 1;
@@ -80,9 +82,8 @@ static int matrix_bytes(int instruction, const config *c, const traits *t)
 {
     return PTL_CL_ROW_TILE_BYTES(instruction, c->rows, c->width, true) +
            PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->width, true) +
-           PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->cols, false) +
-           (int)ptl_max(marks_bytes(c), c->rows * INT64_C(8)) + (t->is_paged ? c->keys * 16 : 0) +
-           256;
+           PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->cols, false) + marks_bytes(c) +
+           c->rows * 8 + (t->is_paged ? c->keys * 16 : 0) + 256;
 }
 
 /* A lane has 256 registers at most, and on Intel holds twice as many accumulators as on others. */
@@ -179,15 +180,16 @@ config ptl_cl_attention_config_for(const ptl_cl_hardware *hardware,
 static void define_for_hopper(const config *c, ptl_cl_spec *spec)
 {
     const int consumers = c->rows / 64;
-    const int producer = consumers == 3 ? 32 : 40;
+    const int producer = consumers == 3 ? 32 : getenv("XP") ? atoi(getenv("XP")) : 40;
     const int spare = spec->nvidia_registers * (consumers + 1) - producer;
     spec->root = &ptl_cl_attention_hopper_loop_root;
     spec->kernels[1] = "prepare";
     spec->needs_sm_90a = true;
     ptl_cl_define(spec, "STAGES", c->stages);
     ptl_cl_define(spec, "QUERY_STAGES", c->query_stages);
+    ptl_cl_define(spec, "HOLDS_QUERIES", c->holds_queries);
     ptl_cl_define(spec, "PRODUCER_REGISTERS", producer);
-    ptl_cl_define(spec, "CONSUMER_REGISTERS", (int)ptl_min(spare / consumers & ~7, 256));
+    ptl_cl_define(spec, "CONSUMER_REGISTERS", (int)ptl_min(spare / consumers & ~7, 248));
     ptl_cl_define(spec, "ON_TRIAL", false);
 }
 
@@ -202,7 +204,7 @@ ptl_cl_spec ptl_cl_attention_spec(const ptl_cl_hardware *hardware, const config 
     if (hardware->nvidia_capability)
         spec.nvidia_registers = ptl_cl_nvidia_register_cap(c->items, c->occupancy);
     if (c->unit == PTL_CL_WGMMA && c->rows == 64 && c->occupancy == 1)
-        spec.nvidia_registers = 144;
+        spec.nvidia_registers = 168;
     ptl_cl_define(&spec, "NARROW_ORDINALS", !t->has_many_tasks);
     ptl_cl_define(&spec, "DTYPE", t->dtype);
     ptl_cl_define(&spec, "OUT_DTYPE", t->out_dtype);

@@ -26,6 +26,7 @@ typedef struct ptl_cl_attention_config {
     int items;
     int occupancy;            /* work-groups meant to share a compute unit */
     int stages, query_stages; /* Hopper only */
+    int holds_queries;        /* the same */
 } ptl_cl_attention_config;
 
 /* The best within the limits, of the units that have local memory. It has no items if none fits. */

@@ -12,15 +12,18 @@ INLINE void store_run(int dtype, bool is_aligned, __global void *data, long offs
 {
     const float4 values =
         factor * (float4)(results[0], results[1], results[RUN - 2], results[RUN - 1]);
-    const uint4 bits = to_bits(dtype, values);
+    const uint4 bits = dtype == PTL_CL_F32 ? as_uint4(values) : to_bits(dtype, values);
     if (!is_aligned)
         store_strided(dtype, data, offset, stride, min(count, RUN), bits);
-    else if (count > 0 && RUN == 4)
+#if RUN == 4
+    else if (count > 0)
         store_quad(dtype, data, offset, bits);
+#else
     else if (count > 0 && dtype == PTL_CL_F32)
         *(__global uint2 *)((__global uint *)data + offset) = bits.xy;
     else if (count > 0)
-        *(__global uint *)((__global ushort *)data + offset) = bits.x | bits.y << 16;
+        *(__global uint *)((__global ushort *)data + offset) = pack_pair(dtype, values.x, values.y);
+#endif
 }
 
 /* `offset` is that of the tile's first column, of which `cols` exist. */
@@ -55,13 +58,13 @@ INLINE bool finish_softmax(const ptl_cl_attention *p, const buffers *x, const ta
     share_sum(s->sum, scratch);
     UNROLL_ON_GPU
     for (int row = 0; row < OWN_ROWS; row++) {
-        const int2 place = place_of_row(p, own_row(row));
+        const int2 place = look_up_row(x, t, own_row(row));
         const float reference = s->reference[row] * score_unit(p);
         const float sum = t->is_bad ? NAN : s->sum[row] * UNSHIFT;
         factors[row] = 0;
-        if (place.y < t->tokens && t->splits > 1)
+        if (place.x >= 0 && t->splits > 1)
             store_partial_row(p, x, t, row, reference, sum, results);
-        else if (place.y < t->tokens)
+        else if (place.x >= 0)
             factors[row] =
                 UNSHIFT * finish_row(p, x, t, place, reference, sum, first_own_col() == 0);
     }
@@ -73,8 +76,8 @@ INLINE void store_tile(const ptl_cl_attention *p, const buffers *x, const task *
 {
     UNROLL_ON_GPU
     for (int row = 0; row < OWN_ROWS; row++) {
-        const int2 place = place_of_row(p, own_row(row));
-        if (place.y < t->tokens)
+        const int2 place = look_up_row(x, t, own_row(row));
+        if (place.x >= 0)
             store_row(OUT_DTYPE, ALIGNED, x->out,
                       offset_of_row(&p->out, t, place) + t->first_col * p->out.col_stride,
                       p->out.col_stride, p->cols - t->first_col, row, results, factors[row]);

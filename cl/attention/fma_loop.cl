@@ -10,6 +10,7 @@
 #define SCORES (OWN_ROWS * KEYS / ROW_ITEMS)
 #define RESULTS (OWN_ROWS * TILE_COLS / ROW_ITEMS)
 #define RUN 4
+#define NEIGHBOURS 4
 #define weight_exp2 exp2
 
 /* Two neighbours share their columns and the next but one their rows, which lets local memory serve
@@ -186,7 +187,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     __local slab slabs[2] __attribute__((aligned(16)));
     __local float scratch[ROW_ITEMS * PITCH(TILE_ROWS)] __attribute__((aligned(16)));
     __local int2 query_places[TILE_ROWS], key_places[2][PAGED ? KEYS : 1];
-    const buffers x = ATTENTION_BUFFERS;
+    buffers x = ATTENTION_BUFFERS;
     const task t = find_task(&p, &x, p.first_group + get_group_id(0));
     const __global element *k_head = head_of_keys(&p, &t, &p.k, k);
     const __global element *v_head = head_of_keys(&p, &t, &p.v, v) + t.first_col * p.v.col_stride;

@@ -9,6 +9,8 @@
 #define SCORES (WARP_ROWS * KEYS / LANES)
 #define RESULTS (WARP_ROWS * TILE_COLS / LANES)
 #define RUN ACC_RUN
+#define ROW_ITEMS ROW_LANES
+#define NEIGHBOURS ACC_NEIGHBOURS
 
 INLINE int own_row(int index)
 {

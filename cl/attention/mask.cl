@@ -25,15 +25,15 @@ typedef struct row_view {
     long mask_offset;
 } row_view;
 
-/* A row that doesn't exist takes the last one's view. */
-INLINE row_view view_of_row(const ptl_cl_attention *p, const task *t, key_step step, int row)
+/* A row that doesn't exist takes the first one's view. */
+INLINE row_view view_of_row(const ptl_cl_attention *p, const buffers *x, const task *t,
+                            key_step step, int row)
 {
-    int2 place = place_of_row(p, row);
-    place.y = min(place.y, t->tokens - 1);
-    return (row_view){max(t->lowest + place.y, 0) - step.first,
-                      min(max(t->highest + place.y, -1) - step.first, step.count - 1),
-                      offset_of_row(&p->mask, t, place) +
-                          (t->key_origin + step.first) * p->mask.col_stride};
+    const int2 place = max(look_up_row(x, t, row), (int2)0);
+    return (row_view){
+        clamp(t->lowest + place.y, step.first, step.first + KEYS) - step.first,
+        clamp(t->highest + place.y, step.first - 1, step.first + step.count - 1) - step.first,
+        offset_of_row(&p->mask, t, place) + (t->key_origin + step.first) * p->mask.col_stride};
 }
 
 INLINE bool sees(const ptl_cl_attention *p, const buffers *x, row_view view, int key)
@@ -57,31 +57,59 @@ INLINE void make_logits(const ptl_cl_attention *p, const __local int2 *places, f
     }
 }
 
-/* For a step of which a row may not see all. A hidden key's score may be anything, so it is
- * replaced and not added to. */
+/* How many of a work-item's keys in a row lie less than `distance` from its first. */
+INLINE int count_own_keys(int distance)
+{
+    const uint turn = NEIGHBOURS * ROW_ITEMS, ahead = max(distance, 0);
+    return ahead / turn * NEIGHBOURS + min(ahead % turn, (uint)NEIGHBOURS);
+}
+
+#if SCORES / OWN_ROWS > 32
+#error "a row's keys must fit the bits of a word"
+#endif
+
+/* A bit for each of those. */
+INLINE uint own_keys_below(int key)
+{
+    return (uint)((1UL << count_own_keys(key - first_own_col())) - 1);
+}
+
+/* A hidden key's score may be anything, so it is replaced and not added to. With `is_plain`, the
+ * step is whole and the mask contiguous. */
+INLINE void mask_row(const ptl_cl_attention *p, const buffers *x, key_step step, row_view view,
+                     int row, bool is_plain, float *scores)
+{
+    const long stride = is_plain ? 1 : p->mask.col_stride;
+    const uint seen = own_keys_below(view.highest + 1) & ~own_keys_below(view.lowest);
+    const long own_offset = view.mask_offset + first_own_col() * stride;
+    UNROLL_ON_GPU
+    for (int i = 0; i < SCORES; i++) {
+        if (row_index(i, KEYS) != row)
+            continue;
+        const int distance = col_distance(i, KEYS);
+        bool is_seen = seen & 1U << count_own_keys(distance);
+        if (MASK_DTYPE) {
+            /* Loads with no condition can all start at once. */
+            const int along = is_plain ? distance : min(distance, step.count - 1 - first_own_col());
+            const float added = mask_value(x->mask, own_offset + along * stride);
+            is_seen &= added != -INFINITY;
+            if (MASK_DTYPE != PTL_CL_BOOL)
+                scores[i] += added;
+        }
+        scores[i] = is_seen ? scores[i] : -INFINITY;
+    }
+}
+
+/* For a step of which a row may not see all. */
 INLINE void apply_masks(const ptl_cl_attention *p, const buffers *x, const task *t, key_step step,
                         float *scores)
 {
     UNROLL_ON_GPU
     for (int row = 0; row < OWN_ROWS; row++) {
-        const row_view view = view_of_row(p, t, step, own_row(row));
-        const int lowest = view.lowest - first_own_col(), highest = view.highest - first_own_col();
-        UNROLL_ON_GPU
-        for (int i = 0; i < SCORES; i++) {
-            if (row_index(i, KEYS) != row)
-                continue;
-            const int distance = col_distance(i, KEYS);
-            bool is_hidden = distance < lowest | distance > highest;
-            if (MASK_DTYPE) {
-                /* A load with no condition lets them all start at once. */
-                const int key = min(first_own_col() + distance, step.count - 1);
-                const float added =
-                    mask_value(x->mask, view.mask_offset + key * p->mask.col_stride);
-                is_hidden |= added == -INFINITY;
-                if (MASK_DTYPE != PTL_CL_BOOL)
-                    scores[i] += added;
-            }
-            scores[i] = is_hidden ? -INFINITY : scores[i];
-        }
+        const row_view view = view_of_row(p, x, t, step, own_row(row));
+        if (!MASK_DTYPE || (p->mask.col_stride == 1 && step.count == KEYS))
+            mask_row(p, x, step, view, row, true, scores);
+        else
+            mask_row(p, x, step, view, row, false, scores);
     }
 }

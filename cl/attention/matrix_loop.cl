@@ -13,10 +13,8 @@ typedef struct storage {
     uint4 queries[ROW_TILE_BYTES(TILE_ROWS, WIDTH, true) / 16];
     uint4 keys[ROW_TILE_BYTES(KEYS, WIDTH, true) / 16];
     uint4 values[VALUE_BYTES / 16];
-    union {
-        int2 query_places[TILE_ROWS];
-        marks found;
-    } in_turn;
+    marks found;
+    int2 query_places[TILE_ROWS];
     int2 key_places[2][PAGED ? KEYS : 1];
     int dirty_step; /* the latest in which clear_non_finite() found any */
 } storage;
@@ -69,7 +67,7 @@ INLINE void await_rows(const tile_copy *copy, row_tile to)
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_PARAMETERS)
 {
     __local storage shared __attribute__((aligned(128)));
-    const buffers x = ATTENTION_BUFFERS;
+    buffers x = ATTENTION_BUFFERS;
     const row_tile queries = {(__local uchar *)shared.queries, TILE_ROWS, WIDTH, false, true};
     const row_tile keys = {(__local uchar *)shared.keys, KEYS, WIDTH, true, true};
     const row_tile values = {(__local uchar *)shared.values, KEYS, TILE_COLS, true, false};
@@ -79,7 +77,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
 
     key_step step = step_at(&p, &x, &t, t.first_step);
     look_up_pages(&p, &x, &t, step, shared.key_places[t.first_step % 2]);
-    row_source from = look_up_queries(&p, &x, &t, shared.in_turn.query_places);
+    row_source from = look_up_queries(&p, &x, &t, shared.query_places);
     if (get_local_id(0) == 0)
         shared.dirty_step = -1;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -121,9 +119,9 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
         rescale_results(&s, results);
         multiply_values(scores, values, results);
         if (hides_keys && shared.dirty_step == index) {
-            mark_non_finite(&v_rows, &shared.in_turn.found, get_local_id(0), ITEMS);
+            mark_non_finite(&v_rows, &shared.found, get_local_id(0), ITEMS);
             barrier(CLK_LOCAL_MEM_FENCE);
-            add_non_finite(&p, &x, &t, step, &shared.in_turn.found, results);
+            add_non_finite(&p, &x, &t, step, &shared.found, results);
         }
         step = next;
     }

@@ -54,7 +54,7 @@ INLINE void add_non_finite(const ptl_cl_attention *p, const buffers *x, const ta
 {
     UNROLL_ON_GPU
     for (int row = 0; row < OWN_ROWS; row++) {
-        const row_view view = view_of_row(p, t, step, own_row(row));
+        const row_view view = view_of_row(p, x, t, step, own_row(row));
         uint seen[COL_FRAGMENTS] = {0};
         NO_UNROLL
         for (int key = LANE / ROW_LANE_STEP % ROW_LANES; key < KEYS; key += ROW_LANES) {

@@ -24,8 +24,10 @@ static ptl_cl_vector describe_vector(const ptl_matrix *x)
     return (ptl_cl_vector){x->offset, x->row_stride, x->memory != NULL};
 }
 
-static int vector_width_of(const ptl_matrix *x, int cols)
+static int vector_width_of(const ptl_matrix *x, int rows, int cols)
 {
+    if (rows == 0)
+        return 8;
     const int64_t strides = x->batch_strides[0] | x->batch_strides[1] | x->row_stride | cols;
     if (x->col_stride != 1)
         return 1;
@@ -69,10 +71,11 @@ ptl_cl_attention_traits ptl_cl_attention_traits_of(const ptl_attention *problem)
         .mask_dtype = problem->mask.dtype,
         .width = problem->width,
         .cols = problem->cols,
-        .vector_width = (int)ptl_min(ptl_min(vector_width_of(&problem->q, problem->width),
-                                             vector_width_of(&problem->k, problem->width)),
-                                     ptl_min(vector_width_of(&problem->v, problem->cols),
-                                             vector_width_of(&problem->out, problem->cols))),
+        .vector_width =
+            (int)ptl_min(ptl_min(vector_width_of(&problem->q, problem->queries, problem->width),
+                                 vector_width_of(&problem->k, problem->keys, problem->width)),
+                         ptl_min(vector_width_of(&problem->v, problem->keys, problem->cols),
+                                 vector_width_of(&problem->out, problem->queries, problem->cols))),
         .logits = logits_of(problem),
         .block = problem->pattern ? problem->pattern->block : 0,
         .is_paged = problem->page_table.memory != NULL,

@@ -1,6 +1,7 @@
 /* The online softmax. The including file supplies a layout, which says what a work-item holds:
  *
- *   OWN_ROWS, own_row(i)     its rows of the tile, each of which it shares with some others
+ *   OWN_ROWS, own_row(i)     its rows of the tile
+ *   ROW_ITEMS, NEIGHBOURS    so many work-items share a row, taking so many columns each in turns
  *   SCORES, RESULTS          how many of a step's KEYS scores, and of the TILE_COLS results
  *   row_index(i, cols)       which own row value i lies in, among those of `cols` columns
  *   first_own_col() + col_distance(i, cols)    its column. RUN values from a multiple of RUN on

@@ -43,14 +43,13 @@ INLINE row_source rows_of_step(const task *t, key_step step, const ptl_cl_heads 
                         places};
 }
 
-/* The tile's rows of q. They can be read after a barrier. */
-INLINE row_source look_up_queries(const ptl_cl_attention *p, const buffers *x, const task *t,
+/* Fills in the table of the tile's rows, which can be read after a barrier. Returns those of q. */
+INLINE row_source look_up_queries(const ptl_cl_attention *p, buffers *x, const task *t,
                                   __local int2 *places)
 {
-    for (int row = get_local_id(0); row < TILE_ROWS; row += ITEMS) {
-        const int2 place = place_of_row(p, row);
-        places[row] = place.y < t->tokens ? place : (int2)(-1, 0);
-    }
+    for (int row = get_local_id(0); row < TILE_ROWS; row += ITEMS)
+        places[row] = place_of_row(p, t, row);
+    x->row_places = places;
     return (row_source){(const __global element *)x->q + offset_of_row(&p->q, t, (int2)0),
                         p->q.head_stride,
                         p->q.row_stride,

@@ -28,6 +28,7 @@ typedef struct buffers {
     const __global void *mask, *sinks;
     const __global int *key_lengths, *page_table, *query_starts, *key_starts, *layout;
     __global float *work;
+    const __local int2 *row_places; /* a loop's own table of place_of_row(), if heads are packed */
 } buffers;
 
 typedef struct task {
@@ -56,14 +57,20 @@ INLINE long origin_of(const ptl_cl_heads *x, long batch, long head)
     return x->offset + batch * x->batch_stride + head * x->head_stride;
 }
 
-/* The (head, token) of a tile's row, from its first. The row exists if the task has that token. */
-INLINE int2 place_of_row(const ptl_cl_attention *p, uint row)
+/* The (head, token) of a tile's row, from its first. One that doesn't exist has the head -1. */
+INLINE int2 place_of_row(const ptl_cl_attention *p, const task *t, uint row)
+{
+    const uint token = row / (uint)p->pack_heads;
+    return (int)token < t->tokens ? (int2)(row - token * p->pack_heads, token) : (int2)(-1, 0);
+}
+
+/* The same within a loop, where the compiler would hold each row's quotient in a register. */
+INLINE int2 look_up_row(const buffers *x, const task *t, int row)
 {
 #ifdef UNPACKED_HEADS
-    return (int2)(0, row);
+    return row < t->tokens ? (int2)(0, row) : (int2)(-1, 0);
 #else
-    const uint token = row / (uint)p->pack_heads;
-    return (int2)(row - token * p->pack_heads, token);
+    return x->row_places[row];
 #endif
 }
 

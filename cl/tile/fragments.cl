@@ -15,6 +15,7 @@
  *   multiply_fragment(acc, a, b)
  *   acc_coord(i)                       the (row, column) of a lane's accumulator i
  *   ACC_RUN                            so many, from a multiple of that on, continue a row
+ *   ACC_NEIGHBOURS                     the lanes of a row take so many columns each, in turns
  *   acc_row(i)                         which of the lane's ACC_ROWS rows it lies in
  *   acc_col_distance(i)                its column less accumulator 0's, as a constant
  *   words_to_a(words)                  from the accumulators, rounded in pairs

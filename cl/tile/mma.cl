@@ -8,6 +8,7 @@ typedef uint4 frag_a, frag_b;
 
 #define ACC_ROWS 2
 #define ACC_RUN 2
+#define ACC_NEIGHBOURS 2
 #define ROW_LANE_STEP 1
 #define ROW_LANES 4
 

@@ -136,6 +136,7 @@ INLINE uint8 read_sixteen_terms(shared_tile from, uint outer, uint k)
  * our a as their right one, so that the lane has part of a row instead: ACC_SIZE neighbours. */
 #define ACC_ROWS 1
 #define ACC_RUN 4
+#define ACC_NEIGHBOURS ACC_SIZE
 #define ROW_LANE_STEP 16
 #define ROW_LANES (LANES / 16)
 

@@ -23,22 +23,47 @@ INLINE shared_tile strip_at(row_tile tile, uint col)
                           tile.k_major, tile.is_b, 8}};
 }
 
+/* A swizzle repeats every 16 rows. With those in the tile's address, all of a column's fragments
+ * share the register that holds their place. */
+INLINE shared_tile strip_from_row(row_tile tile, uint *row, uint col)
+{
+    shared_tile strip = strip_at(tile, col);
+    if (COPIES_ASYNCHRONOUSLY) {
+        strip.data += *row * PTL_CL_STRIP(tile.cols) * 2;
+        *row = 0;
+    }
+    return strip;
+}
+
 /* The fragment whose corner is (row, col). */
 INLINE frag_a load_a_from_rows(row_tile from, uint row, uint col)
 {
-    return load_a(strip_at(from, col), row, col % 64);
+    const shared_tile strip = strip_from_row(from, &row, col);
+    return load_a(strip, row, col % 64);
 }
 
 INLINE frag_b load_b_from_rows(row_tile from, uint row, uint col)
 {
-    return load_b(strip_at(from, col), from.k_major ? row : col % 64,
-                  from.k_major ? col % 64 : row);
+    const shared_tile strip = strip_from_row(from, &row, col);
+    return load_b(strip, from.k_major ? row : col % 64, from.k_major ? col % 64 : row);
 }
 
 #if COPIES_ASYNCHRONOUSLY
 
 INLINE void start_rows(tile_copy *copy, row_tile to, const row_source *from)
 {
+    if (!ALIGNED) {
+        /* Element by element, which unrolled would take seconds to compile. */
+        NO_UNROLL
+        for (uint i = get_local_id(0); i < to.rows * to.cols / 8; i += ITEMS) {
+            const int row = i / (to.cols / 8), col = i % (to.cols / 8) * 8;
+            const shared_tile strip = strip_at(to, col);
+            copy_chunk(SHARED(strip.data) + chunk_place(strip.shape, row, col % 64 / 8),
+                       address_in_row(from, row, col), 1, from->col_stride,
+                       has_row(from, row) ? from->cols - col : 0);
+        }
+        return;
+    }
     const uint across = PTL_CL_STRIP(to.cols) / 8, chunk = (uint)get_local_id(0) % across;
     const int down = ITEMS / across, own_row = (uint)get_local_id(0) / across;
     const __global element *at = address_in_row(from, own_row, 8 * chunk);
@@ -54,9 +79,9 @@ INLINE void start_rows(tile_copy *copy, row_tile to, const row_source *from)
         for (int col = 0; col < to.cols; col += 64) {
             const shared_tile strip = strip_at(to, col);
             if (col + 64 <= to.cols || col + 8 * chunk < to.cols)
-                copy_chunk(SHARED(strip.data) + chunk_place(strip.shape, row, chunk),
-                           at + (ALIGNED ? col : col * from->col_stride), ALIGNED ? 8 : 1,
-                           from->col_stride, ALIGNED ? (cols > col ? 8 : 0) : cols - col);
+                copy_chunk(SHARED(strip.data) + chunk_place(strip.shape, own_row + top % 8, chunk) +
+                               top / 8 * 8 * across * 16,
+                           at + col, 8, 1, cols > col ? 8 : 0);
         }
     }
 }

@@ -4,23 +4,52 @@
  * softmax while those products run. The groups take turns at starting, so that one's softmax also
  * falls beside another's multiplying. */
 #define UNPACKED_HEADS
+#include "cl/attention/hopper/checkers.cl"
 #include "cl/attention/hopper/producer.cl"
 
 #include "cl/attention/epilogue.cl"
 
-INLINE void start_scores(uint queries, uint keys, float *scores)
+/* Held in registers, the queries aren't read again at each step. */
+typedef struct query_tile {
+    uint address;
+    frag_a fragments[WIDTH / 16];
+} query_tile;
+
+INLINE void take_queries(__local pipeline *shared, uint group, cursor at, query_tile *queries)
+{
+    queries->address = SHARED(shared->queries[at.stage]) + group * STRIP_BYTES(64);
+    if (!HOLDS_QUERIES)
+        return;
+    UNROLL
+    for (int i = 0; i < WIDTH / 16; i++)
+        queries->fragments[i] =
+            load_matrices(queries->address + i / 4 * STRIP_BYTES(TILE_ROWS) +
+                          swizzled(8, WARP % 4 * 16 + LANE % 16, i % 4 * 2 + LANE / 16));
+}
+
+#define IN_REGISTERS "{%[x], %[y], %[z], %[w]}"
+#define BIND_FRAGMENT(a) [x] "r"((a).x), [y] "r"((a).y), [z] "r"((a).z), [w] "r"((a).w)
+#define IF_ADDING(instruction) \
+    "{\n.reg .pred adds;\nsetp.ne.b32 adds, %[adding], 0;\n" instruction "\n}"
+
+INLINE void start_scores(const query_tile *queries, uint keys, float *scores)
 {
     open_multiplies();
     UNROLL
-    for (int term = 0; term < WIDTH; term += 16) {
-        const uint strip = term / 64, in_line = term % 64 * 2;
+    for (int i = 0; i < WIDTH / 16; i++) {
+        const ulong b = describe_panel(keys + i / 4 * STRIP_BYTES(KEYS) + i % 4 * 32, 128);
+#if HOLDS_QUERIES
         __asm__ volatile(
-            "{\n.reg .pred adds;\nsetp.ne.b32 adds, %[adding], 0;\n" WGMMA(
-                KEYS, DEPTH_AND_TYPES) "%[a], %[b], adds, 1, 1, 0, 0;\n}"
+            IF_ADDING(WGMMA(KEYS, DEPTH_AND_TYPES) IN_REGISTERS ", %[b], adds, 1, 1, 0;")
             : BIND_ACCUMULATORS(KEYS, scores)
-            : [a] "l"(describe_panel(queries + strip * STRIP_BYTES(TILE_ROWS) + in_line, 128)),
-              [b] "l"(describe_panel(keys + strip * STRIP_BYTES(KEYS) + in_line, 128)),
-              [adding] "r"(term));
+            : BIND_FRAGMENT(queries->fragments[i]), [b] "l"(b), [adding] "r"(i));
+#else
+        const ulong a =
+            describe_panel(queries->address + i / 4 * STRIP_BYTES(TILE_ROWS) + i % 4 * 32, 128);
+        __asm__ volatile(IF_ADDING(WGMMA(KEYS, DEPTH_AND_TYPES) "%[a], %[b], adds, 1, 1, 0, 0;")
+                         : BIND_ACCUMULATORS(KEYS, scores)
+                         : [a] "l"(a), [b] "l"(b), [adding] "r"(i));
+#endif
     }
     close_multiplies();
 }
@@ -31,11 +60,10 @@ INLINE void start_products(const frag_a *weights, uint values, float *results)
     UNROLL
     for (int i = 0; i < KEYS / 16; i++)
         __asm__ volatile(
-            WGMMA(TILE_COLS, DEPTH_AND_TYPES) "{%[x], %[y], %[z], %[w]}, %[b], 1, 1, 1, 1;"
+            WGMMA(TILE_COLS, DEPTH_AND_TYPES) IN_REGISTERS ", %[b], 1, 1, 1, 1;"
             : BIND_ACCUMULATORS(TILE_COLS, results)
-            : [x] "r"(weights[i].x), [y] "r"(weights[i].y), [z] "r"(weights[i].z),
-              [w] "r"(weights[i].w),
-              [b] "l"(describe_strips(values + i * STRIP_BYTES(16), 128, STRIP_BYTES(KEYS))));
+            : BIND_FRAGMENT(weights[i]), [b] "l"(describe_strips(values + i * STRIP_BYTES(16), 128,
+                                                                 STRIP_BYTES(KEYS))));
     close_multiplies();
 }
 
@@ -91,12 +119,15 @@ INLINE void sum_steps(const ptl_cl_attention *p, const buffers *x, __local pipel
                       const __local task *own, uint group, cursor q_at, cursor *at, softmax *s,
                       float *results)
 {
-    const uint queries = SHARED(shared->queries[q_at.stage]) + group * STRIP_BYTES(64);
+    query_tile queries;
+    take_queries(shared, group, q_at, &queries);
     float scores[SCORES];
     frag_a weights[KEYS / 16];
     await_full(&shared->k, *at);
-    start_scores(queries, SHARED(shared->keys[at->stage]), scores);
+    start_scores(&queries, SHARED(shared->keys[at->stage]), scores);
     await_all_multiplies();
+    if (HOLDS_QUERIES)
+        release(&shared->q, q_at);
     int flags = weigh_step(p, x, shared, own, *at, s, scores);
     round_weights(scores, weights);
     NO_UNROLL
@@ -105,7 +136,7 @@ INLINE void sum_steps(const ptl_cl_attention *p, const buffers *x, __local pipel
         advance(at);
         await_full(&shared->k, *at);
         await_turn(group);
-        start_scores(queries, SHARED(shared->keys[at->stage]), scores);
+        start_scores(&queries, SHARED(shared->keys[at->stage]), scores);
         await_full(&shared->v, before);
         start_products(weights, SHARED(shared->values[before.stage]), results);
         pass_turn(group);
@@ -116,7 +147,8 @@ INLINE void sum_steps(const ptl_cl_attention *p, const buffers *x, __local pipel
         round_weights(scores, weights);
         rescale_results(s, results);
     }
-    release(&shared->q, q_at);
+    if (!HOLDS_QUERIES)
+        release(&shared->q, q_at);
     await_full(&shared->v, *at);
     start_products(weights, SHARED(shared->values[at->stage]), results);
     finish_products(p, x, shared, own, *at, flags, results);
@@ -176,7 +208,7 @@ INLINE void consume(const ptl_cl_attention *p, const buffers *x, __local pipelin
     if (group == CONSUMERS - 1)
         pass_turn(group);
     cursor q_at = {0, 0}, at = {0, 0}, task_at = {0, 0};
-    for (;; advance_among(&q_at, QUERY_STAGES), advance_among(&task_at, QUERY_STAGES + 1)) {
+    for (;; advance_among(&q_at, QUERY_STAGES), advance_among(&task_at, TASK_SLOTS)) {
         await_full(&shared->q, q_at);
         const __local task *own = &shared->tasks[task_at.stage];
         const int tokens = warp_uniform(own->tokens);
@@ -224,12 +256,18 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTIO
         init_handover(&shared.k, item);
         init_handover(&shared.v, item);
         init_barrier(SHARED(&shared.unchecked[item]), 1);
-        publish_local_writes();
     }
+    if (item < 2)
+        init_barrier(SHARED(item ? &shared.wants_task : &shared.has_task), 1);
+    if (item < 32)
+        publish_local_writes();
     barrier(CLK_LOCAL_MEM_FENCE);
     if (group == CONSUMERS) {
         __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
-        if (warp_uniform(WARP % 4) == 0)
+        const uint warp = warp_uniform(WARP % 4);
+        if (warp == 0)
+            schedule(&p, &x, &shared, maps);
+        else if (warp == 1)
             produce(&p, &x, &shared, maps);
         else
             check_values(&p, &shared);

@@ -1,12 +1,16 @@
-/* What Hopper's three kinds of warps share: one produces, three check values, and each group of
- * four consumes 64 rows. Tiles are strips of 64 columns, swizzled as TMA and wgmma know them. */
+/* What Hopper's warps share. Tiles are strips of 64 columns, swizzled as TMA and wgmma know them.
+ *
+ *     scheduler (1 warp) ── task, q ─────────────────────────────────┐
+ *          └─ task ─> producer (1 warp) ── k, v ───────────────────> consumers (4 warps
+ *                          └─ v, if keys are hidden ─> checkers (2) ─┘   for each 64 rows) */
 #pragma once
 
 #include "cl/attention/non_finite.cl"
 #include "cl/tile/tma.cl"
 
 #define CONSUMERS (TILE_ROWS / 64)
-#define CHECKING_ITEMS 96
+#define CHECKING_ITEMS 64
+#define TASK_SLOTS (QUERY_STAGES + 2)
 #define STRIPS(cols) (((cols) + 63) / 64)
 #define STRIP_BYTES(rows) ((rows) * 128)
 
@@ -45,8 +49,9 @@ typedef struct pipeline {
     check checks[STAGES];
     ulong unchecked[STAGES]; /* the barriers of `checks` */
     handover q, k, v;
-    /* A task comes with its queries, and outlasts them. One with no tokens ends the work. */
-    task tasks[QUERY_STAGES + 1];
+    ulong wants_task, has_task; /* the producer's and the scheduler's, in turns */
+    /* A task is there before its queries, and outlasts them. One with no tokens ends the work. */
+    task tasks[TASK_SLOTS];
 } pipeline;
 
 INLINE void await_full(__local handover *tiles, cursor at)
@@ -70,6 +75,16 @@ INLINE void release(__local handover *tiles, cursor at)
     sync_warp();
     if (LANE == 0)
         arrive(SHARED(&tiles->empty[at.stage]));
+}
+
+INLINE void load_strips(__local void *to, int rows, int cols, ulong map,
+                        const __global element *head, int first_row, uint barrier_address)
+{
+    arrive_expecting(barrier_address, STRIPS(cols) * STRIP_BYTES(rows));
+    UNROLL
+    for (int strip = 0; strip < STRIPS(cols); strip++)
+        load_box(SHARED(to) + strip * STRIP_BYTES(rows), map, head, (int2)(64 * strip, first_row),
+                 barrier_address);
 }
 
 INLINE __global ulong *map_of(const ptl_cl_attention *p, __global ulong *maps, int tensor)
