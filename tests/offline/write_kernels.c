@@ -57,7 +57,8 @@ static void write_programs(const ptl_cl_hardware *hardware)
         write_file(&target, ptl_cl_tile_test_spec(hardware, PORTILE_BF16), "base_tile_bf16");
     }
     for (int i = 0; i < op_count; i++)
-        op_list[i]->programs(&target);
+        if (op_list[i]->programs)
+            op_list[i]->programs(&target);
 }
 
 int main(int count, char **arguments)

@@ -14,6 +14,9 @@
     X(softmax_backward, softmax)                       \
     X(blocksparse_softmax, softmax)                    \
     X(blocksparse_softmax_backward, softmax)           \
-    X(taylor_attention, taylor_attention)
+    X(taylor_attention, taylor_attention)              \
+    X(attention, attention)                            \
+    X(blocksparse_attention, attention)                \
+    X(merge_attention, elementwise)
 
 #endif

@@ -106,7 +106,7 @@ typedef struct op_argument {
     op_role role;
     bool is_optional;
     unsigned in_place;   /* an output may be the same view as these inputs, a bit for each */
-    portile_dtype dtype; /* its only type, as for a table; 0 if it may have any float type */
+    portile_dtype dtype; /* in examples and workloads, as for a table; 0 for the call's type */
 } op_argument;
 
 /* How a tensor holds its matrices, where not simply in its last two axes. */
@@ -144,7 +144,7 @@ struct op_record {
     const op_group *group;
     /* Draws options and shapes that agree, for the fuzzer; see tests/fuzz/draft.h. */
     void (*draft)(struct drafter *d);
-    void (*programs)(const op_target *target); /* see programs.h */
+    void (*programs)(const op_target *target); /* see programs.h; may be NULL */
 };
 
 #define X(name, options) extern const op_record op_##name;

@@ -63,6 +63,8 @@ static int exponent_in(float_format format, double magnitude)
 
 uint32_t sweep_encode(portile_dtype dtype, double value)
 {
+    if (dtype == PORTILE_I32 || dtype == PORTILE_BOOL)
+        return (uint32_t)(int32_t)value;
     const float_format format = format_of(dtype);
     const uint32_t infinity = ((1u << format.exponent_bits) - 1) << format.fraction_bits;
     if (isnan(value))
@@ -81,6 +83,8 @@ uint32_t sweep_encode(portile_dtype dtype, double value)
 
 double sweep_decode(portile_dtype dtype, uint32_t bits)
 {
+    if (dtype == PORTILE_I32 || dtype == PORTILE_BOOL)
+        return (int32_t)bits;
     if (dtype != PORTILE_F16) {
         const uint32_t wide = dtype == PORTILE_BF16 ? bits << 16 : bits;
         float value;
@@ -99,7 +103,9 @@ double sweep_decode(portile_dtype dtype, uint32_t bits)
 
 uint32_t sweep_load_bits(portile_dtype dtype, const void *data, int64_t index)
 {
-    if (dtype != PORTILE_F32)
+    if (dtype == PORTILE_BOOL)
+        return ((const uint8_t *)data)[index];
+    if (dtype == PORTILE_F16 || dtype == PORTILE_BF16)
         return ((const uint16_t *)data)[index];
     uint32_t bits;
     memcpy(&bits, (const float *)data + index, sizeof bits);
@@ -108,8 +114,10 @@ uint32_t sweep_load_bits(portile_dtype dtype, const void *data, int64_t index)
 
 void sweep_store_bits(portile_dtype dtype, void *data, int64_t index, uint32_t bits)
 {
-    if (dtype == PORTILE_F32)
+    if (dtype == PORTILE_F32 || dtype == PORTILE_I32)
         memcpy((float *)data + index, &bits, sizeof bits);
+    else if (dtype == PORTILE_BOOL)
+        ((uint8_t *)data)[index] = (uint8_t)bits;
     else
         ((uint16_t *)data)[index] = (uint16_t)bits;
 }

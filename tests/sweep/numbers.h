@@ -20,7 +20,8 @@ double sweep_random_normal(sweep_random *random);
 /* Fills a packed array with normal values, rounded to its type. */
 void sweep_fill_normal(sweep_random *random, portile_dtype dtype, void *data, int64_t count);
 
-/* Rounds to nearest, ties to even. Any NaN gives the positive quiet NaN with no payload. */
+/* Rounds to nearest, ties to even. Any NaN gives the positive quiet NaN with no payload. For
+ * i32 and bool, the value must be a whole number that fits. */
 uint32_t sweep_encode(portile_dtype dtype, double value);
 double sweep_decode(portile_dtype dtype, uint32_t bits);
 

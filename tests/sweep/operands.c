@@ -20,7 +20,7 @@ static bool is_stored(const sweep_attempt *attempt, int64_t row, int64_t col, sw
     }
 }
 
-static bool make_layout(sweep_attempt *attempt, int64_t heads, int64_t rows, int64_t cols)
+bool sweep_make_layout(sweep_attempt *attempt, int64_t heads, int64_t rows, int64_t cols)
 {
     sweep_context *context = attempt->context;
     op_pattern *pattern = &attempt->pattern;
@@ -83,7 +83,7 @@ bool sweep_make_matrices(sweep_attempt *attempt, int tensor, portile_dtype dtype
     int64_t cols = storage & OP_TRANSPOSED ? matrices.rows : matrices.cols;
     op_shape shape = matrices.batch;
     if (storage & OP_IN_BLOCKS) {
-        if (!call->layout && !make_layout(attempt, shape.sizes[1], rows, cols))
+        if (!call->layout && !sweep_make_layout(attempt, shape.sizes[1], rows, cols))
             return false;
         shape.sizes[1] = attempt->pattern.nnz;
         rows = cols = attempt->pattern.block;

@@ -17,6 +17,9 @@ typedef struct sweep_matrices {
 bool sweep_make_matrices(sweep_attempt *attempt, int tensor, portile_dtype dtype, sweep_form form,
                          sweep_matrices matrices);
 
+/* For a call that has no sparse tensor. `rows` and `cols` are whole blocks' worth of elements. */
+bool sweep_make_layout(sweep_attempt *attempt, int64_t heads, int64_t rows, int64_t cols);
+
 /* Makes an input the same view as an output that is already made. */
 void sweep_run_in_place(sweep_attempt *attempt, int input, int output);
 

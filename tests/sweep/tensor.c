@@ -88,7 +88,7 @@ bool sweep_tensor_make(sweep_context *context, portile_device *device, portile_d
     if (!tensor->before || !tensor->after)
         return sweep_fail(context, "the host is out of memory");
 
-    /* All ones is a NaN in every type. */
+    /* All ones is a NaN in every float type, true in a mask and a bad entry in a table. */
     memset(tensor->before, 0xff, (size_t)bytes);
     if (role == OP_OUTPUT) {
         /* Guards are finite and vary, so that neither a NaN nor a moved guard passes for one. */
