@@ -3,6 +3,7 @@ bench_library = static_library(
   'cli/cli.c',
   # What is timed, and where.
   'harness/machine.c',
+  'harness/attention.c',
   'harness/cases.c',
   'harness/sparse_layer.c',
   'harness/target.c',

@@ -28,7 +28,7 @@ bool is_same_case(const bench_case *one, const bench_case *other);
 typedef struct case_list {
     bench_case *cases;
     size_t count;
-    char left_out[1024]; /* workloads dropped as the device runs on the CPU, each after a space */
+    char left_out[2048]; /* workloads dropped as the device runs on the CPU, each after a space */
 } case_list;
 
 /* Readers for the options --workload, --size and --precision, into a selection. The caller frees

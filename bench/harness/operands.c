@@ -1,6 +1,7 @@
 #include "operands.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define MEBIBYTE 1048576.0
 
@@ -10,7 +11,8 @@
 
 enum { SET_ALIGNMENT = 512 }; /* in elements: each set is as well aligned as a new buffer */
 
-const void *pool_for(portile_dtype dtype, int tensor)
+/* Made on first use and kept. */
+static const void *pool_for(portile_dtype dtype, int tensor)
 {
     static void *pools[PORTILE_BF16 + 1][OP_MAX_TENSORS];
     void **pool = &pools[dtype][tensor];
@@ -21,6 +23,23 @@ const void *pool_for(portile_dtype dtype, int tensor)
     return *pool;
 }
 
+op_contents operands_contents(const job *current, int tensor)
+{
+    if (current->tables[tensor])
+        return (op_contents){current->tables[tensor], current->set_stride[tensor]};
+    return (op_contents){pool_for(current->call.tensors[tensor].dtype, tensor), POOL_LENGTH};
+}
+
+static void make_table(job *current, int which)
+{
+    const portile_tensor *view = &current->call.tensors[which];
+    current->tables[which] =
+        must_allocate((size_t)current->set_stride[which], (size_t)portile_dtype_size(view->dtype));
+    for (int64_t i = 0; i < op_elements(view); i++)
+        sweep_store(view->dtype, current->tables[which], i,
+                    (double)current->task.op->entry(&current->task, which, i));
+}
+
 static int64_t count_sets(const target *where, double bytes_per_set)
 {
     if (target_runs_on_cpu(where))
@@ -29,15 +48,17 @@ static int64_t count_sets(const target *where, double bytes_per_set)
     return (int64_t)fmax(1, ceil(wanted / bytes_per_set));
 }
 
-static outcome fill_from_pool(runner *self, const job *current, int which)
+static outcome fill(runner *self, job *current, int which)
 {
     const portile_dtype dtype = current->call.tensors[which].dtype;
-    const void *values = pool_for(dtype, which);
-    const int64_t chunk = (int64_t)POOL_LENGTH * portile_dtype_size(dtype);
+    if (dtype == PORTILE_I32 || dtype == PORTILE_BOOL)
+        make_table(current, which);
+    const op_contents values = operands_contents(current, which);
+    const int64_t chunk = values.period * portile_dtype_size(dtype);
     const int64_t total = job_byte_offset(current, which, current->sets);
     outcome status = OUTCOME_OK;
     for (int64_t done = 0; done < total && status == OUTCOME_OK; done += chunk)
-        status = self->code->memory->write(self, current->memory[which], done, values,
+        status = self->code->memory->write(self, current->memory[which], done, values.data,
                                            total - done < chunk ? total - done : chunk);
     return status;
 }
@@ -70,7 +91,7 @@ outcome operands_load(runner *self, job *current, double *room)
                            (double)bytes / MEBIBYTE, (double)largest / MEBIBYTE);
         outcome status = self->code->memory->allocate(self, bytes, &current->memory[which]);
         if (status == OUTCOME_OK && current->call.op->tensors[which].role == OP_INPUT)
-            status = fill_from_pool(self, current, which);
+            status = fill(self, current, which);
         if (status != OUTCOME_OK)
             return status;
     }
@@ -87,5 +108,7 @@ void operands_unload(const runner *self, job *current)
         if (current->memory[which])
             self->code->memory->release(current->memory[which]);
         current->memory[which] = NULL;
+        free(current->tables[which]);
+        current->tables[which] = NULL;
     }
 }

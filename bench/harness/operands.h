@@ -9,8 +9,9 @@
  * it. */
 enum { POOL_LENGTH = 1000003 };
 
-/* Normal values for an input, the same on every run. Made on first use and kept. */
-const void *pool_for(portile_dtype dtype, int tensor);
+/* What a loaded input holds: its pool of normal values, which is the same on every run, or else a
+ * table or mask that each set repeats. */
+op_contents operands_contents(const job *current, int tensor);
 
 /* Allocates and fills the operands of `current->task`, and has the runner prepare. What it takes
  * comes off `*room`, the bytes left for the whole case. Unload even after a failure. */

@@ -7,6 +7,8 @@
 enum {
     RUN_LENGTH = 16, /* no longer than the smallest block, so that a run never straddles two */
     WANTED_ELEMENTS = 2048,
+    LONGEST_RUN = 256,
+    COSTLY_TERMS = 1 << 25,   /* what the reference may take for an output of costly rows */
     FEWEST_FOR_A_NORM = 1000, /* the bounds on the Frobenius error hold from here on */
     LONGEST_BOUNDED_SUM = 100000
 };
@@ -15,7 +17,7 @@ enum {
 /* Large enough to spoil any norm, yet finite: some peers multiply the old C by beta = 0. */
 #define POISON 60000.0
 
-/* Neighbouring elements in one stored row of an output, from a multiple of RUN_LENGTH. */
+/* Neighbouring elements in one stored row of an output, from a multiple of the run length. */
 typedef struct output_run {
     int64_t row; /* counted through all the leading axes */
     int64_t column;
@@ -27,16 +29,23 @@ typedef struct output_run {
 typedef struct sample {
     int output;
     portile_dtype dtype;
-    int64_t row_length, runs_per_row, runs, count;
+    int64_t row_length, run_length, runs_per_row, runs, count;
 } sample;
 
 static sample choose_sample(const job *current, int output)
 {
     const portile_tensor *view = &current->call.tensors[output];
     sample sampled = {output, view->dtype, .row_length = view->shape[view->rank - 1]};
-    sampled.runs_per_row = (sampled.row_length + RUN_LENGTH - 1) / RUN_LENGTH;
+    const work *task = &current->task;
+    sampled.run_length = task->op->has_costly_rows ? LONGEST_RUN : RUN_LENGTH;
+    sampled.runs_per_row = (sampled.row_length + sampled.run_length - 1) / sampled.run_length;
     sampled.runs = op_elements(view) / sampled.row_length * sampled.runs_per_row;
     sampled.count = WANTED_ELEMENTS * sampled.runs_per_row / sampled.row_length;
+    if (task->op->has_costly_rows) {
+        const int64_t affordable = COSTLY_TERMS / (task->n * (task->d + task->dv));
+        const int64_t fewest = FEWEST_FOR_A_NORM / sampled.row_length + 1;
+        sampled.count = affordable > fewest ? affordable : fewest;
+    }
     if (sampled.count > sampled.runs)
         sampled.count = sampled.runs;
     return sampled;
@@ -50,10 +59,10 @@ static output_run draw_run(const sample *sampled, int64_t index)
     int64_t drawn = index == 0 ? 0 : start + sweep_random_below(&random, end - start);
     if (index == sampled->count - 1)
         drawn = end - 1;
-    const int64_t column = drawn % sampled->runs_per_row * RUN_LENGTH;
+    const int64_t column = drawn % sampled->runs_per_row * sampled->run_length;
     const int64_t left = sampled->row_length - column;
     return (output_run){drawn / sampled->runs_per_row, column,
-                        left < RUN_LENGTH ? (int)left : RUN_LENGTH};
+                        (int)(left < sampled->run_length ? left : sampled->run_length)};
 }
 
 static int64_t byte_offset(const job *current, int64_t set, const sample *sampled, output_run run)
@@ -67,8 +76,8 @@ static outcome poison_output(runner *self, const job *current, int64_t set, int 
 {
     const sample sampled = choose_sample(current, output);
     const portile_dtype dtype = sampled.dtype;
-    uint32_t poison[RUN_LENGTH];
-    for (int e = 0; e < RUN_LENGTH; e++)
+    uint32_t poison[LONGEST_RUN];
+    for (int e = 0; e < LONGEST_RUN; e++)
         sweep_store(dtype, poison, e, POISON);
     outcome status = OUTCOME_OK;
     for (int64_t i = 0; i < sampled.count && status == OUTCOME_OK; i++) {
@@ -90,6 +99,8 @@ static double summation_bound(const work *task)
 
 static double norm_bound(const work *task, portile_dtype dtype)
 {
+    if (task->op->norm_bound)
+        return task->op->norm_bound(dtype);
     const double roundings = 1 + task->op->extra_roundings;
     switch (dtype) {
     case PORTILE_F16:
@@ -108,7 +119,7 @@ static op_call reference_call(const job *current, int64_t set)
     for (int i = 0; i < OP_MAX_TENSORS; i++) {
         call.tensors[i].offset = job_offset(current, i, set);
         if (call.is_given[i] && call.op->tensors[i].role == OP_INPUT)
-            call.contents[i] = (op_contents){pool_for(call.tensors[i].dtype, i), POOL_LENGTH};
+            call.contents[i] = operands_contents(current, i);
     }
     return call;
 }
@@ -126,13 +137,13 @@ static outcome check_output(runner *self, const job *current, int64_t set, int o
     int64_t outliers = 0;
     for (int64_t i = 0; i < sampled.count; i++) {
         const output_run run = draw_run(&sampled, i);
-        uint32_t stored[RUN_LENGTH];
+        uint32_t stored[LONGEST_RUN];
         const outcome status = self->code->memory->read(
             self, current->memory[output], byte_offset(current, set, &sampled, run), stored,
             (int64_t)run.length * portile_dtype_size(dtype));
         if (status != OUTCOME_OK)
             return status;
-        op_exact exact[RUN_LENGTH];
+        op_exact exact[LONGEST_RUN];
         must_have_memory(op_reference_run(&call, output, run.row, run.column, run.length, exact));
         for (int e = 0; e < run.length; e++, elements++) {
             const double error = fabs(sweep_load(dtype, stored, e) - exact[e].value);

@@ -48,9 +48,10 @@ work work_as_dense(const work *task, const operation *op)
 /* Aborts on an unknown letter, which is a mistake in workloads.c. */
 static int64_t *find_size(work *task, char letter)
 {
-    static const char letters[] = "zhmnkdv012";
-    int64_t *const sizes[] = {&task->z, &task->h,  &task->m,       &task->n,       &task->k,
-                              &task->d, &task->dv, &task->dims[0], &task->dims[1], &task->dims[2]};
+    static const char letters[] = "zhmnkdv012gp";
+    int64_t *const sizes[] = {&task->z,       &task->h,       &task->m,         &task->n,
+                              &task->k,       &task->d,       &task->dv,        &task->dims[0],
+                              &task->dims[1], &task->dims[2], &task->key_heads, &task->page_size};
     const char *found = strchr(letters, letter);
     if (!found)
         abort();
@@ -63,6 +64,8 @@ static int64_t size_of(work task, const op_pattern *blocks, char letter)
         return blocks->nnz;
     if (letter == 'b')
         return task.block;
+    if (letter == 'r' || letter == 'P')
+        return task.n / task.page_size * (letter == 'P' ? task.z : 1);
     return letter == '_' ? 1 : *find_size(&task, letter);
 }
 

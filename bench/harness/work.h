@@ -21,6 +21,7 @@ typedef struct work {
     portile_dtype dtype; /* of every tensor that the record doesn't fix */
     portile_precision precision;
     int64_t z, h, m, n, k, d, dv; /* a GEMM is z*h times (m x k) by (k x n) */
+    int64_t key_heads, page_size; /* of fused attention */
     int64_t dims[3];              /* of an add; unused ones are 0 */
     bool trans_a, trans_b;        /* the first or second tensor is stored transposed */
     bool is_causal;
@@ -32,7 +33,8 @@ typedef struct work {
 
 /* How a work becomes a call of an operation's record. A letter stands for one of the work's sizes:
  * z, h, m, n, k and d for themselves, v for dv, 0 to 2 for dims, b for the block, s for the stored
- * blocks and _ for the number 1. */
+ * blocks, g for the key heads, p for the page size, r for a sequence's pages, P for all pages and _
+ * for the number 1. */
 struct operation {
     const char *name; /* in the results */
     const op_record *record;
@@ -42,16 +44,20 @@ struct operation {
     void (*set_options)(const work *task, op_call *call); /* NULL if it keeps the defaults */
     /* NAME-x10 multiplies these sizes. If NULL it takes more batches, or else more rows. */
     const char *tenfold;
+    /* An element of a table or a bool mask, counted in row-major order. */
+    int64_t (*entry)(const work *task, int tensor, int64_t index);
+    double (*norm_bound)(portile_dtype dtype); /* NULL if it is a GEMM's */
 
     /* Only if it is block-sparse: */
     const char *layout;     /* the rows and columns that the layout covers */
-    const operation *dense; /* what a peer runs in its place */
+    const operation *dense; /* what a peer runs in its place; NULL if it takes the layout too */
     portile_blocksparse_mode mode;
 
-    bool is_gemm;        /* it has a precision and tiles to tune, and a BLAS can stand in for it */
-    bool has_pairs;      /* that BLAS is given the pair products ready made */
-    bool moves_memory;   /* its rate is shown in bytes */
-    int extra_roundings; /* to the work's type, before that of the result */
+    bool is_gemm;         /* it has a precision and tiles to tune, and a BLAS can stand in for it */
+    bool has_pairs;       /* that BLAS is given the pair products ready made */
+    bool moves_memory;    /* its rate is shown in bytes */
+    bool has_costly_rows; /* its reference takes as long for one element as for the whole row */
+    int extra_roundings;  /* to the work's type, before that of the result */
 };
 
 extern const operation plain_add, matmul;

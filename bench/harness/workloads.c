@@ -2,6 +2,7 @@
  * so a name keeps its sizes for good. */
 #include "workloads.h"
 
+#include "attention.h"
 #include "bench/cli/cli.h"
 #include "sparse_layer.h"
 
@@ -110,14 +111,64 @@ static const operation taylor = {
 #define TAYLOR(type, H, tokens, causal) \
     {SIZES(taylor, type, 1, H, tokens, tokens, 0), .d = 16, .dv = 64, .alpha = 0.25f, \
      .is_causal = (causal)}
+/* The scale is 1/sqrt(d). */
+#define HEADS(kind, type, Z, H, HKV, M, N, D, ...) \
+    {SIZES(kind, type, Z, H, M, N, 0), .key_heads = (HKV), .d = (D), .dv = (D), \
+     .alpha = SCALE_##D, __VA_ARGS__}
+#define SCALE_64 0.125f
+#define SCALE_80 0.111803399f
+#define SCALE_96 0.102062073f
+#define SCALE_128 0.0883883476f
+#define SCALE_256 0.0625f
 
 /* A full size, and then a small one. */
 #define CUBE(type, side, small) \
     DENSE(type, 1, 1, side, side, side), DENSE(type, 1, 1, small, small, small)
 #define SPARSE_CUBE(mode, side) \
     SPARSE(mode, 1, 1, 4096, 4096, 4096, side, 4), SPARSE(mode, 1, 1, 1024, 1024, 1024, side, 4)
+#define ATTEND(kind, type, Z, H, tokens, small, D, ...) \
+    HEADS(kind, type, Z, H, H, tokens, tokens, D, __VA_ARGS__), \
+    HEADS(kind, type, (Z) > 1 ? 2 : 1, 2, 2, small, small, D, __VA_ARGS__)
+#define PROMPT(type, Z, H, tokens, small, D, causal) \
+    ATTEND(fused_attention, type, Z, H, tokens, small, D, .is_causal = (causal))
+#define EIGHTH(Z, tokens, D, side) \
+    ATTEND(sparse_attention, BF16, Z, 16, tokens, 2048, D, .block = (side), .keep_one_in = 8)
+#define DECODE(kind, type, Z, keys, page) \
+    HEADS(kind, type, Z, 32, 8, 1, keys, 128, .page_size = (page)), \
+    HEADS(kind, type, (Z) > 1 ? 2 : 1, 32, 8, 1, 1024, 128, .page_size = (page))
 
 static const workload standard[] = {
+    {"attention-d128",        PROMPT(BF16, 4, 16, 4096, 1024, 128, false), CPU_ON_REQUEST},
+    {"attention-d128-causal", PROMPT(BF16, 4, 16, 4096, 1024, 128, true),  CPU_SMALL},
+    {"attention-d64",         PROMPT(BF16, 4, 16, 4096, 1024, 64, false),  CPU_ON_REQUEST},
+    {"attention-d64-causal",  PROMPT(BF16, 4, 16, 4096, 1024, 64, true),   CPU_ON_REQUEST},
+    {"attention-long",        PROMPT(BF16, 1, 16, 16384, 2048, 128, true), CPU_ON_REQUEST},
+    {"attention-short",       PROMPT(BF16, 32, 12, 512, 512, 64, false),   CPU_ON_REQUEST},
+    {"attention-d80",         PROMPT(BF16, 4, 16, 4096, 1024, 80, false),  CPU_ON_REQUEST},
+    {"attention-d96",         PROMPT(BF16, 4, 16, 4096, 1024, 96, false),  CPU_ON_REQUEST},
+    {"attention-d256",        PROMPT(BF16, 4, 8, 4096, 1024, 256, false),  CPU_ON_REQUEST},
+    {"attention-ragged",      PROMPT(BF16, 4, 16, 3001, 777, 128, false),  CPU_ON_REQUEST},
+    {"attention-padded", ATTEND(padded_attention, BF16, 4, 16, 4096, 1024, 128, .is_causal = false),
+     CPU_ON_REQUEST},
+    {"attention-f16",         PROMPT(F16, 4, 16, 4096, 1024, 128, false),  CPU_ON_REQUEST},
+    {"attention-f16-causal",  PROMPT(F16, 4, 16, 4096, 1024, 64, true),    CPU_ON_REQUEST},
+    {"attention-f32",         PROMPT(F32, 4, 16, 4096, 1024, 64, false),   CPU_ON_REQUEST},
+    {"attention-8k",          PROMPT(BF16, 1, 8, 8192, 512, 128, true),    CPU_ON_REQUEST},
+    {"attention-80k",         PROMPT(BF16, 1, 8, 81920, 5120, 128, true),  CPU_ON_REQUEST},
+    {"attention-decode",       DECODE(decoding, BF16, 32, 8192, 0),        CPU_ON_REQUEST},
+    {"attention-decode-one",   DECODE(decoding, BF16, 1, 32768, 0),        CPU_ON_REQUEST},
+    {"attention-decode-paged", DECODE(paged_decoding, BF16, 32, 8192, 16), CPU_ON_REQUEST},
+    {"attention-decode-f16",   DECODE(decoding, F16, 32, 8192, 0),         CPU_ON_REQUEST},
+    {"attention-sparse-d64",  EIGHTH(4, 4096, 64, 128),   CPU_ON_REQUEST},
+    {"attention-sparse-long", EIGHTH(1, 16384, 128, 128), CPU_ON_REQUEST},
+    {"attention-sparse-b64",  EIGHTH(1, 16384, 128, 64),  CPU_ON_REQUEST},
+    {"attention-sparse-b32",  EIGHTH(1, 16384, 128, 32),  CPU_ON_REQUEST},
+    {"attention-cpu-f32",    PROMPT(F32, 1, 16, 2048, 512, 64, false),  CPU_FULL_ON_HOST},
+    {"attention-cpu-bf16",   PROMPT(BF16, 1, 16, 2048, 512, 64, false), CPU_ON_REQUEST},
+    {"attention-cpu-causal", PROMPT(BF16, 1, 16, 2048, 512, 128, true), CPU_ON_REQUEST},
+    {"attention-cpu-decode",     DECODE(decoding, BF16, 4, 4096, 0), CPU_FULL_ON_HOST},
+    {"attention-cpu-decode-f32", DECODE(decoding, F32, 4, 4096, 0),  CPU_ON_REQUEST},
+
     {"kcross", K_CROSS(F32, 1, 80000, 128, 128), K_CROSS(F32, 1, 2000, 128, 128), CPU_SMALL},
     {"kcross-heads", K_CROSS(BF16, 64, 4096, 16, 64), K_CROSS(BF16, 8, 1024, 16, 64),
      CPU_ON_REQUEST},

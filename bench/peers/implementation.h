@@ -27,7 +27,8 @@ typedef struct job {
     int64_t sets;
     int64_t set_stride[OP_MAX_TENSORS]; /* in elements */
     void *memory[OP_MAX_TENSORS];
-    void *prepared; /* the implementation's own */
+    void *tables[OP_MAX_TENSORS]; /* on the host: one set of each table or bool mask */
+    void *prepared;               /* the implementation's own */
 } job;
 
 /* Where a runner keeps its operands. Copies block. */

@@ -144,6 +144,31 @@ static void put_tensor(object line, const char *name, const portile_tensor *view
     fputs("]}", line.stream);
 }
 
+static void put_tables(object *line, const work *task, const op_call *call)
+{
+    for (int i = 0; i < OP_MAX_TENSORS; i++) {
+        const portile_dtype dtype = call->tensors[i].dtype;
+        if (!call->is_given[i] || (dtype != PORTILE_I32 && dtype != PORTILE_BOOL))
+            continue;
+        put_key(line, call->op->tensors[i].name);
+        for (int64_t index = 0; index < op_elements(&call->tensors[i]); index++)
+            fprintf(line->stream, "%c%lld", index > 0 ? ',' : '[',
+                    (long long)task->op->entry(task, i, index));
+        fputc(']', line->stream);
+    }
+}
+
+/* For a peer that takes the layout: a digit for each block, in row-major order. */
+static void put_layout(object *line, const op_pattern *blocks)
+{
+    put_count(line, "block", blocks->block);
+    put_key(line, "layout");
+    fputc('"', line->stream);
+    for (int64_t i = 0; i < blocks->heads * blocks->rows * blocks->cols; i++)
+        fputc(blocks->number[i] == OP_ABSENT ? '0' : '1', line->stream);
+    fputc('"', line->stream);
+}
+
 static void put_work(object *line, const work *task)
 {
     op_pattern blocks = work_pattern(task);
@@ -164,6 +189,9 @@ static void put_work(object *line, const work *task)
             put_tensor(begin_line(line->stream, count++, "    "), call.op->tensors[i].name,
                        &call.tensors[i]);
     fputc(']', line->stream);
+    put_tables(line, task, &call);
+    if (work_is_sparse(task) && !task->op->dense)
+        put_layout(line, &blocks);
     op_pattern_free(&blocks);
 }
 
