@@ -124,6 +124,8 @@ const ptl_backend ptl_cpu_backend = {
     .gemm = ptl_cpu_gemm,
     .softmax = ptl_cpu_softmax,
     .taylor = ptl_cpu_taylor,
+    .attention = ptl_cpu_attention,
+    .merge_attention = ptl_cpu_merge_attention,
     .list_tiles = ptl_cpu_list_tiles,
     .force = force,
 };

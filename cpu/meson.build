@@ -1,4 +1,12 @@
 library_sources += files(
+  'attention/attention.c',
+  'attention/block.c',
+  'attention/keys.c',
+  'attention/merge.c',
+  'attention/nonfinite.c',
+  'attention/sequence.c',
+  'attention/state.c',
+  'attention/visibility.c',
   'backend.c',
   'elementwise.c',
   'gemm/epilogue.c',

@@ -89,6 +89,13 @@ static inline float sum_of_lanes(vector lanes)
     return two[0] + two[1];
 }
 
+static inline void put_four_sums(float *to, const vector four[4])
+{
+    const vector halves =
+        _mm256_hadd_ps(_mm256_hadd_ps(four[0], four[1]), _mm256_hadd_ps(four[2], four[3]));
+    _mm_storeu_ps(to, _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1));
+}
+
 PTL_SPECIALISED void transpose(vector square[LANES])
 {
     vector quads[LANES];

@@ -91,6 +91,17 @@ static inline float sum_of_lanes(vector lanes)
     return _mm512_reduce_add_ps(lanes);
 }
 
+static inline void put_four_sums(float *to, const vector four[4])
+{
+    const vector first =
+        _mm512_unpacklo_ps(four[0], four[1]) + _mm512_unpackhi_ps(four[0], four[1]);
+    const vector last = _mm512_unpacklo_ps(four[2], four[3]) + _mm512_unpackhi_ps(four[2], four[3]);
+    const vector quarters =
+        _mm512_shuffle_ps(first, last, 0x44) + _mm512_shuffle_ps(first, last, 0xee);
+    const __m256 halves = _mm512_castps512_ps256(quarters) + _mm512_extractf32x8_ps(quarters, 1);
+    _mm_storeu_ps(to, _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1));
+}
+
 PTL_SPECIALISED void transpose(vector square[LANES])
 {
     /* First within each 4 x 4 quarter of four rows, and then the quarters among themselves. */

@@ -80,6 +80,11 @@ static inline float sum_of_lanes(vector lanes)
     return vaddvq_f32(lanes);
 }
 
+static inline void put_four_sums(float *to, const vector four[4])
+{
+    vst1q_f32(to, vpaddq_f32(vpaddq_f32(four[0], four[1]), vpaddq_f32(four[2], four[3])));
+}
+
 PTL_SPECIALISED void transpose(vector square[LANES])
 {
     const vector low02 = vzip1q_f32(square[0], square[2]);

@@ -10,11 +10,30 @@ enum { MR = 4, NR = 8 };
 enum { LANES = 4, NR_VECTORS = NR / LANES };
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 
-static inline vector load_floats(const float *from)
+PTL_SPECIALISED vector load(portile_dtype dtype, const void *from)
 {
     vector values;
-    memcpy(&values, from, sizeof values);
+    if (dtype == PORTILE_F32) {
+        memcpy(&values, from, sizeof values);
+        return values;
+    }
+    for (int i = 0; i < LANES; i++)
+        values[i] = ptl_cpu_load((const char *)from + i * sizeof(uint16_t), dtype);
     return values;
+}
+
+PTL_SPECIALISED vector load_part(portile_dtype dtype, const void *from, int count)
+{
+    if (count == LANES)
+        return load(dtype, from);
+    vector raw = {0};
+    ptl_cpu_copy_few(&raw, from, count * ptl_dtype_size(dtype));
+    return load(dtype, &raw);
+}
+
+static inline vector load_floats(const float *from)
+{
+    return load(PORTILE_F32, from);
 }
 
 static inline void put_floats(float *to, vector values)
@@ -44,6 +63,13 @@ static inline float sum_of_lanes(vector values)
     return (values[0] + values[2]) + (values[1] + values[3]);
 }
 
+static inline void put_four_sums(float *to, const vector four[4])
+{
+    for (int i = 0; i < 4; i++)
+        to[i] = sum_of_lanes(four[i]);
+}
+
+#include "cpu/units/vector/attention.h"
 #include "cpu/units/vector/rows.h"
 
 PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
@@ -226,5 +252,6 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .epilogue = ptl_cpu_scalar_epilogue,
         .add = ptl_cpu_scalar_add,
         .rows = &row_functions,
+        .attention = attention_kernels("scalar"),
     };
 }

@@ -9,6 +9,7 @@
  *   end_streaming()               orders streaming stores before later ones
  *   read_part(from, bytes)        up to a vector of raw bytes, followed by zeros
  *   write_part(to, values, bytes)
+ *   put_four_sums(to, vectors)    the sum of the lanes of each of four vectors
  *   splat, multiply_add, larger, with_quiet_nans, sum_of_lanes, transpose
  *
  * This file builds on those: parts of vectors, for ragged edges. */

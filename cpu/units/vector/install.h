@@ -2,6 +2,9 @@
 #ifndef PTL_CPU_UNITS_VECTOR_INSTALL_H
 #define PTL_CPU_UNITS_VECTOR_INSTALL_H
 
+#include "cpu/units/vector/elements.h"
+
+#include "cpu/units/vector/attention.h"
 #include "cpu/units/vector/in_place.h"
 #include "cpu/units/vector/multiply.h"
 #include "cpu/units/vector/pack.h"
@@ -23,6 +26,7 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
     unit->epilogue = epilogue;
     unit->add = add;
     unit->rows = &row_functions;
+    unit->attention = attention_kernels(name);
 }
 
 #endif
