@@ -126,26 +126,13 @@ static void clear_sums(const task *t)
     }
 }
 
-/* In the flat form a row has several lanes, which must agree on its base. */
-static void share_largest(float *largest, int pitch, int lanes)
-{
-    for (int lane = pitch; lane < lanes; lane++) {
-        const float earlier = largest[lane - pitch];
-        largest[lane] = largest[lane] > earlier ? largest[lane] : earlier;
-    }
-    for (int lane = lanes - pitch - 1; lane >= 0; lane--)
-        largest[lane] = largest[lane + pitch];
-}
-
 static void run_step(task *t, int row)
 {
-    float largest[PTL_CPU_MAX_LANES];
     float *bases = PART(t, bases) + row;
-    memcpy(largest, bases, (size_t)t->lanes * sizeof *bases);
+    float *sums = PART(t, sums) + row;
     t->form->score(&t->step);
-    t->worker->unit->attention.make_logits(&t->step, &t->visibility.rule, largest);
-    share_largest(largest, t->step.pitch, t->lanes);
-    t->form->weigh(&t->step, largest, bases, PART(t, sums) + row);
+    t->worker->unit->attention.make_logits(&t->step, &t->visibility.rule, bases, sums);
+    t->form->weigh(&t->step, bases, sums);
     t->form->add_values(&t->step);
     if (t->nonfinite.is_found) {
         const ptl_cpu_view acc = view_of_acc(t);
@@ -165,6 +152,21 @@ static void prepare_tile(task *t, ptl_cpu_key_tile *tile)
         t->form->pack(&t->step);
 }
 
+/* A panel's part of the next tile. */
+PTL_SPECIALISED void prefetch_part(const task *t, int row)
+{
+    enum { MOST_KEYS = 16 }; /* more at once would only stall */
+    const ptl_cpu_key_tile *next = t->step.next;
+    const int size = ptl_dtype_size(t->step.dtype);
+    const int each =
+        (int)ptl_min(ptl_ceil_div((int64_t)next->count * t->lanes, t->block->rows), MOST_KEYS);
+    const int first = row / t->lanes * each;
+    for (int key = first; key < first + each && key < next->count; key++) {
+        ptl_cpu_prefetch_row(next->k[key], t->step.width * size);
+        ptl_cpu_prefetch_row(next->v[key], t->step.cols * size);
+    }
+}
+
 static void run_tile(task *t, ptl_cpu_key_tile *tile, const ptl_cpu_key_tile *next)
 {
     t->step.tile = tile;
@@ -177,6 +179,8 @@ static void run_tile(task *t, ptl_cpu_key_tile *tile, const ptl_cpu_key_tile *ne
         if (!is_prepared)
             prepare_tile(t, tile);
         is_prepared = true;
+        if (!t->is_flat)
+            prefetch_part(t, row);
         run_step(t, row);
     }
 }

@@ -8,43 +8,16 @@
  *
  * The instruction takes subnormals as zero. No part or product of f16 is that small, and survey.h
  * watches for them in bf16. */
-#include "cpu/units/unit.h"
-
-#include <immintrin.h>
+#include "cpu/units/amx_attention.h"
+#include "cpu/units/amx_registers.h"
 
 enum {
-    SIDE = 16, /* a tile register's rows, and the words in each */
-    PART = 2 * SIDE,
     ROWS_AHEAD = 8,
     /* Sums run on from step to step in the tile registers, so they must be carried over sooner. */
     STEPS_PER_CARRY = 32,
 };
 
-/* ---- The micro-kernel ----
- *
- * Intrinsics take registers by number:       b:  6  7
- *                                         a: 4 | 0  1
- *                                            5 | 2  3   */
-
-static void configure_registers(int rows, int depth, int cols)
-{
-    struct {
-        _Alignas(64) uint8_t palette;
-        uint8_t reserved[15];
-        uint16_t row_bytes[16];
-        uint8_t rows[16];
-    } config = {.palette = 1};
-    const int upper = (int)ptl_min(rows, SIDE);
-    const int lower = rows > SIDE ? rows - SIDE : 1;
-    const int heights[] = {upper, upper, lower, lower, upper, lower, depth, depth};
-    for (int i = 0; i < 8; i++) {
-        config.rows[i] = (uint8_t)heights[i];
-        config.row_bytes[i] = (uint16_t)((i == 4 || i == 5 ? depth : cols) * sizeof(float));
-    }
-    /* GCC's intrinsics don't declare the memory that they read. */
-    __asm__ volatile("" : : "r"(&config) : "memory");
-    _tile_loadconfig(&config);
-}
+/* ---- The micro-kernel ---- */
 
 PTL_SPECIALISED void load_acc(bool tall, bool wide, const ptl_cpu_strip *strip, const float *acc)
 {
@@ -150,12 +123,6 @@ static void multiply_two_parts(const ptl_cpu_strip *strip, const ptl_cpu_panel *
 
 /* ---- Encoding ---- */
 
-/* The first `count` lanes, which may be more than there are. */
-static inline __mmask32 first_lanes(int count)
-{
-    return count >= 32 ? UINT32_MAX : (1U << count) - 1;
-}
-
 static inline __m512 load_f16(const char *from, int count)
 {
     return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16((__mmask16)first_lanes(count), from));
@@ -217,17 +184,6 @@ static void encode_pairs(const float *row, const float *others, int rows, int co
             _mm512_store_si512(to + c, word_of(value.high, value.low));
         }
     }
-}
-
-/* Writes PART words, each with an element of `first` and one of `second`. */
-static inline void interleave(__m512i first, __m512i second, float *to)
-{
-    const __m512i low = _mm512_unpacklo_epi16(first, second);
-    const __m512i high = _mm512_unpackhi_epi16(first, second);
-    const __m512i left = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11);
-    const __m512i right = _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15);
-    _mm512_store_si512(to, _mm512_permutex2var_epi64(low, left, high));
-    _mm512_store_si512(to + SIDE, _mm512_permutex2var_epi64(low, right, high));
 }
 
 /* One panel's width of row k, which is zero beyond the matrix. */
@@ -389,4 +345,5 @@ static bool take_over(const ptl_gemm *gemm, bool is_forced, ptl_cpu_unit *unit)
 void ptl_cpu_install_amx(ptl_cpu_unit *unit)
 {
     unit->take_over = take_over;
+    unit->attention.matrix = attention_in_tiles;
 }

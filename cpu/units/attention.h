@@ -69,9 +69,8 @@ typedef struct ptl_cpu_attention_form {
     void (*pack)(const ptl_cpu_attention_step *step); /* tall only */
     /* scores = k*q' */
     void (*score)(const ptl_cpu_attention_step *step);
-    /* Turns logits into weights, moves each lane's `base` up to `largest`, and updates its sum. */
-    void (*weigh)(const ptl_cpu_attention_step *step, const float *largest, float *base,
-                  float *sums);
+    /* weights = exp(logits - bases), which it adds to each lane's sum. */
+    void (*weigh)(const ptl_cpu_attention_step *step, const float *bases, float *sums);
     /* acc = factors*acc + weights'*v */
     void (*add_values)(const ptl_cpu_attention_step *step);
 } ptl_cpu_attention_form;
@@ -84,9 +83,10 @@ typedef struct ptl_cpu_attention_kernels {
     ptl_cpu_attention_form flat, tall;
     /* A matrix unit's form for bf16, if its `unit` is not NULL. */
     ptl_cpu_attention_form matrix;
-    /* Turns scores into logits, and raises each lane's `largest` to them. */
+    /* Turns scores into logits, raises each row's base to them, sets the factors, and shrinks the
+     * sums by those. */
     void (*make_logits)(const ptl_cpu_attention_step *step, const ptl_cpu_logit_rule *rule,
-                        float *largest);
+                        float *bases, float *sums);
     /* Converts the first row of a mask to a bias, and returns what it does. */
     int (*read_mask)(const ptl_cpu_view *mask, int count, float *bias);
     bool (*are_finite)(portile_dtype dtype, const char *const *rows, int count, int cols);

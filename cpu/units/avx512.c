@@ -1,5 +1,6 @@
 /* The unit for x86-64 with AVX-512 F, BW, DQ and VL. It widens bf16 like any other type, as
  * AVX512-BF16's dot products flush subnormals, and on Intel run at half the rate of f32. */
+#include "cpu/units/avx512_transpose.h"
 #include "cpu/units/unit.h"
 
 #include <immintrin.h>
@@ -100,34 +101,6 @@ static inline void put_four_sums(float *to, const vector four[4])
         _mm512_shuffle_ps(first, last, 0x44) + _mm512_shuffle_ps(first, last, 0xee);
     const __m256 halves = _mm512_castps512_ps256(quarters) + _mm512_extractf32x8_ps(quarters, 1);
     _mm_storeu_ps(to, _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1));
-}
-
-PTL_SPECIALISED void transpose(vector square[LANES])
-{
-    /* First within each 4 x 4 quarter of four rows, and then the quarters among themselves. */
-    vector quads[LANES];
-    PTL_UNROLLED
-    for (int i = 0; i < LANES; i += 4) {
-        const vector low01 = _mm512_unpacklo_ps(square[i], square[i + 1]);
-        const vector high01 = _mm512_unpackhi_ps(square[i], square[i + 1]);
-        const vector low23 = _mm512_unpacklo_ps(square[i + 2], square[i + 3]);
-        const vector high23 = _mm512_unpackhi_ps(square[i + 2], square[i + 3]);
-        quads[i] = _mm512_shuffle_ps(low01, low23, 0x44);
-        quads[i + 1] = _mm512_shuffle_ps(low01, low23, 0xee);
-        quads[i + 2] = _mm512_shuffle_ps(high01, high23, 0x44);
-        quads[i + 3] = _mm512_shuffle_ps(high01, high23, 0xee);
-    }
-    PTL_UNROLLED
-    for (int i = 0; i < 4; i++) {
-        const vector even01 = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0x88);
-        const vector odd01 = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0xdd);
-        const vector even23 = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0x88);
-        const vector odd23 = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0xdd);
-        square[i] = _mm512_shuffle_f32x4(even01, even23, 0x88);
-        square[i + 4] = _mm512_shuffle_f32x4(odd01, odd23, 0x88);
-        square[i + 8] = _mm512_shuffle_f32x4(even01, even23, 0xdd);
-        square[i + 12] = _mm512_shuffle_f32x4(odd01, odd23, 0xdd);
-    }
 }
 
 #include "cpu/units/vector/install.h"

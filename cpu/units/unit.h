@@ -63,6 +63,13 @@ static inline ptl_cpu_upcoming ptl_cpu_upcoming_of(ptl_cpu_view view, int rows, 
     return (ptl_cpu_upcoming){view.data, view.row_stride * size, rows, cols * size};
 }
 
+PTL_SPECIALISED void ptl_cpu_prefetch_row(const char *row, int bytes)
+{
+    enum { INTO_L2 = 2 };
+    for (int at = 0; at < bytes; at += PTL_CPU_LINE_BYTES)
+        __builtin_prefetch(row + at, 0, INTO_L2);
+}
+
 /* Prefetches part `index` of `count`. */
 PTL_SPECIALISED void ptl_cpu_prefetch(const ptl_cpu_upcoming *upcoming, int index, int count)
 {

@@ -10,13 +10,6 @@ enum {
     FLAT_SUMS = MR * NR_VECTORS >= 16 ? 16 : 8, /* the accumulators that the registers hold */
 };
 
-static inline void prefetch_row(const char *row, int bytes)
-{
-    enum { INTO_L2 = 2 };
-    for (int at = 0; at < bytes; at += PTL_CPU_LINE_BYTES)
-        __builtin_prefetch(row + at, 0, INTO_L2);
-}
-
 PTL_SPECIALISED void add_dot_terms(portile_dtype dtype, int rows, int keys, const float *queries,
                                    int64_t stride, const char *const *k, int col, int count,
                                    vector *sums)
@@ -43,7 +36,7 @@ PTL_SPECIALISED void score_rows(portile_dtype dtype, int rows, const ptl_cpu_att
         for (int key = 0; key < keys; key++) {
             const int64_t index = ptl_min(first + key, step->count - 1);
             k[key] = step->tile->k[index];
-            prefetch_row(step->tile->v[index], step->cols * ptl_dtype_size(dtype));
+            ptl_cpu_prefetch_row(step->tile->v[index], step->cols * ptl_dtype_size(dtype));
         }
         for (int row = 0; row < step->rows; row += rows) {
             const float *queries = step->queries + row * stride;
@@ -99,7 +92,7 @@ PTL_SPECIALISED void add_value_patch(portile_dtype dtype, int rows, int vectors,
     for (int first = 0; first < step->count; first += KEYS_PER_BURST) {
         const int fetched = (int)ptl_min(ahead->done + ahead->burst, step->next->count);
         for (; ahead->done < fetched; ahead->done++)
-            prefetch_row(step->next->k[ahead->done], step->width * (int)size);
+            ptl_cpu_prefetch_row(step->next->k[ahead->done], step->width * (int)size);
         const int end = (int)ptl_min(first + KEYS_PER_BURST, step->count);
         for (int key = first; key < end; key++, weights += step->pitch) {
             const char *v = step->tile->v[key] + col * size;

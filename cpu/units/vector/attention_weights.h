@@ -94,32 +94,49 @@ PTL_SPECIALISED void make_logits_with(bool is_plain, float *scores, int lines,
         put_floats(largest + v * LANES, most[v]);
 }
 
-static void make_attention_logits(const ptl_cpu_attention_step *step,
-                                  const ptl_cpu_logit_rule *rule, float *largest)
+/* In the flat form a row has several lanes, which must agree on its base. */
+static inline void share_largest(float *largest, int pitch)
 {
+    for (int lane = pitch; lane < NR; lane++) {
+        const float earlier = largest[lane - pitch];
+        largest[lane] = largest[lane] > earlier ? largest[lane] : earlier;
+    }
+    for (int lane = NR - pitch - 1; lane >= 0; lane--)
+        largest[lane] = largest[lane + pitch];
+}
+
+static void make_attention_logits(const ptl_cpu_attention_step *step,
+                                  const ptl_cpu_logit_rule *rule, float *bases, float *sums)
+{
+    float largest[NR];
+    memcpy(largest, bases, sizeof largest);
     if (rule->softcap == 0 && !rule->bias && !rule->is_limited)
         make_logits_with(true, step->scores, step->lines, rule, largest);
     else
         make_logits_with(false, step->scores, step->lines, rule, largest);
+    share_largest(largest, step->pitch);
+    for (int lane = 0; lane < NR; lane += LANES) {
+        const vector base = load_floats(largest + lane);
+        const vector factor = weight_of(load_floats(bases + lane) - base);
+        put_floats(step->factors + lane, factor);
+        put_floats(bases + lane, base);
+        put_floats(sums + lane, load_floats(sums + lane) * factor);
+    }
 }
 
-static void weigh_logits(const ptl_cpu_attention_step *step, const float *largest, float *base,
-                         float *sums)
+static void weigh_logits(const ptl_cpu_attention_step *step, const float *bases, float *sums)
 {
     float *const end = step->scores + step->lines * NR;
     for (int lane = 0; lane < NR; lane += LANES) {
-        const vector most = load_floats(largest + lane);
+        const vector base = load_floats(bases + lane);
         vector sum = splat(0);
 #pragma GCC unroll 2
-        for (float *at = step->scores; at < end; at += NR) {
-            const vector weights = weight_of(load_floats(at + lane) - most);
-            put_floats(at + lane, weights);
+        for (float *line = step->scores; line < end; line += NR) {
+            const vector weights = weight_of(load_floats(line + lane) - base);
+            put_floats(line + lane, weights);
             sum += weights;
         }
-        const vector factor = weight_of(load_floats(base + lane) - most);
-        put_floats(step->factors + lane, factor);
-        put_floats(base + lane, most);
-        put_floats(sums + lane, multiply_add(load_floats(sums + lane), factor, sum));
+        put_floats(sums + lane, load_floats(sums + lane) + sum);
     }
 }
 

@@ -1,0 +1,216 @@
+/* Attention's tall form in bf16, for amx.c. A panel of 32 rows is the right operand of both
+ * products, so k is the left one as it lies, while v is transposed once for all panels. Both are
+ * packed as whole tile registers, by 16 lines and then by 32 terms. */
+#ifndef PTL_CPU_UNITS_AMX_ATTENTION_H
+#define PTL_CPU_UNITS_AMX_ATTENTION_H
+
+#include "cpu/units/amx_registers.h"
+#include "cpu/units/avx512_transpose.h"
+
+#include <math.h>
+
+enum {
+    REGISTER_WORDS = SIDE * SIDE,
+    REGISTER_STRIDE = SIDE * sizeof(float),
+    LINE_STRIDE = PART * sizeof(float),
+    KEY_CHUNKS = PTL_CPU_TILE_KEYS / PART,
+};
+
+static void begin_attention(void)
+{
+    configure_registers(PART, SIDE, SIDE);
+}
+
+static void end_attention(void)
+{
+    _tile_release();
+}
+
+static inline int64_t chunks_of(int terms)
+{
+    return (terms + PART - 1) / PART;
+}
+
+/* Up to 32 elements of a row from `col`, followed by zeros. */
+static inline __m512i load_chunk(const char *row, int col, int cols)
+{
+    return _mm512_maskz_loadu_epi16(first_lanes(cols - col), row + col * sizeof(uint16_t));
+}
+
+static void pack_keys(const ptl_cpu_attention_step *step)
+{
+    const ptl_cpu_key_tile *tile = step->tile;
+    const int64_t chunks = chunks_of(step->width);
+    for (int key = 0; key < tile->count; key++) {
+        float *to = step->keys + key / SIDE * chunks * REGISTER_WORDS + key % SIDE * SIDE;
+        for (int col = 0; col < step->width; col += PART, to += REGISTER_WORDS)
+            _mm512_store_si512(to, load_chunk(tile->k[key], col, step->width));
+    }
+}
+
+static void pack_values(const ptl_cpu_attention_step *step)
+{
+    const ptl_cpu_key_tile *tile = step->tile;
+    for (int first = 0; first < tile->count; first += PART) {
+        for (int col = 0; col < step->cols; col += PART) {
+            _Alignas(64) float pairs[SIDE][PART];
+            for (int i = 0, key = first; i < SIDE; i++, key += 2) {
+                const __m512i zero = _mm512_setzero_si512();
+                interleave(key < tile->count ? load_chunk(tile->v[key], col, step->cols) : zero,
+                           key + 1 < tile->count ? load_chunk(tile->v[key + 1], col, step->cols)
+                                                 : zero,
+                           pairs[i]);
+            }
+            for (int half = 0; half < PART; half += SIDE) {
+                __m512 square[SIDE];
+                PTL_UNROLLED
+                for (int i = 0; i < SIDE; i++)
+                    square[i] = _mm512_load_ps(pairs[i] + half);
+                transpose(square);
+                float *to = step->values +
+                            ((col + half) / SIDE * KEY_CHUNKS + first / PART) * REGISTER_WORDS;
+                PTL_UNROLLED
+                for (int i = 0; i < SIDE; i++)
+                    _mm512_store_ps(to + i * SIDE, square[i]);
+            }
+        }
+    }
+}
+
+static void pack_attention_tile(const ptl_cpu_attention_step *step)
+{
+    pack_keys(step);
+    pack_values(step);
+}
+
+/* 32 lines of `to`, plus or replaced by a*b. The lower 16 lines of a are `a_stride` further on. */
+PTL_SPECIALISED void multiply_square(bool accumulates, const float *a, int64_t a_stride,
+                                     const float *b, int64_t chunks, float *to)
+{
+    if (accumulates) {
+        _tile_loadd(0, to, LINE_STRIDE);
+        _tile_loadd(1, to + SIDE, LINE_STRIDE);
+        _tile_loadd(2, to + SIDE * PART, LINE_STRIDE);
+        _tile_loadd(3, to + SIDE * PART + SIDE, LINE_STRIDE);
+    } else {
+        _tile_zero(0);
+        _tile_zero(1);
+        _tile_zero(2);
+        _tile_zero(3);
+    }
+    for (int64_t i = 0; i < chunks; i++, a += REGISTER_WORDS, b += SIDE * PART) {
+        _tile_stream_loadd(4, a, REGISTER_STRIDE);
+        _tile_loadd(6, b, LINE_STRIDE);
+        _tile_dpbf16ps(0, 4, 6);
+        _tile_loadd(7, b + SIDE, LINE_STRIDE);
+        _tile_dpbf16ps(1, 4, 7);
+        _tile_stream_loadd(5, a + a_stride, REGISTER_STRIDE);
+        _tile_dpbf16ps(2, 5, 6);
+        _tile_dpbf16ps(3, 5, 7);
+    }
+    _tile_stored(0, to, LINE_STRIDE);
+    _tile_stored(1, to + SIDE, LINE_STRIDE);
+    _tile_stored(2, to + SIDE * PART, LINE_STRIDE);
+    _tile_stored(3, to + SIDE * PART + SIDE, LINE_STRIDE);
+}
+
+/* Scores beyond the step's keys come from whatever the packed tile holds, and are never read. */
+static void score_in_tiles(const ptl_cpu_attention_step *step)
+{
+    const int64_t chunks = chunks_of(step->width);
+    const int64_t stride = chunks * REGISTER_WORDS;
+    for (int key = 0; key < step->count; key += PART)
+        multiply_square(false, step->keys + (step->first + key) / SIDE * stride, stride,
+                        step->queries, chunks, step->scores + key * PART);
+}
+
+/* exp(x) for x <= 0 or NaN, to 3 parts in a million, and exactly 1 at 0. Below 2^-100 it is 0. */
+static inline __m512 rough_exponential(__m512 x)
+{
+    static const float series[] = {0.0522422791F, 0.241280302F, 0.693044841F, 1};
+    const __m512 power = x * _mm512_set1_ps((float)M_LOG2E);
+    const __m512 rest = _mm512_reduce_ps(power, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    __m512 sum = _mm512_set1_ps(0.0134268049F);
+    PTL_UNROLLED
+    for (size_t i = 0; i < sizeof series / sizeof *series; i++)
+        sum = _mm512_fmadd_ps(sum, rest, _mm512_set1_ps(series[i]));
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power, _mm512_set1_ps(-100), _CMP_NLT_UQ), sum,
+                                  power);
+}
+
+/* Rounds both to bf16. A NaN may be lost here, but the row's sum has it. */
+static inline __m512i weights_word(__m512 first, __m512 second)
+{
+    const __m512i half = _mm512_set1_epi32(0x8000);
+    const __m512i low = _mm512_srli_epi32(_mm512_add_epi32(_mm512_castps_si512(first), half), 16);
+    return _mm512_mask_blend_epi16(0xaaaaaaaa, low,
+                                   _mm512_add_epi32(_mm512_castps_si512(second), half));
+}
+
+static void weigh_in_pairs(const ptl_cpu_attention_step *step, const float *bases, float *sums)
+{
+    const int count = step->count;
+    const float *scores = step->scores;
+    float *words = step->weights;
+    const __m512 base[2] = {_mm512_loadu_ps(bases), _mm512_loadu_ps(bases + SIDE)};
+    __m512 sum[2] = {_mm512_setzero_ps(), _mm512_setzero_ps()};
+    int key = 0;
+    for (; key + 2 <= count; key += 2, scores += 2 * PART, words += PART) {
+        PTL_UNROLLED
+        for (int i = 0; i < 2; i++) {
+            const __m512 first = rough_exponential(_mm512_load_ps(scores + i * SIDE) - base[i]);
+            const __m512 second =
+                rough_exponential(_mm512_load_ps(scores + PART + i * SIDE) - base[i]);
+            sum[i] += first + second;
+            _mm512_store_si512(words + i * SIDE, weights_word(first, second));
+        }
+    }
+    for (; key % PART != 0 || key < count; key += 2, words += PART) {
+        PTL_UNROLLED
+        for (int i = 0; i < 2; i++) {
+            const __m512 zero = _mm512_setzero_ps();
+            const __m512 last =
+                key < count ? rough_exponential(_mm512_load_ps(scores + i * SIDE) - base[i]) : zero;
+            sum[i] += last;
+            _mm512_store_si512(words + i * SIDE, weights_word(last, zero));
+        }
+    }
+    PTL_UNROLLED
+    for (int i = 0; i < 2; i++)
+        _mm512_storeu_ps(sums + i * SIDE, _mm512_loadu_ps(sums + i * SIDE) + sum[i]);
+}
+
+static void add_values_in_tiles(const ptl_cpu_attention_step *step)
+{
+    for (int lane = 0; lane < PART; lane += SIDE) {
+        const __m512 factors = _mm512_loadu_ps(step->factors + lane);
+        if (_mm512_cmp_ps_mask(factors, _mm512_set1_ps(1), _CMP_NEQ_UQ) == 0)
+            continue;
+        float *const end = step->acc + step->cols * PART;
+#pragma GCC unroll 4
+        for (float *line = step->acc; line < end; line += PART)
+            _mm512_store_ps(line + lane, _mm512_load_ps(line + lane) * factors);
+    }
+    /* GCC's tile loads don't declare the memory that they read. */
+    __asm__ volatile("" : : : "memory");
+    const int64_t stride = (int64_t)KEY_CHUNKS * REGISTER_WORDS;
+    const float *values = step->values + step->first / PART * REGISTER_WORDS;
+    for (int col = 0; col < step->cols; col += PART)
+        multiply_square(true, values + col / SIDE * stride, stride, step->weights,
+                        chunks_of(step->count), step->acc + col * PART);
+}
+
+static const ptl_cpu_attention_form attention_in_tiles = {
+    .unit = "amx",
+    .block_rows = 512,
+    .key_group = PART,
+    .query_dtype = PORTILE_BF16,
+    .begin = begin_attention,
+    .end = end_attention,
+    .pack = pack_attention_tile,
+    .score = score_in_tiles,
+    .weigh = weigh_in_pairs,
+    .add_values = add_values_in_tiles,
+};
+
+#endif
