@@ -14,6 +14,7 @@
 #ifndef PTL_CPU_UNITS_UNIT_H
 #define PTL_CPU_UNITS_UNIT_H
 
+#include "cpu/units/attention.h"
 #include "cpu/view.h"
 
 enum {
@@ -60,6 +61,13 @@ static inline ptl_cpu_upcoming ptl_cpu_upcoming_of(ptl_cpu_view view, int rows, 
 {
     const int size = ptl_dtype_size(view.dtype);
     return (ptl_cpu_upcoming){view.data, view.row_stride * size, rows, cols * size};
+}
+
+PTL_SPECIALISED void ptl_cpu_prefetch_row(const char *row, int bytes)
+{
+    enum { INTO_L2 = 2 };
+    for (int at = 0; at < bytes; at += PTL_CPU_LINE_BYTES)
+        __builtin_prefetch(row + at, 0, INTO_L2);
 }
 
 /* Prefetches part `index` of `count`. */
@@ -181,6 +189,7 @@ typedef struct ptl_cpu_unit {
     ptl_cpu_epilogue_fn *epilogue;
     ptl_cpu_add_fn *add;
     const ptl_cpu_row_functions *rows;
+    ptl_cpu_attention_kernels attention;
 
     /* A matrix unit runs only some GEMMs. For one of those, take_over rewrites a copy of this
      * table and returns true. Unless forced, it also declines what it would run more slowly. */
