@@ -33,6 +33,7 @@ foreach name : [
   'overlap',
   'ptx_patch',
   'threads',
+  'types',
   'views',
 ]
   # Only a caller of OpenCL links to it. The rest show that the library finds it alone.

@@ -28,7 +28,7 @@ typedef struct ptl_cl_elementwise {
     int patch_shift, patch_width_shift; /* log2 of a patch's work-items, and of those across it */
     int run;
     int is_add;
-    int unused;
+    int moves_bytes; /* the elements are bools */
 } ptl_cl_elementwise;
 
 #endif

@@ -40,8 +40,10 @@ static int find_transposed_axis(const ptl_elementwise *problem)
 static ptl_cl_array describe_array(const ptl_elementwise *problem, const ptl_array *x, int down)
 {
     const int across = problem->rank - 1;
-    ptl_cl_array array = {
-        .offset = x->offset, .across_stride = x->strides[across], .dtype = x->dtype};
+    /* A copy within one type moves bits, so an i32 can pass as an f32. */
+    ptl_cl_array array = {.offset = x->offset,
+                          .across_stride = x->strides[across],
+                          .dtype = x->dtype == PORTILE_I32 ? PORTILE_F32 : x->dtype};
     if (down >= 0)
         array.down_stride = x->strides[down];
     else if (problem->shape[across] > FOLDED_COLS)
@@ -99,7 +101,8 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
                             .rows =
                                 down < 0 ? ptl_ceil_div(length, FOLDED_COLS) : problem->shape[down],
                             .cols = down < 0 ? ptl_min(length, FOLDED_COLS) : length,
-                            .is_add = problem->is_add};
+                            .is_add = problem->is_add,
+                            .moves_bytes = problem->out.dtype == PORTILE_BOOL};
     p.last_row_cols = down < 0 ? length - (p.rows - 1) * FOLDED_COLS : length;
     shape_patches(call->device, items, transposed >= 0, &p);
     int64_t patches = p.patches_down * p.patches_across;

@@ -72,6 +72,19 @@ INLINE long place(const ptl_cl_array *x, long plane, long row, long col)
     return x->offset + plane + row * x->down_stride + col * x->across_stride;
 }
 
+/* A work-item's share of a copy of one-byte elements. */
+INLINE void move_bytes(const ptl_cl_elementwise *p, long row, long col, const __global uchar *a,
+                       long a_plane, __global uchar *out, long out_plane)
+{
+    NO_UNROLL
+    for (long line = row; line < min(row + 4, p->rows); line++) {
+        const long end = min(col + 4 * p->run, line + 1 == p->rows ? p->last_row_cols : p->cols);
+        NO_UNROLL
+        for (long i = col; i < end; i++)
+            out[place(&p->out, out_plane, line, i)] = a[place(&p->a, a_plane, line, i)];
+    }
+}
+
 #if ON_CPU
 INLINE uint4 load_four(int dtype, const __global void *data, long offset)
 {
@@ -118,6 +131,10 @@ KERNEL void elementwise(const ptl_cl_elementwise p, const __global void *a, cons
             b_plane += index * p.b.plane_strides[axis];
             out_plane += index * p.out.plane_strides[axis];
         }
+    }
+    if (p.moves_bytes) {
+        move_bytes(&p, row, col, a, a_plane, out, out_plane);
+        return;
     }
 
 #if ON_CPU

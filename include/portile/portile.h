@@ -239,7 +239,7 @@ PORTILE_API portile_status portile_add(portile_device *device, const portile_ten
                                        const portile_tensor *b, const portile_tensor *out,
                                        const portile_elementwise_options *options);
 
-/* out = a, correctly rounded to out's type. */
+/* out = a, correctly rounded to out's type. An i32 or a bool is copied only to its own type. */
 PORTILE_API portile_status portile_copy(portile_device *device, const portile_tensor *a,
                                         const portile_tensor *out,
                                         const portile_elementwise_options *options);

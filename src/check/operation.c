@@ -11,6 +11,8 @@
 /* The kernels take any type that is not f32 or f16 for bf16. */
 static portile_status check_type(const ptl_view *view)
 {
+    if (view->role & PTL_ANY_TYPE)
+        return PORTILE_OK;
     const bool is_table = view->role & PTL_TABLE;
     const bool is_mask = view->role & PTL_MASK;
     if (is_table ? view->dtype == PORTILE_I32

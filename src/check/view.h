@@ -11,8 +11,10 @@ enum {
     PTL_WRITTEN = 2,
     PTL_IN_PLACE = 4, /* an output and an input that both have this may be the same view */
     PTL_OPTIONAL = 8,
-    PTL_TABLE = 16, /* it is i32. Any other tensor has a float type, or else */
+    /* A tensor has a float type, unless one of these is set. */
+    PTL_TABLE = 16, /* it is i32 */
     PTL_MASK = 32,  /* it may also be bool */
+    PTL_ANY_TYPE = 64,
 };
 
 /* A tensor known to lie in its buffer. Strides that move nowhere (those of an axis of length 1, and

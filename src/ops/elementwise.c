@@ -66,7 +66,9 @@ static portile_status run(portile_device *device, const ptl_operand *operands, i
     ptl_view views[ARRAYS];
     PTL_TRY(ptl_check_operands(device, operands, count, views));
     const ptl_view *out = &views[count - 1];
-    for (int i = 1; is_add && i < count; i++)
+    const bool may_convert =
+        !is_add && ptl_dtype_is_float(views[0].dtype) && ptl_dtype_is_float(out->dtype);
+    for (int i = 1; !may_convert && i < count; i++)
         PTL_TRY(ptl_check_same_type(&views[0], &views[i]));
     portile_elementwise_options options = PORTILE_ELEMENTWISE_OPTIONS_INIT;
     PTL_TRY(PTL_READ_OPTIONS(given, &options));
@@ -98,6 +100,7 @@ portile_status portile_copy(portile_device *device, const portile_tensor *a,
                             const portile_tensor *out, const portile_elementwise_options *options)
 {
     ptl_enter(__func__);
-    const ptl_operand operands[] = {{"a", a, PTL_READ}, {"out", out, PTL_WRITTEN}};
+    const ptl_operand operands[] = {{"a", a, PTL_READ | PTL_ANY_TYPE},
+                                    {"out", out, PTL_WRITTEN | PTL_ANY_TYPE}};
     return run(device, operands, 2, options);
 }

@@ -100,8 +100,8 @@ TEST(helpers_refuse_bad_arguments)
 
 TEST(types_have_sizes_and_names)
 {
-    static const char *const names[] = {"unknown", "f32", "f16", "bf16", "unknown"};
-    static const int sizes[] = {0, 4, 2, 2, 0};
+    static const char *const names[] = {"unknown", "f32", "f16", "bf16", "i32", "bool", "unknown"};
+    static const int sizes[] = {0, 4, 2, 2, 4, 1, 0};
     for (int dtype = 0; dtype < COUNT(names); dtype++) {
         // NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange): unknown types are the point
         ck_assert_str_eq(portile_dtype_name(dtype), names[dtype]);
