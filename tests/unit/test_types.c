@@ -1,4 +1,5 @@
 /* i32 and bool: their bits move through any view, and no arithmetic takes them. */
+#include "src/hooks.h"
 #include "tests/support.h"
 #include "tests/sweep/numbers.h"
 
@@ -89,9 +90,12 @@ static void assert_moves(portile_device *device, portile_dtype dtype, const view
 TEST_ON_EACH_DEVICE(any_view_is_written_read_and_copied)
 {
     portile_device *device = open_device(name);
-    for (int type = 0; type < COUNT(dtypes); type++)
-        for (int i = 0; i < COUNT(forms); i++)
-            assert_moves(device, dtypes[type], &forms[i]);
+    for (int as_gpu = 0; as_gpu < 2; as_gpu++) {
+        ptl_force(device, &(ptl_forced){.gpu_configuration = as_gpu});
+        for (int type = 0; type < COUNT(dtypes); type++)
+            for (int i = 0; i < COUNT(forms); i++)
+                assert_moves(device, dtypes[type], &forms[i]);
+    }
     portile_device_release(device);
 }
 
