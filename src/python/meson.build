@@ -6,6 +6,7 @@ numpy_include = run_command(
 ).stdout().strip()
 
 core_sources = files(
+  'core/ops/attention.c',
   'core/ops/blocksparse.c',
   'core/call.c',
   'core/ops/dense.c',

@@ -49,6 +49,17 @@ def test_a_view_shares_the_arrays_memory(queue):
     assert wrap_array(cl_array.empty(queue, (0, 3), np.float16)).shape == (0, 3)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.bool_])
+def test_tables_and_masks_share_memory_too(queue, dtype):
+    host = integers(5, 7, dtype=dtype)
+    array = cl_array.to_device(queue, host)
+    view = wrap_array(array[1:, 1::2])
+    view[0] = view[3]
+    host[1, 1::2] = host[4, 1::2]
+    assert_same(array.get(), host, dtype)
+    assert_same(view.numpy(), host[1:, 1::2], dtype)
+
+
 def test_a_queue_is_a_device_of_its_own(queue, opencl):
     own = portile.to_device(integers(3), wrap_queue(queue))
     with pytest.raises(ValueError, match=f"a is on queue:0x.* runs on {opencl}"):
@@ -61,8 +72,8 @@ def test_refusals(queue):
         wrap_queue(queue.int_ptr)
     with pytest.raises(TypeError, match=r"pass a pyopencl\.array\.Array"):
         wrap_array(integers(3))
-    with pytest.raises(TypeError, match="array is int32"):
-        wrap_array(cl_array.empty(queue, 3, np.int32))
+    with pytest.raises(TypeError, match="array is int64"):
+        wrap_array(cl_array.empty(queue, 3, np.int64))
     with pytest.raises(ValueError, match="with_queue"):
         wrap_array(cl_array.empty(queue.context, 3, np.float32))
     unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE

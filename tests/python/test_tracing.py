@@ -23,6 +23,12 @@ add, matmul, softmax, taylor_attention, k_cross_mm = (
 )
 sparse_matmul = portile.blocksparse.matmul([[1]], 16, "dsd", "cpu")
 sparse_softmax = portile.blocksparse.softmax([[1]], 16, "cpu")
+attention = partial(portile.attention, device="cpu")
+
+
+def with_lengths(lengths):
+    return torch.from_numpy(attention(ARRAY, ARRAY, ARRAY, key_lengths=lengths))
+
 
 WITH_AUTOGRAD = {
     "add": lambda z: add(z, z),
@@ -34,6 +40,15 @@ WITH_AUTOGRAD = {
 OTHERS = {
     "taylor_attention": lambda z: taylor_attention(z, z, z),
     "k_cross_mm": lambda z: k_cross_mm(z, z),
+    "attention": lambda z: attention(z, z, z),
+    "merge_attention": lambda z: portile.merge_attention(z, z[..., 0], z, z[..., 1], device="cpu")[
+        0
+    ],
+    "mask": lambda z: torch.from_numpy(attention(*[ARRAY] * 3, mask=z > 0)),
+    "int32 table": lambda z: with_lengths(z[0, 0, 0, :1].abs().int()),
+    "int64 table": lambda z: with_lengths(z[0, 0, 0, :1].abs().long()),
+    "list as a table": lambda z: with_lengths([z[0, 0, 0, 0].abs().long()]),
+    "window": lambda z: torch.from_numpy(attention(*[ARRAY] * 3, window=(z.max().long(), 0))),
     "softmax_backward": lambda z: portile.softmax_backward(z, z, device="cpu"),
     "out": lambda z: add(ARRAY, ARRAY, out=torch.empty_like(z)),
     "beside an array": lambda z: add(z, ARRAY),

@@ -36,7 +36,7 @@ static bool has_role(const call *self, int index, unsigned role)
 static bool open_operand(call *self, int index, PyObject *given)
 {
     return operand_open(&self->operands[index], given, self->kind->tensors[index].name,
-                        index >= self->input_count);
+                        self->kind->tensors[index].role);
 }
 
 /* The library checks these too, but its status doesn't tell a TypeError from a ValueError. */
@@ -119,7 +119,7 @@ static portile_status check_host_arrays(const call *self)
         if (!operand_is_on_host(array))
             continue;
         PTL_TRY(ptl_check_view(array->name, &array->view, &views[count]));
-        views[count++].role = self->kind->tensors[i].role;
+        views[count++].role = array->role;
     }
     return ptl_check_access(views, count);
 }
@@ -178,8 +178,10 @@ static portile_status run_on(call *self, portile_device *device)
 
 static bool is_to_be_made(const call *self, int index, PyObject *given)
 {
-    return index >= self->input_count &&
-           (has_role(self, index, PTL_OPTIONAL) ? PyTuple_Check(given) : given == Py_None);
+    if (index < self->input_count)
+        return false;
+    return has_role(self, index, PTL_OPTIONAL) ? PyTuple_Check(given) || given == Py_True
+                                               : given == Py_None;
 }
 
 static bool is_left_out(const call *self, int index, PyObject *given)
@@ -194,6 +196,13 @@ static bool read_outline(PyObject *given, portile_tensor *outline)
            read_lengths(shape, &outline->rank, outline->shape);
 }
 
+static void shape_lse(const portile_tensor *out, portile_tensor *lse)
+{
+    lse->dtype = PORTILE_F32;
+    lse->rank = Py_MAX(out->rank - 1, 0);
+    memcpy(lse->shape, out->shape, sizeof lse->shape);
+}
+
 static bool make_output(call *self, int index, PyObject *given)
 {
     const operation *kind = self->kind;
@@ -204,7 +213,10 @@ static bool make_output(call *self, int index, PyObject *given)
     }
     portile_tensor outline = {.dtype = self->result_dtype ? self->result_dtype
                                                           : self->operands[0].view.dtype};
-    if (!(given == Py_None ? kind->shape_result(self, &outline) : read_outline(given, &outline)))
+    if (given == Py_True)
+        shape_lse(&self->operands[index - 1].view, &outline);
+    else if (!(given == Py_None ? kind->shape_result(self, &outline)
+                                : read_outline(given, &outline)))
         return false;
     PyObject *made = result_new(self->operands, self->input_count, self->device, &outline);
     const bool is_open = made && open_operand(self, index, made);

@@ -4,7 +4,6 @@
 #define PTL_PY_CALL_H
 
 #include "operand.h"
-#include "src/check/view.h"
 
 enum {
     /* This sizes arrays on the stack, of which a call touches only what it needs. */
@@ -18,15 +17,16 @@ typedef struct call call;
 typedef struct operation {
     const char *function; /* the library's name for it */
     /* The inputs and then the outputs. None leaves a PTL_OPTIONAL one out, and for such an output
-     * a tuple (shape, type code) asks for a new array. For any other output, None asks for one. */
+     * a tuple (shape, type code) asks for a new array; True asks for an lse, which has one f32 for
+     * each row of the output before it. For any other output, None asks for a new array. */
     struct {
         const char *name;
         unsigned role;
     } tensors[MAX_TENSORS + 1];
     /* Optional; runs once the device is known. */
     bool (*prepare)(call *self);
-    /* Sets the rank and shape of a new output that is not optional. If the inputs don't fit each
-     * other, any shape will do, as the library then refuses them. */
+    /* Sets the rank and shape of a new output that is not optional, and may change its type. If the
+     * inputs don't fit each other, any shape will do, as the library then refuses them. */
     bool (*shape_result)(const call *self, portile_tensor *result);
     /* `views` are in the order of `tensors`. Runs without the GIL. */
     portile_status (*run)(const call *self, portile_device *device, const portile_tensor *views);

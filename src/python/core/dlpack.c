@@ -2,7 +2,7 @@
 
 #include "functions.h"
 #include "hooks.h"
-#include "src/core/dtype.h"
+#include "src/check/view.h"
 #include "tensor.h"
 
 /* The parts of DLPack's binary interface that a reader of host memory needs. */
@@ -52,10 +52,17 @@ static const dlpack_tensor *unwrap(PyObject *capsule, const char *name, bool is_
     return &managed->tensor;
 }
 
-static bool read_element_type(const dlpack_tensor *source, const char *name, int32_t *dtype)
+static bool has_type(const dlpack_tensor *source, portile_dtype dtype)
 {
-    for (*dtype = 1; source->lanes == 1 && ptl_is_dtype(*dtype); ++*dtype) {
-        if (source->kind == ptl_dtypes[*dtype].kind && source->bits == 8 * ptl_dtype_size(*dtype))
+    return source->lanes == 1 && source->kind == ptl_dtypes[dtype].kind &&
+           source->bits == 8 * ptl_dtype_size(dtype);
+}
+
+static bool read_element_type(const dlpack_tensor *source, const char *name, unsigned role,
+                              int32_t *dtype)
+{
+    for (*dtype = 1; ptl_is_dtype(*dtype); ++*dtype) {
+        if (has_type(source, *dtype))
             return true;
     }
 
@@ -65,15 +72,15 @@ static bool read_element_type(const dlpack_tensor *source, const char *name, int
     PyObject *type = PyUnicode_FromFormat("%s%s%d", source->lanes == 1 ? "" : "vectors of ",
                                           source->kind < KINDS ? kinds[source->kind] : "minifloat",
                                           (int)source->bits);
-    const bool is_known = type && read_dtype(type, name, dtype);
+    const bool is_known = type && read_dtype(type, name, role, dtype);
     Py_XDECREF(type);
     return is_known;
 }
 
-bool dlpack_describe(PyObject *capsule, const char *name, bool is_output, portile_tensor *view,
+bool dlpack_describe(PyObject *capsule, const char *name, unsigned role, portile_tensor *view,
                      char **first)
 {
-    const dlpack_tensor *source = unwrap(capsule, name, is_output);
+    const dlpack_tensor *source = unwrap(capsule, name, role & PTL_WRITTEN);
     if (!source)
         return false;
     if (source->memory_kind != MEMORY_CPU && source->memory_kind != MEMORY_CUDA_PINNED &&
@@ -81,7 +88,7 @@ bool dlpack_describe(PyObject *capsule, const char *name, bool is_output, portil
         PyErr_Format(PyExc_TypeError, "%s is not in host memory; copy it to the CPU first", name);
         return false;
     }
-    if (!read_element_type(source, name, &view->dtype) || !set_rank(view, name, source->rank))
+    if (!read_element_type(source, name, role, &view->dtype) || !set_rank(view, name, source->rank))
         return false;
     *first = source->data ? source->data + source->byte_offset : NULL;
     uint64_t row_major = 1;
@@ -93,14 +100,22 @@ bool dlpack_describe(PyObject *capsule, const char *name, bool is_output, portil
     return true;
 }
 
+bool dlpack_holds_i32(PyObject *capsule)
+{
+    const dlpack_tensor *source = unwrap(capsule, "a tensor", false);
+    return source && has_type(source, PORTILE_I32);
+}
+
 bool dlpack_ends_before(PyObject *capsule, uintptr_t end)
 {
-    portile_tensor view;
-    char *first = NULL;
-    if (!dlpack_describe(capsule, "a tensor", false, &view, &first))
+    const dlpack_tensor *source = unwrap(capsule, "a tensor", false);
+    if (!source)
         return false;
     uint64_t elements = 1;
-    for (int axis = 0; axis < view.rank; axis++)
-        elements += (uint64_t)(view.shape[axis] - 1) * (uint64_t)view.strides[axis];
-    return (uintptr_t)first + elements * (uint64_t)ptl_dtype_size(view.dtype) <= end;
+    for (int axis = 0; axis < source->rank; axis++) {
+        const uint64_t stride = source->strides ? (uint64_t)source->strides[axis] : elements;
+        elements += (uint64_t)(source->shape[axis] - 1) * stride;
+    }
+    const uint64_t bytes = elements * source->lanes * source->bits / 8;
+    return (uintptr_t)source->data + source->byte_offset + bytes <= end;
 }

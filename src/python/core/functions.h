@@ -10,6 +10,8 @@
     X(copy)                  \
     X(matmul)                \
     X(k_cross_mm)            \
+    X(attention)             \
+    X(merge_attention)       \
     X(taylor_attention)      \
     X(read_masking)          \
     X(softmax)               \

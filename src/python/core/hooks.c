@@ -1,6 +1,7 @@
 #include "hooks.h"
 
 #include "functions.h"
+#include "src/check/view.h"
 
 #include <float.h>
 #include <math.h>
@@ -85,9 +86,13 @@ bool succeeded(portile_status status)
     return status == PORTILE_OK;
 }
 
-bool read_dtype(PyObject *dtype, const char *name, int32_t *code)
+bool read_dtype(PyObject *dtype, const char *name, unsigned role, int32_t *code)
 {
-    PyObject *number = PyObject_CallFunction(hooks.dtype_code, "Os", dtype, name);
+    const char *use = role & PTL_ANY_TYPE ? "any"
+                      : role & PTL_TABLE  ? "table"
+                      : role & PTL_MASK   ? "mask"
+                                          : "float";
+    PyObject *number = PyObject_CallFunction(hooks.dtype_code, "Oss", dtype, name, use);
     if (!number)
         return false;
     *code = (int32_t)PyLong_AsLong(number);
@@ -98,7 +103,7 @@ bool read_dtype(PyObject *dtype, const char *name, int32_t *code)
 bool read_optional_dtype(PyObject *dtype, const char *name, int32_t *code)
 {
     *code = 0;
-    return dtype == Py_None || read_dtype(dtype, name, code);
+    return dtype == Py_None || read_dtype(dtype, name, 0, code);
 }
 
 bool check_option(PyObject *value, const char *name)
@@ -129,6 +134,20 @@ bool read_float(PyObject *number, const char *name, float *value)
     }
     *value = (float)wide;
     return true;
+}
+
+bool read_query_offset(PyObject *number, int64_t *offset)
+{
+    if (!check_option(number, "query_offset"))
+        return false;
+    if (!PyIndex_Check(number)) {
+        PyErr_Format(PyExc_TypeError, "query_offset is %R; it must be an integer", number);
+        return false;
+    }
+    *offset = PyNumber_AsSsize_t(number, NULL);
+    if (*offset == PY_SSIZE_T_MAX || *offset == PY_SSIZE_T_MIN)
+        PyErr_SetString(PyExc_ValueError, "query_offset is too far from 0");
+    return !PyErr_Occurred();
 }
 
 bool read_precision(PyObject *name, int32_t *precision)

@@ -12,6 +12,7 @@
     X(dtype_code)       \
     X(numpy_dtype)      \
     X(export_array)     \
+    X(export_table)     \
     X(new_result)       \
     X(mark_written)     \
     X(check_option)     \
@@ -41,12 +42,14 @@ bool succeeded(portile_status status);
 
 bool expect_arguments(Py_ssize_t count, Py_ssize_t expected);
 
-/* None gives 0. */
+/* Refuses a type that a tensor with this role of view.h can't have. */
+bool read_dtype(PyObject *dtype, const char *name, unsigned role, int32_t *code);
+/* A float type. None gives 0. */
 bool read_optional_dtype(PyObject *dtype, const char *name, int32_t *code);
-bool read_dtype(PyObject *dtype, const char *name, int32_t *code);
 bool check_option(PyObject *value, const char *name);
 bool read_flag(PyObject *value, const char *name, int32_t *flag);
 bool read_float(PyObject *number, const char *name, float *value);
+bool read_query_offset(PyObject *number, int64_t *offset);
 bool read_precision(PyObject *name, int32_t *precision);
 
 #endif

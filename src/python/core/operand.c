@@ -6,7 +6,7 @@
 #include "pytorch.h"
 #include "tensor.h"
 
-/* The hook knows every type, but the two commonest are worth sparing its cost. */
+/* The hook knows every type, but the commonest are worth sparing its cost. */
 static bool read_array_dtype(operand *self, PyArrayObject *array)
 {
     switch (PyArray_TYPE(array)) {
@@ -16,8 +16,15 @@ static bool read_array_dtype(operand *self, PyArrayObject *array)
     case NPY_HALF:
         self->view.dtype = PORTILE_F16;
         return true;
+    case NPY_INT32:
+        self->view.dtype = PORTILE_I32;
+        return true;
+    case NPY_BOOL:
+        self->view.dtype = PORTILE_BOOL;
+        return true;
     default:
-        return read_dtype((PyObject *)PyArray_DESCR(array), self->name, &self->view.dtype);
+        return read_dtype((PyObject *)PyArray_DESCR(array), self->name, self->role,
+                          &self->view.dtype);
     }
 }
 
@@ -105,7 +112,7 @@ static bool measure(const operand *self, extent *span)
 
 static bool describe_capsule(operand *self)
 {
-    if (!dlpack_describe(self->exported, self->name, self->is_output, &self->view, &self->first))
+    if (!dlpack_describe(self->exported, self->name, self->role, &self->view, &self->first))
         return false;
     const portile_tensor *view = &self->view;
     const int size = portile_dtype_size(view->dtype);
@@ -145,26 +152,58 @@ static bool wrap_host_memory(operand *self)
     return succeeded(portile_buffer_wrap(host, start, bytes, &self->view.buffer));
 }
 
-bool operand_open(operand *self, PyObject *given, const char *name, bool is_output)
+/* A NumPy array or a DLPack capsule. A table that isn't i32 is converted. */
+static PyObject *export(const operand *self)
 {
-    *self = (operand){.name = name, .is_output = is_output, .given = given};
-    if (PyArray_CheckExact(given))
+    const bool is_table = self->role & PTL_TABLE;
+    PyObject *capsule = export_if_plain(self->given);
+    if (capsule && (!is_table || dlpack_holds_i32(capsule)))
+        return capsule;
+    Py_XDECREF(capsule);
+    if (is_table)
+        return PyObject_CallFunction(hooks.export_table, "Os", self->given, self->name);
+    return PyObject_CallFunction(hooks.export_array, "OsO", self->given, self->name,
+                                 self->is_output ? Py_True : Py_False);
+}
+
+static bool describe(operand *self)
+{
+    PyObject *given = self->given;
+    if (PyArray_CheckExact(given) &&
+        (!(self->role & PTL_TABLE) || PyArray_TYPE((PyArrayObject *)given) == NPY_INT32))
         return describe_array(self, (PyArrayObject *)given) && wrap_host_memory(self);
     if (PyObject_TypeCheck(given, &tensor_base_type)) {
         self->device = ((tensor_object *)given)->device;
         self->view = ((tensor_object *)given)->view;
         return true;
     }
-    self->exported = export_if_plain(given);
-    if (!self->exported)
-        self->exported = PyObject_CallFunction(hooks.export_array, "OsO", given, name,
-                                               is_output ? Py_True : Py_False);
+    self->exported = export(self);
     if (!self->exported)
         return false;
     const bool described = PyArray_Check(self->exported)
                                ? describe_array(self, (PyArrayObject *)self->exported)
                                : describe_capsule(self);
     return described && wrap_host_memory(self);
+}
+
+/* The hook knows which types suit a role, and words the refusal. The usual cases are spared it. */
+static bool check_dtype(const operand *self)
+{
+    int32_t dtype = self->view.dtype;
+    const unsigned suited = dtype == PORTILE_I32 ? PTL_TABLE : PTL_MASK;
+    if (ptl_dtype_is_float(dtype) ? !(self->role & PTL_TABLE)
+                                  : self->role & (suited | PTL_ANY_TYPE))
+        return true;
+    PyObject *name = PyUnicode_FromString(ptl_dtypes[dtype].python_name);
+    const bool is_suited = name && read_dtype(name, self->name, self->role, &dtype);
+    Py_XDECREF(name);
+    return is_suited;
+}
+
+bool operand_open(operand *self, PyObject *given, const char *name, unsigned role)
+{
+    *self = (operand){.name = name, .role = role, .is_output = role & PTL_WRITTEN, .given = given};
+    return describe(self) && check_dtype(self);
 }
 
 bool operand_commit(operand *self)

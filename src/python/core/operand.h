@@ -3,9 +3,11 @@
 #define PTL_PY_OPERAND_H
 
 #include "api.h"
+#include "src/check/view.h"
 
 typedef struct operand {
     const char *name;
+    unsigned role; /* as in view.h */
     bool is_output;
     bool is_new;             /* `given` was made by this call, which holds a reference */
     PyObject *given;         /* borrowed */
@@ -18,7 +20,7 @@ typedef struct operand {
 } operand;
 
 /* operand_close must follow, whether or not this succeeds. */
-bool operand_open(operand *self, PyObject *given, const char *name, bool is_output);
+bool operand_open(operand *self, PyObject *given, const char *name, unsigned role);
 
 /* After a call has written the caller's `out`. */
 bool operand_commit(operand *self);

@@ -27,7 +27,8 @@ PyObject *py_upload(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "OO", &given, &handle))
         return NULL;
     operand source;
-    PyObject *tensor = operand_open(&source, given, "x", false) ? upload(&source, handle) : NULL;
+    PyObject *tensor =
+        operand_open(&source, given, "x", PTL_READ | PTL_ANY_TYPE) ? upload(&source, handle) : NULL;
     operand_close(&source);
     return tensor;
 }
@@ -40,8 +41,9 @@ PyObject *py_download(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     operand source = {0};
     operand target;
-    bool is_done = operand_open(&target, given, "out", true) &&
-                   operand_open(&source, tensor, "x", false) && await_events(&source, 1);
+    bool is_done = operand_open(&target, given, "out", PTL_WRITTEN | PTL_ANY_TYPE) &&
+                   operand_open(&source, tensor, "x", PTL_READ | PTL_ANY_TYPE) &&
+                   await_events(&source, 1);
     if (is_done) {
         portile_status status;
         WITHOUT_GIL(status = stage_back(&source.view, &target));
@@ -52,7 +54,7 @@ PyObject *py_download(PyObject *Py_UNUSED(module), PyObject *args)
     return is_done ? Py_NewRef(Py_None) : NULL;
 }
 
-/* Any operand's shape and type code. */
+/* The shape and type code of any operand that has a float type. */
 PyObject *py_outline(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *given = NULL;
@@ -61,7 +63,7 @@ PyObject *py_outline(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     operand array;
     PyObject *outline = NULL;
-    if (operand_open(&array, given, name, false))
+    if (operand_open(&array, given, name, PTL_READ))
         outline =
             Py_BuildValue("Ni", tuple_of(array.view.rank, array.view.shape), (int)array.view.dtype);
     operand_close(&array);

@@ -8,10 +8,12 @@ from . import (
     _events,
     _foreign,
     _recovery,
+    _tables,
     blocksparse,
     opencl,
     ops,
 )
+from ._attention import attention, merge_attention
 from ._devices import Device, devices
 from ._errors import Error
 from ._operations import add, k_cross_mm, matmul, taylor_attention
@@ -23,10 +25,12 @@ __all__ = [
     "Error",
     "Tensor",
     "add",
+    "attention",
     "blocksparse",
     "devices",
     "k_cross_mm",
     "matmul",
+    "merge_attention",
     "opencl",
     "ops",
     "softmax",
@@ -43,6 +47,7 @@ _core.set_hooks(
     dtype_code=_dtypes.dtype_code,
     numpy_dtype=_dtypes.numpy_dtype,
     export_array=_foreign.export_array,
+    export_table=_tables.export_table,
     new_result=_foreign.new_result,
     mark_written=_foreign.mark_written,
     check_option=_foreign.check_option,

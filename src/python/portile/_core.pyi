@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._devices import Device, DeviceLike
+from ._dtypes import Use
 from ._events import ArrayEvents, Uses
 from ._layout import Product
 from ._tensor import Tensor
@@ -36,9 +37,10 @@ def set_hooks(
     tensor_type: type[TensorBase],
     find_device: Callable[[DeviceLike], DeviceHandle],
     describe_device: Callable[[DeviceHandle], Device],
-    dtype_code: Callable[[object, str], int],
+    dtype_code: Callable[[object, str, Use], int],
     numpy_dtype: Callable[[int], np.dtype[Any]],
     export_array: Callable[[object, str, bool], object],
+    export_table: Callable[[object, str], object],
     new_result: Callable[[object, tuple[int, ...], int], object],
     mark_written: Callable[[object], None],
     check_option: Callable[[object, str], None],
@@ -80,6 +82,30 @@ def matmul(
 def k_cross_mm(
     k: object, v: object, out: object, device: DeviceLike, beta: object, precision: str, /
 ) -> object: ...
+def attention(
+    q: object,
+    k: object,
+    v: object,
+    mask: object,
+    sinks: object,
+    key_lengths: object,
+    page_table: object,
+    query_starts: object,
+    key_starts: object,
+    out: object,
+    return_lse: bool,
+    device: DeviceLike,
+    layouts: Mapping[DeviceHandle, LayoutHandle] | None,
+    scale: object,
+    is_causal: bool,
+    query_offset: object,
+    window: object,
+    softcap: object,
+    /,
+) -> Any: ...
+def merge_attention(
+    out_a: object, lse_a: object, out_b: object, lse_b: object, device: DeviceLike, /
+) -> tuple[Any, Any]: ...
 def taylor_attention(
     q: object,
     k: object,

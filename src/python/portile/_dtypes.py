@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -10,12 +10,21 @@ from . import _core
 
 NAMES = {code: name for code, _, name in _core.list_dtypes()}
 CODES = {name: code for code, *names in _core.list_dtypes() for name in names}
-F32, BF16 = CODES["f32"], CODES["bf16"]
+F32, F16, BF16, I32, BOOL = (CODES[name] for name in ("f32", "f16", "bf16", "i32", "bool"))
+
+# The types that an argument may have, by its use.
+Use: TypeAlias = Literal["float", "mask", "table", "any"]
+SUITED = {
+    "float": (F32, F16, BF16),
+    "mask": (F32, F16, BF16, BOOL),
+    "table": (I32,),
+    "any": tuple(NAMES),
+}
 
 
 def name_of(dtype: Any) -> str:
     if isinstance(dtype, np.dtype):
-        return str(dtype.type.__name__)
+        return str(dtype.type.__name__).removesuffix("_")  # NumPy 1 has "bool_"
     if isinstance(dtype, str) and dtype in CODES:
         return dtype
     if type(dtype).__module__ == "torch":
@@ -25,14 +34,18 @@ def name_of(dtype: Any) -> str:
     return str(dtype)
 
 
-def dtype_code(dtype: object, argument: str) -> int:
+def dtype_code(dtype: object, argument: str, use: Use) -> int:
     name = name_of(dtype)
-    if name in CODES:
+    if CODES.get(name) in SUITED[use]:
         return CODES[name]
-    *others, last = NAMES.values()
-    problem = f"{argument} is {name}, but Portile takes {', '.join(others)} and {last}"
-    if argument.endswith("dtype") or argument == "out":
-        raise TypeError(f"{problem}; use one of those")
+    choices = " or ".join(", ".join(NAMES[code] for code in SUITED[use]).rsplit(", ", 1))
+    problem = f"{argument} is {name}, but it must be {choices}"
+    if argument.endswith("dtype") or argument == "out" or use == "table":
+        raise TypeError(problem)
+    if "int" in name and use == "mask":
+        raise TypeError(f"{problem}; to keep the keys where it isn't 0, pass {argument} != 0")
+    if "int" in name and use == "any":
+        raise TypeError(f"{problem}; convert it with .astype(numpy.int32) or PyTorch's .int()")
     raise TypeError(f"{problem}; convert it with .astype(numpy.float32) or PyTorch's .float()")
 
 

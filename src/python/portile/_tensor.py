@@ -11,9 +11,9 @@ from typing import Any, Literal, NoReturn, SupportsIndex, TypeAlias, final
 
 import numpy as np
 
-from . import _core, _devices, _dtypes, _torch
+from . import _core, _devices, _dtypes, _tables, _torch
 from ._devices import Device, DeviceLike
-from ._types import Array, DType, Operand
+from ._types import Array, DType, Operand, Table
 
 Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 
@@ -75,7 +75,10 @@ class Tensor(_core.TensorBase):
         _core.wait(self._handle)
 
     def astype(self, dtype: DType) -> Tensor:
-        """A row-major copy on the same device, correctly rounded to the type."""
+        """A row-major copy on the same device, correctly rounded to the type.
+
+        Only float types convert to each other.
+        """
         copy: Tensor = _core.copy(self, None, None, dtype)
         return copy
 
@@ -168,9 +171,13 @@ class Tensor(_core.TensorBase):
                 shift += resolve_index(index, length) * stride
         return self._restride(shift, new_axes)
 
-    def __setitem__(self, key: Index | tuple[Index, ...], value: Operand | float) -> None:
-        """Copies into a view, broadcasting and converting the type."""
-        source = np.float32(value) if isinstance(value, int | float) else value
+    def __setitem__(self, key: Index | tuple[Index, ...], value: Table | float) -> None:
+        """Copies into a view, broadcasting, and converting among float or integer types."""
+        source: object = value
+        if self._dtype_code == _dtypes.I32 and not isinstance(value, Tensor):
+            source = _tables.narrow_exactly(value, "the value")
+        elif isinstance(value, int | float):
+            source = np.bool_(value) if self._dtype_code == _dtypes.BOOL else np.float32(value)
         _core.copy(source, self[key], None, None)
 
 

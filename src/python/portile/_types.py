@@ -1,5 +1,6 @@
 """Types for annotations. PyTorch's are described by their form, as it may not be installed."""
 
+from collections.abc import Sequence
 from typing import (
     Any,
     Literal,
@@ -37,6 +38,8 @@ class TorchDType(Protocol):
 
 Array: TypeAlias = NDArray[Any]
 Operand: TypeAlias = Array | np.floating[Any] | TensorBase | SupportsDLPack
+Table: TypeAlias = Operand | Sequence[SupportsIndex] | Sequence[Sequence[SupportsIndex]]
+Window: TypeAlias = Sequence[SupportsIndex | None]  # left and right
 DType: TypeAlias = "DTypeLike | TorchDType"
 Precision: TypeAlias = Literal["default", "ieee", "tf32"]
 Scale: TypeAlias = SupportsFloat
@@ -52,6 +55,17 @@ class SoftmaxOptions(TypedDict, total=False):
     is_causal: bool
     query_offset: SupportsIndex
     zero_masked_rows: bool
+
+
+class AttentionOptions(TypedDict, total=False):
+    scale: Scale | None
+    mask: Operand | None
+    is_causal: bool
+    query_offset: SupportsIndex
+    window: Window | None
+    softcap: Scale
+    sinks: Operand | None
+    key_lengths: Table | None
 
 
 class ProductOptions(TypedDict, total=False):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 from . import _core, _gradients
 from ._autograd import Needs, Recorded, differentiable
@@ -13,6 +13,7 @@ from ._operations import read_factors
 from ._softmax import run_softmax
 from ._types import (
     Array,
+    AttentionOptions,
     DType,
     Operand,
     OutT,
@@ -20,13 +21,15 @@ from ._types import (
     ProductOptions,
     Scale,
     SoftmaxOptions,
+    Table,
     TensorT,
+    Window,
 )
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["matmul", "softmax"]
+__all__ = ["attention", "matmul", "softmax"]
 
 
 def _read_options(
@@ -274,3 +277,82 @@ class softmax(_UnderLayout):  # noqa: N801
         return _gradients.softmax_backward(
             out, d_out, d_a, rel_logits, self._device, self._layouts, scale, masking
         )
+
+
+class attention(_UnderLayout):  # noqa: N801
+    """Fused attention within a layout's blocks. Absent blocks are masked, and cost nothing.
+
+    `layout` is a 0/1 array (H or 1, ceil(M / block), ceil(N / block)).
+    """
+
+    def __init__(self, layout: LayoutLike, block: SupportsIndex, device: DeviceLike = None) -> None:
+        super().__init__(layout, block, device)
+
+    def __reduce__(self) -> tuple[type[attention], tuple[object, ...]]:
+        return type(self), (self._layouts.mask, self._layouts.block, self._device)
+
+    @overload
+    def __call__(
+        self,
+        q: Operand,
+        k: Operand,
+        v: Operand,
+        *,
+        return_lse: Literal[True],
+        out: Operand | None = ...,
+        **options: Unpack[AttentionOptions],
+    ) -> tuple[Any, Any]: ...
+    @overload
+    def __call__(
+        self,
+        q: Operand,
+        k: Operand,
+        v: Operand,
+        *,
+        return_lse: Literal[False] = ...,
+        out: OutT,
+        **options: Unpack[AttentionOptions],
+    ) -> OutT: ...
+    @overload
+    def __call__(
+        self,
+        q: TensorT,
+        k: TensorT,
+        v: TensorT,
+        *,
+        return_lse: Literal[False] = ...,
+        out: None = ...,
+        **options: Unpack[AttentionOptions],
+    ) -> TensorT: ...
+    @overload
+    def __call__(
+        self,
+        q: Operand,
+        k: Operand,
+        v: Operand,
+        *,
+        return_lse: bool = ...,
+        out: Operand | None = ...,
+        **options: Unpack[AttentionOptions],
+    ) -> Any: ...
+    def __call__(
+        self,
+        q: Operand,
+        k: Operand,
+        v: Operand,
+        *,
+        scale: Scale | None = None,
+        mask: Operand | None = None,
+        is_causal: bool = False,
+        query_offset: SupportsIndex = 0,
+        window: Window | None = None,
+        softcap: Scale = 0,
+        sinks: Operand | None = None,
+        key_lengths: Table | None = None,
+        return_lse: bool = False,
+        out: Operand | None = None,
+    ) -> Any:
+        """As `portile.attention`. The options apply within the layout's blocks."""
+        inputs = q, k, v, mask, sinks, key_lengths, None, None, None
+        options = scale, is_causal, query_offset, window, softcap
+        return _core.attention(*inputs, out, return_lse, self._device, self._layouts, *options)

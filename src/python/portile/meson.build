@@ -12,6 +12,7 @@ interpreter.extension_module(
 
 package_files = [
   '__init__.py',
+  '_attention.py',
   '_autograd.py',
   '_core.pyi',
   '_devices.py',
@@ -24,6 +25,7 @@ package_files = [
   '_operations.py',
   '_recovery.py',
   '_softmax.py',
+  '_tables.py',
   '_tensor.py',
   '_torch.py',
   '_tracing.py',

@@ -33,7 +33,7 @@ def wrap_array(array: Any) -> Tensor:
     if array.queue is None:
         raise ValueError("array has no queue; pass array.with_queue(queue)")
     handle = _devices.find_device(wrap_queue(array.queue))
-    code, size = _dtypes.dtype_code(array.dtype, "array"), array.dtype.itemsize
+    code, size = _dtypes.dtype_code(array.dtype, "array", "any"), array.dtype.itemsize
     if not array.dtype.isnative or any(step % size for step in (array.offset, *array.strides)):
         raise ValueError("array's elements must be aligned, and in the host's byte order")
     if array.size == 0:

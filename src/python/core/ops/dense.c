@@ -26,6 +26,19 @@ PyObject *py_add(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t 
     return expect_arguments(count, 4) ? call_run(&(call){.kind = &add}, args) : NULL;
 }
 
+static bool check_conversion(call *self)
+{
+    const int32_t from = self->operands[0].view.dtype;
+    const int32_t to = self->result_dtype ? self->result_dtype : self->operands[1].view.dtype;
+    if (from == to || (ptl_dtype_is_float(from) && ptl_dtype_is_float(to)))
+        return true;
+    PyErr_Format(PyExc_TypeError,
+                 "Portile converts only among float types, not %s to %s; convert on the host, "
+                 "with NumPy's .astype() or PyTorch's .to()",
+                 ptl_dtypes[from].python_name, ptl_dtypes[to].python_name);
+    return false;
+}
+
 static portile_status run_copy(const call *Py_UNUSED(self), portile_device *device,
                                const portile_tensor *views)
 {
@@ -34,13 +47,15 @@ static portile_status run_copy(const call *Py_UNUSED(self), portile_device *devi
 
 PyObject *py_copy(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    static const operation copy = {.function = "portile_copy",
-                                   .tensors = {{"x", PTL_READ}, {"out", PTL_WRITTEN}},
-                                   .shape_result = shape_like_input,
-                                   .run = run_copy};
+    static const operation copy = {
+        .function = "portile_copy",
+        .tensors = {{"x", PTL_READ | PTL_ANY_TYPE}, {"out", PTL_WRITTEN | PTL_ANY_TYPE}},
+        .prepare = check_conversion,
+        .shape_result = shape_like_input,
+        .run = run_copy};
     call request = {.kind = &copy};
     if (!expect_arguments(count, 4) ||
-        (args[1] == Py_None && !read_dtype(args[3], "dtype", &request.result_dtype)))
+        (args[1] == Py_None && !read_dtype(args[3], "dtype", PTL_ANY_TYPE, &request.result_dtype)))
         return NULL;
     return call_run(&request, args);
 }

@@ -42,20 +42,6 @@ static portile_status run_backward(const call *self, portile_device *device,
                                                 &views[2], d_rel_logits, &rows->options);
 }
 
-static bool read_query_offset(PyObject *number, int64_t *offset)
-{
-    if (!check_option(number, "query_offset"))
-        return false;
-    if (!PyIndex_Check(number)) {
-        PyErr_Format(PyExc_TypeError, "query_offset is %R; it must be an integer", number);
-        return false;
-    }
-    *offset = PyNumber_AsSsize_t(number, NULL);
-    if (*offset == PY_SSIZE_T_MAX || *offset == PY_SSIZE_T_MIN)
-        PyErr_SetString(PyExc_ValueError, "query_offset is too far from 0");
-    return !PyErr_Occurred();
-}
-
 static bool read_masking(PyObject *masking, portile_softmax_options *options)
 {
     PyObject *is_causal, *offset, *zero_masked_rows;
