@@ -5,9 +5,9 @@
 
 #include <portile/opencl.h>
 
-enum { KV_HEADS = 2, GROUP = 4, CAPACITY = 512, FILLED = 300 };
+enum { KV_HEADS = 2, GROUP = 4, HEADS = KV_HEADS * GROUP, CAPACITY = 512, FILLED = 300 };
 
-static float queries[KV_HEADS][GROUP][HEAD_SIZE], result[KV_HEADS][GROUP][HEAD_SIZE];
+static float queries[HEADS][HEAD_SIZE], result[HEADS][HEAD_SIZE];
 static float keys[CAPACITY][KV_HEADS][HEAD_SIZE], values[CAPACITY][KV_HEADS][HEAD_SIZE];
 
 static void must_cl(cl_int code)
@@ -39,60 +39,49 @@ static cl_mem make_memory(cl_context context, void *data, size_t bytes)
     return memory;
 }
 
-static portile_tensor wrap(portile_device *device, cl_mem memory, const int64_t shape[3])
+static portile_tensor wrap(portile_device *device, cl_mem memory, const int64_t shape[4])
 {
     portile_buffer *buffer;
     portile_tensor tensor;
     must(portile_cl_wrap_buffer(device, memory, &buffer));
-    must(portile_tensor_view(buffer, PORTILE_F32, 0, 3, shape, NULL, &tensor));
+    must(portile_tensor_view(buffer, PORTILE_F32, 0, 4, shape, NULL, &tensor));
     return tensor;
 }
 
-/* The cache's filled tokens, seen as (KV_HEADS, FILLED, HEAD_SIZE). */
+/* The cache's filled tokens, seen as (1, KV_HEADS, FILLED, HEAD_SIZE). */
 static portile_tensor wrap_cache(portile_device *device, cl_mem memory)
 {
-    portile_tensor cache = wrap(device, memory, (int64_t[]){CAPACITY, KV_HEADS, HEAD_SIZE});
-    must(portile_tensor_slice(&cache, 0, 0, FILLED, 1, &cache));
-    must(portile_tensor_transpose(&cache, 0, 1, &cache));
+    portile_tensor cache = wrap(device, memory, (int64_t[]){1, CAPACITY, KV_HEADS, HEAD_SIZE});
+    must(portile_tensor_slice(&cache, 1, 0, FILLED, 1, &cache));
+    must(portile_tensor_transpose(&cache, 1, 2, &cache));
     return cache;
 }
 
 enum { Q, K, V, OUT, BUFFERS };
 
-/* The heads of a group are the rows of one product, so they read their keys and values once. */
 static void enqueue_step(portile_device *device, const cl_mem memory[BUFFERS])
 {
-    const portile_tensor q = wrap(device, memory[Q], (int64_t[]){KV_HEADS, GROUP, HEAD_SIZE});
-    const portile_tensor out = wrap(device, memory[OUT], q.shape);
-    const portile_tensor v = wrap_cache(device, memory[V]);
+    portile_tensor q = wrap(device, memory[Q], (int64_t[]){1, HEADS, 1, HEAD_SIZE});
     portile_tensor k = wrap_cache(device, memory[K]);
-    portile_tensor weights;
-    must(portile_tensor_transpose(&k, -1, -2, &k));
-    must(portile_tensor_create(device, PORTILE_F32, 3, (int64_t[]){KV_HEADS, GROUP, FILLED}, NULL,
-                               &weights));
-
-    portile_softmax_options softmax = PORTILE_SOFTMAX_OPTIONS_INIT;
-    softmax.scale = 1 / sqrtf(HEAD_SIZE);
-    must(portile_matmul(device, &q, &k, &weights, NULL));
-    must(portile_softmax(device, &weights, &weights, &softmax));
-    must(portile_matmul(device, &weights, &v, &out, NULL));
+    portile_tensor v = wrap_cache(device, memory[V]);
+    portile_tensor out = wrap(device, memory[OUT], q.shape);
+    must(portile_attention(device, &q, &k, &v, &out, NULL, NULL));
 
     /* Queued work keeps what it needs. */
-    portile_buffer *const buffers[] = {q.buffer, k.buffer, v.buffer, out.buffer, weights.buffer};
-    for (size_t i = 0; i < sizeof buffers / sizeof buffers[0]; i++)
-        portile_buffer_release(buffers[i]);
+    portile_tensor_release(&q);
+    portile_tensor_release(&k);
+    portile_tensor_release(&v);
+    portile_tensor_release(&out);
 }
 
 static int check_result(void)
 {
     int mismatches = 0;
-    for (int head = 0; head < KV_HEADS; head++) {
-        for (int member = 0; member < GROUP; member++) {
-            reference sums = {0};
-            for (int n = 0; n < FILLED; n++)
-                attend(&sums, queries[head][member], keys[n][head], values[n][head]);
-            mismatches += count_mismatches(&sums, result[head][member]);
-        }
+    for (int head = 0; head < HEADS; head++) {
+        reference sums = {0};
+        for (int n = 0; n < FILLED; n++)
+            attend(&sums, queries[head], keys[n][head / GROUP], values[n][head / GROUP]);
+        mismatches += count_mismatches(&sums, result[head]);
     }
     printf("%d values differ from attention in plain C\n", mismatches);
     return mismatches == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

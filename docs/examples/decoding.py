@@ -19,11 +19,8 @@ result = pyopencl.array.empty_like(arrays[-1])
 
 cache, entry, query, out = map(portile.opencl.wrap_array, (*arrays, result))
 cache[:, position] = entry
-keys, values = cache[:, : position + 1].swapaxes(1, 2)
-# The heads of a group are the rows of one product, so each key is read once.
-weights = portile.matmul(query.reshape(kv_heads, group, size), keys.mT)
-portile.softmax(weights, scale=scale, out=weights)
-portile.matmul(weights, values, out=out.reshape(kv_heads, group, size))
+keys, values = cache[:, None, : position + 1].swapaxes(2, 3)  # (1, kv_heads, tokens, size)
+portile.attention(query[None, :, None], keys, values, out=out[None, :, None])
 answer = result.get()  # on the same queue, so it follows Portile's work
 
 host_cache[:, position] = host_entry

@@ -30,7 +30,10 @@ int main(void)
     const portile_tensor k = make_dense(&attention, keys);
     const portile_tensor v = make_dense(&attention, values);
     const portile_tensor out = make_dense(&attention, NULL);
-    forward(&attention, &q, &k, &v, &out);
+    portile_attention_options options = PORTILE_ATTENTION_OPTIONS_INIT;
+    options.is_causal = 1;
+    must(portile_blocksparse_attention(attention.device, attention.layout, &q, &k, &v, &out, NULL,
+                                       &options));
     must(portile_tensor_read(&out, result, sizeof result));
 
     portile_buffer_release(q.buffer);

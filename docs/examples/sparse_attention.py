@@ -1,4 +1,4 @@
-"""Causal attention over a sliding window and a global block, with no trip to the host inside."""
+"""Causal attention over a sliding window and a global block, in one call on the device."""
 
 import numpy as np
 import portile
@@ -8,15 +8,11 @@ scale = size**-0.5
 rows, cols = np.indices((tokens // block, tokens // block))
 layout = (cols <= rows) & ((rows - cols < window) | (cols == 0))  # one layout for all heads
 
-score = portile.blocksparse.matmul(layout, block, "sdd", trans_b=True)
-normalise = portile.blocksparse.softmax(layout, block)
-mix = portile.blocksparse.matmul(layout, block, "dsd")
+attend = portile.blocksparse.attention(layout, block)
 
 host = np.random.default_rng(0).standard_normal((3, batch, heads, tokens, size), np.float32)
 q, k, v = portile.to_device(host)
-weights = score(q, k)
-normalise(weights, scale=scale, is_causal=True, out=weights)
-result = mix(weights, v)
+result = attend(q, k, v, is_causal=True)
 
 exact_q, exact_k, exact_v = host.astype(np.float64)
 is_seen = np.tril(layout.repeat(block, 0).repeat(block, 1))
