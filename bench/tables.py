@@ -8,7 +8,8 @@ A comment above each table says what it holds: the columns' titles, and then the
 
 A line of rows names a file and its workloads, either of which may be a glob. A precision other than
 the default follows a slash, and any text after "=" fills the first cells. A comment that reads
-`<!-- runs: FILES -->` gets a table of those files' hardware and peers.
+`<!-- runs: FILES -->` gets a table of those files' hardware and peers. COLUMNS has the titles, apart
+from those of a peer's own columns.
 """
 
 import json
@@ -29,6 +30,10 @@ PEERS = {
     "clblast": "CLBlast",
     "cblas": "OpenBLAS",
     "pytorch": "PyTorch",
+    "cudnn": "cuDNN",
+    "flash-attn-2": "FlashAttention-2",
+    "efficient": "memory-efficient",
+    "flex-attn": "FlexAttention",
     "numpy": "NumPy",
     "bare-kernel": "bare launch",
 }
@@ -60,9 +65,13 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
+def bandwidth(row: Row) -> str:
+    return f"{figure(row['bytes'] / row['ms'] / 1e6)} GB/s"
+
+
 def rate(row: Row) -> str:
     if row["flops"] <= row["bytes"]:
-        return f"{figure(row['bytes'] / row['ms'] / 1e6)} GB/s"
+        return bandwidth(row)
     giga = row["flops"] / row["ms"] / 1e6
     return f"{figure(giga / 1e3)} TFLOP/s" if giga >= 1e3 else f"{figure(giga)} GFLOP/s"
 
@@ -81,6 +90,14 @@ def beside(case: Case) -> str:
     return ", ".join(same) or f"{ratio(case, row)}{TIMES} {other} {name}"
 
 
+def beside_the_best(case: Case) -> str:
+    """The fastest peer that did the same work, or else in brackets the fastest of the others."""
+    if not case.peers:
+        return ""
+    best = min(case.peers.values(), key=lambda row: (not row["same_work"], row["ms"]))
+    return ratio(case, best) if best["same_work"] else f"[{ratio(case, best)}]"
+
+
 def share_of_add(case: Case) -> str:
     add = next(row for row in case.run if row["workload"] == "add-large")
     return f"{case.ours['bytes'] / case.ours['ms'] / (add['bytes'] / add['ms']):.2f}"
@@ -88,11 +105,15 @@ def share_of_add(case: Case) -> str:
 
 COLUMNS: dict[str, Callable[[Case], str]] = {
     "Workload": lambda case: f"`{case.name}".replace("/", "`, ").removesuffix(", default"),
+    "Shape": lambda case: case.ours["shape"],
+    "Type": lambda case: case.ours["dtype"],
     "Unit": lambda case: f"`{case.ours['kernel'].split()[0]}`",
     "ms": lambda case: figure(case.ours["ms"]),
     "Rate": lambda case: rate(case.ours),
+    "Bandwidth": lambda case: bandwidth(case.ours),
     "Error": lambda case: f"{case.ours['rel_error']:.1e}".replace("e-0", "e-"),
     "Beside": beside,
+    f"{TIMES} best": beside_the_best,
     "Share of `add-large`": share_of_add,
 }
 
