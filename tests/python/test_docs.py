@@ -3,7 +3,14 @@ import re
 import pytest
 from support import ROOT, run_code, run_python
 
-EXAMPLES = ["attention_gemm", "blocksparse", "elementwise", "k_cross_mm", "paged_cache", "sparse_attention"]
+EXAMPLES = [
+    "attention_gemm",
+    "blocksparse",
+    "elementwise",
+    "k_cross_mm",
+    "paged_cache",
+    "sparse_attention",
+]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -13,6 +13,7 @@ import portile
 import pytest
 from attention_reference import assert_near, assert_pair_near, normal, reference
 from support import DTYPES, assert_same
+from test_arrays import Producer
 
 Z, H, M, N, D = 2, 4, 37, 70, 64
 Q, K, V = normal(Z, H, M, D), normal(Z, 2, N, D), normal(Z, 2, N, D, seed=1)
@@ -116,11 +117,6 @@ def test_a_broadcast_mask_is_not_expanded():
 PAGES = normal(2, 9, 2, 5, D)
 PAGED = {"page_table": [[7, 2, 4, 0], [8, 1, 1, 3]], "key_lengths": [18, 7]}
 PACKED = {"query_starts": [0, 5, 5, 30, M], "key_starts": [0, 20, 22, 22, N]}
-
-
-class Producer:
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
 TABLE_FORMS = {
