@@ -8,8 +8,8 @@ A comment above each table says what it holds: the columns' titles, and then the
 
 A line of rows names a file and its workloads, either of which may be a glob. A precision other than
 the default follows a slash, and any text after "=" fills the first cells. A comment that reads
-`<!-- runs: FILES -->` gets a table of those files' hardware and peers. COLUMNS has the titles, apart
-from those of a peer's own columns.
+`<!-- runs: FILES -->` gets a table of those files' hardware and peers. The titles are in COLUMNS
+and cell().
 """
 
 import json

@@ -93,7 +93,7 @@ def run(options: argparse.Namespace) -> int:
     cases = list_cases(bench_command(options) + sizes_for)
     if options.list:
         for case in cases:
-            print(f"{case.workload:16} {case.work.dtype:5} {case.work.shape}")
+            print(f"{case.workload:24} {case.work.dtype:5} {case.work.shape}")
         return 0
     if options.output and (options.output.exists() or not options.output.parent.is_dir()):
         raise ValueError(f"{options.output} must be a new file in a folder that exists")

@@ -37,10 +37,22 @@ def describe_device(device: torch.device) -> dict[str, Any]:
     return record
 
 
+def cudnn_version() -> str:
+    backend: Any = torch.backends.cudnn
+    try:
+        number = backend.version() or 0
+    except RuntimeError:  # it isn't the one that PyTorch was built for
+        return ""
+    major, rest = divmod(number, 10000 if number >= 90000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}" if number else ""
+
+
 def new_document(device: torch.device) -> Document:
     versions = {"pytorch": str(torch.__version__)}
     if device.type == "cpu":
         versions["numpy"] = np.__version__
+    elif number := cudnn_version():
+        versions["cudnn"] = number
     machine = {
         "cpu": cpu_name(),
         "cpu_count": os.cpu_count(),
@@ -105,7 +117,7 @@ def format_table(document: Document) -> str:
             [row["workload"], row["shape"], row["dtype"], row["implementation"], time_cell(row)]
             for row in peers
         ]
-        notes = ["A block-sparse workload is run as the dense operation."]
+        notes = ["A block-sparse workload is run as the dense operation, except by FlexAttention."]
     notes += [
         f"{'*' * is_timed(row)}{row['implementation']}, {row['workload']}: {row['note']}"
         for row in rows

@@ -1,25 +1,16 @@
 """How PyTorch and NumPy run each operation, and the f64 values that they are held to."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
+import attention
 import numpy as np
 import torch
 from operands import OperandSet
+from peer import Peer, Sample, spread
 from taylor import TaylorAttention
 from workloads import Work
-
-Sample = tuple[torch.Tensor, torch.Tensor]  # some elements of a result, and their exact values
-
-
-@dataclass(frozen=True)
-class Peer:
-    name: str
-    kernel: str
-    call: Callable[..., object]  # takes the inputs, and out=
-    sets: Sequence[tuple[Any, ...]]  # the operands, in the form that `call` takes
 
 
 def require_full_accuracy() -> None:
@@ -27,12 +18,6 @@ def require_full_accuracy() -> None:
     torch.set_float32_matmul_precision("highest")
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-
-
-def spread(length: int, wanted: int, device: torch.device) -> torch.Tensor:
-    """Evenly spaced indices, with both ends, as edges are where kernels go wrong."""
-    count = min(length, wanted)
-    return torch.tensor([i * (length - 1) // max(count - 1, 1) for i in range(count)]).to(device)
 
 
 # ---- Add ----
@@ -90,7 +75,7 @@ def stored_pairs(work: Work, sets: list[OperandSet]) -> list[Peer]:
     return [Peer("pytorch", "stored pairs, torch.matmul", call, sets)]
 
 
-def bytes_of_pairs(work: Work) -> int:
+def bytes_of_pairs(work: Work, device: torch.device) -> int:
     """Both gathered factors and their product are alive at once."""
     k, _, out = work.operands
     return 3 * 4 * math.prod(k.shape[:-1]) * out.shape[-2]
@@ -140,7 +125,7 @@ def sample_softmax(work: Work, operands: OperandSet) -> Sample:
 # ---- Whole layers ----
 
 
-def fused_attention(work: Work, sets: list[OperandSet]) -> list[Peer]:
+def dense_layer(work: Work, sets: list[OperandSet]) -> list[Peer]:
     routine = torch.nn.functional.scaled_dot_product_attention
 
     def call(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor) -> None:
@@ -165,7 +150,7 @@ def stored_features(work: Work, sets: list[OperandSet]) -> list[Peer]:
     ]
 
 
-def bytes_of_features(work: Work) -> int:
+def bytes_of_features(work: Work, device: torch.device) -> int:
     heads, tokens, d = work.operands[0].shape
     return 4 * heads * tokens * (2 * d**2 + 12 * work.operands[-1].shape[-1])
 
@@ -188,7 +173,11 @@ class Operation:
     peers: Callable[[Work, list[OperandSet]], list[Peer]]
     sample: Callable[[Work, OperandSet], Sample]
     # A bound on what PyTorch holds during a call, beyond the operands.
-    temporary_bytes: Callable[[Work], int] = lambda work: 0
+    temporary_bytes: Callable[[Work, torch.device], int] = lambda work, device: 0
+    # On the relative Frobenius error, by the result's type.
+    bounds: dict[str, float] = field(
+        default_factory=lambda: {"f32": 5e-6, "f16": 3e-4, "bf16": 2.4e-3}
+    )
 
 
 OPERATIONS = {
@@ -197,6 +186,10 @@ OPERATIONS = {
     "k_cross_mm": Operation(stored_pairs, sample_gemm, bytes_of_pairs),
     "softmax": Operation(softmax, sample_softmax),
     "softmax_backward": Operation(softmax_backward, sample_softmax),
-    "attention": Operation(fused_attention, sample_layer),
+    "attention": Operation(dense_layer, sample_layer),
+    "fused_attention": Operation(attention.dense, attention.sample, bounds=attention.ERROR_BOUNDS),
+    "sparse_attention": Operation(
+        attention.sparse, attention.sample, attention.bytes_of_mask, attention.ERROR_BOUNDS
+    ),
     "taylor_attention": Operation(stored_features, sample_layer, bytes_of_features),
 }

@@ -3,11 +3,13 @@
 import itertools
 import math
 import time
+import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from operands import OperandSet
-from peers import Peer
+from peer import Peer
 
 GPU_BURST_MS, CPU_BURST_MS = 10, 40
 GPU_PAUSE_S, IDLE_PROBE_S = 0.015, 0.010
@@ -49,12 +51,14 @@ class Measurement:
     def run_burst(self, calls: int) -> float:
         """Milliseconds a call, up to the final wait."""
         call = self.peer.call
-        start = time.perf_counter()
-        for inputs, out in itertools.islice(self.rotation, calls):
-            call(*inputs, out=out)
-        self.wait()
+        with self.peer.setting():
+            start = time.perf_counter()
+            for inputs, out in itertools.islice(self.rotation, calls):
+                call(*inputs, out=out)
+            self.wait()
+            seconds = time.perf_counter() - start
         self.calls_made += calls
-        return (time.perf_counter() - start) * 1e3 / calls
+        return seconds * 1e3 / calls
 
     def warm_up(self) -> float:
         """Chooses the length of a burst, and returns a first estimate of one call."""
@@ -82,15 +86,33 @@ class Measurement:
         return tuple(map(torch.as_tensor, self.peer.sets[self.set_of_call(self.calls_made - 1)]))
 
 
+class Failure(NamedTuple):
+    peer: Peer
+    error: Exception
+    warnings: list[str]
+
+
 def time_peers(
     peers: list[Peer], device: torch.device, hand_over: HandOver | None
-) -> list[Measurement]:
+) -> list[Measurement | Failure]:
+    """One outcome for each name. A peer that fails in its warm-up costs the others nothing."""
     fastest: dict[str, tuple[float, Measurement]] = {}
+    outcomes: dict[str, Measurement | Failure] = {}
     for peer in peers:
         measurement = Measurement(peer, device)
-        call_ms = measurement.warm_up()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                call_ms = measurement.warm_up()
+            except Exception as error:
+                texts = [str(warning.message) for warning in caught]
+                outcomes.setdefault(peer.name, Failure(peer, error, texts))
+                continue
         if peer.name not in fastest or call_ms < fastest[peer.name][0]:
             fastest[peer.name] = call_ms, measurement
+            outcomes[peer.name] = measurement
+    if not fastest:
+        return list(outcomes.values())
     measurements = [measurement for _, measurement in fastest.values()]
     slowest_ms = max(call_ms for call_ms, _ in fastest.values())
     rounds = 3 if slowest_ms > 500 else 15 if device.type == "cpu" and slowest_ms < 200 else 7
@@ -102,4 +124,4 @@ def time_peers(
             hand_over(number / rounds)
         for measurement in measurements:
             measurement.run_round(is_last=number == rounds)
-    return measurements
+    return list(outcomes.values())

@@ -2,13 +2,13 @@
 
 import json
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Operand:
-    shape: tuple[int, ...]  # with the batch and the heads as one axis, or none if that has length 1
+    shape: tuple[int, ...]
     dtype: str
     is_transposed: bool  # in memory
 
@@ -23,6 +23,12 @@ class Work:
     alpha: float
     is_causal: bool
     operands: list[Operand]  # the inputs, and then the result
+    # Only for fused attention. Both lists of values are in row-major order.
+    mask: tuple[int, ...] = ()
+    mask_shape: tuple[int, ...] = ()
+    layout: str = ""  # a digit for each block
+    block: int = 0
+    is_paged: bool = False  # `operands` then has the same keys, contiguous
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Case:
 
 
 def read_operand(tensor: dict[str, Any]) -> Operand:
+    """With the batch and the heads as one axis, or none if that has length 1."""
     shape = tensor["shape"]
     if len(shape) == 4:
         batch = shape[0] * shape[1]
@@ -41,11 +48,31 @@ def read_operand(tensor: dict[str, Any]) -> Operand:
     return Operand(tuple(shape), tensor["dtype"], tensor["transposed"])
 
 
+def with_attention(chosen: Work, listed: dict[str, Any]) -> Work:
+    shapes = {tensor["name"]: tuple(tensor["shape"]) for tensor in listed["tensors"]}
+    if "page_table" in shapes:
+        sequences, pages = shapes["page_table"]
+        for name in "kv":
+            _, heads, page_size, width = shapes[name]
+            shapes[name] = sequences, heads, pages * page_size, width
+    return replace(
+        chosen,
+        operands=[Operand(shapes[name], chosen.dtype, False) for name in ("q", "k", "v", "out")],
+        mask=tuple(listed.get("mask", ())),
+        mask_shape=shapes.get("mask", ()),
+        layout=listed.get("layout", ""),
+        block=listed.get("block", 0),
+        is_paged="page_table" in shapes,
+    )
+
+
 def read_case(listed: dict[str, Any]) -> Case:
     work = listed.get("dense", listed)
     keys = "operation", "dtype", "shape", "flops", "bytes", "alpha", "is_causal"
     operands = [read_operand(tensor) for tensor in work["tensors"]]
     chosen = Work(**{key: work[key] for key in keys}, operands=operands)
+    if chosen.operation in ("fused_attention", "sparse_attention"):
+        chosen = with_attention(chosen, work)
     return Case(listed["workload"], listed["size"], chosen, "dense" in listed)
 
 
