@@ -1,7 +1,7 @@
 """portile.attention, its block-sparse form and merge_attention, against float64.
 
-The C sweep has the many shapes. These tests keep to one width where they can, since each new one
-compiles a kernel.
+The C sweep has the many shapes. A new width, mask type or tile compiles an OpenCL kernel, so some
+cases run only on `cpu`.
 """
 
 import pickle
@@ -49,7 +49,12 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+def on_devices(name, values, cpu_only):
+    cases = [("cpu", x) for x in values] + [("opencl", x) for x in values if x not in cpu_only]
+    return pytest.mark.parametrize(("device", name), cases, indirect=["device"])
+
+
+@on_devices("name", OPTIONS, cpu_only=["softcap", "bfloat16 mask", "all"])
 def test_options(device, name):
     got = portile.attention(Q, K, V, **OPTIONS[name], return_lse=True, device=device)
     assert type(got) is tuple
@@ -95,8 +100,8 @@ def test_empty_results(device, axis):
     assert (out.shape, lse.shape) == (q.shape, q.shape[:3])
 
 
-def test_no_keys(device):
-    out, lse = portile.attention(Q, K[:, :, :0], V[:, :, :0], return_lse=True, device=device)
+def test_no_keys():
+    out, lse = portile.attention(Q, K[:, :, :0], V[:, :, :0], return_lse=True, device="cpu")
     assert_same(out, np.zeros_like(Q))
     assert_same(lse, np.full((Z, H, M), -np.inf))
 
@@ -206,11 +211,7 @@ def test_a_start_past_int32_stays_past_the_end():
 # ---- Small inputs that broke similar libraries ----
 
 
-@pytest.fixture(params=[1, 64, 128])
-def width(request, device):
-    if device != "cpu" and request.param != D:
-        pytest.skip("the C sweep has the other widths on OpenCL")
-    return request.param
+at_each_width = on_devices("width", [1, 64, 128], cpu_only=[1, 128])
 
 
 @pytest.fixture
@@ -228,24 +229,29 @@ def mean_of_seen(device, width):
     return run
 
 
+@at_each_width
 def test_unused_slots_do_not_leak(mean_of_seen):
     assert mean_of_seen(1, [1, 3] + [np.nan] * 14, page_table=[[0]], key_lengths=[2]) == [2]
 
 
+@at_each_width
 def test_empty_sequences(mean_of_seen):
     tables = {"query_starts": [0, 0, 1, 2], "key_starts": [0, 2, 4, 4]}
     assert mean_of_seen(2, [5, 7, 1, 3], **tables) == [2, 0]
 
 
+@at_each_width
 def test_causal_with_other_lengths(mean_of_seen):
     assert mean_of_seen(2, [1, 2, 3, 4, 5], is_causal=True, query_offset=3) == [2.5, 3]
     assert mean_of_seen(3, [1, 3], is_causal=True, query_offset=-1) == [0, 1, 2]
 
 
+@at_each_width
 def test_a_finite_mask_masks_nothing(mean_of_seen):
     assert mean_of_seen(1, [1, 3], mask=np.full(2, np.finfo(np.float32).min)) == [2]
 
 
+@at_each_width
 def test_first_tiles_all_masked(mean_of_seen):
     mask = np.where(np.arange(600) < 590, -np.inf, 0).astype(np.float32)
     assert mean_of_seen(600, range(600), mask=mask) == [594.5] * 600
@@ -266,7 +272,7 @@ def test_a_page_past_32_bits_of_offset(tmp_path, width):
 # ---- Under a layout ----
 
 
-@pytest.mark.parametrize("name", ["plain", "causal at the end", "lengths", "all"])
+@on_devices("name", ["plain", "causal at the end", "lengths", "all"], cpu_only=["all"])
 @pytest.mark.parametrize("heads", [1, H])
 def test_blocksparse(device, heads, name):
     layout = normal(heads, 3, 5) > 0

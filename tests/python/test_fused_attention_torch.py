@@ -6,7 +6,7 @@ from attention_reference import normal
 
 torch = pytest.importorskip("torch")
 
-Q, K, V = (torch.from_numpy(normal(2, 4, n, 64, seed=n + i)) for i, n in enumerate((37, 70, 70)))
+Q, (K, V) = torch.from_numpy(normal(2, 4, 37, 64)), torch.from_numpy(normal(2, 2, 2, 70, 64))
 MASK = torch.from_numpy(normal(2, 1, 37, 70))
 BOUNDS = {torch.float32: 5e-6, torch.float16: 4.5e-4, torch.bfloat16: 3.6e-3}
 
@@ -37,8 +37,8 @@ def test_beside_pytorch(device, options):
 
 
 @pytest.mark.parametrize("dtype", BOUNDS)
-def test_grouped_heads_in_each_type(dtype):
-    q, k, v = (x.to(dtype) for x in (Q, K[:, :2], V[:, :2]))
+def test_each_type(dtype):
+    q, k, v = (x.to(dtype) for x in (Q, K, V))
     out, lse = portile.attention(q, k, v, is_causal=True, return_lse=True, device="cpu")
     assert_matches(out, q, k, v, is_causal=True)
     assert (lse.dtype, lse.shape) == (torch.float32, q.shape[:3])
