@@ -58,7 +58,8 @@ static void write_programs(const ptl_cl_hardware *hardware)
     }
     attention_programs(&target);
     for (int i = 0; i < op_count; i++)
-        op_list[i]->programs(&target);
+        if (op_list[i]->programs)
+            op_list[i]->programs(&target);
 }
 
 int main(int count, char **arguments)
