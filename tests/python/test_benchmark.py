@@ -62,3 +62,51 @@ def test_the_two_sides_alternate(command):
         runpy.run_path({str(SCRIPT / "__main__.py")!r}, run_name="__main__")
     """)
     assert order.count("<>") >= 3
+
+
+def test_attention_is_held_to_its_mask_pages_and_layout(command):
+    names = [f"attention-{name}" for name in ("d64-causal", "padded", "decode-paged", "sparse-b32")]
+    listing = json.dumps(
+        [command, "bench", "--size=small", *(f"--workload={name}" for name in names)]
+    )
+    printed = run_code(f"""
+        import json, sys, torch
+        sys.path.insert(0, {str(SCRIPT)!r})
+        import operands, peers, workloads
+
+        for case in workloads.list_cases({listing}):
+            operation = peers.OPERATIONS[case.work.operation]
+            sets = operands.make_sets(case.work, torch.device("cpu"))
+            for peer in operation.peers(case.work, sets):
+                *inputs, out = peer.sets[0]
+                with peer.setting():
+                    peer.call(*inputs, out=out)
+                got, exact = operation.sample(case.work, peer.sets[0])
+                print(case.workload, float((got - exact).norm() / exact.norm()))
+    """)
+    errors = [line.split() for line in printed.splitlines()]
+    assert {name for name, _ in errors} == set(names)
+    assert all(0 < float(error) < 5e-3 for _, error in errors)
+
+
+def test_a_peer_that_refuses_or_fails_loses_only_its_own_row(command):
+    printed = run_code(f"""
+        import json, sys, torch
+        from dataclasses import replace
+        sys.path.insert(0, {str(SCRIPT)!r})
+        import attention, peers, run, workloads
+
+        def three_peers(work, sets):
+            (good,) = attention.dense(work, sets)
+            absent = replace(good, name="cudnn", setting=lambda: attention.only("CUDNN_ATTENTION"))
+            return [absent, replace(good, name="broken", call=lambda *_, out: 1 / 0), good]
+
+        operations = peers.OPERATIONS
+        operations["fused_attention"] = replace(operations["fused_attention"], peers=three_peers)
+        command = [{command!r}, "bench", "--size=small", "--workload=attention-cpu-f32"]
+        print(json.dumps(run.run_case(*workloads.list_cases(command), torch.device("cpu"))))
+    """)
+    rows = json.loads(printed)
+    statuses = {row["implementation"]: row["status"] for row in rows}
+    assert statuses == {"cudnn": "refused", "broken": "failed", "pytorch": "ok"}
+    assert rows[1]["note"] == "division by zero"

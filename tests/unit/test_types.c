@@ -161,8 +161,7 @@ LOOP_TEST(no_operation_takes_them_for_floats, COUNT(dtypes))
         op_call sample = make_sample(device, op_list[index]);
         for (int i = 0; i < OP_MAX_TENSORS; i++) {
             const op_argument *argument = &sample.op->tensors[i];
-            if (!sample.owned[i] || argument->dtype == dtypes[_i] ||
-                (dtypes[_i] == PORTILE_BOOL && strstr(argument->name, "mask")))
+            if (!sample.owned[i] || argument->dtype == dtypes[_i])
                 continue;
             op_call call = sample;
             call.tensors[i].dtype = dtypes[_i];
