@@ -86,13 +86,19 @@ bool succeeded(portile_status status)
     return status == PORTILE_OK;
 }
 
+/* As _dtypes.py names it. */
+static const char *use_of(unsigned role)
+{
+    if (role & PTL_ANY_TYPE)
+        return "any";
+    if (role & PTL_TABLE)
+        return "table";
+    return role & PTL_MASK ? "mask" : "float";
+}
+
 bool read_dtype(PyObject *dtype, const char *name, unsigned role, int32_t *code)
 {
-    const char *use = role & PTL_ANY_TYPE ? "any"
-                      : role & PTL_TABLE  ? "table"
-                      : role & PTL_MASK   ? "mask"
-                                          : "float";
-    PyObject *number = PyObject_CallFunction(hooks.dtype_code, "Oss", dtype, name, use);
+    PyObject *number = PyObject_CallFunction(hooks.dtype_code, "Oss", dtype, name, use_of(role));
     if (!number)
         return false;
     *code = (int32_t)PyLong_AsLong(number);
