@@ -12,6 +12,7 @@ ops_sources = files(
   'gemm/values.c',
   'gemm/verify.c',
   # The operations.
+  'attention_programs.c',
   'attention.c',
   'attention_cases.c',
   'attention_generate.c',
@@ -20,7 +21,6 @@ ops_sources = files(
   'attention_reference.c',
   'attention_share.c',
   'attention_trial.c',
-  'attention_programs.c',
   'blocksparse.c',
   'blocksparse_backward_cases.c',
   'blocksparse_cases.c',
