@@ -3,7 +3,6 @@ library_sources += files(
   'attention/block.c',
   'attention/keys.c',
   'attention/merge.c',
-  'attention/nonfinite.c',
   'attention/sequence.c',
   'attention/state.c',
   'attention/visibility.c',

@@ -1,7 +1,7 @@
 #include "cpu/attention/block.h"
 
-#include "cpu/attention/nonfinite.h"
 #include "cpu/attention/state.h"
+#include "cpu/attention/visibility.h"
 
 #include <math.h>
 
@@ -128,26 +128,25 @@ static void clear_sums(const task *t)
 
 static void run_step(task *t, int row)
 {
+    const ptl_cpu_attention_kernels *kernels = &t->worker->unit->attention;
     float *bases = PART(t, bases) + row;
     float *sums = PART(t, sums) + row;
     t->form->score(&t->step);
-    t->worker->unit->attention.make_logits(&t->step, &t->visibility.rule, bases, sums);
+    kernels->make_logits(&t->step, &t->visibility.rule, bases, sums);
     t->form->weigh(&t->step, bases, sums);
     t->form->add_values(&t->step);
-    if (t->nonfinite.is_found) {
-        const ptl_cpu_view acc = view_of_acc(t);
-        ptl_cpu_add_nonfinite(&t->nonfinite, &t->visibility, &t->step, &acc);
-    }
+    if (t->nonfinite.is_found)
+        kernels->add_nonfinite(&t->step, &t->visibility.rule, &t->nonfinite, t->is_flat);
 }
 
 static void prepare_tile(task *t, ptl_cpu_key_tile *tile)
 {
-    const ptl_attention *problem = t->block->problem;
-    char *staged_v = (char *)PART(t, staged_v);
-    ptl_cpu_stage_keys(problem, t->worker->unit, tile, (char *)PART(t, staged_k), staged_v);
+    const ptl_cpu_unit *unit = t->worker->unit;
+    ptl_cpu_stage_keys(t->block->problem, unit, tile, (char *)PART(t, staged_k),
+                       t->nonfinite.staged_v);
     t->nonfinite.is_found = false;
     if (ptl_cpu_may_hide(t->visibility.walk, tile))
-        ptl_cpu_take_nonfinite(problem, t->worker->unit, tile, staged_v, &t->nonfinite);
+        unit->attention.take_nonfinite(t->step.dtype, tile, t->step.cols, &t->nonfinite);
     if (t->form->pack)
         t->form->pack(&t->step);
 }
@@ -241,6 +240,7 @@ static void start_task(task *t, const ptl_cpu_key_walk *walk)
         .bias = PART(t, bias),
         .rule = {.scale = problem->scale, .softcap = problem->softcap},
     };
+    t->nonfinite.staged_v = (char *)PART(t, staged_v);
     t->nonfinite.kinds = (uint8_t *)PART(t, kinds);
     for (int row = 0; problem->width > 0 && row < t->block->rows; row += t->lanes) {
         choose_panel(t, row);

@@ -105,6 +105,23 @@ static int read_mask(const ptl_cpu_visibility *visibility, ptl_cpu_row row,
     return step->tile->has_lost ? effects | PTL_CPU_MASK_ADDS : effects;
 }
 
+/* A tile takes too little of each row for the hardware to see the next one coming. */
+PTL_SPECIALISED void prefetch_mask(const ptl_cpu_row_block *block, int first_row,
+                                   const ptl_cpu_key_tile *tile, int most_rows)
+{
+    const ptl_matrix *mask = &block->problem->mask;
+    if (mask->col_stride != 1 || tile->count == 0)
+        return;
+    ptl_cpu_row row = ptl_cpu_row_of(block, first_row);
+    const int64_t rows = ptl_min(block->rows - first_row, most_rows);
+    for (int r = 0; r < rows; r++, ptl_cpu_next_row(block, &row)) {
+        const ptl_cpu_view whole = ptl_cpu_view_of_row(block, mask, row);
+        ptl_cpu_prefetch_row(
+            ptl_cpu_element(&whole, 0, block->sequence.first_key + tile->positions[0]),
+            tile->count * ptl_dtype_size(mask->dtype));
+    }
+}
+
 /* Returns false if the mask hides everything. */
 static bool set_bias(ptl_cpu_visibility *visibility, ptl_cpu_row row,
                      const ptl_cpu_attention_step *step)
@@ -142,21 +159,11 @@ bool ptl_cpu_find_visible(ptl_cpu_visibility *visibility, int row, ptl_cpu_atten
     if (rule->is_limited)
         set_limits(visibility, top, step);
     rule->bias = NULL;
-    return (!needs_mask(visibility->walk) && !step->tile->has_lost) ||
-           set_bias(visibility, top, step);
-}
-
-uint32_t ptl_cpu_rows_seeing(const ptl_cpu_visibility *visibility,
-                             const ptl_cpu_attention_step *step, int key)
-{
-    const ptl_cpu_logit_rule *rule = &visibility->rule;
-    const int at = key * step->pitch;
-    const int line = at / visibility->unit->attention.lanes;
-    const int lane = at % visibility->unit->attention.lanes;
-    uint32_t rows = UINT32_MAX >> (32 - step->rows);
-    for (int r = 0; rule->is_limited && r < step->rows; r++)
-        rows &= ~((uint32_t)((line < rule->first[lane + r]) | (line >= rule->end[lane + r])) << r);
-    for (int r = 0; rule->bias && r < step->rows; r++)
-        rows &= ~((uint32_t)(rule->bias[at + r] == -INFINITY) << r);
-    return rows;
+    if ((needs_mask(visibility->walk) || step->tile->has_lost) && !set_bias(visibility, top, step))
+        return false;
+    if (needs_mask(visibility->walk) && !visibility->walk->shared_mask.data) {
+        const bool is_last = row + lanes >= block->rows;
+        prefetch_mask(block, is_last ? 0 : row + lanes, is_last ? step->next : step->tile, lanes);
+    }
+    return true;
 }

@@ -20,8 +20,4 @@ bool ptl_cpu_find_visible(ptl_cpu_visibility *visibility, int row, ptl_cpu_atten
 /* False only if every row of the block sees every key of the tile. */
 bool ptl_cpu_may_hide(const ptl_cpu_key_walk *walk, const ptl_cpu_key_tile *tile);
 
-/* Afterwards: a bit for each row that sees the step's key number `key`. */
-uint32_t ptl_cpu_rows_seeing(const ptl_cpu_visibility *visibility,
-                             const ptl_cpu_attention_step *step, int key);
-
 #endif

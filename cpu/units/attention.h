@@ -75,6 +75,13 @@ typedef struct ptl_cpu_attention_form {
     void (*add_values)(const ptl_cpu_attention_step *step);
 } ptl_cpu_attention_form;
 
+typedef struct ptl_cpu_nonfinite {
+    char *staged_v; /* room for a tile of v, whose rows may be there already */
+    uint8_t *kinds; /* a byte for each of its elements */
+    bool is_found;
+    bool is_in_key[PTL_CPU_TILE_KEYS];
+} ptl_cpu_nonfinite;
+
 /* What a part of a mask does. */
 enum { PTL_CPU_MASK_SHOWS = 1, PTL_CPU_MASK_HIDES = 2, PTL_CPU_MASK_ADDS = 4 };
 
@@ -89,7 +96,12 @@ typedef struct ptl_cpu_attention_kernels {
                         float *bases, float *sums);
     /* Converts the first row of a mask to a bias, and returns what it does. */
     int (*read_mask)(const ptl_cpu_view *mask, int count, float *bias);
-    bool (*are_finite)(portile_dtype dtype, const char *const *rows, int count, int cols);
+    /* Points the rows of v that hold NaN or Inf to copies with zeros in their place. */
+    void (*take_nonfinite)(portile_dtype dtype, ptl_cpu_key_tile *tile, int cols,
+                           ptl_cpu_nonfinite *taken);
+    /* Adds those to the accumulators of the rows that see them. */
+    void (*add_nonfinite)(const ptl_cpu_attention_step *step, const ptl_cpu_logit_rule *rule,
+                          const ptl_cpu_nonfinite *taken, bool is_flat);
 } ptl_cpu_attention_kernels;
 
 #endif

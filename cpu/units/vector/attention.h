@@ -1,10 +1,10 @@
-/* A unit's table for attention, and the two scans that come before a tile's arithmetic. The scalar
- * unit includes this too, so besides what rows.h uses it has only load, load_part and
- * put_four_sums. */
+/* A unit's table for attention, and its reading of masks. The scalar unit includes this too, so
+ * besides what rows.h uses, attention has only load, load_part and put_four_sums. */
 #ifndef PTL_CPU_UNITS_VECTOR_ATTENTION_H
 #define PTL_CPU_UNITS_VECTOR_ATTENTION_H
 
 #include "cpu/units/vector/attention_flat.h"
+#include "cpu/units/vector/attention_nonfinite.h"
 #include "cpu/units/vector/attention_tall.h"
 #include "cpu/units/vector/attention_weights.h"
 
@@ -54,26 +54,6 @@ static int read_mask(const ptl_cpu_view *mask, int count, float *bias)
     return effects_of_bias(bias, count);
 }
 
-/* x - x is 0 for a finite x, and otherwise NaN. */
-PTL_SPECIALISED void find_nonfinite(portile_dtype dtype, const char *const *rows, int count,
-                                    int cols, lane_bits *found)
-{
-    const int64_t size = ptl_dtype_size(dtype);
-    for (int r = 0; r < count; r++) {
-        for (int c = 0; c < cols; c += LANES) {
-            const vector x = load_part(dtype, rows[r] + c * size, (int)ptl_min(LANES, cols - c));
-            *found |= (lane_bits)(x - x); // NOLINT(misc-redundant-expression)
-        }
-    }
-}
-
-static bool are_finite(portile_dtype dtype, const char *const *rows, int count, int cols)
-{
-    lane_bits found = {0};
-    FOR_FLOAT_TYPE(dtype, find_nonfinite, rows, count, cols, &found);
-    return sum_of_lanes((vector)found) == 0;
-}
-
 static ptl_cpu_attention_kernels attention_kernels(const char *unit)
 {
     return (ptl_cpu_attention_kernels){
@@ -95,7 +75,8 @@ static ptl_cpu_attention_kernels attention_kernels(const char *unit)
                  .add_values = add_values_tall},
         .make_logits = make_attention_logits,
         .read_mask = read_mask,
-        .are_finite = are_finite,
+        .take_nonfinite = take_nonfinite,
+        .add_nonfinite = add_nonfinite,
     };
 }
 

@@ -41,51 +41,58 @@ typedef struct line_product {
     float *to;
 } line_product;
 
-PTL_SPECIALISED void multiply_some_lines(line_product p, int first, int lines)
+/* Makes the first `vectors` of each line. */
+PTL_SPECIALISED void multiply_strip(line_product p, int first, int lines, int vectors)
 {
-    vector sums[MR][NR_VECTORS];
+    vector sums[MR * NR_VECTORS];
     PTL_UNROLLED
-    for (int i = 0; i < lines * NR_VECTORS; i++)
-        sums[i / NR_VECTORS][i % NR_VECTORS] = splat(0);
+    for (int i = 0; i < lines * vectors; i++)
+        sums[i] = splat(0);
     const float *a = p.a + first * p.line_stride;
 #pragma GCC unroll 2
     for (int t = 0; t < p.terms; t++, a += p.term_stride, p.b += NR) {
         vector b[NR_VECTORS];
         PTL_UNROLLED
-        for (int v = 0; v < NR_VECTORS; v++)
+        for (int v = 0; v < vectors; v++)
             b[v] = load_floats(p.b + v * LANES);
         PTL_UNROLLED
         for (int i = 0; i < lines; i++) {
             const vector element = splat(a[i * p.line_stride]);
             PTL_UNROLLED
-            for (int v = 0; v < NR_VECTORS; v++)
-                sums[i][v] = multiply_add(element, b[v], sums[i][v]);
+            for (int v = 0; v < vectors; v++)
+                sums[i * vectors + v] = multiply_add(element, b[v], sums[i * vectors + v]);
         }
     }
     PTL_UNROLLED
-    for (int i = 0; i < lines * NR_VECTORS; i++) {
-        float *to = p.to + first * NR + i * LANES;
-        vector sum = sums[i / NR_VECTORS][i % NR_VECTORS];
-        if (p.factors)
-            sum =
-                multiply_add(load_floats(p.factors + i % NR_VECTORS * LANES), load_floats(to), sum);
-        put_floats(to, sum);
+    for (int i = 0; i < lines * vectors; i++) {
+        const int lane = i % vectors * LANES;
+        float *to = p.to + (first + i / vectors) * NR + lane;
+        put_floats(to, p.factors
+                           ? multiply_add(load_floats(p.factors + lane), load_floats(to), sums[i])
+                           : sums[i]);
     }
 }
 
-/* Fewer than four lines can't keep the unit busy, so the last strips share their lines if that
- * leaves none over. */
-PTL_SPECIALISED void multiply_lines(line_product p, int lines)
+/* Fewer than four lines can't keep the unit busy, so the last strip of MR gives way to strips of
+ * four if that leaves fewer over. */
+static inline bool takes_whole_strip(int lines_left)
+{
+    return lines_left >= 2 * MR || (lines_left >= MR && (lines_left - MR) % 4 <= lines_left % 4);
+}
+
+PTL_SPECIALISED void multiply_lines(line_product p, int lines, int rows)
 {
     int done = 0;
-    for (; lines - done >= 2 * MR ||
-           (lines - done >= MR && (lines - done) % 4 >= (lines - done - MR) % 4);
-         done += MR)
-        multiply_some_lines(p, done, MR);
+    if (rows <= NR / 2) {
+        for (; lines - done >= 8; done += 8)
+            multiply_strip(p, done, 8, NR_VECTORS / 2);
+    }
+    for (; takes_whole_strip(lines - done); done += MR)
+        multiply_strip(p, done, MR, NR_VECTORS);
     for (; lines - done >= 4; done += 4)
-        multiply_some_lines(p, done, 4);
+        multiply_strip(p, done, 4, NR_VECTORS);
     for (; done < lines; done++)
-        multiply_some_lines(p, done, 1);
+        multiply_strip(p, done, 1, NR_VECTORS);
 }
 
 static void score_tall(const ptl_cpu_attention_step *step)
@@ -93,7 +100,7 @@ static void score_tall(const ptl_cpu_attention_step *step)
     const int64_t stride = ptl_cpu_padded_width(step->width);
     multiply_lines((line_product){step->keys + step->first * stride, stride, 1, step->queries,
                                   step->width, NULL, step->scores},
-                   step->count);
+                   step->count, step->rows);
 }
 
 static void add_values_tall(const ptl_cpu_attention_step *step)
@@ -101,7 +108,7 @@ static void add_values_tall(const ptl_cpu_attention_step *step)
     const int64_t stride = ptl_cpu_padded_width(step->cols);
     multiply_lines((line_product){step->values + step->first * stride, 1, stride, step->scores,
                                   step->count, step->factors, step->acc},
-                   step->cols);
+                   step->cols, step->rows);
 }
 
 #endif
