@@ -19,7 +19,8 @@ typedef enum values {
     VANISHING,
     TINY,
     OVERFLOWING,
-    WHOLE_RANGE
+    WHOLE_RANGE,
+    RISING
 } values;
 
 typedef struct product {
@@ -40,6 +41,7 @@ static const product products[] = {
     {"f32, all near 1e-35", PORTILE_F32, PORTILE_PRECISION_DEFAULT, TINY, false},
     {"f32, sums that overflow", PORTILE_F32, PORTILE_PRECISION_DEFAULT, OVERFLOWING, false},
     {"f32, every exponent", PORTILE_F32, PORTILE_PRECISION_DEFAULT, WHOLE_RANGE, false},
+    {"f32, rising exponents", PORTILE_F32, PORTILE_PRECISION_DEFAULT, RISING, false},
 };
 
 static portile_device *device;
@@ -76,6 +78,8 @@ static float value_at(values kind, int64_t row, int64_t col)
         return random * 1e38f;
     case WHOLE_RANGE:
         return ldexpf(random, (int)(lrand48() % 280) - 149);
+    case RISING:
+        return ldexpf(random, (int)(col * 270 / side) - 149);
     default:
         return random;
     }

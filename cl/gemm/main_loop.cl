@@ -75,7 +75,7 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
 {
     __local float4 memory[STAGES * STAGE_BYTES / 16] __attribute__((aligned(LOCAL_ALIGNMENT)));
     __local uchar *stages = (__local uchar *)memory;
-    const work w = find_work(&p, tables, p.first_tile + get_group_id(0));
+    work w = find_work(&p, tables, p.first_tile + get_group_id(0));
     /* What only the epilogue needs waits here, not in registers. */
     __local work kept;
     if (get_local_id(0) == 0)

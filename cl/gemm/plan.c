@@ -120,8 +120,8 @@ static bool count_panels(const ptl_gemm *gemm, int64_t room, ptl_cl_plan *plan)
     const double steps = (double)gemm->batch_count * (double)ptl_ceil_div(gemm->k, tile->k);
     const double a_panels = steps * (gemm->a.kind == PTL_PAIRS ? 1 : (double)plan->tiles_m);
     const double b_panels = steps * (double)plan->tiles_n;
-    const double bytes =
-        sizeof(float) * (a_panels * tile->m * tile->k + b_panels * (2 * tile->n * tile->k + 1));
+    const double bytes = sizeof(float) * (a_panels * (tile->m * tile->k + 1) +
+                                          b_panels * (2 * tile->n * tile->k + 1));
     if (plan->tables || plan->config.gathers_pairs || steps == 0 || bytes > (double)room)
         return false;
     plan->panels = (int64_t)(a_panels + b_panels);

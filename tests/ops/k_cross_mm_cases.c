@@ -19,6 +19,7 @@ static const gemm_case around_tile[] = {
     {MNK(11, 13, 45), .values = NON_FINITE, .batch = SHAPE(2)},
     {MNK(18, 13, 300), .values = TINY_AND_NON_FINITE},
     {MNK(18, 13, 300), .values = WHOLE_RANGE},
+    {MNK(18, 13, 300), .values = LATE_WHOLE_RANGE, .forced.splits = 1},
     {MNK(12, 20, 100), .values = LARGE},
     {MNK(12, 20, 100), .values = TINY},
     {MNK(12, 20, 700), .chunks = 3},

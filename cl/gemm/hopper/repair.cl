@@ -1,46 +1,14 @@
 /* Sums a tile again where split operands can't be trusted. Inf's rest is NaN, the rests of tiny
  * values underflow, and values near FLT_MAX round up to Inf.
  *
- * The second pass stays on the tensor cores. It leaves the brackets of Inf and NaN out, and scales
- * each operand by a power of two, so that nothing underflows and most room is left above. Only for
- * values that span nearly all of f32's range does a third pass use plain multiply-add. */
+ * The careful pass stays on the tensor cores. It leaves the brackets of Inf and NaN out, and scales
+ * each operand by a power of two, so that nothing underflows and most room is left above. If values
+ * span nearly all of f32's range, it stops at the stretch that overflows, and plain multiply-add
+ * takes the remaining terms. */
 #pragma once
 
-#include "cl/gemm/hopper/split.cl"
+#include "cl/gemm/hopper/plain.cl"
 #include "cl/gemm/totals.cl"
-
-/* Four k of the row whose line lane number `lane` gives to ldmatrix. */
-INLINE float4 load_row(const unit_state *u, const __local uchar *stage, uint lane, uint chunk)
-{
-    float4 values =
-        as_float4(load_chunk(A_PANEL(stage) + chunk_place(A, from_lane(u->line, lane), chunk)));
-    if (IS_PAIRS(A))
-        values *= as_float4(
-            load_chunk(A_PANEL(stage) + chunk_place(A, from_lane(u->i_line, lane), chunk)));
-    return values;
-}
-
-/* Keeps the accumulators in wgmma's layout: two rows, eight apart, of each column. */
-INLINE void multiply_plainly(const unit_state *u, const __local uchar *stage, float *acc)
-{
-    NO_UNROLL
-    for (uint chunk = 0; chunk < TILE_K / 4; chunk++) {
-        const float4 rows[2] = {load_row(u, stage, LANE / 4, chunk),
-                                load_row(u, stage, LANE / 4 + 8, chunk)};
-        UNROLL
-        for (int col = 0; col < ACCUMULATORS / 2; col++) {
-            const int first = col / 2 * 4 + col % 2;
-            const uint place = swizzled(8, LANE % 4 * 2 + col % 2, chunk) + col / 2 * 8 * 128;
-            const float4 b = as_float4(load_chunk(HIGH_PANEL(stage) + place));
-            UNROLL
-            for (int row = 0; row < 2; row++) {
-                const float4 a = rows[row];
-                float *sum = &acc[first + 2 * row];
-                *sum = fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, *sum))));
-            }
-        }
-    }
-}
 
 /* Stages the step before k, which the registers hold, and loads step k into them. */
 INLINE void pass_step_on(unit_state *u, int way, const ptl_cl_gemm *p, const work *w,
@@ -58,46 +26,6 @@ INLINE void pass_step_on(unit_state *u, int way, const ptl_cl_gemm *p, const wor
             load_values(u, p, side, &step, k);
         }
     }
-}
-
-/* From the operands themselves, through the pipeline's first two slots. */
-INLINE void sum_again(unit_state *u, int way, const ptl_cl_gemm *p, const work *w,
-                      const __global element *a, const __global element *b, __local uchar *stages,
-                      float *acc)
-{
-    const operand operands[2] = {find_operand(p, w, A, a), find_operand(p, w, B, b)};
-    NO_UNROLL
-    for (int step = 0; step < 2; step++)
-        pass_step_on(u, way, p, w, operands, w->k_begin + step * TILE_K, stages);
-    volatile float4 totals[ACCUMULATORS / 4]; /* no registers are left for them */
-    int filled = 0;
-    long k = w->k_begin;
-    do {
-        const bool is_first = k == w->k_begin;
-        clear_accumulators(acc);
-        NO_UNROLL
-        for (const long stop = min(w->k_end, k + (long)p->flush_steps * TILE_K); k < stop;
-             k += TILE_K) {
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (way == PLAINLY)
-                multiply_plainly(u, stages + filled * STAGE_BYTES, acc);
-            else
-                split_and_multiply(u, way, stages + filled * STAGE_BYTES, acc);
-            filled ^= 1;
-            pass_step_on(u, way, p, w, operands, k + 2 * TILE_K, stages + filled * STAGE_BYTES);
-            if (way != PLAINLY)
-                await_multiplies(acc);
-        }
-        UNROLL
-        for (int i = 0; i < ACCUMULATORS / 4; i++) {
-            float4 four = (float4)(acc[4 * i], acc[4 * i + 1], acc[4 * i + 2], acc[4 * i + 3]);
-            if (!is_first)
-                four += totals[i];
-            totals[i] = four;
-            vstore4(four, i, acc);
-        }
-    } while (k < w->k_end);
-    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 INLINE bool has_non_finite(const float *acc)
@@ -134,6 +62,58 @@ INLINE bool may_overflow(const unit_state *u, const work *w, __local uint *share
     return fmax(fmax(largest[A], largest[B]), sum) >= 0x1p127f;
 }
 
+INLINE float4 four_of(const float *acc, int index)
+{
+    return (float4)(acc[4 * index], acc[4 * index + 1], acc[4 * index + 2], acc[4 * index + 3]);
+}
+
+/* From the operands themselves, through the pipeline's first two slots. Returns the k that it
+ * reached, and leaves the sum so far in `totals`. If that is the end, `acc` has the sum too. */
+INLINE long sum_again(unit_state *u, int way, const ptl_cl_gemm *p, const work *w,
+                      const __global element *a, const __global element *b, __local uchar *stages,
+                      float *acc, volatile float4 *totals)
+{
+    const operand operands[2] = {find_operand(p, w, A, a), find_operand(p, w, B, b)};
+    NO_UNROLL
+    for (int step = 0; step < 2; step++)
+        pass_step_on(u, way, p, w, operands, w->k_begin + step * TILE_K, stages);
+    UNROLL
+    for (int i = 0; i < ACCUMULATORS / 4; i++)
+        totals[i] = 0;
+    int filled = 0;
+    long k = w->k_begin;
+    do {
+        const long start = k;
+        clear_accumulators(acc);
+        NO_UNROLL
+        for (const long stop = min(w->k_end, k + (long)p->flush_steps * TILE_K); k < stop;
+             k += TILE_K) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (way == PLAINLY)
+                multiply_plainly(u, stages + filled * STAGE_BYTES, acc);
+            else
+                split_and_multiply(u, way, stages + filled * STAGE_BYTES, acc);
+            filled ^= 1;
+            pass_step_on(u, way, p, w, operands, k + 2 * TILE_K, stages + filled * STAGE_BYTES);
+            if (way != PLAINLY)
+                await_multiplies(acc);
+        }
+        UNROLL
+        for (int i = 0; i < ACCUMULATORS / 4; i++)
+            vstore4(four_of(acc, i) + totals[i], i, acc);
+        /* This slot was just multiplied, so it is idle after any_in_group()'s barrier. */
+        __local uint *idle = (__local uint *)(stages + (filled ^ 1) * STAGE_BYTES);
+        if (way == CAREFULLY &&
+            warp_uniform(any_in_group(has_non_finite(acc)) && may_overflow(u, w, idle)))
+            return start;
+        UNROLL
+        for (int i = 0; i < ACCUMULATORS / 4; i++)
+            totals[i] = four_of(acc, i);
+    } while (k < w->k_end);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return w->k_end;
+}
+
 /* The factor may be beyond f32, so it comes in halves. A sum that passes FLT_MAX by no more than
  * the error of splitting stays finite, as its true value may. */
 INLINE float unscale(float sum, int exponent)
@@ -148,8 +128,7 @@ INLINE float unscale(float sum, int exponent)
 INLINE void repair(unit_state *u, const ptl_cl_gemm *p, const work *w, const __global element *a,
                    const __global element *b, __local uchar *stages, float *acc)
 {
-    const bool saw_tiny = min(u->least[A], u->least[B]) < magnitude_key(SMALLEST_SPLIT);
-    if (!any_in_group(saw_tiny || has_non_finite(acc)))
+    if (!any_in_group(saw_tiny(u) || has_non_finite(acc)))
         return;
     int total_exponent = 0;
     UNROLL
@@ -159,12 +138,21 @@ INLINE void repair(unit_state *u, const ptl_cl_gemm *p, const work *w, const __g
         u->largest[side] = KEY_OF_ZERO;
         total_exponent += exponent;
     }
-    sum_again(u, CAREFULLY, p, w, a, b, stages, acc);
-    if (any_in_group(has_non_finite(acc)) && may_overflow(u, w, (__local uint *)stages)) {
-        sum_again(u, PLAINLY, p, w, a, b, stages, acc);
-        return;
+    volatile float4 scaled[ACCUMULATORS / 4], plain[ACCUMULATORS / 4]; /* no registers are left */
+    work rest = *w;
+    rest.k_begin = sum_again(u, CAREFULLY, p, w, a, b, stages, acc, scaled);
+    if (rest.k_begin < rest.k_end) {
+        sum_again(u, PLAINLY, p, &rest, a, b, stages, acc, plain);
+        rearrange_plain_sums(stages, acc);
+    } else {
+        clear_accumulators(acc);
     }
     UNROLL
-    for (int i = 0; i < ACCUMULATORS; i++)
-        acc[i] = unscale(acc[i], -total_exponent);
+    for (int i = 0; i < ACCUMULATORS / 4; i++) {
+        const float4 four = scaled[i];
+        const float sums[4] = {four.x, four.y, four.z, four.w};
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            acc[4 * i + j] += unscale(sums[j], -total_exponent);
+    }
 }

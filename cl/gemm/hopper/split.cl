@@ -29,6 +29,10 @@
 /* Below this, a rest would underflow. */
 #define SMALLEST_SPLIT 0x1p-102f
 
+/* Packing finds both sides' least magnitudes before a tile starts, but not that of pair products.
+ */
+#define KNOWS_LEAST (STAGES > 2 && !IS_PAIRS(A))
+
 /* The ways of summing a tile. repair.cl says when the later two are needed. */
 #define QUICKLY 0
 #define CAREFULLY 1
@@ -54,6 +58,11 @@ typedef struct unit_state {
 INLINE uint magnitude_key(float value)
 {
     return 2 * as_uint(value) - 1;
+}
+
+INLINE bool saw_tiny(const unit_state *u)
+{
+    return min(u->least[A], u->least[B]) < magnitude_key(SMALLEST_SPLIT);
 }
 
 /* Uses a word of `shared` for each warp, and is done with them when it returns. */
@@ -141,7 +150,7 @@ INLINE void split(unit_state *u, int way, int side, uint4 bits, uint4 *highs, ui
             const uint key = finite_key(values[i]);
             bracket[i] = key < KEY_OF_ZERO ? 0 : bracket[i];
             u->largest[side] = max(u->largest[side], key);
-        } else {
+        } else if (side == B || !KNOWS_LEAST) {
             u->least[side] = min(u->least[side], magnitude_key(value));
         }
     }

@@ -11,9 +11,8 @@
  * but takes about as long as the multiplying. */
 #define HELD_STEPS 1
 
-INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, const work *w,
-                       const __global element *a, const __global void *packed,
-                       __local uchar *stages)
+INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __global element *a,
+                       const __global void *packed, __local uchar *stages)
 {
     begin_splitting(u, p, w, a);
 }
@@ -31,7 +30,7 @@ INLINE void finish_loading(unit_state *u, const ptl_cl_gemm *p, int side, __loca
 #else
 /* A first kernel stages each panel once and saves it in the work space, from where TMA
  * brings it as it is. Panels lie as (batch, tile, step): all of a's, all of b's, and then for each
- * of b's the least magnitude_key() in it. */
+ * panel the least magnitude_key() in it. */
 #define HELD_STEPS 0
 #define PACKED_BYTES(side) ((side) == A ? TILE_M * 128 : 2 * TILE_N * 128)
 #define PANEL_START(side) ((side) == A ? PACKED_BYTES(B) : 0)  /* in a stage */
@@ -53,7 +52,7 @@ INLINE long count_panels(const ptl_cl_gemm *p, int side)
     return p->batch_count * count_tiles(p, side) * count_steps(p);
 }
 
-/* Where a side's panels start, or with C, b's keys. */
+/* Where a side's panels start, or with C, the keys. */
 INLINE long packed_start(const ptl_cl_gemm *p, int side)
 {
     return p->packed_offset + (side > A ? count_panels(p, A) * PACKED_BYTES(A) : 0) +
@@ -77,18 +76,24 @@ INLINE void pack_panel(const ptl_cl_gemm *p, int side, long panel, const __globa
     u.least[side] = UINT_MAX;
     load_values(&u, p, side, &step, k);
     stage_values(&u, QUICKLY, side, stage);
+    barrier(CLK_LOCAL_MEM_FENCE);
 
-    const uint least =
-        least_in_group(u.least[side], (__local uint *)(stage + PACKED_BYTES(A) + PACKED_BYTES(B)));
-    if (side == B && get_local_id(0) == 0)
-        ((__global uint *)(packed + packed_start(p, C)))[panel] = least;
     __global uint4 *to =
         (__global uint4 *)(packed + packed_start(p, side) + panel * PACKED_BYTES(side));
     UNROLL
     for (int i = 0; i < (side == B && !SPLITS ? PACKED_BYTES(B) / 2 : PACKED_BYTES(side)) / 16;
-         i += ITEMS)
-        to[i + get_local_id(0)] =
+         i += ITEMS) {
+        const uint4 words =
             load_chunk(SHARED(stage) + PANEL_START(side) + 16 * (i + get_local_id(0)));
+        to[i + get_local_id(0)] = words;
+        UNROLL
+        for (int j = 0; side == A && j < 4; j++)
+            u.least[A] = min(u.least[A], magnitude_key(as_float(element_of(words, j))));
+    }
+    const uint least =
+        least_in_group(u.least[side], (__local uint *)(stage + PACKED_BYTES(A) + PACKED_BYTES(B)));
+    if (get_local_id(0) == 0)
+        ((__global uint *)(packed + packed_start(p, C)))[get_group_id(0)] = least;
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
@@ -103,9 +108,8 @@ prepare(const ptl_cl_gemm p, const __global element *restrict a, const __global 
         pack_panel(&p, B, panel - count_panels(&p, A), b, packed, stage);
 }
 
-INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, const work *w,
-                       const __global element *a, const __global void *packed,
-                       __local uchar *stages)
+INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __global element *a,
+                       const __global void *packed, __local uchar *stages)
 {
     begin_splitting(u, p, w, a);
     const __global uchar *bytes = packed;
@@ -115,16 +119,24 @@ INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, const work *w,
     u->panels[A] = bytes + packed_start(p, A) + a_panel * PACKED_BYTES(A);
     u->panels[B] = bytes + packed_start(p, B) + b_panel * PACKED_BYTES(B);
     u->steps_awaited = 0;
-    const __global uint *keys = (const __global uint *)(bytes + packed_start(p, C)) + b_panel;
-    for (long step = w->k_begin / TILE_K + get_local_id(0); step * TILE_K < w->k_end; step += ITEMS)
-        u->least[B] = min(u->least[B], keys[step]);
+    const __global uint *keys = (const __global uint *)(bytes + packed_start(p, C));
+    for (long step = w->k_begin / TILE_K + get_local_id(0); step * TILE_K < w->k_end;
+         step += ITEMS) {
+        if (KNOWS_LEAST)
+            u->least[A] = min(u->least[A], keys[a_panel + step]);
+        u->least[B] = min(u->least[B], keys[count_panels(p, A) + b_panel + step]);
+    }
     if (get_local_id(0) == 0) {
         UNROLL
         for (int stage = 0; stage < STAGES; stage++)
             init_barrier(FULL_BARRIER(stages + stage * STAGE_BYTES), 2);
         publish_local_writes();
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    /* A quick pass that is bound to fail gets no terms, and repair.cl sums them all. */
+    if (!KNOWS_LEAST)
+        barrier(CLK_LOCAL_MEM_FENCE);
+    else if (warp_uniform(any_in_group(saw_tiny(u))))
+        w->k_end = w->k_begin;
 }
 
 /* Each warp group starts one side's copy. */

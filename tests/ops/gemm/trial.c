@@ -47,6 +47,7 @@ static sweep_text describe(const gemm_case *spec)
                                          "vanishing",
                                          "tiny-and-non-finite",
                                          "whole-range",
+                                         "late-whole-range",
                                          "constant",
                                          "sprinkled"};
     sweep_text text = {""};
@@ -187,8 +188,7 @@ static bool is_left_to_fma(const sweep_context *context, const gemm_case *spec)
 /* AMX would flush such terms, so it may leave them to avx512. */
 static bool may_underflow_in_bf16(const gemm_case *spec)
 {
-    return spec->dtype == PORTILE_BF16 &&
-           (spec->values == TINY_AND_NON_FINITE || spec->values == WHOLE_RANGE);
+    return spec->dtype == PORTILE_BF16 && gemm_has_tiny_terms(spec->values);
 }
 
 /* Where the tile isn't forced, AMX and Hopper's units take only what they are faster at. */

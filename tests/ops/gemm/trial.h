@@ -23,14 +23,19 @@ typedef enum gemm_values {
     VANISHING,   /* normal, but every third term of a is near FLT_MIN, like a softmax's weights */
     TINY_AND_NON_FINITE, /* NON_FINITE, with tiny values in a, in its pair products and in b */
     WHOLE_RANGE,         /* the same, with a huge value in a too */
+    LATE_WHOLE_RANGE,    /* the same, but the huge value comes near the end of the sum */
     TWO_BY_THREE,
     SPRINKLED /* normal, with NaN, Inf and 0 at random places of every tensor that is read */
 } gemm_values;
 
+static inline bool gemm_has_tiny_terms(gemm_values values)
+{
+    return values == TINY_AND_NON_FINITE || values == WHOLE_RANGE || values == LATE_WHOLE_RANGE;
+}
+
 static inline bool gemm_has_non_finite(gemm_values values)
 {
-    return values == NON_FINITE || values == TINY_AND_NON_FINITE || values == WHOLE_RANGE ||
-           values == SPRINKLED;
+    return values == NON_FINITE || gemm_has_tiny_terms(values) || values == SPRINKLED;
 }
 
 /* The gradients that a case wants. */

@@ -50,13 +50,13 @@ static void plant_non_finite(const gemm_case *spec, const op_matrix *a, const op
 
 static void apply_pattern(const gemm_case *spec, const op_matrix *a, const op_matrix *b)
 {
-    if (spec->values == TINY_AND_NON_FINITE || spec->values == WHOLE_RANGE) {
+    if (gemm_has_tiny_terms(spec->values)) {
         set_term(a, b, 1, 0x1.234p-60, 1);
         set_term(a, b, 2, 0x1.234p-120, 1);
         set_term(a, b, spec->k - 2, 1, 0x1.234p-120);
     }
-    if (spec->values == WHOLE_RANGE)
-        sweep_set(a, 1, 3, 0x1.234p100);
+    if (spec->values == WHOLE_RANGE || spec->values == LATE_WHOLE_RANGE)
+        sweep_set(a, 1, spec->values == WHOLE_RANGE ? 3 : spec->k - 5, 0x1.234p100);
     if (gemm_has_non_finite(spec->values) && spec->values != SPRINKLED)
         plant_non_finite(spec, a, b);
     if (spec->values == NEAR_MAX || spec->values == AT_MAX || spec->values == OVERFLOWING) {
