@@ -44,7 +44,7 @@ foreach name : [
   test(name, suite, env: test_env, timeout: 600)
 endforeach
 
-foreach name : ['host', 'sparse', 'units']
+foreach name : ['host', 'sparse', 'underflow', 'units']
   suite = executable('test_cpu_' + name, 'cpu/test_' + name + '.c', dependencies: suite_dep)
   test('cpu-' + name, suite, env: test_env, timeout: 600)
 endforeach

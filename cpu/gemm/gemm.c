@@ -72,6 +72,29 @@ static bool result_stands(ptl_cpu_device *device, const call *gemm)
     return !atomic_load(&gemm->survey->has_small_results);
 }
 
+static void multiply(ptl_cpu_device *device, const call *gemm)
+{
+    run_pass(device, (pass){gemm, .run = ptl_cpu_run_task});
+    if (gemm->plan.slices > 1)
+        run_pass(device, (pass){gemm, ptl_cpu_store_partials, .is_once_a_tile = true});
+}
+
+/* After a survey that found underflow. Returns false if the values leave no room for lifting. */
+static bool multiply_lifted(ptl_cpu_device *device, const call *surveyed)
+{
+    ptl_cpu_survey headroom;
+    ptl_cpu_start_survey(&headroom);
+    call lifted = {surveyed->plan, surveyed->workspace, &headroom};
+    ptl_cpu_unit *unit = &lifted.plan.unit;
+    unit->least_magnitude = unit->least_headroom;
+    run_pass(device, (pass){&lifted, .run = ptl_cpu_survey_task});
+    unit->least_magnitude = NULL;
+    if (!ptl_cpu_choose_lifts(surveyed->survey, &headroom, &lifted.plan))
+        return false;
+    multiply(device, &lifted);
+    return true;
+}
+
 /* `is_done` is false if the values don't suit the unit. Then c is as it was, if beta needs that. */
 static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *unit,
                                   const ptl_gemm *gemm, bool *is_done)
@@ -95,14 +118,15 @@ static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *un
     PTL_TRY(ptl_cpu_device_workspace(device, floats * (int64_t)sizeof(float), &planned.workspace));
     if (unit->least_magnitude && gemm->beta != 0) {
         run_pass(device, (pass){&planned, .run = ptl_cpu_survey_task});
-        if (ptl_cpu_judge_survey(&survey, &plan->gemm) != PTL_CPU_NO_UNDERFLOW)
+        if (ptl_cpu_judge_survey(&survey, &plan->gemm) != PTL_CPU_NO_UNDERFLOW) {
+            *is_done = multiply_lifted(device, &planned);
             return PORTILE_OK;
+        }
         plan->unit.least_magnitude = NULL;
     }
-    run_pass(device, (pass){&planned, .run = ptl_cpu_run_task});
-    if (plan->slices > 1)
-        run_pass(device, (pass){&planned, ptl_cpu_store_partials, .is_once_a_tile = true});
-    *is_done = !plan->unit.least_magnitude || result_stands(device, &planned);
+    multiply(device, &planned);
+    *is_done = !plan->unit.least_magnitude || result_stands(device, &planned) ||
+               multiply_lifted(device, &planned);
     return PORTILE_OK;
 }
 

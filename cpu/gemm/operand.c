@@ -11,6 +11,13 @@ static ptl_cpu_view stage(const ptl_cpu_task *task, const ptl_cpu_view *from, in
     return staged;
 }
 
+static void lift(const ptl_cpu_gemm_plan *plan, int exponent, float *lines, int64_t count,
+                 int64_t stride, int64_t words)
+{
+    for (int64_t i = 0; exponent > 0 && i < count; i++)
+        plan->unit.lift(lines + i * stride, words, exponent);
+}
+
 /* The stretches of `whole`, in pieces of `size` elements, that hold the blocks of `count` lines.
  * `whole` has at most PTL_CPU_MAX_PANELS pieces. Returns the number of stretches. */
 static int find_parts(ptl_cpu_range whole, int size, int block, const ptl_cpu_blocks *lines,
@@ -74,12 +81,16 @@ static void pack_panels(const ptl_cpu_task *task, const ptl_cpu_view *from, int 
                sizeof *to * ptl_cpu_panel_floats(&plan->unit, depth));
     if (from->col_stride == 1 && plan->panel_cols == nr) {
         plan->unit.pack_panels(from, depth, cols, to, panel_stride);
-        return;
+    } else {
+        float *next = to;
+        for (int col = 0; col < cols; col += plan->panel_cols, next += panel_stride) {
+            const ptl_cpu_view panel = ptl_cpu_view_from(from, 0, col);
+            pack_one_panel(task, &panel, depth, (int)ptl_min(plan->panel_cols, cols - col), next);
+        }
     }
-    for (int col = 0; col < cols; col += plan->panel_cols, to += panel_stride) {
-        const ptl_cpu_view panel = ptl_cpu_view_from(from, 0, col);
-        pack_one_panel(task, &panel, depth, (int)ptl_min(plan->panel_cols, cols - col), to);
-    }
+    if (plan->b_lift > 0)
+        lift(plan, plan->b_lift, to, ptl_ceil_div(cols, plan->panel_cols), panel_stride,
+             ptl_cpu_panel_floats(&plan->unit, depth));
 }
 
 /* Appends the panels that make `cols` columns of accumulators, starting with `first`. */
@@ -217,6 +228,7 @@ static void pack_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu
     const ptl_cpu_view from =
         ptl_cpu_view_of_matrix(&plan->gemm.a, task->a_offset, rows.first, terms.first);
     plan->unit.pack(&from, rows.count, terms.count, to, plan->a_stride);
+    lift(plan, plan->a_lift, to, rows.count, plan->a_stride, terms.count);
 }
 
 static void encode_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms,
@@ -228,6 +240,8 @@ static void encode_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_c
     if (from.col_stride != 1)
         from = stage(task, &from, rows.count, terms.count);
     plan->unit.encode_rows(&from, rows.count, terms.count, to, plan->a_stride);
+    lift(plan, plan->a_lift, to, rows.count, plan->a_stride,
+         ptl_cpu_words(&plan->unit.encoding, terms.count));
 }
 
 /* The pair i < j with a given row-major number. */

@@ -44,6 +44,7 @@ typedef struct ptl_cpu_gemm_plan {
     ptl_cpu_schedule schedule;
     const ptl_pattern *pattern; /* b's by column or c's by row; NULL if neither is sparse */
     ptl_cpu_gemv_fn *gemv;
+    int a_lift, b_lift; /* packing multiplies by these powers of two: see survey.h */
 
     int step_depth;
     int64_t slice_depth;

@@ -1,14 +1,16 @@
 #include "cpu/gemm/survey.h"
 
+#include "cpu/units/lift.h"
+
 #include <float.h>
 #include <math.h>
 
-enum { FRACTION_BITS = 7, EXPONENT_BIAS = 127, LEAST_EXPONENT = -126, LARGEST_MAGNITUDE = 0x7fff };
+enum { FRACTION_BITS = 7, EXPONENT_BIAS = 127, LEAST_EXPONENT = -126, LARGEST_EXPONENT = 127 };
 
 void ptl_cpu_start_survey(ptl_cpu_survey *survey)
 {
-    atomic_init(&survey->least_a, LARGEST_MAGNITUDE);
-    atomic_init(&survey->least_b, LARGEST_MAGNITUDE);
+    atomic_init(&survey->least_a, PTL_CPU_BF16_MAGNITUDE);
+    atomic_init(&survey->least_b, PTL_CPU_BF16_MAGNITUDE);
     atomic_init(&survey->has_small_results, false);
 }
 
@@ -148,4 +150,57 @@ void ptl_cpu_survey_results(const ptl_cpu_task *task)
     }
     if (is_small)
         atomic_store(&task->survey->has_small_results, true);
+}
+
+/* Of a power of two above all of the operand's finite values. */
+static int exponent_above(const atomic_uint *headroom)
+{
+    return (int)((PTL_CPU_BF16_MAGNITUDE - atomic_load(headroom)) >> FRACTION_BITS) -
+           EXPONENT_BIAS + 1;
+}
+
+static float power_of_two(int exponent)
+{
+    return ptl_cpu_float_of((uint32_t)(exponent + EXPONENT_BIAS) << 23);
+}
+
+bool ptl_cpu_choose_lifts(const ptl_cpu_survey *least, const ptl_cpu_survey *headroom,
+                          ptl_cpu_gemm_plan *plan)
+{
+    /* With these lifts, a term or a pair product is flushed only if f32 would round it to zero. */
+    enum { ENOUGH_FOR_TERMS = 32, ENOUGH_FOR_PAIRS = 21 };
+    ptl_gemm *gemm = &plan->gemm;
+    const bool is_pairs = gemm->a.kind == PTL_PAIRS;
+    const int factors = is_pairs ? 2 : 1;
+    const int a = exponent_of(&least->least_a);
+    const int b = exponent_of(&least->least_b);
+    const int above_a = exponent_above(&headroom->least_a);
+    const int above_b = exponent_above(&headroom->least_b);
+    int a_lift = a < LEAST_EXPONENT ? FRACTION_BITS : 0;
+    int b_lift = b < LEAST_EXPONENT ? FRACTION_BITS : 0;
+    if (is_pairs)
+        a_lift =
+            (int)ptl_min(ptl_max(LEAST_EXPONENT / 2 - (a - FRACTION_BITS), 0), ENOUGH_FOR_PAIRS);
+
+    const int last_bit = (a - FRACTION_BITS) * factors + b - FRACTION_BITS;
+    const int for_factors = a_lift * factors + b_lift;
+    const int total =
+        (int)ptl_max(for_factors, ptl_min(LEAST_EXPONENT - last_bit, ENOUGH_FOR_TERMS));
+    if (!is_pairs && above_a <= above_b)
+        a_lift += total - for_factors;
+    else
+        b_lift += total - for_factors;
+
+    const int top_a = (above_a + a_lift) * factors;
+    const int top_b = above_b + b_lift;
+    const int terms_exponent = 64 - __builtin_clzll((unsigned long long)gemm->k);
+    const float alpha = gemm->alpha * power_of_two(-total);
+    if (ptl_max(top_a, top_b) > LARGEST_EXPONENT + 1 ||
+        top_a + top_b + terms_exponent > LARGEST_EXPONENT ||
+        alpha * power_of_two(total) != gemm->alpha)
+        return false;
+    plan->a_lift = a_lift;
+    plan->b_lift = b_lift;
+    gemm->alpha = alpha;
+    return true;
 }

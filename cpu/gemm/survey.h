@@ -1,5 +1,6 @@
 /* A survey of a GEMM's values, for a unit that takes subnormal numbers as zero. That unit's result
- * is kept only if no subnormal can have arisen, or none that matters. Every element is seen once,
+ * is kept only if no subnormal can have arisen, or none that matters. Otherwise it runs on
+ * operands that are lifted by powers of two, which alpha undoes. Every element is seen once,
  * however the GEMM is tiled. */
 #ifndef PTL_CPU_GEMM_SURVEY_H
 #define PTL_CPU_GEMM_SURVEY_H
@@ -8,7 +9,7 @@
 
 #include <stdatomic.h>
 
-/* The bits of the least magnitude in each bf16 operand, zeros aside. */
+/* The bits of the least magnitude in each bf16 operand, zeros aside, or else the least headroom. */
 typedef struct ptl_cpu_survey {
     atomic_uint least_a, least_b;
     atomic_bool has_small_results;
@@ -34,5 +35,10 @@ ptl_cpu_underflow ptl_cpu_judge_survey(const ptl_cpu_survey *survey, const ptl_g
 /* Sets has_small_results if the task's part of a finished, strided c has an element that flushed
  * terms could have changed. For a beta of 0. */
 void ptl_cpu_survey_results(const ptl_cpu_task *task);
+
+/* Sets the plan's lifts and lowers its alpha, given one survey of magnitudes and one of headroom.
+ * Returns false if the values span so much of the range that something could overflow. */
+bool ptl_cpu_choose_lifts(const ptl_cpu_survey *least, const ptl_cpu_survey *headroom,
+                          ptl_cpu_gemm_plan *plan);
 
 #endif

@@ -8,6 +8,7 @@
  *
  * The instruction takes subnormals as zero. No part or product of f16 is that small, and survey.h
  * watches for them in bf16. */
+#include "cpu/units/lift.h"
 #include "cpu/units/unit.h"
 
 #include <immintrin.h>
@@ -366,8 +367,11 @@ static bool take_over(const ptl_gemm *gemm, bool is_forced, ptl_cpu_unit *unit)
     unit->steps_per_carry = STEPS_PER_CARRY;
     unit->multiply = multiply;
     unit->row_times_rows = unit->row_times_columns = NULL;
-    if (gemm->a.dtype == PORTILE_BF16)
+    if (gemm->a.dtype == PORTILE_BF16) {
         unit->least_magnitude = least_magnitude;
+        unit->least_headroom = ptl_cpu_least_headroom;
+        unit->lift = ptl_cpu_lift_words;
+    }
     if (gemm->a.kind == PTL_PAIRS) {
         unit->encoding = of_pairs;
         unit->pack_pairs = encode_pairs;

@@ -190,6 +190,9 @@ typedef struct ptl_cpu_unit {
     /* Set by take_over if subnormals would count as zero: the bits of the least magnitude in a bf16
      * view, zeros aside. See survey.h. */
     unsigned (*least_magnitude)(const ptl_cpu_view *from, int64_t rows, int64_t cols);
+    /* Set with it: see lift.h. */
+    unsigned (*least_headroom)(const ptl_cpu_view *from, int64_t rows, int64_t cols);
+    void (*lift)(float *words, int64_t count, int exponent);
 } ptl_cpu_unit;
 
 static inline bool ptl_cpu_is_encoded(const ptl_cpu_unit *unit)

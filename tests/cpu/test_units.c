@@ -1,5 +1,5 @@
 /* What the sweep doesn't reach in the best cpu unit: results large enough to bypass the cache, and
- * the bottom of bf16's range, which AMX must leave to another unit. */
+ * the bottom of bf16's range, which AMX would flush. */
 #include "cpu/gemm/survey.h"
 #include "cpu/runtime/device.h"
 #include "src/handles.h"
@@ -203,63 +203,6 @@ TEST(a_survey_of_pairs_sees_each_element_once)
     for (int i = 0; i < COUNT(surveyed); i++)
         wrong += surveyed[i] != 1;
     ck_assert_int_eq(wrong, 0);
-}
-
-static unsigned least_magnitude(const ptl_cpu_view *from, int64_t rows, int64_t cols)
-{
-    unsigned least = 0x7fff;
-    for (int64_t i = 0; i < rows * cols; i++) {
-        const unsigned bits =
-            *(const uint16_t *)ptl_cpu_element(from, i / cols, i % cols) & 0x7fffU;
-        least = bits > 0 && bits < least ? bits : least;
-    }
-    return least;
-}
-
-static bool stand_in_for_amx(const ptl_gemm *product, bool is_forced, ptl_cpu_unit *unit)
-{
-    (void)product;
-    (void)is_forced;
-    unit->tile.unit = "stand-in";
-    unit->least_magnitude = least_magnitude;
-    return true;
-}
-
-/* Softmax leaves a few weights at the bottom of the range, in rows whose results are far above. */
-LOOP_TEST(a_product_runs_again_only_if_underflow_could_matter, 7)
-{
-    enum { ROWS = 300, DEPTH = 64, COLS = 200 };
-    static const struct {
-        double value;
-        int count; /* of such values, at the end of a, which is otherwise 1 */
-        float alpha;
-        bool runs_again;
-    } cases[] = {
-        {0x1p-126, DEPTH - 1, 1, false},
-        {0x1p-126, DEPTH - 1, 0x1p-100F, false},
-        {0x1p-100, DEPTH, 1, false},
-        {0x1p-126, DEPTH, 1, true},
-        {0x1p-126, DEPTH, 0x1p100F, true},
-        {0x1p-126, DEPTH, 0x1p-100F, true},
-        {0x1p-127, 1, 1, true},
-    };
-    ((ptl_cpu_device *)cpu_device->state)->unit.take_over = stand_in_for_amx;
-    const portile_tensor a = filled(PORTILE_BF16, ROWS, DEPTH, 1);
-    const portile_tensor b = filled(PORTILE_BF16, DEPTH, COLS, 0x1p-4);
-    const portile_tensor c = filled(PORTILE_BF16, ROWS, COLS, 0);
-    uint16_t small = 0;
-    sweep_store(PORTILE_BF16, &small, 0, cases[_i].value);
-    for (int i = 1; i <= cases[_i].count; i++) {
-        const portile_tensor element = element_of(a, ROWS - 1, DEPTH - i);
-        assert_ok(portile_tensor_write(&element, &small, sizeof small));
-    }
-    portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
-    options.alpha = cases[_i].alpha;
-    assert_ok(portile_matmul(cpu_device, &a, &b, &c, &options));
-    ck_assert_int_eq(!strstr(portile_last_kernel(), "stand-in"), cases[_i].runs_again);
-    portile_buffer_release(a.buffer);
-    portile_buffer_release(b.buffer);
-    portile_buffer_release(c.buffer);
 }
 
 /* Contiguous and transposed, each with aligned and ragged rows, as a copy and as a sum. */
