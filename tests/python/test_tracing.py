@@ -10,6 +10,8 @@ from support import integers
 torch = pytest.importorskip("torch")
 from torch._subclasses.fake_tensor import FakeTensorMode  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+from torch.overrides import TorchFunctionMode  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
@@ -143,6 +145,57 @@ def test_checkpoints_and_modes_that_only_watch(use_reentrant):
     with FlopCounterMode(display=False):
         checkpoint(CALLS["matmul"], z, use_reentrant=use_reentrant).backward(LATER)
     assert torch.equal(z.grad, gradient_of(lambda z: z @ z, TRACED))
+
+
+class Recorder:
+    def __init__(self):
+        super().__init__()
+        self.steps = []
+
+    def record(self, function, types, args=(), kwargs=None):
+        self.steps.append(partial(function, *args, **kwargs or {}))
+        return self.steps[-1]()
+
+
+class DispatchRecorder(Recorder, TorchDispatchMode):
+    __torch_dispatch__ = Recorder.record
+
+
+class FunctionRecorder(Recorder, TorchFunctionMode):
+    __torch_function__ = Recorder.record
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("kind", [DispatchRecorder, FunctionRecorder])
+def test_the_callers_own_mode_can_watch_but_not_replay(kind, name):
+    with kind() as mode:
+        result = CALLS[name](TRACED)
+    assert torch.equal(result, CALLS[name](TRACED))
+    with pytest.raises(portile.Error, match="lacks a call to Portile"):
+        for step in mode.steps:
+            step()
+
+
+@pytest.mark.skipif(torch.__version__ < "2.4", reason="needs PyTorch 2.4")
+@pytest.mark.parametrize("policy", ["MUST_SAVE", "PREFER_RECOMPUTE"])
+def test_selective_checkpoints(policy):
+    def contexts():
+        chosen = getattr(torch.utils.checkpoint.CheckpointPolicy, policy)
+        return torch.utils.checkpoint.create_selective_checkpoint_contexts(lambda *_, **__: chosen)
+
+    def call(z):
+        return checkpoint(lambda x: matmul(2 * x, x), z, use_reentrant=False, context_fn=contexts)
+
+    assert torch.equal(gradient_of(call, TRACED), gradient_of(lambda z: 2 * z @ z, TRACED))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_profiler_and_a_default_device_change_nothing():
+    compiled = torch.compile(lambda z: matmul(2 * z, z) + 1, backend="aot_eager")
+    with torch.profiler.profile(), torch.device("cpu"):
+        assert torch.equal(CALLS["matmul"](TRACED), TRACED @ TRACED)
+        for z in (TRACED, LATER):
+            assert torch.equal(compiled(z), 2 * z @ z + 1)
 
 
 @pytest.mark.parametrize("name", ["matmul", "to_device", "alpha"])

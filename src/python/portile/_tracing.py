@@ -1,15 +1,48 @@
 """PyTorch's tracers record its own operators, so they would see a result made but never filled."""
 
 import sys
+import threading
+from functools import cache
 from typing import Any
 
 from ._errors import JitTracingError, TracingError
 
 ADVICE = "call Portile outside the traced function, or use torch.compile without fullgraph"
 
+calling = threading.local()
+defining = threading.Lock()
+
+
+def refuse_replay() -> None:
+    if not getattr(calling, "is_live", False):
+        raise TracingError(
+            f"this replays a record that lacks a call to Portile, as no mode can see one; {ADVICE}"
+        )
+
+
+@cache
+def define_marker(torch: Any) -> Any:
+    """The operator lasts as long as the library that is returned."""
+    library = torch.library.Library("portile", "FRAGMENT")
+    library.define("unrecorded_call() -> ()")
+    library.impl("unrecorded_call", refuse_replay, "CompositeExplicitAutograd")
+    return library
+
+
+def mark_call(torch: Any) -> None:
+    """A mode that records can't be told from one that counts. So each is shown an operator that
+    does nothing now, and fails if it is replayed."""
+    with defining:
+        define_marker(torch)
+    calling.is_live = True
+    try:
+        torch.ops.portile.unrecorded_call.default()
+    finally:
+        calling.is_live = False
+
 
 def is_making_fx_graph(torch: Any) -> bool:
-    """Other modes, which count or checkpoint, replay nothing."""
+    """PyTorch's own recorders are refused at once."""
     tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
     if tracer is None:
         return False
@@ -42,3 +75,5 @@ def refuse_tracing(name: str) -> None:
         raise JitTracingError(
             f"{name} is being traced by torch.jit.trace, which can't record this use; {ADVICE}"
         )
+    if has_mode:
+        mark_call(torch)
