@@ -35,8 +35,11 @@ typedef struct ptl_cl_gemm {
     ptl_long slice_stride;     /* and how far apart their results lie */
     ptl_long jobs, long_jobs;  /* sparse: see sparse_tables.h */
     ptl_long layout_heads;
-    ptl_long packed_offset; /* of the packed operands in the work space, in bytes */
-    int raster_group;       /* tiles along the dense axis that share an operand in the cache */
+    ptl_long packed_offset;            /* of the packed operands in the work space, in bytes */
+    ptl_long first_term, launch_terms; /* of each sum, if sums are carried from launch to launch */
+    ptl_long carry_offset;             /* of those sums in the work space, in bytes */
+    int ends_sums;                     /* the launch is a tile's last */
+    int raster_group; /* tiles along the dense axis that share an operand in the cache */
     int block_shift;
     int launch_tiles;
     int bundle;   /* tiles that are drawn together */

@@ -58,6 +58,7 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "STAGED_SQUARES", ptl_cl_staged_squares(tile));
     } else {
         ptl_cl_define(spec, "GATHERS_PAIRS", config->gathers_pairs);
+        ptl_cl_define(spec, "CARRIES", config->carries);
     }
     if (unit->root == &ptl_cl_gemm_unit_matrix_root)
         ptl_cl_define(spec, "INSTRUCTION", ptl_cl_instruction_of(hardware));

@@ -15,6 +15,7 @@ typedef struct ptl_cl_gemm_config {
     bool splits;
     bool gathers_pairs; /* each pair's rows are loaded for it, as they don't all fit one panel */
     bool has_wide_ordinals;
+    bool carries; /* a launch takes only some of each sum's terms */
     bool is_on_trial;
     /* Pipelined. */
     int block;

@@ -1,6 +1,12 @@
 #include "cost.h"
 
+#include "cl/runtime/call.h"
+
 #include <math.h>
+
+/* Tiles' rates are for a compute unit that does so many plain multiply-adds a cycle. */
+#define RATED_LANES 128.0
+#define RATED_CPU_LANES 8.0
 
 #define LAUNCH_CYCLES 8000.0
 #define TILE_START_CYCLES 1500.0
@@ -98,6 +104,21 @@ static double tile_cycles(const ptl_cl_gemm_config *config, const tile_size *siz
                storing / (size->has_successor ? ptl_cl_staged_squares(tile) : LAST_STORE_SPEEDUP);
     return steps * tile->m * tile->n * tile->k / tile->rate + storing +
            TILE_START_CYCLES * (1 + 1.0 / tile->occupancy);
+}
+
+int64_t ptl_cl_longest_sum(const ptl_gemm *gemm, const ptl_cl_plan *plan)
+{
+    const int step = plan->config.tile.k;
+    if (plan->tables && plan->config.mode != PTL_CL_SPARSE_C)
+        return plan->tables->longest_job * plan->tables->grouping.window;
+    return ptl_ceil_div(ptl_ceil_div(gemm->k, step), plan->slices) * step;
+}
+
+double ptl_cl_tile_cost(const ptl_tile *tile, int64_t terms)
+{
+    const double lanes = ptl_cl_is_cpu_tile(tile) ? RATED_CPU_LANES : RATED_LANES;
+    return (double)tile->m * tile->n *
+           ((double)terms * lanes / tile->rate + sizeof(float) * PTL_CL_BYTE_COST);
 }
 
 double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, double compute_units)

@@ -15,6 +15,8 @@ typedef struct ptl_cl_plan {
     bool is_tuned;
     double repack_bytes;         /* see repack.h */
     int64_t panels, panel_bytes; /* see gemm/hopper/split_feed.cl */
+    /* If the config carries: what one launch takes of each sum, and the most tiles that it has. */
+    int64_t launch_terms, carried_tiles;
 } ptl_cl_plan;
 
 /* One slice's partial sums, in floats. */
@@ -22,6 +24,18 @@ static inline int64_t ptl_cl_slice_stride(const ptl_gemm *gemm)
 {
     return gemm->batch_count * gemm->m * (ptl_ceil_div(gemm->n, 4) * 4);
 }
+
+/* The sums that wait in the work space from launch to launch. */
+static inline int64_t ptl_cl_carry_bytes(const ptl_cl_plan *plan)
+{
+    return plan->carried_tiles * plan->config.tile.m * plan->config.tile.n * (int)sizeof(float);
+}
+
+/* The terms of the longest sum that a work-group takes. */
+int64_t ptl_cl_longest_sum(const ptl_gemm *gemm, const ptl_cl_plan *plan);
+
+/* The time of a tile with so many terms, as a launch's group_cost. */
+double ptl_cl_tile_cost(const ptl_tile *tile, int64_t terms);
 
 double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, double compute_units);
 

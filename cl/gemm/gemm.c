@@ -10,10 +10,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Tiles' rates are for a compute unit that does so many plain multiply-adds a cycle. */
-#define RATED_LANES 128.0
-#define RATED_CPU_LANES 8.0
-
 /* How much of a dense operand a sparse GEMM keeps coming back to. */
 #define RASTER_GROUP_BYTES (INT64_C(16) << 20)
 
@@ -51,10 +47,12 @@ static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
     arguments->slices = plan->slices;
     arguments->slice_k = ptl_ceil_div(ptl_ceil_div(gemm->k, tile->k), plan->slices) * tile->k;
     arguments->flush_steps = ptl_cl_flush_k(plan->config.unit, gemm) / tile->k;
-    /* The work space holds the slices' sums, and then any packed panels. */
+    /* The work space holds the slices' sums, then any carried sums, and then any packed panels. */
     if (plan->slices > 1)
         arguments->slice_stride = ptl_cl_slice_stride(gemm);
-    arguments->packed_offset = arguments->slice_stride * plan->slices * (int)sizeof(float);
+    arguments->carry_offset = arguments->slice_stride * plan->slices * (int)sizeof(float);
+    arguments->packed_offset = arguments->carry_offset + ptl_cl_carry_bytes(plan);
+    arguments->launch_terms = plan->launch_terms;
     if (!plan->tables)
         return;
     const ptl_pattern *pattern = ptl_cl_pattern_of(gemm);
@@ -67,16 +65,16 @@ static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
         RASTER_GROUP_BYTES / ptl_dtype_size(gemm->a.dtype) / along / ptl_max(gemm->k, 1), 1);
 }
 
-/* Of the longest tile, as those come first. */
-static double tile_cost(const ptl_cl_plan *plan, const ptl_cl_gemm *arguments)
+/* Takes the same tiles through their sums, launch by launch. */
+static portile_status launch_carrying(ptl_cl_call *call, const ptl_cl_launch *launch, int64_t terms,
+                                      ptl_cl_gemm *arguments)
 {
-    const ptl_tile *tile = &plan->config.tile;
-    const ptl_cl_tables *tables = plan->tables;
-    const double k = tables && plan->config.mode != PTL_CL_SPARSE_C
-                         ? (double)tables->longest_job * tables->grouping.window
-                         : (double)arguments->slice_k;
-    const double lanes = ptl_cl_is_cpu_tile(tile) ? RATED_CPU_LANES : RATED_LANES;
-    return (double)tile->m * tile->n * (k * lanes / tile->rate + sizeof(float) * PTL_CL_BYTE_COST);
+    for (arguments->first_term = 0; arguments->first_term < terms;
+         arguments->first_term += arguments->launch_terms) {
+        arguments->ends_sums = terms - arguments->first_term <= arguments->launch_terms;
+        PTL_TRY(ptl_cl_enqueue(call, launch));
+    }
+    return PORTILE_OK;
 }
 
 static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
@@ -86,6 +84,8 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
     const ptl_cl_device *device = call->device;
     const ptl_cl_gemm_unit *unit = plan->config.unit;
     const ptl_tile *tile = &plan->config.tile;
+    const bool carries = plan->config.carries;
+    const int64_t terms = ptl_cl_longest_sum(gemm, plan);
     ptl_cl_launch launch = {.kernel = program->kernels[0],
                             .arguments = arguments,
                             .argument_bytes = sizeof *arguments,
@@ -93,7 +93,10 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
                                         plan->tables ? plan->tables->table.buffer : NULL},
                             .buffer_count = 4,
                             .items = ptl_cl_gemm_items(&plan->config),
-                            .group_cost = tile_cost(plan, arguments)};
+                            .group_cost =
+                                ptl_cl_tile_cost(tile, carries ? plan->launch_terms : terms)};
+    if (carries)
+        launch.buffers[launch.buffer_count++] = device->workspace.handle;
     if (plan->panels > 0) {
         const ptl_cl_launch pack = {
             .kernel = program->kernels[1],
@@ -117,7 +120,8 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
         most_groups = device->hardware.info.compute_units * tile->occupancy;
     }
     const int64_t tiles = plan->tiles * plan->slices;
-    const int64_t most = ptl_cl_groups_in_a_slice(device, &launch, tile->occupancy);
+    const int64_t most =
+        carries ? plan->carried_tiles : ptl_cl_groups_in_a_slice(device, &launch, tile->occupancy);
     const double cost = launch.group_cost;
     for (arguments->first_tile = 0; arguments->first_tile < tiles; arguments->first_tile += most) {
         arguments->launch_tiles = (int)ptl_min(most, tiles - arguments->first_tile);
@@ -126,7 +130,8 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
         const bool has_many_short_tiles =
             gemm->k <= INT64_C(2) * tile->k && arguments->launch_tiles >= 4 * launch.groups;
         arguments->bundle = has_many_short_tiles ? 2 : 1;
-        PTL_TRY(ptl_cl_enqueue(call, &launch));
+        PTL_TRY(carries ? launch_carrying(call, &launch, terms, arguments)
+                        : ptl_cl_enqueue(call, &launch));
     }
     return PORTILE_OK;
 }

@@ -10,8 +10,21 @@
 #define SLAB_FITS(parts) (SLAB_BYTES(TILE_M / (parts), TILE_N) <= STAGES * STAGE_BYTES)
 #define SLAB_ROWS (TILE_M / (SLAB_FITS(1) ? 1 : SLAB_FITS(2) ? 2 : SLAB_FITS(4) ? 4 : 16))
 
+/* A sum that would outlast a watchdog takes several launches. Between them, each work-group keeps
+ * its tile in the work space. Returns whether the four sums at `at` are now whole. */
+INLINE bool carry_sums(const ptl_cl_gemm *p, __global uchar *workspace, int2 at, float4 *sums)
+{
+    __global float4 *carried = (__global float4 *)(workspace + p->carry_offset) +
+                               ((get_group_id(0) * TILE_M + at.x) * TILE_N + at.y) / 4;
+    if (p->first_term > 0)
+        *sums += *carried;
+    if (!p->ends_sums)
+        *carried = *sums;
+    return p->ends_sums;
+}
+
 INLINE void store_tile(const ptl_cl_gemm *p, const work *w, const float *acc, slab results,
-                       __global void *c)
+                       __global void *c, __global uchar *workspace)
 {
     const int2 first = first_quad(results);
     const long origin = w->origin[C] + inner_offset(p, w, C, min(first.y, w->cols - 1));
@@ -26,9 +39,12 @@ INLINE void store_tile(const ptl_cl_gemm *p, const work *w, const float *acc, sl
         barrier(CLK_LOCAL_MEM_FENCE);
         const int rows = min(SLAB_ROWS, w->rows - top);
         NO_UNROLL
-        for (int2 at = first; at.x < rows; at.x += QUAD_ROW_STEP(TILE_N))
-            apply_epilogue(p, c, origin + outer_offset(p, w, C, top + at.x), w->cols - at.y,
-                           take_quad(results, at));
+        for (int2 at = first; at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
+            float4 sums = take_quad(results, at);
+            if (!CARRIES || carry_sums(p, workspace, at + (int2)(top, 0), &sums))
+                apply_epilogue(p, c, origin + outer_offset(p, w, C, top + at.x), w->cols - at.y,
+                               sums);
+        }
         if (SLAB_ROWS < TILE_M)
             barrier(CLK_LOCAL_MEM_FENCE);
     }
@@ -71,11 +87,22 @@ INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const ope
 
 KERNEL UNIT_ATTRIBUTES __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
 gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global element *restrict b,
-     __global void *c, const __global int *restrict tables)
+     __global void *c, const __global int *restrict tables
+#if CARRIES
+     ,
+     __global uchar *workspace
+#endif
+)
 {
     __local float4 memory[STAGES * STAGE_BYTES / 16] __attribute__((aligned(LOCAL_ALIGNMENT)));
     __local uchar *stages = (__local uchar *)memory;
     work w = find_work(&p, tables, p.first_tile + get_group_id(0));
+#if CARRIES
+    w.k_begin = min(w.k_end, w.k_begin + p.first_term);
+    w.k_end = min(w.k_end, w.k_begin + p.launch_terms);
+#else
+    __global uchar *workspace = 0;
+#endif
     /* What only the epilogue needs waits here, not in registers. */
     __local work kept;
     if (get_local_id(0) == 0)
@@ -120,5 +147,5 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
 #ifdef NEEDS_REPAIR
     repair(&u, &p, &finished, a, b, stages, acc);
 #endif
-    store_tile(&p, &finished, acc, (slab){(__local float *)memory, TILE_N}, c);
+    store_tile(&p, &finished, acc, (slab){(__local float *)memory, TILE_N}, c, workspace);
 }

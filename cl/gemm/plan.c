@@ -1,6 +1,7 @@
 #include "plan.h"
 
 #include "cl/gemm/tuning/tuning.h"
+#include "cl/runtime/backlog.h"
 #include "cl/runtime/program.h"
 #include "cost.h"
 #include "repack.h"
@@ -10,6 +11,7 @@
 
 enum {
     MIN_SLICE_K = 128,
+    MIN_LAUNCH_TERMS = 1024,
     ENOUGH_WAVES = 8 /* more slices can't improve the balance */
 };
 
@@ -129,6 +131,43 @@ static bool count_panels(const ptl_gemm *gemm, int64_t room, ptl_cl_plan *plan)
     return true;
 }
 
+/* The most terms that a device full of these tiles should sum in one launch. No watchdog looks at a
+ * CPU. */
+static int64_t terms_in_a_launch(const ptl_cl_device *device, const ptl_tile *tile, int64_t terms)
+{
+    const ptl_cl_hardware *hardware = &device->hardware;
+    if (device->forced.terms_per_launch && !ptl_cl_is_cpu_tile(tile))
+        return device->forced.terms_per_launch;
+    if (terms <= MIN_LAUNCH_TERMS || hardware->info.kind == PORTILE_DEVICE_CPU)
+        return terms;
+    const double places = (double)hardware->info.compute_units * tile->occupancy;
+    const double launches =
+        ceil(ptl_cl_tile_cost(tile, terms) * places / hardware->fma_rate / PTL_CL_SLICE_SECONDS);
+    return (int64_t)fmax(ceil((double)terms / launches), MIN_LAUNCH_TERMS);
+}
+
+/* Cuts sums that would outlast a watchdog. False if the plan can't carry them between launches. */
+static bool plan_carrying(const ptl_cl_device *device, const ptl_gemm *gemm, ptl_cl_plan *plan)
+{
+    const ptl_tile *tile = &plan->config.tile;
+    const int64_t terms = ptl_cl_longest_sum(gemm, plan);
+    const int64_t most = terms_in_a_launch(device, tile, terms);
+    plan->config.carries = most < terms;
+    plan->launch_terms = plan->carried_tiles = 0;
+    if (!plan->config.carries)
+        return true;
+    const int64_t tile_bytes = (int64_t)sizeof(float) * tile->m * tile->n;
+    const int64_t partials = plan->slices > 1 ? plan->slices * ptl_cl_slice_stride(gemm) : 0;
+    const int64_t taken = plan->panel_bytes + partials * (int)sizeof(float);
+    const int64_t places = device->forced.tiles_per_launch
+                               ? device->forced.tiles_per_launch
+                               : device->hardware.info.compute_units * tile->occupancy;
+    const int64_t wanted = ptl_min(plan->tiles * plan->slices, places);
+    plan->launch_terms = ptl_ceil_div(most, tile->k) * tile->k;
+    plan->carried_tiles = ptl_min(wanted, (device->workspace_limit - taken) / tile_bytes);
+    return !plan->config.unit->is_pipelined && (taken == 0 || plan->carried_tiles == wanted);
+}
+
 static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
 {
     const ptl_gemm *gemm = &s->problem->gemm;
@@ -143,7 +182,7 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
         ptl_ceil_div(steps, plan->slices) * config->tile.k > ptl_cl_flush_k(config->unit, gemm);
     const double cycles =
         ptl_cl_estimate_cycles(gemm, plan, (double)s->device->hardware.info.compute_units);
-    if (cycles >= s->best_cycles)
+    if (cycles >= s->best_cycles || !plan_carrying(s->device, gemm, plan))
         return;
     if (s->device->has_rejects) {
         const ptl_cl_spec spec = ptl_cl_gemm_spec(&s->device->hardware, config);

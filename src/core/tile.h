@@ -20,6 +20,7 @@ typedef struct ptl_forced {
     int splits;             /* slices of K, for each GEMM whose schedule can split it */
     bool gpu_configuration; /* an OpenCL CPU device runs the kernels meant for GPUs */
     int tiles_per_launch;   /* OpenCL: cuts a call into several launches, or rounds */
+    int terms_per_launch;   /* OpenCL, kernels for GPUs: cuts each of a GEMM's sums likewise */
     struct ptl_cl_dry_run *dry_run; /* OpenCL: a GEMM fills this in, and launches nothing */
 } ptl_forced;
 

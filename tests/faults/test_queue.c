@@ -59,6 +59,20 @@ static double multiply(portile_device *device)
     return 0x1p39 / 1e12;
 }
 
+/* Enough tiles to fill the chip, each with a sum that would take seconds. */
+static double multiply_long_sums(portile_device *device)
+{
+    portile_tensor a = make_matrix(device, PORTILE_F32, 1, MIB + 4096, NULL);
+    a.shape[0] = 4096;
+    a.shape[1] = MIB;
+    a.strides[0] = 1;
+    portile_tensor b;
+    assert_ok(portile_tensor_transpose(&a, 0, 1, &b));
+    const portile_tensor c = make_matrix(device, PORTILE_F32, 4096, 4096, NULL);
+    assert_ok(portile_matmul(device, &a, &b, &c, NULL));
+    return 0x1p44 / 1e12;
+}
+
 static double attend(portile_device *device)
 {
     const portile_tensor x = make_matrix(device, PORTILE_F32, MIB, 128, NULL);
@@ -77,7 +91,8 @@ static double add_and_normalise_often(portile_device *device)
     return 40 * 0x1p30 / 5e10;
 }
 
-static double (*const long_work[])(portile_device *) = {multiply, attend, add_and_normalise_often};
+static double (*const long_work[])(portile_device *) = {multiply, multiply_long_sums, attend,
+                                                        add_and_normalise_often};
 
 /* The last turn is the product on a wrapped queue. */
 LOOP_TEST(a_slow_gpu_gets_long_work_in_flushed_slices, COUNT(long_work) + 1)
@@ -90,7 +105,8 @@ LOOP_TEST(a_slow_gpu_gets_long_work_in_flushed_slices, COUNT(long_work) + 1)
     ck_assert_double_le(seconds / seen.flushes, 0.1);
     ck_assert_double_ge(seconds / seen.flushes, 0.01);
     /* In a product, all work-items have the same work. */
-    if (long_work[_i % COUNT(long_work)] == multiply)
+    if (long_work[_i % COUNT(long_work)] == multiply ||
+        long_work[_i % COUNT(long_work)] == multiply_long_sums)
         ck_assert_double_le(seconds * seen.most_unflushed / seen.items, 0.1);
 }
 

@@ -4,8 +4,9 @@
 #include "cl/gemm/tuning/class.h"
 #include "fuzz.h"
 
-#define HARDWARE(type, units) \
-    .info.kind = (type), .info.compute_units = (units), .local_bytes = 64 << 10, .max_items = 1024
+#define HARDWARE(type, units)                                                       \
+    .fma_rate = 1e11 * (units), .info.kind = (type), .info.compute_units = (units), \
+    .local_bytes = 64 << 10, .max_items = 1024
 
 ptl_cl_device *described_device(int index)
 {
@@ -37,7 +38,7 @@ void require_sound_plan(const ptl_cl_device *device, const ptl_gemm *gemm)
     if (!plan.tables)
         REQUIRE(plan.tiles_m * tile->m >= problem.gemm.m &&
                 plan.tiles_n * tile->n >= problem.gemm.n);
-    double bytes = plan.repack_bytes + (double)plan.panel_bytes;
+    double bytes = plan.repack_bytes + (double)(plan.panel_bytes + ptl_cl_carry_bytes(&plan));
     if (plan.slices > 1)
         bytes += sizeof(float) * plan.slices * (double)ptl_cl_slice_stride(&problem.gemm);
     REQUIRE(bytes <= (double)device->workspace_limit);

@@ -95,6 +95,8 @@ static const gemm_case named[] = {
     {"a long sum", DSD, F32, MNK(32, 32, 100000), .block = 16, .mask = FULL, .repeat = true},
     {"a long sum", DDS, F16, F32, MNK(64, 32, 32 * 1000), .block = 32, .mask = FULL},
     {"a long sum", DSD, F32, MNK(32, 16, 100000), .block = 16, .values = INTEGERS},
+    {"sums over several launches", DSD, F32, MNK(64, 40, 640), .block = 16, .mask = EMPTY_LINES,
+     .values = INTEGERS, .forced.terms_per_launch = 96},
     {"precision", DSD, F32, MNK(64, 40, 64), .block = 16, .precision = TF32},
     {"precision", DSD, F32, MNK(64, 40, 64), .block = 16, .precision = IEEE},
     {"a scale of 0", DSD, F32, MNK(32, 16, 32), .block = 16, .scale = SCALE(0, 2)},

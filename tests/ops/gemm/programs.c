@@ -18,6 +18,7 @@ static bool complete_config(ptl_cl_gemm_config *config, int turn)
     if (has_16_bits_only)
         config->dtype = PORTILE_F16 + turn / 3 % 2;
     config->has_wide_ordinals = turn % 7 == 6;
+    config->carries = turn % 6 == 5 && !unit->is_pipelined;
     config->a_k_major = !is_pairs && turn % 2 == 0;
     config->b_k_major = turn / 2 % 2;
     if (unit->copies_by_width)

@@ -27,6 +27,8 @@ static void describe_forced(sweep_text *text, const ptl_forced *forced)
         sweep_append(text, ", %d splits", forced->splits);
     if (forced->tiles_per_launch)
         sweep_append(text, ", %d tiles a launch", forced->tiles_per_launch);
+    if (forced->terms_per_launch)
+        sweep_append(text, ", %d terms a launch", forced->terms_per_launch);
 }
 
 static sweep_text describe(const gemm_case *spec)
