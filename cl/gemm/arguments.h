@@ -40,7 +40,7 @@ typedef struct ptl_cl_gemm {
     ptl_long carry_offset;             /* of those sums in the work space, in bytes */
     int ends_sums;                     /* the launch is a tile's last */
     int raster_group; /* tiles along the dense axis that share an operand in the cache */
-    int block_shift;
+    int block_shift;  /* of a layout's block, or of a group of columns */
     int launch_tiles;
     int bundle;   /* tiles that are drawn together */
     int map_slot; /* see tensor_maps.h */

@@ -74,6 +74,7 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
     ptl_cl_define(&spec, "NARROW_ORDINALS", !config->has_wide_ordinals);
     ptl_cl_define(&spec, "DTYPE", config->dtype);
     ptl_cl_define(&spec, "MODE", config->mode);
+    ptl_cl_define(&spec, "GROUPS_COLUMNS", config->groups_columns);
     ptl_cl_define(&spec, "TILE_M", tile->m);
     ptl_cl_define(&spec, "TILE_N", tile->n);
     ptl_cl_define(&spec, "TILE_K", tile->k);

@@ -13,7 +13,8 @@ typedef struct ptl_cl_gemm_config {
     bool a_k_major, b_k_major;
     int copy_width;
     bool splits;
-    bool gathers_pairs; /* each pair's rows are loaded for it, as they don't all fit one panel */
+    bool gathers_pairs;  /* each pair's rows are loaded for it, as they don't all fit one panel */
+    bool groups_columns; /* as ptl_gemm's col_group */
     bool has_wide_ordinals;
     bool carries; /* a launch takes only some of each sum's terms */
     bool is_on_trial;

@@ -148,6 +148,7 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
     ptl_cl_gemm partial = *arguments;
     partial.c = (ptl_cl_matrix){.outer_stride = ptl_ceil_div(gemm->n, 4) * 4,
                                 .inner_stride = 1,
+                                .block_stride = gemm->col_group,
                                 .inner_major = true,
                                 .vector_width = 4};
     int64_t stride = gemm->m * partial.c.outer_stride;

@@ -66,6 +66,7 @@ static bool draft_unit(search *s, int index)
     config->is_on_trial = unit->needs_sm_90a && s->device->is_on_trial;
     config->dtype = gemm->a.dtype;
     config->mode = ptl_cl_mode_of(gemm);
+    config->groups_columns = gemm->col_group > 0;
     if (!ptl_cl_uses_cpu_configuration(s->device) && !unit->loads_patches) {
         config->a_k_major = arguments->a.inner_major;
         config->b_k_major = arguments->b.inner_major;
@@ -124,7 +125,8 @@ static bool count_panels(const ptl_gemm *gemm, int64_t room, ptl_cl_plan *plan)
     const double b_panels = steps * (double)plan->tiles_n;
     const double bytes = sizeof(float) * (a_panels * (tile->m * tile->k + 1) +
                                           b_panels * (2 * tile->n * tile->k + 1));
-    if (plan->tables || plan->config.gathers_pairs || steps == 0 || bytes > (double)room)
+    if (plan->tables || plan->config.gathers_pairs || gemm->col_group || steps == 0 ||
+        bytes > (double)room)
         return false;
     plan->panels = (int64_t)(a_panels + b_panels);
     plan->panel_bytes = (int64_t)bytes;

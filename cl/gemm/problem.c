@@ -68,6 +68,7 @@ static void describe_all(ptl_cl_problem *problem, bool c_inner_major)
                       .n = gemm->n,
                       .k = gemm->k,
                       .batch_count = gemm->batch_count,
+                      .block_shift = gemm->col_group ? __builtin_ctz((unsigned)gemm->col_group) : 0,
                       .pair_width = (int)gemm->a.pair_width,
                       .batch_rank = gemm->batch_rank,
                       .c_dtype = gemm->c.dtype,
@@ -80,7 +81,7 @@ static void describe_all(ptl_cl_problem *problem, bool c_inner_major)
 void ptl_cl_describe(const ptl_gemm *gemm, ptl_cl_problem *problem)
 {
     problem->gemm = *gemm;
-    if (gemm->a.kind != PTL_PAIRS && !has_contiguous_rows(gemm))
+    if (gemm->a.kind != PTL_PAIRS && !gemm->col_group && !has_contiguous_rows(gemm))
         ptl_gemm_transpose(&problem->gemm);
     describe_all(problem, true);
 }

@@ -40,6 +40,13 @@ INLINE void find_batch(const ptl_cl_gemm *p, ordinal batch, work *w)
     }
 }
 
+/* Where a column of b or c lies, if they come in contiguous groups. */
+INLINE long grouped_offset(const ptl_cl_gemm *p, int side, long col)
+{
+    return (col >> p->block_shift) * MATRIX(p, side)->block_stride +
+           (col & ((1 << p->block_shift) - 1));
+}
+
 /* Tiles that run at the same time should cover a squarish area, so that they share operands in the
  * cache: walk groups of a few tile rows, column by column. Returns (row, column). */
 INLINE long2 rasterise(ordinal tile, ordinal rows, ordinal cols, ordinal group_rows)

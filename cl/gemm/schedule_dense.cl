@@ -15,9 +15,9 @@ INLINE work find_work(const ptl_cl_gemm *p, const __global int *tables, ordinal 
     find_batch(p, tile, &w);
     if (MODE != PTL_CL_PAIRS)
         w.origin[A] += corner.x * p->a.outer_stride;
-    w.origin[B] += corner.y * p->b.outer_stride;
-    w.origin[C] +=
-        corner.x * p->c.outer_stride + corner.y * p->c.inner_stride + slice * p->slice_stride;
+    const long col = GROUPS_COLUMNS ? 0 : corner.y;
+    w.origin[B] += col * p->b.outer_stride;
+    w.origin[C] += corner.x * p->c.outer_stride + col * p->c.inner_stride + slice * p->slice_stride;
     w.first_row = corner.x;
     w.first_col = corner.y;
     w.rows = left_of(corner.x, p->m, TILE_M);
@@ -31,10 +31,14 @@ INLINE work find_work(const ptl_cl_gemm *p, const __global int *tables, ordinal 
  * eight that follow a multiple of eight are always one stride apart. */
 INLINE long outer_offset(const ptl_cl_gemm *p, const work *w, int side, int index)
 {
+    if (GROUPS_COLUMNS && side == B)
+        return grouped_offset(p, B, w->first_col + index);
     return index * MATRIX(p, side)->outer_stride;
 }
 
 INLINE long inner_offset(const ptl_cl_gemm *p, const work *w, int side, long index)
 {
+    if (GROUPS_COLUMNS && side == C)
+        return grouped_offset(p, C, w->first_col + index);
     return index * MATRIX(p, side)->inner_stride;
 }

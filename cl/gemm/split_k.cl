@@ -18,6 +18,6 @@ __kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, _
     const long row = take_digit(&rest, p.m);
     work w;
     find_batch(&p, rest, &w);
-    apply_epilogue(&p, c, w.origin[C] + row * p.c.outer_stride + col * p.c.inner_stride,
-                   left_of(col, p.n, 4), acc);
+    const long along = p.block_shift ? grouped_offset(&p, C, col) : col * p.c.inner_stride;
+    apply_epilogue(&p, c, w.origin[C] + row * p.c.outer_stride + along, left_of(col, p.n, 4), acc);
 }

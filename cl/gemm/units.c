@@ -147,7 +147,8 @@ static bool serves_by_splitting(const ptl_gemm *gemm)
 static bool serves_pipelined(const ptl_gemm *gemm)
 {
     const ptl_pattern *pattern = ptl_cl_pattern_of(gemm);
-    return serves_16_bits(gemm) && gemm->k > 0 && (!pattern || pattern->block >= 16) &&
+    return serves_16_bits(gemm) && gemm->k > 0 && !gemm->col_group &&
+           (!pattern || pattern->block >= 16) &&
            ptl_max(ptl_max(gemm->m, gemm->n), gemm->k) <= INT32_MAX / 2;
 }
 

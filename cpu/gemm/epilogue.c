@@ -26,12 +26,21 @@ static void finish_in_c(const ptl_cpu_task *task, const ptl_cpu_accumulators *ac
 {
     const ptl_gemm *gemm = &task->plan->gemm;
     const ptl_matrix *c = &gemm->c;
-    const ptl_cpu_view to =
-        acc->block
-            ? ptl_cpu_view_of_matrix(c, task->c_offset + acc->block->index * c->block_stride, 0, 0)
-            : ptl_cpu_view_of_matrix(c, task->c_offset, acc->rows.first, acc->cols.first);
     const ptl_cpu_scale scale = {gemm->alpha, gemm->beta};
-    task->plan->unit.epilogue(acc->values, stride, acc->rows.count, acc->cols.count, scale, &to);
+    ptl_cpu_epilogue_fn *epilogue = task->plan->unit.epilogue;
+    if (acc->block) {
+        const ptl_cpu_view to =
+            ptl_cpu_view_of_matrix(c, task->c_offset + acc->block->index * c->block_stride, 0, 0);
+        epilogue(acc->values, stride, acc->rows.count, acc->cols.count, scale, &to);
+        return;
+    }
+    for (int done = 0; done < acc->cols.count;) {
+        const ptl_cpu_columns to =
+            ptl_cpu_columns_at(gemm, c, task->c_offset, acc->rows.first, acc->cols.first + done,
+                               ptl_cpu_range_end(acc->cols));
+        epilogue(acc->values + done, stride, acc->rows.count, to.count, scale, &to.view);
+        done += to.count;
+    }
 }
 
 void ptl_cpu_epilogue(const ptl_cpu_task *task, const ptl_cpu_accumulators *acc)
@@ -48,7 +57,8 @@ ptl_cpu_upcoming ptl_cpu_destination(const ptl_cpu_task *task, ptl_cpu_range row
                                      ptl_cpu_range cols)
 {
     const ptl_matrix *c = &task->plan->gemm.c;
-    if (c->kind != PTL_STRIDED || c->col_stride != 1 || task->plan->slices > 1)
+    if (c->kind != PTL_STRIDED || c->col_stride != 1 || task->plan->slices > 1 ||
+        task->plan->gemm.col_group)
         return (ptl_cpu_upcoming){0};
     return ptl_cpu_upcoming_of(ptl_cpu_view_of_matrix(c, task->c_offset, rows.first, cols.first),
                                rows.count, cols.count);

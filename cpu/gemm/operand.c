@@ -117,14 +117,45 @@ static void start_strided_chunk(const ptl_cpu_gemm_plan *plan, ptl_cpu_range ter
     chunk->panel_count = 0;
 }
 
+/* One panel, from the groups that its columns come in. An encoder needs them side by side first. */
+static void pack_groups(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_range cols,
+                        float *to)
+{
+    const ptl_cpu_gemm_plan *plan = task->plan;
+    const ptl_cpu_unit *unit = &plan->unit;
+    const ptl_cpu_view staged = {(char *)(task->share + plan->share.staging), plan->gemm.b.dtype,
+                                 cols.count, 1};
+    if (cols.count < unit->tile.nr)
+        memset(to, 0, sizeof *to * ptl_cpu_panel_floats(unit, terms.count));
+    for (int done = 0; done < cols.count;) {
+        const ptl_cpu_columns from =
+            ptl_cpu_columns_at(&plan->gemm, &plan->gemm.b, task->b_offset, terms.first,
+                               cols.first + done, ptl_cpu_range_end(cols));
+        if (ptl_cpu_is_encoded(unit)) {
+            const ptl_cpu_view place = ptl_cpu_view_from(&staged, 0, done);
+            unit->move(&from.view, &place, terms.count, from.count);
+        } else {
+            unit->pack(&from.view, terms.count, from.count, to + done, unit->tile.nr);
+        }
+        done += from.count;
+    }
+    if (ptl_cpu_is_encoded(unit))
+        pack_panels(task, &staged, terms.count, cols.count, to, plan->panel_stride);
+}
+
 static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_range cols,
                            float *to)
 {
-    if (terms.count == 0)
-        return;
-    const ptl_cpu_view from =
-        ptl_cpu_view_of_matrix(&task->plan->gemm.b, task->b_offset, terms.first, cols.first);
-    pack_panels(task, &from, terms.count, cols.count, to, task->plan->panel_stride);
+    const ptl_cpu_gemm_plan *plan = task->plan;
+    const int64_t end = ptl_cpu_range_end(cols);
+    if (plan->gemm.col_group) {
+        for (int64_t col = cols.first; col < end; col += plan->panel_cols, to += plan->panel_stride)
+            pack_groups(task, terms, ptl_cpu_range_within(col, end, plan->panel_cols), to);
+    } else if (terms.count > 0) {
+        const ptl_cpu_view from =
+            ptl_cpu_view_of_matrix(&plan->gemm.b, task->b_offset, terms.first, cols.first);
+        pack_panels(task, &from, terms.count, cols.count, to, plan->panel_stride);
+    }
 }
 
 void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk *chunk)

@@ -84,7 +84,7 @@ static double dense_cost(const ptl_gemm *gemm, const ptl_cpu_tile *tile, bool tr
 
 static bool should_transpose(const ptl_gemm *gemm, const ptl_cpu_tile *tile)
 {
-    if (gemm->a.kind != PTL_STRIDED || gemm->b.kind != PTL_STRIDED)
+    if (gemm->a.kind != PTL_STRIDED || gemm->b.kind != PTL_STRIDED || gemm->col_group)
         return gemm->a.kind == PTL_BLOCKS;
     if (gemm->c.kind == PTL_BLOCKS)
         return gemm->c.col_stride != 1;
@@ -340,7 +340,7 @@ static void choose_tiles(ptl_cpu_gemm_plan *plan, const ptl_cpu_resources *resou
 static void note_small_gemm(ptl_cpu_gemm_plan *plan)
 {
     const ptl_gemm *gemm = &plan->gemm;
-    if (plan->schedule != PTL_CPU_DENSE || gemm->a.kind != PTL_STRIDED ||
+    if (plan->schedule != PTL_CPU_DENSE || gemm->a.kind != PTL_STRIDED || gemm->col_group ||
         plan->tasks != gemm->batch_count || gemm->k == 0 || gemm->k > plan->step_depth ||
         gemm->m > plan->band_rows || gemm->n > plan->chunk_cols)
         return;

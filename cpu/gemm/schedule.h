@@ -24,4 +24,24 @@ void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number);
 /* The same for the task that follows, under a plan that is_small. */
 void ptl_cpu_locate_next_task(ptl_cpu_task *task);
 
+/* Those of b's or c's columns from `col` to `end` that one view reaches. */
+typedef struct ptl_cpu_columns {
+    ptl_cpu_view view;
+    int count;
+} ptl_cpu_columns;
+
+static inline ptl_cpu_columns ptl_cpu_columns_at(const ptl_gemm *gemm, const ptl_matrix *matrix,
+                                                 int64_t offset, int64_t row, int64_t col,
+                                                 int64_t end)
+{
+    const int group = gemm->col_group;
+    if (!group)
+        return (ptl_cpu_columns){ptl_cpu_view_of_matrix(matrix, offset, row, col),
+                                 (int)(end - col)};
+    const int64_t within = col & (group - 1);
+    offset += (col >> __builtin_ctz((unsigned)group)) * matrix->block_stride;
+    return (ptl_cpu_columns){ptl_cpu_view_of_matrix(matrix, offset, row, within),
+                             (int)ptl_min(end - col, group - within)};
+}
+
 #endif

@@ -33,11 +33,13 @@ void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
     const int64_t step = terms.first / plan->step_depth;
     const bool is_row_on_duty = task->rows.first == step % plan->tiles_down * plan->tile_rows;
     const bool is_col_on_duty = task->cols.first == step % plan->tiles_across * plan->tile_cols;
-    if (is_row_on_duty)
-        look_at(
-            task,
-            ptl_cpu_view_of_matrix(&plan->gemm.b, task->b_offset, terms.first, task->cols.first),
-            terms.count, task->cols.count, &task->survey->least_b);
+    const int64_t end = ptl_cpu_range_end(task->cols);
+    for (int64_t col = task->cols.first; is_row_on_duty && col < end;) {
+        const ptl_cpu_columns b =
+            ptl_cpu_columns_at(&plan->gemm, &plan->gemm.b, task->b_offset, terms.first, col, end);
+        look_at(task, b.view, terms.count, b.count, &task->survey->least_b);
+        col += b.count;
+    }
     /* Every tile's pairs are made from the same rows. */
     const bool is_pairs = a->kind == PTL_PAIRS;
     const int64_t first_row = is_pairs ? 0 : task->rows.first;
@@ -139,13 +141,14 @@ void ptl_cpu_survey_results(const ptl_cpu_task *task)
     int is_small = !isfinite(gemm->alpha);
     float values[ROWS * COLS];
     for (int64_t row = task->rows.first; row < end_row && !is_small; row += ROWS) {
-        for (int64_t col = task->cols.first; col < task->end_col; col += COLS) {
+        for (int64_t col = task->cols.first; col < task->end_col;) {
             const int rows = (int)ptl_min(ROWS, end_row - row);
-            const int cols = (int)ptl_min(COLS, task->end_col - col);
-            const ptl_cpu_view from = ptl_cpu_view_of_matrix(&gemm->c, task->c_offset, row, col);
-            task->plan->unit.pack(&from, rows, cols, values, cols);
-            for (int i = 0; i < rows * cols; i++)
+            const ptl_cpu_columns from = ptl_cpu_columns_at(
+                gemm, &gemm->c, task->c_offset, row, col, ptl_min(col + COLS, task->end_col));
+            task->plan->unit.pack(&from.view, rows, from.count, values, from.count);
+            for (int i = 0; i < rows * from.count; i++)
                 is_small |= fabsf(values[i]) < least;
+            col += from.count;
         }
     }
     if (is_small)

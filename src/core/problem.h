@@ -121,6 +121,9 @@ typedef struct ptl_gemm {
     int64_t batch_shape[PTL_MAX_BATCH_RANK];
     int64_t batch_count;
     ptl_matrix a, b, c;
+    /* 0, or else 8 or 16: b's and c's columns are contiguous only in groups of this many, which lie
+     * block_stride apart. All three matrices are then PTL_STRIDED, and can't be transposed. */
+    int col_group;
     float alpha, beta;
     portile_precision precision;
 } ptl_gemm;

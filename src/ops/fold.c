@@ -7,6 +7,7 @@ enum {
     /* This many contiguous rows fill a CPU's vector. In 16 bits they also suit a GPU's fast
        kernels. */
     VECTOR_ROWS = 8,
+    FEWEST_ROWS_TO_GROUP = 32, /* with fewer, packing the shared operand again costs little */
 };
 
 /* A batch axis or the rows, with its stride in each matrix. */
@@ -91,6 +92,13 @@ static void choose_rows(const ptl_gemm *gemm, axis *axes, int last)
     axes[best] = rows;
 }
 
+static void list_batch(const ptl_gemm *gemm, axis *axes)
+{
+    for (int i = 0; i < gemm->batch_rank; i++)
+        axes[i] = (axis){gemm->batch_shape[i], gemm->a.batch_strides[i], gemm->b.batch_strides[i],
+                         gemm->c.batch_strides[i]};
+}
+
 static void set_batch(ptl_gemm *gemm, const axis *axes, int count)
 {
     gemm->batch_rank = 0;
@@ -111,9 +119,7 @@ static void fold_into_rows(ptl_gemm *gemm)
 {
     const int last = gemm->batch_rank;
     axis axes[PTL_MAX_BATCH_RANK + 1];
-    for (int i = 0; i < last; i++)
-        axes[i] = (axis){gemm->batch_shape[i], gemm->a.batch_strides[i], gemm->b.batch_strides[i],
-                         gemm->c.batch_strides[i]};
+    list_batch(gemm, axes);
     axis *rows = &axes[last];
     *rows = (axis){gemm->m, gemm->a.row_stride, 0, gemm->c.row_stride};
 
@@ -139,6 +145,32 @@ static bool is_shared(const ptl_gemm *gemm, const ptl_matrix *x)
     return false;
 }
 
+/* A batch of narrow row-major matrices has no one stride that runs through all of its columns. So
+ * each matrix becomes a group of columns, which back ends move a vector at a time. */
+static bool group_columns(ptl_gemm *gemm)
+{
+    if ((gemm->n != VECTOR_ROWS && gemm->n != 2 * (int64_t)VECTOR_ROWS) ||
+        gemm->m < FEWEST_ROWS_TO_GROUP || gemm->k == 0 || gemm->b.col_stride != 1 ||
+        gemm->c.col_stride != 1)
+        return false;
+    axis axes[PTL_MAX_BATCH_RANK];
+    axis *longest = NULL;
+    list_batch(gemm, axes);
+    for (axis *x = axes; x < axes + gemm->batch_rank; x++) {
+        if (x->a == 0 && x->length > (longest ? longest->length : 1))
+            longest = x;
+    }
+    if (!longest)
+        return false;
+    gemm->col_group = (int)gemm->n;
+    gemm->n *= longest->length;
+    gemm->b.block_stride = longest->b;
+    gemm->c.block_stride = longest->c;
+    longest->length = 1;
+    set_batch(gemm, axes, gemm->batch_rank);
+    return true;
+}
+
 void ptl_fold_batch(ptl_gemm *gemm)
 {
     if (gemm->a.kind == PTL_STRIDED && is_shared(gemm, &gemm->b))
@@ -148,4 +180,9 @@ void ptl_fold_batch(ptl_gemm *gemm)
         fold_into_rows(gemm);
         ptl_gemm_transpose(gemm);
     }
+    if (gemm->a.kind != PTL_STRIDED || group_columns(gemm) || !is_shared(gemm, &gemm->b))
+        return;
+    ptl_gemm_transpose(gemm);
+    if (!group_columns(gemm))
+        ptl_gemm_transpose(gemm);
 }

@@ -170,7 +170,7 @@ static void set_last(const portile_tensor *matrix, int64_t count, double value)
                                        &bits, sizeof bits));
 }
 
-typedef enum form { PLAIN, TRANSPOSED, WITH_BETA, SDD, DSD, DDS, PAIRS, FORMS } form;
+typedef enum form { PLAIN, TRANSPOSED, WITH_BETA, NARROW, SDD, DSD, DDS, PAIRS, FORMS } form;
 
 static const struct {
     int a, b;         /* the operands' exponents */
@@ -192,6 +192,14 @@ static void make_blocks(portile_tensor *x)
     const int64_t strides[] = {0, (int64_t)BLOCK * BLOCK, BLOCK, 1};
     memcpy(x->shape, shape, sizeof shape);
     memcpy(x->strides, strides, sizeof strides);
+}
+
+/* A batch of matrices with eight columns. */
+static void make_narrow(portile_tensor *x)
+{
+    x->shape[1] = SIDE / 8;
+    x->shape[3] = x->strides[2] = 8;
+    x->strides[1] = 8 * x->shape[2];
 }
 
 static void multiply_sparsely(form kind, portile_tensor *a, portile_tensor *b, portile_tensor *c)
@@ -222,6 +230,10 @@ static void run_form(form kind, int range, float *result)
     if (kind == TRANSPOSED) {
         assert_ok(portile_tensor_transpose(&a, 2, 3, &a));
         assert_ok(portile_tensor_transpose(&b, 2, 3, &b));
+    }
+    if (kind == NARROW) {
+        make_narrow(&b);
+        make_narrow(&c);
     }
     portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
     options.beta = kind == WITH_BETA ? 2 : 0;

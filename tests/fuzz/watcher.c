@@ -91,8 +91,15 @@ static portile_status gemm(void *device, const ptl_gemm *problem, const portile_
     memcpy(batch.shape, problem->batch_shape, sizeof batch.shape);
     REQUIRE(problem->m > 0 && problem->n > 0);
     check_matrix(&batch, &problem->a, problem->m, problem->k);
-    check_matrix(&batch, &problem->b, problem->k, problem->n);
-    check_matrix(&batch, &problem->c, problem->m, problem->n);
+    const int64_t cols = problem->col_group ? problem->col_group : problem->n;
+    for (int is_last = 0; is_last < 2; is_last++) {
+        ptl_matrix b = problem->b;
+        ptl_matrix c = problem->c;
+        b.offset += is_last * (problem->n / cols - 1) * b.block_stride;
+        c.offset += is_last * (problem->n / cols - 1) * c.block_stride;
+        check_matrix(&batch, &b, problem->k, cols);
+        check_matrix(&batch, &c, problem->m, cols);
+    }
     require_sound_plan(described_device(watched.planner), problem);
     require_sound_cpu_plan(device, problem);
     return runs() ? ptl_cpu_backend.gemm(device, problem, events) : passed_over();

@@ -61,7 +61,14 @@ static const struct {
      {4, {20, 30, 1, 1}, {30, 1, 1, 1}, 0},
      {20, 30, 1}},
     {"pairs of vectors", MATRIX, BOTH(3, {48, 64, 2}, {128, 2, 1}, 0), {64, 48, 2}},
-    {"aligned rows stay", MATRIX, BOTH(3, {12, 64, 8}, {512, 8, 1}, 0), {64, 8, 12}},
+    {"narrow row-major matrices", MATRIX, BOTH(3, {12, 64, 8}, {512, 8, 1}, 0), {64, 96, 1}},
+    {"twice as wide", MATRIX, BOTH(3, {6, 64, 16}, {1024, 16, 1}, 0), {64, 96, 1}},
+    {"low column-major matrices",
+     {3, {12, 8, 64}, {512, 1, 8}, 0},
+     MATRIX,
+     {3, {12, 8, 64}, {512, 1, 8}, 0},
+     {64, 96, 1}},
+    {"wide matrices stay", MATRIX, BOTH(3, {3, 64, 32}, {2048, 32, 1}, 0), {64, 32, 3}},
 #undef MATRIX
 #undef BOTH
 };

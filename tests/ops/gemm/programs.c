@@ -1,5 +1,6 @@
 /* Every tile appears in every form that it can take. AMD's and Intel's units appear in both their
- * types, which makes all their kernels; for the rest, types, orders and stores rotate. */
+ * types, and once for carried sums and grouped columns; for the rest, types, orders and stores
+ * rotate. */
 #include "tests/ops/programs.h"
 
 #include "cl/gemm/plan.h"
@@ -19,6 +20,8 @@ static bool complete_config(ptl_cl_gemm_config *config, int turn)
         config->dtype = PORTILE_F16 + turn / 3 % 2;
     config->has_wide_ordinals = turn % 7 == 6;
     config->carries = turn % 6 == 5 && !unit->is_pipelined;
+    config->groups_columns = config->mode == PTL_CL_DENSE && turn % 10 == 5 &&
+                             !unit->is_pipelined && !ptl_cl_packs_panels(unit, &config->tile);
     config->a_k_major = !is_pairs && turn % 2 == 0;
     config->b_k_major = turn / 2 % 2;
     if (unit->copies_by_width)
@@ -45,8 +48,9 @@ static void add_gemm(const op_target *target, const ptl_cl_gemm_config *config)
                                         [PTL_CL_PAIRS] = "pairs"};
     const ptl_tile *tile = &config->tile;
     char name[96];
-    (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s_%s", tile->unit, tile->m, tile->n,
-                   tile->k, tile->stages, modes[config->mode], portile_dtype_name(config->dtype));
+    (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s_%s%s", tile->unit, tile->m, tile->n,
+                   tile->k, tile->stages, modes[config->mode], portile_dtype_name(config->dtype),
+                   config->unit->loads_patches && config->carries ? "_carrying" : "");
     target->add(target, ptl_cl_gemm_spec(&target->hardware, config), name);
 }
 
@@ -64,6 +68,10 @@ static void add_unit(const op_target *target, int index, int64_t local_bytes)
             if (unit->loads_patches) {
                 for (config.dtype = PORTILE_F16;
                      mode != PTL_CL_PAIRS && config.dtype <= PORTILE_BF16; config.dtype++)
+                    add_gemm(target, &config);
+                config.dtype = PORTILE_F16;
+                config.carries = config.groups_columns = true;
+                if (mode == PTL_CL_DENSE && tile == tiles)
                     add_gemm(target, &config);
             } else if (complete_config(&config, turn)) {
                 add_gemm(target, &config);

@@ -174,8 +174,11 @@ static portile_status run_in_chunks(const op_call *whole, const void *given)
 static bool suits_pipeline(const gemm_case *spec)
 {
     const ptl_tile *tile = &spec->forced.tile;
+    /* A batch of narrow matrices may become groups of columns, which TMA can't reach. */
+    const int64_t narrow = spec->m < spec->n ? spec->m : spec->n;
+    const bool may_be_grouped = op_shape_count(&spec->batch) > 1 && (narrow == 8 || narrow == 16);
     if (!spec->block)
-        return !spec->workspace_bytes;
+        return !spec->workspace_bytes && !may_be_grouped;
     return spec->block >= 16 && spec->block <= tile->m && spec->block <= tile->n &&
            ((spec->a | spec->b) & ANY_ALIGN) == ALIGN_16 && (spec->a & spec->b & ALIGN_16);
 }
