@@ -72,7 +72,8 @@ static void load(const row *r, const ptl_matrix *matrix, int64_t offset, segment
 /* Masked entries become 0 times `factor`. */
 static void store_values(const row *r, segment s, float factor)
 {
-    memset(r->values + s.live_entries, 0, (size_t)(s.entries - s.live_entries) * sizeof(float));
+    if (s.live_entries < s.entries)
+        memset(r->values + s.live_entries, 0, (size_t)(s.entries - s.live_entries) * sizeof(float));
     const pieces to = pieces_of(r, &r->problem->out, r->out_offset, s.first, s.entries);
     r->unit->epilogue(r->values, to.length, to.count, to.length, (ptl_cpu_scale){factor, 0},
                       &to.view);
@@ -197,7 +198,8 @@ static void run_backward(const row *r)
     const bool writes_result = !r->window || r->window->end == r->problem->extent;
     if (!writes_result && !reaches_window(r))
         return;
-    if (!r->window)
+    const bool has_relative = r->problem->extent > 0;
+    if (has_relative && !r->window)
         clear_relative(r);
     double mean = 0;
     float least_weight = INFINITY;
@@ -210,7 +212,6 @@ static void run_backward(const row *r)
         least_weight = least < least_weight ? least : least_weight;
     }
     const float scale = r->problem->scale;
-    const bool has_relative = r->problem->extent > 0;
     const bool is_faint = !stays_normal(least_weight, (float)mean, scale);
     for (int64_t first = last; first >= 0; first -= SEGMENT) {
         const segment s = segment_at(r, first);
