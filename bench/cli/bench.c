@@ -293,6 +293,10 @@ static int run_benchmark(benchmark *run)
 
     const bool saved = !options->output || write_output(options->output, &run->fresh);
     print_results(run);
+    if ((options->output || options->json) && run->fresh.row_count > MOST_ROWS)
+        complain("the JSON has %zu results, and report and --compare read at most %d; split the "
+                 "workloads over several runs",
+                 run->fresh.row_count, MOST_ROWS);
     const int status = judge_results(&run->fresh);
     return status == EXIT_OK && !saved ? EXIT_USAGE : status;
 }

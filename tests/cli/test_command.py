@@ -177,6 +177,11 @@ class Command(unittest.TestCase):
             refusal = self.portile(*reader, "saved.json", status=2, command=WITHOUT_JANSSON)
             self.assertIn("libjansson-dev", refusal.stderr)
 
+    def test_bench_warns_of_json_that_is_too_large_to_read_back(self) -> None:
+        skipped = [f"--workload=gemm-f32-{100_000 + i}x2000000x2000000" for i in range(20_001)]
+        done = self.portile("bench", "--device=cpu", "--no-peers", "--json", *skipped, status=2)
+        self.assertIn("has 20001 results, and report and --compare read at most 20000", done.stderr)
+
     def test_bench_compares_with_its_own_output(self):
         if "needs Jansson" in self.portile("report", "no-such-file.json", status=2).stderr:
             self.skipTest("the command was built without Jansson")

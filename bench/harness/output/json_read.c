@@ -12,7 +12,7 @@
 
 /* With the limit on bytes, these keep any file within 256 MiB of memory. Jansson spends up to 330
  * bytes on a value, and a row of results has 21. A machine has at most 65 devices. */
-enum { MOST_VALUES = 500000, MOST_ROWS = 20000, MOST_PEERS = 1000, MOST_DEVICES = 100 };
+enum { MOST_VALUES = 500000, MOST_PEERS = 1000, MOST_DEVICES = 100 };
 
 /* Jansson would report a shortage as a fault in the text. */
 static void *allocate_or_exit(size_t bytes)

@@ -23,6 +23,10 @@ void write_json(FILE *stream, const results *all);
 /* What each case runs, for a peer in another process such as bench/pytorch. */
 void write_json_list(FILE *stream, const case_list *list);
 
+/* The most results that read_json() takes. The command's own files meet its other limits if they
+ * meet this one. */
+enum { MOST_ROWS = 20000 };
+
 /* Complains and returns false if the file isn't a result file that this release can read.
  * Either way, finish with results_free(). */
 bool read_json(const char *path, results *all);
