@@ -1,6 +1,5 @@
 /* Every tile appears in every form that it can take. AMD's and Intel's units appear in both their
- * types, and once for carried sums and grouped columns; for the rest, types, orders and stores
- * rotate. */
+ * types, which makes all their usual kernels; for the rest, types, orders and stores rotate. */
 #include "tests/ops/programs.h"
 
 #include "cl/gemm/plan.h"
@@ -19,9 +18,6 @@ static bool complete_config(ptl_cl_gemm_config *config, int turn)
     if (has_16_bits_only)
         config->dtype = PORTILE_F16 + turn / 3 % 2;
     config->has_wide_ordinals = turn % 7 == 6;
-    config->carries = turn % 6 == 5 && !unit->is_pipelined;
-    config->groups_columns = config->mode == PTL_CL_DENSE && turn % 10 == 5 &&
-                             !unit->is_pipelined && !ptl_cl_packs_panels(unit, &config->tile);
     config->a_k_major = !is_pairs && turn % 2 == 0;
     config->b_k_major = turn / 2 % 2;
     if (unit->copies_by_width)
@@ -48,10 +44,23 @@ static void add_gemm(const op_target *target, const ptl_cl_gemm_config *config)
                                         [PTL_CL_PAIRS] = "pairs"};
     const ptl_tile *tile = &config->tile;
     char name[96];
-    (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s_%s%s", tile->unit, tile->m, tile->n,
-                   tile->k, tile->stages, modes[config->mode], portile_dtype_name(config->dtype),
-                   config->unit->loads_patches && config->carries ? "_carrying" : "");
+    (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s%s_%s", tile->unit, tile->m, tile->n,
+                   tile->k, tile->stages, modes[config->mode], config->carries ? "-carrying" : "",
+                   portile_dtype_name(config->dtype));
     target->add(target, ptl_cl_gemm_spec(&target->hardware, config), name);
+}
+
+/* Carried sums and grouped columns change only a kernel's start and end, so one kernel has both. */
+static void add_rare_form(const op_target *target, const ptl_cl_gemm_unit *unit,
+                          const ptl_tile *tile)
+{
+    ptl_cl_gemm_config config = {.unit = unit,
+                                 .tile = *tile,
+                                 .dtype = PORTILE_F16,
+                                 .carries = true,
+                                 .groups_columns = !ptl_cl_packs_panels(unit, tile)};
+    if (unit->loads_patches || complete_config(&config, 4))
+        add_gemm(target, &config);
 }
 
 static void add_unit(const op_target *target, int index, int64_t local_bytes)
@@ -61,6 +70,8 @@ static void add_unit(const op_target *target, int index, int64_t local_bytes)
     device.unit_local_bytes[index] = local_bytes;
     ptl_tile tiles[PTL_CL_UNIT_TILES];
     const int count = ptl_cl_own_tiles(&device, index, tiles);
+    if (count > 0 && !unit->is_pipelined)
+        add_rare_form(target, unit, tiles);
     int turn = 0;
     for (const ptl_tile *tile = tiles; tile < tiles + count; tile++) {
         for (int mode = PTL_CL_DENSE; mode <= PTL_CL_PAIRS; mode++) {
@@ -68,10 +79,6 @@ static void add_unit(const op_target *target, int index, int64_t local_bytes)
             if (unit->loads_patches) {
                 for (config.dtype = PORTILE_F16;
                      mode != PTL_CL_PAIRS && config.dtype <= PORTILE_BF16; config.dtype++)
-                    add_gemm(target, &config);
-                config.dtype = PORTILE_F16;
-                config.carries = config.groups_columns = true;
-                if (mode == PTL_CL_DENSE && tile == tiles)
                     add_gemm(target, &config);
             } else if (complete_config(&config, turn)) {
                 add_gemm(target, &config);
