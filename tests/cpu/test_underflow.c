@@ -170,18 +170,18 @@ static void set_last(const portile_tensor *matrix, int64_t count, double value)
                                        &bits, sizeof bits));
 }
 
-typedef enum form { PLAIN, TRANSPOSED, WITH_BETA, NARROW, SDD, DSD, DDS, PAIRS, FORMS } form;
+enum { PLAIN, TRANSPOSED, WITH_BETA, NARROW, SDD, DSD, DDS, PAIRS, FORMS };
 
 static const struct {
-    int a, b;         /* the operands' exponents */
-    int pair_a;       /* a's, if its pairs are multiplied */
-    double last_of_b; /* or 0 */
+    int a, b;        /* the operands' exponents */
+    int pair_a;      /* a's, if its pairs are multiplied */
+    float last_of_b; /* or 0 */
     bool leaves_no_room;
 } ranges[] = {
     {-133, 0, -66, 0, false},          {0, -133, 0, 0, false},
     {-133, 110, -74, 0, false},        {-74, -75, -37, 0, false},
     {-133, -16, -66, INFINITY, false}, {-133, -133, -133, 0, false},
-    {0, -133, 0, 0x1p118, true},
+    {0, -133, 0, 0x1p118F, true},
 };
 
 enum { SIDE = 96, BLOCK = 16, BLOCKS = SIDE / BLOCK, ODD_DEPTH = 301, PAIR_WIDTH = 10 };
@@ -202,27 +202,26 @@ static void make_narrow(portile_tensor *x)
     x->strides[1] = 8 * x->shape[2];
 }
 
-static void multiply_sparsely(form kind, portile_tensor *a, portile_tensor *b, portile_tensor *c)
+static void multiply_sparsely(int kind, portile_tensor *a, portile_tensor *b, portile_tensor *c)
 {
     uint8_t mask[BLOCKS * BLOCKS];
     memset(mask, 1, sizeof mask);
     portile_layout *layout = NULL;
     assert_ok(portile_layout_create(cpu_device, mask, 1, BLOCKS, BLOCKS, BLOCK, &layout));
-    make_blocks(kind == SDD ? c : kind == DSD ? a : b);
-    assert_ok(portile_blocksparse_matmul(cpu_device, layout,
-                                         kind == SDD   ? PORTILE_SDD
-                                         : kind == DSD ? PORTILE_DSD
-                                                       : PORTILE_DDS,
-                                         a, b, c, NULL));
+    portile_tensor *const sparse[] = {c, a, b};
+    const portile_blocksparse_mode modes[] = {PORTILE_SDD, PORTILE_DSD, PORTILE_DDS};
+    make_blocks(sparse[kind - SDD]);
+    assert_ok(portile_blocksparse_matmul(cpu_device, layout, modes[kind - SDD], a, b, c, NULL));
     portile_layout_release(layout);
 }
 
-static void run_form(form kind, int range, float *result)
+static void run_form(int kind, int range, float *result)
 {
     const int64_t k = kind >= SDD && kind <= DDS ? SIDE : ODD_DEPTH;
-    portile_tensor a = kind == PAIRS ? integers(PORTILE_BF16, k, PAIR_WIDTH, ranges[range].pair_a)
-                       : kind == TRANSPOSED ? integers(PORTILE_BF16, k, SIDE, ranges[range].a)
-                                            : integers(PORTILE_BF16, SIDE, k, ranges[range].a);
+    const int64_t m = kind == PAIRS ? PAIR_WIDTH : SIDE;
+    const int exponent = kind == PAIRS ? ranges[range].pair_a : ranges[range].a;
+    portile_tensor a = kind == PAIRS || kind == TRANSPOSED ? integers(PORTILE_BF16, k, m, exponent)
+                                                           : integers(PORTILE_BF16, m, k, exponent);
     portile_tensor b = kind == TRANSPOSED ? integers(PORTILE_BF16, SIDE, k, ranges[range].b)
                                           : integers(PORTILE_BF16, k, SIDE, ranges[range].b);
     portile_tensor c = integers(PORTILE_F32, SIDE, SIDE, -140);
