@@ -52,6 +52,7 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "STAGED_SQUARES", ptl_cl_staged_squares(tile));
     } else {
         ptl_cl_define(spec, "GATHERS_PAIRS", config->gathers_pairs);
+        ptl_cl_define(spec, "CARRIES", config->carries);
     }
     if (unit->root == &ptl_cl_gemm_unit_matrix_root)
         ptl_cl_define(spec, "INSTRUCTION", ptl_cl_instruction_of(hardware));
@@ -67,6 +68,7 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
     ptl_cl_define(&spec, "NARROW_ORDINALS", !config->has_wide_ordinals);
     ptl_cl_define(&spec, "DTYPE", config->dtype);
     ptl_cl_define(&spec, "MODE", config->mode);
+    ptl_cl_define(&spec, "GROUPS_COLUMNS", config->groups_columns);
     ptl_cl_define(&spec, "TILE_M", tile->m);
     ptl_cl_define(&spec, "TILE_N", tile->n);
     ptl_cl_define(&spec, "TILE_K", tile->k);

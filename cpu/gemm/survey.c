@@ -1,14 +1,16 @@
 #include "cpu/gemm/survey.h"
 
+#include "cpu/units/lift.h"
+
 #include <float.h>
 #include <math.h>
 
-enum { FRACTION_BITS = 7, EXPONENT_BIAS = 127, LEAST_EXPONENT = -126, LARGEST_MAGNITUDE = 0x7fff };
+enum { FRACTION_BITS = 7, EXPONENT_BIAS = 127, LEAST_EXPONENT = -126, LARGEST_EXPONENT = 127 };
 
 void ptl_cpu_start_survey(ptl_cpu_survey *survey)
 {
-    atomic_init(&survey->least_a, LARGEST_MAGNITUDE);
-    atomic_init(&survey->least_b, LARGEST_MAGNITUDE);
+    atomic_init(&survey->least_a, PTL_CPU_BF16_MAGNITUDE);
+    atomic_init(&survey->least_b, PTL_CPU_BF16_MAGNITUDE);
     atomic_init(&survey->has_small_results, false);
 }
 
@@ -31,11 +33,13 @@ void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
     const int64_t step = terms.first / plan->step_depth;
     const bool is_row_on_duty = task->rows.first == step % plan->tiles_down * plan->tile_rows;
     const bool is_col_on_duty = task->cols.first == step % plan->tiles_across * plan->tile_cols;
-    if (is_row_on_duty)
-        look_at(
-            task,
-            ptl_cpu_view_of_matrix(&plan->gemm.b, task->b_offset, terms.first, task->cols.first),
-            terms.count, task->cols.count, &task->survey->least_b);
+    const int64_t end = ptl_cpu_range_end(task->cols);
+    for (int64_t col = task->cols.first; is_row_on_duty && col < end;) {
+        const ptl_cpu_columns b =
+            ptl_cpu_columns_at(&plan->gemm, &plan->gemm.b, task->b_offset, terms.first, col, end);
+        look_at(task, b.view, terms.count, b.count, &task->survey->least_b);
+        col += b.count;
+    }
     /* Every tile's pairs are made from the same rows. */
     const bool is_pairs = a->kind == PTL_PAIRS;
     const int64_t first_row = is_pairs ? 0 : task->rows.first;
@@ -137,15 +141,69 @@ void ptl_cpu_survey_results(const ptl_cpu_task *task)
     int is_small = !isfinite(gemm->alpha);
     float values[ROWS * COLS];
     for (int64_t row = task->rows.first; row < end_row && !is_small; row += ROWS) {
-        for (int64_t col = task->cols.first; col < task->end_col; col += COLS) {
+        for (int64_t col = task->cols.first; col < task->end_col;) {
             const int rows = (int)ptl_min(ROWS, end_row - row);
-            const int cols = (int)ptl_min(COLS, task->end_col - col);
-            const ptl_cpu_view from = ptl_cpu_view_of_matrix(&gemm->c, task->c_offset, row, col);
-            task->plan->unit.pack(&from, rows, cols, values, cols);
-            for (int i = 0; i < rows * cols; i++)
+            const ptl_cpu_columns from = ptl_cpu_columns_at(
+                gemm, &gemm->c, task->c_offset, row, col, ptl_min(col + COLS, task->end_col));
+            task->plan->unit.pack(&from.view, rows, from.count, values, from.count);
+            for (int i = 0; i < rows * from.count; i++)
                 is_small |= fabsf(values[i]) < least;
+            col += from.count;
         }
     }
     if (is_small)
         atomic_store(&task->survey->has_small_results, true);
+}
+
+/* Of a power of two above all of the operand's finite values. */
+static int exponent_above(const atomic_uint *headroom)
+{
+    return (int)((PTL_CPU_BF16_MAGNITUDE - atomic_load(headroom)) >> FRACTION_BITS) -
+           EXPONENT_BIAS + 1;
+}
+
+static float power_of_two(int exponent)
+{
+    return ptl_cpu_float_of((uint32_t)(exponent + EXPONENT_BIAS) << 23);
+}
+
+bool ptl_cpu_choose_lifts(const ptl_cpu_survey *least, const ptl_cpu_survey *headroom,
+                          ptl_cpu_gemm_plan *plan)
+{
+    /* With these lifts, a term or a pair product is flushed only if f32 would round it to zero. */
+    enum { ENOUGH_FOR_TERMS = 32, ENOUGH_FOR_PAIRS = 21 };
+    ptl_gemm *gemm = &plan->gemm;
+    const bool is_pairs = gemm->a.kind == PTL_PAIRS;
+    const int factors = is_pairs ? 2 : 1;
+    const int a = exponent_of(&least->least_a);
+    const int b = exponent_of(&least->least_b);
+    const int above_a = exponent_above(&headroom->least_a);
+    const int above_b = exponent_above(&headroom->least_b);
+    int a_lift = a < LEAST_EXPONENT ? FRACTION_BITS : 0;
+    int b_lift = b < LEAST_EXPONENT ? FRACTION_BITS : 0;
+    if (is_pairs)
+        a_lift =
+            (int)ptl_min(ptl_max(LEAST_EXPONENT / 2 - (a - FRACTION_BITS), 0), ENOUGH_FOR_PAIRS);
+
+    const int last_bit = (a - FRACTION_BITS) * factors + b - FRACTION_BITS;
+    const int for_factors = a_lift * factors + b_lift;
+    const int total =
+        (int)ptl_max(for_factors, ptl_min(LEAST_EXPONENT - last_bit, ENOUGH_FOR_TERMS));
+    if (!is_pairs && above_a <= above_b)
+        a_lift += total - for_factors;
+    else
+        b_lift += total - for_factors;
+
+    const int top_a = (above_a + a_lift) * factors;
+    const int top_b = above_b + b_lift;
+    const int terms_exponent = 64 - __builtin_clzll((unsigned long long)gemm->k);
+    const float alpha = gemm->alpha * power_of_two(-total);
+    if (ptl_max(top_a, top_b) > LARGEST_EXPONENT + 1 ||
+        top_a + top_b + terms_exponent > LARGEST_EXPONENT ||
+        alpha * power_of_two(total) != gemm->alpha)
+        return false;
+    plan->a_lift = a_lift;
+    plan->b_lift = b_lift;
+    gemm->alpha = alpha;
+    return true;
 }

@@ -1,8 +1,9 @@
 /* What Hopper's warps share. Tiles are strips of 64 columns, swizzled as TMA and wgmma know them.
  *
- *     scheduler (1 warp) ── task, q ─────────────────────────────────┐
- *          └─ task ─> producer (1 warp) ── k, v ───────────────────> consumers (4 warps
- *                          └─ v, if keys are hidden ─> checkers (2) ─┘   for each 64 rows) */
+ *   1 scheduler    draws the tasks, and loads q
+ *   1 producer     loads k and v
+ *   2 checkers     see v before the consumers do, in steps that hide keys
+ *   4 consumers    for each 64 rows */
 #pragma once
 
 #include "cl/attention/non_finite.cl"

@@ -27,6 +27,8 @@ static void describe_forced(sweep_text *text, const ptl_forced *forced)
         sweep_append(text, ", %d splits", forced->splits);
     if (forced->tiles_per_launch)
         sweep_append(text, ", %d tiles a launch", forced->tiles_per_launch);
+    if (forced->terms_per_launch)
+        sweep_append(text, ", %d terms a launch", forced->terms_per_launch);
 }
 
 static sweep_text describe(const gemm_case *spec)
@@ -47,6 +49,7 @@ static sweep_text describe(const gemm_case *spec)
                                          "vanishing",
                                          "tiny-and-non-finite",
                                          "whole-range",
+                                         "late-whole-range",
                                          "constant",
                                          "sprinkled"};
     sweep_text text = {""};
@@ -171,8 +174,11 @@ static portile_status run_in_chunks(const op_call *whole, const void *given)
 static bool suits_pipeline(const gemm_case *spec)
 {
     const ptl_tile *tile = &spec->forced.tile;
+    /* A batch of narrow matrices may become groups of columns, which TMA can't reach. */
+    const int64_t narrow = spec->m < spec->n ? spec->m : spec->n;
+    const bool may_be_grouped = op_shape_count(&spec->batch) > 1 && (narrow == 8 || narrow == 16);
     if (!spec->block)
-        return !spec->workspace_bytes;
+        return !spec->workspace_bytes && !may_be_grouped;
     return spec->block >= 16 && spec->block <= tile->m && spec->block <= tile->n &&
            ((spec->a | spec->b) & ANY_ALIGN) == ALIGN_16 && (spec->a & spec->b & ALIGN_16);
 }
@@ -187,8 +193,7 @@ static bool is_left_to_fma(const sweep_context *context, const gemm_case *spec)
 /* AMX would flush such terms, so it may leave them to avx512. */
 static bool may_underflow_in_bf16(const gemm_case *spec)
 {
-    return spec->dtype == PORTILE_BF16 &&
-           (spec->values == TINY_AND_NON_FINITE || spec->values == WHOLE_RANGE);
+    return spec->dtype == PORTILE_BF16 && gemm_has_tiny_terms(spec->values);
 }
 
 /* Where the tile isn't forced, AMX and Hopper's units take only what they are faster at. */
