@@ -12,12 +12,12 @@ ops_sources = files(
   'gemm/values.c',
   'gemm/verify.c',
   # The operations.
-  'attention_programs.c',
   'attention.c',
   'attention_cases.c',
   'attention_generate.c',
   'attention_operands.c',
   'attention_pairs.c',
+  'attention_programs.c',
   'attention_reference.c',
   'attention_share.c',
   'attention_trial.c',
