@@ -46,7 +46,7 @@ typedef struct ptl_cl_attention {
     int out_dtype, sinks_dtype, has_lse;
     int launch_tasks, map_slot; /* Hopper only */
     float scale, softcap;
-    int padding;
+    int mask_vector_width;
 } ptl_cl_attention;
 
 #define PTL_CL_ATTENTION_BUFFERS 13

@@ -50,7 +50,7 @@ static void tune(config *c, const char *name)
         char *end;
         const int v = (int)strtol(text, &end, 10);
         if (v)
-            *fields[i] = v;
+            *fields[i] = v < 0 ? 0 : v;
         text = *end ? end + 1 : end;
     }
 }
@@ -61,14 +61,16 @@ static config hopper_config(const traits *t, int64_t local_bytes)
                 .width = padded(t->width),
                 .cols = padded(t->cols),
                 .warp_rows = 16,
-                .stages = 2,
                 .query_stages = 2};
-    /* With so few results, the softmax takes as long as the products, and a third group helps. */
-    c.rows = within_block(t, c.cols <= 64 && c.width <= 64 && !t->mask_dtype ? 192 : 128, 64);
-    c.keys = within_block(t, c.cols > 128 || c.width > 128 ? 64 : 128, 64);
+    const int widest = (int)ptl_max(c.width, c.cols);
+    /* With few columns, the softmax takes as long as the products, and a third group helps. */
+    const bool has_third_group =
+        widest <= 80 && !t->block && !t->mask_dtype && t->logits != PTL_CL_CAPPED_LOGITS;
+    c.rows = within_block(t, has_third_group ? 192 : 128, 64);
+    c.keys = within_block(t, widest > 128 ? 64 : has_third_group && widest > 64 ? 96 : 128, 64);
+    c.holds_queries = !has_third_group && widest <= 128 && !t->mask_dtype;
     c.occupancy = c.rows == 64 ? 2 : 1;
-    if (c.cols <= 64 && c.width <= 64)
-        c.stages = 4;
+    c.stages = widest <= 64 ? 4 : 2;
     tune(&c, "XH");
     if (hopper_bytes(&c) > local_bytes / c.occupancy - SMALL_CHANGE_BYTES)
         c.query_stages = 1;
@@ -101,9 +103,13 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
         c.rows = is_nvidia || unit == PTL_CL_MFMA ? 16 : 32;
     c.rows = within_block(t, c.rows, 16);
     c.keys = within_block(t, c.keys, 16);
-    if (is_nvidia && c.rows == 128 && !t->mask_dtype && t->vector_width >= 8 &&
-        t->logits != PTL_CL_CAPPED_LOGITS)
+    /* Two fragments of rows halve the loads from local memory, but leave no registers over. */
+    const bool is_plain =
+        !t->mask_dtype && t->vector_width >= 8 && t->logits != PTL_CL_CAPPED_LOGITS;
+    if (is_nvidia && c.rows == 128 && is_plain)
         c.warp_rows = 32;
+    else if (is_nvidia)
+        c.rows = (int)ptl_min(c.rows, 64);
     tune(&c, "XM");
     while (c.keys > 32 && matrix_bytes(instruction, &c, t) > local_bytes)
         c.keys /= 2;

@@ -12,6 +12,7 @@
 #define RUN 4
 #define NEIGHBOURS 4
 #define weight_exp2 exp2
+#define logit_tanh tanh
 
 /* Two neighbours share their columns and the next but one their rows, which lets local memory serve
  * a vector load in half the usual cycles. */

@@ -49,6 +49,16 @@ INLINE void share_sum(float *values, __local float *scratch)
 
 #if INSTRUCTION == PTL_CL_MMA_SYNC
 #define weight_exp2 quick_exp2
+
+/* Within 2e-6 of its size, and with no branch, unlike the built-in. */
+INLINE float logit_tanh(float x)
+{
+    const float square = x * x;
+    const float near = x + x * square * (square * (2.0f / 15) - 1.0f / 3);
+    const float far = 1 - 2 * quick_reciprocal(quick_exp2(x * (2 * M_LOG2E_F)) + 1);
+    return square < 1.0f / 64 ? near : far;
+}
 #else
 #define weight_exp2 exp2
+#define logit_tanh tanh
 #endif

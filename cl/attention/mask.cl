@@ -19,6 +19,27 @@ INLINE float mask_value(const __global void *mask, long offset)
     return to_floats(MASK_DTYPE, (uint4)load_one(MASK_DTYPE, mask, offset)).x;
 }
 
+/* The same for one of an aligned run, which all come in one load. */
+INLINE float mask_value_in_run(const __global void *mask, long run_offset, int index)
+{
+    if (MASK_DTYPE == PTL_CL_BOOL) {
+        const __global uchar *run = (const __global uchar *)mask + run_offset;
+        const uint bytes = RUN == 4 ? *(const __global uint *)run : *(const __global ushort *)run;
+        return bytes & 0xffU << 8 * index ? 0 : -INFINITY;
+    }
+    uint4 bits;
+    if (RUN == 4)
+        bits = load_quad(MASK_DTYPE, mask, run_offset);
+    else if (MASK_DTYPE == PTL_CL_F32)
+        bits = (*(const __global uint2 *)((const __global uint *)mask + run_offset)).xyxy;
+    else
+        bits = (uint4) * (const __global uint *)((const __global ushort *)mask + run_offset) >>
+                   (uint4)(0, 16, 0, 0) &
+               0xffff;
+    const float4 values = to_floats(MASK_DTYPE, bits);
+    return index == 0 ? values.x : index == 1 ? values.y : index == 2 ? values.z : values.w;
+}
+
 /* A row's view of a step. Keys count from the step's first. */
 typedef struct row_view {
     int lowest, highest;
@@ -51,7 +72,7 @@ INLINE void make_logits(const ptl_cl_attention *p, const __local int2 *places, f
         if (LOGITS != PTL_CL_RAW_LOGITS)
             scores[i] *= p->scale;
         if (LOGITS == PTL_CL_CAPPED_LOGITS)
-            scores[i] = p->softcap * tanh(scores[i] * (1 / p->softcap));
+            scores[i] = p->softcap * logit_tanh(scores[i] * (1 / p->softcap));
         if (PAGED && places[first_own_col() + col_distance(i, KEYS)].x < 0)
             scores[i] = NAN;
     }
@@ -75,7 +96,7 @@ INLINE uint own_keys_below(int key)
 }
 
 /* A hidden key's score may be anything, so it is replaced and not added to. With `is_plain`, the
- * step is whole and the mask contiguous. */
+ * step is whole and the mask's runs are aligned. */
 INLINE void mask_row(const ptl_cl_attention *p, const buffers *x, key_step step, row_view view,
                      int row, bool is_plain, float *scores)
 {
@@ -90,8 +111,11 @@ INLINE void mask_row(const ptl_cl_attention *p, const buffers *x, key_step step,
         bool is_seen = seen & 1U << count_own_keys(distance);
         if (MASK_DTYPE) {
             /* Loads with no condition can all start at once. */
-            const int along = is_plain ? distance : min(distance, step.count - 1 - first_own_col());
-            const float added = mask_value(x->mask, own_offset + along * stride);
+            const int along = min(distance, step.count - 1 - first_own_col());
+            const float added =
+                is_plain
+                    ? mask_value_in_run(x->mask, own_offset + distance / RUN * RUN, distance % RUN)
+                    : mask_value(x->mask, own_offset + along * stride);
             is_seen &= added != -INFINITY;
             if (MASK_DTYPE != PTL_CL_BOOL)
                 scores[i] += added;
@@ -107,7 +131,8 @@ INLINE void apply_masks(const ptl_cl_attention *p, const buffers *x, const task 
     UNROLL_ON_GPU
     for (int row = 0; row < OWN_ROWS; row++) {
         const row_view view = view_of_row(p, x, t, step, own_row(row));
-        if (!MASK_DTYPE || (p->mask.col_stride == 1 && step.count == KEYS))
+        if (!MASK_DTYPE || (p->mask_vector_width >= RUN &&
+                            (t->key_origin + step.first) % RUN == 0 && step.count == KEYS))
             mask_row(p, x, step, view, row, true, scores);
         else
             mask_row(p, x, step, view, row, false, scores);

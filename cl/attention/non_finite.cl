@@ -32,20 +32,28 @@ INLINE bool clear_non_finite(__local uint4 *tile, int bytes, int item, int items
     return true;
 }
 
+/* The marks of four columns, from their two words. */
+INLINE uint marks_of(uint2 words)
+{
+    const uint2 magnitudes = words & 0x7fff7fff, infinities = EXPONENT_BITS * 0x10001U;
+    const uint2 not_finite = (magnitudes + (0x80008000 - infinities)) & 0x80008000;
+    const uint2 nan = magnitudes + (0x7fff7fff - infinities);
+    const uint4 tops = (uint4)(not_finite & (nan | ~words), not_finite & (nan | words)) >> 15;
+    const uint2 spread = tops.even | tops.odd << 2, bits = (spread | spread >> 15) & 0xf;
+    return bits.x | bits.y << 16;
+}
+
 INLINE void mark_non_finite(const row_source *values, __local marks *found, int item, int items)
 {
     NO_UNROLL
     for (uint i = item; i < KEYS * COL_FRAGMENTS; i += items) {
-        uint word = 0;
-        NO_UNROLL
-        for (int col = 0; col < 16; col += 4) {
-            const float4 four = loaded_values(
-                load_from_row(values, i / COL_FRAGMENTS, i % COL_FRAGMENTS * 16 + col));
-            const int4 bits = (~(four < INFINITY) & (int4)(1, 2, 4, 8)) |
-                              (~(four > -INFINITY) & (int4)(1, 2, 4, 8) << 16);
-            word |= (uint)(bits.x | bits.y | bits.z | bits.w) << col;
-        }
-        found->words[i / COL_FRAGMENTS][i % COL_FRAGMENTS] = word;
+        const int key = i / COL_FRAGMENTS, fragment = i % COL_FRAGMENTS;
+        uint2 words[4];
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            words[j] = load_from_row(values, key, 16 * fragment + 4 * j).xy;
+        found->words[key][fragment] = marks_of(words[0]) | marks_of(words[1]) << 4 |
+                                      marks_of(words[2]) << 8 | marks_of(words[3]) << 12;
     }
 }
 

@@ -88,37 +88,38 @@ ptl_cl_attention_traits ptl_cl_attention_traits_of(const ptl_attention *problem)
 static ptl_cl_attention describe(const ptl_attention *problem)
 {
     const ptl_pattern *pattern = problem->pattern;
-    return (ptl_cl_attention){.q = describe_heads(&problem->q),
-                              .k = describe_heads(&problem->k),
-                              .v = describe_heads(&problem->v),
-                              .out = describe_heads(&problem->out),
-                              .lse = describe_heads(&problem->lse),
-                              .mask = describe_heads(&problem->mask),
-                              .sinks = describe_vector(&problem->sinks),
-                              .key_lengths = describe_vector(&problem->key_lengths),
-                              .query_starts = describe_vector(&problem->query_starts),
-                              .key_starts = describe_vector(&problem->key_starts),
-                              .page_table = describe_vector(&problem->page_table),
-                              .page_stride = problem->page_table.col_stride,
-                              .pages = problem->pages,
-                              .group = problem->group,
-                              .queries = problem->queries,
-                              .keys = problem->keys,
-                              .width = problem->width,
-                              .cols = problem->cols,
-                              .packed_sequences =
-                                  problem->query_starts.memory ? (int)problem->sequences : 0,
-                              .page_size = problem->page_size,
-                              .lowest = problem->lowest,
-                              .highest = problem->highest,
-                              .block = pattern ? pattern->block : 0,
-                              .lines = pattern ? (int)pattern->lines : 0,
-                              .layout_heads = pattern ? (int)pattern->heads : 0,
-                              .out_dtype = problem->out.dtype,
-                              .sinks_dtype = problem->sinks.dtype,
-                              .has_lse = problem->lse.memory != NULL,
-                              .scale = problem->scale,
-                              .softcap = problem->softcap};
+    return (ptl_cl_attention){
+        .q = describe_heads(&problem->q),
+        .k = describe_heads(&problem->k),
+        .v = describe_heads(&problem->v),
+        .out = describe_heads(&problem->out),
+        .lse = describe_heads(&problem->lse),
+        .mask = describe_heads(&problem->mask),
+        .sinks = describe_vector(&problem->sinks),
+        .key_lengths = describe_vector(&problem->key_lengths),
+        .query_starts = describe_vector(&problem->query_starts),
+        .key_starts = describe_vector(&problem->key_starts),
+        .page_table = describe_vector(&problem->page_table),
+        .page_stride = problem->page_table.col_stride,
+        .pages = problem->pages,
+        .group = problem->group,
+        .queries = problem->queries,
+        .keys = problem->keys,
+        .width = problem->width,
+        .cols = problem->cols,
+        .packed_sequences = problem->query_starts.memory ? (int)problem->sequences : 0,
+        .page_size = problem->page_size,
+        .lowest = problem->lowest,
+        .highest = problem->highest,
+        .block = pattern ? pattern->block : 0,
+        .lines = pattern ? (int)pattern->lines : 0,
+        .layout_heads = pattern ? (int)pattern->heads : 0,
+        .out_dtype = problem->out.dtype,
+        .sinks_dtype = problem->sinks.dtype,
+        .has_lse = problem->lse.memory != NULL,
+        .mask_vector_width = problem->mask.memory ? vector_width_of(&problem->mask, 1, 0) : 0,
+        .scale = problem->scale,
+        .softcap = problem->softcap};
 }
 
 static void cut_into_tiles(const ptl_attention *problem, const ptl_cl_attention_config *config,
@@ -192,6 +193,10 @@ static void split_keys(const ptl_cl_device *device, steps estimate, double slots
     const double most = (double)most_keys_in_a_sum(plan) / p->step_keys;
     const double share = fmax(tiles * estimate.mean / slots, least);
     double splits = floor(estimate.longest / share);
+    /* Combining takes about as long as so many keys. */
+    const int overhead = plan->traits.has_few_rows ? LEAST_SPLIT_KEYS : 4 * LEAST_SPLIT_KEYS;
+    if ((estimate.longest - share) * p->step_keys <= overhead)
+        splits = 1;
     if (p->block && tiles > slots)
         splits = fmin(splits, MOST_SPLITS_OF_A_BUSY_LAYOUT);
     p->split_steps = (int)(splits < 2 ? most : p->block ? fmin(share, most) : least);
@@ -229,9 +234,11 @@ void ptl_cl_plan_attention(const ptl_cl_device *device, const ptl_attention *pro
     const double slots = (double)device->hardware.info.compute_units * config->occupancy;
     split_keys(device, estimate, slots, plan);
 
-    /* The fewest units that keep the device busy for as long as the longest tile takes. Those that
-     * run together then share the cache best. */
-    const double enough = 1.5 * slots * estimate.longest / (estimate.mean * p->tiles);
+    /* Where tiles differ, the fewest units that keep the device busy for as long as the longest
+     * takes. Those that run together then share the cache best. */
+    const double enough = estimate.mean < estimate.longest
+                              ? slots * estimate.longest / (estimate.mean * p->tiles)
+                              : 1;
     p->section_units =
         ptl_ceil_div(p->units, ptl_max((int64_t)((double)p->units / ceil(enough)), 1));
     if (getenv("XU"))

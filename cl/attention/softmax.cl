@@ -7,7 +7,7 @@
  *   first_own_col() + col_distance(i, cols)    its column. RUN values from a multiple of RUN on
  *                            are neighbours
  *   share_max(values, scratch), share_sum(...)    each row's, over the work-items that share it
- *   weight_exp2(x) */
+ *   weight_exp2(x), logit_tanh(x) */
 #pragma once
 
 #include "cl/attention/tasks.cl"

@@ -133,6 +133,13 @@ INLINE float quick_exp2(float x)
     return power;
 }
 
+INLINE float quick_reciprocal(float x)
+{
+    float reciprocal;
+    __asm__("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));
+    return reciprocal;
+}
+
 /* Takes subnormal factors and products as 0. */
 INLINE float multiply_ftz(float x, float y)
 {

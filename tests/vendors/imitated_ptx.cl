@@ -98,6 +98,7 @@ INLINE float flushed(float x)
 }
 
 #define quick_exp2(x) flushed(exp2(x))
+#define quick_reciprocal(x) flushed(1 / (x))
 #define multiply_ftz(x, y) flushed(flushed(x) * flushed(y))
 
 INLINE uint pick_bytes(uint low, uint high, uint choices)
