@@ -65,7 +65,7 @@ static config hopper_config(const traits *t, int64_t local_bytes)
     const int widest = (int)ptl_max(c.width, c.cols);
     /* With few columns, the softmax takes as long as the products, and a third group helps. */
     const bool has_third_group =
-        widest <= 80 && !t->block && !t->mask_dtype && t->logits != PTL_CL_CAPPED_LOGITS;
+        widest <= 96 && !t->block && !t->mask_dtype && t->logits != PTL_CL_CAPPED_LOGITS;
     c.rows = within_block(t, has_third_group ? 192 : 128, 64);
     c.keys = within_block(t, widest > 128 ? 64 : has_third_group && widest > 64 ? 96 : 128, 64);
     c.holds_queries = !has_third_group && widest <= 128 && !t->mask_dtype;
@@ -85,7 +85,7 @@ static int matrix_bytes(int instruction, const config *c, const traits *t)
     return PTL_CL_ROW_TILE_BYTES(instruction, c->rows, c->width, true) +
            PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->width, true) +
            PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->cols, false) + marks_bytes(c) +
-           c->rows * 8 + (t->is_paged ? c->keys * 16 : 0) + 256;
+           c->rows * 16 + (t->is_paged ? c->keys * 32 : 0) + 256;
 }
 
 /* A lane has 256 registers at most, and on Intel holds twice as many accumulators as on others. */
@@ -101,6 +101,9 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
     c.rows = unit == PTL_CL_MFMA || c.cols > 128 ? 64 : 128;
     if (t->has_few_rows)
         c.rows = is_nvidia || unit == PTL_CL_MFMA ? 16 : 32;
+    /* Longer steps keep more bytes in flight, so the keys need fewer splits. */
+    if (t->has_few_rows && local_bytes >= 160 << 10 && c.width + c.cols <= 256 && !t->is_paged)
+        c.keys = 128;
     c.rows = within_block(t, c.rows, 16);
     c.keys = within_block(t, c.keys, 16);
     /* Two fragments of rows halve the loads from local memory, but leave no registers over. */
@@ -126,12 +129,12 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
     return c;
 }
 
-static int fma_bytes(const config *c, int row_items)
+static int fma_bytes(const config *c, int row_items, const traits *t)
 {
     const int left = c->rows + PTL_CL_SLAB_PADDING;
     const int right = (int)ptl_max(c->keys, c->cols) + PTL_CL_SLAB_PADDING;
-    return 4 * (2 * PTL_CL_SLAB_TERMS * (left + right) + row_items * left) + 8 * c->rows +
-           16 * c->keys;
+    return 4 * (2 * PTL_CL_SLAB_TERMS * (left + right) + row_items * left) + 16 * c->rows +
+           (t->is_paged ? 32 * c->keys : 32);
 }
 
 static config fma_config(const ptl_cl_hardware *hardware, int max_items, const traits *t)
@@ -150,7 +153,7 @@ static config fma_config(const ptl_cl_hardware *hardware, int max_items, const t
     tune(&c, "XF");
     const int row_items = c.keys / (c.warp_rows == 8 && c.cols == 64 ? 8 : 4);
     while (c.rows > 2 * c.warp_rows && (c.rows / c.warp_rows * row_items > max_items ||
-                                        fma_bytes(&c, row_items) > hardware->local_bytes))
+                                        fma_bytes(&c, row_items, t) > hardware->local_bytes))
         c.rows /= 2;
     c.items = c.rows / c.warp_rows * row_items;
     if (!c.occupancy)

@@ -187,16 +187,17 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
 {
     __local slab slabs[2] __attribute__((aligned(16)));
     __local float scratch[ROW_ITEMS * PITCH(TILE_ROWS)] __attribute__((aligned(16)));
-    __local int2 query_places[TILE_ROWS], key_places[2][PAGED ? KEYS : 1];
+    __local query_rows rows;
+    __local paged_rows pages[2];
     buffers x = ATTENTION_BUFFERS;
     const task t = find_task(&p, &x, p.first_group + get_group_id(0));
     const __global element *k_head = head_of_keys(&p, &t, &p.k, k);
     const __global element *v_head = head_of_keys(&p, &t, &p.v, v) + t.first_col * p.v.col_stride;
 
     key_step step = step_at(&p, &x, &t, t.first_step);
-    look_up_pages(&p, &x, &t, step, key_places[t.first_step % 2]);
-    const row_source q_rows = look_up_queries(&p, &x, &t, query_places);
-    row_source k_rows = rows_of_step(&t, step, &p.k, k_head, p.width, key_places[t.first_step % 2]);
+    look_up_pages(&p, &x, &t, step, &pages[t.first_step % 2]);
+    const row_source q_rows = look_up_queries(&p, &x, &t, &rows);
+    row_source k_rows = rows_of_step(&t, step, &p.k, k_head, p.width, pages[t.first_step % 2].k);
     barrier(CLK_LOCAL_MEM_FENCE);
     loads ahead;
     load_quads(&q_rows, (int2)0, TILE_ROWS, TERMS, ahead.left);
@@ -208,9 +209,9 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     int turn = 0;
     NO_UNROLL
     for (int index = t.first_step; index < t.end_step; index++) {
-        const __local int2 *places = key_places[index % 2];
+        const __local paged_rows *own_pages = &pages[index % 2];
         const row_source v_rows =
-            rows_of_step(&t, step, &p.v, v_head, p.cols - t.first_col, places);
+            rows_of_step(&t, step, &p.v, v_head, p.cols - t.first_col, own_pages->v);
         UNROLL
         for (int i = 0; i < SCORES; i++)
             scores[i] = 0;
@@ -228,16 +229,16 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
 
         load_quads(&v_rows, (int2)0, TERMS, TILE_COLS, ahead.right);
         const key_step next = step_at(&p, &x, &t, index + 1);
-        look_up_pages(&p, &x, &t, next, key_places[(index + 1) % 2]);
-        k_rows = rows_of_step(&t, next, &p.k, k_head, p.width, key_places[(index + 1) % 2]);
-        make_logits(&p, places, scores);
+        look_up_pages(&p, &x, &t, next, &pages[(index + 1) % 2]);
+        k_rows = rows_of_step(&t, next, &p.k, k_head, p.width, pages[(index + 1) % 2].k);
+        make_logits(&p, own_pages, scores);
         const bool hides_keys = MASK_DTYPE || cuts_band(&t, step);
         ulong hidden = 0;
         if (hides_keys) {
             apply_masks(&p, &x, &t, step, scores);
             hidden = find_hidden(scores);
         }
-        take_weights(&p, &s, scores, scratch);
+        take_weights(&p, &s, scores, USUAL_SLACK, scratch);
         rescale_results(&s, results);
         if (hidden) {
             UNROLL

@@ -2,7 +2,7 @@
  * layout: see softmax.cl. */
 #pragma once
 
-#include "cl/attention/keys.cl"
+#include "cl/attention/sources.cl"
 
 /* Whether the step is short, or the band hides any of its keys from any token. */
 INLINE bool cuts_band(const task *t, key_step step)
@@ -57,15 +57,15 @@ INLINE row_view view_of_row(const ptl_cl_attention *p, const buffers *x, const t
         offset_of_row(&p->mask, t, place) + (t->key_origin + step.first) * p->mask.col_stride};
 }
 
-INLINE bool sees(const ptl_cl_attention *p, const buffers *x, row_view view, int key)
+INLINE bool sees(const ptl_cl_attention *p, const buffers *x, key_step step, row_view view, int key)
 {
-    return key >= view.lowest && key <= view.highest &&
-           (!MASK_DTYPE ||
-            mask_value(x->mask, view.mask_offset + key * p->mask.col_stride) != -INFINITY);
+    const long offset = view.mask_offset + min(key, step.count - 1) * p->mask.col_stride;
+    return key >= view.lowest & key <= view.highest &
+           (!MASK_DTYPE || mask_value(x->mask, offset) != -INFINITY);
 }
 
-/* For every step. `places` are the step's, if its keys are paged. */
-INLINE void make_logits(const ptl_cl_attention *p, const __local int2 *places, float *scores)
+/* For every step. A key in a bad page gets NaN. */
+INLINE void make_logits(const ptl_cl_attention *p, const __local paged_rows *pages, float *scores)
 {
     UNROLL_ON_GPU
     for (int i = 0; i < SCORES; i++) {
@@ -73,7 +73,7 @@ INLINE void make_logits(const ptl_cl_attention *p, const __local int2 *places, f
             scores[i] *= p->scale;
         if (LOGITS == PTL_CL_CAPPED_LOGITS)
             scores[i] = p->softcap * logit_tanh(scores[i] * (1 / p->softcap));
-        if (PAGED && places[first_own_col() + col_distance(i, KEYS)].x < 0)
+        if (PAGED && pages->k[first_own_col() + col_distance(i, KEYS)] == NO_ROW)
             scores[i] = NAN;
     }
 }

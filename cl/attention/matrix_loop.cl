@@ -14,8 +14,8 @@ typedef struct storage {
     uint4 keys[ROW_TILE_BYTES(KEYS, WIDTH, true) / 16];
     uint4 values[VALUE_BYTES / 16];
     marks found;
-    int2 query_places[TILE_ROWS];
-    int2 key_places[2][PAGED ? KEYS : 1];
+    query_rows rows;
+    paged_rows pages[2];
     int dirty_step; /* the latest in which clear_non_finite() found any */
 } storage;
 
@@ -56,6 +56,31 @@ INLINE void multiply_values(const float *weights, row_tile values, float *result
     }
 }
 
+INLINE void clear_non_finite(__local storage *shared, int step_index)
+{
+    if (!finds_non_finite(shared->values, VALUE_BYTES, get_local_id(0), ITEMS))
+        return;
+    NO_UNROLL
+    for (int i = get_local_id(0); i < VALUE_BYTES / 16; i += ITEMS)
+        shared->values[i] = finite_only(shared->values[i]);
+    atomic_xchg(&shared->dirty_step, step_index);
+}
+
+/* From global memory, where no vendor's layout is in the way. */
+INLINE void mark_non_finite(const row_source *values, __local marks *found)
+{
+    NO_UNROLL
+    for (uint i = get_local_id(0); i < KEYS * COL_FRAGMENTS; i += ITEMS) {
+        const int key = i / COL_FRAGMENTS, fragment = i % COL_FRAGMENTS;
+        uint2 words[4];
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            words[j] = load_from_row(values, key, 16 * fragment + 4 * j).xy;
+        found->words[key][fragment] = marks_of(words[0]) | marks_of(words[1]) << 4 |
+                                      marks_of(words[2]) << 8 | marks_of(words[3]) << 12;
+    }
+}
+
 INLINE void await_rows(const tile_copy *copy, row_tile to)
 {
     finish_rows(copy, to);
@@ -76,8 +101,8 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     const __global element *v_head = head_of_keys(&p, &t, &p.v, v) + t.first_col * p.v.col_stride;
 
     key_step step = step_at(&p, &x, &t, t.first_step);
-    look_up_pages(&p, &x, &t, step, shared.key_places[t.first_step % 2]);
-    row_source from = look_up_queries(&p, &x, &t, shared.query_places);
+    look_up_pages(&p, &x, &t, step, &shared.pages[t.first_step % 2]);
+    row_source from = look_up_queries(&p, &x, &t, &shared.rows);
     if (get_local_id(0) == 0)
         shared.dirty_step = -1;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -85,7 +110,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     if (step.count > 0) {
         start_rows(&copy, queries, &from);
         finish_rows(&copy, queries);
-        from = rows_of_step(&t, step, &p.k, k_head, p.width, shared.key_places[t.first_step % 2]);
+        from = rows_of_step(&t, step, &p.k, k_head, p.width, shared.pages[t.first_step % 2].k);
         start_rows(&copy, keys, &from);
     }
 
@@ -94,32 +119,31 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     start_softmax(&s, results);
     NO_UNROLL
     for (int index = t.first_step; index < t.end_step; index++) {
-        const __local int2 *places = shared.key_places[index % 2];
+        const __local paged_rows *own_pages = &shared.pages[index % 2];
         await_rows(&copy, keys);
         const row_source v_rows =
-            rows_of_step(&t, step, &p.v, v_head, p.cols - t.first_col, places);
+            rows_of_step(&t, step, &p.v, v_head, p.cols - t.first_col, own_pages->v);
         start_rows(&copy, values, &v_rows);
         const key_step next = step_at(&p, &x, &t, index + 1);
-        look_up_pages(&p, &x, &t, next, shared.key_places[(index + 1) % 2]);
+        look_up_pages(&p, &x, &t, next, &shared.pages[(index + 1) % 2]);
         multiply_scores(queries, keys, scores);
         await_rows(&copy, values);
-        from = rows_of_step(&t, next, &p.k, k_head, p.width, shared.key_places[(index + 1) % 2]);
+        from = rows_of_step(&t, next, &p.k, k_head, p.width, shared.pages[(index + 1) % 2].k);
         if (next.count > 0)
             start_rows(&copy, keys, &from);
 
-        make_logits(&p, places, scores);
+        make_logits(&p, own_pages, scores);
         const bool hides_keys = MASK_DTYPE || cuts_band(&t, step);
         if (hides_keys) {
             apply_masks(&p, &x, &t, step, scores);
-            if (clear_non_finite(shared.values, VALUE_BYTES, get_local_id(0), ITEMS))
-                atomic_xchg(&shared.dirty_step, index);
+            clear_non_finite(&shared, index);
             barrier(CLK_LOCAL_MEM_FENCE);
         }
-        take_weights(&p, &s, scores, 0);
+        take_weights(&p, &s, scores, USUAL_SLACK, 0);
         rescale_results(&s, results);
         multiply_values(scores, values, results);
         if (hides_keys && shared.dirty_step == index) {
-            mark_non_finite(&v_rows, &shared.found, get_local_id(0), ITEMS);
+            mark_non_finite(&v_rows, &shared.found);
             barrier(CLK_LOCAL_MEM_FENCE);
             add_non_finite(&p, &x, &t, step, &shared.found, results);
         }

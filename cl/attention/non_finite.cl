@@ -5,7 +5,6 @@
 
 #include "cl/attention/fragment_layout.cl"
 #include "cl/attention/mask.cl"
-#include "cl/attention/sources.cl"
 
 #define EXPONENT_BITS (DTYPE == PTL_CL_F16 ? 0x7c00 : 0x7f80)
 #define COL_FRAGMENTS (TILE_COLS / 16)
@@ -13,23 +12,27 @@
 /* For each key and 16 columns: a low bit for each +Inf, a high one for each -Inf, both for NaN. */
 typedef struct marks {
     uint words[KEYS][COL_FRAGMENTS];
-} marks;
+} __attribute__((aligned(16))) marks;
 
-/* Works through a tile of any layout, as item `item` of `items`. True if it replaced anything. */
-INLINE bool clear_non_finite(__local uint4 *tile, int bytes, int item, int items)
+/* Sets the top bit of each half that isn't finite: only an exponent of all ones carries into it. */
+INLINE uint4 exponent_carries(uint4 words)
 {
-    const uint exponents = EXPONENT_BITS * 0x10001U, ones = 0x80008000 - exponents;
+    return (words & EXPONENT_BITS * 0x10001U) + (0x8000U - EXPONENT_BITS) * 0x10001U;
+}
+
+INLINE uint4 finite_only(uint4 words)
+{
+    return words & ~((exponent_carries(words) >> 15 & 0x10001) * 0xffff);
+}
+
+/* Looks through its share of a tile of any layout, as item `item` of `items`. */
+INLINE bool finds_non_finite(const __local uint4 *tile, int bytes, int item, int items)
+{
     uint4 carries = 0;
-    /* Only an exponent of all ones carries into the sign. */
     _Pragma("unroll 4")
     for (int i = item; i < bytes / 16; i += items)
-        carries |= (tile[i] & exponents) + ones;
-    if (((carries.x | carries.y | carries.z | carries.w) & 0x80008000) == 0)
-        return false;
-    NO_UNROLL
-    for (int i = item; i < bytes / 16; i += items)
-        tile[i] &= ~((((tile[i] & exponents) + ones) >> 15 & 0x10001) * 0xffff);
-    return true;
+        carries |= exponent_carries(tile[i]);
+    return (carries.x | carries.y | carries.z | carries.w) & 0x80008000;
 }
 
 /* The marks of four columns, from their two words. */
@@ -43,20 +46,6 @@ INLINE uint marks_of(uint2 words)
     return bits.x | bits.y << 16;
 }
 
-INLINE void mark_non_finite(const row_source *values, __local marks *found, int item, int items)
-{
-    NO_UNROLL
-    for (uint i = item; i < KEYS * COL_FRAGMENTS; i += items) {
-        const int key = i / COL_FRAGMENTS, fragment = i % COL_FRAGMENTS;
-        uint2 words[4];
-        UNROLL
-        for (int j = 0; j < 4; j++)
-            words[j] = load_from_row(values, key, 16 * fragment + 4 * j).xy;
-        found->words[key][fragment] = marks_of(words[0]) | marks_of(words[1]) << 4 |
-                                      marks_of(words[2]) << 8 | marks_of(words[3]) << 12;
-    }
-}
-
 INLINE void add_non_finite(const ptl_cl_attention *p, const buffers *x, const task *t,
                            key_step step, const __local marks *found, float *results)
 {
@@ -64,13 +53,18 @@ INLINE void add_non_finite(const ptl_cl_attention *p, const buffers *x, const ta
     for (int row = 0; row < OWN_ROWS; row++) {
         const row_view view = view_of_row(p, x, t, step, own_row(row));
         uint seen[COL_FRAGMENTS] = {0};
+        /* The lanes of a row take its keys in turns, four at a time so that loads overlap. */
         NO_UNROLL
-        for (int key = LANE / ROW_LANE_STEP % ROW_LANES; key < KEYS; key += ROW_LANES) {
-            if (!sees(p, x, view, key))
-                continue;
+        for (int first = LANE / ROW_LANE_STEP % ROW_LANES; first < KEYS; first += 4 * ROW_LANES) {
+            uint wanted[4];
             UNROLL
-            for (int j = 0; j < COL_FRAGMENTS; j++)
-                seen[j] |= found->words[key][j];
+            for (int i = 0; i < 4; i++)
+                wanted[i] = sees(p, x, step, view, first + i * ROW_LANES) ? ~0U : 0;
+            UNROLL_ON_GPU
+            for (int i = 0; i < 4 * COL_FRAGMENTS; i++)
+                seen[i % COL_FRAGMENTS] |=
+                    found->words[first + i / COL_FRAGMENTS * ROW_LANES][i % COL_FRAGMENTS] &
+                    wanted[i / COL_FRAGMENTS];
         }
         UNROLL_ON_GPU
         for (int j = 0; j < COL_FRAGMENTS; j++)

@@ -239,8 +239,7 @@ void ptl_cl_plan_attention(const ptl_cl_device *device, const ptl_attention *pro
     const double enough = estimate.mean < estimate.longest
                               ? slots * estimate.longest / (estimate.mean * p->tiles)
                               : 1;
-    p->section_units =
-        ptl_ceil_div(p->units, ptl_max((int64_t)((double)p->units / ceil(enough)), 1));
+    p->section_units = (int64_t)fmin(ceil(enough), (double)p->units);
     if (getenv("XU"))
         p->section_units = ptl_min(atoi(getenv("XU")), p->units);
 

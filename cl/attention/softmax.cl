@@ -12,10 +12,9 @@
 
 #include "cl/attention/tasks.cl"
 
-/* A row's reference logit follows its largest only when that gets SLACK powers of two ahead, so the
- * results are seldom rescaled. f16's weights are scaled up, so that small ones keep their bits. */
-#define SLACK 6.0f
-#define WEIGHT_SHIFT (DTYPE == PTL_CL_F16 ? 8 : 0)
+/* f16's weights are scaled up by a power of two, so that small ones keep their bits. */
+#define WEIGHT_SHIFT (DTYPE == PTL_CL_F16 ? 4 : 0)
+#define USUAL_SLACK 6.0f
 /* Up to this size, rounding the reference's exponent costs less than rounding a 16-bit weight. */
 #define MOST_FUSED_EXPONENT (DTYPE == PTL_CL_F32 ? 0.0f : 256.0f)
 
@@ -31,6 +30,12 @@ INLINE float score_unit(const ptl_cl_attention *p)
     return LOGITS == PTL_CL_RAW_LOGITS ? p->scale : 1;
 }
 
+/* And times this, a power of two. */
+INLINE float exponent_factor(const ptl_cl_attention *p)
+{
+    return score_unit(p) * M_LOG2E_F;
+}
+
 INLINE void start_softmax(softmax *s, float *results)
 {
     UNROLL
@@ -43,11 +48,12 @@ INLINE void start_softmax(softmax *s, float *results)
         results[i] = 0;
 }
 
-/* Turns a step's scores into weights. */
-INLINE void take_weights(const ptl_cl_attention *p, softmax *s, float *scores,
+/* Turns a step's scores into weights. A row's reference follows its largest logit only when that
+ * gets more than `slack` powers of two ahead, so that the results are seldom rescaled. */
+INLINE void take_weights(const ptl_cl_attention *p, softmax *s, float *scores, float slack,
                          __local float *scratch)
 {
-    const float factor = score_unit(p) * M_LOG2E_F;
+    const float factor = exponent_factor(p);
     float largest[OWN_ROWS], offsets[OWN_ROWS], bases[OWN_ROWS];
     UNROLL
     for (int row = 0; row < OWN_ROWS; row++)
@@ -61,8 +67,8 @@ INLINE void take_weights(const ptl_cl_attention *p, softmax *s, float *scores,
     UNROLL
     for (int row = 0; row < OWN_ROWS; row++) {
         const float growth = (largest[row] - s->reference[row]) * factor;
-        s->shrink[row] = weight_exp2(growth > SLACK ? -growth : 0);
-        s->reference[row] = growth > SLACK ? largest[row] : s->reference[row];
+        s->shrink[row] = weight_exp2(growth > slack ? -growth : 0);
+        s->reference[row] = growth > slack ? largest[row] : s->reference[row];
         s->sum[row] *= s->shrink[row];
         bases[row] = s->reference[row] == -INFINITY ? 0 : s->reference[row];
         offsets[row] = WEIGHT_SHIFT - bases[row] * factor;

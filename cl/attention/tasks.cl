@@ -122,9 +122,12 @@ INLINE task find_rows(const ptl_cl_attention *p, const buffers *x, uint in_round
     ordinal number = (ordinal)p->first_task + in_round;
     t.split = take_digit(&number, p->splits);
     t.first_col = take_digit(&number, p->col_parts) * p->tile_cols;
-    ordinal rank = take_digit(&number, (ordinal)p->section_units * p->tiles);
-    ordinal unit = number * (ordinal)p->section_units;
-    unit += take_digit(&rank, min((ordinal)p->section_units, (ordinal)p->units - unit));
+    /* The last section takes the units that are left over. */
+    const ordinal section_units = p->section_units, units = p->units;
+    ordinal unit = number / (section_units * p->tiles) * section_units;
+    unit -= unit + section_units > units ? section_units : 0;
+    ordinal rank = number - unit * p->tiles;
+    unit += take_digit(&rank, units - unit < 2 * section_units ? units - unit : section_units);
     t.first_head = take_digit(&unit, p->packs) * p->pack_heads;
     t.batch = t.sequence = unit;
 

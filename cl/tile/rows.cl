@@ -5,25 +5,27 @@
 
 #include "cl/tile/tiles.cl"
 
+#define NO_ROW LONG_MIN
+
 typedef struct row_source {
     const __global element *first;
-    long page_stride, row_stride, col_stride;
-    int rows, cols;   /* how much exists; the rest reads as zeros */
-    bool is_gathered; /* a constant. Then `rows` is unused */
-    /* Each gathered row's (page, row in it). One in a negative page doesn't exist. */
-    const __local int2 *places;
+    long row_stride, col_stride;
+    int rows, cols;              /* how much exists; the rest reads as zeros */
+    bool is_gathered;            /* a constant. Then `offsets` stands for `rows` and `row_stride` */
+    const __local long *offsets; /* each row's from `first`, or NO_ROW */
 } row_source;
 
 INLINE bool has_row(const row_source *from, int row)
 {
-    return from->is_gathered ? from->places[row].x >= 0 : row < from->rows;
+    return from->is_gathered ? from->offsets[row] != NO_ROW : row < from->rows;
 }
 
 INLINE const __global element *address_in_row(const row_source *from, int row, int col)
 {
-    const int2 place = from->is_gathered ? from->places[row] : (int2)(0, row);
-    return from->first + place.x * from->page_stride + place.y * from->row_stride +
-           (ALIGNED ? col : col * from->col_stride);
+    const long offset = !from->is_gathered   ? row * from->row_stride
+                        : has_row(from, row) ? from->offsets[row]
+                                             : 0;
+    return from->first + offset + (ALIGNED ? col : col * from->col_stride);
 }
 
 /* Four elements from a multiple of four on. Those of 16 bits stay packed in x and y, since

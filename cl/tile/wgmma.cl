@@ -117,6 +117,15 @@ INLINE bool any_in_group(bool condition)
     return holds;
 }
 
+INLINE bool any_in_warp(bool condition)
+{
+    uint holds = condition;
+    __asm__ volatile("{\n.reg .pred holds;\nsetp.ne.b32 holds, %0, 0;\n"
+                     "vote.sync.any.pred holds, holds, -1;\nselp.b32 %0, 1, 0, holds;\n}"
+                     : "+r"(holds));
+    return holds;
+}
+
 /* The first lane's value. The assembler then knows that it is uniform, and keeps it in the
  * registers that wgmma takes its descriptions from. */
 INLINE uint warp_uniform(uint value)

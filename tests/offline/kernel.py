@@ -1,5 +1,6 @@
 """What the vendors' checks share."""
 
+import math
 import re
 import subprocess
 
@@ -18,7 +19,9 @@ class Kernel:
 
     def check_instruction(self, assembly, instruction, rows):
         """A step must be written out in full, or its sums would be indexed in memory."""
-        step = self.macros["WARP_M"] * self.macros["WARP_N"] * self.macros["TILE_K"]
+        is_attention = "KEYS" in self.macros
+        sides = ("WARP_ROWS", "KEYS", "TILE_COLS") if is_attention else ("WARP_M", "WARP_N", "TILE_K")
+        step = math.prod(self.macros[side] for side in sides)
         wanted = step // (rows * 16 * 16)
         found = len(re.findall(instruction, assembly))
         assert found >= wanted, f"{instruction} appears {found} times, not {wanted}"

@@ -15,7 +15,26 @@ INLINE bool any_checker(bool condition)
     return holds;
 }
 
-INLINE void check_values(const ptl_cl_attention *p, __local pipeline *shared)
+INLINE void mark_and_clear(__local uint4 *values, __local marks *found, int item)
+{
+    NO_UNROLL
+    for (uint i = item; i < KEYS * COL_FRAGMENTS; i += CHECKING_ITEMS) {
+        const uint key = i / COL_FRAGMENTS, fragment = i % COL_FRAGMENTS;
+        uint word = 0;
+        UNROLL
+        for (int j = 0; j < 2; j++) {
+            __local uint4 *chunk =
+                values +
+                (fragment / 4 * STRIP_BYTES(KEYS) + swizzled(8, key, fragment % 4 * 2 + j)) / 16;
+            const uint4 words = *chunk;
+            word |= (marks_of(words.lo) | marks_of(words.hi) << 4) << 8 * j;
+            *chunk = finite_only(words);
+        }
+        found->words[key][fragment] = word;
+    }
+}
+
+INLINE void check_values(__local pipeline *shared)
 {
     const int item = GROUP_ITEM % CHECKING_ITEMS;
     for (cursor at = {0, 0};; advance(&at)) {
@@ -23,10 +42,9 @@ INLINE void check_values(const ptl_cl_attention *p, __local pipeline *shared)
         check c = shared->checks[at.stage];
         if (c.step.count == 0)
             return;
-        if (any_checker(clear_non_finite(shared->values[c.stage], sizeof *shared->values, item,
+        if (any_checker(finds_non_finite(shared->values[c.stage], sizeof *shared->values, item,
                                          CHECKING_ITEMS))) {
-            const row_source rows = {c.values, 0, p->v.row_stride, 1, c.step.count, p->cols};
-            mark_non_finite(&rows, &shared->found[c.stage], item, CHECKING_ITEMS);
+            mark_and_clear(shared->values[c.stage], &shared->found[c.stage], item);
             publish_local_writes();
             any_checker(true);
         } else {

@@ -1,11 +1,11 @@
 /* Fused attention on Hopper. Work-groups stay for many tasks, and TMA feeds them.
  *
- * A warp group starts a step's scores together with the products of the step before, and takes the
- * softmax while those products run. The groups take turns at starting, so that one's softmax also
- * falls beside another's multiplying. */
+ * A warp group starts a step's scores together with the products of the step before. The groups
+ * take turns at that, so that one's softmax falls beside another's multiplying. */
 #define UNPACKED_HEADS
 #include "cl/attention/hopper/checkers.cl"
 #include "cl/attention/hopper/producer.cl"
+#include "cl/attention/hopper/weights.cl"
 
 #include "cl/attention/epilogue.cl"
 
@@ -80,9 +80,9 @@ INLINE void pass_turn(uint group)
                          : "memory");
 }
 
-/* From a step's finished scores to its weights. Returns its flags. */
-INLINE int weigh_step(const ptl_cl_attention *p, const buffers *x, __local pipeline *shared,
-                      const __local task *own, cursor at, softmax *s, float *scores)
+/* From a step's finished scores to its logits. Returns its flags. */
+INLINE int take_scores(const ptl_cl_attention *p, const buffers *x, __local pipeline *shared,
+                       const __local task *own, cursor at, float *scores)
 {
     pin_registers(scores, SCORES);
     const notice now = shared->notices[at.stage];
@@ -92,15 +92,7 @@ INLINE int weigh_step(const ptl_cl_attention *p, const buffers *x, __local pipel
         const task t = *own;
         apply_masks(p, x, &t, now.step, scores);
     }
-    take_weights(p, s, scores, 0);
     return now.flags;
-}
-
-INLINE void round_weights(const float *scores, frag_a *weights)
-{
-    UNROLL
-    for (int i = 0; i < KEYS / 16; i++)
-        weights[i] = acc_to_a(scores + i * ACC_SIZE);
 }
 
 INLINE void finish_products(const ptl_cl_attention *p, const buffers *x, __local pipeline *shared,
@@ -121,15 +113,15 @@ INLINE void sum_steps(const ptl_cl_attention *p, const buffers *x, __local pipel
 {
     query_tile queries;
     take_queries(shared, group, q_at, &queries);
-    float scores[SCORES];
+    float scores[SCORES], offsets[OWN_ROWS];
     frag_a weights[KEYS / 16];
     await_full(&shared->k, *at);
     start_scores(&queries, SHARED(shared->keys[at->stage]), scores);
     await_all_multiplies();
     if (HOLDS_QUERIES)
         release(&shared->q, q_at);
-    int flags = weigh_step(p, x, shared, own, *at, s, scores);
-    round_weights(scores, weights);
+    int flags = take_scores(p, x, shared, own, *at, scores);
+    weigh_fully(p, s, offsets, scores, weights);
     NO_UNROLL
     while (!(flags & IS_LAST)) {
         const cursor before = *at;
@@ -141,11 +133,10 @@ INLINE void sum_steps(const ptl_cl_attention *p, const buffers *x, __local pipel
         start_products(weights, SHARED(shared->values[before.stage]), results);
         pass_turn(group);
         await_all_but_last_multiplies();
-        const int next_flags = weigh_step(p, x, shared, own, *at, s, scores);
+        const int next_flags = take_scores(p, x, shared, own, *at, scores);
         finish_products(p, x, shared, own, before, flags, results);
         flags = next_flags;
-        round_weights(scores, weights);
-        rescale_results(s, results);
+        weigh(p, s, offsets, scores, weights, results);
     }
     if (!HOLDS_QUERIES)
         release(&shared->q, q_at);
@@ -270,7 +261,7 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTIO
         else if (warp == 1)
             produce(&p, &x, &shared, maps);
         else
-            check_values(&p, &shared);
+            check_values(&shared);
     } else {
         __asm__ volatile(SM_90A "setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
         consume(&p, &x, &shared, group);

@@ -5,16 +5,7 @@
 
 /* The next task is drawn when so many steps are left to load. Drawing and finding it take about
  * that long, and a later draw balances the work better. */
-#define STEPS_TO_DRAW_IN 3
-
-INLINE bool any_in_warp(bool condition)
-{
-    uint holds = condition;
-    __asm__ volatile("{\n.reg .pred holds;\nsetp.ne.b32 holds, %0, 0;\n"
-                     "vote.sync.any.pred holds, holds, -1;\nselp.b32 %0, 1, 0, holds;\n}"
-                     : "+r"(holds));
-    return holds;
-}
+#define STEPS_TO_DRAW_IN 4
 
 /* The next step from `*index` on, with a count of 0 if there is none. A mask that is the same for
  * all rows, as padding is, is read here: it may leave a step whole, or rule it out. */
@@ -126,8 +117,7 @@ INLINE void load_steps(const ptl_cl_attention *p, const buffers *x, __local pipe
         await_empty(&shared->v, *at);
         uint full = SHARED(&shared->v.full[stage]);
         if (now.flags & HIDES_KEYS)
-            full = post_check(shared, check_at,
-                              (check){v_head + first_row * p->v.row_stride, now.step, stage});
+            full = post_check(shared, check_at, (check){now.step, stage});
         if (LANE == 0)
             load_strips(shared->values[stage], KEYS, TILE_COLS, (ulong)map_of(p, maps, 2), v_head,
                         first_row, full);
@@ -150,7 +140,7 @@ INLINE void produce(const ptl_cl_attention *p, const buffers *x, __local pipelin
         load_steps(p, x, shared, maps, &t, &at, &check_at);
     }
     await_empty(&shared->v, at);
-    const uint unchecked = post_check(shared, &check_at, (check){0});
+    const uint unchecked = post_check(shared, &check_at, (check){{0, 0}, 0});
     if (LANE == 0)
         arrive(unchecked);
 }

@@ -30,7 +30,6 @@ typedef struct notice {
 
 /* A step whose values the checking warps must see first. A count of 0 ends their work. */
 typedef struct check {
-    const __global element *values;
     key_step step;
     int stage;
 } check;
