@@ -88,7 +88,8 @@ static int matrix_bytes(int instruction, const config *c, const traits *t)
            c->rows * 16 + (t->is_paged ? c->keys * 32 : 0) + 256;
 }
 
-/* A lane has 256 registers at most, and on Intel holds twice as many accumulators as on others. */
+/* A lane has 256 registers at most, and on Intel it holds a whole row. Wider results come in parts,
+ * each of which makes the scores again. */
 static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t local_bytes,
                             int max_items, const traits *t)
 {
@@ -97,6 +98,8 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
     config c = {.unit = unit, .width = padded(t->width), .cols = padded(t->cols), .warp_rows = 16};
     if (!is_nvidia && c.cols > 128)
         c.cols /= 2;
+    if (unit == PTL_CL_DPAS && c.cols > 64)
+        c.cols = 64;
     c.keys = is_nvidia || (unit != PTL_CL_DPAS && c.cols <= 64 && c.width <= 64) ? 64 : 32;
     c.rows = unit == PTL_CL_MFMA || c.cols > 128 ? 64 : 128;
     if (t->has_few_rows)
@@ -149,6 +152,8 @@ static config fma_config(const ptl_cl_hardware *hardware, int max_items, const t
                                      16),
                 .keys = within_block(t, max_items < 32 ? 32 : 64, 32),
                 .cols = t->cols > 64 && hardware->local_bytes >= 32768 ? 128 : 64};
+    if (c.keys == 32 && !hardware->nvidia_capability)
+        c.cols = 64;
     c.warp_rows = c.rows == 128 ? 8 : 4;
     tune(&c, "XF");
     const int row_items = c.keys / (c.warp_rows == 8 && c.cols == 64 ? 8 : 4);

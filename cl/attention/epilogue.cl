@@ -32,13 +32,13 @@ INLINE void store_row(int dtype, bool is_aligned, __global void *data, long offs
 {
     const long step = is_aligned ? 1 : stride;
     offset += first_own_col() * step;
-    UNROLL_ON_GPU
-    for (int i = 0; i < RESULTS; i += RUN) {
-        const int distance = col_distance(i, TILE_COLS);
-        if (row_index(i, TILE_COLS) == row)
-            store_run(dtype, is_aligned, data, offset + distance * step, step,
-                      cols - first_own_col() - distance, results + i, factor);
-    }
+    cols -= first_own_col();
+    UNROLL_CALLS(
+        run, RESULTS / RUN,
+        store_run(dtype, is_aligned, data, offset + col_distance(run * RUN, TILE_COLS) * step, step,
+                  row_index(run * RUN, TILE_COLS) == row ? cols - col_distance(run * RUN, TILE_COLS)
+                                                         : 0,
+                  results + run * RUN, factor));
 }
 
 INLINE void store_partial_row(const ptl_cl_attention *p, const buffers *x, const task *t, int row,

@@ -38,21 +38,19 @@ INLINE void multiply_scores(row_tile queries, row_tile keys, float *scores)
     }
 }
 
-INLINE void multiply_values(const float *weights, row_tile values, float *results)
+/* For the 16 keys of fragment `key`. */
+INLINE void multiply_values(const float *weights, row_tile values, int key, float *results)
 {
+    frag_a lefts[ROW_FRAGMENTS];
     UNROLL_ON_GPU
-    for (int key = 0; key < KEY_FRAGMENTS; key++) {
-        frag_a lefts[ROW_FRAGMENTS];
+    for (int i = 0; i < ROW_FRAGMENTS; i++)
+        lefts[i] = acc_to_a(weights + (i * KEY_FRAGMENTS + key) * ACC_SIZE);
+    UNROLL_ON_GPU
+    for (int j = 0; j < COL_FRAGMENTS; j++) {
+        const frag_b right = load_b_from_rows(values, 16 * key, 16 * j);
         UNROLL_ON_GPU
         for (int i = 0; i < ROW_FRAGMENTS; i++)
-            lefts[i] = acc_to_a(weights + (i * KEY_FRAGMENTS + key) * ACC_SIZE);
-        UNROLL_ON_GPU
-        for (int j = 0; j < COL_FRAGMENTS; j++) {
-            const frag_b right = load_b_from_rows(values, 16 * key, 16 * j);
-            UNROLL_ON_GPU
-            for (int i = 0; i < ROW_FRAGMENTS; i++)
-                mma(results + (i * COL_FRAGMENTS + j) * ACC_SIZE, lefts + i, 1, &right, 1);
-        }
+            mma(results + (i * COL_FRAGMENTS + j) * ACC_SIZE, lefts + i, 1, &right, 1);
     }
 }
 
@@ -93,9 +91,9 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
 {
     __local storage shared __attribute__((aligned(128)));
     buffers x = ATTENTION_BUFFERS;
-    const row_tile queries = {(__local uchar *)shared.queries, TILE_ROWS, WIDTH, false, true};
-    const row_tile keys = {(__local uchar *)shared.keys, KEYS, WIDTH, true, true};
-    const row_tile values = {(__local uchar *)shared.values, KEYS, TILE_COLS, true, false};
+    row_tile queries = {(__local uchar *)shared.queries, TILE_ROWS, WIDTH, false, true};
+    row_tile keys = {(__local uchar *)shared.keys, KEYS, WIDTH, true, true};
+    row_tile values = {(__local uchar *)shared.values, KEYS, TILE_COLS, true, false};
     const task t = find_task(&p, &x, p.first_group + get_group_id(0));
     const __global element *k_head = head_of_keys(&p, &t, &p.k, k);
     const __global element *v_head = head_of_keys(&p, &t, &p.v, v) + t.first_col * p.v.col_stride;
@@ -120,6 +118,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     NO_UNROLL
     for (int index = t.first_step; index < t.end_step; index++) {
         const __local paged_rows *own_pages = &shared.pages[index % 2];
+        queries.veil = keys.veil = values.veil = (uint)index >> 31;
         await_rows(&copy, keys);
         const row_source v_rows =
             rows_of_step(&t, step, &p.v, v_head, p.cols - t.first_col, own_pages->v);
@@ -141,7 +140,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
         }
         take_weights(&p, &s, scores, USUAL_SLACK, 0);
         rescale_results(&s, results);
-        multiply_values(scores, values, results);
+        UNROLL_CALLS(key, KEY_FRAGMENTS, multiply_values(scores, values, key, results));
         if (hides_keys && shared.dirty_step == index) {
             mark_non_finite(&v_rows, &shared.found);
             barrier(CLK_LOCAL_MEM_FENCE);

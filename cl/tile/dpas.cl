@@ -10,7 +10,7 @@ typedef int8 frag_a;
 
 INLINE frag_a load_a(shared_tile from, uint row, uint k)
 {
-    return as_int8(read_sixteen_terms(from, row + LANE, k));
+    return as_int8(read_sixteen_terms(from, row + LANE_IN(from), k));
 }
 
 #if INSTRUCTION == PTL_CL_DPAS_8
@@ -20,8 +20,9 @@ typedef int16 frag_b;
 
 INLINE int4 read_four_cols(shared_tile from, uint col, uint k)
 {
-    return *(const __local int4 *)(from.data +
-                                   patch_place(from.shape, col, k + LANE % 8 * 2, LANE % 2 * 16));
+    return *(const __local int4 *)(from.data + patch_place(from.shape, col,
+                                                           k + LANE_IN(from) % 8 * 2,
+                                                           LANE_IN(from) % 2 * 16));
 }
 
 #else
@@ -32,7 +33,8 @@ typedef short16 frag_b;
 INLINE short4 read_four_cols(shared_tile from, uint col, uint k)
 {
     return as_short4(
-        *(const __local uint2 *)(from.data + patch_place(from.shape, col, k + LANE, LANE % 4 * 8)));
+        *(const __local uint2 *)(from.data + patch_place(from.shape, col, k + LANE_IN(from),
+                                                         LANE_IN(from) % 4 * 8)));
 }
 
 #endif

@@ -19,6 +19,17 @@
 #define UNROLL_ON_GPU UNROLL
 #endif
 
+/* Makes a call for each i below `count`, which is a constant. Older Intel compilers forget to
+ * unroll a loop that holds the first call of a function, so that call comes before the loop. */
+#define UNROLL_CALLS(i, count, call)  \
+    do {                              \
+        int i = 0;                    \
+        call;                         \
+        UNROLL_ON_GPU                 \
+        for (i = 1; i < (count); i++) \
+            call;                     \
+    } while (0)
+
 /* Given a whole step, AMD's and Intel's compilers load all its terms first, and spill. */
 #ifdef SPARES_REGISTERS
 #define UNROLL_TERMS _Pragma("unroll 2")

@@ -11,7 +11,7 @@ typedef uint2 frag_a, frag_b;
 
 INLINE uint2 load_fragment(shared_tile from, uint outer, uint k)
 {
-    return read_four_terms(from, outer + LANE % 16, k + LANE / 16 * 4);
+    return read_four_terms(from, outer + LANE_IN(from) % 16, k + LANE_IN(from) / 16 * 4);
 }
 
 #define load_a load_fragment

@@ -11,6 +11,7 @@
 #define COPIES_IN_ANY_ORDER true
 #define COPIES_ASYNCHRONOUSLY 0
 #define LANE ((uint)get_local_id(0) % LANES)
+#define LANE_IN(tile) (((uint)get_local_id(0) + (tile).veil) % LANES)
 
 typedef struct tile_copy {
     uint8 patches[MOST_PIECES];

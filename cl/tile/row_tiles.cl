@@ -11,6 +11,7 @@ typedef struct row_tile {
     int rows, cols;
     bool is_b;
     bool k_major; /* the terms run along a row */
+    uint veil;    /* see shared_tile */
 } row_tile;
 
 #define ROW_TILE_BYTES(rows, cols, k_major) PTL_CL_ROW_TILE_BYTES(INSTRUCTION, rows, cols, k_major)
@@ -20,7 +21,8 @@ INLINE shared_tile strip_at(row_tile tile, uint col)
     const int cols = PTL_CL_STRIP(tile.cols);
     return (shared_tile){tile.data + col / cols * ROW_TILE_BYTES(tile.rows, cols, tile.k_major),
                          {tile.k_major ? tile.rows : cols, tile.k_major ? cols : tile.rows,
-                          tile.k_major, tile.is_b, 8}};
+                          tile.k_major, tile.is_b, 8},
+                         tile.veil};
 }
 
 /* A swizzle repeats every 16 rows. With those in the tile's address, all of a column's fragments
@@ -134,7 +136,7 @@ INLINE void start_rows(tile_copy *copy, row_tile to, const row_source *from)
     }
     UNROLL
     for (int i = 0; i < MOST_HELD_PATCHES; i++) {
-        const uint patch = (uint)get_local_id(0) % ITEMS + i * ITEMS;
+        const uint patch = ((uint)get_local_id(0) + to.veil) % ITEMS + i * ITEMS;
         if (patch < count_row_patches(to))
             copy->patches[i] = load_row_patch(from, row_patch_corner(to, patch));
     }
@@ -144,7 +146,7 @@ INLINE void finish_rows(const tile_copy *copy, row_tile to)
 {
     UNROLL
     for (int i = 0; i < MOST_HELD_PATCHES; i++) {
-        const uint patch = (uint)get_local_id(0) % ITEMS + i * ITEMS;
+        const uint patch = ((uint)get_local_id(0) + to.veil) % ITEMS + i * ITEMS;
         if (holds_patches(to) && patch < count_row_patches(to))
             store_row_patch(to, row_patch_corner(to, patch), copy->patches[i]);
     }

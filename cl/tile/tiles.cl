@@ -32,6 +32,9 @@ typedef struct tile_shape {
 typedef struct shared_tile {
     __local uchar *data; /* aligned to 128 bytes */
     tile_shape shape;
+    /* 0. If it is one that the compiler can't foresee, a lane's addresses in the tile are found
+     * again each time, and don't each hold a register through a loop. */
+    uint veil;
 } shared_tile;
 
 #define MOST_PIECES 4

@@ -24,13 +24,13 @@ typedef uint8 frag_a, frag_b;
 
 INLINE frag_a load_a(shared_tile from, uint row, uint k)
 {
-    return read_sixteen_terms(from, row + LANE % 16, k);
+    return read_sixteen_terms(from, row + LANE_IN(from) % 16, k);
 }
 
 /* The lower lanes get the even lines' results, so those lines are given our first eight columns. */
 INLINE frag_b load_b(shared_tile from, uint col, uint k)
 {
-    return read_sixteen_terms(from, col + LANE % 2 * 8 + LANE % 16 / 2, k);
+    return read_sixteen_terms(from, col + LANE_IN(from) % 2 * 8 + LANE_IN(from) % 16 / 2, k);
 }
 
 INLINE frag_a words_to_a(const uint *words)
@@ -59,7 +59,7 @@ typedef uint4 frag_a, frag_b;
 
 INLINE uint4 load_fragment(shared_tile from, uint outer, uint k)
 {
-    return read_eight_terms(from, outer + LANE % 16, k + LANE / 16 * 8);
+    return read_eight_terms(from, outer + LANE_IN(from) % 16, k + LANE_IN(from) / 16 * 8);
 }
 
 #define load_a load_fragment

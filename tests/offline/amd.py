@@ -34,6 +34,7 @@ def check(kernel):
         assert wave == {"wmma": 32, "mfma": 64}[kernel.unit], f"waves of {wave}"
     spills = largest(r"\.vgpr_spill_count: +(\d+)", text)
     assert spills == 0, f"{spills} registers spill"
+    kernel.check_registers_hold_all(largest(r"\.private_segment_fixed_size: +(\d+)", text))
     local_bytes = largest(r"\.group_segment_fixed_size: +(\d+)", text)
     kernel.check_limits(local_bytes, most_items=256)
     registers = largest(r"\.vgpr_count: +(\d+)", text)

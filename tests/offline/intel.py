@@ -39,6 +39,7 @@ def check(kernel):
         kernel.check_instruction(text, rf"dpas\.8x8 .*{operand}", rows=8)
         assert lanes == LANES[kernel.target], f"sub-groups of {lanes}"
     layouts = "".join(layout.read_text() for layout in dumps.glob("*.cos"))
+    kernel.check_registers_hold_all(re.search(r"PerThreadPrivateMemorySize= *[1-9]", layouts))
     local_bytes = max(
         map(int, re.findall(r"TotalInlineLocalMemorySize = (\d+)", layouts)), default=0
     )

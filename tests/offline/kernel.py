@@ -16,15 +16,19 @@ class Kernel:
         self.macros = {
             name: int(value) for name, value in re.findall(r"-D(\w+)=(\d+)", " ".join(self.options))
         }
+        self.is_attention = "KEYS" in self.macros
 
     def check_instruction(self, assembly, instruction, rows):
         """A step must be written out in full, or its sums would be indexed in memory."""
-        is_attention = "KEYS" in self.macros
-        sides = ("WARP_ROWS", "KEYS", "TILE_COLS") if is_attention else ("WARP_M", "WARP_N", "TILE_K")
+        sides = ("WARP_ROWS", "KEYS", "TILE_COLS") if self.is_attention else ("WARP_M", "WARP_N", "TILE_K")
         step = math.prod(self.macros[side] for side in sides)
         wanted = step // (rows * 16 * 16)
         found = len(re.findall(instruction, assembly))
         assert found >= wanted, f"{instruction} appears {found} times, not {wanted}"
+
+    def check_registers_hold_all(self, private_memory):
+        """A loop that isn't unrolled leaves its array in memory, and no spill is reported."""
+        assert not (self.is_attention and private_memory), "an array is in private memory"
 
     def check_limits(self, local_bytes, most_items):
         """Every AMD and Intel GPU gives a work-group at least 64 KiB."""
