@@ -10,7 +10,7 @@
 
 /* A gradient is one problem for each Z and head that shares it, however many those are. */
 enum { MOST_PROBLEMS = 64 };
-enum { MOST_FEATURES = 1 << 16 };
+enum { MOST_FEATURES = 1 << 16, MOST_LOGITS = 1 << 18 };
 
 watch watched;
 
@@ -122,6 +122,71 @@ static portile_status taylor(void *device, const ptl_taylor *problem,
                                                : passed_over();
 }
 
+static void check_if_given(const ptl_batch *batch, const ptl_matrix *x, int64_t rows, int64_t cols)
+{
+    if (x->memory)
+        check_matrix(batch, x, rows, cols);
+}
+
+static ptl_batch batch_of_heads(int64_t z, int64_t heads)
+{
+    return (ptl_batch){.rank = 2, .shape = {z, heads}, .count = z * heads};
+}
+
+static void check_keys(const ptl_attention *problem)
+{
+    const bool is_paged = problem->page_table.memory;
+    const int64_t unpaged_z = problem->key_starts.memory ? 1 : problem->sequences;
+    const int64_t z = is_paged ? problem->pages : unpaged_z;
+    const int64_t tokens = is_paged ? problem->page_size : problem->keys;
+    const ptl_batch one = {.count = 1};
+    /* Pages and heads may be too many to count together, as neither need be stored. */
+    for (int end = 0; end < 2 && z > 0; end++) {
+        const ptl_batch heads = batch_of_heads(1, problem->heads);
+        ptl_matrix k = problem->k;
+        ptl_matrix v = problem->v;
+        k.offset += end * (z - 1) * k.batch_strides[0];
+        v.offset += end * (z - 1) * v.batch_strides[0];
+        check_matrix(&heads, &k, tokens, problem->width);
+        check_matrix(&heads, &v, tokens, problem->cols);
+    }
+    check_if_given(&one, &problem->page_table, problem->sequences,
+                   tokens ? problem->keys / tokens : 0);
+    check_if_given(&one, &problem->key_lengths, problem->sequences, 1);
+    check_if_given(&one, &problem->key_starts, problem->sequences + 1, 1);
+}
+
+static portile_status attention(void *device, const ptl_attention *problem,
+                                const portile_cl_events *events)
+{
+    const ptl_batch one = {.count = 1};
+    const ptl_batch batch =
+        batch_of_heads(problem->query_starts.memory ? 1 : problem->sequences, problem->heads);
+    REQUIRE(problem->queries > 0 && problem->heads % problem->group == 0);
+    check_matrix(&batch, &problem->q, problem->queries, problem->width);
+    check_matrix(&batch, &problem->out, problem->queries, problem->cols);
+    check_if_given(&batch, &problem->lse, problem->queries, 1);
+    check_if_given(&batch, &problem->mask, problem->queries, problem->keys);
+    check_if_given(&one, &problem->sinks, problem->heads, 1);
+    check_if_given(&one, &problem->query_starts, problem->sequences + 1, 1);
+    check_keys(problem);
+    const double logits = (double)batch.count * problem->queries * problem->keys;
+    return runs() && logits <= MOST_LOGITS ? ptl_cpu_backend.attention(device, problem, events)
+                                           : passed_over();
+}
+
+static portile_status merge_attention(void *device, const ptl_merge_attention *problem,
+                                      const portile_cl_events *events)
+{
+    check_matrix(&problem->batch, &problem->out_a, problem->rows, problem->cols);
+    check_matrix(&problem->batch, &problem->out_b, problem->rows, problem->cols);
+    check_matrix(&problem->batch, &problem->out, problem->rows, problem->cols);
+    check_matrix(&problem->batch, &problem->lse_a, problem->rows, 1);
+    check_matrix(&problem->batch, &problem->lse_b, problem->rows, 1);
+    check_if_given(&problem->batch, &problem->lse, problem->rows, 1);
+    return runs() ? ptl_cpu_backend.merge_attention(device, problem, events) : passed_over();
+}
+
 portile_device *open_watched_device(const char *unit)
 {
     static ptl_backend backend;
@@ -130,6 +195,8 @@ portile_device *open_watched_device(const char *unit)
     backend.gemm = gemm;
     backend.softmax = softmax;
     backend.taylor = taylor;
+    backend.attention = attention;
+    backend.merge_attention = merge_attention;
     backend.release_tables = ptl_cl_release_tables;
 
     portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;

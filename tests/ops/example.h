@@ -35,7 +35,7 @@ struct op_example {
 
     /* Of the sample: each input's one value, and each output's. */
     float values[OP_MAX_TENSORS];
-    float tolerance;    /* relative, if the results are not exact */
+    float tolerance;    /* relative, if the results are not exact; also for huge tensors */
     int least_launches; /* on OpenCL, if above 1 */
 
     /* For huge tensors: an input that starts further into the data, if not 0, and a short cut to an

@@ -14,6 +14,7 @@ ops_sources = files(
   # The operations.
   'attention.c',
   'attention_cases.c',
+  'attention_far.c',
   'attention_generate.c',
   'attention_operands.c',
   'attention_pairs.c',

@@ -64,7 +64,7 @@ static bool matches(const op_example *example, const op_call *call, int64_t inde
 {
     const double found = output_at(call, index);
     const double expected = expected_at(example, call, index);
-    if (fabs(found - expected) <= 0x1.1p-8 * fabs(expected))
+    if (fabs(found - expected) <= (0x1.1p-8 + example->tolerance) * fabs(expected))
         return true;
     printf("element %" PRId64 " is %g, not %g\n", index, found, expected);
     return false;

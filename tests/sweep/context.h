@@ -79,4 +79,8 @@ void sweep_far_offsets(sweep_context *context);
 void sweep_refusals(sweep_context *context);
 void sweep_tuned(sweep_context *context);
 
+/* A part of far-offsets, whose buffer has 2^32 elements of 16 bits and this many more. */
+enum { SWEEP_FAR_SPARE = 8192 };
+void attention_sweep_far(sweep_context *context, portile_buffer *buffer);
+
 #endif

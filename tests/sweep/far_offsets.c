@@ -5,7 +5,7 @@
 #define FAR (INT64_C(1) << 32) /* elements */
 
 /* Three 2x2 matrices side by side, whose second rows lie FAR after their first. */
-enum { A = 0, B = 8, C = 16, ROW_ELEMENTS = 24 };
+enum { A = 0, B = 8, C = 16 };
 
 static portile_tensor matrix_at(portile_buffer *buffer, int64_t offset, int64_t row_stride)
 {
@@ -66,7 +66,7 @@ static void run_cases(sweep_context *context, portile_buffer *buffer)
 
 void sweep_far_offsets(sweep_context *context)
 {
-    const int64_t bytes = 2 * (FAR + ROW_ELEMENTS);
+    const int64_t bytes = 2 * (FAR + SWEEP_FAR_SPARE);
     if (!sweep_owns(context, 1))
         return;
     portile_buffer *buffer = NULL;
@@ -76,5 +76,6 @@ void sweep_far_offsets(sweep_context *context)
         return;
     }
     run_cases(context, buffer);
+    attention_sweep_far(context, buffer);
     portile_buffer_release(buffer);
 }

@@ -28,6 +28,8 @@ static void shift_result_along(op_call *call, int tensor)
 {
     put_result_over(call, tensor);
     call->tensors[op_first_output(call->op)].offset = 13;
+    if (op_elements(&call->tensors[tensor]) <= 13)
+        call->tensors[tensor].offset = 12;
 }
 
 void op_make_dense(op_call *call, int tensor)
