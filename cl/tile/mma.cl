@@ -8,6 +8,7 @@ typedef uint4 frag_a, frag_b;
 
 #define ACC_ROWS 2
 #define ACC_RUN 2
+#define ACC_NEIGHBOURS 2
 #define ROW_LANE_STEP 1
 #define ROW_LANES 4
 
@@ -39,6 +40,11 @@ INLINE void multiply_fragment(float *acc, frag_a a, frag_b b)
 INLINE int acc_row(int index)
 {
     return index % 4 / 2;
+}
+
+INLINE int acc_col_distance(int index)
+{
+    return index / 4 * 8 + index % 2;
 }
 
 INLINE int2 acc_coord(int index)

@@ -11,6 +11,13 @@ static ptl_cpu_view stage(const ptl_cpu_task *task, const ptl_cpu_view *from, in
     return staged;
 }
 
+static void lift(const ptl_cpu_gemm_plan *plan, int exponent, float *lines, int64_t count,
+                 int64_t stride, int64_t words)
+{
+    for (int64_t i = 0; exponent > 0 && i < count; i++)
+        plan->unit.lift(lines + i * stride, words, exponent);
+}
+
 /* The stretches of `whole`, in pieces of `size` elements, that hold the blocks of `count` lines.
  * `whole` has at most PTL_CPU_MAX_PANELS pieces. Returns the number of stretches. */
 static int find_parts(ptl_cpu_range whole, int size, int block, const ptl_cpu_blocks *lines,
@@ -74,12 +81,16 @@ static void pack_panels(const ptl_cpu_task *task, const ptl_cpu_view *from, int 
                sizeof *to * ptl_cpu_panel_floats(&plan->unit, depth));
     if (from->col_stride == 1 && plan->panel_cols == nr) {
         plan->unit.pack_panels(from, depth, cols, to, panel_stride);
-        return;
+    } else {
+        float *next = to;
+        for (int col = 0; col < cols; col += plan->panel_cols, next += panel_stride) {
+            const ptl_cpu_view panel = ptl_cpu_view_from(from, 0, col);
+            pack_one_panel(task, &panel, depth, (int)ptl_min(plan->panel_cols, cols - col), next);
+        }
     }
-    for (int col = 0; col < cols; col += plan->panel_cols, to += panel_stride) {
-        const ptl_cpu_view panel = ptl_cpu_view_from(from, 0, col);
-        pack_one_panel(task, &panel, depth, (int)ptl_min(plan->panel_cols, cols - col), to);
-    }
+    if (plan->b_lift > 0)
+        lift(plan, plan->b_lift, to, ptl_ceil_div(cols, plan->panel_cols), panel_stride,
+             ptl_cpu_panel_floats(&plan->unit, depth));
 }
 
 /* Appends the panels that make `cols` columns of accumulators, starting with `first`. */
@@ -106,14 +117,45 @@ static void start_strided_chunk(const ptl_cpu_gemm_plan *plan, ptl_cpu_range ter
     chunk->panel_count = 0;
 }
 
+/* One panel, from the groups that its columns come in. An encoder needs them side by side first. */
+static void pack_groups(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_range cols,
+                        float *to)
+{
+    const ptl_cpu_gemm_plan *plan = task->plan;
+    const ptl_cpu_unit *unit = &plan->unit;
+    const ptl_cpu_view staged = {(char *)(task->share + plan->share.staging), plan->gemm.b.dtype,
+                                 cols.count, 1};
+    if (cols.count < unit->tile.nr)
+        memset(to, 0, sizeof *to * ptl_cpu_panel_floats(unit, terms.count));
+    for (int done = 0; done < cols.count;) {
+        const ptl_cpu_columns from =
+            ptl_cpu_columns_at(&plan->gemm, &plan->gemm.b, task->b_offset, terms.first,
+                               cols.first + done, ptl_cpu_range_end(cols));
+        if (ptl_cpu_is_encoded(unit)) {
+            const ptl_cpu_view place = ptl_cpu_view_from(&staged, 0, done);
+            unit->move(&from.view, &place, terms.count, from.count);
+        } else {
+            unit->pack(&from.view, terms.count, from.count, to + done, unit->tile.nr);
+        }
+        done += from.count;
+    }
+    if (ptl_cpu_is_encoded(unit))
+        pack_panels(task, &staged, terms.count, cols.count, to, plan->panel_stride);
+}
+
 static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_range cols,
                            float *to)
 {
-    if (terms.count == 0)
-        return;
-    const ptl_cpu_view from =
-        ptl_cpu_view_of_matrix(&task->plan->gemm.b, task->b_offset, terms.first, cols.first);
-    pack_panels(task, &from, terms.count, cols.count, to, task->plan->panel_stride);
+    const ptl_cpu_gemm_plan *plan = task->plan;
+    const int64_t end = ptl_cpu_range_end(cols);
+    if (plan->gemm.col_group) {
+        for (int64_t col = cols.first; col < end; col += plan->panel_cols, to += plan->panel_stride)
+            pack_groups(task, terms, ptl_cpu_range_within(col, end, plan->panel_cols), to);
+    } else if (terms.count > 0) {
+        const ptl_cpu_view from =
+            ptl_cpu_view_of_matrix(&plan->gemm.b, task->b_offset, terms.first, cols.first);
+        pack_panels(task, &from, terms.count, cols.count, to, plan->panel_stride);
+    }
 }
 
 void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk *chunk)
@@ -217,6 +259,7 @@ static void pack_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu
     const ptl_cpu_view from =
         ptl_cpu_view_of_matrix(&plan->gemm.a, task->a_offset, rows.first, terms.first);
     plan->unit.pack(&from, rows.count, terms.count, to, plan->a_stride);
+    lift(plan, plan->a_lift, to, rows.count, plan->a_stride, terms.count);
 }
 
 static void encode_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_cpu_range terms,
@@ -228,6 +271,8 @@ static void encode_strided_a(const ptl_cpu_task *task, ptl_cpu_range rows, ptl_c
     if (from.col_stride != 1)
         from = stage(task, &from, rows.count, terms.count);
     plan->unit.encode_rows(&from, rows.count, terms.count, to, plan->a_stride);
+    lift(plan, plan->a_lift, to, rows.count, plan->a_stride,
+         ptl_cpu_words(&plan->unit.encoding, terms.count));
 }
 
 /* The pair i < j with a given row-major number. */

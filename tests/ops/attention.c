@@ -349,7 +349,8 @@ extern const op_group attention_group;
                 OPTION("key_lengths", PORTILE_I32), OPTION("page_table", PORTILE_I32), \
                 OPTION("query_starts", PORTILE_I32), OPTION("key_starts", PORTILE_I32)}, \
     .defaults.attention = PORTILE_ATTENTION_OPTIONS_INIT, .run = run, .storage = storage, \
-    .reference = attention_reference, .flops = flops, .group = &attention_group, .draft = draft
+    .reference = attention_reference, .flops = flops, .group = &attention_group, .draft = draft, \
+    .programs = attention_programs
 /* clang-format on */
 
 const op_record op_attention = {"portile_attention", SHARED, .examples = dense_examples,

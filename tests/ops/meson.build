@@ -18,6 +18,7 @@ ops_sources = files(
   'attention_generate.c',
   'attention_operands.c',
   'attention_pairs.c',
+  'attention_programs.c',
   'attention_reference.c',
   'attention_share.c',
   'attention_trial.c',
