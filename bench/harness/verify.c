@@ -30,6 +30,7 @@ typedef struct sample {
     int output;
     portile_dtype dtype;
     int64_t row_length, run_length, runs_per_row, runs, count;
+    bool skips_first; /* a causal row with one key is exact, and would outweigh the rest */
 } sample;
 
 static sample choose_sample(const job *current, int output)
@@ -44,6 +45,7 @@ static sample choose_sample(const job *current, int output)
     if (task->op->has_costly_rows) {
         const int64_t affordable = COSTLY_TERMS / (task->n * (task->d + task->dv));
         const int64_t fewest = FEWEST_FOR_A_NORM / sampled.row_length + 1;
+        sampled.skips_first = task->is_causal;
         sampled.count = affordable > fewest ? affordable : fewest;
     }
     if (sampled.count > sampled.runs)
@@ -56,7 +58,8 @@ static output_run draw_run(const sample *sampled, int64_t index)
     const int64_t start = index * sampled->runs / sampled->count;
     const int64_t end = (index + 1) * sampled->runs / sampled->count;
     sweep_random random = {(uint64_t)index};
-    int64_t drawn = index == 0 ? 0 : start + sweep_random_below(&random, end - start);
+    int64_t drawn =
+        index == 0 && !sampled->skips_first ? 0 : start + sweep_random_below(&random, end - start);
     if (index == sampled->count - 1)
         drawn = end - 1;
     const int64_t column = drawn % sampled->runs_per_row * sampled->run_length;

@@ -63,7 +63,7 @@ static void sweep_widths(sweep_context *context)
     static const attention_case kinds[] = {
         {NULL, TOKENS(131, 210), .h = 2},
         {NULL, TOKENS(200, 200), HEADS(1, 2, 2), CAUSAL, ALL_FOUR(HEADS_INSIDE), .has_sinks = true},
-        {NULL, TOKENS(70, 170), .z = 2, .has_lengths = true, .hides_nans = true, .out_dtype = F32},
+        {NULL, TOKENS(70, 170), .z = 2, .has_lengths = true, .hides_nans = true, .splits = 2},
         {NULL, TOKENS(1, 1300), HEADS(2, 4, 4), .has_lengths = true, .hides_nans = true},
     };
     for (int i = 0; i < SWEEP_COUNT(widths); i++)
@@ -219,6 +219,7 @@ static const attention_case paths[] = {
     {TOKENS(200, 200), .d = 64, .dv = 64, .layout = {16}},
     {TOKENS(260, 260), .d = 64, .dv = 64, .layout = {64}, CAUSAL},
     {TOKENS(200, 200), .d = 64, .dv = 64, .z = 2, .packs_keys = true},
+    {TOKENS(140, 300), .d = 64, .dv = 64, CAUSAL, .splits = 3, .has_sinks = true},
     {TOKENS(70, 140), .d = 13, .dv = 5, CAUSAL, .offset = 70},
     {TOKENS(8, 2000), .d = 64, .dv = 64, .group = 2, WINDOW(1900, 0), .offset = 1997},
     {TOKENS(2, 2000), .d = 64, .dv = 64, .group = 2, .page_size = 16},
@@ -335,6 +336,7 @@ static void sweep(sweep_context *context)
     sweep_logits(context);
     sweep_nans(context);
     attention_sweep_pairs(context);
+    attention_sweep_growth(context);
     merge_attention_sweep(context);
 }
 

@@ -59,9 +59,9 @@ static bool attend(sweep_context *context, portile_buffer *buffer, int64_t d, bo
                   sweep_succeeded(context, portile_tensor_read(&call.tensors[ATTENTION_OUT], rows,
                                                                2 * SEQUENCES * m * d));
     for (int64_t i = 0; passed && i < SEQUENCES * m * d; i++)
-        passed = sweep_load(BF16, rows, i) == value_in(i / (m * d)) ||
-                 sweep_fail(context, "got %g for %g", sweep_load(BF16, rows, i),
-                            value_in(i / (m * d)));
+        passed =
+            sweep_load(BF16, rows, i) == value_in(i / (m * d)) ||
+            sweep_fail(context, "got %g for %g", sweep_load(BF16, rows, i), value_in(i / (m * d)));
     for (int i = 0; i < SWEEP_COUNT(own); i++)
         portile_buffer_release(call.tensors[own[i].tensor].buffer);
     return passed;

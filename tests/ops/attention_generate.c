@@ -47,9 +47,11 @@ static void draw_options(generator *g, attention_case *spec)
     spec->scale = spec->has_scale ? scales[draw_below(g, may_transform ? 4 : 2)] : 0;
     spec->softcap = may_transform && draw_chance(g, 4) ? 2 : 0;
     spec->has_sinks = draw_chance(g, 4);
+    spec->splits = draw_chance(g, 4) ? 2 + (int)draw_below(g, 4) : 0;
     spec->lacks_lse = draw_chance(g, 3);
-    spec->mask = draw_chance(g, 2) ? NO_MASK : RANDOM_MASK + (unsigned)draw_below(g, 2);
-    spec->mask_dtype = may_transform && draw_chance(g, 2) ? draw_dtype(g) : PORTILE_BOOL;
+    spec->mask =
+        g->spares_kernels || draw_chance(g, 2) ? NO_MASK : RANDOM_MASK + (unsigned)draw_below(g, 2);
+    spec->mask_dtype = draw_chance(g, 2) ? draw_dtype(g) : PORTILE_BOOL;
     spec->mask_axes = (unsigned)draw_below(g, 16);
 }
 
@@ -79,7 +81,7 @@ void attention_generate(generator *g)
 {
     attention_case spec = {.name = g->name, .repeat = g->repeat, .is_empty = true};
     spec.dtype = draw_kernel_dtype(g);
-    spec.out_dtype = draw_dtype(g);
+    spec.out_dtype = draw_kernel_dtype(g);
     draw_sizes(g, &spec);
     draw_keys(g, &spec);
     draw_options(g, &spec);
@@ -89,6 +91,7 @@ void attention_generate(generator *g)
         spec.v = draw_form(g, OP_INPUT);
         spec.out = draw_form(g, OP_OUTPUT);
     }
+    spec.v |= g->spares_kernels ? STEPPED : PACKED;
     spec.others = draw_form(g, OP_OUTPUT);
     /* Where tokens share elements, a NaN in one that no row sees would be in the others too. */
     spec.hides_nans = !((spec.k | spec.v) & (ANY_SAME | OVERLAPPING)) && draw_chance(g, 2);

@@ -20,6 +20,7 @@ enum {
     VIEW,
     HIDES,
     WIDTH,
+    SPLITS,
     OPTIONS
 };
 enum { MOST_LEVELS = 11, DRAWS = 400, CANDIDATES = 20 };
@@ -49,7 +50,7 @@ static const struct {
 static const int levels[OPTIONS] = {
     [KEYS] = MOST_LEVELS, [LENGTHS] = 2, [PACKS] = 2, [MASK] = SWEEP_COUNT(masks), [BAND] = 5,
     [OFFSET] = 3, [SOFTCAP] = 2, [SINKS] = 2, [GROUP] = 3, [SHARED] = 4, [LSE] = 2, [SCALE] = 4,
-    [OUT_TYPE] = 3, [DECODES] = 2, [VIEW] = 3, [HIDES] = 2, [WIDTH] = 2};
+    [OUT_TYPE] = 3, [DECODES] = 2, [VIEW] = 3, [HIDES] = 2, [WIDTH] = 2, [SPLITS] = 2};
 /* clang-format on */
 
 typedef struct mix {
@@ -125,6 +126,7 @@ static attention_case case_of(const mix *chosen)
                            .scale = scales[level[SCALE]],
                            .out_dtype = F32 + level[OUT_TYPE],
                            .spare_tokens = level[VIEW] == 2 ? 11 : 0,
+                           .splits = 3 * level[SPLITS],
                            .hides_nans = level[HIDES]};
     spec.q = spec.k = spec.v = spec.out = level[VIEW] == 1 ? HEADS_INSIDE : PACKED;
     spec.layout.has_one_head = sweep_random_below(&random, 3) == 0;

@@ -156,6 +156,7 @@ static void describe_options(sweep_text *text, const attention_case *spec)
                    {spec->shared & 1 << ATTENTION_K, "shared k", NAN},
                    {spec->shared & 1 << ATTENTION_V, "shared v", NAN},
                    {spec->spare_tokens != 0, "spare tokens", (double)spec->spare_tokens},
+                   {spec->splits != 0, "splits", spec->splits},
                    {spec->gain != 1, "q and k times", spec->gain},
                    {spec->hides_nans, "NaN in unseen keys", NAN}};
     for (int i = 0; i < SWEEP_COUNT(options); i++) {
@@ -198,14 +199,15 @@ void attention_run_case(sweep_context *context, const attention_case *given)
     const attention_case spec = attention_complete(given);
     const int64_t elements = spec.z * spec.h * (spec.m + spec.n) * (spec.d + spec.dv);
     sweep_run_trial(
-        context, &(sweep_trial){.op = spec.layout.block ? &op_blocksparse_attention : &op_attention,
-                                .spec = &spec,
-                                .prepare = attention_prepare,
-                                .verify = verify,
-                                .description = describe(&spec),
-                                .layout = spec.layout,
-                                .forced.tiles_per_launch = spec.tiles_per_launch,
-                                .work = 2 * count_terms(&spec) + SWEEP_WORK_PER_ELEMENT * elements,
-                                .workspace_bytes = spec.workspace_bytes,
-                                .repeat = spec.repeat});
+        context,
+        &(sweep_trial){.op = spec.layout.block ? &op_blocksparse_attention : &op_attention,
+                       .spec = &spec,
+                       .prepare = attention_prepare,
+                       .verify = verify,
+                       .description = describe(&spec),
+                       .layout = spec.layout,
+                       .forced = {.splits = spec.splits, .tiles_per_launch = spec.tiles_per_launch},
+                       .work = 2 * count_terms(&spec) + SWEEP_WORK_PER_ELEMENT * elements,
+                       .workspace_bytes = spec.workspace_bytes,
+                       .repeat = spec.repeat});
 }

@@ -57,8 +57,8 @@ typedef struct attention_case {
     attention_mask mask;
     attention_values values;
     sweep_layout layout;
-    int tiles_per_launch; /* as in ptl_forced */
-    float gain;           /* multiplies q and k */
+    int splits, tiles_per_launch; /* as in ptl_forced */
+    float gain;                   /* multiplies q and k */
     float scale, softcap;
     bool has_scale, has_left, has_right, is_causal;
     bool has_sinks, has_lengths, packs_queries, packs_keys;
@@ -85,6 +85,7 @@ void attention_offer(sweep_context *context, attention_case spec);
 /* Cases in which every two options meet. */
 void attention_sweep_pairs(sweep_context *context);
 
+void attention_sweep_growth(sweep_context *context);
 void attention_generate(struct generator *g);
 void merge_attention_sweep(sweep_context *context);
 void merge_attention_generate(struct generator *g);

@@ -16,6 +16,7 @@ ops_sources = files(
   'attention_cases.c',
   'attention_far.c',
   'attention_generate.c',
+  'attention_growth.c',
   'attention_operands.c',
   'attention_pairs.c',
   'attention_programs.c',
