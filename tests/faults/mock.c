@@ -1,6 +1,7 @@
 /* The mock's objects and its queue. */
 #include "mock.h"
 
+#include "cl/attention/arguments.h"
 #include "cl/gemm/arguments.h"
 #include "cl/tile/self_test.h"
 #include "inject.h"
@@ -9,7 +10,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_OBJECTS = 512, MOST_BUFFERS = 5, MOST_ARGUMENT_BYTES = 1024 };
+enum {
+    MOST_OBJECTS = 512,
+    MOST_BUFFERS = PTL_CL_ATTENTION_BUFFERS + 1,
+    MOST_ARGUMENT_BYTES = 1024
+};
 
 typedef enum kind { CONTEXT, QUEUE, BUFFER, PROGRAM, KERNEL, EVENT } kind;
 
@@ -356,6 +361,8 @@ static void run(const object *kernel)
         use_maps(kernel, strcmp(kernel->name, "prepare") == 0);
     if (strcmp(kernel->name, "gemm") == 0 && buffers[0] == buffers[2])
         mock_multiply(kernel->arguments, contents(buffers[0]));
+    if (strcmp(kernel->name, "attend") == 0 && buffers[0] == buffers[3])
+        mock_attend(kernel->arguments, contents(buffers[0]));
     if (strcmp(kernel->name, "self_test") == 0)
         ptl_cl_expect_tile_results((void *)contents(buffers[0]));
     if (strcmp(kernel->name, "elementwise") == 0 && buffers[0]->data)

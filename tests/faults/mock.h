@@ -60,6 +60,8 @@ cl_int mock_answer(const void *value, size_t bytes, size_t room, void *to, size_
 
 /* `memory` is the one buffer that holds a, b and c. */
 void mock_multiply(const void *arguments, void *memory);
+/* The same for q, k, v and out. */
+void mock_attend(const void *arguments, void *memory);
 void mock_copy_vector(const void *arguments, const void *from, void *to);
 
 #endif

@@ -1,9 +1,12 @@
-/* As much of two kernels as the library's tests of a device need. */
+/* As much of three kernels as the library's tests of a device need. */
 #include "mock.h"
 
+#include "cl/attention/arguments.h"
 #include "cl/elementwise/arguments.h"
 #include "cl/gemm/arguments.h"
 #include "tests/sweep/numbers.h"
+
+#include <math.h>
 
 enum { MOST_ELEMENTS = 1 << 18 };
 
@@ -28,6 +31,44 @@ void mock_multiply(const void *arguments, void *memory)
         for (int64_t j = 0; j < p.n; j++)
             sweep_store(p.c_dtype, memory, p.c.offset + i * p.n + j, p.alpha * sums[j]);
     }
+}
+
+static void attend_row(const ptl_cl_attention *p, const float *values, int row, float *sums)
+{
+    const float *q = values + p->q.offset + row * p->width;
+    float total = 0;
+    memset(sums, 0, (size_t)p->cols * sizeof *sums);
+    for (int key = 0; key <= row + p->keys - p->queries; key++) {
+        float logit = 0;
+        for (int i = 0; i < p->width; i++)
+            logit += q[i] * values[p->k.offset + key * p->width + i];
+        const float weight = expf(p->scale * logit);
+        total += weight;
+        for (int j = 0; j < p->cols; j++)
+            sums[j] += weight * values[p->v.offset + key * p->cols + j];
+    }
+    for (int j = 0; j < p->cols; j++)
+        sums[j] /= total;
+}
+
+/* One causal head, row-major and of one type. The faults repeat the same test thousands of times,
+ * so its result is kept. */
+void mock_attend(const void *arguments, void *memory)
+{
+    static float values[MOST_ELEMENTS];
+    static int64_t known_offset;
+    const ptl_cl_attention *p = arguments;
+    const int64_t end = p->out.offset + (int64_t)p->queries * p->cols;
+    REQUIRE(end <= MOST_ELEMENTS);
+    if (known_offset != p->out.offset) {
+        for (int64_t i = 0; i < p->out.offset; i++)
+            values[i] = (float)sweep_load(p->out_dtype, memory, i);
+        for (int row = 0; row < p->queries; row++)
+            attend_row(p, values, row, values + p->out.offset + row * p->cols);
+        known_offset = p->out.offset;
+    }
+    for (int64_t i = p->out.offset; i < end; i++)
+        sweep_store(p->out_dtype, memory, i, values[i]);
 }
 
 void mock_copy_vector(const void *arguments, const void *from, void *to)

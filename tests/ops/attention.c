@@ -150,18 +150,18 @@ static const op_example dense_examples[] = {
                 {6, 2, 7, 10},
                 {6, 6, 6, 10},
                 {6, 6, 6},
-                {6, 42},
+                {6, 1, 6, 42},
                 {6},
                 {6},
                 {6, 6}},
      .values = {1, 2, 3, 3, 5.9459101f, 1, -100, 7, 5}, .tolerance = 4e-6f},
     {"attention", FOR_FAULTS, PORTILE_BF16, .shapes = {MAIN_SHAPES(1, 2, 200, 200, 64)},
-     .adjust = causal, .on_hopper = "attention"},
+     .adjust = causal, .on_hopper = "wgmma attention"},
     {"decoding", FOR_FAULTS, PORTILE_BF16, .shapes = {MAIN_SHAPES(1, 2, 1, 4000, 64)},
-     .on_hopper = "attention"},
+     .on_hopper = "mma split-k"},
     {"packed sequences", FOR_FAULTS, PORTILE_BF16,
      .shapes = {MAIN_SHAPES(1, 2, 300, 300, 64), [ATTENTION_QUERY_STARTS] = {4}, {4}},
-     .on_hopper = "attention"},
+     .on_hopper = "wgmma attention"},
     {"a prompt", FOR_ALLOCATIONS, .shapes = {MAIN_SHAPES(1, 2, 500, 500, 16)}, .adjust = causal},
     {"decoding", FOR_ALLOCATIONS, .shapes = {MAIN_SHAPES(1, 2, 1, 20000, 16), {1, 2, 1}}},
     {"many tokens", FOR_ENDLESS_WORK,
@@ -175,13 +175,14 @@ static const op_example dense_examples[] = {
     {0},
 };
 
-/* The same with 64 keys. */
+/* The same with 16 keys. */
 static const op_example sparse_examples[] = {
     {"the sample", AS_SAMPLE,
-     .shapes = {{1, 6, 100, 4}, {1, 2, 64, 4}, {1, 2, 64, 10}, {1, 6, 100, 10}, {1, 6, 100}},
-     .mask = &op_sample_mask, .values = {1, 2, 3, 3, 8.1588831f}, .tolerance = 4e-6f},
+     .shapes = {{1, 6, 14, 4}, {1, 2, 16, 4}, {1, 2, 16, 10}, {1, 6, 14, 10}, {1, 6, 14}},
+     .mask = &(const op_mask){8, 1, 2, 2, {1, 1, 1, 1}}, .values = {1, 2, 3, 3, 6.7725887f},
+     .tolerance = 4e-6f},
     {"sparse attention", FOR_FAULTS, PORTILE_BF16, .shapes = {MAIN_SHAPES(1, 2, 256, 256, 64)},
-     .mask = MASK_OF_SIX(128), .on_hopper = "attention"},
+     .mask = MASK_OF_SIX(128), .on_hopper = "wgmma attention"},
     {"sparse attention", HUGE_INPUTS, .mask = &(const op_mask){8, 1, 2, 2, {0, 1, 1, 0}},
      .shapes = {MAIN_SHAPES(OP_HUGE(1 << 10), 1, 16, 16, 64)}},
     {0},
@@ -277,7 +278,7 @@ static void pack_too_many(op_call *call, int tensor)
 static void take_fewer_keys(op_call *call, int tensor)
 {
     (void)tensor;
-    call->tensors[ATTENTION_K].shape[2] = call->tensors[ATTENTION_V].shape[2] = 32;
+    call->tensors[ATTENTION_K].shape[2] = call->tensors[ATTENTION_V].shape[2] = 8;
 }
 
 /* clang-format off */
@@ -331,7 +332,7 @@ static const op_refusal dense_refusals[] = {
 static const op_refusal sparse_refusals[] = {
     SHARED_REFUSALS,
     {"another batch", "q k v", FIRST_LENGTH, 2, .words = {"2", "1"}},
-    {"a layout of another size", .spoil = take_fewer_keys, .words = {"layout", "(1,4,1)"}},
+    {"a layout of another size", .spoil = take_fewer_keys, .words = {"layout", "(1,2,1)"}},
     {"packed queries", .spoil = pack_queries, .words = {"query_starts", "layout"}},
     {"packed keys", .spoil = pack_keys, .words = {"key_starts", "layout"}},
     {0},

@@ -230,7 +230,8 @@ TEST_ON_EACH_OPENCL_DEVICE(an_empty_operation_still_has_events)
     for (int op = 0; op < op_count; op++) {
         op_call call = make_sample(own.device, op_list[op]);
         for (int tensor = 0; tensor < OP_MAX_TENSORS; tensor++)
-            call.tensors[tensor].shape[0] = 0;
+            if (op_tensor(&call, tensor) && strcmp(call.op->tensors[tensor].name, "sinks") != 0)
+                call.tensors[tensor].shape[0] = 0;
         assert_call_waits(&own, &call);
         ck_assert(sweep_call_wrote_nothing(&call));
         sweep_call_free(&call);
