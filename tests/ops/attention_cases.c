@@ -184,8 +184,8 @@ static const attention_case large_cases[] = {
     {NULL, TOKENS(257, 260), HEADS(9, 24, 4), .repeat = true},
     {NULL, TOKENS(520, 520), HEADS(7, 16, 8), CAUSAL, .has_lengths = true, .hides_nans = true},
     {NULL, TOKENS(9000, 9000), HEADS(40, 6, 3), CAUSAL, .packs_keys = true},
-    {NULL, TOKENS(700, 700), HEADS(6, 16, 8), .layout = {128, UNEVEN}, .repeat = true},
-    {NULL, TOKENS(640, 640), HEADS(6, 16, 8), .layout = {64, EIGHTH_FULL}},
+    {NULL, TOKENS(700, 700), HEADS(6, 16, 8), .layout = {128, .mask = UNEVEN}, .repeat = true},
+    {NULL, TOKENS(640, 640), HEADS(6, 16, 8), .layout = {64, .mask = EIGHTH_FULL}},
     {NULL, TOKENS(1, 200), HEADS(150, 8, 2), .page_size = 16, .hides_nans = true},
 };
 
@@ -216,8 +216,8 @@ static const attention_case paths[] = {
     {TOKENS(140, 200), .d = 64, .dv = 64, MASKED(RANDOM_MASK, BOOL, 0), WINDOW(70, 50)},
     {TOKENS(140, 200), .d = 64, .dv = 64, MASKED(RANDOM_MASK, F32, 0), .has_sinks = true},
     {TOKENS(130, 150), .d = 128, .dv = 128, MASKED(RANDOM_MASK, F16, 0)},
-    {TOKENS(200, 200), .d = 64, .dv = 64, .layout = {16}},
-    {TOKENS(260, 260), .d = 64, .dv = 64, .layout = {64}, CAUSAL},
+    {TOKENS(200, 200), .d = 64, .dv = 64, .layout.block = 16},
+    {TOKENS(260, 260), .d = 64, .dv = 64, .layout.block = 64, CAUSAL},
     {TOKENS(200, 200), .d = 64, .dv = 64, .z = 2, .packs_keys = true},
     {TOKENS(140, 300), .d = 64, .dv = 64, CAUSAL, .splits = 3, .has_sinks = true},
     {TOKENS(70, 140), .d = 13, .dv = 5, CAUSAL, .offset = 70},

@@ -19,7 +19,7 @@ static void draw_sizes(generator *g, attention_case *spec)
 
 static void draw_keys(generator *g, attention_case *spec)
 {
-    enum { PAGES, PACKED_KEYS, LAYOUT, KINDS = 5 };
+    enum { PAGES, PACKED_KEYS, LAYOUT, PLAIN_KEYS, KINDS };
     const int64_t kind = draw_below(g, KINDS);
     spec->has_lengths = kind == PAGES || draw_chance(g, 3);
     spec->packs_keys = kind == PACKED_KEYS;

@@ -21,9 +21,10 @@ static unsigned storage(const op_call *call, int tensor)
     return tensor % 2 ? OP_LACKS_COLS : 0;
 }
 
-static op_exact merge(const op_matrix *x, int output, int64_t row, int64_t col)
+static op_exact merge(const op_matrix *outs, const op_matrix *totals, int output, int64_t row,
+                      int64_t col)
 {
-    const double lses[] = {op_read(&x[MERGE_LSE_A], row, 0), op_read(&x[MERGE_LSE_B], row, 0)};
+    const double lses[] = {op_read(&totals[0], row, 0), op_read(&totals[1], row, 0)};
     if (lses[0] == -INFINITY && lses[1] == -INFINITY)
         return (op_exact){.value = output == MERGE_LSE ? -INFINITY : 0};
     const double top = fmax(lses[0], lses[1]);
@@ -34,7 +35,7 @@ static op_exact merge(const op_matrix *x, int output, int64_t row, int64_t col)
     for (int side = 0; side < 2; side++) {
         if (lses[side] == -INFINITY)
             continue;
-        const double term = exp(lses[side] - top) / sum * op_read(&x[2 * side], row, col);
+        const double term = exp(lses[side] - top) / sum * op_read(&outs[side], row, col);
         merged.value += term;
         merged.slack += (WEIGHT_ERROR + 0x1p-22 * (top - lses[side])) * fabs(term) + 1e-30;
     }
@@ -43,13 +44,16 @@ static op_exact merge(const op_matrix *x, int output, int64_t row, int64_t col)
 
 static bool reference(const op_call *call, const op_region *region, op_exact *exact)
 {
-    op_matrix x[MERGE_OUT];
-    for (int i = 0; i < MERGE_OUT; i++)
-        x[i] = op_matrix_of(call, i, MERGE_OUT, region->batch);
+    op_matrix outs[2];
+    op_matrix lses[2];
+    for (int side = 0; side < 2; side++) {
+        outs[side] = op_matrix_of(call, 2 * side, MERGE_OUT, region->batch);
+        lses[side] = op_matrix_of(call, 2 * side + 1, MERGE_OUT, region->batch);
+    }
     for (int64_t i = 0; i < region->rows.count; i++)
         for (int64_t j = 0; j < region->cols.count; j++)
-            *exact++ =
-                merge(x, region->output, op_line(&region->rows, i), op_line(&region->cols, j));
+            *exact++ = merge(outs, lses, region->output, op_line(&region->rows, i),
+                             op_line(&region->cols, j));
     return true;
 }
 
