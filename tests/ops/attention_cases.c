@@ -163,6 +163,10 @@ static const attention_case cases[] = {
      .plants = {PLANT(KEY_STARTS, 0, 0, INT32_MIN), PLANT(KEY_STARTS, 0, 3, INT32_MAX)}},
     {NULL, TOKENS(300, 200), .z = 4, .key_starts = TABLE(0, 50, 100, 150, 200), .has_lengths = true,
      .plants = {PLANT(KEY_LENGTHS, 0, 1, 51)}},
+    {"rows before a bad start", TOKENS(300, 200), .z = 2, .packs_keys = true,
+     .query_starts = TABLE(0, 90, 300), .plants = {PLANT(QUERY_STARTS, 0, 0, 301)}},
+    {"rows after a bad start", TOKENS(300, 200), .z = 3, .packs_keys = true,
+     .query_starts = TABLE(0, 90, 220, 300), .plants = {PLANT(QUERY_STARTS, 0, 3, 100)}},
 
     /* Values that only an option brings in. */
     {NULL, TOKENS(140, 150), .h = 3, .has_sinks = true,
