@@ -47,20 +47,30 @@ static double value_at(sweep_attempt *attempt, const attention_case *spec, int t
     return value * spec->gain;
 }
 
+/* A bad entry must give NaN, and so would a stray read of a fence. So where a table is spoilt, k
+ * and v are followed by a finite token, and lie between two finite pages. */
 static bool make_input(sweep_attempt *attempt, const attention_case *spec, int tensor,
                        sweep_form form, op_shape shape)
 {
-    const int64_t spare = tensor == ATTENTION_Q ? 0 : spec->spare_tokens;
+    const bool is_q = tensor == ATTENTION_Q;
+    const int64_t spare = is_q ? 0 : spec->spare_tokens;
+    const int64_t margin = !is_q && spec->plants[0].tensor >= ATTENTION_KEY_LENGTHS;
+    const int64_t page_margin = spec->page_size ? margin : 0;
     if (spec->shared >> tensor & 1)
         shape.sizes[0] = 1;
-    shape.sizes[2] += spare;
+    shape.sizes[0] += 2 * page_margin;
+    shape.sizes[2] += spare + margin;
     if (!sweep_make_tensor(attempt, tensor, spec->dtype, form, &shape))
         return false;
-    sweep_tensor *made = &attempt->tensors[tensor];
-    attempt->call.tensors[tensor].shape[2] = made->view.shape[2] -= spare;
-    for (sweep_cursor at = sweep_first(&made->view); at.left > 0; sweep_next(&at))
-        sweep_store(spec->dtype, made->before, at.offset,
+    portile_tensor *view = &attempt->tensors[tensor].view;
+    view->shape[2] -= spare;
+    for (sweep_cursor at = sweep_first(view); at.left > 0; sweep_next(&at))
+        sweep_store(spec->dtype, attempt->tensors[tensor].before, at.offset,
                     value_at(attempt, spec, tensor, at.index));
+    view->shape[2] -= margin;
+    view->shape[0] -= 2 * page_margin;
+    view->offset += page_margin * view->strides[0];
+    attempt->call.tensors[tensor] = *view;
     return true;
 }
 
