@@ -63,7 +63,7 @@ static void sweep_widths(sweep_context *context)
     static const attention_case kinds[] = {
         {NULL, TOKENS(131, 210), .h = 2},
         {NULL, TOKENS(200, 200), HEADS(1, 2, 2), CAUSAL, ALL_FOUR(HEADS_INSIDE), .has_sinks = true},
-        {NULL, TOKENS(70, 170), .z = 2, .has_lengths = true, .hides_nans = true, .out_dtype = F32},
+        {NULL, TOKENS(70, 170), .z = 2, .has_lengths = true, .hides_nans = true, .splits = 2},
         {NULL, TOKENS(1, 1300), HEADS(2, 4, 4), .has_lengths = true, .hides_nans = true},
     };
     for (int i = 0; i < SWEEP_COUNT(widths); i++)
@@ -163,6 +163,10 @@ static const attention_case cases[] = {
      .plants = {PLANT(KEY_STARTS, 0, 0, INT32_MIN), PLANT(KEY_STARTS, 0, 3, INT32_MAX)}},
     {NULL, TOKENS(300, 200), .z = 4, .key_starts = TABLE(0, 50, 100, 150, 200), .has_lengths = true,
      .plants = {PLANT(KEY_LENGTHS, 0, 1, 51)}},
+    {"rows before a bad start", TOKENS(300, 200), .z = 2, .packs_keys = true,
+     .query_starts = TABLE(0, 90, 300), .plants = {PLANT(QUERY_STARTS, 0, 0, 301)}},
+    {"rows after a bad start", TOKENS(300, 200), .z = 3, .packs_keys = true,
+     .query_starts = TABLE(0, 90, 220, 300), .plants = {PLANT(QUERY_STARTS, 0, 3, 100)}},
 
     /* Values that only an option brings in. */
     {NULL, TOKENS(140, 150), .h = 3, .has_sinks = true,
@@ -184,8 +188,8 @@ static const attention_case large_cases[] = {
     {NULL, TOKENS(257, 260), HEADS(9, 24, 4), .repeat = true},
     {NULL, TOKENS(520, 520), HEADS(7, 16, 8), CAUSAL, .has_lengths = true, .hides_nans = true},
     {NULL, TOKENS(9000, 9000), HEADS(40, 6, 3), CAUSAL, .packs_keys = true},
-    {NULL, TOKENS(700, 700), HEADS(6, 16, 8), .layout = {128, UNEVEN}, .repeat = true},
-    {NULL, TOKENS(640, 640), HEADS(6, 16, 8), .layout = {64, EIGHTH_FULL}},
+    {NULL, TOKENS(700, 700), HEADS(6, 16, 8), .layout = {128, .mask = UNEVEN}, .repeat = true},
+    {NULL, TOKENS(640, 640), HEADS(6, 16, 8), .layout = {64, .mask = EIGHTH_FULL}},
     {NULL, TOKENS(1, 200), HEADS(150, 8, 2), .page_size = 16, .hides_nans = true},
 };
 
@@ -216,9 +220,10 @@ static const attention_case paths[] = {
     {TOKENS(140, 200), .d = 64, .dv = 64, MASKED(RANDOM_MASK, BOOL, 0), WINDOW(70, 50)},
     {TOKENS(140, 200), .d = 64, .dv = 64, MASKED(RANDOM_MASK, F32, 0), .has_sinks = true},
     {TOKENS(130, 150), .d = 128, .dv = 128, MASKED(RANDOM_MASK, F16, 0)},
-    {TOKENS(200, 200), .d = 64, .dv = 64, .layout = {16}},
-    {TOKENS(260, 260), .d = 64, .dv = 64, .layout = {64}, CAUSAL},
+    {TOKENS(200, 200), .d = 64, .dv = 64, .layout.block = 16},
+    {TOKENS(260, 260), .d = 64, .dv = 64, .layout.block = 64, CAUSAL},
     {TOKENS(200, 200), .d = 64, .dv = 64, .z = 2, .packs_keys = true},
+    {TOKENS(140, 300), .d = 64, .dv = 64, CAUSAL, .splits = 3, .has_sinks = true},
     {TOKENS(70, 140), .d = 13, .dv = 5, CAUSAL, .offset = 70},
     {TOKENS(8, 2000), .d = 64, .dv = 64, .group = 2, WINDOW(1900, 0), .offset = 1997},
     {TOKENS(2, 2000), .d = 64, .dv = 64, .group = 2, .page_size = 16},
@@ -335,6 +340,7 @@ static void sweep(sweep_context *context)
     sweep_logits(context);
     sweep_nans(context);
     attention_sweep_pairs(context);
+    attention_sweep_growth(context);
     merge_attention_sweep(context);
 }
 

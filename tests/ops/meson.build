@@ -14,7 +14,9 @@ ops_sources = files(
   # The operations.
   'attention.c',
   'attention_cases.c',
+  'attention_far.c',
   'attention_generate.c',
+  'attention_growth.c',
   'attention_operands.c',
   'attention_pairs.c',
   'attention_programs.c',
