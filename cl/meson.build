@@ -1,6 +1,7 @@
 # The root files of the programs. What they include is found by itself.
 kernel_roots = files(
   'attention/combine.cl',
+  'attention/cpu_loop.cl',
   'attention/fma_loop.cl',
   'attention/hopper/loop.cl',
   'attention/matrix_loop.cl',

@@ -13,6 +13,9 @@
 #define PTL_CL_SLAB_TERMS 16
 #define PTL_CL_SLAB_PADDING 4
 
+/* Keeps the rows of k and v in cpu_loop.cl from competing for the same cache sets. */
+#define PTL_CL_CPU_LINE_PADDING 16
+
 /* A row of a split's partial result: its columns, its largest logit, its sum, and padding. */
 #define PTL_CL_PARTIAL_FLOATS(tile_cols) ((tile_cols) + 4)
 

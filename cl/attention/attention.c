@@ -49,6 +49,7 @@ static portile_status run(ptl_cl_call *call, const ptl_attention *problem)
 {
     ptl_cl_device *device = call->device;
     choice c = {device, problem, {.traits = ptl_cl_attention_traits_of(problem)}};
+    c.plan.traits.suits_cpu_loop = ptl_cl_uses_cpu_configuration(device);
     ptl_cl_program *program = NULL;
     do {
         PTL_TRY(ptl_cl_choose_programs(device, choose, &c, 1, &program));

@@ -3,7 +3,7 @@
 #include "arguments.h"
 #include "cl/runtime/nvidia.h"
 #include "cl/sources.h"
-#include "src/core/problem.h"
+#include "src/core/attention.h"
 
 #include <stdlib.h>
 
@@ -154,10 +154,39 @@ static config fma_config(const ptl_cl_hardware *hardware, int max_items, const t
     return c;
 }
 
+/* Its arrays, with a little to spare. */
+static int cpu_bytes(const config *c)
+{
+    const int line = c->width + c->cols + 2 * PTL_CL_CPU_LINE_PADDING;
+    return 4 * (c->rows * line + c->keys * (line + 40));
+}
+
+/* A CPU is slow to compile, so few programs serve all lengths, layouts and widths. */
+static config cpu_config(int64_t local_bytes, const traits *t)
+{
+    config c = {.unit = PTL_CL_FMA,
+                .rows = 256,
+                .keys = 128,
+                .cols = ptl_max(t->width, t->cols) <= 64 ? 64 : 128,
+                .occupancy = 1};
+    c.width = t->width <= 128 ? c.cols : t->width <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
+    while (c.rows > 16 && cpu_bytes(&c) > local_bytes) {
+        c.rows /= 2;
+        c.keys = (int)ptl_min(c.keys, c.rows);
+    }
+    c.items = cpu_bytes(&c) <= local_bytes;
+    return c;
+}
+
 config ptl_cl_attention_config_for(const ptl_cl_hardware *hardware,
                                    const int64_t unit_local_bytes[PTL_CL_UNITS],
                                    const ptl_cl_limits *limits, const traits *t)
 {
+    if (t->suits_cpu_loop && !limits->wants_plainest) {
+        const config c = cpu_config(hardware->local_bytes, t);
+        if (c.items > 0)
+            return c;
+    }
     const bool suits_matrix_units = t->dtype != PORTILE_F32 && !limits->wants_plainest &&
                                     ptl_max(t->width, t->cols) <= WIDEST_ON_MATRIX_UNITS;
     const bool suits_hopper = limits->allows_ptx && t->suits_tma && t->vector_width >= 8 &&
@@ -193,8 +222,26 @@ static void define_for_hopper(const config *c, ptl_cl_spec *spec)
     ptl_cl_define(spec, "ON_TRIAL", false);
 }
 
+static ptl_cl_spec cpu_spec(const config *c, const traits *t)
+{
+    ptl_cl_spec spec = {.root = &ptl_cl_attention_cpu_loop_root, .kernels = {"attend"}, .items = 1};
+    ptl_cl_define(&spec, "NARROW_ORDINALS", !t->has_many_tasks);
+    ptl_cl_define(&spec, "DTYPE", t->dtype);
+    ptl_cl_define(&spec, "MASK_DTYPE", t->mask_dtype);
+    ptl_cl_define(&spec, "ALIGNED", false);
+    ptl_cl_define(&spec, "PAGED", t->is_paged);
+    ptl_cl_define(&spec, "ITEMS", 1);
+    ptl_cl_define(&spec, "TILE_ROWS", c->rows);
+    ptl_cl_define(&spec, "KEYS", c->keys);
+    ptl_cl_define(&spec, "TILE_COLS", c->cols);
+    ptl_cl_define(&spec, "WIDTH", c->width);
+    return spec;
+}
+
 ptl_cl_spec ptl_cl_attention_spec(const ptl_cl_hardware *hardware, const config *c, const traits *t)
 {
+    if (c->items == 1)
+        return cpu_spec(c, t);
     const bool is_plain = c->unit == PTL_CL_FMA;
     ptl_cl_spec spec = {.root = is_plain ? &ptl_cl_attention_fma_loop_root
                                          : &ptl_cl_attention_matrix_loop_root,

@@ -16,6 +16,7 @@ typedef struct ptl_cl_attention_traits {
     bool has_few_rows;   /* as in decoding */
     bool has_many_tasks; /* more than 32 bits count */
     bool suits_tma;      /* the rows of q, k and v follow each other at rising addresses */
+    bool suits_cpu_loop;
 } ptl_cl_attention_traits;
 
 typedef struct ptl_cl_attention_config {
@@ -23,7 +24,7 @@ typedef struct ptl_cl_attention_config {
     int rows, keys, cols; /* of a tile. A wider result is made in parts */
     int width;            /* of q and k, padded; 0 if the loop takes any */
     int warp_rows;        /* that a warp holds, or with fma a work-item */
-    int items;
+    int items;     /* 1 only in cpu_loop.cl */
     int occupancy;            /* work-groups meant to share a compute unit */
     int stages, query_stages; /* Hopper only */
     int holds_queries;        /* the same */
