@@ -56,14 +56,14 @@ INLINE bool are_finite(const __local float16 *values, int count, int cols)
 }
 
 /* `scratch` has room for a panel's rows. */
-INLINE void start_panel(const ptl_cl_attention *p, row_source q_rows, int first_row, bool is_flat,
-                        __local float16 *scratch, __local panel *to)
+INLINE void start_panel(const ptl_cl_attention *p, row_source q_rows, const __local int2 *places,
+                        int first_row, bool is_flat, __local float16 *scratch, __local panel *to)
 {
-    q_rows.places += first_row;
+    q_rows.offsets += first_row;
     widen_rows(&q_rows, is_flat ? MOST_FLAT_ROWS : PANEL, WIDTH, is_flat ? to->queries : scratch);
     NO_UNROLL
     for (int row = 0; row < PANEL; row++) {
-        ((__local int *)&to->tokens)[row] = q_rows.places[row].y;
+        ((__local int *)&to->tokens)[row] = places[first_row + row].y;
         for (int term = 0; !is_flat && term < p->width; term++)
             FLOATS(to->queries + term)[row] = FLOATS(scratch)[row * WIDTH + term];
     }
@@ -304,7 +304,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void attend(ATTENTION_PA
     __local panel panels[PANELS];
     __local float16 keys[KEYS * K_PITCH / 16], values[KEYS * V_PITCH / 16];
     __local float16 scores[KEYS], bias[KEYS];
-    __local int2 query_places[TILE_ROWS], key_places[KEYS];
+    __local query_rows queries;
+    __local paged_rows pages;
     buffers x = ATTENTION_BUFFERS;
     const task t = find_task(&p, &x, p.first_group + get_group_id(0));
     const int rows = t.tokens * p.pack_heads, cols = min(p.cols - t.first_col, TILE_COLS);
@@ -313,15 +314,15 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void attend(ATTENTION_PA
     const bool is_flat = rows <= MOST_FLAT_ROWS;
     const __global element *k_head = head_of_keys(&p, &t, &p.k, k);
     const __global element *v_head = head_of_keys(&p, &t, &p.v, v) + t.first_col * p.v.col_stride;
-    const row_source q_rows = look_up_queries(&p, &x, &t, query_places);
+    const row_source q_rows = look_up_queries(&p, &x, &t, &queries);
     for (int row = 0; row < rows; row += PANEL)
-        start_panel(&p, q_rows, row, is_flat, keys, &panels[row / PANEL]);
+        start_panel(&p, q_rows, queries.places, row, is_flat, keys, &panels[row / PANEL]);
 
     for (int index = t.first_step; index < t.end_step; index++) {
         const key_step whole = step_at(&p, &x, &t, index);
-        look_up_pages(&p, &x, &t, whole, key_places);
-        const row_source k_rows = rows_of_step(&t, whole, &p.k, k_head, p.width, key_places);
-        const row_source v_rows = rows_of_step(&t, whole, &p.v, v_head, cols, key_places);
+        look_up_pages(&p, &x, &t, whole, &pages);
+        const row_source k_rows = rows_of_step(&t, whole, &p.k, k_head, p.width, pages.k);
+        const row_source v_rows = rows_of_step(&t, whole, &p.v, v_head, cols, pages.v);
         widen_rows(&k_rows, whole.count, K_PITCH, keys);
         widen_rows(&v_rows, whole.count, V_PITCH, values);
         const bool is_finite =
@@ -329,8 +330,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void attend(ATTENTION_PA
 
         for (int row = 0; row < rows; row += PANEL) {
             __local panel *own = &panels[row / PANEL];
-            const int top = query_places[row].y,
-                      bottom = query_places[min(row + PANEL, rows) - 1].y;
+            const int top = queries.places[row].y,
+                      bottom = queries.places[min(row + PANEL, rows) - 1].y;
             const int last = whole.first + whole.count - 1;
             const key_step step = {whole.first, clamp(t.highest + bottom, whole.first - 1, last) +
                                                     1 - whole.first};
@@ -346,13 +347,13 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void attend(ATTENTION_PA
             const bool hides = hides_any(&t, step, top, bottom);
             const bool is_plain = !hides && !PAGED && p.softcap == 0;
             for (int key = 0; !is_plain && key < step.count; key++) {
-                float16 logits = scores[key] * (PAGED && key_places[key].x < 0 ? NAN : p.scale);
+                float16 logits = scores[key] * (has_row(&k_rows, key) ? p.scale : NAN);
                 if (p.softcap != 0)
                     logits = p.softcap * hyperbolic_tangent(logits * (1 / p.softcap));
                 scores[key] = logits;
             }
             if (MASK_DTYPE)
-                read_mask(&p, &x, &t, step, query_places + row, bias);
+                read_mask(&p, &x, &t, step, queries.places + row, bias);
             if (hides)
                 hide_keys(&t, step, own->tokens, bias, scores);
             const float16 shrink = take_weights(own, step.count, is_plain ? p.scale : 1, scores);
@@ -371,5 +372,5 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void attend(ATTENTION_PA
         }
     }
     for (int row = 0; row < rows; row++)
-        store_row(&p, &x, &t, row, query_places[row], &panels[row / PANEL], is_flat);
+        store_row(&p, &x, &t, row, queries.places[row], &panels[row / PANEL], is_flat);
 }
