@@ -38,6 +38,7 @@ library_sources += files(
   'attention/merge.c',
   'attention/plan.c',
   'attention/self_test.c',
+  'attention/spec.c',
   'attention/tables.c',
   'backend.c',
   'elementwise/elementwise.c',

@@ -1,8 +1,10 @@
 /* Chooses a program for fused attention that the driver takes and that passes its self-test. */
 #include "attention.h"
 
+#include "cl/runtime/llvmpipe.h"
 #include "launch.h"
 #include "self_test.h"
+#include "spec.h"
 
 #include <stdio.h>
 
@@ -56,6 +58,12 @@ static portile_status run(ptl_cl_call *call, const ptl_attention *problem)
         if (c.plan.config.unit != PTL_CL_FMA && !program->is_tested)
             PTL_TRY(ptl_cl_test_attention(device, &c.plan, program));
     } while (!program->handle);
+    const int64_t keys = (int64_t)c.plan.arguments.splits * c.plan.config.keys;
+    if (device->hardware.is_llvmpipe && (c.plan.task_steps > 1 || keys > PTL_CL_LLVMPIPE_KEYS))
+        return ptl_fail(
+            PORTILE_UNSUPPORTED,
+            "llvmpipe cuts long loops short, so a row may see %d keys, not %d; use another device",
+            (int)ptl_min(keys, PTL_CL_LLVMPIPE_KEYS), problem->keys);
     note_kernel(&c.plan, program);
     return ptl_cl_launch_attention(call, problem, &c.plan, program);
 }

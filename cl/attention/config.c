@@ -1,13 +1,15 @@
 #include "config.h"
 
 #include "arguments.h"
-#include "cl/runtime/nvidia.h"
-#include "cl/sources.h"
 #include "src/core/attention.h"
 
 #include <stdlib.h>
 
-enum { WIDEST_ON_MATRIX_UNITS = 256, SMALL_CHANGE_BYTES = 1024 };
+enum {
+    WIDEST_ON_MATRIX_UNITS = 256,
+    RESIDENT_ITEMS = 256, /* on a compute unit, when each has all the registers that it can */
+    SPARE_BYTES = 1024    /* of local memory, which a driver may keep for each work-group */
+};
 
 typedef ptl_cl_attention_config config;
 typedef ptl_cl_attention_traits traits;
@@ -37,7 +39,7 @@ static int hopper_bytes(const config *c)
 {
     const int line = (int)ptl_ceil_div(c->width, 64) * 128;
     const int value_line = (int)ptl_ceil_div(c->cols, 64) * 128;
-    return c->query_stages * c->rows * line + c->rows * 128 + SMALL_CHANGE_BYTES * 2 +
+    return c->query_stages * c->rows * line + c->rows * 128 + 2048 +
            c->stages * (c->keys * (line + value_line) + marks_bytes(c));
 }
 
@@ -72,9 +74,9 @@ static config hopper_config(const traits *t, int64_t local_bytes)
     c.occupancy = c.rows == 64 ? 2 : 1;
     c.stages = widest <= 64 ? 4 : 2;
     tune(&c, "XH");
-    if (hopper_bytes(&c) > local_bytes / c.occupancy - SMALL_CHANGE_BYTES)
+    if (hopper_bytes(&c) > local_bytes / c.occupancy - SPARE_BYTES)
         c.query_stages = 1;
-    if (hopper_bytes(&c) > local_bytes / c.occupancy - SMALL_CHANGE_BYTES)
+    if (hopper_bytes(&c) > local_bytes / c.occupancy - SPARE_BYTES)
         c.occupancy = 1;
     c.items = hopper_bytes(&c) <= local_bytes ? 2 * c.rows + 128 : 0;
     return c;
@@ -82,53 +84,62 @@ static config hopper_config(const traits *t, int64_t local_bytes)
 
 static int matrix_bytes(int instruction, const config *c, const traits *t)
 {
-    return PTL_CL_ROW_TILE_BYTES(instruction, c->rows, c->width, true) +
-           PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->width, true) +
-           PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->cols, false) + marks_bytes(c) +
-           c->rows * 16 + (t->is_paged ? c->keys * 32 : 0) + 256;
+    const int queries = PTL_CL_ROW_TILE_BYTES(instruction, c->rows, c->width, true);
+    const int step = PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->width, true) +
+                     PTL_CL_ROW_TILE_BYTES(instruction, c->keys, c->cols, false);
+    const int tiles = c->holds_queries ? (int)ptl_max(queries, step) : queries + step;
+    return tiles + marks_bytes(c) + c->rows * 16 + (t->is_paged ? c->keys * 32 : 0) + 256;
+}
+
+static void shape_for_nvidia(int64_t local_bytes, const traits *t, config *c)
+{
+    /* Two fragments of rows halve the loads from local memory, but leave no registers over. */
+    const bool is_plain =
+        !t->mask_dtype && t->vector_width >= 8 && t->logits != PTL_CL_CAPPED_LOGITS;
+    c->rows = within_block(t, t->has_few_rows ? 16 : is_plain && c->cols <= 128 ? 128 : 64, 16);
+    c->warp_rows = c->rows == 128 ? 32 : 16;
+    /* In decoding, longer steps keep more bytes in flight, so the keys need fewer splits. */
+    const bool has_room = local_bytes >= 160 << 10 && c->width + c->cols <= 256 && !t->is_paged;
+    c->keys = within_block(t, t->has_few_rows && has_room ? 128 : 64, 16);
 }
 
 /* A lane has 256 registers at most, and on Intel it holds a whole row. Wider results come in parts,
  * each of which makes the scores again. */
+static void shape_for_amd_or_intel(int instruction, const traits *t, config *c)
+{
+    const bool is_intel = c->unit == PTL_CL_DPAS, is_cdna = c->unit == PTL_CL_MFMA;
+    if (c->cols > (is_intel ? 64 : 128))
+        c->cols = is_intel ? 64 : c->cols / 2;
+    /* Even in decoding there are 32 work-items or more, to share the copies. */
+    const int few = is_cdna ? 16 : 32, many = is_cdna && c->cols > 64 ? 64 : 128;
+    c->rows = within_block(t, t->has_few_rows ? few : many, 16);
+    c->warp_rows = is_cdna && c->rows == 128 ? 32 : 16;
+    c->keys = within_block(t, !is_intel && c->cols <= 64 && c->width <= 64 ? 64 : 32, 16);
+    /* That leaves local memory for a second work-group. gfx11's fragments take twice the registers.
+     */
+    c->holds_queries = !is_intel && c->width <= (instruction == PTL_CL_WMMA_GFX11 ? 64 : 128);
+}
+
 static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t local_bytes,
                             int max_items, const traits *t)
 {
     const int instruction = ptl_cl_instruction_of(hardware), lanes = PTL_CL_LANES(instruction);
-    const bool is_nvidia = unit == PTL_CL_MMA;
-    config c = {.unit = unit, .width = padded(t->width), .cols = padded(t->cols), .warp_rows = 16};
-    if (!is_nvidia && c.cols > 128)
-        c.cols /= 2;
-    if (unit == PTL_CL_DPAS && c.cols > 64)
-        c.cols = 64;
-    c.keys = is_nvidia || (unit != PTL_CL_DPAS && c.cols <= 64 && c.width <= 64) ? 64 : 32;
-    c.rows = unit == PTL_CL_MFMA || c.cols > 128 ? 64 : 128;
-    if (t->has_few_rows)
-        c.rows = is_nvidia || unit == PTL_CL_MFMA ? 16 : 32;
-    /* Longer steps keep more bytes in flight, so the keys need fewer splits. */
-    if (t->has_few_rows && local_bytes >= 160 << 10 && c.width + c.cols <= 256 && !t->is_paged)
-        c.keys = 128;
-    c.rows = within_block(t, c.rows, 16);
-    c.keys = within_block(t, c.keys, 16);
-    /* Two fragments of rows halve the loads from local memory, but leave no registers over. */
-    const bool is_plain =
-        !t->mask_dtype && t->vector_width >= 8 && t->logits != PTL_CL_CAPPED_LOGITS;
-    if (is_nvidia && c.rows == 128 && is_plain)
-        c.warp_rows = 32;
-    else if (is_nvidia)
-        c.rows = (int)ptl_min(c.rows, 64);
+    config c = {.unit = unit, .width = padded(t->width), .cols = padded(t->cols)};
+    if (unit == PTL_CL_MMA)
+        shape_for_nvidia(local_bytes, t, &c);
+    else
+        shape_for_amd_or_intel(instruction, t, &c);
     tune(&c, "XM");
     while (c.keys > 32 && matrix_bytes(instruction, &c, t) > local_bytes)
         c.keys /= 2;
     while (c.rows > c.warp_rows && (c.rows / c.warp_rows * lanes > max_items ||
                                     matrix_bytes(instruction, &c, t) > local_bytes))
         c.rows /= 2;
-    const int bytes = matrix_bytes(instruction, &c, t);
-    c.items = lanes <= max_items && bytes <= local_bytes ? c.rows / c.warp_rows * lanes : 0;
+    const int bytes = matrix_bytes(instruction, &c, t), items = c.rows / c.warp_rows * lanes;
+    const int64_t fitting = ptl_cl_shared_bytes(hardware) / (bytes + SPARE_BYTES);
+    c.items = bytes <= local_bytes ? items : 0;
     if (!c.occupancy)
-        c.occupancy =
-            (int)ptl_max(ptl_min(ptl_cl_shared_bytes(hardware) / (bytes + SMALL_CHANGE_BYTES),
-                                 256 / (c.rows / c.warp_rows * lanes)),
-                         1);
+        c.occupancy = (int)ptl_max(ptl_min(fitting, RESIDENT_ITEMS / items), 1);
     return c;
 }
 
@@ -144,12 +155,9 @@ static config fma_config(const ptl_cl_hardware *hardware, int max_items, const t
 {
     const bool has_registers =
         hardware->nvidia_capability && t->vector_width >= 4 && !t->mask_dtype;
+    const int rows = has_registers ? 128 : 64;
     config c = {.unit = PTL_CL_FMA,
-                .rows = within_block(t,
-                                     t->has_few_rows ? 16
-                                     : has_registers ? 128
-                                                     : 64,
-                                     16),
+                .rows = within_block(t, t->has_few_rows ? 16 : rows, 16),
                 .keys = within_block(t, max_items < 32 ? 32 : 64, 32),
                 .cols = t->cols > 64 && hardware->local_bytes >= 32768 ? 128 : 64};
     if (c.keys == 32 && !hardware->nvidia_capability)
@@ -162,7 +170,7 @@ static config fma_config(const ptl_cl_hardware *hardware, int max_items, const t
         c.rows /= 2;
     c.items = c.rows / c.warp_rows * row_items;
     if (!c.occupancy)
-        c.occupancy = (int)ptl_max(256 / c.items, 1);
+        c.occupancy = (int)ptl_max(RESIDENT_ITEMS / c.items, 1);
     if (c.items > max_items)
         c.items = 0;
     return c;
@@ -217,84 +225,4 @@ config ptl_cl_attention_config_for(const ptl_cl_hardware *hardware,
             return c;
     }
     return fma_config(hardware, limits->max_items, t);
-}
-
-/* The producer's warp group gives up the registers that the others gain. */
-static void define_for_hopper(const config *c, ptl_cl_spec *spec)
-{
-    const int consumers = c->rows / 64;
-    const int producer = consumers == 3 ? 32 : getenv("XP") ? atoi(getenv("XP")) : 40;
-    const int spare = spec->nvidia_registers * (consumers + 1) - producer;
-    spec->root = &ptl_cl_attention_hopper_loop_root;
-    spec->kernels[1] = "prepare";
-    spec->needs_sm_90a = true;
-    ptl_cl_define(spec, "STAGES", c->stages);
-    ptl_cl_define(spec, "QUERY_STAGES", c->query_stages);
-    ptl_cl_define(spec, "HOLDS_QUERIES", c->holds_queries);
-    ptl_cl_define(spec, "PRODUCER_REGISTERS", producer);
-    ptl_cl_define(spec, "CONSUMER_REGISTERS", (int)ptl_min(spare / consumers & ~7, 248));
-    ptl_cl_define(spec, "ON_TRIAL", false);
-}
-
-static ptl_cl_spec cpu_spec(const config *c, const traits *t)
-{
-    ptl_cl_spec spec = {.root = &ptl_cl_attention_cpu_loop_root, .kernels = {"attend"}, .items = 1};
-    ptl_cl_define(&spec, "NARROW_ORDINALS", !t->has_many_tasks);
-    ptl_cl_define(&spec, "DTYPE", t->dtype);
-    ptl_cl_define(&spec, "MASK_DTYPE", t->mask_dtype);
-    ptl_cl_define(&spec, "ALIGNED", false);
-    ptl_cl_define(&spec, "PAGED", t->is_paged);
-    ptl_cl_define(&spec, "ITEMS", 1);
-    ptl_cl_define(&spec, "TILE_ROWS", c->rows);
-    ptl_cl_define(&spec, "KEYS", c->keys);
-    ptl_cl_define(&spec, "TILE_COLS", c->cols);
-    ptl_cl_define(&spec, "WIDTH", c->width);
-    return spec;
-}
-
-ptl_cl_spec ptl_cl_attention_spec(const ptl_cl_hardware *hardware, const config *c, const traits *t)
-{
-    if (c->items == 1)
-        return cpu_spec(c, t);
-    const bool is_plain = c->unit == PTL_CL_FMA;
-    ptl_cl_spec spec = {.root = is_plain ? &ptl_cl_attention_fma_loop_root
-                                         : &ptl_cl_attention_matrix_loop_root,
-                        .kernels = {"attend"},
-                        .items = c->items,
-                        .wants_intel_registers = true};
-    if (hardware->nvidia_capability)
-        spec.nvidia_registers = ptl_cl_nvidia_register_cap(c->items, c->occupancy);
-    if (c->unit == PTL_CL_WGMMA && c->rows == 64 && c->occupancy == 1)
-        spec.nvidia_registers = 168;
-    ptl_cl_define(&spec, "NARROW_ORDINALS", !t->has_many_tasks);
-    ptl_cl_define(&spec, "DTYPE", t->dtype);
-    ptl_cl_define(&spec, "OUT_DTYPE", t->out_dtype);
-    ptl_cl_define(&spec, "MASK_DTYPE", t->mask_dtype);
-    /* Without a matrix unit, scaling first costs next to nothing. */
-    ptl_cl_define(&spec, "LOGITS",
-                  is_plain && t->logits == PTL_CL_RAW_LOGITS ? PTL_CL_SCALED_LOGITS : t->logits);
-    ptl_cl_define(&spec, "ALIGNED", t->vector_width >= (is_plain ? 4 : 8));
-    ptl_cl_define(&spec, "PAGED", t->is_paged);
-    ptl_cl_define(&spec, "ITEMS", c->items);
-    ptl_cl_define(&spec, "TILE_ROWS", c->rows);
-    ptl_cl_define(&spec, "KEYS", c->keys);
-    ptl_cl_define(&spec, "TILE_COLS", c->cols);
-    ptl_cl_define(&spec, is_plain ? "OWN_ROWS" : "WARP_ROWS", c->warp_rows);
-    if (!is_plain) {
-        ptl_cl_define(&spec, "WIDTH", c->width);
-        ptl_cl_define(&spec, "INSTRUCTION", ptl_cl_instruction_of(hardware));
-    }
-    if (c->unit == PTL_CL_WGMMA)
-        define_for_hopper(c, &spec);
-    if (getenv("XV"))
-        ptl_cl_define(&spec, "XV", atoi(getenv("XV")));
-    return spec;
-}
-
-ptl_cl_spec ptl_cl_combine_spec(bool has_many_tasks)
-{
-    ptl_cl_spec spec = {
-        .root = &ptl_cl_attention_combine_root, .kernels = {"combine", "order_starts"}, .items = 1};
-    ptl_cl_define(&spec, "NARROW_ORDINALS", !has_many_tasks);
-    return spec;
 }

@@ -21,13 +21,13 @@ typedef struct ptl_cl_attention_traits {
 
 typedef struct ptl_cl_attention_config {
     int unit;
-    int rows, keys, cols; /* of a tile. A wider result is made in parts */
-    int width;            /* of q and k, padded; 0 if the loop takes any */
-    int warp_rows;        /* that a warp holds, or with fma a work-item */
-    int items;     /* 1 only in cpu_loop.cl */
+    int rows, keys, cols;     /* of a tile. A wider result is made in parts */
+    int width;                /* of q and k, padded; 0 if the loop takes any */
+    int warp_rows;            /* that a warp holds, or with fma a work-item */
+    int items;                /* 1 only in cpu_loop.cl */
     int occupancy;            /* work-groups meant to share a compute unit */
     int stages, query_stages; /* Hopper only */
-    int holds_queries;        /* the same */
+    int holds_queries;        /* in registers */
 } ptl_cl_attention_config;
 
 /* The best within the limits, of the units that have local memory. It has no items if none fits. */
@@ -35,12 +35,5 @@ ptl_cl_attention_config ptl_cl_attention_config_for(const ptl_cl_hardware *hardw
                                                     const int64_t unit_local_bytes[PTL_CL_UNITS],
                                                     const ptl_cl_limits *limits,
                                                     const ptl_cl_attention_traits *traits);
-
-ptl_cl_spec ptl_cl_attention_spec(const ptl_cl_hardware *hardware,
-                                  const ptl_cl_attention_config *config,
-                                  const ptl_cl_attention_traits *traits);
-
-/* The kernels of combine.cl. */
-ptl_cl_spec ptl_cl_combine_spec(bool has_many_tasks);
 
 #endif

@@ -47,9 +47,9 @@ INLINE void share_sum(float *values, __local float *scratch)
         values[row] = row_sum(values[row]);
 }
 
-#if INSTRUCTION == PTL_CL_MMA_SYNC
 #define weight_exp2 quick_exp2
 
+#if INSTRUCTION == PTL_CL_MMA_SYNC
 /* Within 2e-6 of its size, and with no branch, unlike the built-in. */
 INLINE float logit_tanh(float x)
 {
@@ -59,6 +59,5 @@ INLINE float logit_tanh(float x)
     return square < 1.0f / 64 ? near : far;
 }
 #else
-#define weight_exp2 exp2
 #define logit_tanh tanh
 #endif

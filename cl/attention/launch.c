@@ -2,6 +2,7 @@
 
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/tensor_maps.h"
+#include "spec.h"
 #include "tables.h"
 
 enum { COMBINING_LANE = 32, COMBINING_ITEMS = 256, COMBINING_OCCUPANCY = 32 };

@@ -9,33 +9,56 @@
 #define KEY_FRAGMENTS (KEYS / 16)
 #define VALUE_BYTES ROW_TILE_BYTES(KEYS, TILE_COLS, false)
 
+#define QUERY_BYTES ROW_TILE_BYTES(TILE_ROWS, WIDTH, true)
+#define KEY_BYTES ROW_TILE_BYTES(KEYS, WIDTH, true)
+/* With HOLDS_QUERIES they only pass through, to registers, and the keys and values take their
+ * place.
+ */
+#define KEYS_START (HOLDS_QUERIES ? 0 : QUERY_BYTES)
+#define VALUES_START (KEYS_START + KEY_BYTES)
+#define TILES_END \
+    (VALUES_START + VALUE_BYTES > QUERY_BYTES ? VALUES_START + VALUE_BYTES : QUERY_BYTES)
+
 typedef struct storage {
-    uint4 queries[ROW_TILE_BYTES(TILE_ROWS, WIDTH, true) / 16];
-    uint4 keys[ROW_TILE_BYTES(KEYS, WIDTH, true) / 16];
-    uint4 values[VALUE_BYTES / 16];
+    uint4 tiles[TILES_END / 16];
     marks found;
     query_rows rows;
     paged_rows pages[2];
     int dirty_step; /* the latest in which clear_non_finite() found any */
 } storage;
 
-INLINE void multiply_scores(row_tile queries, row_tile keys, float *scores)
+INLINE void load_queries(row_tile queries, int term, frag_a *lefts)
+{
+    UNROLL_ON_GPU
+    for (int i = 0; i < ROW_FRAGMENTS; i++)
+        lefts[i] = load_a_from_rows(queries, WARP_NUMBER * WARP_ROWS + 16 * i, term);
+}
+
+/* For the 16 terms from `term` on. */
+INLINE void multiply_keys(const frag_a *lefts, row_tile keys, int term, float *scores)
+{
+    frag_b rights[KEY_FRAGMENTS];
+    UNROLL_ON_GPU
+    for (int j = 0; j < KEY_FRAGMENTS; j++)
+        rights[j] = load_b_from_rows(keys, 16 * j, term);
+    mma(scores, lefts, ROW_FRAGMENTS, rights, KEY_FRAGMENTS);
+}
+
+INLINE void multiply_scores(row_tile queries, const frag_a *held, row_tile keys, float *scores)
 {
     UNROLL_ON_GPU
     for (int i = 0; i < SCORES; i++)
         scores[i] = 0;
+#if HOLDS_QUERIES
+    UNROLL_CALLS(i, WIDTH / 16, multiply_keys(held + i * ROW_FRAGMENTS, keys, 16 * i, scores));
+#else
     UNROLL_TERMS
     for (int term = 0; term < WIDTH; term += 16) {
         frag_a lefts[ROW_FRAGMENTS];
-        frag_b rights[KEY_FRAGMENTS];
-        UNROLL_ON_GPU
-        for (int i = 0; i < ROW_FRAGMENTS; i++)
-            lefts[i] = load_a_from_rows(queries, WARP_NUMBER * WARP_ROWS + 16 * i, term);
-        UNROLL_ON_GPU
-        for (int j = 0; j < KEY_FRAGMENTS; j++)
-            rights[j] = load_b_from_rows(keys, 16 * j, term);
-        mma(scores, lefts, ROW_FRAGMENTS, rights, KEY_FRAGMENTS);
+        load_queries(queries, term, lefts);
+        multiply_keys(lefts, keys, term, scores);
     }
+#endif
 }
 
 /* For the 16 keys of fragment `key`. */
@@ -56,11 +79,12 @@ INLINE void multiply_values(const float *weights, row_tile values, int key, floa
 
 INLINE void clear_non_finite(__local storage *shared, int step_index)
 {
-    if (!finds_non_finite(shared->values, VALUE_BYTES, get_local_id(0), ITEMS))
+    __local uint4 *values = shared->tiles + VALUES_START / 16;
+    if (!finds_non_finite(values, VALUE_BYTES, get_local_id(0), ITEMS))
         return;
     NO_UNROLL
     for (int i = get_local_id(0); i < VALUE_BYTES / 16; i += ITEMS)
-        shared->values[i] = finite_only(shared->values[i]);
+        values[i] = finite_only(values[i]);
     atomic_xchg(&shared->dirty_step, step_index);
 }
 
@@ -91,9 +115,10 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
 {
     __local storage shared __attribute__((aligned(128)));
     buffers x = ATTENTION_BUFFERS;
-    row_tile queries = {(__local uchar *)shared.queries, TILE_ROWS, WIDTH, false, true};
-    row_tile keys = {(__local uchar *)shared.keys, KEYS, WIDTH, true, true};
-    row_tile values = {(__local uchar *)shared.values, KEYS, TILE_COLS, true, false};
+    __local uchar *tiles = (__local uchar *)shared.tiles;
+    row_tile queries = {tiles, TILE_ROWS, WIDTH, false, true};
+    row_tile keys = {tiles + KEYS_START, KEYS, WIDTH, true, true};
+    row_tile values = {tiles + VALUES_START, KEYS, TILE_COLS, true, false};
     const task t = find_task(&p, &x, p.first_group + get_group_id(0));
     const __global element *k_head = head_of_keys(&p, &t, &p.k, k);
     const __global element *v_head = head_of_keys(&p, &t, &p.v, v) + t.first_col * p.v.col_stride;
@@ -104,13 +129,20 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     if (get_local_id(0) == 0)
         shared.dirty_step = -1;
     barrier(CLK_LOCAL_MEM_FENCE);
-    tile_copy copy;
-    if (step.count > 0) {
+    tile_copy copy = {0};
+    frag_a held[WIDTH / 16 * ROW_FRAGMENTS];
+    if (step.count > 0)
         start_rows(&copy, queries, &from);
+    if (HOLDS_QUERIES) {
+        await_rows(&copy, queries);
+        UNROLL_CALLS(i, WIDTH / 16, load_queries(queries, 16 * i, held + i * ROW_FRAGMENTS));
+        barrier(CLK_LOCAL_MEM_FENCE);
+    } else {
         finish_rows(&copy, queries);
-        from = rows_of_step(&t, step, &p.k, k_head, p.width, shared.pages[t.first_step % 2].k);
-        start_rows(&copy, keys, &from);
     }
+    from = rows_of_step(&t, step, &p.k, k_head, p.width, shared.pages[t.first_step % 2].k);
+    if (step.count > 0)
+        start_rows(&copy, keys, &from);
 
     softmax s;
     float scores[SCORES], results[RESULTS], factors[OWN_ROWS];
@@ -125,7 +157,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
         start_rows(&copy, values, &v_rows);
         const key_step next = step_at(&p, &x, &t, index + 1);
         look_up_pages(&p, &x, &t, next, &shared.pages[(index + 1) % 2]);
-        multiply_scores(queries, keys, scores);
+        multiply_scores(queries, held, keys, scores);
         await_rows(&copy, values);
         from = rows_of_step(&t, next, &p.k, k_head, p.width, shared.pages[(index + 1) % 2].k);
         if (next.count > 0)

@@ -201,8 +201,8 @@ static void split_keys(const ptl_cl_device *device, steps estimate, double slots
         splits = fmin(splits, MOST_SPLITS_OF_A_BUSY_LAYOUT);
     p->split_steps = (int)(splits < 2 ? most : p->block ? fmin(share, most) : least);
     splits = fmax(splits, ceil(estimate.longest / most));
-    if (device->forced.splits) {
-        splits = device->forced.splits;
+    if (device->forced.splits || device->hardware.is_llvmpipe) {
+        splits = device->hardware.is_llvmpipe ? estimate.longest : device->forced.splits;
         p->split_steps = 1;
     }
     if (getenv("XS")) {
@@ -216,6 +216,7 @@ static void split_keys(const ptl_cl_device *device, steps estimate, double slots
     /* The kernels count a round's rows in 32 bits. */
     const int64_t room = ptl_min(device->workspace_limit / 4 - p->partials_offset, INT32_MAX);
     p->splits = (int)ptl_max(ptl_min((int64_t)splits, room / task_floats), 1);
+    plan->task_steps = ceil(estimate.longest / p->splits);
     plan->tasks = p->units * p->tiles * p->col_parts * p->splits;
     const int64_t fitting = p->splits > 1 ? room / task_floats / p->splits * p->splits : INT32_MAX;
     plan->round_tasks = ptl_min(plan->tasks, fitting);
@@ -243,8 +244,7 @@ void ptl_cl_plan_attention(const ptl_cl_device *device, const ptl_attention *pro
     if (getenv("XU"))
         p->section_units = ptl_min(atoi(getenv("XU")), p->units);
 
-    const double terms =
-        fmax(estimate.longest / p->splits, 1) * config->keys * (p->width + config->cols);
+    const double terms = plan->task_steps * config->keys * (p->width + config->cols);
     const double speed = config->unit == PTL_CL_FMA ? 0.5 : config->unit == PTL_CL_WGMMA ? 8 : 2;
     plan->task_cost = terms * fmax(config->rows / speed,
                                    ptl_dtype_size(plan->traits.dtype) * PTL_CL_BYTE_COST / 4);

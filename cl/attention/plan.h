@@ -13,7 +13,8 @@ typedef struct ptl_cl_attention_plan {
     int64_t tasks;
     int64_t round_tasks; /* whose partial results the work space holds at once */
     int64_t workspace_bytes;
-    double task_cost; /* see ptl_cl_launch */
+    double task_steps; /* at most */
+    double task_cost;  /* see ptl_cl_launch */
 } ptl_cl_attention_plan;
 
 ptl_cl_attention_traits ptl_cl_attention_traits_of(const ptl_attention *problem);

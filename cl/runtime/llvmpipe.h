@@ -13,6 +13,9 @@ enum { PTL_CL_LLVMPIPE_TERMS = 102400 };
 /* The same for a row of softmax or its relative logits, and for Taylor attention's width. */
 enum { PTL_CL_LLVMPIPE_ROW = 1 << 19, PTL_CL_LLVMPIPE_WIDTH = 64 };
 
+/* Fused attention takes one step of keys in a task there, so that many need much work space. */
+enum { PTL_CL_LLVMPIPE_KEYS = 32768 };
+
 /* And for the terms of a shared d_rel_logits in one work-item. */
 enum { PTL_CL_LLVMPIPE_SHARERS = 8192 };
 

@@ -156,6 +156,9 @@ INLINE int acc_col_distance(int index)
     return index;
 }
 
+/* One instruction on AMD and Intel, where exp2 spends several more on subnormal results. */
+#define quick_exp2 native_exp2
+
 INLINE uint pack_pair(int dtype, float low, float high)
 {
     const uint4 bits = to_bits(dtype, (float4)(low, high, 0, 0));

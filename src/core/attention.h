@@ -17,8 +17,8 @@
  * Sequence s has some of q's rows and some keys:
  *   rows  All of q[s], or with query_starts a range of q[0]. Let e[s] be the greatest of the starts
  *         up to s, held within 0 and `queries`: the range is from e[s] to e[s + 1], so no row has
- *         two sequences. The rows before the first and after the last see no key. A range is bad if
- *         either end differs from its start.
+ *         two sequences. A range is bad if either end differs from its start. The rows before the
+ *         first and after the last see no key, and are bad if the end that they touch is.
  *   keys  All of k[s], or a range of k[0] from key_starts, or the pages in row s of page_table. A
  *         range is bad unless it runs forwards within 0 and `keys`. key_lengths keeps the first
  *         ones, and is bad if negative or more than there are.

@@ -1,6 +1,6 @@
 #include "cl/attention/arguments.h"
 #include "cl/attention/attention.h"
-#include "cl/attention/config.h"
+#include "cl/attention/spec.h"
 #include "programs.h"
 
 #define BF16 .dtype = PORTILE_BF16, .out_dtype = PORTILE_BF16, .vector_width = 8
