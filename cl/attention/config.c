@@ -3,8 +3,6 @@
 #include "arguments.h"
 #include "src/core/attention.h"
 
-#include <stdlib.h>
-
 enum {
     WIDEST_ON_MATRIX_UNITS = 256,
     RESIDENT_ITEMS = 256, /* on a compute unit, when each has all the registers that it can */
@@ -43,20 +41,6 @@ static int hopper_bytes(const config *c)
            c->stages * (c->keys * (line + value_line) + marks_bytes(c));
 }
 
-static void tune(config *c, const char *name)
-{
-    const char *text = getenv(name);
-    int *const fields[] = {&c->rows,   &c->keys,         &c->warp_rows,    &c->occupancy,
-                           &c->stages, &c->query_stages, &c->holds_queries};
-    for (int i = 0; text && *text && i < 7; i++) {
-        char *end;
-        const int v = (int)strtol(text, &end, 10);
-        if (v)
-            *fields[i] = v < 0 ? 0 : v;
-        text = *end ? end + 1 : end;
-    }
-}
-
 static config hopper_config(const traits *t, int64_t local_bytes)
 {
     config c = {.unit = PTL_CL_WGMMA,
@@ -73,7 +57,6 @@ static config hopper_config(const traits *t, int64_t local_bytes)
     c.holds_queries = !has_third_group && widest <= 128 && !t->mask_dtype;
     c.occupancy = c.rows == 64 ? 2 : 1;
     c.stages = widest <= 64 ? 4 : 2;
-    tune(&c, "XH");
     if (hopper_bytes(&c) > local_bytes / c.occupancy - SPARE_BYTES)
         c.query_stages = 1;
     if (hopper_bytes(&c) > local_bytes / c.occupancy - SPARE_BYTES)
@@ -96,11 +79,17 @@ static void shape_for_nvidia(int64_t local_bytes, const traits *t, config *c)
     /* Two fragments of rows halve the loads from local memory, but leave no registers over. */
     const bool is_plain =
         !t->mask_dtype && t->vector_width >= 8 && t->logits != PTL_CL_CAPPED_LOGITS;
-    c->rows = within_block(t, t->has_few_rows ? 16 : is_plain && c->cols <= 128 ? 128 : 64, 16);
-    c->warp_rows = c->rows == 128 ? 32 : 16;
-    /* In decoding, longer steps keep more bytes in flight, so the keys need fewer splits. */
-    const bool has_room = local_bytes >= 160 << 10 && c->width + c->cols <= 256 && !t->is_paged;
+    const bool doubles_rows = is_plain && !t->has_few_rows && c->cols <= 128;
+    c->rows = within_block(t, t->has_few_rows ? 16 : doubles_rows ? 128 : 64, 16);
+    c->warp_rows = doubles_rows && c->rows >= 32 ? 32 : 16;
+    c->holds_queries = c->warp_rows == 16 && c->width + c->cols <= 256;
+    /* In decoding, longer steps keep more bytes in flight, so two work-groups fill a compute unit.
+     */
+    const bool has_room = local_bytes >= 160 << 10 && c->holds_queries && !t->is_paged && !t->block;
     c->keys = within_block(t, t->has_few_rows && has_room ? 128 : 64, 16);
+    c->occupancy = c->keys == 128 && c->width + c->cols > 128 ? 2 : 0;
+    if (doubles_rows && c->width + c->cols <= 128 && !t->is_paged && !t->block)
+        c->keys = 128;
 }
 
 /* A lane has 256 registers at most, and on Intel it holds a whole row. Wider results come in parts,
@@ -129,7 +118,6 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
         shape_for_nvidia(local_bytes, t, &c);
     else
         shape_for_amd_or_intel(instruction, t, &c);
-    tune(&c, "XM");
     while (c.keys > 32 && matrix_bytes(instruction, &c, t) > local_bytes)
         c.keys /= 2;
     while (c.rows > c.warp_rows && (c.rows / c.warp_rows * lanes > max_items ||
@@ -163,14 +151,12 @@ static config fma_config(const ptl_cl_hardware *hardware, int max_items, const t
     if (c.keys == 32 && !hardware->nvidia_capability)
         c.cols = 64;
     c.warp_rows = c.rows == 128 ? 8 : 4;
-    tune(&c, "XF");
     const int row_items = c.keys / (c.warp_rows == 8 && c.cols == 64 ? 8 : 4);
     while (c.rows > 2 * c.warp_rows && (c.rows / c.warp_rows * row_items > max_items ||
                                         fma_bytes(&c, row_items, t) > hardware->local_bytes))
         c.rows /= 2;
     c.items = c.rows / c.warp_rows * row_items;
-    if (!c.occupancy)
-        c.occupancy = (int)ptl_max(RESIDENT_ITEMS / c.items, 1);
+    c.occupancy = (int)ptl_max(RESIDENT_ITEMS / c.items, 1);
     if (c.items > max_items)
         c.items = 0;
     return c;

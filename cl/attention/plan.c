@@ -4,7 +4,6 @@
 #include "cl/runtime/matrices.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     FEW_ROWS = 64,
@@ -205,10 +204,6 @@ static void split_keys(const ptl_cl_device *device, steps estimate, double slots
         splits = device->hardware.is_llvmpipe ? estimate.longest : device->forced.splits;
         p->split_steps = 1;
     }
-    if (getenv("XS")) {
-        splits = atoi(getenv("XS"));
-        p->split_steps = 1;
-    }
 
     p->partials_offset = p->query_starts.exists ? (p->packed_sequences + 6) / 4 * 4 : 0;
     const int64_t task_floats =
@@ -241,8 +236,6 @@ void ptl_cl_plan_attention(const ptl_cl_device *device, const ptl_attention *pro
                               ? slots * estimate.longest / (estimate.mean * p->tiles)
                               : 1;
     p->section_units = (int64_t)fmin(ceil(enough), (double)p->units);
-    if (getenv("XU"))
-        p->section_units = ptl_min(atoi(getenv("XU")), p->units);
 
     const double terms = plan->task_steps * config->keys * (p->width + config->cols);
     const double speed = config->unit == PTL_CL_FMA ? 0.5 : config->unit == PTL_CL_WGMMA ? 8 : 2;
