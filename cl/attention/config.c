@@ -178,7 +178,9 @@ static config cpu_config(int64_t local_bytes, const traits *t)
                 .keys = 128,
                 .cols = ptl_max(t->width, t->cols) <= 64 ? 64 : 128,
                 .occupancy = 1};
-    c.width = t->width <= 128 ? c.cols : t->width <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
+    c.width = t->width <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
+    if (t->width <= c.cols)
+        c.width = c.cols;
     while (c.rows > 16 && cpu_bytes(&c) > local_bytes) {
         c.rows /= 2;
         c.keys = (int)ptl_min(c.keys, c.rows);
