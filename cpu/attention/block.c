@@ -166,11 +166,37 @@ PTL_SPECIALISED void prefetch_part(const task *t, int row)
     }
 }
 
+static bool is_plain(const task *t)
+{
+    const ptl_cpu_logit_rule *rule = &t->visibility.rule;
+    return t->step.count == PTL_CPU_TILE_KEYS && !rule->is_limited && !rule->bias &&
+           rule->softcap == 0;
+}
+
+static void run_plain_panels(task *t, uint32_t panels)
+{
+    choose_panel(t, 0);
+    t->step.rows = t->block->rows;
+    const uint32_t left = t->form->run_plain_panels(&t->step, panels, t->visibility.rule.scale,
+                                                    PART(t, bases), PART(t, sums));
+    for (uint32_t rest = t->nonfinite.is_found ? panels : left; rest != 0; rest &= rest - 1) {
+        const int panel = __builtin_ctz(rest);
+        choose_panel(t, panel * t->lanes);
+        ptl_cpu_find_visible(&t->visibility, panel * t->lanes, &t->step);
+        if (left >> panel & 1)
+            run_step(t, panel * t->lanes);
+        else
+            t->worker->unit->attention.add_nonfinite(&t->step, &t->visibility.rule, &t->nonfinite,
+                                                     false);
+    }
+}
+
 static void run_tile(task *t, ptl_cpu_key_tile *tile, const ptl_cpu_key_tile *next)
 {
     t->step.tile = tile;
     t->step.next = next;
     bool is_prepared = false;
+    uint32_t plain_panels = 0;
     for (int row = 0; row < t->block->rows; row += t->lanes) {
         choose_panel(t, row);
         if (!ptl_cpu_find_visible(&t->visibility, row, &t->step))
@@ -178,10 +204,16 @@ static void run_tile(task *t, ptl_cpu_key_tile *tile, const ptl_cpu_key_tile *ne
         if (!is_prepared)
             prepare_tile(t, tile);
         is_prepared = true;
+        if (t->form->run_plain_panels && is_plain(t)) {
+            plain_panels |= 1U << row / t->lanes;
+            continue;
+        }
         if (!t->is_flat)
             prefetch_part(t, row);
         run_step(t, row);
     }
+    if (plain_panels != 0)
+        run_plain_panels(t, plain_panels);
 }
 
 /* Turns each panel's sums into states, and adds those to `totals`, or else writes their results. */

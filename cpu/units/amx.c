@@ -9,6 +9,7 @@
  * The instruction takes subnormals as zero. No part or product of f16 is that small, and survey.h
  * watches for them in bf16. */
 #include "cpu/units/amx_attention.h"
+#include "cpu/units/amx_plain_tile.h"
 #include "cpu/units/amx_registers.h"
 #include "cpu/units/lift.h"
 
@@ -345,6 +346,20 @@ static bool take_over(const ptl_gemm *gemm, bool is_forced, ptl_cpu_unit *unit)
     }
     return true;
 }
+
+static const ptl_cpu_attention_form attention_in_tiles = {
+    .unit = "amx",
+    .block_rows = 512,
+    .key_group = PART,
+    .query_dtype = PORTILE_BF16,
+    .begin = begin_attention,
+    .end = end_attention,
+    .pack = pack_attention_tile,
+    .score = score_in_tiles,
+    .weigh = weigh_in_pairs,
+    .add_values = add_values_in_tiles,
+    .run_plain_panels = run_plain_panels,
+};
 
 void ptl_cpu_install_amx(ptl_cpu_unit *unit)
 {

@@ -83,10 +83,11 @@ static void pack_attention_tile(const ptl_cpu_attention_step *step)
     pack_values(step);
 }
 
-/* 32 lines of `to`, plus or replaced by a*b. The lower 16 lines of a are `a_stride` further on. */
-PTL_SPECIALISED void multiply_square(bool accumulates, const float *a, int64_t a_stride,
-                                     const float *b, int64_t chunks, float *to)
+/* A square of 32 lines stays in the registers from its start to its end. GCC's tile loads and
+ * stores don't declare the memory that they touch, hence the barriers. */
+PTL_SPECIALISED void start_square(bool accumulates, const float *to)
 {
+    __asm__ volatile("" : : : "memory");
     if (accumulates) {
         _tile_loadd(0, to, LINE_STRIDE);
         _tile_loadd(1, to + SIDE, LINE_STRIDE);
@@ -98,20 +99,38 @@ PTL_SPECIALISED void multiply_square(bool accumulates, const float *a, int64_t a
         _tile_zero(2);
         _tile_zero(3);
     }
-    for (int64_t i = 0; i < chunks; i++, a += REGISTER_WORDS, b += SIDE * PART) {
-        _tile_stream_loadd(4, a, REGISTER_STRIDE);
-        _tile_loadd(6, b, LINE_STRIDE);
-        _tile_dpbf16ps(0, 4, 6);
-        _tile_loadd(7, b + SIDE, LINE_STRIDE);
-        _tile_dpbf16ps(1, 4, 7);
-        _tile_stream_loadd(5, a + a_stride, REGISTER_STRIDE);
-        _tile_dpbf16ps(2, 5, 6);
-        _tile_dpbf16ps(3, 5, 7);
-    }
+}
+
+/* The lower 16 lines of a are `a_stride` further on. */
+PTL_SPECIALISED void add_chunk(const float *a, int64_t a_stride, const float *b)
+{
+    _tile_stream_loadd(4, a, REGISTER_STRIDE);
+    _tile_loadd(6, b, LINE_STRIDE);
+    _tile_dpbf16ps(0, 4, 6);
+    _tile_loadd(7, b + SIDE, LINE_STRIDE);
+    _tile_dpbf16ps(1, 4, 7);
+    _tile_stream_loadd(5, a + a_stride, REGISTER_STRIDE);
+    _tile_dpbf16ps(2, 5, 6);
+    _tile_dpbf16ps(3, 5, 7);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter)
+PTL_SPECIALISED void end_square(float *to)
+{
     _tile_stored(0, to, LINE_STRIDE);
     _tile_stored(1, to + SIDE, LINE_STRIDE);
     _tile_stored(2, to + SIDE * PART, LINE_STRIDE);
     _tile_stored(3, to + SIDE * PART + SIDE, LINE_STRIDE);
+    __asm__ volatile("" : : : "memory");
+}
+
+PTL_SPECIALISED void multiply_square(bool accumulates, const float *a, int64_t a_stride,
+                                     const float *b, int64_t chunks, float *to)
+{
+    start_square(accumulates, to);
+    for (int64_t i = 0; i < chunks; i++, a += REGISTER_WORDS, b += SIDE * PART)
+        add_chunk(a, a_stride, b);
+    end_square(to);
 }
 
 /* Scores beyond the step's keys come from whatever the packed tile holds, and are never read. */
@@ -124,11 +143,10 @@ static void score_in_tiles(const ptl_cpu_attention_step *step)
                         step->queries, chunks, step->scores + key * PART);
 }
 
-/* exp(x) for x <= 0 or NaN, to 3 parts in a million, and exactly 1 at 0. Below 2^-100 it is 0. */
-static inline __m512 rough_exponential(__m512 x)
+/* 2^power, to 3 parts in a million, and exactly 1 at 0. Below 2^-100 it is 0. */
+static inline __m512 rough_power(__m512 power)
 {
     static const float series[] = {0.0522422791F, 0.241280302F, 0.693044841F, 1};
-    const __m512 power = x * _mm512_set1_ps((float)M_LOG2E);
     const __m512 rest = _mm512_reduce_ps(power, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
     __m512 sum = _mm512_set1_ps(0.0134268049F);
     PTL_UNROLLED
@@ -136,6 +154,11 @@ static inline __m512 rough_exponential(__m512 x)
         sum = _mm512_fmadd_ps(sum, rest, _mm512_set1_ps(series[i]));
     return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power, _mm512_set1_ps(-100), _CMP_NLT_UQ), sum,
                                   power);
+}
+
+static inline __m512 rough_exponential(__m512 x)
+{
+    return rough_power(x * _mm512_set1_ps((float)M_LOG2E));
 }
 
 /* Rounds both to bf16. A NaN may be lost here, but the row's sum has it. */
@@ -191,26 +214,11 @@ static void add_values_in_tiles(const ptl_cpu_attention_step *step)
         for (float *line = step->acc; line < end; line += PART)
             _mm512_store_ps(line + lane, _mm512_load_ps(line + lane) * factors);
     }
-    /* GCC's tile loads don't declare the memory that they read. */
-    __asm__ volatile("" : : : "memory");
     const int64_t stride = (int64_t)KEY_CHUNKS * REGISTER_WORDS;
     const float *values = step->values + step->first / PART * REGISTER_WORDS;
     for (int col = 0; col < step->cols; col += PART)
         multiply_square(true, values + col / SIDE * stride, stride, step->weights,
                         chunks_of(step->count), step->acc + col * PART);
 }
-
-static const ptl_cpu_attention_form attention_in_tiles = {
-    .unit = "amx",
-    .block_rows = 512,
-    .key_group = PART,
-    .query_dtype = PORTILE_BF16,
-    .begin = begin_attention,
-    .end = end_attention,
-    .pack = pack_attention_tile,
-    .score = score_in_tiles,
-    .weigh = weigh_in_pairs,
-    .add_values = add_values_in_tiles,
-};
 
 #endif

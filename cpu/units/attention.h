@@ -73,6 +73,11 @@ typedef struct ptl_cpu_attention_form {
     void (*weigh)(const ptl_cpu_attention_step *step, const float *bases, float *sums);
     /* acc = factors*acc + weights'*v */
     void (*add_values)(const ptl_cpu_attention_step *step);
+    /* Optional: all of the above for a set of panels, a bit for each, that see all of a full tile
+     * and only scale its scores. The step has all of the block's rows, whose panels follow each
+     * other with widths rounded up to 32. Returns the panels that it left undone. */
+    uint32_t (*run_plain_panels)(const ptl_cpu_attention_step *step, uint32_t panels, float scale,
+                                 const float *bases, float *sums);
 } ptl_cpu_attention_form;
 
 typedef struct ptl_cpu_nonfinite {
