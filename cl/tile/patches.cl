@@ -11,6 +11,7 @@
 #define COPIES_IN_ANY_ORDER true
 #define COPIES_ASYNCHRONOUSLY 0
 #define LANE ((uint)get_local_id(0) % LANES)
+#define LANE_IN(tile) (((uint)get_local_id(0) + (tile).veil) % LANES)
 
 typedef struct tile_copy {
     uint8 patches[MOST_PIECES];
@@ -154,6 +155,9 @@ INLINE int acc_col_distance(int index)
 {
     return index;
 }
+
+/* One instruction on AMD and Intel, where exp2 spends several more on subnormal results. */
+#define quick_exp2 native_exp2
 
 INLINE uint pack_pair(int dtype, float low, float high)
 {
