@@ -136,7 +136,7 @@ static int fma_bytes(const config *c, int row_items, const traits *t)
     const int left = c->rows + PTL_CL_SLAB_PADDING;
     const int right = (int)ptl_max(c->keys, c->cols) + PTL_CL_SLAB_PADDING;
     return 4 * (2 * PTL_CL_SLAB_TERMS * (left + right) + row_items * left) + 16 * c->rows +
-           (t->is_paged ? 32 * c->keys : 32);
+           (t->is_paged ? 32 * c->keys : 0) + 256;
 }
 
 static config fma_config(const ptl_cl_hardware *hardware, int max_items, const traits *t)

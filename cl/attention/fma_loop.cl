@@ -187,6 +187,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
 {
     __local slab slabs[2] __attribute__((aligned(16)));
     __local float scratch[ROW_ITEMS * PITCH(TILE_ROWS)] __attribute__((aligned(16)));
+    __local task kept; /* for the masks and the epilogue, so that it takes no registers */
     __local query_rows rows;
     __local paged_rows pages[2];
     buffers x = ATTENTION_BUFFERS;
@@ -198,6 +199,8 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     look_up_pages(&p, &x, &t, step, &pages[t.first_step % 2]);
     const row_source q_rows = look_up_queries(&p, &x, &t, &rows);
     row_source k_rows = rows_of_step(&t, step, &p.k, k_head, p.width, pages[t.first_step % 2].k);
+    if (get_local_id(0) == 0)
+        kept = t;
     barrier(CLK_LOCAL_MEM_FENCE);
     loads ahead;
     load_quads(&q_rows, (int2)0, TILE_ROWS, TERMS, ahead.left);
@@ -235,7 +238,8 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
         const bool hides_keys = MASK_DTYPE || cuts_band(&t, step);
         ulong hidden = 0;
         if (hides_keys) {
-            apply_masks(&p, &x, &t, step, scores);
+            const task own = kept;
+            apply_masks(&p, &x, &own, step, scores);
             hidden = find_hidden(scores);
         }
         take_weights(&p, &s, scores, USUAL_SLACK, scratch);
@@ -263,6 +267,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
         }
         step = next;
     }
-    if (finish_softmax(&p, &x, &t, &s, results, factors, scratch))
-        store_tile(&p, &x, &t, results, factors);
+    const task own = kept;
+    if (finish_softmax(&p, &x, &own, &s, results, factors, scratch))
+        store_tile(&p, &x, &own, results, factors);
 }

@@ -22,6 +22,7 @@
 typedef struct storage {
     uint4 tiles[TILES_END / 16];
     marks found;
+    task kept; /* for the masks and the epilogue, so that it takes no registers */
     query_rows rows;
     paged_rows pages[2];
     int dirty_step; /* the latest in which clear_non_finite() found any */
@@ -126,8 +127,10 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
     key_step step = step_at(&p, &x, &t, t.first_step);
     look_up_pages(&p, &x, &t, step, &shared.pages[t.first_step % 2]);
     row_source from = look_up_queries(&p, &x, &t, &shared.rows);
-    if (get_local_id(0) == 0)
+    if (get_local_id(0) == 0) {
+        shared.kept = t;
         shared.dirty_step = -1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
     tile_copy copy = {0};
     frag_a held[WIDTH / 16 * ROW_FRAGMENTS];
@@ -166,7 +169,8 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
         make_logits(&p, own_pages, scores);
         const bool hides_keys = MASK_DTYPE || cuts_band(&t, step);
         if (hides_keys) {
-            apply_masks(&p, &x, &t, step, scores);
+            const task own = shared.kept;
+            apply_masks(&p, &x, &own, step, scores);
             clear_non_finite(&shared, index);
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -176,10 +180,12 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_
         if (hides_keys && shared.dirty_step == index) {
             mark_non_finite(&v_rows, &shared.found);
             barrier(CLK_LOCAL_MEM_FENCE);
-            add_non_finite(&p, &x, &t, step, &shared.found, results);
+            const task own = shared.kept;
+            add_non_finite(&p, &x, &own, step, &shared.found, results);
         }
         step = next;
     }
-    if (finish_softmax(&p, &x, &t, &s, results, factors, 0))
-        store_tile(&p, &x, &t, results, factors);
+    const task own = shared.kept;
+    if (finish_softmax(&p, &x, &own, &s, results, factors, 0))
+        store_tile(&p, &x, &own, results, factors);
 }

@@ -168,7 +168,10 @@ INLINE void pass_steps(__local pipeline *shared, uint group, cursor q_at, cursor
 INLINE void store_lines(const ptl_cl_attention *p, const buffers *x, const task *t, uint staging,
                         const float *results, const float *factors)
 {
-    const int first_row = WARP * 16 + LANE / 8, own_col = LANE % 8 * 8;
+    /* Or the addresses below would each hold a register through every step. */
+    uint lane = LANE;
+    __asm__ volatile("" : "+r"(lane));
+    const int first_row = WARP * 16 + lane / 8, own_col = lane % 8 * 8;
     __global ushort *line =
         (__global ushort *)x->out + offset_of_row(&p->out, t, (int2)(0, first_row)) + own_col;
     UNROLL
@@ -181,14 +184,14 @@ INLINE void store_lines(const ptl_cl_attention *p, const buffers *x, const task 
             for (int i = 0; i < 4; i++)
                 words[i] = pack_pair(OUT_DTYPE, own[2 * i] * factors[i % 2],
                                      own[2 * i + 1] * factors[i % 2]);
-            store_matrices(staging + swizzled(8, LANE % 16, col / 8 + LANE / 16), words);
+            store_matrices(staging + swizzled(8, lane % 16, col / 8 + lane / 16), words);
         }
         sync_warp();
         UNROLL
         for (int row = 0; row < 16; row += 4)
             store_if(first_row + row < t->tokens && strip + own_col < p->cols, IN_GLOBAL, 16,
                      (ulong)(line + row * p->out.row_stride + strip),
-                     load_chunk(staging + swizzled(8, row + LANE / 8, LANE % 8)));
+                     load_chunk(staging + swizzled(8, row + lane / 8, lane % 8)));
         sync_warp();
     }
 }
