@@ -38,22 +38,26 @@ static int64_t held_within(int64_t value, int64_t least, int64_t most)
     return value < most ? value : most;
 }
 
-/* False if the row belongs to no sequence. */
+/* False if the row belongs to no sequence. It is then bad if the nearest start is. */
 static bool find_packed_rows(const op_call *call, int64_t m, sequence *own)
 {
     const int64_t queries = call->tensors[ATTENTION_Q].shape[2];
     int64_t start = entry_of(call, ATTENTION_QUERY_STARTS, 0, 0);
     int64_t first = held_within(start, 0, queries);
+    own->is_bad = first != start;
+    if (m < first)
+        return false;
     for (int64_t s = 0; s + 1 < call->tensors[ATTENTION_QUERY_STARTS].shape[0]; s++) {
         const int64_t next = entry_of(call, ATTENTION_QUERY_STARTS, 0, s + 1);
         const int64_t end = held_within(next, first, queries);
-        if (first <= m && m < end) {
+        if (m < end) {
             *own = (sequence){s, first, end - first, .is_bad = first != start || end != next};
             return true;
         }
         start = next;
         first = end;
     }
+    own->is_bad = first != start;
     return false;
 }
 
@@ -94,7 +98,7 @@ int64_t attention_find_keys(const op_call *call, int64_t batch, int64_t m, atten
     const int64_t heads = call->tensors[ATTENTION_Q].shape[1];
     sequence own = {batch / heads, .rows = call->tensors[ATTENTION_Q].shape[2]};
     if (op_tensor(call, ATTENTION_QUERY_STARTS) && !find_packed_rows(call, m, &own))
-        return 0;
+        return own.is_bad ? ATTENTION_BAD_ROW : 0;
     find_range_of_keys(call, &own);
     if (own.is_bad)
         return ATTENTION_BAD_ROW;
