@@ -16,6 +16,7 @@ library_sources += files(
   'layout.c',
   'opencl.c',
   'ops/attention.c',
+  'ops/attention_backward.c',
   'ops/blocksparse.c',
   'ops/blocksparse_backward.c',
   'ops/elementwise.c',

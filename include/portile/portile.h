@@ -451,6 +451,23 @@ PORTILE_API portile_status portile_blocksparse_attention(
     const portile_tensor *k, const portile_tensor *v, const portile_tensor *out,
     const portile_tensor *lse, const portile_attention_options *options);
 
+/* The gradients, from the forward call's inputs, options, `out` and `lse`. Each of d_q, d_k and d_v
+ * is NULL or has its input's shape and type, as d_out has out's shape and q's type. It is written
+ * whole, with the sum over the heads and batch indices that share that input. `d_lse` is NULL or
+ * like `lse`. A repeat gives the same bits. There is no gradient through a page table. */
+PORTILE_API portile_status portile_attention_backward(
+    portile_device *device, const portile_tensor *q, const portile_tensor *k,
+    const portile_tensor *v, const portile_tensor *out, const portile_tensor *lse,
+    const portile_tensor *d_out, const portile_tensor *d_lse, const portile_tensor *d_q,
+    const portile_tensor *d_k, const portile_tensor *d_v, const portile_attention_options *options);
+
+PORTILE_API portile_status portile_blocksparse_attention_backward(
+    portile_device *device, const portile_layout *layout, const portile_tensor *q,
+    const portile_tensor *k, const portile_tensor *v, const portile_tensor *out,
+    const portile_tensor *lse, const portile_tensor *d_out, const portile_tensor *d_lse,
+    const portile_tensor *d_q, const portile_tensor *d_k, const portile_tensor *d_v,
+    const portile_attention_options *options);
+
 /* Attention over two sets of keys together, from its results over each. The outs are (..., M, dv),
  * of any float types, and the lses f32 (..., M). A side whose lse is -Inf adds nothing. `lse` may
  * be NULL. `out` and `lse` may be the same views as a side's. */

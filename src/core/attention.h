@@ -44,6 +44,27 @@ typedef struct ptl_attention {
     float scale, softcap; /* softcap is not negative */
 } ptl_attention;
 
+/* For each key that a row sees, with x its logit after the mask:
+ *
+ *   w = exp(min(x - lse, 0))               or 0 if lse is -Inf. It isn't normalised again, so that
+ *                                          `out` and `lse` may be merged ones, over more keys
+ *   g = w * (d_out.v - (d_out.out - d_lse)) * scale * (1 - tanh^2 under a softcap)
+ *   d_q += g * k,   d_k += g * q,   d_v += w * d_out
+ *
+ * `forward` has no pages, and its `out` and `lse` are read. Any of its lengths may be 0, `heads`
+ * and `sequences` too. A gradient that is absent or empty has no memory, but one of the three has.
+ *
+ * Keys beyond a length get 0, and reach nothing whatever they hold. Packed keys belong to sequences
+ * as packed rows do, and those outside all get 0. A bad sequence's rows and keys get NaN, and so do
+ * packed keys whose range is bad by the rule for rows. */
+typedef struct ptl_attention_backward {
+    ptl_attention forward;
+    ptl_matrix d_out, d_lse, d_q, d_k, d_v;
+    int64_t q_batch, k_batch, v_batch; /* their Z. Where it is 1, all sequences add to it */
+    int64_t key_heads;
+    ptl_pattern *by_col; /* of forward.pattern */
+} ptl_attention_backward;
+
 /* The lses are matrices of one column, and `lse` may be absent. It is as `out` in being the same
  * view as a side's, or sharing nothing with it. `cols` may be 0. */
 typedef struct ptl_merge_attention {

@@ -53,6 +53,8 @@ typedef struct ptl_backend {
                              const portile_cl_events *events);
     portile_status (*attention)(void *device, const ptl_attention *problem,
                                 const portile_cl_events *events);
+    portile_status (*attention_backward)(void *device, const ptl_attention_backward *problem,
+                                         const portile_cl_events *events);
     portile_status (*merge_attention)(void *device, const ptl_merge_attention *problem,
                                       const portile_cl_events *events);
     /* An operation with an empty result, which still honours its events. NULL if is_host. */

@@ -1,13 +1,11 @@
 /* Fused attention, dense and block-sparse. */
+#include "attention.h"
+
 #include "src/check/batch.h"
-#include "src/check/operation.h"
 #include "src/check/options.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-enum { Q, K, V, OUT, LSE, MASK, SINKS, KEY_LENGTHS, PAGE_TABLE, QUERY_STARTS, KEY_STARTS, TENSORS };
-enum { AXIS_Z, AXIS_HEAD, AXIS_TOKEN, AXIS_WIDTH, RANK };
 
 static portile_status check_options(const portile_attention_options *options)
 {
@@ -31,7 +29,7 @@ static portile_status check_options(const portile_attention_options *options)
 
 static portile_status check_tables_meet(const ptl_view *x, bool is_sparse)
 {
-    for (int i = PAGE_TABLE; is_sparse && i < TENSORS; i++) {
+    for (int i = PAGE_TABLE; is_sparse && i <= KEY_STARTS; i++) {
         if (x[i].memory)
             return ptl_fail(PORTILE_INVALID, "%s can't be used with a layout", x[i].name);
     }
@@ -178,8 +176,7 @@ static portile_status check_layout_shape(const portile_layout *layout, const ptl
                     problem->keys, by_row->block, ptl_format_shape(3, expected).text);
 }
 
-/* `view` has the logits' axes, or broadcasts to them. */
-static ptl_matrix matrix_of_heads(const ptl_view *view, int64_t group)
+ptl_matrix ptl_matrix_of_heads(const ptl_view *view, int64_t group)
 {
     const ptl_view logits = {.rank = RANK};
     ptl_matrix matrix = ptl_matrix_of(view);
@@ -197,15 +194,15 @@ static int side_of_band(int64_t offset)
 static void describe(const ptl_view *x, const portile_attention_options *options,
                      ptl_attention *problem)
 {
-    problem->group = problem->heads / x[K].shape[AXIS_HEAD];
-    problem->q = matrix_of_heads(&x[Q], 1);
-    problem->k = matrix_of_heads(&x[K], problem->group);
-    problem->v = matrix_of_heads(&x[V], problem->group);
-    problem->out = matrix_of_heads(&x[OUT], 1);
-    problem->mask = matrix_of_heads(&x[MASK], 1);
+    problem->group = problem->heads > 0 ? problem->heads / x[K].shape[AXIS_HEAD] : 1;
+    problem->q = ptl_matrix_of_heads(&x[Q], 1);
+    problem->k = ptl_matrix_of_heads(&x[K], problem->group);
+    problem->v = ptl_matrix_of_heads(&x[V], problem->group);
+    problem->out = ptl_matrix_of_heads(&x[OUT], 1);
+    problem->mask = ptl_matrix_of_heads(&x[MASK], 1);
     problem->page_table = ptl_matrix_of(&x[PAGE_TABLE]);
     const ptl_view lse = ptl_as_column(&x[LSE]);
-    problem->lse = matrix_of_heads(&lse, 1);
+    problem->lse = ptl_matrix_of_heads(&lse, 1);
     const struct {
         int tensor;
         ptl_matrix *matrix;
@@ -228,54 +225,74 @@ static void describe(const ptl_view *x, const portile_attention_options *options
     problem->softcap = fabsf(options->softcap);
 }
 
-static portile_status run(portile_device *device, const portile_layout *layout, bool is_sparse,
-                          const portile_tensor *const tensors[MASK],
-                          const portile_attention_options *given)
+portile_status ptl_check_attention(const portile_device *device, const portile_layout *layout,
+                                   const portile_tensor *const tensors[MASK],
+                                   const portile_attention_options *given, ptl_attention_call *call)
 {
     portile_attention_options options = PORTILE_ATTENTION_OPTIONS_INIT;
     PTL_TRY(PTL_READ_OPTIONS(given, &options));
     PTL_TRY(check_options(&options));
+    call->events = options.events;
     const unsigned option = PTL_READ | PTL_OPTIONAL;
-    const ptl_operand operands[TENSORS] = {
+    const ptl_operand operands[FORWARD_TENSORS] = {
         {"q", tensors[Q], PTL_READ},
         {"k", tensors[K], PTL_READ},
         {"v", tensors[V], PTL_READ},
-        {"out", tensors[OUT], PTL_WRITTEN},
-        {"lse", tensors[LSE], PTL_WRITTEN | PTL_OPTIONAL},
+        {"out", tensors[OUT], call->is_backward ? PTL_READ : PTL_WRITTEN},
+        {"lse", tensors[LSE], call->is_backward ? PTL_READ : PTL_WRITTEN | PTL_OPTIONAL},
         {"options.mask", options.mask, option | PTL_MASK},
         {"options.sinks", options.sinks, option},
         {"options.key_lengths", options.key_lengths, option | PTL_TABLE},
         {"options.page_table", options.page_table, option | PTL_TABLE},
         {"options.query_starts", options.query_starts, option | PTL_TABLE},
         {"options.key_starts", options.key_starts, option | PTL_TABLE}};
-    ptl_view x[TENSORS];
-    PTL_TRY(ptl_check_operands(device, operands, TENSORS, x));
-    PTL_TRY(check_tables_meet(x, is_sparse));
+    const ptl_view *x = call->views;
+    PTL_TRY(ptl_check_operands(device, operands, FORWARD_TENSORS, call->views));
+    if (call->is_backward && x[PAGE_TABLE].memory)
+        return ptl_fail(PORTILE_UNSUPPORTED, "options.page_table is for the forward pass only");
+    PTL_TRY(check_tables_meet(x, call->is_sparse));
     PTL_TRY(check_main_shapes(x));
 
-    ptl_attention problem = {.heads = x[Q].shape[AXIS_HEAD]};
-    PTL_TRY(count_sequences(x, &problem.sequences));
-    PTL_TRY(check_sequences(x, problem.sequences));
-    PTL_TRY(read_lengths(x, &problem));
+    ptl_attention *problem = &call->problem;
+    *problem = (ptl_attention){.heads = x[Q].shape[AXIS_HEAD]};
+    PTL_TRY(count_sequences(x, &problem->sequences));
+    PTL_TRY(check_sequences(x, problem->sequences));
+    PTL_TRY(read_lengths(x, problem));
     const ptl_view logits = {
         .rank = RANK,
-        .shape = {x[OUT].shape[AXIS_Z], problem.heads, problem.queries, problem.keys}};
+        .shape = {x[OUT].shape[AXIS_Z], problem->heads, problem->queries, problem->keys}};
     PTL_TRY(check_mask(&x[MASK], &logits));
-    PTL_TRY(check_vector(&x[SINKS], problem.heads, "head"));
-    if (is_sparse) {
+    PTL_TRY(check_vector(&x[SINKS], problem->heads, "head"));
+    if (call->is_sparse) {
         PTL_TRY(ptl_check_layout(device, layout));
-        PTL_TRY(check_layout_shape(layout, &problem));
-        problem.pattern = (ptl_pattern *)&layout->by_row;
+        PTL_TRY(check_layout_shape(layout, problem));
+        problem->pattern = (ptl_pattern *)&layout->by_row;
     }
-    PTL_TRY(ptl_check_call(device, x, TENSORS, options.events));
-    if (x[OUT].count == 0 && x[LSE].count == 0)
-        return ptl_skip(device, options.events);
+    describe(x, &options, problem);
+    return PORTILE_OK;
+}
 
-    describe(x, &options, &problem);
-    const double seen = fmin(problem.keys, (double)problem.highest - problem.lowest + 1);
-    PTL_TRY(ptl_check_work((double)logits.shape[AXIS_Z] * (double)problem.heads * problem.queries *
-                           seen * (problem.width + problem.cols + 1)));
-    return device->backend->attention(device->state, &problem, options.events);
+portile_status ptl_check_attention_work(const ptl_attention_call *call)
+{
+    const ptl_attention *problem = &call->problem;
+    const double seen = fmin(problem->keys, (double)problem->highest - problem->lowest + 1);
+    return ptl_check_work((double)call->views[OUT].shape[AXIS_Z] * (double)problem->heads *
+                          problem->queries * seen * (problem->width + problem->cols + 1));
+}
+
+static portile_status run(portile_device *device, const portile_layout *layout, bool is_sparse,
+                          const portile_tensor *const tensors[MASK],
+                          const portile_attention_options *options)
+{
+    ptl_attention_call call;
+    call.is_sparse = is_sparse;
+    call.is_backward = false;
+    PTL_TRY(ptl_check_attention(device, layout, tensors, options, &call));
+    PTL_TRY(ptl_check_call(device, call.views, FORWARD_TENSORS, call.events));
+    if (call.views[OUT].count == 0 && call.views[LSE].count == 0)
+        return ptl_skip(device, call.events);
+    PTL_TRY(ptl_check_attention_work(&call));
+    return device->backend->attention(device->state, &call.problem, call.events);
 }
 
 portile_status portile_attention(portile_device *device, const portile_tensor *q,
