@@ -22,24 +22,12 @@ static bool is_inner_major(int64_t outer_stride, int64_t outers, int64_t inner_s
 static ptl_cl_matrix describe_matrix(const ptl_gemm *gemm, const ptl_matrix *x, int64_t inners,
                                      int64_t outers, bool inner_major)
 {
-    ptl_cl_matrix matrix = {.offset = x->offset,
-                            .outer_stride = x->row_stride,
-                            .inner_stride = x->col_stride,
-                            .block_stride = x->block_stride,
-                            .head_group = x->head_group,
-                            .inner_major = inner_major};
-    uint64_t strides =
-        (uint64_t)x->block_stride | (uint64_t)(inner_major ? x->row_stride : x->col_stride);
-    for (int axis = 0; axis < gemm->batch_rank; axis++) {
-        matrix.batch_strides[axis] = x->batch_strides[gemm->batch_rank - 1 - axis];
-        strides |= (uint64_t)matrix.batch_strides[axis];
-    }
     const bool is_contiguous =
         inner_major ? x->col_stride == 1 || inners <= 1 : x->row_stride == 1 || outers <= 1;
-    matrix.vector_width = is_contiguous
-                              ? ptl_cl_aligned_width(x->memory, x->dtype, x->offset, strides,
-                                                     WIDEST_ACCESS_BYTES / ptl_dtype_size(x->dtype))
-                              : 1;
+    ptl_cl_matrix matrix = ptl_cl_describe_matrix(
+        gemm->batch_rank, x, (uint64_t)(inner_major ? x->row_stride : x->col_stride),
+        is_contiguous ? WIDEST_ACCESS_BYTES / ptl_dtype_size(x->dtype) : 1);
+    matrix.inner_major = inner_major;
     return matrix;
 }
 

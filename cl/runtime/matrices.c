@@ -21,7 +21,8 @@ ptl_cl_batch ptl_cl_describe_batch(const ptl_batch *batch)
     return described;
 }
 
-ptl_cl_matrix ptl_cl_describe_rows(const ptl_batch *batch, const ptl_matrix *x, int64_t cols)
+ptl_cl_matrix ptl_cl_describe_matrix(int batch_rank, const ptl_matrix *x, uint64_t strides,
+                                     int most)
 {
     ptl_cl_matrix matrix = {.offset = x->offset,
                             .outer_stride = x->row_stride,
@@ -29,12 +30,18 @@ ptl_cl_matrix ptl_cl_describe_rows(const ptl_batch *batch, const ptl_matrix *x, 
                             .block_stride = x->block_stride,
                             .head_group = x->head_group,
                             .vector_width = 1};
-    uint64_t strides = (uint64_t)(x->block_stride | x->row_stride | cols);
-    for (int axis = 0; axis < batch->rank; axis++) {
-        matrix.batch_strides[axis] = x->batch_strides[batch->rank - 1 - axis];
+    strides |= (uint64_t)x->block_stride;
+    for (int axis = 0; axis < batch_rank; axis++) {
+        matrix.batch_strides[axis] = x->batch_strides[batch_rank - 1 - axis];
         strides |= (uint64_t)matrix.batch_strides[axis];
     }
-    if (x->col_stride == 1)
-        matrix.vector_width = ptl_cl_aligned_width(x->memory, x->dtype, x->offset, strides, 8);
+    if (most > 1)
+        matrix.vector_width = ptl_cl_aligned_width(x->memory, x->dtype, x->offset, strides, most);
     return matrix;
+}
+
+ptl_cl_matrix ptl_cl_describe_rows(const ptl_batch *batch, const ptl_matrix *x, int64_t cols)
+{
+    return ptl_cl_describe_matrix(batch->rank, x, (uint64_t)(x->row_stride | cols),
+                                  x->col_stride == 1 ? 8 : 1);
 }

@@ -7,8 +7,11 @@
 
 ptl_cl_batch ptl_cl_describe_batch(const ptl_batch *batch);
 
-/* Outer is the row and inner the column. Every row, of `cols` columns, is made of aligned runs of
- * vector_width elements, up to 8. */
+/* Outer is the row and inner the column. The vector_width, up to `most`, divides `strides` too. */
+ptl_cl_matrix ptl_cl_describe_matrix(int batch_rank, const ptl_matrix *x, uint64_t strides,
+                                     int most);
+
+/* The same, where each row of `cols` columns is made of aligned runs of up to 8 elements. */
 ptl_cl_matrix ptl_cl_describe_rows(const ptl_batch *batch, const ptl_matrix *x, int64_t cols);
 
 /* The most elements, a power of two up to `most`, that the address at `offset` and every multiple
