@@ -43,6 +43,11 @@ portile_device *open_device_with(const char *name, portile_device_options option
     return device;
 }
 
+void release_device(portile_device **device)
+{
+    portile_device_release(*device);
+}
+
 portile_device *cpu_device;
 
 void open_cpu(void)

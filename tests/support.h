@@ -66,6 +66,14 @@ op_call make_sample(portile_device *device, const op_record *op);
 void assert_floats(const portile_tensor *tensor, int64_t count, const float *expected);
 void assert_sample_works(portile_device *device, const op_record *op);
 
+/* A variable of one of these types releases what it holds at the end of its block. */
+#define SCOPED(release) __attribute__((cleanup(release)))
+#define scoped_device SCOPED(release_device) portile_device *
+#define scoped_tensor SCOPED(portile_tensor_release) portile_tensor
+#define scoped_call SCOPED(sweep_call_free) op_call
+#define scoped_folder SCOPED(remove_folder) const folder
+void release_device(portile_device **device);
+
 /* As open_device(). It fills in the options' size. */
 portile_device *open_device_with(const char *name, portile_device_options options);
 

@@ -28,16 +28,14 @@ static int64_t microseconds_of_other_threads(void)
 static void compute(portile_device *device, int64_t side, int times)
 {
     float *zeros = calloc((size_t)(side * side), sizeof *zeros);
-    const portile_tensor a = make_matrix(device, PORTILE_F32, side, side, zeros);
-    const portile_tensor c = make_matrix(device, PORTILE_F32, side, side, zeros);
+    scoped_tensor a = make_matrix(device, PORTILE_F32, side, side, zeros);
+    scoped_tensor c = make_matrix(device, PORTILE_F32, side, side, zeros);
     int failures = 0;
     for (int i = 0; i < times; i++) {
         failures += portile_matmul(device, &a, &a, &c, NULL) != PORTILE_OK;
         failures += portile_add(device, &a, &a, &c, NULL) != PORTILE_OK;
     }
     ck_assert_int_eq(failures, 0);
-    portile_buffer_release(a.buffer);
-    portile_buffer_release(c.buffer);
     free(zeros);
 }
 
@@ -68,41 +66,38 @@ TEST(the_affinity_mask_limits_the_threads)
     CPU_SET(sched_getcpu(), &mask);
     ck_assert_int_eq(sched_setaffinity(0, sizeof mask, &mask), 0);
     const int before = count_entries(THREADS);
-    portile_device *device = open_device("cpu");
+    scoped_device device = open_device("cpu");
     ck_assert_int_eq(info_of(device).compute_units, 1);
     compute(device, 512, 1);
     ck_assert_int_eq(count_entries(THREADS), before);
-    portile_device_release(device);
 }
 
 TEST(tiny_calls_start_no_thread)
 {
     const int before = count_entries(THREADS);
-    portile_device *device = open_with_four_threads();
+    scoped_device device = open_with_four_threads();
     compute(device, 64, 1);
     for (int op = 0; op < op_count; op++)
         assert_sample_works(device, op_list[op]);
     ck_assert_int_eq(count_entries(THREADS), before);
-    portile_device_release(device);
 }
 
 TEST(the_pool_sleeps_when_idle_and_through_tiny_calls)
 {
-    portile_device *device = open_with_four_threads();
+    scoped_device device = open_with_four_threads();
     compute(device, 512, 2);
     usleep(200000);
     const int64_t before = microseconds_of_other_threads();
     usleep(200000);
     compute(device, 32, 20000);
     ck_assert_int_lt(microseconds_of_other_threads() - before, 2000);
-    portile_device_release(device);
 }
 
 /* ---- On an imitation of /proc and /sys ---- */
 
 TEST(the_tightest_quota_of_cgroup_2_counts)
 {
-    const folder root = make_folder();
+    scoped_folder root = make_folder();
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
     write_in(&root, "proc/self/cgroup", "0::/pod/job\n");
     write_in(&root, "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
@@ -113,20 +108,18 @@ TEST(the_tightest_quota_of_cgroup_2_counts)
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 3);
     write_in(&root, "sys/fs/cgroup/cpu.max", "10000 100000\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 1);
-    remove_folder(&root);
 }
 
 /* A container sees the host's name for its group, but has that group mounted at the top. */
 TEST(the_quota_of_cgroup_1_counts)
 {
-    const folder root = make_folder();
+    scoped_folder root = make_folder();
     write_in(&root, "proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/1f\n0::/\n");
     write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
     write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
     write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000\n");
     ck_assert_int_eq(ptl_cpu_host_quota(root.path), 4);
-    remove_folder(&root);
 }
 
 static void write_cache(const folder *root, int index, const char *level, const char *size,
@@ -143,7 +136,7 @@ static void write_cache(const folder *root, int index, const char *level, const 
 
 TEST(caches_are_divided_among_their_cpus)
 {
-    const folder root = make_folder();
+    scoped_folder root = make_folder();
     ck_assert_int_eq(ptl_cpu_host_caches(root.path).level_2_bytes, 512 << 10);
     write_cache(&root, 0, "1\n", "48K\n", "00000001,00000001\n");
     write_cache(&root, 1, "2\n", "2048K\n", "00000001,00000001\n");
@@ -151,5 +144,4 @@ TEST(caches_are_divided_among_their_cpus)
     const ptl_cpu_caches caches = ptl_cpu_host_caches(root.path);
     ck_assert_int_eq(caches.level_2_bytes, 1 << 20);
     ck_assert_int_eq(caches.level_3_bytes, 3 << 20);
-    remove_folder(&root);
 }

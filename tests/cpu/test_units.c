@@ -30,16 +30,13 @@ static float first_of(const portile_tensor *result)
 
 static float product_of(double x, double y, portile_precision precision)
 {
-    const portile_tensor a = filled(PORTILE_BF16, 64, 64, x);
-    const portile_tensor b = filled(PORTILE_BF16, 64, 64, y);
-    const portile_tensor c = filled(PORTILE_F32, 64, 64, 0);
+    scoped_tensor a = filled(PORTILE_BF16, 64, 64, x);
+    scoped_tensor b = filled(PORTILE_BF16, 64, 64, y);
+    scoped_tensor c = filled(PORTILE_F32, 64, 64, 0);
     portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
     options.precision = precision;
     assert_ok(portile_matmul(cpu_device, &a, &b, &c, &options));
     const float sum = first_of(&c);
-    portile_buffer_release(a.buffer);
-    portile_buffer_release(b.buffer);
-    portile_buffer_release(c.buffer);
     return sum / 64;
 }
 
@@ -82,9 +79,9 @@ LOOP_TEST(a_lone_subnormal_is_found, 32)
     const float beta = _i & 4 ? 2 : 0;
     const bool is_sparse = _i & 16;
     const int64_t other = 40;
-    portile_tensor small = filled(PORTILE_BF16, SIDE, SIDE, 0);
-    portile_tensor large = filled(PORTILE_BF16, other, SIDE, 0x1p100);
-    portile_tensor c = filled(PORTILE_F32, other, SIDE, 0x1p-31);
+    scoped_tensor small = filled(PORTILE_BF16, SIDE, SIDE, 0);
+    scoped_tensor large = filled(PORTILE_BF16, other, SIDE, 0x1p100);
+    scoped_tensor c = filled(PORTILE_F32, other, SIDE, 0x1p-31);
     const uint16_t subnormal = 8; /* 2^-130 */
     const portile_tensor lone = element_of(small, at, at);
     assert_ok(portile_tensor_write(&lone, &subnormal, sizeof subnormal));
@@ -125,9 +122,6 @@ LOOP_TEST(a_lone_subnormal_is_found, 32)
     const portile_tensor reached = element_of(c, is_in_a ? at : 0, is_in_a ? 0 : at);
     assert_ok(portile_tensor_read(&reached, &sum, sizeof sum));
     ck_assert(sum == 0x1p-30F + beta * 0x1p-31F);
-    portile_buffer_release(small.buffer);
-    portile_buffer_release(large.buffer);
-    portile_buffer_release(c.buffer);
 }
 
 /* The square of each factor has 15 significant bits, of which AMX would flush the last. */
@@ -135,14 +129,11 @@ LOOP_TEST(small_pair_products_keep_every_bit, 3)
 {
     static const double scales[] = {0x1p-55, 0x1p-57, 0x1p-62};
     const double factor = 0x1.02p0 * scales[_i];
-    const portile_tensor k = filled(PORTILE_BF16, 64, 16, factor);
-    const portile_tensor v = filled(PORTILE_BF16, 64, 64, 0x1p60);
-    const portile_tensor out = filled(PORTILE_F32, 16 * 15 / 2, 64, 0);
+    scoped_tensor k = filled(PORTILE_BF16, 64, 16, factor);
+    scoped_tensor v = filled(PORTILE_BF16, 64, 64, 0x1p60);
+    scoped_tensor out = filled(PORTILE_F32, 16 * 15 / 2, 64, 0);
     assert_ok(portile_k_cross_mm(cpu_device, &k, &v, &out, NULL));
     ck_assert(first_of(&out) == 2 * 64 * factor * factor * 0x1p60);
-    portile_buffer_release(k.buffer);
-    portile_buffer_release(v.buffer);
-    portile_buffer_release(out.buffer);
 }
 
 enum { SURVEY_TOKENS = 1024, SURVEY_WIDTH = 96, SURVEY_COLS = 8 };
@@ -244,9 +235,9 @@ LOOP_TEST(a_product_runs_again_only_if_underflow_could_matter, 7)
         {0x1p-127, 1, 1, true},
     };
     ((ptl_cpu_device *)cpu_device->state)->unit.take_over = stand_in_for_amx;
-    const portile_tensor a = filled(PORTILE_BF16, ROWS, DEPTH, 1);
-    const portile_tensor b = filled(PORTILE_BF16, DEPTH, COLS, 0x1p-4);
-    const portile_tensor c = filled(PORTILE_BF16, ROWS, COLS, 0);
+    scoped_tensor a = filled(PORTILE_BF16, ROWS, DEPTH, 1);
+    scoped_tensor b = filled(PORTILE_BF16, DEPTH, COLS, 0x1p-4);
+    scoped_tensor c = filled(PORTILE_BF16, ROWS, COLS, 0);
     uint16_t small = 0;
     sweep_store(PORTILE_BF16, &small, 0, cases[_i].value);
     for (int i = 1; i <= cases[_i].count; i++) {
@@ -257,9 +248,6 @@ LOOP_TEST(a_product_runs_again_only_if_underflow_could_matter, 7)
     options.alpha = cases[_i].alpha;
     assert_ok(portile_matmul(cpu_device, &a, &b, &c, &options));
     ck_assert_int_eq(!strstr(portile_last_kernel(), "stand-in"), cases[_i].runs_again);
-    portile_buffer_release(a.buffer);
-    portile_buffer_release(b.buffer);
-    portile_buffer_release(c.buffer);
 }
 
 /* Contiguous and transposed, each with aligned and ragged rows, as a copy and as a sum. */
@@ -272,8 +260,8 @@ LOOP_TEST(results_that_bypass_the_cache_are_right, 8)
     float *values = malloc((size_t)count * sizeof *values);
     for (int64_t i = 0; i < count; i++)
         values[i] = (float)i;
-    portile_tensor a = make_matrix(cpu_device, PORTILE_F32, side, side, values);
-    const portile_tensor out = make_matrix(cpu_device, PORTILE_F32, side, side, NULL);
+    scoped_tensor a = make_matrix(cpu_device, PORTILE_F32, side, side, values);
+    scoped_tensor out = make_matrix(cpu_device, PORTILE_F32, side, side, NULL);
     if (is_transposed)
         assert_ok(portile_tensor_transpose(&a, 0, 1, &a));
     assert_ok(is_add ? portile_add(cpu_device, &a, &a, &out, NULL)
@@ -287,8 +275,6 @@ LOOP_TEST(results_that_bypass_the_cache_are_right, 8)
     }
     ck_assert_int_eq(wrong, 0);
     free(values);
-    portile_buffer_release(a.buffer);
-    portile_buffer_release(out.buffer);
 }
 
 /* Large enough to be staged in the work space, of which there is too little for every thread. */
@@ -297,13 +283,13 @@ LOOP_TEST(large_transpositions_convert, 4)
     enum { ROWS = 1501, COLS = 1411 };
     const portile_dtype from = _i & 1 ? PORTILE_F16 : PORTILE_F32;
     const portile_dtype to = _i & 2 ? PORTILE_F16 : PORTILE_F32;
-    portile_device *device =
+    scoped_device device =
         open_device_with("cpu", (portile_device_options){.threads = 9, .workspace_bytes = 4 << 20});
     void *data = calloc((size_t)ROWS * COLS, sizeof(float));
     for (int i = 0; i < ROWS * COLS; i++)
         sweep_store(from, data, i, i % 2039);
-    portile_tensor a = make_matrix(device, from, COLS, ROWS, data);
-    const portile_tensor out = make_matrix(device, to, ROWS, COLS, NULL);
+    scoped_tensor a = make_matrix(device, from, COLS, ROWS, data);
+    scoped_tensor out = make_matrix(device, to, ROWS, COLS, NULL);
     assert_ok(portile_tensor_transpose(&a, 0, 1, &a));
     assert_ok(portile_copy(device, &a, &out, NULL));
 
@@ -313,7 +299,4 @@ LOOP_TEST(large_transpositions_convert, 4)
         wrong += sweep_load(to, data, i) != (i % COLS * ROWS + i / COLS) % 2039;
     ck_assert_int_eq(wrong, 0);
     free(data);
-    portile_buffer_release(a.buffer);
-    portile_buffer_release(out.buffer);
-    portile_device_release(device);
 }

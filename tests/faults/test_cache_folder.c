@@ -358,8 +358,7 @@ TEST(a_binary_that_the_driver_refuses_is_rebuilt)
     ck_assert_int_eq(compiles_in_one_use(), PROGRAMS);
     mock = (mock_state){.has = REJECTS_BINARIES};
     setenv("PORTILE_KERNELS", "mma", 1);
-    portile_device *device = open_device(MOCK);
+    scoped_device device = open_device(MOCK);
     ck_assert_str_eq(info_of(device).units, "fma mma");
     ck_assert_int_eq(mock.compiles, PROGRAMS - 2); /* all but those of Hopper's two units */
-    portile_device_release(device);
 }

@@ -6,7 +6,7 @@
 
 TEST_ON_EACH_DEVICE(nothing_absurd_is_allocated)
 {
-    portile_device *device = open_device(name);
+    scoped_device device = open_device(name);
     cap_memory(SPARE_BYTES);
     portile_tensor tensor;
     portile_buffer *buffer;
@@ -26,12 +26,11 @@ TEST_ON_EACH_DEVICE(nothing_absurd_is_allocated)
                  PORTILE_INVALID, "overflow");
     lift_memory_cap();
     assert_sample_works(device, &op_add);
-    portile_device_release(device);
 }
 
 TEST(what_exceeds_the_cap_is_refused)
 {
-    portile_device *device = open_device("cpu");
+    scoped_device device = open_device("cpu");
     cap_memory(SPARE_BYTES);
     portile_buffer *buffer;
     portile_layout *layout;
@@ -40,20 +39,18 @@ TEST(what_exceeds_the_cap_is_refused)
     assert_fails(portile_layout_create(device, NULL, 1, 1 << 30, 0, 16, &layout),
                  PORTILE_OUT_OF_MEMORY, "no host memory");
     assert_sample_works(device, &op_matmul);
-    portile_device_release(device);
 }
 
 TEST_ON_EACH_DEVICE(endless_work_is_refused)
 {
-    portile_device *device = open_device(name);
-    portile_tensor one = make_floats(device, 1, (float[]){1});
+    scoped_device device = open_device(name);
+    scoped_tensor one = make_floats(device, 1, (float[]){1});
     const portile_tensor wide = {PORTILE_F32, 4, 0, {1, 1, 64, OP_ENDLESS}, {0}, one.buffer};
     cap_memory(SPARE_BYTES);
     for (op_cursor at = {0}; op_next_example(&at, FOR_ENDLESS_WORK);) {
-        op_call call;
+        scoped_call call;
         assert_ok(sweep_call_create(device, at.op, at.example, &call));
         assert_fails(op_run(&call), PORTILE_INVALID, "2^60");
-        sweep_call_free(&call);
     }
 
     /* A result can't be broadcast, so it is as large as its buffer at most. */
@@ -64,6 +61,4 @@ TEST_ON_EACH_DEVICE(endless_work_is_refused)
     assert_fails(portile_tensor_read(&wide, &value, sizeof value), PORTILE_INVALID, "bytes");
 
     lift_memory_cap();
-    portile_tensor_release(&one);
-    portile_device_release(device);
 }

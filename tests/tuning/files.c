@@ -48,8 +48,5 @@ void remove_tuning_folder(void)
 
 void write_tuning_file(file_text content)
 {
-    FILE *file = fopen(tuning_path, "w");
-    ck_assert_ptr_nonnull(file);
-    fputs(content.text, file);
-    ck_assert_int_eq(fclose(file), 0);
+    write_in(&scratch, "tuning.txt", content.text);
 }

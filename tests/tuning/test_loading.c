@@ -51,10 +51,8 @@ static bool runs_tuned(portile_device *device, int64_t size)
     float *result = values + size * size;
     for (int64_t i = 0; i < size * size; i++)
         values[i] = (float)(i * i % 7 - 2);
-    portile_tensor a;
-    portile_tensor c;
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, (int64_t[]){size, size}, values, &a));
-    assert_ok(portile_tensor_create(device, PORTILE_F32, 2, (int64_t[]){size, size}, NULL, &c));
+    scoped_tensor a = make_matrix(device, PORTILE_F32, size, size, values);
+    scoped_tensor c = make_matrix(device, PORTILE_F32, size, size, NULL);
     assert_ok(portile_matmul(device, &a, &a, &c, NULL));
     const bool is_tuned = strstr(portile_last_kernel(), " tuned");
     assert_ok(portile_tensor_read(&c, result, size * size * 4));
@@ -65,19 +63,16 @@ static bool runs_tuned(portile_device *device, int64_t size)
         wrong += result[i] != 0;
     }
     ck_assert_int_eq(wrong, 0);
-    portile_buffer_release(a.buffer);
-    portile_buffer_release(c.buffer);
     free(values);
     return is_tuned;
 }
 
 static void assert_ignored(portile_log_level level, const char *reason)
 {
-    portile_device *device = open_with_log();
+    scoped_device device = open_with_log();
     ck_assert_msg(strstr(notice, reason), "\"%s\" doesn't say \"%s\"", notice, reason);
     ck_assert_int_eq(notice_level, level);
     ck_assert(!runs_tuned(device, TUNED_SIZE));
-    portile_device_release(device);
 }
 
 FIXTURE(make_tuning_folder, remove_tuning_folder)
@@ -85,7 +80,7 @@ FIXTURE(make_tuning_folder, remove_tuning_folder)
 TEST(an_entry_serves_its_class_and_no_other)
 {
     write_tuning_file(own_sample());
-    portile_device *device = open_with_log();
+    scoped_device device = open_with_log();
     ck_assert(runs_tuned(device, TUNED_SIZE));
     ck_assert_msg(strstr(portile_last_kernel(), "96x128x64") &&
                       strstr(portile_last_kernel(), "split-k 2"),
@@ -95,27 +90,24 @@ TEST(an_entry_serves_its_class_and_no_other)
     ck_assert(!runs_tuned(device, 192));
     ck_assert(!runs_tuned(device, 212));
     ck_assert(!runs_tuned(device, 201)); /* its rows aren't aligned */
-    portile_device_release(device);
 }
 
 TEST(more_slices_than_steps_give_the_right_result)
 {
     write_tuning_file(edited(own_sample(), "slices=2", "slices=256"));
-    portile_device *device = open_with_log();
+    scoped_device device = open_with_log();
     ck_assert(runs_tuned(device, TUNED_SIZE));
-    portile_device_release(device);
 }
 
 TEST(a_tile_is_only_as_resident_as_the_device_allows)
 {
     write_tuning_file(
         edited(own_sample(), SAMPLE_TILE, "unit=fma tile=96x128x64 part=6x16 stages=1 resident=3"));
-    portile_device *device = open_with_log();
+    scoped_device device = open_with_log();
     ck_assert(runs_tuned(device, TUNED_SIZE));
     const ptl_cl_tuning *tuning = &((const ptl_cl_device *)device->state)->tuning;
     for (size_t i = 0; i < tuning->count; i++)
         ck_assert_int_eq(tuning->entries[i].choice.tile.occupancy, 1);
-    portile_device_release(device);
 }
 
 TEST(a_tile_that_the_library_does_not_list_never_runs)

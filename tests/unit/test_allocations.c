@@ -82,19 +82,16 @@ static op_call call_on_ones(portile_device *device, const op_record *op, const o
 
 static void assert_repeats_are_free(const char *name)
 {
-    portile_device *device = open_device(name);
+    scoped_device device = open_device(name);
     for (int op = 0; op < op_count; op++) {
-        op_call call = make_sample(device, op_list[op]);
+        scoped_call call = make_sample(device, op_list[op]);
         assert_repeat_is_free(&call);
         ck_assert(sweep_call_has_result(&call));
-        sweep_call_free(&call);
     }
     for (op_cursor at = {0}; op_next_example(&at, FOR_ALLOCATIONS);) {
-        op_call call = call_on_ones(device, at.op, at.example);
+        scoped_call call = call_on_ones(device, at.op, at.example);
         assert_repeat_is_free(&call);
-        sweep_call_free(&call);
     }
-    portile_device_release(device);
 }
 
 TEST(repeat_allocates_nothing_on_cpu)
@@ -119,9 +116,9 @@ static portile_device *open_watched_with_least_work_space(void)
 TEST(work_space_stays_within_its_bound_on_pocl)
 {
     enum { SIDE = 256, DEPTH = 8192 };
-    portile_device *device = open_watched_with_least_work_space();
+    scoped_device device = open_watched_with_least_work_space();
     const op_example deep = {.shapes = {{SIDE, DEPTH}, {DEPTH, SIDE}, {SIDE, SIDE}}};
-    op_call call = call_on_ones(device, &op_matmul, &deep);
+    scoped_call call = call_on_ones(device, &op_matmul, &deep);
     const int64_t operand_bytes = driver_buffers.peak_bytes = driver_buffers.held_bytes;
 
     /* The bound holds 16 slices. Doubling from 11 would pass it, and so would granting 64. */
@@ -135,22 +132,18 @@ TEST(work_space_stays_within_its_bound_on_pocl)
     }
     ck_assert_int_gt(driver_buffers.peak_bytes - operand_bytes, LEAST_WORKSPACE / 2);
     ck_assert_int_le(driver_buffers.peak_bytes - operand_bytes, LEAST_WORKSPACE);
-    sweep_call_free(&call);
-    portile_device_release(device);
 }
 
 /* A state for each chunk of so many tokens would take three times the bound. */
 TEST(causal_taylor_attention_stays_within_the_bound_on_pocl)
 {
-    portile_device *device = open_watched_with_least_work_space();
+    scoped_device device = open_watched_with_least_work_space();
     enum { TOKENS = 40000 };
     const op_example many = {.shapes = {{TOKENS, 16}, {TOKENS, 16}, {TOKENS, 64}, {TOKENS, 64}}};
-    op_call call = call_on_ones(device, &op_taylor_attention, &many);
+    scoped_call call = call_on_ones(device, &op_taylor_attention, &many);
     call.options.taylor_attention.is_causal = 1;
     const int64_t operand_bytes = driver_buffers.peak_bytes = driver_buffers.held_bytes;
     assert_repeat_is_free(&call);
     ck_assert_int_gt(driver_buffers.peak_bytes, operand_bytes);
     ck_assert_int_le(driver_buffers.peak_bytes - operand_bytes, LEAST_WORKSPACE);
-    sweep_call_free(&call);
-    portile_device_release(device);
 }

@@ -35,9 +35,8 @@ FIXTURE(start_with_an_empty_cache, remove_cache)
 static int compiles_in_one_use(void)
 {
     compiles = 0;
-    portile_device *device = open_device(POCL);
+    scoped_device device = open_device(POCL);
     assert_sample_works(device, &op_matmul);
-    portile_device_release(device);
     return compiles;
 }
 

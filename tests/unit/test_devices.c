@@ -16,10 +16,9 @@ FIXTURE(clear_environment, NULL)
 
 static portile_device_info info_on_opening(const char *name, const portile_device_options *options)
 {
-    portile_device *device = NULL;
+    scoped_device device = NULL;
     assert_ok(portile_device_open(name, options, &device));
     const portile_device_info info = info_of(device);
-    portile_device_release(device);
     return info;
 }
 
@@ -138,19 +137,17 @@ TEST(threads_come_from_the_option_or_the_environment)
 
 TEST(without_a_driver_there_is_still_cpu)
 {
-    const folder empty = make_folder();
+    scoped_folder empty = make_folder();
     setenv("OCL_ICD_VENDORS", empty.path, 1);
     unsetenv("OCL_ICD_FILENAMES");
     int count = 0;
     assert_ok(portile_device_count(&count));
     ck_assert_int_eq(count, 1);
-    portile_device *device = NULL;
+    scoped_device device = NULL;
     assert_fails(portile_device_open("opencl:0", NULL, &device), PORTILE_NO_DEVICE, "opencl:0");
     assert_opens(NULL, "cpu");
     device = open_device(NULL);
     assert_sample_works(device, &op_matmul);
-    portile_device_release(device);
-    remove_folder(&empty);
 }
 
 TEST(the_version_and_statuses_have_names)

@@ -99,13 +99,13 @@ static bool suits_copy_engine(ptl_gemm product)
 
 LOOP_TEST(a_shared_operand_makes_one_product, COUNT(cases))
 {
-    portile_device *device = open_device("cpu");
+    scoped_device device = open_device("cpu");
     const ptl_backend *real = device->backend;
     ptl_backend watched = *real;
     watched.gemm = receive;
-    portile_tensor a = tensor_of(device, &cases[_i].a);
-    portile_tensor b = tensor_of(device, &cases[_i].b);
-    portile_tensor c = tensor_of(device, &cases[_i].c);
+    scoped_tensor a = tensor_of(device, &cases[_i].a);
+    scoped_tensor b = tensor_of(device, &cases[_i].b);
+    scoped_tensor c = tensor_of(device, &cases[_i].c);
     device->backend = &watched;
     assert_ok(portile_matmul(device, &a, &b, &c, NULL));
     device->backend = real;
@@ -116,10 +116,6 @@ LOOP_TEST(a_shared_operand_makes_one_product, COUNT(cases))
                   (int)found.m, (int)found.n);
     const bool is_aligned = b.shape[b.rank - 1] != 2;
     ck_assert_msg(suits_copy_engine(received) == is_aligned, "%s", cases[_i].name);
-    portile_tensor_release(&a);
-    portile_tensor_release(&b);
-    portile_tensor_release(&c);
-    portile_device_release(device);
 }
 
 enum { AXES = 5, ROWS = AXES - 2, COLS = AXES - 1, LONGEST = 4, MOST = 1 << 2 * AXES };

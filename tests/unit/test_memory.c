@@ -69,7 +69,7 @@ static portile_buffer *make_buffer(portile_device *device, int64_t bytes)
 static void count_up(portile_tensor *x, int steps)
 {
     portile_device *device = portile_buffer_device(x->buffer);
-    portile_tensor one;
+    scoped_tensor one;
     assert_ok(portile_tensor_create(device, PORTILE_F32, 0, NULL, &(float){1}, &one));
     for (int step = 0; step < steps; step++) {
         portile_tensor next;
@@ -78,7 +78,6 @@ static void count_up(portile_tensor *x, int steps)
         portile_tensor_release(x);
         *x = next;
     }
-    portile_tensor_release(&one);
 }
 
 TEST_ON_EACH_OPENCL_DEVICE(a_loop_that_drops_its_results_needs_two_buffers)
@@ -104,19 +103,17 @@ static long page_faults(void)
 TEST(a_new_result_on_cpu_touches_no_new_pages)
 {
     enum { STEPS = 10, HUGE_PAGES = 20 };
-    portile_device *device = open_device("cpu");
-    portile_tensor x = make_floats(device, HUGE_PAGES * MIB / 2, NULL);
+    scoped_device device = open_device("cpu");
+    scoped_tensor x = make_floats(device, HUGE_PAGES * MIB / 2, NULL);
     count_up(&x, 3);
     const long before = page_faults();
     count_up(&x, STEPS);
     ck_assert_int_lt(page_faults() - before, STEPS * HUGE_PAGES / 2);
-    portile_tensor_release(&x);
-    portile_device_release(device);
 }
 
 TEST_ON_EACH_OPENCL_DEVICE(growing_results_are_reused_too)
 {
-    portile_device *device = open_watched(name);
+    scoped_device device = open_watched(name);
     for (int64_t length = 1000; length < 2000; length++)
         portile_buffer_release(make_buffer(device, 64 * length));
     ck_assert_int_le(driver_buffers.created, 10);
@@ -128,13 +125,12 @@ TEST_ON_EACH_OPENCL_DEVICE(growing_results_are_reused_too)
     ck_assert_int_eq(driver_buffers.created, created);
     assert_fails(portile_buffer_write(small, 900, "", 1), PORTILE_INVALID, "900 bytes");
     portile_buffer_release(small);
-    portile_device_release(device);
 }
 
 TEST(the_pool_stays_within_its_bounds)
 {
     static portile_buffer *buffers[1000];
-    portile_device *device = open_watched(POCL);
+    scoped_device device = open_watched(POCL);
     const int64_t share = info_of(device).memory_bytes / 16;
     const int64_t limit = share < 1024 * MIB ? share : 1024 * MIB;
     for (int i = 0; i < 5; i++)
@@ -154,35 +150,32 @@ TEST(the_pool_stays_within_its_bounds)
     for (int i = 0; i < COUNT(buffers); i++)
         portile_buffer_release(buffers[i]);
     ck_assert_int_eq(driver_buffers.held_bytes, 256);
-    portile_device_release(device);
 }
 
 TEST_ON_EACH_OPENCL_DEVICE(memory_that_the_caller_holds_is_never_reused)
 {
-    portile_device *device = open_device(name);
+    scoped_device device = open_device(name);
     portile_tensor x = make_floats(device, 1, (float[]){7});
     cl_mem memory = memory_of(x.buffer);
     assert_cl(clRetainMemObject(memory));
     for (int round = 0; round < 2; round++) {
         portile_tensor_release(&x);
-        portile_tensor other = make_floats(device, 1, (float[]){8});
+        scoped_tensor other = make_floats(device, 1, (float[]){8});
         assert_ok(portile_cl_wrap_buffer(device, memory, &x.buffer));
         assert_floats(&x, 1, (float[]){7});
         ck_assert_ptr_ne(memory_of(other.buffer), memory);
-        portile_tensor_release(&other);
     }
     portile_tensor_release(&x);
     assert_cl(clReleaseMemObject(memory));
-    portile_device_release(device);
 }
 
 /* One device's pool also gives way to another device. */
 LOOP_TEST(a_shortage_empties_the_pool_and_is_a_status, 4)
 {
     static const char *const names[] = {"cpu", POCL};
-    portile_device *device = open_device(names[_i % 2]);
-    portile_device *hoarder = open_device(names[_i / 2]);
-    portile_tensor x = make_floats(device, 1, (float[]){0});
+    scoped_device device = open_device(names[_i % 2]);
+    scoped_device hoarder = open_device(names[_i / 2]);
+    scoped_tensor x = make_floats(device, 1, (float[]){0});
     count_up(&x, 1);
     assert_floats(&x, 1, (float[]){1});
     ptl_limit_pool(hoarder, 512 * MIB);
@@ -197,9 +190,6 @@ LOOP_TEST(a_shortage_empties_the_pool_and_is_a_status, 4)
     count_up(&x, 1);
     assert_floats(&x, 1, (float[]){2});
     portile_buffer_release(large);
-    portile_tensor_release(&x);
-    portile_device_release(hoarder);
-    portile_device_release(device);
 }
 
 static void add_often(portile_tensor *x, int times, const portile_cl_events *first_events)
@@ -223,36 +213,31 @@ static portile_tensor make_zeros(portile_device *device, int64_t count)
 /* Small calls are held back by their number, and larger ones by their time. */
 LOOP_TEST(a_caller_is_held_back_on_portiles_own_queue, 2)
 {
-    portile_device *device = open_watched(POCL);
-    portile_tensor x = make_zeros(device, _i ? 8 * MIB : MIB / 8);
+    scoped_device device = open_watched(POCL);
+    scoped_tensor x = make_zeros(device, _i ? 8 * MIB : MIB / 8);
     add_often(&x, _i ? 100 : 2000, NULL);
     ck_assert_int_le(watch.most_unfinished, _i ? 50 : 512);
-    portile_tensor_release(&x);
-    portile_device_release(device);
 }
 
 /* The driver keeps each until its work is done, which no count of launches would bound. */
 TEST(results_too_large_for_the_pool_hold_the_caller_back)
 {
-    portile_device *device = open_watched(POCL);
+    scoped_device device = open_watched(POCL);
     ptl_limit_pool(device, 0);
-    portile_tensor x = make_zeros(device, 1);
+    scoped_tensor x = make_zeros(device, 1);
     for (int i = 0; i < 20; i++) {
-        portile_tensor view = x;
+        scoped_tensor view = x;
         view.buffer = make_buffer(device, 64 * MIB);
         assert_ok(portile_copy(device, &x, &view, NULL));
-        portile_tensor_release(&view);
     }
     ck_assert_int_le(watch.most_unfinished, 1);
-    portile_tensor_release(&x);
-    portile_device_release(device);
 }
 
 /* Any wait before the gate opens would never end. */
 TEST_ON_EACH_OPENCL_DEVICE(a_wait_list_suspends_the_holding_back)
 {
-    portile_device *device = open_watched(name);
-    portile_tensor x = make_zeros(device, 1);
+    scoped_device device = open_watched(name);
+    scoped_tensor x = make_zeros(device, 1);
     cl_event gate = make_gate(x.buffer);
     add_often(&x, 1000, &(portile_cl_events){sizeof(portile_cl_events), 1, &gate, NULL});
     assert_cl(clSetUserEventStatus(gate, CL_COMPLETE));
@@ -262,34 +247,28 @@ TEST_ON_EACH_OPENCL_DEVICE(a_wait_list_suspends_the_holding_back)
     add_often(&x, 1000, &(portile_cl_events){sizeof(portile_cl_events), 1, &gate, NULL});
     ck_assert_int_gt(watch.waits, 0);
     assert_cl(clReleaseEvent(gate));
-    portile_tensor_release(&x);
-    portile_device_release(device);
 }
 
 /* Portile's own queue once the caller has it, and then the same queue wrapped. */
 LOOP_TEST(a_queue_that_the_caller_has_never_blocks, 2)
 {
-    portile_device *own = open_watched(POCL);
+    scoped_device own = open_watched(POCL);
     cl_command_queue queue = NULL;
     assert_ok(portile_cl_get_queue(own, &queue));
-    portile_device *device = portile_device_retain(_i ? NULL : own);
+    scoped_device device = portile_device_retain(_i ? NULL : own);
     if (!device)
         assert_ok(portile_cl_wrap_queue(queue, NULL, &device));
-    portile_tensor x = make_zeros(device, 1);
+    scoped_tensor x = make_zeros(device, 1);
     cl_event gate = make_gate(x.buffer);
     assert_cl(clEnqueueBarrierWithWaitList(queue, 1, &gate, NULL));
     for (int i = 0; i < 1000; i++) {
-        portile_tensor next = x;
+        scoped_tensor next = x;
         next.buffer = make_buffer(device, sizeof(float));
         assert_ok(portile_copy(device, &x, &next, NULL));
-        portile_tensor_release(&next);
     }
     ck_assert_int_eq(watch.waits + watch.flushes, 0);
     ck_assert_int_eq(driver_buffers.created, 2);
     assert_cl(clSetUserEventStatus(gate, CL_COMPLETE));
     assert_ok(portile_device_wait(device));
     assert_cl(clReleaseEvent(gate));
-    portile_tensor_release(&x);
-    portile_device_release(device);
-    portile_device_release(own);
 }

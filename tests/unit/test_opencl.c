@@ -42,6 +42,8 @@ static void free_caller(const caller *own)
     assert_cl(clReleaseContext(own->context));
 }
 
+#define scoped_caller SCOPED(free_caller) const caller
+
 static cl_mem make_memory(const caller *own, cl_mem_flags flags, size_t bytes, float *data)
 {
     cl_int error = 0;
@@ -69,8 +71,8 @@ TEST_ON_EACH_OPENCL_DEVICE(results_land_in_the_callers_memory)
     assert_ok(portile_cl_get_queue(own.device, &queue));
     ck_assert_ptr_eq(queue, own.queue);
     cl_mem output = make_memory(&own, CL_MEM_READ_WRITE, 16, NULL);
-    const portile_tensor a = adopt(&own, make_memory(&own, CL_MEM_READ_WRITE, 16, NULL), 0);
-    const portile_tensor c = adopt(&own, output, 0);
+    scoped_tensor a = adopt(&own, make_memory(&own, CL_MEM_READ_WRITE, 16, NULL), 0);
+    scoped_tensor c = adopt(&own, output, 0);
     ck_assert_ptr_eq(memory_of(c.buffer), output);
     ck_assert_int_eq(portile_buffer_size(c.buffer), 16);
 
@@ -87,8 +89,6 @@ TEST_ON_EACH_OPENCL_DEVICE(results_land_in_the_callers_memory)
     free_caller(&own);
     assert_ok(portile_add(portile_buffer_device(c.buffer), &a, &c, &c, NULL));
     assert_floats(&c, 4, (float[]){8, 12, 18, 26});
-    portile_buffer_release(a.buffer);
-    portile_buffer_release(c.buffer);
 }
 
 /* Opens the gate, waits for `done`, and releases both. */
@@ -152,17 +152,15 @@ static void assert_call_waits(const caller *own, op_call *call)
 TEST_ON_EACH_OPENCL_DEVICE(operations_wait_for_events_and_never_block)
 {
     static const ptl_forced schedules[] = {{.splits = 0}, {.splits = 2, .tiles_per_launch = 1}};
-    const caller own = make_caller(name);
+    scoped_caller own = make_caller(name);
     for (int i = 0; i < COUNT(schedules); i++) {
         ptl_force(own.device, &schedules[i]);
         for (int op = 0; op < op_count; op++) {
-            op_call call = make_sample(own.device, op_list[op]);
+            scoped_call call = make_sample(own.device, op_list[op]);
             assert_call_waits(&own, &call);
             ck_assert_msg(sweep_call_has_result(&call), "%s", call.op->name);
-            sweep_call_free(&call);
         }
     }
-    free_caller(&own);
 }
 
 /* Counts the library's launches, and holds one of them back behind a gate. */
@@ -209,42 +207,38 @@ static int assert_done_follows_the_last_launch(op_call *call)
 
 TEST_ON_EACH_OPENCL_DEVICE(the_completion_event_covers_every_launch)
 {
-    const caller own = make_caller(name);
+    scoped_caller own = make_caller(name);
     watch.driver = ptl_cl;
     ptl_cl.EnqueueNDRangeKernel = launch;
     for (int op = 0; op < op_count; op++) {
-        op_call call = make_sample(own.device, op_list[op]);
+        scoped_call call = make_sample(own.device, op_list[op]);
         const int launches = assert_done_follows_the_last_launch(&call);
         ck_assert_int_ge(launches, 1);
         ck_assert_int_ge(launches, call.op->examples->least_launches);
         ck_assert(sweep_call_has_result(&call));
-        sweep_call_free(&call);
     }
     ptl_cl = watch.driver;
-    free_caller(&own);
 }
 
 TEST_ON_EACH_OPENCL_DEVICE(an_empty_operation_still_has_events)
 {
-    const caller own = make_caller(name);
+    scoped_caller own = make_caller(name);
     for (int op = 0; op < op_count; op++) {
-        op_call call = make_sample(own.device, op_list[op]);
+        scoped_call call = make_sample(own.device, op_list[op]);
         for (int tensor = 0; tensor < OP_MAX_TENSORS; tensor++)
             call.tensors[tensor].shape[0] = 0;
         assert_call_waits(&own, &call);
         ck_assert(sweep_call_wrote_nothing(&call));
-        sweep_call_free(&call);
     }
-    free_caller(&own);
 }
 
 TEST_ON_EACH_OPENCL_DEVICE(bad_events_are_refused)
 {
-    const caller own = make_caller(name);
-    const caller stranger = make_caller(name);
+    scoped_caller own = make_caller(name);
+    scoped_caller stranger = make_caller(name);
     cl_event foreign = clCreateUserEvent(stranger.context, NULL);
     assert_cl(clSetUserEventStatus(foreign, CL_COMPLETE));
-    op_call call = make_sample(own.device, &op_matmul);
+    scoped_call call = make_sample(own.device, &op_matmul);
     cl_event done = NULL;
     portile_cl_events events = {0, 0, NULL, &done};
     call.options.matmul.events = &events;
@@ -255,15 +249,12 @@ TEST_ON_EACH_OPENCL_DEVICE(bad_events_are_refused)
     assert_fails(op_run(&call), PORTILE_INVALID, "context");
     ck_assert_ptr_null(done);
     ck_assert(sweep_call_wrote_nothing(&call));
-    sweep_call_free(&call);
     assert_cl(clReleaseEvent(foreign));
-    free_caller(&stranger);
-    free_caller(&own);
 }
 
 TEST_ON_EACH_OPENCL_DEVICE(an_out_of_order_queue_is_refused)
 {
-    const caller own = make_caller(name);
+    scoped_caller own = make_caller(name);
     cl_command_queue_properties offered = 0;
     assert_cl(clGetDeviceInfo(own.id, CL_DEVICE_QUEUE_PROPERTIES, sizeof offered, &offered, NULL));
     portile_device *device = NULL;
@@ -274,17 +265,16 @@ TEST_ON_EACH_OPENCL_DEVICE(an_out_of_order_queue_is_refused)
     }
     assert_fails(portile_cl_wrap_queue(NULL, NULL, &device), PORTILE_INVALID, "queue");
     ck_assert_ptr_null(device);
-    free_caller(&own);
 }
 
 /* llvmpipe would return the sum so far. */
 TEST_ON_EACH_OPENCL_DEVICE(a_long_sum_is_whole_or_refused)
 {
-    portile_device *device = open_device(name);
+    scoped_device device = open_device(name);
     const bool is_llvmpipe = strstr(info_of(device).description, "llvmpipe") != NULL;
     ptl_force(device, &(ptl_forced){.splits = 1});
-    portile_tensor ones = make_floats(device, 1, (float[]){1});
-    portile_tensor sum = make_floats(device, 1, (float[]){0});
+    scoped_tensor ones = make_floats(device, 1, (float[]){1});
+    scoped_tensor sum = make_floats(device, 1, (float[]){0});
     ones.strides[0] = 0;
     sum.rank = 0;
     for (ones.shape[0] = 102400; ones.shape[0] <= 409600; ones.shape[0] *= 4) {
@@ -296,37 +286,31 @@ TEST_ON_EACH_OPENCL_DEVICE(a_long_sum_is_whole_or_refused)
             assert_floats(&sum, 1, (float[]){(float)ones.shape[0]});
         }
     }
-    portile_buffer_release(ones.buffer);
-    portile_buffer_release(sum.buffer);
-    portile_device_release(device);
 }
 
 TEST_ON_EACH_OPENCL_DEVICE(foreign_memory_is_refused)
 {
-    const caller own = make_caller(name);
-    const caller stranger = make_caller(name);
+    scoped_caller own = make_caller(name);
+    scoped_caller stranger = make_caller(name);
     cl_mem memory = make_memory(&stranger, CL_MEM_READ_WRITE, 16, NULL);
     portile_buffer *buffer = NULL;
     assert_fails(portile_cl_wrap_buffer(own.device, memory, &buffer), PORTILE_INVALID, "context");
     assert_fails(portile_cl_wrap_buffer(own.device, NULL, &buffer), PORTILE_INVALID, "memory");
 
-    portile_device *cpu = open_device("cpu");
+    scoped_device cpu = open_device("cpu");
     cl_command_queue queue = NULL;
     assert_fails(portile_cl_wrap_buffer(cpu, memory, &buffer), PORTILE_INVALID, "cpu");
     assert_fails(portile_cl_get_queue(cpu, &queue), PORTILE_INVALID, "cpu");
-    portile_device_release(cpu);
     assert_cl(clReleaseMemObject(memory));
-    free_caller(&stranger);
-    free_caller(&own);
 }
 
 TEST_ON_EACH_OPENCL_DEVICE(memory_flags_are_honoured)
 {
-    const caller own = make_caller(name);
+    scoped_caller own = make_caller(name);
     float values[4] = {1, 2, 3, 4};
-    const portile_tensor in = adopt(&own, make_memory(&own, CL_MEM_READ_ONLY, 16, values), 0);
-    const portile_tensor out = adopt(&own, make_memory(&own, CL_MEM_WRITE_ONLY, 16, NULL), 0);
-    const portile_tensor both = adopt(&own, make_memory(&own, CL_MEM_READ_WRITE, 16, values), 0);
+    scoped_tensor in = adopt(&own, make_memory(&own, CL_MEM_READ_ONLY, 16, values), 0);
+    scoped_tensor out = adopt(&own, make_memory(&own, CL_MEM_WRITE_ONLY, 16, NULL), 0);
+    scoped_tensor both = adopt(&own, make_memory(&own, CL_MEM_READ_WRITE, 16, values), 0);
     portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
     assert_ok(portile_matmul(own.device, &in, &in, &out, &options));
     options.beta = 1;
@@ -337,10 +321,6 @@ TEST_ON_EACH_OPENCL_DEVICE(memory_flags_are_honoured)
     assert_fails(portile_matmul(own.device, &both, &both, &in, NULL), PORTILE_INVALID, "read-only");
     assert_floats(&in, 4, values);
     assert_floats(&out, 4, (float[]){7, 10, 15, 22});
-    portile_buffer_release(in.buffer);
-    portile_buffer_release(out.buffer);
-    portile_buffer_release(both.buffer);
-    free_caller(&own);
 }
 
 static cl_mem make_sub_buffer(cl_mem parent, size_t origin, size_t bytes)
@@ -355,21 +335,16 @@ static cl_mem make_sub_buffer(cl_mem parent, size_t origin, size_t bytes)
 TEST_ON_EACH_OPENCL_DEVICE(overlap_is_seen_through_sub_buffers)
 {
     enum { PAGE = 4096, PAGE_FLOATS = PAGE / 4 }; /* above any driver's sub-buffer alignment */
-    const caller own = make_caller(name);
+    scoped_caller own = make_caller(name);
     cl_mem parent = make_memory(&own, CL_MEM_READ_WRITE, 3 * PAGE, NULL);
-    const portile_tensor whole = adopt(&own, parent, PAGE_FLOATS + 3);
-    const portile_tensor low = adopt(&own, make_sub_buffer(parent, 0, 2 * PAGE), PAGE_FLOATS + 1);
-    const portile_tensor middle = adopt(&own, make_sub_buffer(parent, PAGE, PAGE), 0);
-    const portile_tensor high = adopt(&own, make_sub_buffer(parent, 2 * PAGE, PAGE), 0);
+    scoped_tensor whole = adopt(&own, parent, PAGE_FLOATS + 3);
+    scoped_tensor low = adopt(&own, make_sub_buffer(parent, 0, 2 * PAGE), PAGE_FLOATS + 1);
+    scoped_tensor middle = adopt(&own, make_sub_buffer(parent, PAGE, PAGE), 0);
+    scoped_tensor high = adopt(&own, make_sub_buffer(parent, 2 * PAGE, PAGE), 0);
     assert_ok(portile_tensor_write(&middle, (float[]){1, 2, 3, 4}, 16));
     assert_fails(portile_copy(own.device, &whole, &middle, NULL), PORTILE_INVALID, "overlaps");
     assert_fails(portile_copy(own.device, &middle, &whole, NULL), PORTILE_INVALID, "overlaps");
     assert_fails(portile_copy(own.device, &middle, &low, NULL), PORTILE_INVALID, "overlaps");
     assert_ok(portile_matmul(own.device, &middle, &middle, &high, NULL));
     assert_floats(&high, 4, (float[]){7, 10, 15, 22});
-    portile_buffer_release(whole.buffer);
-    portile_buffer_release(low.buffer);
-    portile_buffer_release(middle.buffer);
-    portile_buffer_release(high.buffer);
-    free_caller(&own);
 }

@@ -7,7 +7,7 @@ FIXTURE(open_cpu, close_cpu)
 
 LOOP_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail, op_count)
 {
-    op_call call = make_sample(cpu_device, op_list[_i]);
+    scoped_call call = make_sample(cpu_device, op_list[_i]);
     const size_t size = call.options.common.size;
     unsigned char *last_byte = (unsigned char *)&call.options + size + 7;
 
@@ -20,29 +20,26 @@ LOOP_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail, op_count)
     *last_byte = 0;
     assert_ok(op_run(&call));
     ck_assert(sweep_call_has_result(&call));
-    sweep_call_free(&call);
 }
 
 LOOP_TEST(null_means_the_defaults, op_count)
 {
-    op_call call = make_sample(cpu_device, op_list[_i]);
+    scoped_call call = make_sample(cpu_device, op_list[_i]);
     call.omits_options = true;
     /* The values of the optional outputs may depend on the options that a sample adjusts. */
     if (call.op->examples->adjust)
         memset(call.is_given, 0, sizeof call.is_given);
     assert_ok(op_run(&call));
     ck_assert(sweep_call_has_result(&call));
-    sweep_call_free(&call);
 }
 
 LOOP_TEST(cpu_refuses_events, op_count)
 {
     const portile_cl_events events = PORTILE_CL_EVENTS_INIT;
-    op_call call = make_sample(cpu_device, op_list[_i]);
+    scoped_call call = make_sample(cpu_device, op_list[_i]);
     call.options.common.events = &events;
     assert_fails(op_run(&call), PORTILE_INVALID, "events");
     ck_assert(sweep_call_wrote_nothing(&call));
-    sweep_call_free(&call);
 }
 
 TEST(device_options_may_be_larger)
@@ -51,7 +48,7 @@ TEST(device_options_may_be_larger)
         portile_device_options known;
         int64_t later;
     } options = {PORTILE_DEVICE_OPTIONS_INIT, 1};
-    portile_device *device = NULL;
+    scoped_device device = NULL;
     options.known.threads = 3;
     options.known.size = 0;
     assert_fails(portile_device_open("cpu", &options.known, &device), PORTILE_INVALID, "size 0");
@@ -61,7 +58,6 @@ TEST(device_options_may_be_larger)
     options.later = 0;
     assert_ok(portile_device_open("cpu", &options.known, &device));
     ck_assert_int_eq(info_of(device).compute_units, 3);
-    portile_device_release(device);
 }
 
 TEST(bad_device_options_are_refused)

@@ -18,20 +18,16 @@ static portile_tensor wrap_floats(float *data, int64_t count)
 TEST(two_buffers_can_wrap_the_same_memory)
 {
     float data[8] = {1, 2, 3, 4, 5, 6, 7, 8};
-    const portile_tensor first = wrap_floats(data, 4);
-    const portile_tensor same = wrap_floats(data, 4);
-    const portile_tensor shifted = wrap_floats(data + 3, 4);
-    const portile_tensor next = wrap_floats(data + 4, 4);
+    scoped_tensor first = wrap_floats(data, 4);
+    scoped_tensor same = wrap_floats(data, 4);
+    scoped_tensor shifted = wrap_floats(data + 3, 4);
+    scoped_tensor next = wrap_floats(data + 4, 4);
     assert_fails(portile_add(cpu_device, &first, &first, &shifted, NULL), PORTILE_INVALID,
                  "overlaps");
     assert_fails(portile_copy(cpu_device, &shifted, &first, NULL), PORTILE_INVALID, "overlaps");
     assert_ok(portile_add(cpu_device, &first, &next, &same, NULL));
     assert_floats(&first, 4, (float[]){6, 8, 10, 12});
     assert_floats(&next, 4, (float[]){5, 6, 7, 8});
-    portile_buffer_release(first.buffer);
-    portile_buffer_release(same.buffer);
-    portile_buffer_release(shifted.buffer);
-    portile_buffer_release(next.buffer);
 }
 
 static portile_tensor columns(const portile_tensor *matrix, int64_t start, int64_t step)
@@ -43,8 +39,8 @@ static portile_tensor columns(const portile_tensor *matrix, int64_t start, int64
 
 TEST_ON_EACH_DEVICE(views_of_one_matrix_may_interleave)
 {
-    portile_device *device = open_device(name);
-    const portile_tensor matrix = make_matrix(device, F32, 2, 4, (float[]){1, 2, 0, 0, 3, 4, 0, 0});
+    scoped_device device = open_device(name);
+    scoped_tensor matrix = make_matrix(device, F32, 2, 4, (float[]){1, 2, 0, 0, 3, 4, 0, 0});
     const portile_tensor left = columns(&matrix, 0, 1);
     const portile_tensor right = columns(&matrix, 2, 1);
     assert_ok(portile_matmul(device, &left, &left, &right, NULL));
@@ -62,14 +58,12 @@ TEST_ON_EACH_DEVICE(views_of_one_matrix_may_interleave)
     assert_fails(portile_add(device, &left, &first_row, &left, NULL), PORTILE_INVALID, "overlaps");
     assert_fails(portile_matmul(device, &left, &left, &even, NULL), PORTILE_INVALID, "overlaps");
     assert_floats(&matrix, 8, (float[]){1, 14, 7, 2, 3, 30, 15, 6});
-    portile_buffer_release(matrix.buffer);
-    portile_device_release(device);
 }
 
 TEST(large_interleaved_views_are_decided)
 {
     /* Queries, keys and values of a (batch, seq, 3, head, dim) projection. */
-    portile_tensor fused;
+    scoped_tensor fused;
     portile_tensor parts[3];
     assert_ok(portile_tensor_create(cpu_device, PORTILE_F16, 5, (int64_t[]){7, 501, 3, 12, 40},
                                     NULL, &fused));
@@ -81,7 +75,6 @@ TEST(large_interleaved_views_are_decided)
     parts[1].offset++;
     assert_fails(portile_add(cpu_device, &parts[0], &parts[2], &parts[1], NULL), PORTILE_INVALID,
                  "overlaps b");
-    portile_buffer_release(fused.buffer);
 }
 
 enum { ARENA_HALVES = 2048 }; /* 16-bit places, the grain at which mixed types can meet */

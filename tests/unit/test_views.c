@@ -8,8 +8,8 @@ static const float counting[12] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
 
 TEST_ON_EACH_DEVICE(helpers_select_the_right_elements)
 {
-    portile_device *device = open_device(name);
-    const portile_tensor matrix = make_matrix(device, F32, 3, 4, counting);
+    scoped_device device = open_device(name);
+    scoped_tensor matrix = make_matrix(device, F32, 3, 4, counting);
     assert_floats(&matrix, 12, counting);
     portile_tensor view;
     assert_ok(portile_tensor_transpose(&matrix, 0, -1, &view));
@@ -28,13 +28,11 @@ TEST_ON_EACH_DEVICE(helpers_select_the_right_elements)
     assert_floats(&view, 1, (float[]){11});
     assert_ok(portile_tensor_slice(&matrix, 1, 4, 0, 1, &view));
     assert_ok(portile_tensor_read(&view, NULL, 0));
-    portile_buffer_release(matrix.buffer);
-    portile_device_release(device);
 }
 
 TEST(reshaping_keeps_the_order_or_refuses)
 {
-    portile_device *device = open_device("cpu");
+    scoped_device device = open_device("cpu");
     portile_tensor matrix = make_matrix(device, F32, 3, 4, counting);
     portile_tensor view;
     assert_ok(portile_tensor_reshape(&matrix, 4, (int64_t[]){2, 1, 3, 2}, &view));
@@ -64,13 +62,12 @@ TEST(reshaping_keeps_the_order_or_refuses)
     ck_assert_ptr_null(matrix.buffer);
     portile_tensor_release(&matrix);
     portile_tensor_release(NULL);
-    portile_device_release(device);
 }
 
 TEST(helpers_refuse_bad_arguments)
 {
-    portile_device *device = open_device("cpu");
-    const portile_tensor matrix = make_matrix(device, F32, 3, 4, counting);
+    scoped_device device = open_device("cpu");
+    scoped_tensor matrix = make_matrix(device, F32, 3, 4, counting);
     portile_tensor view;
     assert_fails(portile_tensor_transpose(&matrix, 0, 2, &view), PORTILE_INVALID, "axis1 is 2");
     assert_fails(portile_tensor_transpose(&matrix, -3, 0, &view), PORTILE_INVALID, "axis0 is -3");
@@ -94,8 +91,6 @@ TEST(helpers_refuse_bad_arguments)
     view.strides[0] = 0;
     assert_fails(portile_tensor_write(&view, counting, 48), PORTILE_INVALID, "overlaps itself");
     assert_floats(&matrix, 12, counting);
-    portile_buffer_release(matrix.buffer);
-    portile_device_release(device);
 }
 
 TEST(types_have_sizes_and_names)
@@ -112,7 +107,7 @@ TEST(types_have_sizes_and_names)
 
 TEST_ON_EACH_DEVICE(buffers_copy_bytes_within_their_bounds)
 {
-    portile_device *device = open_device(name);
+    scoped_device device = open_device(name);
     portile_buffer *buffer = NULL;
     assert_fails(portile_buffer_create(device, -1, &buffer), PORTILE_INVALID, "-1");
     assert_fails(portile_buffer_create(device, INT64_MAX, &buffer), PORTILE_OUT_OF_MEMORY,
@@ -133,7 +128,6 @@ TEST_ON_EACH_DEVICE(buffers_copy_bytes_within_their_bounds)
     assert_ok(portile_buffer_read(buffer, 0, text, 7));
     ck_assert_str_eq(text, "aXYZef");
     portile_buffer_release(buffer);
-    portile_device_release(device);
 }
 
 TEST(only_cpu_wraps_host_memory)
@@ -197,20 +191,18 @@ TEST_ON_EACH_DEVICE(any_view_can_be_written_and_read)
     static const sweep_form forms[] = {PACKED,  PLUS_1,   TRANSPOSED,  ALIGN_2,
                                        STEPPED, REVERSED, HEADS_INSIDE};
     static const op_shape shape = SHAPE(2, 3, 5, 7);
-    portile_device *device = open_device(name);
+    scoped_device device = open_device(name);
     for (int dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++)
         for (int i = 0; i < COUNT(forms); i++)
             assert_round_trip(device, dtype, &shape, forms[i]);
-    portile_device_release(device);
 }
 
 TEST_ON_EACH_DEVICE(a_view_may_be_larger_than_the_work_space)
 {
     static const op_shape shapes[] = {SHAPE(1501, 1499), SHAPE(2, 1100003), SHAPE(2, 1100, 2001)};
-    portile_device *device =
+    scoped_device device =
         open_device_with(name, (portile_device_options){.workspace_bytes = 4 << 20});
     assert_round_trip(device, PORTILE_F32, &shapes[0], TRANSPOSED);
     assert_round_trip(device, PORTILE_F32, &shapes[1], REVERSED);
     assert_round_trip(device, PORTILE_F16, &shapes[2], ALIGN_4);
-    portile_device_release(device);
 }
