@@ -94,8 +94,8 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
     total totals[ACCUMULATORS] __attribute__((aligned(16)));
     int filled = 0, emptied = STAGES - 1;
     long k = w.k_begin;
+    bool is_first = true;
     do {
-        const bool is_first = k == w.k_begin;
         clear_accumulators(acc);
         NO_UNROLL
         for (const long stop = min(w.k_end, k + (long)p.flush_steps * TILE_K); k < stop;
@@ -113,6 +113,7 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
             filled = filled + 1 < STAGES ? filled + 1 : 0;
         }
         flush_accumulators(acc, totals, is_first, k >= w.k_end);
+        is_first = false;
     } while (k < w.k_end);
 
     barrier(CLK_LOCAL_MEM_FENCE);
