@@ -28,6 +28,9 @@ static const ptl_tile fma_tiles[] = {
 
 static const ptl_tile mma_tiles[] = {
     {"mma", 128, 128,  64, 64, 64, 3, 2, 840},
+    /* Blocks of 64 would leave the largest tile half empty. */
+    {"mma",  64, 128,  64, 32, 64, 3, 3, 700},
+    {"mma", 128,  64,  64, 64, 32, 3, 3, 700},
     {"mma",  64,  64,  64, 32, 32, 3, 4, 600},
     {"mma",  32, 128,  32, 32, 32, 4, 5, 400},
     {"mma", 128,  32,  32, 32, 32, 4, 5, 400},

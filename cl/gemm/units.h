@@ -5,7 +5,7 @@
 #include "cl/runtime/device.h"
 #include "cl/runtime/spec.h"
 
-#define PTL_CL_UNIT_TILES 8 /* the most in one table */
+#define PTL_CL_UNIT_TILES 10 /* the most in one table */
 
 typedef struct ptl_cl_gemm_unit {
     const char *name;
