@@ -82,6 +82,13 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
     int elements = is_plain(traits) && !traits->is_backward && !is_short ? 32 : 16;
     if (!traits->is_packed)
         elements = 8;
+    /* Without shuffles a team's sums are dear, and most rows of a layout are shorter than its
+     * longest, so there smaller teams pay. */
+    const bool halves_teams = hardware->nvidia_capability == 90 && !limits->allows_ptx &&
+                              elements == 32 && traits->block && traits->a != PORTILE_F32 &&
+                              length > 8 * elements && length <= USUAL_ITEMS * elements;
+    elements <<= halves_teams;
+    const int registers = halves_teams ? 96 : 64;
     int items = traits->has_single_items ? 1 : USUAL_ITEMS;
     /* Smaller groups hand their registers on sooner. */
     if (hardware->nvidia_capability && length <= items / 2 * elements)
@@ -104,7 +111,7 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
                                    .has_long_rows = has_long_rows,
                                    .has_fringes = has_fringes,
                                    .nvidia_registers =
-                                       is_plain(traits) && !has_long_rows ? 64 : 128};
+                                       is_plain(traits) && !has_long_rows ? registers : 128};
 }
 
 /* The tables fill Hopper's registers to the last, and would spill on NVIDIA's other chips. */
