@@ -1,5 +1,6 @@
 #include "plan.h"
 
+#include "cl/gemm/tuning/space.h"
 #include "cl/gemm/tuning/tuning.h"
 #include "cl/runtime/program.h"
 #include "cost.h"
@@ -202,8 +203,12 @@ static portile_status consider_unit(search *s, int index)
         return PORTILE_OK;
     ptl_tile tiles[PTL_CL_UNIT_TILES];
     const int count = ptl_cl_own_tiles(s->device, index, tiles);
-    for (int i = 0; i < count; i++)
-        PTL_TRY(consider_tile(s, &tiles[i]));
+    const ptl_cl_gemm_config *config = &s->draft.config;
+    for (int i = 0; i < count; i++) {
+        if (ptl_cl_has_sparse_operand(config->mode) ||
+            !ptl_cl_is_for_sparse_operands(config->unit, &tiles[i]))
+            PTL_TRY(consider_tile(s, &tiles[i]));
+    }
     return PORTILE_OK;
 }
 

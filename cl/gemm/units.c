@@ -28,7 +28,7 @@ static const ptl_tile fma_tiles[] = {
 
 static const ptl_tile mma_tiles[] = {
     {"mma", 128, 128,  64, 64, 64, 3, 2, 840},
-    /* Blocks of 64 would leave the largest tile half empty. */
+    /* For a sparse operand, whose blocks of 64 would leave the largest tile half empty. */
     {"mma",  64, 128,  64, 32, 64, 3, 3, 700},
     {"mma", 128,  64,  64, 64, 32, 3, 3, 700},
     {"mma",  64,  64,  64, 32, 32, 3, 4, 600},
@@ -261,6 +261,11 @@ const ptl_tile *ptl_cl_tiles_within(const ptl_cl_gemm_unit *unit, int64_t local_
     if (local_bytes >= 163 * KIB)
         return mma_163_kib_tiles;
     return local_bytes >= 99 * KIB ? mma_99_kib_tiles : mma_48_kib_tiles;
+}
+
+bool ptl_cl_is_for_sparse_operands(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
+{
+    return unit->tiles == mma_tiles && tile->k == 64 && tile->m != tile->n;
 }
 
 static int count_warp_tiles(const ptl_tile *tile)

@@ -58,4 +58,7 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
 /* The library's tiles that it admits, with the occupancy that the chip allows. Returns how many. */
 int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES]);
 
+/* The model overrates these tiles for other GEMMs, which get them only from the tuning file. */
+bool ptl_cl_is_for_sparse_operands(const ptl_cl_gemm_unit *unit, const ptl_tile *tile);
+
 #endif
