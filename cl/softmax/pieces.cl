@@ -22,6 +22,10 @@ typedef uint4 raw_piece;
 #define NARROW(four) ((four).x)
 #endif
 
+/* Plain OpenCL C has no hints for the cache, but on NVIDIA a volatile access leaves L1 alone. That
+ * keeps the part of a long f32 row which is read twice. */
+#define SPARES_L1 (STREAMED && !USES_PTX && !BACKWARD && WIDTH == 4)
+
 #if USES_PTX
 
 /* What is done with leaves the cache first, which keeps more of a long row for its second pass. */
@@ -79,7 +83,9 @@ INLINE void store_piece(int width, ROW_SPACE char *to, float4 values, int is_wan
         vstore_half4_rte(values, 0, (__private half *)&halves);
     else
         halves = convert_ushort4(to_bits(OUT_TYPE, values));
-    if (OUT_TYPE == PTL_CL_F32 && width == 4)
+    if (SPARES_L1 && OUT_TYPE == PTL_CL_F32 && width == 4)
+        *(volatile ROW_SPACE float4 *)to = values;
+    else if (OUT_TYPE == PTL_CL_F32 && width == 4)
         *(ROW_SPACE float4 *)to = values;
     else if (OUT_TYPE == PTL_CL_F32)
         *(ROW_SPACE float *)to = values.x;

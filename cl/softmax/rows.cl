@@ -149,8 +149,9 @@ INLINE long last_segment(const row *r)
 /* An item's view of a segment. Its pieces start at multiples of STEP from `first`. */
 typedef struct segment {
     long first;
-    int entries; /* that the row has from `first` on, as far as the segment goes */
-    int live;    /* those of them that are not masked */
+    int entries;  /* that the row has from `first` on, as far as the segment goes */
+    int live;     /* those of them that are not masked */
+    bool is_held; /* in registers, so that it is read only once */
     bool is_reread;
 } segment;
 
@@ -159,6 +160,7 @@ INLINE segment segment_at(const row *r, long first)
     segment s = {first + (r->lane & -CELL) * r->pieces * WIDTH + (r->lane & (CELL - 1)) * WIDTH};
     s.entries = clamp(r->end - s.first, 0L, (long)r->pieces * STEP);
     s.live = clamp(r->live_end - s.first, 0L, (long)s.entries);
+    s.is_held = first == r->begin;
     return s;
 }
 
@@ -217,6 +219,15 @@ INLINE void load_pieces(const ptl_cl_softmax *p, const ptl_cl_matrix *x, int dty
 {
     const ROW_SPACE char *from =
         (const ROW_SPACE char *)data + offset_of(p, x, row_offset, s) * SIZE_OF(dtype);
+    if (SPARES_L1 && dtype == PTL_CL_F32 && s->is_held && !s->is_reread) {
+        UNROLL
+        for (int i = 0; i < PIECES; i++) {
+            bits[i] = 0;
+            if (i * STEP < s->live)
+                bits[i] = *(const volatile ROW_SPACE uint4 *)(from + i * STEP * sizeof(float));
+        }
+        return;
+    }
     UNROLL_ON_GPU
     for (int i = 0; i < PIECES; i++)
         bits[i] = load_piece(WIDTH, dtype, from + distance_to(p, x, i * STEP) * SIZE_OF(dtype),
