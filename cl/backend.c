@@ -74,6 +74,7 @@ const ptl_backend ptl_opencl_backend = {
     .softmax = ptl_cl_run_softmax,
     .taylor = ptl_cl_run_taylor,
     .attention = ptl_cl_run_attention,
+    .attention_backward = ptl_cl_run_attention_backward,
     .merge_attention = ptl_cl_run_merge_attention,
     .skip = skip,
     .transfer = ptl_cl_transfer,

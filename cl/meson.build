@@ -1,5 +1,9 @@
 # The root files of the programs. What they include is found by itself.
 kernel_roots = files(
+  'attention/backward/fma_loop.cl',
+  'attention/backward/hopper_loop.cl',
+  'attention/backward/matrix_loop.cl',
+  'attention/backward/rows.cl',
   'attention/combine.cl',
   'attention/cpu_loop.cl',
   'attention/fma_loop.cl',
@@ -33,6 +37,11 @@ kernel_sources = custom_target(
 library_sources += kernel_sources
 library_sources += files(
   'attention/attention.c',
+  'attention/backward/backward.c',
+  'attention/backward/config.c',
+  'attention/backward/launch.c',
+  'attention/backward/self_test.c',
+  'attention/backward/sides.c',
   'attention/config.c',
   'attention/launch.c',
   'attention/merge.c',
@@ -40,6 +49,7 @@ library_sources += files(
   'attention/self_test.c',
   'attention/spec.c',
   'attention/tables.c',
+  'attention/trial.c',
   'backend.c',
   'elementwise/elementwise.c',
   'gemm/config.c',

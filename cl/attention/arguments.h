@@ -34,9 +34,10 @@ typedef struct ptl_cl_attention {
     ptl_cl_vector sinks, key_lengths, query_starts, key_starts, page_table;
     ptl_long page_stride; /* along a row of page_table */
     ptl_long pages, group;
+    ptl_long pack_group, group_packs; /* so many heads make so many packs; the last may be short */
     ptl_long packs, units, section_units;
-    ptl_long first_task, first_group; /* of the round, and of the launch within the round */
-    ptl_long partials_offset;         /* in the work space, in floats */
+    ptl_long first_task, first_group;        /* of the round, and of the launch within the round */
+    ptl_long bounds_offset, partials_offset; /* in the work space, in words */
     int queries, keys, width, cols;
     int packed_sequences, page_size;
     int lowest, highest;
@@ -52,7 +53,9 @@ typedef struct ptl_cl_attention {
     int mask_vector_width;
 } ptl_cl_attention;
 
+/* Of ATTENTION_PARAMETERS. The work space is the last. */
 #define PTL_CL_ATTENTION_BUFFERS 13
+#define PTL_CL_QUERY_STARTS_BUFFER 9
 
 typedef struct ptl_cl_merge {
     ptl_cl_matrix out_a, lse_a, out_b, lse_b, out, lse;

@@ -62,7 +62,7 @@ INLINE void combine_row(const ptl_cl_attention *p, const buffers *x, const task 
             NO_UNROLL
             for (int lane = 1; lane < lanes; lane++)
                 total = add_shares(total, shares[lane * 32 + item]);
-            const int2 place = place_of_row(p, t, row);
+            const int2 place = place_of_row(t, row);
             const float factor = finish_row(p, x, t, place, total.reference, total.sum, col == 0);
             store_strided(p->out_dtype, x->out,
                           offset_of_row(&p->out, t, place) +
@@ -82,7 +82,7 @@ KERNEL void combine(ATTENTION_PARAMETERS)
     const uint tile_groups = (p.tile_tokens * p.pack_heads - 1) / p.combined_rows + 1;
     const task t = find_task(&p, &x, group / tile_groups * p.splits);
     const int first = group % tile_groups * p.combined_rows;
-    const int end = t.splits > 1 ? min(first + p.combined_rows, t.tokens * p.pack_heads) : 0;
+    const int end = t.splits > 1 ? min(first + p.combined_rows, t.tokens * t.heads) : 0;
     for (int row = first; row < end; row++)
         combine_row(&p, &x, &t, row, shares);
 }
@@ -92,7 +92,7 @@ KERNEL void combine(ATTENTION_PARAMETERS)
 KERNEL void order_starts(ATTENTION_PARAMETERS)
 {
     __local int greatest[MOST_ITEMS];
-    __global int *bounds = (__global int *)work;
+    __global int *bounds = (__global int *)work + p.bounds_offset;
     const int item = get_local_id(0), count = p.packed_sequences + 1;
     const int each = (count + get_local_size(0) - 1) / get_local_size(0);
     const int first = item * each, end = min(first + each, count);

@@ -4,29 +4,12 @@
 #include "src/core/attention.h"
 
 enum {
-    WIDEST_ON_MATRIX_UNITS = 256,
     RESIDENT_ITEMS = 256, /* on a compute unit, when each has all the registers that it can */
     SPARE_BYTES = 1024    /* of local memory, which a driver may keep for each work-group */
 };
 
 typedef ptl_cl_attention_config config;
 typedef ptl_cl_attention_traits traits;
-
-/* Widths share programs. Each of these ends in the same strip of 64 as those that it stands for. */
-static int padded(int width)
-{
-    static const int widths[] = {32, 64, 80, 96, 128, 192, WIDEST_ON_MATRIX_UNITS};
-    const int *found = widths;
-    while (*found < width)
-        found++;
-    return *found;
-}
-
-/* A tile lies within one block row, and a step within one block. */
-static int within_block(const traits *t, int size, int least)
-{
-    return t->block ? (int)ptl_max(ptl_min(size, t->block), least) : size;
-}
 
 static int marks_bytes(const config *c)
 {
@@ -44,16 +27,20 @@ static int hopper_bytes(const config *c)
 static config hopper_config(const traits *t, int64_t local_bytes)
 {
     config c = {.unit = PTL_CL_WGMMA,
-                .width = padded(t->width),
-                .cols = padded(t->cols),
+                .width = ptl_cl_padded_width(t->width),
+                .cols = ptl_cl_padded_width(t->cols),
                 .warp_rows = 16,
                 .query_stages = 2};
     const int widest = (int)ptl_max(c.width, c.cols);
     /* With few columns, the softmax takes as long as the products, and a third group helps. */
     const bool has_third_group =
         widest <= 96 && !t->block && !t->mask_dtype && t->logits != PTL_CL_CAPPED_LOGITS;
-    c.rows = within_block(t, has_third_group ? 192 : 128, 64);
-    c.keys = within_block(t, widest > 128 ? 64 : has_third_group && widest > 64 ? 96 : 128, 64);
+    c.rows = ptl_cl_within_block(t, has_third_group ? 192 : 128, 64);
+    c.keys = ptl_cl_within_block(t,
+                                 widest > 128                     ? 64
+                                 : has_third_group && widest > 64 ? 96
+                                                                  : 128,
+                                 64);
     c.holds_queries = !has_third_group && widest <= 128 && !t->mask_dtype;
     c.occupancy = c.rows == 64 ? 2 : 1;
     c.stages = widest <= 64 ? 4 : 2;
@@ -80,13 +67,13 @@ static void shape_for_nvidia(int64_t local_bytes, const traits *t, config *c)
     const bool is_plain =
         !t->mask_dtype && t->vector_width >= 8 && t->logits != PTL_CL_CAPPED_LOGITS;
     const bool doubles_rows = is_plain && !t->has_few_rows && c->cols <= 128;
-    c->rows = within_block(t, t->has_few_rows ? 16 : doubles_rows ? 128 : 64, 16);
+    c->rows = ptl_cl_within_block(t, t->has_few_rows ? 16 : doubles_rows ? 128 : 64, 16);
     c->warp_rows = doubles_rows && c->rows >= 32 ? 32 : 16;
     c->holds_queries = c->warp_rows == 16 && c->width + c->cols <= 256;
     /* In decoding, longer steps keep more bytes in flight, so two work-groups fill a compute unit.
      */
     const bool has_room = local_bytes >= 160 << 10 && c->holds_queries && !t->is_paged && !t->block;
-    c->keys = within_block(t, t->has_few_rows && has_room ? 128 : 64, 16);
+    c->keys = ptl_cl_within_block(t, t->has_few_rows && has_room ? 128 : 64, 16);
     c->occupancy = c->keys == 128 && c->width + c->cols > 128 ? 2 : 0;
     if (doubles_rows && c->width + c->cols <= 128 && !t->is_paged && !t->block)
         c->keys = 128;
@@ -101,9 +88,9 @@ static void shape_for_amd_or_intel(int instruction, const traits *t, config *c)
         c->cols = is_intel ? 64 : c->cols / 2;
     /* Even in decoding there are 32 work-items or more, to share the copies. */
     const int few = is_cdna ? 16 : 32, many = is_cdna && c->cols > 64 ? 64 : 128;
-    c->rows = within_block(t, t->has_few_rows ? few : many, 16);
+    c->rows = ptl_cl_within_block(t, t->has_few_rows ? few : many, 16);
     c->warp_rows = is_cdna && c->rows == 128 ? 32 : 16;
-    c->keys = within_block(t, !is_intel && c->cols <= 64 && c->width <= 64 ? 64 : 32, 16);
+    c->keys = ptl_cl_within_block(t, !is_intel && c->cols <= 64 && c->width <= 64 ? 64 : 32, 16);
     /* That leaves local memory for a second work-group. gfx11's fragments take twice the registers.
      */
     c->holds_queries = !is_intel && c->width <= (instruction == PTL_CL_WMMA_GFX11 ? 64 : 128);
@@ -113,7 +100,8 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
                             int max_items, const traits *t)
 {
     const int instruction = ptl_cl_instruction_of(hardware), lanes = PTL_CL_LANES(instruction);
-    config c = {.unit = unit, .width = padded(t->width), .cols = padded(t->cols)};
+    config c = {
+        .unit = unit, .width = ptl_cl_padded_width(t->width), .cols = ptl_cl_padded_width(t->cols)};
     if (unit == PTL_CL_MMA)
         shape_for_nvidia(local_bytes, t, &c);
     else
@@ -145,8 +133,8 @@ static config fma_config(const ptl_cl_hardware *hardware, int max_items, const t
         hardware->nvidia_capability && t->vector_width >= 4 && !t->mask_dtype;
     const int rows = has_registers ? 128 : 64;
     config c = {.unit = PTL_CL_FMA,
-                .rows = within_block(t, t->has_few_rows ? 16 : rows, 16),
-                .keys = within_block(t, max_items < 32 ? 32 : 64, 32),
+                .rows = ptl_cl_within_block(t, t->has_few_rows ? 16 : rows, 16),
+                .keys = ptl_cl_within_block(t, max_items < 32 ? 32 : 64, 32),
                 .cols = t->cols > 64 && hardware->local_bytes >= 32768 ? 128 : 64};
     if (c.keys == 32 && !hardware->nvidia_capability)
         c.cols = 64;
@@ -198,7 +186,7 @@ config ptl_cl_attention_config_for(const ptl_cl_hardware *hardware,
             return c;
     }
     const bool suits_matrix_units = t->dtype != PORTILE_F32 && !limits->wants_plainest &&
-                                    ptl_max(t->width, t->cols) <= WIDEST_ON_MATRIX_UNITS;
+                                    ptl_max(t->width, t->cols) <= PTL_CL_WIDEST_ON_MATRIX_UNITS;
     const bool suits_hopper = limits->allows_ptx && t->suits_tma && t->vector_width >= 8 &&
                               !t->is_paged && !t->has_few_rows && !t->has_many_tasks &&
                               (t->block == 0 || t->block >= 64);

@@ -4,6 +4,7 @@
 
 #include "cl/runtime/spec.h"
 #include "cl/runtime/units.h"
+#include "src/core/problem.h"
 
 /* All that the choice depends on. Lengths matter only through has_few_rows and has_many_tasks. */
 typedef struct ptl_cl_attention_traits {
@@ -29,6 +30,24 @@ typedef struct ptl_cl_attention_config {
     int stages, query_stages; /* Hopper only */
     int holds_queries;        /* in registers */
 } ptl_cl_attention_config;
+
+enum { PTL_CL_WIDEST_ON_MATRIX_UNITS = 256 };
+
+/* Widths share programs. Each of these ends in the same strip of 64 as those that it stands for. */
+static inline int ptl_cl_padded_width(int width)
+{
+    static const int widths[] = {32, 64, 80, 96, 128, 192, PTL_CL_WIDEST_ON_MATRIX_UNITS};
+    const int *found = widths;
+    while (*found < width)
+        found++;
+    return *found;
+}
+
+/* A tile lies within one block row, and a step within one block. */
+static inline int ptl_cl_within_block(const ptl_cl_attention_traits *t, int size, int least)
+{
+    return t->block ? (int)ptl_max(ptl_min(size, t->block), least) : size;
+}
 
 /* The best within the limits, of the units that have local memory. It has no items if none fits. */
 ptl_cl_attention_config ptl_cl_attention_config_for(const ptl_cl_hardware *hardware,

@@ -308,7 +308,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void attend(ATTENTION_PA
     __local paged_rows pages;
     buffers x = ATTENTION_BUFFERS;
     const task t = find_task(&p, &x, p.first_group + get_group_id(0));
-    const int rows = t.tokens * p.pack_heads, cols = min(p.cols - t.first_col, TILE_COLS);
+    const int rows = t.tokens * t.heads, cols = min(p.cols - t.first_col, TILE_COLS);
     if (rows == 0)
         return;
     const bool is_flat = rows <= MOST_FLAT_ROWS;

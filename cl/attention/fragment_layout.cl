@@ -5,6 +5,8 @@
 #include "cl/tile/fragments.cl"
 
 #define ROW_FRAGMENTS (WARP_ROWS / 16)
+#define KEY_FRAGMENTS (KEYS / 16)
+#define COL_FRAGMENTS (TILE_COLS / 16)
 #define OWN_ROWS (ROW_FRAGMENTS * ACC_ROWS)
 #define SCORES (WARP_ROWS * KEYS / LANES)
 #define RESULTS (WARP_ROWS * TILE_COLS / LANES)

@@ -86,18 +86,23 @@ INLINE void find_steps(const ptl_cl_attention *p, const buffers *x, task *t)
     t->end_step = end;
 }
 
+/* For a sequence of so many keys. */
+INLINE void find_keys(const ptl_cl_attention *p, const buffers *x, int keys, task *t)
+{
+    const bool is_shifted = p->key_lengths.exists || p->query_starts.exists || p->key_starts.exists;
+    const int position =
+        t->first_token - t->sequence_start + (is_shifted ? keys - t->sequence_tokens : 0);
+    t->lowest = position + p->lowest;
+    t->highest = position + p->highest;
+    t->begin = clamp(t->lowest, 0, keys);
+    t->end = clamp(t->highest + t->tokens, t->begin, keys);
+    find_steps(p, x, t);
+}
+
 INLINE task find_task(const ptl_cl_attention *p, const buffers *x, uint in_round)
 {
     task t = find_rows(p, x, in_round);
-    const int keys = t.has_keys && t.tokens > 0 ? count_keys(p, x, &t) : 0;
-    const bool is_shifted = p->key_lengths.exists || p->query_starts.exists;
-    const int position =
-        t.first_token - t.sequence_start + (is_shifted ? keys - t.sequence_tokens : 0);
-    t.lowest = position + p->lowest;
-    t.highest = position + p->highest;
-    t.begin = clamp(t.lowest, 0, keys);
-    t.end = clamp(t.highest + t.tokens, t.begin, keys);
-    find_steps(p, x, &t);
+    find_keys(p, x, t.has_keys && t.tokens > 0 ? count_keys(p, x, &t) : 0, &t);
     return t;
 }
 

@@ -7,11 +7,6 @@
 
 enum { COMBINING_LANE = 32, COMBINING_ITEMS = 256, COMBINING_OCCUPANCY = 32 };
 
-static cl_mem handle_of(const ptl_matrix *x)
-{
-    return x->memory ? x->memory->handle : NULL;
-}
-
 static portile_status launch_on_hopper(ptl_cl_call *call, ptl_cl_attention_plan *plan,
                                        const ptl_cl_program *loop, ptl_cl_launch launch)
 {
@@ -69,11 +64,13 @@ portile_status ptl_cl_launch_attention(ptl_cl_call *call, const ptl_attention *p
     ptl_cl_launch launch = {
         .arguments = p,
         .argument_bytes = sizeof *p,
-        .buffers = {handle_of(&problem->q), handle_of(&problem->k), handle_of(&problem->v),
-                    handle_of(&problem->out), handle_of(&problem->lse), handle_of(&problem->mask),
-                    handle_of(&problem->sinks), handle_of(&problem->key_lengths),
-                    handle_of(&problem->page_table), handle_of(&problem->query_starts),
-                    handle_of(&problem->key_starts), layout,
+        .buffers = {ptl_cl_handle_of(&problem->q), ptl_cl_handle_of(&problem->k),
+                    ptl_cl_handle_of(&problem->v), ptl_cl_handle_of(&problem->out),
+                    ptl_cl_handle_of(&problem->lse), ptl_cl_handle_of(&problem->mask),
+                    ptl_cl_handle_of(&problem->sinks), ptl_cl_handle_of(&problem->key_lengths),
+                    ptl_cl_handle_of(&problem->page_table),
+                    ptl_cl_handle_of(&problem->query_starts),
+                    ptl_cl_handle_of(&problem->key_starts), layout,
                     helpers ? device->workspace.handle : NULL},
         .buffer_count = PTL_CL_ATTENTION_BUFFERS};
     if (helpers && p->query_starts.exists) {

@@ -46,15 +46,16 @@ typedef struct row_view {
     long mask_offset;
 } row_view;
 
-/* A row that doesn't exist takes the first one's view. */
+/* A row that doesn't exist sees nothing, and reads the first one's mask. */
 INLINE row_view view_of_row(const ptl_cl_attention *p, const buffers *x, const task *t,
                             key_step step, int row)
 {
-    const int2 place = max(look_up_row(x, t, row), (int2)0);
-    return (row_view){
-        clamp(t->lowest + place.y, step.first, step.first + KEYS) - step.first,
-        clamp(t->highest + place.y, step.first - 1, step.first + step.count - 1) - step.first,
-        offset_of_row(&p->mask, t, place) + (t->key_origin + step.first) * p->mask.col_stride};
+    const int2 found = look_up_row(x, t, row), place = max(found, (int2)0);
+    const int last = step.first + (found.x < 0 ? 0 : step.count) - 1;
+    return (row_view){clamp(t->lowest + place.y, step.first, step.first + KEYS) - step.first,
+                      clamp(t->highest + place.y, step.first - 1, last) - step.first,
+                      offset_of_row(&p->mask, t, place) +
+                          (t->key_origin + step.first) * p->mask.col_stride};
 }
 
 INLINE bool sees(const ptl_cl_attention *p, const buffers *x, key_step step, row_view view, int key)

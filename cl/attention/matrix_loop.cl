@@ -1,12 +1,11 @@
 /* Fused attention on the tile layer, for mma, wmma, mfma and dpas. A work-group takes one task, and
  * each warp has whole rows, whose weights never leave its registers. A step's values are copied
  * while its scores are made, and the next step's keys while those values are multiplied. */
+#include "cl/attention/fragment_products.cl"
 #include "cl/attention/non_finite.cl"
-#include "cl/tile/row_tiles.cl"
 
 #include "cl/attention/epilogue.cl"
 
-#define KEY_FRAGMENTS (KEYS / 16)
 #define VALUE_BYTES ROW_TILE_BYTES(KEYS, TILE_COLS, false)
 
 #define QUERY_BYTES ROW_TILE_BYTES(TILE_ROWS, WIDTH, true)
@@ -27,56 +26,6 @@ typedef struct storage {
     paged_rows pages[2];
     int dirty_step; /* the latest in which clear_non_finite() found any */
 } storage;
-
-INLINE void load_queries(row_tile queries, int term, frag_a *lefts)
-{
-    UNROLL_ON_GPU
-    for (int i = 0; i < ROW_FRAGMENTS; i++)
-        lefts[i] = load_a_from_rows(queries, WARP_NUMBER * WARP_ROWS + 16 * i, term);
-}
-
-/* For the 16 terms from `term` on. */
-INLINE void multiply_keys(const frag_a *lefts, row_tile keys, int term, float *scores)
-{
-    frag_b rights[KEY_FRAGMENTS];
-    UNROLL_ON_GPU
-    for (int j = 0; j < KEY_FRAGMENTS; j++)
-        rights[j] = load_b_from_rows(keys, 16 * j, term);
-    mma(scores, lefts, ROW_FRAGMENTS, rights, KEY_FRAGMENTS);
-}
-
-INLINE void multiply_scores(row_tile queries, const frag_a *held, row_tile keys, float *scores)
-{
-    UNROLL_ON_GPU
-    for (int i = 0; i < SCORES; i++)
-        scores[i] = 0;
-#if HOLDS_QUERIES
-    UNROLL_CALLS(i, WIDTH / 16, multiply_keys(held + i * ROW_FRAGMENTS, keys, 16 * i, scores));
-#else
-    UNROLL_TERMS
-    for (int term = 0; term < WIDTH; term += 16) {
-        frag_a lefts[ROW_FRAGMENTS];
-        load_queries(queries, term, lefts);
-        multiply_keys(lefts, keys, term, scores);
-    }
-#endif
-}
-
-/* For the 16 keys of fragment `key`. */
-INLINE void multiply_values(const float *weights, row_tile values, int key, float *results)
-{
-    frag_a lefts[ROW_FRAGMENTS];
-    UNROLL_ON_GPU
-    for (int i = 0; i < ROW_FRAGMENTS; i++)
-        lefts[i] = acc_to_a(weights + (i * KEY_FRAGMENTS + key) * ACC_SIZE);
-    UNROLL_ON_GPU
-    for (int j = 0; j < COL_FRAGMENTS; j++) {
-        const frag_b right = load_b_from_rows(values, 16 * key, 16 * j);
-        UNROLL_ON_GPU
-        for (int i = 0; i < ROW_FRAGMENTS; i++)
-            mma(results + (i * COL_FRAGMENTS + j) * ACC_SIZE, lefts + i, 1, &right, 1);
-    }
-}
 
 INLINE void clear_non_finite(__local storage *shared, int step_index)
 {
@@ -102,14 +51,6 @@ INLINE void mark_non_finite(const row_source *values, __local marks *found)
         found->words[key][fragment] = marks_of(words[0]) | marks_of(words[1]) << 4 |
                                       marks_of(words[2]) << 8 | marks_of(words[3]) << 12;
     }
-}
-
-INLINE void await_rows(const tile_copy *copy, row_tile to)
-{
-    finish_rows(copy, to);
-    commit_copies();
-    AWAIT_COPIES(0);
-    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_PARAMETERS)

@@ -7,7 +7,6 @@
 #include "cl/attention/mask.cl"
 
 #define EXPONENT_BITS (DTYPE == PTL_CL_F16 ? 0x7c00 : 0x7f80)
-#define COL_FRAGMENTS (TILE_COLS / 16)
 
 /* For each key and 16 columns: a low bit for each +Inf, a high one for each -Inf, both for NaN. */
 typedef struct marks {

@@ -56,7 +56,7 @@ INLINE row_source look_up_queries(const ptl_cl_attention *p, buffers *x, const t
                                   __local query_rows *rows)
 {
     for (int row = get_local_id(0); row < TILE_ROWS; row += ITEMS) {
-        const int2 place = place_of_row(p, t, row);
+        const int2 place = place_of_row(t, row);
         rows->places[row] = place;
         rows->offsets[row] = place.x >= 0 ? offset_of_row(&p->q, t, place) - p->q.offset : NO_ROW;
     }

@@ -1,7 +1,7 @@
 /* A task is a tile of queries, some columns of the result, and a split of the keys. This finds a
  * task's rows from its number; keys.cl finds its keys.
  *
- * Row r of a tile is token r / pack_heads of head r % pack_heads, so that heads which share their
+ * Row r of a tile is token r / heads of head r % heads, so that heads which share their
  * keys read them once. Tasks come in sections of units whose keys fit the cache together. Within
  * a section the tiles with the most keys come first, so that the last to finish are short. */
 #pragma once
@@ -10,7 +10,7 @@
 #include "cl/tile/elements.cl"
 
 /* A layout's table has the starts of its lines, each head's lines from the longest on, and the
- * blocks' positions. With packed queries the work space starts with the sequences' bounds. */
+ * blocks' positions. With packed queries the work space has the sequences' bounds. */
 #define ATTENTION_PARAMETERS                                                                    \
     const ptl_cl_attention p, const __global void *q, const __global void *k,                   \
         const __global void *v, __global void *out, __global float *lse,                        \
@@ -34,6 +34,7 @@ typedef struct buffers {
 typedef struct task {
     ordinal batch, sequence; /* they differ if the queries are packed */
     ordinal first_head;
+    int heads;
     int first_token, tokens; /* in q; a task with no tokens is empty */
     int first_col, split;
     uint in_round; /* its number, which places its partial result */
@@ -58,10 +59,10 @@ INLINE long origin_of(const ptl_cl_heads *x, long batch, long head)
 }
 
 /* The (head, token) of a tile's row, from its first. One that doesn't exist has the head -1. */
-INLINE int2 place_of_row(const ptl_cl_attention *p, const task *t, uint row)
+INLINE int2 place_of_row(const task *t, uint row)
 {
-    const uint token = row / (uint)p->pack_heads;
-    return (int)token < t->tokens ? (int2)(row - token * p->pack_heads, token) : (int2)(-1, 0);
+    const uint token = row / (uint)t->heads;
+    return (int)token < t->tokens ? (int2)(row - token * t->heads, token) : (int2)(-1, 0);
 }
 
 /* The same within a loop, where the compiler would hold each row's quotient in a register. */
@@ -85,7 +86,7 @@ INLINE long offset_of_row(const ptl_cl_heads *x, const task *t, int2 place)
  * tile's number in its range. */
 INLINE int find_packed_sequence(const ptl_cl_attention *p, const buffers *x, int tile, task *t)
 {
-    const __global int *bounds = (const __global int *)x->work;
+    const __global int *bounds = (const __global int *)x->work + p->bounds_offset;
     const int last = p->packed_sequences + 1;
     int range = 0;
     for (int above = last + 1; above - range > 1;) {
@@ -128,7 +129,12 @@ INLINE task find_rows(const ptl_cl_attention *p, const buffers *x, uint in_round
     unit -= unit + section_units > units ? section_units : 0;
     ordinal rank = number - unit * p->tiles;
     unit += take_digit(&rank, units - unit < 2 * section_units ? units - unit : section_units);
-    t.first_head = take_digit(&unit, p->packs) * p->pack_heads;
+    t.first_head = take_digit(&unit, p->packs);
+#ifndef UNPACKED_HEADS
+    const ordinal in_group = take_digit(&t.first_head, p->group_packs) * p->pack_heads;
+    t.heads = min((ordinal)p->pack_heads, (ordinal)p->pack_group - in_group);
+    t.first_head = t.first_head * (ordinal)p->pack_group + in_group;
+#endif
     t.batch = t.sequence = unit;
 
     int tile = p->block ? find_line(p, x, rank, &t) : p->tiles - 1 - (int)rank;

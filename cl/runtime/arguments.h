@@ -48,7 +48,7 @@ typedef struct ptl_cl_matrix {
 
 /* The buffer of tensor maps starts with a tile counter, and then has slots of maps. */
 #define PTL_CL_MAP_BYTES 128
-#define PTL_CL_SLOT_MAPS 3
+#define PTL_CL_SLOT_MAPS 4
 #define PTL_CL_MAP_INDEX(slot, map) (1 + PTL_CL_SLOT_MAPS * (slot) + (map))
 
 #endif

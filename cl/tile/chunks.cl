@@ -9,7 +9,7 @@
  * A piece is up to eight of those lines. */
 #pragma once
 
-#include "cl/tile/tiles.cl"
+#include "cl/tile/pieces.cl"
 
 #define COPIES_IN_ANY_ORDER false
 #define OWN_LINES(outers, depth, chunk) (((outers) * (depth) / (chunk) + ITEMS - 1) / ITEMS)

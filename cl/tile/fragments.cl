@@ -7,7 +7,7 @@
  *
  * The instruction's own file supplies the following, and the rest is built on it below.
  *
- *   start_copy(copy, shared, global)   for work-items with has_pieces(); see tiles.cl
+ *   start_copy(copy, shared, global)   for work-items with has_pieces(); see pieces.cl
  *   finish_copy(copy, shared)          other work may come first, but not another use of `copy`
  *   commit_copies(), AWAIT_COPIES(n)   close a group of copies; wait for all but the last n groups.
  *                                      After those four and a barrier, the tile can be read

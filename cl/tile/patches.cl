@@ -6,7 +6,7 @@
  * together in a patch of b in local memory, which is 1, 2 or 4. In a's patches all four do. */
 #pragma once
 
-#include "cl/tile/tiles.cl"
+#include "cl/tile/pieces.cl"
 
 #define COPIES_IN_ANY_ORDER true
 #define COPIES_ASYNCHRONOUSLY 0

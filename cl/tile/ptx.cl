@@ -140,6 +140,14 @@ INLINE float quick_reciprocal(float x)
     return reciprocal;
 }
 
+/* The lesser, or NaN if either is. */
+INLINE float min_or_nan(float x, float y)
+{
+    float least;
+    __asm__("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(x), "f"(y));
+    return least;
+}
+
 /* Takes subnormal factors and products as 0. */
 INLINE float multiply_ftz(float x, float y)
 {

@@ -78,6 +78,7 @@ INLINE uint test_ptx(__global uint *global_words, __local uint4 *local_words)
     CHECK(pair.x == lane && pair.y == -2.5f);
     CHECK(fabs(quick_exp2(-lane) * (1U << LANE) - 1) < 1e-6f && quick_exp2(-130 - lane) == 0);
     CHECK(fabs(quick_reciprocal(lane + 1) * (lane + 1) - 1) < 1e-6f);
+    CHECK(min_or_nan(lane, 7) == fmin(lane, 7) && isnan(min_or_nan(lane * NAN, 7)));
     CHECK(multiply_ftz(lane, 3) == 3 * lane && multiply_ftz(lane, 0x1p-140f) == 0);
     CHECK(pick_bytes(0x33221100 + LANE, 0x77665544, 0x5410) == 0x55441100 + LANE);
     store_chunk(SHARED(local_words), (uint4)LANE);

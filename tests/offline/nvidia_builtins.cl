@@ -12,6 +12,7 @@
 #define min(a, b) __builtin_elementwise_min(a, b)
 #define max(a, b) __builtin_elementwise_max(a, b)
 #define fmax(a, b) __builtin_elementwise_max(a, b)
+#define fmin(a, b) __builtin_elementwise_min(a, b)
 #define fabs(x) __builtin_elementwise_abs(x)
 #define clamp(x, low, high) min(max(x, low), high)
 #define popcount(x) __builtin_popcount(x)

@@ -1,5 +1,6 @@
 #include "cl/attention/arguments.h"
 #include "cl/attention/attention.h"
+#include "cl/attention/backward/config.h"
 #include "cl/attention/spec.h"
 #include "programs.h"
 
@@ -40,6 +41,22 @@ static const struct {
     {"576_decode_paged", {BF16, WIDE(576), .has_few_rows = true, .is_paged = true}},
 };
 
+static void add_backward(const op_target *target, const int64_t local_bytes[PTL_CL_UNITS],
+                         ptl_cl_attention_traits traits, const char *kind)
+{
+    const ptl_cl_hardware *hardware = &target->hardware;
+    const ptl_cl_limits limits = {hardware->max_items, target->has_mma, false};
+    traits.out_dtype = traits.dtype;
+    for (int for_keys = 0; for_keys < 2; for_keys++) {
+        const ptl_cl_attention_config config =
+            ptl_cl_backward_config_for(hardware, local_bytes, &limits, &traits, for_keys);
+        char name[64];
+        (void)snprintf(name, sizeof name, "%s_gradient_%s_%s_%s", ptl_cl_unit_names[config.unit],
+                       for_keys ? "keys" : "queries", kind, portile_dtype_name(traits.dtype));
+        target->add(target, ptl_cl_backward_spec(hardware, &config, &traits, for_keys), name);
+    }
+}
+
 /* Each kind on the chip's best unit, and on Hopper with mma too. */
 void attention_programs(const op_target *target)
 {
@@ -57,7 +74,10 @@ void attention_programs(const op_target *target)
         (void)snprintf(name, sizeof name, "%s_attention_%s_%s", ptl_cl_unit_names[config.unit],
                        kinds[i / 2].name, portile_dtype_name(traits.dtype));
         target->add(target, ptl_cl_attention_spec(hardware, &config, &traits), name);
+        if (!traits.is_paged && !traits.has_few_rows)
+            add_backward(target, local_bytes, traits, kinds[i / 2].name);
     }
     target->add(target, ptl_cl_combine_spec(false), "base_attention_combine");
+    target->add(target, ptl_cl_backward_rows_spec(false), "base_gradient_rows");
     target->add(target, ptl_cl_merge_spec, "base_attention_merge");
 }

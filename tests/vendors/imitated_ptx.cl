@@ -99,6 +99,7 @@ INLINE float flushed(float x)
 
 #define quick_exp2(x) flushed(exp2(x))
 #define quick_reciprocal(x) flushed(1 / (x))
+#define min_or_nan(x, y) ((x) > (y) ? (y) : (x))
 #define multiply_ftz(x, y) flushed(flushed(x) * flushed(y))
 
 INLINE uint pick_bytes(uint low, uint high, uint choices)

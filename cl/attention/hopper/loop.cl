@@ -5,80 +5,10 @@
 #define UNPACKED_HEADS
 #include "cl/attention/hopper/checkers.cl"
 #include "cl/attention/hopper/producer.cl"
+#include "cl/attention/hopper/products.cl"
 #include "cl/attention/hopper/weights.cl"
 
 #include "cl/attention/epilogue.cl"
-
-/* Held in registers, the queries aren't read again at each step. */
-typedef struct query_tile {
-    uint address;
-    frag_a fragments[WIDTH / 16];
-} query_tile;
-
-INLINE void take_queries(__local pipeline *shared, uint group, cursor at, query_tile *queries)
-{
-    queries->address = SHARED(shared->queries[at.stage]) + group * STRIP_BYTES(64);
-    if (!HOLDS_QUERIES)
-        return;
-    UNROLL
-    for (int i = 0; i < WIDTH / 16; i++)
-        queries->fragments[i] =
-            load_matrices(queries->address + i / 4 * STRIP_BYTES(TILE_ROWS) +
-                          swizzled(8, WARP % 4 * 16 + LANE % 16, i % 4 * 2 + LANE / 16));
-}
-
-#define IN_REGISTERS "{%[x], %[y], %[z], %[w]}"
-#define BIND_FRAGMENT(a) [x] "r"((a).x), [y] "r"((a).y), [z] "r"((a).z), [w] "r"((a).w)
-#define IF_ADDING(instruction) \
-    "{\n.reg .pred adds;\nsetp.ne.b32 adds, %[adding], 0;\n" instruction "\n}"
-
-INLINE void start_scores(const query_tile *queries, uint keys, float *scores)
-{
-    open_multiplies();
-    UNROLL
-    for (int i = 0; i < WIDTH / 16; i++) {
-        const ulong b = describe_panel(keys + i / 4 * STRIP_BYTES(KEYS) + i % 4 * 32, 128);
-#if HOLDS_QUERIES
-        __asm__ volatile(
-            IF_ADDING(WGMMA(KEYS, DEPTH_AND_TYPES) IN_REGISTERS ", %[b], adds, 1, 1, 0;")
-            : BIND_ACCUMULATORS(KEYS, scores)
-            : BIND_FRAGMENT(queries->fragments[i]), [b] "l"(b), [adding] "r"(i));
-#else
-        const ulong a =
-            describe_panel(queries->address + i / 4 * STRIP_BYTES(TILE_ROWS) + i % 4 * 32, 128);
-        __asm__ volatile(IF_ADDING(WGMMA(KEYS, DEPTH_AND_TYPES) "%[a], %[b], adds, 1, 1, 0, 0;")
-                         : BIND_ACCUMULATORS(KEYS, scores)
-                         : [a] "l"(a), [b] "l"(b), [adding] "r"(i));
-#endif
-    }
-    close_multiplies();
-}
-
-INLINE void start_products(const frag_a *weights, uint values, float *results)
-{
-    open_multiplies();
-    UNROLL
-    for (int i = 0; i < KEYS / 16; i++)
-        __asm__ volatile(
-            WGMMA(TILE_COLS, DEPTH_AND_TYPES) IN_REGISTERS ", %[b], 1, 1, 1, 1;"
-            : BIND_ACCUMULATORS(TILE_COLS, results)
-            : BIND_FRAGMENT(weights[i]), [b] "l"(describe_strips(values + i * STRIP_BYTES(16), 128,
-                                                                 STRIP_BYTES(KEYS))));
-    close_multiplies();
-}
-
-INLINE void await_turn(uint group)
-{
-    if (CONSUMERS > 1)
-        __asm__ volatile("bar.sync %0, 256;" ::"r"(TURN_BARRIER + group) : "memory");
-}
-
-INLINE void pass_turn(uint group)
-{
-    if (CONSUMERS > 1)
-        __asm__ volatile("bar.arrive %0, 256;" ::"r"(TURN_BARRIER + (group + 1) % CONSUMERS)
-                         : "memory");
-}
 
 /* From a step's finished scores to its logits. Returns its flags. */
 INLINE int take_scores(const ptl_cl_attention *p, const buffers *x, __local pipeline *shared,
@@ -112,7 +42,7 @@ INLINE void sum_steps(const ptl_cl_attention *p, const buffers *x, __local pipel
                       float *results)
 {
     query_tile queries;
-    take_queries(shared, group, q_at, &queries);
+    take_queries(shared->queries[q_at.stage], group, &queries);
     float scores[SCORES], offsets[OWN_ROWS];
     frag_a weights[KEYS / 16];
     await_full(&shared->k, *at);
@@ -231,12 +161,6 @@ INLINE void consume(const ptl_cl_attention *p, const buffers *x, __local pipelin
     /* The last turn is still to be taken. */
     if (group == 0)
         await_turn(group);
-}
-
-INLINE void init_handover(__local handover *tiles, int stage)
-{
-    init_barrier(SHARED(&tiles->full[stage]), 1);
-    init_barrier(SHARED(&tiles->empty[stage]), 4 * CONSUMERS);
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_PARAMETERS,
