@@ -1,5 +1,5 @@
 /* The records of fused attention, dense and block-sparse. */
-#include "attention.h"
+#include "attention_keys.h"
 #include "programs.h"
 #include "refusal.h"
 #include "tests/fuzz/draft.h"
@@ -7,10 +7,8 @@
 
 #include <math.h>
 
-static portile_status run(const op_call *call, const void *given)
+op_options attention_options(const op_call *call)
 {
-    const portile_tensor *x = call->tensors;
-    const portile_tensor *lse = op_tensor(call, ATTENTION_LSE);
     op_options own = call->options;
     own.attention.mask = op_tensor(call, ATTENTION_MASK);
     own.attention.sinks = op_tensor(call, ATTENTION_SINKS);
@@ -18,6 +16,14 @@ static portile_status run(const op_call *call, const void *given)
     own.attention.page_table = op_tensor(call, ATTENTION_PAGE_TABLE);
     own.attention.query_starts = op_tensor(call, ATTENTION_QUERY_STARTS);
     own.attention.key_starts = op_tensor(call, ATTENTION_KEY_STARTS);
+    return own;
+}
+
+static portile_status run(const op_call *call, const void *given)
+{
+    const portile_tensor *x = call->tensors;
+    const portile_tensor *lse = op_tensor(call, ATTENTION_LSE);
+    const op_options own = attention_options(call);
     const portile_attention_options *options = given ? &own.attention : NULL;
     if (call->op == &op_attention)
         return portile_attention(call->device, &x[ATTENTION_Q], &x[ATTENTION_K], &x[ATTENTION_V],
@@ -27,14 +33,14 @@ static portile_status run(const op_call *call, const void *given)
                                          options);
 }
 
-static unsigned storage(const op_call *call, int tensor)
+unsigned attention_storage(const op_call *call, int tensor)
 {
     (void)call;
-    return tensor == ATTENTION_LSE ? OP_LACKS_COLS : 0;
+    return tensor == ATTENTION_LSE || tensor == ATTENTION_D_LSE ? OP_LACKS_COLS : 0;
 }
 
 /* As the field counts them: both products, over a layout's blocks, and halved if causal. */
-static double flops(const op_call *call)
+double attention_flops(const op_call *call)
 {
     const int64_t *out = call->tensors[ATTENTION_OUT].shape;
     const op_pattern *pattern = call->pattern;
@@ -69,13 +75,15 @@ static void draft_options(drafter *d)
     options->softcap = flags & 32 ? draft_scale(d) : 0;
 }
 
-static void draft(drafter *d)
+void attention_draft(drafter *d, bool is_sparse, bool is_backward)
 {
     draft_options(d);
-    const unsigned given = (unsigned)fuzz_byte(d->input) << ATTENTION_LSE;
+    unsigned given = (unsigned)fuzz_byte(d->input) << ATTENTION_LSE;
+    if (is_backward)
+        given = (given | 1 << ATTENTION_LSE) & ~(1u << ATTENTION_PAGE_TABLE);
     d->batch[0] = fuzz_number(d->input);
     d->batch[1] = fuzz_number(d->input);
-    if (d->call->op == &op_blocksparse_attention) {
+    if (is_sparse) {
         draft_layout(d);
         d->m = d->layout_rows - fuzz_below(d->input, 8);
         d->n = d->layout_cols - fuzz_below(d->input, 8);
@@ -109,6 +117,11 @@ static void draft(drafter *d)
     for (int i = ATTENTION_Q; i <= ATTENTION_KEY_STARTS; i++)
         if (i <= ATTENTION_OUT || given >> i & 1)
             draft_tensor(d, i, tensors[i].dtype, tensors[i].rank, tensors[i].shape);
+}
+
+static void draft(drafter *d)
+{
+    attention_draft(d, d->call->op == &op_blocksparse_attention, false);
 }
 
 /* ---- Examples ---- */
@@ -341,16 +354,14 @@ static const op_refusal sparse_refusals[] = {
 extern const op_group attention_group;
 
 /* clang-format off */
-#define OPTION(name, type) {name, .role = OP_INPUT, .is_optional = true, .dtype = (type)}
 #define SHARED \
     .tensors = {{"q", .role = OP_INPUT}, {"k", .role = OP_INPUT}, {"v", .role = OP_INPUT}, \
                 {"out", .role = OP_OUTPUT}, \
                 {"lse", .role = OP_OUTPUT, .is_optional = true, .dtype = PORTILE_F32}, \
-                OPTION("mask", PORTILE_BOOL), OPTION("sinks", 0), \
-                OPTION("key_lengths", PORTILE_I32), OPTION("page_table", PORTILE_I32), \
-                OPTION("query_starts", PORTILE_I32), OPTION("key_starts", PORTILE_I32)}, \
-    .defaults.attention = PORTILE_ATTENTION_OPTIONS_INIT, .run = run, .storage = storage, \
-    .reference = attention_reference, .flops = flops, .group = &attention_group, .draft = draft, \
+                ATTENTION_OPTIONS}, \
+    .defaults.attention = PORTILE_ATTENTION_OPTIONS_INIT, .run = run, \
+    .storage = attention_storage, .reference = attention_reference, .flops = attention_flops, \
+    .group = &attention_group, .draft = draft, \
     .programs = attention_programs
 /* clang-format on */
 

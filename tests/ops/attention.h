@@ -15,30 +15,41 @@ enum {
     ATTENTION_KEY_LENGTHS,
     ATTENTION_PAGE_TABLE,
     ATTENTION_QUERY_STARTS,
-    ATTENTION_KEY_STARTS
+    ATTENTION_KEY_STARTS,
+    /* The backward pass has these too. */
+    ATTENTION_D_OUT,
+    ATTENTION_D_LSE,
+    ATTENTION_D_Q,
+    ATTENTION_D_K,
+    ATTENTION_D_V
 };
 
 enum { MERGE_OUT_A, MERGE_LSE_A, MERGE_OUT_B, MERGE_LSE_B, MERGE_OUT, MERGE_LSE };
 
-/* A key that a row sees. */
-typedef struct attention_key {
-    int64_t z, token; /* in k and v. z is its page if they have pages, and is 0 if they broadcast */
-    double bias;      /* from a float mask */
-} attention_key;
-
-enum { ATTENTION_BAD_ROW = -1 };
-
-/* N: the tokens of k, or those in a row of the page table. */
-int64_t attention_count_keys(const op_call *call);
-
-/* Lists the keys that row `m` of matrix number `batch` of the result sees, and returns how many
- * there are, or ATTENTION_BAD_ROW if a bad entry of a table concerns the row. */
-int64_t attention_find_keys(const op_call *call, int64_t batch, int64_t m, attention_key *keys);
-
 /* The slack is infinite where the contract leaves the result open. */
 bool attention_reference(const op_call *call, const op_region *region, op_exact *exact);
+/* It takes `out` and `lse` as they are given. */
+bool attention_backward_reference(const op_call *call, const op_region *region, op_exact *exact);
 
 /* The documented bound on the relative Frobenius error, for normal inputs. */
 double attention_norm_bound(portile_dtype dtype);
+double attention_backward_norm_bound(portile_dtype dtype);
+
+/* ---- For the records ---- */
+
+/* clang-format off */
+#define ATTENTION_OPTION(name, type) {name, .role = OP_INPUT, .is_optional = true, .dtype = (type)}
+#define ATTENTION_OPTIONS \
+    ATTENTION_OPTION("mask", PORTILE_BOOL), ATTENTION_OPTION("sinks", 0), \
+    ATTENTION_OPTION("key_lengths", PORTILE_I32), ATTENTION_OPTION("page_table", PORTILE_I32), \
+    ATTENTION_OPTION("query_starts", PORTILE_I32), ATTENTION_OPTION("key_starts", PORTILE_I32)
+/* clang-format on */
+
+/* The call's options, with its tensors in them. */
+op_options attention_options(const op_call *call);
+unsigned attention_storage(const op_call *call, int tensor);
+double attention_flops(const op_call *call);
+/* The tensors of the forward pass. */
+void attention_draft(struct drafter *d, bool is_sparse, bool is_backward);
 
 #endif

@@ -1,22 +1,8 @@
 /* The cases for fused attention. attention_share.c says which of them a unit runs. */
-#include "attention_trial.h"
+#include "attention_cases.h"
 #include "tests/sweep/draw.h"
 
 #include <math.h>
-
-#define TOKENS(queries, keys) .m = (queries), .n = (keys)
-#define HEADS(sequences, heads, each) .z = (sequences), .h = (heads), .group = (each)
-#define SCALED(value) .has_scale = true, .scale = (value)
-#define WINDOW(before, after) \
-    .has_left = true, .left = (before), .has_right = true, .right = (after)
-#define CAUSAL .is_causal = true
-#define MASKED(kind, type, axes) .mask = (kind), .mask_dtype = (type), .mask_axes = (axes)
-#define PLANT(tensor, row, col, value) {true, ATTENTION_##tensor, row, col, value}
-#define ALL_FOUR(form) .q = (form), .k = (form), .v = (form), .out = (form)
-#define TABLE(...) ((const int32_t[]){__VA_ARGS__})
-#define RESULTS(...) \
-    .results = (const double[]){__VA_ARGS__}, .result_count = SWEEP_COUNT(((double[]){__VA_ARGS__}))
-#define BOOL PORTILE_BOOL
 
 static void offer_at(sweep_context *context, attention_case spec, int64_t d, int64_t dv)
 {
@@ -276,12 +262,12 @@ static void sweep_nans(sweep_context *context)
 
 /* ---- Inputs that broke other libraries, with results that were worked out by hand ---- */
 
-static double one_three_and_nans(int64_t token)
+double attention_one_three_and_nans(int64_t token)
 {
     return token < 2 ? 1 + 2 * (double)token : NAN;
 }
 
-static double five_seven_one_three(int64_t token)
+double attention_five_seven_one_three(int64_t token)
 {
     return (double)((5 + 2 * token) % 8);
 }
@@ -298,27 +284,27 @@ static double from_one(int64_t token)
 
 static const attention_case known_cases[] = {
     {"unused slots", TOKENS(1, 16), .page_size = 16, .lengths = TABLE(2),
-     .value_of = one_three_and_nans, RESULTS(2)},
+     .value_of = attention_one_three_and_nans, RESULTS(2)},
     {"empty sequences", TOKENS(2, 4), .z = 3, .query_starts = TABLE(0, 0, 1, 2),
-     .key_starts = TABLE(0, 2, 4, 4), .value_of = five_seven_one_three, RESULTS(2, 0)},
+     .key_starts = TABLE(0, 2, 4, 4), .value_of = attention_five_seven_one_three, RESULTS(2, 0)},
     {"fewer queries than keys", TOKENS(2, 5), CAUSAL, .offset = 3, .value_of = from_one,
      RESULTS(2.5, 3)},
-    {"more queries than keys", TOKENS(3, 2), CAUSAL, .offset = -1, .value_of = one_three_and_nans,
-     RESULTS(0, 1, 2)},
-    {"a finite mask", TOKENS(1, 2), MASKED(LOWEST_FLOATS, F32, 0), .value_of = one_three_and_nans,
-     RESULTS(2)},
+    {"more queries than keys", TOKENS(3, 2), CAUSAL, .offset = -1,
+     .value_of = attention_one_three_and_nans, RESULTS(0, 1, 2)},
+    {"a finite mask", TOKENS(1, 2), MASKED(LOWEST_FLOATS, F32, 0),
+     .value_of = attention_one_three_and_nans, RESULTS(2)},
     {"the first tiles masked", TOKENS(600, 600), MASKED(LAST_TEN_KEYS, F32, ANY_ROW),
      .value_of = from_zero, RESULTS(594.5)},
 
     /* The same with enough rows for the largest tiles. */
-    {"unused slots", TOKENS(130, 16), .lengths = TABLE(2), .value_of = one_three_and_nans,
+    {"unused slots", TOKENS(130, 16), .lengths = TABLE(2), .value_of = attention_one_three_and_nans,
      RESULTS(2)},
     {"empty sequences", TOKENS(260, 4), .z = 3, .query_starts = TABLE(0, 0, 259, 260),
-     .key_starts = TABLE(0, 2, 4, 4), .value_of = five_seven_one_three, RESULTS(2, 0)},
+     .key_starts = TABLE(0, 2, 4, 4), .value_of = attention_five_seven_one_three, RESULTS(2, 0)},
     {"more queries than keys", TOKENS(130, 2), CAUSAL, .offset = -128,
-     .value_of = one_three_and_nans, RESULTS(0, 1, 2)},
-    {"a finite mask", TOKENS(130, 2), MASKED(LOWEST_FLOATS, F32, 0), .value_of = one_three_and_nans,
-     RESULTS(2)},
+     .value_of = attention_one_three_and_nans, RESULTS(0, 1, 2)},
+    {"a finite mask", TOKENS(130, 2), MASKED(LOWEST_FLOATS, F32, 0),
+     .value_of = attention_one_three_and_nans, RESULTS(2)},
 };
 
 static void sweep(sweep_context *context)
@@ -339,7 +325,7 @@ static void sweep(sweep_context *context)
     sweep_layouts(context);
     sweep_logits(context);
     sweep_nans(context);
-    attention_sweep_pairs(context);
+    attention_sweep_pairs(context, false);
     attention_sweep_growth(context);
     merge_attention_sweep(context);
 }
@@ -349,7 +335,7 @@ static void generate(generator *g)
     if (draw_chance(g, 6))
         merge_attention_generate(g);
     else
-        attention_generate(g);
+        attention_generate(g, false);
 }
 
 /* An OpenCL device has no thread pool of ours, and would compile for seconds. */

@@ -24,7 +24,8 @@ static void draw_keys(generator *g, attention_case *spec)
     spec->has_lengths = kind == PAGES || draw_chance(g, 3);
     spec->packs_keys = kind == PACKED_KEYS;
     spec->packs_queries = kind != LAYOUT && spec->has_lengths && draw_chance(g, 3);
-    spec->page_size = kind == PAGES && !g->spares_kernels ? 1 + draw_below(g, 40) : 0;
+    spec->page_size =
+        kind == PAGES && !g->spares_kernels && !spec->is_backward ? 1 + draw_below(g, 40) : 0;
     spec->shared = (unsigned)draw_below(g, spec->page_size ? 2 : 8) * draw_chance(g, 3);
     if (kind == LAYOUT && !g->spares_kernels) {
         spec->layout.block = draw_block(g);
@@ -77,9 +78,27 @@ static void draw_plant(generator *g, attention_case *spec)
         plant->value = DRAW_FROM(g, entries);
 }
 
-void attention_generate(generator *g)
+static void draw_gradients(generator *g, attention_case *spec)
 {
-    attention_case spec = {.name = g->name, .repeat = g->repeat, .is_empty = true};
+    spec->lacks_lse = false;
+    spec->splits = 0;
+    spec->has_d_lse = draw_chance(g, 3);
+    spec->lacks = draw_chance(g, 3) ? (unsigned)draw_below(g, 8) : 0;
+    spec->merged = draw_chance(g, 6) ? 0.5f : 0;
+    if (draw_chance(g, 2)) {
+        spec->d_out = draw_form(g, OP_INPUT);
+        spec->gradients = draw_form(g, OP_OUTPUT);
+    }
+    /* Such a plant would be in several sequences. */
+    if (spec->plants[0].tensor <= ATTENTION_V &&
+        (spec->shared || (spec->q | spec->k | spec->v) & (ANY_SAME | OVERLAPPING)))
+        spec->plants[0].is_given = false;
+}
+
+void attention_generate(generator *g, bool is_backward)
+{
+    attention_case spec = {
+        .name = g->name, .repeat = g->repeat, .is_empty = true, .is_backward = is_backward};
     spec.dtype = draw_kernel_dtype(g);
     spec.out_dtype = draw_kernel_dtype(g);
     draw_sizes(g, &spec);
@@ -96,5 +115,7 @@ void attention_generate(generator *g)
     /* Where tokens share elements, a NaN in one that no row sees would be in the others too. */
     spec.hides_nans = !((spec.k | spec.v) & (ANY_SAME | OVERLAPPING)) && draw_chance(g, 2);
     draw_plant(g, &spec);
+    if (is_backward)
+        draw_gradients(g, &spec);
     attention_run_case(g->context, &spec);
 }

@@ -246,6 +246,16 @@ static void mark_seen(const portile_tensor *view, int64_t head, const attention_
     }
 }
 
+/* The backward pass may read every key of a sequence. */
+static int64_t list_own_keys(const op_call *call, int64_t number, attention_key *keys)
+{
+    const attention_sequence own =
+        attention_sequence_of(call, attention_range_at(call, ATTENTION_QUERY_STARTS, number));
+    for (int64_t n = 0; n < own.keys && !own.is_bad; n++)
+        keys[n] = (attention_key){number, own.first_key + n, 0};
+    return own.is_bad ? 0 : own.keys;
+}
+
 static bool hide_nans(sweep_attempt *attempt, const attention_case *spec)
 {
     const op_call *call = &attempt->call;
@@ -255,10 +265,13 @@ static bool hide_nans(sweep_attempt *attempt, const attention_case *spec)
     bool *is_seen = calloc(2 * (size_t)tokens + 1, sizeof *is_seen); /* in k, and then in v */
     attention_key *keys = calloc((size_t)attention_count_keys(call) + 1, sizeof *keys);
     const bool has_memory = sweep_has_memory(attempt->context, is_seen && keys);
-    for (int64_t row = 0; has_memory && row < x[ATTENTION_OUT].shape[0] * spec->h * spec->m;
-         row++) {
-        const int64_t batch = row / spec->m;
-        const int64_t count = attention_find_keys(call, batch, row % spec->m, keys);
+    const int64_t rows = spec->is_backward ? 1 : spec->m;
+    const int64_t batches = (spec->is_backward ? spec->z : x[ATTENTION_OUT].shape[0]) * spec->h;
+    for (int64_t row = 0; has_memory && row < batches * rows; row++) {
+        const int64_t batch = row / rows;
+        const int64_t count = spec->is_backward
+                                  ? list_own_keys(call, batch / spec->h, keys)
+                                  : attention_find_keys(call, batch, row % rows, keys);
         for (int i = 0; i < 2 && count > 0; i++)
             mark_seen(&x[ATTENTION_K + i], batch % spec->h / spec->group, keys, count,
                       is_seen + i * tokens);

@@ -13,14 +13,14 @@ enum {
     SINKS,
     GROUP,
     SHARED,
-    LSE,
+    LSE, /* or backward, d_lse */
     SCALE,
     OUT_TYPE,
     DECODES,
     VIEW,
     HIDES,
     WIDTH,
-    SPLITS,
+    SPLITS, /* or backward, the gradients that are absent */
     OPTIONS
 };
 enum { MOST_LEVELS = 11, DRAWS = 400, CANDIDATES = 20 };
@@ -57,7 +57,7 @@ typedef struct mix {
     int level[OPTIONS];
 } mix;
 
-static bool is_allowed(const int *level)
+static bool is_allowed(const int *level, bool is_backward)
 {
     const bool shares_keys = level[SHARED] > 1;
     if (level[PACKS] && level[SHARED] == 1)
@@ -65,7 +65,7 @@ static bool is_allowed(const int *level)
     if (keys[level[KEYS]].block)
         return !level[PACKS];
     if (keys[level[KEYS]].page_size)
-        return level[LENGTHS] && !shares_keys;
+        return level[LENGTHS] && !shares_keys && !is_backward;
     if (keys[level[KEYS]].is_packed)
         return level[PACKS] && !shares_keys;
     return level[LENGTHS] || !level[PACKS];
@@ -103,7 +103,17 @@ static void set_band(const int *level, sweep_random *random, attention_case *spe
         spec->offset += 1000;
 }
 
-static attention_case case_of(const mix *chosen)
+static void turn_backward(const int *level, attention_case *spec)
+{
+    spec->is_backward = true;
+    spec->has_d_lse = level[LSE];
+    spec->lacks = (unsigned)level[SPLITS];
+    spec->lacks_lse = false;
+    spec->splits = 0;
+    spec->d_out = spec->gradients = spec->q;
+}
+
+static attention_case case_of(const mix *chosen, bool is_backward)
 {
     static const unsigned shared[] = {0, 1 << ATTENTION_Q, 1 << ATTENTION_K | 1 << ATTENTION_V,
                                       1 << ATTENTION_V};
@@ -132,14 +142,22 @@ static attention_case case_of(const mix *chosen)
     spec.layout.has_one_head = sweep_random_below(&random, 3) == 0;
     set_sizes(level, &random, &spec);
     set_band(level, &random, &spec);
+    if (is_backward)
+        turn_backward(level, &spec);
     return spec;
 }
 
 typedef struct search {
     sweep_context *context;
+    bool is_backward;
     sweep_random random;
     bool has_met[OPTIONS * MOST_LEVELS][OPTIONS * MOST_LEVELS];
 } search;
+
+static int count_levels(const search *state, int option)
+{
+    return option == SPLITS && state->is_backward ? 7 : levels[option];
+}
 
 static int count_new_pairs(search *state, const mix *candidate, bool marks)
 {
@@ -163,10 +181,12 @@ static void make_meet(search *state, int first, int second)
     for (int draw = 0, found = 0; draw < DRAWS && found < CANDIDATES; draw++) {
         mix drawn;
         for (int option = 0; option < OPTIONS; option++)
-            drawn.level[option] = (int)sweep_random_below(&state->random, levels[option]);
+            drawn.level[option] =
+                (int)sweep_random_below(&state->random, count_levels(state, option));
         drawn.level[first / MOST_LEVELS] = first % MOST_LEVELS;
         drawn.level[second / MOST_LEVELS] = second % MOST_LEVELS;
-        if (!is_allowed(drawn.level) || !attention_is_served(state->context, case_of(&drawn)))
+        if (!is_allowed(drawn.level, state->is_backward) ||
+            !attention_is_served(state->context, case_of(&drawn, state->is_backward)))
             continue;
         found++;
         const int count = count_new_pairs(state, &drawn, false);
@@ -175,21 +195,21 @@ static void make_meet(search *state, int first, int second)
     }
     if (most > 0) {
         count_new_pairs(state, &best, true);
-        attention_offer(state->context, case_of(&best));
+        attention_offer(state->context, case_of(&best, state->is_backward));
     }
 }
 
-static bool exists(int place)
+static bool exists(const search *state, int place)
 {
-    return place % MOST_LEVELS < levels[place / MOST_LEVELS];
+    return place % MOST_LEVELS < count_levels(state, place / MOST_LEVELS);
 }
 
-void attention_sweep_pairs(sweep_context *context)
+void attention_sweep_pairs(sweep_context *context, bool is_backward)
 {
-    search state = {.context = context};
+    search state = {.context = context, .is_backward = is_backward};
     for (int first = 0; first < OPTIONS * MOST_LEVELS; first++)
-        for (int second = first; exists(first) && second < OPTIONS * MOST_LEVELS; second++)
-            if (exists(second) && second / MOST_LEVELS > first / MOST_LEVELS &&
+        for (int second = first; exists(&state, first) && second < OPTIONS * MOST_LEVELS; second++)
+            if (exists(&state, second) && second / MOST_LEVELS > first / MOST_LEVELS &&
                 !state.has_met[first][second])
                 make_meet(&state, first, second);
 }

@@ -88,9 +88,29 @@ static const program programs[] = {
     {SECOND, 128, 128, PAGED, DECODES, 0},
     {THIRD, 64, 64, 0, 0, 0},
 };
+
+/* Each of these is two programs: one for d_q, and one for d_k and d_v. */
+static const program backward_programs[] = {
+    /* The brief sweep stops after these. */
+    {USUAL, 64, 64, 0, 0, 0},
+    {USUAL, 64, 64, 32, CAPS, BOOL},
+    {SECOND, 32, 32, 0, UNALIGNED, 0},
+
+    {USUAL, 128, 128, 0, 0, 0},
+    {USUAL, 64, 64, 0, 0, BOOL},
+    {SECOND, 128, 128, 0, SCALES, F32},
+    {USUAL, 128, 128, 0, CAPS | NEXT_OUT, 0},
+    {USUAL, 64, 64, 16, 0, 0},
+    {USUAL, 64, 64, 64, 0, 0},
+    {USUAL, 128, 128, 128, 0, 0},
+    {SECOND, 80, 80, 0, 0, 0},
+    {USUAL, 192, 128, 0, 0, 0},
+    {USUAL, 256, 256, 0, 0, 0},
+    {THIRD, 576, 576, 0, 0, 0},
+};
 /* clang-format on */
 
-enum { BRIEF_PROGRAMS = 6, SMALL_CASE_TERMS = 1000 * 1000 };
+enum { BRIEF_PROGRAMS = 6, BRIEF_BACKWARD_PROGRAMS = 3, SMALL_CASE_TERMS = 1000 * 1000 };
 
 static int padded(int64_t width)
 {
@@ -104,18 +124,20 @@ static int padded(int64_t width)
 static unsigned flags_of(const attention_case *spec)
 {
     static const unsigned outs[] = {0, NEXT_OUT, LAST_OUT};
-    const sweep_form awkward =
-        TRANSPOSED | STEPPED | REVERSED_COLS | ALIGN_8 | ALIGN_4 | ALIGN_2 | PLUS_1 | PLUS_2;
+    const sweep_form awkward = TRANSPOSED | STEPPED | REVERSED_COLS | SAME_COLS | ALIGN_8 |
+                               ALIGN_4 | ALIGN_2 | PLUS_1 | PLUS_2;
     const int64_t tokens = spec->m / (spec->packs_queries && spec->z ? spec->z : 1);
     const bool has_own_layouts = spec->layout.block && !spec->layout.has_one_head;
     unsigned flags = outs[(spec->out_dtype + 3 - spec->dtype) % 3];
-    if (tokens <= 16 || tokens * (has_own_layouts ? 1 : spec->group) <= 64)
+    if (!spec->is_backward && (tokens <= 16 || tokens * (has_own_layouts ? 1 : spec->group) <= 64))
         flags |= DECODES;
-    if ((spec->q | spec->k | spec->v | spec->out) & awkward || (spec->d | spec->dv) % 8)
+    if ((spec->q | spec->k | spec->v | spec->out | spec->d_out | spec->gradients) & awkward ||
+        (spec->d | spec->dv) % 8)
         flags |= UNALIGNED;
     if (spec->softcap != 0)
         return flags | CAPS;
-    const bool is_extreme = spec->has_scale && (spec->scale <= 0 || spec->scale > 1e19f);
+    const bool is_extreme =
+        !spec->is_backward && spec->has_scale && (spec->scale <= 0 || spec->scale > 1e19f);
     return is_extreme || (spec->mask && spec->mask_dtype != BOOL) ? flags | SCALES : flags;
 }
 
@@ -131,8 +153,11 @@ static int find_program(const sweep_context *context, const attention_case *give
                             spec.mask ? spec.mask_dtype : 0};
     const bool is_brief =
         context->request->is_brief || context->request->max_work || context->kind == SPLITTING_UNIT;
-    for (int i = 0; i < (is_brief ? BRIEF_PROGRAMS : SWEEP_COUNT(programs)); i++)
-        if (memcmp(&programs[i], &needed, sizeof needed) == 0)
+    const program *listed = spec.is_backward ? backward_programs : programs;
+    const int counts[2][2] = {{SWEEP_COUNT(programs), BRIEF_PROGRAMS},
+                              {SWEEP_COUNT(backward_programs), BRIEF_BACKWARD_PROGRAMS}};
+    for (int i = 0; i < counts[spec.is_backward][is_brief]; i++)
+        if (memcmp(&listed[i], &needed, sizeof needed) == 0)
             return i;
     return -1;
 }

@@ -1,6 +1,5 @@
 /* Runs a case of fused attention, and judges its results. */
 #include "attention_trial.h"
-#include "tests/sweep/judge.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -31,14 +30,18 @@ static int64_t count_terms(const attention_case *spec)
 {
     const int64_t keys = spec->packs_keys && spec->z ? spec->n / spec->z : spec->n;
     return (spec->packs_queries ? 1 : spec->z) * spec->h * spec->m * keys *
-           (spec->d + spec->dv + 8);
+           (spec->d + spec->dv + 8) * (spec->is_backward ? 3 : 1);
 }
 
-typedef struct tally {
-    const attention_case *spec;
-    int64_t count;
-    double error_squares, value_squares;
-} tally;
+void attention_count_error(attention_tally *sums, const sweep_element *at)
+{
+    if (!isfinite(at->exact.value) || at->exact.value == 0)
+        return;
+    sums->count++;
+    sums->error_squares += (at->actual - at->exact.value) * (at->actual - at->exact.value);
+    sums->value_squares += at->exact.value * at->exact.value;
+    sums->slack_squares += at->exact.slack * at->exact.slack;
+}
 
 static bool judge_lse(sweep_element *at, void *user)
 {
@@ -49,7 +52,7 @@ static bool judge_lse(sweep_element *at, void *user)
 
 static bool judge_out(sweep_element *at, void *user)
 {
-    tally *sums = user;
+    attention_tally *sums = user;
     const attention_case *spec = sums->spec;
     const int64_t known = at->row - (spec->m - spec->result_count);
     if (known >= 0)
@@ -57,11 +60,7 @@ static bool judge_out(sweep_element *at, void *user)
     /* An infinite v gives NaN where its weight underflows. */
     if (isinf(at->exact.slack) || (isinf(at->exact.value) && isnan(at->actual)))
         return true;
-    if (isfinite(at->exact.value) && at->exact.value != 0) {
-        sums->count++;
-        sums->error_squares += (at->actual - at->exact.value) * (at->actual - at->exact.value);
-        sums->value_squares += at->exact.value * at->exact.value;
-    }
+    attention_count_error(sums, at);
     return sweep_is_within_bound(at);
 }
 
@@ -72,51 +71,53 @@ static bool has_normal_inputs(const attention_case *spec)
            !((spec->q | spec->k | spec->v) & (ANY_SAME | OVERLAPPING));
 }
 
-static bool is_within_norm(sweep_context *context, const tally *sums)
+bool attention_is_within_norm(sweep_context *context, const attention_tally *sums, double bound)
 {
     const attention_case *spec = sums->spec;
     if (sums->count < FEWEST_FOR_A_NORM || !has_normal_inputs(spec))
         return true;
     const double error = sqrt(sums->error_squares / sums->value_squares);
-    const double bound =
-        fmax(attention_norm_bound(spec->dtype), attention_norm_bound(spec->out_dtype));
     return error <= bound ||
            sweep_fail(context, "the Frobenius error is %.2e, above %.1e", error, bound);
 }
 
 /* The first row, the last, and one from each stretch of rows. */
-static int64_t sample_rows(const attention_case *spec, int64_t batch, int64_t *rows)
+int64_t attention_sample_rows(const attention_case *spec, int64_t batch, int64_t count,
+                              int64_t *rows)
 {
     const int64_t wanted = spec->plants[0].is_given ? 1 : 1 + count_terms(spec) / FULL_CHECK_TERMS;
     const int64_t stretch = wanted < LONGEST_STRETCH ? wanted : LONGEST_STRETCH;
     sweep_random random = {(uint64_t)batch};
-    int64_t count = 0;
+    int64_t listed = 0;
     int64_t drawn = 0;
-    for (int64_t m = 0; m < spec->m; m++) {
+    for (int64_t m = 0; m < count; m++) {
         if (m % stretch == 0)
             drawn = m + sweep_random_below(&random, stretch);
-        if (m == drawn || m == 0 || m == spec->m - 1)
-            rows[count++] = m;
+        if (m == drawn || m == 0 || m == count - 1)
+            rows[listed++] = m;
     }
-    return count;
+    return listed;
 }
 
 static bool verify(sweep_attempt *attempt, const void *given)
 {
     const attention_case *spec = given;
-    tally sums = {.spec = spec};
+    attention_tally sums = {.spec = spec};
     int64_t *rows = calloc((size_t)spec->m + 1, sizeof *rows);
     bool passed = sweep_has_memory(attempt->context, rows);
     const op_shape batches = op_batch(&attempt->call, ATTENTION_OUT);
     for (int64_t batch = 0; passed && batch < op_shape_count(&batches); batch++) {
-        const op_lines sampled = {sample_rows(spec, batch, rows), .listed = rows};
+        const op_lines sampled = {attention_sample_rows(spec, batch, spec->m, rows),
+                                  .listed = rows};
         const op_region out = {ATTENTION_OUT, batch, sampled, {.count = spec->dv}};
         const op_region lse = {ATTENTION_LSE, batch, sampled, {.count = !spec->lacks_lse}};
         passed = sweep_judge_region(attempt, &out, judge_out, &sums) &&
                  sweep_judge_region(attempt, &lse, judge_lse, NULL);
     }
     free(rows);
-    return passed && is_within_norm(attempt->context, &sums) &&
+    const double bound =
+        fmax(attention_norm_bound(spec->dtype), attention_norm_bound(spec->out_dtype));
+    return passed && attention_is_within_norm(attempt->context, &sums, bound) &&
            (spec->plants[0].is_given ||
             (sweep_has_no_nan(attempt, ATTENTION_OUT) &&
              (spec->lacks_lse || sweep_has_no_nan(attempt, ATTENTION_LSE))));
@@ -158,6 +159,11 @@ static void describe_options(sweep_text *text, const attention_case *spec)
                    {spec->spare_tokens != 0, "spare tokens", (double)spec->spare_tokens},
                    {spec->splits != 0, "splits", spec->splits},
                    {spec->gain != 1, "q and k times", spec->gain},
+                   {spec->has_d_lse, "d_lse", NAN},
+                   {spec->lacks & 1 << ATTENTION_Q, "no d_q", NAN},
+                   {spec->lacks & 1 << ATTENTION_K, "no d_k", NAN},
+                   {spec->lacks & 1 << ATTENTION_V, "no d_v", NAN},
+                   {spec->merged != 0, "lse raised by", spec->merged},
                    {spec->hides_nans, "NaN in unseen keys", NAN}};
     for (int i = 0; i < SWEEP_COUNT(options); i++) {
         if (options[i].is_set)
@@ -173,10 +179,11 @@ static sweep_text describe(const attention_case *spec)
     if (spec->name)
         sweep_append(&text, "%s: ", spec->name);
     sweep_append(&text,
-                 "attention %s to %s Z=%" PRId64 " H=%" PRId64 " M=%" PRId64 " N=%" PRId64
+                 "attention%s %s to %s Z=%" PRId64 " H=%" PRId64 " M=%" PRId64 " N=%" PRId64
                  " d=%" PRId64 " dv=%" PRId64,
-                 portile_dtype_name(spec->dtype), portile_dtype_name(spec->out_dtype), spec->z,
-                 spec->h, spec->m, spec->n, spec->d, spec->dv);
+                 spec->is_backward ? " backward" : "", portile_dtype_name(spec->dtype),
+                 portile_dtype_name(spec->out_dtype), spec->z, spec->h, spec->m, spec->n, spec->d,
+                 spec->dv);
     sweep_append_layout(&text, spec->layout);
     describe_mask(&text, spec);
     describe_options(&text, spec);
@@ -185,10 +192,12 @@ static sweep_text describe(const attention_case *spec)
     sweep_append_form(&text, "v", spec->v);
     sweep_append_form(&text, "out", spec->out);
     sweep_append_form(&text, "others", spec->others);
+    sweep_append_form(&text, "d_out", spec->d_out);
+    sweep_append_form(&text, "gradients", spec->gradients);
     for (int i = 0; i < SWEEP_COUNT(spec->plants) && spec->plants[i].is_given; i++) {
         const attention_plant *plant = &spec->plants[i];
         sweep_append(&text, ", %s[%" PRId64 ",%" PRId64 "] = %.10g",
-                     op_attention.tensors[plant->tensor].name, plant->row, plant->col,
+                     op_attention_backward.tensors[plant->tensor].name, plant->row, plant->col,
                      plant->value);
     }
     return text;
@@ -198,12 +207,15 @@ void attention_run_case(sweep_context *context, const attention_case *given)
 {
     const attention_case spec = attention_complete(given);
     const int64_t elements = spec.z * spec.h * (spec.m + spec.n) * (spec.d + spec.dv);
+    const op_record *const records[2][2] = {
+        {&op_attention, &op_blocksparse_attention},
+        {&op_attention_backward, &op_blocksparse_attention_backward}};
     sweep_run_trial(
         context,
-        &(sweep_trial){.op = spec.layout.block ? &op_blocksparse_attention : &op_attention,
+        &(sweep_trial){.op = records[spec.is_backward][spec.layout.block != 0],
                        .spec = &spec,
-                       .prepare = attention_prepare,
-                       .verify = verify,
+                       .prepare = spec.is_backward ? attention_backward_prepare : attention_prepare,
+                       .verify = spec.is_backward ? attention_backward_verify : verify,
                        .description = describe(&spec),
                        .layout = spec.layout,
                        .forced = {.splits = spec.splits, .tiles_per_launch = spec.tiles_per_launch},

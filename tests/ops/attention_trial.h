@@ -2,7 +2,8 @@
 #ifndef OPS_ATTENTION_TRIAL_H
 #define OPS_ATTENTION_TRIAL_H
 
-#include "attention.h"
+#include "attention_keys.h"
+#include "tests/sweep/judge.h"
 #include "tests/sweep/operands.h"
 
 typedef enum attention_values {
@@ -64,8 +65,17 @@ typedef struct attention_case {
     bool has_sinks, has_lengths, packs_queries, packs_keys;
     bool lacks_lse;
     bool is_empty;   /* z and h may then be 0 */
-    bool hides_nans; /* each key that no row sees holds NaN and Inf */
+    bool hides_nans; /* each key that no row sees holds NaN and Inf; backward, no sequence's */
     bool repeat;
+
+    /* The backward pass takes `out` and `lse` from the forward pass on "cpu". */
+    bool is_backward;
+    bool has_d_lse;
+    bool checks_reference; /* against differences of the forward pass's reference */
+    unsigned lacks;        /* a bit for each of q, k and v whose gradient is absent */
+    sweep_form d_out, gradients;
+    /* `out` and `lse` are as if merged with others: this is added to lse, and out is shrunk. */
+    float merged;
 } attention_case;
 
 /* Fills in the defaults. */
@@ -73,6 +83,22 @@ attention_case attention_complete(const attention_case *given);
 
 /* For sweep_trial. */
 bool attention_prepare(sweep_attempt *attempt, const void *given);
+bool attention_backward_prepare(sweep_attempt *attempt, const void *given);
+bool attention_backward_verify(sweep_attempt *attempt, const void *given);
+
+/* Lists the rows to check among `count`, and returns how many they are. */
+int64_t attention_sample_rows(const attention_case *spec, int64_t batch, int64_t count,
+                              int64_t *rows);
+
+/* For the Frobenius error. */
+typedef struct attention_tally {
+    const attention_case *spec;
+    int64_t count;
+    double error_squares, value_squares, slack_squares;
+} attention_tally;
+
+void attention_count_error(attention_tally *sums, const sweep_element *at);
+bool attention_is_within_norm(sweep_context *context, const attention_tally *sums, double bound);
 
 /* Runs a case and reports it. */
 void attention_run_case(sweep_context *context, const attention_case *given);
@@ -83,10 +109,10 @@ bool attention_is_served(const sweep_context *context, attention_case spec);
 void attention_offer(sweep_context *context, attention_case spec);
 
 /* Cases in which every two options meet. */
-void attention_sweep_pairs(sweep_context *context);
+void attention_sweep_pairs(sweep_context *context, bool is_backward);
 
 void attention_sweep_growth(sweep_context *context);
-void attention_generate(struct generator *g);
+void attention_generate(struct generator *g, bool is_backward);
 void merge_attention_sweep(sweep_context *context);
 void merge_attention_generate(struct generator *g);
 

@@ -17,6 +17,8 @@
     X(taylor_attention, taylor_attention)              \
     X(attention, attention)                            \
     X(blocksparse_attention, attention)                \
-    X(merge_attention, elementwise)
+    X(merge_attention, elementwise)                    \
+    X(attention_backward, attention)                   \
+    X(blocksparse_attention_backward, attention)
 
 #endif
