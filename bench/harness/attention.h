@@ -6,5 +6,6 @@
 
 extern const operation fused_attention, padded_attention, sparse_attention;
 extern const operation decoding, paged_decoding;
+extern const operation attention_backward, sparse_attention_backward;
 
 #endif

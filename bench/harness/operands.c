@@ -37,7 +37,7 @@ static void make_table(job *current, int which)
         must_allocate((size_t)current->set_stride[which], (size_t)portile_dtype_size(view->dtype));
     for (int64_t i = 0; i < op_elements(view); i++)
         sweep_store(view->dtype, current->tables[which], i,
-                    (double)current->task.op->entry(&current->task, which, i));
+                    current->task.op->entry(&current->task, which, i));
 }
 
 static int64_t count_sets(const target *where, double bytes_per_set)
@@ -51,7 +51,8 @@ static int64_t count_sets(const target *where, double bytes_per_set)
 static outcome fill(runner *self, job *current, int which)
 {
     const portile_dtype dtype = current->call.tensors[which].dtype;
-    if (dtype == PORTILE_I32 || dtype == PORTILE_BOOL)
+    if (dtype == PORTILE_I32 || dtype == PORTILE_BOOL ||
+        current->task.op->float_tables >> which & 1)
         make_table(current, which);
     const op_contents values = operands_contents(current, which);
     const int64_t chunk = values.period * portile_dtype_size(dtype);

@@ -8,7 +8,7 @@ enum {
     RUN_LENGTH = 16, /* no longer than the smallest block, so that a run never straddles two */
     WANTED_ELEMENTS = 2048,
     LONGEST_RUN = 256,
-    COSTLY_TERMS = 1 << 25,   /* what the reference may take for an output of costly rows */
+    COSTLY_TERMS = 1 << 25,   /* what the reference may take for outputs of costly rows */
     FEWEST_FOR_A_NORM = 1000, /* the bounds on the Frobenius error hold from here on */
     LONGEST_BOUNDED_SUM = 100000
 };
@@ -33,6 +33,19 @@ typedef struct sample {
     bool skips_first; /* a causal row with one key is exact, and would outweigh the rest */
 } sample;
 
+static bool is_output(const job *current, int tensor)
+{
+    return current->call.is_given[tensor] && current->call.op->tensors[tensor].role == OP_OUTPUT;
+}
+
+static int count_outputs(const job *current)
+{
+    int count = 0;
+    for (int i = 0; i < OP_MAX_TENSORS; i++)
+        count += is_output(current, i);
+    return count;
+}
+
 static sample choose_sample(const job *current, int output)
 {
     const portile_tensor *view = &current->call.tensors[output];
@@ -43,7 +56,8 @@ static sample choose_sample(const job *current, int output)
     sampled.runs = op_elements(view) / sampled.row_length * sampled.runs_per_row;
     sampled.count = WANTED_ELEMENTS * sampled.runs_per_row / sampled.row_length;
     if (task->op->has_costly_rows) {
-        const int64_t affordable = COSTLY_TERMS / (task->n * (task->d + task->dv));
+        const int64_t affordable =
+            COSTLY_TERMS / count_outputs(current) / (task->n * (task->d + task->dv));
         const int64_t fewest = FEWEST_FOR_A_NORM / sampled.row_length + 1;
         sampled.skips_first = task->is_causal;
         sampled.count = affordable > fewest ? affordable : fewest;
@@ -170,11 +184,6 @@ static outcome check_output(runner *self, const job *current, int64_t set, int o
         return explain(self, miss, "%lld of %lld sampled elements are outside their bound",
                        (long long)outliers, (long long)elements);
     return OUTCOME_OK;
-}
-
-static bool is_output(const job *current, int tensor)
-{
-    return current->call.is_given[tensor] && current->call.op->tensors[tensor].role == OP_OUTPUT;
 }
 
 outcome verify_poison(runner *self, const job *current, int64_t set)

@@ -45,7 +45,8 @@ struct operation {
     /* NAME-x10 multiplies these sizes. If NULL it takes more batches, or else more rows. */
     const char *tenfold;
     /* An element of a table or a bool mask, counted in row-major order. */
-    int64_t (*entry)(const work *task, int tensor, int64_t index);
+    double (*entry)(const work *task, int tensor, int64_t index);
+    unsigned float_tables; /* a bit for each float input that `entry` fills too */
     double (*norm_bound)(portile_dtype dtype); /* NULL if it is a GEMM's */
 
     /* Only if it is block-sparse: */

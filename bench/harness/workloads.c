@@ -131,6 +131,8 @@ static const operation taylor = {
     HEADS(kind, type, (Z) > 1 ? 2 : 1, 2, 2, small, small, D, __VA_ARGS__)
 #define PROMPT(type, Z, H, tokens, small, D, causal) \
     ATTEND(fused_attention, type, Z, H, tokens, small, D, .is_causal = (causal))
+#define BACKWARD(type, Z, H, tokens, small, D, causal) \
+    ATTEND(attention_backward, type, Z, H, tokens, small, D, .is_causal = (causal))
 #define EIGHTH(Z, tokens, D, side) \
     ATTEND(sparse_attention, BF16, Z, 16, tokens, 2048, D, .block = (side), .keep_one_in = 8)
 #define DECODE(kind, type, Z, keys, page) \
@@ -168,6 +170,21 @@ static const workload standard[] = {
     {"attention-cpu-causal", PROMPT(BF16, 1, 16, 2048, 512, 128, true), CPU_ON_REQUEST},
     {"attention-cpu-decode",     DECODE(decoding, BF16, 4, 4096, 0), CPU_FULL_ON_HOST},
     {"attention-cpu-decode-f32", DECODE(decoding, F32, 4, 4096, 0),  CPU_ON_REQUEST},
+
+    {"attention-backward-d128",        BACKWARD(BF16, 4, 16, 4096, 512, 128, false), CPU_ON_REQUEST},
+    {"attention-backward-d128-causal", BACKWARD(BF16, 4, 16, 4096, 512, 128, true),  CPU_ON_REQUEST},
+    {"attention-backward-d64",         BACKWARD(BF16, 4, 16, 4096, 512, 64, false),  CPU_ON_REQUEST},
+    {"attention-backward-f32",         BACKWARD(F32, 4, 16, 4096, 512, 64, false),   CPU_ON_REQUEST},
+    {"attention-backward-4k",          BACKWARD(BF16, 1, 16, 4096, 256, 128, true),  CPU_ON_REQUEST},
+    {"attention-backward-40k",         BACKWARD(BF16, 1, 16, 40960, 2560, 128, true), CPU_ON_REQUEST},
+    {"attention-backward-gqa",
+     HEADS(attention_backward, BF16, 2, 32, 8, 4096, 4096, 128, .is_causal = true),
+     HEADS(attention_backward, BF16, 1, 8, 2, 512, 512, 128, .is_causal = true), CPU_ON_REQUEST},
+    {"attention-backward-sparse",
+     ATTEND(sparse_attention_backward, BF16, 1, 16, 16384, 2048, 128, .block = 128, .keep_one_in = 8),
+     CPU_ON_REQUEST},
+    {"attention-backward-cpu-f32",  BACKWARD(F32, 1, 16, 2048, 512, 64, false),  CPU_FULL_ON_HOST},
+    {"attention-backward-cpu-bf16", BACKWARD(BF16, 1, 16, 2048, 512, 64, false), CPU_ON_REQUEST},
 
     {"kcross", K_CROSS(F32, 1, 80000, 128, 128), K_CROSS(F32, 1, 2000, 128, 128), CPU_SMALL},
     {"kcross-heads", K_CROSS(BF16, 64, 4096, 16, 64), K_CROSS(BF16, 8, 1024, 16, 64),
