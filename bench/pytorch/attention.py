@@ -65,17 +65,21 @@ def sdpa_calls(work: Work, mask: torch.Tensor | None) -> dict[str, Callable[...,
     return {"": plain}
 
 
+def choose_backends(work: Work, device: torch.device) -> dict[str, str]:
+    if device.type == "cpu":
+        return {"pytorch": "FLASH_ATTENTION"}
+    backends = {"cudnn": "CUDNN_ATTENTION", "flash-attn-2": "FLASH_ATTENTION"}
+    if work.dtype == "f32" or work.mask:
+        backends["efficient"] = "EFFICIENT_ATTENTION"
+    return backends
+
+
 def dense(work: Work, sets: list[OperandSet]) -> list[Peer]:
     device = sets[0][0].device
     mask = read_padding(work, device)
-    backends = {"cudnn": "CUDNN_ATTENTION", "flash-attn-2": "FLASH_ATTENTION"}
-    if device.type == "cpu":
-        backends = {"pytorch": "FLASH_ATTENTION"}
-    elif work.dtype == "f32" or mask is not None:
-        backends["efficient"] = "EFFICIENT_ATTENTION"
     return [
         Peer(name, f"sdpa, {backend}{form}", call, with_own_results(sets), partial(only, backend))
-        for name, backend in backends.items()
+        for name, backend in choose_backends(work, device).items()
         for form, call in sdpa_calls(work, mask).items()
     ]
 

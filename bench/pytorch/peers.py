@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import attention
+import attention_backward
 import numpy as np
 import torch
 from operands import OperandSet
@@ -190,6 +191,9 @@ OPERATIONS = {
     "fused_attention": Operation(attention.dense, attention.sample, bounds=attention.ERROR_BOUNDS),
     "sparse_attention": Operation(
         attention.sparse, attention.sample, attention.bytes_of_mask, attention.ERROR_BOUNDS
+    ),
+    "attention_backward": Operation(
+        attention_backward.dense, attention_backward.sample, bounds=attention_backward.ERROR_BOUNDS
     ),
     "taylor_attention": Operation(stored_features, sample_layer, bytes_of_features),
 }

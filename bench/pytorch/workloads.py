@@ -55,9 +55,10 @@ def with_attention(chosen: Work, listed: dict[str, Any]) -> Work:
         for name in "kv":
             _, heads, page_size, width = shapes[name]
             shapes[name] = sequences, heads, pages * page_size, width
+    others = ("d_out", "d_q", "d_k", "d_v") if "d_out" in shapes else ("out",)
     return replace(
         chosen,
-        operands=[Operand(shapes[name], chosen.dtype, False) for name in ("q", "k", "v", "out")],
+        operands=[Operand(shapes[name], chosen.dtype, False) for name in ("q", "k", "v", *others)],
         mask=tuple(listed.get("mask", ())),
         mask_shape=shapes.get("mask", ()),
         layout=listed.get("layout", ""),
@@ -71,7 +72,7 @@ def read_case(listed: dict[str, Any]) -> Case:
     keys = "operation", "dtype", "shape", "flops", "bytes", "alpha", "is_causal"
     operands = [read_operand(tensor) for tensor in work["tensors"]]
     chosen = Work(**{key: work[key] for key in keys}, operands=operands)
-    if chosen.operation in ("fused_attention", "sparse_attention"):
+    if chosen.operation in ("fused_attention", "sparse_attention", "attention_backward"):
         chosen = with_attention(chosen, work)
     return Case(listed["workload"], listed["size"], chosen, "dense" in listed)
 

@@ -102,6 +102,12 @@ class Command(unittest.TestCase):
         self.assertEqual(moved["softmax-backward"], 3 * 4 * 1024 * 1024 * 2)
         self.assertEqual(moved["taylor"], 4 * 4096 * (16 + 16 + 64 + 64) * 4)
 
+    def test_gradients_of_attention_are_right(self) -> None:
+        rows = self.bench_rows("cpu", "attention-backward-gq?", "attention-backward-spars?")
+        self.assertEqual([row["status"] for row in rows], ["ok"] * 2)
+        flops = {row["workload"]: row["flops"] for row in rows}
+        self.assertEqual(flops["attention-backward-gqa"], 2.5 * 8 * 4 * 512 * 512 * 128 / 2)
+
     def test_softmax_of_any_size(self) -> None:
         rows = self.bench_rows("cpu", "softmax-f32-5x49", "softmax-backward-bf16-3x1001")
         self.assertEqual(

@@ -163,23 +163,61 @@ static void check_keys(const ptl_attention *problem)
     check_if_given(&one, &problem->key_starts, problem->sequences + 1, 1);
 }
 
-static portile_status attention(void *device, const ptl_attention *problem,
-                                const portile_cl_events *events)
+static void check_attention(const ptl_attention *problem, const ptl_batch *batch)
 {
     const ptl_batch one = {.count = 1};
-    const ptl_batch batch =
-        batch_of_heads(problem->query_starts.memory ? 1 : problem->sequences, problem->heads);
-    REQUIRE(problem->queries > 0 && problem->heads % problem->group == 0);
-    check_matrix(&batch, &problem->q, problem->queries, problem->width);
-    check_matrix(&batch, &problem->out, problem->queries, problem->cols);
-    check_if_given(&batch, &problem->lse, problem->queries, 1);
-    check_if_given(&batch, &problem->mask, problem->queries, problem->keys);
+    REQUIRE(problem->heads % problem->group == 0);
+    check_matrix(batch, &problem->q, problem->queries, problem->width);
+    check_matrix(batch, &problem->out, problem->queries, problem->cols);
+    check_if_given(batch, &problem->lse, problem->queries, 1);
+    check_if_given(batch, &problem->mask, problem->queries, problem->keys);
     check_if_given(&one, &problem->sinks, problem->heads, 1);
     check_if_given(&one, &problem->query_starts, problem->sequences + 1, 1);
     check_keys(problem);
+}
+
+static portile_status attention(void *device, const ptl_attention *problem,
+                                const portile_cl_events *events)
+{
+    const ptl_batch batch =
+        batch_of_heads(problem->query_starts.memory ? 1 : problem->sequences, problem->heads);
+    REQUIRE(problem->queries > 0);
+    check_attention(problem, &batch);
     const double logits = (double)batch.count * problem->queries * problem->keys;
     return runs() && logits <= MOST_LOGITS ? ptl_cpu_backend.attention(device, problem, events)
                                            : passed_over();
+}
+
+static void check_gradient(const ptl_attention_backward *problem, const ptl_matrix *x, int64_t z,
+                           int64_t rows, int64_t cols)
+{
+    /* With no heads in q, k may still have some. */
+    const bool is_of_q = x == &problem->d_q;
+    const ptl_batch batch = batch_of_heads(
+        z, is_of_q ? problem->forward.heads : problem->key_heads * problem->forward.group);
+    check_if_given(&batch, x, rows, cols);
+}
+
+static portile_status attention_backward(void *device, const ptl_attention_backward *problem,
+                                         const portile_cl_events *events)
+{
+    const ptl_attention *forward = &problem->forward;
+    const ptl_batch batch =
+        batch_of_heads(forward->query_starts.memory ? 1 : forward->sequences, forward->heads);
+    REQUIRE(problem->d_q.memory || problem->d_k.memory || problem->d_v.memory);
+    REQUIRE(!forward->page_table.memory && !forward->pattern == !problem->by_col);
+    if (batch.count > 0) {
+        check_attention(forward, &batch);
+        check_matrix(&batch, &problem->d_out, forward->queries, forward->cols);
+        check_if_given(&batch, &problem->d_lse, forward->queries, 1);
+    }
+    check_gradient(problem, &problem->d_q, problem->q_batch, forward->queries, forward->width);
+    check_gradient(problem, &problem->d_k, problem->k_batch, forward->keys, forward->width);
+    check_gradient(problem, &problem->d_v, problem->v_batch, forward->keys, forward->cols);
+    const double logits = (double)batch.count * forward->queries * forward->keys;
+    return runs() && logits <= MOST_LOGITS
+               ? ptl_cpu_backend.attention_backward(device, problem, events)
+               : passed_over();
 }
 
 static portile_status merge_attention(void *device, const ptl_merge_attention *problem,
@@ -203,6 +241,7 @@ portile_device *open_watched_device(const char *unit)
     backend.softmax = softmax;
     backend.taylor = taylor;
     backend.attention = attention;
+    backend.attention_backward = attention_backward;
     backend.merge_attention = merge_attention;
     backend.release_tables = ptl_cl_release_tables;
 

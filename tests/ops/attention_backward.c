@@ -68,10 +68,11 @@ static const op_example dense_examples[] = {
                 18.0f / 7},
      .tolerance = 4e-6f},
     {"attention's gradients", FOR_FAULTS, PORTILE_BF16,
-     .shapes = {SHAPES(1, 2, 2, 200, 200, 64, 64)}, .adjust = causal, .on_hopper = "attention"},
+     .shapes = {SHAPES(1, 2, 2, 200, 200, 64, 64)}, .adjust = causal,
+     .on_hopper = "wgmma attention"},
     {"packed sequences' gradients", FOR_FAULTS, PORTILE_BF16,
      .shapes = {SHAPES(1, 2, 1, 300, 300, 64, 64), [ATTENTION_QUERY_STARTS] = {4}, {4}},
-     .on_hopper = "attention"},
+     .on_hopper = "wgmma attention"},
     {"a prompt's gradients", FOR_ALLOCATIONS, .shapes = {SHAPES(1, 2, 1, 500, 500, 16, 16)},
      .adjust = causal},
     {"many tokens' gradients", FOR_ENDLESS_WORK,
@@ -94,7 +95,7 @@ static const op_example sparse_examples[] = {
      .tolerance = 4e-6f},
     {"sparse attention's gradients", FOR_FAULTS, PORTILE_BF16,
      .shapes = {SHAPES(1, 2, 2, 256, 256, 64, 64)}, .mask = MASK_OF_SIX(128),
-     .on_hopper = "attention"},
+     .on_hopper = "wgmma attention"},
     {0},
 };
 

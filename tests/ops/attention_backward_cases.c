@@ -48,6 +48,7 @@ static void sweep_widths(sweep_context *context)
     static const attention_case kinds[] = {
         {NULL, TOKENS(131, 150), .has_d_lse = true},
         {NULL, TOKENS(140, 140), .group = 2, CAUSAL, ALL_VIEWS(HEADS_INSIDE), .has_sinks = true},
+        {NULL, TOKENS(40, 50), .layout.block = 16},
         {NULL, TOKENS(35, 70), .z = 2, .has_lengths = true, .hides_nans = true},
     };
     for (int i = 0; i < SWEEP_COUNT(widths); i++)
@@ -115,8 +116,10 @@ static const attention_case cases[] = {
 
     /* Values that only an option brings in. */
     {NULL, TOKENS(140, 150), .h = 2, .merged = 0.7f, CAUSAL, .has_d_lse = true},
-    {NULL, TOKENS(140, 150), SCALED(0)},
-    {NULL, TOKENS(140, 150), SCALED(-0.15f), CAUSAL},
+    {NULL, TOKENS(140, 150), SCALED(0), MASKED(RANDOM_MASK, F32, 0)},
+    {NULL, TOKENS(140, 150), SCALED(-0.15f), CAUSAL, MASKED(PADDING_MASK, F32, ANY_ROW)},
+    {NULL, TOKENS(140, 150), .out_dtype = F32},
+    {NULL, TOKENS(140, 150), .out_dtype = F16},
     {NULL, TOKENS(140, 150), .h = 3, .has_sinks = true,
      .plants = {PLANT(SINKS, 0, 0, -INFINITY), PLANT(SINKS, 0, 1, 60000)}},
     {NULL, TOKENS(140, 150), .group = 2, MASKED(RANDOM_MASK, BOOL, 0)},
@@ -124,11 +127,10 @@ static const attention_case cases[] = {
     {NULL, TOKENS(140, 150), .group = 2, MASKED(RANDOM_MASK, F32, 0), .others = STEPPED | REVERSED},
     {NULL, TOKENS(140, 300), .z = 2, MASKED(LOWEST_PADDING, F32, ANY_HEAD | ANY_ROW)},
     {NULL, TOKENS(300, 300), MASKED(LAST_TEN_KEYS, F32, ANY_ROW)},
-    {NULL, TOKENS(140, 150), .softcap = 2, .out_dtype = F32, CAUSAL},
-    {NULL, TOKENS(140, 150), .softcap = 2, .out_dtype = F16, CAUSAL},
-    {NULL, TOKENS(140, 150), .softcap = -30, .gain = 6, .out_dtype = F32},
-    {NULL, TOKENS(140, 150), .softcap = 1e30f, .out_dtype = F32},
-    {NULL, TOKENS(140, 150), .softcap = 1e-30f, .out_dtype = F32},
+    {NULL, TOKENS(140, 150), .softcap = 2, CAUSAL},
+    {NULL, TOKENS(140, 150), .softcap = -30, .gain = 6},
+    {NULL, TOKENS(140, 150), .softcap = 1e30f},
+    {NULL, TOKENS(140, 150), .softcap = 1e-30f},
 };
 
 /* These need a plainer kernel, or else don't depend on the width. They run at d = 64, and at a
@@ -204,16 +206,21 @@ static const attention_case large_cases[] = {
     {NULL, TOKENS(700, 700), HEADS(4, 16, 2), .layout = {128, .mask = UNEVEN}, .repeat = true},
 };
 
-/* A number for each row is more than the least work space holds. */
+/* Two numbers for each row are more than half of the least work space. */
 static void sweep_rounds(sweep_context *context)
 {
-    static const attention_case kinds[] = {
-        {"rounds", TOKENS(9001, 3), HEADS(5, 24, 3), .workspace_bytes = LEAST_WORKSPACE},
-        {"rounds", TOKENS(1100000, 2), .workspace_bytes = LEAST_WORKSPACE, WINDOW(999, 0),
-         .offset = -1099000},
+    const attention_case kinds[] = {
+        {TOKENS(4001, 5), HEADS(3, 24, 3), .lengths = TABLE(5, 2, 4), .has_d_lse = true},
+        {TOKENS(4001, 3), HEADS(3, 24, 2), .shared = K},
+        {TOKENS(9001, 9), HEADS(3, 30, 3), .packs_keys = true},
+        {TOKENS(9001, 20), HEADS(1, 30, 2), .layout.block = 16},
     };
-    for (int i = 0; i < SWEEP_COUNT(kinds); i++)
-        offer_at(context, kinds[i], 1, 1);
+    for (int i = 0; i < SWEEP_COUNT(kinds); i++) {
+        attention_case spec = kinds[i];
+        spec.name = "rounds";
+        spec.workspace_bytes = LEAST_WORKSPACE;
+        offer_at(context, spec, spec.layout.block ? 8 : 1, spec.layout.block ? 8 : 1);
+    }
 }
 
 static void sweep_layouts(sweep_context *context)
@@ -231,7 +238,8 @@ static void sweep_layouts(sweep_context *context)
                 .softcap = has_options ? 3 : 0,
                 MASKED(has_options ? RANDOM_MASK : NO_MASK, BOOL, 0),
                 .repeat = mask == UNEVEN};
-            offer_at(context, spec, block == 128 ? 128 : 64, block == 128 ? 128 : 64);
+            const int64_t d = block <= 16 ? 32 : block == 128 ? 128 : 64;
+            offer_at(context, spec, d, d - 8 * (mask % 2));
         }
     }
 }

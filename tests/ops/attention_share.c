@@ -99,8 +99,8 @@ static const program backward_programs[] = {
     {USUAL, 128, 128, 0, 0, 0},
     {USUAL, 64, 64, 0, 0, BOOL},
     {SECOND, 128, 128, 0, SCALES, F32},
-    {USUAL, 128, 128, 0, CAPS | NEXT_OUT, 0},
-    {USUAL, 64, 64, 16, 0, 0},
+    {USUAL, 128, 128, 0, CAPS, 0},
+    {USUAL, 32, 32, 16, 0, 0},
     {USUAL, 64, 64, 64, 0, 0},
     {USUAL, 128, 128, 128, 0, 0},
     {SECOND, 80, 80, 0, 0, 0},
@@ -128,7 +128,7 @@ static unsigned flags_of(const attention_case *spec)
                                ALIGN_4 | ALIGN_2 | PLUS_1 | PLUS_2;
     const int64_t tokens = spec->m / (spec->packs_queries && spec->z ? spec->z : 1);
     const bool has_own_layouts = spec->layout.block && !spec->layout.has_one_head;
-    unsigned flags = outs[(spec->out_dtype + 3 - spec->dtype) % 3];
+    unsigned flags = spec->is_backward ? 0 : outs[(spec->out_dtype + 3 - spec->dtype) % 3];
     if (!spec->is_backward && (tokens <= 16 || tokens * (has_own_layouts ? 1 : spec->group) <= 64))
         flags |= DECODES;
     if ((spec->q | spec->k | spec->v | spec->out | spec->d_out | spec->gradients) & awkward ||
@@ -136,8 +136,7 @@ static unsigned flags_of(const attention_case *spec)
         flags |= UNALIGNED;
     if (spec->softcap != 0)
         return flags | CAPS;
-    const bool is_extreme =
-        !spec->is_backward && spec->has_scale && (spec->scale <= 0 || spec->scale > 1e19f);
+    const bool is_extreme = spec->has_scale && (spec->scale <= 0 || spec->scale > 1e19f);
     return is_extreme || (spec->mask && spec->mask_dtype != BOOL) ? flags | SCALES : flags;
 }
 
