@@ -128,7 +128,8 @@ INLINE void start_rows(tile_copy *copy, row_tile to, const row_source *from)
 {
     if (!holds_patches(to)) {
         NO_UNROLL
-        for (uint patch = get_local_id(0); patch < count_row_patches(to); patch += ITEMS) {
+        for (uint patch = get_local_id(0) + to.veil; patch < count_row_patches(to);
+             patch += ITEMS) {
             const int2 at = row_patch_corner(to, patch);
             store_row_patch(to, at, load_row_patch(from, at));
         }

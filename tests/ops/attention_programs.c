@@ -12,33 +12,36 @@
 static const struct {
     const char *name;
     ptl_cl_attention_traits traits;
+    bool has_backward;
 } kinds[] = {
-    {"32", {F16, WIDE(32)}},
-    {"64", {BF16, WIDE(64)}},
-    {"80", {BF16, WIDE(80)}},
-    {"96", {F16, WIDE(96)}},
-    {"128", {BF16, WIDE(128)}},
-    {"128", {F16, WIDE(128)}},
-    {"192", {BF16, WIDE(192)}},
-    {"192_128", {BF16, .width = 192, .cols = 128}},
-    {"256", {BF16, WIDE(256)}},
-    {"64_bool", {BF16, WIDE(64), .mask_dtype = PORTILE_BOOL}},
-    {"128_bool", {BF16, WIDE(128), .mask_dtype = PORTILE_BOOL}},
-    {"128_added", {F16, WIDE(128), .mask_dtype = PORTILE_F32, .logits = PTL_CL_SCALED_LOGITS}},
-    {"64_capped", {BF16, WIDE(64), .logits = PTL_CL_CAPPED_LOGITS}},
-    {"256_capped", {BF16, WIDE(256), .logits = PTL_CL_CAPPED_LOGITS}},
-    {"128_paged", {BF16, WIDE(128), .is_paged = true}},
-    {"128_unaligned", {.dtype = PORTILE_BF16, .out_dtype = PORTILE_F32, WIDE(127)}},
-    {"128_block64", {BF16, WIDE(128), .block = 64}},
-    {"256_block64", {BF16, WIDE(256), .block = 64}},
-    {"64_block16", {F16, WIDE(64), .block = 16}},
-    {"128_decode", {BF16, WIDE(128), .has_few_rows = true}},
-    {"256_decode_paged", {F16, WIDE(256), .has_few_rows = true, .is_paged = true}},
-    {"64", {F32, WIDE(64)}},
-    {"128", {F32, WIDE(128)}},
-    {"128_bool", {F32, WIDE(128), .mask_dtype = PORTILE_BOOL}},
-    {"128_block32", {F32, WIDE(128), .block = 32}},
-    {"576_decode_paged", {BF16, WIDE(576), .has_few_rows = true, .is_paged = true}},
+    {"32", {F16, WIDE(32)}, false},
+    {"64", {BF16, WIDE(64)}, true},
+    {"80", {BF16, WIDE(80)}, true},
+    {"96", {F16, WIDE(96)}, false},
+    {"128", {BF16, WIDE(128)}, true},
+    {"128", {F16, WIDE(128)}, false},
+    {"192", {BF16, WIDE(192)}, false},
+    {"192_128", {BF16, .width = 192, .cols = 128}, false},
+    {"256", {BF16, WIDE(256)}, true},
+    {"64_bool", {BF16, WIDE(64), .mask_dtype = PORTILE_BOOL}, false},
+    {"128_bool", {BF16, WIDE(128), .mask_dtype = PORTILE_BOOL}, false},
+    {"128_added",
+     {F16, WIDE(128), .mask_dtype = PORTILE_F32, .logits = PTL_CL_SCALED_LOGITS},
+     true},
+    {"64_capped", {BF16, WIDE(64), .logits = PTL_CL_CAPPED_LOGITS}, true},
+    {"256_capped", {BF16, WIDE(256), .logits = PTL_CL_CAPPED_LOGITS}, false},
+    {"128_paged", {BF16, WIDE(128), .is_paged = true}, false},
+    {"128_unaligned", {.dtype = PORTILE_BF16, .out_dtype = PORTILE_F32, WIDE(127)}, true},
+    {"128_block64", {BF16, WIDE(128), .block = 64}, false},
+    {"256_block64", {BF16, WIDE(256), .block = 64}, false},
+    {"64_block16", {F16, WIDE(64), .block = 16}, true},
+    {"128_decode", {BF16, WIDE(128), .has_few_rows = true}, false},
+    {"256_decode_paged", {F16, WIDE(256), .has_few_rows = true, .is_paged = true}, false},
+    {"64", {F32, WIDE(64)}, false},
+    {"128", {F32, WIDE(128)}, true},
+    {"128_bool", {F32, WIDE(128), .mask_dtype = PORTILE_BOOL}, false},
+    {"128_block32", {F32, WIDE(128), .block = 32}, false},
+    {"576_decode_paged", {BF16, WIDE(576), .has_few_rows = true, .is_paged = true}, false},
 };
 
 static void add_backward(const op_target *target, const int64_t local_bytes[PTL_CL_UNITS],
@@ -74,7 +77,7 @@ void attention_programs(const op_target *target)
         (void)snprintf(name, sizeof name, "%s_attention_%s_%s", ptl_cl_unit_names[config.unit],
                        kinds[i / 2].name, portile_dtype_name(traits.dtype));
         target->add(target, ptl_cl_attention_spec(hardware, &config, &traits), name);
-        if (!traits.is_paged && !traits.has_few_rows)
+        if (kinds[i / 2].has_backward)
             add_backward(target, local_bytes, traits, kinds[i / 2].name);
     }
     target->add(target, ptl_cl_combine_spec(false), "base_attention_combine");

@@ -4,24 +4,8 @@
 #include "cl/attention/spec.h"
 #include "cl/sources.h"
 
-#include <stdlib.h>
-
 typedef ptl_cl_attention_config config;
 typedef ptl_cl_attention_traits traits;
-
-static void tune(config *c, const char *name)
-{
-    const char *text = getenv(name);
-    int *const fields[] = {&c->rows,   &c->keys,          &c->warp_rows, &c->occupancy,
-                           &c->stages, &c->holds_queries, &c->cols};
-    for (int i = 0; text && *text && i < 7; i++) {
-        char *end;
-        const int v = (int)strtol(text, &end, 10);
-        if (v)
-            *fields[i] = v < 0 ? 0 : v;
-        text = *end ? end + 1 : end;
-    }
-}
 
 static config hopper_config(int width, int64_t local_bytes, bool for_keys)
 {
@@ -32,11 +16,9 @@ static config hopper_config(int width, int64_t local_bytes, bool for_keys)
                 .width = width,
                 .warp_rows = 16,
                 .occupancy = 1};
-    tune(&c, for_keys ? "XB" : "XA");
     const int line = 2 * (int)ptl_ceil_div(width, 64) * 128;
-    if (!c.stages)
-        c.stages = (int)ptl_min(
-            (local_bytes - 1024 - (int64_t)c.rows * line) / ((int64_t)c.keys * (line + 8)), 4);
+    c.stages = (int)ptl_min(
+        (local_bytes - 1024 - (int64_t)c.rows * line) / ((int64_t)c.keys * (line + 8)), 4);
     c.items = c.stages >= 2 ? 2 * c.rows + 128 : 0;
     return c;
 }
@@ -78,7 +60,15 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
                 .width = width,
                 .warp_rows = 16,
                 .stages = is_nvidia ? 2 : 1};
-    tune(&c, for_keys ? "XB" : "XA");
+    /* Two fragments of rows halve the loads from local memory, where the sums leave room. */
+    const int sums = (1 + for_keys) * width;
+    const bool is_plain =
+        !t->mask_dtype && t->vector_width >= 8 && t->logits != PTL_CL_CAPPED_LOGITS;
+    if (is_nvidia && is_plain && sums <= 128 && c.rows == 64) {
+        c.rows = ptl_cl_within_block(t, 128, 16);
+        c.warp_rows = 32;
+        c.keys = sums > 64 ? 32 : 64;
+    }
     while (c.keys > 16 && matrix_bytes(instruction, &c, for_keys) > local_bytes)
         c.keys /= 2;
     while (c.rows > c.warp_rows && (c.rows / c.warp_rows * lanes > max_items ||
@@ -88,9 +78,8 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
     /* A work-item loads the statistics of one query. */
     c.keys = (int)ptl_min(c.keys, c.items);
     const int bytes = matrix_bytes(instruction, &c, for_keys);
-    if (!c.occupancy)
-        c.occupancy =
-            (int)ptl_max(ptl_min(ptl_cl_shared_bytes(hardware) / (bytes + 1024), 256 / c.items), 1);
+    c.occupancy =
+        (int)ptl_max(ptl_min(ptl_cl_shared_bytes(hardware) / (bytes + 1024), 256 / c.items), 1);
     c.items = bytes <= local_bytes ? c.items : 0;
     return c;
 }
@@ -149,8 +138,6 @@ ptl_cl_spec ptl_cl_backward_spec(const ptl_cl_hardware *hardware, const config *
     ptl_cl_define(&spec, "FOR_KEYS", for_keys);
     if (c->unit != PTL_CL_WGMMA)
         ptl_cl_define(&spec, "STAGES", c->stages);
-    if (getenv(for_keys ? "XW" : "XV"))
-        ptl_cl_define(&spec, "XV", atoi(getenv(for_keys ? "XW" : "XV")));
     return spec;
 }
 

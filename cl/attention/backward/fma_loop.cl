@@ -68,8 +68,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void differentiate(GRA
             multiply_rows(held_rows(p, &g.partner, partner, &visit, g.value_cols),
                           other_rows(p, &p->v, v, &visit, step, 0, g.value_cols), slabs, &turn,
                           products);
-            find_weights(&g, &x, &visit, step, &s, scores, products);
-            find_gradients(&s, scores, products);
+            find_gradients(&g, &x, &visit, step, &s, scores, products);
             multiply_weights(products, other_rows(p, &p->k, k, &visit, step, t.first_col, p->width),
                              slabs, &turn, first_sums);
             if (FOR_KEYS)

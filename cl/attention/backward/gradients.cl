@@ -46,9 +46,9 @@ INLINE float2 statistics_of(const statistics *s, int index)
                     : s->of_rows[row_index(index, KEYS)];
 }
 
-/* Turns the scores into weights. Only under a softcap does it need the products. */
-INLINE void find_weights(const ptl_cl_gradients *g, const buffers *x, const task *visit,
-                         key_step step, const statistics *s, float *scores, float *products)
+/* Turns the scores into weights, and the products into the logits' gradients but for the scale. */
+INLINE void find_gradients(const ptl_cl_gradients *g, const buffers *x, const task *visit,
+                           key_step step, const statistics *s, float *scores, float *products)
 {
     const ptl_cl_attention *p = &g->side;
     make_logits(p, 0, scores);
@@ -63,21 +63,12 @@ INLINE void find_weights(const ptl_cl_gradients *g, const buffers *x, const task
         apply_masks(p, x, visit, step, scores);
     UNROLL_ON_GPU
     for (int i = 0; i < SCORES; i++) {
-        const float offset = statistics_of(s, i).x;
-        scores[i] = weight_exp2(at_most_zero(LOGITS == PTL_CL_RAW_LOGITS
-                                                 ? fma(scores[i], p->scale * M_LOG2E_F, offset)
-                                                 : (scores[i] + offset) * M_LOG2E_F));
-    }
-}
-
-/* Turns the products into the logits' gradients, but for the scale. */
-INLINE void find_gradients(const statistics *s, float *weights, float *products)
-{
-    UNROLL_ON_GPU
-    for (int i = 0; i < SCORES; i++) {
-        const float mean = LOGITS == PTL_CL_CAPPED_LOGITS ? 0 : statistics_of(s, i).y;
-        products[i] = weights[i] * (products[i] - mean);
-        weights[i] *= WEIGHT_SCALE;
+        const float2 own = statistics_of(s, i);
+        const float weight = weight_exp2(
+            at_most_zero(LOGITS == PTL_CL_RAW_LOGITS ? fma(scores[i], p->scale * M_LOG2E_F, own.x)
+                                                     : (scores[i] + own.x) * M_LOG2E_F));
+        products[i] = weight * (LOGITS == PTL_CL_CAPPED_LOGITS ? products[i] : products[i] - own.y);
+        scores[i] = weight * WEIGHT_SCALE;
     }
 }
 

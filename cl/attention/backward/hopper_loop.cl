@@ -6,9 +6,8 @@
 
 #include "cl/attention/backward/gradients.cl"
 
-#ifndef XV
-#define XV 0
-#endif
+/* With fewer columns the groups wait for their exponentials, and turns only hold them up. */
+#define TAKES_TURNS (WIDTH > 64)
 #define HELD_BYTES (STRIPS(WIDTH) * STRIP_BYTES(TILE_ROWS))
 #define STEP_BYTES (STRIPS(WIDTH) * STRIP_BYTES(KEYS))
 
@@ -128,23 +127,16 @@ INLINE void add_step(const ptl_cl_gradients *g, const buffers *x, const task *vi
     frag_a weights[KEY_FRAGMENTS], gradients[KEY_FRAGMENTS];
     s->of_step = (const __local float2 *)shared->statistics[at.stage];
     await_full(&shared->steps, at);
-    if (XV & 1)
+    if (TAKES_TURNS)
         await_turn(group);
     start_scores(&held[0], k, scores);
     start_scores(&held[1], v, products);
-    if (XV & 1)
+    if (TAKES_TURNS)
         pass_turn(group);
-    if (LOGITS == PTL_CL_CAPPED_LOGITS || (XV & 2)) {
-        await_all_multiplies();
-        pin_registers(products, SCORES);
-    } else {
-        await_all_but_last_multiplies();
-    }
-    pin_registers(scores, SCORES);
-    find_weights(g, x, visit, step, s, scores, products);
     await_all_multiplies();
+    pin_registers(scores, SCORES);
     pin_registers(products, SCORES);
-    find_gradients(s, scores, products);
+    find_gradients(g, x, visit, step, s, scores, products);
     round_all(products, gradients);
     if (FOR_KEYS)
         round_all(scores, weights);
@@ -169,7 +161,7 @@ INLINE void consume(const ptl_cl_gradients *g, const buffers *x, __global void *
         await_phase(SHARED(&shared->has_held), 0);
     take_queries(shared->held[0], group, &held[0]);
     take_queries(shared->held[1], group, &held[1]);
-    if ((XV & 1) && group == CONSUMERS - 1)
+    if (TAKES_TURNS && group == CONSUMERS - 1)
         pass_turn(group);
     outcome o = {0, t->is_bad};
     cursor at = {0, 0};
@@ -184,7 +176,7 @@ INLINE void consume(const ptl_cl_gradients *g, const buffers *x, __global void *
             add_step(g, x, &visit, step_at(&g->side, x, &visit, index), held, shared, at, &s,
                      first_sums, second_sums, group);
     }
-    if ((XV & 1) && group == 0)
+    if (TAKES_TURNS && group == 0)
         await_turn(group);
     store_gradients(g, x, t, o, second, first_sums, second_sums);
 }

@@ -102,8 +102,7 @@ INLINE void add_visit(const ptl_cl_gradients *g, const buffers *x, const __globa
         float scores[SCORES], products[SCORES];
         multiply_scores(held, 0, tile_along(stage, 0, veil), scores);
         multiply_scores(held_partner, 0, tile_along(stage, 1, veil), products);
-        find_weights(g, x, visit, step, &s, scores, products);
-        find_gradients(&s, scores, products);
+        find_gradients(g, x, visit, step, &s, scores, products);
         const row_tile across = tile_across(stage, 0, visit->first_col, veil);
         UNROLL_CALLS(key, KEY_FRAGMENTS, multiply_values(products, across, key, first_sums));
         if (FOR_KEYS) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cl/attention/arguments.h"
+#include "cl/tile/tiles.cl"
 #include "cl/tile/tma.cl"
 
 #define CONSUMERS (TILE_ROWS / 64)
