@@ -76,11 +76,13 @@ static ptl_cpu_sequence find_packed_sequence(const ptl_cpu_row_blocks *blocks, i
     const int32_t *edges = blocks->edges + range;
     ptl_cpu_sequence sequence = {
         .index = range - 1, .first_query = edges[0], .queries = edges[1] - edges[0]};
-    if (range == 0 || range > problem->sequences)
-        return sequence;
-    sequence.is_bad = edges[0] != ptl_cpu_table_entry(&problem->query_starts, range - 1, 0) ||
-                      edges[1] != ptl_cpu_table_entry(&problem->query_starts, range, 0);
-    find_keys(problem, &sequence);
+    const bool is_first = range == 0;
+    const bool is_last = range > problem->sequences;
+    sequence.is_bad =
+        (!is_first && edges[0] != ptl_cpu_table_entry(&problem->query_starts, range - 1, 0)) ||
+        (!is_last && edges[1] != ptl_cpu_table_entry(&problem->query_starts, range, 0));
+    if (!is_first && !is_last)
+        find_keys(problem, &sequence);
     return sequence;
 }
 
