@@ -59,6 +59,11 @@ static portile_status wait_for_device(void *device)
     return PORTILE_OK;
 }
 
+static void set_thread_pool(void *device, const portile_thread_pool *pool)
+{
+    ptl_cpu_device_borrow_threads(device, pool);
+}
+
 static portile_status allocate(void *device, int64_t bytes, ptl_memory *memory)
 {
     (void)device;
@@ -115,6 +120,7 @@ const ptl_backend ptl_cpu_backend = {
     .open = open_device,
     .close = close_device,
     .wait = wait_for_device,
+    .set_thread_pool = set_thread_pool,
     .allocate = allocate,
     .release = release,
     .write = write_bytes,

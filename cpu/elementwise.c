@@ -284,7 +284,8 @@ portile_status ptl_cpu_elementwise(void *state, const ptl_elementwise *problem,
         tiles.tile_counts[axis] = ptl_ceil_div(problem->shape[axis], tiles.tile_shape[axis]);
         job.tasks *= tiles.tile_counts[axis];
     }
-    job.workers = (int)ptl_max(1, ptl_min(device->threads, elements / ELEMENTS_PER_WORKER));
+    job.workers =
+        (int)ptl_max(1, ptl_min(ptl_cpu_device_threads(device), elements / ELEMENTS_PER_WORKER));
 
     ptl_note_kernel(device->unit.tile.unit, tiles.kernel->name);
     if (has_large_tiles)

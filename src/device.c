@@ -41,6 +41,25 @@ portile_status portile_device_wait(portile_device *device)
     return device->backend->wait(device->state);
 }
 
+portile_status portile_device_set_thread_pool(portile_device *device,
+                                              const portile_thread_pool *pool)
+{
+    ptl_enter(__func__);
+    PTL_REQUIRE(device);
+    portile_thread_pool copy = PORTILE_THREAD_POOL_INIT;
+    if (pool) {
+        PTL_TRY(ptl_read_sized("pool", pool, pool->size, &copy, sizeof copy, sizeof copy));
+        PTL_REQUIRE(pool->count_threads);
+        PTL_REQUIRE(pool->parallel_for);
+    }
+    if (!device->backend->set_thread_pool)
+        return ptl_fail(PORTILE_UNSUPPORTED,
+                        "%s runs on its driver's threads; only cpu takes a thread pool",
+                        device->info.name);
+    device->backend->set_thread_pool(device->state, &copy);
+    return PORTILE_OK;
+}
+
 portile_device *portile_device_retain(portile_device *device)
 {
     if (device)

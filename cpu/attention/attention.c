@@ -162,7 +162,7 @@ portile_status ptl_cpu_attention(void *state, const ptl_attention *problem,
     choose_splits(problem, is_flat, atomic_load(&device->forced_splits), &c);
     const int64_t state_floats = c.splits > 1 ? c.blocks.count * c.splits * c.split_floats : 0;
     const int64_t common_floats = state_floats + ptl_cpu_edge_count(problem);
-    choose_workers(problem, device->threads,
+    choose_workers(problem, ptl_cpu_device_threads(device),
                    device->workspace_limit / (int64_t)sizeof(float) - common_floats, &c);
     static const char *const names[2][2] = {{"attention", "attention split"},
                                             {"attention flat", "attention flat split"}};

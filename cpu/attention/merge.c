@@ -92,7 +92,7 @@ portile_status ptl_cpu_merge_attention(void *state, const ptl_merge_attention *p
     const int64_t rows = problem->batch.count * problem->rows;
     const double useful =
         (double)rows * (double)(problem->cols + ELEMENTS_PER_ROW) / ELEMENTS_PER_WORKER;
-    const int workers = (int)fmax(1, fmin(device->threads, useful));
+    const int workers = (int)fmax(1, fmin(ptl_cpu_device_threads(device), useful));
     ptl_note_kernel(device->unit.tile.unit, "merge_attention");
     ptl_cpu_device_lock(device);
     ptl_cpu_pool_run(&device->pool, &(ptl_cpu_job){merge_rows, &c, rows, workers});

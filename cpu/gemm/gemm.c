@@ -102,7 +102,7 @@ static portile_status run_on_unit(ptl_cpu_device *device, const ptl_cpu_unit *un
     const ptl_cpu_resources resources = {
         .unit = unit,
         .caches = device->caches,
-        .threads = device->threads,
+        .threads = ptl_cpu_device_threads_locked(device),
         .workspace_bytes = device->workspace_limit,
         .forced_slices = atomic_load(&device->forced_splits),
     };

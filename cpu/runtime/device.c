@@ -44,8 +44,9 @@ ptl_cpu_device *ptl_cpu_device_create(int threads, int64_t workspace_limit)
         return NULL;
     const unsigned generation = ptl_fork_generation();
     device->caches = ptl_cpu_host_caches("");
-    device->threads = threads;
+    device->own_threads = threads;
     device->workspace_limit = workspace_limit;
+    atomic_init(&device->may_have_borrowed, false);
     atomic_init(&device->forced_splits, 0);
     atomic_init(&device->forces_matrix_unit, false);
     atomic_init(&device->claimed_generation, generation);
@@ -73,6 +74,31 @@ void ptl_cpu_device_lock(ptl_cpu_device *device)
 void ptl_cpu_device_unlock(ptl_cpu_device *device)
 {
     pthread_mutex_unlock(&device->mutex);
+}
+
+int ptl_cpu_device_threads_locked(const ptl_cpu_device *device)
+{
+    const portile_thread_pool *lent = &device->pool.lent;
+    const int threads = lent->count_threads ? lent->count_threads(lent->user) : device->own_threads;
+    return (int)ptl_max(1, ptl_min(threads, PTL_CPU_MAX_THREADS));
+}
+
+int ptl_cpu_device_threads(ptl_cpu_device *device)
+{
+    if (!atomic_load(&device->may_have_borrowed))
+        return device->own_threads;
+    ptl_cpu_device_lock(device);
+    const int threads = ptl_cpu_device_threads_locked(device);
+    ptl_cpu_device_unlock(device);
+    return threads;
+}
+
+void ptl_cpu_device_borrow_threads(ptl_cpu_device *device, const portile_thread_pool *lent)
+{
+    ptl_cpu_device_lock(device);
+    device->pool.lent = *lent;
+    atomic_store(&device->may_have_borrowed, lent->count_threads != NULL);
+    ptl_cpu_device_unlock(device);
 }
 
 portile_status ptl_cpu_device_workspace(ptl_cpu_device *device, int64_t bytes, float **workspace)

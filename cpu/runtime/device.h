@@ -9,7 +9,8 @@
 typedef struct ptl_cpu_device {
     ptl_cpu_unit unit;
     ptl_cpu_caches caches;
-    int threads;
+    int own_threads;
+    atomic_bool may_have_borrowed; /* if not, counting threads needs no lock */
     int64_t workspace_limit;
     /* From ptl_force(), for any operation that can split its sums or use a matrix unit. */
     atomic_int forced_splits;
@@ -26,6 +27,12 @@ typedef struct ptl_cpu_device {
 /* NULL if there is no memory. The caller fills in the unit. */
 ptl_cpu_device *ptl_cpu_device_create(int threads, int64_t workspace_limit);
 void ptl_cpu_device_destroy(ptl_cpu_device *device);
+
+/* How many threads an operation may plan for: outside the lock, and under it. */
+int ptl_cpu_device_threads(ptl_cpu_device *device);
+int ptl_cpu_device_threads_locked(const ptl_cpu_device *device);
+
+void ptl_cpu_device_borrow_threads(ptl_cpu_device *device, const portile_thread_pool *lent);
 
 /* Gives the calling thread the pool and the work space. */
 void ptl_cpu_device_lock(ptl_cpu_device *device);

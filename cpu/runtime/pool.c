@@ -156,16 +156,12 @@ static void deal_tasks(ptl_cpu_pool *pool)
     }
 }
 
-static void run_together(ptl_cpu_pool *pool, const ptl_cpu_job *job)
+static void run_on_own_threads(ptl_cpu_pool *pool)
 {
-    const int wanted = (int)ptl_min(job->workers, job->tasks) - 1;
+    const int wanted = pool->job.workers - 1;
     if (pool->started < wanted)
         start_threads(pool, wanted);
     const int seats = (int)ptl_min(wanted, pool->started);
-
-    pool->job = *job;
-    pool->job.workers = wanted + 1;
-    deal_tasks(pool);
     atomic_store(&pool->seats_and_busy, (unsigned)seats * ONE_SEAT);
     wake_threads(pool, seats);
     run_tasks(pool, 0);
@@ -173,12 +169,31 @@ static void run_together(ptl_cpu_pool *pool, const ptl_cpu_job *job)
     wait_until(pool, is_idle, &pool->job_finished);
 }
 
-void ptl_cpu_pool_run(ptl_cpu_pool *pool, const ptl_cpu_job *job)
+static void run_lent_worker(void *pool, int32_t worker)
 {
     ptl_cpu_float_mode mode;
     ptl_cpu_enter_float_mode(&mode);
-    if (job->workers > 1 && job->tasks > 1)
-        run_together(pool, job);
+    run_tasks(pool, worker);
+    ptl_cpu_leave_float_mode(&mode);
+}
+
+void ptl_cpu_pool_run(ptl_cpu_pool *pool, const ptl_cpu_job *job)
+{
+    const int workers = (int)ptl_min(job->workers, job->tasks);
+    if (workers > 1) {
+        pool->job = *job;
+        pool->job.workers = workers;
+        deal_tasks(pool);
+    }
+    /* Threads that the lender starts must inherit the program's floating-point mode, not ours. */
+    if (workers > 1 && pool->lent.parallel_for) {
+        pool->lent.parallel_for(pool->lent.user, workers, run_lent_worker, pool);
+        return;
+    }
+    ptl_cpu_float_mode mode;
+    ptl_cpu_enter_float_mode(&mode);
+    if (workers > 1)
+        run_on_own_threads(pool);
     else
         job->run(job->context, 0, 0, job->tasks);
     ptl_cpu_leave_float_mode(&mode);
@@ -191,6 +206,7 @@ void ptl_cpu_pool_init(ptl_cpu_pool *pool)
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->job_offered, NULL);
     pthread_cond_init(&pool->job_finished, NULL);
+    pool->lent = (portile_thread_pool)PORTILE_THREAD_POOL_INIT;
     pool->started = 0;
 }
 

@@ -2,6 +2,8 @@
 #ifndef PTL_CPU_POOL_H
 #define PTL_CPU_POOL_H
 
+#include <portile/portile.h>
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -33,6 +35,7 @@ typedef struct ptl_cpu_pool {
      * share a word, so the caller can withdraw the seats left and never wait for a late thread. */
     atomic_uint seats_and_busy;
     atomic_bool closing;
+    portile_thread_pool lent; /* if it has functions, its threads run the jobs */
     ptl_cpu_job job;
     ptl_cpu_lot lots[PTL_CPU_MAX_THREADS];
 
@@ -42,7 +45,8 @@ typedef struct ptl_cpu_pool {
     pthread_t threads[PTL_CPU_MAX_THREADS - 1];
 } ptl_cpu_pool;
 
-/* Starts no thread. In a forked child, this also makes a pool forget its parent's threads. */
+/* Starts no thread. In a forked child, this also makes a pool forget its parent's threads,
+ * lent ones too. */
 void ptl_cpu_pool_init(ptl_cpu_pool *pool);
 void ptl_cpu_pool_destroy(ptl_cpu_pool *pool);
 

@@ -163,13 +163,14 @@ static void run_shared(ptl_cpu_pool *pool, call *c)
 
 /* ---- The call ---- */
 
-static int count_workers(const ptl_cpu_device *device, const ptl_softmax *problem, int64_t rows)
+static int count_workers(ptl_cpu_device *device, const ptl_softmax *problem, int64_t rows)
 {
     const int64_t sharers = ptl_softmax_sharers(problem);
     const int64_t elements = ptl_softmax_row_entries(problem) + problem->extent / sharers + 1;
     const int64_t wanted = rows / ptl_ceil_div(ELEMENTS_PER_WORKER, elements);
     const int64_t room = sharers > 1 ? device->workspace_limit / 2 : device->workspace_limit;
-    return (int)ptl_max(1, ptl_min(ptl_min(device->threads, wanted), room / WORKER_BYTES));
+    return (int)ptl_max(
+        1, ptl_min(ptl_min(ptl_cpu_device_threads(device), wanted), room / WORKER_BYTES));
 }
 
 portile_status ptl_cpu_softmax(void *state, const ptl_softmax *problem,

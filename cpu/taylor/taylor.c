@@ -241,7 +241,7 @@ portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
     const int64_t room = device->workspace_limit / (int64_t)sizeof(float);
     call c = {0};
     PTL_TRY(choose_tiles(device, problem, room, &c));
-    choose_schedule(device->threads, room, &c);
+    choose_schedule(ptl_cpu_device_threads(device), room, &c);
     const int64_t floats = c.workers * share_floats(&c.shape) + c.slots * c.shape.state_floats;
     ptl_note_kernel(device->unit.tile.unit, problem->is_causal ? "taylor causal" : "taylor");
 

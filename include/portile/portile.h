@@ -124,6 +124,26 @@ PORTILE_API portile_status portile_device_get_info(const portile_device *device,
 /* Blocks until all work queued on the device has finished. */
 PORTILE_API portile_status portile_device_wait(portile_device *device);
 
+/* A program's own threads, for "cpu" to use in place of starting more. Both functions are called
+ * on the thread that calls an operation, one at a time for a device, and must not call Portile. */
+typedef void (*portile_task)(void *context, int32_t index);
+typedef struct portile_thread_pool {
+    size_t size;
+    void *user;
+    /* How many threads the operation may use, counting the caller. It may differ each time. */
+    int32_t (*count_threads)(void *user);
+    /* Calls task(context, index) once for each index from 0 to count - 1, on any threads and in
+     * any order, and returns when all have finished. No task waits for another. */
+    void (*parallel_for)(void *user, int32_t count, portile_task task, void *context);
+} portile_thread_pool;
+
+#define PORTILE_THREAD_POOL_INIT {sizeof(portile_thread_pool), NULL, NULL, NULL}
+
+/* "cpu" only. Copies `pool`; NULL goes back to the device's own threads, as a forked child does.
+ * Once this returns, the device makes no more calls to the pool that it had before. */
+PORTILE_API portile_status portile_device_set_thread_pool(portile_device *device,
+                                                          const portile_thread_pool *pool);
+
 /* Every retain and release accepts NULL. Retain returns its argument. */
 PORTILE_API portile_device *portile_device_retain(portile_device *device);
 PORTILE_API void portile_device_release(portile_device *device);

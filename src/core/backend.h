@@ -29,6 +29,8 @@ typedef struct ptl_backend {
                            void **device);
     void (*close)(void *device);
     portile_status (*wait)(void *device);
+    /* The pool has both of its functions or neither. NULL unless is_host. */
+    void (*set_thread_pool)(void *device, const portile_thread_pool *pool);
 
     /* Fails if the device takes no more work. NULL if is_host. */
     portile_status (*require_usable)(const void *device);
