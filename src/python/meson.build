@@ -23,6 +23,7 @@ core_sources = files(
   'core/ops/softmax.c',
   'core/staging.c',
   'core/tensor.c',
+  'core/torch_threads.c',
   'core/transfer.c',
 )
 

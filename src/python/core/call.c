@@ -7,6 +7,7 @@
 #include "src/check/overlap.h"
 #include "staging.h"
 #include "tensor.h"
+#include "torch_threads.h"
 
 const portile_tensor *if_present(const portile_tensor *view)
 {
@@ -240,7 +241,7 @@ static bool open_and_run(call *self, PyObject *const *arguments)
             return false;
     }
 
-    if (!await_events(self->operands, count))
+    if (!await_events(self->operands, count) || !borrow_torch_threads())
         return false;
     portile_device *device = device_of(self->device);
     portile_status status;
