@@ -131,6 +131,7 @@ const ptl_backend ptl_cpu_backend = {
     .softmax = ptl_cpu_softmax,
     .taylor = ptl_cpu_taylor,
     .attention = ptl_cpu_attention,
+    .attention_backward = ptl_cpu_attention_backward,
     .merge_attention = ptl_cpu_merge_attention,
     .list_tiles = ptl_cpu_list_tiles,
     .force = force,

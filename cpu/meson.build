@@ -1,6 +1,9 @@
 library_sources += files(
   'attention/attention.c',
+  'attention/backward.c',
   'attention/block.c',
+  'attention/gradient_block.c',
+  'attention/gradient_tasks.c',
   'attention/keys.c',
   'attention/merge.c',
   'attention/sequence.c',

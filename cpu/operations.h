@@ -15,6 +15,8 @@ portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
                               const portile_cl_events *events);
 portile_status ptl_cpu_attention(void *state, const ptl_attention *problem,
                                  const portile_cl_events *events);
+portile_status ptl_cpu_attention_backward(void *state, const ptl_attention_backward *problem,
+                                          const portile_cl_events *events);
 portile_status ptl_cpu_merge_attention(void *state, const ptl_merge_attention *problem,
                                        const portile_cl_events *events);
 

@@ -80,22 +80,6 @@ static void merge_splits(const void *context, int worker, int64_t first, int64_t
 
 /* ---- Planning ---- */
 
-/* The most keys that a block of rows sees, more or less. */
-static int64_t longest_walk(const ptl_attention *problem, int rows)
-{
-    const ptl_pattern *pattern = problem->pattern;
-    const int64_t stored = pattern ? pattern->longest_line * pattern->block : problem->keys;
-    return ptl_max(0, ptl_min(stored, (int64_t)problem->highest - problem->lowest + rows));
-}
-
-/* The most rows that can meet the same keys. */
-static int64_t most_rows(const ptl_attention *problem)
-{
-    const int64_t queries =
-        problem->pattern ? ptl_min(problem->pattern->block, problem->queries) : problem->queries;
-    return queries * ptl_cpu_cut_rows(problem, 1).fold;
-}
-
 static void choose_blocks(const ptl_attention *problem, const ptl_cpu_attention_form *form, call *c)
 {
     int rows = form->block_rows;
@@ -103,7 +87,7 @@ static void choose_blocks(const ptl_attention *problem, const ptl_cpu_attention_
            (ptl_cpu_lay_out_share(problem, rows).floats > MOST_SHARE_FLOATS ||
             ptl_cpu_cut_rows(problem, rows).count < WANTED_TALL_TASKS))
         rows /= 2;
-    c->blocks = ptl_cpu_cut_rows(problem, (int)ptl_min(rows, most_rows(problem)));
+    c->blocks = ptl_cpu_cut_rows(problem, (int)ptl_min(rows, ptl_cpu_most_rows(problem)));
     c->share = ptl_cpu_lay_out_share(problem, c->blocks.rows);
 }
 
@@ -117,7 +101,7 @@ static void choose_splits(const ptl_attention *problem, bool is_flat, int forced
         ptl_ceil_div(c->blocks.rows * ptl_cpu_state_floats(problem->cols), PTL_CPU_LINE_FLOATS) *
         PTL_CPU_LINE_FLOATS;
     const int64_t useful =
-        ptl_ceil_div(longest_walk(problem, c->blocks.rows), PTL_CPU_LEAST_SPLIT_KEYS);
+        ptl_ceil_div(ptl_cpu_longest_walk(problem, c->blocks.rows), PTL_CPU_LEAST_SPLIT_KEYS);
     const int64_t fitting = MOST_STATE_FLOATS / c->split_floats / blocks;
     c->splits = (int)ptl_max(1, ptl_min(forced > 0 ? forced : ptl_min(wanted, useful), fitting));
 }
@@ -128,7 +112,7 @@ static void choose_workers(const ptl_attention *problem, int threads, int64_t ro
     const int64_t tasks = c->blocks.count * c->splits;
     const double multiplies =
         (double)c->blocks.count * (c->blocks.rows + ROWS_PER_READ) *
-        (double)(longest_walk(problem, c->blocks.rows) + KEYS_PER_ROW_WRITTEN) *
+        (double)(ptl_cpu_longest_walk(problem, c->blocks.rows) + KEYS_PER_ROW_WRITTEN) *
         (problem->width + problem->cols + PTL_CPU_LINE_FLOATS);
     const int64_t allowed = ptl_min(ptl_min(threads, tasks), room / c->share.floats);
     c->workers = (int)fmax(1, fmin((double)allowed, multiplies / MULTIPLIES_PER_WORKER));
@@ -153,15 +137,17 @@ portile_status ptl_cpu_attention(void *state, const ptl_attention *problem,
     ptl_cpu_device *device = state;
     call c = {.unit = &device->unit, .is_forced = atomic_load(&device->forces_matrix_unit)};
     /* Packed sequences are judged by their mean, though each block chooses its own form. */
-    const int64_t usual_rows = ptl_ceil_div(
-        most_rows(problem), problem->query_starts.memory ? ptl_max(problem->sequences, 1) : 1);
+    const int64_t usual_rows =
+        ptl_ceil_div(ptl_cpu_most_rows(problem),
+                     problem->query_starts.memory ? ptl_max(problem->sequences, 1) : 1);
     const ptl_cpu_attention_form *form =
         ptl_cpu_attention_form_for(problem, c.unit, usual_rows, c.is_forced);
     const bool is_flat = form == &c.unit->attention.flat;
     choose_blocks(problem, form, &c);
     choose_splits(problem, is_flat, atomic_load(&device->forced_splits), &c);
     const int64_t state_floats = c.splits > 1 ? c.blocks.count * c.splits * c.split_floats : 0;
-    const int64_t common_floats = state_floats + ptl_cpu_edge_count(problem);
+    const int64_t common_floats =
+        state_floats + ptl_cpu_edge_count(&problem->query_starts, problem->sequences);
     choose_workers(problem, ptl_cpu_device_threads(device),
                    device->workspace_limit / (int64_t)sizeof(float) - common_floats, &c);
     static const char *const names[2][2] = {{"attention", "attention split"},
@@ -175,8 +161,7 @@ portile_status ptl_cpu_attention(void *state, const ptl_attention *problem,
     if (status == PORTILE_OK) {
         c.states = c.shares + share_floats;
         int32_t *edges = (int32_t *)(c.states + state_floats);
-        if (problem->query_starts.memory)
-            ptl_cpu_find_edges(problem, edges);
+        ptl_cpu_find_edges(&problem->query_starts, problem->sequences, problem->queries, edges);
         c.blocks.edges = edges;
         run_call(device, &c);
     }

@@ -151,21 +151,6 @@ static void prepare_tile(task *t, ptl_cpu_key_tile *tile)
         t->form->pack(&t->step);
 }
 
-/* A panel's part of the next tile. */
-PTL_SPECIALISED void prefetch_part(const task *t, int row)
-{
-    enum { MOST_KEYS = 16 }; /* more at once would only stall */
-    const ptl_cpu_key_tile *next = t->step.next;
-    const int size = ptl_dtype_size(t->step.dtype);
-    const int each =
-        (int)ptl_min(ptl_ceil_div((int64_t)next->count * t->lanes, t->block->rows), MOST_KEYS);
-    const int first = row / t->lanes * each;
-    for (int key = first; key < first + each && key < next->count; key++) {
-        ptl_cpu_prefetch_row(next->k[key], t->step.width * size);
-        ptl_cpu_prefetch_row(next->v[key], t->step.cols * size);
-    }
-}
-
 static bool is_plain(const task *t)
 {
     const ptl_cpu_logit_rule *rule = &t->visibility.rule;
@@ -209,7 +194,7 @@ static void run_tile(task *t, ptl_cpu_key_tile *tile, const ptl_cpu_key_tile *ne
             continue;
         }
         if (!t->is_flat)
-            prefetch_part(t, row);
+            ptl_cpu_prefetch_keys(&t->step, row / t->lanes, t->block->rows);
         run_step(t, row);
     }
     if (plain_panels != 0)

@@ -4,8 +4,7 @@
 
 static const float zeros[PTL_ATTENTION_MAX_WIDTH];
 
-/* The first of a line's blocks that isn't before `position`. */
-static const ptl_block *find_block(const ptl_block *first, const ptl_block *end, int position)
+const ptl_block *ptl_cpu_find_block(const ptl_block *first, const ptl_block *end, int position)
 {
     while (first < end) {
         const ptl_block *middle = first + (end - first) / 2;
@@ -27,10 +26,11 @@ static void split_line(ptl_cpu_key_walk *walk, int query, int split, int splits)
         walk->end = walk->next;
         return;
     }
-    const ptl_block *end = find_block(pattern->blocks + starts[0], pattern->blocks + starts[1],
-                                      (int)ptl_ceil_div(walk->end, pattern->block));
+    const ptl_block *end =
+        ptl_cpu_find_block(pattern->blocks + starts[0], pattern->blocks + starts[1],
+                           (int)ptl_ceil_div(walk->end, pattern->block));
     const ptl_block *first =
-        find_block(pattern->blocks + starts[0], end, walk->next / pattern->block);
+        ptl_cpu_find_block(pattern->blocks + starts[0], end, walk->next / pattern->block);
     const int64_t each =
         ptl_max(ptl_ceil_div(end - first, splits), PTL_CPU_LEAST_SPLIT_KEYS / pattern->block);
     walk->stored = first + ptl_min(split * each, end - first);
@@ -46,15 +46,16 @@ static void split_range(ptl_cpu_key_walk *walk, int split, int splits)
     walk->end = (int)ptl_min(walk->next + each, walk->end);
 }
 
-ptl_cpu_key_walk ptl_cpu_start_key_walk(const ptl_cpu_row_block *block, int split, int splits)
+static ptl_cpu_key_walk start_walk(const ptl_cpu_row_block *block, int first, int end, int split,
+                                   int splits)
 {
     const ptl_attention *problem = block->problem;
     const ptl_cpu_sequence *sequence = &block->sequence;
     const ptl_cpu_row top = ptl_cpu_row_of(block, 0);
     const ptl_cpu_row bottom = ptl_cpu_row_of(block, block->rows - 1);
     ptl_cpu_key_walk walk = {.block = block};
-    walk.end = (int)ptl_max(0, ptl_min(bottom.query + sequence->highest + 1, sequence->keys));
-    walk.next = (int)ptl_max(0, ptl_min(top.query + sequence->lowest, walk.end));
+    walk.end = (int)ptl_max(0, ptl_min(bottom.query + sequence->highest + 1, end));
+    walk.next = (int)ptl_min(ptl_max(first, top.query + sequence->lowest), walk.end);
     if (problem->pattern)
         split_line(&walk, top.query, split, splits);
     else
@@ -66,6 +67,16 @@ ptl_cpu_key_walk ptl_cpu_start_key_walk(const ptl_cpu_row_block *block, int spli
         (block->fold == 1 || mask->batch_strides[1] == 0))
         walk.shared_mask = ptl_cpu_view_of_row(block, mask, top);
     return walk;
+}
+
+ptl_cpu_key_walk ptl_cpu_start_key_walk(const ptl_cpu_row_block *block, int split, int splits)
+{
+    return start_walk(block, 0, block->sequence.keys, split, splits);
+}
+
+ptl_cpu_key_walk ptl_cpu_start_key_walk_within(const ptl_cpu_row_block *block, int first, int end)
+{
+    return start_walk(block, first, (int)ptl_min(end, block->sequence.keys), 0, 1);
 }
 
 /* Moves to the next key in a stored block, and returns how many follow in that block. */
@@ -147,6 +158,17 @@ void ptl_cpu_gather_keys(ptl_cpu_key_walk *walk, ptl_cpu_key_tile *tile)
         if (run == 0)
             return;
         gather_run(walk, (int)ptl_min(run, PTL_CPU_TILE_KEYS - tile->count), tile);
+    }
+}
+
+void ptl_cpu_gather_span(ptl_cpu_key_walk *walk, int span, ptl_cpu_key_tile *tile)
+{
+    tile->count = 0;
+    tile->has_lost = false;
+    for (int run; (run = find_run(walk)) > 0;) {
+        if (tile->count > 0 && walk->next / span != tile->positions[0] / span)
+            return;
+        gather_run(walk, (int)ptl_min(run, span - walk->next % span), tile);
     }
 }
 

@@ -22,14 +22,55 @@ ptl_cpu_row_blocks ptl_cpu_cut_rows(const ptl_attention *problem, int rows)
     return blocks;
 }
 
-void ptl_cpu_find_edges(const ptl_attention *problem, int32_t *edges)
+int64_t ptl_cpu_longest_walk(const ptl_attention *problem, int rows)
 {
+    const ptl_pattern *pattern = problem->pattern;
+    const int64_t stored = pattern ? pattern->longest_line * pattern->block : problem->keys;
+    return ptl_max(0, ptl_min(stored, (int64_t)problem->highest - problem->lowest + rows));
+}
+
+int64_t ptl_cpu_most_rows(const ptl_attention *problem)
+{
+    const int64_t queries =
+        problem->pattern ? ptl_min(problem->pattern->block, problem->queries) : problem->queries;
+    return queries * ptl_cpu_cut_rows(problem, 1).fold;
+}
+
+void ptl_cpu_find_edges(const ptl_matrix *starts, int64_t sequences, int tokens, int32_t *edges)
+{
+    if (!starts->memory)
+        return;
     edges[0] = 0;
-    for (int64_t s = 0; s <= problem->sequences; s++) {
-        const int32_t start = ptl_cpu_table_entry(&problem->query_starts, s, 0);
-        edges[s + 1] = (int32_t)ptl_max(edges[s], ptl_min(start, problem->queries));
+    for (int64_t s = 0; s <= sequences; s++)
+        edges[s + 1] =
+            (int32_t)ptl_max(edges[s], ptl_min(ptl_cpu_table_entry(starts, s, 0), tokens));
+    edges[sequences + 2] = tokens;
+}
+
+ptl_cpu_token_range ptl_cpu_packed_range(const ptl_matrix *starts, int64_t sequences,
+                                         const int32_t *edges, int64_t sequence)
+{
+    const int32_t first = edges[sequence + 1];
+    const int32_t end = edges[sequence + 2];
+    const bool is_bad =
+        (sequence >= 0 && first != ptl_cpu_table_entry(starts, sequence, 0)) ||
+        (sequence < sequences && end != ptl_cpu_table_entry(starts, sequence + 1, 0));
+    return (ptl_cpu_token_range){first, end - first, is_bad};
+}
+
+int64_t ptl_cpu_find_range(const int32_t *edges, int64_t sequences, int64_t fold, int size,
+                           int64_t *piece)
+{
+    int64_t range = 0;
+    for (int64_t end = sequences + 2; end - range > 1;) {
+        const int64_t middle = (range + end) / 2;
+        if (edges[middle] * fold / size + middle <= *piece)
+            range = middle;
+        else
+            end = middle;
     }
-    edges[problem->sequences + 2] = problem->queries;
+    *piece -= edges[range] * fold / size + range;
+    return range - 1;
 }
 
 static void find_keys(const ptl_attention *problem, ptl_cpu_sequence *sequence)
@@ -54,55 +95,37 @@ static void find_keys(const ptl_attention *problem, ptl_cpu_sequence *sequence)
     sequence->highest = problem->highest + shift;
 }
 
-/* Each range has a block to spare, so that no table of block numbers is needed. */
-static int64_t first_block_of(const ptl_cpu_row_blocks *blocks, int64_t range)
+int ptl_cpu_count_keys(const ptl_attention *problem, int64_t index)
 {
-    return blocks->edges[range] * blocks->fold / blocks->rows + range;
+    ptl_cpu_sequence sequence = {.index = index};
+    find_keys(problem, &sequence);
+    return sequence.keys;
 }
 
-/* Also makes `index` count from the sequence's first block. */
-static ptl_cpu_sequence find_packed_sequence(const ptl_cpu_row_blocks *blocks, int64_t *index)
+ptl_cpu_sequence ptl_cpu_sequence_at(const ptl_cpu_row_blocks *blocks, int64_t index)
 {
     const ptl_attention *problem = blocks->problem;
-    int64_t range = 0;
-    for (int64_t end = problem->sequences + 2; end - range > 1;) {
-        const int64_t middle = (range + end) / 2;
-        if (first_block_of(blocks, middle) <= *index)
-            range = middle;
-        else
-            end = middle;
+    ptl_cpu_sequence sequence = {.index = index, .z = index, .queries = problem->queries};
+    if (problem->query_starts.memory) {
+        const ptl_cpu_token_range rows =
+            ptl_cpu_packed_range(&problem->query_starts, problem->sequences, blocks->edges, index);
+        sequence = (ptl_cpu_sequence){.index = index,
+                                      .first_query = rows.first,
+                                      .queries = rows.count,
+                                      .is_bad = rows.is_bad};
     }
-    *index -= first_block_of(blocks, range);
-    const int32_t *edges = blocks->edges + range;
-    ptl_cpu_sequence sequence = {
-        .index = range - 1, .first_query = edges[0], .queries = edges[1] - edges[0]};
-    const bool is_first = range == 0;
-    const bool is_last = range > problem->sequences;
-    sequence.is_bad =
-        (!is_first && edges[0] != ptl_cpu_table_entry(&problem->query_starts, range - 1, 0)) ||
-        (!is_last && edges[1] != ptl_cpu_table_entry(&problem->query_starts, range, 0));
-    if (!is_first && !is_last)
+    if (index >= 0 && index < problem->sequences)
         find_keys(problem, &sequence);
     return sequence;
 }
 
-ptl_cpu_row_block ptl_cpu_row_block_at(const ptl_cpu_row_blocks *blocks, int64_t index)
+ptl_cpu_row_block ptl_cpu_row_block_of(const ptl_cpu_row_blocks *blocks,
+                                       const ptl_cpu_sequence *sequence, int64_t first_head,
+                                       int64_t index)
 {
     const ptl_attention *problem = blocks->problem;
-    const int64_t folded_heads = problem->heads / blocks->fold;
-    const int64_t matrix = index / blocks->per_head;
-    ptl_cpu_row_block block = {.problem = problem,
-                               .first_head = matrix % folded_heads * blocks->fold,
-                               .fold = blocks->fold};
-    /* The last rows come first: under causality they take longest. */
-    index = blocks->per_head - 1 - index % blocks->per_head;
-    if (problem->query_starts.memory) {
-        block.sequence = find_packed_sequence(blocks, &index);
-    } else {
-        const int64_t z = matrix / folded_heads;
-        block.sequence = (ptl_cpu_sequence){.index = z, .z = z, .queries = problem->queries};
-        find_keys(problem, &block.sequence);
-    }
+    ptl_cpu_row_block block = {
+        .problem = problem, .sequence = *sequence, .first_head = first_head, .fold = blocks->fold};
     int64_t end = block.sequence.queries * block.fold;
     if (problem->pattern) {
         const int64_t line_rows = queries_of_line(problem) * block.fold;
@@ -114,4 +137,19 @@ ptl_cpu_row_block ptl_cpu_row_block_at(const ptl_cpu_row_blocks *blocks, int64_t
     block.first_row += index * blocks->rows;
     block.rows = (int)ptl_max(0, ptl_min(end - block.first_row, blocks->rows));
     return block;
+}
+
+ptl_cpu_row_block ptl_cpu_row_block_at(const ptl_cpu_row_blocks *blocks, int64_t index)
+{
+    const ptl_attention *problem = blocks->problem;
+    const int64_t folded_heads = problem->heads / blocks->fold;
+    const int64_t matrix = index / blocks->per_head;
+    /* The last rows come first: under causality they take longest. */
+    index = blocks->per_head - 1 - index % blocks->per_head;
+    int64_t number = matrix / folded_heads;
+    if (problem->query_starts.memory)
+        number = ptl_cpu_find_range(blocks->edges, problem->sequences, blocks->fold, blocks->rows,
+                                    &index);
+    const ptl_cpu_sequence sequence = ptl_cpu_sequence_at(blocks, number);
+    return ptl_cpu_row_block_of(blocks, &sequence, matrix % folded_heads * blocks->fold, index);
 }

@@ -78,15 +78,42 @@ static inline ptl_cpu_view ptl_cpu_view_of_row(const ptl_cpu_row_block *block,
 /* Leaves `edges` unset. */
 ptl_cpu_row_blocks ptl_cpu_cut_rows(const ptl_attention *problem, int rows);
 
-static inline int64_t ptl_cpu_edge_count(const ptl_attention *problem)
+/* The most rows that can meet the same keys. */
+int64_t ptl_cpu_most_rows(const ptl_attention *problem);
+/* The most keys that a block of rows sees, more or less. */
+int64_t ptl_cpu_longest_walk(const ptl_attention *problem, int rows);
+/* A sequence's keys, unless its rows are bad. */
+int ptl_cpu_count_keys(const ptl_attention *problem, int64_t index);
+
+static inline int64_t ptl_cpu_edge_count(const ptl_matrix *starts, int64_t sequences)
 {
-    return problem->query_starts.memory ? problem->sequences + 3 : 0;
+    return starts->memory ? sequences + 3 : 0;
 }
 
-/* The rising edges between packed sequences, after 0 and before the end of q. The first and last
- * ranges are thus the rows of no sequence. */
-void ptl_cpu_find_edges(const ptl_attention *problem, int32_t *edges);
+/* The rising edges between packed sequences, after 0 and before the end of the axis. The first and
+ * last ranges are thus the tokens of no sequence, and are numbered -1 and `sequences`. */
+void ptl_cpu_find_edges(const ptl_matrix *starts, int64_t sequences, int tokens, int32_t *edges);
 
+typedef struct ptl_cpu_token_range {
+    int first, count;
+    bool is_bad;
+} ptl_cpu_token_range;
+
+ptl_cpu_token_range ptl_cpu_packed_range(const ptl_matrix *starts, int64_t sequences,
+                                         const int32_t *edges, int64_t sequence);
+
+/* Cuts each range, with `fold` rows to a token, into pieces of `size` rows and one to spare, so
+ * that no table of their numbers is needed. Returns a piece's range, and makes it count from there.
+ */
+int64_t ptl_cpu_find_range(const int32_t *edges, int64_t sequences, int64_t fold, int size,
+                           int64_t *piece);
+
+ptl_cpu_sequence ptl_cpu_sequence_at(const ptl_cpu_row_blocks *blocks, int64_t index);
+
+/* By its number among all blocks, or among those of one sequence and folded head. */
 ptl_cpu_row_block ptl_cpu_row_block_at(const ptl_cpu_row_blocks *blocks, int64_t index);
+ptl_cpu_row_block ptl_cpu_row_block_of(const ptl_cpu_row_blocks *blocks,
+                                       const ptl_cpu_sequence *sequence, int64_t first_head,
+                                       int64_t index);
 
 #endif

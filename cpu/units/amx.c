@@ -9,6 +9,7 @@
  * The instruction takes subnormals as zero. No part or product of f16 is that small, and survey.h
  * watches for them in bf16. */
 #include "cpu/units/amx_attention.h"
+#include "cpu/units/amx_attention_backward.h"
 #include "cpu/units/amx_plain_tile.h"
 #include "cpu/units/amx_registers.h"
 #include "cpu/units/lift.h"
@@ -365,4 +366,8 @@ void ptl_cpu_install_amx(ptl_cpu_unit *unit)
 {
     unit->take_over = take_over;
     unit->attention.matrix = attention_in_tiles;
+    unit->gradients.matrix = (ptl_cpu_gradient_form){.encode_rows = pair_rows,
+                                                     .pack = pack_gradient_tile,
+                                                     .run_panel = run_gradient_panel,
+                                                     .add_to_keys = add_to_keys_in_tiles};
 }

@@ -37,29 +37,25 @@ static inline __m512i load_chunk(const char *row, int col, int cols)
     return _mm512_maskz_loadu_epi16(first_lanes(cols - col), row + col * sizeof(uint16_t));
 }
 
-static void pack_keys(const ptl_cpu_attention_step *step)
+static void pack_rows(const char *const *rows, int count, int cols, float *packed)
 {
-    const ptl_cpu_key_tile *tile = step->tile;
-    const int64_t chunks = chunks_of(step->width);
-    for (int key = 0; key < tile->count; key++) {
-        float *to = step->keys + key / SIDE * chunks * REGISTER_WORDS + key % SIDE * SIDE;
-        for (int col = 0; col < step->width; col += PART, to += REGISTER_WORDS)
-            _mm512_store_si512(to, load_chunk(tile->k[key], col, step->width));
+    const int64_t chunks = chunks_of(cols);
+    for (int key = 0; key < count; key++) {
+        float *to = packed + key / SIDE * chunks * REGISTER_WORDS + key % SIDE * SIDE;
+        for (int col = 0; col < cols; col += PART, to += REGISTER_WORDS)
+            _mm512_store_si512(to, load_chunk(rows[key], col, cols));
     }
 }
 
-static void pack_values(const ptl_cpu_attention_step *step)
+static void pack_transposed(const char *const *rows, int count, int cols, float *packed)
 {
-    const ptl_cpu_key_tile *tile = step->tile;
-    for (int first = 0; first < tile->count; first += PART) {
-        for (int col = 0; col < step->cols; col += PART) {
+    for (int first = 0; first < count; first += PART) {
+        for (int col = 0; col < cols; col += PART) {
             _Alignas(64) float pairs[SIDE][PART];
             for (int i = 0, key = first; i < SIDE; i++, key += 2) {
                 const __m512i zero = _mm512_setzero_si512();
-                interleave(key < tile->count ? load_chunk(tile->v[key], col, step->cols) : zero,
-                           key + 1 < tile->count ? load_chunk(tile->v[key + 1], col, step->cols)
-                                                 : zero,
-                           pairs[i]);
+                interleave(key < count ? load_chunk(rows[key], col, cols) : zero,
+                           key + 1 < count ? load_chunk(rows[key + 1], col, cols) : zero, pairs[i]);
             }
             for (int half = 0; half < PART; half += SIDE) {
                 __m512 square[SIDE];
@@ -67,8 +63,8 @@ static void pack_values(const ptl_cpu_attention_step *step)
                 for (int i = 0; i < SIDE; i++)
                     square[i] = _mm512_load_ps(pairs[i] + half);
                 transpose(square);
-                float *to = step->values +
-                            ((col + half) / SIDE * KEY_CHUNKS + first / PART) * REGISTER_WORDS;
+                float *to =
+                    packed + ((col + half) / SIDE * KEY_CHUNKS + first / PART) * REGISTER_WORDS;
                 PTL_UNROLLED
                 for (int i = 0; i < SIDE; i++)
                     _mm512_store_ps(to + i * SIDE, square[i]);
@@ -79,8 +75,8 @@ static void pack_values(const ptl_cpu_attention_step *step)
 
 static void pack_attention_tile(const ptl_cpu_attention_step *step)
 {
-    pack_keys(step);
-    pack_values(step);
+    pack_rows(step->tile->k, step->tile->count, step->width, step->keys);
+    pack_transposed(step->tile->v, step->tile->count, step->cols, step->values);
 }
 
 /* A square of 32 lines stays in the registers from its start to its end. GCC's tile loads and

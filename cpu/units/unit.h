@@ -15,6 +15,7 @@
 #define PTL_CPU_UNITS_UNIT_H
 
 #include "cpu/units/attention.h"
+#include "cpu/units/attention_backward.h"
 #include "cpu/view.h"
 
 enum {
@@ -190,6 +191,7 @@ typedef struct ptl_cpu_unit {
     ptl_cpu_add_fn *add;
     const ptl_cpu_row_functions *rows;
     ptl_cpu_attention_kernels attention;
+    ptl_cpu_gradient_kernels gradients; /* of attention */
 
     /* A matrix unit runs only some GEMMs. For one of those, take_over rewrites a copy of this
      * table and returns true. Unless forced, it also declines what it would run more slowly. */

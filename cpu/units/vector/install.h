@@ -5,6 +5,7 @@
 #include "cpu/units/vector/elements.h"
 
 #include "cpu/units/vector/attention.h"
+#include "cpu/units/vector/attention_backward.h"
 #include "cpu/units/vector/in_place.h"
 #include "cpu/units/vector/multiply.h"
 #include "cpu/units/vector/pack.h"
@@ -27,6 +28,7 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
     unit->add = add;
     unit->rows = &row_functions;
     unit->attention = attention_kernels(name);
+    unit->gradients = gradient_kernels();
 }
 
 #endif
