@@ -16,6 +16,10 @@ enum { PTL_CL_LLVMPIPE_ROW = 1 << 19, PTL_CL_LLVMPIPE_WIDTH = 64 };
 /* Fused attention takes one step of keys in a task there, so that many need much work space. */
 enum { PTL_CL_LLVMPIPE_KEYS = 32768 };
 
+/* Its backward pass takes one for each head and sequence that share a gradient. A term of their
+ * products takes about 50 turns. */
+enum { PTL_CL_LLVMPIPE_GRADIENT_TERMS = 1024, PTL_CL_LLVMPIPE_SPLITS = 256 };
+
 /* And for the terms of a shared d_rel_logits in one work-item. */
 enum { PTL_CL_LLVMPIPE_SHARERS = 8192 };
 

@@ -151,9 +151,6 @@ static portile_status run(ptl_cl_call *call, const ptl_attention_backward *probl
     const int count = ptl_cl_list_sides(problem, sides);
     ptl_cl_backward_round round = {.problem = *problem};
     const bool has_many = has_many_tasks(problem);
-    if (device->hardware.is_llvmpipe)
-        return ptl_fail(PORTILE_UNSUPPORTED, "llvmpipe cuts long loops short, so it can't run "
-                                             "attention's backward pass; use another device");
     PTL_TRY(find_helpers(device, has_many, &round));
     for (int i = 0; i < count; i++) {
         sides[i].plan.traits.has_many_tasks = has_many;

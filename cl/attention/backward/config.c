@@ -7,11 +7,14 @@
 typedef ptl_cl_attention_config config;
 typedef ptl_cl_attention_traits traits;
 
-static config hopper_config(int width, int64_t local_bytes, bool for_keys)
+static config hopper_config(const traits *t, int width, int64_t local_bytes, bool for_keys)
 {
+    /* A mask's entries and a cap's slopes need registers beside the scores. */
+    const bool is_plain = !t->mask_dtype && t->logits != PTL_CL_CAPPED_LOGITS;
+    const int keys = for_keys && width > 64 ? 64 : 128;
     config c = {.unit = PTL_CL_WGMMA,
                 .rows = 128,
-                .keys = for_keys && width > 64 ? 64 : 128,
+                .keys = is_plain ? keys : keys / 2,
                 .cols = width,
                 .width = width,
                 .warp_rows = 16,
@@ -119,7 +122,7 @@ config ptl_cl_backward_config_for(const ptl_cl_hardware *hardware,
         if (!bytes || unit == PTL_CL_WGMMA_TF32 || (unit == PTL_CL_WGMMA && !suits_hopper))
             continue;
         const config c = unit == PTL_CL_WGMMA
-                             ? hopper_config(ptl_cl_padded_width(widest), bytes, for_keys)
+                             ? hopper_config(t, ptl_cl_padded_width(widest), bytes, for_keys)
                              : matrix_config(hardware, unit, bytes, limits->max_items, t, for_keys);
         if (c.items > 0 && c.items <= limits->max_items)
             return c;

@@ -2,6 +2,7 @@
 
 #include "cl/attention/tables.h"
 #include "cl/runtime/buffers.h"
+#include "cl/runtime/llvmpipe.h"
 #include "cl/runtime/tensor_maps.h"
 
 #include <math.h>
@@ -116,12 +117,26 @@ static portile_status launch_side(ptl_cl_call *call, const ptl_cl_backward_round
     return PORTILE_OK;
 }
 
+static portile_status refuse_long_task(const ptl_attention *problem,
+                                       const ptl_cl_attention_plan *plan)
+{
+    const double terms =
+        plan->task_steps * (problem->width + problem->cols + 2 * plan->config.keys);
+    if (terms <= PTL_CL_LLVMPIPE_GRADIENT_TERMS && plan->arguments.splits <= PTL_CL_LLVMPIPE_SPLITS)
+        return PORTILE_OK;
+    return ptl_fail(PORTILE_UNSUPPORTED,
+                    "llvmpipe cuts long loops short, and these gradients are sums over too many "
+                    "tokens, heads or sequences for it; use another device");
+}
+
 portile_status ptl_cl_launch_backward(ptl_cl_call *call, const ptl_cl_backward_round *round,
                                       ptl_cl_side *sides, int count)
 {
     int64_t bytes = 1;
     for (int i = 0; i < count; i++) {
         ptl_cl_plan_side(call->device, &round->problem, &sides[i]);
+        if (call->device->hardware.is_llvmpipe)
+            PTL_TRY(refuse_long_task(&round->problem.forward, &sides[i].plan));
         bytes = ptl_max(bytes, sides[i].plan.workspace_bytes);
     }
     PTL_TRY(ptl_cl_reserve_workspace(call->device, bytes));
