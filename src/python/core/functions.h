@@ -11,6 +11,7 @@
     X(matmul)                \
     X(k_cross_mm)            \
     X(attention)             \
+    X(attention_backward)    \
     X(merge_attention)       \
     X(taylor_attention)      \
     X(read_masking)          \

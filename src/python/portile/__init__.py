@@ -13,7 +13,7 @@ from . import (
     opencl,
     ops,
 )
-from ._attention import attention, merge_attention
+from ._attention import attention, attention_backward, merge_attention
 from ._devices import Device, devices
 from ._errors import Error
 from ._operations import add, k_cross_mm, matmul, taylor_attention
@@ -26,6 +26,7 @@ __all__ = [
     "Tensor",
     "add",
     "attention",
+    "attention_backward",
     "blocksparse",
     "devices",
     "k_cross_mm",

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
-from . import _core
+from . import _core, _gradients
+from ._attention_autograd import run_attention, run_merge
 from ._devices import DeviceLike
 from ._types import AttentionOptions, Operand, OutT, Scale, Table, TensorT, Window
 
@@ -103,7 +104,42 @@ def attention(
     """
     inputs = q, k, v, mask, sinks, key_lengths, page_table, query_starts, key_starts
     options = scale, is_causal, query_offset, window, softcap
-    return _core.attention(*inputs, out, return_lse, device, None, *options)
+    return run_attention(*inputs, out, return_lse, device, None, *options)
+
+
+def attention_backward(
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    out: Operand,
+    lse: Operand,
+    d_out: Operand,
+    *,
+    d_lse: Operand | None = None,
+    needs: tuple[bool, bool, bool] = (True, True, True),
+    scale: Scale | None = None,
+    mask: Operand | None = None,
+    is_causal: bool = False,
+    query_offset: SupportsIndex = 0,
+    window: Window | None = None,
+    softcap: Scale = 0,
+    sinks: Operand | None = None,
+    key_lengths: Table | None = None,
+    page_table: Table | None = None,
+    query_starts: Table | None = None,
+    key_starts: Table | None = None,
+    device: DeviceLike = None,
+) -> tuple[Any, Any, Any]:
+    """The gradients (d_q, d_k, d_v), from the forward call's inputs, results and options.
+
+    `d_out` is the gradient of `out`, in q's type, and `d_lse` that of `lse` if it has one. Each
+    result is a new array like its input, or None where `needs` is false. A page table is refused.
+    """
+    inputs = q, k, v, mask, sinks, key_lengths, page_table, query_starts, key_starts
+    options = scale, is_causal, query_offset, window, softcap
+    return _gradients.attention_backward(
+        *inputs, out, lse, d_out, d_lse, device, None, *options, needs=needs
+    )
 
 
 def merge_attention(
@@ -114,4 +150,4 @@ def merge_attention(
     The outs are (..., M, dv) and the lses float32 (..., M). The new out has their type, or float32
     if they differ. Sinks count on both sides, so give them to only one of the two calls.
     """
-    return _core.merge_attention(out_a, lse_a, out_b, lse_b, device)
+    return run_merge(out_a, lse_a, out_b, lse_b, device)

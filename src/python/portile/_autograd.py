@@ -49,6 +49,26 @@ def refuse_second_derivative(ctx: Any, *gradients: object) -> Any:
     raise NotImplementedError(f"Portile's {ctx.operation} has no second derivative")
 
 
+def recorder(
+    name: str, record: Callable[..., Recorded], first_order: str | None
+) -> Callable[..., Any]:
+    def forward(ctx: Any, *arguments: object) -> Any:
+        result, saved, ctx.find_gradients = record(ctx.needs_input_grad, *arguments)
+        ctx.save_for_backward(*saved)
+        return result
+
+    def backward(ctx: Any, *d_results: object) -> Any:
+        tensors = *ctx.saved_tensors, *d_results
+        if first_order is None:
+            gradients = ctx.find_gradients(*tensors)
+        else:
+            refuser = function_class("FirstOrder", run_backward, refuse_second_derivative)
+            gradients = refuser.apply(first_order, ctx.find_gradients, *tensors)
+        return *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients))
+
+    return lambda *arguments: function_class(name, forward, backward).apply(*arguments)
+
+
 def differentiable(
     operation: Operation,
     name: str,
@@ -65,19 +85,7 @@ def differentiable(
     differentiated again, `first_order` is what the error calls the operation.
     """
 
-    def forward(ctx: Any, *arguments: object) -> Any:
-        result, saved, ctx.find_gradients = record(ctx.needs_input_grad, *arguments)
-        ctx.save_for_backward(*saved)
-        return result
-
-    def backward(ctx: Any, *d_results: object) -> Any:
-        tensors = *ctx.saved_tensors, *d_results
-        if first_order is None:
-            gradients = ctx.find_gradients(*tensors)
-        else:
-            refuser = function_class("FirstOrder", run_backward, refuse_second_derivative)
-            gradients = refuser.apply(first_order, ctx.find_gradients, *tensors)
-        return *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients))
+    apply = recorder(name, record, first_order)
 
     def through_autograd(*arguments: object) -> Any:
         out, *options = arguments[len(inputs) :]
@@ -85,6 +93,6 @@ def differentiable(
             return None
         settled = read_options(*options)
         tensors = map(as_torch, arguments, inputs)
-        return function_class(name, forward, backward).apply(*tensors, *settled)
+        return apply(*tensors, *settled)
 
     return _core.with_fallback(operation, through_autograd)

@@ -103,6 +103,9 @@ def attention(
     softcap: object,
     /,
 ) -> Any: ...
+def attention_backward(*arguments: object) -> tuple[Any, Any, Any]:
+    """As `attention`, with out, lse, d_out, d_lse, d_q, d_k and d_v for out and return_lse."""
+
 def merge_attention(
     out_a: object, lse_a: object, out_b: object, lse_b: object, device: DeviceLike, /
 ) -> tuple[Any, Any]: ...

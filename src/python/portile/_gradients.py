@@ -104,3 +104,13 @@ def product_backward(
         for gradient, asked, own in zip(gradients, targets, outlines, strict=False)
     )
     return d_a, d_b
+
+
+def attention_backward(
+    q: object, k: object, v: object, *rest: object, needs: tuple[bool, bool, bool]
+) -> tuple[Any, Any, Any]:
+    """`rest` are the C function's other arguments, less the three gradients."""
+    needs_q, needs_k, needs_v = needs
+    wanted = (q, "q", needs_q), (k, "k", needs_k), (v, "v", needs_v)
+    targets = [outline_of(x, name) if is_needed else None for x, name, is_needed in wanted]
+    return _core.attention_backward(q, k, v, *rest[:10], *targets, *rest[10:])

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 from . import _core, _gradients
+from ._attention_autograd import run_attention
 from ._autograd import Needs, Recorded, differentiable
 from ._devices import DeviceLike, find_device
 from ._layout import MODES, Layout, LayoutLike, Product
@@ -355,4 +356,29 @@ class attention(_UnderLayout):  # noqa: N801
         """As `portile.attention`. The options apply within the layout's blocks."""
         inputs = q, k, v, mask, sinks, key_lengths, None, None, None
         options = scale, is_causal, query_offset, window, softcap
-        return _core.attention(*inputs, out, return_lse, self._device, self._layouts, *options)
+        return run_attention(*inputs, out, return_lse, self._device, self._layouts, *options)
+
+    def backward(
+        self,
+        q: Operand,
+        k: Operand,
+        v: Operand,
+        out: Operand,
+        lse: Operand,
+        d_out: Operand,
+        *,
+        d_lse: Operand | None = None,
+        needs: tuple[bool, bool, bool] = (True, True, True),
+        scale: Scale | None = None,
+        mask: Operand | None = None,
+        is_causal: bool = False,
+        query_offset: SupportsIndex = 0,
+        window: Window | None = None,
+        softcap: Scale = 0,
+        sinks: Operand | None = None,
+        key_lengths: Table | None = None,
+    ) -> tuple[Any, Any, Any]:
+        """As `portile.attention_backward`."""
+        inputs = q, k, v, mask, sinks, key_lengths, None, None, None
+        options = self._device, self._layouts, scale, is_causal, query_offset, window, softcap
+        return _gradients.attention_backward(*inputs, out, lse, d_out, d_lse, *options, needs=needs)

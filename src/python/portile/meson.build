@@ -13,6 +13,7 @@ interpreter.extension_module(
 package_files = [
   '__init__.py',
   '_attention.py',
+  '_attention_autograd.py',
   '_autograd.py',
   '_core.pyi',
   '_devices.py',

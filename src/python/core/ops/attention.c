@@ -1,4 +1,4 @@
-/* Fused attention, dense or under a layout, and the merging of its results. */
+/* Fused attention and its gradients, dense or under a layout, and the merging of its results. */
 #include "src/python/core/call.h"
 #include "src/python/core/functions.h"
 #include "src/python/core/hooks.h"
@@ -6,6 +6,8 @@
 #include "src/python/core/result.h"
 
 enum { Q, K, V, MASK, SINKS, KEY_LENGTHS, PAGE_TABLE, QUERY_STARTS, KEY_STARTS, OUT, LSE, DEVICE };
+enum { D_OUT = LSE + 1, D_LSE, D_Q, D_K, D_V, BACKWARD_DEVICE };
+enum { LAYOUTS, SCALE, IS_CAUSAL, QUERY_OFFSET, WINDOW, SOFTCAP, OPTIONS }; /* after the device */
 enum { RANK = 4, TABLE = PTL_READ | PTL_OPTIONAL | PTL_TABLE };
 
 typedef struct attention_call {
@@ -48,9 +50,8 @@ static bool shape_attention(const call *self, portile_tensor *result)
     return true;
 }
 
-static portile_status run(const call *self, portile_device *device, const portile_tensor *x)
+static portile_attention_options with_tensors(const attention_call *own, const portile_tensor *x)
 {
-    const attention_call *own = self->options;
     portile_attention_options options = own->options;
     options.mask = if_present(&x[MASK]);
     options.sinks = if_present(&x[SINKS]);
@@ -58,11 +59,50 @@ static portile_status run(const call *self, portile_device *device, const portil
     options.page_table = if_present(&x[PAGE_TABLE]);
     options.query_starts = if_present(&x[QUERY_STARTS]);
     options.key_starts = if_present(&x[KEY_STARTS]);
+    return options;
+}
+
+static portile_status run(const call *self, portile_device *device, const portile_tensor *x)
+{
+    const attention_call *own = self->options;
+    const portile_attention_options options = with_tensors(own, x);
     const portile_tensor *lse = if_present(&x[LSE]);
     if (!own->layout)
         return portile_attention(device, &x[Q], &x[K], &x[V], &x[OUT], lse, &options);
     return portile_blocksparse_attention(device, own->layout->handle, &x[Q], &x[K], &x[V], &x[OUT],
                                          lse, &options);
+}
+
+static portile_status run_backward(const call *self, portile_device *device,
+                                   const portile_tensor *x)
+{
+    const attention_call *own = self->options;
+    const portile_attention_options options = with_tensors(own, x);
+    const portile_tensor *d_lse = if_present(&x[D_LSE]);
+    const portile_tensor *d_q = if_present(&x[D_Q]);
+    const portile_tensor *d_k = if_present(&x[D_K]);
+    const portile_tensor *d_v = if_present(&x[D_V]);
+    if (!own->layout)
+        return portile_attention_backward(device, &x[Q], &x[K], &x[V], &x[OUT], &x[LSE], &x[D_OUT],
+                                          d_lse, d_q, d_k, d_v, &options);
+    return portile_blocksparse_attention_backward(device, own->layout->handle, &x[Q], &x[K], &x[V],
+                                                  &x[OUT], &x[LSE], &x[D_OUT], d_lse, d_q, d_k, d_v,
+                                                  &options);
+}
+
+/* The library checks this too, but its status doesn't tell a TypeError from a ValueError. */
+static bool check_lse(const operand *lse)
+{
+    if (!lse->given || lse->view.dtype == PORTILE_F32)
+        return true;
+    PyErr_Format(PyExc_TypeError, "%s is %s, but it must be float32", lse->name,
+                 ptl_dtypes[lse->view.dtype].python_name);
+    return false;
+}
+
+static bool prepare_backward(call *self)
+{
+    return check_lse(&self->operands[LSE]) && check_lse(&self->operands[D_LSE]) && prepare(self);
 }
 
 static bool read_side(PyObject *side, const char *which, int64_t *value)
@@ -101,34 +141,37 @@ static bool read_window(PyObject *window, portile_attention_options *options)
     return is_read;
 }
 
+static bool read_options(PyObject *const *args, attention_call *own)
+{
+    *own = (attention_call){.layouts = args[LAYOUTS], .options = PORTILE_ATTENTION_OPTIONS_INIT};
+    portile_attention_options *options = &own->options;
+    return (args[SCALE] == Py_None || read_float(args[SCALE], "scale", &options->scale)) &&
+           read_flag(args[IS_CAUSAL], "is_causal", &options->is_causal) &&
+           read_query_offset(args[QUERY_OFFSET], &options->query_offset) &&
+           read_window(args[WINDOW], options) &&
+           read_float(args[SOFTCAP], "softcap", &options->softcap);
+}
+
+#define INPUTS                                                                            \
+    {"q", PTL_READ}, {"k", PTL_READ | SAME_TYPE}, {"v", PTL_READ | SAME_TYPE},            \
+        {"mask", PTL_READ | PTL_OPTIONAL | PTL_MASK}, {"sinks", PTL_READ | PTL_OPTIONAL}, \
+        {"key_lengths", TABLE}, {"page_table", TABLE}, {"query_starts", TABLE},           \
+    {                                                                                     \
+        "key_starts", TABLE                                                               \
+    }
+
 /* In lse's place stands return_lse. */
 PyObject *py_attention(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    enum { LAYOUTS = DEVICE + 1, SCALE, IS_CAUSAL, QUERY_OFFSET, WINDOW, SOFTCAP, ARGUMENTS };
-    static const operation attention = {.function = "portile_attention",
-                                        .tensors = {{"q", PTL_READ},
-                                                    {"k", PTL_READ | SAME_TYPE},
-                                                    {"v", PTL_READ | SAME_TYPE},
-                                                    {"mask", PTL_READ | PTL_OPTIONAL | PTL_MASK},
-                                                    {"sinks", PTL_READ | PTL_OPTIONAL},
-                                                    {"key_lengths", TABLE},
-                                                    {"page_table", TABLE},
-                                                    {"query_starts", TABLE},
-                                                    {"key_starts", TABLE},
-                                                    {"out", PTL_WRITTEN},
-                                                    {"lse", PTL_WRITTEN | PTL_OPTIONAL}},
-                                        .prepare = prepare,
-                                        .shape_result = shape_attention,
-                                        .run = run};
-    if (!expect_arguments(count, ARGUMENTS))
-        return NULL;
-    attention_call own = {.layouts = args[LAYOUTS], .options = PORTILE_ATTENTION_OPTIONS_INIT};
+    static const operation attention = {
+        .function = "portile_attention",
+        .tensors = {INPUTS, {"out", PTL_WRITTEN}, {"lse", PTL_WRITTEN | PTL_OPTIONAL}},
+        .prepare = prepare,
+        .shape_result = shape_attention,
+        .run = run};
+    attention_call own;
     int32_t returns_lse = 0;
-    if ((args[SCALE] != Py_None && !read_float(args[SCALE], "scale", &own.options.scale)) ||
-        !read_flag(args[IS_CAUSAL], "is_causal", &own.options.is_causal) ||
-        !read_query_offset(args[QUERY_OFFSET], &own.options.query_offset) ||
-        !read_window(args[WINDOW], &own.options) ||
-        !read_float(args[SOFTCAP], "softcap", &own.options.softcap) ||
+    if (!expect_arguments(count, DEVICE + 1 + OPTIONS) || !read_options(&args[DEVICE + 1], &own) ||
         !read_flag(args[LSE], "return_lse", &returns_lse))
         return NULL;
 
@@ -141,20 +184,32 @@ PyObject *py_attention(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ss
     return result;
 }
 
+PyObject *py_attention_backward(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                Py_ssize_t count)
+{
+    static const operation backward = {.function = "portile_attention_backward",
+                                       .tensors = {INPUTS,
+                                                   {"out", PTL_READ},
+                                                   {"lse", PTL_READ},
+                                                   {"d_out", PTL_READ | SAME_TYPE},
+                                                   {"d_lse", PTL_READ | PTL_OPTIONAL},
+                                                   {"d_q", PTL_WRITTEN | PTL_OPTIONAL},
+                                                   {"d_k", PTL_WRITTEN | PTL_OPTIONAL},
+                                                   {"d_v", PTL_WRITTEN | PTL_OPTIONAL}},
+                                       .prepare = prepare_backward,
+                                       .run = run_backward};
+    attention_call own;
+    if (!expect_arguments(count, BACKWARD_DEVICE + 1 + OPTIONS) ||
+        !read_options(&args[BACKWARD_DEVICE + 1], &own))
+        return NULL;
+    return call_run(&(call){.kind = &backward, .options = &own}, args);
+}
+
 enum { OUT_A, LSE_A, OUT_B, LSE_B, MERGED, MERGED_LSE };
 
-/* The library checks this too, but its status doesn't tell a TypeError from a ValueError. */
 static bool check_lses(call *self)
 {
-    for (int i = LSE_A; i <= LSE_B; i += 2) {
-        const operand *lse = &self->operands[i];
-        if (lse->view.dtype != PORTILE_F32) {
-            PyErr_Format(PyExc_TypeError, "%s is %s, but it must be float32", lse->name,
-                         ptl_dtypes[lse->view.dtype].python_name);
-            return false;
-        }
-    }
-    return true;
+    return check_lse(&self->operands[LSE_A]) && check_lse(&self->operands[LSE_B]);
 }
 
 static bool shape_merged(const call *self, portile_tensor *result)
