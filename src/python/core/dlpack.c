@@ -3,9 +3,12 @@
 #include "functions.h"
 #include "hooks.h"
 #include "src/check/view.h"
+#include "src/handles.h"
 #include "tensor.h"
 
-/* The parts of DLPack's binary interface that a reader of host memory needs. */
+#include <stdlib.h>
+
+/* The parts of DLPack's binary interface that concern host memory. */
 enum { MEMORY_CPU = 1, MEMORY_CUDA_PINNED = 3, MEMORY_ROCM_PINNED = 11 };
 enum { KINDS = 7 };
 enum { FLAG_READ_ONLY = 1, FLAG_IS_COPY = 2 };
@@ -28,6 +31,12 @@ typedef struct dlpack_versioned {
     uint64_t flags;
     dlpack_tensor tensor;
 } dlpack_versioned;
+
+typedef struct dlpack_unversioned {
+    dlpack_tensor tensor;
+    void *context;
+    void (*deleter)(void *);
+} dlpack_unversioned;
 
 /* Whether this is a capsule from before DLPack 1.0, which has no flags. */
 PyObject *py_lacks_version(PyObject *Py_UNUSED(module), PyObject *capsule)
@@ -118,4 +127,72 @@ bool dlpack_ends_before(PyObject *capsule, uintptr_t end)
     }
     const uint64_t bytes = elements * source->lanes * source->bits / 8;
     return (uintptr_t)source->data + source->byte_offset + bytes <= end;
+}
+
+/* It holds no Python object, as a consumer may delete it on any thread, or after Python has ended.
+ */
+typedef struct exported {
+    union {
+        dlpack_unversioned old;
+        dlpack_versioned current;
+    } managed;
+    portile_tensor view;
+} exported;
+
+static void delete_export(void *managed)
+{
+    exported *self = managed;
+    portile_buffer_release(self->view.buffer);
+    free(self);
+}
+
+/* A consumer renames the capsule when it takes over. */
+static void destroy_capsule(PyObject *capsule)
+{
+    const char *name = PyCapsule_GetName(capsule);
+    if (strncmp(name, "used_", strlen("used_")) != 0)
+        delete_export(PyCapsule_GetPointer(capsule, name));
+}
+
+/* The tensor must be on "cpu". */
+PyObject *py_export_dlpack(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tensor_object *given = NULL;
+    int is_versioned = 0;
+    int is_copy = 0;
+    if (!PyArg_ParseTuple(args, "O!pp", &tensor_base_type, &given, &is_versioned, &is_copy))
+        return NULL;
+    exported *self = calloc(1, sizeof *self);
+    if (!self)
+        return PyErr_NoMemory();
+    portile_tensor *view = &self->view;
+    *view = given->view;
+    portile_buffer_retain(view->buffer);
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (view->shape[axis] <= 1)
+            view->strides[axis] = 1;
+    }
+
+    const int size = portile_dtype_size(view->dtype);
+    char *start = view->buffer->memory.handle;
+    const dlpack_tensor tensor = {.data = start ? start + view->offset * size : NULL,
+                                  .memory_kind = MEMORY_CPU,
+                                  .rank = view->rank,
+                                  .kind = (uint8_t)ptl_dtypes[view->dtype].kind,
+                                  .bits = (uint8_t)(8 * size),
+                                  .lanes = 1,
+                                  .shape = view->shape,
+                                  .strides = view->strides};
+    if (is_versioned)
+        self->managed.current = (dlpack_versioned){.major = 1,
+                                                   .deleter = delete_export,
+                                                   .flags = is_copy ? FLAG_IS_COPY : 0,
+                                                   .tensor = tensor};
+    else
+        self->managed.old = (dlpack_unversioned){.tensor = tensor, .deleter = delete_export};
+    PyObject *capsule =
+        PyCapsule_New(self, is_versioned ? "dltensor_versioned" : "dltensor", destroy_capsule);
+    if (!capsule)
+        delete_export(self);
+    return capsule;
 }

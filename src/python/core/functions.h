@@ -4,7 +4,7 @@
 
 #include "api.h"
 
-/* Those in ops/, which take an array of arguments. */
+/* Those that take an array of arguments. */
 #define PTL_PY_OPERATIONS(X) \
     X(add)                   \
     X(copy)                  \
@@ -14,14 +14,16 @@
     X(attention_backward)    \
     X(merge_attention)       \
     X(taylor_attention)      \
-    X(read_masking)          \
+    X(is_watched)            \
     X(softmax)               \
     X(softmax_backward)      \
     X(blocksparse_matmul)    \
     X(blocksparse_matmul_backward)
 
 #define PTL_PY_HELPERS(X)          \
-    X(with_fallback, METH_VARARGS) \
+    X(with_detour, METH_VARARGS)   \
+    X(is_autocasting, METH_NOARGS) \
+    X(export_dlpack, METH_VARARGS) \
     X(list_dtypes, METH_NOARGS)    \
     X(list_devices, METH_NOARGS)   \
     X(open_device, METH_VARARGS)   \

@@ -23,40 +23,6 @@ PyObject *py_set_hooks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args), P
     return is_read ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *call_or_fall_back(PyObject *pair, PyObject *const *args, Py_ssize_t count)
-{
-    PyObject *result = PyObject_Vectorcall(PyTuple_GET_ITEM(pair, 0), args, count, NULL);
-    if (result || !PyErr_ExceptionMatches(hooks.gradient_error))
-        return result;
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    result = PyObject_Vectorcall(PyTuple_GET_ITEM(pair, 1), args, count, NULL);
-    if (result == Py_None) {
-        Py_DECREF(result);
-        PyErr_Restore(type, value, traceback);
-        return NULL;
-    }
-    Py_XDECREF(type);
-    Py_XDECREF(value);
-    Py_XDECREF(traceback);
-    return result;
-}
-
-/* Makes a function that calls `operation`, and on a GradientError gives the same arguments to
- * `fallback`. If that returns None, the error stands. In Python, this would cost every call a
- * frame. */
-PyObject *py_with_fallback(PyObject *module, PyObject *operation_and_fallback)
-{
-    static PyMethodDef definition = {"operation", (PyCFunction)(void (*)(void))call_or_fall_back,
-                                     METH_FASTCALL, NULL};
-    PyObject *name = expect_arguments(PyTuple_GET_SIZE(operation_and_fallback), 2)
-                         ? PyModule_GetNameObject(module)
-                         : NULL;
-    PyObject *function = name ? PyCFunction_NewEx(&definition, operation_and_fallback, name) : NULL;
-    Py_XDECREF(name);
-    return function;
-}
-
 bool expect_arguments(Py_ssize_t count, Py_ssize_t expected)
 {
     if (count != expected)

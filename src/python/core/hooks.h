@@ -19,7 +19,6 @@
     X(to_number)        \
     X(await_events)     \
     X(record_events)    \
-    X(gradient_error)   \
     X(make_error)
 
 typedef struct hook_table {

@@ -1,5 +1,5 @@
-/* A shortcut past _torch.export for the common case. Beside being quicker, it runs no Python code,
- * which torch.compile would compile piece by piece. */
+/* PyTorch's state, and a shortcut past _torch.export for the common case. Beside being quicker,
+ * this runs no Python code, which torch.compile would compile piece by piece. */
 #ifndef PTL_PY_PYTORCH_H
 #define PTL_PY_PYTORCH_H
 

@@ -4,7 +4,6 @@ from . import (
     _core,
     _devices,
     _dtypes,
-    _errors,
     _events,
     _foreign,
     _recovery,
@@ -55,6 +54,5 @@ _core.set_hooks(
     to_number=_foreign.to_number,
     await_events=_events.await_events,
     record_events=_events.record_events,
-    gradient_error=_errors.GradientError,
     make_error=_recovery.make_error,
 )

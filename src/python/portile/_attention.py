@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 from . import _core, _gradients
-from ._attention_autograd import run_attention, run_merge
 from ._devices import DeviceLike
+from ._routing import routed
 from ._types import AttentionOptions, Operand, OutT, Scale, Table, TensorT, Window
 
 if TYPE_CHECKING:
@@ -18,6 +18,11 @@ class DenseOptions(AttentionOptions, total=False):
     query_starts: Table | None
     key_starts: Table | None
     device: DeviceLike
+
+
+run_attention = routed(_core.attention, "attention")
+run_attention_backward = routed(_gradients.attention_backward, "attention_backward")
+run_merge = routed(_core.merge_attention, "merge_attention")
 
 
 @overload
@@ -137,9 +142,7 @@ def attention_backward(
     """
     inputs = q, k, v, mask, sinks, key_lengths, page_table, query_starts, key_starts
     options = scale, is_causal, query_offset, window, softcap
-    return _gradients.attention_backward(
-        *inputs, out, lse, d_out, d_lse, device, None, *options, needs=needs
-    )
+    return run_attention_backward(*inputs, out, lse, d_out, d_lse, device, None, *options, needs)
 
 
 def merge_attention(

@@ -19,16 +19,8 @@ class OutOfMemoryError(Error, MemoryError):
     """Too little memory, on the host or the device."""
 
 
-class GradientError(ValueError):
-    """A PyTorch tensor wants a gradient. Operations that can give one go on to autograd."""
-
-
 class TracingError(Error):
     """A tracer would leave the call out of its graph."""
-
-
-class JitTracingError(TracingError, GradientError):
-    """torch.jit.trace does record a call through autograd, so the same operations go there."""
 
 
 ERROR_TYPES: dict[int, type[Exception]] = {

@@ -72,19 +72,21 @@ def is_shared(product: Product, side: int, shapes: list[Shape]) -> bool:
 
 
 def product_backward(
-    product: Product,
-    operands: tuple[object, object, object],
-    given: tuple[object, object],
-    needs: tuple[bool, ...],
+    a: object,
+    b: object,
+    d_out: object,
+    given_a: object,
+    given_b: object,
     device: DeviceLike,
+    product: Product,
     alpha: Scale,
     beta: Scale,
     precision: Precision,
+    *needs: bool,
 ) -> tuple[Any, Any]:
-    """`operands` are a, b and d_out; `given` are d_a and d_b."""
+    operands, given = (a, b, d_out), (given_a, given_b)
     outlines = list(map(outline_of, operands, ("a", "b", "d_out")))
     shapes = [outline.shape for outline in outlines]
-    a, b, d_out = operands
     # Only float32 holds both types exactly.
     if outlines[0].dtype == outlines[1].dtype != outlines[2].dtype:
         a, b, d_out = (converted(operand, F32) for operand in operands)
@@ -106,11 +108,11 @@ def product_backward(
     return d_a, d_b
 
 
-def attention_backward(
-    q: object, k: object, v: object, *rest: object, needs: tuple[bool, bool, bool]
-) -> tuple[Any, Any, Any]:
-    """`rest` are the C function's other arguments, less the three gradients."""
-    needs_q, needs_k, needs_v = needs
-    wanted = (q, "q", needs_q), (k, "k", needs_k), (v, "v", needs_v)
+def attention_backward(*arguments: Any) -> tuple[Any, Any, Any]:
+    """Takes the C function's arguments without d_q, d_k and d_v, and then which to make."""
+    operands, (*options, needs) = arguments[:13], arguments[13:]
+    if len(needs) != 3:
+        raise ValueError(f"needs is {needs!r}; it must have one flag for each of q, k and v")
+    wanted = zip(operands, "qkv", needs, strict=False)
     targets = [outline_of(x, name) if is_needed else None for x, name, is_needed in wanted]
-    return _core.attention_backward(q, k, v, *rest[:10], *targets, *rest[10:])
+    return _core.attention_backward(*operands, *targets, *options)

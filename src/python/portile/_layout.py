@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import base64
+import math
 import operator
+import zlib
+from functools import lru_cache
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -50,7 +54,10 @@ class Layout(dict["_core.DeviceHandle", "_core.LayoutHandle"]):
         self.nnz = int(np.count_nonzero(self.mask))
         if abs(self.block) > LARGEST_C_INT:
             raise ValueError(f"block is {self.block}; it must be 8, 16, 32, 64 or 128")
-        layouts[id(self)] = self
+        # An operator takes this in its place. It holds the whole layout, so it serves any process.
+        bits = base64.b64encode(zlib.compress(np.packbits(self.mask).tobytes(), 1)).decode()
+        self.name = ",".join(map(str, (self.block, *self.mask.shape, bits)))
+        layouts[id(self)] = named[self.name] = self
 
     def build(self, device: _core.DeviceHandle) -> _core.LayoutHandle:
         return self.setdefault(device, _core.create_layout(device, self.mask, self.block))
@@ -65,6 +72,26 @@ class Layout(dict["_core.DeviceHandle", "_core.LayoutHandle"]):
 
 
 layouts: WeakValueDictionary[int, Layout] = WeakValueDictionary()
+named: WeakValueDictionary[str, Layout] = WeakValueDictionary()
+
+
+@lru_cache(maxsize=256)
+def rebuild_layout(name: str) -> Layout:
+    """For a name whose operation is gone, as in a program that was loaded."""
+    try:
+        block, *lengths, bits = name.split(",")
+        shape = [int(length) for length in lengths]
+        packed = np.frombuffer(zlib.decompress(base64.b64decode(bits)), np.uint8)
+        return Layout(np.unpackbits(packed)[: math.prod(shape)].reshape(shape), int(block))
+    except (ValueError, zlib.error) as error:
+        raise ValueError(f"layout is {name[:40]!r}, which names no layout") from error
+
+
+def find_layout(name: str | None) -> Any:
+    if name is None:
+        return None
+    layout = named.get(name)
+    return rebuild_layout(name) if layout is None else layout
 
 
 def forget_lost_devices() -> None:

@@ -10,9 +10,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from . import _core
-from ._autograd import Needs, Recorded, differentiable
 from ._devices import DeviceLike
-from ._foreign import to_number
+from ._routing import routed
 from ._types import Array, DType, Operand, OutT, Precision, ProductOptions, Scale, TensorT
 
 if TYPE_CHECKING:
@@ -35,16 +34,10 @@ class TaylorOptions(TypedDict, total=False):
     device: DeviceLike
 
 
-def record_add(needs: Needs, a: Any, b: Any, device: DeviceLike) -> Recorded:
-    shapes = a.shape, b.shape
-
-    def backward(d_out: Any) -> list[Any]:
-        return [d_out.sum_to_size(shapes[i]) if needs[i] else None for i in (0, 1)]
-
-    return _core.add(a, b, None, device), (), backward
-
-
-run_add = differentiable(_core.add, "Add", ("a", "b"), record_add)
+run_add = routed(_core.add, "add")
+run_matmul = routed(_core.matmul, "matmul")
+run_k_cross_mm = routed(_core.k_cross_mm, "k_cross_mm")
+run_taylor_attention = routed(_core.taylor_attention, "taylor_attention")
 
 
 @overload
@@ -58,53 +51,6 @@ def add(a: Operand, b: Operand, *, out: Operand | None = ..., device: DeviceLike
 def add(a: Operand, b: Operand, *, out: Operand | None = None, device: DeviceLike = None) -> Any:
     """a + b, with NumPy's broadcasting. `out` may be `a` or `b` itself."""
     return run_add(a, b, out, device)
-
-
-def read_factors(alpha: Scale, beta: Scale) -> tuple[float, float]:
-    if to_number(beta, "beta") != 0:
-        raise ValueError("beta is not 0, which needs out=, and that can't give a gradient")
-    return to_number(alpha, "alpha"), 0
-
-
-def read_matmul_options(
-    device: DeviceLike, alpha: Scale, beta: Scale, *rest: object
-) -> tuple[object, ...]:
-    return device, *read_factors(alpha, beta), *rest
-
-
-def record_matmul(needs: Needs, a: Any, b: Any, device: DeviceLike, *options: Any) -> Recorded:
-    alpha, _, _, precision = options
-
-    def summed_product(like: Any, left: Any, right: Any) -> Any:
-        """left @ right, summed to the shape of `like`. All three have the same rank.
-
-        The batch axes along which `like` was broadcast join the inner one, so the sum is rounded
-        once and the separate products are never stored.
-        """
-        row, col = like.ndim - 2, like.ndim - 1
-        summed = [axis for axis in range(row) if like.shape[axis] == 1]
-        kept = [axis for axis in range(row) if axis not in summed]
-        left = left.permute(*kept, row, *summed, col).flatten(len(kept) + 1)
-        right = right.permute(*kept, *summed, row, col).flatten(len(kept), -2)
-        if left.dtype != right.dtype:
-            left, right = left.float(), right.float()
-        return run_matmul(left, right, None, device, alpha, 0, like.dtype, precision)
-
-    def backward(a: Any, b: Any, d_out: Any) -> tuple[Any, Any]:
-        a_shape, b_shape = a.shape, b.shape
-        if b.ndim == 1:
-            b, d_out = b.unsqueeze(-1), d_out.unsqueeze(-1)
-        if a.ndim == 1:
-            a, d_out = a.unsqueeze(-2), d_out.unsqueeze(-2)
-        a, b = (x[(None,) * (d_out.ndim - x.ndim)] for x in (a, b))
-        d_a = summed_product(a, d_out, b.mT).reshape(a_shape) if needs[0] else None
-        d_b = summed_product(b, a.mT, d_out).reshape(b_shape) if needs[1] else None
-        return d_a, d_b
-
-    return _core.matmul(a, b, None, device, *options), (a, b), backward
-
-
-run_matmul = differentiable(_core.matmul, "Matmul", ("a", "b"), record_matmul, read_matmul_options)
 
 
 @overload
@@ -166,7 +112,7 @@ def k_cross_mm(
     Its row for the pair i < j, with pairs in row-major order, is
     2 * sum(k[n, i] * k[n, j] * v[n] for n in range(N)) + beta * out.
     """
-    return _core.k_cross_mm(k, v, out, device, beta, precision)
+    return run_k_cross_mm(k, v, out, device, beta, precision)
 
 
 @overload
@@ -206,4 +152,4 @@ def taylor_attention(
     s is scale * dot(q[m], k[n]), and `scale` defaults to 1/sqrt(d). With `causal`, query m sees the
     keys n <= m, and M must equal N.
     """
-    return _core.taylor_attention(q, k, v, out, device, scale, causal)
+    return run_taylor_attention(q, k, v, out, device, scale, causal)

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
-from . import _core, _gradients, _torch
-from ._autograd import Needs, Recorded, differentiable
+from . import _core, _gradients
 from ._devices import DeviceLike
-from ._dtypes import F32
-from ._foreign import to_number
-from ._layout import Layout
-from ._types import Array, Masking, Operand, OutT, Scale, SoftmaxOptions, TensorT
+from ._routing import routed
+from ._types import Array, Operand, OutT, Scale, SoftmaxOptions, TensorT
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -20,42 +17,8 @@ class DenseOptions(SoftmaxOptions, total=False):
     device: DeviceLike
 
 
-def read_options(
-    device: DeviceLike, layout: Layout | None, scale: Scale, masking: Masking
-) -> tuple[object, ...]:
-    """A tensor stays the scale, as it may want a gradient."""
-    scale = scale if _torch.is_tensor(scale) else to_number(scale, "scale")
-    return device, layout, scale, _core.read_masking(masking)
-
-
-def record(needs: Needs, a: Any, rel_logits: Any, *options: Any) -> Recorded:
-    device, layout, scale, masking = options
-    _, needs_rel_logits, _, _, needs_scale, _ = needs
-    factor = to_number(scale, "scale")
-
-    def backward(out: Any, rel_logits: Any, a: Any, scale: Any, d_out: Any) -> Any:
-        def gradients(d_a: object, factor: float) -> Any:
-            found = _gradients.softmax_backward(
-                out, d_out, d_a, rel_logits, device, layout, factor, masking
-            )
-            return (found, None) if rel_logits is None else found
-
-        if scale is None:
-            return gradients(None, factor)
-        d_logits, d_rel_logits = gradients(_torch.empty(out.shape, F32), 1)
-        # A masked entry may hold anything, such as -inf.
-        d_scale = (d_logits * a).masked_fill_(d_logits == 0, 0).sum()
-        d_a = d_logits.mul_(factor).to(a.dtype)
-        return d_a, d_rel_logits, None, None, d_scale.to(scale).reshape(scale.shape)
-
-    out = _core.softmax(a, rel_logits, None, device, layout, factor, masking)
-    for_scale = (a, scale) if needs_scale else (None, None)
-    return out, (out, rel_logits if needs_rel_logits else None, *for_scale), backward
-
-
-run_softmax = differentiable(
-    _core.softmax, "Softmax", ("a", "rel_logits"), record, read_options, first_order="softmax"
-)
+run_softmax = routed(_core.softmax, "softmax")
+run_softmax_backward = routed(_gradients.softmax_backward, "softmax_backward")
 
 
 @overload
@@ -122,4 +85,4 @@ def softmax_backward(
     which only the shape and type are read, this returns the pair (d_a, d_rel_logits).
     """
     masking = is_causal, query_offset, zero_masked_rows
-    return _gradients.softmax_backward(out, d_out, d_a, rel_logits, device, None, scale, masking)
+    return run_softmax_backward(out, d_out, d_a, rel_logits, device, None, scale, masking)

@@ -16,6 +16,7 @@ from ._devices import Device, DeviceLike
 from ._types import Array, DType, Operand, Table
 
 Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
+DLPACK_CPU, DLPACK_OPENCL = (1, 0), (4, 0)
 
 
 @final
@@ -67,8 +68,46 @@ class Tensor(_core.TensorBase):
         readable = self.astype(np.float32) if isinstance(self.dtype, str) else self
         return np.asarray(readable.numpy(), dtype)
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a portile.Tensor can't be pickled or copied; use .numpy() or .astype()")
+    def __reduce__(self) -> tuple[Callable[..., Tensor], tuple[Array, str]]:
+        """Keeps the view's own values, and its device's name."""
+        if self._dtype_code != _dtypes.BF16:
+            return restore, (self.numpy(), self.device.name)
+        # As bits, so that neither side needs ml_dtypes.
+        wide = to_device(self, "cpu").astype(np.float32).numpy()
+        return restore, (np.asarray(wide.view(np.uint32) >> 16, np.uint16), self.device.name)
+
+    def __copy__(self) -> Tensor:
+        return self.astype(self.dtype)
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.astype(self.dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CPU if self.device.name == "cpu" else DLPACK_OPENCL
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Shares the memory of a tensor on "cpu"."""
+        if self.__dlpack_device__() != DLPACK_CPU:
+            raise BufferError(
+                f"this tensor is on {self.device}, but only those on cpu export DLPack; copy it "
+                "with .numpy(), .torch() or portile.to_device"
+            )
+        if stream not in (None, -1) or (dl_device is not None and tuple(dl_device) != DLPACK_CPU):
+            raise BufferError("a tensor on cpu has no stream, and exports to no other device")
+        # PyTorch would end the process on meeting one.
+        if not copy and any(
+            n > 1 and s < 0 for n, s in zip(self.shape, self._strides, strict=True)
+        ):
+            raise BufferError("this view has a reversed axis; copy it, with x.astype(x.dtype)")
+        is_versioned = max_version is not None and max_version[0] >= 1
+        return _core.export_dlpack(self.__copy__() if copy else self, is_versioned, bool(copy))
 
     def wait(self) -> None:
         """Blocks until the device has finished its queued work."""
@@ -245,3 +284,11 @@ def to_device(x: Operand, device: DeviceLike = None) -> Tensor:
     if isinstance(x, Tensor) and (device is None or _devices.find_device(device) is x._handle):
         return x
     return _core.upload(x, _devices.find_device(device))
+
+
+def restore(values: Array, device: str) -> Tensor:
+    """Pickles name this function."""
+    if values.dtype.kind != "u":
+        return to_device(values, device)
+    wide = np.asarray(values.astype(np.uint32) << np.uint32(16)).view(np.float32)
+    return to_device(to_device(wide, "cpu").astype("bfloat16"), device)

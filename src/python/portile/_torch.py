@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from ._dtypes import NAMES
-from ._errors import GradientError, OutOfMemoryError
+from ._errors import OutOfMemoryError
 from ._tracing import refuse_tracing
 
 
@@ -15,18 +15,28 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def refuse_gradient(tensor: Any, name: str) -> None:
-    torch = sys.modules["torch"]
-    forward = torch.autograd.forward_ad
+def is_compiling() -> bool:
+    """True only as torch.compile or a strict torch.export traces this."""
+    check = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", None)
+    return check is not None and check()
+
+
+def refuse_tangent(tensor: Any, name: str) -> None:
+    forward = sys.modules["torch"].autograd.forward_ad
     # Looking for a tangent is slow, and there are none outside a dual level.
     may_be_dual = getattr(forward, "_current_level", 0) >= 0
     if may_be_dual and forward.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{name} wants a gradient in forward mode, which Portile doesn't have")
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise GradientError(
+
+
+def refuse_gradient(tensor: Any, name: str) -> None:
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError(
             f"{name} wants a gradient, which this call would lose; pass {name}.detach(), or call "
-            "under torch.no_grad(). Only add, matmul and softmax give gradients, and not with out="
+            "under torch.no_grad(). There is none with out=, for a mask or an option, or through "
+            "k_cross_mm, taylor_attention, to_device or a backward call"
         )
+    refuse_tangent(tensor, name)
 
 
 def check_readable(tensor: Any, name: str) -> None:
@@ -53,7 +63,7 @@ def not_plain(tensor: Any, name: str) -> TypeError:
     if tensor.is_quantized:
         return TypeError(f"{name} is a quantized tensor; pass {name}.dequantize()")
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        return TypeError(f"{name} is inside a transform of torch.func, which Portile doesn't have")
+        return TypeError(f"{name} is inside a transform of torch.func, which can't follow this use")
     return TypeError(
         f"{name} is a {type(tensor).__name__} whose values may not be in its own memory; pass a "
         "plain tensor"

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 from . import _core, _gradients
-from ._attention_autograd import run_attention
-from ._autograd import Needs, Recorded, differentiable
+from ._attention import run_attention, run_attention_backward
 from ._devices import DeviceLike, find_device
 from ._layout import MODES, Layout, LayoutLike, Product
-from ._operations import read_factors
-from ._softmax import run_softmax
+from ._routing import routed
+from ._softmax import run_softmax, run_softmax_backward
 from ._types import (
     Array,
     AttentionOptions,
@@ -33,31 +32,8 @@ if TYPE_CHECKING:
 __all__ = ["attention", "matmul", "softmax"]
 
 
-def _read_options(
-    device: DeviceLike, product: Product, alpha: Scale, beta: Scale, *rest: object
-) -> tuple[object, ...]:
-    return device, product, *read_factors(alpha, beta), *rest
-
-
-def _record(needs: Needs, a: Any, b: Any, *options: Any) -> Recorded:
-    device, product, alpha, _, _, precision = options
-
-    def backward(*operands: Any) -> tuple[Any, Any]:
-        return _gradients.product_backward(
-            product, operands, (None, None), needs, device, alpha, 0, precision
-        )
-
-    return _core.blocksparse_matmul(a, b, None, *options), (a, b), backward
-
-
-_run_matmul = differentiable(
-    _core.blocksparse_matmul,
-    "SparseMatmul",
-    ("a", "b"),
-    _record,
-    _read_options,
-    first_order="block-sparse matmul",
-)
+_run_matmul = routed(_core.blocksparse_matmul, "blocksparse_matmul")
+_run_matmul_backward = routed(_gradients.product_backward, "blocksparse_matmul_backward")
 
 
 # Unlike plain properties, cached ones leave a subclass free to assign these names.
@@ -179,16 +155,8 @@ class matmul(_UnderLayout):  # noqa: N801
         Otherwise it is a new array like its input, or None where `needs` is false.
         """
         needs_a, needs_b = needs
-        return _gradients.product_backward(
-            self._product,
-            (a, b, d_out),
-            (d_a, d_b),
-            (needs_a, needs_b),
-            self._device,
-            alpha,
-            beta,
-            precision,
-        )
+        options = self._device, self._product, alpha, beta, precision, needs_a, needs_b
+        return _run_matmul_backward(a, b, d_out, d_a, d_b, *options)
 
 
 class softmax(_UnderLayout):  # noqa: N801
@@ -275,7 +243,7 @@ class softmax(_UnderLayout):  # noqa: N801
     ) -> Any:
         """As `portile.softmax_backward`."""
         masking = is_causal, query_offset, zero_masked_rows
-        return _gradients.softmax_backward(
+        return run_softmax_backward(
             out, d_out, d_a, rel_logits, self._device, self._layouts, scale, masking
         )
 
@@ -381,4 +349,4 @@ class attention(_UnderLayout):  # noqa: N801
         """As `portile.attention_backward`."""
         inputs = q, k, v, mask, sinks, key_lengths, None, None, None
         options = self._device, self._layouts, scale, is_causal, query_offset, window, softcap
-        return _gradients.attention_backward(*inputs, out, lse, d_out, d_lse, *options, needs=needs)
+        return run_attention_backward(*inputs, out, lse, d_out, d_lse, *options, needs)

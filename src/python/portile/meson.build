@@ -13,8 +13,6 @@ interpreter.extension_module(
 package_files = [
   '__init__.py',
   '_attention.py',
-  '_attention_autograd.py',
-  '_autograd.py',
   '_core.pyi',
   '_devices.py',
   '_dtypes.py',
@@ -25,6 +23,7 @@ package_files = [
   '_layout.py',
   '_operations.py',
   '_recovery.py',
+  '_routing.py',
   '_softmax.py',
   '_tables.py',
   '_tensor.py',
@@ -42,3 +41,5 @@ interpreter.install_sources(package_files, pure: false, subdir: 'portile')
 foreach name : package_files
   configure_file(input: name, output: name, copy: true)
 endforeach
+
+subdir('pytorch')

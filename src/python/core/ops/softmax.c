@@ -51,16 +51,6 @@ static bool read_masking(PyObject *masking, portile_softmax_options *options)
            read_flag(zero_masked_rows, "zero_masked_rows", &options->zero_masked_rows);
 }
 
-/* The same options as plain Python values. */
-PyObject *py_read_masking(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
-{
-    portile_softmax_options options = PORTILE_SOFTMAX_OPTIONS_INIT;
-    if (!expect_arguments(count, 1) || !read_masking(args[0], &options))
-        return NULL;
-    return Py_BuildValue("NLN", PyBool_FromLong(options.is_causal), (long long)options.query_offset,
-                         PyBool_FromLong(options.zero_masked_rows));
-}
-
 static PyObject *call_softmax(const operation *kind, PyObject *const *args, Py_ssize_t count)
 {
     enum { LAYOUTS, SCALE, MASKING, OWN_ARGUMENTS };

@@ -1,0 +1,37 @@
+"""Whether a call goes straight to the C module, or through its PyTorch operator."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from . import _core
+from ._tensor import Tensor
+from ._torch import is_compiling
+
+Operation = TypeVar("Operation", bound=Callable[..., object])
+
+
+def through_operator(name: str, *arguments: object) -> Any:
+    # torch.compile runs an import as it traces, so the operators exist before it meets them.
+    from . import pytorch
+
+    return getattr(pytorch, name)(*arguments)
+
+
+def routed(direct: Operation, name: str) -> Operation:
+    """`name` is that of a function in `pytorch` with the same arguments, which gets the calls that
+    PyTorch has to see. It returns None for those that no operator can serve."""
+    eager = _core.with_detour(direct, partial(through_operator, name))
+
+    # torch.compile can't look into the C module, so this much has to be Python.
+    def run(*arguments: object) -> Any:
+        kind = type(arguments[0])
+        if kind is not Tensor and kind is not np.ndarray and is_compiling():
+            result = through_operator(name, *arguments)
+            if result is not None:
+                return result
+        return eager(*arguments)
+
+    return cast(Operation, run)

@@ -1,0 +1,185 @@
+"""The operators add, copy, matmul, k_cross_mm and taylor_attention."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import _core
+from .._devices import name_of
+from ._arguments import (
+    can_serve,
+    flag,
+    number,
+    optional_number,
+    precision_name,
+    product_options,
+    serve,
+)
+from ._batching import MAX_RANK, as_batch_axis
+from ._operator import Call, Gradients, Needs, Operator
+from ._shapes import broadcast, require_axes, result
+
+
+def differentiate_sum(call: Call, needs: Needs, d_out: Any) -> Gradients:
+    return {name: d_out.sum_to_size(getattr(call, name).shape) for name in needs}
+
+
+def wider_dtype(tensors: Sequence[torch.Tensor]) -> torch.dtype:
+    return torch.promote_types(tensors[0].dtype, tensors[1].dtype)
+
+
+ADD = Operator(
+    "add",
+    "Tensor a, Tensor b, Tensor? out",
+    "str? device",
+    "Tensor",
+    kernel=lambda call: _core.add(*call),
+    shape=lambda call: result(call.out, call.a, broadcast(call.a.shape, call.b.shape)),
+    batching=lambda op, call, _: as_batch_axis(op, call, 0),
+    outputs=("out",),
+    casts=("a", "b"),
+    cast_to=wider_dtype,
+    differentiable=("a", "b"),
+    backward=differentiate_sum,
+)
+
+
+def add(a: Any, b: Any, out: Any, device: Any) -> Any:
+    return serve(ADD, (a, b, out), name_of(device)) if can_serve(ADD, a, b, out) else None
+
+
+COPY: Operator = Operator(
+    "copy",
+    "Tensor x",
+    "str? device, ScalarType dtype",
+    "Tensor",
+    kernel=lambda call: _core.copy(call.x, None, call.device, call.dtype),
+    shape=lambda call: result(None, call.x, call.x.shape, call.dtype),
+    batching=lambda op, call, _: as_batch_axis(op, call, 0),
+    differentiable=("x",),
+    backward=lambda call, needs, d_out: {"x": COPY(d_out, call.device, call.x.dtype)},
+)
+
+
+def shape_product(call: Call) -> Any:
+    a, b = call.a, call.b
+    require_axes(1, MAX_RANK, a=a, b=b)
+    cols = b.shape[-1:] if b.ndim > 1 else ()
+    shape = *broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *cols
+    return result(call.out, a, shape, call.out_dtype)
+
+
+def batch_product(op: Operator, call: Call, _: set[str]) -> Any:
+    is_row, is_column = call.a.ndim == 2, call.b.ndim == 2
+    if call.out is not None and (is_row or is_column):
+        return None
+    a, b = call.a[:, None] if is_row else call.a, call.b[..., None] if is_column else call.b
+    product = as_batch_axis(op, call._replace(a=a, b=b), 2)
+    if product is not None and is_row:
+        product = product.squeeze(-2)
+    return product.squeeze(-1) if product is not None and is_column else product
+
+
+def differentiate_product(call: Call, needs: Needs, d_out: Any) -> Gradients:
+    def summed_product(like: Any, left: Any, right: Any) -> Any:
+        """left @ right, summed to the shape of `like`. All three have the same rank.
+
+        The batch axes along which `like` was broadcast join the inner one, so the sum is rounded
+        once and the separate products are never stored.
+        """
+        row, col = like.ndim - 2, like.ndim - 1
+        summed = [axis for axis in range(row) if like.shape[axis] == 1]
+        kept = [axis for axis in range(row) if axis not in summed]
+        left = left.permute(*kept, row, *summed, col).flatten(len(kept) + 1)
+        right = right.permute(*kept, *summed, row, col).flatten(len(kept), -2)
+        if left.dtype != right.dtype:
+            left, right = left.float(), right.float()
+        return MATMUL(*call._replace(a=left, b=right, out_dtype=like.dtype))
+
+    a, b = call.a, call.b
+    if b.ndim == 1:
+        b, d_out = b.unsqueeze(-1), d_out.unsqueeze(-1)
+    if a.ndim == 1:
+        a, d_out = a.unsqueeze(-2), d_out.unsqueeze(-2)
+    a, b = (x[(None,) * (d_out.ndim - x.ndim)] for x in (a, b))
+    d_a = summed_product(a, d_out, b.mT).reshape(call.a.shape) if "a" in needs else None
+    d_b = summed_product(b, a.mT, d_out).reshape(call.b.shape) if "b" in needs else None
+    return {"a": d_a, "b": d_b}
+
+
+MATMUL = Operator(
+    "matmul",
+    "Tensor a, Tensor b, Tensor? out",
+    "str? device, float alpha, float beta, ScalarType? out_dtype, str precision",
+    "Tensor",
+    kernel=lambda call: _core.matmul(*call),
+    shape=shape_product,
+    batching=batch_product,
+    outputs=("out",),
+    casts=("a", "b"),
+    differentiable=("a", "b"),
+    backward=differentiate_product,
+    saves=lambda needs: ("a", "b"),
+)
+
+
+def matmul(a: Any, b: Any, out: Any, device: Any, *options: Any) -> Any:
+    if not can_serve(MATMUL, a, b, out):
+        return None
+    return serve(MATMUL, (a, b, out), name_of(device), *product_options(*options))
+
+
+def shape_pair_sums(call: Call) -> Any:
+    k, v = call.k, call.v
+    require_axes(2, MAX_RANK, k=k, v=v)
+    pairs = k.shape[-1] * (k.shape[-1] - 1) // 2
+    shape = *broadcast(k.shape[:-2], v.shape[:-2]), pairs, v.shape[-1]
+    return result(call.out, k, shape, torch.float32)
+
+
+K_CROSS_MM = Operator(
+    "k_cross_mm",
+    "Tensor k, Tensor v, Tensor? out",
+    "str? device, float beta, str precision",
+    "Tensor",
+    kernel=lambda call: _core.k_cross_mm(*call),
+    shape=shape_pair_sums,
+    batching=lambda op, call, _: as_batch_axis(op, call, 2),
+    outputs=("out",),
+    casts=("k", "v"),
+)
+
+
+def k_cross_mm(k: Any, v: Any, out: Any, device: Any, beta: Any, precision: Any) -> Any:
+    if not can_serve(K_CROSS_MM, k, v, out):
+        return None
+    options = name_of(device), number(beta, "beta"), precision_name(precision)
+    return serve(K_CROSS_MM, (k, v, out), *options)
+
+
+def shape_taylor(call: Call) -> Any:
+    q, k, v = call.q, call.k, call.v
+    require_axes(2, MAX_RANK, q=q, k=k, v=v)
+    batch = broadcast(q.shape[:-2], k.shape[:-2], v.shape[:-2])
+    return result(call.out, q, (*batch, q.shape[-2], v.shape[-1]))
+
+
+TAYLOR = Operator(
+    "taylor_attention",
+    "Tensor q, Tensor k, Tensor v, Tensor? out",
+    "str? device, float? scale, bool causal",
+    "Tensor",
+    kernel=lambda call: _core.taylor_attention(*call),
+    shape=shape_taylor,
+    batching=lambda op, call, _: as_batch_axis(op, call, 2),
+    outputs=("out",),
+    casts=("q", "k", "v"),
+)
+
+
+def taylor_attention(q: Any, k: Any, v: Any, out: Any, device: Any, scale: Any, causal: Any) -> Any:
+    if not can_serve(TAYLOR, q, k, v, out):
+        return None
+    options = name_of(device), optional_number(scale, "scale"), flag(causal, "causal")
+    return serve(TAYLOR, (q, k, v, out), *options)
