@@ -7,33 +7,28 @@ import portile
 from portile import Tensor
 
 heads, tokens, size, block, window, rate = 2, 256, 32, 32, 2, 0.002
-scale = size**-0.5
 rows, cols = np.indices((tokens // block, tokens // block))
 layout = (cols <= rows) & ((rows - cols < window) | (cols == 0))
 
-score = portile.blocksparse.matmul(layout, block, "sdd", trans_b=True)
-normalise = portile.blocksparse.softmax(layout, block)
-mix = portile.blocksparse.matmul(layout, block, "dsd")
+attend = portile.blocksparse.attention(layout, block)
 
 random = np.random.default_rng(0)
 host = random.standard_normal((1, heads, tokens, size), np.float32)
 x = portile.to_device(host)
 minus_target = portile.to_device(-host)  # the layer learns to repeat its input
 projections = portile.to_device(
-    scale * random.standard_normal((3, 1, heads, size, size), np.float32)
+    size**-0.5 * random.standard_normal((3, 1, heads, size, size), np.float32)
 )
 
 
 def take_step() -> Tensor:
     q, k, v = portile.matmul(x, projections)
-    weights = normalise(score(q, k), scale=scale, is_causal=True)
-    miss = portile.add(mix(weights, v), minus_target)
+    out, lse = attend(q, k, v, is_causal=True, return_lse=True)
+    miss = portile.add(out, minus_target)
 
     # The loss is half the sum of the squared misses, so the result's gradient is the miss itself.
-    d_weights, d_v = mix.backward(weights, v, miss)
-    d_scores = normalise.backward(weights, d_weights, scale=scale, is_causal=True, d_a=d_weights)
-    d_q, d_k = score.backward(q, k, d_scores)
-    for projection, gradient in zip(projections, (d_q, d_k, d_v), strict=True):
+    gradients = attend.backward(q, k, v, out, lse, miss, is_causal=True)
+    for projection, gradient in zip(projections, gradients, strict=True):
         portile.matmul(x.mT, gradient, alpha=-rate, beta=1, out=projection)
     return portile.matmul(miss.reshape(-1), miss.reshape(-1), alpha=0.5)
 

@@ -179,6 +179,18 @@ def test_the_explicit_call_refuses_bad_arguments():
         backward(lse, out, key_lengths=[1, 1], page_table=[[0], [1]])
 
 
+def test_a_mask_gets_no_gradient():
+    with pytest.raises(ValueError, match=r"^mask wants a gradient"):
+        attention(*inputs(), mask=BIAS.clone().requires_grad_())
+
+
+def test_a_second_derivative_is_refused():
+    q, k, v = inputs()
+    (d_q,) = torch.autograd.grad(attention(q.requires_grad_(), k, v).sum(), q, create_graph=True)
+    with pytest.raises(NotImplementedError, match="attention has no second derivative"):
+        (d_q + q).sum().backward()
+
+
 def test_no_gradient_passes_through_a_page_table():
     q, k, v = inputs()
     with pytest.raises(ValueError, match="no gradient through a page_table"):

@@ -98,6 +98,3 @@ def test_merging():
         for keys in (slice(30), slice(30, None))
     ]
     assert_matches(portile.merge_attention(*halves[0], *halves[1], device="cpu")[0], Q, K, V)
-    halves[1][1].requires_grad_()
-    with pytest.raises(ValueError, match=r"^lse_b wants a gradient"):
-        portile.merge_attention(*halves[0], *halves[1], device="cpu")

@@ -84,7 +84,9 @@ OTHERS = {
     "attention's backward": attention_backward,
     "add in place": partial(written, lambda z, out: add(out, z[0], out=out)),
     "beta": partial(written, lambda z, out: matmul(z, z, beta=2, out=out)),
-    "d_a": partial(written, lambda z, out: sdd.backward(z, z, blocks(z, 6), d_a=out, beta=1, needs=(0, 0))),
+    "d_a": partial(
+        written, lambda z, out: sdd.backward(z, z, blocks(z, 6), d_a=out, beta=1, needs=(0, 0))
+    ),
     "attention's out": partial(written, lambda z, out: attention(*[z[:1]] * 3, mask=z, out=out)),
     "out of another type": lambda z: softmax(z, out=torch.empty_like(z, dtype=torch.float16)),
 }
@@ -237,7 +239,8 @@ def test_one_graph_serves_every_length():
 
 
 def test_inductor_meets_the_first_call_of_a_process():
-    output = run_code("""
+    output = run_code(
+        """
         import sys, portile
         assert "torch" not in sys.modules
         import torch
@@ -247,13 +250,16 @@ def test_inductor_meets_the_first_call_of_a_process():
             return portile.attention(x, x.mT, x, is_causal=True)
 
         def results(call):
-            x, out = torch.linspace(-1, 1, 64).view(1, 1, 8, 8).requires_grad_(), torch.ones(1, 1, 8, 8)
+            x = torch.linspace(-1, 1, 64).view(1, 1, 8, 8).requires_grad_()
+            out = torch.ones_like(x)
             y = call(x, out)
             return y, out, *torch.autograd.grad(y, x, x)
 
         torch.testing.assert_close(results(torch.compile(call, fullgraph=True)), results(call))
         print("same")
-    """, PORTILE_DEVICE="cpu")
+    """,
+        PORTILE_DEVICE="cpu",
+    )
     assert output == "same\n"
 
 

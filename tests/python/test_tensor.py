@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import numpy as np
 import portile
@@ -79,6 +80,54 @@ def test_moving_between_devices(opencl):
         portile.add(here, here, device=opencl)
 
 
+@pytest.mark.parametrize("dtype", [*DTYPES, np.int32, np.bool_])
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_copies_and_pickles(device, dtype, clone):
+    a = integers(3, 4, dtype=dtype)
+    tensor = portile.to_device(a, device)
+    keys = np.s_[::-1, 1:], np.s_[1, 2, ...], np.s_[:0]
+    clones = [clone(tensor[key]) for key in keys]
+    tensor[...] = np.zeros_like(a)
+    for made, key in zip(clones, keys, strict=True):
+        assert made.device.name == device
+        assert_same(made.numpy(), a[key], dtype)
+
+
+def test_dlpack_shares_the_memory_and_keeps_it():
+    a = integers(4, 6)
+    tensor = portile.to_device(a, "cpu")
+    shared = np.from_dlpack(tensor[1:, ::2].T)
+    portile.add(tensor, tensor, out=tensor)
+    with pytest.raises(ValueError, match="overlaps"):
+        portile.add(shared, shared, out=tensor[:3, ::2])
+    assert np.from_dlpack(tensor[:0]).shape == (0, 6)
+    del tensor
+    others = [portile.to_device(-a, "cpu") for _ in range(3)]
+    assert_same(shared, 2 * a[1:, ::2].T)
+    assert_same(np.from_dlpack(others[0]), -a)
+
+
+def test_dlpack_copies_only_if_asked():
+    class Copying:
+        def __dlpack__(self, **options):
+            return view.__dlpack__(copy=True, max_version=(1, 0))
+
+    a = integers(4)
+    view = portile.to_device(a, "cpu")[::-1]
+    with pytest.raises(BufferError, match="reversed axis"):
+        np.from_dlpack(view)
+    assert_same(portile.add(Copying(), a, device="cpu"), a[::-1] + a)
+    with pytest.raises(ValueError, match="read-only"):
+        portile.add(a, a, out=Copying(), device="cpu")
+
+
+def test_dlpack_is_only_for_cpu(opencl):
+    with pytest.raises(BufferError, match="only those on cpu"):
+        np.from_dlpack(portile.to_device(integers(3), opencl))
+
+
 @pytest.mark.parametrize(
     ("misuse", "error"),
     [
@@ -94,7 +143,6 @@ def test_moving_between_devices(opencl):
         (lambda t: t.astype(np.int8), TypeError),
         (lambda t: portile.add(t, t[::-1], out=t), ValueError),
         (lambda t: portile.Tensor(), TypeError),
-        (copy.copy, TypeError),
         (bool, TypeError),
         (lambda t: float(t[0, 0]), TypeError),
         (lambda t: t[0, 0] == 3.0, TypeError),

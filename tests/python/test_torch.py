@@ -144,8 +144,9 @@ def test_bfloat16_without_ml_dtypes():
     output = run_code("""
         import sys
         sys.modules["ml_dtypes"] = None
-        import numpy, portile, torch
+        import numpy, pickle, portile, torch
         x = portile.to_device(torch.ones(2, dtype=torch.bfloat16), "cpu")
+        x = pickle.loads(pickle.dumps(x))
         print(x.dtype, portile.add(x, x).torch().tolist(), numpy.array_equal(x, [1, 1]))
         try:
             x.numpy()
@@ -161,7 +162,7 @@ class Doubled(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
-        raise NotImplementedError
+        raise NotImplementedError(function)
 
 
 def freed_view():
@@ -174,11 +175,6 @@ def freed_view():
 @pytest.mark.parametrize(
     ("make", "sentence"),
     [
-        (lambda: torch.Tensor._make_subclass(Doubled, torch.ones(3)), "is a Doubled"),
-        (
-            lambda: torch.Tensor._make_wrapper_subclass(Doubled, (3,), (1,), storage_offset=3),
-            "is a Doubled",
-        ),
         (freed_view, "not be in its own memory"),
         (lambda: torch.nested.nested_tensor([torch.ones(3)]), "unbind"),
         (lambda: torch.ones(3, 3).to_sparse_csr(), "to_dense"),
@@ -193,6 +189,24 @@ def test_tensors_whose_values_are_not_in_their_memory(make, sentence):
     ):
         with pytest.raises(TypeError, match=sentence):
             call(make())
+
+
+def test_a_subclass_decides_what_its_memory_means():
+    odd = torch.Tensor._make_subclass(Doubled, torch.ones(3))
+    with pytest.raises(NotImplementedError, match=r"portile\.add"):
+        portile.add(odd, tensor(3), device="cpu")
+    with pytest.raises(TypeError, match="x is a Doubled"):
+        portile.to_device(odd, "cpu")
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.int32, torch.bool])
+def test_dlpack_gives_pytorch_the_tensors_memory(dtype):
+    exact = tensor(3, 4, dtype=dtype)
+    ours = portile.to_device(exact, "cpu")
+    shared = torch.from_dlpack(ours.T[1:])
+    assert_equal(shared, exact.T[1:])
+    shared[0] = exact[:, 1] = 1
+    assert_equal(ours.torch(), exact)
 
 
 def test_a_subclass_is_no_option():

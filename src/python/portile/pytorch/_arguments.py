@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from .. import _core, _dtypes, _tables, _torch
 from .._devices import find_device
@@ -59,20 +60,20 @@ def as_tensor(x: Any, name: str) -> Any:
     if _torch.is_compiling() and isinstance(x, np.ndarray):
         return torch.from_numpy(x).clone()
     if name in TABLES:
-        if _torch.is_compiling() and isinstance(x, (list, tuple, range)):  # noqa: UP038
+        if _torch.is_compiling() and isinstance(x, (list, tuple, range)):
             return torch.tensor(x, device="cpu")
         return torch.from_numpy(_tables.export_table(x, name))
     array = export_array(x, name, False)
     if not isinstance(array, np.ndarray):
         return copy_of(x)
     _dtypes.dtype_code(array.dtype, name, "mask" if name == "mask" else "float")
-    distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
-    return copy_of(distinct).expand(array.shape)
+    distinct = tuple(slice(None if stride else 1) for stride in array.strides)
+    return copy_of(array[distinct]).expand(array.shape)
 
 
 def copy_of(x: object) -> Any:
     # A tracer takes what passes through lift_fresh for a constant.
-    return torch.ops.aten.lift_fresh(torch.from_dlpack(_core.upload(x, find_device("cpu"))))
+    return torch.ops.aten.lift_fresh(from_dlpack(_core.upload(x, find_device("cpu"))))
 
 
 def number(value: Any, name: str) -> Any:

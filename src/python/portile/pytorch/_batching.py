@@ -49,7 +49,7 @@ def run(operator: Operator, info: Any, axes: tuple[int | None, ...], *arguments:
 
 def padded(x: Any, rank: int) -> Any:
     """With axes of length 1 after the first, as broadcasting would put them in each sample."""
-    return x[(slice(None), *[None] * (rank - x.ndim))]
+    return x[(slice(None),) + (None,) * (rank - x.ndim)]
 
 
 def as_batch_axis(operator: Operator, call: Call, own_axes: int, **others: int) -> Any:

@@ -18,7 +18,7 @@ Call: TypeAlias = Any  # a named tuple of an operator's arguments
 Needs: TypeAlias = Collection[str]  # the names of those that want a gradient
 Gradients: TypeAlias = dict[str, Any]
 
-library = torch.library.Library("portile", "DEF")  # type: ignore[no-untyped-call]
+library: Any = torch.library.Library("portile", "DEF")  # type: ignore[no-untyped-call]
 
 
 class Unsaved(NamedTuple):
@@ -81,7 +81,7 @@ class Operator:
             "FuncTorchDynamicLayerFrontMode": lambda *arguments: self.transform(*arguments),
         }
         for key, kernel in kernels.items():
-            library.impl(self.name, kernel, key)  # type: ignore[no-untyped-call]
+            library.impl(self.name, kernel, key)
 
     def __call__(self, *arguments: Any) -> Any:
         if _torch.is_compiling() or _core.is_watched(*arguments):
