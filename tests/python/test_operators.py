@@ -224,7 +224,7 @@ def layer(x):
     tokens = x.shape[2]
     keys = matmul(x, FIXED[0, 0], alpha=0.25)
     options = {"is_causal": True, "query_offset": tokens - 3, "window": (tokens // 2, None)}
-    return attention(x[:, :, -3:], keys, x, **options)
+    return attention(x[:, :, -3:], keys, x, key_lengths=[tokens - 1, tokens, 2], **options)
 
 
 def test_one_graph_serves_every_length():
@@ -238,6 +238,22 @@ def test_one_graph_serves_every_length():
     assert counter.frame_count == 1
 
 
+def test_an_export_serves_every_length():
+    lengths = [{2: torch.export.Dim("tokens", min=5)}]
+    program = torch.export.export(
+        Module({"": layer}), (normal(3, 2, 9, 16),), dynamic_shapes=lengths
+    )
+    x = normal(3, 2, 31, 16)
+    assert_same(program.module()(x), [layer(x)])
+
+
+def test_meta_tensors_do_not_mix_with_real_ones():
+    with torch.device("meta"):
+        assert add(torch.ones(3), torch.ones(2, 1)).shape == (2, 3)
+        with pytest.raises(TypeError, match="a is on 'cpu'"):
+            add(TRACED, torch.ones(16))
+
+
 def test_inductor_meets_the_first_call_of_a_process():
     output = run_code(
         """
@@ -247,7 +263,7 @@ def test_inductor_meets_the_first_call_of_a_process():
 
         def call(x, out):
             portile.matmul(x.detach(), x.detach(), beta=1, out=out)
-            return portile.attention(x, x.mT, x, is_causal=True)
+            return portile.attention(x, x.mT.detach(), x, is_causal=True)
 
         def results(call):
             x = torch.linspace(-1, 1, 64).view(1, 1, 8, 8).requires_grad_()

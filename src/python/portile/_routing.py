@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from sys import modules
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
 from . import _core
-from ._tensor import Tensor
 from ._torch import is_compiling
 
 Operation = TypeVar("Operation", bound=Callable[..., object])
@@ -27,8 +25,7 @@ def routed(direct: Operation, name: str) -> Operation:
 
     # torch.compile can't look into the C module, so this much has to be Python.
     def run(*arguments: object) -> Any:
-        kind = type(arguments[0])
-        if kind is not Tensor and kind is not np.ndarray and is_compiling():
+        if "torch._dynamo" in modules and is_compiling():
             result = through_operator(name, *arguments)
             if result is not None:
                 return result

@@ -24,21 +24,26 @@ def wants_gradient(x: object) -> bool:
 
 def can_serve(op: Operator, *operands: object) -> bool:
     """Whether the results are PyTorch's. Refuses a call that would lose a gradient."""
-    named = dict(zip(op.tensor_names, operands, strict=True))
-    outputs = [named[name] for name in op.outputs if named[name] is not None]
-    for name, x in named.items():
-        if wants_gradient(x) and (outputs or name not in op.differentiable):
+    tensors, wanting, kept = [], [], []
+    for name, x in zip(op.tensor_names, operands, strict=True):
+        if x is None:
+            continue
+        if isinstance(x, torch.Tensor):
+            tensors.append(name)
+            if x.requires_grad and torch.is_grad_enabled():
+                wanting.append((x, name))
+        elif isinstance(x, _core.TensorBase):
+            kept.append(name)
+    outputs = [name for name, place in op.output_places if operands[place] is not None]
+    for x, name in wanting:
+        if outputs or name not in op.differentiable:
             _torch.refuse_gradient(x, name)
-    for name, x in named.items():
-        if isinstance(x, _core.TensorBase):
-            if any(wants_gradient(other) for other in operands):
-                raise ValueError(
-                    f"{name} is a portile.Tensor, so the result would be one too, and another "
-                    f"argument's gradient would be lost; pass {name}.torch(), or detach the other"
-                )
-            return False
-    has_tensor = any(isinstance(x, torch.Tensor) for x in operands)
-    return has_tensor and all(isinstance(x, torch.Tensor) for x in outputs)
+    if kept and wanting:
+        raise ValueError(
+            f"{kept[0]} is a portile.Tensor, so the result would be one too, and another "
+            f"argument's gradient would be lost; pass {kept[0]}.torch(), or detach the other"
+        )
+    return bool(tensors) and not kept and all(name in tensors for name in outputs)
 
 
 def serve(op: Operator, operands: Sequence[Any], *options: object) -> Any:
@@ -46,10 +51,9 @@ def serve(op: Operator, operands: Sequence[Any], *options: object) -> Any:
     results = op(*tensors, *options)
     is_single = isinstance(results, torch.Tensor)
     returned = [results] if is_single else list(results)
-    for i, name in enumerate(op.outputs):
-        output = operands[op.tensor_names.index(name)]
-        if output is not None:
-            returned[i] = output.copy_(returned[i])
+    for i, (_, place) in enumerate(op.output_places):
+        if operands[place] is not None:
+            returned[i] = operands[place].copy_(returned[i])
     return returned[0] if is_single else tuple(returned)
 
 
@@ -60,7 +64,8 @@ def as_tensor(x: Any, name: str) -> Any:
     if _torch.is_compiling() and isinstance(x, np.ndarray):
         return torch.from_numpy(x).clone()
     if name in TABLES:
-        if _torch.is_compiling() and isinstance(x, (list, tuple, range)):
+        is_list = isinstance(x, (list, tuple, range))
+        if is_list and (_torch.is_compiling() or any(isinstance(n, torch.SymInt) for n in x)):
             return torch.tensor(x, device="cpu")
         return torch.from_numpy(_tables.export_table(x, name))
     array = export_array(x, name, False)

@@ -140,7 +140,7 @@ BACKWARD: Operator = Operator(
     "attention_backward",
     f"{INPUTS}, Tensor out, Tensor lse, Tensor d_out, Tensor? d_lse",
     f"{OPTIONS}, bool needs_q, bool needs_k, bool needs_v",
-    "(Tensor?, Tensor?, Tensor?)",
+    "(Tensor, Tensor, Tensor)",
     kernel=compute_backward,
     shape=shape_gradients,
     batching=batch_attention,

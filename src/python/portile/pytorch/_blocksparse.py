@@ -17,7 +17,7 @@ PRODUCT = "str? device, str layout, str mode, bool trans_a, bool trans_b, bool t
 
 def read_product(device: Any, product: Product) -> tuple[object, ...]:
     transposes = product.trans_a, product.trans_b, product.trans_c
-    return name_of(device), product.layout.name, product.letters, *transposes
+    return name_of(device), product.layout.name, MODES[product.mode - 1], *transposes
 
 
 def product_of(call: Call) -> Product:
@@ -102,7 +102,7 @@ BACKWARD = Operator(
     "blocksparse_matmul_backward",
     "Tensor a, Tensor b, Tensor d_out, Tensor? d_a, Tensor? d_b",
     f"{PRODUCT}, float alpha, float beta, str precision, bool needs_a, bool needs_b",
-    "(Tensor?, Tensor?)",
+    "(Tensor, Tensor)",
     kernel=compute_backward,
     shape=shape_gradients,
     batching=batch_product,
@@ -116,4 +116,6 @@ def blocksparse_matmul_backward(*arguments: Any) -> Any:
     if not can_serve(BACKWARD, *operands):
         return None
     options = number(alpha, "alpha"), number(beta, "beta"), precision_name(precision)
-    return serve(BACKWARD, operands, *read_product(device, product), *options, *map(bool, needs))
+    return serve(
+        BACKWARD, operands, *read_product(device, product), *options, bool(needs[0]), bool(needs[1])
+    )

@@ -47,7 +47,7 @@ class Operator:
     name: str
     tensors: str  # in the schema, where they come first
     options: str
-    returns: str
+    returns: str  # a gradient that isn't needed is None, as in PyTorch's own backward operators
     kernel: Callable[[Call], Any]
     shape: Callable[[Call], Any]  # returns empty tensors
     batching: _batching.Rule
@@ -66,6 +66,7 @@ class Operator:
             tuple(argument.split()[1] for argument in part.split(","))
             for part in (self.tensors, self.options)
         )
+        self.output_places = [(name, self.tensor_names.index(name)) for name in self.outputs]
         self.call_type: Any = namedtuple("Call", self.tensor_names + option_names)  # type: ignore[misc]
         self.eager_function, self.transform_function = self.define_functions()
 
@@ -75,7 +76,7 @@ class Operator:
         self.overload = getattr(torch.ops.portile, self.name).default
         kernels: dict[str, Callable[..., Any]] = {
             "CompositeExplicitAutograd": self.compute,
-            "Meta": lambda *arguments: self.shape(self.call_type(*arguments)),
+            "Meta": self.outline,
             "Autograd": lambda *arguments: self.record(self.below_autograd, *arguments),
             "AutocastCPU": lambda *arguments: self.autocast(self.overload, *arguments),
             "FuncTorchDynamicLayerFrontMode": lambda *arguments: self.transform(*arguments),
@@ -96,6 +97,13 @@ class Operator:
                 is_read = getattr(call, "beta", 0) != 0
                 call = call._replace(**{name: fresh.copy_(given) if is_read else fresh})
         return self.kernel(call)
+
+    def outline(self, *arguments: Any) -> Any:
+        # One meta tensor brings a call here, and the result would be real but never filled.
+        for name, x in zip(self.tensor_names, arguments, strict=False):
+            if x is not None and not x.is_meta:
+                raise TypeError(f"{name} is on '{x.device}', but another tensor is on 'meta'")
+        return self.shape(self.call_type(*arguments))
 
     def autocast(self, then: Callable[..., Any], *arguments: Any) -> Any:
         """As in PyTorch, float64 and calls with out= are left alone."""

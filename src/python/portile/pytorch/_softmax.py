@@ -119,7 +119,7 @@ BACKWARD = Operator(
     "softmax_backward",
     "Tensor out, Tensor d_out, Tensor? rel_logits, Tensor? d_a",
     OPTIONS,
-    "(Tensor, Tensor?)",
+    "(Tensor, Tensor)",
     kernel=compute_backward,
     shape=lambda call: (gradient(call.d_a, call.out, True), like(call.rel_logits)),
     batching=batch_rows,
