@@ -24,7 +24,7 @@ projections = portile.to_device(
 def take_step() -> Tensor:
     q, k, v = portile.matmul(x, projections)
     out, lse = attend(q, k, v, is_causal=True, return_lse=True)
-    miss = portile.add(out, minus_target)
+    miss: Tensor = portile.add(out, minus_target)
 
     # The loss is half the sum of the squared misses, so the result's gradient is the miss itself.
     gradients = attend.backward(q, k, v, out, lse, miss, is_causal=True)
