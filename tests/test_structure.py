@@ -41,11 +41,15 @@ def c_modules():
 def python_modules():
     """Maps each module to those that it imports, at once or later."""
     graph = {}
-    for path in (ROOT / "src/python/portile").glob("*.py"):
+    for path in (ROOT / "src/python/portile").rglob("*.py"):
         text = path.read_text(encoding="utf-8")
-        lists = re.findall(r"from \. import (\([^)]*|.*)", text)
-        lists += re.findall(r'(?:from |import_module\(")\.(\w+)', text)
-        graph[path.stem] = set(re.findall(r"\w+", " ".join(lists)))
+        lists = re.findall(r"from (\.+) import (\([^)]*|.*)", text)
+        lists += re.findall(r'(?:from |import_module\(")(\.+)(\w+)', text)
+        graph[module_of(path).removesuffix("/__init__")] = {
+            module_of(path.parents[len(dots) - 1] / name)
+            for dots, names in lists
+            for name in re.findall(r"\w+", names)
+        }
     return graph
 
 
@@ -58,7 +62,7 @@ class Structure(unittest.TestCase):
 
     def test_the_python_modules_form_no_circle(self):
         graph = python_modules()
-        self.assertIn("_torch", graph["_autograd"])
+        self.assertIn("src/python/portile/pytorch", graph["src/python/portile/_routing"])
         TopologicalSorter(graph).prepare()
 
     def test_the_core_and_the_back_ends_use_only_themselves_and_the_core(self):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 
-if TYPE_CHECKING:
-    from ._operator import Call, Operator
+# As in _operator.py, which imports this.
+Call: TypeAlias = Any
+Operator: TypeAlias = Any
 
 MAX_RANK = 8
 
