@@ -4,7 +4,6 @@ from . import (
     _core,
     _devices,
     _dtypes,
-    _errors,
     _events,
     _foreign,
     _recovery,
@@ -13,7 +12,7 @@ from . import (
     opencl,
     ops,
 )
-from ._attention import attention, merge_attention
+from ._attention import attention, attention_backward, merge_attention
 from ._devices import Device, devices
 from ._errors import Error
 from ._operations import add, k_cross_mm, matmul, taylor_attention
@@ -26,6 +25,7 @@ __all__ = [
     "Tensor",
     "add",
     "attention",
+    "attention_backward",
     "blocksparse",
     "devices",
     "k_cross_mm",
@@ -54,6 +54,5 @@ _core.set_hooks(
     to_number=_foreign.to_number,
     await_events=_events.await_events,
     record_events=_events.record_events,
-    gradient_error=_errors.GradientError,
     make_error=_recovery.make_error,
 )
