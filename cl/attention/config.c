@@ -130,7 +130,7 @@ static int fma_bytes(const config *c, int row_items, const traits *t)
 static config fma_config(const ptl_cl_hardware *hardware, int max_items, const traits *t)
 {
     const bool has_registers =
-        hardware->nvidia_capability >= 70 && t->vector_width >= 4 && !t->mask_dtype;
+        hardware->nvidia_capability >= 80 && t->vector_width >= 4 && !t->mask_dtype;
     const int rows = has_registers ? 128 : 64;
     config c = {.unit = PTL_CL_FMA,
                 .rows = ptl_cl_within_block(t, t->has_few_rows ? 16 : rows, 16),
