@@ -1,5 +1,6 @@
 # The root files of the programs. What they include is found by itself.
 kernel_roots = files(
+  'attention/backward/cpu_loop.cl',
   'attention/backward/fma_loop.cl',
   'attention/backward/hopper_loop.cl',
   'attention/backward/matrix_loop.cl',

@@ -4,46 +4,18 @@
  * A panel's rows are the lanes of a float16, so the softmax never works across a vector: queries
  * are (term, row), scores (key, row) and results (column, row). The few rows of decoding would
  * leave most lanes idle, so there queries and results are "flat": a row after a row. */
+#include "cl/attention/cpu_lines.cl"
 #include "cl/attention/finish.cl"
-#include "cl/attention/sources.cl"
 
-#define PANEL 16
-#define PANELS (TILE_ROWS / PANEL)
-#define STRIP 6 /* the lines of sums that the registers hold */
 #define MOST_FLAT_ROWS 6
 #define K_PITCH (WIDTH + PTL_CL_CPU_LINE_PADDING)
 #define V_PITCH (TILE_COLS + PTL_CL_CPU_LINE_PADDING)
-
-#define FLOATS(lines) ((__local float *)(lines))
 
 typedef struct panel {
     float16 queries[WIDTH], results[TILE_COLS];
     float16 reference, sum;
     int16 tokens;
 } panel;
-
-INLINE float16 load_line(const __global element *from)
-{
-    if (DTYPE == PTL_CL_F16)
-        return vload_half16(0, (const __global half *)from);
-    return as_float16(convert_uint16(vload16(0, from)) << (DTYPE == PTL_CL_BF16 ? 16 : 0));
-}
-
-/* Fills each row's last line with zeros. */
-INLINE void widen_rows(const row_source *from, int rows, int pitch, __local float16 *to)
-{
-    for (int row = 0; row < rows; row++, to += pitch / 16) {
-        const __global element *first = address_in_row(from, row, 0);
-        const int cols = has_row(from, row) ? from->cols : 0;
-        int col = 0;
-        for (; from->col_stride == 1 && col + 16 <= cols; col += 16)
-            to[col / 16] = load_line(first + col);
-        for (; col < from->cols; col++)
-            FLOATS(to)[col] = col < cols ? to_float(first[col * from->col_stride]) : 0;
-        for (; col % 16 != 0; col++)
-            FLOATS(to)[col] = 0;
-    }
-}
 
 INLINE bool are_finite(const __local float16 *values, int count, int cols)
 {
@@ -75,53 +47,6 @@ INLINE void start_panel(const ptl_cl_attention *p, row_source q_rows, const __lo
 }
 
 /* ---- The products ---- */
-
-/* Line i of `to` = shrink*(line i of `to`) + the sum over t of a(i, t)*(line t of b). */
-typedef struct product {
-    const __local float *a;
-    int line_stride, term_stride;
-    const __local float16 *b;
-    int terms;
-    bool adds; /* otherwise it overwrites */
-    float16 shrink;
-    __local float16 *to;
-} product;
-
-/* A hidden key has the weight -0. With `skips`, it adds nothing even if its value isn't finite.
- * The loops have constant bounds, as PoCL unrolls them before it knows `lines`. */
-INLINE void multiply_strip(const product *m, long first, int lines, bool skips)
-{
-    float16 sums[STRIP];
-    UNROLL
-    for (int i = 0; i < STRIP; i++)
-        sums[i] = 0;
-    const __local float *a = m->a + first * m->line_stride;
-    _Pragma("unroll 2")
-    for (long t = 0; t < m->terms; t++, a += m->term_stride) {
-        const float16 b = m->b[t];
-        const int16 kept = skips ? as_int16(b) != INT_MIN : (int16)-1;
-        UNROLL
-        for (int i = 0; i < STRIP; i++) {
-            if (i < lines)
-                sums[i] += as_float16(as_int(a[i * m->line_stride]) & kept) * b;
-        }
-    }
-    UNROLL
-    for (int i = 0; i < STRIP; i++) {
-        if (i < lines)
-            m->to[first + i] = m->adds ? m->to[first + i] * m->shrink + sums[i] : sums[i];
-    }
-}
-
-/* It may make up to three lines too many, within the next multiple of four. */
-INLINE void multiply(const product *m, int lines, bool skips)
-{
-    int done = 0;
-    for (; !skips && done < lines / (2 * STRIP) * (2 * STRIP); done += STRIP)
-        multiply_strip(m, done, STRIP, false);
-    for (; done < lines; done += 4)
-        multiply_strip(m, done, 4, skips);
-}
 
 INLINE float4 add_quarters(float16 x)
 {
@@ -176,48 +101,6 @@ INLINE void add_values_flat(__local panel *own, int rows, const __local float16 
 
 /* ---- The softmax ---- */
 
-/* Weights below 2^-100 are 0, so their products with ordinary values are never subnormal. */
-#define LEAST_POWER 100
-
-/* exp(x) = power*(1 + rest), for x <= 0 or NaN. Drivers' own functions are several times slower. */
-INLINE float16 split_exponential(float16 x, float16 *power)
-{
-    const float least = -LEAST_POWER * M_LN2_F, shifter = 0x1.8p23f + LEAST_POWER;
-    const float16 held = x < least ? least : x;
-    /* The sum's low bits are an exponent, which at the limit is that of 0. */
-    const float16 shifted = held * M_LOG2E_F + shifter;
-    const float16 r = held * M_LOG2E_F + (shifter - shifted);
-    *power = as_float16(as_uint16(shifted) << 23) * (float)(1 << (127 - LEAST_POWER));
-    const float16 high = (0.000154035195f * r + 0.00133907399f) * r + 0.00961823761f;
-    return (((high * r + 0.0555035733f) * r + 0.240226492f) * r + 0.693147182f) * r;
-}
-
-INLINE float16 weight_of(float16 x)
-{
-    float16 power;
-    const float16 rest = split_exponential(x, &power);
-    return power * rest + power;
-}
-
-/* By way of exp(x) - 1, which keeps its digits near 0. */
-INLINE float16 hyperbolic_tangent(float16 x)
-{
-    const uint16 sign = as_uint16(x) & 0x80000000;
-    float16 power;
-    const float16 rest = split_exponential(as_float16(as_uint16(x + x) | 0x80000000), &power);
-    const float16 less_one = power * rest + (power - 1);
-    return as_float16(as_uint16(less_one / (-2 - less_one)) ^ sign);
-}
-
-INLINE float bias_at(const __global void *mask, long offset)
-{
-    if (MASK_DTYPE == PTL_CL_BOOL)
-        return as_float((((const __global uchar *)mask)[offset] == 0) * as_int(-INFINITY));
-    if (MASK_DTYPE == PTL_CL_F16)
-        return vload_half(offset, (const __global half *)mask);
-    return as_float(load_one(MASK_DTYPE, mask, offset) << (MASK_DTYPE == PTL_CL_BF16 ? 16 : 0));
-}
-
 INLINE void read_mask(const ptl_cl_attention *p, const buffers *x, const task *t, key_step step,
                       const __local int2 *places, __local float16 *bias)
 {
@@ -228,13 +111,6 @@ INLINE void read_mask(const ptl_cl_attention *p, const buffers *x, const task *t
         for (int key = 0; key < step.count; key++)
             FLOATS(bias + key)[row] = bias_at(x->mask, offset + key * p->mask.col_stride);
     }
-}
-
-/* From the tokens `top` to `bottom`, as far as is known without reading the mask. */
-INLINE bool hides_any(const task *t, key_step step, int top, int bottom)
-{
-    return MASK_DTYPE || t->lowest + bottom > step.first ||
-           t->highest + top < step.first + step.count - 1;
 }
 
 /* A hidden key's score may be anything, so it is replaced and not added to. Its bias is left -Inf.
@@ -332,10 +208,8 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void attend(ATTENTION_PA
             __local panel *own = &panels[row / PANEL];
             const int top = queries.places[row].y,
                       bottom = queries.places[min(row + PANEL, rows) - 1].y;
-            const int last = whole.first + whole.count - 1;
-            const key_step step = {whole.first, clamp(t.highest + bottom, whole.first - 1, last) +
-                                                    1 - whole.first};
-            if (step.count == 0 || t.lowest + top > last)
+            const key_step step = part_seen(&t, whole, top, bottom);
+            if (step.count == 0)
                 continue;
             const product by_keys = {FLOATS(keys), K_PITCH, 1,          own->queries,
                                      p.width,      false,   (float16)0, scores};

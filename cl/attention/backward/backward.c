@@ -157,6 +157,7 @@ static portile_status run(ptl_cl_call *call, const ptl_attention_backward *probl
     PTL_TRY(find_helpers(device, has_many, &round));
     for (int i = 0; i < count; i++) {
         sides[i].plan.traits.has_many_tasks = has_many;
+        sides[i].plan.traits.suits_cpu_loop = ptl_cl_uses_cpu_configuration(device);
         PTL_TRY(find_program(device, &round, &sides[i]));
     }
     note_kernel(&sides[0]);

@@ -3,6 +3,7 @@
 #include "arguments.h"
 #include "cl/attention/spec.h"
 #include "cl/sources.h"
+#include "src/core/attention.h"
 
 typedef ptl_cl_attention_config config;
 typedef ptl_cl_attention_traits traits;
@@ -103,11 +104,36 @@ static config fma_config(const ptl_cl_hardware *hardware, int max_items, const t
     return c;
 }
 
+/* The arrays of cpu_loop.cl, with a little to spare. */
+static int cpu_bytes(const config *c)
+{
+    return 8 * (c->rows * (c->width + c->cols + 1) +
+                c->keys * (c->width + PTL_CL_CPU_LINE_PADDING + 32));
+}
+
+static config cpu_config(int64_t local_bytes, int widest)
+{
+    config c = {.unit = PTL_CL_FMA, .rows = 256, .keys = 128, .occupancy = 1};
+    c.cols = widest <= 64 ? 64 : 128;
+    c.width = widest <= c.cols ? c.cols : widest <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
+    while (c.rows > 16 && cpu_bytes(&c) > local_bytes) {
+        c.rows /= 2;
+        c.keys = (int)ptl_min(c.keys, c.rows);
+    }
+    c.items = cpu_bytes(&c) <= local_bytes;
+    return c;
+}
+
 config ptl_cl_backward_config_for(const ptl_cl_hardware *hardware,
                                   const int64_t unit_local_bytes[PTL_CL_UNITS],
                                   const ptl_cl_limits *limits, const traits *t, bool for_keys)
 {
     const int widest = (int)ptl_max(t->width, t->cols);
+    if (t->suits_cpu_loop && !limits->wants_plainest) {
+        const config c = cpu_config(hardware->local_bytes, widest);
+        if (c.items > 0)
+            return c;
+    }
     const bool suits_matrix_units = t->dtype != PORTILE_F32 && !limits->wants_plainest &&
                                     widest <= PTL_CL_WIDEST_ON_MATRIX_UNITS;
     /* TMA can't load a strip that lies wholly outside its matrix. */
@@ -134,6 +160,8 @@ ptl_cl_spec ptl_cl_backward_spec(const ptl_cl_hardware *hardware, const config *
     spec.root = c->unit == PTL_CL_FMA     ? &ptl_cl_attention_backward_fma_loop_root
                 : c->unit == PTL_CL_WGMMA ? &ptl_cl_attention_backward_hopper_loop_root
                                           : &ptl_cl_attention_backward_matrix_loop_root;
+    if (c->items == 1)
+        spec.root = &ptl_cl_attention_backward_cpu_loop_root;
     spec.kernels[0] = "differentiate";
     ptl_cl_define(&spec, "FOR_KEYS", for_keys);
     if (c->unit != PTL_CL_WGMMA)
