@@ -52,7 +52,10 @@ PTL_SPECIALISED void differentiate_with(bool is_plain, const ptl_cpu_gradient_st
                              (lane_bits)(number >= load_floats(rule->end + lane));
             const vector weights = weight_of(-larger(splat(0), lse - logits));
             put_floats(scores + at, (vector)((lane_bits)weights & ~is_hidden));
-            put_floats(products + at, (vector)((lane_bits)(weights * slope) & ~is_hidden));
+            /* A subnormal one would slow down every product that it enters. */
+            const lane_bits bits = (lane_bits)(weights * slope);
+            const lane_bits is_faint = (lane_bits)((bits & ptl_cpu_bits_of(INFINITY)) == 0);
+            put_floats(products + at, (vector)(bits & ~(is_hidden | is_faint)));
         }
     }
 }
