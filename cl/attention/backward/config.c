@@ -115,7 +115,9 @@ static config cpu_config(int64_t local_bytes, int widest)
 {
     config c = {.unit = PTL_CL_FMA, .rows = 256, .keys = 128, .occupancy = 1};
     c.cols = widest <= 64 ? 64 : 128;
-    c.width = widest <= c.cols ? c.cols : widest <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
+    c.width = widest <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
+    if (widest <= c.cols)
+        c.width = c.cols;
     while (c.rows > 16 && cpu_bytes(&c) > local_bytes) {
         c.rows /= 2;
         c.keys = (int)ptl_min(c.keys, c.rows);
