@@ -13,6 +13,7 @@ from . import (
     opencl,
     ops,
 )
+from . import transformers as transformers  # not in __all__, where it would hide the real one
 from ._attention import attention, merge_attention
 from ._devices import Device, devices
 from ._errors import Error

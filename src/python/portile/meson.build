@@ -29,11 +29,14 @@ package_files = [
   '_tensor.py',
   '_torch.py',
   '_tracing.py',
+  '_transformers_attention.py',
+  '_transformers_mask.py',
   '_types.py',
   'blocksparse.py',
   'opencl.py',
   'ops.py',
   'py.typed',
+  'transformers.py',
 ]
 interpreter.install_sources(package_files, pure: false, subdir: 'portile')
 

@@ -1,0 +1,120 @@
+"""The mask function for transformers, which turns the usual masks into attention's options."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+from transformers import masking_utils
+from transformers.utils.import_utils import is_tracing
+
+# What transformers does to a mask on its way to the layers. None of it needs the values.
+WITHOUT_VALUES = (
+    torch.Tensor.shape.__get__,
+    torch.Tensor.ndim.__get__,
+    torch.Tensor.dtype.__get__,
+    torch.Tensor.device.__get__,
+    torch.Tensor.requires_grad.__get__,
+    torch.Tensor.size,
+    torch.Tensor.dim,
+)
+
+
+class LazyMask(torch.Tensor):
+    """Eager attention's (Z, 1, M, N) mask, whose values are made only if something uses them.
+
+    Our attention takes `options` instead. But many models slice or extend a mask, or add it to
+    logits of their own, and would go wrong silently if it were only the padding, or None.
+    """
+
+    options: dict[str, Any]
+    arguments: dict[str, Any]
+    made: torch.Tensor | None
+
+    def dense(self) -> torch.Tensor:
+        if self.made is None:
+            self.made = eager_mask(self.arguments)
+        return self.made
+
+    def options_for(self, queries: int, keys: int) -> dict[str, Any]:
+        # Values that were handed out may have been changed in place.
+        fits = "query_offset" not in self.options or self.shape[2:] == (queries, keys)
+        return dict(self.options) if fits and self.made is None else {"mask": self.dense()}
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.Tensor.contiguous:
+            return args[0]
+        if func not in WITHOUT_VALUES:
+            args, kwargs = tree_map_only(cls, cls.dense, (args, kwargs))
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **(kwargs or {}))
+
+
+def eager_mask(arguments: dict[str, Any]) -> torch.Tensor:
+    mask: torch.Tensor = masking_utils.eager_mask(
+        **{**arguments, "allow_is_bidirectional_skip": False}
+    )
+    return mask
+
+
+def same_function(a: object, b: object) -> bool:
+    """Whether two mask functions have the same code, and close over the same things."""
+    if isinstance(a, FunctionType) and isinstance(b, FunctionType):
+        cells = (tuple(cell.cell_contents for cell in f.__closure__ or ()) for f in (a, b))
+        return a.__code__ is b.__code__ and same_function(*cells)
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(same_function, a, b))
+    return isinstance(a, int) and isinstance(b, int) and a == b
+
+
+def recognise(function: object, size: int | None) -> dict[str, Any] | None:
+    """The options that say exactly what a mask function does, or None."""
+    if function is masking_utils.causal_mask_function:
+        return {"is_causal": True}
+    if function is masking_utils.bidirectional_mask_function:
+        return {}
+    # Chunked attention has a size too, so only the function tells it from a window.
+    if size is None or size < 1:
+        return None
+    if same_function(function, masking_utils.sliding_window_causal_mask_function(size)):
+        return {"is_causal": True, "window": (size - 1, None)}
+    if same_function(function, masking_utils.sliding_window_bidirectional_mask_function(size)):
+        return {"window": (size, size)}
+    return None
+
+
+def make_mask(**arguments: Any) -> torch.Tensor:
+    """Takes the keywords of transformers' own mask functions."""
+    options = recognise(arguments["mask_function"], arguments.get("local_size"))
+    may_skip = arguments.get("allow_is_causal_skip") or arguments.get("allow_is_bidirectional_skip")
+    first_query, first_key = arguments.get("q_offset", 0), arguments.get("kv_offset", 0)
+    # A static cache counts its tokens in a tensor, which a tracer can't read.
+    is_hidden = isinstance(first_query, torch.Tensor) and is_tracing(first_query)
+    if options is None or not may_skip or is_hidden:
+        return eager_mask(arguments)
+
+    # The cache goes on to change that tensor in place.
+    if isinstance(first_query, torch.Tensor):
+        first_query = arguments["q_offset"] = int(first_query)
+    if options:
+        options["query_offset"] = first_query - first_key
+    keys = arguments["kv_length"]
+    padding = masking_utils.prepare_padding_mask(arguments.get("attention_mask"), keys, first_key)
+    if padding is not None:
+        padding = padding[:, None, None, first_key : first_key + keys].bool()
+        if is_tracing(padding) or not padding.all():
+            options["mask"] = padding
+
+    # NaN shows if anything gets past __torch_function__ to these values.
+    blank = torch.full((), math.nan, dtype=arguments.get("dtype"), device=arguments.get("device"))
+    mask = blank.expand(arguments["batch_size"], 1, arguments["q_length"], keys)
+    lazy = mask.as_subclass(LazyMask)
+    lazy.options, lazy.arguments, lazy.made = options, arguments, None
+    return lazy

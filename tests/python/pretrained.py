@@ -1,0 +1,66 @@
+"""Real weights against eager attention. It downloads them, so pytest runs it only by name."""
+
+import re
+
+import portile
+import pytest
+import torch
+from support import ROOT
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+PROMPTS = [
+    "The capital of France is",
+    "Hello",
+    "A long time ago, in a small village by the sea, " * 8 + "there lived",
+]
+
+
+def run(model, batch):
+    """The logits of the prompts' own tokens, the greedy tokens, and the logits of each step."""
+    is_token = batch["attention_mask"].bool()
+    with torch.no_grad():
+        logits = model(**batch, position_ids=(is_token.cumsum(1) - 1).clamp(min=0)).logits
+    assert logits.isfinite().all()
+    generated = model.generate(
+        **batch, max_new_tokens=8, do_sample=False, output_logits=True, return_dict_in_generate=True
+    )
+    return logits[is_token], generated.sequences, torch.stack(generated.logits)
+
+
+@pytest.fixture(
+    scope="module", params=["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+)
+def pretrained(request):
+    tokenizer = AutoTokenizer.from_pretrained(request.param, padding_side="left")
+    tokenizer.pad_token = tokenizer.eos_token
+    batch = tokenizer(PROMPTS, padding=True, return_tensors="pt")
+    assert batch["attention_mask"][:, 0].tolist() == [0, 0, 1]
+    model = AutoModelForCausalLM.from_pretrained(
+        request.param, dtype=torch.float32, attn_implementation="eager"
+    )
+    return model, batch, run(model, batch)
+
+
+def test_left_padded_batches_give_eagers_logits_and_tokens(pretrained, device, monkeypatch):
+    model, batch, (logits, tokens, step_logits) = pretrained
+    portile.transformers.register(device)
+    model.set_attn_implementation("portile")
+    calls = []
+
+    def attention(*tensors, **options):
+        calls.append((options["device"], options["is_causal"], options["mask"].shape[2]))
+        return portile.attention(*tensors, **options)
+
+    monkeypatch.setattr("portile._transformers_attention.attention", attention)
+    got_logits, got_tokens, got_step_logits = run(model, batch)
+    assert calls == [(device, True, 1)] * model.config.num_hidden_layers * (1 + len(step_logits))
+    torch.testing.assert_close(got_logits, logits, rtol=1e-5, atol=1e-3)
+    torch.testing.assert_close(got_step_logits, step_logits, rtol=1e-5, atol=1e-3)
+    assert torch.equal(got_tokens, tokens)
+
+
+def test_the_manuals_program(capsys):
+    manual = (ROOT / "docs/transformers.md").read_text(encoding="utf-8")
+    code, output = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", manual, re.S).groups()
+    exec(code, {})
+    assert capsys.readouterr().out == output
