@@ -14,7 +14,7 @@ from . import (
     ops,
 )
 from . import transformers as transformers  # not in __all__, where it would hide the real one
-from ._attention import attention, merge_attention
+from ._attention import attention, attention_backward, merge_attention
 from ._devices import Device, devices
 from ._errors import Error
 from ._operations import add, k_cross_mm, matmul, taylor_attention
@@ -27,6 +27,7 @@ __all__ = [
     "Tensor",
     "add",
     "attention",
+    "attention_backward",
     "blocksparse",
     "devices",
     "k_cross_mm",
