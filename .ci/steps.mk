@@ -24,6 +24,7 @@ imitated: build tools  ; .ci/vendors $(BUILD) imitated
 emulated: build tools  ; PORTILE_BUILD_DIR=$(BUILD)/emulated tests/emulated --native $(BUILD)/bench/portile
 oclgrind: build tools  ; .ci/oclgrind $(BUILD)
 python: build pytorch  ; .ci/python $(BUILD) test
+models: python         ; .ci/python $(BUILD) models
 threads: tests         ; .ci/sanitizers $(BUILD) threads
 generated: sanitized tests ; .ci/sanitizers $(BUILD) generated
 lifetimes: sanitized tests ; .ci/sanitizers $(BUILD) lifetimes

@@ -20,7 +20,11 @@ class Kernel:
 
     def check_instruction(self, assembly, instruction, rows):
         """A step must be written out in full, or its sums would be indexed in memory."""
-        sides = ("WARP_ROWS", "KEYS", "TILE_COLS") if self.is_attention else ("WARP_M", "WARP_N", "TILE_K")
+        sides = (
+            ("WARP_ROWS", "KEYS", "TILE_COLS")
+            if self.is_attention
+            else ("WARP_M", "WARP_N", "TILE_K")
+        )
         step = math.prod(self.macros[side] for side in sides)
         wanted = step // (rows * 16 * 16)
         found = len(re.findall(instruction, assembly))

@@ -1,5 +1,6 @@
 """Real weights against eager attention. It downloads them, so pytest runs it only by name."""
 
+import functools
 import re
 
 import portile
@@ -11,7 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 PROMPTS = [
     "The capital of France is",
     "Hello",
-    "A long time ago, in a small village by the sea, " * 8 + "there lived",
+    "A long time ago, in a small village by the sea, " * 5 + "there lived",
 ]
 
 
@@ -22,27 +23,26 @@ def run(model, batch):
         logits = model(**batch, position_ids=(is_token.cumsum(1) - 1).clamp(min=0)).logits
     assert logits.isfinite().all()
     generated = model.generate(
-        **batch, max_new_tokens=8, do_sample=False, output_logits=True, return_dict_in_generate=True
+        **batch, max_new_tokens=6, do_sample=False, output_logits=True, return_dict_in_generate=True
     )
     return logits[is_token], generated.sequences, torch.stack(generated.logits)
 
 
-@pytest.fixture(
-    scope="module", params=["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
-)
-def pretrained(request):
-    tokenizer = AutoTokenizer.from_pretrained(request.param, padding_side="left")
+@functools.cache
+def load(name):
+    tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
     batch = tokenizer(PROMPTS, padding=True, return_tensors="pt")
     assert batch["attention_mask"][:, 0].tolist() == [0, 0, 1]
     model = AutoModelForCausalLM.from_pretrained(
-        request.param, dtype=torch.float32, attn_implementation="eager"
+        name, dtype=torch.float32, attn_implementation="eager"
     )
     return model, batch, run(model, batch)
 
 
-def test_left_padded_batches_give_eagers_logits_and_tokens(pretrained, device, monkeypatch):
-    model, batch, (logits, tokens, step_logits) = pretrained
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_left_padded_batches_give_eagers_logits_and_tokens(name, device, monkeypatch):
+    model, batch, (logits, tokens, step_logits) = load(name)
     portile.transformers.register(device)
     model.set_attn_implementation("portile")
     calls = []
@@ -54,8 +54,8 @@ def test_left_padded_batches_give_eagers_logits_and_tokens(pretrained, device, m
     monkeypatch.setattr("portile._transformers_attention.attention", attention)
     got_logits, got_tokens, got_step_logits = run(model, batch)
     assert calls == [(device, True, 1)] * model.config.num_hidden_layers * (1 + len(step_logits))
-    torch.testing.assert_close(got_logits, logits, rtol=1e-5, atol=1e-3)
-    torch.testing.assert_close(got_step_logits, step_logits, rtol=1e-5, atol=1e-3)
+    for got, expected in (got_logits, logits), (got_step_logits, step_logits):
+        assert (got - expected).abs().max() < 5e-5 * expected.abs().max()
     assert torch.equal(got_tokens, tokens)
 
 

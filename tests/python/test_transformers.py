@@ -236,9 +236,13 @@ def test_a_layer_without_a_mask_says_what_it_sees(window):
     q, k, v = torch.randn(1, 2, 4, 16), *torch.randn(2, 1, 2, 9, 16)
     layer = torch.nn.Module()
     layer.is_causal = True
-    got, _ = transformers.AttentionInterface()["portile"](layer, q, k, v, None, sliding_window=window)
+    got, _ = transformers.AttentionInterface()["portile"](
+        layer, q, k, v, None, sliding_window=window
+    )
     keeps = torch.ones(4, 9, dtype=torch.bool).tril(5).triu(6 - (window or 9))
-    assert_close(got, torch.nn.functional.scaled_dot_product_attention(q, k, v, keeps).swapaxes(1, 2))
+    assert_close(
+        got, torch.nn.functional.scaled_dot_product_attention(q, k, v, keeps).swapaxes(1, 2)
+    )
 
 
 @pytest.mark.parametrize("how", ["weights", "autocast"])
@@ -253,12 +257,28 @@ def test_bfloat16_is_as_accurate_as_eager(how):
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma2"])
-def test_compiling_the_whole_model(family, calls, monkeypatch):
+def test_compiling_the_whole_model(family, monkeypatch):
     monkeypatch.undo()
     ours, eager = models(family)
-    ours.forward = torch.compile(ours.forward, fullgraph=True, backend="eager")
+    ours.forward = torch.compile(ours.forward, fullgraph=True, backend="aot_eager")
     assert_same_output((ours, eager), IS_TOKEN, **LEFT_PADDED)
     assert_same_generation((ours, eager), **LEFT_PADDED, cache_implementation="static")
+
+
+@torch.no_grad()
+def test_a_compiled_model_takes_a_mask_from_outside_as_options(monkeypatch):
+    monkeypatch.undo()
+    torch.compiler.reset()
+    ours, eager = models("llama")
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    for overlay in None, lambda batch, head, query, key: key != 12:
+        mask = causal_mask(ours)
+        if overlay:
+            mask[..., 12] = -torch.inf
+        expected = eager(TOKENS, attention_mask=causal_mask(eager, and_mask_function=overlay))
+        got = compiled(TOKENS, attention_mask=mask)
+        assert_close(got.logits[IS_TOKEN], expected.logits[IS_TOKEN])
+        assert (mask.made is None) == (overlay is None)
 
 
 def fine_tune(model):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from transformers.utils.output_capturing import _active_collector
 
 from ._attention import attention
 from ._transformers_mask import LazyMask
@@ -35,22 +36,27 @@ REFUSED = {
     "output_attentions": "fused attention never stores its weights",
     "head_mask": "fused attention can't scale its weights by head",
     "cache": "transformers' paged cache, for continuous batching, isn't supported",
+    "indices": "it can't take a list of keys for each query",
+    "block_indices": "it can't take a list of blocks for each query",
 }
 
 
 def refusal(module: torch.nn.Module, what: str, why: str) -> ValueError:
     return ValueError(
-        f'attn_implementation="portile" can\'t give {type(module).__name__} {what}: {why}, '
-        'or use attn_implementation="eager"'
+        f'attn_implementation="portile" can\'t give {type(module).__name__} {what}: {why}. '
+        'To keep it, use attn_implementation="eager"'
     )
 
 
 def check_keywords(module: torch.nn.Module, keywords: dict[str, Any], idle: frozenset[str]) -> None:
+    # A wish for the weights may never get here as a keyword: GPT-2 leaves it to the model's hooks.
+    if "attentions" in (_active_collector.get() or ()):
+        keywords = {"output_attentions": True}
     for name, value in keywords.items():
         if value is None or value is False:
             continue
         if name in REFUSED:
-            raise refusal(module, name, f"{REFUSED[name]}. Leave it out")
+            raise refusal(module, name, REFUSED[name])
         # Some models say which keys to see in a keyword of their own, and leave it out of the mask.
         if name not in idle:
             advice = f"If it doesn't concern attention, call register(ignore=[{name!r}])"
@@ -111,12 +117,12 @@ def make_attention(device: str | None, ignore: frozenset[str]) -> Callable[..., 
         if position_bias is not None:
             options["mask"] = add_bias(options.get("mask"), position_bias)
         if torch.is_grad_enabled() and getattr(options.get("mask"), "requires_grad", False):
-            advice = "Freeze the bias, run under torch.no_grad()"
+            advice = "Freeze the bias, or run under torch.no_grad()"
             raise refusal(module, "the gradient of a bias or mask", f"there is none. {advice}")
 
         if cu_seq_lens_q is not None or cu_seq_lens_k is not None:
             if query.shape[0] != 1 or queries != keys:
-                why = "packed sequences need a batch of one and no cached keys. Leave it out"
+                why = "packed sequences need a batch of one and no cached keys"
                 raise refusal(module, "cu_seq_lens_q", why)
             options.update(query_starts=cu_seq_lens_q, key_starts=cu_seq_lens_k)
 

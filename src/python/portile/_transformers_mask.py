@@ -12,15 +12,13 @@ from torch.utils._pytree import tree_map_only
 from transformers import masking_utils
 from transformers.utils.import_utils import is_tracing
 
-# What transformers does to a mask on its way to the layers. None of it needs the values.
+# What transformers and torch.compile ask about a mask on its way to the layers.
+PROPERTIES = "shape ndim dtype device layout requires_grad grad is_leaf _base"
+KINDS = "is_meta is_mkldnn is_nested is_quantized is_sparse"
+METHODS = "size dim stride storage_offset untyped_storage is_conj is_neg _is_view"
 WITHOUT_VALUES = (
-    torch.Tensor.shape.__get__,
-    torch.Tensor.ndim.__get__,
-    torch.Tensor.dtype.__get__,
-    torch.Tensor.device.__get__,
-    torch.Tensor.requires_grad.__get__,
-    torch.Tensor.size,
-    torch.Tensor.dim,
+    *(getattr(torch.Tensor, name).__get__ for name in f"{PROPERTIES} {KINDS}".split()),
+    *(getattr(torch.Tensor, name) for name in METHODS.split()),
 )
 
 
@@ -81,7 +79,8 @@ def recognise(function: object, size: int | None) -> dict[str, Any] | None:
     if function is masking_utils.bidirectional_mask_function:
         return {}
     # Chunked attention has a size too, so only the function tells it from a window.
-    if size is None or size < 1:
+    # That takes a look inside its closure, which torch.compile can't trace.
+    if size is None or size < 1 or torch.compiler.is_dynamo_compiling():
         return None
     if same_function(function, masking_utils.sliding_window_causal_mask_function(size)):
         return {"is_causal": True, "window": (size - 1, None)}
