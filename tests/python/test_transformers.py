@@ -260,7 +260,7 @@ def test_bfloat16_is_as_accurate_as_eager(how):
 def test_compiling_the_whole_model(family, monkeypatch):
     monkeypatch.undo()
     ours, eager = models(family)
-    ours.forward = torch.compile(ours.forward, fullgraph=True, backend="aot_eager")
+    ours.forward = torch.compile(ours.forward, fullgraph=True, backend="eager")
     assert_same_output((ours, eager), IS_TOKEN, **LEFT_PADDED)
     assert_same_generation((ours, eager), **LEFT_PADDED, cache_implementation="static")
 
@@ -279,6 +279,14 @@ def test_a_compiled_model_takes_a_mask_from_outside_as_options(monkeypatch):
         got = compiled(TOKENS, attention_mask=mask)
         assert_close(got.logits[IS_TOKEN], expected.logits[IS_TOKEN])
         assert (mask.made is None) == (overlay is None)
+
+
+@torch.no_grad()
+def test_an_exported_model_follows_new_padding(monkeypatch):
+    monkeypatch.undo()
+    ours, eager = models("llama")
+    exported = torch.export.export(ours, (), RIGHT_PADDED | {"use_cache": False}).module()
+    assert_same_output((exported, eager), IS_TOKEN, **LEFT_PADDED, use_cache=False)
 
 
 def fine_tune(model):

@@ -38,6 +38,7 @@ REFUSED = {
     "cache": "transformers' paged cache, for continuous batching, isn't supported",
     "indices": "it can't take a list of keys for each query",
     "block_indices": "it can't take a list of blocks for each query",
+    "sinks": "it takes a sink for each head, and not for each token",
 }
 
 

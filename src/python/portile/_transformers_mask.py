@@ -51,7 +51,7 @@ class LazyMask(torch.Tensor):
             return args[0]
         if func not in WITHOUT_VALUES:
             args, kwargs = tree_map_only(cls, cls.dense, (args, kwargs))
-        with torch._C.DisableTorchFunctionSubclass():
+        with torch._C.DisableTorchFunctionSubclass():  # type: ignore[no-untyped-call]
             return func(*args, **(kwargs or {}))
 
 
@@ -94,12 +94,14 @@ def make_mask(**arguments: Any) -> torch.Tensor:
     options = recognise(arguments["mask_function"], arguments.get("local_size"))
     may_skip = arguments.get("allow_is_causal_skip") or arguments.get("allow_is_bidirectional_skip")
     first_query, first_key = arguments.get("q_offset", 0), arguments.get("kv_offset", 0)
-    # A static cache counts its tokens in a tensor, which a tracer can't read.
-    is_hidden = isinstance(first_query, torch.Tensor) and is_tracing(first_query)
-    if options is None or not may_skip or is_hidden:
+    # NaN shows if anything gets past __torch_function__ to a LazyMask's own values.
+    blank = torch.full((), math.nan, dtype=arguments.get("dtype"), device=arguments.get("device"))
+    # Of the tracers, only torch.compile can make a subclass, and it can't read a tensor's value.
+    can_compile = torch.compiler.is_dynamo_compiling() and not isinstance(first_query, torch.Tensor)
+    if options is None or not may_skip or (is_tracing(blank) and not can_compile):
         return eager_mask(arguments)
 
-    # The cache goes on to change that tensor in place.
+    # A static cache counts its tokens in a tensor, and goes on to change that in place.
     if isinstance(first_query, torch.Tensor):
         first_query = arguments["q_offset"] = int(first_query)
     if options:
@@ -111,8 +113,6 @@ def make_mask(**arguments: Any) -> torch.Tensor:
         if is_tracing(padding) or not padding.all():
             options["mask"] = padding
 
-    # NaN shows if anything gets past __torch_function__ to these values.
-    blank = torch.full((), math.nan, dtype=arguments.get("dtype"), device=arguments.get("device"))
     mask = blank.expand(arguments["batch_size"], 1, arguments["q_length"], keys)
     lazy = mask.as_subclass(LazyMask)
     lazy.options, lazy.arguments, lazy.made = options, arguments, None
