@@ -363,6 +363,10 @@ static void run(const object *kernel)
         mock_multiply(kernel->arguments, contents(buffers[0]));
     if (strcmp(kernel->name, "attend") == 0 && buffers[0] == buffers[3])
         mock_attend(kernel->arguments, contents(buffers[0]));
+    if (strcmp(kernel->name, "find_statistics") == 0)
+        mock_find_statistics(kernel->arguments);
+    if (strcmp(kernel->name, "differentiate") == 0 && buffers[0] == buffers[1])
+        mock_differentiate(kernel->arguments, contents(buffers[0]));
     if (strcmp(kernel->name, "self_test") == 0)
         ptl_cl_expect_tile_results((void *)contents(buffers[0]));
     if (strcmp(kernel->name, "elementwise") == 0 && buffers[0]->data)

@@ -62,6 +62,9 @@ cl_int mock_answer(const void *value, size_t bytes, size_t room, void *to, size_
 void mock_multiply(const void *arguments, void *memory);
 /* The same for q, k, v and out. */
 void mock_attend(const void *arguments, void *memory);
+/* And for the backward pass, whose second kernel reads what its first was given. */
+void mock_find_statistics(const void *arguments);
+void mock_differentiate(const void *arguments, void *memory);
 void mock_copy_vector(const void *arguments, const void *from, void *to);
 
 #endif

@@ -1,7 +1,7 @@
-/* As much of three kernels as the library's tests of a device need. */
+/* As much of a few kernels as the library's tests of a device need. */
 #include "mock.h"
 
-#include "cl/attention/arguments.h"
+#include "cl/attention/backward/arguments.h"
 #include "cl/elementwise/arguments.h"
 #include "cl/gemm/arguments.h"
 #include "tests/sweep/numbers.h"
@@ -66,6 +66,59 @@ void mock_attend(const void *arguments, void *memory)
         for (int row = 0; row < p->queries; row++)
             attend_row(p, values, row, values + p->out.offset + row * p->cols);
         known_offset = p->out.offset;
+    }
+    for (int64_t i = p->out.offset; i < end; i++)
+        sweep_store(p->out_dtype, memory, i, values[i]);
+}
+
+static ptl_cl_statistics statistics;
+
+void mock_find_statistics(const void *arguments)
+{
+    statistics = *(const ptl_cl_statistics *)arguments;
+}
+
+/* The held rows are keys if there is a second result. The test's `out` is 0. */
+static void differentiate_row(const ptl_cl_gradients *g, const float *floats, float *values, int row)
+{
+    const ptl_cl_attention *p = &g->side;
+    float *first = values + p->out.offset + row * p->width;
+    float *second = values + g->second.offset + row * p->width;
+    const int end = g->has_second ? p->keys : row + p->keys - p->queries + 1;
+    for (int other = g->has_second ? row : 0; other < end; other++) {
+        const float *k = values + p->k.offset + other * p->width;
+        const float *v = values + p->v.offset + other * p->width;
+        const int query = g->has_second ? other : row;
+        float logit = 0;
+        float excess = floats[statistics.d_lse.offset + query];
+        for (int i = 0; i < p->width; i++) {
+            logit += values[p->q.offset + row * p->width + i] * k[i];
+            excess += values[g->partner.offset + row * p->width + i] * v[i];
+        }
+        const float weight = expf(p->scale * logit - floats[statistics.lse.offset + query]);
+        for (int i = 0; i < p->width; i++)
+            first[i] += weight * excess * p->scale * k[i];
+        for (int i = 0; g->has_second && i < p->width; i++)
+            second[i] += weight * v[i];
+    }
+}
+
+/* As mock_attend(), with the results after the inputs. */
+void mock_differentiate(const void *arguments, void *memory)
+{
+    static float kept[2][2 * MOST_ELEMENTS];
+    static int64_t known_offsets[2];
+    const ptl_cl_gradients *g = arguments;
+    const ptl_cl_attention *p = &g->side;
+    float *values = kept[g->has_second];
+    const int64_t end = p->out.offset + (int64_t)p->queries * p->width * (1 + g->has_second);
+    REQUIRE(end <= 2 * MOST_ELEMENTS);
+    if (known_offsets[g->has_second] != p->out.offset) {
+        for (int64_t i = 0; i < end; i++)
+            values[i] = i < p->out.offset ? (float)sweep_load(p->out_dtype, memory, i) : 0;
+        for (int row = 0; row < p->queries; row++)
+            differentiate_row(g, memory, values, row);
+        known_offsets[g->has_second] = p->out.offset;
     }
     for (int64_t i = p->out.offset; i < end; i++)
         sweep_store(p->out_dtype, memory, i, values[i]);
