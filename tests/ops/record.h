@@ -127,7 +127,7 @@ typedef struct op_group {
 
 struct op_record {
     const char *name;                    /* of the function */
-    op_argument tensors[OP_MAX_TENSORS]; /* in the function's order, then those in its options */
+    op_argument tensors[OP_MAX_TENSORS]; /* as a rule the function's, then its options' */
     op_options defaults;
     portile_status (*run)(const op_call *call, const void *options);
     unsigned (*storage)(const op_call *call, int tensor); /* may be NULL */
