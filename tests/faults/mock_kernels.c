@@ -79,7 +79,8 @@ void mock_find_statistics(const void *arguments)
 }
 
 /* The held rows are keys if there is a second result. The test's `out` is 0. */
-static void differentiate_row(const ptl_cl_gradients *g, const float *floats, float *values, int row)
+static void differentiate_row(const ptl_cl_gradients *g, const float *floats, float *values,
+                              int row)
 {
     const ptl_cl_attention *p = &g->side;
     float *first = values + p->out.offset + row * p->width;

@@ -74,6 +74,14 @@ static const attention_case cases[] = {
     {"several launches", TOKENS(300, 400), HEADS(5, 2, 1), .packs_keys = true,
      .tiles_per_launch = 3},
 
+    /* Sums that are split. */
+    {NULL, TOKENS(300, 400), .group = 2, CAUSAL, .splits = 3, .repeat = true},
+    {NULL, TOKENS(300, 400), .z = 3, .packs_keys = true, .has_lengths = true, .splits = 2,
+     .hides_nans = true},
+    {NULL, TOKENS(260, 260), HEADS(2, 6, 1), .splits = 4, .workspace_bytes = LEAST_WORKSPACE},
+    {"a long sum", TOKENS(3, 5000), .has_d_lse = true},
+    {"a long sum", TOKENS(5000, 3), .has_d_lse = true},
+
     /* Gradients that are absent. */
     {NULL, TOKENS(140, 150), .group = 2, .lacks = Q},
     {NULL, TOKENS(140, 150), .group = 2, .lacks = K, .has_d_lse = true},
@@ -198,6 +206,22 @@ static const attention_case further_cases[] = {
      .plants = {PLANT(QUERY_STARTS, 0, 2, 30)}},
 };
 
+/* Each path once more, in cases that are small enough for Oclgrind and QEMU. */
+static const attention_case small_cases[] = {
+    {NULL, TOKENS(70, 66), .d = 3, .dv = 5, CAUSAL, .has_d_lse = true},
+    {NULL, TOKENS(33, 70), .d = 3, .dv = 5, .group = 2, .splits = 2},
+    {NULL, TOKENS(9, 70), .d = 3, .dv = 5, .z = 3, .shared = K, .has_lengths = true,
+     .hides_nans = true},
+    {NULL, TOKENS(70, 9), .d = 3, .dv = 5, .z = 2, .shared = Q, .tiles_per_launch = 1},
+    {NULL, TOKENS(80, 90), .d = 3, .dv = 5, .z = 3, .packs_keys = true, .hides_nans = true},
+    {NULL, TOKENS(20, 30), .d = 3, .dv = 5, .z = 2, .key_starts = TABLE(0, 10, 30),
+     .plants = {PLANT(KEY_STARTS, 0, 1, 31)}},
+    {NULL, TOKENS(7, 66), .d = 64, .dv = 64},
+    {NULL, TOKENS(66, 7), .d = 40, .dv = 56, WINDOW(60, 2)},
+    {NULL, TOKENS(33, 18), .d = 40, .dv = 40, .layout = {32, .mask = UNEVEN}, .softcap = 3,
+     MASKED(RANDOM_MASK, BOOL, 0)},
+};
+
 /* Enough tiles that each work-group of a large GPU takes several, of uneven lengths. */
 static const attention_case large_cases[] = {
     {NULL, TOKENS(257, 260), HEADS(5, 24, 2), .repeat = true},
@@ -315,6 +339,9 @@ static void sweep(sweep_context *context)
         offer_at(context, further_cases[i], 64, 64);
         offer_at(context, further_cases[i], 7, 5);
     }
+    for (const attention_case *each = small_cases; each < small_cases + SWEEP_COUNT(small_cases);
+         each++)
+        offer_at(context, *each, each->d, each->dv);
     sweep_lengths(context);
     sweep_widths(context);
     sweep_layouts(context);
