@@ -156,6 +156,11 @@ static const attention_case further_cases[] = {
     {NULL, TOKENS(200, 150), .z = 3, .shared = K | V, .packs_queries = true, .has_lengths = true},
     {"no sequences", TOKENS(70, 150), .is_empty = true, .h = 2, .shared = Q | V},
 
+    /* A tile of keys reaches just one row of the tiles on either side. */
+    {NULL, TOKENS(1100, 1100), WINDOW(1, 1), .lacks = Q},
+    {NULL, TOKENS(1100, 1100), WINDOW(1, 1), .lacks = K | V},
+
+    /* Views. */
     {NULL, TOKENS(70, 150), HEADS(2, 2, 1), ALL_VIEWS(REVERSED_BATCH)},
     {NULL, TOKENS(70, 150), .h = 2, ALL_VIEWS(REVERSED_ROWS), CAUSAL},
     {NULL, TOKENS(70, 150), HEADS(2, 2, 1), .q = SAME_ROWS, .k = SAME_BATCH, .v = OVERLAPPING},
