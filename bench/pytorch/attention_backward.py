@@ -29,11 +29,10 @@ class Backward:
     def __init__(self, work: Work, sets: list[OperandSet]) -> None:
         self.work = work
         # There is no out=. Rebinding tensors of the peer's own spares it a copy.
-        self.sets = [
-            (*(x.detach().requires_grad_() for x in (q, k, v)), d_out)
-            + tuple(x.new_empty(0) for x in gradients)
-            for q, k, v, d_out, *gradients in sets
-        ]
+        self.sets: list[OperandSet] = []
+        for q, k, v, d_out, *gradients in sets:
+            inputs = (x.detach().requires_grad_() for x in (q, k, v))
+            self.sets.append((*inputs, d_out, *(x.new_empty(0) for x in gradients)))
 
     @cached_property
     def results(self) -> dict[int, torch.Tensor]:

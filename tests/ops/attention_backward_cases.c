@@ -194,6 +194,8 @@ static const attention_case further_cases[] = {
      .plants = {PLANT(KEY_LENGTHS, 0, 0, 101), PLANT(KEY_LENGTHS, 0, 2, INT32_MIN)}},
     {NULL, TOKENS(70, 100), .z = 3, .has_lengths = true, .shared = K,
      .plants = {PLANT(KEY_LENGTHS, 0, 1, INT32_MAX)}},
+    {NULL, TOKENS(70, 100), .z = 3, .has_lengths = true, .shared = Q | V,
+     .plants = {PLANT(KEY_LENGTHS, 0, 1, 101)}},
     {NULL, THREE_PACKED, .plants = {PLANT(QUERY_STARTS, 0, 2, 30)}},
     {NULL, THREE_PACKED,
      .plants = {PLANT(QUERY_STARTS, 0, 0, INT32_MIN), PLANT(QUERY_STARTS, 0, 3, 151)}},
@@ -267,7 +269,7 @@ static void sweep_layouts(sweep_context *context)
                 .softcap = has_options ? 3 : 0,
                 MASKED(has_options ? RANDOM_MASK : NO_MASK, BOOL, 0),
                 .repeat = mask == UNEVEN};
-            const int64_t d = block <= 16 ? 32 : block == 128 ? 128 : 64;
+            const int64_t d = block == 128 ? 128 : 32 << (block > 16);
             offer_at(context, spec, d, d - 8 * (mask % 2));
         }
     }
