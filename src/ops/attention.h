@@ -5,7 +5,8 @@
 #include "src/check/operation.h"
 
 enum { Q, K, V, OUT, LSE, MASK, SINKS, KEY_LENGTHS, PAGE_TABLE, QUERY_STARTS, KEY_STARTS };
-enum { FORWARD_TENSORS = KEY_STARTS + 1, D_OUT = FORWARD_TENSORS, D_LSE, D_Q, D_K, D_V, TENSORS };
+enum { FORWARD_TENSORS = KEY_STARTS + 1 };
+enum { D_OUT = FORWARD_TENSORS, D_LSE, D_Q, D_K, D_V, TENSORS };
 enum { AXIS_Z, AXIS_HEAD, AXIS_TOKEN, AXIS_WIDTH, RANK };
 
 typedef struct ptl_attention_call {
