@@ -28,7 +28,9 @@ KERNEL void find_statistics(const ptl_cl_statistics p, const __global void *out,
     const long token = take_digit(&batch, p.queries), head = take_digit(&batch, p.heads);
 #define ROW_OF(x) (origin_of(&p.x, batch, head) + token * p.x.row_stride)
     float4 sums = 0;
+#if ON_NVIDIA /* other compilers warn that they can't */
     _Pragma("unroll 4")
+#endif
     for (int col = 4 * in_row; exists && col < p.cols; col += 4 * p.row_items)
         sums += load_four(&p, &p.out, p.out_dtype, out, ROW_OF(out), col) *
                 load_four(&p, &p.d_out, p.d_out_dtype, d_out, ROW_OF(d_out), col);
