@@ -70,7 +70,7 @@ def exact_gradients(work: Work, operands: OperandSet) -> list[Any]:
         logits = work.alpha * q[:, rows] @ k.T
         if work.is_causal:
             logits = logits + torch.full_like(logits[0], -math.inf).triu(first + 1)
-        (logits.softmax(-1) @ v * operands[3][:, rows].double()).sum().backward()
+        torch.autograd.backward(logits.softmax(-1) @ v, operands[3][:, rows].double())
     return [q.grad, k.grad, v.grad]
 
 
