@@ -29,11 +29,10 @@ class Backward:
     def __init__(self, work: Work, sets: list[OperandSet]) -> None:
         self.work = work
         # There is no out=. Rebinding tensors of the peer's own spares it a copy.
-        self.sets = [
-            (*(x.detach().requires_grad_() for x in (q, k, v)), d_out)
-            + tuple(x.new_empty(0) for x in gradients)
-            for q, k, v, d_out, *gradients in sets
-        ]
+        self.sets: list[OperandSet] = []
+        for q, k, v, d_out, *gradients in sets:
+            inputs = (x.detach().requires_grad_() for x in (q, k, v))
+            self.sets.append((*inputs, d_out, *(x.new_empty(0) for x in gradients)))
 
     @cached_property
     def results(self) -> dict[int, torch.Tensor]:
@@ -71,7 +70,7 @@ def exact_gradients(work: Work, operands: OperandSet) -> list[Any]:
         logits = work.alpha * q[:, rows] @ k.T
         if work.is_causal:
             logits = logits + torch.full_like(logits[0], -math.inf).triu(first + 1)
-        (logits.softmax(-1) @ v * operands[3][:, rows].double()).sum().backward()
+        torch.autograd.backward(logits.softmax(-1) @ v, operands[3][:, rows].double())
     return [q.grad, k.grad, v.grad]
 
 
