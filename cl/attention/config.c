@@ -36,11 +36,9 @@ static config hopper_config(const traits *t, int64_t local_bytes)
     const bool has_third_group =
         widest <= 96 && !t->block && !t->mask_dtype && t->logits != PTL_CL_CAPPED_LOGITS;
     c.rows = ptl_cl_within_block(t, has_third_group ? 192 : 128, 64);
-    c.keys = ptl_cl_within_block(t,
-                                 widest > 128                     ? 64
-                                 : has_third_group && widest > 64 ? 96
-                                                                  : 128,
-                                 64);
+    const bool needs_shorter_step = has_third_group && widest > 64;
+    const int keys = needs_shorter_step ? 96 : 128;
+    c.keys = ptl_cl_within_block(t, widest > 128 ? 64 : keys, 64);
     c.holds_queries = !has_third_group && widest <= 128 && !t->mask_dtype;
     c.occupancy = c.rows == 64 ? 2 : 1;
     c.stages = widest <= 64 ? 4 : 2;
@@ -67,7 +65,8 @@ static void shape_for_nvidia(int64_t local_bytes, const traits *t, config *c)
     const bool is_plain =
         !t->mask_dtype && t->vector_width >= 8 && t->logits != PTL_CL_CAPPED_LOGITS;
     const bool doubles_rows = is_plain && !t->has_few_rows && c->cols <= 128;
-    c->rows = ptl_cl_within_block(t, t->has_few_rows ? 16 : doubles_rows ? 128 : 64, 16);
+    const int many = doubles_rows ? 128 : 64;
+    c->rows = ptl_cl_within_block(t, t->has_few_rows ? 16 : many, 16);
     c->warp_rows = doubles_rows && c->rows >= 32 ? 32 : 16;
     c->holds_queries = c->warp_rows == 16 && c->width + c->cols <= 256;
     /* In decoding, longer steps keep more bytes in flight, so two work-groups fill a compute unit.

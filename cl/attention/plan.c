@@ -198,7 +198,8 @@ static int most_keys_in_a_sum(const ptl_cl_attention_plan *plan)
 static double step_cost(const ptl_cl_attention_plan *plan)
 {
     const ptl_cl_attention_config *config = &plan->config;
-    const double speed = config->unit == PTL_CL_FMA ? 0.5 : config->unit == PTL_CL_WGMMA ? 8 : 2;
+    const double on_matrix_units = config->unit == PTL_CL_WGMMA ? 8 : 2;
+    const double speed = config->unit == PTL_CL_FMA ? 0.5 : on_matrix_units;
     const double reading = ptl_dtype_size(plan->traits.dtype) * PTL_CL_BYTE_COST / 4;
     const int terms = config->keys * (plan->arguments.width + config->cols);
     return terms * fmax(config->rows / speed, reading) * (plan->visits > 0 ? 2 : 1);

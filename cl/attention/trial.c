@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* The buffer starts with these, as 32-bit words. The page is 0, and so is a float mask. */
-enum { PAGE_WORD, LENGTH_WORD, TRUE_WORD, HEADER_WORDS = 4 };
+enum { PAGE_WORD = 0, LENGTH_WORD = 1, TRUE_WORD = 2, HEADER_WORDS = 4 };
 
 ptl_matrix ptl_cl_place(ptl_cl_trial *trial, portile_dtype dtype, int rows, int cols)
 {

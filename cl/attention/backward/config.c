@@ -46,8 +46,10 @@ static int matrix_cols(int instruction, int width, bool for_keys)
         most = for_keys ? 32 : 64;
     else if (PTL_CL_IS_WMMA(instruction) && for_keys)
         most = 64;
+    if (width <= most)
+        return width;
     /* On NVIDIA a part is whole strips of the step's tile. */
-    return width <= most ? width : width == 192 ? (int)ptl_min(most, 64) : most;
+    return width == 192 ? (int)ptl_min(most, 64) : most;
 }
 
 static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t local_bytes,
@@ -56,7 +58,8 @@ static config matrix_config(const ptl_cl_hardware *hardware, int unit, int64_t l
     const int instruction = ptl_cl_instruction_of(hardware), lanes = PTL_CL_LANES(instruction);
     const bool is_nvidia = unit == PTL_CL_MMA;
     const int width = ptl_cl_padded_width((int)ptl_max(t->width, t->cols));
-    const int keys = is_nvidia && width <= 128 ? 64 : unit == PTL_CL_DPAS ? 16 : 32;
+    const int short_step = unit == PTL_CL_DPAS ? 16 : 32;
+    const int keys = is_nvidia && width <= 128 ? 64 : short_step;
     config c = {.unit = unit,
                 .rows = ptl_cl_within_block(t, unit == PTL_CL_DPAS ? 128 : 64, 16),
                 .keys = ptl_cl_within_block(t, keys, 16),
@@ -162,9 +165,11 @@ ptl_cl_spec ptl_cl_backward_spec(const ptl_cl_hardware *hardware, const config *
                                  bool for_keys)
 {
     ptl_cl_spec spec = ptl_cl_attention_spec(hardware, c, t);
-    spec.root = c->unit == PTL_CL_FMA     ? &ptl_cl_attention_backward_fma_loop_root
-                : c->unit == PTL_CL_WGMMA ? &ptl_cl_attention_backward_hopper_loop_root
-                                          : &ptl_cl_attention_backward_matrix_loop_root;
+    spec.root = &ptl_cl_attention_backward_matrix_loop_root;
+    if (c->unit == PTL_CL_WGMMA)
+        spec.root = &ptl_cl_attention_backward_hopper_loop_root;
+    if (c->unit == PTL_CL_FMA)
+        spec.root = &ptl_cl_attention_backward_fma_loop_root;
     if (c->items == 1)
         spec.root = &ptl_cl_attention_backward_cpu_loop_root;
     spec.kernels[0] = "differentiate";
