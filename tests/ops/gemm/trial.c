@@ -289,6 +289,10 @@ void gemm_run_cases(sweep_context *context, const gemm_case *cases, int count)
             if (!sweep_owns(context, (int)spec.operation * 3 + dtype))
                 continue;
             gemm_run_case(context, &spec);
+            /* Hopper's pipeline can't carry sums between launches, so the planner passed it over.
+             */
+            if (context->kind == PIPELINED_UNIT && spec.forced.terms_per_launch)
+                continue;
             /* Left to themselves, these units pass most small cases on. */
             if (context->kind != PLAIN_UNIT && context->kind != HALF_UNIT) {
                 spec.forced.tile = context->tiles[0];
