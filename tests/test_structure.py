@@ -81,7 +81,9 @@ class Structure(unittest.TestCase):
             for path in (ROOT / "cl").rglob("*.cl")
             if "__asm__" in path.read_text(encoding="ascii")
         }
-        self.assertEqual(folders, {"cl/tile", "cl/gemm/hopper", "cl/attention/hopper", "cl/attention/backward"})
+        self.assertEqual(
+            folders, {"cl/tile", "cl/gemm/hopper", "cl/attention/hopper", "cl/attention/backward"}
+        )
 
 
 if __name__ == "__main__":
