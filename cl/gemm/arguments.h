@@ -11,12 +11,31 @@
 #define PTL_CL_SPARSE_C 3
 #define PTL_CL_PAIRS 4
 
+#define PTL_CL_FMA_FLUSH_TERMS 4096
+
 /* The floats that pad a line of local memory, so that lines start in different banks or sets. */
 #define PTL_CL_FMA_PADDING 4
 #define PTL_CL_CPU_PADDING 8
 
-/* The most rows i that 128 consecutive pairs (i, j) have. */
-#define PTL_CL_PAIR_I_ROWS 16
+/* A unit that splits its operands stores no tile whose values it can't split, but marks it. A
+ * launch of fma follows, in which only the marked tiles' work-groups do anything. */
+#define PTL_CL_WRITES_MARKS 1
+#define PTL_CL_READS_MARKS 2
+
+/* Whether parts i and j are multiplied, of values that have so many parts. See tile/parts.cl. */
+#define PTL_CL_TAKES_PRODUCT(i, j, a_parts, b_parts) \
+    ((i) < (a_parts) && (j) < (b_parts) && (i) + (j) < (a_parts))
+
+/* Packed pairs: see hopper/pair_panels.cl. A step has 64 terms. */
+#define PTL_CL_PAIR_STRETCH 256
+#define PTL_CL_KEY_BLOCK_BYTES (8 * 64 * 4 + 128)
+#define PTL_CL_TILE_KEY_BLOCKS 5
+#define PTL_CL_VALUE_PANEL_BYTES(cols, parts) (512 + (parts) * (cols) * 64 * 2)
+/* A tile has 16 rows i, each with 8 distances to its row j. */
+#define PTL_CL_ROW_GROUPS(width) (((width) + 15) / 16)
+#define PTL_CL_DISTANCE_GROUPS(width) (((width) / 2 + 7) / 8)
+#define PTL_CL_KEY_BLOCKS(width) \
+    ((width) % 8 ? 2 * PTL_CL_ROW_GROUPS(width) + PTL_CL_DISTANCE_GROUPS(width) : (width) / 8)
 
 /* On Hopper, results leave local memory in squares of 64 x 64 16-bit elements. */
 #define PTL_CL_SQUARE_BYTES (64 * 64 * 2)
@@ -36,7 +55,7 @@ typedef struct ptl_cl_gemm {
     ptl_long jobs, long_jobs;  /* sparse: see sparse_tables.h */
     ptl_long layout_heads;
     ptl_long packed_offset;            /* of the packed operands in the work space, in bytes */
-    ptl_long first_term, launch_terms; /* of each sum, if sums are carried from launch to launch */
+    ptl_long first_term, launch_terms; /* of each sum, if that takes several launches */
     ptl_long carry_offset;             /* of those sums in the work space, in bytes */
     int ends_sums;                     /* the launch is a tile's last */
     int raster_group; /* tiles along the dense axis that share an operand in the cache */
@@ -47,7 +66,7 @@ typedef struct ptl_cl_gemm {
     int slices;
     int pair_width;
     int batch_rank;
-    int flush_steps; /* the longest running sum */
+    int flush_terms; /* the longest running sum */
     int c_dtype;
     float alpha, beta;
 } ptl_cl_gemm;

@@ -1,11 +1,49 @@
 #include "config.h"
 
-#include "arguments.h"
 #include "cl/runtime/nvidia.h"
 #include "cl/sources.h"
 
 const ptl_cl_spec ptl_cl_split_k_spec = {
     .root = &ptl_cl_gemm_split_k_root, .kernels = {"add_slices"}, .items = 1};
+
+void ptl_cl_choose_parts(ptl_cl_gemm_config *config, bool allows_tf32)
+{
+    /* Hopper's parts have 11 bits, and bf16 has 8. A pair product has twice its factors' bits. */
+    const int part_bits = config->unit->needs_sm_90a ? 11 : 8;
+    const int most = config->unit->needs_sm_90a ? 2 : 3;
+    int bits = config->dtype == PORTILE_BF16 ? 8 : 11;
+    if (config->dtype == PORTILE_F32 && !allows_tf32)
+        bits = 24;
+    config->b_parts = (int)ptl_min(ptl_ceil_div(bits, part_bits), most);
+    config->a_parts = config->dtype == PORTILE_F32
+                          ? config->b_parts
+                          : (int)ptl_ceil_div(INT64_C(2) * bits, part_bits);
+}
+
+int ptl_cl_count_products(const ptl_cl_gemm_config *config)
+{
+    int count = 0;
+    for (int i = 0; i < config->a_parts; i++) {
+        for (int j = 0; j < config->b_parts; j++)
+            count += PTL_CL_TAKES_PRODUCT(i, j, config->a_parts, config->b_parts);
+    }
+    return count;
+}
+
+ptl_cl_gemm_config ptl_cl_config_for_marked(const ptl_cl_gemm_config *marker,
+                                            const ptl_cl_gemm *arguments)
+{
+    return (ptl_cl_gemm_config){.unit = &ptl_cl_gemm_units[PTL_CL_FMA],
+                                .tile = ptl_cl_fma_tile_like(&marker->tile),
+                                .dtype = marker->dtype,
+                                .mode = marker->mode,
+                                .a_k_major = arguments->a.inner_major,
+                                .b_k_major = arguments->b.inner_major,
+                                .takes_marked = true,
+                                .groups_columns = marker->groups_columns,
+                                .has_wide_ordinals = marker->has_wide_ordinals,
+                                .carries = marker->carries};
+}
 
 /* One warp can't look up and start a sparse operand's many small copies fast enough. */
 static int count_producers(const ptl_cl_gemm_config *config)
@@ -34,8 +72,10 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
     ptl_cl_define(spec, "LOCAL_ALIGNMENT", unit->needs_sm_90a ? 1024 : 128);
     if (unit->copies_by_width)
         ptl_cl_define(spec, "COPY_WIDTH", config->copy_width);
-    if (unit->splits_operands)
-        ptl_cl_define(spec, "SPLITS", config->splits);
+    if (unit->splits_operands) {
+        ptl_cl_define(spec, "A_PARTS", config->a_parts);
+        ptl_cl_define(spec, "B_PARTS", config->b_parts);
+    }
     if (unit->needs_sm_90a) {
         ptl_cl_define(spec, "ON_TRIAL", config->is_on_trial);
         ptl_cl_define(spec, "MMA_N",
@@ -51,10 +91,11 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "PRODUCERS", count_producers(config));
         ptl_cl_define(spec, "STAGED_SQUARES", ptl_cl_staged_squares(tile));
     } else {
-        ptl_cl_define(spec, "GATHERS_PAIRS", config->gathers_pairs);
+        const int marks = config->takes_marked ? PTL_CL_READS_MARKS : 0;
+        ptl_cl_define(spec, "MARKS", ptl_cl_marks_tiles(unit) ? PTL_CL_WRITES_MARKS : marks);
         ptl_cl_define(spec, "CARRIES", config->carries);
     }
-    if (unit->root == &ptl_cl_gemm_unit_matrix_root)
+    if (unit->device_unit != PTL_CL_FMA && !unit->needs_sm_90a)
         ptl_cl_define(spec, "INSTRUCTION", ptl_cl_instruction_of(hardware));
 }
 
@@ -77,12 +118,12 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
     if (ptl_cl_is_cpu_tile(tile))
         return spec;
     spec.root = unit->root;
-    if (unit->is_pipelined || ptl_cl_packs_panels(unit, tile))
+    if (unit->is_pipelined || unit->packs_pairs || ptl_cl_packs_panels(unit, tile))
         spec.kernels[1] = "prepare";
     if (hardware->nvidia_capability)
         spec.nvidia_registers = ptl_cl_nvidia_register_cap(spec.items, tile->occupancy);
     spec.wants_intel_registers =
-        tile->warp_m * tile->warp_n / unit->lanes >= 32 || config->gathers_pairs;
+        tile->warp_m * tile->warp_n / unit->lanes >= 32 || config->mode == PTL_CL_PAIRS;
     spec.needs_sm_90a = unit->needs_sm_90a;
     define_for_gpus(hardware, config, &spec);
     return spec;

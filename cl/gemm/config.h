@@ -2,6 +2,7 @@
 #ifndef PTL_CL_GEMM_CONFIG_H
 #define PTL_CL_GEMM_CONFIG_H
 
+#include "arguments.h"
 #include "units.h"
 
 /* All that is fixed when a GEMM kernel is compiled. What a unit doesn't depend on stays 0. */
@@ -12,9 +13,9 @@ typedef struct ptl_cl_gemm_config {
     int mode;
     bool a_k_major, b_k_major;
     int copy_width;
-    bool splits;
-    bool gathers_pairs;  /* each pair's rows are loaded for it, as they don't all fit one panel */
-    bool groups_columns; /* as ptl_gemm's col_group */
+    int a_parts, b_parts; /* into which a unit splits each value, if it does */
+    bool takes_marked;    /* tiles only: see PTL_CL_READS_MARKS */
+    bool groups_columns;  /* as ptl_gemm's col_group */
     bool has_wide_ordinals;
     bool carries; /* a launch takes only some of each sum's terms */
     bool is_on_trial;
@@ -22,6 +23,16 @@ typedef struct ptl_cl_gemm_config {
     int block;
     bool flushes, c_transposed, stores_boxes;
 } ptl_cl_gemm_config;
+
+/* For a unit that splits its operands. */
+void ptl_cl_choose_parts(ptl_cl_gemm_config *config, bool allows_tf32);
+
+/* How many products of parts one of values takes. */
+int ptl_cl_count_products(const ptl_cl_gemm_config *config);
+
+/* The fma kernel that sums the tiles which `marker` marks. */
+ptl_cl_gemm_config ptl_cl_config_for_marked(const ptl_cl_gemm_config *marker,
+                                            const ptl_cl_gemm *arguments);
 
 /* The work-group's size. */
 int ptl_cl_gemm_items(const ptl_cl_gemm_config *config);

@@ -8,14 +8,12 @@
 #define PIECE_ALIGNMENT 1
 #endif
 
-#define GATHERS(side) (GATHERS_PAIRS && (side) == A)
-#define CHUNK(side) (GATHERS(side) ? 1 : UNIT_CHUNK)
-#define SIDE_LINES(side) OWN_LINES(TILE_OUTER(side), TILE_K, CHUNK(side))
+#define SIDE_LINES(side) OWN_LINES(TILE_OUTER(side), TILE_K, UNIT_CHUNK)
 #define MAX_OWN_LINES (SIDE_LINES(A) > SIDE_LINES(B) ? SIDE_LINES(A) : SIDE_LINES(B))
 
 INLINE tile_shape shape_of(int side)
 {
-    return (tile_shape){TILE_OUTER(side), TILE_K, K_MAJOR(side), side == B, CHUNK(side)};
+    return (tile_shape){TILE_OUTER(side), TILE_K, K_MAJOR(side), side == B, UNIT_CHUNK};
 }
 
 INLINE tile_shape copy_shape(const ptl_cl_gemm *p, int side)
@@ -36,7 +34,6 @@ INLINE int last_start(int count, bool is_along_line)
 typedef struct operand {
     const __global element *pieces[MOST_PIECES]; /* at k = 0 */
     int outers;
-    long partner; /* pairs: from row j to row i */
 } operand;
 
 INLINE operand find_operand(const ptl_cl_gemm *p, const work *w, int side,
@@ -44,17 +41,11 @@ INLINE operand find_operand(const ptl_cl_gemm *p, const work *w, int side,
 {
     const tile_shape shape = copy_shape(p, side);
     operand x;
-    x.outers = IS_PAIRS(side) && !GATHERS(side) ? p->pair_width : outer_count(w, side);
+    x.outers = outer_count(w, side);
     UNROLL
     for (int piece = 0; piece < count_pieces(shape); piece++) {
         const int index = min(piece_corner(shape, piece).x, last_start(x.outers, !shape.k_major));
-        if (GATHERS(side)) {
-            const int2 pair = find_pair(w->first_row + index, p->pair_width);
-            x.pieces[piece] = data + w->origin[side] + pair.y * p->a.outer_stride;
-            x.partner = (pair.x - pair.y) * p->a.outer_stride;
-        } else {
-            x.pieces[piece] = data + w->origin[side] + outer_offset(p, w, side, index);
-        }
+        x.pieces[piece] = data + w->origin[side] + outer_offset(p, w, side, index);
     }
     return x;
 }

@@ -15,6 +15,7 @@
 #define CACHE_BYTES_A_CYCLE 40.0
 #define LONE_GROUP_SPEED 0.6  /* of a compute unit with nothing else to hide latency behind */
 #define UNEVEN_TAIL_TURNS 0.3 /* that jobs of unequal length leave partly idle at the end */
+#define PAIR_CYCLES 0.1       /* to gather one pair product */
 #define PACKING_TRAFFIC 1.7   /* bytes moved for each byte of packed panels */
 
 /* The pipelined GEMM. */
@@ -102,8 +103,9 @@ static double tile_cycles(const ptl_cl_gemm_config *config, const tile_size *siz
         return steps * pipelined_step_cycles(config, size) * flushing +
                PERSISTENT_TILE_START_CYCLES +
                storing / (size->has_successor ? ptl_cl_staged_squares(tile) : LAST_STORE_SPEEDUP);
-    return steps * tile->m * tile->n * tile->k / tile->rate + storing +
-           TILE_START_CYCLES * (1 + 1.0 / tile->occupancy);
+    const bool gathers = config->mode == PTL_CL_PAIRS && !config->unit->packs_pairs;
+    return steps * tile->m * tile->k * (tile->n / tile->rate + (gathers ? PAIR_CYCLES : 0)) +
+           storing + TILE_START_CYCLES * (1 + 1.0 / tile->occupancy);
 }
 
 int64_t ptl_cl_longest_sum(const ptl_gemm *gemm, const ptl_cl_plan *plan)
@@ -148,12 +150,17 @@ double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, dou
             LONE_GROUP_SPEED + (1 - LONE_GROUP_SPEED) * size.together / config->tile.occupancy;
 
     const double memory_rate = MEMORY_BYTES_A_CYCLE * compute_units;
-    if (plan->slices > 1)
-        cycles += LAUNCH_CYCLES + (double)ptl_cl_slice_stride(gemm) * plan->slices * sizeof(float) *
-                                      2 / memory_rate;
+    if (ptl_cl_has_partials(plan))
+        cycles += LAUNCH_CYCLES + 2 * (double)ptl_cl_partial_bytes(gemm, plan) / memory_rate;
+    if (ptl_cl_marks_tiles(config->unit))
+        cycles += LAUNCH_CYCLES / 2;
     if (plan->repack_bytes > 0)
         cycles += 2 * LAUNCH_CYCLES + 2 * plan->repack_bytes / memory_rate;
-    if (plan->panels > 0)
-        cycles += LAUNCH_CYCLES + PACKING_TRAFFIC * (double)plan->panel_bytes / memory_rate;
+    if (plan->panels > 0) {
+        const double rounds =
+            config->unit->packs_pairs ? (double)gemm->k / (double)plan->launch_terms : 1;
+        cycles += (2 * ceil(rounds) - 1) * LAUNCH_CYCLES +
+                  PACKING_TRAFFIC * rounds * (double)plan->panel_bytes / memory_rate;
+    }
     return cycles;
 }

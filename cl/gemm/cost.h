@@ -14,7 +14,7 @@ typedef struct ptl_cl_plan {
     int slices;
     bool is_tuned;
     double repack_bytes;         /* see repack.h */
-    int64_t panels, panel_bytes; /* see gemm/hopper/split_feed.cl */
+    int64_t panels, panel_bytes; /* see gemm/hopper/split_feed.cl and pair_panels.h */
     /* If the config carries: what one launch takes of each sum, and the most tiles that it has. */
     int64_t launch_terms, carried_tiles;
 } ptl_cl_plan;
@@ -23,6 +23,18 @@ typedef struct ptl_cl_plan {
 static inline int64_t ptl_cl_slice_stride(const ptl_gemm *gemm)
 {
     return gemm->batch_count * gemm->m * (ptl_ceil_div(gemm->n, 4) * 4);
+}
+
+/* Whether the tiles leave their sums in the work space, for split_k.cl. */
+static inline bool ptl_cl_has_partials(const ptl_cl_plan *plan)
+{
+    return plan->slices > 1 || plan->config.unit->packs_pairs;
+}
+
+static inline int64_t ptl_cl_partial_bytes(const ptl_gemm *gemm, const ptl_cl_plan *plan)
+{
+    return ptl_cl_has_partials(plan) ? ptl_cl_slice_stride(gemm) * plan->slices * (int)sizeof(float)
+                                     : 0;
 }
 
 /* The sums that wait in the work space from launch to launch. */

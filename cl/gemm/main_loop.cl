@@ -62,8 +62,12 @@ INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const ope
 #if HELD_STEPS > 0
     const long oldest = k - HELD_STEPS * TILE_K;
     if (oldest >= w->k_begin && oldest < w->k_end) {
+#if IS_PAIRS(A)
+        store_pair_products(u, stage);
+#else
         if (has_pieces(shape_of(A)))
             finish_loading(u, p, A, stage);
+#endif
         if (has_pieces(shape_of(B)))
             finish_loading(u, p, B, stage);
     }
@@ -71,15 +75,22 @@ INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const ope
     if (k < w->k_end) {
         global_tile a = find_step(p, w, A, &operands[A], k),
                     b = find_step(p, w, B, &operands[B], k);
+#if IS_PAIRS(A)
+        load_factors(&u->pair, p, k, w->k_end);
+#else
         if (has_pieces(shape_of(A)))
-            start_loading(u, p, A, &operands[A], &a, k, stage);
+            start_loading(u, p, A, &a, k, stage);
+#endif
         if (has_pieces(shape_of(B)))
-            start_loading(u, p, B, &operands[B], &b, k, stage);
+            start_loading(u, p, B, &b, k, stage);
     }
 #if HELD_STEPS == 0
     close_step();
 #endif
 }
+
+/* The launch for marked tiles has the marking unit's arguments, but needn't flush as often. */
+#define FLUSH_TERMS(p) (MARKS == PTL_CL_READS_MARKS ? PTL_CL_FMA_FLUSH_TERMS : (p)->flush_terms)
 
 #ifndef UNIT_ATTRIBUTES
 #define UNIT_ATTRIBUTES
@@ -92,8 +103,16 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
      ,
      __global uchar *workspace
 #endif
+#if MARKS
+     ,
+     __global uchar *marks
+#endif
 )
 {
+#if MARKS == PTL_CL_READS_MARKS
+    if (!marks[get_group_id(0)])
+        return;
+#endif
     __local float4 memory[STAGES * STAGE_BYTES / 16] __attribute__((aligned(LOCAL_ALIGNMENT)));
     __local uchar *stages = (__local uchar *)memory;
     work w = find_work(&p, tables, p.first_tile + get_group_id(0));
@@ -109,8 +128,11 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
         kept = w;
     const operand operands[2] = {find_operand(&p, &w, A, a), find_operand(&p, &w, B, b)};
     unit_state u;
+#if IS_PAIRS(A)
+    find_own_pair(&u.pair, &p, &w, a);
+#endif
 #ifdef BEGINS_TILE
-    begin_tile(&u, &p, &w, a, tables, stages);
+    begin_tile(&u, &p, &w, tables, stages);
 #endif
     NO_UNROLL
     for (int step = 0; step < STEPS_AHEAD; step++)
@@ -125,8 +147,7 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
     do {
         clear_accumulators(acc);
         NO_UNROLL
-        for (const long stop = min(w.k_end, k + (long)p.flush_steps * TILE_K); k < stop;
-             k += TILE_K) {
+        for (const long stop = min(w.k_end, k + FLUSH_TERMS(&p)); k < stop; k += TILE_K) {
 #if HELD_STEPS == 0
             await_step(&u, stages + filled * STAGE_BYTES);
 #endif
@@ -144,9 +165,12 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
     } while (k < w.k_end);
 
     barrier(CLK_LOCAL_MEM_FENCE);
-    const work finished = kept;
-#ifdef NEEDS_REPAIR
-    repair(&u, &p, &finished, a, b, stages, acc);
+    work finished = kept;
+#if MARKS == PTL_CL_WRITES_MARKS
+    const bool is_sound = vouch_for_sums(&u, &p, &finished, a, b, stages, acc);
+    if (get_local_id(0) == 0)
+        marks[get_group_id(0)] = !is_sound;
+    finished.rows = is_sound ? finished.rows : 0;
 #endif
     store_tile(&p, &finished, acc, (slab){(__local float *)memory, TILE_N}, c, workspace);
 }

@@ -5,6 +5,7 @@
 #include "cl/runtime/backlog.h"
 #include "cl/runtime/program.h"
 #include "cost.h"
+#include "pair_panels.h"
 #include "repack.h"
 
 #include <math.h>
@@ -55,7 +56,7 @@ static bool draft_pipeline(search *s)
 static bool draft_unit(search *s, int index)
 {
     const ptl_cl_gemm_unit *unit = &ptl_cl_gemm_units[index];
-    if (s->device->unit_local_bytes[index] == 0 || !unit->serves(&s->given->gemm))
+    if (ptl_cl_local_bytes_for(s->device, index) == 0 || !unit->serves(&s->given->gemm))
         return false;
     s->problem = s->given;
     s->draft = (ptl_cl_plan){.config = {.unit = unit}};
@@ -68,13 +69,14 @@ static bool draft_unit(search *s, int index)
     config->dtype = gemm->a.dtype;
     config->mode = ptl_cl_mode_of(gemm);
     config->groups_columns = gemm->col_group > 0;
-    if (!ptl_cl_uses_cpu_configuration(s->device) && !unit->loads_patches) {
+    if (!ptl_cl_uses_cpu_configuration(s->device) && !unit->loads_patches && !unit->packs_pairs) {
         config->a_k_major = arguments->a.inner_major;
         config->b_k_major = arguments->b.inner_major;
     }
     if (unit->copies_by_width)
         config->copy_width = (int)ptl_min(arguments->a.vector_width, arguments->b.vector_width);
-    config->splits = unit->splits_operands && !ptl_cl_allows_tf32(gemm);
+    if (unit->splits_operands)
+        ptl_cl_choose_parts(config, ptl_cl_allows_tf32(gemm));
     return true;
 }
 
@@ -111,7 +113,10 @@ static portile_status count_tiles(const ptl_gemm *gemm, ptl_cl_plan *plan)
         m = mode == PTL_CL_SPARSE_B ? m : pattern->block;
         n = mode == PTL_CL_SPARSE_A ? n : pattern->block;
     }
-    plan->tiles_m = ptl_ceil_div(m, tile->m);
+    const int64_t width = gemm->a.pair_width;
+    plan->tiles_m = plan->config.unit->packs_pairs
+                        ? PTL_CL_ROW_GROUPS(width) * PTL_CL_DISTANCE_GROUPS(width)
+                        : ptl_ceil_div(m, tile->m);
     plan->tiles_n = ptl_ceil_div(n, tile->n);
     plan->tiles = jobs * plan->tiles_m * plan->tiles_n;
     return PORTILE_OK;
@@ -122,12 +127,11 @@ static bool count_panels(const ptl_gemm *gemm, int64_t room, ptl_cl_plan *plan)
 {
     const ptl_tile *tile = &plan->config.tile;
     const double steps = (double)gemm->batch_count * (double)ptl_ceil_div(gemm->k, tile->k);
-    const double a_panels = steps * (gemm->a.kind == PTL_PAIRS ? 1 : (double)plan->tiles_m);
+    const double a_panels = steps * (double)plan->tiles_m;
     const double b_panels = steps * (double)plan->tiles_n;
-    const double bytes = sizeof(float) * (a_panels * (tile->m * tile->k + 1) +
-                                          b_panels * (2 * tile->n * tile->k + 1));
-    if (plan->tables || plan->config.gathers_pairs || gemm->col_group || steps == 0 ||
-        bytes > (double)room)
+    const double bytes = sizeof(float) * (a_panels * (tile->m * tile->k + 2) +
+                                          b_panels * (2 * tile->n * tile->k + 2));
+    if (plan->tables || gemm->col_group || steps == 0 || bytes > (double)room)
         return false;
     plan->panels = (int64_t)(a_panels + b_panels);
     plan->panel_bytes = (int64_t)bytes;
@@ -154,14 +158,15 @@ static bool plan_carrying(const ptl_cl_device *device, const ptl_gemm *gemm, ptl
 {
     const ptl_tile *tile = &plan->config.tile;
     const int64_t terms = ptl_cl_longest_sum(gemm, plan);
-    const int64_t most = terms_in_a_launch(device, tile, terms);
+    const ptl_tile slowest =
+        ptl_cl_marks_tiles(plan->config.unit) ? ptl_cl_fma_tile_like(tile) : *tile;
+    const int64_t most = terms_in_a_launch(device, &slowest, terms);
     plan->config.carries = most < terms;
     plan->launch_terms = plan->carried_tiles = 0;
     if (!plan->config.carries)
         return true;
     const int64_t tile_bytes = (int64_t)sizeof(float) * tile->m * tile->n;
-    const int64_t partials = plan->slices > 1 ? plan->slices * ptl_cl_slice_stride(gemm) : 0;
-    const int64_t taken = plan->panel_bytes + partials * (int)sizeof(float);
+    const int64_t taken = plan->panel_bytes + ptl_cl_partial_bytes(gemm, plan);
     const int64_t places = device->forced.tiles_per_launch
                                ? device->forced.tiles_per_launch
                                : device->hardware.info.compute_units * tile->occupancy;
@@ -169,6 +174,18 @@ static bool plan_carrying(const ptl_cl_device *device, const ptl_gemm *gemm, ptl
     plan->launch_terms = ptl_ceil_div(most, tile->k) * tile->k;
     plan->carried_tiles = ptl_min(wanted, (device->workspace_limit - taken) / tile_bytes);
     return !plan->config.unit->is_pipelined && (taken == 0 || plan->carried_tiles == wanted);
+}
+
+static bool was_rejected(const search *s, const ptl_cl_gemm_config *config)
+{
+    const ptl_cl_spec spec = ptl_cl_gemm_spec(&s->device->hardware, config);
+    return ptl_cl_was_rejected(s->device, &spec);
+}
+
+static bool has_rejected_kernel(const search *s, const ptl_cl_gemm_config *config)
+{
+    const ptl_cl_gemm_config plain = ptl_cl_config_for_marked(config, &s->problem->arguments);
+    return was_rejected(s, config) || (ptl_cl_marks_tiles(config->unit) && was_rejected(s, &plain));
 }
 
 static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
@@ -183,15 +200,14 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
     config->flushes =
         config->unit->is_pipelined &&
         ptl_ceil_div(steps, plan->slices) * config->tile.k > ptl_cl_flush_k(config->unit, gemm);
+    if (config->unit->packs_pairs && !ptl_cl_plan_pair_rounds(s->device, gemm, plan))
+        return;
     const double cycles =
         ptl_cl_estimate_cycles(gemm, plan, (double)s->device->hardware.info.compute_units);
-    if (cycles >= s->best_cycles || !plan_carrying(s->device, gemm, plan))
+    if (cycles >= s->best_cycles ||
+        (!config->unit->packs_pairs && !plan_carrying(s->device, gemm, plan)) ||
+        (s->device->has_rejects && has_rejected_kernel(s, config)))
         return;
-    if (s->device->has_rejects) {
-        const ptl_cl_spec spec = ptl_cl_gemm_spec(&s->device->hardware, config);
-        if (ptl_cl_was_rejected(s->device, &spec))
-            return;
-    }
     s->best_cycles = cycles;
     s->best_problem = s->problem;
     *s->best = *plan;
@@ -203,8 +219,8 @@ static portile_status consider_tile(search *s, const ptl_tile *tile)
     const ptl_gemm *gemm = &s->problem->gemm;
     ptl_cl_plan plan = s->draft;
     plan.config.tile = *tile;
-    plan.config.gathers_pairs = gemm->a.kind == PTL_PAIRS && (!plan.config.unit->splits_operands ||
-                                                              gemm->a.pair_width > tile->m);
+    if (plan.config.unit >= &ptl_cl_gemm_units[PTL_CL_UNITS])
+        plan.config.tile.rate /= (float)ptl_cl_count_products(&plan.config);
     PTL_TRY(count_tiles(gemm, &plan));
     if (plan.tiles == 0)
         return PORTILE_OK;
@@ -213,6 +229,12 @@ static portile_status consider_tile(search *s, const ptl_tile *tile)
         if (tile != &device->forced.tile)
             return PORTILE_OK;
         plan.config.tile.stages = 2; /* the same tile, splitting for itself */
+    }
+    if (plan.config.unit->packs_pairs) {
+        ptl_cl_plan least = plan;
+        least.slices = 1;
+        if (!ptl_cl_plan_pair_rounds(device, gemm, &least))
+            return PORTILE_OK;
     }
     s->has_candidate = true;
 
@@ -255,7 +277,7 @@ static portile_status consider_unit(search *s, int index)
 
 static portile_status consider_given_tile(search *s, const ptl_tile *tile)
 {
-    for (int index = 0; tile->unit && index < PTL_CL_UNITS; index++) {
+    for (int index = 0; tile->unit && index < PTL_CL_GEMM_UNITS; index++) {
         if (strcmp(tile->unit, ptl_cl_gemm_units[index].name) == 0 && draft_unit(s, index))
             return consider_tile(s, tile);
     }
@@ -289,7 +311,7 @@ static portile_status consider_all(search *s)
     PTL_TRY(consider_given_tile(s, &s->device->forced.tile));
     if (s->has_candidate)
         return PORTILE_OK;
-    for (int index = PTL_CL_UNITS - 1; index > 0; index--)
+    for (int index = PTL_CL_GEMM_UNITS - 1; index > 0; index--)
         PTL_TRY(consider_unit(s, index));
     /* What a matrix unit takes as it is runs there at any size. */
     if (!s->best_problem || s->best->config.unit->splits_operands)

@@ -5,6 +5,7 @@
 
 #define UNIT_CHUNK 4
 #include "cl/gemm/copies.cl"
+#include "cl/gemm/pairs.cl"
 
 #define HELD_STEPS 1
 #define ITEMS_ACROSS (TILE_N / WARP_N)
@@ -17,36 +18,23 @@
  * so that nothing waits for them before. */
 typedef struct unit_state {
     uint4 lines[2][MAX_OWN_LINES];
+    pair pair;
 } unit_state;
 
-INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const operand *x,
-                          global_tile *from, long k, __local uchar *stage)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, global_tile *from, long k,
+                          __local uchar *stage)
 {
-    uint4 *lines = u->lines[side];
-    if (IS_PAIRS(side)) {
-        UNROLL
-        for (int line = 0; line < SIDE_LINES(side); line++) {
-            const __global element *at = step_to(shape_of(side), from, line);
-            const bool exists = line < left_from(shape_of(side), from, 0).x;
-            lines[line].x = exists ? at[0] : 0;
-            lines[line].y = exists ? at[x->partner] : 0;
-        }
-    } else {
-        load_chunks(shape_of(side), from, lines);
-    }
+    load_chunks(shape_of(side), from, u->lines[side]);
 }
 
 INLINE void finish_loading(unit_state *u, const ptl_cl_gemm *p, int side, __local uchar *stage)
 {
-    const int along = own_chunk(shape_of(side)) * CHUNK(side);
+    const int along = own_chunk(shape_of(side)) * UNIT_CHUNK;
     UNROLL
     for (int own = 0; own < SIDE_LINES(side); own++) {
         const int line = first_own_line(shape_of(side)) + own;
-        const uint4 bits = u->lines[side][own];
-        const float4 values = IS_PAIRS(side) ? to_floats(DTYPE, bits.xyxy) : chunk_values(bits);
-        if (IS_PAIRS(side)) {
-            PANEL(stage, side)[line * PITCH(side) + along] = values.x * values.y;
-        } else if (K_MAJOR(side)) {
+        const float4 values = chunk_values(u->lines[side][own]);
+        if (K_MAJOR(side)) {
             __local float *column = PANEL(stage, side) + along * PITCH(side) + line;
             column[0] = values.x;
             column[PITCH(side)] = values.y;
@@ -56,6 +44,14 @@ INLINE void finish_loading(unit_state *u, const ptl_cl_gemm *p, int side, __loca
             *(__local float4 *)(PANEL(stage, side) + line * PITCH(side) + along) = values;
         }
     }
+}
+
+INLINE void store_pair_products(unit_state *u, __local uchar *stage)
+{
+    UNROLL
+    for (int term = 0; term < OWN_TERMS; term++)
+        PANEL(stage, A)
+        [(FIRST_OWN_TERM + term) * PITCH(A) + OWN_PAIR] = pair_product(&u->pair, term);
 }
 
 /* Two neighbours share their columns and the next but one their rows, which lets local memory

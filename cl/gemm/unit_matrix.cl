@@ -4,10 +4,9 @@
 
 #define UNIT_CHUNK 8
 #include "cl/gemm/copies.cl"
+#include "cl/gemm/warp_tiles.cl"
 
 #define HELD_STEPS (COPIES_ASYNCHRONOUSLY ? 0 : 1)
-#define ACCUMULATORS (WARP_M * WARP_N / LANES)
-#define RUN ACC_RUN
 
 /* Else the compiler plans for one wave a SIMD, and takes registers that keep the others out. */
 #if PTL_CL_IS_MFMA(INSTRUCTION)
@@ -23,8 +22,8 @@ INLINE shared_tile tile_in(__local uchar *stage, tile_shape shape)
     return (shared_tile){stage + (shape.is_b ? TILE_BYTES(TILE_M, TILE_K) : 0), shape};
 }
 
-INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const operand *x,
-                          global_tile *from, long k, __local uchar *stage)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, global_tile *from, long k,
+                          __local uchar *stage)
 {
 #ifdef COPY_WIDTH
     from->vector_width = COPY_WIDTH;
@@ -47,21 +46,10 @@ INLINE void await_step(unit_state *u, const __local uchar *stage)
     AWAIT_COPIES(STAGES - 2);
 }
 
-INLINE uint2 warp_corner(void)
-{
-    const uint across = TILE_N / WARP_N;
-    return (uint2)(WARP_NUMBER / across * WARP_M, WARP_NUMBER % across * WARP_N);
-}
-
 INLINE void multiply_step(unit_state *u, __local uchar *stage, float *acc)
 {
     multiply_tiles(acc, tile_in(stage, shape_of(A)), tile_in(stage, shape_of(B)), warp_corner(),
                    WARP_M / 16, WARP_N / 16);
-}
-
-INLINE int2 accumulator_coord(int index)
-{
-    return as_int2(warp_corner()) + coord_in_warp_tile(index, WARP_N / 16);
 }
 
 #include "cl/gemm/main_loop.cl"

@@ -1,5 +1,6 @@
 #include "units.h"
 
+#include "arguments.h"
 #include "cl/runtime/llvmpipe.h"
 #include "cl/sources.h"
 #include "cl/tile/arguments.h"
@@ -82,7 +83,7 @@ static const ptl_tile mma_48_kib_tiles[] = {
     {0},
 };
 
-static const ptl_tile split_tiles[] = {
+static const ptl_tile tf32_tiles[] = {
     {"wgmma-tf32", 128, 128, 32, 64, 128, 4, 1, 340},
     {"wgmma-tf32", 128, 128, 32, 64, 128, 2, 1, 225},
     {"wgmma-tf32", 128,  64, 32, 64,  64, 2, 1, 155},
@@ -125,6 +126,24 @@ static const ptl_tile dpas_tiles[] = {
     {"dpas",  32,  32, 32, 16, 16, 2, 1, 22},
     {0},
 };
+
+/* These are rated for one product of parts, and against fma: as if a compute unit had its 128 lanes. */
+static const ptl_tile mma_split_tiles[] = {
+    {"mma-split", 128, 128, 16, 64, 64, 2, 2, 1100},
+    {"mma-split", 128,  64, 16, 64, 32, 2, 3,  900},
+    {0},
+};
+
+static const ptl_tile wgmma_split_tiles[] = {
+    {"wgmma-split", 128, 128, 64, 64, 128, 3, 1, 1700},
+    {"wgmma-split", 128,  96, 64, 64,  96, 4, 1, 1600},
+    {"wgmma-split", 128,  64, 64, 64,  64, 4, 1, 1400},
+    {0},
+};
+
+static const ptl_tile wmma_split_tiles[] = {{"wmma-split", 128, 128, 16, 64, 32, 2, 2, 760}, {0}};
+static const ptl_tile mfma_split_tiles[] = {{"mfma-split", 64, 64, 16, 32, 32, 2, 2, 760}, {0}};
+static const ptl_tile dpas_split_tiles[] = {{"dpas-split", 128, 128, 16, 32, 32, 2, 1, 760}, {0}};
 /* clang-format on */
 
 static bool serves_all(const ptl_gemm *gemm)
@@ -144,6 +163,16 @@ static bool serves_by_splitting(const ptl_gemm *gemm)
 {
     return !serves_16_bits(gemm) && gemm->precision != PORTILE_PRECISION_IEEE &&
            (gemm->k >= 128 || ptl_cl_allows_tf32(gemm));
+}
+
+static bool serves_in_tf32(const ptl_gemm *gemm)
+{
+    return serves_by_splitting(gemm) && gemm->a.kind != PTL_PAIRS;
+}
+
+static bool serves_packed_pairs(const ptl_gemm *gemm)
+{
+    return serves_by_splitting(gemm) && gemm->a.kind == PTL_PAIRS && gemm->k > 0;
 }
 
 /* TMA's coordinates have 32 bits, and its smallest useful box is 16 x 16. */
@@ -191,14 +220,40 @@ static int patch_stage_bytes(const ptl_tile *tile)
     return tile->k / 4 * (PTL_CL_PATCH_ROW_BYTES(tile->m) + PTL_CL_PATCH_ROW_BYTES(tile->n));
 }
 
-static int split_stage_bytes(const ptl_tile *tile)
+static int tf32_stage_bytes(const ptl_tile *tile)
 {
-    return (2 * tile->n + tile->m + PTL_CL_PAIR_I_ROWS) * tile->k * 4;
+    return (2 * tile->n + tile->m) * tile->k * 4 + (int)KIB; /* the last for a barrier */
 }
 
+/* Three parts of each operand. The rows of patches are padded, so mma's tiles fit too. */
+static int split_stage_bytes(const ptl_tile *tile)
+{
+    return 3 * patch_stage_bytes(tile);
+}
+
+static int pair_stage_bytes(const ptl_tile *tile)
+{
+    return PTL_CL_VALUE_PANEL_BYTES(tile->n, 3) + PTL_CL_TILE_KEY_BLOCKS * PTL_CL_KEY_BLOCK_BYTES;
+}
+
+/* Six products round toward zero six times as often, so it flushes sooner. */
+#define SPLIT_UNIT(unit, number, instruction) \
+    {.name = #unit "-split",                  \
+     .device_unit = (number),                 \
+     .root = &ptl_cl_gemm_unit_split_root,    \
+     .tiles = unit##_split_tiles,             \
+     .serves = serves_by_splitting,           \
+     .stage_bytes = split_stage_bytes,        \
+     .lanes = PTL_CL_LANES(instruction),      \
+     .f32_flush_k = 192,                      \
+     .flush_k = 4096,                         \
+     .loads_patches = true,                   \
+     .splits_operands = true}
+
 /* How these instructions round is not documented, so they flush as often as tensor cores do. */
-#define MATRIX_UNIT(unit, instruction)           \
+#define MATRIX_UNIT(unit, number, instruction)   \
     {.name = #unit,                              \
+     .device_unit = (number),                    \
      .root = &ptl_cl_gemm_unit_matrix_root,      \
      .tiles = unit##_tiles,                      \
      .serves = serves_in_patches,                \
@@ -209,16 +264,22 @@ static int split_stage_bytes(const ptl_tile *tile)
      .test_dtypes = {PORTILE_F16, PORTILE_BF16}, \
      .loads_patches = true}
 
-const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_UNITS] = {
+const char *const ptl_cl_gemm_unit_names[PTL_CL_GEMM_UNITS + 1] = {
+    "fma",       "mma",         "wgmma-tf32", "wgmma",      "wmma",       "mfma", "dpas",
+    "mma-split", "wgmma-split", "wmma-split", "mfma-split", "dpas-split", NULL};
+
+const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_GEMM_UNITS] = {
     {.name = "fma",
+     .device_unit = PTL_CL_FMA,
      .root = &ptl_cl_gemm_unit_fma_root,
      .tiles = fma_tiles,
      .serves = serves_all,
      .stage_bytes = fma_stage_bytes,
      .lanes = 1,
-     .f32_flush_k = 4096,
-     .flush_k = 4096},
+     .f32_flush_k = PTL_CL_FMA_FLUSH_TERMS,
+     .flush_k = PTL_CL_FMA_FLUSH_TERMS},
     {.name = "mma",
+     .device_unit = PTL_CL_MMA,
      .root = &ptl_cl_gemm_unit_matrix_root,
      .tiles = mma_tiles,
      .serves = serves_16_bits,
@@ -229,10 +290,11 @@ const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_UNITS] = {
      .test_dtypes = {PORTILE_F16},
      .copies_by_width = true},
     {.name = "wgmma-tf32",
+     .device_unit = PTL_CL_WGMMA_TF32,
      .root = &ptl_cl_gemm_hopper_unit_split_root,
-     .tiles = split_tiles,
-     .serves = serves_by_splitting,
-     .stage_bytes = split_stage_bytes,
+     .tiles = tf32_tiles,
+     .serves = serves_in_tf32,
+     .stage_bytes = tf32_stage_bytes,
      .lanes = 4 * WARP,
      .f32_flush_k = 256,
      .flush_k = 256,
@@ -240,6 +302,7 @@ const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_UNITS] = {
      .splits_operands = true,
      .needs_sm_90a = true},
     {.name = "wgmma",
+     .device_unit = PTL_CL_WGMMA,
      .root = &ptl_cl_gemm_hopper_pipeline_root,
      .tiles = wgmma_tiles,
      .serves = serves_pipelined,
@@ -250,9 +313,23 @@ const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_UNITS] = {
      .test_dtypes = {PORTILE_F16},
      .is_pipelined = true,
      .needs_sm_90a = true},
-    MATRIX_UNIT(wmma, PTL_CL_WMMA_GFX11),
-    MATRIX_UNIT(mfma, PTL_CL_MFMA_GFX942),
-    MATRIX_UNIT(dpas, PTL_CL_DPAS_16),
+    MATRIX_UNIT(wmma, PTL_CL_WMMA, PTL_CL_WMMA_GFX11),
+    MATRIX_UNIT(mfma, PTL_CL_MFMA, PTL_CL_MFMA_GFX942),
+    MATRIX_UNIT(dpas, PTL_CL_DPAS, PTL_CL_DPAS_16),
+    SPLIT_UNIT(mma, PTL_CL_MMA, PTL_CL_MMA_SYNC),
+    {.name = "wgmma-split",
+     .device_unit = PTL_CL_WGMMA,
+     .root = &ptl_cl_gemm_hopper_unit_pairs_root,
+     .tiles = wgmma_split_tiles,
+     .serves = serves_packed_pairs,
+     .stage_bytes = pair_stage_bytes,
+     .lanes = 4 * WARP,
+     .splits_operands = true,
+     .packs_pairs = true,
+     .needs_sm_90a = true},
+    SPLIT_UNIT(wmma, PTL_CL_WMMA, PTL_CL_WMMA_GFX11),
+    SPLIT_UNIT(mfma, PTL_CL_MFMA, PTL_CL_MFMA_GFX942),
+    SPLIT_UNIT(dpas, PTL_CL_DPAS, PTL_CL_DPAS_16),
 };
 
 const ptl_tile *ptl_cl_tiles_within(const ptl_cl_gemm_unit *unit, int64_t local_bytes)
@@ -262,6 +339,13 @@ const ptl_tile *ptl_cl_tiles_within(const ptl_cl_gemm_unit *unit, int64_t local_
     if (local_bytes >= 163 * KIB)
         return mma_163_kib_tiles;
     return local_bytes >= 99 * KIB ? mma_99_kib_tiles : mma_48_kib_tiles;
+}
+
+ptl_tile ptl_cl_fma_tile_like(const ptl_tile *tile)
+{
+    if (tile->m == 64)
+        return fma_tiles[1];
+    return (ptl_tile){"fma", tile->m, tile->n, 16, 8, 8, 2, tile->n == 128 ? 2 : 3, 78};
 }
 
 bool ptl_cl_is_for_sparse_operands(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
@@ -312,8 +396,17 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
     return ptl_cl_is_cpu_tile(tile) == ptl_cl_uses_cpu_configuration(device) &&
            (!device->hardware.is_llvmpipe || ptl_cl_suits_llvmpipe(tile)) &&
            ptl_cl_tile_local_bytes(&ptl_cl_gemm_units[unit], tile) <=
-               device->unit_local_bytes[unit] &&
+               ptl_cl_local_bytes_for(device, unit) &&
            ptl_cl_tile_items(&ptl_cl_gemm_units[unit], tile) <= device->hardware.max_items;
+}
+
+/* Beside their plain multiply-add, RDNA 3's matrix unit is half as fast as RDNA 4's. GeForce chips'
+ * have a quarter of the rate that Hopper's has through mma. */
+static float splitting_speed(const ptl_cl_hardware *hardware)
+{
+    if (hardware->nvidia_capability)
+        return ptl_cl_shared_bytes(hardware) < 163 * KIB ? 0.25F : 1;
+    return hardware->instruction == PTL_CL_WMMA_GFX11 ? 0.5F : 1;
 }
 
 int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES])
@@ -321,12 +414,13 @@ int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_C
     const ptl_cl_gemm_unit *owner = &ptl_cl_gemm_units[unit];
     const int64_t shared_bytes = ptl_cl_shared_bytes(&device->hardware);
     int count = 0;
-    for (const ptl_tile *tile = ptl_cl_tiles_within(owner, device->unit_local_bytes[unit]);
+    for (const ptl_tile *tile = ptl_cl_tiles_within(owner, ptl_cl_local_bytes_for(device, unit));
          tile->unit && count < PTL_CL_UNIT_TILES; tile++) {
         if (!ptl_cl_admits_tile(device, unit, tile))
             continue;
         ptl_tile *own = &tiles[count++];
         *own = *tile;
+        own->rate *= unit >= PTL_CL_UNITS ? splitting_speed(&device->hardware) : 1;
         /* Other drivers tell only what one work-group may take, and a compute unit may have more.
          */
         if (!device->hardware.nvidia_capability)

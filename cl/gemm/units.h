@@ -7,8 +7,23 @@
 
 #define PTL_CL_UNIT_TILES 10 /* the most in one table */
 
+/* The device's units, in the order of runtime/units.h, and then the forms of some of them that
+ * split f32 values and pair products into 16-bit parts. */
+enum {
+    PTL_CL_MMA_SPLIT = PTL_CL_UNITS,
+    PTL_CL_WGMMA_SPLIT,
+    PTL_CL_WMMA_SPLIT,
+    PTL_CL_MFMA_SPLIT,
+    PTL_CL_DPAS_SPLIT,
+    PTL_CL_GEMM_UNITS
+};
+
+/* As tiles and tuning files name them. Ends in NULL. */
+extern const char *const ptl_cl_gemm_unit_names[PTL_CL_GEMM_UNITS + 1];
+
 typedef struct ptl_cl_gemm_unit {
     const char *name;
+    int device_unit;
     const ptl_cl_root *root;
     const ptl_tile *tiles; /* where local memory is ample; ends in one with no unit */
     bool (*serves)(const ptl_gemm *gemm);
@@ -19,12 +34,24 @@ typedef struct ptl_cl_gemm_unit {
     bool loads_patches;           /* see tile/patches.cl: its kernels serve operands in any order */
     bool copies_by_width;         /* its kernels depend on the operands' alignment */
     bool splits_operands;         /* or, for tf32, rounds them */
+    bool packs_pairs;             /* see gemm/hopper/pair_panels.cl */
     bool is_pipelined;            /* runs gemm/hopper/pipeline.cl */
     bool needs_sm_90a;
 } ptl_cl_gemm_unit;
 
-/* In the order of runtime/units.h. */
-extern const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_UNITS];
+extern const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_GEMM_UNITS];
+
+/* What a work-group of unit number `unit` may take, or 0 if the device doesn't use it. */
+static inline int64_t ptl_cl_local_bytes_for(const ptl_cl_device *device, int unit)
+{
+    return device->unit_local_bytes[ptl_cl_gemm_units[unit].device_unit];
+}
+
+/* See PTL_CL_WRITES_MARKS. */
+static inline bool ptl_cl_marks_tiles(const ptl_cl_gemm_unit *unit)
+{
+    return unit->splits_operands && !unit->packs_pairs;
+}
 
 static inline bool ptl_cl_is_cpu_tile(const ptl_tile *tile)
 {
@@ -34,7 +61,7 @@ static inline bool ptl_cl_is_cpu_tile(const ptl_tile *tile)
 /* See gemm/hopper/split_feed.cl. */
 static inline bool ptl_cl_packs_panels(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
 {
-    return unit->splits_operands && tile->stages > 2;
+    return unit->device_unit == PTL_CL_WGMMA_TF32 && tile->stages > 2;
 }
 
 static inline int ptl_cl_flush_k(const ptl_cl_gemm_unit *unit, const ptl_gemm *gemm)
@@ -44,6 +71,9 @@ static inline int ptl_cl_flush_k(const ptl_cl_gemm_unit *unit, const ptl_gemm *g
 
 /* The unit's table of tiles for work-groups that may take `local_bytes`. */
 const ptl_tile *ptl_cl_tiles_within(const ptl_cl_gemm_unit *unit, int64_t local_bytes);
+
+/* A tile of fma with the same rows and columns, whose steps divide the given one's. */
+ptl_tile ptl_cl_fma_tile_like(const ptl_tile *tile);
 
 /* The 64 x 64 squares of 16-bit results that a pipelined warp group has room for. */
 int ptl_cl_staged_squares(const ptl_tile *tile);

@@ -15,7 +15,7 @@
 #define PTL_CL_LANES(instruction) \
     (PTL_CL_IS_MFMA(instruction) ? 64 : PTL_CL_IS_DPAS(instruction) ? 16 : 32)
 
-/* A shared tile of 16-bit elements. Rows of patches are padded: see patches.cl. */
+/* A shared tile of 16-bit elements. Rows of patches are padded: see patch_copy.cl. */
 #define PTL_CL_PATCH_ROW_BYTES(outers) ((outers) * 8 + 32)
 #define PTL_CL_TILE_BYTES(instruction, outers, depth)          \
     ((instruction) == PTL_CL_MMA_SYNC ? (outers) * (depth) * 2 \

@@ -11,11 +11,6 @@
 
 typedef int tile_copy; /* it needs no registers */
 
-INLINE uint chunk_place(tile_shape shape, uint line, uint chunk)
-{
-    return swizzled(line_chunks(shape), line, chunk);
-}
-
 /* Copies `count` elements, 0 to 8, and fills the chunk up with zeros. */
 INLINE void copy_chunk(shared_address to, const __global element *from, int width, long stride,
                        int count)

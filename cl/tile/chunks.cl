@@ -14,11 +14,6 @@
 #define COPIES_IN_ANY_ORDER false
 #define OWN_LINES(outers, depth, chunk) (((outers) * (depth) / (chunk) + ITEMS - 1) / ITEMS)
 
-INLINE uint line_chunks(tile_shape shape)
-{
-    return (shape.k_major ? shape.depth : shape.outers) / shape.chunk;
-}
-
 INLINE int own_lines(tile_shape shape)
 {
     return OWN_LINES(shape.outers, shape.depth, shape.chunk);

@@ -4,7 +4,7 @@
 #pragma once
 
 #define B_RUN (INSTRUCTION == PTL_CL_DPAS_8 ? 2 : 1)
-#include "cl/tile/patches.cl"
+#include "cl/tile/patch_copy.cl"
 
 typedef int8 frag_a;
 
@@ -45,7 +45,7 @@ INLINE frag_b load_b(shared_tile from, uint col, uint k)
                     read_four_cols(from, col + 8, k), read_four_cols(from, col + 12, k));
 }
 
-#if DTYPE == PTL_CL_F16
+#if FRAGMENT_DTYPE == PTL_CL_F16
 #define DPAS intel_sub_group_f16_f16_matrix_mad_k16
 #else
 #define DPAS intel_sub_group_bf16_bf16_matrix_mad_k16

@@ -11,6 +11,9 @@
  *   finish_copy(copy, shared)          other work may come first, but not another use of `copy`
  *   commit_copies(), AWAIT_COPIES(n)   close a group of copies; wait for all but the last n groups.
  *                                      After those four and a barrier, the tile can be read
+ *   store_patch(shared, corner, words) with SPLITS_INTO_PARTS, in place of those four: a patch of
+ *                                      a tile whose order is PATCH_IS_K_MAJOR(shape)
+ *   store_four_terms(shared, row, k, words)           the same for a k-major tile of a
  *   load_a(shared, row, k), load_b(shared, col, k)    at multiples of 16
  *   multiply_fragment(acc, a, b)
  *   acc_coord(i)                       the (row, column) of a lane's accumulator i

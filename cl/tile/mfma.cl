@@ -3,7 +3,7 @@
 #pragma once
 
 #define B_RUN 4
-#include "cl/tile/patches.cl"
+#include "cl/tile/patch_copy.cl"
 
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
@@ -20,7 +20,7 @@ INLINE uint2 load_fragment(shared_tile from, uint outer, uint k)
 INLINE void multiply_fragment(float *acc, frag_a a, frag_b b)
 {
     const float4 old = vload4(0, acc);
-#if DTYPE == PTL_CL_F16
+#if FRAGMENT_DTYPE == PTL_CL_F16
     vstore4(__builtin_amdgcn_mfma_f32_16x16x16f16(as_half4(b), as_half4(a), old, 0, 0, 0), 0, acc);
 #else
     vstore4(__builtin_amdgcn_mfma_f32_16x16x16bf16_1k(as_short4(b), as_short4(a), old, 0, 0, 0), 0,
@@ -39,7 +39,7 @@ INLINE float from_other_lane(float value, int bits)
 }
 
 /* gfx90a takes subnormal inputs as zero, and in f16 those are everyday values: all below 6e-5. */
-#if INSTRUCTION == PTL_CL_MFMA_GFX90A && DTYPE == PTL_CL_F16
+#if INSTRUCTION == PTL_CL_MFMA_GFX90A && FRAGMENT_DTYPE == PTL_CL_F16
 #define FLUSHES_SUBNORMAL_INPUTS
 
 INLINE bool copy_and_find_subnormal(const uint2 *fragments, uint2 *copies, int count)

@@ -2,7 +2,40 @@
  * neighbouring lanes share two rows, eight apart, and each has two columns of each half. */
 #pragma once
 
+#include "cl/tile/nvidia.cl"
+#include "cl/tile/tiles.cl"
+
+INLINE uint chunk_place(tile_shape shape, uint line, uint chunk)
+{
+    return swizzled(line_chunks(shape), line, chunk);
+}
+
+#ifdef SPLITS_INTO_PARTS
+#include "cl/tile/patches.cl"
+
+/* The other order would put a warp's stores in a quarter of the banks. */
+#define PATCH_IS_K_MAJOR(shape) false
+
+INLINE __local uint2 *half_chunk_at(shared_tile in, uint line, uint along)
+{
+    return (__local uint2 *)(in.data + chunk_place(in.shape, line, along / 8) + along % 8 * 2);
+}
+
+INLINE void store_patch(shared_tile to, int2 corner, uint8 patch)
+{
+    *half_chunk_at(to, corner.y, corner.x) = patch.s01;
+    *half_chunk_at(to, corner.y + 1, corner.x) = patch.s23;
+    *half_chunk_at(to, corner.y + 2, corner.x) = patch.s45;
+    *half_chunk_at(to, corner.y + 3, corner.x) = patch.s67;
+}
+
+INLINE void store_four_terms(shared_tile to, uint outer, uint k, uint2 words)
+{
+    *half_chunk_at(to, outer, k) = words;
+}
+#else
 #include "cl/tile/async_copy.cl"
+#endif
 
 typedef uint4 frag_a, frag_b;
 
@@ -33,8 +66,8 @@ INLINE uint4 load_fragment(shared_tile from, uint outer, uint k)
 
 INLINE void multiply_fragment(float *acc, frag_a a, frag_b b)
 {
-    multiply_16x8(DTYPE, acc, a, b.lo);
-    multiply_16x8(DTYPE, acc + 4, a, b.hi);
+    multiply_16x8(FRAGMENT_DTYPE, acc, a, b.lo);
+    multiply_16x8(FRAGMENT_DTYPE, acc + 4, a, b.hi);
 }
 
 INLINE int acc_row(int index)

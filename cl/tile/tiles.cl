@@ -11,6 +11,13 @@ typedef uint element;
 typedef ushort element;
 #endif
 
+/* The type that the matrix unit takes. */
+#ifdef SPLITS_INTO_PARTS
+#define FRAGMENT_DTYPE PTL_CL_BF16
+#else
+#define FRAGMENT_DTYPE DTYPE
+#endif
+
 INLINE float to_float(uint bits)
 {
     return to_floats(DTYPE, (uint4)bits).x;
@@ -24,6 +31,12 @@ typedef struct tile_shape {
     bool is_b;
     int chunk; /* for chunks.cl */
 } tile_shape;
+
+/* The chunks along the axis that memory runs along. */
+INLINE uint line_chunks(tile_shape shape)
+{
+    return (shape.k_major ? shape.depth : shape.outers) / shape.chunk;
+}
 
 typedef struct shared_tile {
     __local uchar *data; /* aligned to 128 bytes */

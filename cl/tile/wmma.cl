@@ -2,7 +2,7 @@
 #pragma once
 
 #define B_RUN 4
-#include "cl/tile/patches.cl"
+#include "cl/tile/patch_copy.cl"
 
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
@@ -43,7 +43,7 @@ INLINE frag_a words_to_a(const uint *words)
     return LANE < 16 ? both : both.s45670123;
 }
 
-#if DTYPE == PTL_CL_F16
+#if FRAGMENT_DTYPE == PTL_CL_F16
 #define WMMA(left, right, acc) \
     __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16(left), as_half16(right), acc)
 #else
@@ -70,7 +70,7 @@ INLINE frag_a words_to_a(const uint *words)
     return vload4(0, words);
 }
 
-#if DTYPE == PTL_CL_F16
+#if FRAGMENT_DTYPE == PTL_CL_F16
 #define WMMA(left, right, acc) \
     __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_half8(left), as_half8(right), acc)
 #else

@@ -39,7 +39,6 @@ void require_sound_plan(const ptl_cl_device *device, const ptl_gemm *gemm)
         REQUIRE(plan.tiles_m * tile->m >= problem.gemm.m &&
                 plan.tiles_n * tile->n >= problem.gemm.n);
     double bytes = plan.repack_bytes + (double)(plan.panel_bytes + ptl_cl_carry_bytes(&plan));
-    if (plan.slices > 1)
-        bytes += sizeof(float) * plan.slices * (double)ptl_cl_slice_stride(&problem.gemm);
+    bytes += (double)ptl_cl_partial_bytes(&problem.gemm, &plan);
     REQUIRE(bytes <= (double)device->workspace_limit);
 }

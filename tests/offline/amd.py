@@ -27,11 +27,10 @@ def check(kernel):
         ]
     )
     text = output.read_text()
-    if kernel.unit in INSTRUCTIONS:
-        dtype = kernel.path.stem.split("_")[-1]
-        kernel.check_instruction(text, INSTRUCTIONS[kernel.unit][dtype], rows=16)
+    if kernel.matrix_unit in INSTRUCTIONS:
+        kernel.check_instruction(text, INSTRUCTIONS[kernel.matrix_unit][kernel.dtype], rows=16)
         wave = largest(r"\.wavefront_size: +(\d+)", text)
-        assert wave == {"wmma": 32, "mfma": 64}[kernel.unit], f"waves of {wave}"
+        assert wave == {"wmma": 32, "mfma": 64}[kernel.matrix_unit], f"waves of {wave}"
     spills = largest(r"\.vgpr_spill_count: +(\d+)", text)
     assert spills == 0, f"{spills} registers spill"
     kernel.check_registers_hold_all(largest(r"\.private_segment_fixed_size: +(\d+)", text))

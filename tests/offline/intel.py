@@ -34,8 +34,8 @@ def check(kernel):
     assert not spill, f"{spill[1]} bytes spill"
     registers = largest(r"numGRF=(\d+)", text)
     lanes = min(largest(r"_simd(\d+)_", listing.name) for listing in listings)
-    if kernel.unit == "dpas":
-        operand = OPERANDS[kernel.path.stem.split("_")[-1]]
+    if kernel.matrix_unit == "dpas":
+        operand = OPERANDS[kernel.dtype]
         kernel.check_instruction(text, rf"dpas\.8x8 .*{operand}", rows=8)
         assert lanes == LANES[kernel.target], f"sub-groups of {lanes}"
     layouts = "".join(layout.read_text() for layout in dumps.glob("*.cos"))

@@ -12,6 +12,9 @@ class Kernel:
         self.path = path
         self.target = target
         self.unit = path.stem.split("_")[0]
+        self.matrix_unit = self.unit.removesuffix("-split")
+        # Of the matrix instruction's operands.
+        self.dtype = "bf16" if self.unit.endswith("-split") else path.stem.split("_")[-1]
         self.options = path.read_text().split("\n", 1)[0].split()[1:]
         self.macros = {
             name: int(value) for name, value in re.findall(r"-D(\w+)=(\d+)", " ".join(self.options))

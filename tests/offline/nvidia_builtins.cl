@@ -18,6 +18,8 @@
 #define popcount(x) __builtin_popcount(x)
 #define clz(x) __builtin_clz(x)
 #define atomic_xchg(to, x) __sync_swap(to, x)
+#define atomic_min(to, x) __sync_fetch_and_umin(to, x)
+#define atomic_max(to, x) __sync_fetch_and_umax(to, x)
 #define isnan(x) ((x) != (x))
 #define isfinite(x) (fabs(x) < INFINITY)
 #define select(otherwise, chosen, where) ((where) ? (chosen) : (otherwise))
@@ -27,6 +29,7 @@
 #define log(x) (__nvvm_lg2_approx_f(x) * M_LN2_F)
 #define tanh(x) (1 - __nvvm_div_approx_f(2, exp(2 * (x)) + 1))
 #define convert_uint4(x) __builtin_convertvector(x, uint4)
+#define convert_uint16(x) __builtin_convertvector(x, uint16)
 #define convert_ushort4(x) __builtin_convertvector(x, ushort4)
 
 static inline __attribute__((overloadable)) float power_of_2(float x)

@@ -124,7 +124,7 @@ INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, 
         total totals[ACCUMULATORS];
         int done = 0;
         do {
-            const int stretch = FLUSHES ? min(steps - done, p->flush_steps) : steps;
+            const int stretch = FLUSHES ? min(steps - done, p->flush_terms / TILE_K) : steps;
             /* Otherwise the first instruction replaces them. */
             if (IS_SPARSE(B) || HAS_HALF_TILES)
                 clear_accumulators(acc);

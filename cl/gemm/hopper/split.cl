@@ -7,11 +7,11 @@
  * is taken, which is the precision tf32.
  *
  * Local memory has lines of 32 k: b's h, b's brackets, and a's plain values, which are split on
- * their way to the tensor cores. For pairs, a's lines are the rows of X, and are multiplied
- * there too: all rows if they fit, else each pair's row j and then the few rows i. */
+ * their way to the tensor cores. */
 #pragma once
 
 #include "cl/tile/chunks.cl"
+#include "cl/tile/range.cl"
 
 #define UNIT_CHUNK 4
 #include "cl/gemm/copies.cl"
@@ -20,35 +20,22 @@
 #define HIGH_PANEL(stage) SHARED(stage)
 #define BRACKET_PANEL(stage) (SHARED(stage) + TILE_N * 128)
 #define A_PANEL(stage) (SHARED(stage) + 2 * TILE_N * 128)
-#define I_ROWS PTL_CL_PAIR_I_ROWS
-#define OWN_I_VALUES (I_ROWS * TILE_K / ITEMS)
 
+#define SPLITS (A_PARTS > 1)
 #define MULTIPLIES_ASYNCHRONOUSLY
-#define NEEDS_REPAIR
 
-/* Below this, a rest would underflow. */
-#define SMALLEST_SPLIT 0x1p-102f
+/* Packing finds both sides' extremes before a tile starts. */
+#define IS_PACKED (STAGES > 2)
 
-/* Packing finds both sides' least magnitudes before a tile starts, but not that of pair products.
- */
-#define KNOWS_LEAST (STAGES > 2 && !IS_PAIRS(A))
-
-/* The ways of summing a tile. repair.cl says when the later two are needed. */
+/* The ways of summing a tile. repair.cl says when the second is needed. */
 #define QUICKLY 0
 #define CAREFULLY 1
-#define PLAINLY 2
 
 typedef struct unit_state {
     uint4 lines[2][MAX_OWN_LINES];
-    uint least[2]; /* of each side's magnitude_key() */
-    uint line;     /* the one that this lane gives to ldmatrix */
-    /* Summing carefully. */
-    float scale[2];
+    uint least[2];   /* of each side's magnitude_key() */
     uint largest[2]; /* of each side's finite_key() */
-    /* Pairs. */
-    const __global element *i_source; /* at k = 0 */
-    uint i_line;
-    uint i_values[OWN_I_VALUES];
+    float scale[2];  /* for summing carefully */
     /* Packed operands. */
     const __global uchar *panels[2]; /* at k = 0 */
     uint steps_awaited;
@@ -65,20 +52,6 @@ INLINE bool saw_tiny(const unit_state *u)
     return min(u->least[A], u->least[B]) < magnitude_key(SMALLEST_SPLIT);
 }
 
-/* Uses a word of `shared` for each warp, and is done with them when it returns. */
-INLINE uint least_in_group(uint key, __local uint *shared)
-{
-    __asm__ volatile("redux.sync.min.u32 %0, %0, -1;" : "+r"(key));
-    if (LANE == 0)
-        shared[WARP] = key;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL
-    for (int warp = 0; warp < ITEMS / 32; warp++)
-        key = min(key, shared[warp]);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return key;
-}
-
 /* Grows with the magnitude, but Inf and NaN wrap round to below zero's key. */
 #define KEY_OF_ZERO 0x1000000U
 INLINE uint finite_key(float value)
@@ -89,7 +62,7 @@ INLINE uint finite_key(float value)
 /* Where a source runs along the outer axis, neighbours store outer indices that are four apart, and
  * the usual swizzle would put those in the same banks. So a's has a second term. b's is wgmma's to
  * fix, and instead its lines change places within each 32, which accumulator_coord() undoes. */
-#define SPREADS(side) (!K_MAJOR(side) && !GATHERS(side))
+#define SPREADS(side) (!K_MAJOR(side))
 
 INLINE uint chunk_place(int side, uint outer, uint chunk)
 {
@@ -100,38 +73,16 @@ INLINE uint chunk_place(int side, uint outer, uint chunk)
     return swizzled(8, outer / 32 * 32 + outer % 4 * 8 + outer / 4 % 8, chunk);
 }
 
-INLINE int first_own_i_value(void)
-{
-    return (uint)get_local_id(0) / I_ROWS * OWN_I_VALUES;
-}
-
-INLINE void begin_splitting(unit_state *u, const ptl_cl_gemm *p, const work *w,
-                            const __global element *a)
+INLINE void clear_extremes(unit_state *u)
 {
     u->least[A] = u->least[B] = UINT_MAX;
-    u->line = WARP * 16 + LANE % 16;
-    if (!IS_PAIRS(A))
-        return;
-    const int2 pair = find_pair(w->first_row + min((int)u->line, w->rows - 1), p->pair_width);
-    if (GATHERS(A)) {
-        const int first_i = find_pair(w->first_row, p->pair_width).x;
-        const int own_i = min(first_i + (int)(LANE % I_ROWS), p->pair_width - 1);
-        u->i_source = a + w->origin[A] + own_i * p->a.outer_stride;
-        u->i_line = TILE_M + pair.x - first_i;
-    } else {
-        u->i_line = pair.x;
-        u->line = pair.y;
-    }
+    u->largest[A] = u->largest[B] = KEY_OF_ZERO;
 }
 
-INLINE void load_values(unit_state *u, const ptl_cl_gemm *p, int side, global_tile *from, long k)
+INLINE void note_extremes(unit_state *u, int side, float value)
 {
-    load_chunks(shape_of(side), from, u->lines[side]);
-    UNROLL
-    for (int i = 0; GATHERS(side) && i < OWN_I_VALUES; i++) {
-        const int term = first_own_i_value() + i;
-        u->i_values[i] = term < from->depth ? u->i_source[(k + term) * p->a.inner_stride] : 0;
-    }
+    u->least[side] = min(u->least[side], magnitude_key(value));
+    u->largest[side] = max(u->largest[side], finite_key(value));
 }
 
 INLINE void split(unit_state *u, int way, int side, uint4 bits, uint4 *highs, uint4 *brackets)
@@ -146,13 +97,10 @@ INLINE void split(unit_state *u, int way, int side, uint4 bits, uint4 *highs, ui
         const float rest = value - as_float(high[i]);
         bracket[i] = side == A ? pack_pair(PTL_CL_BF16, rest, as_float(high[i]))
                                : pack_pair(PTL_CL_BF16, value, rest);
-        if (way == CAREFULLY) {
-            const uint key = finite_key(values[i]);
-            bracket[i] = key < KEY_OF_ZERO ? 0 : bracket[i];
-            u->largest[side] = max(u->largest[side], key);
-        } else if (side == B || !KNOWS_LEAST) {
-            u->least[side] = min(u->least[side], magnitude_key(value));
-        }
+        if (way == CAREFULLY)
+            bracket[i] = isfinite(values[i]) ? bracket[i] : 0;
+        else if (side == B || !IS_PACKED)
+            note_extremes(u, side, value);
     }
     *highs = (uint4)(high[0], high[1], high[2], high[3]);
     *brackets = (uint4)(bracket[0], bracket[1], bracket[2], bracket[3]);
@@ -178,23 +126,15 @@ INLINE void store_run(int side, uint address, uint4 words)
 /* Every way of loading leaves a work-item with runs of consecutive k. */
 INLINE void stage_values(unit_state *u, int way, int side, __local uchar *stage)
 {
-    uint4 own[MAX_OWN_LINES];
-    UNROLL
-    for (int i = 0; i < SIDE_LINES(side) * CHUNK(side) / 4; i++) {
-        const uint4 *lines = u->lines[side];
-        own[i] = as_uint4(GATHERS(side)
-                              ? to_floats(DTYPE, (uint4)(lines[4 * i].x, lines[4 * i + 1].x,
-                                                         lines[4 * i + 2].x, lines[4 * i + 3].x))
-                              : chunk_values(lines[i]));
-    }
+    const uint4 *own = u->lines[side];
     const uint outer =
-        K_MAJOR(side) ? first_own_line(shape_of(side)) : own_chunk(shape_of(side)) * CHUNK(side);
+        K_MAJOR(side) ? first_own_line(shape_of(side)) : own_chunk(shape_of(side)) * UNIT_CHUNK;
     const uint k =
-        K_MAJOR(side) ? own_chunk(shape_of(side)) * CHUNK(side) : first_own_line(shape_of(side));
+        K_MAJOR(side) ? own_chunk(shape_of(side)) * UNIT_CHUNK : first_own_line(shape_of(side));
     UNROLL
-    for (int run = 0; run < SIDE_LINES(side) * CHUNK(side) / RUN_LENGTH(side); run++) {
-        const int across = K_MAJOR(side) ? run : run % CHUNK(side);
-        const int along = K_MAJOR(side) ? 0 : run / CHUNK(side) * 4;
+    for (int run = 0; run < SIDE_LINES(side) * UNIT_CHUNK / RUN_LENGTH(side); run++) {
+        const int across = K_MAJOR(side) ? run : run % UNIT_CHUNK;
+        const int along = K_MAJOR(side) ? 0 : run / UNIT_CHUNK * 4;
         const int later = RUN_LENGTH(side) - 2;
         const uint4 values =
             !SPREADS(side)
@@ -203,8 +143,8 @@ INLINE void stage_values(unit_state *u, int way, int side, __local uchar *stage)
                           element_of(own[later], across), element_of(own[later + 1], across));
         const uint place =
             (chunk_place(side, outer, k / 4) + k % 4 * 4) ^ chunk_place(side, across, along / 4);
-        if (side == A || way == PLAINLY) {
-            store_run(side, (side == A ? A_PANEL(stage) : HIGH_PANEL(stage)) + place, values);
+        if (side == A) {
+            store_run(A, A_PANEL(stage) + place, values);
             continue;
         }
         uint4 highs, brackets;
@@ -213,23 +153,14 @@ INLINE void stage_values(unit_state *u, int way, int side, __local uchar *stage)
         if (SPLITS)
             store_run(B, BRACKET_PANEL(stage) + place, brackets);
     }
-    if (GATHERS(side)) {
-        UNROLL
-        for (int i = 0; i < OWN_I_VALUES; i++) {
-            const uint k = first_own_i_value() + i;
-            __asm__ volatile(
-                "st.shared.f32 [%0], %1;" ::"r"(
-                    A_PANEL(stage) + chunk_place(A, TILE_M + LANE % I_ROWS, k / 4) + k % 4 * 4),
-                "f"(to_float(u->i_values[i])));
-        }
-    }
     if (side == B)
         publish_local_writes();
 }
 
 /* Eight k of the warp's 16 rows. Taken as pairs of 16-bit halves, ldmatrix's order is wgmma's. */
-INLINE uint4 load_a(const __local uchar *stage, uint line, int k)
+INLINE uint4 load_a(const __local uchar *stage, int k)
 {
+    const uint line = WARP * 16 + LANE % 16;
     return load_matrices(A_PANEL(stage) +
                          (chunk_place(A, line, LANE / 16) ^ chunk_place(A, 0, k / 4)));
 }
@@ -240,11 +171,8 @@ INLINE void split_and_multiply(unit_state *u, int way, const __local uchar *stag
     uint words[TILE_K / 8][8];
     UNROLL
     for (int k = 0; k < TILE_K; k += 8) {
-        uint4 values = load_a(stage, u->line, k);
-        if (IS_PAIRS(A))
-            values = as_uint4(as_float4(values) * as_float4(load_a(stage, u->i_line, k)));
         uint4 highs, brackets;
-        split(u, way, A, values, &highs, &brackets);
+        split(u, way, A, load_a(stage, k), &highs, &brackets);
         UNROLL
         for (int i = 0; i < 4; i++) {
             words[k / 8][i] = element_of(highs, i);

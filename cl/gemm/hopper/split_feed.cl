@@ -11,16 +11,16 @@
  * but takes about as long as the multiplying. */
 #define HELD_STEPS 1
 
-INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __global element *a,
-                       const __global void *packed, __local uchar *stages)
+INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __global void *packed,
+                       __local uchar *stages)
 {
-    begin_splitting(u, p, w, a);
+    clear_extremes(u);
 }
 
-INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const operand *x,
-                          global_tile *from, long k, __local uchar *stage)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, global_tile *from, long k,
+                          __local uchar *stage)
 {
-    load_values(u, p, side, from, k);
+    load_chunks(shape_of(side), from, u->lines[side]);
 }
 
 INLINE void finish_loading(unit_state *u, const ptl_cl_gemm *p, int side, __local uchar *stage)
@@ -30,21 +30,20 @@ INLINE void finish_loading(unit_state *u, const ptl_cl_gemm *p, int side, __loca
 #else
 /* A first kernel stages each panel once and saves it in the work space, from where TMA
  * brings it as it is. Panels lie as (batch, tile, step): all of a's, all of b's, and then for each
- * panel the least magnitude_key() in it. */
+ * panel its least magnitude_key() and largest finite_key(). */
 #define HELD_STEPS 0
 #define PACKED_BYTES(side) ((side) == A ? TILE_M * 128 : 2 * TILE_N * 128)
-#define PANEL_START(side) ((side) == A ? PACKED_BYTES(B) : 0)  /* in a stage */
-#define FULL_BARRIER(stage) (A_PANEL(stage) + PACKED_BYTES(A)) /* where rows i would be */
+#define PANEL_START(side) ((side) == A ? PACKED_BYTES(B) : 0) /* in a stage */
+#define FULL_BARRIER(stage) (A_PANEL(stage) + PACKED_BYTES(A))
 
 INLINE long count_steps(const ptl_cl_gemm *p)
 {
     return (p->k + TILE_K - 1) / TILE_K;
 }
 
-/* All tiles of pairs share one panel. */
 INLINE long count_tiles(const ptl_cl_gemm *p, int side)
 {
-    return IS_PAIRS(side) ? 1 : side == A ? p->tiles_m : p->tiles_n;
+    return side == A ? p->tiles_m : p->tiles_n;
 }
 
 INLINE long count_panels(const ptl_cl_gemm *p, int side)
@@ -73,8 +72,8 @@ INLINE void pack_panel(const ptl_cl_gemm *p, int side, long panel, const __globa
     const operand x = find_operand(p, &w, side, data);
     global_tile step = find_step(p, &w, side, &x, k);
     unit_state u;
-    u.least[side] = UINT_MAX;
-    load_values(&u, p, side, &step, k);
+    clear_extremes(&u);
+    load_chunks(shape_of(side), &step, u.lines[side]);
     stage_values(&u, QUICKLY, side, stage);
     barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -88,12 +87,14 @@ INLINE void pack_panel(const ptl_cl_gemm *p, int side, long panel, const __globa
         to[i + get_local_id(0)] = words;
         UNROLL
         for (int j = 0; side == A && j < 4; j++)
-            u.least[A] = min(u.least[A], magnitude_key(as_float(element_of(words, j))));
+            note_extremes(&u, A, as_float(element_of(words, j)));
     }
-    const uint least =
-        least_in_group(u.least[side], (__local uint *)(stage + PACKED_BYTES(A) + PACKED_BYTES(B)));
+    __local uint *idle = (__local uint *)(stage + PACKED_BYTES(A) + PACKED_BYTES(B));
+    const uint least = least_in_group(u.least[side], idle);
+    const uint largest = ~least_in_group(~u.largest[side], idle);
     if (get_local_id(0) == 0)
-        ((__global uint *)(packed + packed_start(p, C)))[get_group_id(0)] = least;
+        ((__global uint2 *)(packed + packed_start(p, C)))[get_group_id(0)] =
+            (uint2)(least, largest);
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
@@ -108,23 +109,25 @@ prepare(const ptl_cl_gemm p, const __global element *restrict a, const __global 
         pack_panel(&p, B, panel - count_panels(&p, A), b, packed, stage);
 }
 
-INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __global element *a,
-                       const __global void *packed, __local uchar *stages)
+INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __global void *packed,
+                       __local uchar *stages)
 {
-    begin_splitting(u, p, w, a);
+    clear_extremes(u);
     const __global uchar *bytes = packed;
-    const long a_panel =
-        (w->batch * count_tiles(p, A) + (IS_PAIRS(A) ? 0 : w->first_row / TILE_M)) * count_steps(p);
+    const long a_panel = (w->batch * count_tiles(p, A) + w->first_row / TILE_M) * count_steps(p);
     const long b_panel = (w->batch * count_tiles(p, B) + w->first_col / TILE_N) * count_steps(p);
     u->panels[A] = bytes + packed_start(p, A) + a_panel * PACKED_BYTES(A);
     u->panels[B] = bytes + packed_start(p, B) + b_panel * PACKED_BYTES(B);
     u->steps_awaited = 0;
-    const __global uint *keys = (const __global uint *)(bytes + packed_start(p, C));
+    const __global uint2 *keys = (const __global uint2 *)(bytes + packed_start(p, C));
     for (long step = w->k_begin / TILE_K + get_local_id(0); step * TILE_K < w->k_end;
          step += ITEMS) {
-        if (KNOWS_LEAST)
-            u->least[A] = min(u->least[A], keys[a_panel + step]);
-        u->least[B] = min(u->least[B], keys[count_panels(p, A) + b_panel + step]);
+        UNROLL
+        for (int side = A; side <= B; side++) {
+            const uint2 key = keys[(side == A ? a_panel : count_panels(p, A) + b_panel) + step];
+            u->least[side] = min(u->least[side], key.x);
+            u->largest[side] = max(u->largest[side], key.y);
+        }
     }
     if (get_local_id(0) == 0) {
         UNROLL
@@ -133,15 +136,13 @@ INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __glo
         publish_local_writes();
     }
     /* A quick pass that is bound to fail gets no terms, and repair.cl sums them all. */
-    if (!KNOWS_LEAST)
-        barrier(CLK_LOCAL_MEM_FENCE);
-    else if (warp_uniform(any_in_group(saw_tiny(u))))
+    if (warp_uniform(any_in_group(saw_tiny(u))))
         w->k_end = w->k_begin;
 }
 
 /* Each warp group starts one side's copy. */
-INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, const operand *x,
-                          global_tile *from, long k, __local uchar *stage)
+INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, global_tile *from, long k,
+                          __local uchar *stage)
 {
     if (get_local_id(0) != 128 * side)
         return;

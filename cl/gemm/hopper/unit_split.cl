@@ -1,4 +1,4 @@
-/* Unit: f32 and pair products on Hopper's tensor cores. split.cl says how. */
+/* Unit: f32 on Hopper's tensor cores. split.cl says how. */
 #include "cl/gemm/hopper/repair.cl"
 #include "cl/gemm/hopper/split_feed.cl"
 

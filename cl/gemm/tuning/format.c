@@ -68,7 +68,7 @@ static const field fields[] = {
     {NUMBERS("size", products.sizes, 4, LARGEST_SIZE)},
     {NUMBERS("block", products.block, 1, 128)},
     {NUMBERS("stored", products.stored, 1, 16)},
-    {WORD("unit", unit, ptl_cl_unit_names)},
+    {WORD("unit", unit, ptl_cl_gemm_unit_names)},
     {NUMBERS("tile", tile, 3, LARGEST_TILE_NUMBER)},
     {NUMBERS("part", part, 2, LARGEST_TILE_NUMBER)},
     {NUMBERS("stages", stages, 1, LARGEST_TILE_NUMBER)},
@@ -160,7 +160,7 @@ static bool read_word(span text, const field *one, uint64_t *value)
 
 static ptl_cl_choice choice_of(const record *read)
 {
-    return (ptl_cl_choice){{.unit = ptl_cl_unit_names[read->unit],
+    return (ptl_cl_choice){{.unit = ptl_cl_gemm_unit_names[read->unit],
                             .m = (int)read->tile[0],
                             .n = (int)read->tile[1],
                             .k = (int)read->tile[2],
@@ -321,7 +321,8 @@ void ptl_cl_format_tuned(const ptl_cl_tuned *entry, char text[PTL_CL_TUNING_LINE
                   .stages = tile->stages,
                   .occupancy = tile->occupancy,
                   .slices = entry->choice.slices};
-    while (all.unit + 1 < PTL_CL_UNITS && strcmp(ptl_cl_unit_names[all.unit], tile->unit) != 0)
+    while (all.unit + 1 < PTL_CL_GEMM_UNITS &&
+           strcmp(ptl_cl_gemm_unit_names[all.unit], tile->unit) != 0)
         all.unit++;
     /* Every value at its longest still leaves half of the line free. */
     char *to = text + sprintf(text, "product");

@@ -84,7 +84,8 @@ static float borrow_rate(const lister *s, const ptl_tile *tile)
 {
     float rate = 0;
     int nearest = INT32_MAX;
-    for (const ptl_tile *own = ptl_cl_tiles_within(s->unit, s->device->unit_local_bytes[s->index]);
+    for (const ptl_tile *own =
+             ptl_cl_tiles_within(s->unit, ptl_cl_local_bytes_for(s->device, s->index));
          own->unit; own++) {
         const int distance = abs(own->m * own->n - tile->m * tile->n);
         if (ptl_cl_is_cpu_tile(own) == ptl_cl_is_cpu_tile(tile) && distance < nearest) {
@@ -223,9 +224,9 @@ void ptl_cl_list_space(const ptl_cl_device *device, bool has_sparse_operand, ptl
                 .has_sparse_operand = has_sparse_operand,
                 .shared_bytes = ptl_cl_shared_bytes(&device->hardware),
                 .found = space};
-    for (s.index = 0; s.index < PTL_CL_UNITS; s.index++) {
+    for (s.index = 0; s.index < PTL_CL_GEMM_UNITS; s.index++) {
         s.unit = &ptl_cl_gemm_units[s.index];
-        if (device->unit_local_bytes[s.index] == 0)
+        if (ptl_cl_local_bytes_for(device, s.index) == 0)
             continue;
         ptl_tile own[PTL_CL_UNIT_TILES];
         const int own_count = ptl_cl_own_tiles(device, s.index, own);

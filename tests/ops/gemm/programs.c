@@ -4,13 +4,20 @@
 
 #include "cl/gemm/plan.h"
 
+static bool has_every_form(const ptl_cl_gemm_unit *unit)
+{
+    return unit->loads_patches && !unit->splits_operands;
+}
+
 /* False if the unit doesn't run that form. */
 static bool complete_config(ptl_cl_gemm_config *config, int turn)
 {
     const ptl_cl_gemm_unit *unit = config->unit;
     const bool has_16_bits_only = unit->copies_by_width || unit->is_pipelined;
     const bool is_pairs = config->mode == PTL_CL_PAIRS;
-    if (ptl_cl_packs_panels(unit, &config->tile) && !is_pairs && config->mode != PTL_CL_DENSE)
+    if (ptl_cl_packs_panels(unit, &config->tile) && config->mode != PTL_CL_DENSE)
+        return false;
+    if (unit->needs_sm_90a && is_pairs != unit->packs_pairs)
         return false;
     if ((is_pairs && has_16_bits_only) || (unit->is_pipelined && config->mode == PTL_CL_SPARSE_A))
         return false;
@@ -22,8 +29,8 @@ static bool complete_config(ptl_cl_gemm_config *config, int turn)
     config->b_k_major = turn / 2 % 2;
     if (unit->copies_by_width)
         config->copy_width = turn % 3 ? 8 : 1 << turn / 3 % 3;
-    config->splits = unit->splits_operands && turn % 4 != 3;
-    config->gathers_pairs = is_pairs && (!unit->splits_operands || config->tile.n < config->tile.m);
+    if (unit->splits_operands)
+        ptl_cl_choose_parts(config, turn % 4 == 3 && config->dtype == PORTILE_F32);
     if (unit->is_pipelined) {
         config->flushes = turn % 5 == 4;
         const int largest = (int)ptl_min(config->tile.m, config->tile.n);
@@ -43,10 +50,11 @@ static void add_gemm(const op_target *target, const ptl_cl_gemm_config *config)
                                         [PTL_CL_SPARSE_C] = "sdd",
                                         [PTL_CL_PAIRS] = "pairs"};
     const ptl_tile *tile = &config->tile;
+    const char *form = config->carries ? "-carrying" : "";
     char name[96];
     (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s%s_%s", tile->unit, tile->m, tile->n,
-                   tile->k, tile->stages, modes[config->mode], config->carries ? "-carrying" : "",
-                   portile_dtype_name(config->dtype));
+                   tile->k, tile->stages, modes[config->mode],
+                   config->takes_marked ? "-marked" : form, portile_dtype_name(config->dtype));
     target->add(target, ptl_cl_gemm_spec(&target->hardware, config), name);
 }
 
@@ -59,32 +67,50 @@ static void add_rare_form(const op_target *target, const ptl_cl_gemm_unit *unit,
                                  .dtype = PORTILE_F16,
                                  .carries = true,
                                  .groups_columns = !ptl_cl_packs_panels(unit, tile)};
-    if (unit->loads_patches || complete_config(&config, 4))
+    if (has_every_form(unit) || complete_config(&config, 4))
         add_gemm(target, &config);
+}
+
+static void add_forms(const op_target *target, ptl_cl_gemm_config config, int *turn)
+{
+    if (has_every_form(config.unit)) {
+        for (config.dtype = PORTILE_F16;
+             config.mode != PTL_CL_PAIRS && config.dtype <= PORTILE_BF16; config.dtype++)
+            add_gemm(target, &config);
+        return;
+    }
+    if (!complete_config(&config, *turn))
+        return;
+    add_gemm(target, &config);
+    ++*turn;
+    if (!ptl_cl_marks_tiles(config.unit))
+        return;
+    const ptl_cl_gemm orders = {.a.inner_major = config.a_k_major,
+                                .b.inner_major = config.b_k_major};
+    const ptl_cl_gemm_config plain = ptl_cl_config_for_marked(&config, &orders);
+    add_gemm(target, &plain);
+    /* The rotation leaves pairs in one type only, and each has its own parts. */
+    for (int more = 1; config.mode == PTL_CL_PAIRS && more < 3; more++) {
+        config.dtype = PORTILE_F32 + (config.dtype - PORTILE_F32 + 1) % 3;
+        ptl_cl_choose_parts(&config, false);
+        add_gemm(target, &config);
+    }
 }
 
 static void add_unit(const op_target *target, int index, int64_t local_bytes)
 {
     const ptl_cl_gemm_unit *unit = &ptl_cl_gemm_units[index];
     ptl_cl_device device = {.hardware = target->hardware};
-    device.unit_local_bytes[index] = local_bytes;
+    device.unit_local_bytes[unit->device_unit] = local_bytes;
     ptl_tile tiles[PTL_CL_UNIT_TILES];
     const int count = ptl_cl_own_tiles(&device, index, tiles);
     if (count > 0 && !unit->is_pipelined)
         add_rare_form(target, unit, tiles);
     int turn = 0;
     for (const ptl_tile *tile = tiles; tile < tiles + count; tile++) {
-        for (int mode = PTL_CL_DENSE; mode <= PTL_CL_PAIRS; mode++) {
-            ptl_cl_gemm_config config = {.unit = unit, .tile = *tile, .mode = mode};
-            if (unit->loads_patches) {
-                for (config.dtype = PORTILE_F16;
-                     mode != PTL_CL_PAIRS && config.dtype <= PORTILE_BF16; config.dtype++)
-                    add_gemm(target, &config);
-            } else if (complete_config(&config, turn)) {
-                add_gemm(target, &config);
-                turn++;
-            }
-        }
+        for (int mode = PTL_CL_DENSE; mode <= PTL_CL_PAIRS; mode++)
+            add_forms(target, (ptl_cl_gemm_config){.unit = unit, .tile = *tile, .mode = mode},
+                      &turn);
     }
 }
 
@@ -94,6 +120,7 @@ void gemm_programs(const op_target *target)
     /* For a driver that holds to what it reports. The chip's own tiles replace any namesakes. */
     if (target->has_mma)
         add_unit(target, PTL_CL_MMA, target->hardware.local_bytes);
-    for (int unit = 0; unit < PTL_CL_UNITS; unit++)
-        add_unit(target, unit, ptl_cl_unit_local_bytes(&target->hardware, unit));
+    for (int unit = 0; unit < PTL_CL_GEMM_UNITS; unit++)
+        add_unit(target, unit,
+                 ptl_cl_unit_local_bytes(&target->hardware, ptl_cl_gemm_units[unit].device_unit));
 }

@@ -1,0 +1,13 @@
+/* A planned GEMM's kernel launches. */
+#ifndef PTL_CL_GEMM_LAUNCH_H
+#define PTL_CL_GEMM_LAUNCH_H
+
+#include "cl/runtime/call.h"
+#include "cl/runtime/program.h"
+#include "cost.h"
+
+/* The programs are the plan's own, and the one for the tiles that it marks, if it marks any. */
+portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
+                                  ptl_cl_program *const programs[2], ptl_cl_problem *problem);
+
+#endif
