@@ -5,6 +5,7 @@ bench_library = static_library(
   'harness/machine.c',
   'harness/attention.c',
   'harness/cases.c',
+  'harness/shape_sets.c',
   'harness/sparse_layer.c',
   'harness/target.c',
   'harness/work.c',

@@ -1,6 +1,7 @@
 #include "cases.h"
 
 #include "bench/cli/cli.h"
+#include "shape_sets.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -37,10 +38,24 @@ bool selection_read_precision(const char *name, void *into)
     return wanted->has_precision;
 }
 
+/* The shape sets would double the length of a run, so a glob must start with a set's name. */
+static bool glob_selects(const char *glob, const char *name)
+{
+    return fnmatch(glob, name, 0) == 0 && shape_set_of(glob) == shape_set_of(name);
+}
+
+static bool is_selected(const selection *wanted, const char *name)
+{
+    for (size_t i = 0; i < wanted->pattern_count; i++)
+        if (glob_selects(wanted->patterns[i], name))
+            return true;
+    return wanted->pattern_count == 0 && !shape_set_of(name);
+}
+
 static bool matches_standard(const char *glob)
 {
     for (size_t i = 0; workload_at(i); i++)
-        if (fnmatch(glob, workload_at(i)->name, 0) == 0)
+        if (glob_selects(glob, workload_at(i)->name))
             return true;
     return false;
 }
@@ -134,7 +149,7 @@ case_list select_cases(const selection *wanted, const target *where)
 {
     case_list made = {0};
     for (size_t i = 0; workload_at(i); i++)
-        if (selection_includes(wanted, workload_at(i)->name))
+        if (is_selected(wanted, workload_at(i)->name))
             add_workload(&made, workload_at(i), wanted, where);
     for (size_t i = 0; i < wanted->pattern_count; i++) {
         workload custom;

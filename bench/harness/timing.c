@@ -1,5 +1,6 @@
 #include "timing.h"
 
+#include "shape_sets.h"
 #include "turns.h"
 #include "verify.h"
 
@@ -90,11 +91,15 @@ static double warm_up(measurement *one)
     return call_ms;
 }
 
-/* A CPU shares its cores and caches with other programs, so its median takes more rounds. */
-static int count_rounds(const target *where, double slowest_call_ms)
+/* A CPU shares its cores and caches with other programs, so its median takes more rounds.
+ * A shape set has many members, and is judged as a whole, so each takes fewer. */
+static int count_rounds(const measurement *ours, double slowest_call_ms)
 {
+    const target *where = ours->self->where;
     if (slowest_call_ms > 500)
         return 3;
+    if (shape_set_of(ours->row.workload))
+        return 5;
     return target_runs_on_cpu(where) && slowest_call_ms < 200 ? MAX_ROUNDS : 7;
 }
 
@@ -150,7 +155,7 @@ void measure_in_rounds(measurement *measurements, int count)
             slowest_call_ms = fmax(slowest_call_ms, warm_up(&measurements[i]));
         }
     }
-    const int rounds = count_rounds(measurements[0].self->where, slowest_call_ms);
+    const int rounds = count_rounds(&measurements[0], slowest_call_ms);
     for (int round = 0; round < rounds; round++) {
         for (int i = 0; i < count; i++)
             if (is_running(&measurements[i]))

@@ -4,6 +4,7 @@
 
 #include "attention.h"
 #include "bench/cli/cli.h"
+#include "shape_sets.h"
 #include "sparse_layer.h"
 
 #include <string.h>
@@ -187,6 +188,8 @@ static const workload standard[] = {
     {"attention-backward-cpu-bf16", BACKWARD(BF16, 1, 16, 2048, 512, 64, false), CPU_ON_REQUEST},
 
     {"kcross", K_CROSS(F32, 1, 80000, 128, 128), K_CROSS(F32, 1, 2000, 128, 128), CPU_SMALL},
+    {"kcross-bf16", K_CROSS(BF16, 1, 80000, 128, 128), K_CROSS(BF16, 1, 2000, 128, 128),
+     CPU_ON_REQUEST},
     {"kcross-heads", K_CROSS(BF16, 64, 4096, 16, 64), K_CROSS(BF16, 8, 1024, 16, 64),
      CPU_ON_REQUEST},
     {"kcross-d96", K_CROSS(F32, 1, 80000, 96, 80), K_CROSS(F32, 1, 2000, 96, 80), CPU_ON_REQUEST},
@@ -264,7 +267,8 @@ static const workload standard[] = {
 
 const workload *workload_at(size_t index)
 {
-    return index < COUNT_OF(standard) ? &standard[index] : NULL;
+    return index < COUNT_OF(standard) ? &standard[index]
+                                      : shape_set_member_at(index - COUNT_OF(standard));
 }
 
 /* "N" for all of the first `count` of M, N and K, or each of them, as in "MxN". */
@@ -317,11 +321,11 @@ static bool read_any_size(const char *name, work *task)
 
 bool workload_find(const char *name, workload *found)
 {
-    for (size_t i = 0; i < COUNT_OF(standard); i++) {
-        const size_t length = strlen(standard[i].name);
-        if (strncmp(name, standard[i].name, length) != 0)
+    for (size_t i = 0; workload_at(i); i++) {
+        const size_t length = strlen(workload_at(i)->name);
+        if (strncmp(name, workload_at(i)->name, length) != 0)
             continue;
-        *found = standard[i];
+        *found = *workload_at(i);
         if (name[length] == '\0')
             return true;
         if (strcmp(name + length, "-x10") == 0) {

@@ -18,13 +18,13 @@ typedef struct workload {
     cpu_role role;
 } workload;
 
-/* The standard set, in order. NULL past the last. */
+/* The standard workloads and then the shape sets, in order. NULL past the last. */
 const workload *workload_at(size_t index);
 
 /* In a longer row of softmax, most weights are subnormal in f16. */
 enum { LONGEST_F16_ROW = 8192 };
 
-/* A standard workload, the same with -x10 for ten times the work, or one of any size:
+/* One of those, the same with -x10 for ten times the work, or one of any size:
  * gemm-TYPE-N, gemm-TYPE-MxNxK, softmax-TYPE-MxN or softmax-backward-TYPE-MxN. */
 bool workload_find(const char *name, workload *found);
 
