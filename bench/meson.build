@@ -15,6 +15,7 @@ bench_library = static_library(
   'peers/bare_kernel.c',
   'peers/cblas.c',
   'peers/clblast.c',
+  'peers/clblast_tuning.c',
   'peers/cublas.c',
   'peers/implementation.c',
   'peers/portile.c',
@@ -39,6 +40,7 @@ bench_library = static_library(
   'harness/output/comparison.c',
   'harness/output/file_replace.c',
   'harness/output/json_write.c',
+  'harness/output/set_summary.c',
   'harness/output/table.c',
   'harness/output/text.c',
   dependencies: [portile_private_dep, sweep_dep],
@@ -64,10 +66,11 @@ command_sources = files(
   'report/svg.c',
 )
 jansson = dependency('jansson', version: '>=2.7', required: get_option('jansson'))
+json_readers = files('harness/output/json_load.c', 'harness/output/json_read.c', 'peers/clblast_file.c')
 portile_command = executable(
   'portile',
   command_sources,
-  jansson.found() ? 'harness/output/json_read.c' : 'harness/output/json_missing.c',
+  jansson.found() ? json_readers : 'harness/output/json_missing.c',
   dependencies: [bench_dep, jansson],
   install: true,
 )

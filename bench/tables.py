@@ -9,7 +9,8 @@ A comment above each table says what it holds: the columns' titles, and then the
 A line of rows names a file and its workloads, either of which may be a glob. A precision other than
 the default follows a slash, and any text after "=" fills the first cells. A comment that reads
 `<!-- runs: FILES -->` gets a table of those files' hardware and peers. The titles are in COLUMNS
-and cell().
+and cell(). One that reads `<!-- summary:`, with lines of rows after it, gets a row for each line:
+the median and the worst of its workloads' ratios to the best peer.
 """
 
 import json
@@ -19,11 +20,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = "README.md", "docs/performance.md", "docs/cpu.md"
-REGION = re.compile(r"(<!-- (table|runs): (.*?)-->\n\n)(?:\|[^\n]*\n)*", re.S)
+REGION = re.compile(r"(<!-- (table|runs|summary):\s(.*?)-->\n\n)(?:\|[^\n]*\n)*", re.S)
 TIMES = "\N{MULTIPLICATION SIGN}"
 PEERS = {
     "cublas": "cuBLAS",
@@ -81,9 +83,16 @@ def ratio(case: Case, peer: Row) -> str:
     return f"{value:.2f}" if value < 10 else f"{value:.0f}"
 
 
+def full_name(peer: Row) -> str:
+    name = PEERS[peer["implementation"]]
+    if name != "CLBlast":
+        return name
+    return f"tuned {name}" if " tuned" in peer["kernel"] else f"untuned {name}"
+
+
 def beside(case: Case) -> str:
     """Every peer that did the same work, or else the first that did other work."""
-    named = {name.replace("CLBlast", "untuned CLBlast"): row for name, row in case.peers.items()}
+    named = {full_name(row): row for row in case.peers.values()}
     same = [f"{ratio(case, row)}{TIMES} {name}" for name, row in named.items() if row["same_work"]]
     name, row = next(iter(named.items()))
     other = "dense" if "dense" in row["note"] else row["dtype"]
@@ -159,6 +168,29 @@ def speed_table(spec: str) -> Iterator[list[str]]:
                 yield fixed + [cell(case, title) for title in titles[len(fixed) :]]
 
 
+def ratio_to_the_best(case: Case) -> float:
+    times = [row["ms"] for row in case.peers.values() if row["same_work"]]
+    if not times:
+        sys.exit(f"no peer did the work of {case.name}")
+    return float(min(times) / case.ours["ms"])
+
+
+def summary_table(spec: str) -> Iterator[list[str]]:
+    yield ["Set", "Shapes", "Median", "Worst", "Worst shape"]
+    for line in spec.splitlines():
+        selection, _, text = line.partition(" = ")
+        files, _, patterns = selection.partition(": ")
+        cases = [case for pattern in patterns.split() for case in find_cases(files, pattern)]
+        worst = min(cases, key=ratio_to_the_best)
+        yield [
+            text or f"`{patterns}`",
+            str(len(cases)),
+            f"{median(map(ratio_to_the_best, cases)):.2f}",
+            f"{ratio_to_the_best(worst):.2f}",
+            f"`{worst.ours['workload']}`: {worst.ours['shape']}",
+        ]
+
+
 def runs_table(spec: str) -> Iterator[list[str]]:
     yield ["File", "Device", "Driver", "Peers"]
     for files in spec.split():
@@ -166,6 +198,7 @@ def runs_table(spec: str) -> Iterator[list[str]]:
             device = document["machine"]["devices"][0]
             peers = [
                 f"{PEERS[peer['name']]} {peer['version'].removeprefix('OpenBLAS ')}"
+                + (", tuned" if peer["note"].startswith("tuned") else "")
                 for peer in document["machine"]["peers"]
                 if peer["status"] == "ok" and peer["name"] != "bare-kernel"
             ]
@@ -174,7 +207,8 @@ def runs_table(spec: str) -> Iterator[list[str]]:
 
 
 def fill(region: re.Match[str]) -> str:
-    head, *rows = (speed_table if region[2] == "table" else runs_table)(region[3])
+    makers = {"table": speed_table, "runs": runs_table, "summary": summary_table}
+    head, *rows = makers[region[2]](region[3])
     lines = [f"| {' | '.join(cells)} |\n" for cells in (head, *rows)]
     return "".join([region[1], lines[0], "|---" * len(head) + "|\n", *lines[1:]])
 

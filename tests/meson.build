@@ -90,6 +90,7 @@ if is_variable('portile_command')
   test('tables', python, args: [files('../bench/tables.py'), '--check'])
   if jansson.found()
     test('report', python, args: [files('cli/test_report.py'), portile_command], timeout: 300)
+    test('clblast-tuning', python, args: [files('cli/test_clblast_tuning.py'), portile_command], env: test_env, timeout: 900)
   endif
   test(
     'command',
@@ -98,6 +99,7 @@ if is_variable('portile_command')
     env: test_env,
     timeout: 1800,
   )
+  test('set-summary', executable('test_set_summary', 'cli/test_set_summary.c', dependencies: [suite_dep, bench_dep]))
   test('tile-space', executable('test_tile_space', 'unit/test_tile_space.c', dependencies: [suite_dep, bench_dep]))
   subdir('tuning')
   if host_machine.system() == 'linux'

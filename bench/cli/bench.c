@@ -1,16 +1,18 @@
 /* portile bench: chooses the devices, runs their cases and prints the results. */
 #include "bench/harness/output/output.h"
 #include "bench/harness/run.h"
+#include "bench/peers/clblast_tuning.h"
 #include "cl/gemm/tuning/file.h"
 #include "cli.h"
 #include "commands.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct bench_options {
-    word_list devices;
+    word_list devices, clblast_files;
     selection wanted;
     const char *output;
     const char *compare;
@@ -190,6 +192,44 @@ static bool pair_devices(benchmark *run)
     return cases > 0;
 }
 
+/* ---- CLBlast's tuning ---- */
+
+static bool has_device_for(const benchmark *run, const clblast_file *file)
+{
+    for (size_t i = 0; i < run->candidate_count; i++)
+        if (clblast_file_is_for(file, &run->candidates[i].info))
+            return true;
+    complain("%s was tuned on \"%s\", and no such OpenCL device is %s; see 'portile devices'",
+             file->path, file->device, run->options.devices.count > 0 ? "selected" : "here");
+    return false;
+}
+
+static bool tune_clblast(const benchmark *run)
+{
+    const word_list *patterns = &run->options.clblast_files;
+    if (patterns->count == 0)
+        return true;
+    glob_t paths;
+    for (size_t i = 0; i < patterns->count; i++)
+        must_have_memory(
+            glob(patterns->words[i], GLOB_NOCHECK | (i > 0 ? GLOB_APPEND : 0), NULL, &paths) == 0);
+    clblast_file *files = must_allocate(paths.gl_pathc, sizeof *files);
+    bool is_well = true;
+    for (size_t i = 0; is_well && i < paths.gl_pathc; i++)
+        is_well = read_clblast_file(paths.gl_pathv[i], &files[i]) && has_device_for(run, &files[i]);
+    for (size_t i = 0; is_well && i < run->candidate_count; i++) {
+        target where;
+        /* The run itself reports a device that doesn't open. */
+        if (!target_open(run->candidates[i].info.name, &where))
+            continue;
+        is_well = clblast_tune(&where, files, paths.gl_pathc);
+        portile_device_release(where.device);
+    }
+    free(files);
+    globfree(&paths);
+    return is_well;
+}
+
 /* ---- The run ---- */
 
 static void announce(const target *where, const case_list *list)
@@ -248,6 +288,7 @@ static void print_results(const benchmark *run)
         if (run->candidates[i].stored)
             print_comparison(run->options.json ? stderr : stdout, &run->stored, &run->fresh,
                              (pairing){run->candidates[i].stored, fresh++}, &run->options.wanted);
+    print_set_summaries(run->options.json ? stderr : stdout, &run->fresh);
     fflush(stdout);
 }
 
@@ -283,7 +324,7 @@ static int run_benchmark(benchmark *run)
         complain("%s", portile_last_error());
         return EXIT_USAGE;
     }
-    if (options->compare && !pair_devices(run))
+    if ((options->compare && !pair_devices(run)) || !tune_clblast(run))
         return EXIT_USAGE;
 
     machine_describe(&run->fresh.host);
@@ -311,13 +352,17 @@ static const char help[] =
     "  --workload NAME  only this workload; may be repeated. A name from --list, a quoted glob,\n"
     "                   or one of any size, with f32, f16 or bf16: gemm-TYPE-N, gemm-TYPE-MxNxK,\n"
     "                   softmax-TYPE-MxN or softmax-backward-TYPE-MxN.\n"
-    "                   A listed name with -x10 after it has ten times the work\n"
+    "                   A listed name with -x10 after it has ten times the work. 'model-*' and\n"
+    "                   'random-*' add sets of 16-bit GEMMs, from real models and at random\n"
     "  --list           list the workloads instead of running them. With --json, list each\n"
     "                   one's tensors too, at the size that the first --device would run\n"
     "  --size SIZE      full, small or auto (the default), which gives devices that run on the\n"
     "                   CPU fewer and smaller workloads, except those named exactly\n"
     "  --precision P    default, ieee or tf32, for products of f32\n"
     "  --no-peers       time Portile alone\n"
+    "  --clblast-tuning FILE\n"
+    "                   tune CLBlast with a JSON file from its own tuners, or with a quoted glob\n"
+    "                   of them; may be repeated\n"
     "  --json           print JSON in place of the table\n"
     "  --output FILE    also write the JSON to FILE, which must not exist\n"
     "  --compare FILE   run FILE's workloads again, and show stored against fresh times\n";
@@ -326,6 +371,10 @@ static bool are_consistent(const bench_options *options)
 {
     if (options->compare && (options->wanted.size != SIZE_AUTO || options->wanted.has_precision)) {
         complain("--compare takes sizes and precisions from its file; drop --size and --precision");
+        return false;
+    }
+    if (options->no_peers && options->clblast_files.count > 0) {
+        complain("--no-peers leaves CLBlast out, so it can't go with --clblast-tuning");
         return false;
     }
     if (options->list && (options->output || options->compare)) {
@@ -347,6 +396,7 @@ int command_bench(int argc, char **argv)
         {"size", .read = selection_read_size, .into = &options->wanted},
         {"precision", .read = selection_read_precision, .into = &options->wanted},
         {"no-peers", .flag = &options->no_peers},
+        {"clblast-tuning", .list = &options->clblast_files},
         {"json", .flag = &options->json},
         {"output", .text = &options->output},
         {"compare", .text = &options->compare},
@@ -357,6 +407,7 @@ int command_bench(int argc, char **argv)
     else if (status == OPTIONS_READ)
         status = options->list ? list_workloads(options) : run_benchmark(&run);
     free(options->devices.words);
+    free(options->clblast_files.words);
     free(options->wanted.patterns);
     free(run.candidates);
     results_free(&run.stored);

@@ -55,6 +55,11 @@ bool result_is_ours(const result *row)
     return strcmp(row->implementation, "portile") == 0;
 }
 
+bool result_is_tuned(const result *row)
+{
+    return strstr(row->kernel, " tuned") != NULL;
+}
+
 bool result_is_timed(const result *row)
 {
     return (row->status == OUTCOME_OK || row->status == OUTCOME_INACCURATE) && row->ms > 0;

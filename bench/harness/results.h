@@ -85,6 +85,8 @@ result *results_add_row(results *all);
 void results_free(results *all);
 
 bool result_is_ours(const result *row);
+/* A row says so in its kernel's name. */
+bool result_is_tuned(const result *row);
 /* Whether the row has a time that is worth comparing. */
 bool result_is_timed(const result *row);
 /* For two rows of one file: whether they were in the same case. */

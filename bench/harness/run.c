@@ -158,10 +158,7 @@ static void record_peer(const runner *peer, results *all)
     SET_TEXT(record->device, "%s", peer->where->info.name);
     SET_TEXT(record->version, "%s", peer->version);
     record->status = peer->availability;
-    if (peer->availability != OUTCOME_OK)
-        SET_TEXT(record->note, "%s", peer->note);
-    else if (peer->code->caveat)
-        SET_TEXT(record->note, "%s", peer->code->caveat);
+    SET_TEXT(record->note, "%s", peer->availability == OUTCOME_OK ? peer->caveat : peer->note);
 }
 
 static void print_progress(const results *all, size_t first_row)

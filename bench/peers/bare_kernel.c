@@ -23,6 +23,7 @@ static bool adds(const work *task)
 
 static outcome open_runner(runner *self)
 {
+    SET_TEXT(self->caveat, "one launch with its arguments already set");
     SET_TEXT(self->version, "%s", "OpenCL C");
     return OUTCOME_OK;
 }
@@ -90,7 +91,6 @@ static const char *kernel(const job *current)
 
 const implementation implementation_bare_kernel = {
     .name = "bare-kernel",
-    .caveat = "one launch with its arguments already set",
     .adds = adds,
     .memory = &portile_storage,
     .serves = target_is_opencl,

@@ -1,14 +1,24 @@
 /* CLBlast's GEMM, on Portile's own queue. */
 #include "tests/sweep/clblast.h"
 #include "bench/harness/dynamic.h"
+#include "bench/harness/timing.h"
 #include "cl/runtime/loader.h"
+#include "clblast_tuning.h"
 #include "implementation.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+enum { TRIAL_CALLS = 5, TRIAL_MS = 50 };
+
+typedef struct prepared_gemm {
+    char kernel[64];
+    portile_buffer *parts[]; /* by set, and then by operand */
+} prepared_gemm;
 
 /* CLBlast has no call for its version, but an installed file is named after it. */
 static void find_version(runner *self)
@@ -32,6 +42,9 @@ static outcome open_runner(runner *self)
     if (!clblast_available())
         return explain(self, OUTCOME_MISSING, "CLBlast (libclblast.so.1) is not installed");
     find_version(self);
+    clblast_describe_tuning(self->where, self->caveat, sizeof self->caveat);
+    if (!self->caveat[0])
+        SET_TEXT(self->caveat, "as installed, with no tuning for this device");
     return OUTCOME_OK;
 }
 
@@ -92,13 +105,9 @@ static void close_runner(runner *self)
     free(self->state);
 }
 
-/* CLBlast copies a matrix that doesn't start its buffer, so each set gets a sub-buffer.
- * `prepared` lists those, by set and then by operand. */
-static outcome prepare(runner *self, job *current)
+/* CLBlast copies a matrix that doesn't start its buffer, so each set gets a sub-buffer. */
+static outcome make_parts(runner *self, const job *current, portile_buffer **parts)
 {
-    portile_buffer **parts =
-        must_allocate((size_t)current->sets * GEMM_OPERANDS, sizeof(portile_buffer *));
-    current->prepared = parts;
     __typeof__(clCreateSubBuffer) *create_part;
     bool made = dynamic_bind(dynamic_open("libOpenCL.so.1"), "clCreateSubBuffer", &create_part);
     for (int64_t i = 0; made && i < current->sets * GEMM_OPERANDS; i++) {
@@ -122,17 +131,17 @@ static outcome prepare(runner *self, job *current)
 
 static void discard(job *current)
 {
-    portile_buffer **parts = current->prepared;
+    prepared_gemm *made = current->prepared;
     for (int64_t i = 0; i < current->sets * GEMM_OPERANDS; i++)
-        portile_buffer_release(parts[i]);
+        portile_buffer_release(made->parts[i]);
     free(current->prepared);
 }
 
 static clblast_matrix matrix(const job *current, operand which, int64_t set, int64_t rows,
                              int64_t cols, bool transposed)
 {
-    portile_buffer *const *parts = current->prepared;
-    return (clblast_matrix){parts[set * GEMM_OPERANDS + which], 0, transposed ? rows : cols,
+    const prepared_gemm *made = current->prepared;
+    return (clblast_matrix){made->parts[set * GEMM_OPERANDS + which], 0, transposed ? rows : cols,
                             rows * cols, transposed};
 }
 
@@ -155,17 +164,84 @@ static outcome call(runner *self, const job *current, int64_t set)
     return OUTCOME_OK;
 }
 
-static const char *kernel(const job *current)
+/* The best of a few calls. The first also compiles, so it doesn't count. */
+static outcome try_kernel(runner *self, const job *current, bool takes_main, double *best_ms)
+{
+    if (clblast_choose_kernel(self->where, current->task.dtype, takes_main) != CLBLAST_SUCCESS)
+        return explain(self, OUTCOME_FAILED, "CLBlast doesn't let its kernel be chosen");
+    *best_ms = INFINITY;
+    outcome status = OUTCOME_OK;
+    double spent_ms = 0;
+    for (int i = 0; i <= TRIAL_CALLS && spent_ms < TRIAL_MS && status == OUTCOME_OK; i++) {
+        const double start = read_clock_ms(CLOCK_MONOTONIC);
+        status = call(self, current, 0);
+        if (status == OUTCOME_OK)
+            status = wait_for_portile_device(self);
+        const double ms = read_clock_ms(CLOCK_MONOTONIC) - start;
+        if (i > 0) {
+            spent_ms += ms;
+            *best_ms = fmin(*best_ms, ms);
+        }
+    }
+    return status;
+}
+
+/* CLBlast's own threshold between its two kernels was found before the main one was tuned. So
+ * unless a file gives another, each product takes whichever is faster. */
+static outcome choose_kernel(runner *self, const job *current, bool *takes_main)
 {
     const work *task = &current->task;
+    const clblast_file *routine = clblast_tuned(self->where, task->dtype, "GemmRoutine");
+    for (size_t i = 0; routine && i < routine->count; i++) {
+        if (strcmp(routine->names[i], CLBLAST_THRESHOLD) != 0)
+            continue;
+        *takes_main = (double)task->m * (double)task->n * (double)task->k >=
+                      pow((double)routine->values[i], 3);
+        return OUTCOME_OK;
+    }
+    double direct_ms = 0;
+    double main_ms = 0;
+    outcome status = try_kernel(self, current, false, &direct_ms);
+    if (status == OUTCOME_OK)
+        status = try_kernel(self, current, true, &main_ms);
+    *takes_main = main_ms <= direct_ms;
+    /* It took the same request a moment ago. */
+    (void)clblast_choose_kernel(self->where, task->dtype, *takes_main);
+    return status;
+}
+
+static const char *name_routine(const work *task)
+{
     if (task->z * task->h > 1)
         return task->dtype == PORTILE_F32 ? "SgemmStridedBatched" : "HgemmStridedBatched";
     return task->dtype == PORTILE_F32 ? "Sgemm" : "Hgemm";
 }
 
+static outcome prepare(runner *self, job *current)
+{
+    const work *task = &current->task;
+    prepared_gemm *made = must_allocate(1, sizeof *made + (size_t)current->sets * GEMM_OPERANDS *
+                                                              sizeof(portile_buffer *));
+    current->prepared = made;
+    SET_TEXT(made->kernel, "%s", name_routine(task));
+    outcome status = make_parts(self, current, made->parts);
+    if (status != OUTCOME_OK || !clblast_tuned(self->where, task->dtype, "Xgemm"))
+        return status;
+    bool takes_main = false;
+    status = choose_kernel(self, current, &takes_main);
+    SET_TEXT(made->kernel, "%s tuned, %s", name_routine(task),
+             takes_main ? "Xgemm" : "XgemmDirect");
+    return status;
+}
+
+static const char *kernel(const job *current)
+{
+    const prepared_gemm *made = current->prepared;
+    return made->kernel;
+}
+
 const implementation implementation_clblast = {
     .name = "clblast",
-    .caveat = "as installed, with no tuning for this device",
     .multiplies = true,
     .memory = &portile_storage,
     .serves = target_is_opencl,

@@ -16,8 +16,9 @@ typedef struct runner {
     const target *where;
     outcome availability;
     char version[256];
-    char note[NOTE_SIZE]; /* why the latest outcome wasn't OUTCOME_OK */
-    void *state;          /* the implementation's own */
+    char caveat[NOTE_SIZE]; /* what must be said wherever its figures are */
+    char note[NOTE_SIZE];   /* why the latest outcome wasn't OUTCOME_OK */
+    void *state;            /* the implementation's own */
 } runner;
 
 /* Work with its operands in a runner's memory. Each operand holds several sets, end to end. */
@@ -42,15 +43,14 @@ typedef struct storage {
 /* Entries marked "optional" may be NULL. */
 struct implementation {
     const char *name;
-    const char *caveat; /* optional: what must be said wherever its figures are */
-    bool multiplies;    /* a peer that has the dense product */
+    bool multiplies; /* a peer that has the dense product */
     const storage *memory;
 
     /* Peers only: whether it can run on this device's hardware. */
     bool (*serves)(const target *where);
     /* Peers only, and optional: whether it does exactly this add. */
     bool (*adds)(const work *task);
-    /* Peers only: sets the version, or returns OUTCOME_MISSING. */
+    /* Peers only: sets the version and any caveat, or returns OUTCOME_MISSING. */
     outcome (*open)(runner *self);
     void (*close)(runner *self);                           /* optional */
     outcome (*accepts)(runner *self, portile_dtype dtype); /* optional; else it takes all */

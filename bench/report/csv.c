@@ -53,6 +53,8 @@ static void put_record(record into, const chart *group, const line *shown)
     const result *row = shown->row;
     const bool is_timed = result_is_timed(row);
     const double ms = is_timed ? row->ms : NAN;
+    const bool is_tuned = shown->to_clblast.baseline && result_is_tuned(shown->to_clblast.baseline);
+    const ratio none = {.value = NAN};
     put_text(&into, "file", shown->where->file->name);
     put_text(&into, "device", row->device);
     put_text(&into, "description", shown->where->device.description);
@@ -74,12 +76,14 @@ static void put_record(record into, const chart *group, const line *shown)
     put_number(&into, "gb_per_s", row->bytes / ms / 1e6);
     put_number(&into, "rel_error", row->rel_error);
     put_ratio(&into, "ratio_to_untuned_clblast", "ratio_to_untuned_clblast_other_work",
-              shown->to_clblast);
+              is_tuned ? none : shown->to_clblast);
     put_ratio(&into, "portile_lead", "portile_lead_other_work", shown->lead);
     put_number(&into, "share_of_peak", shown->share);
     put_text(&into, "bound", limit_name(shown->bound));
     put_text(&into, "note", row->note);
     put_text(&into, "other_fields", row->other_fields);
+    put_ratio(&into, "ratio_to_tuned_clblast", "ratio_to_tuned_clblast_other_work",
+              is_tuned ? shown->to_clblast : none);
     fputc('\n', into.stream);
 }
 

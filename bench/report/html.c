@@ -54,7 +54,7 @@ static void put_bar(FILE *stream, const char *class, double length)
 static void put_introduction(FILE *stream, const report *whole)
 {
     static const char *const key[][2] = {{"bar ours", "Portile"},
-                                         {"bar clblast", "CLBlast, untuned"},
+                                         {"bar clblast", "CLBlast"},
                                          {"bar peer", "another library"},
                                          {"hollow peer", "a stand-in: [other work]"}};
     fputs("<h1>Portile benchmark report</h1>\n"
@@ -127,7 +127,7 @@ static void put_line(FILE *stream, const chart *group, const line *shown)
     put_small(stream, words.remarks.text);
     fputs("</td>", stream);
     put_figure(stream, "Time", words.time.text, "");
-    put_figure(stream, "To untuned CLBlast", words.to_clblast.text, words.baseline.text);
+    put_figure(stream, "To CLBlast", words.to_clblast.text, words.baseline.text);
     put_figure(stream, "Portile's lead", words.lead.text, "");
     put_figure(stream, "Error", words.error.text, "");
     put_share(stream, shown, &words);
@@ -140,7 +140,7 @@ static void put_chart(FILE *stream, const chart *group, size_t number)
     put_markup(stream,
                "<h3>{}</h3>\n<p class=\"soft\">{}</p>\n<table>\n<thead><tr>"
                "<th class=\"name\">Implementation</th><th class=\"speed\">Speed</th><th>Time</th>"
-               "<th class=\"wide\">Ratio to untuned CLBlast</th><th>Portile's lead</th>"
+               "<th class=\"wide\">Ratio to CLBlast</th><th>Portile's lead</th>"
                "<th>Error</th><th class=\"wide\">Share of peak</th></tr></thead>\n",
                chart_title(group).text, chart_work(group).text);
     for (size_t i = 0; i < group->line_count; i++) {

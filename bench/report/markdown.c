@@ -53,7 +53,7 @@ static void put_chart(FILE *stream, const chart *group)
 {
     put_text(stream, "\n## ", chart_title(group).text);
     put_text(stream, "\n\nWork: ", chart_work(group).text);
-    fputs("\n\n| Device | Run | Implementation | Speed | Time | Ratio to untuned CLBlast "
+    fputs("\n\n| Device | Run | Implementation | Speed | Time | Ratio to CLBlast "
           "| Portile's lead | Error | Share of peak | Note |\n"
           "|---|---|---|--:|--:|--:|--:|--:|--:|---|\n",
           stream);

@@ -32,7 +32,7 @@ static const char picture_style[] =
 static const char *const footnotes[] = {
     "Longer is faster. A hollow bar, with figures in [brackets], is a stand-in: other work than "
     "the workload.",
-    "To CLBlast: untuned CLBlast's time over the row's. Error: relative, against f64. * marks a "
+    "To CLBlast: CLBlast's time over the row's. Error: relative, against f64. * marks a "
     "result outside the error bound.",
     "Of peak: the share of the best compute or memory rate in these files for that device and "
     "type, not of the maker's figure."};
@@ -84,7 +84,8 @@ static void put_line(FILE *stream, const chart *group, const line *shown, int y)
         put_bar(stream, row, "", y, width);
         speed_x += (int)ceil(magnified) + 6;
     }
-    put_text(stream, speed_x, y, speed_class(row), shortened(words.speed.text, 24).text, "");
+    put_text(stream, speed_x, y, speed_class(row), shortened(words.speed.text, 24).text,
+             words.tuning.text);
     put_text(stream, TIME_X, y, "end", words.time.text, "");
     put_text(stream, RATIO_X, y, "end", words.to_clblast.text, "");
     put_text(stream, ERROR_X, y, "end", words.error.text, "");

@@ -15,8 +15,8 @@ const definition definitions[] = {
                  "in place of f16, or a dense product in place of a sparse one. That is other "
                  "work, so its bar is hollow and its figures are in [brackets]."},
     {"Ratio to CLBlast", "CLBlast's time over the row's, on the same device in the same file, so "
-                         "above 1 the row is faster. CLBlast is untuned: it ran as installed, and "
-                         "tuning it for the device may make it much faster."},
+                         "above 1 the row is faster. Tuned CLBlast had parameters from its own "
+                         "tuner. Untuned, it ran as installed, which may be much slower."},
     {"Portile's lead", "The row's time over Portile's, likewise. Below 1, Portile is slower."},
     {"Error", "The relative Frobenius error of a sample of the result, against f64. An inaccurate "
               "row was timed, but is outside the bound that Portile must meet."},
@@ -174,6 +174,11 @@ static figure name_speed(const chart *group, const result *row)
     return made;
 }
 
+static const char *name_tuning(const result *row)
+{
+    return result_is_tuned(row) ? "tuned" : "untuned";
+}
+
 line_wording word_line(const chart *group, const line *shown)
 {
     const result *row = shown->row;
@@ -183,8 +188,14 @@ line_wording word_line(const chart *group, const line *shown)
                              number(result_is_timed(row) ? row->ms : NAN, " ms", row->same_work),
                          .to_clblast = number(to_clblast->value, "×", to_clblast->same_work),
                          .lead = number(shown->lead.value, "×", shown->lead.same_work)};
-    if (to_clblast->baseline && !to_clblast->baseline->same_work)
-        made.baseline = name_stand_in(group->work, to_clblast->baseline);
+    const result *baseline = to_clblast->baseline;
+    if (baseline && baseline->same_work)
+        SET_TEXT(made.baseline.text, "%s", name_tuning(baseline));
+    else if (baseline)
+        SET_TEXT(made.baseline.text, "%s, %s", name_stand_in(group->work, baseline).text,
+                 name_tuning(baseline));
+    if (strcmp(row->implementation, "clblast") == 0 && result_is_timed(row))
+        SET_TEXT(made.tuning.text, "%s", name_tuning(row));
     if (isfinite(row->rel_error))
         SET_TEXT(made.error.text, "%.1e", row->rel_error);
     if (isfinite(shown->share))

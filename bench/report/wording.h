@@ -28,7 +28,8 @@ typedef struct figure {
 typedef struct line_wording {
     figure speed; /* a rate, or else the status or what stood in */
     figure time, to_clblast, lead, error, share;
-    figure baseline; /* what CLBlast ran, if not the workload */
+    figure baseline; /* what CLBlast ran, if not the workload, and whether it was tuned */
+    figure tuning;   /* the latter, on CLBlast's own line */
     figure bound;
     phrase remarks;
 } line_wording;

@@ -123,6 +123,14 @@ class Command(unittest.TestCase):
         self.assertRegex(listing, r"(?m)^dsd-window .* nnz=1016$")
         self.assertRegex(listing, rf"(?m)^sparse-layer .* nnz={16 * (28 + 57 * 8)}$")
 
+    def test_the_shape_sets_keep_their_sizes_and_run_only_when_named(self) -> None:
+        listing = self.portile("bench", "--list", "--workload=model-*", "--workload=random*").stdout
+        self.assertEqual(len(listing.splitlines()), 53)
+        self.assertRegex(listing, r"(?m)^model-vit-scores .* H=384 M=197 N=197 K=64 trans_b=1$")
+        self.assertRegex(listing, r"(?m)^random-21 .* M=473 N=1173 K=1467$")
+        for chosen in [], ["--workload=*"]:
+            self.assertNotRegex(self.portile("bench", "--list", *chosen).stdout, "model-|random-")
+
     def test_the_json_list_describes_what_a_device_would_run(self) -> None:
         chosen = "--workload=sparse-q*", "--workload=gemm-f16-tn"
         listing = self.portile("bench", "--list", "--json", "--device=cpu", *chosen).stdout
@@ -179,7 +187,7 @@ class Command(unittest.TestCase):
 
     def test_only_reading_results_needs_jansson(self):
         self.assertIn("add-1d", self.portile(*QUICK_BENCH, command=WITHOUT_JANSSON).stdout)
-        for reader in ["report"], ["bench", "--compare"]:
+        for reader in ["report"], ["bench", "--compare"], [*QUICK_BENCH, "--clblast-tuning"]:
             refusal = self.portile(*reader, "saved.json", status=2, command=WITHOUT_JANSSON)
             self.assertIn("libjansson-dev", refusal.stderr)
 

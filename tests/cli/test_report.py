@@ -156,6 +156,15 @@ class Figures(Case):
             self.assertIn("untuned", text)
             self.assertIn("other_work" if name == "csv" else "f32 stand-in", text)
 
+    def test_tuned_clblast_is_never_called_untuned(self):
+        file = self.save(document(row(), row("clblast", 2, kernel="Sgemm tuned, Xgemm")))
+        ratios = self.columns([file], "ratio_to_untuned_clblast", "ratio_to_tuned_clblast")
+        self.assertEqual(ratios[0], ("", "2"))
+        for name in "html", "svg", "markdown":
+            text = self.report(file, "--format", name)
+            self.assertRegex(text, r">tuned<|\u00d7 tuned")
+            self.assertNotIn("untuned", text)
+
     def test_a_lone_stand_in_joins_no_other_chart(self):
         lone = self.save(document(row("pytorch", same_work=False)), "b.json")
         charts = self.page(self.save(document(row())), lone).findall(".//section")

@@ -31,10 +31,13 @@ static void print_peer_changes(FILE *stream, const results *stored, const result
         const peer_record *before = &stored->peers[i];
         for (size_t j = 0; j < fresh->peer_count; j++) {
             const peer_record *now = &fresh->peers[j];
-            if (!differ(before->device, devices.stored->name) &&
-                !differ(now->device, devices.fresh->name) && !differ(before->name, now->name))
-                print_change(stream, now->name, before->version,
-                             now->status == OUTCOME_OK ? now->version : outcome_name(now->status));
+            if (differ(before->device, devices.stored->name) ||
+                differ(now->device, devices.fresh->name) || differ(before->name, now->name))
+                continue;
+            print_change(stream, now->name, before->version,
+                         now->status == OUTCOME_OK ? now->version : outcome_name(now->status));
+            if (before->status == OUTCOME_OK && now->status == OUTCOME_OK)
+                print_change(stream, now->name, before->note, now->note);
         }
     }
 }

@@ -8,6 +8,8 @@
 #include <stdio.h>
 
 void print_table(FILE *stream, const results *all);
+/* The median and worst ratio of each shape set that had a peer. */
+void print_set_summaries(FILE *stream, const results *all);
 
 /* One device of a stored run against the device that repeated it. */
 typedef struct pairing {
