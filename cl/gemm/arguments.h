@@ -26,17 +26,6 @@
 #define PTL_CL_TAKES_PRODUCT(i, j, a_parts, b_parts) \
     ((i) < (a_parts) && (j) < (b_parts) && (i) + (j) < (a_parts))
 
-/* Packed pairs: see hopper/pair_panels.cl. A step has 64 terms. */
-#define PTL_CL_PAIR_STRETCH 256
-#define PTL_CL_KEY_BLOCK_BYTES (8 * 64 * 4 + 128)
-#define PTL_CL_TILE_KEY_BLOCKS 5
-#define PTL_CL_VALUE_PANEL_BYTES(cols, parts) (512 + (parts) * (cols) * 64 * 2)
-/* A tile has 16 rows i, each with 8 distances to its row j. */
-#define PTL_CL_ROW_GROUPS(width) (((width) + 15) / 16)
-#define PTL_CL_DISTANCE_GROUPS(width) (((width) / 2 + 7) / 8)
-#define PTL_CL_KEY_BLOCKS(width) \
-    ((width) % 8 ? 2 * PTL_CL_ROW_GROUPS(width) + PTL_CL_DISTANCE_GROUPS(width) : (width) / 8)
-
 /* On Hopper, results leave local memory in squares of 64 x 64 16-bit elements. */
 #define PTL_CL_SQUARE_BYTES (64 * 64 * 2)
 /* The width of a window there, as in sparse_tables.h. */

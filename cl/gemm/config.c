@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include "cl/gemm/pairs/arguments.h"
 #include "cl/runtime/nvidia.h"
 #include "cl/sources.h"
 
@@ -8,9 +9,10 @@ const ptl_cl_spec ptl_cl_split_k_spec = {
 
 void ptl_cl_choose_parts(ptl_cl_gemm_config *config, bool allows_tf32)
 {
-    /* Hopper's parts have 11 bits, and bf16 has 8. A pair product has twice its factors' bits. */
-    const int part_bits = config->unit->needs_sm_90a ? 11 : 8;
-    const int most = config->unit->needs_sm_90a ? 2 : 3;
+    /* f16 and TF32 have 11 bits, and bf16 has 8. A pair product has twice its factors' bits. */
+    const bool is_in_bf16 = config->unit->loads_patches;
+    const int part_bits = is_in_bf16 ? 8 : 11;
+    const int most = is_in_bf16 ? 3 : 2;
     int bits = config->dtype == PORTILE_BF16 ? 8 : 11;
     if (config->dtype == PORTILE_F32 && !allows_tf32)
         bits = 24;
@@ -76,6 +78,8 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "A_PARTS", config->a_parts);
         ptl_cl_define(spec, "B_PARTS", config->b_parts);
     }
+    if (unit->packs_pairs)
+        ptl_cl_define(spec, "ON_MMA", hardware->nvidia_capability > 0);
     if (unit->needs_sm_90a) {
         ptl_cl_define(spec, "ON_TRIAL", config->is_on_trial);
         ptl_cl_define(spec, "MMA_N",
@@ -107,7 +111,9 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
                         .kernels = {"gemm"},
                         .items = ptl_cl_gemm_items(config)};
     ptl_cl_define(&spec, "NARROW_ORDINALS", !config->has_wide_ordinals);
-    ptl_cl_define(&spec, "DTYPE", config->dtype);
+    /* Packed pairs have the type of their parts. */
+    const int part_dtype = config->takes_marked ? PORTILE_BF16 : PORTILE_F16;
+    ptl_cl_define(&spec, "DTYPE", unit->packs_pairs ? part_dtype : (int)config->dtype);
     ptl_cl_define(&spec, "MODE", config->mode);
     ptl_cl_define(&spec, "GROUPS_COLUMNS", config->groups_columns);
     ptl_cl_define(&spec, "TILE_M", tile->m);
@@ -118,7 +124,7 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
     if (ptl_cl_is_cpu_tile(tile))
         return spec;
     spec.root = unit->root;
-    if (unit->is_pipelined || unit->packs_pairs || ptl_cl_packs_panels(unit, tile))
+    if (unit->is_pipelined || ptl_cl_packs_panels(unit, tile))
         spec.kernels[1] = "prepare";
     if (hardware->nvidia_capability)
         spec.nvidia_registers = ptl_cl_nvidia_register_cap(spec.items, tile->occupancy);
@@ -127,4 +133,43 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
     spec.needs_sm_90a = unit->needs_sm_90a;
     define_for_gpus(hardware, config, &spec);
     return spec;
+}
+
+static ptl_cl_spec pair_packing_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config)
+{
+    ptl_cl_spec spec = {.root = &ptl_cl_gemm_pairs_pack_root,
+                        .kernels = {"pack"},
+                        .items = PTL_CL_PAIR_PACKERS,
+                        .nvidia_registers = ptl_cl_nvidia_register_cap(PTL_CL_PAIR_PACKERS, 3),
+                        .wants_intel_registers = true};
+    ptl_cl_define(&spec, "NARROW_ORDINALS", true);
+    ptl_cl_define(&spec, "DTYPE", config->dtype);
+    ptl_cl_define(&spec, "MODE", PTL_CL_PAIRS);
+    ptl_cl_define(&spec, "GROUPS_COLUMNS", false);
+    ptl_cl_define(&spec, "TILE_M", config->tile.m);
+    ptl_cl_define(&spec, "TILE_N", config->tile.n);
+    ptl_cl_define(&spec, "ITEMS", spec.items);
+    ptl_cl_define(&spec, "A_PARTS", config->a_parts);
+    ptl_cl_define(&spec, "B_PARTS", config->b_parts);
+    ptl_cl_define(&spec, "ON_MMA", hardware->nvidia_capability > 0);
+    ptl_cl_define(&spec, "ON_WGMMA", config->unit->needs_sm_90a);
+    return spec;
+}
+
+void ptl_cl_gemm_specs(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config,
+                       const ptl_cl_gemm *arguments, ptl_cl_spec specs[PTL_CL_GEMM_PROGRAMS])
+{
+    specs[0] = ptl_cl_gemm_spec(hardware, config);
+    specs[1].root = specs[2].root = NULL;
+    if (ptl_cl_marks_tiles(config->unit)) {
+        const ptl_cl_gemm_config plain = ptl_cl_config_for_marked(config, arguments);
+        specs[1] = ptl_cl_gemm_spec(hardware, &plain);
+    } else if (config->unit->packs_pairs) {
+        specs[1] = pair_packing_spec(hardware, config);
+        ptl_cl_gemm_config others = *config;
+        others.takes_marked = true;
+        others.a_parts = others.b_parts = 3;
+        if (!config->unit->needs_sm_90a)
+            specs[2] = ptl_cl_gemm_spec(hardware, &others);
+    }
 }

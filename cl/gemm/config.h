@@ -14,7 +14,7 @@ typedef struct ptl_cl_gemm_config {
     bool a_k_major, b_k_major;
     int copy_width;
     int a_parts, b_parts; /* into which a unit splits each value, if it does */
-    bool takes_marked;    /* tiles only: see PTL_CL_READS_MARKS */
+    bool takes_marked;    /* tiles only, or stretches of pairs: those that a first kernel left */
     bool groups_columns;  /* as ptl_gemm's col_group */
     bool has_wide_ordinals;
     bool carries; /* a launch takes only some of each sum's terms */
@@ -38,6 +38,12 @@ ptl_cl_gemm_config ptl_cl_config_for_marked(const ptl_cl_gemm_config *marker,
 int ptl_cl_gemm_items(const ptl_cl_gemm_config *config);
 
 ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config);
+
+/* All that a GEMM runs: its own kernel, and then the one for marked tiles, or else the kernel that
+ * packs pairs and any second loop for those. The first that it doesn't need has no root. */
+enum { PTL_CL_GEMM_PROGRAMS = 3 };
+void ptl_cl_gemm_specs(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config,
+                       const ptl_cl_gemm *arguments, ptl_cl_spec specs[PTL_CL_GEMM_PROGRAMS]);
 
 /* The end of a split-K GEMM. */
 extern const ptl_cl_spec ptl_cl_split_k_spec;

@@ -30,9 +30,22 @@ INLINE int last_start(int count, bool is_along_line)
     return (count - 1) & (is_along_line ? -PIECE_ALIGNMENT : -1);
 }
 
+/* Whether terms are evenly spaced, and not in blocks. */
+#define HAS_EVEN_TERMS (MODE != PTL_CL_SPARSE_A && MODE != PTL_CL_SPARSE_B)
+#ifdef COPY_WIDTH
+#define WHOLE_VECTOR COPY_WIDTH
+#else
+#define WHOLE_VECTOR 4
+#endif
+
+INLINE int first_term_of(tile_shape shape, int piece)
+{
+    return HAS_EVEN_TERMS ? piece_corner(shape, piece).y : 0;
+}
+
 /* What stays the same for all steps. */
 typedef struct operand {
-    const __global element *pieces[MOST_PIECES]; /* at k = 0 */
+    const __global element *pieces[MOST_PIECES]; /* at first_term_of() */
     int outers;
 } operand;
 
@@ -45,7 +58,8 @@ INLINE operand find_operand(const ptl_cl_gemm *p, const work *w, int side,
     UNROLL
     for (int piece = 0; piece < count_pieces(shape); piece++) {
         const int index = min(piece_corner(shape, piece).x, last_start(x.outers, !shape.k_major));
-        x.pieces[piece] = data + w->origin[side] + outer_offset(p, w, side, index);
+        x.pieces[piece] = data + w->origin[side] + outer_offset(p, w, side, index) +
+ first_term_of(shape, piece) * MATRIX(p, side)->inner_stride;
     }
     return x;
 }
@@ -56,6 +70,7 @@ INLINE global_tile find_step(const ptl_cl_gemm *p, const work *w, int side, cons
 {
     const tile_shape shape = copy_shape(p, side);
     global_tile step;
+    step.is_whole = false;
     step.outer_stride = MATRIX(p, side)->outer_stride;
     step.k_stride = MATRIX(p, side)->inner_stride;
     step.outers = x->outers;
@@ -65,7 +80,31 @@ INLINE global_tile find_step(const ptl_cl_gemm *p, const work *w, int side, cons
     for (int piece = 0; piece < count_pieces(shape); piece++) {
         /* The clamp also keeps the compiler from giving each address a register to count in. */
         const int index = min(piece_corner(shape, piece).y, last_start(step.depth, shape.k_major));
-        step.pieces[piece] = x->pieces[piece] + inner_offset(p, w, side, k + index);
+        step.pieces[piece] =
+            x->pieces[piece] + inner_offset(p, w, side, k + index - first_term_of(shape, piece));
     }
+    return step;
+}
+
+/* Most steps lie clear of all edges, and then need an eighth of the instructions. */
+INLINE bool has_whole_steps(const ptl_cl_gemm *p, const work *w)
+{
+    bool is_whole = HAS_EVEN_TERMS;
+    UNROLL
+    for (int side = IS_PAIRS(A) ? B : A; side <= B; side++)
+        is_whole &= outer_count(w, side) == TILE_OUTER(side) &&
+                    MATRIX(p, side)->vector_width >= WHOLE_VECTOR;
+    return is_whole;
+}
+
+INLINE global_tile find_whole_step(const ptl_cl_gemm *p, int side, const operand *x, long k)
+{
+    global_tile step = {.outer_stride = MATRIX(p, side)->outer_stride,
+                        .k_stride = MATRIX(p, side)->inner_stride,
+                        .vector_width = WHOLE_VECTOR,
+                        .is_whole = true};
+    UNROLL
+    for (int piece = 0; piece < count_pieces(shape_of(side)); piece++)
+        step.pieces[piece] = x->pieces[piece] + k * step.k_stride;
     return step;
 }

@@ -14,7 +14,7 @@ typedef struct ptl_cl_plan {
     int slices;
     bool is_tuned;
     double repack_bytes;         /* see repack.h */
-    int64_t panels, panel_bytes; /* see gemm/hopper/split_feed.cl and pair_panels.h */
+    int64_t panels, panel_bytes; /* see gemm/hopper/split_feed.cl and pairs/rounds.h */
     /* If the config carries: what one launch takes of each sum, and the most tiles that it has. */
     int64_t launch_terms, carried_tiles;
 } ptl_cl_plan;

@@ -24,15 +24,8 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
     if (dry_run)
         dry_run->products = ptl_cl_classify(&chosen->problem);
     PTL_TRY(ptl_cl_make_plan(chosen->device, &chosen->problem, &chosen->plan));
-    const ptl_cl_gemm_config *config = &chosen->plan.config;
-    if (!config->unit)
-        return PORTILE_OK;
-    specs[0] = specs[1] = ptl_cl_gemm_spec(&chosen->device->hardware, config);
-    if (ptl_cl_marks_tiles(config->unit)) {
-        const ptl_cl_gemm_config plain =
-            ptl_cl_config_for_marked(config, &chosen->problem.arguments);
-        specs[1] = ptl_cl_gemm_spec(&chosen->device->hardware, &plain);
-    }
+    if (chosen->plan.config.unit)
+        ptl_cl_gemm_specs(&chosen->device->hardware, &chosen->plan.config, &chosen->problem.arguments, specs);
     return PORTILE_OK;
 }
 
@@ -59,9 +52,9 @@ static void note_kernel(const ptl_cl_plan *plan, ptl_cl_program *program)
 
 static portile_status run_dry(ptl_cl_device *device, choice *chosen, ptl_cl_dry_run *dry_run)
 {
-    ptl_cl_spec specs[2];
-    ptl_cl_program *programs[2];
-    PTL_TRY(dry_run->compiles ? ptl_cl_choose_programs(device, choose, chosen, 2, programs)
+    ptl_cl_spec specs[PTL_CL_GEMM_PROGRAMS];
+    ptl_cl_program *programs[PTL_CL_GEMM_PROGRAMS];
+    PTL_TRY(dry_run->compiles ? ptl_cl_choose_programs(device, choose, chosen, PTL_CL_GEMM_PROGRAMS, programs)
                               : choose(chosen, NULL, specs));
     if (!chosen->plan.config.unit)
         return ptl_fail(PORTILE_DRIVER_ERROR, "the device can run no kernel for this product");
@@ -82,8 +75,8 @@ static portile_status run(ptl_cl_call *call, const ptl_gemm *given)
     choice chosen = {.device = device, .given = given};
     if (device->forced.dry_run)
         return run_dry(device, &chosen, device->forced.dry_run);
-    ptl_cl_program *programs[2];
-    PTL_TRY(ptl_cl_choose_programs(device, choose, &chosen, 2, programs));
+    ptl_cl_program *programs[PTL_CL_GEMM_PROGRAMS];
+    PTL_TRY(ptl_cl_choose_programs(device, choose, &chosen, PTL_CL_GEMM_PROGRAMS, programs));
     note_kernel(&chosen.plan, programs[0]);
     return ptl_cl_launch_gemm(call, &chosen.plan, programs, &chosen.problem);
 }

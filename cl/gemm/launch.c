@@ -2,7 +2,7 @@
 
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/tensor_maps.h"
-#include "pair_panels.h"
+#include "cl/gemm/pairs/rounds.h"
 #include "repack.h"
 
 /* How much of a dense operand a sparse GEMM keeps coming back to. */
@@ -52,7 +52,7 @@ static ptl_cl_launch describe_marked(const ptl_cl_plan *plan, const ptl_cl_progr
 
 /* Takes some tiles through their sums, launch by launch if they are carried. */
 static portile_status launch_sums(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                  ptl_cl_program *const programs[2], const ptl_cl_launch *launch,
+                                  ptl_cl_program *const *programs, const ptl_cl_launch *launch,
                                   int64_t terms, ptl_cl_gemm *arguments)
 {
     arguments->first_term = 0;
@@ -84,7 +84,7 @@ static int64_t tiles_in_a_launch(const ptl_cl_device *device, const ptl_cl_plan 
 }
 
 static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                   ptl_cl_program *const programs[2], const ptl_gemm *gemm,
+                                   ptl_cl_program *const *programs, const ptl_gemm *gemm,
                                    ptl_cl_gemm *arguments, cl_mem c)
 {
     const ptl_cl_device *device = call->device;
@@ -144,7 +144,7 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
 
 /* The slices store their plain sums in the work space, and a second kernel stores those in c. */
 static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                    ptl_cl_program *const programs[2], const ptl_gemm *gemm,
+                                    ptl_cl_program *const *programs, const ptl_gemm *gemm,
                                     ptl_cl_gemm *arguments)
 {
     ptl_cl_device *device = call->device;
@@ -166,7 +166,7 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
     partial.alpha = 1;
     partial.beta = 0;
     PTL_TRY(plan->config.unit->packs_pairs
-                ? ptl_cl_launch_pair_rounds(call, plan, programs[0], gemm, &partial)
+                ? ptl_cl_launch_pair_rounds(call, plan, programs, gemm, &partial)
                 : launch_tiles(call, plan, programs, gemm, &partial, device->workspace.handle));
 
     const ptl_cl_launch finish = {.kernel = adder->kernels[0],
@@ -180,7 +180,7 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
 }
 
 portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                  ptl_cl_program *const programs[2], ptl_cl_problem *problem)
+                                  ptl_cl_program *const *programs, ptl_cl_problem *problem)
 {
     ptl_cl_device *device = call->device;
     const ptl_gemm *gemm = &problem->gemm;

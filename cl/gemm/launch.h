@@ -6,8 +6,8 @@
 #include "cl/runtime/program.h"
 #include "cost.h"
 
-/* The programs are the plan's own, and the one for the tiles that it marks, if it marks any. */
+/* The programs are those of ptl_cl_gemm_specs(). */
 portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
-                                  ptl_cl_program *const programs[2], ptl_cl_problem *problem);
+                                  ptl_cl_program *const *programs, ptl_cl_problem *problem);
 
 #endif

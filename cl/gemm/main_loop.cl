@@ -23,11 +23,26 @@ INLINE bool carry_sums(const ptl_cl_gemm *p, __global uchar *workspace, int2 at,
     return p->ends_sums;
 }
 
+/* The usual case, in which several rows can be on their way at once. */
+INLINE void store_whole_quads(const ptl_cl_gemm *p, int dtype, slab results, int rows,
+                              __global void *c, long offset)
+{
+    int2 at = first_quad(results);
+    offset += at.x * p->c.outer_stride;
+    _Pragma("unroll 4")
+    for (; at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
+        store_quad(dtype, c, offset, to_bits(dtype, p->alpha * take_quad(results, at)));
+        offset += QUAD_ROW_STEP(TILE_N) * p->c.outer_stride;
+    }
+}
+
 INLINE void store_tile(const ptl_cl_gemm *p, const work *w, const float *acc, slab results,
                        __global void *c, __global uchar *workspace)
 {
     const int2 first = first_quad(results);
     const long origin = w->origin[C] + inner_offset(p, w, C, min(first.y, w->cols - 1));
+    const bool is_usual = !CARRIES && !ON_CPU && p->c_dtype == DTYPE && p->beta == 0 &&
+                          p->c.vector_width >= 4 && first.y + 4 <= w->cols;
     NO_UNROLL
     for (int top = 0; top < (SLAB_ROWS < TILE_M ? w->rows : 1); top += SLAB_ROWS) {
         UNROLL
@@ -38,8 +53,10 @@ INLINE void store_tile(const ptl_cl_gemm *p, const work *w, const float *acc, sl
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         const int rows = min(SLAB_ROWS, w->rows - top);
+        if (is_usual)
+            store_whole_quads(p, DTYPE, results, rows, c, origin + outer_offset(p, w, C, top));
         NO_UNROLL
-        for (int2 at = first; at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
+        for (int2 at = first; !is_usual && at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
             float4 sums = take_quad(results, at);
             if (!CARRIES || carry_sums(p, workspace, at + (int2)(top, 0), &sums))
                 apply_epilogue(p, c, origin + outer_offset(p, w, C, top + at.x), w->cols - at.y,
@@ -54,10 +71,23 @@ INLINE void store_tile(const ptl_cl_gemm *p, const work *w, const float *acc, sl
  * that copies them asynchronously holds none. */
 #define STEPS_AHEAD (STAGES - 1 + HELD_STEPS)
 
+INLINE void start_step(unit_state *u, const ptl_cl_gemm *p, global_tile a, global_tile b, long k,
+                       long end, __local uchar *stage)
+{
+#if IS_PAIRS(A)
+    load_factors(&u->pair, p, k, end);
+#else
+    if (has_pieces(shape_of(A)))
+        start_loading(u, p, A, &a, k, stage);
+#endif
+    if (has_pieces(shape_of(B)))
+        start_loading(u, p, B, &b, k, stage);
+}
+
 /* Puts the oldest held step into `stage`, and starts loading step `k`: to be held, or else straight
  * into `stage`. Both sides finish before either starts, or one would wait for the other's loads. */
 INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const operand *operands,
-                   long k, __local uchar *stage)
+                   long whole_end, long k, __local uchar *stage)
 {
 #if HELD_STEPS > 0
     const long oldest = k - HELD_STEPS * TILE_K;
@@ -72,18 +102,12 @@ INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const ope
             finish_loading(u, p, B, stage);
     }
 #endif
-    if (k < w->k_end) {
-        global_tile a = find_step(p, w, A, &operands[A], k),
-                    b = find_step(p, w, B, &operands[B], k);
-#if IS_PAIRS(A)
-        load_factors(&u->pair, p, k, w->k_end);
-#else
-        if (has_pieces(shape_of(A)))
-            start_loading(u, p, A, &a, k, stage);
-#endif
-        if (has_pieces(shape_of(B)))
-            start_loading(u, p, B, &b, k, stage);
-    }
+    if (k + TILE_K <= whole_end)
+        start_step(u, p, find_whole_step(p, A, &operands[A], k),
+                   find_whole_step(p, B, &operands[B], k), k, k + TILE_K, stage);
+    else if (k < w->k_end)
+        start_step(u, p, find_step(p, w, A, &operands[A], k), find_step(p, w, B, &operands[B], k), k,
+                   w->k_end, stage);
 #if HELD_STEPS == 0
     close_step();
 #endif
@@ -134,9 +158,10 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
 #ifdef BEGINS_TILE
     begin_tile(&u, &p, &w, tables, stages);
 #endif
+    const long whole_end = X != 99 && has_whole_steps(&p, &w) ? w.k_end : 0;
     NO_UNROLL
     for (int step = 0; step < STEPS_AHEAD; step++)
-        refill(&u, &p, &w, operands, w.k_begin + step * TILE_K,
+        refill(&u, &p, &w, operands, whole_end, w.k_begin + step * TILE_K,
                stages + max(step - HELD_STEPS, 0) * STAGE_BYTES);
 
     float acc[ACCUMULATORS];
@@ -153,7 +178,7 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
 #endif
             barrier(CLK_LOCAL_MEM_FENCE);
             multiply_step(&u, stages + filled * STAGE_BYTES, acc);
-            refill(&u, &p, &w, operands, k + STEPS_AHEAD * TILE_K, stages + emptied * STAGE_BYTES);
+            refill(&u, &p, &w, operands, whole_end, k + STEPS_AHEAD * TILE_K, stages + emptied * STAGE_BYTES);
 #ifdef MULTIPLIES_ASYNCHRONOUSLY
             await_multiplies(acc);
 #endif

@@ -5,7 +5,7 @@
 #include "cl/runtime/backlog.h"
 #include "cl/runtime/program.h"
 #include "cost.h"
-#include "pair_panels.h"
+#include "cl/gemm/pairs/rounds.h"
 #include "repack.h"
 
 #include <math.h>
@@ -176,16 +176,15 @@ static bool plan_carrying(const ptl_cl_device *device, const ptl_gemm *gemm, ptl
     return !plan->config.unit->is_pipelined && (taken == 0 || plan->carried_tiles == wanted);
 }
 
-static bool was_rejected(const search *s, const ptl_cl_gemm_config *config)
-{
-    const ptl_cl_spec spec = ptl_cl_gemm_spec(&s->device->hardware, config);
-    return ptl_cl_was_rejected(s->device, &spec);
-}
-
 static bool has_rejected_kernel(const search *s, const ptl_cl_gemm_config *config)
 {
-    const ptl_cl_gemm_config plain = ptl_cl_config_for_marked(config, &s->problem->arguments);
-    return was_rejected(s, config) || (ptl_cl_marks_tiles(config->unit) && was_rejected(s, &plain));
+    ptl_cl_spec specs[PTL_CL_GEMM_PROGRAMS];
+    ptl_cl_gemm_specs(&s->device->hardware, config, &s->problem->arguments, specs);
+    for (int i = 0; i < PTL_CL_GEMM_PROGRAMS && specs[i].root; i++) {
+        if (ptl_cl_was_rejected(s->device, &specs[i]))
+            return true;
+    }
+    return false;
 }
 
 static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)

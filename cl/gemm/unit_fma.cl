@@ -5,7 +5,7 @@
 
 #define UNIT_CHUNK 4
 #include "cl/gemm/copies.cl"
-#include "cl/gemm/pairs.cl"
+#include "cl/gemm/pairs/gather.cl"
 
 #define HELD_STEPS 1
 #define ITEMS_ACROSS (TILE_N / WARP_N)
@@ -79,8 +79,10 @@ INLINE void multiply_term(const __local uchar *stage, int k, float *acc)
     UNROLL
     for (int i = 0; i < WARP_M; i++) {
         UNROLL
-        for (int j = 0; j < WARP_N; j++)
+        for (int jj = 0; jj < WARP_N; jj++) {
+            const int j = Y & 1 && i % 2 ? WARP_N - 1 - jj : jj;
             acc[i * WARP_N + j] += a[i] * b[j];
+        }
     }
 }
 
@@ -95,14 +97,22 @@ INLINE void multiply_step(unit_state *u, const __local uchar *stage, float *acc)
         multiply_term(stage, k + 3, acc);
     }
 #else
+#if X == 2
+_Pragma("unroll 2")
+#elif X == 4
+_Pragma("unroll 4")
+#elif X == 8
+_Pragma("unroll 8")
+#else
     UNROLL_TERMS
+#endif
     for (int k = 0; k < TILE_K; k++)
         multiply_term(stage, k, acc);
 #endif
 }
 
 /* The (row, column) of accumulator `index`. The next RUN - 1 continue that row. */
-#define RUN 4
+#define RUN (Y & 2 ? 1 : 4)
 INLINE int2 accumulator_coord(int index)
 {
     const int i = index / WARP_N, j = index % WARP_N;

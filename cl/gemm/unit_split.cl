@@ -8,7 +8,7 @@
 
 #define UNIT_CHUNK 8
 #include "cl/gemm/copies.cl"
-#include "cl/gemm/pairs.cl"
+#include "cl/gemm/pairs/gather.cl"
 #include "cl/gemm/warp_tiles.cl"
 
 #define HELD_STEPS 1
@@ -53,7 +53,7 @@ INLINE void split_four(range *seen, float4 values, uint2 *parts)
     float2 low = values.lo, high = values.hi;
     UNROLL
     for (int part = 0; part < 3; part++)
-        parts[part] = (uint2)(take_part(&low), take_part(&high));
+        parts[part] = (uint2)(take_bf16(&low), take_bf16(&high));
 }
 
 INLINE void finish_loading(unit_state *u, const ptl_cl_gemm *p, int side, __local uchar *stage)

@@ -1,6 +1,7 @@
 #include "units.h"
 
 #include "arguments.h"
+#include "cl/gemm/pairs/arguments.h"
 #include "cl/runtime/llvmpipe.h"
 #include "cl/sources.h"
 #include "cl/tile/arguments.h"
@@ -128,22 +129,27 @@ static const ptl_tile dpas_tiles[] = {
 };
 
 /* These are rated for one product of parts, and against fma: as if a compute unit had its 128 lanes. */
-static const ptl_tile mma_split_tiles[] = {
-    {"mma-split", 128, 128, 16, 64, 64, 2, 2, 1100},
-    {"mma-split", 128,  64, 16, 64, 32, 2, 3,  900},
+static const ptl_tile mma_split_tiles[] = {{"mma-split", 128, 128, 16, 64, 64, 2, 2, 680}, {0}};
+static const ptl_tile wmma_split_tiles[] = {{"wmma-split", 128, 128, 16, 64, 32, 2, 2, 640}, {0}};
+static const ptl_tile mfma_split_tiles[] = {{"mfma-split", 64, 64, 16, 32, 32, 2, 2, 640}, {0}};
+static const ptl_tile dpas_split_tiles[] = {{"dpas-split", 128, 128, 16, 32, 32, 2, 1, 640}, {0}};
+
+static const ptl_tile mma_pairs_tiles[] = {
+    {"mma-pairs", 128, 128, 32, 32, 128, 2, 2, 760},
+    {"mma-pairs", 128,  64, 32, 32,  64, 2, 3, 680},
     {0},
 };
 
-static const ptl_tile wgmma_split_tiles[] = {
-    {"wgmma-split", 128, 128, 64, 64, 128, 3, 1, 1700},
-    {"wgmma-split", 128,  96, 64, 64,  96, 4, 1, 1600},
-    {"wgmma-split", 128,  64, 64, 64,  64, 4, 1, 1400},
+static const ptl_tile wgmma_pairs_tiles[] = {
+    {"wgmma-pairs", 128, 128, 64, 64, 128, 3, 1, 2400},
+    {"wgmma-pairs", 128,  96, 64, 64,  96, 4, 1, 2100},
+    {"wgmma-pairs", 128,  64, 64, 64,  64, 4, 1, 1700},
     {0},
 };
 
-static const ptl_tile wmma_split_tiles[] = {{"wmma-split", 128, 128, 16, 64, 32, 2, 2, 760}, {0}};
-static const ptl_tile mfma_split_tiles[] = {{"mfma-split", 64, 64, 16, 32, 32, 2, 2, 760}, {0}};
-static const ptl_tile dpas_split_tiles[] = {{"dpas-split", 128, 128, 16, 32, 32, 2, 1, 760}, {0}};
+static const ptl_tile wmma_pairs_tiles[] = {{"wmma-pairs", 128, 64, 32, 32, 64, 2, 3, 700}, {0}};
+static const ptl_tile mfma_pairs_tiles[] = {{"mfma-pairs", 128, 64, 32, 32, 64, 2, 2, 700}, {0}};
+static const ptl_tile dpas_pairs_tiles[] = {{"dpas-pairs", 128, 64, 16, 16, 64, 2, 1, 700}, {0}};
 /* clang-format on */
 
 static bool serves_all(const ptl_gemm *gemm)
@@ -233,6 +239,11 @@ static int split_stage_bytes(const ptl_tile *tile)
 
 static int pair_stage_bytes(const ptl_tile *tile)
 {
+    return tile->k / 4 * (3 * PTL_CL_PATCH_ROW_BYTES(tile->n) + PTL_CL_TILE_KEY_BLOCKS * 128);
+}
+
+static int panel_stage_bytes(const ptl_tile *tile)
+{
     return PTL_CL_VALUE_PANEL_BYTES(tile->n, 3) + PTL_CL_TILE_KEY_BLOCKS * PTL_CL_KEY_BLOCK_BYTES;
 }
 
@@ -250,6 +261,12 @@ static int pair_stage_bytes(const ptl_tile *tile)
      .loads_patches = true,                   \
      .splits_operands = true}
 
+#define PAIRS_UNIT(unit, number, instruction) \
+    {.name = #unit "-pairs", .device_unit = (number), \
+     .root = &ptl_cl_gemm_pairs_matrix_loop_root, .tiles = unit##_pairs_tiles, \
+     .serves = serves_packed_pairs, .stage_bytes = pair_stage_bytes, \
+     .lanes = PTL_CL_LANES(instruction), .splits_operands = true, .packs_pairs = true}
+
 /* How these instructions round is not documented, so they flush as often as tensor cores do. */
 #define MATRIX_UNIT(unit, number, instruction)   \
     {.name = #unit,                              \
@@ -266,7 +283,7 @@ static int pair_stage_bytes(const ptl_tile *tile)
 
 const char *const ptl_cl_gemm_unit_names[PTL_CL_GEMM_UNITS + 1] = {
     "fma",       "mma",         "wgmma-tf32", "wgmma",      "wmma",       "mfma", "dpas",
-    "mma-split", "wgmma-split", "wmma-split", "mfma-split", "dpas-split", NULL};
+    "mma-split", "wmma-split", "mfma-split", "dpas-split", "mma-pairs", "wgmma-pairs", "wmma-pairs", "mfma-pairs", "dpas-pairs", NULL};
 
 const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_GEMM_UNITS] = {
     {.name = "fma",
@@ -317,19 +334,23 @@ const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_GEMM_UNITS] = {
     MATRIX_UNIT(mfma, PTL_CL_MFMA, PTL_CL_MFMA_GFX942),
     MATRIX_UNIT(dpas, PTL_CL_DPAS, PTL_CL_DPAS_16),
     SPLIT_UNIT(mma, PTL_CL_MMA, PTL_CL_MMA_SYNC),
-    {.name = "wgmma-split",
+    SPLIT_UNIT(wmma, PTL_CL_WMMA, PTL_CL_WMMA_GFX11),
+    SPLIT_UNIT(mfma, PTL_CL_MFMA, PTL_CL_MFMA_GFX942),
+    SPLIT_UNIT(dpas, PTL_CL_DPAS, PTL_CL_DPAS_16),
+    PAIRS_UNIT(mma, PTL_CL_MMA, PTL_CL_MMA_SYNC),
+    {.name = "wgmma-pairs",
      .device_unit = PTL_CL_WGMMA,
-     .root = &ptl_cl_gemm_hopper_unit_pairs_root,
-     .tiles = wgmma_split_tiles,
+     .root = &ptl_cl_gemm_pairs_hopper_loop_root,
+     .tiles = wgmma_pairs_tiles,
      .serves = serves_packed_pairs,
-     .stage_bytes = pair_stage_bytes,
+     .stage_bytes = panel_stage_bytes,
      .lanes = 4 * WARP,
      .splits_operands = true,
      .packs_pairs = true,
      .needs_sm_90a = true},
-    SPLIT_UNIT(wmma, PTL_CL_WMMA, PTL_CL_WMMA_GFX11),
-    SPLIT_UNIT(mfma, PTL_CL_MFMA, PTL_CL_MFMA_GFX942),
-    SPLIT_UNIT(dpas, PTL_CL_DPAS, PTL_CL_DPAS_16),
+    PAIRS_UNIT(wmma, PTL_CL_WMMA, PTL_CL_WMMA_GFX11),
+    PAIRS_UNIT(mfma, PTL_CL_MFMA, PTL_CL_MFMA_GFX942),
+    PAIRS_UNIT(dpas, PTL_CL_DPAS, PTL_CL_DPAS_16),
 };
 
 const ptl_tile *ptl_cl_tiles_within(const ptl_cl_gemm_unit *unit, int64_t local_bytes)

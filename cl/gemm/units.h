@@ -8,13 +8,17 @@
 #define PTL_CL_UNIT_TILES 10 /* the most in one table */
 
 /* The device's units, in the order of runtime/units.h, and then the forms of some of them that
- * split f32 values and pair products into 16-bit parts. */
+ * split f32 values and pair products into 16-bit parts: tile by tile, or after packing pairs. */
 enum {
     PTL_CL_MMA_SPLIT = PTL_CL_UNITS,
-    PTL_CL_WGMMA_SPLIT,
     PTL_CL_WMMA_SPLIT,
     PTL_CL_MFMA_SPLIT,
     PTL_CL_DPAS_SPLIT,
+    PTL_CL_MMA_PAIRS,
+    PTL_CL_WGMMA_PAIRS,
+    PTL_CL_WMMA_PAIRS,
+    PTL_CL_MFMA_PAIRS,
+    PTL_CL_DPAS_PAIRS,
     PTL_CL_GEMM_UNITS
 };
 
@@ -34,7 +38,7 @@ typedef struct ptl_cl_gemm_unit {
     bool loads_patches;           /* see tile/patches.cl: its kernels serve operands in any order */
     bool copies_by_width;         /* its kernels depend on the operands' alignment */
     bool splits_operands;         /* or, for tf32, rounds them */
-    bool packs_pairs;             /* see gemm/hopper/pair_panels.cl */
+    bool packs_pairs;             /* see gemm/pairs/panels.cl */
     bool is_pipelined;            /* runs gemm/hopper/pipeline.cl */
     bool needs_sm_90a;
 } ptl_cl_gemm_unit;

@@ -149,6 +149,8 @@ portile_status ptl_cl_choose_programs(ptl_cl_device *device, ptl_cl_chooser choo
         if (!specs[0].root)
             return give_up(device, first_number);
         for (taken = 0; taken < count; taken++) {
+            if (!specs[taken].root)
+                return PORTILE_OK;
             PTL_TRY(find_or_make(device, &specs[taken], &programs[taken]));
             if (!programs[taken]->handle) {
                 tighten(programs[taken], &limits);

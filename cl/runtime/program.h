@@ -17,10 +17,10 @@ struct ptl_cl_program {
     ptl_cl_spec spec;
 };
 
-enum { PTL_CL_MOST_PROGRAMS = 2 };
+enum { PTL_CL_MOST_PROGRAMS = 3 };
 
 /* Fills in the specs of the best programs within the limits, which one call will run together.
- * The first has no root if there are none left to try. */
+ * The first has no root if there are none left to try, and a later one if the call needs no more. */
 typedef portile_status (*ptl_cl_chooser)(void *context, const ptl_cl_limits *limits,
                                          ptl_cl_spec *specs);
 

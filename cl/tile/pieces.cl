@@ -13,6 +13,7 @@ typedef struct global_tile {
     long outer_stride, k_stride;
     int outers, depth; /* how much of the tile exists; the rest arrives as zeros */
     int vector_width;  /* elements that one aligned access can move; with mma, a constant */
+    bool is_whole;     /* a constant: all of it exists, so that no edge is tested */
 } global_tile;
 
 /* From chunks.cl or patches.cl: whether the work-item has any pieces, how many, and the (outer, k)
@@ -35,6 +36,8 @@ INLINE long element_stride(tile_shape shape, const global_tile *from)
 /* The lines, and the elements of each, that exist from a piece's corner on. May be negative. */
 INLINE int2 left_from(tile_shape shape, const global_tile *from, int piece)
 {
+    if (from->is_whole)
+        return (int2)SHRT_MAX;
     const int2 left = (int2)(from->outers, from->depth) - piece_corner(shape, piece);
     return shape.k_major ? left : left.yx;
 }

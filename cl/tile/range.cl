@@ -31,17 +31,21 @@ INLINE float least_of(range r)
     return as_float(min(r.least_key / 2 + 1, as_uint(INFINITY)));
 }
 
-/* The range of the whole work-group. Uses two words of `shared`, which must be idle, and is done
- * with them when it returns. */
+/* These use the word at `shared`, which must be idle, and are done with it when they return. */
+INLINE uint largest_in_group(uint own, __local uint *shared)
+{
+    if (get_local_id(0) == 0)
+        *shared = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    atomic_max(shared, own);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const uint largest = *shared;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return largest;
+}
+
 INLINE range join_ranges(range own, __local uint *shared)
 {
-    if (get_local_id(0) < 2)
-        shared[get_local_id(0)] = get_local_id(0) ? 0 : UINT_MAX;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    atomic_min(shared, own.least_key);
-    atomic_max(shared + 1, as_uint(own.largest));
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const range all = {shared[0], as_float(shared[1])};
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return all;
+    return (range){~largest_in_group(~own.least_key, shared),
+                   as_float(largest_in_group(as_uint(own.largest), shared))};
 }

@@ -133,18 +133,3 @@ INLINE uint warp_uniform(uint value)
     __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
     return value;
 }
-
-/* Of all ITEMS work-items. Uses a word of `shared` for each warp, and is done with them when it
- * returns. */
-INLINE uint least_in_group(uint key, __local uint *shared)
-{
-    __asm__ volatile("redux.sync.min.u32 %0, %0, -1;" : "+r"(key));
-    if (LANE == 0)
-        shared[WARP] = key;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL
-    for (int warp = 0; warp < ITEMS / 32; warp++)
-        key = min(key, shared[warp]);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return key;
-}

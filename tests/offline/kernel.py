@@ -4,6 +4,8 @@ import math
 import re
 import subprocess
 
+F16 = 2
+
 
 class Kernel:
     """A file from write_kernels, and its build options."""
@@ -12,14 +14,15 @@ class Kernel:
         self.path = path
         self.target = target
         self.unit = path.stem.split("_")[0]
-        self.matrix_unit = self.unit.removesuffix("-split")
-        # Of the matrix instruction's operands.
-        self.dtype = "bf16" if self.unit.endswith("-split") else path.stem.split("_")[-1]
+        self.matrix_unit = self.unit.split("-")[0]
         self.options = path.read_text().split("\n", 1)[0].split()[1:]
         self.macros = {
             name: int(value) for name, value in re.findall(r"-D(\w+)=(\d+)", " ".join(self.options))
         }
         self.is_attention = "KEYS" in self.macros
+        # Of a matrix instruction's operands.
+        is_f16 = self.macros.get("DTYPE") == F16 and not self.unit.endswith("-split")
+        self.dtype = "f16" if is_f16 else "bf16"
 
     def check_instruction(self, assembly, instruction, rows):
         """A step must be written out in full, or its sums would be indexed in memory."""

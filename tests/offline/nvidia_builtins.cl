@@ -18,7 +18,6 @@
 #define popcount(x) __builtin_popcount(x)
 #define clz(x) __builtin_clz(x)
 #define atomic_xchg(to, x) __sync_swap(to, x)
-#define atomic_min(to, x) __sync_fetch_and_umin(to, x)
 #define atomic_max(to, x) __sync_fetch_and_umax(to, x)
 #define isnan(x) ((x) != (x))
 #define isfinite(x) (fabs(x) < INFINITY)
@@ -41,6 +40,12 @@ static inline __attribute__((overloadable)) float4 power_of_2(float4 x)
 {
     return (float4)(exp2(x.x), exp2(x.y), exp2(x.z), exp2(x.w));
 }
+
+typedef _Float16 two_halves __attribute__((ext_vector_type(2)));
+#define vload_half2(index, from) \
+    __builtin_convertvector(__builtin_astype(*(const ushort2 *)(from), two_halves), float2)
+#define vstore_half2_rte(x, index, to) \
+    (*(ushort2 *)(to) = as_ushort2(__builtin_convertvector(x, two_halves)))
 
 typedef _Float16 four_halves __attribute__((ext_vector_type(4)));
 #define vload_half(index, from) __builtin_load_halff((from) + (index))

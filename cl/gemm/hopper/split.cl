@@ -52,6 +52,21 @@ INLINE bool saw_tiny(const unit_state *u)
     return min(u->least[A], u->least[B]) < magnitude_key(SMALLEST_SPLIT);
 }
 
+/* Uses a word of `shared` for each warp, and is done with them when it
+ * returns. */
+INLINE uint least_in_group(uint key, __local uint *shared)
+{
+    __asm__ volatile("redux.sync.min.u32 %0, %0, -1;" : "+r"(key));
+    if (LANE == 0)
+        shared[WARP] = key;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL
+    for (int warp = 0; warp < ITEMS / 32; warp++)
+        key = min(key, shared[warp]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return key;
+}
+
 /* Grows with the magnitude, but Inf and NaN wrap round to below zero's key. */
 #define KEY_OF_ZERO 0x1000000U
 INLINE uint finite_key(float value)

@@ -17,7 +17,7 @@ static bool complete_config(ptl_cl_gemm_config *config, int turn)
     const bool is_pairs = config->mode == PTL_CL_PAIRS;
     if (ptl_cl_packs_panels(unit, &config->tile) && config->mode != PTL_CL_DENSE)
         return false;
-    if (unit->needs_sm_90a && is_pairs != unit->packs_pairs)
+    if ((unit->needs_sm_90a || unit->packs_pairs) && is_pairs != unit->packs_pairs)
         return false;
     if ((is_pairs && has_16_bits_only) || (unit->is_pipelined && config->mode == PTL_CL_SPARSE_A))
         return false;
@@ -50,12 +50,19 @@ static void add_gemm(const op_target *target, const ptl_cl_gemm_config *config)
                                         [PTL_CL_SPARSE_C] = "sdd",
                                         [PTL_CL_PAIRS] = "pairs"};
     const ptl_tile *tile = &config->tile;
-    const char *form = config->carries ? "-carrying" : "";
-    char name[96];
-    (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s%s_%s", tile->unit, tile->m, tile->n,
-                   tile->k, tile->stages, modes[config->mode],
-                   config->takes_marked ? "-marked" : form, portile_dtype_name(config->dtype));
-    target->add(target, ptl_cl_gemm_spec(&target->hardware, config), name);
+    const ptl_cl_gemm orders = {.a.inner_major = config->a_k_major,
+                                .b.inner_major = config->b_k_major};
+    ptl_cl_spec specs[PTL_CL_GEMM_PROGRAMS];
+    ptl_cl_gemm_specs(&target->hardware, config, &orders, specs);
+    const char *const units[] = {tile->unit, config->unit->packs_pairs ? "packing" : "fma", tile->unit};
+    const char *const forms[] = {config->carries ? "-carrying" : "", config->unit->packs_pairs ? "" : "-marked", "-others"};
+    for (int i = 0; i < PTL_CL_GEMM_PROGRAMS && specs[i].root && (i == 0 || !config->carries); i++) {
+        char name[96];
+        (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s%s_%s", units[i], tile->m, tile->n,
+                       tile->k, tile->stages, modes[config->mode], forms[i],
+                       portile_dtype_name(config->dtype));
+        target->add(target, specs[i], name);
+    }
 }
 
 /* Carried sums and grouped columns change only a kernel's start and end, so one kernel has both. */
@@ -83,14 +90,8 @@ static void add_forms(const op_target *target, ptl_cl_gemm_config config, int *t
         return;
     add_gemm(target, &config);
     ++*turn;
-    if (!ptl_cl_marks_tiles(config.unit))
-        return;
-    const ptl_cl_gemm orders = {.a.inner_major = config.a_k_major,
-                                .b.inner_major = config.b_k_major};
-    const ptl_cl_gemm_config plain = ptl_cl_config_for_marked(&config, &orders);
-    add_gemm(target, &plain);
     /* The rotation leaves pairs in one type only, and each has its own parts. */
-    for (int more = 1; config.mode == PTL_CL_PAIRS && more < 3; more++) {
+    for (int more = 1; config.unit->splits_operands && config.mode == PTL_CL_PAIRS && more < 3; more++) {
         config.dtype = PORTILE_F32 + (config.dtype - PORTILE_F32 + 1) % 3;
         ptl_cl_choose_parts(&config, false);
         add_gemm(target, &config);

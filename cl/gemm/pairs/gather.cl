@@ -1,4 +1,4 @@
-/* Pair products as the operand a. A work-item takes some terms of one pair: it loads both factors,
+/* Pair products as main_loop.cl's operand a, where they aren't packed. A work-item takes some terms of one pair: it loads both factors,
  * and multiplies them later, on their way to local memory. */
 #pragma once
 

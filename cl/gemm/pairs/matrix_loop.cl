@@ -1,0 +1,210 @@
+/* Packed pairs on mma, wmma, mfma and dpas alike, through the tile layer. A warp has whole rows of
+ * the tile, and makes and splits their pair products in registers.
+ *
+ * A matrix unit's type is fixed for a kernel. So one in f16 takes the SCALED stretches, and then one
+ * in bf16 adds the others, of which there are usually none. */
+#include "cl/gemm/warp_tiles.cl"
+
+#include "cl/gemm/pairs/tiles.cl"
+#include "cl/gemm/totals.cl"
+#include "cl/tile/range.cl"
+
+#define WAY (DTYPE == PTL_CL_F16 ? SCALED : IN_PARTS)
+#define IS_OWN(way) (((way) == SCALED) == (WAY == SCALED))
+
+#define BLOCK_QUADS (TILE_K / 4 * 8)
+#define STEP_QUADS (PTL_CL_TILE_KEY_BLOCKS * BLOCK_QUADS)
+#define COPIED_QUADS ((STEP_QUADS + ITEMS - 1) / ITEMS)
+
+typedef struct stage {
+    uchar values[PARTS_OF(WAY, B)][TILE_BYTES(TILE_N, TILE_K)];
+    float4 keys[STEP_QUADS];
+} __attribute__((aligned(128))) stage;
+
+/* A step on its way to local memory. */
+typedef struct held_step {
+    tile_copy values[3];
+    float4 keys[COPIED_QUADS];
+    uint places[COPIED_QUADS]; /* of those keys in a panel */
+} held_step;
+
+INLINE shared_tile values_in(__local stage *in, int part)
+{
+    return (shared_tile){in->values[part], b_shape(TILE_N, TILE_K, false)};
+}
+
+#define COPIED_QUAD(i) ((uint)get_local_id(0) + (i) * ITEMS)
+
+INLINE void start_step(const ptl_cl_gemm *p, const tile *t, int step, held_step *held,
+                       __local stage *to)
+{
+    __global key_block *keys = keys_after(p, t->keys, step / (PANEL_TERMS / TILE_K));
+    const uint k = step % (PANEL_TERMS / TILE_K) * TILE_K;
+    const tile_shape shape = values_in(to, 0).shape;
+    UNROLL
+    for (int part = 0; part < PARTS_OF(WAY, B); part++) {
+        global_tile from = {.outer_stride = 1, .k_stride = TILE_N, .vector_width = 8, .is_whole = true};
+        UNROLL
+        for (int piece = 0; piece < count_pieces(shape); piece++) {
+            const int2 corner = piece_corner(shape, piece);
+            from.pieces[piece] = &values_after(p, keys)[t->panel].rows[part][k + corner.y][corner.x];
+        }
+        if (has_pieces(shape))
+            start_copy(&held->values[part], values_in(to, part), &from);
+    }
+    commit_copies();
+    UNROLL
+    for (int i = 0; i < COPIED_QUADS; i++)
+        held->keys[i] = ((const __global float4 *)keys)[held->places[i] + k / 4 * 8];
+}
+
+INLINE void finish_step(const held_step *held, __local stage *to)
+{
+    UNROLL
+    for (int part = 0; part < PARTS_OF(WAY, B); part++) {
+        if (has_pieces(values_in(to, part).shape))
+            finish_copy(&held->values[part], values_in(to, part));
+    }
+    UNROLL
+    for (int i = 0; i < COPIED_QUADS; i++) {
+        if (COPIED_QUAD(i) < STEP_QUADS)
+            to->keys[COPIED_QUAD(i)] = held->keys[i];
+    }
+    AWAIT_COPIES(0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+#define ROW_FRAGMENTS (WARP_M / 16)
+#define COL_FRAGMENTS (WARP_N / 16)
+#define ROW_TERMS (ACC_SIZE / ACC_ROWS) /* of a fragment, in one lane */
+
+/* The pair products are made where a fragment's accumulators lie, from where they can become a. */
+INLINE void make_pairs(const __local stage *from, int fragment, int k, frag_a (*parts)[ROW_FRAGMENTS])
+{
+    const uint first_quad = k / 4 + acc_coord(0).y / (ON_MMA ? 2 : 4);
+    uint words[3][ACC_SIZE / 2];
+    UNROLL
+    for (int i = 0; i < ACC_SIZE; i += 2) {
+        const uint2 cols = columns_of(warp_corner().x + 16 * fragment + acc_coord(i).x);
+        const int term = ON_MMA ? i / 4 * 2 : i;
+        const uint quad = first_quad + term / 4;
+        const float4 pairs = from->keys[cols.x / 8 * BLOCK_QUADS + KEY_PLACE(quad, cols.x)] *
+                             from->keys[cols.y / 8 * BLOCK_QUADS + KEY_PLACE(quad, cols.y)];
+        uint split[3];
+        split_two(WAY, term % 4 ? pairs.hi : pairs.lo, split);
+        UNROLL
+        for (int part = 0; part < PARTS_OF(WAY, A); part++)
+            words[part][i / 2] = split[part];
+    }
+    UNROLL
+    for (int part = 0; part < PARTS_OF(WAY, A); part++)
+        parts[part][fragment] = words_to_a(words[part]);
+}
+
+INLINE void multiply_step(__local stage *from, float *acc)
+{
+    UNROLL_ON_GPU
+    for (int k = 0; k < TILE_K; k += 16) {
+        frag_a lefts[3][ROW_FRAGMENTS];
+        UNROLL_CALLS(i, ROW_FRAGMENTS, make_pairs(from, i, k, lefts));
+        UNROLL_ON_GPU
+        for (int right = PARTS_OF(WAY, B) - 1; right >= 0; right--) {
+            frag_b rights[COL_FRAGMENTS];
+            UNROLL_ON_GPU
+            for (int j = 0; j < COL_FRAGMENTS; j++)
+                rights[j] = load_b(values_in(from, right), 16 * j, k);
+            UNROLL_ON_GPU
+            for (int left = PARTS_OF(WAY, A) - 1; left >= 0; left--) {
+                if (PTL_CL_TAKES_PRODUCT(left, right, PARTS_OF(WAY, A), PARTS_OF(WAY, B)))
+                    mma(acc, lefts[left], ROW_FRAGMENTS, rights, COL_FRAGMENTS);
+            }
+        }
+    }
+}
+
+/* The sums wait in the work space, since no registers are left for totals. */
+INLINE void flush_stretch(const ptl_cl_gemm *p, const tile *t, __global key_block *keys,
+                          const float *acc, bool is_first)
+{
+    const __global float *col_factors = values_after(p, keys)[t->panel].factors;
+    UNROLL_ON_GPU
+    for (int own = 0; own < ROW_FRAGMENTS * ACC_ROWS; own++) {
+        const int first = own / ACC_ROWS * COL_FRAGMENTS * ACC_SIZE + own % ACC_ROWS * 2;
+        const uint row = accumulator_coord(first).x;
+        const uint2 cols = columns_of(row);
+        const float factor = keys[find_block(p, t, cols.x / 8)].factors[cols.x % 8] *
+                             keys[find_block(p, t, cols.y / 8)].factors[cols.y % 8];
+        float2 values[COL_FRAGMENTS * ROW_TERMS / 2];
+        int places[COL_FRAGMENTS * ROW_TERMS / 2];
+        UNROLL_ON_GPU
+        for (int two = 0; two < COL_FRAGMENTS * ROW_TERMS / 2; two++) {
+            const int i = first + two * 2 * ACC_ROWS;
+            places[two] = accumulator_coord(i).y;
+            values[two] = (float2)(acc[i], acc[i + 1]) * factor *
+                          *(const __global float2 *)(col_factors + places[two]);
+        }
+        add_to_sums(p, t, row, places, values, COL_FRAGMENTS * ROW_TERMS / 2, is_first);
+    }
+}
+
+INLINE void sum_stretch(const ptl_cl_gemm *p, const tile *t, int first, int end, held_step *held,
+                        __local stage *stages, float *acc)
+{
+    const int first_step = first * (PANEL_TERMS / TILE_K), end_step = end * (PANEL_TERMS / TILE_K);
+    start_step(p, t, first_step, held, stages);
+    finish_step(held, stages);
+    NO_UNROLL
+    for (int step = first_step; step < end_step; step++) {
+        /* After the last step that one is loaded again, which is cheaper than a branch. */
+        start_step(p, t, min(step + 1, end_step - 1), held, stages + (step + 1) % 2);
+        multiply_step(stages + step % 2, acc);
+        finish_step(held, stages + (step + 1) % 2);
+    }
+}
+
+INLINE void clear_sums(const ptl_cl_gemm *p, const tile *t)
+{
+    NO_UNROLL
+    for (uint i = get_local_id(0); i < TILE_M * TILE_N / 2; i += ITEMS) {
+        const int col = i % (TILE_N / 2) * 2;
+        float2 zeros = 0;
+        add_to_sums(p, t, i / (TILE_N / 2), &col, &zeros, 1, true);
+    }
+}
+
+KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_cl_gemm p,
+                                                                     __global uchar *workspace)
+{
+    __local stage stages[2];
+    const tile t = find_tile(&p, workspace);
+    uint has_work = false;
+    for (int panel = STRETCH_PANELS * get_local_id(0); panel < t.panels; panel += STRETCH_PANELS * ITEMS)
+        has_work |= IS_OWN(keys_after(&p, t.keys, panel)->way);
+    has_work = largest_in_group(has_work, (__local uint *)stages);
+    bool is_first = WAY == SCALED && p.first_term == 0;
+    if (!has_work && is_first)
+        clear_sums(&p, &t);
+
+    held_step held;
+    UNROLL
+    for (int i = 0; i < COPIED_QUADS; i++) {
+        const uint quad = min(COPIED_QUAD(i), STEP_QUADS - 1U);
+        held.places[i] = find_block(&p, &t, quad / BLOCK_QUADS) * (sizeof(key_block) / 16) + quad % BLOCK_QUADS;
+    }
+    NO_UNROLL
+    for (int first = 0; first < (has_work ? t.panels : 0); first += STRETCH_PANELS) {
+        __global key_block *keys = keys_after(&p, t.keys, first);
+        const int way = keys->way, end = min(first + STRETCH_PANELS, t.panels);
+        if (!IS_OWN(way))
+            continue;
+        float acc[ACCUMULATORS];
+        clear_accumulators(acc);
+        if (way == WAY)
+            sum_stretch(&p, &t, first, end, &held, stages, acc);
+        NO_UNROLL
+        for (int panel = first; WAY != SCALED && way == PLAINLY && panel < end; panel++)
+            multiply_plainly(&p, &t, keys_after(&p, t.keys, panel), acc);
+        flush_stretch(&p, &t, keys, acc, is_first);
+        is_first = false;
+    }
+}
