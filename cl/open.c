@@ -134,8 +134,8 @@ static void release_driver_objects(ptl_cl_device *device)
     ptl_cl_release_backlog(&device->backlog);
     if (device->workspace.handle)
         (void)ptl_cl.ReleaseMemObject(device->workspace.handle);
-    if (device->marks.handle)
-        (void)ptl_cl.ReleaseMemObject(device->marks.handle);
+    if (device->verdicts.handle)
+        (void)ptl_cl.ReleaseMemObject(device->verdicts.handle);
     if (device->queue)
         (void)ptl_cl.ReleaseCommandQueue(device->queue);
     if (device->context)

@@ -6,7 +6,7 @@
 
 #include <portile/portile.h>
 
-#define PTL_MAX_TILES 40
+#define PTL_MAX_TILES 48
 
 /* The tiles that the device chooses among, under its unit cap and forced configuration. */
 int ptl_list_tiles(portile_device *device, ptl_tile tiles[PTL_MAX_TILES]);

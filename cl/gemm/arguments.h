@@ -22,6 +22,23 @@
 #define PTL_CL_WRITES_MARKS 1
 #define PTL_CL_READS_MARKS 2
 
+/* The gates of gate.cl. */
+#define PTL_CL_IF_SCALED 1
+#define PTL_CL_UNLESS_SCALED 2
+
+/* What kernels tell later ones about their operands. */
+#define PTL_CL_MOST_MARKS 65536
+typedef struct ptl_cl_verdicts {
+    unsigned char marks[PTL_CL_MOST_MARKS]; /* for each work-group of a launch */
+    /* From scaling.cl, for each side. */
+    unsigned largest[2], most_small[2], most_tiny[2];
+    float alpha; /* for the scaled copies, or 0 if they won't do */
+} ptl_cl_verdicts;
+
+#define PTL_CL_SCALING_LINES 64
+#define PTL_CL_SCALING_TERMS 256
+#define PTL_CL_SCALING_ITEMS 256
+
 /* Whether parts i and j are multiplied, of values that have so many parts. See tile/parts.cl. */
 #define PTL_CL_TAKES_PRODUCT(i, j, a_parts, b_parts) \
     ((i) < (a_parts) && (j) < (b_parts) && (i) + (j) < (a_parts))
@@ -46,6 +63,8 @@ typedef struct ptl_cl_gemm {
     ptl_long packed_offset;            /* of the packed operands in the work space, in bytes */
     ptl_long first_term, launch_terms; /* of each sum, if that takes several launches */
     ptl_long carry_offset;             /* of those sums in the work space, in bytes */
+    ptl_long whole_tiles; /* see hopper/pieces.cl */
+    int pieces;
     int ends_sums;                     /* the launch is a tile's last */
     int raster_group; /* tiles along the dense axis that share an operand in the cache */
     int block_shift;  /* of a layout's block, or of a group of columns */
@@ -59,5 +78,13 @@ typedef struct ptl_cl_gemm {
     int c_dtype;
     float alpha, beta;
 } ptl_cl_gemm;
+
+typedef struct ptl_cl_scaling {
+    ptl_cl_gemm gemm;
+    ptl_cl_matrix copies[2]; /* their batches are packed, with a stride of batch_strides[0] */
+    ptl_long padded_k;       /* the terms of one part */
+    ptl_long blocks[2];      /* of each side */
+    ptl_long has_copied;
+} ptl_cl_scaling;
 
 #endif

@@ -67,6 +67,7 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
     const ptl_tile *tile = &config->tile;
     ptl_cl_define(spec, "A_K_MAJOR", config->a_k_major);
     ptl_cl_define(spec, "B_K_MAJOR", config->b_k_major);
+    ptl_cl_define(spec, "GATE", config->gate);
     ptl_cl_define(spec, "STAGES", tile->stages);
     ptl_cl_define(spec, "ITEMS", spec->items);
     ptl_cl_define(spec, "STAGE_BYTES", unit->stage_bytes(tile));
@@ -91,6 +92,7 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "BLOCK", config->block);
         ptl_cl_define(spec, "C_TRANSPOSED", config->c_transposed);
         ptl_cl_define(spec, "STORES_BOXES", config->stores_boxes);
+        ptl_cl_define(spec, "CUTS_TILES", config->cuts_tiles);
         ptl_cl_define(spec, "FLUSHES", config->flushes);
         ptl_cl_define(spec, "PRODUCERS", count_producers(config));
         ptl_cl_define(spec, "STAGED_SQUARES", ptl_cl_staged_squares(tile));

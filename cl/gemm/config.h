@@ -18,10 +18,11 @@ typedef struct ptl_cl_gemm_config {
     bool groups_columns;  /* as ptl_gemm's col_group */
     bool has_wide_ordinals;
     bool carries; /* a launch takes only some of each sum's terms */
+    int gate;
     bool is_on_trial;
     /* Pipelined. */
     int block;
-    bool flushes, c_transposed, stores_boxes;
+    bool flushes, cuts_tiles, c_transposed, stores_boxes;
 } ptl_cl_gemm_config;
 
 /* For a unit that splits its operands. */

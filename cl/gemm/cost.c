@@ -16,6 +16,7 @@
 #define LONE_GROUP_SPEED 0.6  /* of a compute unit with nothing else to hide latency behind */
 #define UNEVEN_TAIL_TURNS 0.3 /* that jobs of unequal length leave partly idle at the end */
 #define PAIR_CYCLES 0.1       /* to gather one pair product */
+#define SCALING_LAUNCHES 6 /* with those that find their gate shut */
 #define PACKING_TRAFFIC 1.7   /* bytes moved for each byte of packed panels */
 
 /* The pipelined GEMM. */
@@ -163,4 +164,15 @@ double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, dou
                   PACKING_TRAFFIC * rounds * (double)plan->panel_bytes / memory_rate;
     }
     return cycles;
+}
+
+double ptl_cl_scaling_cycles(int64_t bytes, int parts, double compute_units)
+{
+    const double traffic = (double)bytes * (1 + 4.0 / parts);
+    return SCALING_LAUNCHES * LAUNCH_CYCLES + traffic / (MEMORY_BYTES_A_CYCLE * compute_units);
+}
+
+double ptl_cl_cycles_beside_fma(const ptl_cl_hardware *hardware, const ptl_cl_plan *plan)
+{
+    return plan->cycles * hardware->lanes / RATED_LANES;
 }

@@ -12,6 +12,9 @@ typedef struct ptl_cl_plan {
     int64_t tiles_m, tiles_n; /* in one matrix of a dense c, or in one job */
     int64_t tiles;            /* in all, for one slice */
     int slices;
+    int64_t cut_tiles; /* the last so many, into pieces: see gemm/hopper/pieces.cl */
+    int pieces;
+    double cycles; /* as estimated */
     bool is_tuned;
     double repack_bytes;         /* see repack.h */
     int64_t panels, panel_bytes; /* see gemm/hopper/split_feed.cl and pairs/rounds.h */
@@ -37,6 +40,11 @@ static inline int64_t ptl_cl_partial_bytes(const ptl_gemm *gemm, const ptl_cl_pl
                                      : 0;
 }
 
+static inline int64_t ptl_cl_piece_bytes(const ptl_cl_plan *plan)
+{
+    return plan->cut_tiles * plan->pieces * plan->config.tile.m * plan->config.tile.n * (int)sizeof(float);
+}
+
 /* The sums that wait in the work space from launch to launch. */
 static inline int64_t ptl_cl_carry_bytes(const ptl_cl_plan *plan)
 {
@@ -50,5 +58,11 @@ int64_t ptl_cl_longest_sum(const ptl_gemm *gemm, const ptl_cl_plan *plan);
 double ptl_cl_tile_cost(const ptl_tile *tile, int64_t terms);
 
 double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, double compute_units);
+
+/* A 16-bit plan's cycles on the scale of fma's, whose rates suppose 128 lanes on any chip. */
+double ptl_cl_cycles_beside_fma(const ptl_cl_hardware *hardware, const ptl_cl_plan *plan);
+
+/* For scaled copies that take so many bytes. */
+double ptl_cl_scaling_cycles(int64_t bytes, int parts, double compute_units);
 
 #endif

@@ -175,7 +175,7 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
         const long origin = w.origin[C] + outer_offset(&p, &w, C, row);
         NO_UNROLL
         for (int col = 0; col < w.cols; col += 4)
-            apply_epilogue(&p, c, origin + inner_offset(&p, &w, C, col), w.cols - col,
+            apply_epilogue(&p, p.alpha, c, origin + inner_offset(&p, &w, C, col), w.cols - col,
                            ((const __local float4 *)&totals[col / 16][2 * row])[col % 16 / 4]);
     }
 }

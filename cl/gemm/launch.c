@@ -8,7 +8,7 @@
 /* How much of a dense operand a sparse GEMM keeps coming back to. */
 #define RASTER_GROUP_BYTES (INT64_C(16) << 20)
 
-enum { SPLIT_K_ITEMS = 256, MOST_MARKS = 1 << 16 };
+enum { SPLIT_K_ITEMS = 256 };
 
 static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
 {
@@ -19,7 +19,7 @@ static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
     arguments->tiles_n = plan->tiles_n;
     arguments->slices = plan->slices;
     arguments->slice_k = ptl_ceil_div(ptl_ceil_div(gemm->k, tile->k), plan->slices) * tile->k;
-    arguments->flush_terms = ptl_cl_flush_k(plan->config.unit, gemm);
+    arguments->flush_terms = ptl_cl_flush_k(plan->config.unit, problem);
     /* The work space holds the slices' sums, then any carried sums, and then any packed panels. */
     if (ptl_cl_has_partials(plan))
         arguments->slice_stride = ptl_cl_slice_stride(gemm);
@@ -80,7 +80,7 @@ static int64_t tiles_in_a_launch(const ptl_cl_device *device, const ptl_cl_plan 
         return ptl_cl_groups_in_a_slice(device, &launch, tile->occupancy);
     const ptl_tile plain = ptl_cl_fma_tile_like(tile);
     launch.group_cost = ptl_cl_tile_cost(&plain, terms);
-    return ptl_min(ptl_cl_groups_in_a_slice(device, &launch, tile->occupancy), MOST_MARKS);
+    return ptl_min(ptl_cl_groups_in_a_slice(device, &launch, tile->occupancy), PTL_CL_MOST_MARKS);
 }
 
 static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
@@ -103,16 +103,15 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
                                 ptl_cl_tile_cost(tile, carries ? plan->launch_terms : terms)};
     if (carries)
         launch.buffers[launch.buffer_count++] = device->workspace.handle;
-    if (ptl_cl_marks_tiles(unit))
-        launch.buffers[launch.buffer_count++] = device->marks.handle;
     if (plan->panels > 0) {
         const ptl_cl_launch pack = {
             .kernel = programs[0]->kernels[1],
             .arguments = arguments,
             .argument_bytes = sizeof *arguments,
-            .buffers = {launch.buffers[0], launch.buffers[1], device->workspace.handle},
-            .buffer_count = 3,
-            .groups = plan->panels,
+            .buffers = {launch.buffers[0], launch.buffers[1], device->workspace.handle, device->verdicts.handle},
+            .buffer_count = 4,
+            /* Even a work-group that finds its gate shut takes time. */
+.groups = plan->config.gate ? ptl_min(plan->panels, 8 * device->hardware.info.compute_units) : plan->panels,
             .items = launch.items};
         PTL_TRY(ptl_cl_enqueue(call, &pack));
         launch.buffers[3] = device->workspace.handle;
@@ -127,8 +126,18 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
                                     &launch.buffers[launch.buffer_count++]));
         most_groups = device->hardware.info.compute_units * tile->occupancy;
     }
-    const int64_t tiles = plan->tiles * plan->slices;
+    if (ptl_cl_marks_tiles(unit) || plan->config.gate)
+        launch.buffers[launch.buffer_count++] = device->verdicts.handle;
+    if (plan->config.cuts_tiles)
+        launch.buffers[launch.buffer_count++] = device->workspace.handle;
+    int64_t tiles = plan->tiles * plan->slices;
     const int64_t most = tiles_in_a_launch(device, plan, launch, terms);
+    /* A failure between two launches must leave no tile's pieces half counted. */
+    const int64_t more_pieces = plan->cut_tiles * (plan->pieces - 1);
+    const bool cuts_tiles = tiles + more_pieces <= most;
+    arguments->whole_tiles = tiles - (cuts_tiles ? plan->cut_tiles : 0);
+    arguments->pieces = plan->pieces;
+    tiles += cuts_tiles ? more_pieces : 0;
     const double cost = launch.group_cost;
     for (arguments->first_tile = 0; arguments->first_tile < tiles; arguments->first_tile += most) {
         arguments->launch_tiles = (int)ptl_min(most, tiles - arguments->first_tile);
@@ -179,6 +188,11 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
     return ptl_cl_enqueue(call, &finish);
 }
 
+portile_status ptl_cl_reserve_verdicts(ptl_cl_device *device)
+{
+    return device->verdicts.handle ? PORTILE_OK : ptl_cl_allocate(device, sizeof(ptl_cl_verdicts), &device->verdicts);
+}
+
 portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
                                   ptl_cl_program *const *programs, ptl_cl_problem *problem)
 {
@@ -189,10 +203,10 @@ portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
         PTL_TRY(ptl_cl_upload_tables(device, ptl_cl_pattern_of(gemm), plan->tables));
     if (plan->repack_bytes > 0)
         PTL_TRY(ptl_cl_repack(call, problem));
-    if (ptl_cl_marks_tiles(plan->config.unit) && !device->marks.handle)
-        PTL_TRY(ptl_cl_allocate(device, MOST_MARKS, &device->marks));
+    if (ptl_cl_marks_tiles(plan->config.unit))
+        PTL_TRY(ptl_cl_reserve_verdicts(device));
     schedule(plan, problem);
-    PTL_TRY(ptl_cl_reserve_workspace(device, arguments->packed_offset + plan->panel_bytes));
+    PTL_TRY(ptl_cl_reserve_workspace(device, arguments->packed_offset + plan->panel_bytes + ptl_cl_piece_bytes(plan)));
     if (ptl_cl_has_partials(plan))
         return launch_slices(call, plan, programs, gemm, arguments);
     return launch_tiles(call, plan, programs, gemm, arguments, gemm->c.memory->handle);

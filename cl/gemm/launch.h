@@ -6,6 +6,8 @@
 #include "cl/runtime/program.h"
 #include "cost.h"
 
+portile_status ptl_cl_reserve_verdicts(ptl_cl_device *device);
+
 /* The programs are those of ptl_cl_gemm_specs(). */
 portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
                                   ptl_cl_program *const *programs, ptl_cl_problem *problem);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cl/gemm/epilogue.cl"
+#include "cl/gemm/gate.cl"
 #include "cl/gemm/totals.cl"
 
 /* The slab takes the place of the stages. */
@@ -24,19 +25,19 @@ INLINE bool carry_sums(const ptl_cl_gemm *p, __global uchar *workspace, int2 at,
 }
 
 /* The usual case, in which several rows can be on their way at once. */
-INLINE void store_whole_quads(const ptl_cl_gemm *p, int dtype, slab results, int rows,
+INLINE void store_whole_quads(const ptl_cl_gemm *p, float alpha, slab results, int rows,
                               __global void *c, long offset)
 {
     int2 at = first_quad(results);
     offset += at.x * p->c.outer_stride;
     _Pragma("unroll 4")
     for (; at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
-        store_quad(dtype, c, offset, to_bits(dtype, p->alpha * take_quad(results, at)));
+        store_quad(DTYPE, c, offset, to_bits(DTYPE, alpha * take_quad(results, at)));
         offset += QUAD_ROW_STEP(TILE_N) * p->c.outer_stride;
     }
 }
 
-INLINE void store_tile(const ptl_cl_gemm *p, const work *w, const float *acc, slab results,
+INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const float *acc, slab results,
                        __global void *c, __global uchar *workspace)
 {
     const int2 first = first_quad(results);
@@ -54,12 +55,12 @@ INLINE void store_tile(const ptl_cl_gemm *p, const work *w, const float *acc, sl
         barrier(CLK_LOCAL_MEM_FENCE);
         const int rows = min(SLAB_ROWS, w->rows - top);
         if (is_usual)
-            store_whole_quads(p, DTYPE, results, rows, c, origin + outer_offset(p, w, C, top));
+            store_whole_quads(p, alpha, results, rows, c, origin + outer_offset(p, w, C, top));
         NO_UNROLL
         for (int2 at = first; !is_usual && at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
             float4 sums = take_quad(results, at);
             if (!CARRIES || carry_sums(p, workspace, at + (int2)(top, 0), &sums))
-                apply_epilogue(p, c, origin + outer_offset(p, w, C, top + at.x), w->cols - at.y,
+                apply_epilogue(p, alpha, c, origin + outer_offset(p, w, C, top + at.x), w->cols - at.y,
                                sums);
         }
         if (SLAB_ROWS < TILE_M)
@@ -87,11 +88,11 @@ INLINE void start_step(unit_state *u, const ptl_cl_gemm *p, global_tile a, globa
 /* Puts the oldest held step into `stage`, and starts loading step `k`: to be held, or else straight
  * into `stage`. Both sides finish before either starts, or one would wait for the other's loads. */
 INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const operand *operands,
-                   long whole_end, long k, __local uchar *stage)
+                   long whole_end, int whole, long k, __local uchar *stage)
 {
 #if HELD_STEPS > 0
     const long oldest = k - HELD_STEPS * TILE_K;
-    if (oldest >= w->k_begin && oldest < w->k_end) {
+    if (whole > 0 || (oldest >= w->k_begin && oldest < w->k_end)) {
 #if IS_PAIRS(A)
         store_pair_products(u, stage);
 #else
@@ -102,7 +103,7 @@ INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const ope
             finish_loading(u, p, B, stage);
     }
 #endif
-    if (k + TILE_K <= whole_end)
+    if (whole > 0 || (whole == 0 && k + TILE_K <= whole_end))
         start_step(u, p, find_whole_step(p, A, &operands[A], k),
                    find_whole_step(p, B, &operands[B], k), k, k + TILE_K, stage);
     else if (k < w->k_end)
@@ -127,16 +128,22 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
      ,
      __global uchar *workspace
 #endif
-#if MARKS
+#if MARKS || GATE
      ,
      __global uchar *marks
 #endif
 )
 {
-#if MARKS == PTL_CL_READS_MARKS
-    if (!marks[get_group_id(0)])
-        return;
+#if !MARKS && !GATE
+    __global uchar *marks = 0;
 #endif
+    if (MARKS == PTL_CL_READS_MARKS && !marks[get_group_id(0)])
+        return;
+    if (is_gate_shut(marks)) {
+        if (MARKS == PTL_CL_WRITES_MARKS && get_local_id(0) == 0)
+            marks[get_group_id(0)] = false;
+        return;
+    }
     __local float4 memory[STAGES * STAGE_BYTES / 16] __attribute__((aligned(LOCAL_ALIGNMENT)));
     __local uchar *stages = (__local uchar *)memory;
     work w = find_work(&p, tables, p.first_tile + get_group_id(0));
@@ -161,7 +168,7 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
     const long whole_end = X != 99 && has_whole_steps(&p, &w) ? w.k_end : 0;
     NO_UNROLL
     for (int step = 0; step < STEPS_AHEAD; step++)
-        refill(&u, &p, &w, operands, whole_end, w.k_begin + step * TILE_K,
+        refill(&u, &p, &w, operands, whole_end, 0, w.k_begin + step * TILE_K,
                stages + max(step - HELD_STEPS, 0) * STAGE_BYTES);
 
     float acc[ACCUMULATORS];
@@ -171,19 +178,45 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
     bool is_first = true;
     do {
         clear_accumulators(acc);
-        NO_UNROLL
-        for (const long stop = min(w.k_end, k + FLUSH_TERMS(&p)); k < stop; k += TILE_K) {
-#if HELD_STEPS == 0
-            await_step(&u, stages + filled * STAGE_BYTES);
-#endif
-            barrier(CLK_LOCAL_MEM_FENCE);
-            multiply_step(&u, stages + filled * STAGE_BYTES, acc);
-            refill(&u, &p, &w, operands, whole_end, k + STEPS_AHEAD * TILE_K, stages + emptied * STAGE_BYTES);
-#ifdef MULTIPLIES_ASYNCHRONOUSLY
-            await_multiplies(acc);
-#endif
-            emptied = filled;
+        const long stop = min(w.k_end, k + FLUSH_TERMS(&p));
+#define STEP(first, last) \
+            AWAIT_STEP; \
+            barrier(CLK_LOCAL_MEM_FENCE); \
+            first; \
+            multiply_step(&u, stages + filled * STAGE_BYTES, acc); \
+            last; \
+            AWAIT_MULTIPLIES; \
+            emptied = filled; \
             filled = filled + 1 < STAGES ? filled + 1 : 0;
+#if HELD_STEPS == 0
+#define AWAIT_STEP await_step(&u, stages + filled * STAGE_BYTES)
+#else
+#define AWAIT_STEP
+#endif
+#ifdef MULTIPLIES_ASYNCHRONOUSLY
+#define AWAIT_MULTIPLIES await_multiplies(acc)
+#else
+#define AWAIT_MULTIPLIES
+#endif
+#define REFILL(whole) refill(&u, &p, &w, operands, whole_end, whole, k + STEPS_AHEAD * TILE_K, stages + emptied * STAGE_BYTES)
+#if Y & 16
+        const int quick = max(0L, min(stop, whole_end - STEPS_AHEAD * TILE_K) - k) / TILE_K;
+        NO_UNROLL
+        for (int i = 0; i < quick; i++, k += TILE_K) {
+#if Y & 32
+            STEP(REFILL(1), );
+#else
+            STEP(, REFILL(1));
+#endif
+        }
+#endif
+        NO_UNROLL
+        for (; k < stop; k += TILE_K) {
+#if Y & 32
+            STEP(REFILL(Y & 16 ? -1 : 0), );
+#else
+            STEP(, REFILL(Y & 16 ? -1 : 0));
+#endif
         }
         flush_accumulators(acc, totals, is_first, k >= w.k_end);
         is_first = false;
@@ -197,5 +230,5 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
         marks[get_group_id(0)] = !is_sound;
     finished.rows = is_sound ? finished.rows : 0;
 #endif
-    store_tile(&p, &finished, acc, (slab){(__local float *)memory, TILE_N}, c, workspace);
+    store_tile(&p, alpha_behind_gate(&p, marks), &finished, acc, (slab){(__local float *)memory, TILE_N}, c, workspace);
 }

@@ -13,6 +13,8 @@
 
 enum {
     MIN_SLICE_K = 128,
+    MOST_PIECES = 8,
+    LEAST_PIECE_STEPS = 2,
     MIN_LAUNCH_TERMS = 1024,
     ENOUGH_WAVES = 8 /* more slices can't improve the balance */
 };
@@ -59,7 +61,7 @@ static bool draft_unit(search *s, int index)
     if (ptl_cl_local_bytes_for(s->device, index) == 0 || !unit->serves(&s->given->gemm))
         return false;
     s->problem = s->given;
-    s->draft = (ptl_cl_plan){.config = {.unit = unit}};
+    s->draft = (ptl_cl_plan){.config = {.unit = unit, .gate = s->given->gate}};
     if (unit->is_pipelined && !draft_pipeline(s))
         return false;
     const ptl_gemm *gemm = &s->problem->gemm;
@@ -105,6 +107,8 @@ static portile_status count_tiles(const ptl_gemm *gemm, ptl_cl_plan *plan)
     int64_t m = gemm->m;
     int64_t n = gemm->n;
     if (pattern) {
+        if (ptl_cl_is_for_dense(plan->config.unit, tile))
+            return PORTILE_OK;
         const ptl_cl_grouping grouping = choose_grouping(&plan->config, pattern->block);
         if (grouping.lines == 0)
             return PORTILE_OK;
@@ -173,7 +177,7 @@ static bool plan_carrying(const ptl_cl_device *device, const ptl_gemm *gemm, ptl
     const int64_t wanted = ptl_min(plan->tiles * plan->slices, places);
     plan->launch_terms = ptl_ceil_div(most, tile->k) * tile->k;
     plan->carried_tiles = ptl_min(wanted, (device->workspace_limit - taken) / tile_bytes);
-    return !plan->config.unit->is_pipelined && (taken == 0 || plan->carried_tiles == wanted);
+    return !plan->config.unit->is_pipelined && plan->config.gate != PTL_CL_IF_SCALED && (taken == 0 || plan->carried_tiles == wanted);
 }
 
 static bool has_rejected_kernel(const search *s, const ptl_cl_gemm_config *config)
@@ -198,7 +202,7 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
     config->stores_boxes = s->draft.config.stores_boxes && plan->slices == 1;
     config->flushes =
         config->unit->is_pipelined &&
-        ptl_ceil_div(steps, plan->slices) * config->tile.k > ptl_cl_flush_k(config->unit, gemm);
+        ptl_ceil_div(steps, plan->slices) * config->tile.k > ptl_cl_flush_k(config->unit, s->problem);
     if (config->unit->packs_pairs && !ptl_cl_plan_pair_rounds(s->device, gemm, plan))
         return;
     const double cycles =
@@ -207,9 +211,30 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
         (!config->unit->packs_pairs && !plan_carrying(s->device, gemm, plan)) ||
         (s->device->has_rejects && has_rejected_kernel(s, config)))
         return;
-    s->best_cycles = cycles;
+    s->best_cycles = plan->cycles = cycles;
     s->best_problem = s->problem;
     *s->best = *plan;
+}
+
+/* A sparse operand's tiles differ in length, so those are cut only if all fit in one wave. */
+static void consider_pieces(search *s, ptl_cl_plan *plan)
+{
+    const ptl_cl_device *device = s->device;
+    const ptl_tile *tile = &plan->config.tile;
+    const int64_t places = device->hardware.info.compute_units * tile->occupancy;
+    const int64_t cut = plan->tiles % places ? plan->tiles % places : places;
+    if (!plan->config.unit->is_pipelined || plan->config.mode == PTL_CL_SPARSE_C ||
+        plan->repack_bytes > 0 || plan->config.gate || (plan->tables && plan->tiles > places) ||
+        cut * (tile->m / tile->warp_m) > PTL_CL_MAP_COUNTERS)
+        return;
+    const int64_t steps = ptl_ceil_div(ptl_cl_longest_sum(&s->problem->gemm, plan), tile->k);
+    const int forced = device->forced.pieces;
+    const int64_t most = forced ? ptl_min(forced, steps) : ptl_min(ptl_min(MOST_PIECES, steps / LEAST_PIECE_STEPS), 2 * places / cut);
+    ptl_cl_plan in_pieces = *plan;
+    in_pieces.config.cuts_tiles = true;
+    in_pieces.cut_tiles = cut;
+    for (in_pieces.pieces = forced ? (int)most : 2; in_pieces.pieces > 1 && in_pieces.pieces <= most && ptl_cl_piece_bytes(&in_pieces) <= device->workspace_limit; in_pieces.pieces++)
+        keep_if_best(s, &in_pieces, 1);
 }
 
 static portile_status consider_tile(search *s, const ptl_tile *tile)
@@ -238,10 +263,15 @@ static portile_status consider_tile(search *s, const ptl_tile *tile)
     s->has_candidate = true;
 
     int64_t most = 1;
-    if (!plan.tables && plan.repack_bytes == 0)
+    if (!plan.tables && plan.repack_bytes == 0 && !plan.config.gate)
         most = ptl_min((device->workspace_limit - plan.panel_bytes) / (int)sizeof(float) /
                            ptl_cl_slice_stride(gemm),
                        PTL_CL_MAX_SLICES);
+    plan.slices = 1;
+    if (!s->fixed_slices)
+        consider_pieces(s, &plan);
+    if (device->forced.pieces && s->best_problem)
+        return PORTILE_OK;
     if (s->fixed_slices) {
         keep_if_best(s, &plan, ptl_max(ptl_min(s->fixed_slices, most), 1));
         return PORTILE_OK;
@@ -287,7 +317,7 @@ static portile_status consider_given_tile(search *s, const ptl_tile *tile)
 static portile_status consider_tuned(search *s)
 {
     const ptl_forced *forced = &s->device->forced;
-    if (s->device->tuning.count == 0 || forced->tile.unit || forced->splits ||
+    if (s->device->tuning.count == 0 || forced->tile.unit || forced->splits || forced->pieces ||
         forced->gpu_configuration)
         return PORTILE_OK;
     const ptl_cl_class products = ptl_cl_classify(s->given);

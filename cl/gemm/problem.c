@@ -47,6 +47,8 @@ static void describe_all(ptl_cl_problem *problem, bool c_inner_major)
 {
     const ptl_gemm *gemm = &problem->gemm;
     const ptl_matrix b = ptl_matrix_transposed(&gemm->b);
+    problem->gate = 0;
+    problem->is_rough = false;
     problem->arguments =
         (ptl_cl_gemm){.a = describe_operand(
                           gemm, &gemm->a, gemm->a.kind == PTL_PAIRS ? gemm->a.pair_width : gemm->m),

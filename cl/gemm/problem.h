@@ -8,6 +8,8 @@
 typedef struct ptl_cl_problem {
     ptl_gemm gemm;
     ptl_cl_gemm arguments;
+    int gate;      /* see gate.cl, or 0. Behind one, a GEMM runs with no partial sums */
+    bool is_rough; /* its f32 result needs no more accuracy than a 16-bit one */
 } ptl_cl_problem;
 
 /* Transposes the GEMM if that makes c's rows contiguous, as the stores prefer. */

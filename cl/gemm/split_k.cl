@@ -10,6 +10,7 @@ __kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, _
     if (index >= slice_quads)
         return;
     float4 acc = partials[index];
+    _Pragma("unroll 8")
     for (int slice = 1; slice < p.slices; slice++)
         acc += partials[index + slice * slice_quads];
 
@@ -19,5 +20,5 @@ __kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, _
     work w;
     find_batch(&p, rest, &w);
     const long along = p.block_shift ? grouped_offset(&p, C, col) : col * p.c.inner_stride;
-    apply_epilogue(&p, c, w.origin[C] + row * p.c.outer_stride + along, left_of(col, p.n, 4), acc);
+    apply_epilogue(&p, p.alpha, c, w.origin[C] + row * p.c.outer_stride + along, left_of(col, p.n, 4), acc);
 }

@@ -77,12 +77,14 @@ INLINE void multiply_term(const __local uchar *stage, int k, float *acc)
     for (int j = 0; j < WARP_N / 4; j++)
         vstore4(*(const __local float4 *)(PANEL(stage, B) + k * PITCH(B) + square_col(j)), j, b);
     UNROLL
-    for (int i = 0; i < WARP_M; i++) {
-        UNROLL
-        for (int jj = 0; jj < WARP_N; jj++) {
-            const int j = Y & 1 && i % 2 ? WARP_N - 1 - jj : jj;
-            acc[i * WARP_N + j] += a[i] * b[j];
-        }
+    for (int t = 0; t < WARP_M * WARP_N; t++) {
+        int i = t / WARP_N, j = t % WARP_N;
+        if ((Y & 7) == 1) j = i % 2 ? WARP_N - 1 - j : j;
+        if ((Y & 7) == 2) { j = t / WARP_M; i = t % WARP_M; }
+        if ((Y & 7) == 3) { j = t / WARP_M; i = j % 2 ? WARP_M - 1 - t % WARP_M : t % WARP_M; }
+        if ((Y & 7) == 4) { int u = t % (2 * WARP_N), r = t / (2 * WARP_N); j = r % 2 ? WARP_N - 1 - u / 2 : u / 2; i = 2 * r + ((u + 1) / 2 % 2); }
+        if ((Y & 7) == 5) { int u = t % (2 * WARP_M), r = t / (2 * WARP_M); i = r % 2 ? WARP_M - 1 - u / 2 : u / 2; j = 2 * r + ((u + 1) / 2 % 2); }
+        acc[i * WARP_N + j] += a[i] * b[j];
     }
 }
 
@@ -112,7 +114,7 @@ _Pragma("unroll 8")
 }
 
 /* The (row, column) of accumulator `index`. The next RUN - 1 continue that row. */
-#define RUN (Y & 2 ? 1 : 4)
+#define RUN (Y & 8 ? 1 : 4)
 INLINE int2 accumulator_coord(int index)
 {
     const int i = index / WARP_N, j = index % WARP_N;

@@ -5,7 +5,6 @@
 #include "cl/runtime/llvmpipe.h"
 #include "cl/sources.h"
 #include "cl/tile/arguments.h"
-#include "problem.h"
 
 #define KIB INT64_C(1024)
 #define HOPPER_LOCAL_BYTES (227 * KIB)
@@ -100,6 +99,10 @@ static const ptl_tile wgmma_tiles[] = {
     {"wgmma", 128,  64, 64,  64,  64, 8, 1, 1700},
     {"wgmma",  64,  64, 64,  64,  64, 4, 2, 1600},
     {"wgmma",  64,  64, 64,  64,  64, 12, 1, 1600},
+    /* For dense GEMMs, whose last wave these may fill better. */
+    {"wgmma", 128, 192, 64,  64, 192, 4, 1, 1880},
+    {"wgmma", 192, 128, 64,  64, 128, 4, 1, 1850},
+    {"wgmma",  64, 192, 64,  64, 192, 6, 1, 1750},
     {0},
 };
 

@@ -4,8 +4,9 @@
 
 #include "cl/runtime/device.h"
 #include "cl/runtime/spec.h"
+#include "problem.h"
 
-#define PTL_CL_UNIT_TILES 10 /* the most in one table */
+#define PTL_CL_UNIT_TILES 14 /* the most in one table */
 
 /* The device's units, in the order of runtime/units.h, and then the forms of some of them that
  * split f32 values and pair products into 16-bit parts: tile by tile, or after packing pairs. */
@@ -68,9 +69,9 @@ static inline bool ptl_cl_packs_panels(const ptl_cl_gemm_unit *unit, const ptl_t
     return unit->device_unit == PTL_CL_WGMMA_TF32 && tile->stages > 2;
 }
 
-static inline int ptl_cl_flush_k(const ptl_cl_gemm_unit *unit, const ptl_gemm *gemm)
+static inline int ptl_cl_flush_k(const ptl_cl_gemm_unit *unit, const ptl_cl_problem *problem)
 {
-    return gemm->c.dtype == PORTILE_F32 ? unit->f32_flush_k : unit->flush_k;
+    return problem->gemm.c.dtype == PORTILE_F32 && !problem->is_rough ? unit->f32_flush_k : unit->flush_k;
 }
 
 /* The unit's table of tiles for work-groups that may take `local_bytes`. */
@@ -91,6 +92,12 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
 
 /* The library's tiles that it admits, with the occupancy that the chip allows. Returns how many. */
 int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES]);
+
+/* Blocks don't divide these tiles. */
+static inline bool ptl_cl_is_for_dense(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
+{
+    return unit->is_pipelined && tile->m * tile->n % 3 == 0;
+}
 
 /* The model overrates these tiles for other GEMMs, which get them only from the tuning file. */
 bool ptl_cl_is_for_sparse_operands(const ptl_cl_gemm_unit *unit, const ptl_tile *tile);

@@ -54,7 +54,7 @@ typedef struct ptl_cl_device {
     ptl_cl_program *programs;
     int64_t programs_made;
     ptl_memory workspace;
-    ptl_memory marks;  /* see PTL_CL_WRITES_MARKS; made when first needed */
+    ptl_memory verdicts; /* a ptl_cl_verdicts, made when a GEMM first needs it */
     ptl_cl_maps *maps; /* NULL until a kernel needs one */
     ptl_cl_tuning tuning;
     ptl_forced forced;

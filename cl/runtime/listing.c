@@ -124,6 +124,7 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
     hardware->max_items = (int)ptl_min(ptl_min((int64_t)group, (int64_t)dimensions[0]), INT16_MAX);
     int lanes = 0;
     error = ptl_cl_query_vendor(platform_name, hardware, &lanes);
+    hardware->lanes = lanes;
     hardware->fma_rate = (double)info->compute_units * lanes * hertz_of(megahertz);
     hardware->merit = merit_of(hardware, !shares_host_memory);
     if (error != CL_SUCCESS && ptl_cl_status_of(error) != PORTILE_DRIVER_ERROR)

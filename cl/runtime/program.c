@@ -173,6 +173,14 @@ portile_status ptl_cl_get_program(ptl_cl_device *device, const ptl_cl_spec *spec
     return PORTILE_OK;
 }
 
+portile_status ptl_cl_get_optional_program(ptl_cl_device *device, const ptl_cl_spec *spec, ptl_cl_program **program)
+{
+    PTL_TRY(find_or_make(device, spec, program));
+    if (!(*program)->handle)
+        *program = NULL;
+    return PORTILE_OK;
+}
+
 void ptl_cl_free_programs(ptl_cl_device *device)
 {
     while (device->programs) {

@@ -34,6 +34,9 @@ portile_status ptl_cl_choose_programs(ptl_cl_device *device, ptl_cl_chooser choo
 portile_status ptl_cl_get_program(ptl_cl_device *device, const ptl_cl_spec *spec, int *items,
                                   ptl_cl_program **program);
 
+/* For kernels that a call can do without. The program is NULL if the driver rejects them. */
+portile_status ptl_cl_get_optional_program(ptl_cl_device *device, const ptl_cl_spec *spec, ptl_cl_program **program);
+
 /* The limits before any rejection. */
 ptl_cl_limits ptl_cl_limits_of(const ptl_cl_device *device);
 

@@ -14,7 +14,7 @@ typedef struct ptl_cl_root {
     int count;
 } ptl_cl_root;
 
-enum { PTL_CL_PROGRAM_KERNELS = 2, PTL_CL_MOST_CONSTANTS = 32, PTL_CL_OPTIONS_SIZE = 1024 };
+enum { PTL_CL_PROGRAM_KERNELS = 3, PTL_CL_MOST_CONSTANTS = 32, PTL_CL_OPTIONS_SIZE = 1024 };
 
 typedef struct ptl_cl_constant {
     const char *name;
@@ -24,7 +24,7 @@ typedef struct ptl_cl_constant {
 /* The bytes are the program's key, so there is no padding, and all strings are literals. */
 typedef struct ptl_cl_spec {
     const ptl_cl_root *root;
-    const char *kernels[PTL_CL_PROGRAM_KERNELS]; /* the second may be NULL */
+    const char *kernels[PTL_CL_PROGRAM_KERNELS]; /* later ones may be NULL */
     int32_t items;              /* that a work-group must be allowed; 1 if the kernels take any */
     int32_t nvidia_registers;   /* the cap for a work-item; 0 for none */
     bool wants_intel_registers; /* the large register file, where there is one */

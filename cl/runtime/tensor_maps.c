@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOTS = 128, BUFFER_BYTES = PTL_CL_MAP_INDEX(SLOTS, 0) * PTL_CL_MAP_BYTES };
+enum { SLOTS = PTL_CL_MAP_SLOTS, BUFFER_BYTES = PTL_CL_MAP_INDEX(SLOTS, 0) * PTL_CL_MAP_BYTES + PTL_CL_MAP_COUNTERS * 4 };
 
 struct ptl_cl_maps {
     cl_mem buffer;
@@ -16,7 +16,7 @@ struct ptl_cl_maps {
 
 static portile_status create_maps(ptl_cl_device *device)
 {
-    static char zeros[BUFFER_BYTES]; /* for the tile counter */
+    static char zeros[BUFFER_BYTES]; /* for the counters */
     ptl_cl_maps *maps = calloc(1, sizeof *maps);
     if (!maps)
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for the tensor maps");

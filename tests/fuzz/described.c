@@ -39,6 +39,6 @@ void require_sound_plan(const ptl_cl_device *device, const ptl_gemm *gemm)
         REQUIRE(plan.tiles_m * tile->m >= problem.gemm.m &&
                 plan.tiles_n * tile->n >= problem.gemm.n);
     double bytes = plan.repack_bytes + (double)(plan.panel_bytes + ptl_cl_carry_bytes(&plan));
-    bytes += (double)ptl_cl_partial_bytes(&problem.gemm, &plan);
+    bytes += (double)(ptl_cl_partial_bytes(&problem.gemm, &plan) + ptl_cl_piece_bytes(&plan));
     REQUIRE(bytes <= (double)device->workspace_limit);
 }

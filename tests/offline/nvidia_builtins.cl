@@ -18,6 +18,7 @@
 #define popcount(x) __builtin_popcount(x)
 #define clz(x) __builtin_clz(x)
 #define atomic_xchg(to, x) __sync_swap(to, x)
+#define atomic_add(to, x) __sync_fetch_and_add(to, x)
 #define atomic_max(to, x) __sync_fetch_and_umax(to, x)
 #define isnan(x) ((x) != (x))
 #define isfinite(x) (fabs(x) < INFINITY)

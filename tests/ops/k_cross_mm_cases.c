@@ -20,6 +20,8 @@ static const gemm_case around_tile[] = {
     {MNK(18, 13, 300), .values = TINY_AND_NON_FINITE},
     {MNK(18, 13, 300), .values = WHOLE_RANGE},
     {MNK(18, 13, 300), .values = LATE_WHOLE_RANGE, .forced.splits = 1},
+    {MNK(24, 13, 600), .values = HALF_ZERO},
+    {MNK(32, 13, 300), .values = SMALL_TERMS},
     {MNK(12, 20, 100), .values = LARGE},
     {MNK(12, 20, 100), .values = TINY},
     {MNK(12, 20, 700), .chunks = 3},
@@ -36,6 +38,9 @@ static const gemm_case named[] = {
     {"a long sum", K_CROSS_MM, MNK(12, 16, 100000)},
     {"a long sum", K_CROSS_MM, F32, MNK(12, 16, 100000), .forced.splits = 1},
     {"a long sum", K_CROSS_MM, F32, MNK(4, 3, 100003), .values = INTEGERS, .chunks = 2},
+    {"sums over several launches", K_CROSS_MM, F32, MNK(41, 7, 1300), .values = LATE_WHOLE_RANGE,
+     .forced = {.splits = 2, .terms_per_launch = 512}},
+    {"wide range within a column", K_CROSS_MM, F32, MNK(12, 16, 300), .values = WIDE_RANGE},
     {"same bits", K_CROSS_MM, F32, MNK(12, 16, 20000), .repeat = true},
     {"precision", K_CROSS_MM, F32, MNK(12, 16, 1000), .precision = TF32},
     {"the least work space", K_CROSS_MM, F32, MNK(128, 128, 300), .forced.splits = 4,
@@ -74,10 +79,7 @@ static void run_family(sweep_context *context, const gemm_family *family)
 
 static void sweep(sweep_context *context)
 {
-    /* A 16-bit unit leaves pair products to another, whose own variant has its families. */
-    if (context->kind != HALF_UNIT && context->kind != PIPELINED_UNIT)
-        gemm_run_families(context,
-                          &(gemm_families){.orders = 4, .has_pairs = true, .run = run_family});
+    gemm_run_families(context, &(gemm_families){.orders = 4, .has_pairs = true, .run = run_family});
     gemm_run_cases(context, named, SWEEP_COUNT(named));
 }
 

@@ -33,6 +33,8 @@ static const gemm_case around_tile[] = {
     {MNK(35, 37, 523), .c_dtype = F32, .values = INTEGERS, .forced.splits = 1},
     {MNK(ABOVE, 33, 1100), .scale = SCALE(-0.5f, 2), .batch = SHAPE(2), .c = ALIGN_2,
      .forced = {.splits = 3, .tiles_per_launch = 5}},
+    {MNK(ABOVE, SEVERAL, 700), .values = INTEGERS, .batch = SHAPE(2), .a = ALIGN_16, .b = ALIGN_16,
+     .c = ALIGN_16, .scale = SCALE(-2, 3), .forced.pieces = 3},
     {MNK(9, 7, SEVERAL), .c_dtype = F32, .values = INTEGERS, .forced.splits = 7},
 };
 
@@ -85,6 +87,12 @@ static const gemm_case named[] = {
 
     {"more tiles than a GPU holds", .dtype = F16, MNK(24, 16, 136), .batch = SHAPE(700),
      .values = INTEGERS},
+    {"a last wave in pieces", .dtype = F16, MNK(24, 40, 264), .batch = SHAPE(300), .a = ALIGN_16,
+     .b = ALIGN_16, .c = ALIGN_16, .forced.pieces = 2, .repeat = true},
+    {"a last wave in pieces", .dtype = BF16, MNK(200, 264, 20000), .c_dtype = F32, .a = ALIGN_16,
+     .b = ALIGN_16, .forced.pieces = 8, .repeat = true},
+    {"a last wave in pieces", .dtype = F16, MNK(200, 520, 264), .a = ALIGN_16, .b = ALIGN_16,
+     .c = ALIGN_16, .forced = {.pieces = 2, .tiles_per_launch = 5}},
     {"unaligned, with shared batches", .dtype = F16, MNK(70, 52, 150), .batch = SHAPE(2, 3),
      .a_batch = SHAPE(2, 1), .b_batch = SHAPE(3), .a = ALIGN_4, .b = ALIGN_2, .c = HEADS_INSIDE},
 
@@ -163,6 +171,40 @@ static const gemm_case named[] = {
      .forced.splits = 2},
 };
 
+/* f32 through scaled f16 copies, or behind them where the values don't allow those. */
+static const gemm_case scaled[] = {
+    {MNK(70, 130, 600), .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
+    {MNK(65, 63, 513), .scale = SCALE(-0.75f, 0.5f), .a = ALIGN_4, .b = STEPPED, .c = ALIGN_4},
+    {MNK(40, 34, 520), .values = INTEGERS, .batch = SHAPE(2, 2), .b_batch = SHAPE(2), .scale = SCALE(2, -1)},
+    {MNK(40, 36, 512), .precision = TF32},
+    {MNK(20, 24, 530), .precision = TF32, .values = NON_FINITE},
+    {MNK(20, 24, 530), .values = NON_FINITE},
+    {MNK(20, 24, 530), .values = HALF_ZERO},
+    {MNK(20, 24, 530), .values = LARGE},
+    {MNK(20, 24, 530), .values = SMALL_TERMS, .scale = SCALE(1, 1)},
+    {MNK(20, 24, 530), .values = SMALL_TERMS, .precision = TF32},
+    {MNK(20, 24, 530), .values = WIDE_RANGE},
+    {MNK(20, 24, 530), .values = NEAR_MIN},
+    {MNK(20, 24, 530), .values = AT_MAX},
+    {MNK(20, 24, 530), .values = OVERFLOWING},
+    {MNK(20, 24, 530), .values = WHOLE_RANGE},
+    {MNK(20, 24, 530), .scale = SCALE(0, 2)},
+    {MNK(32, 32, 100000), .repeat = true},
+};
+
+static void run_scaled(sweep_context *context)
+{
+    for (int i = 0; i < 4 * SWEEP_COUNT(scaled); i++) {
+        gemm_case spec = scaled[i / 4];
+        spec.dtype = F32;
+        spec.forced.scales_operands = true;
+        spec.a |= i & 1 ? TRANSPOSED : PACKED;
+        spec.b |= i & 2 ? TRANSPOSED : PACKED;
+        if (sweep_owns(context, 2 + 3 * (i % 4)))
+            gemm_run_case(context, &spec);
+    }
+}
+
 static void run_around(sweep_context *context, const gemm_family *family, int case_count, int m,
                        int n, int k)
 {
@@ -206,6 +248,8 @@ static void sweep(sweep_context *context)
 {
     if (context->kind == PIPELINED_UNIT && sweep_owns(context, 15))
         run_many_shapes(context);
+    if (context->kind == HALF_UNIT || context->kind == PIPELINED_UNIT)
+        run_scaled(context);
     gemm_run_families(context, &(gemm_families){.orders = 4, .is_dense = true, .run = run_family});
     gemm_run_cases(context, named, SWEEP_COUNT(named));
 }

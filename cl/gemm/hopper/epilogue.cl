@@ -10,11 +10,6 @@
 #define SQUARE_BOXES (BOXES_ACROSS * BOXES_ACROSS)
 #define BOX_BYTES (STORE_BOX * STORE_BOX * 2)
 
-INLINE void sync_group(uint group)
-{
-    __asm__ volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory");
-}
-
 /* Between (row, column) and (line, place in the line), either way. */
 INLINE int2 in_c_order(int2 place)
 {
@@ -65,7 +60,7 @@ INLINE void stage_square(float alpha, const float *acc, uint area)
  * from one half of the area while the other is filled. */
 #define AT_ONCE (STAGED_SQUARES > 2 ? STAGED_SQUARES : 1)
 
-INLINE void store_warp_tile(const ptl_cl_gemm *p, const destination *to, const float *acc,
+INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination *to, const float *acc,
                             uint group, __local uchar *staging, uint *squares_done,
                             __global void *c, ulong map)
 {
@@ -89,7 +84,7 @@ INLINE void store_warp_tile(const ptl_cl_gemm *p, const destination *to, const f
         sync_group(group);
         UNROLL
         for (int i = 0; i < AT_ONCE; i++)
-            stage_square(p->alpha, acc + 32 * (first + i), area + i * SQUARE_BYTES);
+            stage_square(alpha, acc + 32 * (first + i), area + i * SQUARE_BYTES);
         publish_local_writes();
         sync_group(group);
         if (is_stored)
@@ -107,7 +102,7 @@ INLINE uint staged_at(uint line, uint along)
 }
 
 /* Any type, strides and beta. */
-INLINE void store_square(const ptl_cl_gemm *p, const destination *to, int2 corner, const float *acc,
+INLINE void store_square(const ptl_cl_gemm *p, float alpha, const destination *to, int2 corner, const float *acc,
                          uint group, __local float *staged, __global void *c)
 {
     sync_group(group);
@@ -125,21 +120,48 @@ INLINE void store_square(const ptl_cl_gemm *p, const destination *to, int2 corne
         long origin;
         int2 at;
         if (locate(p, to, place.x, place.y, &origin, &at))
-            apply_epilogue(p, c, origin + at.x * p->c.outer_stride + at.y * p->c.inner_stride,
+            apply_epilogue(p, alpha, c, origin + at.x * p->c.outer_stride + at.y * p->c.inner_stride,
                            in_c_order(size - at).y,
                            *(__local float4 *)&staged[staged_at(line, along)]);
     }
 }
 
-INLINE void store_warp_tile(const ptl_cl_gemm *p, const destination *to, const float *acc,
+/* Four lanes' f32 results fill a sector, so those need no staging. */
+INLINE void store_floats(const ptl_cl_gemm *p, float alpha, const destination *to, int2 corner,
+                         const float *acc, __global float *c)
+{
+    UNROLL
+    for (int row = 0; row < 2; row++) {
+        const int2 at = (int2)(to->row, to->col) + corner + warp_tile_coord(2 * row);
+        __global float2 *line = (__global float2 *)(c + to->origin + at.x * p->c.outer_stride + at.y);
+        const int count = at.x < (int)p->m ? (int)p->n - at.y : 0;
+        float2 old[8];
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            old[i] = p->beta != 0 && 8 * i < count ? line[4 * i] : 0;
+        UNROLL
+        for (int i = 0; i < 8; i++) {
+            float2 values = alpha * (float2)(acc[4 * i + 2 * row], acc[4 * i + 2 * row + 1]);
+            values = p->beta != 0 ? values + p->beta * old[i] : values;
+            if (8 * i < count)
+                line[4 * i] = as_float2(to_bits(PTL_CL_F32, values.xyxy).lo);
+        }
+    }
+}
+
+INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination *to, const float *acc,
                             uint group, __local uchar *staging, uint *squares_done,
                             __global void *c, ulong map)
 {
+    const bool has_float_pairs = !IS_SPARSE(C) && !C_TRANSPOSED && p->c_dtype == PTL_CL_F32 &&
+                                 p->c.vector_width >= 2 && p->n % 2 == 0;
     UNROLL
     for (int square = 0; square < WARP_TILE_SQUARES; square++) {
         const int2 corner = square_corner(group, square);
-        if (has_square(to, corner))
-            store_square(p, to, corner, acc + 32 * square, group, (__local float *)staging, c);
+        if (has_float_pairs)
+            store_floats(p, alpha, to, corner, acc + 32 * square, c);
+        else if (has_square(to, corner))
+            store_square(p, alpha, to, corner, acc + 32 * square, group, (__local float *)staging, c);
     }
 }
 #endif

@@ -1,7 +1,9 @@
 /* The tiled GEMM for f16 and bf16 on Hopper. Work-groups stay for many tiles. Producer warps
  * have TMA fill a pipeline stages, also while the warp groups store the tile before;
  * they multiply straight from the pipeline. */
+#include "cl/gemm/gate.cl"
 #include "cl/gemm/hopper/epilogue.cl"
+#include "cl/gemm/hopper/pieces.cl"
 #include "cl/gemm/hopper/producer.cl"
 #include "cl/gemm/totals.cl"
 
@@ -105,8 +107,9 @@ INLINE void sum_stretch(__local pipeline *stages, cursor *next, uint group, int 
 }
 
 INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, __global void *c,
-                    ulong c_map)
+                    float alpha, __global ulong *maps, __global float4 *workspace)
 {
+    const ulong c_map = (ulong)map_of(p, maps, C);
     cursor next = {0, 0};
     uint squares_done = 0;
     for (;;) {
@@ -137,7 +140,11 @@ INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, 
                 flush_accumulators(acc, totals, done == 0, done + stretch == steps);
             done += stretch;
         } while (FLUSHES && done < steps);
-        store_warp_tile(p, &to, acc, group, stages->staging[group], &squares_done, c, c_map);
+#if CUTS_TILES
+        if (warp_uniform(to.cut_tile >= 0) && !join_pieces(p, &to, group, acc, maps, workspace))
+            continue;
+#endif
+        store_warp_tile(p, alpha, &to, acc, group, stages->staging[group], &squares_done, c, c_map);
     }
     /* Local memory must outlast TMA's reading of it. */
     if (STORES_BOXES)
@@ -146,8 +153,17 @@ INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, 
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
 gemm(const ptl_cl_gemm p, const __global element *a, const __global element *b, __global void *c,
-     const __global int *restrict tables, __global ulong *maps)
+     const __global int *restrict tables, __global ulong *maps
+#if CUTS_TILES || GATE
+, __global void *extra
+#endif
+)
 {
+#if !CUTS_TILES && !GATE
+    __global void *extra = 0;
+#endif
+    if (is_gate_shut(extra))
+        return;
     __local pipeline stages __attribute__((aligned(LOCAL_ALIGNMENT)));
     const uint group = warp_uniform(WARP / 4);
     if (get_local_id(0) == 0) {
@@ -166,6 +182,6 @@ gemm(const ptl_cl_gemm p, const __global element *a, const __global element *b, 
         await_start();
         if (STORES_BOXES)
             acquire_map((ulong)map_of(&p, maps, C));
-        consume(&p, &stages, group, c, (ulong)map_of(&p, maps, C));
+        consume(&p, &stages, group, c, alpha_behind_gate(&p, extra), maps, extra);
     }
 }

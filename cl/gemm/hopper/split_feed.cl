@@ -1,6 +1,7 @@
 /* The two ways in which split.cl's pipeline is filled. */
 #pragma once
 
+#include "cl/gemm/gate.cl"
 #include "cl/gemm/hopper/split.cl"
 #include "cl/tile/tma.cl"
 
@@ -93,20 +94,23 @@ INLINE void pack_panel(const ptl_cl_gemm *p, int side, long panel, const __globa
     const uint least = least_in_group(u.least[side], idle);
     const uint largest = ~least_in_group(~u.largest[side], idle);
     if (get_local_id(0) == 0)
-        ((__global uint2 *)(packed + packed_start(p, C)))[get_group_id(0)] =
+        ((__global uint2 *)(packed + packed_start(p, C)))[(side == B ? count_panels(p, A) : 0) + panel] =
             (uint2)(least, largest);
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
 prepare(const ptl_cl_gemm p, const __global element *restrict a, const __global element *restrict b,
-        __global uchar *packed)
+        __global uchar *packed, const __global void *verdicts)
 {
     __local uchar stage[STAGE_BYTES] __attribute__((aligned(LOCAL_ALIGNMENT)));
-    const long panel = get_group_id(0);
-    if (panel < count_panels(&p, A))
-        pack_panel(&p, A, panel, a, packed, stage);
-    else
-        pack_panel(&p, B, panel - count_panels(&p, A), b, packed, stage);
+    if (is_gate_shut(verdicts))
+        return;
+    for (long panel = get_group_id(0); panel < count_panels(&p, A) + count_panels(&p, B); panel += get_num_groups(0)) {
+        if (panel < count_panels(&p, A))
+            pack_panel(&p, A, panel, a, packed, stage);
+        else
+            pack_panel(&p, B, panel - count_panels(&p, A), b, packed, stage);
+    }
 }
 
 INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __global void *packed,

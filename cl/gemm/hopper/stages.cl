@@ -34,6 +34,11 @@ INLINE void await_start(void)
     __asm__ volatile("barrier.sync 0, %0;" ::"n"(ITEMS) : "memory");
 }
 
+INLINE void sync_group(uint group)
+{
+    __asm__ volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory");
+}
+
 INLINE uint panel_address(__local pipeline *stages, uint stage, int side)
 {
     return SHARED(stages->slots[stage]) + (side == A ? 0 : PANEL_BYTES(A));

@@ -21,6 +21,9 @@ typedef struct destination {
     int row, col;
     int entry_count;
     int steps; /* negative once no tile is left */
+#if CUTS_TILES
+    int cut_tile, piece; /* the first is negative for a whole tile */
+#endif
 } destination;
 
 typedef struct task {
@@ -30,7 +33,7 @@ typedef struct task {
 } task;
 
 #if MODE == PTL_CL_DENSE
-INLINE task find_task(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
+INLINE task find_whole_task(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
 {
     const work w = find_work(p, tables, tile);
     task t;
@@ -44,7 +47,7 @@ INLINE task find_task(const ptl_cl_gemm *p, const __global int *tables, ordinal 
     return t;
 }
 #else
-INLINE task find_task(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
+INLINE task find_whole_task(const ptl_cl_gemm *p, const __global int *tables, ordinal tile)
 {
     const job j = find_job(p, tables, tile, ENTRY_INTS);
     work w;
@@ -62,6 +65,28 @@ INLINE task find_task(const ptl_cl_gemm *p, const __global int *tables, ordinal 
     return t;
 }
 #endif
+
+INLINE task find_task(const ptl_cl_gemm *p, const __global int *tables, ordinal number)
+{
+#if CUTS_TILES
+    const bool is_cut = number >= p->whole_tiles;
+    const uint cut_tile = (uint)(number - p->whole_tiles) / p->pieces;
+    task t = find_whole_task(p, tables, is_cut ? p->whole_tiles + cut_tile : number);
+    t.to.cut_tile = is_cut ? cut_tile : -1;
+    t.to.piece = (uint)(number - p->whole_tiles) % p->pieces;
+    if (is_cut) {
+        const int first = (uint)(t.to.piece * t.to.steps) / p->pieces;
+        t.to.steps = (uint)((t.to.piece + 1) * t.to.steps) / p->pieces - first;
+        if (IS_SPARSE(B))
+            t.to.entries += (long)first * ENTRY_INTS;
+        else
+            t.k_begin = first * TILE_K;
+    }
+    return t;
+#else
+    return find_whole_task(p, tables, number);
+#endif
+}
 
 /* Where the tile's element (i, j) belongs: the origin of its matrix or block, and its (row, column)
  * there. False if it has no place. */

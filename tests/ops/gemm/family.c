@@ -34,9 +34,12 @@ static gemm_family rotating_family(const sweep_context *context, int index, int 
 {
     const int lesser = SWEEP_COUNT(lesser_alignments);
     const int alignment = (index + index / 6) % (2 * lesser) - lesser;
+    int tiles = context->tile_count;
+    while (gemm_is_for_dense(&context->tiles[tiles - 1]))
+        tiles--;
     return (gemm_family){.order = index % orders,
                          .round = index / orders,
-                         .tile = context->tiles[index % context->tile_count],
+                         .tile = context->tiles[index % tiles],
                          .alignment = alignment < 0 ? ALIGN_16 : lesser_alignments[alignment]};
 }
 
@@ -50,8 +53,7 @@ static void fit_to_unit(sweep_unit_kind kind, const gemm_families *plan, int ind
             family->alignment = ALIGN_16;
         return;
     }
-    const bool only_f32 = kind == SPLITTING_UNIT && !plan->has_pairs;
-    family->dtype = (only_f32 ? F32 : F32 + (index + index / 6) % 3);
+    family->dtype = (kind == SPLITTING_UNIT ? F32 : F32 + (index + index / 6) % 3);
     family->alignment = PACKED;
 }
 
@@ -74,12 +76,33 @@ static void run_pairwise(sweep_context *context, const gemm_families *plan)
     }
 }
 
+/* These kernels serve every order, and pairs have their own parts in each type. A share of one
+ * unit's sweep gets one family. */
+static void run_form(sweep_context *context, const gemm_families *plan)
+{
+    const int count = plan->has_pairs ? 3 * context->tile_count + 1 : plan->orders;
+    const sweep_request *request = context->request;
+    for (int index = 0; index < count; index++) {
+        const gemm_family family = {.order = index % plan->orders,
+                                    .round = index % 2,
+                                    .tile = context->tiles[index / 3 % context->tile_count],
+                                    .dtype = plan->has_pairs ? F32 + index % 3 : F32};
+        if (request->unit && request->parts ? index == request->part % count : sweep_owns(context, index))
+            plan->run(context, &family);
+    }
+}
+
 void gemm_run_families(sweep_context *context, const gemm_families *plan)
 {
     if (sweep_is_host(context))
         run_full_cross(context, plan);
-    else
+    else if (!plan->has_pairs || context->kind == PLAIN_UNIT)
         run_pairwise(context, plan);
+    for (int form = 0; form < GEMM_FORMS; form++) {
+        sweep_context in_form;
+        if (gemm_enter_form(context, form, plan->has_pairs, &in_form))
+            run_form(&in_form, plan);
+    }
 }
 
 void gemm_run_in_family(sweep_context *context, const gemm_family *family, const gemm_case *given)

@@ -3,6 +3,7 @@
 #include "tests/ops/programs.h"
 
 #include "cl/gemm/plan.h"
+#include "cl/gemm/scaling.h"
 
 static bool has_every_form(const ptl_cl_gemm_unit *unit)
 {
@@ -16,6 +17,8 @@ static bool complete_config(ptl_cl_gemm_config *config, int turn)
     const bool has_16_bits_only = unit->copies_by_width || unit->is_pipelined;
     const bool is_pairs = config->mode == PTL_CL_PAIRS;
     if (ptl_cl_packs_panels(unit, &config->tile) && config->mode != PTL_CL_DENSE)
+        return false;
+    if (ptl_cl_is_for_dense(unit, &config->tile) && config->mode != PTL_CL_DENSE)
         return false;
     if ((unit->needs_sm_90a || unit->packs_pairs) && is_pairs != unit->packs_pairs)
         return false;
@@ -32,6 +35,7 @@ static bool complete_config(ptl_cl_gemm_config *config, int turn)
     if (unit->splits_operands)
         ptl_cl_choose_parts(config, turn % 4 == 3 && config->dtype == PORTILE_F32);
     if (unit->is_pipelined) {
+        config->cuts_tiles = turn % 4 < 2 && config->mode != PTL_CL_SPARSE_C;
         config->flushes = turn % 5 == 4;
         const int largest = (int)ptl_min(config->tile.m, config->tile.n);
         config->block =
@@ -118,6 +122,8 @@ static void add_unit(const op_target *target, int index, int64_t local_bytes)
 void gemm_programs(const op_target *target)
 {
     target->add(target, ptl_cl_split_k_spec, "base_split_k");
+    target->add(target, ptl_cl_scaling_spec(1), "base_scaling_1");
+    target->add(target, ptl_cl_scaling_spec(2), "base_scaling_2");
     /* For a driver that holds to what it reports. The chip's own tiles replace any namesakes. */
     if (target->has_mma)
         add_unit(target, PTL_CL_MMA, target->hardware.local_bytes);

@@ -21,10 +21,14 @@ static void describe_forced(sweep_text *text, const ptl_forced *forced)
 {
     const ptl_tile *tile = &forced->tile;
     if (tile->unit)
-        sweep_append(text, ", tile %dx%dx%d in parts of %dx%d", tile->m, tile->n, tile->k,
+        sweep_append(text, ", %s tile %dx%dx%d in parts of %dx%d", tile->unit, tile->m, tile->n, tile->k,
                      tile->warp_m, tile->warp_n);
     if (forced->splits)
         sweep_append(text, ", %d splits", forced->splits);
+    if (forced->pieces)
+        sweep_append(text, ", %d pieces", forced->pieces);
+    if (forced->scales_operands)
+        sweep_append(text, ", scaled");
     if (forced->tiles_per_launch)
         sweep_append(text, ", %d tiles a launch", forced->tiles_per_launch);
     if (forced->terms_per_launch)
@@ -50,7 +54,7 @@ static sweep_text describe(const gemm_case *spec)
                                          "tiny-and-non-finite",
                                          "whole-range",
                                          "late-whole-range",
-                                         "constant",
+                                         "half-zero", "small-terms", "constant",
                                          "sprinkled"};
     sweep_text text = {""};
     if (spec->name)
@@ -179,7 +183,7 @@ static bool suits_pipeline(const gemm_case *spec)
     const bool may_be_grouped = op_shape_count(&spec->batch) > 1 && (narrow == 8 || narrow == 16);
     if (!spec->block)
         return !spec->workspace_bytes && !may_be_grouped;
-    return spec->block >= 16 && spec->block <= tile->m && spec->block <= tile->n &&
+    return spec->block >= 16 && !gemm_is_for_dense(tile) && spec->block <= tile->m && spec->block <= tile->n &&
            ((spec->a | spec->b) & ANY_ALIGN) == ALIGN_16 && (spec->a & spec->b & ALIGN_16);
 }
 
@@ -196,11 +200,37 @@ static bool may_underflow_in_bf16(const gemm_case *spec)
     return spec->dtype == PORTILE_BF16 && gemm_has_tiny_terms(spec->values);
 }
 
+static bool can_be_split(const gemm_case *spec)
+{
+    return (spec->dtype == PORTILE_F32 || spec->operation == K_CROSS_MM) &&
+           spec->precision != PORTILE_PRECISION_IEEE &&
+           spec->k / (spec->chunks ? spec->chunks : 1) >= SHORTEST_SPLIT_SUM;
+}
+
+/* What the kernel's name must have beside its unit, or NULL. */
+static const char *expected_form(const sweep_context *context, const gemm_case *spec)
+{
+    const ptl_forced *forced = &spec->forced;
+    if (gemm_is_of_form(&forced->tile, "-split") && can_be_split(spec))
+        return "in parts";
+    if (gemm_is_of_form(&forced->tile, "-pairs") && can_be_split(spec) &&
+        spec->operation == K_CROSS_MM && !spec->workspace_bytes)
+        return "in parts packed";
+    if (forced->scales_operands && (context->kind == HALF_UNIT || context->kind == PIPELINED_UNIT))
+        return "scaled";
+    const bool cuts = forced->pieces && forced->tile.unit && context->kind == PIPELINED_UNIT;
+    return cuts && !spec->block && (spec->a & spec->b & ANY_ALIGN) == ALIGN_16 ? "in pieces" : NULL;
+}
+
 /* Where the tile isn't forced, AMX and Hopper's units take only what they are faster at. */
 static bool must_run_on_unit(const sweep_context *context, const gemm_case *spec)
 {
     const bool is_forced = spec->forced.tile.unit != NULL;
     const bool is_half = spec->dtype != PORTILE_F32 && spec->operation != K_CROSS_MM;
+    if (expected_form(context, spec))
+        return true;
+    if (gemm_is_of_form(&spec->forced.tile, "-split") || gemm_is_of_form(&spec->forced.tile, "-pairs"))
+        return false;
     switch (context->kind) {
     case PLAIN_UNIT:
         return true;
@@ -212,8 +242,7 @@ static bool must_run_on_unit(const sweep_context *context, const gemm_case *spec
         return is_forced && (is_half || spec->dtype == PORTILE_BF16) && spec->k > 0 &&
                spec->precision != PORTILE_PRECISION_IEEE && !may_underflow_in_bf16(spec);
     case SPLITTING_UNIT:
-        return is_forced && !is_half && spec->precision != PORTILE_PRECISION_IEEE &&
-               spec->k / (spec->chunks ? spec->chunks : 1) >= SHORTEST_SPLIT_SUM;
+        return is_forced && spec->operation != K_CROSS_MM && can_be_split(spec);
     }
     return true;
 }
@@ -227,6 +256,9 @@ static bool check_unit(const sweep_attempt *attempt, const gemm_case *spec)
     (void)snprintf(ran, sizeof ran, "%.*s", (int)strcspn(kernel, " "), kernel);
     if (op_elements(&attempt->call.tensors[GEMM_C]) == 0)
         return strcmp(ran, "none") == 0 || sweep_fail(context, "no kernel should run");
+    const char *form = expected_form(context, spec);
+    if (form && !strstr(kernel, form))
+        return sweep_fail(context, "the kernel should be %s", form);
     if (is_left_to_fma(context, spec))
         return strcmp(ran, "fma") == 0 || sweep_fail(context, "the unit should be fma");
     if (must_run_on_unit(context, spec))
@@ -278,6 +310,21 @@ void gemm_run_case(sweep_context *context, const gemm_case *given)
                                             .ignores_workspace = spec.gradients != 0});
 }
 
+bool gemm_enter_form(const sweep_context *context, int form, bool has_pairs, sweep_context *in_form)
+{
+    char name[sizeof context->unit + 8];
+    (void)snprintf(name, sizeof name, "%s-%s", context->unit, form ? "pairs" : "split");
+    *in_form = *context;
+    in_form->kind = SPLITTING_UNIT;
+    in_form->tile_count = 0;
+    ptl_tile tiles[PTL_MAX_TILES];
+    const int count = form && !has_pairs ? 0 : ptl_list_tiles(context->device, tiles);
+    for (int i = 0; i < count; i++)
+        if (strcmp(tiles[i].unit, name) == 0)
+            in_form->tiles[in_form->tile_count++] = tiles[i];
+    return in_form->tile_count > 0;
+}
+
 void gemm_run_cases(sweep_context *context, const gemm_case *cases, int count)
 {
     for (int i = 0; i < count; i++) {
@@ -297,6 +344,13 @@ void gemm_run_cases(sweep_context *context, const gemm_case *cases, int count)
             if (context->kind != PLAIN_UNIT && context->kind != HALF_UNIT) {
                 spec.forced.tile = context->tiles[0];
                 gemm_run_case(context, &spec);
+            }
+            for (int form = 0; can_be_split(&spec) && form < GEMM_FORMS; form++) {
+                sweep_context in_form;
+                if (!gemm_enter_form(context, form, spec.operation == K_CROSS_MM, &in_form))
+                    continue;
+                spec.forced.tile = in_form.tiles[0];
+                gemm_run_case(&in_form, &spec);
             }
         }
     }

@@ -6,6 +6,8 @@
 #include "tests/sweep/draw.h"
 #include "tests/sweep/operands.h"
 
+#include <string.h>
+
 typedef enum gemm_kind { MATMUL, SDD, DSD, DDS, K_CROSS_MM } gemm_kind;
 
 typedef enum gemm_values {
@@ -24,6 +26,8 @@ typedef enum gemm_values {
     TINY_AND_NON_FINITE, /* NON_FINITE, with tiny values in a, in its pair products and in b */
     WHOLE_RANGE,         /* the same, with a huge value in a too */
     LATE_WHOLE_RANGE,    /* the same, but the huge value comes near the end of the sum */
+    HALF_ZERO,   /* normal, but 0 in place of each negative value */
+    SMALL_TERMS, /* a is small in every second term, and b is 0 in the others */
     TWO_BY_THREE,
     SPRINKLED /* normal, with NaN, Inf and 0 at random places of every tensor that is read */
 } gemm_values;
@@ -36,6 +40,18 @@ static inline bool gemm_has_tiny_terms(gemm_values values)
 static inline bool gemm_has_non_finite(gemm_values values)
 {
     return values == NON_FINITE || gemm_has_tiny_terms(values) || values == SPRINKLED;
+}
+
+/* A unit's further forms, which split f32 values and pair products, have tiles such as mma-split. */
+static inline bool gemm_is_of_form(const ptl_tile *tile, const char *suffix)
+{
+    return tile->unit && strstr(tile->unit, suffix);
+}
+
+/* Blocks don't divide such a tile of Hopper's. */
+static inline bool gemm_is_for_dense(const ptl_tile *tile)
+{
+    return strcmp(tile->unit, "wgmma") == 0 && tile->m * tile->n % 3 == 0;
 }
 
 /* The gradients that a case wants. */
@@ -97,5 +113,10 @@ void gemm_fill(sweep_attempt *attempt, const gemm_case *spec);
 /* `peer` is NULL, or another image of c's buffer that c must match too. */
 bool gemm_verify(sweep_attempt *attempt, const gemm_case *spec, const void *peer);
 bool gemm_verify_with_clblast(sweep_attempt *attempt, const gemm_case *spec);
+
+/* A copy of the context with the tiles of one of its unit's further forms. False if it has none
+ * for this kind of GEMM. */
+enum { GEMM_FORMS = 2 };
+bool gemm_enter_form(const sweep_context *context, int form, bool has_pairs, sweep_context *in_form);
 
 #endif

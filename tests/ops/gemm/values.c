@@ -48,6 +48,19 @@ static void plant_non_finite(const gemm_case *spec, const op_matrix *a, const op
     sweep_set(b, spec->block ? spec->block : spec->k / 3, spec->n / 2, NAN);
 }
 
+/* Beside its inverse, f16 keeps few bits of this, or of its square in a pair product. */
+static double small_term(const gemm_case *spec)
+{
+    return spec->operation == K_CROSS_MM ? 0x1p-9 : 0x1p-17;
+}
+
+static void clear_negatives(sweep_tensor *tensor)
+{
+    for (sweep_cursor at = sweep_first(&tensor->view); at.left > 0; sweep_next(&at))
+        if (sweep_load(tensor->view.dtype, tensor->before, at.offset) < 0)
+            sweep_store(tensor->view.dtype, tensor->before, at.offset, 0);
+}
+
 static void apply_pattern(const gemm_case *spec, const op_matrix *a, const op_matrix *b)
 {
     if (gemm_has_tiny_terms(spec->values)) {
@@ -71,6 +84,8 @@ static void apply_pattern(const gemm_case *spec, const op_matrix *a, const op_ma
             set_term(a, b, k, 8, k < spec->k / 2 ? 8 : -8);
         else if (spec->values == VANISHING && k % 3 == 0)
             set_term(a, b, k, FLT_MIN * (double)k / 7, 1);
+        else if (spec->values == SMALL_TERMS && k % 2 == 0)
+            set_term(a, b, k, 1 / small_term(spec), 0);
         else if (spec->values == TWO_BY_THREE)
             set_term(a, b, k, 2, 3);
     }
@@ -83,6 +98,8 @@ void gemm_fill(sweep_attempt *attempt, const gemm_case *spec)
     const bool integers = spec->values == INTEGERS;
     double a_scale = spec->values == TINY ? 0x1p-17 : 1;
     double b_scale = 1;
+    if (spec->values == SMALL_TERMS)
+        a_scale = small_term(spec);
     if (spec->values == LARGE)
         a_scale = b_scale = 512;
     if (spec->values == NEAR_MIN) {
@@ -91,6 +108,8 @@ void gemm_fill(sweep_attempt *attempt, const gemm_case *spec)
     }
     fill_random(&tensors[GEMM_A], integers, a_scale, random);
     fill_random(&tensors[GEMM_B], integers, b_scale, random);
+    for (int i = GEMM_A; spec->values == HALF_ZERO && i <= GEMM_B; i++)
+        clear_negatives(&tensors[i]);
     /* CLBlast doesn't promise to ignore a NaN in c when beta is 0. */
     if (spec->scale.beta != 0 || spec->against_clblast || spec->gradients)
         fill_random(&tensors[GEMM_C], integers, 1, random);
