@@ -150,6 +150,7 @@ void ptl_cl_close(void *state)
         release_driver_objects(device);
     ptl_cl_free_maps(device->maps);
     ptl_cl_free_programs(device);
+    free(device->plans);
     free(device->tuning.entries);
     free(device);
 }

@@ -15,13 +15,17 @@
 #define CACHE_BYTES_A_CYCLE 40.0
 #define LONE_GROUP_SPEED 0.6  /* of a compute unit with nothing else to hide latency behind */
 #define UNEVEN_TAIL_TURNS 0.3 /* that jobs of unequal length leave partly idle at the end */
-#define PAIR_CYCLES 0.1       /* to gather one pair product */
-#define SCALING_LAUNCHES 6 /* with those that find their gate shut */
+/* For each value of a step. */
+#define SPLIT_CYCLES 0.19
+#define GATHERED_PAIR_CYCLES 0.4
+#define PACKED_PAIR_CYCLES 0.1
+#define SCALING_LAUNCHES 8 /* with those that find their gate shut */
 #define PACKING_TRAFFIC 1.7   /* bytes moved for each byte of packed panels */
 
 /* The pipelined GEMM. */
 #define PIPELINE_START_CYCLES 1500.0
 #define LATENCY_CYCLES 2500.0 /* from freeing a stage to having it filled from memory */
+#define JOIN_CYCLES 3100.0
 #define SKIP_CYCLES 24.0      /* for the consumers to test whether one block is stored */
 #define PERSISTENT_TILE_START_CYCLES (TILE_START_CYCLES / 4)
 #define TWO_STAGE_SLOWDOWN 2.0 /* of loading, with two stages */
@@ -89,6 +93,16 @@ static double pipelined_step_cycles(const ptl_cl_gemm_config *config, const tile
     return fmax(multiplying, loading) + UNHIDDEN_SHARE * fmin(multiplying, loading);
 }
 
+/* For the values of one term, on their way to the unit. */
+static double preparing_cycles(const ptl_cl_gemm_config *config)
+{
+    const ptl_tile *tile = &config->tile;
+    if (config->unit->packs_pairs)
+        return tile->m * PACKED_PAIR_CYCLES;
+    const bool splits = config->unit->splits_operands && config->unit->loads_patches;
+    return (splits ? (tile->m + tile->n) * SPLIT_CYCLES : 0) + (config->mode == PTL_CL_PAIRS ? tile->m * GATHERED_PAIR_CYCLES : 0);
+}
+
 static double tile_cycles(const ptl_cl_gemm_config *config, const tile_size *size)
 {
     const ptl_tile *tile = &config->tile;
@@ -104,9 +118,8 @@ static double tile_cycles(const ptl_cl_gemm_config *config, const tile_size *siz
         return steps * pipelined_step_cycles(config, size) * flushing +
                PERSISTENT_TILE_START_CYCLES +
                storing / (size->has_successor ? ptl_cl_staged_squares(tile) : LAST_STORE_SPEEDUP);
-    const bool gathers = config->mode == PTL_CL_PAIRS && !config->unit->packs_pairs;
-    return steps * tile->m * tile->k * (tile->n / tile->rate + (gathers ? PAIR_CYCLES : 0)) +
-           storing + TILE_START_CYCLES * (1 + 1.0 / tile->occupancy);
+    return steps * tile->k * (tile->m * (double)tile->n / tile->rate + preparing_cycles(config)) + storing +
+ TILE_START_CYCLES * (1 + 1.0 / tile->occupancy);
 }
 
 int64_t ptl_cl_longest_sum(const ptl_gemm *gemm, const ptl_cl_plan *plan)
@@ -124,11 +137,18 @@ double ptl_cl_tile_cost(const ptl_tile *tile, int64_t terms)
            ((double)terms * lanes / tile->rate + sizeof(float) * PTL_CL_BYTE_COST);
 }
 
-double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, double compute_units)
+double ptl_cl_estimate_cycles(const ptl_cl_hardware *hardware, const ptl_cl_problem *problem, const ptl_cl_plan *plan)
 {
+    const ptl_gemm *gemm = &problem->gemm;
     const ptl_cl_gemm_config *config = &plan->config;
+    const double compute_units = (double)hardware->info.compute_units;
+    if (config->mode == PTL_CL_DENSE && hardware->nvidia_capability == 90 && (config->unit->is_pipelined || config->unit->copies_by_width))
+        return ptl_cl_cycles_on_hopper(problem, plan, compute_units);
+    /* All of a sparse GEMM's tiles are cut, or none. */
+    const int pieces = plan->cut_tiles ? plan->pieces : 1;
     tile_size size = measure_tile(gemm, plan);
-    const double share = (double)plan->tiles * plan->slices / compute_units;
+    size.k /= pieces;
+    const double share = (double)plan->tiles * plan->slices * pieces / compute_units;
     double turns = ceil(share);
     /* Half-empty tiles of a sparse c take half the time, and pair up. */
     if (config->unit->is_pipelined && config->mode == PTL_CL_SPARSE_C &&
@@ -145,7 +165,7 @@ double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, dou
     size.has_successor = turns > config->tile.occupancy;
     double cycles = turns * tile_cycles(config, &size);
     if (config->unit->is_pipelined)
-        cycles += PIPELINE_START_CYCLES;
+        cycles += PIPELINE_START_CYCLES + (pieces > 1 ? JOIN_CYCLES + pieces * size.m * size.n / STORES_A_CYCLE : 0);
     else
         cycles /=
             LONE_GROUP_SPEED + (1 - LONE_GROUP_SPEED) * size.together / config->tile.occupancy;
@@ -161,7 +181,7 @@ double ptl_cl_estimate_cycles(const ptl_gemm *gemm, const ptl_cl_plan *plan, dou
         const double rounds =
             config->unit->packs_pairs ? (double)gemm->k / (double)plan->launch_terms : 1;
         cycles += (2 * ceil(rounds) - 1) * LAUNCH_CYCLES +
-                  PACKING_TRAFFIC * rounds * (double)plan->panel_bytes / memory_rate;
+                  (config->unit->packs_pairs ? rounds : PACKING_TRAFFIC) * (double)plan->panel_bytes / memory_rate;
     }
     return cycles;
 }

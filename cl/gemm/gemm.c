@@ -4,13 +4,14 @@
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
 #include "launch.h"
+#include "plan_cache.h"
 #include "scaling.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 typedef struct choice {
-    const ptl_cl_device *device;
+    ptl_cl_device *device;
     const ptl_gemm *given;
     int gate;
     bool is_rough;
@@ -30,7 +31,7 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
     ptl_cl_dry_run *dry_run = chosen->device->forced.dry_run;
     if (dry_run)
         dry_run->products = ptl_cl_classify(&chosen->problem);
-    PTL_TRY(ptl_cl_make_plan(chosen->device, &chosen->problem, &chosen->plan));
+    PTL_TRY(ptl_cl_find_plan(chosen->device, &chosen->problem, &chosen->plan));
     if (chosen->plan.config.unit)
         ptl_cl_gemm_specs(&chosen->device->hardware, &chosen->plan.config, &chosen->problem.arguments, specs);
     return PORTILE_OK;
@@ -74,10 +75,12 @@ static void note_kernel(const choice *chosen)
 /* Plans the copies' GEMMs, and tells whether they would beat the GEMM's own plan. */
 static portile_status weigh_scaling(const choice *own, const ptl_cl_scaled_gemm *scaled, choice *products, bool *pays)
 {
-    const ptl_cl_device *device = own->device;
+    ptl_cl_device *device = own->device;
     double cycles = ptl_cl_scaling_cycles(scaled->bytes, scaled->parts, (double)device->hardware.info.compute_units);
     *pays = false;
-    if (cycles > own->plan.cycles && !device->forced.scales_operands)
+    /* Three products are no faster than Hopper's own way with f32, which takes any values. */
+    const bool is_matched = scaled->parts > 1 && own->plan.config.unit->needs_sm_90a;
+    if ((is_matched || cycles > own->plan.cycles) && !device->forced.scales_operands)
         return PORTILE_OK;
     for (int i = 0; i < scaled->parts; i++) {
         products[i] = (choice){.device = device, .given = &scaled->products[i], .gate = PTL_CL_IF_SCALED, .is_rough = i == 0};

@@ -206,7 +206,7 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
     if (config->unit->packs_pairs && !ptl_cl_plan_pair_rounds(s->device, gemm, plan))
         return;
     const double cycles =
-        ptl_cl_estimate_cycles(gemm, plan, (double)s->device->hardware.info.compute_units);
+        ptl_cl_estimate_cycles(&s->device->hardware, s->problem, plan);
     if (cycles >= s->best_cycles ||
         (!config->unit->packs_pairs && !plan_carrying(s->device, gemm, plan)) ||
         (s->device->has_rejects && has_rejected_kernel(s, config)))
@@ -295,12 +295,8 @@ static portile_status consider_unit(search *s, int index)
         return PORTILE_OK;
     ptl_tile tiles[PTL_CL_UNIT_TILES];
     const int count = ptl_cl_own_tiles(s->device, index, tiles);
-    const ptl_cl_gemm_config *config = &s->draft.config;
-    for (int i = 0; i < count; i++) {
-        if (ptl_cl_has_sparse_operand(config->mode) ||
-            !ptl_cl_is_for_sparse_operands(config->unit, &tiles[i]))
-            PTL_TRY(consider_tile(s, &tiles[i]));
-    }
+    for (int i = 0; i < count; i++)
+        PTL_TRY(consider_tile(s, &tiles[i]));
     return PORTILE_OK;
 }
 

@@ -29,7 +29,6 @@ static const ptl_tile fma_tiles[] = {
 
 static const ptl_tile mma_tiles[] = {
     {"mma", 128, 128,  64, 64, 64, 3, 2, 840},
-    /* For a sparse operand, whose blocks of 64 would leave the largest tile half empty. */
     {"mma",  64, 128,  64, 32, 64, 3, 3, 700},
     {"mma", 128,  64,  64, 64, 32, 3, 3, 700},
     {"mma",  64,  64,  64, 32, 32, 3, 4, 600},
@@ -132,27 +131,27 @@ static const ptl_tile dpas_tiles[] = {
 };
 
 /* These are rated for one product of parts, and against fma: as if a compute unit had its 128 lanes. */
-static const ptl_tile mma_split_tiles[] = {{"mma-split", 128, 128, 16, 64, 64, 2, 2, 680}, {0}};
-static const ptl_tile wmma_split_tiles[] = {{"wmma-split", 128, 128, 16, 64, 32, 2, 2, 640}, {0}};
-static const ptl_tile mfma_split_tiles[] = {{"mfma-split", 64, 64, 16, 32, 32, 2, 2, 640}, {0}};
-static const ptl_tile dpas_split_tiles[] = {{"dpas-split", 128, 128, 16, 32, 32, 2, 1, 640}, {0}};
+static const ptl_tile mma_split_tiles[] = {{"mma-split", 128, 128, 16, 64, 64, 2, 2, 1200}, {0}};
+static const ptl_tile wmma_split_tiles[] = {{"wmma-split", 128, 64, 16, 32, 32, 2, 3, 800}, {0}};
+static const ptl_tile mfma_split_tiles[] = {{"mfma-split", 64, 64, 16, 32, 32, 2, 2, 800}, {0}};
+static const ptl_tile dpas_split_tiles[] = {{"dpas-split", 128, 128, 16, 32, 32, 2, 1, 1200}, {0}};
 
 static const ptl_tile mma_pairs_tiles[] = {
-    {"mma-pairs", 128, 128, 32, 32, 128, 2, 2, 760},
-    {"mma-pairs", 128,  64, 32, 32,  64, 2, 3, 680},
+    {"mma-pairs", 128, 128, 32, 32, 128, 2, 2, 1900},
+    {"mma-pairs", 128,  64, 32, 32,  64, 2, 3, 1200},
     {0},
 };
 
 static const ptl_tile wgmma_pairs_tiles[] = {
-    {"wgmma-pairs", 128, 128, 64, 64, 128, 3, 1, 2400},
-    {"wgmma-pairs", 128,  96, 64, 64,  96, 4, 1, 2100},
-    {"wgmma-pairs", 128,  64, 64, 64,  64, 4, 1, 1700},
+    {"wgmma-pairs", 128, 128, 64, 64, 128, 3, 1, 2200},
+    {"wgmma-pairs", 128,  96, 64, 64,  96, 4, 1, 2200},
+    {"wgmma-pairs", 128,  64, 64, 64,  64, 4, 1, 1800},
     {0},
 };
 
-static const ptl_tile wmma_pairs_tiles[] = {{"wmma-pairs", 128, 64, 32, 32, 64, 2, 3, 700}, {0}};
-static const ptl_tile mfma_pairs_tiles[] = {{"mfma-pairs", 128, 64, 32, 32, 64, 2, 2, 700}, {0}};
-static const ptl_tile dpas_pairs_tiles[] = {{"dpas-pairs", 128, 64, 16, 16, 64, 2, 1, 700}, {0}};
+static const ptl_tile wmma_pairs_tiles[] = {{"wmma-pairs", 128, 64, 32, 16, 64, 2, 3, 800}, {0}};
+static const ptl_tile mfma_pairs_tiles[] = {{"mfma-pairs", 128, 64, 32, 32, 64, 2, 2, 800}, {0}};
+static const ptl_tile dpas_pairs_tiles[] = {{"dpas-pairs", 128, 64, 16, 16, 64, 2, 1, 1200}, {0}};
 /* clang-format on */
 
 static bool serves_all(const ptl_gemm *gemm)
@@ -372,11 +371,6 @@ ptl_tile ptl_cl_fma_tile_like(const ptl_tile *tile)
     return (ptl_tile){"fma", tile->m, tile->n, 16, 8, 8, 2, tile->n == 128 ? 2 : 3, 78};
 }
 
-bool ptl_cl_is_for_sparse_operands(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
-{
-    return unit->tiles == mma_tiles && tile->k == 64 && tile->m != tile->n;
-}
-
 static int count_warp_tiles(const ptl_tile *tile)
 {
     return tile->m / tile->warp_m * (tile->n / tile->warp_n);
@@ -425,11 +419,11 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
 }
 
 /* Beside their plain multiply-add, RDNA 3's matrix unit is half as fast as RDNA 4's. GeForce chips'
- * have a quarter of the rate that Hopper's has through mma. */
+ * have a fifth of the rate that Hopper's has through mma. */
 static float splitting_speed(const ptl_cl_hardware *hardware)
 {
     if (hardware->nvidia_capability)
-        return ptl_cl_shared_bytes(hardware) < 163 * KIB ? 0.25F : 1;
+        return ptl_cl_shared_bytes(hardware) < 163 * KIB ? 0.2F : 1;
     return hardware->instruction == PTL_CL_WMMA_GFX11 ? 0.5F : 1;
 }
 

@@ -99,7 +99,4 @@ static inline bool ptl_cl_is_for_dense(const ptl_cl_gemm_unit *unit, const ptl_t
     return unit->is_pipelined && tile->m * tile->n % 3 == 0;
 }
 
-/* The model overrates these tiles for other GEMMs, which get them only from the tuning file. */
-bool ptl_cl_is_for_sparse_operands(const ptl_cl_gemm_unit *unit, const ptl_tile *tile);
-
 #endif

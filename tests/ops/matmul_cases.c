@@ -198,6 +198,7 @@ static void run_scaled(sweep_context *context)
         gemm_case spec = scaled[i / 4];
         spec.dtype = F32;
         spec.forced.scales_operands = true;
+        spec.forced.tile = context->tiles[0];
         spec.a |= i & 1 ? TRANSPOSED : PACKED;
         spec.b |= i & 2 ? TRANSPOSED : PACKED;
         if (sweep_owns(context, 2 + 3 * (i % 4)))

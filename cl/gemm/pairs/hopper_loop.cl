@@ -81,7 +81,8 @@ INLINE ulong describe_part(const __local stage *from, int part, int k)
 
 /* Left to themselves the groups would fall into step, and both split while the tensor cores idle.
  */
-INLINE void split_and_multiply(int way, const __local stage *from, uint group, int adds, float *acc)
+#define REFILL if (X == 1 && group == 1 && step > 0 && step - 1 + STAGES < t->panels) load_step(p, t, blocks, later, later_way, before, before_full)
+INLINE void split_and_multiply(const ptl_cl_gemm *p, const tile *t, const uint *blocks, int step, __global key_block *later, int later_way, __local stage *before, uint before_full, int way, const __local stage *from, uint group, int adds, float *acc)
 {
     const int a_parts = PARTS_OF(way, A);
     uint words[TILE_K / 16][4][3];
@@ -100,7 +101,7 @@ INLINE void split_and_multiply(int way, const __local stage *from, uint group, i
     for (int i = 0; i < TILE_K / 4 * a_parts; i++)
         __asm__ volatile("" : "+r"(words[i / a_parts / 4][i / a_parts % 4][i % a_parts]));
     pin_accumulators(acc);
-    if (X != 1) await_other_group(TURN_OF(group));
+    await_other_group(TURN_OF(group));
     open_multiplies();
     UNROLL
     for (int turn = 0; turn < TILE_K / 16 * PART_PRODUCTS; turn++) {
@@ -114,10 +115,10 @@ INLINE void split_and_multiply(int way, const __local stage *from, uint group, i
         else
             MULTIPLY("k16.f32.bf16.bf16", acc, words[k / 16], parts.x, b, adds);
         adds = true;
-        if (X == 2 && turn == TILE_K / 16 * PART_PRODUCTS - 7) tell_other_group(TURN_OF(1 - group));
     }
     close_multiplies();
-    if (X == 0) tell_other_group(TURN_OF(1 - group));
+    tell_other_group(TURN_OF(1 - group));
+    REFILL;
     await_multiplies(acc);
 }
 
@@ -153,25 +154,28 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_
         for (int step = 0; step < min(t.panels, STAGES); step++)
             load_step(&p, &t, blocks, keys_after(&p, t.keys, step), t.keys->way, stages + step,
                       SHARED(full + step));
-        if (X != 1) tell_other_group(TURN_OF(0));
+        tell_other_group(TURN_OF(0));
     }
 
     float acc[ACCUMULATORS], totals[ACCUMULATORS];
     clear_accumulators(acc);
     clear_accumulators(totals);
     cursor next = {0, 0};
-    __global key_block *later = keys_after(&p, t.keys, STAGES);
+    __global key_block *later = keys_after(&p, t.keys, STAGES - (X == 1));
+    uint before = 0; int way = 0;
     NO_UNROLL
     for (int step = 0; step < t.panels; step++, advance(&next), later = keys_after(&p, later, 1)) {
-        const bool refills = step + STAGES < t.panels;
+        const bool refills = step + STAGES - (X == 1) < t.panels;
         const int later_way = load_if(refills, IN_GLOBAL, 4, (ulong)&later->way).x;
         __local stage *own = stages + next.stage;
         await_phase(SHARED(full + next.stage), next.phase);
-        const int way = warp_uniform(own->keys[0].way), adds = step % STRETCH_PANELS;
+        const int adds = step % STRETCH_PANELS;
+        if (adds == 0)
+            way = warp_uniform(own->keys[0].way);
         if (way == SCALED) {
-            split_and_multiply(SCALED, own, group, adds, acc);
+            split_and_multiply(&p, &t, blocks, step, later, later_way, stages + before, SHARED(full + before), SCALED, own, group, adds, acc);
         } else if (way == IN_PARTS) {
-            split_and_multiply(IN_PARTS, own, group, adds, acc);
+            split_and_multiply(&p, &t, blocks, step, later, later_way, stages + before, SHARED(full + before), IN_PARTS, own, group, adds, acc);
         } else {
             await_other_group(TURN_OF(group));
             tell_other_group(TURN_OF(1 - group));
@@ -181,6 +185,8 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_
         }
         if (adds == STRETCH_PANELS - 1 || step + 1 == t.panels)
             flush_stretch(own, acc, totals);
+        before = next.stage;
+        if (X == 1) continue;
         if (refills && group == 0) {
             tell_other_group(DONE_WITH(step));
         } else if (refills) {
@@ -189,7 +195,7 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_
         }
     }
     /* The second group's last word must be heard. */
-    if (group == 0 && X != 1)
+    if (group == 0)
         await_other_group(TURN_OF(0));
     UNROLL
     for (int row = 0; row < 2; row++) {

@@ -86,18 +86,19 @@ INLINE void add_to_sums(const ptl_cl_gemm *p, const tile *t, uint row, const int
 INLINE void multiply_plainly(const ptl_cl_gemm *p, const tile *t, __global key_block *keys,
                              float *acc)
 {
-    const __global value_panel *values = values_after(p, keys) + t->panel;
+    const int first_col = accumulator_coord(0).y;
     NO_UNROLL
     for (uint term = 0; term < PANEL_TERMS; term++) {
+#define TERM_OF(quad) ((const __global float *)&(quad) + term % 4)
+#define KEY(col) *TERM_OF(keys[find_block(p, t, (col) / 8)].quads[KEY_PLACE(term / 4, col)])
+        const __global float *values = TERM_OF(values_after(p, keys)[t->panel].quads[term / 4][first_col]);
         UNROLL_ON_GPU
         for (int i = 0; i < ACCUMULATORS; i++) {
             const int2 at = accumulator_coord(i);
             const uint2 cols = columns_of(at.x);
-#define TERM_OF(quad) ((const __global float *)&(quad))[term % 4]
-#define KEY(col) TERM_OF(keys[find_block(p, t, (col) / 8)].quads[KEY_PLACE(term / 4, col)])
-            acc[i] += KEY(cols.x) * KEY(cols.y) * TERM_OF(values->quads[term / 4][at.y]);
+            acc[i] += KEY(cols.x) * KEY(cols.y) * values[4 * (at.y - first_col)];
+        }
 #undef KEY
 #undef TERM_OF
-        }
     }
 }

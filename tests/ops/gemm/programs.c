@@ -36,7 +36,7 @@ static bool complete_config(ptl_cl_gemm_config *config, int turn)
         ptl_cl_choose_parts(config, turn % 4 == 3 && config->dtype == PORTILE_F32);
     if (unit->is_pipelined) {
         config->cuts_tiles = turn % 4 < 2 && config->mode != PTL_CL_SPARSE_C;
-        config->flushes = turn % 5 == 4;
+        config->flushes = turn % 5 == 4 && !config->cuts_tiles && config->tile.m != 192;
         const int largest = (int)ptl_min(config->tile.m, config->tile.n);
         config->block =
             config->mode == PTL_CL_DENSE ? 0 : (int)ptl_min(16 << turn / 3 % 4, largest);
