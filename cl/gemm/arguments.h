@@ -63,9 +63,9 @@ typedef struct ptl_cl_gemm {
     ptl_long packed_offset;            /* of the packed operands in the work space, in bytes */
     ptl_long first_term, launch_terms; /* of each sum, if that takes several launches */
     ptl_long carry_offset;             /* of those sums in the work space, in bytes */
-    ptl_long whole_tiles; /* see hopper/pieces.cl */
+    ptl_long whole_tiles;              /* see hopper/pieces.cl */
     int pieces;
-    int ends_sums;                     /* the launch is a tile's last */
+    int ends_sums;    /* the launch is a tile's last */
     int raster_group; /* tiles along the dense axis that share an operand in the cache */
     int block_shift;  /* of a layout's block, or of a group of columns */
     int launch_tiles;

@@ -60,6 +60,15 @@ int ptl_cl_gemm_items(const ptl_cl_gemm_config *config)
     return ptl_cl_tile_items(config->unit, &config->tile) + 32 * count_producers(config);
 }
 
+static void define_panels(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config,
+                          ptl_cl_spec *spec)
+{
+    ptl_cl_define(spec, "ON_MMA", hardware->nvidia_capability > 0);
+    ptl_cl_define(spec, "ON_WGMMA", config->unit->needs_sm_90a);
+    ptl_cl_define(spec, "STAYS_IN_BF16",
+                  config->unit->needs_sm_90a && config->dtype == PORTILE_BF16);
+}
+
 static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config,
                             ptl_cl_spec *spec)
 {
@@ -80,7 +89,7 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "B_PARTS", config->b_parts);
     }
     if (unit->packs_pairs)
-        ptl_cl_define(spec, "ON_MMA", hardware->nvidia_capability > 0);
+        define_panels(hardware, config, spec);
     if (unit->needs_sm_90a) {
         ptl_cl_define(spec, "ON_TRIAL", config->is_on_trial);
         ptl_cl_define(spec, "MMA_N",
@@ -137,7 +146,8 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
     return spec;
 }
 
-static ptl_cl_spec pair_packing_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config)
+static ptl_cl_spec pair_packing_spec(const ptl_cl_hardware *hardware,
+                                     const ptl_cl_gemm_config *config)
 {
     ptl_cl_spec spec = {.root = &ptl_cl_gemm_pairs_pack_root,
                         .kernels = {"pack"},
@@ -153,8 +163,7 @@ static ptl_cl_spec pair_packing_spec(const ptl_cl_hardware *hardware, const ptl_
     ptl_cl_define(&spec, "ITEMS", spec.items);
     ptl_cl_define(&spec, "A_PARTS", config->a_parts);
     ptl_cl_define(&spec, "B_PARTS", config->b_parts);
-    ptl_cl_define(&spec, "ON_MMA", hardware->nvidia_capability > 0);
-    ptl_cl_define(&spec, "ON_WGMMA", config->unit->needs_sm_90a);
+    define_panels(hardware, config, &spec);
     return spec;
 }
 

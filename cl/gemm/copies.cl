@@ -59,7 +59,7 @@ INLINE operand find_operand(const ptl_cl_gemm *p, const work *w, int side,
     for (int piece = 0; piece < count_pieces(shape); piece++) {
         const int index = min(piece_corner(shape, piece).x, last_start(x.outers, !shape.k_major));
         x.pieces[piece] = data + w->origin[side] + outer_offset(p, w, side, index) +
- first_term_of(shape, piece) * MATRIX(p, side)->inner_stride;
+                          first_term_of(shape, piece) * MATRIX(p, side)->inner_stride;
     }
     return x;
 }
@@ -86,12 +86,12 @@ INLINE global_tile find_step(const ptl_cl_gemm *p, const work *w, int side, cons
     return step;
 }
 
-/* Most steps lie clear of all edges, and then need an eighth of the instructions. */
+/* Whether the tile lies clear of the matrix's edges, and loads in vectors. */
 INLINE bool has_whole_steps(const ptl_cl_gemm *p, const work *w)
 {
-    bool is_whole = HAS_EVEN_TERMS;
+    bool is_whole = true;
     UNROLL
-    for (int side = IS_PAIRS(A) ? B : A; side <= B; side++)
+    for (int side = A; side <= B; side++)
         is_whole &= outer_count(w, side) == TILE_OUTER(side) &&
                     MATRIX(p, side)->vector_width >= WHOLE_VECTOR;
     return is_whole;

@@ -19,14 +19,14 @@
 #define SPLIT_CYCLES 0.19
 #define GATHERED_PAIR_CYCLES 0.4
 #define PACKED_PAIR_CYCLES 0.1
-#define SCALING_LAUNCHES 8 /* with those that find their gate shut */
-#define PACKING_TRAFFIC 1.7   /* bytes moved for each byte of packed panels */
+#define SCALING_LAUNCHES 8  /* with those that find their gate shut */
+#define PACKING_TRAFFIC 1.7 /* bytes moved for each byte of packed panels */
 
 /* The pipelined GEMM. */
 #define PIPELINE_START_CYCLES 1500.0
 #define LATENCY_CYCLES 2500.0 /* from freeing a stage to having it filled from memory */
 #define JOIN_CYCLES 3100.0
-#define SKIP_CYCLES 24.0      /* for the consumers to test whether one block is stored */
+#define SKIP_CYCLES 24.0 /* for the consumers to test whether one block is stored */
 #define PERSISTENT_TILE_START_CYCLES (TILE_START_CYCLES / 4)
 #define TWO_STAGE_SLOWDOWN 2.0 /* of loading, with two stages */
 #define LOOK_UP_STEPS 0.5      /* of the pipeline's slack that a layout's look-ups take */
@@ -100,7 +100,8 @@ static double preparing_cycles(const ptl_cl_gemm_config *config)
     if (config->unit->packs_pairs)
         return tile->m * PACKED_PAIR_CYCLES;
     const bool splits = config->unit->splits_operands && config->unit->loads_patches;
-    return (splits ? (tile->m + tile->n) * SPLIT_CYCLES : 0) + (config->mode == PTL_CL_PAIRS ? tile->m * GATHERED_PAIR_CYCLES : 0);
+    return (splits ? (tile->m + tile->n) * SPLIT_CYCLES : 0) +
+           (config->mode == PTL_CL_PAIRS ? tile->m * GATHERED_PAIR_CYCLES : 0);
 }
 
 static double tile_cycles(const ptl_cl_gemm_config *config, const tile_size *size)
@@ -118,8 +119,8 @@ static double tile_cycles(const ptl_cl_gemm_config *config, const tile_size *siz
         return steps * pipelined_step_cycles(config, size) * flushing +
                PERSISTENT_TILE_START_CYCLES +
                storing / (size->has_successor ? ptl_cl_staged_squares(tile) : LAST_STORE_SPEEDUP);
-    return steps * tile->k * (tile->m * (double)tile->n / tile->rate + preparing_cycles(config)) + storing +
- TILE_START_CYCLES * (1 + 1.0 / tile->occupancy);
+    return steps * tile->k * (tile->m * (double)tile->n / tile->rate + preparing_cycles(config)) +
+           storing + TILE_START_CYCLES * (1 + 1.0 / tile->occupancy);
 }
 
 int64_t ptl_cl_longest_sum(const ptl_gemm *gemm, const ptl_cl_plan *plan)
@@ -137,12 +138,14 @@ double ptl_cl_tile_cost(const ptl_tile *tile, int64_t terms)
            ((double)terms * lanes / tile->rate + sizeof(float) * PTL_CL_BYTE_COST);
 }
 
-double ptl_cl_estimate_cycles(const ptl_cl_hardware *hardware, const ptl_cl_problem *problem, const ptl_cl_plan *plan)
+double ptl_cl_estimate_cycles(const ptl_cl_hardware *hardware, const ptl_cl_problem *problem,
+                              const ptl_cl_plan *plan)
 {
     const ptl_gemm *gemm = &problem->gemm;
     const ptl_cl_gemm_config *config = &plan->config;
     const double compute_units = (double)hardware->info.compute_units;
-    if (config->mode == PTL_CL_DENSE && hardware->nvidia_capability == 90 && (config->unit->is_pipelined || config->unit->copies_by_width))
+    if (config->mode == PTL_CL_DENSE && hardware->nvidia_capability == 90 &&
+        (config->unit->is_pipelined || config->unit->copies_by_width))
         return ptl_cl_cycles_on_hopper(problem, plan, compute_units);
     /* All of a sparse GEMM's tiles are cut, or none. */
     const int pieces = plan->cut_tiles ? plan->pieces : 1;
@@ -165,7 +168,8 @@ double ptl_cl_estimate_cycles(const ptl_cl_hardware *hardware, const ptl_cl_prob
     size.has_successor = turns > config->tile.occupancy;
     double cycles = turns * tile_cycles(config, &size);
     if (config->unit->is_pipelined)
-        cycles += PIPELINE_START_CYCLES + (pieces > 1 ? JOIN_CYCLES + pieces * size.m * size.n / STORES_A_CYCLE : 0);
+        cycles += PIPELINE_START_CYCLES +
+                  (pieces > 1 ? JOIN_CYCLES + pieces * size.m * size.n / STORES_A_CYCLE : 0);
     else
         cycles /=
             LONE_GROUP_SPEED + (1 - LONE_GROUP_SPEED) * size.together / config->tile.occupancy;
@@ -181,7 +185,8 @@ double ptl_cl_estimate_cycles(const ptl_cl_hardware *hardware, const ptl_cl_prob
         const double rounds =
             config->unit->packs_pairs ? (double)gemm->k / (double)plan->launch_terms : 1;
         cycles += (2 * ceil(rounds) - 1) * LAUNCH_CYCLES +
-                  (config->unit->packs_pairs ? rounds : PACKING_TRAFFIC) * (double)plan->panel_bytes / memory_rate;
+                  (config->unit->packs_pairs ? rounds : PACKING_TRAFFIC) *
+                      (double)plan->panel_bytes / memory_rate;
     }
     return cycles;
 }

@@ -42,7 +42,8 @@ static inline int64_t ptl_cl_partial_bytes(const ptl_gemm *gemm, const ptl_cl_pl
 
 static inline int64_t ptl_cl_piece_bytes(const ptl_cl_plan *plan)
 {
-    return plan->cut_tiles * plan->pieces * plan->config.tile.m * plan->config.tile.n * (int)sizeof(float);
+    return plan->cut_tiles * plan->pieces * plan->config.tile.m * plan->config.tile.n *
+           (int)sizeof(float);
 }
 
 /* The sums that wait in the work space from launch to launch. */
@@ -57,10 +58,12 @@ int64_t ptl_cl_longest_sum(const ptl_gemm *gemm, const ptl_cl_plan *plan);
 /* The time of a tile with so many terms, as a launch's group_cost. */
 double ptl_cl_tile_cost(const ptl_tile *tile, int64_t terms);
 
-double ptl_cl_estimate_cycles(const ptl_cl_hardware *hardware, const ptl_cl_problem *problem, const ptl_cl_plan *plan);
+double ptl_cl_estimate_cycles(const ptl_cl_hardware *hardware, const ptl_cl_problem *problem,
+                              const ptl_cl_plan *plan);
 
 /* What that gives for dense 16-bit GEMMs on Hopper's matrix units. */
-double ptl_cl_cycles_on_hopper(const ptl_cl_problem *problem, const ptl_cl_plan *plan, double units);
+double ptl_cl_cycles_on_hopper(const ptl_cl_problem *problem, const ptl_cl_plan *plan,
+                               double units);
 
 /* A 16-bit plan's cycles on the scale of fma's, whose rates suppose 128 lanes on any chip. */
 double ptl_cl_cycles_beside_fma(const ptl_cl_hardware *hardware, const ptl_cl_plan *plan);

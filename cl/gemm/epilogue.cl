@@ -7,8 +7,8 @@
 
 /* Scales the first `count` of four accumulators that follow each other along c's major axis, and
  * rounds them once. */
-INLINE void apply_epilogue(const ptl_cl_gemm *p, float alpha, __global void *c, long offset, int count,
-                           float4 acc)
+INLINE void apply_epilogue(const ptl_cl_gemm *p, float alpha, __global void *c, long offset,
+                           int count, float4 acc)
 {
     store_results(&p->c, p->c_dtype, c, offset, count, alpha * acc, p->beta);
 }

@@ -33,7 +33,8 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
         dry_run->products = ptl_cl_classify(&chosen->problem);
     PTL_TRY(ptl_cl_find_plan(chosen->device, &chosen->problem, &chosen->plan));
     if (chosen->plan.config.unit)
-        ptl_cl_gemm_specs(&chosen->device->hardware, &chosen->plan.config, &chosen->problem.arguments, specs);
+        ptl_cl_gemm_specs(&chosen->device->hardware, &chosen->plan.config,
+                          &chosen->problem.arguments, specs);
     return PORTILE_OK;
 }
 
@@ -55,9 +56,10 @@ static void note_kernel(const choice *chosen)
     const ptl_tile *tile = &plan->config.tile;
     ptl_cl_program *program = chosen->programs[0];
     if (!*program->label)
-        (void)snprintf(program->label, sizeof program->label, "%dx%dx%d%s%s%s", tile->m, tile->n, tile->k,
-                       unit >= &ptl_cl_gemm_units[PTL_CL_UNITS] ? " in parts" : "",
-                       plan->config.gate ? " scaled" : "", plan->config.cuts_tiles ? " in pieces" : "");
+        (void)snprintf(program->label, sizeof program->label, "%dx%dx%d%s%s%s", tile->m, tile->n,
+                       tile->k, unit >= &ptl_cl_gemm_units[PTL_CL_UNITS] ? " in parts" : "",
+                       plan->config.gate ? " scaled" : "",
+                       plan->config.cuts_tiles ? " in pieces" : "");
     const char *copied = plan->repack_bytes > 0 || plan->panels > 0 ? " packed" : "";
     const char *detail = program->label;
     char longer[sizeof program->label + 32];
@@ -73,17 +75,22 @@ static void note_kernel(const choice *chosen)
 }
 
 /* Plans the copies' GEMMs, and tells whether they would beat the GEMM's own plan. */
-static portile_status weigh_scaling(const choice *own, const ptl_cl_scaled_gemm *scaled, choice *products, bool *pays)
+static portile_status weigh_scaling(const choice *own, const ptl_cl_scaled_gemm *scaled,
+                                    choice *products, bool *pays)
 {
     ptl_cl_device *device = own->device;
-    double cycles = ptl_cl_scaling_cycles(scaled->bytes, scaled->parts, (double)device->hardware.info.compute_units);
+    double cycles = ptl_cl_scaling_cycles(scaled->bytes, scaled->parts,
+                                          (double)device->hardware.info.compute_units);
     *pays = false;
     /* Three products are no faster than Hopper's own way with f32, which takes any values. */
     const bool is_matched = scaled->parts > 1 && own->plan.config.unit->needs_sm_90a;
     if ((is_matched || cycles > own->plan.cycles) && !device->forced.scales_operands)
         return PORTILE_OK;
     for (int i = 0; i < scaled->parts; i++) {
-        products[i] = (choice){.device = device, .given = &scaled->products[i], .gate = PTL_CL_IF_SCALED, .is_rough = i == 0};
+        products[i] = (choice){.device = device,
+                               .given = &scaled->products[i],
+                               .gate = PTL_CL_IF_SCALED,
+                               .is_rough = i == 0};
         PTL_TRY(only_plan(&products[i]));
         const ptl_cl_gemm_unit *unit = products[i].plan.config.unit;
         if (!unit || unit->device_unit == PTL_CL_FMA)
@@ -100,7 +107,8 @@ static portile_status try_scaling(ptl_cl_call *call, const choice *own, bool *ha
     ptl_cl_device *device = call->device;
     ptl_cl_scaled_gemm scaled;
     if (own->plan.is_tuned || (device->forced.tile.unit && !device->forced.scales_operands) ||
-        device->forced.splits || ptl_cl_is_cpu_tile(&own->plan.config.tile) || !ptl_cl_describe_scaled(device, &own->problem, &scaled))
+        device->forced.splits || ptl_cl_is_cpu_tile(&own->plan.config.tile) ||
+        !ptl_cl_describe_scaled(device, &own->problem, &scaled))
         return PORTILE_OK;
     choice steps[3];
     bool pays = false;
@@ -112,7 +120,8 @@ static portile_status try_scaling(ptl_cl_call *call, const choice *own, bool *ha
     PTL_TRY(ptl_cl_get_optional_program(device, &spec, &scaling));
     if (!scaling)
         return PORTILE_OK;
-    steps[scaled.parts] = (choice){.device = device, .given = own->given, .gate = PTL_CL_UNLESS_SCALED};
+    steps[scaled.parts] =
+        (choice){.device = device, .given = own->given, .gate = PTL_CL_UNLESS_SCALED};
     for (int i = 0; i <= scaled.parts; i++)
         PTL_TRY(choose_programs(device, &steps[i]));
     *has_run = true;

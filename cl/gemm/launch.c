@@ -1,8 +1,8 @@
 #include "launch.h"
 
+#include "cl/gemm/pairs/rounds.h"
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/tensor_maps.h"
-#include "cl/gemm/pairs/rounds.h"
 #include "repack.h"
 
 /* How much of a dense operand a sparse GEMM keeps coming back to. */
@@ -108,10 +108,13 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
             .kernel = programs[0]->kernels[1],
             .arguments = arguments,
             .argument_bytes = sizeof *arguments,
-            .buffers = {launch.buffers[0], launch.buffers[1], device->workspace.handle, device->verdicts.handle},
+            .buffers = {launch.buffers[0], launch.buffers[1], device->workspace.handle,
+                        device->verdicts.handle},
             .buffer_count = 4,
             /* Even a work-group that finds its gate shut takes time. */
-.groups = plan->config.gate ? ptl_min(plan->panels, 8 * device->hardware.info.compute_units) : plan->panels,
+            .groups = plan->config.gate
+                          ? ptl_min(plan->panels, 8 * device->hardware.info.compute_units)
+                          : plan->panels,
             .items = launch.items};
         PTL_TRY(ptl_cl_enqueue(call, &pack));
         launch.buffers[3] = device->workspace.handle;
@@ -190,7 +193,9 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
 
 portile_status ptl_cl_reserve_verdicts(ptl_cl_device *device)
 {
-    return device->verdicts.handle ? PORTILE_OK : ptl_cl_allocate(device, sizeof(ptl_cl_verdicts), &device->verdicts);
+    return device->verdicts.handle
+               ? PORTILE_OK
+               : ptl_cl_allocate(device, sizeof(ptl_cl_verdicts), &device->verdicts);
 }
 
 portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
@@ -206,7 +211,8 @@ portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
     if (ptl_cl_marks_tiles(plan->config.unit))
         PTL_TRY(ptl_cl_reserve_verdicts(device));
     schedule(plan, problem);
-    PTL_TRY(ptl_cl_reserve_workspace(device, arguments->packed_offset + plan->panel_bytes + ptl_cl_piece_bytes(plan)));
+    PTL_TRY(ptl_cl_reserve_workspace(device, arguments->packed_offset + plan->panel_bytes +
+                                                 ptl_cl_piece_bytes(plan)));
     if (ptl_cl_has_partials(plan))
         return launch_slices(call, plan, programs, gemm, arguments);
     return launch_tiles(call, plan, programs, gemm, arguments, gemm->c.memory->handle);

@@ -37,8 +37,8 @@ INLINE void store_whole_quads(const ptl_cl_gemm *p, float alpha, slab results, i
     }
 }
 
-INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const float *acc, slab results,
-                       __global void *c, __global uchar *workspace)
+INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const float *acc,
+                       slab results, __global void *c, __global uchar *workspace)
 {
     const int2 first = first_quad(results);
     const long origin = w->origin[C] + inner_offset(p, w, C, min(first.y, w->cols - 1));
@@ -60,39 +60,35 @@ INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const f
         for (int2 at = first; !is_usual && at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
             float4 sums = take_quad(results, at);
             if (!CARRIES || carry_sums(p, workspace, at + (int2)(top, 0), &sums))
-                apply_epilogue(p, alpha, c, origin + outer_offset(p, w, C, top + at.x), w->cols - at.y,
-                               sums);
+                apply_epilogue(p, alpha, c, origin + outer_offset(p, w, C, top + at.x),
+                               w->cols - at.y, sums);
         }
         if (SLAB_ROWS < TILE_M)
             barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
+/* A unit that gains by it has a loop of its own for the steps that lie clear of all edges, and says
+ * after how many of a step's terms that refills. */
+#ifndef EARLY_TERMS
+#define EARLY_TERMS TILE_K
+#define HAS_WHOLE_LOOP false
+#else
+#define HAS_WHOLE_LOOP (HAS_EVEN_TERMS && !IS_PAIRS(A) && !CARRIES)
+#endif
+
 /* A unit that converts its operands holds one step in registers on its way to the pipeline. One
  * that copies them asynchronously holds none. */
 #define STEPS_AHEAD (STAGES - 1 + HELD_STEPS)
 
-INLINE void start_step(unit_state *u, const ptl_cl_gemm *p, global_tile a, global_tile b, long k,
-                       long end, __local uchar *stage)
-{
-#if IS_PAIRS(A)
-    load_factors(&u->pair, p, k, end);
-#else
-    if (has_pieces(shape_of(A)))
-        start_loading(u, p, A, &a, k, stage);
-#endif
-    if (has_pieces(shape_of(B)))
-        start_loading(u, p, B, &b, k, stage);
-}
-
 /* Puts the oldest held step into `stage`, and starts loading step `k`: to be held, or else straight
  * into `stage`. Both sides finish before either starts, or one would wait for the other's loads. */
 INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const operand *operands,
-                   long whole_end, int whole, long k, __local uchar *stage)
+                   bool is_whole, long k, __local uchar *stage)
 {
 #if HELD_STEPS > 0
     const long oldest = k - HELD_STEPS * TILE_K;
-    if (whole > 0 || (oldest >= w->k_begin && oldest < w->k_end)) {
+    if (is_whole || (oldest >= w->k_begin && oldest < w->k_end)) {
 #if IS_PAIRS(A)
         store_pair_products(u, stage);
 #else
@@ -103,15 +99,46 @@ INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const ope
             finish_loading(u, p, B, stage);
     }
 #endif
-    if (whole > 0 || (whole == 0 && k + TILE_K <= whole_end))
-        start_step(u, p, find_whole_step(p, A, &operands[A], k),
-                   find_whole_step(p, B, &operands[B], k), k, k + TILE_K, stage);
-    else if (k < w->k_end)
-        start_step(u, p, find_step(p, w, A, &operands[A], k), find_step(p, w, B, &operands[B], k), k,
-                   w->k_end, stage);
+    if (is_whole || k < w->k_end) {
+        global_tile a =
+            is_whole ? find_whole_step(p, A, &operands[A], k) : find_step(p, w, A, &operands[A], k);
+        global_tile b =
+            is_whole ? find_whole_step(p, B, &operands[B], k) : find_step(p, w, B, &operands[B], k);
+#if IS_PAIRS(A)
+        load_factors(&u->pair, p, k, w->k_end);
+#else
+        if (has_pieces(shape_of(A)))
+            start_loading(u, p, A, &a, k, stage);
+#endif
+        if (has_pieces(shape_of(B)))
+            start_loading(u, p, B, &b, k, stage);
+    }
 #if HELD_STEPS == 0
     close_step();
 #endif
+}
+
+/* Multiplies the step at k, and refills the one that was emptied last. A
+ * whole step's refill has no branch, so the compiler can spread it among the multiplying. */
+INLINE void take_step(unit_state *u, const ptl_cl_gemm *p, const work *w, const operand *operands,
+                      bool is_whole, long k, __local uchar *stages, int2 *filled_and_emptied,
+                      float *acc)
+{
+    const int2 at = *filled_and_emptied;
+    __local uchar *filled = stages + at.x * STAGE_BYTES;
+#if HELD_STEPS == 0
+    await_step(u, filled);
+#endif
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int early = is_whole ? EARLY_TERMS : TILE_K;
+    multiply_terms(u, filled, 0, early, acc);
+    refill(u, p, w, operands, is_whole, k + STEPS_AHEAD * TILE_K, stages + at.y * STAGE_BYTES);
+    if (early < TILE_K)
+        multiply_terms(u, filled, early, TILE_K, acc);
+#ifdef MULTIPLIES_ASYNCHRONOUSLY
+    await_multiplies(acc);
+#endif
+    *filled_and_emptied = (int2)(at.x + 1 < STAGES ? at.x + 1 : 0, at.x);
 }
 
 /* The launch for marked tiles has the marking unit's arguments, but needn't flush as often. */
@@ -165,59 +192,33 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
 #ifdef BEGINS_TILE
     begin_tile(&u, &p, &w, tables, stages);
 #endif
-    const long whole_end = X != 99 && has_whole_steps(&p, &w) ? w.k_end : 0;
+    const long whole_end = has_whole_steps(&p, &w) ? w.k_end - STEPS_AHEAD * TILE_K : 0;
     NO_UNROLL
     for (int step = 0; step < STEPS_AHEAD; step++)
-        refill(&u, &p, &w, operands, whole_end, 0, w.k_begin + step * TILE_K,
+        refill(&u, &p, &w, operands, false, w.k_begin + step * TILE_K,
                stages + max(step - HELD_STEPS, 0) * STAGE_BYTES);
 
     float acc[ACCUMULATORS];
     total totals[ACCUMULATORS] __attribute__((aligned(16)));
-    int filled = 0, emptied = STAGES - 1;
+    int2 place = (int2)(0, STAGES - 1);
     long k = w.k_begin;
     bool is_first = true;
     do {
         clear_accumulators(acc);
+#ifdef LAGS
+        clear_lag(&u);
+#endif
         const long stop = min(w.k_end, k + FLUSH_TERMS(&p));
-#define STEP(first, last) \
-            AWAIT_STEP; \
-            barrier(CLK_LOCAL_MEM_FENCE); \
-            first; \
-            multiply_step(&u, stages + filled * STAGE_BYTES, acc); \
-            last; \
-            AWAIT_MULTIPLIES; \
-            emptied = filled; \
-            filled = filled + 1 < STAGES ? filled + 1 : 0;
-#if HELD_STEPS == 0
-#define AWAIT_STEP await_step(&u, stages + filled * STAGE_BYTES)
-#else
-#define AWAIT_STEP
-#endif
-#ifdef MULTIPLIES_ASYNCHRONOUSLY
-#define AWAIT_MULTIPLIES await_multiplies(acc)
-#else
-#define AWAIT_MULTIPLIES
-#endif
-#define REFILL(whole) refill(&u, &p, &w, operands, whole_end, whole, k + STEPS_AHEAD * TILE_K, stages + emptied * STAGE_BYTES)
-#if Y & 16
-        const int quick = max(0L, min(stop, whole_end - STEPS_AHEAD * TILE_K) - k) / TILE_K;
         NO_UNROLL
-        for (int i = 0; i < quick; i++, k += TILE_K) {
-#if Y & 32
-            STEP(REFILL(1), );
-#else
-            STEP(, REFILL(1));
-#endif
-        }
-#endif
+        for (int left = max(min(stop, whole_end) - k, 0L) / TILE_K; HAS_WHOLE_LOOP && left > 0;
+             left--, k += TILE_K)
+            take_step(&u, &p, &w, operands, true, k, stages, &place, acc);
         NO_UNROLL
-        for (; k < stop; k += TILE_K) {
-#if Y & 32
-            STEP(REFILL(Y & 16 ? -1 : 0), );
-#else
-            STEP(, REFILL(Y & 16 ? -1 : 0));
+        for (; k < stop; k += TILE_K)
+            take_step(&u, &p, &w, operands, false, k, stages, &place, acc);
+#ifdef LAGS
+        catch_up(&u, acc);
 #endif
-        }
         flush_accumulators(acc, totals, is_first, k >= w.k_end);
         is_first = false;
     } while (k < w.k_end);
@@ -230,5 +231,6 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
         marks[get_group_id(0)] = !is_sound;
     finished.rows = is_sound ? finished.rows : 0;
 #endif
-    store_tile(&p, alpha_behind_gate(&p, marks), &finished, acc, (slab){(__local float *)memory, TILE_N}, c, workspace);
+    store_tile(&p, alpha_behind_gate(&p, marks), &finished, acc,
+               (slab){(__local float *)memory, TILE_N}, c, workspace);
 }

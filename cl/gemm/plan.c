@@ -1,11 +1,11 @@
 #include "plan.h"
 
+#include "cl/gemm/pairs/rounds.h"
 #include "cl/gemm/tuning/space.h"
 #include "cl/gemm/tuning/tuning.h"
 #include "cl/runtime/backlog.h"
 #include "cl/runtime/program.h"
 #include "cost.h"
-#include "cl/gemm/pairs/rounds.h"
 #include "repack.h"
 
 #include <math.h>
@@ -177,7 +177,8 @@ static bool plan_carrying(const ptl_cl_device *device, const ptl_gemm *gemm, ptl
     const int64_t wanted = ptl_min(plan->tiles * plan->slices, places);
     plan->launch_terms = ptl_ceil_div(most, tile->k) * tile->k;
     plan->carried_tiles = ptl_min(wanted, (device->workspace_limit - taken) / tile_bytes);
-    return !plan->config.unit->is_pipelined && plan->config.gate != PTL_CL_IF_SCALED && (taken == 0 || plan->carried_tiles == wanted);
+    return !plan->config.unit->is_pipelined && plan->config.gate != PTL_CL_IF_SCALED &&
+           (taken == 0 || plan->carried_tiles == wanted);
 }
 
 static bool has_rejected_kernel(const search *s, const ptl_cl_gemm_config *config)
@@ -201,12 +202,11 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
     config->has_wide_ordinals = ptl_max(plan->tiles * plan->slices, gemm->batch_count) > INT32_MAX;
     config->stores_boxes = s->draft.config.stores_boxes && plan->slices == 1;
     config->flushes =
-        config->unit->is_pipelined &&
-        ptl_ceil_div(steps, plan->slices) * config->tile.k > ptl_cl_flush_k(config->unit, s->problem);
+        config->unit->is_pipelined && ptl_ceil_div(steps, plan->slices) * config->tile.k >
+                                          ptl_cl_flush_k(config->unit, s->problem);
     if (config->unit->packs_pairs && !ptl_cl_plan_pair_rounds(s->device, gemm, plan))
         return;
-    const double cycles =
-        ptl_cl_estimate_cycles(&s->device->hardware, s->problem, plan);
+    const double cycles = ptl_cl_estimate_cycles(&s->device->hardware, s->problem, plan);
     if (cycles >= s->best_cycles ||
         (!config->unit->packs_pairs && !plan_carrying(s->device, gemm, plan)) ||
         (s->device->has_rejects && has_rejected_kernel(s, config)))
@@ -229,11 +229,16 @@ static void consider_pieces(search *s, ptl_cl_plan *plan)
         return;
     const int64_t steps = ptl_ceil_div(ptl_cl_longest_sum(&s->problem->gemm, plan), tile->k);
     const int forced = device->forced.pieces;
-    const int64_t most = forced ? ptl_min(forced, steps) : ptl_min(ptl_min(MOST_PIECES, steps / LEAST_PIECE_STEPS), 2 * places / cut);
+    const int64_t most =
+        forced ? ptl_min(forced, steps)
+               : ptl_min(ptl_min(MOST_PIECES, steps / LEAST_PIECE_STEPS), 2 * places / cut);
     ptl_cl_plan in_pieces = *plan;
     in_pieces.config.cuts_tiles = true;
     in_pieces.cut_tiles = cut;
-    for (in_pieces.pieces = forced ? (int)most : 2; in_pieces.pieces > 1 && in_pieces.pieces <= most && ptl_cl_piece_bytes(&in_pieces) <= device->workspace_limit; in_pieces.pieces++)
+    for (in_pieces.pieces = forced ? (int)most : 2;
+         in_pieces.pieces > 1 && in_pieces.pieces <= most &&
+         ptl_cl_piece_bytes(&in_pieces) <= device->workspace_limit;
+         in_pieces.pieces++)
         keep_if_best(s, &in_pieces, 1);
 }
 

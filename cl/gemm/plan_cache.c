@@ -25,16 +25,17 @@ static key key_of(const ptl_cl_problem *problem)
     const int64_t options = (gemm->beta != 0) | problem->is_rough << 1 | problem->gate << 2;
     return (key){{p->m, p->n, p->k, p->batch_count, gemm->a.dtype, gemm->c.dtype, gemm->precision,
                   gemm->col_group, options, p->a.inner_major | p->b.inner_major << 1,
-                  p->a.vector_width, p->b.vector_width, p->c.vector_width, PTL_CL_LINE_STRIDE(&p->a),
-                  PTL_CL_LINE_STRIDE(&p->b), PTL_CL_LINE_STRIDE(&p->c), p->pair_width,
-                  (int64_t)fmin(ptl_cl_repack_bytes(problem), 0x1p62)}};
+                  p->a.vector_width, p->b.vector_width, p->c.vector_width,
+                  PTL_CL_LINE_STRIDE(&p->a), PTL_CL_LINE_STRIDE(&p->b), PTL_CL_LINE_STRIDE(&p->c),
+                  p->pair_width, (int64_t)fmin(ptl_cl_repack_bytes(problem), 0x1p62)}};
 }
 
 static bool is_overridden(const ptl_cl_device *device)
 {
     const ptl_forced *forced = &device->forced;
     return device->tuning.count > 0 || device->has_rejects || forced->tile.unit || forced->splits ||
-           forced->pieces || forced->gpu_configuration || forced->tiles_per_launch || forced->terms_per_launch;
+           forced->pieces || forced->gpu_configuration || forced->tiles_per_launch ||
+           forced->terms_per_launch;
 }
 
 portile_status ptl_cl_find_plan(ptl_cl_device *device, ptl_cl_problem *problem, ptl_cl_plan *plan)

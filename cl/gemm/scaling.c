@@ -24,7 +24,8 @@ static int64_t lay_out(const ptl_cl_matrix *x, int64_t outers, int64_t terms, pt
 }
 
 /* With its outer axis as the rows. */
-static ptl_matrix view_of(const ptl_cl_device *device, const ptl_gemm *gemm, const ptl_cl_matrix *copy)
+static ptl_matrix view_of(const ptl_cl_device *device, const ptl_gemm *gemm,
+                          const ptl_cl_matrix *copy)
 {
     ptl_matrix view = {.memory = &device->workspace,
                        .dtype = PORTILE_F16,
@@ -43,7 +44,8 @@ static ptl_matrix view_of(const ptl_cl_device *device, const ptl_gemm *gemm, con
 bool ptl_cl_may_be_scaled(const ptl_gemm *gemm)
 {
     return gemm->a.dtype == PORTILE_F32 && gemm->c.dtype == PORTILE_F32 && gemm->k >= LEAST_TERMS &&
-           gemm->precision != PORTILE_PRECISION_IEEE && ptl_cl_mode_of(gemm) == PTL_CL_DENSE && !gemm->col_group;
+           gemm->precision != PORTILE_PRECISION_IEEE && ptl_cl_mode_of(gemm) == PTL_CL_DENSE &&
+           !gemm->col_group;
 }
 
 bool ptl_cl_describe_scaled(const ptl_cl_device *device, const ptl_cl_problem *problem,
@@ -66,7 +68,8 @@ bool ptl_cl_describe_scaled(const ptl_cl_device *device, const ptl_cl_problem *p
         s->blocks[side] = gemm->batch_count * ptl_ceil_div(gemm->k, PTL_CL_SCALING_TERMS) *
                           ptl_ceil_div(side ? gemm->n : gemm->m, PTL_CL_SCALING_LINES);
 
-    /* With two parts, the first GEMM takes both small products, and the second adds the large one. */
+    /* With two parts, the first GEMM takes both small products, and the second adds the large one.
+     */
     ptl_gemm *first = &scaled->products[0];
     *first = *gemm;
     first->k = parts * s->padded_k;
@@ -102,16 +105,16 @@ portile_status ptl_cl_launch_scaling(ptl_cl_call *call, const ptl_cl_program *pr
                                  .buffer_count = 1,
                                  .groups = 1,
                                  .items = 1};
-    ptl_cl_launch pass = {
-        .kernel = program->kernels[0],
-        .arguments = arguments,
-        .argument_bytes = sizeof *arguments,
-        .buffers = {gemm->a.memory->handle, gemm->b.memory->handle, device->verdicts.handle,
-                    device->workspace.handle},
-        .buffer_count = 3,
-        .groups = arguments->blocks[0] + arguments->blocks[1],
-        .items = PTL_CL_SCALING_ITEMS,
-        .group_cost = PTL_CL_SCALING_LINES * PTL_CL_SCALING_TERMS * 6 * PTL_CL_BYTE_COST};
+    ptl_cl_launch pass = {.kernel = program->kernels[0],
+                          .arguments = arguments,
+                          .argument_bytes = sizeof *arguments,
+                          .buffers = {gemm->a.memory->handle, gemm->b.memory->handle,
+                                      device->verdicts.handle, device->workspace.handle},
+                          .buffer_count = 3,
+                          .groups = arguments->blocks[0] + arguments->blocks[1],
+                          .items = PTL_CL_SCALING_ITEMS,
+                          .group_cost =
+                              PTL_CL_SCALING_LINES * PTL_CL_SCALING_TERMS * 6 * PTL_CL_BYTE_COST};
     PTL_TRY(ptl_cl_enqueue(call, &judge));
     PTL_TRY(ptl_cl_enqueue(call, &pass));
     pass.kernel = program->kernels[1];

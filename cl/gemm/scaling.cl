@@ -1,5 +1,6 @@
-/* Copies a large GEMM's f32 operands to f16, in PARTS parts, so that the 16-bit kernels can multiply
- * them. Each operand is scaled by a power of two that takes its largest value to below 2^15.
+/* Copies a large GEMM's f32 operands to f16, in PARTS parts, so that the 16-bit kernels can
+ * multiply them. Each operand is scaled by a power of two that takes its largest value to below
+ * 2^15.
  *
  * A value is then "tiny" if its parts lose bits to underflow, which costs a term at most 2^-9.
  * It is "small" if it is below 4, so a term with no small factor is at least 16. If a sum has 16 of
@@ -44,7 +45,8 @@ INLINE block find_block(const ptl_cl_scaling *s, const __global float *a, const 
     own.line_stride = own.k_major ? outer_stride : k_stride;
     own.element_stride = own.k_major ? k_stride : outer_stride;
     own.size = (int2)(left_of(outer, outers, LINES), left_of(k, p->k, TERMS));
-#define PLACE(x) ((x).offset + batch * (x).batch_strides[0] + outer * (x).outer_stride + k * (x).inner_stride)
+#define PLACE(x) \
+    ((x).offset + batch * (x).batch_strides[0] + outer * (x).outer_stride + k * (x).inner_stride)
     own.to = is_b ? PLACE(s->copies[B]) : PLACE(s->copies[A]);
     return own;
 }
@@ -74,9 +76,9 @@ INLINE void load_turn(const block *own, int turn, float4 *quads)
     UNROLL
     for (int quad = 0; !is_whole && quad < 4; quad++) {
         const int2 at = quad_place(own, turn, quad);
-        quads[quad] = as_float4(
-            load_strided(PTL_CL_F32, own->from, at.x * own->line_stride + at.y * own->element_stride,
-                         own->element_stride, count_in_quad(own, at)));
+        quads[quad] = as_float4(load_strided(PTL_CL_F32, own->from,
+                                             at.x * own->line_stride + at.y * own->element_stride,
+                                             own->element_stride, count_in_quad(own, at)));
     }
 }
 
@@ -106,7 +108,8 @@ measure(const ptl_cl_scaling s, const __global float *restrict a, const __global
         raise_to(&verdicts->largest[own.side], all);
 }
 
-/* Of the scale. It stops short for an operand that is all but subnormal, whose values are then small. */
+/* Of the scale. It stops short for an operand that is all but subnormal, whose values are then
+ * small. */
 INLINE int exponent_for(uint largest)
 {
     return min(14 + 127 - (int)(largest >> 23), 127);
@@ -142,7 +145,8 @@ copy(const ptl_cl_scaling s, const __global float *restrict a, const __global fl
         counts[get_local_id(0)] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     const block own = find_block(&s, a, b);
-    const long pitch = own.side == B ? PTL_CL_LINE_STRIDE(&s.copies[B]) : PTL_CL_LINE_STRIDE(&s.copies[A]);
+    const long pitch =
+        own.side == B ? PTL_CL_LINE_STRIDE(&s.copies[B]) : PTL_CL_LINE_STRIDE(&s.copies[A]);
     const long part_stride = s.padded_k * (own.k_major ? 1 : pitch);
     const int padded_terms = (own.size.y + 63) / 64 * 64;
     const float scale = power_of_two(exponent_for(verdicts->largest[own.side]));
@@ -154,15 +158,20 @@ copy(const ptl_cl_scaling s, const __global float *restrict a, const __global fl
         for (int quad = 0; quad < 4; quad++) {
             const int2 at = quad_place(&own, turn, quad);
             const float4 size = fabs(quads[quad]) * scale;
-            const int4 kinds = quads[quad] == 0 ? ONE_ZERO + ONE_SMALL : size < TINY ? ONE_TINY + ONE_SMALL : size < 4 ? ONE_SMALL : (int4)0;
+            const int4 kinds = quads[quad] == 0 ? ONE_ZERO + ONE_SMALL
+                               : size < TINY    ? ONE_TINY + ONE_SMALL
+                               : size < 4       ? ONE_SMALL
+                                                : (int4)0;
             found += kinds & (int4)(0, 1, 2, 3) < count_in_quad(&own, at);
             uint2 parts[2];
             split_quad(quads[quad], scale, parts);
             const int2 place = own.k_major ? at : at.yx;
             UNROLL
-            for (int part = 0; part < PARTS && place.x < own.size.x && place.y < padded_terms; part++)
+            for (int part = 0; part < PARTS && place.x < own.size.x && place.y < padded_terms;
+                 part++)
                 *(__global uint2 *)(workspace + own.to + at.x * pitch + at.y +
-                                    (own.side == B ? PARTS - 1 - part : part) * part_stride) = parts[part];
+                                    (own.side == B ? PARTS - 1 - part : part) * part_stride) =
+                    parts[part];
         }
         const int2 at = quad_place(&own, turn, 0);
         const int each[4] = {found.x, found.y, found.z, found.w};
@@ -199,7 +208,8 @@ __kernel void judge(const ptl_cl_scaling s, __global ptl_cl_verdicts *verdicts)
     const uint small = verdicts->most_small[A] + verdicts->most_small[B];
     const int exponent = (as_uint(s.gemm.alpha) >> 23 & 255) - 127;
     const int shift = -exponent_for(verdicts->largest[A]) - exponent_for(verdicts->largest[B]);
-    const bool fits = exponent > -127 && exponent < 128 && exponent + shift >= -126 && exponent + shift + 32 + (32 - (int)clz((uint)s.gemm.k)) < 127;
+    const bool fits = exponent > -127 && exponent < 128 && exponent + shift >= -126 &&
+                      exponent + shift + 32 + (32 - (int)clz((uint)s.gemm.k)) < 127;
     const bool is_sound = fits && (tiny == 0 || 16 * tiny + small <= TERMS);
     verdicts->alpha = is_sound ? as_float(as_int(s.gemm.alpha) + shift * (1 << 23)) : 0;
 }

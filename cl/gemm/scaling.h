@@ -1,4 +1,5 @@
-/* Large f32 GEMMs on the 16-bit kernels, through scaled copies of their operands: see scaling.cl. */
+/* Large f32 GEMMs on the 16-bit kernels, through scaled copies of their operands: see scaling.cl.
+ */
 #ifndef PTL_CL_GEMM_SCALING_H
 #define PTL_CL_GEMM_SCALING_H
 

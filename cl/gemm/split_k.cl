@@ -20,5 +20,6 @@ __kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, _
     work w;
     find_batch(&p, rest, &w);
     const long along = p.block_shift ? grouped_offset(&p, C, col) : col * p.c.inner_stride;
-    apply_epilogue(&p, p.alpha, c, w.origin[C] + row * p.c.outer_stride + along, left_of(col, p.n, 4), acc);
+    apply_epilogue(&p, p.alpha, c, w.origin[C] + row * p.c.outer_stride + along,
+                   left_of(col, p.n, 4), acc);
 }

@@ -51,7 +51,7 @@ INLINE void store_pair_products(unit_state *u, __local uchar *stage)
     UNROLL
     for (int term = 0; term < OWN_TERMS; term++)
         PANEL(stage, A)
-        [(FIRST_OWN_TERM + term) * PITCH(A) + OWN_PAIR] = pair_product(&u->pair, term);
+    [(FIRST_OWN_TERM + term) * PITCH(A) + OWN_PAIR] = pair_product(&u->pair, term);
 }
 
 /* Two neighbours share their columns and the next but one their rows, which lets local memory
@@ -77,44 +77,38 @@ INLINE void multiply_term(const __local uchar *stage, int k, float *acc)
     for (int j = 0; j < WARP_N / 4; j++)
         vstore4(*(const __local float4 *)(PANEL(stage, B) + k * PITCH(B) + square_col(j)), j, b);
     UNROLL
-    for (int t = 0; t < WARP_M * WARP_N; t++) {
-        int i = t / WARP_N, j = t % WARP_N;
-        if ((Y & 7) == 1) j = i % 2 ? WARP_N - 1 - j : j;
-        if ((Y & 7) == 2) { j = t / WARP_M; i = t % WARP_M; }
-        if ((Y & 7) == 3) { j = t / WARP_M; i = j % 2 ? WARP_M - 1 - t % WARP_M : t % WARP_M; }
-        if ((Y & 7) == 4) { int u = t % (2 * WARP_N), r = t / (2 * WARP_N); j = r % 2 ? WARP_N - 1 - u / 2 : u / 2; i = 2 * r + ((u + 1) / 2 % 2); }
-        if ((Y & 7) == 5) { int u = t % (2 * WARP_M), r = t / (2 * WARP_M); i = r % 2 ? WARP_M - 1 - u / 2 : u / 2; j = 2 * r + ((u + 1) / 2 % 2); }
+    for (int turn = 0; turn < WARP_M * WARP_N; turn++) {
+        /* Odd rows go backward, so that each instruction shares an operand with the one before. */
+        const int i = turn / WARP_N, j = i % 2 ? WARP_N - 1 - turn % WARP_N : turn % WARP_N;
         acc[i * WARP_N + j] += a[i] * b[j];
     }
 }
 
-INLINE void multiply_step(unit_state *u, const __local uchar *stage, float *acc)
+/* llvmpipe would count the turns of a second loop too. */
+#ifndef ON_LLVMPIPE
+#define EARLY_TERMS (TILE_K / 2)
+#endif
+
+INLINE void multiply_terms(unit_state *u, const __local uchar *stage, int first, int end,
+                           float *acc)
 {
 #ifdef ON_LLVMPIPE
     /* It ignores UNROLL, and counts a loop's turns: see llvmpipe.h. */
-    for (int k = 0; k < TILE_K; k += 4) {
+    for (int k = first; k < end; k += 4) {
         multiply_term(stage, k, acc);
         multiply_term(stage, k + 1, acc);
         multiply_term(stage, k + 2, acc);
         multiply_term(stage, k + 3, acc);
     }
 #else
-#if X == 2
-_Pragma("unroll 2")
-#elif X == 4
-_Pragma("unroll 4")
-#elif X == 8
-_Pragma("unroll 8")
-#else
     UNROLL_TERMS
-#endif
-    for (int k = 0; k < TILE_K; k++)
+    for (int k = first; k < end; k++)
         multiply_term(stage, k, acc);
 #endif
 }
 
 /* The (row, column) of accumulator `index`. The next RUN - 1 continue that row. */
-#define RUN (Y & 8 ? 1 : 4)
+#define RUN 4
 INLINE int2 accumulator_coord(int index)
 {
     const int i = index / WARP_N, j = index % WARP_N;

@@ -15,6 +15,8 @@
 
 typedef struct unit_state {
     tile_copy copies[2];
+    frag_a lefts[WARP_M / 16]; /* the fragments that lag */
+    frag_b rights[WARP_N / 16];
 } unit_state;
 
 INLINE shared_tile tile_in(__local uchar *stage, tile_shape shape)
@@ -46,10 +48,47 @@ INLINE void await_step(unit_state *u, const __local uchar *stage)
     AWAIT_COPIES(STAGES - 2);
 }
 
-INLINE void multiply_step(unit_state *u, __local uchar *stage, float *acc)
+/* With large warp tiles NVIDIA's chips have few warps to hide latency behind. So the multiplying
+ * lags 16 terms behind the loading of fragments, and has work at hand after each barrier. */
+#if COPIES_ASYNCHRONOUSLY && MODE == PTL_CL_DENSE && ACCUMULATORS >= 128
+#define LAGS
+#define EARLY_TERMS (TILE_K / 2)
+
+INLINE void clear_lag(unit_state *u)
 {
-    multiply_tiles(acc, tile_in(stage, shape_of(A)), tile_in(stage, shape_of(B)), warp_corner(),
-                   WARP_M / 16, WARP_N / 16);
+    UNROLL
+    for (int i = 0; i < WARP_M / 16; i++)
+        u->lefts[i] = 0;
+    UNROLL
+    for (int j = 0; j < WARP_N / 16; j++)
+        u->rights[j] = 0;
 }
 
+INLINE void catch_up(const unit_state *u, float *acc)
+{
+    mma(acc, u->lefts, WARP_M / 16, u->rights, WARP_N / 16);
+}
+
+INLINE void multiply_terms(unit_state *u, __local uchar *stage, int first, int end, float *acc)
+{
+    UNROLL
+    for (int k = first; k < end; k += 16) {
+        const unit_state before = *u;
+        UNROLL
+        for (int i = 0; i < WARP_M / 16; i++)
+            u->lefts[i] = load_a(tile_in(stage, shape_of(A)), warp_corner().x + 16 * i, k);
+        UNROLL
+        for (int j = 0; j < WARP_N / 16; j++)
+            u->rights[j] = load_b(tile_in(stage, shape_of(B)), warp_corner().y + 16 * j, k);
+        catch_up(&before, acc);
+    }
+}
+#else
+INLINE void multiply_terms(unit_state *u, __local uchar *stage, int first, int end, float *acc)
+{
+    multiply_tiles(acc, tile_in(stage, shape_of(A)), tile_in(stage, shape_of(B)), warp_corner(),
+                   WARP_M / 16, WARP_N / 16, first, end);
+}
+
+#endif
 #include "cl/gemm/main_loop.cl"

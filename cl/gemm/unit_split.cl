@@ -91,10 +91,10 @@ INLINE void store_pair_products(unit_state *u, __local uchar *stage)
     }
 }
 
-INLINE void multiply_step(unit_state *u, __local uchar *stage, float *acc)
+INLINE void multiply_terms(unit_state *u, __local uchar *stage, int first, int end, float *acc)
 {
     UNROLL_ON_GPU
-    for (int k = 0; k < TILE_K; k += 16) {
+    for (int k = first; k < end; k += 16) {
         frag_a lefts[WARP_M / 16];
         frag_b rights[WARP_N / 16];
         int2 held = -1;

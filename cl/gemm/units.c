@@ -32,6 +32,9 @@ static const ptl_tile mma_tiles[] = {
     {"mma",  64, 128,  64, 32, 64, 3, 3, 700},
     {"mma", 128,  64,  64, 64, 32, 3, 3, 700},
     {"mma",  64,  64,  64, 32, 32, 3, 4, 600},
+    {"mma", 128, 256,  64, 64, 64, 3, 1, 700},
+    /* For sums of a step or two, where many resident tiles hide each other's stores. */
+    {"mma",  64, 128,  64, 64, 32, 2, 4, 500},
     {"mma",  32, 128,  32, 32, 32, 4, 5, 400},
     {"mma", 128,  32,  32, 32, 32, 4, 5, 400},
     {"mma",  16, 128,  32, 16, 32, 4, 5, 240},
@@ -101,6 +104,7 @@ static const ptl_tile wgmma_tiles[] = {
     /* For dense GEMMs, whose last wave these may fill better. */
     {"wgmma", 128, 192, 64,  64, 192, 4, 1, 1880},
     {"wgmma", 192, 128, 64,  64, 128, 4, 1, 1850},
+    {"wgmma", 192, 192, 64,  64, 192, 3, 1, 1900},
     {"wgmma",  64, 192, 64,  64, 192, 6, 1, 1750},
     {0},
 };
@@ -263,11 +267,16 @@ static int panel_stage_bytes(const ptl_tile *tile)
      .loads_patches = true,                   \
      .splits_operands = true}
 
-#define PAIRS_UNIT(unit, number, instruction) \
-    {.name = #unit "-pairs", .device_unit = (number), \
-     .root = &ptl_cl_gemm_pairs_matrix_loop_root, .tiles = unit##_pairs_tiles, \
-     .serves = serves_packed_pairs, .stage_bytes = pair_stage_bytes, \
-     .lanes = PTL_CL_LANES(instruction), .splits_operands = true, .packs_pairs = true}
+#define PAIRS_UNIT(unit, number, instruction)     \
+    {.name = #unit "-pairs",                      \
+     .device_unit = (number),                     \
+     .root = &ptl_cl_gemm_pairs_matrix_loop_root, \
+     .tiles = unit##_pairs_tiles,                 \
+     .serves = serves_packed_pairs,               \
+     .stage_bytes = pair_stage_bytes,             \
+     .lanes = PTL_CL_LANES(instruction),          \
+     .splits_operands = true,                     \
+     .packs_pairs = true}
 
 /* How these instructions round is not documented, so they flush as often as tensor cores do. */
 #define MATRIX_UNIT(unit, number, instruction)   \
@@ -284,8 +293,9 @@ static int panel_stage_bytes(const ptl_tile *tile)
      .loads_patches = true}
 
 const char *const ptl_cl_gemm_unit_names[PTL_CL_GEMM_UNITS + 1] = {
-    "fma",       "mma",         "wgmma-tf32", "wgmma",      "wmma",       "mfma", "dpas",
-    "mma-split", "wmma-split", "mfma-split", "dpas-split", "mma-pairs", "wgmma-pairs", "wmma-pairs", "mfma-pairs", "dpas-pairs", NULL};
+    "fma",         "mma",        "wgmma-tf32", "wgmma",      "wmma",       "mfma",
+    "dpas",        "mma-split",  "wmma-split", "mfma-split", "dpas-split", "mma-pairs",
+    "wgmma-pairs", "wmma-pairs", "mfma-pairs", "dpas-pairs", NULL};
 
 const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_GEMM_UNITS] = {
     {.name = "fma",

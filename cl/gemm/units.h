@@ -71,7 +71,8 @@ static inline bool ptl_cl_packs_panels(const ptl_cl_gemm_unit *unit, const ptl_t
 
 static inline int ptl_cl_flush_k(const ptl_cl_gemm_unit *unit, const ptl_cl_problem *problem)
 {
-    return problem->gemm.c.dtype == PORTILE_F32 && !problem->is_rough ? unit->f32_flush_k : unit->flush_k;
+    return problem->gemm.c.dtype == PORTILE_F32 && !problem->is_rough ? unit->f32_flush_k
+                                                                      : unit->flush_k;
 }
 
 /* The unit's table of tiles for work-groups that may take `local_bytes`. */

@@ -54,8 +54,8 @@ typedef struct ptl_cl_device {
     ptl_cl_program *programs;
     int64_t programs_made;
     ptl_memory workspace;
-    ptl_memory verdicts; /* a ptl_cl_verdicts, made when a GEMM first needs it */
-    ptl_cl_maps *maps; /* NULL until a kernel needs one */
+    ptl_memory verdicts;            /* a ptl_cl_verdicts, made when a GEMM first needs it */
+    ptl_cl_maps *maps;              /* NULL until a kernel needs one */
     struct ptl_cl_kept_plan *plans; /* NULL until the first GEMM */
     ptl_cl_tuning tuning;
     ptl_forced forced;

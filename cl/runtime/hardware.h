@@ -11,7 +11,7 @@ typedef struct ptl_cl_hardware {
     double fma_rate; /* plain f32 multiply-adds a second, estimated alike for all vendors */
     double merit;    /* as the default device */
     int64_t local_bytes;
-    int lanes; /* of one compute unit, for plain multiply-add */
+    int lanes;             /* of one compute unit, for plain multiply-add */
     int max_items;         /* in a one-dimensional work-group */
     int nvidia_capability; /* as 90 for 9.0; 0 on another driver */
     int nvidia_driver;     /* as 580 for 580.65.06; 0 if that can't be read */

@@ -173,7 +173,8 @@ portile_status ptl_cl_get_program(ptl_cl_device *device, const ptl_cl_spec *spec
     return PORTILE_OK;
 }
 
-portile_status ptl_cl_get_optional_program(ptl_cl_device *device, const ptl_cl_spec *spec, ptl_cl_program **program)
+portile_status ptl_cl_get_optional_program(ptl_cl_device *device, const ptl_cl_spec *spec,
+                                           ptl_cl_program **program)
 {
     PTL_TRY(find_or_make(device, spec, program));
     if (!(*program)->handle)

@@ -20,7 +20,8 @@ struct ptl_cl_program {
 enum { PTL_CL_MOST_PROGRAMS = 3 };
 
 /* Fills in the specs of the best programs within the limits, which one call will run together.
- * The first has no root if there are none left to try, and a later one if the call needs no more. */
+ * The first has no root if there are none left to try, and a later one if the call needs no more.
+ */
 typedef portile_status (*ptl_cl_chooser)(void *context, const ptl_cl_limits *limits,
                                          ptl_cl_spec *specs);
 
@@ -35,7 +36,8 @@ portile_status ptl_cl_get_program(ptl_cl_device *device, const ptl_cl_spec *spec
                                   ptl_cl_program **program);
 
 /* For kernels that a call can do without. The program is NULL if the driver rejects them. */
-portile_status ptl_cl_get_optional_program(ptl_cl_device *device, const ptl_cl_spec *spec, ptl_cl_program **program);
+portile_status ptl_cl_get_optional_program(ptl_cl_device *device, const ptl_cl_spec *spec,
+                                           ptl_cl_program **program);
 
 /* The limits before any rejection. */
 ptl_cl_limits ptl_cl_limits_of(const ptl_cl_device *device);

@@ -6,7 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOTS = PTL_CL_MAP_SLOTS, BUFFER_BYTES = PTL_CL_MAP_INDEX(SLOTS, 0) * PTL_CL_MAP_BYTES + PTL_CL_MAP_COUNTERS * 4 };
+enum {
+    SLOTS = PTL_CL_MAP_SLOTS,
+    BUFFER_BYTES = PTL_CL_MAP_INDEX(SLOTS, 0) * PTL_CL_MAP_BYTES + PTL_CL_MAP_COUNTERS * 4
+};
 
 struct ptl_cl_maps {
     cl_mem buffer;

@@ -9,10 +9,6 @@
 #pragma clang diagnostic ignored "-Wconstant-logical-operand"
 #endif
 
-#ifndef X
-#define X 0
-#define Y 0
-#endif
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")

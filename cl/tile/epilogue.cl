@@ -27,7 +27,7 @@ INLINE void put_run(slab to, int2 at, const float *values, int run)
     else if (run == 2)
         *(__local float2 *)slab_at(to, at) = (float2)(values[0], values[1]);
     else
-        *(volatile __local float *)slab_at(to, at) = values[0];
+        *slab_at(to, at) = values[0];
 }
 
 /* The (row, column) of the work-item's first quad. The others lie QUAD_ROW_STEP rows apart. */

@@ -71,12 +71,13 @@ INLINE void mma(float *acc, const frag_a *a, int rows, const frag_b *b, int cols
     }
 }
 
-/* The same for a warp tile of rows x cols fragments at `corner`, over the tiles' whole depth. */
+/* The same for a warp tile of rows x cols fragments at `corner`, over the terms from `first` up to
+ * `end`. */
 INLINE void multiply_tiles(float *acc, shared_tile a, shared_tile b, uint2 corner, int rows,
-                           int cols)
+                           int cols, int first, int end)
 {
     UNROLL_ON_GPU
-    for (int k = 0; k < a.shape.depth; k += 16) {
+    for (int k = first; k < end; k += 16) {
         frag_a lefts[MOST_FRAGMENTS];
         frag_b rights[MOST_FRAGMENTS];
         UNROLL_ON_GPU

@@ -17,7 +17,8 @@ INLINE uint take_bf16(float2 *rest)
     return as_uint(as_ushort4(bits).odd);
 }
 
-/* Inf goes in the last part, which meets only the other value's first, and its sign in the first. */
+/* Inf goes in the last part, which meets only the other value's first, and its sign in the first.
+ */
 INLINE void split_in_bf16(float2 values, uint *parts)
 {
     const int2 is_inf = fabs(values) == INFINITY;

@@ -113,7 +113,7 @@ self_test(const ptl_long keys, __global ptl_cl_tile_test *test)
     NO_UNROLL
     for (int top = 0; top < SIDE; top += 16) {
         float scores[FRAGMENTS * ACC_SIZE] = {0}, product[ACC_SIZE] = {0};
-        multiply_tiles(scores, q, k, (uint2)(top, 0), 1, FRAGMENTS);
+        multiply_tiles(scores, q, k, (uint2)(top, 0), 1, FRAGMENTS, 0, q.shape.depth);
         reduce_rows(scores, top, test);
         UNROLL_ON_GPU
         for (int i = 0; i < FRAGMENTS; i++) {

@@ -16,10 +16,10 @@ typedef struct ptl_tile {
 
 /* Overrides of a back end's own choices. All zero means none. */
 typedef struct ptl_forced {
-    ptl_tile tile;          /* used for each GEMM that its unit can run, if unit is not NULL */
-    int splits;             /* slices of K, for each GEMM whose schedule can split it */
-    int pieces; /* OpenCL, Hopper's pipeline: the same within one launch, for the last tiles */
-    bool scales_operands; /* OpenCL: a dense f32 GEMM goes through f16 copies if it can */
+    ptl_tile tile; /* used for each GEMM that its unit can run, if unit is not NULL */
+    int splits;    /* slices of K, for each GEMM whose schedule can split it */
+    int pieces;    /* OpenCL, Hopper's pipeline: the same within one launch, for the last tiles */
+    bool scales_operands;   /* OpenCL: a dense f32 GEMM goes through f16 copies if it can */
     bool gpu_configuration; /* an OpenCL CPU device runs the kernels meant for GPUs */
     int tiles_per_launch;   /* OpenCL: cuts a call into several launches, or rounds */
     int terms_per_launch;   /* OpenCL, kernels for GPUs: cuts each of a GEMM's sums likewise */

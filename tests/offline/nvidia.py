@@ -41,7 +41,7 @@ INSTRUCTIONS = {
     "mma": ["mma.sync.aligned.m16n8k16"],
     "mma-split": ["mma.sync.aligned.m16n8k16.row.col.f32.bf16"],
     "mma-pairs": ["mma.sync.aligned.m16n8k16"],
-    "wgmma-pairs": ["wgmma.mma_async", "k16.f32.f16.f16", "k16.f32.bf16.bf16"],
+    "wgmma-pairs": ["wgmma.mma_async", "k16.f32.bf16.bf16"],
     "wgmma-tf32": ["wgmma.mma_async", "k8.f32.tf32.tf32"],
     "wgmma": ["wgmma.mma_async", "cp.async.bulk.tensor"],
 }

@@ -175,7 +175,8 @@ static const gemm_case named[] = {
 static const gemm_case scaled[] = {
     {MNK(70, 130, 600), .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
     {MNK(65, 63, 513), .scale = SCALE(-0.75f, 0.5f), .a = ALIGN_4, .b = STEPPED, .c = ALIGN_4},
-    {MNK(40, 34, 520), .values = INTEGERS, .batch = SHAPE(2, 2), .b_batch = SHAPE(2), .scale = SCALE(2, -1)},
+    {MNK(40, 34, 520), .values = INTEGERS, .batch = SHAPE(2, 2), .b_batch = SHAPE(2),
+     .scale = SCALE(2, -1)},
     {MNK(40, 36, 512), .precision = TF32},
     {MNK(20, 24, 530), .precision = TF32, .values = NON_FINITE},
     {MNK(20, 24, 530), .values = NON_FINITE},

@@ -60,9 +60,9 @@ INLINE void stage_square(float alpha, const float *acc, uint area)
  * from one half of the area while the other is filled. */
 #define AT_ONCE (STAGED_SQUARES > 2 ? STAGED_SQUARES : 1)
 
-INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination *to, const float *acc,
-                            uint group, __local uchar *staging, uint *squares_done,
-                            __global void *c, ulong map)
+INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination *to,
+                            const float *acc, uint group, __local uchar *staging,
+                            uint *squares_done, __global void *c, ulong map)
 {
     /* The warps share out the boxes, as each starts its copies one by one. */
     const uint box = LANE * 4 + WARP % 4, in_square = box % SQUARE_BOXES;
@@ -102,8 +102,8 @@ INLINE uint staged_at(uint line, uint along)
 }
 
 /* Any type, strides and beta. */
-INLINE void store_square(const ptl_cl_gemm *p, float alpha, const destination *to, int2 corner, const float *acc,
-                         uint group, __local float *staged, __global void *c)
+INLINE void store_square(const ptl_cl_gemm *p, float alpha, const destination *to, int2 corner,
+                         const float *acc, uint group, __local float *staged, __global void *c)
 {
     sync_group(group);
     UNROLL
@@ -120,9 +120,9 @@ INLINE void store_square(const ptl_cl_gemm *p, float alpha, const destination *t
         long origin;
         int2 at;
         if (locate(p, to, place.x, place.y, &origin, &at))
-            apply_epilogue(p, alpha, c, origin + at.x * p->c.outer_stride + at.y * p->c.inner_stride,
-                           in_c_order(size - at).y,
-                           *(__local float4 *)&staged[staged_at(line, along)]);
+            apply_epilogue(
+                p, alpha, c, origin + at.x * p->c.outer_stride + at.y * p->c.inner_stride,
+                in_c_order(size - at).y, *(__local float4 *)&staged[staged_at(line, along)]);
     }
 }
 
@@ -133,7 +133,8 @@ INLINE void store_floats(const ptl_cl_gemm *p, float alpha, const destination *t
     UNROLL
     for (int row = 0; row < 2; row++) {
         const int2 at = (int2)(to->row, to->col) + corner + warp_tile_coord(2 * row);
-        __global float2 *line = (__global float2 *)(c + to->origin + at.x * p->c.outer_stride + at.y);
+        __global float2 *line =
+            (__global float2 *)(c + to->origin + at.x * p->c.outer_stride + at.y);
         const int count = at.x < (int)p->m ? (int)p->n - at.y : 0;
         float2 old[8];
         UNROLL
@@ -149,9 +150,9 @@ INLINE void store_floats(const ptl_cl_gemm *p, float alpha, const destination *t
     }
 }
 
-INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination *to, const float *acc,
-                            uint group, __local uchar *staging, uint *squares_done,
-                            __global void *c, ulong map)
+INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination *to,
+                            const float *acc, uint group, __local uchar *staging,
+                            uint *squares_done, __global void *c, ulong map)
 {
     const bool has_float_pairs = !IS_SPARSE(C) && !C_TRANSPOSED && p->c_dtype == PTL_CL_F32 &&
                                  p->c.vector_width >= 2 && p->n % 2 == 0;
@@ -161,7 +162,8 @@ INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination
         if (has_float_pairs)
             store_floats(p, alpha, to, corner, acc + 32 * square, c);
         else if (has_square(to, corner))
-            store_square(p, alpha, to, corner, acc + 32 * square, group, (__local float *)staging, c);
+            store_square(p, alpha, to, corner, acc + 32 * square, group, (__local float *)staging,
+                         c);
     }
 }
 #endif

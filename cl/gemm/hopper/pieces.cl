@@ -33,7 +33,8 @@ INLINE bool join_pieces(const ptl_cl_gemm *p, const destination *to, uint group,
     __global float4 *pieces = workspace + slot * p->pieces * (ACCUMULATORS / 4 * 128) + GROUP_ITEM;
     UNROLL
     for (int i = 0; i < ACCUMULATORS; i += 4)
-        pieces[(to->piece * ACCUMULATORS + i) / 4 * 128] = (float4)(acc[i], acc[i + 1], acc[i + 2], acc[i + 3]);
+        pieces[(to->piece * ACCUMULATORS + i) / 4 * 128] =
+            (float4)(acc[i], acc[i + 1], acc[i + 2], acc[i + 3]);
     if (!is_last_to_arrive(p, maps, slot, group))
         return false;
     /* The first two commute, so either may stay in the registers. */

@@ -155,7 +155,8 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
 gemm(const ptl_cl_gemm p, const __global element *a, const __global element *b, __global void *c,
      const __global int *restrict tables, __global ulong *maps
 #if CUTS_TILES || GATE
-, __global void *extra
+     ,
+     __global void *extra
 #endif
 )
 {

@@ -37,23 +37,10 @@ INLINE bool has_non_finite(const float *acc)
 }
 
 /* Takes the side's least magnitude to about 2^-51, and so the least product to SMALLEST_SPLIT. */
-INLINE int choose_exponent(const unit_state *u, int side, __local uint *shared)
+INLINE int choose_exponent(uint least_key)
 {
-    const int biased = least_in_group(u->least[side], shared) >> 24;
+    const int biased = least_key >> 24;
     return max(-51 - (biased > 0 ? biased - 127 : -149), -126);
-}
-
-/* Whether the careful pass's finite values are so large that one, or a sum, could reach Inf. */
-INLINE bool may_overflow(const unit_state *u, const work *w, __local uint *shared)
-{
-    float largest[2];
-    UNROLL
-    for (int side = A; side <= B; side++) {
-        const uint key = ~least_in_group(~u->largest[side], shared);
-        largest[side] = as_float((key - KEY_OF_ZERO) / 2) * u->scale[side];
-    }
-    const float sum = largest[A] * largest[B] * (w->k_end - w->k_begin);
-    return fmax(fmax(largest[A], largest[B]), sum) >= 0x1p127f;
 }
 
 INLINE float4 four_of(const float *acc, int index)
@@ -112,13 +99,16 @@ INLINE bool vouch_for_sums(unit_state *u, const ptl_cl_gemm *p, const work *w,
     if (!any_in_group(saw_tiny(u) || has_non_finite(acc)))
         return true;
     int total_exponent = 0;
+    float largest[2];
     UNROLL
     for (int side = A; side <= B; side++) {
-        const int exponent = choose_exponent(u, side, (__local uint *)stages);
-        u->scale[side] = power_of_two(exponent);
-        total_exponent += exponent;
+        const uint2 keys = extremes_in_group(u, side, (__local uint2 *)stages);
+        u->scale[side] = power_of_two(choose_exponent(keys.x));
+        total_exponent += choose_exponent(keys.x);
+        largest[side] = as_float((keys.y - KEY_OF_ZERO) / 2) * u->scale[side];
     }
-    if (warp_uniform(may_overflow(u, w, (__local uint *)stages)))
+    const float largest_sum = largest[A] * largest[B] * (w->k_end - w->k_begin);
+    if (warp_uniform(fmax(fmax(largest[A], largest[B]), largest_sum) >= 0x1p127f))
         return false;
     sum_again(u, p, w, a, b, stages, acc);
     UNROLL

@@ -52,19 +52,23 @@ INLINE bool saw_tiny(const unit_state *u)
     return min(u->least[A], u->least[B]) < magnitude_key(SMALLEST_SPLIT);
 }
 
-/* Uses a word of `shared` for each warp, and is done with them when it
- * returns. */
-INLINE uint least_in_group(uint key, __local uint *shared)
+/* The side's least and largest keys. Uses two words of `shared` for each warp, and is done with
+ * them when it returns. */
+INLINE uint2 extremes_in_group(const unit_state *u, int side, __local uint2 *shared)
 {
-    __asm__ volatile("redux.sync.min.u32 %0, %0, -1;" : "+r"(key));
+    uint least = u->least[side], largest = u->largest[side];
+    __asm__ volatile("redux.sync.min.u32 %0, %0, -1;\nredux.sync.max.u32 %1, %1, -1;"
+                     : "+r"(least), "+r"(largest));
     if (LANE == 0)
-        shared[WARP] = key;
+        shared[WARP] = (uint2)(least, largest);
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL
-    for (int warp = 0; warp < ITEMS / 32; warp++)
-        key = min(key, shared[warp]);
+    for (int warp = 0; warp < ITEMS / 32; warp++) {
+        least = min(least, shared[warp].x);
+        largest = max(largest, shared[warp].y);
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return key;
+    return (uint2)(least, largest);
 }
 
 /* Grows with the magnitude, but Inf and NaN wrap round to below zero's key. */
@@ -222,7 +226,9 @@ INLINE void split_and_multiply(unit_state *u, int way, const __local uchar *stag
     close_multiplies();
 }
 
-INLINE void multiply_step(unit_state *u, const __local uchar *stage, float *acc)
+/* Always a whole step. */
+INLINE void multiply_terms(unit_state *u, const __local uchar *stage, int first, int end,
+                           float *acc)
 {
     split_and_multiply(u, QUICKLY, stage, acc);
 }

@@ -90,12 +90,12 @@ INLINE void pack_panel(const ptl_cl_gemm *p, int side, long panel, const __globa
         for (int j = 0; side == A && j < 4; j++)
             note_extremes(&u, A, as_float(element_of(words, j)));
     }
-    __local uint *idle = (__local uint *)(stage + PACKED_BYTES(A) + PACKED_BYTES(B));
-    const uint least = least_in_group(u.least[side], idle);
-    const uint largest = ~least_in_group(~u.largest[side], idle);
+    const uint2 extremes =
+        extremes_in_group(&u, side, (__local uint2 *)(stage + PACKED_BYTES(A) + PACKED_BYTES(B)));
     if (get_local_id(0) == 0)
-        ((__global uint2 *)(packed + packed_start(p, C)))[(side == B ? count_panels(p, A) : 0) + panel] =
-            (uint2)(least, largest);
+        ((__global uint2 *)(packed +
+                            packed_start(p, C)))[(side == B ? count_panels(p, A) : 0) + panel] =
+            extremes;
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
@@ -105,12 +105,14 @@ prepare(const ptl_cl_gemm p, const __global element *restrict a, const __global 
     __local uchar stage[STAGE_BYTES] __attribute__((aligned(LOCAL_ALIGNMENT)));
     if (is_gate_shut(verdicts))
         return;
-    for (long panel = get_group_id(0); panel < count_panels(&p, A) + count_panels(&p, B); panel += get_num_groups(0)) {
+    long panel = get_group_id(0);
+    do {
         if (panel < count_panels(&p, A))
             pack_panel(&p, A, panel, a, packed, stage);
         else
             pack_panel(&p, B, panel - count_panels(&p, A), b, packed, stage);
-    }
+        panel += get_num_groups(0);
+    } while (GATE && panel < count_panels(&p, A) + count_panels(&p, B));
 }
 
 INLINE void begin_tile(unit_state *u, const ptl_cl_gemm *p, work *w, const __global void *packed,

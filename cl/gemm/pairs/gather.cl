@@ -1,5 +1,5 @@
-/* Pair products as main_loop.cl's operand a, where they aren't packed. A work-item takes some terms of one pair: it loads both factors,
- * and multiplies them later, on their way to local memory. */
+/* Pair products as main_loop.cl's operand a, where they aren't packed. A work-item takes some terms
+ * of one pair: it loads both factors, and multiplies them later, on their way to local memory. */
 #pragma once
 
 #include "cl/gemm/operand.cl"

@@ -1,6 +1,5 @@
 /* Packed pairs on Hopper's tensor cores. A step is one panel, which TMA brings as it lies. The pair
- * products are made and split in registers, and while one warp group does that, the other's
- * instructions run. */
+ * products are made and split in registers. */
 #include "cl/gemm/hopper/accumulators.cl"
 #include "cl/gemm/totals.cl"
 #include "cl/tile/tma.cl"
@@ -28,11 +27,13 @@ INLINE void load_step(const ptl_cl_gemm *p, const tile *t, const uint *blocks,
                       __global key_block *keys, int way, __local stage *to, uint full)
 {
     const uint loader = WARP % 4;
+    const uint block_bytes =
+        sizeof(key_block) - (way == SCALED && STAYS_IN_BF16 ? sizeof keys->quads / 2 : 0);
     if (LANE != 0)
         return;
     if (loader == LOADERS - 1) {
         const uint bytes = PTL_CL_VALUE_PANEL_BYTES(TILE_N, PARTS_OF(way, B));
-        arrive_expecting(full, bytes + sizeof to->keys);
+        arrive_expecting(full, bytes + PTL_CL_TILE_KEY_BLOCKS * block_bytes);
         load_bytes(SHARED(&to->values), (__global uchar *)(values_after(p, keys) + t->panel), bytes,
                    full);
         return;
@@ -41,22 +42,17 @@ INLINE void load_step(const ptl_cl_gemm *p, const tile *t, const uint *blocks,
     for (int i = 0; i < 2; i++) {
         if (2 * loader + i < PTL_CL_TILE_KEY_BLOCKS)
             load_bytes(SHARED(to->keys + 2 * loader + i), (__global uchar *)(keys + blocks[i]),
-                       sizeof(key_block), full);
+                       block_bytes, full);
     }
 }
 
-/* Barriers between the two warp groups, at which one arrives and the other waits. */
-#define TURN_OF(group) (1 + (group))
-#define DONE_WITH(step) (3 + (step) % STAGES)
-
-INLINE void tell_other_group(uint number)
+/* The first warp group says that it is done with a stage, and the second waits for that. */
+INLINE void hand_stage_over(uint group, uint stage)
 {
-    __asm__ volatile("bar.arrive %0, 256;" ::"r"(number) : "memory");
-}
-
-INLINE void await_other_group(uint number)
-{
-    __asm__ volatile("bar.sync %0, 256;" ::"r"(number) : "memory");
+    if (group == 0)
+        __asm__ volatile("bar.arrive %0, 256;" ::"r"(1 + stage) : "memory");
+    else
+        __asm__ volatile("bar.sync %0, 256;" ::"r"(1 + stage) : "memory");
 }
 
 INLINE float4 load_keys(const __local stage *from, uint quad, uint col)
@@ -73,35 +69,54 @@ INLINE ulong describe_part(const __local stage *from, int part, int k)
     return as_ulong((uint2)(SHARED(from->values.eights[part][k / 8]) / 16 + (TILE_N << 16), 8));
 }
 
-#define MULTIPLY(types, acc, words, part, description, adds)                                \
-    __asm__ volatile("{\n.reg .pred adds;\nsetp.ne.b32 adds, %[adding], 0;\n" WGMMA(MMA_N, types) "{%[x], %[y], %[z], %[w]}, %[b], adds, 1, 1, 0;\n}"      \
-                     : BIND_ACCUMULATORS(MMA_N, acc)                                        \
-                     : [x] "r"(words[0][part]), [y] "r"(words[1][part]),                    \
-                       [z] "r"(words[2][part]), [w] "r"(words[3][part]), [b] "l"(description), [adding] "r"(adds))
+#define MULTIPLY(types, acc, words, part, description, adds)                                      \
+    __asm__ volatile("{\n.reg .pred adds;\nsetp.ne.b32 adds, %[adding], 0;\n" WGMMA(              \
+                         MMA_N, types) "{%[x], %[y], %[z], %[w]}, %[b], adds, 1, 1, 0;\n}"        \
+                     : BIND_ACCUMULATORS(MMA_N, acc)                                              \
+                     : [x] "r"(words[0][part]), [y] "r"(words[1][part]), [z] "r"(words[2][part]), \
+                       [w] "r"(words[3][part]), [b] "l"(description), [adding] "r"(adds))
 
-/* Left to themselves the groups would fall into step, and both split while the tensor cores idle.
- */
-#define REFILL if (X == 1 && group == 1 && step > 0 && step - 1 + STAGES < t->panels) load_step(p, t, blocks, later, later_way, before, before_full)
-INLINE void split_and_multiply(const ptl_cl_gemm *p, const tile *t, const uint *blocks, int step, __global key_block *later, int later_way, __local stage *before, uint before_full, int way, const __local stage *from, uint group, int adds, float *acc)
+/* Two products of bf16 values have 16 bits: what rounding keeps, and what it misses. */
+INLINE void multiply_in_bf16(uint x, uint y, uint *parts)
+{
+    __asm__("{\n.reg .b32 negated;\nmul.rn.bf16x2 %0, %2, %3;\nneg.bf16x2 negated, %0;\n"
+            "fma.rn.bf16x2 %1, %2, %3, negated;\n}"
+            : "=&r"(parts[0]), "=r"(parts[1])
+            : "r"(x), "r"(y));
+}
+
+/* The parts of a lane's pair products, as the four words of each 16 terms' fragment. */
+INLINE void make_pairs(int way, const __local stage *from, uint (*words)[4][3])
+{
+    const bool is_bf16 = way == SCALED && STAYS_IN_BF16;
+    UNROLL
+    for (int i = 0; i < TILE_K / (is_bf16 ? 32 : 16); i++) {
+        const float4 own = load_keys(from, 4 * i + LANE % 4, OWN_COLUMNS(0).x);
+        UNROLL
+        for (int row = 0; row < 2; row++) {
+            const float4 other = load_keys(from, 4 * i + LANE % 4, OWN_COLUMNS(row).y);
+            if (is_bf16) {
+                multiply_in_bf16(as_uint(own.x), as_uint(other.x), words[2 * i][row]);
+                multiply_in_bf16(as_uint(own.y), as_uint(other.y), words[2 * i][2 + row]);
+                multiply_in_bf16(as_uint(own.z), as_uint(other.z), words[2 * i + 1][row]);
+                multiply_in_bf16(as_uint(own.w), as_uint(other.w), words[2 * i + 1][2 + row]);
+            } else {
+                split_two(way, own.lo * other.lo, words[i][row]);
+                split_two(way, own.hi * other.hi, words[i][2 + row]);
+            }
+        }
+    }
+}
+
+INLINE void multiply_step(int way, const __local stage *from, int adds, float *acc)
 {
     const int a_parts = PARTS_OF(way, A);
     uint words[TILE_K / 16][4][3];
-    UNROLL
-    for (int k = 0; k < TILE_K; k += 16) {
-        const uint quad = k / 4 + LANE % 4;
-        const float4 own = load_keys(from, quad, OWN_COLUMNS(0).x);
-        UNROLL
-        for (int row = 0; row < 2; row++) {
-            const float4 pairs = own * load_keys(from, quad, OWN_COLUMNS(row).y);
-            split_two(way, pairs.lo, words[k / 16][row]);
-            split_two(way, pairs.hi, words[k / 16][2 + row]);
-        }
-    }
+    make_pairs(way, from, words);
     UNROLL
     for (int i = 0; i < TILE_K / 4 * a_parts; i++)
         __asm__ volatile("" : "+r"(words[i / a_parts / 4][i / a_parts % 4][i % a_parts]));
     pin_accumulators(acc);
-    await_other_group(TURN_OF(group));
     open_multiplies();
     UNROLL
     for (int turn = 0; turn < TILE_K / 16 * PART_PRODUCTS; turn++) {
@@ -110,15 +125,13 @@ INLINE void split_and_multiply(const ptl_cl_gemm *p, const tile *t, const uint *
         if (!PTL_CL_TAKES_PRODUCT(parts.x, parts.y, a_parts, PARTS_OF(way, B)))
             continue;
         const ulong b = describe_part(from, parts.y, k);
-        if (way == SCALED)
+        if (way == SCALED && !STAYS_IN_BF16)
             MULTIPLY("k16.f32.f16.f16", acc, words[k / 16], parts.x, b, adds);
         else
             MULTIPLY("k16.f32.bf16.bf16", acc, words[k / 16], parts.x, b, adds);
         adds = true;
     }
     close_multiplies();
-    tell_other_group(TURN_OF(1 - group));
-    REFILL;
     await_multiplies(acc);
 }
 
@@ -128,7 +141,8 @@ INLINE void flush_stretch(const __local stage *from, const float *acc, float *to
     UNROLL
     for (int row = 0; row < 2; row++) {
         const uint2 cols = OWN_COLUMNS(row);
-        rows[row] = from->keys[cols.x / 8].factors[cols.x % 8] * from->keys[cols.y / 8].factors[cols.y % 8];
+        rows[row] =
+            from->keys[cols.x / 8].factors[cols.x % 8] * from->keys[cols.y / 8].factors[cols.y % 8];
     }
     UNROLL
     for (int i = 0; i < ACCUMULATORS; i++)
@@ -137,7 +151,7 @@ INLINE void flush_stretch(const __local stage *from, const float *acc, float *to
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_cl_gemm p,
-                                                                       __global uchar *workspace)
+                                                                      __global uchar *workspace)
 {
     __local stage stages[STAGES] __attribute__((aligned(128)));
     __local ulong full[STAGES];
@@ -154,18 +168,17 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_
         for (int step = 0; step < min(t.panels, STAGES); step++)
             load_step(&p, &t, blocks, keys_after(&p, t.keys, step), t.keys->way, stages + step,
                       SHARED(full + step));
-        tell_other_group(TURN_OF(0));
     }
 
     float acc[ACCUMULATORS], totals[ACCUMULATORS];
     clear_accumulators(acc);
     clear_accumulators(totals);
     cursor next = {0, 0};
-    __global key_block *later = keys_after(&p, t.keys, STAGES - (X == 1));
-    uint before = 0; int way = 0;
+    __global key_block *later = keys_after(&p, t.keys, STAGES);
+    int way = 0;
     NO_UNROLL
     for (int step = 0; step < t.panels; step++, advance(&next), later = keys_after(&p, later, 1)) {
-        const bool refills = step + STAGES - (X == 1) < t.panels;
+        const bool refills = step + STAGES < t.panels;
         const int later_way = load_if(refills, IN_GLOBAL, 4, (ulong)&later->way).x;
         __local stage *own = stages + next.stage;
         await_phase(SHARED(full + next.stage), next.phase);
@@ -173,30 +186,21 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_
         if (adds == 0)
             way = warp_uniform(own->keys[0].way);
         if (way == SCALED) {
-            split_and_multiply(&p, &t, blocks, step, later, later_way, stages + before, SHARED(full + before), SCALED, own, group, adds, acc);
+            multiply_step(SCALED, own, adds, acc);
         } else if (way == IN_PARTS) {
-            split_and_multiply(&p, &t, blocks, step, later, later_way, stages + before, SHARED(full + before), IN_PARTS, own, group, adds, acc);
+            multiply_step(IN_PARTS, own, adds, acc);
         } else {
-            await_other_group(TURN_OF(group));
-            tell_other_group(TURN_OF(1 - group));
             if (!adds)
                 clear_accumulators(acc);
             multiply_plainly(&p, &t, keys_after(&p, t.keys, step), acc);
         }
         if (adds == STRETCH_PANELS - 1 || step + 1 == t.panels)
             flush_stretch(own, acc, totals);
-        before = next.stage;
-        if (X == 1) continue;
-        if (refills && group == 0) {
-            tell_other_group(DONE_WITH(step));
-        } else if (refills) {
-            await_other_group(DONE_WITH(step));
+        if (refills)
+            hand_stage_over(group, next.stage);
+        if (refills && group == 1)
             load_step(&p, &t, blocks, later, later_way, own, SHARED(full + next.stage));
-        }
     }
-    /* The second group's last word must be heard. */
-    if (group == 0)
-        await_other_group(TURN_OF(0));
     UNROLL
     for (int row = 0; row < 2; row++) {
         int cols[ACCUMULATORS / 4];
@@ -206,6 +210,7 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_
             cols[two] = accumulator_coord(4 * two).y;
             values[two] = (float2)(totals[4 * two + 2 * row], totals[4 * two + 2 * row + 1]);
         }
-        add_to_sums(&p, &t, accumulator_coord(2 * row).x, cols, values, ACCUMULATORS / 4, p.first_term == 0);
+        add_to_sums(&p, &t, accumulator_coord(2 * row).x, cols, values, ACCUMULATORS / 4,
+                    p.first_term == 0);
     }
 }

@@ -1,8 +1,8 @@
 /* Packed pairs on mma, wmma, mfma and dpas alike, through the tile layer. A warp has whole rows of
  * the tile, and makes and splits their pair products in registers.
  *
- * A matrix unit's type is fixed for a kernel. So one in f16 takes the SCALED stretches, and then one
- * in bf16 adds the others, of which there are usually none. */
+ * A matrix unit's type is fixed for a kernel. So one in f16 takes the SCALED stretches, and then
+ * one in bf16 adds the others, of which there are usually none. */
 #include "cl/gemm/warp_tiles.cl"
 
 #include "cl/gemm/pairs/tiles.cl"
@@ -43,11 +43,13 @@ INLINE void start_step(const ptl_cl_gemm *p, const tile *t, int step, held_step 
     const tile_shape shape = values_in(to, 0).shape;
     UNROLL
     for (int part = 0; part < PARTS_OF(WAY, B); part++) {
-        global_tile from = {.outer_stride = 1, .k_stride = TILE_N, .vector_width = 8, .is_whole = true};
+        global_tile from = {
+            .outer_stride = 1, .k_stride = TILE_N, .vector_width = 8, .is_whole = true};
         UNROLL
         for (int piece = 0; piece < count_pieces(shape); piece++) {
             const int2 corner = piece_corner(shape, piece);
-            from.pieces[piece] = &values_after(p, keys)[t->panel].rows[part][k + corner.y][corner.x];
+            from.pieces[piece] =
+                &values_after(p, keys)[t->panel].rows[part][k + corner.y][corner.x];
         }
         if (has_pieces(shape))
             start_copy(&held->values[part], values_in(to, part), &from);
@@ -55,7 +57,7 @@ INLINE void start_step(const ptl_cl_gemm *p, const tile *t, int step, held_step 
     commit_copies();
     UNROLL
     for (int i = 0; i < COPIED_QUADS; i++)
-        held->keys[i] = ((const __global float4 *)keys)[held->places[i] + k / 4 * 8];
+        held->keys[i] = ((const __global float4 *)keys->quads)[held->places[i] + k / 4 * 8];
 }
 
 INLINE void finish_step(const held_step *held, __local stage *to)
@@ -79,7 +81,8 @@ INLINE void finish_step(const held_step *held, __local stage *to)
 #define ROW_TERMS (ACC_SIZE / ACC_ROWS) /* of a fragment, in one lane */
 
 /* The pair products are made where a fragment's accumulators lie, from where they can become a. */
-INLINE void make_pairs(const __local stage *from, int fragment, int k, frag_a (*parts)[ROW_FRAGMENTS])
+INLINE void make_pairs(const __local stage *from, int fragment, int k,
+                       frag_a (*parts)[ROW_FRAGMENTS])
 {
     const uint first_quad = k / 4 + acc_coord(0).y / (ON_MMA ? 2 : 4);
     uint words[3][ACC_SIZE / 2];
@@ -173,12 +176,13 @@ INLINE void clear_sums(const ptl_cl_gemm *p, const tile *t)
 }
 
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_cl_gemm p,
-                                                                     __global uchar *workspace)
+                                                                    __global uchar *workspace)
 {
     __local stage stages[2];
     const tile t = find_tile(&p, workspace);
     uint has_work = false;
-    for (int panel = STRETCH_PANELS * get_local_id(0); panel < t.panels; panel += STRETCH_PANELS * ITEMS)
+    for (int panel = STRETCH_PANELS * get_local_id(0); panel < t.panels;
+         panel += STRETCH_PANELS * ITEMS)
         has_work |= IS_OWN(keys_after(&p, t.keys, panel)->way);
     has_work = largest_in_group(has_work, (__local uint *)stages);
     bool is_first = WAY == SCALED && p.first_term == 0;
@@ -189,7 +193,8 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_cl
     UNROLL
     for (int i = 0; i < COPIED_QUADS; i++) {
         const uint quad = min(COPIED_QUAD(i), STEP_QUADS - 1U);
-        held.places[i] = find_block(&p, &t, quad / BLOCK_QUADS) * (sizeof(key_block) / 16) + quad % BLOCK_QUADS;
+        held.places[i] =
+            find_block(&p, &t, quad / BLOCK_QUADS) * (sizeof(key_block) / 16) + quad % BLOCK_QUADS;
     }
     NO_UNROLL
     for (int first = 0; first < (has_work ? t.panels : 0); first += STRETCH_PANELS) {

@@ -1,5 +1,5 @@
-/* Packs k_cross_mm's keys and values as panels.cl describes. A work-group takes one stretch. It packs
- * it as SCALED, and again if it has found that way too inaccurate. */
+/* Packs k_cross_mm's keys and values as panels.cl describes. A work-group takes one stretch. It
+ * packs it as SCALED, and again if it has found that way too inaccurate. */
 #include "cl/gemm/pairs/panels.cl"
 #include "cl/tile/range.cl"
 
@@ -8,6 +8,10 @@
 #define OWN_COLUMN ((uint)get_local_id(0) % 32)
 #define OWN_SHARE ((uint)get_local_id(0) / 32)
 #define OWN_TERMS (STRETCH / SHARERS)
+
+/* Lifted, even the last bit of a subnormal value is one that bf16 has. */
+#define LIFT 0x1p16f
+#define LIFTED_BELOW 0x1p23f
 
 typedef struct packer {
     __global key_block *keys; /* of the work-item's panel */
@@ -32,6 +36,10 @@ INLINE float choose_scale(packer *by, int side, const float *values, __local col
     UNROLL
     for (int i = 0; i < OWN_TERMS; i++)
         largest = fmax(largest, fabs(values[i]));
+    if (STAYS_IN_BF16) {
+        by->most_small[side] |= largest < LIFTED_BELOW ? 0 : STRETCH;
+        return LIFT;
+    }
     notes->largest[OWN_SHARE][OWN_COLUMN] = largest;
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL
@@ -59,7 +67,8 @@ INLINE float choose_scale(packer *by, int side, const float *values, __local col
 
 INLINE float4 quad_of(const float *values, int quad)
 {
-    return (float4)(values[QUAD_TERM(quad, 0)], values[QUAD_TERM(quad, 1)], values[QUAD_TERM(quad, 2)], values[QUAD_TERM(quad, 3)]);
+    return (float4)(values[QUAD_TERM(quad, 0)], values[QUAD_TERM(quad, 1)],
+                    values[QUAD_TERM(quad, 2)], values[QUAD_TERM(quad, 3)]);
 }
 
 #define FIRST_OWN_TERM (OWN_SHARE * OWN_TERMS % PANEL_TERMS) /* in the panel */
@@ -67,8 +76,13 @@ INLINE float4 quad_of(const float *values, int quad)
 INLINE void store_keys(const packer *by, uint col, const float *values, float factor)
 {
     __global key_block *block = by->keys + col / 8;
+    const bool is_bf16 = STAYS_IN_BF16 && by->way == SCALED;
     UNROLL
-    for (int quad = 0; quad < OWN_TERMS / 4; quad++)
+    for (int quad = 0; is_bf16 && quad < 4; quad++)
+        block->quads[KEY_PLACE(FIRST_OWN_TERM / 8 + quad, col)] =
+            as_float4(as_ushort16((float8)(quad_of(values, quad), quad_of(values, 4 + quad))).odd);
+    UNROLL
+    for (int quad = 0; !is_bf16 && quad < OWN_TERMS / 4; quad++)
         block->quads[KEY_PLACE(FIRST_OWN_TERM / 4 + quad, col)] = quad_of(values, quad);
     if (FIRST_OWN_TERM == 0)
         block->factors[col % 8] = factor;
@@ -159,7 +173,8 @@ INLINE void pack_side(packer *by, const ptl_cl_gemm *p, int side, const __global
 }
 
 /* False if the pass just made will do. With bf16's parts, no product of three values may overflow,
- * and none may lose bits that it would keep in f32: either the values are lifted, or none is tiny. */
+ * and none may lose bits that it would keep in f32: either the values are lifted, or none is tiny.
+ */
 INLINE bool choose_again(packer *by, __local uint *shared)
 {
     if (by->way == SCALED) {
@@ -173,7 +188,7 @@ INLINE bool choose_again(packer *by, __local uint *shared)
     const range all = join_ranges(by->finite, shared);
     by->lift = 1;
     by->way = all.largest < 0x1p39f && least_of(all) >= 0x1p-34f ? IN_PARTS : PLAINLY;
-    return all.largest >= 0x1p23f;
+    return all.largest >= LIFTED_BELOW;
 }
 
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
@@ -187,13 +202,14 @@ pack(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
     const long own_first = p.first_term + first + OWN_SHARE * OWN_TERMS;
     work w;
     find_batch(&p, batch, &w);
-    packer by = {.keys = find_keys(&p, workspace, batch, (first + OWN_SHARE * OWN_TERMS) / PANEL_TERMS),
+    packer by = {.keys =
+                     find_keys(&p, workspace, batch, (first + OWN_SHARE * OWN_TERMS) / PANEL_TERMS),
                  .origins = {w.origin[A] + own_first * p.a.inner_stride,
                              w.origin[B] + own_first * p.b.inner_stride},
                  .terms = left_of(p.first_term + first, p.k, STRETCH),
                  .own_terms = left_of(own_first, p.k, OWN_TERMS),
                  .way = SCALED,
-                 .lift = 0x1p16f,
+                 .lift = LIFT,
                  .finite = EMPTY_RANGE};
     do {
         pack_side(&by, &p, A, a, &notes);

@@ -1,5 +1,5 @@
-/* k_cross_mm's keys and values, as pack.cl leaves them in the work space. For each 64 terms there are
- * blocks of eight key columns, in f32, and then panels of TILE_N value columns, in parts.
+/* k_cross_mm's keys and values, as pack.cl leaves them in the work space. For each 64 terms there
+ * are blocks of eight key columns, in f32, and then panels of TILE_N value columns, in parts.
  *
  * Each stretch of terms is multiplied in the quickest way that is accurate for it:
  *
@@ -8,7 +8,10 @@
  *             negligible if a quarter of each sum's terms reach 2^11, which they do if few enough
  *             values in any three columns are small.
  *   IN_PARTS  Three parts of bf16, for twice the products.
- *   PLAINLY   Multiply-add, for values that span most of f32's range. */
+ *   PLAINLY   Multiply-add, for values that span most of f32's range.
+ *
+ * Hopper multiplies bf16 values two at a time, and exactly. So with STAYS_IN_BF16, SCALED only
+ * lifts the values clear of underflow, and a quad's place holds two quads of bf16. */
 #pragma once
 
 #include "cl/gemm/operand.cl"
@@ -31,10 +34,10 @@
 #define KEY_PLACE(quad, col) (8 * (quad) + ((col) + 2 * (quad)) % 8)
 
 typedef struct key_block {
-    float4 quads[PANEL_TERMS / 4 * 8];
     float factors[8]; /* that undo the scaling */
     int way;
     int padding[23];
+    float4 quads[PANEL_TERMS / 4 * 8];
 } key_block;
 
 typedef struct value_panel {
@@ -81,7 +84,9 @@ INLINE __global value_panel *values_after(const ptl_cl_gemm *p, __global key_blo
 
 INLINE void split_two(int way, float2 values, uint *parts)
 {
-    if (way == SCALED)
+    if (way == SCALED && STAYS_IN_BF16)
+        parts[0] = take_bf16(&values);
+    else if (way == SCALED)
         split_in_f16(values, parts);
     else
         split_in_bf16(values, parts);

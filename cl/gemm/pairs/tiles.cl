@@ -33,7 +33,8 @@ INLINE tile find_tile(const ptl_cl_gemm *p, __global uchar *workspace)
     const int end = (slice + 1) * stretches / p->slices * STRETCH_PANELS;
     t.panels = min(end, count_panels(p)) - first;
     t.keys = find_keys(p, workspace, batch, first);
-    t.sums = (__global float *)workspace + slice * p->slice_stride + batch * p->m * pitch_of_sums(p);
+    t.sums =
+        (__global float *)workspace + slice * p->slice_stride + batch * p->m * pitch_of_sums(p);
     return t;
 }
 
@@ -47,11 +48,13 @@ INLINE uint2 columns_of(uint row)
 /* Where one of those five lies among a panel's blocks. */
 INLINE uint find_block(const ptl_cl_gemm *p, const tile *t, uint block)
 {
-    const uint unwrapped = t->first_row / 8 + (block < 2 ? block : t->first_distance / 8 + block - 2);
+    const uint unwrapped =
+        t->first_row / 8 + (block < 2 ? block : t->first_distance / 8 + block - 2);
     return unwrapped % count_key_blocks(p);
 }
 
-/* NULL if the row is no pair. At a distance of exactly d / 2, half of the rows repeat the others. */
+/* NULL if the row is no pair. At a distance of exactly d / 2, half of the rows repeat the others.
+ */
 INLINE __global float *find_sums(const ptl_cl_gemm *p, const tile *t, uint row)
 {
     const uint2 columns = columns_of(row);
@@ -91,7 +94,8 @@ INLINE void multiply_plainly(const ptl_cl_gemm *p, const tile *t, __global key_b
     for (uint term = 0; term < PANEL_TERMS; term++) {
 #define TERM_OF(quad) ((const __global float *)&(quad) + term % 4)
 #define KEY(col) *TERM_OF(keys[find_block(p, t, (col) / 8)].quads[KEY_PLACE(term / 4, col)])
-        const __global float *values = TERM_OF(values_after(p, keys)[t->panel].quads[term / 4][first_col]);
+        const __global float *values =
+            TERM_OF(values_after(p, keys)[t->panel].quads[term / 4][first_col]);
         UNROLL_ON_GPU
         for (int i = 0; i < ACCUMULATORS; i++) {
             const int2 at = accumulator_coord(i);

@@ -87,7 +87,8 @@ static void run_form(sweep_context *context, const gemm_families *plan)
                                     .round = index % 2,
                                     .tile = context->tiles[index / 3 % context->tile_count],
                                     .dtype = plan->has_pairs ? F32 + index % 3 : F32};
-        if (request->unit && request->parts ? index == request->part % count : sweep_owns(context, index))
+        if (request->unit && request->parts ? index == request->part % count
+                                            : sweep_owns(context, index))
             plan->run(context, &family);
     }
 }

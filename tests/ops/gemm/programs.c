@@ -58,12 +58,15 @@ static void add_gemm(const op_target *target, const ptl_cl_gemm_config *config)
                                 .b.inner_major = config->b_k_major};
     ptl_cl_spec specs[PTL_CL_GEMM_PROGRAMS];
     ptl_cl_gemm_specs(&target->hardware, config, &orders, specs);
-    const char *const units[] = {tile->unit, config->unit->packs_pairs ? "packing" : "fma", tile->unit};
-    const char *const forms[] = {config->carries ? "-carrying" : "", config->unit->packs_pairs ? "" : "-marked", "-others"};
-    for (int i = 0; i < PTL_CL_GEMM_PROGRAMS && specs[i].root && (i == 0 || !config->carries); i++) {
+    const char *const units[] = {tile->unit, config->unit->packs_pairs ? "packing" : "fma",
+                                 tile->unit};
+    const char *const forms[] = {config->carries ? "-carrying" : "",
+                                 config->unit->packs_pairs ? "" : "-marked", "-others"};
+    for (int i = 0; i < PTL_CL_GEMM_PROGRAMS && specs[i].root && (i == 0 || !config->carries);
+         i++) {
         char name[96];
-        (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s%s_%s", units[i], tile->m, tile->n,
-                       tile->k, tile->stages, modes[config->mode], forms[i],
+        (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s%s_%s", units[i], tile->m,
+                       tile->n, tile->k, tile->stages, modes[config->mode], forms[i],
                        portile_dtype_name(config->dtype));
         target->add(target, specs[i], name);
     }
@@ -95,7 +98,8 @@ static void add_forms(const op_target *target, ptl_cl_gemm_config config, int *t
     add_gemm(target, &config);
     ++*turn;
     /* The rotation leaves pairs in one type only, and each has its own parts. */
-    for (int more = 1; config.unit->splits_operands && config.mode == PTL_CL_PAIRS && more < 3; more++) {
+    for (int more = 1; config.unit->splits_operands && config.mode == PTL_CL_PAIRS && more < 3;
+         more++) {
         config.dtype = PORTILE_F32 + (config.dtype - PORTILE_F32 + 1) % 3;
         ptl_cl_choose_parts(&config, false);
         add_gemm(target, &config);

@@ -21,8 +21,8 @@ static void describe_forced(sweep_text *text, const ptl_forced *forced)
 {
     const ptl_tile *tile = &forced->tile;
     if (tile->unit)
-        sweep_append(text, ", %s tile %dx%dx%d in parts of %dx%d", tile->unit, tile->m, tile->n, tile->k,
-                     tile->warp_m, tile->warp_n);
+        sweep_append(text, ", %s tile %dx%dx%d in parts of %dx%d", tile->unit, tile->m, tile->n,
+                     tile->k, tile->warp_m, tile->warp_n);
     if (forced->splits)
         sweep_append(text, ", %d splits", forced->splits);
     if (forced->pieces)
@@ -54,7 +54,9 @@ static sweep_text describe(const gemm_case *spec)
                                          "tiny-and-non-finite",
                                          "whole-range",
                                          "late-whole-range",
-                                         "half-zero", "small-terms", "constant",
+                                         "half-zero",
+                                         "small-terms",
+                                         "constant",
                                          "sprinkled"};
     sweep_text text = {""};
     if (spec->name)
@@ -183,8 +185,9 @@ static bool suits_pipeline(const gemm_case *spec)
     const bool may_be_grouped = op_shape_count(&spec->batch) > 1 && (narrow == 8 || narrow == 16);
     if (!spec->block)
         return !spec->workspace_bytes && !may_be_grouped;
-    return spec->block >= 16 && !gemm_is_for_dense(tile) && spec->block <= tile->m && spec->block <= tile->n &&
-           ((spec->a | spec->b) & ANY_ALIGN) == ALIGN_16 && (spec->a & spec->b & ALIGN_16);
+    return spec->block >= 16 && !gemm_is_for_dense(tile) && spec->block <= tile->m &&
+           spec->block <= tile->n && ((spec->a | spec->b) & ANY_ALIGN) == ALIGN_16 &&
+           (spec->a & spec->b & ALIGN_16);
 }
 
 /* AMD's and Intel's units may flush bf16's subnormals, so they decline ieee. */
@@ -229,7 +232,8 @@ static bool must_run_on_unit(const sweep_context *context, const gemm_case *spec
     const bool is_half = spec->dtype != PORTILE_F32 && spec->operation != K_CROSS_MM;
     if (expected_form(context, spec))
         return true;
-    if (gemm_is_of_form(&spec->forced.tile, "-split") || gemm_is_of_form(&spec->forced.tile, "-pairs"))
+    if (gemm_is_of_form(&spec->forced.tile, "-split") ||
+        gemm_is_of_form(&spec->forced.tile, "-pairs"))
         return false;
     switch (context->kind) {
     case PLAIN_UNIT:

@@ -26,8 +26,8 @@ typedef enum gemm_values {
     TINY_AND_NON_FINITE, /* NON_FINITE, with tiny values in a, in its pair products and in b */
     WHOLE_RANGE,         /* the same, with a huge value in a too */
     LATE_WHOLE_RANGE,    /* the same, but the huge value comes near the end of the sum */
-    HALF_ZERO,   /* normal, but 0 in place of each negative value */
-    SMALL_TERMS, /* a is small in every second term, and b is 0 in the others */
+    HALF_ZERO,           /* normal, but 0 in place of each negative value */
+    SMALL_TERMS,         /* a is small in every second term, and b is 0 in the others */
     TWO_BY_THREE,
     SPRINKLED /* normal, with NaN, Inf and 0 at random places of every tensor that is read */
 } gemm_values;
@@ -42,7 +42,8 @@ static inline bool gemm_has_non_finite(gemm_values values)
     return values == NON_FINITE || gemm_has_tiny_terms(values) || values == SPRINKLED;
 }
 
-/* A unit's further forms, which split f32 values and pair products, have tiles such as mma-split. */
+/* A unit's further forms, which split f32 values and pair products, have tiles such as mma-split.
+ */
 static inline bool gemm_is_of_form(const ptl_tile *tile, const char *suffix)
 {
     return tile->unit && strstr(tile->unit, suffix);
@@ -117,6 +118,7 @@ bool gemm_verify_with_clblast(sweep_attempt *attempt, const gemm_case *spec);
 /* A copy of the context with the tiles of one of its unit's further forms. False if it has none
  * for this kind of GEMM. */
 enum { GEMM_FORMS = 2 };
-bool gemm_enter_form(const sweep_context *context, int form, bool has_pairs, sweep_context *in_form);
+bool gemm_enter_form(const sweep_context *context, int form, bool has_pairs,
+                     sweep_context *in_form);
 
 #endif
