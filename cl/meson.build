@@ -49,6 +49,7 @@ library_sources += files(
   'attention/plan.c',
   'attention/self_test.c',
   'attention/spec.c',
+  'attention/splits.c',
   'attention/tables.c',
   'attention/trial.c',
   'backend.c',

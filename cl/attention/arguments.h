@@ -36,10 +36,12 @@ typedef struct ptl_cl_attention {
     ptl_long pages, group;
     ptl_long pack_group, group_packs; /* so many heads make so many packs; the last may be short */
     ptl_long packs, units, section_units;
-    ptl_long first_task, first_group;        /* of the round, and of the launch within the round */
-    ptl_long bounds_offset, partials_offset; /* in the work space, in words */
+    ptl_long first_task, first_group; /* of the round, and of the launch within the round */
+    ptl_long partials_offset;         /* in the work space, in words */
     int queries, keys, width, cols;
     int packed_sequences, page_size;
+    /* If short_keys isn't 0, the packed sequences with more keys have a pass of their own. */
+    int short_keys, takes_long;
     int lowest, highest;
     int pack_heads, tile_tokens, tiles; /* tiles of one unit */
     int step_keys, tile_cols, col_parts;
@@ -55,7 +57,13 @@ typedef struct ptl_cl_attention {
 
 /* Of ATTENTION_PARAMETERS. The work space is the last. */
 #define PTL_CL_ATTENTION_BUFFERS 13
-#define PTL_CL_QUERY_STARTS_BUFFER 9
+
+/* With packed sequences, the work space starts with the tables of sequences.cl. */
+#define PTL_CL_QUERY_BOUNDS 0
+#define PTL_CL_KEY_BOUNDS 1
+#define PTL_CL_FIRST_PLACES 2
+#define PTL_CL_SEQUENCE_TABLES 3
+#define PTL_CL_TABLE_WORDS(sequences) ((sequences) + 3)
 
 typedef struct ptl_cl_merge {
     ptl_cl_matrix out_a, lse_a, out_b, lse_b, out, lse;

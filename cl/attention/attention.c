@@ -24,7 +24,8 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
     if (plan->config.items == 0)
         return PORTILE_OK;
     ptl_cl_plan_attention(c->device, c->problem, plan);
-    if (plan->tasks > INT32_MAX || c->problem->heads > INT32_MAX) {
+    if (ptl_max(plan->passes[0].tasks, plan->passes[1].tasks) > INT32_MAX ||
+        c->problem->heads > INT32_MAX) {
         plan->traits.has_many_tasks = true;
         plan->config = ptl_cl_attention_config_for(hardware, c->device->unit_local_bytes, limits,
                                                    &plan->traits);
@@ -41,7 +42,7 @@ static void note_kernel(const ptl_cl_attention_plan *plan, ptl_cl_program *progr
         (void)snprintf(program->label, sizeof program->label, "attention %dx%dx%d", config->rows,
                        config->keys, config->cols);
     char longer[sizeof program->label + 32];
-    const int splits = plan->arguments.splits;
+    const int splits = plan->passes[0].arguments.splits;
     if (splits > 1)
         (void)snprintf(longer, sizeof longer, "%s split-k %d", program->label, splits);
     ptl_note_kernel(ptl_cl_unit_names[config->unit], splits > 1 ? longer : program->label);
@@ -58,8 +59,9 @@ static portile_status run(ptl_cl_call *call, const ptl_attention *problem)
         if (c.plan.config.unit != PTL_CL_FMA && !program->is_tested)
             PTL_TRY(ptl_cl_test_attention(device, &c.plan, program));
     } while (!program->handle);
-    const int64_t keys = (int64_t)c.plan.arguments.splits * c.plan.config.keys;
-    if (device->hardware.is_llvmpipe && (c.plan.task_steps > 1 || keys > PTL_CL_LLVMPIPE_KEYS))
+    const ptl_cl_attention_pass *pass = &c.plan.passes[0];
+    const int64_t keys = (int64_t)pass->arguments.splits * c.plan.config.keys;
+    if (device->hardware.is_llvmpipe && (pass->task_steps > 1 || keys > PTL_CL_LLVMPIPE_KEYS))
         return ptl_fail(
             PORTILE_UNSUPPORTED,
             "llvmpipe cuts long loops short, so a row may see %d keys, not %d; use another device",

@@ -2,8 +2,8 @@
 #define KEYS (p->step_keys)
 #include "cl/attention/finish.cl"
 #include "cl/attention/keys.cl"
+#include "cl/attention/sequences.cl"
 
-#define MOST_ITEMS 256
 #define AT_ONCE 4
 
 /* Four columns of a row, over some of its splits. */
@@ -85,31 +85,4 @@ KERNEL void combine(ATTENTION_PARAMETERS)
     const int end = t.splits > 1 ? min(first + p.combined_rows, t.tokens * t.heads) : 0;
     for (int row = first; row < end; row++)
         combine_row(&p, &x, &t, row, shares);
-}
-
-/* One work-group writes the bounds that find_packed_sequence() reads. Each start is raised to the
- * greatest so far, so that no row has two sequences, whatever the table holds. */
-KERNEL void order_starts(ATTENTION_PARAMETERS)
-{
-    __local int greatest[MOST_ITEMS];
-    __global int *bounds = (__global int *)work + p.bounds_offset;
-    const int item = get_local_id(0), count = p.packed_sequences + 1;
-    const int each = (count + get_local_size(0) - 1) / get_local_size(0);
-    const int first = item * each, end = min(first + each, count);
-    int bound = 0;
-    for (int i = first; i < end; i++)
-        bound = max(bound, entry_of(query_starts, &p.query_starts, i));
-    greatest[item] = bound;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    bound = 0;
-    for (int other = 0; other < item && first < end; other++)
-        bound = max(bound, greatest[other]);
-    for (int i = first; i < end; i++) {
-        bound = max(bound, entry_of(query_starts, &p.query_starts, i));
-        bounds[i + 1] = min(bound, p.queries);
-    }
-    if (item == 0) {
-        bounds[0] = 0;
-        bounds[count + 1] = p.queries;
-    }
 }

@@ -56,6 +56,8 @@ INLINE void mark_non_finite(const row_source *values, __local marks *found)
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTION_PARAMETERS)
 {
     __local storage shared __attribute__((aligned(128)));
+    if (is_idle(&p, work))
+        return;
     buffers x = ATTENTION_BUFFERS;
     __local uchar *tiles = (__local uchar *)shared.tiles;
     row_tile queries = {tiles, TILE_ROWS, WIDTH, false, true};

@@ -80,8 +80,9 @@ ptl_cl_spec ptl_cl_attention_spec(const ptl_cl_hardware *hardware, const config 
 
 ptl_cl_spec ptl_cl_combine_spec(bool has_many_tasks)
 {
-    ptl_cl_spec spec = {
-        .root = &ptl_cl_attention_combine_root, .kernels = {"combine", "order_starts"}, .items = 1};
+    ptl_cl_spec spec = {.root = &ptl_cl_attention_combine_root,
+                        .kernels = {"combine", "lay_out_sequences"},
+                        .items = 1};
     ptl_cl_define(&spec, "NARROW_ORDINALS", !has_many_tasks);
     return spec;
 }

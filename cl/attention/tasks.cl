@@ -10,7 +10,7 @@
 #include "cl/tile/elements.cl"
 
 /* A layout's table has the starts of its lines, each head's lines from the longest on, and the
- * blocks' positions. With packed queries the work space has the sequences' bounds. */
+ * blocks' positions. */
 #define ATTENTION_PARAMETERS                                                                    \
     const ptl_cl_attention p, const __global void *q, const __global void *k,                   \
         const __global void *v, __global void *out, __global float *lse,                        \
@@ -81,29 +81,46 @@ INLINE long offset_of_row(const ptl_cl_heads *x, const task *t, int2 place)
            (t->first_token + place.y) * x->row_stride;
 }
 
-/* The bounds are 0, the ordered starts, and the count of queries, so range r is sequence r - 1. It
- * has the tiles from bounds[r] / tile_tokens + r on, of which the last may be empty. Returns the
- * tile's number in its range. */
-INLINE int find_packed_sequence(const ptl_cl_attention *p, const buffers *x, int tile, task *t)
+INLINE __global int *sequence_table(const ptl_cl_attention *p, __global float *work, int table)
 {
-    const __global int *bounds = (const __global int *)x->work + p->bounds_offset;
-    const int last = p->packed_sequences + 1;
-    int range = 0;
-    for (int above = last + 1; above - range > 1;) {
+    return (__global int *)work + table * PTL_CL_TABLE_WORDS(p->packed_sequences);
+}
+
+/* Whether this is the pass for long sequences, and there are none, as is usual. */
+INLINE bool is_idle(const ptl_cl_attention *p, __global float *work)
+{
+    return p->takes_long &&
+           sequence_table(p, work, PTL_CL_FIRST_PLACES)[p->packed_sequences + 2] == 0;
+}
+
+/* The range of sequences.cl that has the place, or -1. Makes the place count from its first. */
+INLINE int find_range(const ptl_cl_attention *p, const buffers *x, int *place)
+{
+    const __global int *firsts = sequence_table(p, x->work, PTL_CL_FIRST_PLACES);
+    int range = 0, above = p->packed_sequences + 2;
+    if (*place >= firsts[above])
+        return -1;
+    while (above - range > 1) {
         const int middle = (range + above) / 2;
-        if ((int)((uint)bounds[middle] / p->tile_tokens) + middle <= tile)
+        if (firsts[middle] <= *place)
             range = middle;
         else
             above = middle;
     }
+    *place -= firsts[range];
+    return range;
+}
+
+INLINE void take_packed_rows(const ptl_cl_attention *p, const buffers *x, int range, task *t)
+{
+    const __global int *bounds = sequence_table(p, x->work, PTL_CL_QUERY_BOUNDS);
+    const int last = p->packed_sequences + 1;
     const int start = bounds[range], end = bounds[range + 1];
-    t->sequence = max(range - 1, 0);
     t->sequence_start = start;
     t->sequence_tokens = end - start;
     t->has_keys = range > 0 && range < last;
     t->is_bad = (range > 0 && entry_of(x->query_starts, &p->query_starts, range - 1) != start) ||
                 (range < last && entry_of(x->query_starts, &p->query_starts, range) != end);
-    return tile - range - (uint)start / p->tile_tokens;
 }
 
 /* A line has whole tiles. Returns the tile whose turn is `rank`. */
@@ -138,8 +155,18 @@ INLINE task find_rows(const ptl_cl_attention *p, const buffers *x, uint in_round
     t.batch = t.sequence = unit;
 
     int tile = p->block ? find_line(p, x, rank, &t) : p->tiles - 1 - (int)rank;
-    if (p->query_starts.exists)
-        tile = find_packed_sequence(p, x, tile, &t);
+    if (p->query_starts.exists || p->short_keys) {
+        int place = p->query_starts.exists ? tile : (int)unit;
+        const int range = find_range(p, x, &place);
+        t.sequence = max(range - 1, 0);
+        t.batch = p->query_starts.exists ? 0 : t.sequence;
+        if (range < 0) {
+            t.sequence_tokens = tile = 0;
+        } else if (p->query_starts.exists) {
+            take_packed_rows(p, x, range, &t);
+            tile = place;
+        }
+    }
     t.first_token = t.sequence_start + tile * p->tile_tokens;
     t.tokens = clamp(t.sequence_tokens - tile * p->tile_tokens, 0, p->tile_tokens);
     return t;

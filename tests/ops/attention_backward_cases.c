@@ -114,6 +114,13 @@ static const attention_case cases[] = {
     {"packed queries alone", TOKENS(303, 170), HEADS(5, 2, 2), CAUSAL, .has_lengths = true,
      .query_starts = TABLE(0, 1, 201, 202, 202, 300), .hides_nans = true, .repeat = true},
 
+    /* Forced splits give the longer of the packed sequences their own pass. */
+    {"two passes", TOKENS(600, 700), HEADS(6, 2, 2), CAUSAL, .splits = 3, .hides_nans = true,
+     .query_starts = TABLE(3, 10, 280, 280, 290, 530, 595),
+     .key_starts = TABLE(5, 269, 290, 450, 451, 690, 695), .repeat = true},
+    {"two passes", TOKENS(600, 140), HEADS(5, 2, 1), .splits = 2, .has_lengths = true,
+     .query_starts = TABLE(0, 1, 301, 302, 302, 590), .hides_nans = true},
+
     /* Views. */
     {NULL, TOKENS(140, 150), HEADS(2, 4, 2), ALL_VIEWS(HEADS_INSIDE | ALIGN_16),
      .spare_tokens = 50},
@@ -235,6 +242,11 @@ static const attention_case large_cases[] = {
     {NULL, TOKENS(390, 390), HEADS(7, 12, 2), CAUSAL, .has_lengths = true, .hides_nans = true},
     {NULL, TOKENS(7000, 7000), HEADS(40, 4, 1), CAUSAL, .packs_keys = true},
     {NULL, TOKENS(700, 700), HEADS(4, 16, 2), .layout = {128, .mask = UNEVEN}, .repeat = true},
+    /* The other sequences are empty, or their gradients would hide this one's errors. */
+    {"one long sequence", TOKENS(200, 600000), .z = 128, .query_starts = TABLE([128] = 200),
+     .key_starts = TABLE([128] = 600000), .lacks = K | V},
+    {"one long sequence", TOKENS(600000, 200), .z = 128, .query_starts = TABLE([128] = 600000),
+     .key_starts = TABLE([128] = 200), .lacks = Q},
 };
 
 /* Two numbers for each row are more than half of the least work space. */
@@ -308,6 +320,23 @@ static const attention_case known_cases[] = {
     {"a finite mask", TOKENS(130, 130), MASKED(LOWEST_FLOATS, F32, 0)},
 };
 
+/* One key's d_v is a sum over 36,000 queries, among sequences that are short or empty. */
+static void sweep_long_sequence(sweep_context *context)
+{
+    attention_case spec = {"one long sequence",
+                           TOKENS(36070, 2),
+                           .z = 24,
+                           .query_starts = TABLE([23] = 36000, 36070),
+                           .lacks = Q | K,
+                           .value_of = attention_one_three_and_nans,
+                           .d_out_value = FRAGILE_TERM};
+    spec.lengths = TABLE([22] = 1, 2);
+    offer_at(context, spec, 40, 40);
+    spec.lengths = NULL;
+    spec.key_starts = TABLE([23] = 1, 2);
+    offer_at(context, spec, 40, 40);
+}
+
 static void check_reference(sweep_context *context)
 {
     static const attention_case kinds[] = {
@@ -354,6 +383,7 @@ static void sweep(sweep_context *context)
     sweep_layouts(context);
     sweep_logits(context);
     sweep_rounds(context);
+    sweep_long_sequence(context);
     attention_sweep_pairs(context, true);
 }
 

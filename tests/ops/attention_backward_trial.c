@@ -65,7 +65,7 @@ static bool make_incoming(sweep_attempt *attempt, const attention_case *spec, in
     sweep_tensor *x = &attempt->tensors[tensor];
     sweep_tensor_fill_normal(x, &attempt->random);
     if (spec->value_of)
-        scale_and_add(x, 0, 1);
+        scale_and_add(x, 0, spec->d_out_value != 0 ? spec->d_out_value : 1);
     return true;
 }
 

@@ -101,6 +101,16 @@ static const attention_case cases[] = {
     {"prompts beside decoding", TOKENS(303, 700), HEADS(5, 2, 2), CAUSAL, .page_size = 16,
      .query_starts = TABLE(0, 1, 201, 202, 202, 303), .hides_nans = true, .repeat = true},
 
+    /* Forced splits give the longer of the packed sequences their own pass. */
+    {"two passes", TOKENS(500, 1200), HEADS(6, 4, 2), CAUSAL, .splits = 3, .has_sinks = true,
+     .query_starts = TABLE(3, 10, 280, 280, 290, 430, 495), .hides_nans = true,
+     .key_starts = TABLE(5, 69, 470, 800, 801, 1130, 1195), .repeat = true},
+    {"two passes", TOKENS(400, 900), HEADS(3, 30, 1), .splits = 9, .has_lengths = true,
+     .key_starts = TABLE(0, 20, 870, 900), .workspace_bytes = LEAST_WORKSPACE},
+    {"two passes", TOKENS(400, 900), .z = 5, .splits = 2,
+     .key_starts = TABLE(0, 900, 900, 900, 900, 900),
+     .plants = {PLANT(KEY_STARTS, 0, 2, 0), PLANT(KEY_STARTS, 0, 4, 0)}},
+
     /* Views. */
     {NULL, TOKENS(140, 150), HEADS(2, 4, 2), ALL_FOUR(HEADS_INSIDE | ALIGN_16), .spare_tokens = 50},
     {NULL, TOKENS(140, 150), .h = 2, ALL_FOUR(UNFENCED), .others = UNFENCED},
@@ -177,6 +187,9 @@ static const attention_case large_cases[] = {
     {NULL, TOKENS(700, 700), HEADS(6, 16, 8), .layout = {128, .mask = UNEVEN}, .repeat = true},
     {NULL, TOKENS(640, 640), HEADS(6, 16, 8), .layout = {64, .mask = EIGHTH_FULL}},
     {NULL, TOKENS(1, 200), HEADS(150, 8, 2), .page_size = 16, .hides_nans = true},
+    /* The other sequences have no keys, or their larger results would hide this one's errors. */
+    {"one long sequence", TOKENS(8400, 600000), .z = 128, .query_starts = TABLE([127] = 600, 8400),
+     .key_starts = TABLE([127] = 600000, 600000)},
 };
 
 static void sweep_layouts(sweep_context *context)
@@ -282,6 +295,12 @@ static double from_one(int64_t token)
     return (double)token + 1;
 }
 
+static double fragile_term(int64_t token)
+{
+    (void)token;
+    return FRAGILE_TERM;
+}
+
 static const attention_case known_cases[] = {
     {"unused slots", TOKENS(1, 16), .page_size = 16, .lengths = TABLE(2),
      .value_of = attention_one_three_and_nans, RESULTS(2)},
@@ -311,6 +330,11 @@ static void sweep(sweep_context *context)
 {
     for (int i = 0; i < SWEEP_COUNT(known_cases); i++)
         offer_at(context, known_cases[i], 1, 1);
+    offer_at(context,
+             (attention_case){"one long sequence", TOKENS(1600, 40070), .z = 24,
+                              .query_starts = TABLE([23] = 3, 1600),
+                              .key_starts = TABLE([23] = 40000, 40070), .value_of = fragile_term},
+             1, 1);
     const bool is_gpu = context->info.kind != PORTILE_DEVICE_CPU && !sweep_is_oclgrind(context);
     for (int64_t d = 64; d <= 128; d *= 2) {
         for (int i = 0; i < SWEEP_COUNT(known_cases); i++)

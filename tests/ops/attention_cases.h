@@ -18,6 +18,9 @@
     .results = (const double[]){__VA_ARGS__}, .result_count = SWEEP_COUNT(((double[]){__VA_ARGS__}))
 #define BOOL PORTILE_BOOL
 
+/* f32 adds 32,768 of these exactly, and then drops the last bit of each. */
+#define FRAGILE_TERM (1 + 0x1p-9f)
+
 /* For `value_of`. */
 double attention_one_three_and_nans(int64_t token);
 double attention_five_seven_one_three(int64_t token);

@@ -76,6 +76,7 @@ typedef struct attention_case {
     sweep_form d_out, gradients;
     /* `out` and `lse` are as if merged with others: this is added to lse, and out is shrunk. */
     float merged;
+    float d_out_value; /* with `value_of`; 1 by default */
 } attention_case;
 
 /* Fills in the defaults. */

@@ -185,6 +185,8 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void differentiate(G
                                                                                __global ulong *maps)
 {
     __local pipeline shared __attribute__((aligned(1024)));
+    if (is_idle(&g.side, work))
+        return;
     const buffers x = GRADIENT_BUFFERS;
     const uint group = warp_uniform(WARP / 4), item = get_local_id(0);
     /* Each barrier of TMA's gets two tiles. */

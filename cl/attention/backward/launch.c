@@ -1,34 +1,12 @@
 #include "launch.h"
 
+#include "cl/attention/launch.h"
 #include "cl/attention/tables.h"
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
 #include "cl/runtime/tensor_maps.h"
 
 #include <math.h>
-
-static portile_status order_starts(ptl_cl_call *call, const ptl_cl_backward_round *round,
-                                   bool of_keys)
-{
-    const ptl_attention *problem = &round->problem.forward;
-    const ptl_matrix *starts = of_keys ? &problem->key_starts : &problem->query_starts;
-    if (!starts->memory)
-        return PORTILE_OK;
-    const ptl_cl_attention p = {.query_starts = {starts->offset, starts->row_stride, true},
-                                .bounds_offset =
-                                    of_keys ? ptl_cl_statistics_offset(problem) / 2 : 0,
-                                .queries = of_keys ? problem->keys : problem->queries,
-                                .packed_sequences = (int)problem->sequences};
-    ptl_cl_launch launch = {.kernel = round->starts->kernels[1],
-                            .arguments = &p,
-                            .argument_bytes = sizeof p,
-                            .buffer_count = PTL_CL_ATTENTION_BUFFERS,
-                            .groups = 1,
-                            .items = round->items};
-    launch.buffers[PTL_CL_QUERY_STARTS_BUFFER] = starts->memory->handle;
-    launch.buffers[PTL_CL_ATTENTION_BUFFERS - 1] = call->device->workspace.handle;
-    return ptl_cl_enqueue(call, &launch);
-}
 
 static portile_status find_statistics(ptl_cl_call *call, const ptl_cl_backward_round *round,
                                       const ptl_cl_side *side)
@@ -72,14 +50,16 @@ static portile_status find_statistics(ptl_cl_call *call, const ptl_cl_backward_r
     return ptl_cl_enqueue_groups(call, launch, &p.first_group);
 }
 
-static portile_status launch_side(ptl_cl_call *call, const ptl_cl_backward_round *round,
-                                  ptl_cl_side *side)
+static portile_status launch_pass(ptl_cl_call *call, const ptl_cl_backward_round *round,
+                                  ptl_cl_side *side, const ptl_cl_attention_pass *pass)
 {
     const ptl_attention *problem = &side->problem;
     const ptl_cl_attention_plan *plan = &side->plan;
     ptl_cl_gradients *g = &side->arguments;
     ptl_cl_attention *p = &g->side;
+    *p = pass->arguments;
     g->first_layout_head = round->first_head;
+    PTL_TRY(ptl_cl_lay_out_sequences(call, problem, p, round->starts, round->items));
     cl_mem layout = NULL;
     if (problem->pattern)
         PTL_TRY(ptl_cl_attention_table(call->device, problem->pattern, &layout));
@@ -95,7 +75,7 @@ static portile_status launch_side(ptl_cl_call *call, const ptl_cl_backward_round
                     ptl_cl_handle_of(&problem->key_starts), layout, call->device->workspace.handle},
         .buffer_count = PTL_CL_GRADIENT_BUFFERS,
         .items = plan->config.items,
-        .group_cost = plan->task_cost};
+        .group_cost = pass->task_cost};
     ptl_cl_launch add = loop;
     add.kernel = round->rows->kernels[1];
     add.items = round->items;
@@ -108,8 +88,8 @@ static portile_status launch_side(ptl_cl_call *call, const ptl_cl_backward_round
         PTL_TRY(ptl_cl_prepare_maps(call, &key, &loop, &p->map_slot,
                                     &loop.buffers[loop.buffer_count++]));
     }
-    for (p->first_task = 0; p->first_task < plan->tasks; p->first_task += plan->round_tasks) {
-        loop.groups = ptl_min(plan->round_tasks, plan->tasks - p->first_task);
+    for (p->first_task = 0; p->first_task < pass->tasks; p->first_task += pass->round_tasks) {
+        loop.groups = ptl_min(pass->round_tasks, pass->tasks - p->first_task);
         add.groups = p->splits > 1 ? loop.groups / p->splits : 0;
         PTL_TRY(ptl_cl_enqueue_groups(call, loop, &p->first_group));
         PTL_TRY(ptl_cl_enqueue_groups(call, add, &p->first_group));
@@ -120,9 +100,10 @@ static portile_status launch_side(ptl_cl_call *call, const ptl_cl_backward_round
 static portile_status refuse_long_task(const ptl_attention *problem,
                                        const ptl_cl_attention_plan *plan)
 {
+    const ptl_cl_attention_pass *pass = &plan->passes[0];
     const double terms =
-        plan->task_steps * (problem->width + problem->cols + 2 * plan->config.keys);
-    if (terms <= PTL_CL_LLVMPIPE_GRADIENT_TERMS && plan->arguments.splits <= PTL_CL_LLVMPIPE_SPLITS)
+        pass->task_steps * (problem->width + problem->cols + 2 * plan->config.keys);
+    if (terms <= PTL_CL_LLVMPIPE_GRADIENT_TERMS && pass->arguments.splits <= PTL_CL_LLVMPIPE_SPLITS)
         return PORTILE_OK;
     return ptl_fail(PORTILE_UNSUPPORTED,
                     "llvmpipe cuts long loops short, and these gradients are sums over too many "
@@ -140,14 +121,14 @@ portile_status ptl_cl_launch_backward(ptl_cl_call *call, const ptl_cl_backward_r
         bytes = ptl_max(bytes, sides[i].plan.workspace_bytes);
     }
     PTL_TRY(ptl_cl_reserve_workspace(call->device, bytes));
-    PTL_TRY(order_starts(call, round, false));
-    PTL_TRY(order_starts(call, round, true));
     for (int i = 0; i < count; i++) {
         /* fma's exponents are in other units. */
         const bool is_plain = sides[i].plan.config.unit == PTL_CL_FMA;
         if (i == 0 || is_plain != (sides[i - 1].plan.config.unit == PTL_CL_FMA))
             PTL_TRY(find_statistics(call, round, &sides[i]));
-        PTL_TRY(launch_side(call, round, &sides[i]));
+        const ptl_cl_attention_pass *passes = sides[i].plan.passes;
+        for (int pass = 0; pass < 2 && passes[pass].tasks > 0; pass++)
+            PTL_TRY(launch_pass(call, round, &sides[i], &passes[pass]));
     }
     return PORTILE_OK;
 }

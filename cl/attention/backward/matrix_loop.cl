@@ -118,6 +118,8 @@ INLINE void add_visit(const ptl_cl_gradients *g, const buffers *x, const __globa
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void differentiate(GRADIENT_PARAMETERS)
 {
     __local storage shared __attribute__((aligned(128)));
+    if (is_idle(&g.side, work))
+        return;
     const buffers x = GRADIENT_BUFFERS;
     const task t = find_rows(&g.side, &x, g.side.first_group + get_group_id(0));
     float first_sums[RESULTS], second_sums[RESULTS];

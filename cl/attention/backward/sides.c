@@ -2,7 +2,7 @@
 
 int64_t ptl_cl_statistics_offset(const ptl_attention *problem)
 {
-    return 2 * ptl_cl_bounds_words(problem->query_starts.memory, problem->sequences);
+    return ptl_cl_sequence_words(problem->query_starts.memory, problem->sequences);
 }
 
 int64_t ptl_cl_statistics_rows(const ptl_attention *problem)
@@ -118,7 +118,6 @@ void ptl_cl_plan_side(const ptl_cl_device *device, const ptl_attention_backward 
 {
     const ptl_attention *forward = &problem->forward;
     const bool sums = sums_sequences(problem, side);
-    const int64_t bounds_words = ptl_cl_statistics_offset(forward) / 2;
     describe_side(problem, side);
     ptl_cl_gradients *g = &side->arguments;
     *g = (ptl_cl_gradients){.partner = ptl_cl_describe_heads(&side->partner),
@@ -137,10 +136,13 @@ void ptl_cl_plan_side(const ptl_cl_device *device, const ptl_attention_backward 
     ptl_cl_attention_plan *plan = &side->plan;
     plan->visits = ptl_max(g->sharing_sequences * g->sharing_heads, 1);
     plan->reserved_words =
-        ptl_ceil_div(2 * bounds_words + 2 * ptl_cl_statistics_rows(forward), 4) * 4;
+        ptl_ceil_div(ptl_cl_statistics_offset(forward) + 2 * ptl_cl_statistics_rows(forward), 4) *
+        4;
     ptl_cl_plan_attention(device, &side->problem, plan);
-    g->side = plan->arguments;
-    g->side.group = forward->group;
-    g->side.out_dtype = forward->q.dtype;
-    g->side.bounds_offset = side->for_keys ? bounds_words : 0;
+    for (int i = 0; i < 2; i++) {
+        ptl_cl_attention *p = &plan->passes[i].arguments;
+        p->group = forward->group;
+        p->out_dtype = forward->q.dtype;
+        p->packed_sequences = forward->query_starts.memory ? (int)forward->sequences : 0;
+    }
 }

@@ -12,7 +12,7 @@ typedef struct ptl_cl_side {
     /* The rest is from ptl_cl_plan_side(). */
     ptl_attention problem;
     ptl_matrix partner, second;
-    ptl_cl_gradients arguments;
+    ptl_cl_gradients arguments; /* but for their `side`, which is each pass's own */
 } ptl_cl_side;
 
 /* d_k and d_v have a side each if only one of them sums over the sequences. */
@@ -25,7 +25,7 @@ int ptl_cl_list_sides(const ptl_attention_backward *problem, ptl_cl_side sides[P
 void ptl_cl_plan_side(const ptl_cl_device *device, const ptl_attention_backward *problem,
                       ptl_cl_side *side);
 
-/* The work space has the bounds of the packed queries, those of the keys, and the statistics. */
+/* The work space has the tables of packed sequences, and then the statistics. */
 int64_t ptl_cl_statistics_offset(const ptl_attention *problem);
 int64_t ptl_cl_statistics_rows(const ptl_attention *problem);
 ptl_cl_heads ptl_cl_describe_statistics(const ptl_attention *problem);

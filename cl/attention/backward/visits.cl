@@ -26,7 +26,8 @@ INLINE int count_queries(const ptl_cl_gradients *g, const buffers *x, task *visi
     int count = p->keys;
     visit->key_origin = 0;
     if (p->key_starts.exists) {
-        const __global int *bounds = (const __global int *)x->work + visit->sequence;
+        const __global int *bounds =
+            sequence_table(p, x->work, PTL_CL_KEY_BOUNDS) + visit->sequence;
         visit->key_origin = bounds[1];
         count = bounds[2] - bounds[1];
         visit->is_bad |= entry_of(x->key_starts, &p->key_starts, visit->sequence) != bounds[1] ||

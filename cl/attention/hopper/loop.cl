@@ -167,6 +167,8 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTIO
                                                                         __global ulong *maps)
 {
     __local pipeline shared __attribute__((aligned(1024)));
+    if (is_idle(&p, work))
+        return;
     const buffers x = ATTENTION_BUFFERS;
     const uint group = warp_uniform(WARP / 4), item = get_local_id(0);
     if (item < STAGES) {
