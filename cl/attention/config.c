@@ -157,21 +157,22 @@ static int cpu_bytes(const config *c)
 }
 
 /* A CPU is slow to compile, so few programs serve all lengths, layouts and widths. */
-static config cpu_config(int64_t local_bytes, const traits *t)
+config ptl_cl_attention_cpu_config(int64_t local_bytes, int width, int cols,
+                                   int (*bytes_of)(const config *))
 {
     config c = {.unit = PTL_CL_FMA,
                 .rows = 256,
                 .keys = 128,
-                .cols = ptl_max(t->width, t->cols) <= 64 ? 64 : 128,
+                .cols = ptl_max(width, cols) <= 64 ? 64 : 128,
                 .occupancy = 1};
-    c.width = t->width <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
-    if (t->width <= c.cols)
+    c.width = width <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
+    if (width <= c.cols)
         c.width = c.cols;
-    while (c.rows > 16 && cpu_bytes(&c) > local_bytes) {
+    while (c.rows > 16 && bytes_of(&c) > local_bytes) {
         c.rows /= 2;
         c.keys = (int)ptl_min(c.keys, c.rows);
     }
-    c.items = cpu_bytes(&c) <= local_bytes;
+    c.items = bytes_of(&c) <= local_bytes;
     return c;
 }
 
@@ -180,7 +181,8 @@ config ptl_cl_attention_config_for(const ptl_cl_hardware *hardware,
                                    const ptl_cl_limits *limits, const traits *t)
 {
     if (t->suits_cpu_loop && !limits->wants_plainest) {
-        const config c = cpu_config(hardware->local_bytes, t);
+        const config c =
+            ptl_cl_attention_cpu_config(hardware->local_bytes, t->width, t->cols, cpu_bytes);
         if (c.items > 0)
             return c;
     }

@@ -49,6 +49,11 @@ static inline int ptl_cl_within_block(const ptl_cl_attention_traits *t, int size
     return t->block ? (int)ptl_max(ptl_min(size, t->block), least) : size;
 }
 
+/* For a CPU's loop, whose arrays take `bytes_of` a config. It has no items if none fits. */
+ptl_cl_attention_config
+ptl_cl_attention_cpu_config(int64_t local_bytes, int width, int cols,
+                            int (*bytes_of)(const ptl_cl_attention_config *));
+
 /* The best within the limits, of the units that have local memory. It has no items if none fits. */
 ptl_cl_attention_config ptl_cl_attention_config_for(const ptl_cl_hardware *hardware,
                                                     const int64_t unit_local_bytes[PTL_CL_UNITS],

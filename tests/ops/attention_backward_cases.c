@@ -18,27 +18,6 @@ static void offer_at(sweep_context *context, attention_case spec, int64_t d, int
 
 /* ---- Sizes ---- */
 
-static void sweep_lengths(sweep_context *context)
-{
-    static const int edges[] = {16, 32, 64, 128, 256};
-    enum { LENGTHS = 3 * SWEEP_COUNT(edges) };
-    for (int i = 0; i < LENGTHS; i++) {
-        const int other = (7 * i + 11) % LENGTHS;
-        const int64_t m = edges[i / 3] + i % 3 - 1;
-        const int64_t n = edges[other / 3] + other % 3 - 1;
-        for (int64_t d = 64; d <= 128; d *= 2) {
-            offer_at(context, (attention_case){TOKENS(m, n), .h = 2}, d, d);
-            offer_at(context, (attention_case){TOKENS(m, m), CAUSAL}, d, d);
-        }
-        offer_at(context, (attention_case){TOKENS(n, m), CAUSAL, .offset = m - n}, 64, 64);
-        offer_at(
-            context,
-            (attention_case){TOKENS(70, 270), .lengths = TABLE((int32_t)m), .hides_nans = true}, 64,
-            64);
-        offer_at(context, (attention_case){TOKENS(300, 300), WINDOW(m, i % 2 ? n : 0)}, 64, 64);
-    }
-}
-
 static void sweep_widths(sweep_context *context)
 {
     static const int widths[][2] = {{0, 8},     {8, 0},     {1, 1},     {5, 3},    {8, 8},
@@ -378,7 +357,7 @@ static void sweep(sweep_context *context)
     for (const attention_case *each = small_cases; each < small_cases + SWEEP_COUNT(small_cases);
          each++)
         offer_at(context, *each, each->d, each->dv);
-    sweep_lengths(context);
+    attention_sweep_lengths(context, true);
     sweep_widths(context);
     sweep_layouts(context);
     sweep_logits(context);

@@ -13,32 +13,6 @@ static void offer_at(sweep_context *context, attention_case spec, int64_t d, int
 
 /* ---- Sizes ---- */
 
-static void sweep_lengths(sweep_context *context)
-{
-    static const int edges[] = {16, 32, 64, 80, 128, 192, 256, 384};
-    enum { LENGTHS = 3 * SWEEP_COUNT(edges) };
-    for (int i = 0; i < LENGTHS; i++) {
-        const int other = (7 * i + 11) % LENGTHS;
-        const int64_t m = edges[i / 3] + i % 3 - 1;
-        const int64_t n = edges[other / 3] + other % 3 - 1;
-        for (int64_t d = 64; d <= 128; d *= 2) {
-            offer_at(context, (attention_case){TOKENS(m, n), .h = 2}, d, d);
-            offer_at(context, (attention_case){TOKENS(m, m), CAUSAL}, d, d);
-        }
-        offer_at(context, (attention_case){TOKENS(n, m), CAUSAL, .offset = m - n}, 64, 64);
-        offer_at(
-            context,
-            (attention_case){TOKENS(150, 390), .lengths = TABLE((int32_t)m), .hides_nans = true},
-            64, 64);
-        offer_at(context, (attention_case){TOKENS(1, m), .group = 4}, 64, 64);
-        offer_at(context,
-                 (attention_case){TOKENS(2, 400), .group = 4, CAUSAL, .page_size = 16,
-                                  .lengths = TABLE((int32_t)m), .hides_nans = true},
-                 64, 64);
-        offer_at(context, (attention_case){TOKENS(400, 400), WINDOW(m, i % 2 ? n : 0)}, 64, 64);
-    }
-}
-
 static void sweep_widths(sweep_context *context)
 {
     static const int widths[][2] = {
@@ -344,7 +318,7 @@ static void sweep(sweep_context *context)
         for (int i = 0; is_gpu && i < SWEEP_COUNT(large_cases); i++)
             offer_at(context, large_cases[i], d, d);
     }
-    sweep_lengths(context);
+    attention_sweep_lengths(context, false);
     sweep_widths(context);
     sweep_layouts(context);
     sweep_logits(context);

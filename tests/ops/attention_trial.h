@@ -109,6 +109,9 @@ void attention_run_case(sweep_context *context, const attention_case *given);
 bool attention_is_served(const sweep_context *context, attention_case spec);
 void attention_offer(sweep_context *context, attention_case spec);
 
+/* Lengths just below, at and above those of the tiles. */
+void attention_sweep_lengths(sweep_context *context, bool is_backward);
+
 /* Cases in which every two options meet. */
 void attention_sweep_pairs(sweep_context *context, bool is_backward);
 

@@ -22,6 +22,7 @@ ops_sources = files(
   'attention_generate.c',
   'attention_growth.c',
   'attention_keys.c',
+  'attention_lengths.c',
   'attention_operands.c',
   'attention_pairs.c',
   'attention_programs.c',

@@ -3,7 +3,6 @@
 #include "arguments.h"
 #include "cl/attention/spec.h"
 #include "cl/sources.h"
-#include "src/core/attention.h"
 
 typedef ptl_cl_attention_config config;
 typedef ptl_cl_attention_traits traits;
@@ -117,28 +116,14 @@ static int cpu_bytes(const config *c)
                 c->keys * (c->width + PTL_CL_CPU_LINE_PADDING + 32));
 }
 
-static config cpu_config(int64_t local_bytes, int widest)
-{
-    config c = {.unit = PTL_CL_FMA, .rows = 256, .keys = 128, .occupancy = 1};
-    c.cols = widest <= 64 ? 64 : 128;
-    c.width = widest <= 256 ? 256 : PTL_ATTENTION_MAX_WIDTH;
-    if (widest <= c.cols)
-        c.width = c.cols;
-    while (c.rows > 16 && cpu_bytes(&c) > local_bytes) {
-        c.rows /= 2;
-        c.keys = (int)ptl_min(c.keys, c.rows);
-    }
-    c.items = cpu_bytes(&c) <= local_bytes;
-    return c;
-}
-
 config ptl_cl_backward_config_for(const ptl_cl_hardware *hardware,
                                   const int64_t unit_local_bytes[PTL_CL_UNITS],
                                   const ptl_cl_limits *limits, const traits *t, bool for_keys)
 {
     const int widest = (int)ptl_max(t->width, t->cols);
     if (t->suits_cpu_loop && !limits->wants_plainest) {
-        const config c = cpu_config(hardware->local_bytes, widest);
+        const config c =
+            ptl_cl_attention_cpu_config(hardware->local_bytes, widest, widest, cpu_bytes);
         if (c.items > 0)
             return c;
     }
