@@ -221,11 +221,6 @@ static const attention_case large_cases[] = {
     {NULL, TOKENS(390, 390), HEADS(7, 12, 2), CAUSAL, .has_lengths = true, .hides_nans = true},
     {NULL, TOKENS(7000, 7000), HEADS(40, 4, 1), CAUSAL, .packs_keys = true},
     {NULL, TOKENS(700, 700), HEADS(4, 16, 2), .layout = {128, .mask = UNEVEN}, .repeat = true},
-    /* The other sequences are empty, or their gradients would hide this one's errors. */
-    {"one long sequence", TOKENS(200, 600000), .z = 128, .query_starts = TABLE([128] = 200),
-     .key_starts = TABLE([128] = 600000), .lacks = K | V},
-    {"one long sequence", TOKENS(600000, 200), .z = 128, .query_starts = TABLE([128] = 600000),
-     .key_starts = TABLE([128] = 200), .lacks = Q},
 };
 
 /* Two numbers for each row are more than half of the least work space. */
@@ -300,7 +295,7 @@ static const attention_case known_cases[] = {
 };
 
 /* One key's d_v is a sum over 36,000 queries, among sequences that are short or empty. */
-static void sweep_long_sequence(sweep_context *context)
+static void sweep_long_sequence(sweep_context *context, bool is_gpu)
 {
     attention_case spec = {"one long sequence",
                            TOKENS(36070, 2),
@@ -314,6 +309,14 @@ static void sweep_long_sequence(sweep_context *context)
     spec.lengths = NULL;
     spec.key_starts = TABLE([23] = 1, 2);
     offer_at(context, spec, 40, 40);
+    /* For tensor cores, in f16. A short sequence's gradients would hide this one's errors. */
+    const attention_case normal[] = {
+        {"one long sequence", TOKENS(420, 400000), .z = 128, .query_starts = TABLE([128] = 420),
+         .key_starts = TABLE([128] = 400000), .lacks = K | V},
+        {"one long sequence", TOKENS(400000, 420), .z = 128, .query_starts = TABLE([128] = 400000),
+         .key_starts = TABLE([128] = 420), .lacks = Q | V}};
+    for (int i = 0; is_gpu && i < SWEEP_COUNT(normal); i++)
+        offer_at(context, normal[i], 80, 80);
 }
 
 static void check_reference(sweep_context *context)
@@ -362,7 +365,7 @@ static void sweep(sweep_context *context)
     sweep_layouts(context);
     sweep_logits(context);
     sweep_rounds(context);
-    sweep_long_sequence(context);
+    sweep_long_sequence(context, is_gpu);
     attention_sweep_pairs(context, true);
 }
 

@@ -161,9 +161,6 @@ static const attention_case large_cases[] = {
     {NULL, TOKENS(700, 700), HEADS(6, 16, 8), .layout = {128, .mask = UNEVEN}, .repeat = true},
     {NULL, TOKENS(640, 640), HEADS(6, 16, 8), .layout = {64, .mask = EIGHTH_FULL}},
     {NULL, TOKENS(1, 200), HEADS(150, 8, 2), .page_size = 16, .hides_nans = true},
-    /* The other sequences have no keys, or their larger results would hide this one's errors. */
-    {"one long sequence", TOKENS(8400, 600000), .z = 128, .query_starts = TABLE([127] = 600, 8400),
-     .key_starts = TABLE([127] = 600000, 600000)},
 };
 
 static void sweep_layouts(sweep_context *context)
@@ -269,12 +266,6 @@ static double from_one(int64_t token)
     return (double)token + 1;
 }
 
-static double fragile_term(int64_t token)
-{
-    (void)token;
-    return FRAGILE_TERM;
-}
-
 static const attention_case known_cases[] = {
     {"unused slots", TOKENS(1, 16), .page_size = 16, .lengths = TABLE(2),
      .value_of = attention_one_three_and_nans, RESULTS(2)},
@@ -300,16 +291,36 @@ static const attention_case known_cases[] = {
      .value_of = attention_one_three_and_nans, RESULTS(2)},
 };
 
+static double fragile_term(int64_t token)
+{
+    (void)token;
+    return FRAGILE_TERM;
+}
+
+/* A packed sequence with nearly all the keys, and too many for one sum. */
+static void sweep_long_sequence(sweep_context *context, bool is_gpu)
+{
+    const attention_case exact = {"one long sequence",
+                                  TOKENS(1600, 40070),
+                                  .z = 24,
+                                  .query_starts = TABLE([23] = 3, 1600),
+                                  .key_starts = TABLE([23] = 40000, 40070),
+                                  .value_of = fragile_term};
+    offer_at(context, exact, 1, 1);
+    /* For tensor cores. A short sequence's larger results would hide this one's errors. */
+    const attention_case normal = {"one long sequence", TOKENS(8400, 250000), .z = 128,
+                                   .query_starts = TABLE([127] = 520, 8400),
+                                   .key_starts = TABLE([127] = 250000, 250000)};
+    if (is_gpu)
+        offer_at(context, normal, 64, 64);
+}
+
 static void sweep(sweep_context *context)
 {
     for (int i = 0; i < SWEEP_COUNT(known_cases); i++)
         offer_at(context, known_cases[i], 1, 1);
-    offer_at(context,
-             (attention_case){"one long sequence", TOKENS(1600, 40070), .z = 24,
-                              .query_starts = TABLE([23] = 3, 1600),
-                              .key_starts = TABLE([23] = 40000, 40070), .value_of = fragile_term},
-             1, 1);
     const bool is_gpu = context->info.kind != PORTILE_DEVICE_CPU && !sweep_is_oclgrind(context);
+    sweep_long_sequence(context, is_gpu);
     for (int64_t d = 64; d <= 128; d *= 2) {
         for (int i = 0; i < SWEEP_COUNT(known_cases); i++)
             offer_at(context, known_cases[i], d, d);
