@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Some rows of a matrix, packed. Each is cut into runs that are stored or absent as a whole. */
 typedef struct panel {
@@ -39,6 +40,29 @@ static bool pack(const op_matrix *matrix, const op_lines *rows, bool has_pairs, 
     return true;
 }
 
+typedef double two_doubles __attribute__((vector_size(16)));
+typedef int64_t two_integers __attribute__((vector_size(16)));
+
+/* Four sums at a time, since each add waits for the one before. Returns the terms that it took. */
+static int64_t add_fours(const double *x, const double *y, int64_t count, op_exact *sum)
+{
+    two_doubles values[2] = {{0}}, magnitudes[2] = {{0}};
+    for (int64_t k = 0; k + 4 <= count; k += 4) {
+        for (int half = 0; half < 2; half++) {
+            two_doubles left, right;
+            memcpy(&left, x + k + 2 * half, sizeof left);
+            memcpy(&right, y + k + 2 * half, sizeof right);
+            values[half] += left * right;
+            magnitudes[half] += (two_doubles)((two_integers)(left * right) & INT64_MAX);
+        }
+    }
+    for (int i = 0; i < 4; i++) {
+        sum->value += values[i / 2][i % 2];
+        sum->magnitude += magnitudes[i / 2][i % 2];
+    }
+    return count / 4 * 4;
+}
+
 /* Until finish() sets it, the slack counts the terms. */
 static op_exact add_terms(op_exact sum, const panel *a, int64_t i, const panel *b, int64_t j)
 {
@@ -47,7 +71,7 @@ static op_exact add_terms(op_exact sum, const panel *a, int64_t i, const panel *
             continue;
         const double *x = a->values + (i * a->runs + run) * a->run;
         const double *y = b->values + (j * a->runs + run) * a->run;
-        for (int64_t k = 0; k < a->run; k++) {
+        for (int64_t k = add_fours(x, y, a->run, &sum); k < a->run; k++) {
             sum.value += x[k] * y[k];
             sum.magnitude += fabs(x[k] * y[k]);
         }
