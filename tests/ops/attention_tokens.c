@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 bool token_cache_open(token_cache *cache, const op_call *call, int tensor, int64_t head,
                       int64_t slots)
@@ -24,17 +23,6 @@ void token_cache_close(token_cache *cache)
     free(cache->values);
 }
 
-/* Most of the benchmark's check is spent here, so bf16 takes a short cut. */
-static float load(portile_dtype dtype, const void *data, int64_t index)
-{
-    if (dtype != PORTILE_BF16)
-        return (float)sweep_load(dtype, data, index);
-    const uint32_t bits = (uint32_t)((const uint16_t *)data)[index] << 16;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 static void decode(const token_cache *cache, token *into)
 {
     const portile_tensor *view = cache->view;
@@ -44,7 +32,7 @@ static void decode(const token_cache *cache, token *into)
     float largest = 0;
     for (int64_t i = 0; i < view->shape[3]; i++, at += view->strides[3]) {
         at = period && at >= period ? at % period : at;
-        const float value = load(view->dtype, cache->contents.data, at);
+        const float value = (float)sweep_load(view->dtype, cache->contents.data, at);
         const float size = isfinite(value) ? fabsf(value) : 0;
         into->values[i] = value;
         squares += (double)size * size;
@@ -60,7 +48,8 @@ const token *token_at(const token_cache *cache, int64_t z, int64_t index)
     z = view->shape[0] == 1 ? 0 : z;
     const int64_t offset = view->offset + z * view->strides[0] + cache->head * view->strides[1] +
                            index * view->strides[2];
-    const int64_t slot = (z * view->shape[2] + index) % cache->slots;
+    const int64_t number = z * view->shape[2] + index;
+    const int64_t slot = number < cache->slots ? number : number % cache->slots;
     token *kept = &cache->tokens[slot];
     if (!kept->values || kept->offset != offset) {
         *kept = (token){offset, .values = cache->values + slot * view->shape[3]};

@@ -3,28 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-/* SplitMix64. */
-uint64_t sweep_random_bits(sweep_random *random)
-{
-    random->state += 0x9e3779b97f4a7c15u;
-    uint64_t bits = random->state;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9u;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebu;
-    return bits ^ (bits >> 31);
-}
-
 int64_t sweep_random_below(sweep_random *random, int64_t limit)
 {
     return (int64_t)(sweep_random_bits(random) % (uint64_t)limit);
-}
-
-/* A sum of four uniform values costs no logarithm. The odd scale fills all of an f32's bits. */
-double sweep_random_normal(sweep_random *random)
-{
-    const uint64_t bits = sweep_random_bits(random);
-    const uint64_t sum =
-        (bits & 0xffff) + ((bits >> 16) & 0xffff) + ((bits >> 32) & 0xffff) + (bits >> 48);
-    return ((double)(int64_t)sum - 131069.5) * (1.7320508075688772 / 65536);
 }
 
 void sweep_fill_normal(sweep_random *random, portile_dtype dtype, void *data, int64_t count)
@@ -81,16 +62,8 @@ uint32_t sweep_encode(portile_dtype dtype, double value)
     return sign | ((binades << format.fraction_bits) + (uint32_t)(shifted - 0x1p52));
 }
 
-double sweep_decode(portile_dtype dtype, uint32_t bits)
+double sweep_decode_f16(uint32_t bits)
 {
-    if (dtype == PORTILE_I32 || dtype == PORTILE_BOOL)
-        return (int32_t)bits;
-    if (dtype != PORTILE_F16) {
-        const uint32_t wide = dtype == PORTILE_BF16 ? bits << 16 : bits;
-        float value;
-        memcpy(&value, &wide, sizeof value);
-        return value;
-    }
     const int exponent = (int)((bits >> 10) & 31);
     const uint32_t fraction = bits & 1023;
     const double sign = 1 - (double)((bits >> 14) & 2);
@@ -99,40 +72,6 @@ double sweep_decode(portile_dtype dtype, uint32_t bits)
     if (exponent == 0)
         return sign * fraction * 0x1p-24;
     return sign * (1024 + fraction) * power_of_two(exponent - 25);
-}
-
-uint32_t sweep_load_bits(portile_dtype dtype, const void *data, int64_t index)
-{
-    if (dtype == PORTILE_BOOL)
-        return ((const uint8_t *)data)[index];
-    if (dtype == PORTILE_F16 || dtype == PORTILE_BF16)
-        return ((const uint16_t *)data)[index];
-    uint32_t bits;
-    memcpy(&bits, (const float *)data + index, sizeof bits);
-    return bits;
-}
-
-void sweep_store_bits(portile_dtype dtype, void *data, int64_t index, uint32_t bits)
-{
-    if (dtype == PORTILE_F32 || dtype == PORTILE_I32)
-        memcpy((float *)data + index, &bits, sizeof bits);
-    else if (dtype == PORTILE_BOOL)
-        ((uint8_t *)data)[index] = (uint8_t)bits;
-    else
-        ((uint16_t *)data)[index] = (uint16_t)bits;
-}
-
-double sweep_load(portile_dtype dtype, const void *data, int64_t index)
-{
-    return sweep_decode(dtype, sweep_load_bits(dtype, data, index));
-}
-
-void sweep_store(portile_dtype dtype, void *data, int64_t index, double value)
-{
-    if (dtype == PORTILE_F32 && !isnan(value))
-        ((float *)data)[index] = (float)value;
-    else
-        sweep_store_bits(dtype, data, index, sweep_encode(dtype, value));
 }
 
 double sweep_rounding_error(portile_dtype dtype, double magnitude)

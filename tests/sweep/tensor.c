@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FENCE_ELEMENTS = 256 };
+enum { FENCE_ELEMENTS = 256, GUARD_PERIOD = 127 };
 
 /* In elements, or 0 for lines without padding. */
 static int64_t alignment_of(sweep_form form, portile_dtype dtype)
@@ -93,8 +93,11 @@ bool sweep_tensor_make(sweep_context *context, portile_device *device, portile_d
     if (role == OP_OUTPUT) {
         /* Guards are finite and vary, so that neither a NaN nor a moved guard passes for one. */
         const uint32_t guard = sweep_encode(dtype, -1024);
-        for (int64_t i = 0; i < tensor->buffer_elements; i++)
-            sweep_store_bits(dtype, tensor->before, i, guard + (uint32_t)(i % 127));
+        for (int64_t i = 0; i < tensor->buffer_elements && i < GUARD_PERIOD; i++)
+            sweep_store_bits(dtype, tensor->before, i, guard + (uint32_t)i);
+        for (int64_t done = GUARD_PERIOD * portile_dtype_size(dtype); done < bytes; done *= 2)
+            memcpy((char *)tensor->before + done, tensor->before,
+                   (size_t)(2 * done < bytes ? done : bytes - done));
         for (sweep_cursor at = sweep_first(&tensor->view); at.left > 0; sweep_next(&at))
             sweep_store_bits(dtype, tensor->before, at.offset, UINT32_MAX);
     }
@@ -159,10 +162,9 @@ sweep_cursor sweep_first(const portile_tensor *view)
     return cursor;
 }
 
-void sweep_next(sweep_cursor *cursor)
+void sweep_next_line(sweep_cursor *cursor)
 {
     const portile_tensor *view = cursor->view;
-    cursor->left--;
     for (int axis = view->rank - 1; axis >= 0; axis--) {
         cursor->offset += view->strides[axis];
         if (++cursor->index[axis] < view->shape[axis])

@@ -84,7 +84,20 @@ typedef struct sweep_cursor {
 } sweep_cursor;
 
 sweep_cursor sweep_first(const portile_tensor *view);
-void sweep_next(sweep_cursor *cursor);
+void sweep_next_line(sweep_cursor *cursor); /* only for sweep_next() */
+
+static inline void sweep_next(sweep_cursor *cursor)
+{
+    const portile_tensor *view = cursor->view;
+    const int last = view->rank - 1;
+    cursor->left--;
+    if (last < 0 || cursor->index[last] + 1 == view->shape[last]) {
+        sweep_next_line(cursor);
+        return;
+    }
+    cursor->index[last]++;
+    cursor->offset += view->strides[last];
+}
 
 void sweep_append_shape(sweep_text *text, const op_shape *shape);
 /* These append nothing for a batch that isn't given, or for PACKED. */
