@@ -5,6 +5,8 @@
 
 /* Keeps a launch's work-items within what 32-bit drivers count. */
 #define MOST_LAUNCH_ITEMS (INT64_C(1) << 30)
+/* For more, PoCL compiles a kernel a second time, which slows the tests of the kernels for GPUs. */
+#define SMALL_GRID_ITEMS 65534
 
 static portile_status check_wait_list(ptl_cl_device *device, const portile_cl_events *events,
                                       bool *is_complete)
@@ -105,7 +107,8 @@ int64_t ptl_cl_groups_in_a_slice(const ptl_cl_device *device, const ptl_cl_launc
     const int64_t wave = device->hardware.info.compute_units * occupancy;
     const double waves =
         PTL_CL_SLICE_SECONDS / seconds_of(device, launch->group_cost * (double)wave);
-    const int64_t most = MOST_LAUNCH_ITEMS / launch->items;
+    const int64_t most =
+        (device->forced.gpu_configuration ? SMALL_GRID_ITEMS : MOST_LAUNCH_ITEMS) / launch->items;
     return waves < (double)most ? ptl_min(ptl_max((int64_t)waves, 1) * wave, most) : most;
 }
 
