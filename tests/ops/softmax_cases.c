@@ -296,6 +296,12 @@ static bool is_plain_on_gpu(const sweep_context *context, int family)
             sweep_is_oclgrind(context));
 }
 
+/* The brief sweep leaves some kernels to Oclgrind, as their cases are small enough for it. */
+static bool leaves_small_cases(const sweep_context *context)
+{
+    return context->request->is_brief && context->gpu_configuration;
+}
+
 static void run_family(sweep_context *context, int family)
 {
     const int step = family & ALIGNED ? VECTOR : 1;
@@ -311,7 +317,7 @@ static void run_family(sweep_context *context, int family)
         run_variations(context, family, &layouts[i]);
     for (int i = 0; i < SWEEP_COUNT(named); i++)
         run_case(context, family, &named[i]);
-    if (!is_sparing(context) || is_plain_on_gpu(context, family))
+    if (!is_sparing(context) || (is_plain_on_gpu(context, family) && !leaves_small_cases(context)))
         run_mixed_types(context, family);
 }
 
@@ -334,7 +340,8 @@ static bool is_in_subset(const sweep_context *context, int family)
     const bool is_sparse = family & SPARSE;
     const bool is_short = family & SHORT_ROWS;
     const bool is_second = context->gpu_configuration;
-    if (is_plain_on_gpu(context, family) && (is_short || !(family & ALIGNED)))
+    if (is_plain_on_gpu(context, family) &&
+        (is_short ? !leaves_small_cases(context) : !(family & ALIGNED)))
         return true;
     return !(family & RELATIVE) == (is_backward ^ is_sparse ^ is_short ^ is_second) &&
            !(family & ALIGNED) == (is_backward ^ is_short ^ is_second);

@@ -184,8 +184,10 @@ static sweep_text describe(const softmax_case *spec)
 /* The reference's exponentials are dear where the host itself is emulated. */
 static int64_t work_of(const sweep_context *context, const softmax_case *spec)
 {
-    return op_shape_count(&spec->batch) * spec->m * spec->n * SWEEP_WORK_PER_ELEMENT *
-           (sweep_is_host(context) ? 32 : 2);
+    const int64_t scores = op_shape_count(&spec->batch) * spec->m * spec->n;
+    /* On OpenCL, each entry of d_rel_logits takes a work-item. */
+    return SWEEP_WORK_PER_ELEMENT *
+           (sweep_is_host(context) ? 32 * scores : 2 * scores + spec->extent);
 }
 
 void softmax_run_case(sweep_context *context, const softmax_case *given)
