@@ -215,20 +215,34 @@ static void try_all(sweep_context *context, const op_call *valid, const op_call 
             sweep_report(context, own->name, sweep_fail(context, "it names no tensor"));
 }
 
+/* A sample's matrices are tiny, but each takes a whole tile. */
+static int64_t work_of(const op_call *sample)
+{
+    const portile_tensor *output = &sample->tensors[op_first_output(sample->op)];
+    int64_t work = 64 * 64;
+    for (int axis = 0; axis < output->rank - 2; axis++)
+        work *= output->shape[axis];
+    return work;
+}
+
+static bool gives_result(sweep_context *context, op_call *sample)
+{
+    return sweep_succeeded(context, op_run(sample)) &&
+           (sweep_call_has_result(sample) || sweep_fail(context, "the result is wrong"));
+}
+
 static void try_op(sweep_context *context, const op_record *op, portile_device *other)
 {
     op_call valid = {0};
     op_call foreign = {0};
     bool usable = sweep_succeeded(context, sweep_call_prepare(context->device, op, &valid)) &&
                   sweep_succeeded(context, sweep_call_prepare(other, op, &foreign));
-    if (usable) {
+    if (usable)
         try_all(context, &valid, &foreign);
-        usable = sweep_succeeded(context, op_run(&valid)) &&
-                 (sweep_call_has_result(&valid) || sweep_fail(context, "the result is wrong"));
-    }
     sweep_text description = {""};
     sweep_append(&description, "%s works after its refusals", op->name);
-    sweep_report(context, description.text, usable);
+    if (!usable || !sweep_skips_work(context, description.text, work_of(&valid)))
+        sweep_report(context, description.text, usable && gives_result(context, &valid));
     sweep_call_free(&valid);
     sweep_call_free(&foreign);
 }

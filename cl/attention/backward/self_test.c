@@ -39,10 +39,10 @@ static double weight_of(const ptl_attention *problem, int row, int key)
     return is_seen ? 1.0 / (1 << (LSE_POWER + row % 2 - logit)) : 0;
 }
 
-static double gradient_of(const ptl_attention *problem, int row, int key)
+/* Of a logit, over its weight. */
+static double slope_of(const ptl_attention *problem, int row, int key)
 {
-    return weight_of(problem, row, key) * (v_at(key, col_of_one(problem, row)) + added_at(row)) *
-           M_LN2;
+    return (v_at(key, col_of_one(problem, row)) + added_at(row)) * M_LN2;
 }
 
 static portile_status check_query(const ptl_cl_trial *trial, const ptl_attention_backward *problem,
@@ -52,7 +52,7 @@ static portile_status check_query(const ptl_cl_trial *trial, const ptl_attention
     double sums[PTL_CL_WIDEST_ON_MATRIX_UNITS] = {0};
     const int first = row % PTL_CL_CHECKED_STRIDE;
     for (int key = 0; key < forward->keys; key++) {
-        const double gradient = gradient_of(forward, row, key);
+        const double gradient = weight_of(forward, row, key) * slope_of(forward, row, key);
         for (int term = first; term < forward->width; term += PTL_CL_CHECKED_STRIDE)
             sums[term] += gradient * k_at(key, term);
     }
@@ -67,9 +67,11 @@ static portile_status check_key(const ptl_cl_trial *trial, const ptl_attention_b
     const ptl_attention *forward = &problem->forward;
     double d_k[PTL_CL_WIDEST_ON_MATRIX_UNITS] = {0}, d_v[PTL_CL_WIDEST_ON_MATRIX_UNITS] = {0};
     for (int row = 0; row < forward->queries; row++) {
+        const double weight = weight_of(forward, row, key);
+        const double gradient = weight * slope_of(forward, row, key);
         for (int which = 0; which < 2; which++)
-            d_k[ptl_cl_trial_term(forward->width, row, which)] += gradient_of(forward, row, key);
-        d_v[col_of_one(forward, row)] += weight_of(forward, row, key);
+            d_k[ptl_cl_trial_term(forward->width, row, which)] += gradient;
+        d_v[col_of_one(forward, row)] += weight;
     }
     for (int col = 0; col < forward->width; col++) {
         PTL_TRY(ptl_cl_check_element(trial, &problem->d_k, key, col, d_k[col]));
