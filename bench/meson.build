@@ -70,10 +70,12 @@ portile_command = executable(
   dependencies: [bench_dep, jansson],
   install: true,
 )
-# For tests/cli.
+# For tests/cli, which needs no exact times.
 portile_without_jansson = executable(
   'portile_without_jansson',
   'harness/output/json_missing.c',
+  'harness/timing.c',
+  c_args: '-DCPU_BURST_MS=1',
   objects: portile_command.extract_objects(command_sources),
   dependencies: bench_dep,
 )

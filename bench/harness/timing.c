@@ -7,7 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GPU_BURST_MS = 10, CPU_BURST_MS = 40, MAX_CALLS = 100000 };
+/* The tests' copy of the command has shorter ones. */
+#ifndef CPU_BURST_MS
+#define CPU_BURST_MS 40
+#endif
+
+enum { GPU_BURST_MS = 10, MAX_CALLS = 100000 };
 enum { GPU_PAUSE_MS = 15, IDLE_PROBE_MS = 10, MAX_IDLE_PROBES = 50 };
 
 double read_clock_ms(clockid_t clock)

@@ -68,7 +68,8 @@ class Command(unittest.TestCase):
 
     def bench_rows(self, device: str, *workloads: str, peers: bool = True) -> list[dict[str, Any]]:
         chosen = [f"--workload={name}" for name in workloads] + ([] if peers else ["--no-peers"])
-        done = self.portile("bench", "--device", device, "--size=small", "--json", *chosen)
+        arguments = "bench", "--device", device, "--size=small", "--json", *chosen
+        done = self.portile(*arguments, command=WITHOUT_JANSSON)  # whose bursts are short
         return json.loads(done.stdout)["results"]
 
     def test_check_runs_one_group(self) -> None:
