@@ -17,6 +17,15 @@ def command():
     return os.environ.get("PORTILE_COMMAND") or pytest.skip("$PORTILE_COMMAND is not set")
 
 
+@pytest.fixture(autouse=True)
+def one_processor():
+    """Idle threads of both sides spin, and would take the processors from the other tests."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(allowed)})
+    yield
+    os.sched_setaffinity(0, allowed)
+
+
 def test_workloads_are_the_commands(command):
     def shapes(listing):
         dense = re.sub(r" block=\d+ nnz=\d+", "", listing)
