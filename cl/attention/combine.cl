@@ -77,6 +77,8 @@ INLINE void combine_row(const ptl_cl_attention *p, const buffers *x, const task 
 KERNEL void combine(ATTENTION_PARAMETERS)
 {
     __local share shares[MOST_ITEMS];
+    if (is_idle(&p, work))
+        return;
     const buffers x = ATTENTION_BUFFERS;
     const uint group = p.first_group + get_group_id(0);
     const uint tile_groups = (p.tile_tokens * p.pack_heads - 1) / p.combined_rows + 1;

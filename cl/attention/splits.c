@@ -144,6 +144,9 @@ int64_t ptl_cl_split_keys(const ptl_cl_device *device, const ptl_attention *prob
     /* The kernels count a round's rows in 32 bits. */
     const int64_t room = ptl_min(device->workspace_limit / 4 - p->partials_offset, INT32_MAX);
     p->splits = (int)ptl_max(ptl_min((int64_t)splits, room / task_floats), 1);
+    /* Splits are of equal length, so the last ones might get no steps. */
+    if (!device->forced.splits)
+        p->splits = (int)ceil(estimate.longest / ceil(estimate.longest / p->splits));
     pass->task_steps =
         (double)ptl_max(plan->visits, 1) *
         fmax(ceil(estimate.longest / p->splits), fmin(p->split_steps, estimate.longest));

@@ -51,6 +51,8 @@ KERNEL void find_statistics(const ptl_cl_statistics p, const __global void *out,
 KERNEL void add_splits(GRADIENT_PARAMETERS)
 {
     const ptl_cl_attention *p = &g.side;
+    if (is_idle(p, work))
+        return;
     const buffers x = GRADIENT_BUFFERS;
     const task t = find_rows(p, &x, (p->first_group + get_group_id(0)) * p->splits);
     const int quads = p->tile_cols / 4;
