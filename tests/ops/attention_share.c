@@ -132,7 +132,7 @@ static unsigned flags_of(const attention_case *spec)
     if (!spec->is_backward && (tokens <= 16 || tokens * (has_own_layouts ? 1 : spec->group) <= 64))
         flags |= DECODES;
     if ((spec->q | spec->k | spec->v | spec->out | spec->d_out | spec->gradients) & awkward ||
-        (spec->d | spec->dv) % 8)
+        (spec->d | spec->dv) % 8 || (spec->z == 0 && spec->shared))
         flags |= UNALIGNED;
     if (spec->softcap != 0)
         return flags | CAPS;

@@ -121,7 +121,11 @@ void sweep_skip(sweep_context *context, const char *description, const char *rea
 
 bool sweep_skips_work(sweep_context *context, const char *description, int64_t work)
 {
-    const bool skips = context->request->max_work && work > context->request->max_work;
+    /* A CPU would take ten seconds for more, with the kernels for GPUs. */
+    const int64_t brief_work = INT64_C(5000000000);
+    const bool skips =
+        (context->request->max_work && work > context->request->max_work) ||
+        (context->request->is_brief && context->gpu_configuration && work > brief_work);
     if (skips)
         sweep_skip(context, description, "above the limit on work");
     return skips;
