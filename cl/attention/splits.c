@@ -150,7 +150,9 @@ int64_t ptl_cl_split_keys(const ptl_cl_device *device, const ptl_attention *prob
     pass->task_steps =
         (double)ptl_max(plan->visits, 1) *
         fmax(ceil(estimate.longest / p->splits), fmin(p->split_steps, estimate.longest));
-    pass->task_cost = pass->task_steps * step_cost(plan, p);
+    /* A CPU has no watchdog, and would take as long over the empty launches as over the work. */
+    const bool is_sliced = !(p->takes_long && plan->traits.suits_cpu_loop);
+    pass->task_cost = is_sliced ? pass->task_steps * step_cost(plan, p) : 0;
     pass->tasks = p->units * p->tiles * p->col_parts * p->splits;
     const int64_t fitting = p->splits > 1 ? room / task_floats / p->splits * p->splits : INT32_MAX;
     pass->round_tasks = ptl_min(pass->tasks, fitting);
