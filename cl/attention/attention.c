@@ -3,6 +3,7 @@
 
 #include "cl/runtime/llvmpipe.h"
 #include "launch.h"
+#include "passes.h"
 #include "self_test.h"
 #include "spec.h"
 

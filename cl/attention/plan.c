@@ -1,7 +1,6 @@
 #include "plan.h"
 
 #include "cl/runtime/matrices.h"
-#include "splits.h"
 
 enum { FEW_ROWS = 64, FEW_TOKENS = 16, HIDDEN_PROMPT = 512 };
 
@@ -148,31 +147,10 @@ static void cut_into_tiles(const ptl_attention *problem, const ptl_cl_attention_
     p->col_parts = (int)ptl_max(ptl_ceil_div(p->cols, config->cols), 1);
 }
 
-/* Each long sequence has more than short_keys, which limits their number. */
-static ptl_cl_attention for_long_sequences(ptl_cl_attention p, int sequences)
-{
-    p.takes_long = true;
-    if (p.query_starts.exists)
-        p.tiles = (int)ptl_min(p.queries / p.tile_tokens + sequences, p.queries);
-    else
-        p.units = p.packs * sequences;
-    return p;
-}
-
-void ptl_cl_plan_attention(const ptl_cl_device *device, const ptl_attention *problem,
-                           ptl_cl_attention_plan *plan)
+ptl_cl_attention ptl_cl_describe_attention(const ptl_attention *problem,
+                                           const ptl_cl_attention_config *config)
 {
     ptl_cl_attention p = describe(problem);
-    cut_into_tiles(problem, &plan->config, &p);
-    p.short_keys = ptl_cl_short_keys(device, problem, plan, &p);
-    plan->passes[0] = (ptl_cl_attention_pass){.arguments = p};
-    plan->passes[1] = (ptl_cl_attention_pass){0};
-    plan->workspace_bytes =
-        ptl_cl_split_keys(device, problem, plan, problem->sequences, &plan->passes[0]);
-    if (!p.short_keys || p.queries == 0)
-        return;
-    const int sequences = (int)ptl_min(p.keys / (p.short_keys + 1), problem->sequences);
-    plan->passes[1].arguments = for_long_sequences(p, sequences);
-    const int64_t bytes = ptl_cl_split_keys(device, problem, plan, sequences, &plan->passes[1]);
-    plan->workspace_bytes = ptl_max(plan->workspace_bytes, bytes);
+    cut_into_tiles(problem, config, &p);
+    return p;
 }

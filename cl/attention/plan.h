@@ -1,4 +1,4 @@
-/* From a problem to the kernels' arguments: its traits, its tiles and its passes. */
+/* From a problem to the kernels' arguments: its traits and its tiles. */
 #ifndef PTL_CL_ATTENTION_PLAN_H
 #define PTL_CL_ATTENTION_PLAN_H
 
@@ -45,8 +45,8 @@ static inline cl_mem ptl_cl_handle_of(const ptl_matrix *x)
 
 ptl_cl_attention_traits ptl_cl_attention_traits_of(const ptl_attention *problem);
 
-/* Fills in the rest of a plan that has its traits and its config. */
-void ptl_cl_plan_attention(const ptl_cl_device *device, const ptl_attention *problem,
-                           ptl_cl_attention_plan *plan);
+/* The arguments with their tiles, but with no splits. */
+ptl_cl_attention ptl_cl_describe_attention(const ptl_attention *problem,
+                                           const ptl_cl_attention_config *config);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "cl/tile/self_test.h"
 #include "launch.h"
+#include "passes.h"
 #include "trial.h"
 
 enum { LEAST_LOGIT = -6 };

@@ -1,5 +1,7 @@
 #include "sides.h"
 
+#include "cl/attention/passes.h"
+
 int64_t ptl_cl_statistics_offset(const ptl_attention *problem)
 {
     return ptl_cl_sequence_words(problem->query_starts.memory, problem->sequences);

@@ -1,4 +1,4 @@
-#include "splits.h"
+#include "passes.h"
 
 #include "cl/runtime/backlog.h"
 #include "cl/runtime/call.h"
@@ -83,8 +83,9 @@ static double most_steps(const ptl_cl_device *device, const ptl_cl_attention_pla
            (double)ptl_max(plan->visits, 1);
 }
 
-int ptl_cl_short_keys(const ptl_cl_device *device, const ptl_attention *problem,
-                      const ptl_cl_attention_plan *plan, const ptl_cl_attention *p)
+/* The most keys of a sequence in the first pass, or 0 if one pass serves. */
+static int find_short_keys(const ptl_cl_device *device, const ptl_attention *problem,
+                           const ptl_cl_attention_plan *plan, const ptl_cl_attention *p)
 {
     if (!p->key_starts.exists || problem->sequences <= 1 || device->hardware.is_llvmpipe)
         return 0;
@@ -127,7 +128,8 @@ static double choose_splits(const ptl_cl_device *device, const ptl_cl_attention_
     return fmin(fmax(splits, ceil(estimate.longest / most)), estimate.longest);
 }
 
-int64_t ptl_cl_split_keys(const ptl_cl_device *device, const ptl_attention *problem,
+/* Completes a pass over at most so many sequences, and returns its bytes of work space. */
+static int64_t split_keys(const ptl_cl_device *device, const ptl_attention *problem,
                           const ptl_cl_attention_plan *plan, int64_t sequences,
                           ptl_cl_attention_pass *pass)
 {
@@ -165,4 +167,31 @@ int64_t ptl_cl_split_keys(const ptl_cl_device *device, const ptl_attention *prob
             : 1;
     p->section_units = (int64_t)fmin(ceil(enough), (double)p->units);
     return 4 * (p->partials_offset + (p->splits > 1 ? pass->round_tasks * task_floats : 0));
+}
+
+/* Each long sequence has more than short_keys, which limits their number. */
+static ptl_cl_attention for_long_sequences(ptl_cl_attention p, int sequences)
+{
+    p.takes_long = true;
+    if (p.query_starts.exists)
+        p.tiles = (int)ptl_min(p.queries / p.tile_tokens + sequences, p.queries);
+    else
+        p.units = p.packs * sequences;
+    return p;
+}
+
+void ptl_cl_plan_attention(const ptl_cl_device *device, const ptl_attention *problem,
+                           ptl_cl_attention_plan *plan)
+{
+    ptl_cl_attention p = ptl_cl_describe_attention(problem, &plan->config);
+    p.short_keys = find_short_keys(device, problem, plan, &p);
+    plan->passes[0] = (ptl_cl_attention_pass){.arguments = p};
+    plan->passes[1] = (ptl_cl_attention_pass){0};
+    plan->workspace_bytes = split_keys(device, problem, plan, problem->sequences, &plan->passes[0]);
+    if (!p.short_keys || p.queries == 0)
+        return;
+    const int sequences = (int)ptl_min(p.keys / (p.short_keys + 1), problem->sequences);
+    plan->passes[1].arguments = for_long_sequences(p, sequences);
+    const int64_t bytes = split_keys(device, problem, plan, sequences, &plan->passes[1]);
+    plan->workspace_bytes = ptl_max(plan->workspace_bytes, bytes);
 }
