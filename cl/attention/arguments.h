@@ -55,6 +55,10 @@ typedef struct ptl_cl_attention {
     int mask_vector_width;
 } ptl_cl_attention;
 
+/* The rows that any tile has, which in decoding are fewer than it has room for. */
+#define PTL_CL_MOST_ROWS(p) \
+    (((p)->queries < (p)->tile_tokens ? (p)->queries : (p)->tile_tokens) * (p)->pack_heads)
+
 /* Of ATTENTION_PARAMETERS. The work space is the last. */
 #define PTL_CL_ATTENTION_BUFFERS 13
 

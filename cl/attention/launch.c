@@ -33,7 +33,7 @@ static portile_status combine_splits(ptl_cl_call *call, ptl_cl_attention *p, ptl
                                      cl_kernel kernel, int items)
 {
     const int64_t tiles = launch.groups / p->splits;
-    const int64_t rows = (int64_t)p->tile_tokens * p->pack_heads;
+    const int64_t rows = PTL_CL_MOST_ROWS(p);
     const int64_t at_once = call->device->hardware.info.compute_units * COMBINING_OCCUPANCY;
     p->combined_rows = (int)ptl_max(ptl_min(tiles * rows / at_once, rows), 1);
     while (items > COMBINING_LANE && items / COMBINING_LANE * 4 > p->splits)
@@ -102,7 +102,7 @@ portile_status ptl_cl_launch_attention(ptl_cl_call *call, const ptl_attention *p
             PTL_TRY(plan->config.unit == PTL_CL_WGMMA
                         ? launch_on_hopper(call, p, plan->config.occupancy, loop, launch)
                         : ptl_cl_enqueue_groups(call, launch, &p->first_group));
-            if (helpers && p->splits > 1)
+            if (helpers && p->splits > 1 && p->queries > 0)
                 PTL_TRY(combine_splits(call, p, launch, helpers->kernels[0], helper_items));
         }
     }
