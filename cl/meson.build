@@ -51,6 +51,7 @@ library_sources += files(
   'attention/config.c',
   'attention/launch.c',
   'attention/merge.c',
+  'attention/passes.c',
   'attention/plan.c',
   'attention/self_test.c',
   'attention/spec.c',

@@ -18,27 +18,6 @@ static void offer_at(sweep_context *context, attention_case spec, int64_t d, int
 
 /* ---- Sizes ---- */
 
-static void sweep_lengths(sweep_context *context)
-{
-    static const int edges[] = {16, 32, 64, 128, 256};
-    enum { LENGTHS = 3 * SWEEP_COUNT(edges) };
-    for (int i = 0; i < LENGTHS; i++) {
-        const int other = (7 * i + 11) % LENGTHS;
-        const int64_t m = edges[i / 3] + i % 3 - 1;
-        const int64_t n = edges[other / 3] + other % 3 - 1;
-        for (int64_t d = 64; d <= 128; d *= 2) {
-            offer_at(context, (attention_case){TOKENS(m, n), .h = 2}, d, d);
-            offer_at(context, (attention_case){TOKENS(m, m), CAUSAL}, d, d);
-        }
-        offer_at(context, (attention_case){TOKENS(n, m), CAUSAL, .offset = m - n}, 64, 64);
-        offer_at(
-            context,
-            (attention_case){TOKENS(70, 270), .lengths = TABLE((int32_t)m), .hides_nans = true}, 64,
-            64);
-        offer_at(context, (attention_case){TOKENS(300, 300), WINDOW(m, i % 2 ? n : 0)}, 64, 64);
-    }
-}
-
 static void sweep_widths(sweep_context *context)
 {
     static const int widths[][2] = {{0, 8},     {8, 0},     {1, 1},     {5, 3},    {8, 8},
@@ -113,6 +92,13 @@ static const attention_case cases[] = {
      .has_lengths = true, .hides_nans = true},
     {"packed queries alone", TOKENS(303, 170), HEADS(5, 2, 2), CAUSAL, .has_lengths = true,
      .query_starts = TABLE(0, 1, 201, 202, 202, 300), .hides_nans = true, .repeat = true},
+
+    /* Forced splits give the longer of the packed sequences their own pass. */
+    {"two passes", TOKENS(600, 700), HEADS(6, 2, 2), CAUSAL, .splits = 3, .hides_nans = true,
+     .query_starts = TABLE(3, 10, 280, 280, 290, 530, 595),
+     .key_starts = TABLE(5, 269, 290, 450, 451, 690, 695), .repeat = true},
+    {"two passes", TOKENS(600, 140), HEADS(5, 2, 1), .splits = 2, .has_lengths = true,
+     .query_starts = TABLE(0, 1, 301, 302, 302, 590), .hides_nans = true},
 
     /* Views. */
     {NULL, TOKENS(140, 150), HEADS(2, 4, 2), ALL_VIEWS(HEADS_INSIDE | ALIGN_16),
@@ -308,6 +294,31 @@ static const attention_case known_cases[] = {
     {"a finite mask", TOKENS(130, 130), MASKED(LOWEST_FLOATS, F32, 0)},
 };
 
+/* One key's d_v is a sum over 36,000 queries, among sequences that are short or empty. */
+static void sweep_long_sequence(sweep_context *context, bool is_gpu)
+{
+    attention_case spec = {"one long sequence",
+                           TOKENS(36070, 2),
+                           .z = 24,
+                           .query_starts = TABLE([23] = 36000, 36070),
+                           .lacks = Q | K,
+                           .value_of = attention_one_three_and_nans,
+                           .d_out_value = FRAGILE_TERM};
+    spec.lengths = TABLE([22] = 1, 2);
+    offer_at(context, spec, 40, 40);
+    spec.lengths = NULL;
+    spec.key_starts = TABLE([23] = 1, 2);
+    offer_at(context, spec, 40, 40);
+    /* For tensor cores, in f16. A short sequence's gradients would hide this one's errors. */
+    const attention_case normal[] = {
+        {"one long sequence", TOKENS(420, 400000), .z = 128, .query_starts = TABLE([128] = 420),
+         .key_starts = TABLE([128] = 400000), .lacks = K | V},
+        {"one long sequence", TOKENS(400000, 420), .z = 128, .query_starts = TABLE([128] = 400000),
+         .key_starts = TABLE([128] = 420), .lacks = Q | V}};
+    for (int i = 0; is_gpu && i < SWEEP_COUNT(normal); i++)
+        offer_at(context, normal[i], 80, 80);
+}
+
 static void check_reference(sweep_context *context)
 {
     static const attention_case kinds[] = {
@@ -349,11 +360,12 @@ static void sweep(sweep_context *context)
     for (const attention_case *each = small_cases; each < small_cases + SWEEP_COUNT(small_cases);
          each++)
         offer_at(context, *each, each->d, each->dv);
-    sweep_lengths(context);
+    attention_sweep_lengths(context, true);
     sweep_widths(context);
     sweep_layouts(context);
     sweep_logits(context);
     sweep_rounds(context);
+    sweep_long_sequence(context, is_gpu);
     attention_sweep_pairs(context, true);
 }
 

@@ -13,32 +13,6 @@ static void offer_at(sweep_context *context, attention_case spec, int64_t d, int
 
 /* ---- Sizes ---- */
 
-static void sweep_lengths(sweep_context *context)
-{
-    static const int edges[] = {16, 32, 64, 80, 128, 192, 256, 384};
-    enum { LENGTHS = 3 * SWEEP_COUNT(edges) };
-    for (int i = 0; i < LENGTHS; i++) {
-        const int other = (7 * i + 11) % LENGTHS;
-        const int64_t m = edges[i / 3] + i % 3 - 1;
-        const int64_t n = edges[other / 3] + other % 3 - 1;
-        for (int64_t d = 64; d <= 128; d *= 2) {
-            offer_at(context, (attention_case){TOKENS(m, n), .h = 2}, d, d);
-            offer_at(context, (attention_case){TOKENS(m, m), CAUSAL}, d, d);
-        }
-        offer_at(context, (attention_case){TOKENS(n, m), CAUSAL, .offset = m - n}, 64, 64);
-        offer_at(
-            context,
-            (attention_case){TOKENS(150, 390), .lengths = TABLE((int32_t)m), .hides_nans = true},
-            64, 64);
-        offer_at(context, (attention_case){TOKENS(1, m), .group = 4}, 64, 64);
-        offer_at(context,
-                 (attention_case){TOKENS(2, 400), .group = 4, CAUSAL, .page_size = 16,
-                                  .lengths = TABLE((int32_t)m), .hides_nans = true},
-                 64, 64);
-        offer_at(context, (attention_case){TOKENS(400, 400), WINDOW(m, i % 2 ? n : 0)}, 64, 64);
-    }
-}
-
 static void sweep_widths(sweep_context *context)
 {
     static const int widths[][2] = {
@@ -100,6 +74,16 @@ static const attention_case cases[] = {
     {"a chunk of a prompt", TOKENS(130, 5000), CAUSAL, .offset = 4870, .repeat = true},
     {"prompts beside decoding", TOKENS(303, 700), HEADS(5, 2, 2), CAUSAL, .page_size = 16,
      .query_starts = TABLE(0, 1, 201, 202, 202, 303), .hides_nans = true, .repeat = true},
+
+    /* Forced splits give the longer of the packed sequences their own pass. */
+    {"two passes", TOKENS(500, 1200), HEADS(6, 4, 2), CAUSAL, .splits = 3, .has_sinks = true,
+     .query_starts = TABLE(3, 10, 280, 280, 290, 430, 495), .hides_nans = true,
+     .key_starts = TABLE(5, 69, 470, 800, 801, 1130, 1195), .repeat = true},
+    {"two passes", TOKENS(400, 900), HEADS(3, 30, 1), .splits = 9, .has_lengths = true,
+     .key_starts = TABLE(0, 20, 870, 900), .workspace_bytes = LEAST_WORKSPACE},
+    {"two passes", TOKENS(400, 900), .z = 5, .splits = 2,
+     .key_starts = TABLE(0, 900, 900, 900, 900, 900),
+     .plants = {PLANT(KEY_STARTS, 0, 2, 0), PLANT(KEY_STARTS, 0, 4, 0)}},
 
     /* Views. */
     {NULL, TOKENS(140, 150), HEADS(2, 4, 2), ALL_FOUR(HEADS_INSIDE | ALIGN_16), .spare_tokens = 50},
@@ -307,11 +291,36 @@ static const attention_case known_cases[] = {
      .value_of = attention_one_three_and_nans, RESULTS(2)},
 };
 
+static double fragile_term(int64_t token)
+{
+    (void)token;
+    return FRAGILE_TERM;
+}
+
+/* A packed sequence with nearly all the keys, and too many for one sum. */
+static void sweep_long_sequence(sweep_context *context, bool is_gpu)
+{
+    const attention_case exact = {"one long sequence",
+                                  TOKENS(1600, 40070),
+                                  .z = 24,
+                                  .query_starts = TABLE([23] = 3, 1600),
+                                  .key_starts = TABLE([23] = 40000, 40070),
+                                  .value_of = fragile_term};
+    offer_at(context, exact, 1, 1);
+    /* For tensor cores. A short sequence's larger results would hide this one's errors. */
+    const attention_case normal = {"one long sequence", TOKENS(8400, 250000), .z = 128,
+                                   .query_starts = TABLE([127] = 520, 8400),
+                                   .key_starts = TABLE([127] = 250000, 250000)};
+    if (is_gpu)
+        offer_at(context, normal, 64, 64);
+}
+
 static void sweep(sweep_context *context)
 {
     for (int i = 0; i < SWEEP_COUNT(known_cases); i++)
         offer_at(context, known_cases[i], 1, 1);
     const bool is_gpu = context->info.kind != PORTILE_DEVICE_CPU && !sweep_is_oclgrind(context);
+    sweep_long_sequence(context, is_gpu);
     for (int64_t d = 64; d <= 128; d *= 2) {
         for (int i = 0; i < SWEEP_COUNT(known_cases); i++)
             offer_at(context, known_cases[i], d, d);
@@ -320,7 +329,7 @@ static void sweep(sweep_context *context)
         for (int i = 0; is_gpu && i < SWEEP_COUNT(large_cases); i++)
             offer_at(context, large_cases[i], d, d);
     }
-    sweep_lengths(context);
+    attention_sweep_lengths(context, false);
     sweep_widths(context);
     sweep_layouts(context);
     sweep_logits(context);

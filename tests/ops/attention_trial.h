@@ -76,6 +76,7 @@ typedef struct attention_case {
     sweep_form d_out, gradients;
     /* `out` and `lse` are as if merged with others: this is added to lse, and out is shrunk. */
     float merged;
+    float d_out_value; /* with `value_of`; 1 by default */
 } attention_case;
 
 /* Fills in the defaults. */
@@ -107,6 +108,9 @@ void attention_run_case(sweep_context *context, const attention_case *given);
  * each type that is served, if it belongs to this part. */
 bool attention_is_served(const sweep_context *context, attention_case spec);
 void attention_offer(sweep_context *context, attention_case spec);
+
+/* Lengths just below, at and above those of the tiles. */
+void attention_sweep_lengths(sweep_context *context, bool is_backward);
 
 /* Cases in which every two options meet. */
 void attention_sweep_pairs(sweep_context *context, bool is_backward);
