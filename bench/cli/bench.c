@@ -351,7 +351,7 @@ static const char help[] =
     "  --device NAME    only this device; may be repeated\n"
     "  --workload NAME  only this workload; may be repeated. A name from --list, a quoted glob,\n"
     "                   or one of any size, with f32, f16 or bf16: gemm-TYPE-N, gemm-TYPE-MxNxK,\n"
-    "                   softmax-TYPE-MxN or softmax-backward-TYPE-MxN.\n"
+    "                   linear-TYPE-MxNxK, softmax-TYPE-MxN or softmax-backward-TYPE-MxN.\n"
     "                   A listed name with -x10 after it has ten times the work. 'model-*' and\n"
     "                   'random-*' add sets of 16-bit GEMMs, from real models and at random\n"
     "  --list           list the workloads instead of running them. With --json, list each\n"

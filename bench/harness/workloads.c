@@ -304,13 +304,17 @@ static bool read_any_size(const char *name, work *task)
         const char *name;
         const operation *op;
         int sides;
-    } stems[] = {
-        {"gemm", &matmul, 3}, {"softmax", &softmax, 2}, {"softmax-backward", &softmax_backward, 2}};
+        bool trans_b;
+    } stems[] = {{"gemm", &matmul, 3, false},
+                 {"linear", &matmul, 3, true},
+                 {"softmax", &softmax, 2, false},
+                 {"softmax-backward", &softmax_backward, 2, false}};
     for (size_t i = 0; i < COUNT_OF(stems); i++) {
         for (portile_dtype dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++) {
             char prefix[32];
             SET_TEXT(prefix, "%s-%s-", stems[i].name, portile_dtype_name(dtype));
             *task = (work){.op = stems[i].op, .dtype = dtype, .z = 1, .h = 1, .alpha = 1};
+            task->trans_b = stems[i].trans_b;
             if (strncmp(name, prefix, strlen(prefix)) == 0)
                 return read_sides(name + strlen(prefix), stems[i].sides, task) &&
                        !has_subnormal_weights(task);

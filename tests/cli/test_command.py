@@ -118,6 +118,10 @@ class Command(unittest.TestCase):
         for name in "softmax-f16-5x", "softmax-f16-5x4x3", "softmax-f16-1x8193", "gemm-f16-5x4":
             self.portile("bench", "--workload", name, status=2)
 
+    def test_a_linear_layer_has_a_transposed_weight(self) -> None:
+        (row,) = self.bench_rows("cpu", "linear-bf16-3x40x24", peers=False)
+        self.assertEqual((row["status"], row["shape"]), ("ok", "M=3 N=40 K=24 trans_b=1"))
+
     def test_structured_layouts_keep_their_blocks(self) -> None:
         listing = self.portile("bench", "--list").stdout
         self.assertRegex(listing, rf"(?m)^dsd-causal .* nnz={64 * 65 // 2}$")
