@@ -1,6 +1,7 @@
 /* Chooses a GEMM's unit, plans it, and runs its passes on the pool. */
 #include "cpu/gemm/epilogue.h"
 #include "cpu/gemm/small.h"
+#include "cpu/gemm/sparse_a.h"
 #include "cpu/gemm/survey.h"
 #include "cpu/gemm/task.h"
 #include "cpu/operations.h"
@@ -74,6 +75,9 @@ static bool result_stands(ptl_cpu_device *device, const call *gemm)
 
 static void multiply(ptl_cpu_device *device, const call *gemm)
 {
+    const ptl_cpu_gemm_plan *plan = &gemm->plan;
+    for (int i = 0; plan->schedule == PTL_CPU_SPARSE_A && i < plan->workers; i++)
+        ptl_cpu_forget_held_b(plan, gemm->workspace + i * plan->share.end);
     run_pass(device, (pass){gemm, .run = ptl_cpu_run_task});
     if (gemm->plan.slices > 1)
         run_pass(device, (pass){gemm, ptl_cpu_store_partials, .is_once_a_tile = true});

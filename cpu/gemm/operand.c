@@ -143,8 +143,8 @@ static void pack_groups(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_r
         pack_panels(task, &staged, terms.count, cols.count, to, plan->panel_stride);
 }
 
-static void pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_range cols,
-                           float *to)
+void ptl_cpu_pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_range cols,
+                            float *to)
 {
     const ptl_cpu_gemm_plan *plan = task->plan;
     const int64_t end = ptl_cpu_range_end(cols);
@@ -162,7 +162,7 @@ void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk
 {
     const ptl_cpu_gemm_plan *plan = task->plan;
     start_strided_chunk(plan, terms, chunk);
-    pack_strided_b(task, terms, chunk->cols, task->share);
+    ptl_cpu_pack_strided_b(task, terms, chunk->cols, task->share);
     const ptl_cpu_panel first = {task->share, chunk->run_starts, .runs = chunk->has_terms};
     list_panels(plan, first, chunk->cols.count, plan->panel_stride, chunk);
 }
@@ -177,7 +177,7 @@ void ptl_cpu_pack_b_for_blocks(const ptl_cpu_task *task, ptl_cpu_range terms,
     start_strided_chunk(plan, terms, chunk);
     for (int i = 0; i < part_count; i++) {
         const int64_t panel = (parts[i].first - chunk->cols.first) / plan->panel_cols;
-        pack_strided_b(task, terms, parts[i], task->share + panel * plan->panel_stride);
+        ptl_cpu_pack_strided_b(task, terms, parts[i], task->share + panel * plan->panel_stride);
     }
 }
 

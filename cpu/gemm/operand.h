@@ -22,6 +22,10 @@ typedef struct ptl_cpu_chunk {
     int run_starts[PTL_CPU_MAX_RUNS];
 } ptl_cpu_chunk;
 
+/* Packs part of a strided b into panels that are the plan's panel_stride apart. */
+void ptl_cpu_pack_strided_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_range cols,
+                            float *to);
+
 /* Packs chunk->cols of a strided b, and fills in the rest of `chunk`. */
 void ptl_cpu_pack_b(const ptl_cpu_task *task, ptl_cpu_range terms, ptl_cpu_chunk *chunk);
 

@@ -24,25 +24,29 @@ enum {
     PTL_CPU_MAX_TILE_ROWS = 4096,
     PTL_CPU_MAX_TILE_COLS = 4096,
     PTL_CPU_MAX_CHUNK_COLS = 1024,
+    PTL_CPU_MAX_HELD_TERMS = 4096, /* the longest k of PTL_CPU_SPARSE_A */
 };
 
 typedef enum ptl_cpu_schedule {
     PTL_CPU_DENSE,
     PTL_CPU_ONE_ROW,  /* b is used where it lies */
-    PTL_CPU_SPARSE_B, /* a sparse a is transposed into this, as blocks are whole vectors wide */
+    PTL_CPU_SPARSE_A, /* see sparse_a.h */
+    PTL_CPU_SPARSE_B, /* any other sparse a is transposed into this */
     PTL_CPU_SPARSE_C,
+    PTL_CPU_STREAMED_A, /* see stream.h */
+    PTL_CPU_STREAMED_B,
 } ptl_cpu_schedule;
 
 /* Where each buffer starts in a worker's share of the work space, in floats. Packed b is first. */
 typedef struct ptl_cpu_share {
-    int64_t packed_a, factors, staging, acc, carry, end;
+    int64_t packed_a, factors, held_b, staging, acc, carry, end;
 } ptl_cpu_share;
 
 typedef struct ptl_cpu_gemm_plan {
     ptl_gemm gemm;     /* transposed, if that suits the unit */
     ptl_cpu_unit unit; /* as it runs this GEMM */
     ptl_cpu_schedule schedule;
-    const ptl_pattern *pattern; /* b's by column or c's by row; NULL if neither is sparse */
+    const ptl_pattern *pattern; /* b's by column, or a's or c's by row; NULL if none is sparse */
     ptl_cpu_gemv_fn *gemv;
     int a_lift, b_lift; /* packing multiplies by these powers of two: see survey.h */
 
@@ -80,6 +84,11 @@ void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources,
 
 /* The unit's tile, with as many columns as suit the caches. */
 ptl_cpu_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches);
+
+static inline bool ptl_cpu_is_streamed(const ptl_cpu_gemm_plan *plan)
+{
+    return plan->schedule == PTL_CPU_STREAMED_A || plan->schedule == PTL_CPU_STREAMED_B;
+}
 
 static inline int64_t ptl_cpu_panel_floats(const ptl_cpu_unit *unit, int terms)
 {

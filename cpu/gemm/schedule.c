@@ -14,8 +14,12 @@ void ptl_cpu_locate_task(ptl_cpu_task *task, int64_t number)
 {
     const ptl_cpu_gemm_plan *plan = task->plan;
     const ptl_gemm *gemm = &plan->gemm;
-    const int64_t col = take_digit(&number, plan->spans_across) * plan->span_cols;
-    const int64_t row = take_digit(&number, plan->tiles_down) * plan->tile_rows;
+    /* Under a sparse a, tasks that can use the same packed b follow each other. */
+    const bool goes_down = plan->schedule == PTL_CPU_SPARSE_A;
+    const int64_t first = take_digit(&number, goes_down ? plan->tiles_down : plan->spans_across);
+    const int64_t second = take_digit(&number, goes_down ? plan->spans_across : plan->tiles_down);
+    const int64_t col = (goes_down ? second : first) * plan->span_cols;
+    const int64_t row = (goes_down ? first : second) * plan->tile_rows;
     task->cols = ptl_cpu_range_within(col, gemm->n, plan->tile_cols);
     task->end_col = ptl_min(col + plan->span_cols, gemm->n);
     task->rows = ptl_cpu_range_within(row, gemm->m, plan->tile_rows);

@@ -14,38 +14,63 @@ void ptl_cpu_start_survey(ptl_cpu_survey *survey)
     atomic_init(&survey->has_small_results, false);
 }
 
-static void look_at(const ptl_cpu_task *task, ptl_cpu_view from, int64_t rows, int64_t cols,
-                    atomic_uint *least)
+void ptl_cpu_note_least(atomic_uint *least, unsigned found)
 {
-    if (rows == 0 || cols == 0)
-        return;
-    const unsigned found = task->plan->unit.least_magnitude(&from, rows, cols);
     unsigned known = atomic_load(least);
     while (found < known && !atomic_compare_exchange_weak(least, &known, found))
         continue;
 }
 
-void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
+static void look_at(const ptl_cpu_task *task, ptl_cpu_view from, int64_t rows, int64_t cols,
+                    atomic_uint *least)
+{
+    if (rows > 0 && cols > 0)
+        ptl_cpu_note_least(least, task->plan->unit.least_magnitude(&from, rows, cols));
+}
+
+/* The tiles that share a part of an operand take its steps in turn. */
+static bool is_row_on_duty(const ptl_cpu_task *task, ptl_cpu_range terms)
 {
     const ptl_cpu_gemm_plan *plan = task->plan;
-    const ptl_matrix *a = &plan->gemm.a;
-    /* The tiles that share a part of an operand take its steps in turn. */
-    const int64_t step = terms.first / plan->step_depth;
-    const bool is_row_on_duty = task->rows.first == step % plan->tiles_down * plan->tile_rows;
-    const bool is_col_on_duty = task->cols.first == step % plan->tiles_across * plan->tile_cols;
-    const int64_t end = ptl_cpu_range_end(task->cols);
-    for (int64_t col = task->cols.first; is_row_on_duty && col < end;) {
-        const ptl_cpu_columns b =
-            ptl_cpu_columns_at(&plan->gemm, &plan->gemm.b, task->b_offset, terms.first, col, end);
-        look_at(task, b.view, terms.count, b.count, &task->survey->least_b);
-        col += b.count;
-    }
+    return task->rows.first == terms.first / plan->step_depth % plan->tiles_down * plan->tile_rows;
+}
+
+static bool is_col_on_duty(const ptl_cpu_task *task, ptl_cpu_range terms)
+{
+    const ptl_cpu_gemm_plan *plan = task->plan;
+    return task->cols.first ==
+           terms.first / plan->step_depth % plan->tiles_across * plan->tile_cols;
+}
+
+void ptl_cpu_survey_a(const ptl_cpu_task *task, ptl_cpu_range terms)
+{
+    const ptl_matrix *a = &task->plan->gemm.a;
     /* Every tile's pairs are made from the same rows. */
     const bool is_pairs = a->kind == PTL_PAIRS;
     const int64_t first_row = is_pairs ? 0 : task->rows.first;
-    if (is_col_on_duty && (!is_pairs || is_row_on_duty))
+    if (is_col_on_duty(task, terms) && (!is_pairs || is_row_on_duty(task, terms)))
         look_at(task, ptl_cpu_view_of_matrix(a, task->a_offset, first_row, terms.first),
                 is_pairs ? a->pair_width : task->rows.count, terms.count, &task->survey->least_a);
+}
+
+void ptl_cpu_survey_b(const ptl_cpu_task *task, ptl_cpu_range terms)
+{
+    const ptl_gemm *gemm = &task->plan->gemm;
+    const int64_t end = ptl_cpu_range_end(task->cols);
+    if (!is_row_on_duty(task, terms))
+        return;
+    for (int64_t col = task->cols.first; col < end;) {
+        const ptl_cpu_columns b =
+            ptl_cpu_columns_at(gemm, &gemm->b, task->b_offset, terms.first, col, end);
+        look_at(task, b.view, terms.count, b.count, &task->survey->least_b);
+        col += b.count;
+    }
+}
+
+void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms)
+{
+    ptl_cpu_survey_b(task, terms);
+    ptl_cpu_survey_a(task, terms);
 }
 
 typedef struct share {

@@ -1,6 +1,6 @@
 /* A survey of a GEMM's values, for a unit that takes subnormal numbers as zero. That unit's result
  * is kept only if no subnormal can have arisen, or none that matters. Otherwise it runs on
- * operands that are lifted by powers of two, which alpha undoes. Every element is seen once,
+ * operands that are lifted by powers of two, which alpha undoes. Every element is seen,
  * however the GEMM is tiled. */
 #ifndef PTL_CPU_GEMM_SURVEY_H
 #define PTL_CPU_GEMM_SURVEY_H
@@ -22,6 +22,13 @@ void ptl_cpu_survey_task(const ptl_cpu_task *task);
 
 /* The same for one step, with no layout. Done just before packing, it costs no trip to memory. */
 void ptl_cpu_survey_step(const ptl_cpu_task *task, ptl_cpu_range terms);
+
+/* Its two halves, for a GEMM in which the unit surveys the other operand as it streams it. */
+void ptl_cpu_survey_a(const ptl_cpu_task *task, ptl_cpu_range terms);
+void ptl_cpu_survey_b(const ptl_cpu_task *task, ptl_cpu_range terms);
+
+/* Lowers least_a or least_b to what was found. */
+void ptl_cpu_note_least(atomic_uint *least, unsigned found);
 
 typedef enum ptl_cpu_underflow {
     PTL_CPU_NO_UNDERFLOW,

@@ -2,6 +2,8 @@
 
 #include "cpu/gemm/epilogue.h"
 #include "cpu/gemm/operand.h"
+#include "cpu/gemm/sparse_a.h"
+#include "cpu/gemm/stream.h"
 #include "cpu/gemm/survey.h"
 
 /* With fewer panels, a strip is over too soon for prefetching to pay. */
@@ -184,6 +186,21 @@ static void run_step_of_one_row(const ptl_cpu_task *task, const step *now)
         close_acc(task, now, &acc);
 }
 
+static void run_streamed_step(const ptl_cpu_task *task, const step *now)
+{
+    const int band_rows = task->plan->band_rows;
+    const int64_t end = ptl_cpu_range_end(task->rows);
+    ptl_cpu_pack_for_stream(task, now->terms);
+    for (int64_t row = task->rows.first; row < end; row += band_rows) {
+        const ptl_cpu_accumulators acc = {acc_at(task, row, task->cols.first),
+                                          ptl_cpu_range_within(row, end, band_rows), task->cols,
+                                          NULL};
+        ptl_cpu_stream_band(task, acc.rows, now->terms, acc.values, !now->opens_acc);
+        if (now->closes_acc)
+            close_acc(task, now, &acc);
+    }
+}
+
 static void start_step(const ptl_cpu_task *task, int64_t index, step *now)
 {
     const ptl_cpu_gemm_plan *plan = task->plan;
@@ -207,6 +224,11 @@ static void run_tile(const ptl_cpu_task *task, const ptl_cpu_walk *walk)
         now.closes_acc = now.is_last || (index + 1) % plan->unit.steps_per_carry == 0;
         now.has_carry = index >= plan->unit.steps_per_carry;
 
+        /* Only packing can lift an operand. */
+        if (ptl_cpu_is_streamed(plan) && plan->a_lift == 0 && plan->b_lift == 0) {
+            run_streamed_step(task, &now);
+            continue;
+        }
         if (plan->unit.least_magnitude && !walk)
             ptl_cpu_survey_step(task, now.terms);
         ptl_cpu_prepare_a(task, now.terms);
@@ -285,7 +307,9 @@ void ptl_cpu_run_task(const ptl_cpu_task *task)
     const ptl_cpu_gemm_plan *plan = task->plan;
     if (plan->pattern && plan->unit.least_magnitude)
         ptl_cpu_survey_task(task);
-    if (plan->schedule == PTL_CPU_SPARSE_B)
+    if (plan->schedule == PTL_CPU_SPARSE_A)
+        ptl_cpu_run_task_of_sparse_a(task);
+    else if (plan->schedule == PTL_CPU_SPARSE_B)
         run_task_of_sparse_b(task);
     else if (plan->schedule == PTL_CPU_SPARSE_C)
         run_task_of_sparse_c(task);

@@ -12,6 +12,8 @@
 #include "cpu/units/amx_attention_backward.h"
 #include "cpu/units/amx_plain_tile.h"
 #include "cpu/units/amx_registers.h"
+#include "cpu/units/amx_square.h"
+#include "cpu/units/amx_stream.h"
 #include "cpu/units/lift.h"
 
 enum {
@@ -21,59 +23,6 @@ enum {
 };
 
 /* ---- The micro-kernel ---- */
-
-PTL_SPECIALISED void load_acc(bool tall, bool wide, const ptl_cpu_strip *strip, const float *acc)
-{
-    if (!strip->accumulate) {
-        _tile_zero(0);
-        _tile_zero(1);
-        _tile_zero(2);
-        _tile_zero(3);
-        return;
-    }
-    const int64_t stride = strip->acc_stride * (int64_t)sizeof(float);
-    _tile_stream_loadd(0, acc, stride);
-    if (wide)
-        _tile_stream_loadd(1, acc + SIDE, stride);
-    if (tall)
-        _tile_stream_loadd(2, acc + SIDE * strip->acc_stride, stride);
-    if (tall && wide)
-        _tile_stream_loadd(3, acc + SIDE * strip->acc_stride + SIDE, stride);
-}
-
-PTL_SPECIALISED void save_acc(bool tall, bool wide, const ptl_cpu_strip *strip, float *acc)
-{
-    const int64_t stride = strip->acc_stride * (int64_t)sizeof(float);
-    _tile_stored(0, acc, stride);
-    if (wide)
-        _tile_stored(1, acc + SIDE, stride);
-    if (tall)
-        _tile_stored(2, acc + SIDE * strip->acc_stride, stride);
-    if (tall && wide)
-        _tile_stored(3, acc + SIDE * strip->acc_stride + SIDE, stride);
-}
-
-/* A register can't be loaded while it is in use, so each load comes as late as it can. Those of b
- * are marked as streaming, which leaves a in the L1 cache. */
-PTL_SPECIALISED void add_terms(bool tall, bool wide, bool loads_a, const float *a, int64_t a_stride,
-                               const float *b, int64_t b_stride)
-{
-    _tile_stream_loadd(6, b, b_stride * sizeof *b);
-    if (loads_a)
-        _tile_loadd(4, a, a_stride * sizeof *a);
-    _tile_dpbf16ps(0, 4, 6);
-    if (tall) {
-        if (loads_a)
-            _tile_loadd(5, a + SIDE * a_stride, a_stride * sizeof *a);
-        _tile_dpbf16ps(2, 5, 6);
-    }
-    if (wide) {
-        _tile_stream_loadd(7, b + SIDE, b_stride * sizeof *b);
-        _tile_dpbf16ps(1, 4, 7);
-    }
-    if (tall && wide)
-        _tile_dpbf16ps(3, 5, 7);
-}
 
 PTL_SPECIALISED void multiply_panel(bool tall, bool wide, int b_parts, const ptl_cpu_strip *strip,
                                     const ptl_cpu_panel *panel)
@@ -228,10 +177,6 @@ PTL_SPECIALISED void encode_panels(ptl_cpu_encoding encoding, ptl_cpu_view from,
     }
 }
 
-static const ptl_cpu_encoding of_bf16 = {.terms_per_word = 2, .b_parts = 1, .word_group = SIDE};
-static const ptl_cpu_encoding of_pairs = {.terms_per_word = 1, .b_parts = 1, .word_group = SIDE};
-static const ptl_cpu_encoding of_f16 = {.terms_per_word = 1, .b_parts = 2, .word_group = SIDE};
-
 static void encode_bf16_panels(const ptl_cpu_view *from, int depth, int cols, float *to,
                                int64_t panel_stride)
 {
@@ -252,13 +197,6 @@ static void encode_f16_panels(const ptl_cpu_view *from, int depth, int cols, flo
 
 /* ---- Which GEMMs it takes ---- */
 
-/* Doubling drops the sign, and subtracting 2 then turns zero into the largest magnitude. */
-static inline __m512i keep_least(__m512i least, __m512i values)
-{
-    const __m512i doubled = _mm512_add_epi16(values, values);
-    return _mm512_min_epu16(least, _mm512_sub_epi16(doubled, _mm512_set1_epi16(2)));
-}
-
 static unsigned least_in_rows(const ptl_cpu_view *from, int64_t rows, int64_t cols)
 {
     const int together = from->col_stride == 1 ? PART : 1;
@@ -273,8 +211,7 @@ static unsigned least_in_rows(const ptl_cpu_view *from, int64_t rows, int64_t co
             least = keep_least(least, _mm512_maskz_loadu_epi16(lanes, row + at));
         }
     }
-    least = _mm512_min_epu16(least, _mm512_slli_epi32(least, 16));
-    return (_mm512_reduce_min_epu32(least) >> 17) + 1;
+    return least_of_lanes(least);
 }
 
 static unsigned least_magnitude(const ptl_cpu_view *from, int64_t rows, int64_t cols)
@@ -304,7 +241,8 @@ static int block_of(const ptl_gemm *gemm)
     return 0;
 }
 
-/* Encoding must be repaid by many uses of each element. Splitting needs more, and full tiles. */
+/* Encoding must be repaid by many uses of each element. Splitting needs more, and full tiles.
+ * Streaming encodes little, but a single row is still faster on the vector unit. */
 static bool is_worthwhile(const ptl_gemm *gemm)
 {
     enum { FEWEST_USES = 4, LEAST_WORK = 1 << 14 };
@@ -312,6 +250,8 @@ static bool is_worthwhile(const ptl_gemm *gemm)
     const int block = block_of(gemm);
     if (block > 0 && block < (splits ? PART : SIDE))
         return false;
+    if (!splits && ptl_cpu_suits_streaming(gemm))
+        return ptl_min(gemm->m, gemm->n) > 1;
     const double work = (double)gemm->m * (double)gemm->n * (double)gemm->k;
     return ptl_min(gemm->m, gemm->n) >= (splits ? PART : FEWEST_USES) && gemm->k >= SIDE &&
            work >= LEAST_WORK;
@@ -342,6 +282,8 @@ static bool take_over(const ptl_gemm *gemm, bool is_forced, ptl_cpu_unit *unit)
     } else {
         unit->encoding = of_bf16;
         unit->tile.k *= 2;
+        unit->stream_a = stream_a;
+        unit->stream_b = stream_b;
         unit->encode_rows = encode_bf16_rows;
         unit->pack_panels = encode_bf16_panels;
     }

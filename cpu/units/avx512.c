@@ -108,4 +108,5 @@ static inline void put_four_sums(float *to, const vector four[4])
 void ptl_cpu_install_avx512(ptl_cpu_unit *unit)
 {
     install_vector_unit("avx512", unit);
+    unit->keeps_sparse_a = true;
 }

@@ -80,6 +80,8 @@ PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_pan
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + first_row * strip->stride + panel->run_starts[run];
+        if (strip->starts_in_b)
+            b = panel->values + (int64_t)strip->starts_in_b[run] * NR;
         for (int k = 0; k < strip->run_depth; k++, b += NR) {
             PTL_UNROLLED
             for (int r = 0; r < rows; r++) {

@@ -16,11 +16,12 @@
 
 #include "cpu/units/attention.h"
 #include "cpu/units/attention_backward.h"
+#include "cpu/units/prefetch.h"
 #include "cpu/view.h"
 
 enum {
     PTL_CPU_SMALLEST_BLOCK = 8,
-    PTL_CPU_LINE_BYTES = 64,
+    PTL_CPU_STREAMED_ROWS = 16,
     PTL_CPU_LINE_FLOATS = PTL_CPU_LINE_BYTES / sizeof(float),
 };
 
@@ -50,37 +51,6 @@ typedef struct ptl_cpu_panel {
     int col, cols; /* the columns of the accumulators that it makes */
 } ptl_cpu_panel;
 
-/* Memory that is about to be needed. Fetching a little of it with each panel hides the wait. */
-typedef struct ptl_cpu_upcoming {
-    const char *data;
-    int64_t row_stride; /* in bytes */
-    int rows, row_bytes;
-} ptl_cpu_upcoming;
-
-/* For a view whose column stride is 1. */
-static inline ptl_cpu_upcoming ptl_cpu_upcoming_of(ptl_cpu_view view, int rows, int cols)
-{
-    const int size = ptl_dtype_size(view.dtype);
-    return (ptl_cpu_upcoming){view.data, view.row_stride * size, rows, cols * size};
-}
-
-PTL_SPECIALISED void ptl_cpu_prefetch_row(const char *row, int bytes)
-{
-    enum { INTO_L2 = 2 };
-    for (int at = 0; at < bytes; at += PTL_CPU_LINE_BYTES)
-        __builtin_prefetch(row + at, 0, INTO_L2);
-}
-
-/* Prefetches part `index` of `count`. */
-PTL_SPECIALISED void ptl_cpu_prefetch(const ptl_cpu_upcoming *upcoming, int index, int count)
-{
-    enum { LINE_BYTES = PTL_CPU_LINE_BYTES, INTO_L2 = 2 };
-    for (int at = index * LINE_BYTES; at < upcoming->row_bytes; at += count * LINE_BYTES) {
-        for (int r = 0; r < upcoming->rows; r++)
-            __builtin_prefetch(upcoming->data + r * upcoming->row_stride + at, 0, INTO_L2);
-    }
-}
-
 typedef struct ptl_cpu_strip {
     const float *values;
     int64_t stride;
@@ -90,6 +60,10 @@ typedef struct ptl_cpu_strip {
     int64_t acc_stride;
     bool accumulate;            /* add to the accumulators, rather than overwrite them */
     ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
+    /* Set only for a sparse a, which no matrix unit is given: the row of each panel at which each
+     * run begins, and what to prefetch with each run. */
+    const int *starts_in_b;
+    ptl_cpu_fetches *fetches;
 } ptl_cpu_strip;
 
 /* The height of the next strip. The last two share their rows, as a very low one can't keep the
@@ -99,6 +73,41 @@ static inline int ptl_cpu_strip_rows(int rows_left, int mr)
     if (rows_left <= mr)
         return rows_left;
     return rows_left < 2 * mr ? (rows_left + 1) / 2 : mr;
+}
+
+/* One step of a GEMM whose large operand is read where it lies: see cpu/gemm/stream.h. */
+typedef struct ptl_cpu_stream {
+    int rows, cols, depth;
+    ptl_cpu_view large; /* its column stride is 1 */
+    int64_t rows_after; /* of the large operand, which may be prefetched */
+    float *panels;      /* packed b, or room for one panel if b is streamed */
+    int64_t panel_stride;
+    /* If b is streamed, packed a and the accumulators have room for a multiple of
+     * PTL_CPU_STREAMED_ROWS. If a is, it has no more rows than that. */
+    const float *packed_a;
+    int64_t a_stride;
+    float *acc;
+    int64_t acc_stride;
+    bool accumulate;
+} ptl_cpu_stream;
+
+/* Multiplies, and returns what least_magnitude would for the large operand. */
+typedef unsigned ptl_cpu_stream_fn(const ptl_cpu_stream *stream);
+
+/* Whether one operand is much the larger, and has contiguous lines. */
+static inline bool ptl_cpu_suits_streaming(const ptl_gemm *gemm)
+{
+    enum { SHORTEST_SIDE = 256, LEAST_ASPECT = 4, MOST_BESIDE_A = 256, MOST_BESIDE_B = 128 };
+    if (gemm->a.kind != PTL_STRIDED || gemm->b.kind != PTL_STRIDED || gemm->c.kind != PTL_STRIDED ||
+        gemm->col_group)
+        return false;
+    const int64_t few = ptl_min(gemm->m, gemm->n);
+    const int64_t many = ptl_max(gemm->m, gemm->n);
+    if (ptl_min(many, gemm->k) < SHORTEST_SIDE || many / LEAST_ASPECT < few)
+        return false;
+    const ptl_matrix large = gemm->m == many ? gemm->a : ptl_matrix_transposed(&gemm->b);
+    return large.col_stride == 1 ? few <= MOST_BESIDE_A
+                                 : large.row_stride == 1 && few <= MOST_BESIDE_B;
 }
 
 typedef struct ptl_cpu_scale {
@@ -164,6 +173,9 @@ typedef struct ptl_cpu_unit {
     ptl_cpu_encoding encoding;
     /* A longer sum of steps is carried over to a second total and restarted, to stay accurate. */
     int steps_per_carry;
+    /* Whether a sparse a is better multiplied as it is than transposed: see cpu/gemm/sparse_a.h.
+     * Narrower vectors transpose faster for their arithmetic, and lose more on a block's strips. */
+    bool keeps_sparse_a;
 
     /* The micro-kernel. Each sum takes its terms in order, whatever the strip's height or the
      * panel's width, so the way that a GEMM is tiled never changes its bits. It may write the
@@ -204,6 +216,8 @@ typedef struct ptl_cpu_unit {
     /* Set with it: see lift.h. */
     unsigned (*least_headroom)(const ptl_cpu_view *from, int64_t rows, int64_t cols);
     void (*lift)(float *words, int64_t count, int exponent);
+    /* Optional, and set with it too. */
+    ptl_cpu_stream_fn *stream_a, *stream_b;
 } ptl_cpu_unit;
 
 static inline bool ptl_cpu_is_encoded(const ptl_cpu_unit *unit)

@@ -198,6 +198,55 @@ LOOP_TEST(threads_change_no_bits, 3 * SHAPES)
     }
 }
 
+/* Only the values of the result are left. */
+static operand multiply_dsd(bool keeps_sparse_a, int threads, int number, float scale)
+{
+    enum { SIDE = 1280, COLS = 171, HEADS = 2 };
+    const int block = 8 << number % 5;
+    portile_device *device = open_counting_device(threads);
+    ptl_cpu_device *state = device->state;
+    state->unit.keeps_sparse_a = keeps_sparse_a;
+    state->caches.level_2_bytes = 1 << 20;
+    portile_layout *layout = make_layout(device, (shape)(number % SHAPES), SIDE / block, block);
+    operand a = make_operand(device, HEADS * portile_layout_nnz(layout), block, block, scale);
+    operand b = make_operand(device, HEADS, SIDE, COLS, scale);
+    operand c = make_operand(device, HEADS, SIDE, COLS, 1);
+    portile_blocksparse_matmul_options options = PORTILE_BLOCKSPARSE_MATMUL_OPTIONS_INIT;
+    options.trans_a = number % 4 == 3;
+    /* What the first call leaves packed is stale in the second. */
+    for (int call = 0; call < 2; call++) {
+        assert_ok(portile_buffer_write(b.tensor.buffer, 0, call ? b.values : c.values,
+                                       b.count * (int64_t)sizeof(float)));
+        moved = 0;
+        assert_ok(portile_blocksparse_matmul(device, layout, PORTILE_DSD, &a.tensor, &b.tensor,
+                                             &c.tensor, &options));
+    }
+    if (keeps_sparse_a && threads == 1 && !options.trans_a)
+        ck_assert_int_le(moved, b.count);
+    assert_ok(portile_tensor_read(&c.tensor, c.values, c.count * (int64_t)sizeof(float)));
+    operand *const operands[] = {&a, &b, &c};
+    for (int i = 0; i < COUNT(operands); i++)
+        portile_tensor_release(&operands[i]->tensor);
+    free(a.values);
+    free(b.values);
+    portile_layout_release(layout);
+    portile_device_release(device);
+    return c;
+}
+
+/* The caches choose between the two, so they must agree. Blocks of f32 aren't packed at all. */
+LOOP_TEST(a_sparse_a_has_the_same_bits_whether_kept_or_transposed, 5 * SHAPES)
+{
+    const float scale = _i / SHAPES % 2 ? 1e-30F : 0.3F;
+    const operand transposed = multiply_dsd(false, 1, _i, scale);
+    for (int threads = 1; threads <= 3; threads += 2) {
+        const operand kept = multiply_dsd(true, threads, _i, scale);
+        ck_assert(memcmp(kept.values, transposed.values, (size_t)kept.count * sizeof(float)) == 0);
+        free(kept.values);
+    }
+    free(transposed.values);
+}
+
 /* One block in each line, on the diagonal. */
 typedef struct diagonal {
     ptl_pattern pattern;

@@ -16,6 +16,7 @@ enum { NR = 32 };
 
 static ptl_cpu_encoding encoding;
 static atomic_long multiply_adds;
+static atomic_long streamed; /* elements */
 
 static uint32_t bits_at(const ptl_cpu_view *from, int64_t row, int64_t col)
 {
@@ -102,6 +103,39 @@ static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, in
     }
 }
 
+static unsigned stream_past(const ptl_cpu_stream *stream, bool is_a)
+{
+    const ptl_cpu_view *large = &stream->large;
+    const ptl_cpu_view columns = {large->data, large->dtype, 1, large->row_stride};
+    streamed += (long)stream->depth * (is_a ? stream->rows : stream->cols);
+    for (int i = 0; i < stream->rows * stream->cols; i++) {
+        const int r = i / stream->cols;
+        const int c = i % stream->cols;
+        float *acc = stream->acc + r * stream->acc_stride + c;
+        float sum = stream->accumulate ? *acc : 0;
+        for (int64_t k = 0; k < ptl_cpu_words(&encoding, stream->depth); k++) {
+            const float word =
+                word_at(is_a ? large : &columns, is_a ? r : c, (int)k, stream->depth);
+            sum = add_word(sum, word,
+                           is_a ? stream->panels[c / NR * stream->panel_stride + k * NR + c % NR]
+                                : stream->packed_a[r * stream->a_stride + k]);
+        }
+        *acc = sum;
+    }
+    return is_a ? least_magnitude(large, stream->rows, stream->depth)
+                : least_magnitude(large, stream->depth, stream->cols);
+}
+
+static unsigned stream_a(const ptl_cpu_stream *stream)
+{
+    return stream_past(stream, true);
+}
+
+static unsigned stream_b(const ptl_cpu_stream *stream)
+{
+    return stream_past(stream, false);
+}
+
 static bool imitate_amx(const ptl_gemm *product, bool is_forced, ptl_cpu_unit *unit)
 {
     (void)is_forced;
@@ -116,6 +150,9 @@ static bool imitate_amx(const ptl_gemm *product, bool is_forced, ptl_cpu_unit *u
     unit->least_magnitude = least_magnitude;
     unit->least_headroom = ptl_cpu_least_headroom;
     unit->lift = ptl_cpu_lift_words;
+    unit->stream_a = stream_a;
+    unit->stream_b = stream_b;
+    unit->steps_per_carry = 32;
     return true;
 }
 
@@ -123,6 +160,7 @@ static void use_imitation(bool is_used)
 {
     ((ptl_cpu_device *)cpu_device->state)->unit.take_over = is_used ? imitate_amx : NULL;
     multiply_adds = 0;
+    streamed = 0;
 }
 
 static bool ran_on_imitation(void)
@@ -298,4 +336,44 @@ LOOP_TEST(a_product_runs_again_only_if_underflow_could_matter, 7)
     portile_buffer_release(a.buffer);
     portile_buffer_release(b.buffer);
     portile_buffer_release(c.buffer);
+}
+
+/* With the weight in either order. A lone subnormal, in either operand, meets a large value. */
+LOOP_TEST(few_rows_read_their_weight_once_and_find_a_subnormal, 24)
+{
+    enum { ROWS = 3, COLS = 261, NOWHERE = 0, IN_ROWS = 1 };
+    const bool is_transposed = _i & 1;
+    const int64_t depth = _i & 2 ? 2100 : ODD_DEPTH;
+    const float beta = _i & 4 ? 2 : 0;
+    const int place = _i / 8;
+    static float results[2][ROWS * COLS];
+    for (int is_imitated = 0; is_imitated < 2; is_imitated++) {
+        use_imitation(is_imitated);
+        const portile_tensor a = integers(PORTILE_BF16, ROWS, depth, 0);
+        portile_tensor b = is_transposed ? integers(PORTILE_BF16, COLS, depth, 0)
+                                         : integers(PORTILE_BF16, depth, COLS, 0);
+        const portile_tensor c = integers(PORTILE_F32, ROWS, COLS, place == NOWHERE ? 0 : -60);
+        if (place != NOWHERE) {
+            const portile_tensor *tiny = place == IN_ROWS ? &a : &b;
+            set_last(tiny, portile_buffer_size(tiny->buffer) / 2, 0);
+            set_last(tiny, 1, 0x1p-130);
+            set_last(place == IN_ROWS ? &b : &a, 1, 0x1p70);
+        }
+        if (is_transposed)
+            assert_ok(portile_tensor_transpose(&b, 2, 3, &b));
+        portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
+        options.beta = beta;
+        assert_ok(portile_matmul(cpu_device, &a, &b, &c, &options));
+        assert_ok(portile_buffer_read(c.buffer, 0, results[is_imitated], sizeof *results));
+        portile_buffer_release(a.buffer);
+        portile_buffer_release(b.buffer);
+        portile_buffer_release(c.buffer);
+    }
+    ck_assert(ran_on_imitation());
+    ck_assert_int_eq(streamed, place != NOWHERE && beta != 0 ? 0 : COLS * depth);
+    ck_assert_int_eq(multiply_adds > 0, place != NOWHERE);
+    int wrong = 0;
+    for (int i = 0; i < ROWS * COLS; i++)
+        wrong += results[0][i] != results[1][i];
+    ck_assert_int_eq(wrong, 0);
 }

@@ -116,6 +116,21 @@ static const gemm_case named[] = {
     {"no batches", DDS, F32, MNK(8, 32, 32), .block = 16, .batch = SHAPE(0, 2)},
 };
 
+/* For cpu, whose threads keep rows of a dense b packed from one task to the next. */
+static const gemm_case kept_rows[] = {
+    {"several tiles", DSD, F32, MNK(640, 300, 256), .block = 32, .mask = EIGHTH_FULL,
+     .batch = SHAPE(2, 2), .b_batch = SHAPE(1, 2), .repeat = true},
+    {"several tiles", DSD, F16, MNK(272, 161, 96), .block = 8, .values = NON_FINITE,
+     .trans_a = true},
+    {"several tiles", DDS, F32, MNK(145, 384, 256), .block = 128, .trans_a = true, .trans_c = true,
+     .values = INTEGERS, .b = STEPPED},
+    {"several steps", DSD, F32, MNK(96, 161, 4096), .block = 32, .mask = EMPTY_LINES,
+     .values = INTEGERS, .scale = SCALE(2, -1), .workspace_bytes = LEAST_WORKSPACE},
+    {"several steps", DSD, F32, MNK(48, 64, 1544), .block = 8, .mask = FULL, .repeat = true,
+     .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
+    {"no blocks", DSD, F32, MNK(64, 64, 544), .block = 32, .mask = ALL_ZERO},
+};
+
 static void run_family(sweep_context *context, const gemm_family *family)
 {
     for (int i = 0; i < SWEEP_COUNT(each_mode); i++) {
@@ -128,6 +143,8 @@ static void sweep(sweep_context *context)
 {
     gemm_run_families(context, &(gemm_families){.orders = SPARSE_ORDERS, .run = run_family});
     gemm_run_cases(context, named, SWEEP_COUNT(named));
+    if (sweep_is_host(context))
+        gemm_run_cases(context, kept_rows, SWEEP_COUNT(kept_rows));
 }
 
 static void generate(generator *g)

@@ -207,6 +207,38 @@ static void run_scaled(sweep_context *context)
     }
 }
 
+/* For cpu, whose matrix unit streams a large operand past a few rows. Each runs in both orders. */
+static const gemm_case few_rows[] = {
+    {MNK(2, 256, 256), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
+    {MNK(8, 289, 1025), .c_dtype = F32, .values = INTEGERS, .b = UNFENCED},
+    {MNK(16, 271, 543), .b = ALIGN_2, .c = TRANSPOSED, .scale = SCALE(-0.5f, 2)},
+    {MNK(17, 273, 300), .values = SPRINKLED, .a = TRANSPOSED, .b = REVERSED_BATCH,
+     .batch = SHAPE(2)},
+    {MNK(33, 304, 290), .values = TINY_AND_NON_FINITE},
+    {MNK(49, 257, 300), .values = WHOLE_RANGE, .a = STEPPED},
+    {MNK(64, 1100, 520), .c_dtype = F32, .repeat = true},
+    {MNK(255, 1030, 260), .c_dtype = F32, .values = INTEGERS},
+    {MNK(127, 520, 2060), .c_dtype = F32, .values = INTEGERS, .forced.splits = 1,
+     .workspace_bytes = LEAST_WORKSPACE},
+    {MNK(128, 512, 380), .c_dtype = F32, .values = INTEGERS, .forced.splits = 6},
+    {MNK(3, 256, 16400), .c_dtype = F32, .values = INTEGERS, .forced.splits = 1},
+    {MNK(5, 300, 4100), .c_dtype = F32, .repeat = true},
+    {MNK(300, 40, 270), .values = NON_FINITE},
+    {MNK(300, 40, 270), .values = INTEGERS, .a = TRANSPOSED},
+};
+
+static void run_few_rows(sweep_context *context)
+{
+    gemm_case cases[2 * SWEEP_COUNT(few_rows)];
+    for (int i = 0; i < SWEEP_COUNT(cases); i++) {
+        cases[i] = few_rows[i / 2];
+        cases[i].name = "few rows";
+        cases[i].dtype = BF16;
+        cases[i].b |= i % 2 ? TRANSPOSED : PACKED;
+    }
+    gemm_run_cases(context, cases, SWEEP_COUNT(cases));
+}
+
 static void run_around(sweep_context *context, const gemm_family *family, int case_count, int m,
                        int n, int k)
 {
@@ -254,6 +286,8 @@ static void sweep(sweep_context *context)
         run_scaled(context);
     gemm_run_families(context, &(gemm_families){.orders = 4, .is_dense = true, .run = run_family});
     gemm_run_cases(context, named, SWEEP_COUNT(named));
+    if (context->kind == AMX_UNIT)
+        run_few_rows(context);
 }
 
 static void generate(generator *g)

@@ -41,6 +41,10 @@ PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + panel->run_starts[run];
+        if (strip->starts_in_b) {
+            b = panel->values + (int64_t)strip->starts_in_b[run] * NR;
+            ptl_cpu_fetch_some(strip->fetches);
+        }
 #pragma GCC unroll 4
         for (int k = 0; k < strip->run_depth; k++, b += NR)
             add_term(rows, vectors, a + k, strip->stride, b, acc);
