@@ -55,7 +55,7 @@ static void choose_inner_blocks(ptl_cpu_gemm_plan *plan)
 
     /* A band of one strip is packed and stored within the L1 cache; transposing needs more rows. */
     const bool a_by_row = gemm->a.col_stride == 1 || plan->stages_factors;
-    if (plan->schedule == PTL_CPU_SPARSE_C || plan->schedule == PTL_CPU_SPARSE_A)
+    if (plan->pattern && plan->schedule != PTL_CPU_SPARSE_B)
         plan->band_rows = plan->pattern->block;
     else if (plan->schedule == PTL_CPU_STREAMED_A)
         plan->band_rows = PTL_CPU_STREAMED_ROWS;

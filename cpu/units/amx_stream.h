@@ -5,7 +5,7 @@
 
 #include "cpu/units/amx_square.h"
 
-_Static_assert((int)PTL_CPU_STREAMED_ROWS == SIDE, "a band of a streamed a is one register");
+_Static_assert(PTL_CPU_STREAMED_ROWS - SIDE == 0, "a band of a streamed a is one register");
 
 /* Doubling drops the sign, and subtracting 2 then turns zero into the largest magnitude. */
 static inline __m512i keep_least(__m512i least, __m512i values)
