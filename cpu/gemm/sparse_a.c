@@ -113,7 +113,7 @@ static void multiply_step(const ptl_cpu_task *task, ptl_cpu_blocks blocks, int r
         panels[count] =
             (ptl_cpu_panel){task->share + count * plan->panel_stride, starts_in_a, runs, col,
                             (int)ptl_min(plan->panel_cols, task->cols.count - col)};
-    plan->unit.multiply(&strip, panels, count);
+    plan->unit.multiply_sparse_a(&strip, panels, count);
 }
 
 /* The first step opens the sums. Later ones run only where there are blocks. */

@@ -247,6 +247,7 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .encoding = {.terms_per_word = 1, .b_parts = 1, .word_group = 1},
         .steps_per_carry = 4096,
         .multiply = multiply,
+        .multiply_sparse_a = multiply,
         .pack = ptl_cpu_scalar_pack,
         .pack_panels = pack_panels,
         .pack_pairs = pack_pairs,

@@ -60,7 +60,7 @@ typedef struct ptl_cpu_strip {
     int64_t acc_stride;
     bool accumulate;            /* add to the accumulators, rather than overwrite them */
     ptl_cpu_upcoming next_a, c; /* hints, which may be empty */
-    /* Set only for a sparse a, which no matrix unit is given: the row of each panel at which each
+    /* Only for multiply_sparse_a: the row of each panel at which each
      * run begins, and what to prefetch with each run. */
     const int *starts_in_b;
     ptl_cpu_fetches *fetches;
@@ -182,6 +182,8 @@ typedef struct ptl_cpu_unit {
      * accumulators beyond a ragged panel up to the end of their cache line, but never beyond a
      * block. */
     void (*multiply)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
+    /* The same for a strip that has starts_in_b. */
+    void (*multiply_sparse_a)(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count);
     /* Optional, with the same bits as `multiply` and `epilogue`. */
     void (*multiply_in_place)(const ptl_cpu_small_gemm *gemm);
     /* Optional, for GEMMs with one row, where packing b would cost more than using it. */

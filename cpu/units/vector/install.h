@@ -16,6 +16,7 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
 {
     unit->tile = (ptl_cpu_tile){.unit = name, .m = 48, .k = 256, .mr = MR, .nr = NR};
     unit->multiply = multiply;
+    unit->multiply_sparse_a = multiply_sparse_a;
     unit->multiply_in_place = multiply_in_place;
     unit->row_times_rows = row_times_rows;
     unit->row_times_columns = row_times_columns;

@@ -22,8 +22,8 @@ PTL_SPECIALISED void add_term(int rows, int vectors, const float *a, int64_t a_s
     }
 }
 
-PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *strip,
-                                    const ptl_cpu_panel *panel)
+PTL_SPECIALISED void multiply_panel(bool is_sparse_a, int rows, int vectors,
+                                    const ptl_cpu_strip *strip, const ptl_cpu_panel *panel)
 {
     float *to = strip->acc + panel->col;
     const int64_t to_stride = strip->acc_stride;
@@ -41,7 +41,7 @@ PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *
     const float *b = panel->values;
     for (int run = 0; run < panel->runs; run++) {
         const float *a = strip->values + panel->run_starts[run];
-        if (strip->starts_in_b) {
+        if (is_sparse_a) {
             b = panel->values + (int64_t)strip->starts_in_b[run] * NR;
             ptl_cpu_fetch_some(strip->fetches);
         }
@@ -66,36 +66,49 @@ PTL_SPECIALISED void multiply_panel(int rows, int vectors, const ptl_cpu_strip *
     }
 }
 
-PTL_SPECIALISED void multiply_if_rows(int rows, const ptl_cpu_strip *strip,
+PTL_SPECIALISED void multiply_if_rows(bool is_sparse_a, int rows, const ptl_cpu_strip *strip,
                                       const ptl_cpu_panel *panels, int count)
 {
     if (rows > MR || rows != strip->rows)
         return;
     for (int i = 0; i < count; i++) {
-        ptl_cpu_prefetch(&strip->next_a, i, count);
-        ptl_cpu_prefetch(&strip->c, i, count);
+        if (!is_sparse_a) {
+            ptl_cpu_prefetch(&strip->next_a, i, count);
+            ptl_cpu_prefetch(&strip->c, i, count);
+        }
         if (panels[i].cols > NR / 2)
-            multiply_panel(rows, NR_VECTORS, strip, &panels[i]);
+            multiply_panel(is_sparse_a, rows, NR_VECTORS, strip, &panels[i]);
         else
-            multiply_panel(rows, NR_VECTORS / 2, strip, &panels[i]);
+            multiply_panel(is_sparse_a, rows, NR_VECTORS / 2, strip, &panels[i]);
     }
+}
+
+PTL_SPECIALISED void multiply_any_height(bool is_sparse_a, const ptl_cpu_strip *strip,
+                                         const ptl_cpu_panel *panels, int count)
+{
+    _Static_assert(MR <= 12, "each height needs a line here");
+    multiply_if_rows(is_sparse_a, 12, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 11, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 10, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 9, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 8, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 7, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 6, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 5, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 4, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 3, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 2, strip, panels, count);
+    multiply_if_rows(is_sparse_a, 1, strip, panels, count);
 }
 
 static void multiply(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
 {
-    _Static_assert(MR <= 12, "each height needs a line here");
-    multiply_if_rows(12, strip, panels, count);
-    multiply_if_rows(11, strip, panels, count);
-    multiply_if_rows(10, strip, panels, count);
-    multiply_if_rows(9, strip, panels, count);
-    multiply_if_rows(8, strip, panels, count);
-    multiply_if_rows(7, strip, panels, count);
-    multiply_if_rows(6, strip, panels, count);
-    multiply_if_rows(5, strip, panels, count);
-    multiply_if_rows(4, strip, panels, count);
-    multiply_if_rows(3, strip, panels, count);
-    multiply_if_rows(2, strip, panels, count);
-    multiply_if_rows(1, strip, panels, count);
+    multiply_any_height(false, strip, panels, count);
+}
+
+static void multiply_sparse_a(const ptl_cpu_strip *strip, const ptl_cpu_panel *panels, int count)
+{
+    multiply_any_height(true, strip, panels, count);
 }
 
 /* ---- GEMMs with one row ---- */
