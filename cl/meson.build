@@ -65,6 +65,7 @@ library_sources += files(
   'gemm/gemm.c',
   'gemm/launch.c',
   'gemm/pairs/rounds.c',
+  'gemm/pairs/self_test.c',
   'gemm/plan.c',
   'gemm/plan_cache.c',
   'gemm/problem.c',
@@ -105,4 +106,5 @@ library_sources += files(
   'softmax/tables.c',
   'taylor/taylor.c',
   'tile/self_test.c',
+  'tile/trial.c',
 )

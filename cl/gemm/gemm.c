@@ -1,6 +1,7 @@
 /* From a GEMM to its plan and programs. */
 #include "gemm.h"
 
+#include "cl/gemm/pairs/self_test.h"
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
 #include "launch.h"
@@ -40,7 +41,13 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
 
 static portile_status choose_programs(ptl_cl_device *device, choice *chosen)
 {
-    return ptl_cl_choose_programs(device, choose, chosen, PTL_CL_GEMM_PROGRAMS, chosen->programs);
+    do {
+        PTL_TRY(
+            ptl_cl_choose_programs(device, choose, chosen, PTL_CL_GEMM_PROGRAMS, chosen->programs));
+        if (chosen->plan.config.unit->packs_pairs && !chosen->programs[0]->is_tested)
+            PTL_TRY(ptl_cl_test_pairs(device, &chosen->plan, chosen->programs));
+    } while (!chosen->programs[0]->handle);
+    return PORTILE_OK;
 }
 
 static portile_status only_plan(choice *chosen)

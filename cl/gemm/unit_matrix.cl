@@ -50,7 +50,7 @@ INLINE void await_step(unit_state *u, const __local uchar *stage)
 
 /* With large warp tiles NVIDIA's chips have few warps to hide latency behind. So the multiplying
  * lags 16 terms behind the loading of fragments, and has work at hand after each barrier. */
-#if COPIES_ASYNCHRONOUSLY && MODE == PTL_CL_DENSE && ACCUMULATORS >= 128
+#if COPIES_ASYNCHRONOUSLY && COPY_WIDTH == 8 && MODE == PTL_CL_DENSE && ACCUMULATORS >= 128
 #define LAGS
 #define EARLY_TERMS (TILE_K / 2)
 

@@ -32,6 +32,8 @@ class Kernel:
             else ("WARP_M", "WARP_N", "TILE_K")
         )
         step = math.prod(self.macros[side] for side in sides)
+        if self.unit.endswith("-pairs"):
+            step //= self.macros["TILE_K"] // 16
         wanted = step // (rows * 16 * 16)
         found = len(re.findall(instruction, assembly))
         assert found >= wanted, f"{instruction} appears {found} times, not {wanted}"

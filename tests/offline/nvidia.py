@@ -4,6 +4,7 @@ Also fails on wgmma that the assembler had to serialise.
 """
 
 import re
+from fnmatch import fnmatch
 from pathlib import Path
 
 from kernel import largest, run
@@ -46,8 +47,17 @@ INSTRUCTIONS = {
     "wgmma": ["wgmma.mma_async", "cp.async.bulk.tensor"],
 }
 
-# On an H100 these two beat their smaller forms, which don't spill. They may spill no more bytes.
-KNOWN_SPILLS = {"softmax_forward_dense_49": 64, "softmax_backward_dense_49": 4}
+# The most bytes that kernels may spill, by name. On an H100 the first five beat their smaller forms.
+# The last two take only what awkward values leave over, and their tiles are fixed by the first kernel's.
+KNOWN_SPILLS = {
+    "sm_90/softmax_forward_dense_49": 64,
+    "sm_90/softmax_backward_dense_49": 4,
+    "*/mma-split_*": 80,
+    "*/mma-pairs_128x64*_pairs_*": 32,
+    "*/packing_*": 16,
+    "*-marked_*": 168,
+    "*-others_*": 256,
+}
 # Attention's large tiles beat smaller ones too. What they spill is used between tiles, or in
 # Hopper's scheduler, and not for the products.
 ATTENTION_SPILLS = 128
@@ -106,7 +116,8 @@ def check(kernel):
     limits = [f"--maxrregcount={cap}" for cap in caps]
     report = run(["ptxas", "-v", f"-arch={target}", *limits, ptx, "-o", f"{ptx}.cubin"])
     spills = largest(r"(\d+) bytes spill stores", report)
-    known = KNOWN_SPILLS.get(kernel.path.stem, 0) if kernel.target == "sm_90" else 0
+    name = f"{kernel.target}/{kernel.path.stem}"
+    known = max((most for one, most in KNOWN_SPILLS.items() if fnmatch(name, one)), default=0)
     known = ATTENTION_SPILLS if kernel.is_attention else known
     assert spills <= known, f"{spills} bytes spill"
     assert "serialized" not in report, report

@@ -36,7 +36,7 @@ static bool suits_mma(const ptl_tile *t, int items)
 {
     const int warps_a_quarter = (items / 32 * t->occupancy + 3) / 4;
     return is_power_in(t->warp_m, 16, 64) && is_power_in(t->warp_n, 16, 64) &&
-           is_power_in(items, 64, 256) && is_power_in(t->k, 32, 256) && t->stages >= 3 &&
+           is_power_in(items, 64, 256) && is_power_in(t->k, 32, 256) && t->stages >= 2 &&
            t->stages <= 6 && is_power_in(t->m, t->warp_m, 8 * items) &&
            is_power_in(t->n, t->warp_n, 4 * items) &&
            t->warp_m * t->warp_n / 32 + 64 <= (512 / warps_a_quarter & ~7);
@@ -61,7 +61,7 @@ static bool is_own(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
 
 static bool suits(const ptl_cl_gemm_unit *unit, const ptl_tile *tile, bool is_sparse)
 {
-    if (unit->is_pipelined)
+    if (unit->is_pipelined && !ptl_cl_is_for_dense(unit, tile))
         return suits_wgmma(tile, is_sparse);
     if (strcmp(unit->name, "mma") == 0)
         return suits_mma(tile, ptl_cl_tile_items(unit, tile));

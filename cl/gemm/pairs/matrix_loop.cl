@@ -33,6 +33,16 @@ INLINE shared_tile values_in(__local stage *in, int part)
     return (shared_tile){in->values[part], b_shape(TILE_N, TILE_K, false)};
 }
 
+/* 0, as far as AMD's and Intel's compilers know only once it is needed. See tiles.cl. */
+INLINE uint veil_at(int count)
+{
+#ifdef SPARES_REGISTERS
+    return count == INT_MAX - 3;
+#else
+    return 0;
+#endif
+}
+
 #define COPIED_QUAD(i) ((uint)get_local_id(0) + (i) * ITEMS)
 
 INLINE void start_step(const ptl_cl_gemm *p, const tile *t, int step, held_step *held,
@@ -104,18 +114,25 @@ INLINE void make_pairs(const __local stage *from, int fragment, int k,
         parts[part][fragment] = words_to_a(words[part]);
 }
 
-INLINE void multiply_step(__local stage *from, float *acc)
+/* Given a whole step, AMD's and Intel's compilers load all its fragments first, and spill. */
+INLINE void multiply_step(__local stage *from, uint veil, float *acc)
 {
+#ifdef SPARES_REGISTERS
+    NO_UNROLL
+#else
     UNROLL_ON_GPU
+#endif
     for (int k = 0; k < TILE_K; k += 16) {
         frag_a lefts[3][ROW_FRAGMENTS];
         UNROLL_CALLS(i, ROW_FRAGMENTS, make_pairs(from, i, k, lefts));
         UNROLL_ON_GPU
         for (int right = PARTS_OF(WAY, B) - 1; right >= 0; right--) {
+            shared_tile values = values_in(from, right);
+            values.veil = veil;
             frag_b rights[COL_FRAGMENTS];
             UNROLL_ON_GPU
             for (int j = 0; j < COL_FRAGMENTS; j++)
-                rights[j] = load_b(values_in(from, right), 16 * j, k);
+                rights[j] = load_b(values, 16 * j, k);
             UNROLL_ON_GPU
             for (int left = PARTS_OF(WAY, A) - 1; left >= 0; left--) {
                 if (PTL_CL_TAKES_PRODUCT(left, right, PARTS_OF(WAY, A), PARTS_OF(WAY, B)))
@@ -127,13 +144,13 @@ INLINE void multiply_step(__local stage *from, float *acc)
 
 /* The sums wait in the work space, since no registers are left for totals. */
 INLINE void flush_stretch(const ptl_cl_gemm *p, const tile *t, __global key_block *keys,
-                          const float *acc, bool is_first)
+                          const float *acc, uint veil, bool is_first)
 {
     const __global float *col_factors = values_after(p, keys)[t->panel].factors;
     UNROLL_ON_GPU
     for (int own = 0; own < ROW_FRAGMENTS * ACC_ROWS; own++) {
         const int first = own / ACC_ROWS * COL_FRAGMENTS * ACC_SIZE + own % ACC_ROWS * 2;
-        const uint row = accumulator_coord(first).x;
+        const uint row = accumulator_coord(first).x + veil;
         const uint2 cols = columns_of(row);
         const float factor = keys[find_block(p, t, cols.x / 8)].factors[cols.x % 8] *
                              keys[find_block(p, t, cols.y / 8)].factors[cols.y % 8];
@@ -142,7 +159,7 @@ INLINE void flush_stretch(const ptl_cl_gemm *p, const tile *t, __global key_bloc
         UNROLL_ON_GPU
         for (int two = 0; two < COL_FRAGMENTS * ROW_TERMS / 2; two++) {
             const int i = first + two * 2 * ACC_ROWS;
-            places[two] = accumulator_coord(i).y;
+            places[two] = accumulator_coord(i).y + veil;
             values[two] = (float2)(acc[i], acc[i + 1]) * factor *
                           *(const __global float2 *)(col_factors + places[two]);
         }
@@ -159,8 +176,14 @@ INLINE void sum_stretch(const ptl_cl_gemm *p, const tile *t, int first, int end,
     NO_UNROLL
     for (int step = first_step; step < end_step; step++) {
         /* After the last step that one is loaded again, which is cheaper than a branch. */
-        start_step(p, t, min(step + 1, end_step - 1), held, stages + (step + 1) % 2);
-        multiply_step(stages + step % 2, acc);
+        const int next = min(step + 1, end_step - 1);
+        /* Three parts leave no registers to hold a step while another is multiplied. */
+        const bool loads_early = WAY == SCALED || COPIES_ASYNCHRONOUSLY;
+        if (loads_early)
+            start_step(p, t, next, held, stages + (step + 1) % 2);
+        multiply_step(stages + step % 2, veil_at(step), acc);
+        if (!loads_early)
+            start_step(p, t, next, held, stages + (step + 1) % 2);
         finish_step(held, stages + (step + 1) % 2);
     }
 }
@@ -209,7 +232,7 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_cl
         NO_UNROLL
         for (int panel = first; WAY != SCALED && way == PLAINLY && panel < end; panel++)
             multiply_plainly(&p, &t, keys_after(&p, t.keys, panel), acc);
-        flush_stretch(&p, &t, keys, acc, is_first);
+        flush_stretch(&p, &t, keys, acc, veil_at(first), is_first);
         is_first = false;
     }
 }
