@@ -14,7 +14,7 @@ library_sources += files(
   'gemm/epilogue.c',
   'gemm/gemm.c',
   'gemm/operand.c',
-  'gemm/plan.c',
+  'gemm/planner.c',
   'gemm/schedule.c',
   'gemm/small.c',
   'gemm/sparse_a.c',

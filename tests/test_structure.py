@@ -82,7 +82,14 @@ class Structure(unittest.TestCase):
             if "__asm__" in path.read_text(encoding="ascii")
         }
         self.assertEqual(
-            folders, {"cl/tile", "cl/gemm/hopper", "cl/attention/hopper", "cl/attention/backward"}
+            folders,
+            {
+                "cl/tile",
+                "cl/gemm/hopper",
+                "cl/gemm/pairs",
+                "cl/attention/hopper",
+                "cl/attention/backward",
+            },
         )
 
 

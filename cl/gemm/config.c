@@ -172,7 +172,7 @@ void ptl_cl_gemm_specs(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config
 {
     specs[0] = ptl_cl_gemm_spec(hardware, config);
     specs[1].root = specs[2].root = NULL;
-    if (ptl_cl_marks_tiles(config->unit)) {
+    if (ptl_cl_follows_with_fma(config)) {
         const ptl_cl_gemm_config plain = ptl_cl_config_for_marked(config, arguments);
         specs[1] = ptl_cl_gemm_spec(hardware, &plain);
     } else if (config->unit->packs_pairs) {

@@ -31,6 +31,12 @@ void ptl_cl_choose_parts(ptl_cl_gemm_config *config, bool allows_tf32);
 /* How many products of parts one of values takes. */
 int ptl_cl_count_products(const ptl_cl_gemm_config *config);
 
+/* A self-test's values need no second kernel, which would only delay the device's opening. */
+static inline bool ptl_cl_follows_with_fma(const ptl_cl_gemm_config *config)
+{
+    return ptl_cl_marks_tiles(config->unit) && !config->is_on_trial;
+}
+
 /* The fma kernel that sums the tiles which `marker` marks. */
 ptl_cl_gemm_config ptl_cl_config_for_marked(const ptl_cl_gemm_config *marker,
                                             const ptl_cl_gemm *arguments);

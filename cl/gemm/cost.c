@@ -1,6 +1,7 @@
 #include "cost.h"
 
 #include "cl/runtime/call.h"
+#include "cost_on_hopper.h"
 
 #include <math.h>
 

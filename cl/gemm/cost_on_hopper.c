@@ -1,7 +1,6 @@
-/* The cost of dense 16-bit GEMMs on Hopper, where it could be measured. The constants are a least-
- * squares fit to the times of each tile, with and without slices and pieces, at about fifty shapes.
- */
-#include "cost.h"
+/* The constants are a least-squares fit to the times of each tile, with and without slices and
+ * pieces, at the shapes of the workloads from models and at random. */
+#include "cost_on_hopper.h"
 
 #include <math.h>
 

@@ -60,7 +60,7 @@ static portile_status launch_sums(ptl_cl_call *call, const ptl_cl_plan *plan,
         arguments->ends_sums =
             !plan->config.carries || terms - arguments->first_term <= arguments->launch_terms;
         PTL_TRY(ptl_cl_enqueue(call, launch));
-        if (ptl_cl_marks_tiles(plan->config.unit)) {
+        if (ptl_cl_follows_with_fma(&plan->config)) {
             const ptl_cl_launch marked = describe_marked(plan, programs[1], launch);
             PTL_TRY(ptl_cl_enqueue(call, &marked));
         }

@@ -52,11 +52,11 @@ INLINE block find_block(const ptl_cl_scaling *s, const __global float *a, const 
 }
 
 /* As (line, element) in memory's order. A turn's quads have the same outer indices. */
-INLINE int2 quad_place(const block *own, int turn, int quad)
+INLINE int2 quad_place(const block *own, int turn, int which)
 {
     const int line = (uint)get_local_id(0) / 16, along = (uint)get_local_id(0) % 16 * 4;
-    return own->k_major ? (int2)(line + 16 * turn, along + 64 * quad)
-                        : (int2)(line + 16 * (4 * turn + quad), along);
+    return own->k_major ? (int2)(line + 16 * turn, along + 64 * which)
+                        : (int2)(line + 16 * (4 * turn + which), along);
 }
 
 INLINE int count_in_quad(const block *own, int2 at)
@@ -69,16 +69,16 @@ INLINE void load_turn(const block *own, int turn, float4 *quads)
 {
     const bool is_whole = own->has_vectors && own->size.x == LINES && own->size.y == TERMS;
     UNROLL
-    for (int quad = 0; is_whole && quad < 4; quad++) {
-        const int2 at = quad_place(own, turn, quad);
-        quads[quad] = as_float4(load_quad(PTL_CL_F32, own->from, at.x * own->line_stride + at.y));
+    for (int which = 0; is_whole && which < 4; which++) {
+        const int2 at = quad_place(own, turn, which);
+        quads[which] = as_float4(load_quad(PTL_CL_F32, own->from, at.x * own->line_stride + at.y));
     }
     UNROLL
-    for (int quad = 0; !is_whole && quad < 4; quad++) {
-        const int2 at = quad_place(own, turn, quad);
-        quads[quad] = as_float4(load_strided(PTL_CL_F32, own->from,
-                                             at.x * own->line_stride + at.y * own->element_stride,
-                                             own->element_stride, count_in_quad(own, at)));
+    for (int which = 0; !is_whole && which < 4; which++) {
+        const int2 at = quad_place(own, turn, which);
+        quads[which] = as_float4(load_strided(PTL_CL_F32, own->from,
+                                              at.x * own->line_stride + at.y * own->element_stride,
+                                              own->element_stride, count_in_quad(own, at)));
     }
 }
 
@@ -99,8 +99,8 @@ measure(const ptl_cl_scaling s, const __global float *restrict a, const __global
         float4 quads[4];
         load_turn(&own, turn, quads);
         UNROLL
-        for (int quad = 0; quad < 4; quad++)
-            largest = fabs(quads[quad]) < INFINITY ? fmax(largest, fabs(quads[quad])) : largest;
+        for (int which = 0; which < 4; which++)
+            largest = fabs(quads[which]) < INFINITY ? fmax(largest, fabs(quads[which])) : largest;
     }
     const float2 two = fmax(largest.lo, largest.hi);
     const uint all = largest_in_group(as_uint(fmax(two.x, two.y)), &shared);
@@ -155,16 +155,16 @@ copy(const ptl_cl_scaling s, const __global float *restrict a, const __global fl
         load_turn(&own, turn, quads);
         int4 found = 0;
         UNROLL
-        for (int quad = 0; quad < 4; quad++) {
-            const int2 at = quad_place(&own, turn, quad);
-            const float4 size = fabs(quads[quad]) * scale;
-            const int4 kinds = quads[quad] == 0 ? ONE_ZERO + ONE_SMALL
-                               : size < TINY    ? ONE_TINY + ONE_SMALL
-                               : size < 4       ? ONE_SMALL
-                                                : (int4)0;
+        for (int which = 0; which < 4; which++) {
+            const int2 at = quad_place(&own, turn, which);
+            const float4 size = fabs(quads[which]) * scale;
+            const int4 kinds = quads[which] == 0 ? ONE_ZERO + ONE_SMALL
+                               : size < TINY     ? ONE_TINY + ONE_SMALL
+                               : size < 4        ? ONE_SMALL
+                                                 : (int4)0;
             found += kinds & (int4)(0, 1, 2, 3) < count_in_quad(&own, at);
             uint2 parts[2];
-            split_quad(quads[quad], scale, parts);
+            split_quad(quads[which], scale, parts);
             const int2 place = own.k_major ? at : at.yx;
             UNROLL
             for (int part = 0; part < PARTS && place.x < own.size.x && place.y < padded_terms;

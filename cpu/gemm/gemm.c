@@ -1,9 +1,11 @@
 /* Chooses a GEMM's unit, plans it, and runs its passes on the pool. */
 #include "cpu/gemm/epilogue.h"
+#include "cpu/gemm/planner.h"
 #include "cpu/gemm/small.h"
 #include "cpu/gemm/sparse_a.h"
 #include "cpu/gemm/survey.h"
 #include "cpu/gemm/task.h"
+#include "cpu/gemm/tiling.h"
 #include "cpu/operations.h"
 #include "src/core/report.h"
 

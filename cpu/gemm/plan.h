@@ -79,12 +79,6 @@ typedef struct ptl_cpu_resources {
     int forced_slices; /* or 0 */
 } ptl_cpu_resources;
 
-void ptl_cpu_plan_gemm(const ptl_gemm *gemm, const ptl_cpu_resources *resources,
-                       ptl_cpu_gemm_plan *plan);
-
-/* The unit's tile, with as many columns as suit the caches. */
-ptl_cpu_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches);
-
 static inline bool ptl_cpu_is_streamed(const ptl_cpu_gemm_plan *plan)
 {
     return plan->schedule == PTL_CPU_STREAMED_A || plan->schedule == PTL_CPU_STREAMED_B;

@@ -16,6 +16,9 @@ static inline int64_t ptl_cpu_round_up(int64_t value, int64_t multiple)
     return ptl_ceil_div(value, multiple) * multiple;
 }
 
+/* The unit's tile, with as many columns as suit the caches. */
+ptl_cpu_tile ptl_cpu_fit_tile(const ptl_cpu_unit *unit, const ptl_cpu_caches *caches);
+
 /* For a plan that has its schedule, steps and slices. */
 void ptl_cpu_choose_tiles(ptl_cpu_gemm_plan *plan, const ptl_cpu_resources *resources);
 

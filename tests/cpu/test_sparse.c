@@ -1,5 +1,6 @@
 /* The work of a block-sparse product must follow its blocks and dense operands, not the layout's
  * area. A unit that wraps the device's own counts that work. */
+#include "cpu/gemm/planner.h"
 #include "cpu/gemm/survey.h"
 #include "cpu/gemm/walk.h"
 #include "cpu/runtime/device.h"

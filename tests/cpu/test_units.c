@@ -1,5 +1,6 @@
 /* What the sweep doesn't reach in the best cpu unit: results large enough to bypass the cache, and
  * the bottom of bf16's range, which AMX would flush. */
+#include "cpu/gemm/planner.h"
 #include "cpu/gemm/survey.h"
 #include "cpu/runtime/device.h"
 #include "src/handles.h"

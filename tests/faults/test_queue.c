@@ -116,7 +116,7 @@ TEST(a_fast_gpu_gets_it_whole)
     portile_device *device = wrap_a_queue();
     watch_launches();
     (void)multiply(device);
-    ck_assert_int_eq(seen.launches, 1);
+    ck_assert_int_eq(seen.launches, 2); /* the second is for any marked tiles */
     ck_assert_int_eq(seen.flushes, 0);
 }
 

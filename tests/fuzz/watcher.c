@@ -2,7 +2,7 @@
 
 #include "cl/gemm/sparse_tables.h"
 #include "cpu/backend.h"
-#include "cpu/gemm/plan.h"
+#include "cpu/gemm/planner.h"
 #include "cpu/runtime/device.h"
 #include "described.h"
 #include "fuzz.h"

@@ -4,6 +4,7 @@
 #include "cl/gemm/totals.cl"
 #include "cl/tile/tma.cl"
 
+#define RUN 2
 INLINE int2 accumulator_coord(int index)
 {
     return warp_tile_coord(index) + (int2)(WARP / 4 * WARP_M, 0);
@@ -55,9 +56,9 @@ INLINE void hand_stage_over(uint group, uint stage)
         __asm__ volatile("bar.sync %0, 256;" ::"r"(1 + stage) : "memory");
 }
 
-INLINE float4 load_keys(const __local stage *from, uint quad, uint col)
+INLINE float4 load_keys(const __local stage *from, uint which, uint col)
 {
-    return as_float4(load_chunk(SHARED(&from->keys[col / 8].quads[KEY_PLACE(quad, col)])));
+    return as_float4(load_chunk(SHARED(&from->keys[col / 8].quads[KEY_PLACE(which, col)])));
 }
 
 /* A lane's two rows have the same row i. */

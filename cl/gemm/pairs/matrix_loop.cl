@@ -88,6 +88,7 @@ INLINE void finish_step(const held_step *held, __local stage *to)
 
 #define ROW_FRAGMENTS (WARP_M / 16)
 #define COL_FRAGMENTS (WARP_N / 16)
+#define COLS_AT_ONCE (ROW_FRAGMENTS == 1 ? 2 : COL_FRAGMENTS)
 #define ROW_TERMS (ACC_SIZE / ACC_ROWS) /* of a fragment, in one lane */
 
 /* The pair products are made where a fragment's accumulators lie, from where they can become a. */
@@ -100,9 +101,9 @@ INLINE void make_pairs(const __local stage *from, int fragment, int k,
     for (int i = 0; i < ACC_SIZE; i += 2) {
         const uint2 cols = columns_of(warp_corner().x + 16 * fragment + acc_coord(i).x);
         const int term = ON_MMA ? i / 4 * 2 : i;
-        const uint quad = first_quad + term / 4;
-        const float4 pairs = from->keys[cols.x / 8 * BLOCK_QUADS + KEY_PLACE(quad, cols.x)] *
-                             from->keys[cols.y / 8 * BLOCK_QUADS + KEY_PLACE(quad, cols.y)];
+        const uint which = first_quad + term / 4;
+        const float4 pairs = from->keys[cols.x / 8 * BLOCK_QUADS + KEY_PLACE(which, cols.x)] *
+                             from->keys[cols.y / 8 * BLOCK_QUADS + KEY_PLACE(which, cols.y)];
         uint split[3];
         split_two(WAY, term % 4 ? pairs.hi : pairs.lo, split);
         UNROLL
@@ -126,21 +127,26 @@ INLINE void multiply_step(__local stage *from, uint veil, float *acc)
         frag_a lefts[3][ROW_FRAGMENTS];
         UNROLL_CALLS(i, ROW_FRAGMENTS, make_pairs(from, i, k, lefts));
         UNROLL_ON_GPU
-        for (int right = PARTS_OF(WAY, B) - 1; right >= 0; right--) {
+        for (int turn = 0; turn < PARTS_OF(WAY, B) * COL_FRAGMENTS; turn += COLS_AT_ONCE) {
+            const int right = PARTS_OF(WAY, B) - 1 - turn / COL_FRAGMENTS,
+                      col = turn % COL_FRAGMENTS;
             shared_tile values = values_in(from, right);
             values.veil = veil;
-            frag_b rights[COL_FRAGMENTS];
+            frag_b rights[COLS_AT_ONCE];
             UNROLL_ON_GPU
-            for (int j = 0; j < COL_FRAGMENTS; j++)
-                rights[j] = load_b(values, 16 * j, k);
+            for (int j = 0; j < COLS_AT_ONCE; j++)
+                rights[j] = load_b(values, 16 * (col + j), k);
             UNROLL_ON_GPU
             for (int left = PARTS_OF(WAY, A) - 1; left >= 0; left--) {
                 if (PTL_CL_TAKES_PRODUCT(left, right, PARTS_OF(WAY, A), PARTS_OF(WAY, B)))
-                    mma(acc, lefts[left], ROW_FRAGMENTS, rights, COL_FRAGMENTS);
+                    mma(acc + col * ACC_SIZE, lefts[left], ROW_FRAGMENTS, rights, COLS_AT_ONCE);
             }
         }
     }
 }
+
+#define ROW_TWOS (COL_FRAGMENTS * ROW_TERMS / 2)
+#define TWOS_AT_ONCE (ROW_TWOS < MOST_ADDED ? ROW_TWOS : MOST_ADDED)
 
 /* The sums wait in the work space, since no registers are left for totals. */
 INLINE void flush_stretch(const ptl_cl_gemm *p, const tile *t, __global key_block *keys,
@@ -154,21 +160,24 @@ INLINE void flush_stretch(const ptl_cl_gemm *p, const tile *t, __global key_bloc
         const uint2 cols = columns_of(row);
         const float factor = keys[find_block(p, t, cols.x / 8)].factors[cols.x % 8] *
                              keys[find_block(p, t, cols.y / 8)].factors[cols.y % 8];
-        float2 values[COL_FRAGMENTS * ROW_TERMS / 2];
-        int places[COL_FRAGMENTS * ROW_TERMS / 2];
         UNROLL_ON_GPU
-        for (int two = 0; two < COL_FRAGMENTS * ROW_TERMS / 2; two++) {
-            const int i = first + two * 2 * ACC_ROWS;
-            places[two] = accumulator_coord(i).y + veil;
-            values[two] = (float2)(acc[i], acc[i + 1]) * factor *
-                          *(const __global float2 *)(col_factors + places[two]);
+        for (int done = 0; done < ROW_TWOS; done += TWOS_AT_ONCE) {
+            float2 values[TWOS_AT_ONCE];
+            int places[TWOS_AT_ONCE];
+            UNROLL_ON_GPU
+            for (int two = 0; two < TWOS_AT_ONCE; two++) {
+                const int i = first + (done + two) * 2 * ACC_ROWS;
+                places[two] = accumulator_coord(i).y + veil;
+                values[two] = (float2)(acc[i], acc[i + 1]) * factor *
+                              *(const __global float2 *)(col_factors + places[two]);
+            }
+            add_to_sums(p, t, row, places, values, TWOS_AT_ONCE, is_first);
         }
-        add_to_sums(p, t, row, places, values, COL_FRAGMENTS * ROW_TERMS / 2, is_first);
     }
 }
 
-INLINE void sum_stretch(const ptl_cl_gemm *p, const tile *t, int first, int end, held_step *held,
-                        __local stage *stages, float *acc)
+INLINE void multiply_stretch(const ptl_cl_gemm *p, const tile *t, int first, int end,
+                             held_step *held, __local stage *stages, float *acc)
 {
     const int first_step = first * (PANEL_TERMS / TILE_K), end_step = end * (PANEL_TERMS / TILE_K);
     start_step(p, t, first_step, held, stages);
@@ -185,6 +194,28 @@ INLINE void sum_stretch(const ptl_cl_gemm *p, const tile *t, int first, int end,
         if (!loads_early)
             start_step(p, t, next, held, stages + (step + 1) % 2);
         finish_step(held, stages + (step + 1) % 2);
+    }
+}
+
+/* Those of one way. */
+INLINE void sum_stretches(int way, const ptl_cl_gemm *p, const tile *t, held_step *held,
+                          __local stage *stages, bool is_first)
+{
+    NO_UNROLL
+    for (int first = 0; first < t->panels; first += STRETCH_PANELS) {
+        __global key_block *keys = keys_after(p, t->keys, first);
+        const int end = min(first + STRETCH_PANELS, t->panels);
+        if (keys->way != way)
+            continue;
+        float acc[ACCUMULATORS];
+        clear_accumulators(acc);
+        if (way != PLAINLY)
+            multiply_stretch(p, t, first, end, held, stages, acc);
+        NO_UNROLL
+        for (int panel = first; way == PLAINLY && panel < end; panel++)
+            multiply_plainly(p, t, keys_after(p, t->keys, panel), acc);
+        flush_stretch(p, t, keys, acc, veil_at(first), is_first);
+        is_first = false;
     }
 }
 
@@ -208,31 +239,19 @@ KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const ptl_cl
          panel += STRETCH_PANELS * ITEMS)
         has_work |= IS_OWN(keys_after(&p, t.keys, panel)->way);
     has_work = largest_in_group(has_work, (__local uint *)stages);
-    bool is_first = WAY == SCALED && p.first_term == 0;
+    const bool is_first = WAY == SCALED && p.first_term == 0;
     if (!has_work && is_first)
         clear_sums(&p, &t);
 
     held_step held;
     UNROLL
     for (int i = 0; i < COPIED_QUADS; i++) {
-        const uint quad = min(COPIED_QUAD(i), STEP_QUADS - 1U);
-        held.places[i] =
-            find_block(&p, &t, quad / BLOCK_QUADS) * (sizeof(key_block) / 16) + quad % BLOCK_QUADS;
+        const uint which = min(COPIED_QUAD(i), STEP_QUADS - 1U);
+        held.places[i] = find_block(&p, &t, which / BLOCK_QUADS) * (sizeof(key_block) / 16) +
+                         which % BLOCK_QUADS;
     }
-    NO_UNROLL
-    for (int first = 0; first < (has_work ? t.panels : 0); first += STRETCH_PANELS) {
-        __global key_block *keys = keys_after(&p, t.keys, first);
-        const int way = keys->way, end = min(first + STRETCH_PANELS, t.panels);
-        if (!IS_OWN(way))
-            continue;
-        float acc[ACCUMULATORS];
-        clear_accumulators(acc);
-        if (way == WAY)
-            sum_stretch(&p, &t, first, end, &held, stages, acc);
-        NO_UNROLL
-        for (int panel = first; WAY != SCALED && way == PLAINLY && panel < end; panel++)
-            multiply_plainly(&p, &t, keys_after(&p, t.keys, panel), acc);
-        flush_stretch(&p, &t, keys, acc, veil_at(first), is_first);
-        is_first = false;
-    }
+    if (has_work)
+        sum_stretches(WAY, &p, &t, &held, stages, is_first);
+    if (has_work && WAY != SCALED)
+        sum_stretches(PLAINLY, &p, &t, &held, stages, false);
 }

@@ -65,10 +65,12 @@ INLINE float choose_scale(packer *by, int side, const float *values, __local col
     return scale;
 }
 
-INLINE float4 quad_of(const float *values, int quad)
+/* A quad is four terms that one lane multiplies. NVIDIA's lanes have two and two, eight apart. */
+INLINE float4 quad_of(const float *values, int which, bool is_for_mma)
 {
-    return (float4)(values[QUAD_TERM(quad, 0)], values[QUAD_TERM(quad, 1)],
-                    values[QUAD_TERM(quad, 2)], values[QUAD_TERM(quad, 3)]);
+    const float *spread = values + which / 4 * 16 + which % 4 * 2, *even = values + 4 * which;
+    return is_for_mma ? (float4)(spread[0], spread[1], spread[8], spread[9])
+                      : (float4)(even[0], even[1], even[2], even[3]);
 }
 
 #define FIRST_OWN_TERM (OWN_SHARE * OWN_TERMS % PANEL_TERMS) /* in the panel */
@@ -78,12 +80,14 @@ INLINE void store_keys(const packer *by, uint col, const float *values, float fa
     __global key_block *block = by->keys + col / 8;
     const bool is_bf16 = STAYS_IN_BF16 && by->way == SCALED;
     UNROLL
-    for (int quad = 0; is_bf16 && quad < 4; quad++)
-        block->quads[KEY_PLACE(FIRST_OWN_TERM / 8 + quad, col)] =
-            as_float4(as_ushort16((float8)(quad_of(values, quad), quad_of(values, 4 + quad))).odd);
+    for (int which = 0; is_bf16 && which < 4; which++)
+        block->quads[KEY_PLACE(FIRST_OWN_TERM / 8 + which, col)] = as_float4(
+            as_ushort16((float8)(quad_of(values, which, true), quad_of(values, 4 + which, true)))
+                .odd);
     UNROLL
-    for (int quad = 0; !is_bf16 && quad < OWN_TERMS / 4; quad++)
-        block->quads[KEY_PLACE(FIRST_OWN_TERM / 4 + quad, col)] = quad_of(values, quad);
+    for (int which = 0; !is_bf16 && which < OWN_TERMS / 4; which++)
+        block->quads[KEY_PLACE(FIRST_OWN_TERM / 4 + which, col)] =
+            quad_of(values, which, ON_MMA && by->way != PLAINLY);
     if (FIRST_OWN_TERM == 0)
         block->factors[col % 8] = factor;
     if (FIRST_OWN_TERM == 0 && col % 8 == 0)
@@ -123,8 +127,8 @@ INLINE void store_values(const packer *by, __global value_panel *panel, uint col
         store_parts(IN_PARTS, panel, col, values);
     } else {
         UNROLL
-        for (int quad = 0; quad < OWN_TERMS / 4; quad++)
-            panel->quads[FIRST_OWN_TERM / 4 + quad][col] = quad_of(values, quad);
+        for (int i = 0; i < OWN_TERMS; i++)
+            panel->whole[FIRST_OWN_TERM + i][col] = values[i];
     }
 }
 

@@ -27,11 +27,9 @@
 #define STRETCH_PANELS (STRETCH / PANEL_TERMS)
 #define PARTS_OF(way, side) ((way) != SCALED ? 3 : (side) == A ? A_PARTS : B_PARTS)
 
-/* A quad is four terms that one lane multiplies. NVIDIA's lanes have two and two, eight apart. */
-#define QUAD_TERM(quad, i) \
-    (ON_MMA ? (quad) / 4 * 16 + (quad) % 4 * 2 + (i) / 2 * 8 + (i) % 2 : 4 * (quad) + (i))
-/* A block's columns rotate, which spreads a warp's loads over the banks. */
-#define KEY_PLACE(quad, col) (8 * (quad) + ((col) + 2 * (quad)) % 8)
+/* Where four terms of a key column lie. The columns rotate, which spreads a warp's loads over the
+ * banks. */
+#define KEY_PLACE(which, col) (8 * (which) + ((col) + 2 * (which)) % 8)
 
 typedef struct key_block {
     float factors[8]; /* that undo the scaling */
@@ -45,7 +43,7 @@ typedef struct value_panel {
     union {
         uint4 eights[3][PANEL_TERMS / 8][TILE_N]; /* for wgmma */
         ushort rows[3][PANEL_TERMS][TILE_N];      /* for the tile layer */
-        float4 quads[PANEL_TERMS / 4][TILE_N];    /* if the way is PLAINLY */
+        float whole[PANEL_TERMS][TILE_N];         /* if the way is PLAINLY */
     };
 } value_panel;
 

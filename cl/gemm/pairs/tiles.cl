@@ -1,4 +1,4 @@
-/* What the loops for packed pairs share. The including file has defined ACCUMULATORS and
+/* What the loops for packed pairs share. The including file has defined ACCUMULATORS, RUN and
  * accumulator_coord().
  *
  * Each pair is a row i and a distance of up to d / 2 to its row j, counted round the end. So a tile
@@ -68,7 +68,7 @@ INLINE __global float *find_sums(const ptl_cl_gemm *p, const tile *t, uint row)
 }
 
 /* Each of the values is two neighbours in the row. All loads come first, so that they overlap. */
-#define MOST_ADDED 32
+#define MOST_ADDED 16
 INLINE void add_to_sums(const ptl_cl_gemm *p, const tile *t, uint row, const int *cols,
                         const float2 *values, int count, bool is_first)
 {
@@ -85,24 +85,31 @@ INLINE void add_to_sums(const ptl_cl_gemm *p, const tile *t, uint row, const int
     }
 }
 
+INLINE float key_at(const ptl_cl_gemm *p, const tile *t, const __global key_block *keys, uint term,
+                    uint col)
+{
+    return ((const __global float *)keys[find_block(p, t, col / 8)]
+                .quads)[4 * KEY_PLACE(term / 4, col) + term % 4];
+}
+
 /* One panel of a stretch that is taken PLAINLY, straight from the work space. */
 INLINE void multiply_plainly(const ptl_cl_gemm *p, const tile *t, __global key_block *keys,
                              float *acc)
 {
-    const int first_col = accumulator_coord(0).y;
     NO_UNROLL
     for (uint term = 0; term < PANEL_TERMS; term++) {
-#define TERM_OF(quad) ((const __global float *)&(quad) + term % 4)
-#define KEY(col) *TERM_OF(keys[find_block(p, t, (col) / 8)].quads[KEY_PLACE(term / 4, col)])
-        const __global float *values =
-            TERM_OF(values_after(p, keys)[t->panel].quads[term / 4][first_col]);
+        const __global float *values = values_after(p, keys)[t->panel].whole[term];
         UNROLL_ON_GPU
-        for (int i = 0; i < ACCUMULATORS; i++) {
+        for (int i = 0; i < ACCUMULATORS; i += RUN) {
             const int2 at = accumulator_coord(i);
             const uint2 cols = columns_of(at.x);
-            acc[i] += KEY(cols.x) * KEY(cols.y) * values[4 * (at.y - first_col)];
+            const float pair = key_at(p, t, keys, term, cols.x) * key_at(p, t, keys, term, cols.y);
+            const float4 run = RUN == 4 ? *(const __global float4 *)(values + at.y)
+                                        : ((const __global float2 *)(values + at.y))->xyxy;
+            const float each[4] = {run.x, run.y, run.z, run.w};
+            UNROLL
+            for (int j = 0; j < RUN; j++)
+                acc[i + j] += pair * each[j];
         }
-#undef KEY
-#undef TERM_OF
     }
 }

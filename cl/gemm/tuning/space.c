@@ -185,6 +185,8 @@ static void offer_mma(lister *s)
             offer_at_most_occupancy(s, tile);
         }
     }
+    /* For sums of a step or two. */
+    offer_at_most_occupancy(s, (ptl_tile){NULL, 64, 128, 64, 64, 32, 2, 4, 0});
 }
 
 /* The deepest pipeline that fits, and two that leave more room for staging results. */

@@ -1,4 +1,4 @@
-#include "cpu/gemm/plan.h"
+#include "cpu/gemm/planner.h"
 
 #include "cpu/gemm/tiling.h"
 
