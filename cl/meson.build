@@ -18,6 +18,7 @@ kernel_roots = files(
   'gemm/pairs/hopper_loop.cl',
   'gemm/pairs/matrix_loop.cl',
   'gemm/pairs/pack.cl',
+  'gemm/pairs/unit_narrow.cl',
   'gemm/scaling.cl',
   'gemm/split_k.cl',
   'gemm/unit_fma.cl',

@@ -84,6 +84,8 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
     ptl_cl_define(spec, "LOCAL_ALIGNMENT", unit->needs_sm_90a ? 1024 : 128);
     if (unit->copies_by_width)
         ptl_cl_define(spec, "COPY_WIDTH", config->copy_width);
+    if (config->key_rows)
+        ptl_cl_define(spec, "KEY_ROWS", config->key_rows);
     if (unit->splits_operands) {
         ptl_cl_define(spec, "A_PARTS", config->a_parts);
         ptl_cl_define(spec, "B_PARTS", config->b_parts);

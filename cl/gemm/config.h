@@ -13,6 +13,7 @@ typedef struct ptl_cl_gemm_config {
     int mode;
     bool a_k_major, b_k_major;
     int copy_width;
+    int key_rows;         /* of pairs/unit_narrow.cl */
     int a_parts, b_parts; /* into which a unit splits each value, if it does */
     bool takes_marked;    /* tiles only, or stretches of pairs: those that a first kernel left */
     bool groups_columns;  /* as ptl_gemm's col_group */

@@ -98,6 +98,8 @@ static double pipelined_step_cycles(const ptl_cl_gemm_config *config, const tile
 static double preparing_cycles(const ptl_cl_gemm_config *config)
 {
     const ptl_tile *tile = &config->tile;
+    if (config->unit->copies_by_width)
+        return 0;
     if (config->unit->packs_pairs)
         return tile->m * PACKED_PAIR_CYCLES;
     const bool splits = config->unit->splits_operands && config->unit->loads_patches;

@@ -105,7 +105,7 @@ INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const ope
         global_tile b =
             is_whole ? find_whole_step(p, B, &operands[B], k) : find_step(p, w, B, &operands[B], k);
 #if IS_PAIRS(A)
-        load_factors(&u->pair, p, k, w->k_end);
+        load_factors(&u->pair, p, k, w->k_end, stage);
 #else
         if (has_pieces(shape_of(A)))
             start_loading(u, p, A, &a, k, stage);

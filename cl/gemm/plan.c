@@ -77,6 +77,10 @@ static bool draft_unit(search *s, int index)
     }
     if (unit->copies_by_width)
         config->copy_width = (int)ptl_min(arguments->a.vector_width, arguments->b.vector_width);
+    if (index == PTL_CL_MMA_NARROW) {
+        config->copy_width = arguments->b.vector_width;
+        config->key_rows = arguments->pair_width > 16 ? 32 : 16;
+    }
     if (unit->splits_operands)
         ptl_cl_choose_parts(config, ptl_cl_allows_tf32(gemm));
     return true;

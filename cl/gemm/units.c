@@ -9,7 +9,7 @@
 #define KIB INT64_C(1024)
 #define HOPPER_LOCAL_BYTES (227 * KIB)
 
-enum { WARP = 32 };
+enum { WARP = 32, NARROW_WIDTH = 32 };
 
 /* The rates only rank tiles. They are rough fits to timings on Hopper, and for CPU devices
  * estimates for AVX2; `portile tune --verbose` measures them. */
@@ -156,6 +156,8 @@ static const ptl_tile wgmma_pairs_tiles[] = {
 static const ptl_tile wmma_pairs_tiles[] = {{"wmma-pairs", 128, 64, 32, 16, 64, 2, 3, 800}, {0}};
 static const ptl_tile mfma_pairs_tiles[] = {{"mfma-pairs", 128, 64, 32, 32, 64, 2, 2, 800}, {0}};
 static const ptl_tile dpas_pairs_tiles[] = {{"dpas-pairs", 128, 64, 16, 16, 64, 2, 1, 1200}, {0}};
+
+static const ptl_tile mma_narrow_tiles[] = {{"mma-narrow", 128, 64, 64, 32, 64, 3, 3, 1000}, {0}};
 /* clang-format on */
 
 static bool serves_all(const ptl_gemm *gemm)
@@ -185,6 +187,12 @@ static bool serves_in_tf32(const ptl_gemm *gemm)
 static bool serves_packed_pairs(const ptl_gemm *gemm)
 {
     return serves_by_splitting(gemm) && gemm->a.kind == PTL_PAIRS && gemm->k > 0;
+}
+
+static bool serves_narrow_pairs(const ptl_gemm *gemm)
+{
+    return serves_packed_pairs(gemm) && gemm->a.dtype == PORTILE_BF16 &&
+           gemm->a.pair_width <= NARROW_WIDTH;
 }
 
 /* TMA's coordinates have 32 bits, and its smallest useful box is 16 x 16. */
@@ -248,6 +256,11 @@ static int pair_stage_bytes(const ptl_tile *tile)
     return tile->k / 4 * (3 * PTL_CL_PATCH_ROW_BYTES(tile->n) + PTL_CL_TILE_KEY_BLOCKS * 128);
 }
 
+static int narrow_stage_bytes(const ptl_tile *tile)
+{
+    return (NARROW_WIDTH + tile->n) * tile->k * 2;
+}
+
 static int panel_stage_bytes(const ptl_tile *tile)
 {
     return PTL_CL_VALUE_PANEL_BYTES(tile->n, 3) + PTL_CL_TILE_KEY_BLOCKS * PTL_CL_KEY_BLOCK_BYTES;
@@ -295,7 +308,7 @@ static int panel_stage_bytes(const ptl_tile *tile)
 const char *const ptl_cl_gemm_unit_names[PTL_CL_GEMM_UNITS + 1] = {
     "fma",         "mma",        "wgmma-tf32", "wgmma",      "wmma",       "mfma",
     "dpas",        "mma-split",  "wmma-split", "mfma-split", "dpas-split", "mma-pairs",
-    "wgmma-pairs", "wmma-pairs", "mfma-pairs", "dpas-pairs", NULL};
+    "wgmma-pairs", "wmma-pairs", "mfma-pairs", "dpas-pairs", "mma-narrow", NULL};
 
 const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_GEMM_UNITS] = {
     {.name = "fma",
@@ -363,6 +376,16 @@ const ptl_cl_gemm_unit ptl_cl_gemm_units[PTL_CL_GEMM_UNITS] = {
     PAIRS_UNIT(wmma, PTL_CL_WMMA, PTL_CL_WMMA_GFX11),
     PAIRS_UNIT(mfma, PTL_CL_MFMA, PTL_CL_MFMA_GFX942),
     PAIRS_UNIT(dpas, PTL_CL_DPAS, PTL_CL_DPAS_16),
+    {.name = "mma-narrow",
+     .device_unit = PTL_CL_MMA,
+     .root = &ptl_cl_gemm_pairs_unit_narrow_root,
+     .tiles = mma_narrow_tiles,
+     .serves = serves_narrow_pairs,
+     .stage_bytes = narrow_stage_bytes,
+     .lanes = WARP,
+     .f32_flush_k = 768,
+     .copies_by_width = true,
+     .splits_operands = true},
 };
 
 const ptl_tile *ptl_cl_tiles_within(const ptl_cl_gemm_unit *unit, int64_t local_bytes)

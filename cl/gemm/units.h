@@ -9,7 +9,8 @@
 #define PTL_CL_UNIT_TILES 14 /* the most in one table */
 
 /* The device's units, in the order of runtime/units.h, and then the forms of some of them that
- * split f32 values and pair products into 16-bit parts: tile by tile, or after packing pairs. */
+ * split f32 values and pair products into 16-bit parts: tile by tile, after packing pairs, or for
+ * narrow keys. */
 enum {
     PTL_CL_MMA_SPLIT = PTL_CL_UNITS,
     PTL_CL_WMMA_SPLIT,
@@ -20,6 +21,7 @@ enum {
     PTL_CL_WMMA_PAIRS,
     PTL_CL_MFMA_PAIRS,
     PTL_CL_DPAS_PAIRS,
+    PTL_CL_MMA_NARROW,
     PTL_CL_GEMM_UNITS
 };
 

@@ -64,6 +64,16 @@ INLINE float2 unpack_pair(int dtype, uint word)
     return (float2)(low, high);
 }
 
+/* Two products of bf16 values, each as what rounding keeps and what it misses. Adding -0 changes
+ * nothing, and Ampere can't multiply these without adding. */
+INLINE void multiply_in_bf16(uint x, uint y, uint *parts)
+{
+    __asm__("{\n.reg .b32 negated;\nfma.rn.bf16x2 %0, %2, %3, %4;\nneg.bf16x2 negated, %0;\n"
+            "fma.rn.bf16x2 %1, %2, %3, negated;\n}"
+            : "=&r"(parts[0]), "=r"(parts[1])
+            : "r"(x), "r"(y), "r"(0x80008000));
+}
+
 /* The value in the lane whose number differs by these bits. */
 INLINE float from_other_lane(float value, int bits)
 {

@@ -31,6 +31,15 @@ INLINE float least_of(range r)
     return as_float(min(r.least_key / 2 + 1, as_uint(INFINITY)));
 }
 
+INLINE bool has_non_finite(const float *values, int count)
+{
+    float zero_or_nan = 0;
+    UNROLL_ON_GPU
+    for (int i = 0; i < count; i++)
+        zero_or_nan = fma(values[i], 0.0f, zero_or_nan);
+    return isnan(zero_or_nan);
+}
+
 /* These use the word at `shared`, which must be idle, and are done with it when they return. */
 INLINE uint largest_in_group(uint own, __local uint *shared)
 {

@@ -76,6 +76,10 @@ INLINE uint test_ptx(__global uint *global_words, __local uint4 *local_words)
     CHECK(neighbour == (LANE + 3) % 32);
     const float2 pair = unpack_pair(DTYPE, pack_pair(DTYPE, lane, -2.5f));
     CHECK(pair.x == lane && pair.y == -2.5f);
+    uint parts[2];
+    multiply_in_bf16(pack_pair(PTL_CL_BF16, 129, -3), pack_pair(PTL_CL_BF16, 200 + lane, 5), parts);
+    const float2 product = unpack_pair(PTL_CL_BF16, parts[0]) + unpack_pair(PTL_CL_BF16, parts[1]);
+    CHECK(product.x == 129 * (200 + lane) && product.y == -15);
     CHECK(fabs(quick_exp2(-lane) * (1U << LANE) - 1) < 1e-6f && quick_exp2(-130 - lane) == 0);
     CHECK(fabs(quick_reciprocal(lane + 1) * (lane + 1) - 1) < 1e-6f);
     CHECK(min_or_nan(lane, 7) == fmin(lane, 7) && isnan(min_or_nan(lane * NAN, 7)));

@@ -92,6 +92,14 @@ INLINE float2 unpack_pair(int dtype, uint word)
     return to_floats(dtype, (uint4)(word & 0xffff, word >> 16, 0, 0)).lo;
 }
 
+INLINE void multiply_in_bf16(uint x, uint y, uint *parts)
+{
+    const float2 exact = unpack_pair(PTL_CL_BF16, x) * unpack_pair(PTL_CL_BF16, y);
+    parts[0] = pack_pair(PTL_CL_BF16, exact.x, exact.y);
+    const float2 rest = exact - unpack_pair(PTL_CL_BF16, parts[0]);
+    parts[1] = pack_pair(PTL_CL_BF16, rest.x, rest.y);
+}
+
 INLINE float flushed(float x)
 {
     return fabs(x) < FLT_MIN ? 0 : x;

@@ -27,15 +27,6 @@ INLINE void pass_step_on(unit_state *u, const ptl_cl_gemm *p, const work *w,
     }
 }
 
-INLINE bool has_non_finite(const float *acc)
-{
-    float zero_or_nan = 0;
-    UNROLL
-    for (int i = 0; i < ACCUMULATORS; i++)
-        zero_or_nan = fma(acc[i], 0.0f, zero_or_nan);
-    return isnan(zero_or_nan);
-}
-
 /* Takes the side's least magnitude to about 2^-51, and so the least product to SMALLEST_SPLIT. */
 INLINE int choose_exponent(uint least_key)
 {
@@ -96,7 +87,7 @@ INLINE bool vouch_for_sums(unit_state *u, const ptl_cl_gemm *p, const work *w,
                            const __global element *a, const __global element *b,
                            __local uchar *stages, float *acc)
 {
-    if (!any_in_group(saw_tiny(u) || has_non_finite(acc)))
+    if (!any_in_group(saw_tiny(u) || has_non_finite(acc, ACCUMULATORS)))
         return true;
     int total_exponent = 0;
     float largest[2];

@@ -22,7 +22,7 @@ INLINE void find_own_pair(pair *own, const ptl_cl_gemm *p, const work *w, const 
 }
 
 /* The step that starts at term k, with zeros for the terms from `end` on. */
-INLINE void load_factors(pair *own, const ptl_cl_gemm *p, long k, long end)
+INLINE void load_factors(pair *own, const ptl_cl_gemm *p, long k, long end, __local uchar *stage)
 {
     const int depth = left_of(k, end, TILE_K), count = depth - (int)FIRST_OWN_TERM;
     /* The clamp also keeps the compiler from giving each address a register to count in. */

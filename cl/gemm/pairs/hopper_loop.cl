@@ -77,15 +77,6 @@ INLINE ulong describe_part(const __local stage *from, int part, int k)
                      : [x] "r"(words[0][part]), [y] "r"(words[1][part]), [z] "r"(words[2][part]), \
                        [w] "r"(words[3][part]), [b] "l"(description), [adding] "r"(adds))
 
-/* Two products of bf16 values have 16 bits: what rounding keeps, and what it misses. */
-INLINE void multiply_in_bf16(uint x, uint y, uint *parts)
-{
-    __asm__("{\n.reg .b32 negated;\nmul.rn.bf16x2 %0, %2, %3;\nneg.bf16x2 negated, %0;\n"
-            "fma.rn.bf16x2 %1, %2, %3, negated;\n}"
-            : "=&r"(parts[0]), "=r"(parts[1])
-            : "r"(x), "r"(y));
-}
-
 /* The parts of a lane's pair products, as the four words of each 16 terms' fragment. */
 INLINE void make_pairs(int way, const __local stage *from, uint (*words)[4][3])
 {

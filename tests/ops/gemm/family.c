@@ -76,17 +76,21 @@ static void run_pairwise(sweep_context *context, const gemm_families *plan)
     }
 }
 
-/* These kernels serve every order, and pairs have their own parts in each type. A share of one
- * unit's sweep gets one family. */
+/* Pairs have their own parts in each type, but for narrow ones, whose kernels go by alignment. A
+ * share of one unit's sweep gets one family. */
 static void run_form(sweep_context *context, const gemm_families *plan)
 {
     const int count = plan->has_pairs ? 3 * context->tile_count + 1 : plan->orders;
     const sweep_request *request = context->request;
+    static const sweep_form alignments[] = {ALIGN_16, ALIGN_16, ALIGN_4, ALIGN_2};
+    const bool is_narrow = gemm_is_of_form(context->tiles, "-narrow");
     for (int index = 0; index < count; index++) {
         const gemm_family family = {.order = index % plan->orders,
                                     .round = index % 2,
                                     .tile = context->tiles[index / 3 % context->tile_count],
-                                    .dtype = plan->has_pairs ? F32 + index % 3 : F32};
+                                    .dtype =
+                                        is_narrow ? BF16 : F32 + (plan->has_pairs ? index % 3 : 0),
+                                    .alignment = is_narrow ? alignments[index] : PACKED};
         if (request->unit && request->parts ? index == request->part % count
                                             : sweep_owns(context, index))
             plan->run(context, &family);

@@ -14,6 +14,13 @@ static bool has_every_form(const ptl_cl_gemm_unit *unit)
 static bool complete_config(ptl_cl_gemm_config *config, int turn)
 {
     const ptl_cl_gemm_unit *unit = config->unit;
+    if (unit == &ptl_cl_gemm_units[PTL_CL_MMA_NARROW]) {
+        config->dtype = PORTILE_BF16;
+        config->copy_width = 8;
+        config->key_rows = 32;
+        ptl_cl_choose_parts(config, false);
+        return config->mode == PTL_CL_PAIRS;
+    }
     const bool has_16_bits_only = unit->copies_by_width || unit->is_pipelined;
     const bool is_pairs = config->mode == PTL_CL_PAIRS;
     if (ptl_cl_packs_panels(unit, &config->tile) && config->mode != PTL_CL_DENSE)
@@ -98,7 +105,8 @@ static void add_forms(const op_target *target, ptl_cl_gemm_config config, int *t
     add_gemm(target, &config);
     ++*turn;
     /* The rotation leaves pairs in one type only, and each has its own parts. */
-    for (int more = 1; config.unit->splits_operands && config.mode == PTL_CL_PAIRS && more < 3;
+    for (int more = 1; config.unit->splits_operands && !config.unit->copies_by_width &&
+                       config.mode == PTL_CL_PAIRS && more < 3;
          more++) {
         config.dtype = PORTILE_F32 + (config.dtype - PORTILE_F32 + 1) % 3;
         ptl_cl_choose_parts(&config, false);

@@ -219,6 +219,9 @@ static const char *expected_form(const sweep_context *context, const gemm_case *
     if (gemm_is_of_form(&forced->tile, "-pairs") && can_be_split(spec) &&
         spec->operation == K_CROSS_MM && !spec->workspace_bytes)
         return "in parts packed";
+    if (gemm_is_of_form(&forced->tile, "-narrow") && can_be_split(spec) &&
+        spec->dtype == PORTILE_BF16 && spec->m <= 32)
+        return "128x64x64 in parts";
     if (forced->scales_operands && (context->kind == HALF_UNIT || context->kind == PIPELINED_UNIT))
         return "scaled";
     const bool cuts = forced->pieces && forced->tile.unit && context->kind == PIPELINED_UNIT;
@@ -232,8 +235,7 @@ static bool must_run_on_unit(const sweep_context *context, const gemm_case *spec
     const bool is_half = spec->dtype != PORTILE_F32 && spec->operation != K_CROSS_MM;
     if (expected_form(context, spec))
         return true;
-    if (gemm_is_of_form(&spec->forced.tile, "-split") ||
-        gemm_is_of_form(&spec->forced.tile, "-pairs"))
+    if (gemm_is_of_form(&spec->forced.tile, "-") && !gemm_is_of_form(&spec->forced.tile, "-tf32"))
         return false;
     switch (context->kind) {
     case PLAIN_UNIT:
@@ -316,8 +318,9 @@ void gemm_run_case(sweep_context *context, const gemm_case *given)
 
 bool gemm_enter_form(const sweep_context *context, int form, bool has_pairs, sweep_context *in_form)
 {
+    static const char *const forms[GEMM_FORMS] = {"split", "pairs", "narrow"};
     char name[sizeof context->unit + 8];
-    (void)snprintf(name, sizeof name, "%s-%s", context->unit, form ? "pairs" : "split");
+    (void)snprintf(name, sizeof name, "%s-%s", context->unit, forms[form]);
     *in_form = *context;
     in_form->kind = SPLITTING_UNIT;
     in_form->tile_count = 0;

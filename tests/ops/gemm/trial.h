@@ -117,7 +117,7 @@ bool gemm_verify_with_clblast(sweep_attempt *attempt, const gemm_case *spec);
 
 /* A copy of the context with the tiles of one of its unit's further forms. False if it has none
  * for this kind of GEMM. */
-enum { GEMM_FORMS = 2 };
+enum { GEMM_FORMS = 3 };
 bool gemm_enter_form(const sweep_context *context, int form, bool has_pairs,
                      sweep_context *in_form);
 
