@@ -7,7 +7,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
+enum { ROW_MAJOR = 101, COLUMN_MAJOR = 102, AS_STORED = 111, TRANSPOSED = 112 };
 
 #define SINGLE_PARAMETERS(scalar)                                                                  \
     int, int, int, size_t, size_t, size_t, scalar, cl_mem, size_t, size_t, cl_mem, size_t, size_t, \
@@ -18,8 +18,8 @@ enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
         cl_event *
 
 static struct {
-    int (*sgemm)(SINGLE_PARAMETERS(float));
-    int (*hgemm)(SINGLE_PARAMETERS(cl_half));
+    int (*sgemm)(SINGLE_PARAMETERS(float), cl_mem);
+    int (*hgemm)(SINGLE_PARAMETERS(cl_half), cl_mem);
     int (*sgemm_batched)(BATCHED_PARAMETERS(float));
     int (*hgemm_batched)(BATCHED_PARAMETERS(cl_half));
     int (*clear_cache)(void);
@@ -30,8 +30,8 @@ static void load_library(void)
     void *library = dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return;
-    *(void **)&api.sgemm = dlsym(library, "CLBlastSgemm");
-    *(void **)&api.hgemm = dlsym(library, "CLBlastHgemm");
+    *(void **)&api.sgemm = dlsym(library, "CLBlastSgemmWithTempBuffer");
+    *(void **)&api.hgemm = dlsym(library, "CLBlastHgemmWithTempBuffer");
     *(void **)&api.sgemm_batched = dlsym(library, "CLBlastSgemmStridedBatched");
     *(void **)&api.hgemm_batched = dlsym(library, "CLBlastHgemmStridedBatched");
     *(void **)&api.clear_cache = dlsym(library, "CLBlastClearCache");
@@ -76,6 +76,10 @@ int clblast_gemm(portile_device *device, const clblast_product *product)
         !convert(&product->b, &b) || !convert(&product->c, &c))
         return CLBLAST_NOT_IMPLEMENTED;
 
+    cl_mem scratch = NULL;
+    if (product->scratch && portile_cl_get_buffer(product->scratch, &scratch) != PORTILE_OK)
+        return CLBLAST_NOT_IMPLEMENTED;
+    const int layout = product->is_column_major ? COLUMN_MAJOR : ROW_MAJOR;
     const size_t m = (size_t)product->m;
     const size_t n = (size_t)product->n;
     const size_t k = (size_t)product->k;
@@ -85,19 +89,19 @@ int clblast_gemm(portile_device *device, const clblast_product *product)
 
     /* A single product takes the plain routine, as CLBlast's own users would. */
     if (batches == 1 && product->dtype == PORTILE_F32)
-        return api.sgemm(ROW_MAJOR, a.order, b.order, m, n, k, product->alpha, a.memory, a.offset,
+        return api.sgemm(layout, a.order, b.order, m, n, k, product->alpha, a.memory, a.offset,
                          a.leading, b.memory, b.offset, b.leading, product->beta, c.memory,
-                         c.offset, c.leading, &queue, NULL);
+                         c.offset, c.leading, &queue, NULL, scratch);
     if (batches == 1)
-        return api.hgemm(ROW_MAJOR, a.order, b.order, m, n, k, half_alpha, a.memory, a.offset,
+        return api.hgemm(layout, a.order, b.order, m, n, k, half_alpha, a.memory, a.offset,
                          a.leading, b.memory, b.offset, b.leading, half_beta, c.memory, c.offset,
-                         c.leading, &queue, NULL);
+                         c.leading, &queue, NULL, scratch);
     if (product->dtype == PORTILE_F32)
-        return api.sgemm_batched(ROW_MAJOR, a.order, b.order, m, n, k, product->alpha, a.memory,
+        return api.sgemm_batched(layout, a.order, b.order, m, n, k, product->alpha, a.memory,
                                  a.offset, a.leading, a.stride, b.memory, b.offset, b.leading,
                                  b.stride, product->beta, c.memory, c.offset, c.leading, c.stride,
                                  batches, &queue, NULL);
-    return api.hgemm_batched(ROW_MAJOR, a.order, b.order, m, n, k, half_alpha, a.memory, a.offset,
+    return api.hgemm_batched(layout, a.order, b.order, m, n, k, half_alpha, a.memory, a.offset,
                              a.leading, a.stride, b.memory, b.offset, b.leading, b.stride,
                              half_beta, c.memory, c.offset, c.leading, c.stride, batches, &queue,
                              NULL);

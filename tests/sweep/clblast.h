@@ -28,6 +28,8 @@ typedef struct clblast_product {
     int64_t m, n, k, batches;
     float alpha, beta;
     clblast_matrix a, b, c;
+    bool is_column_major;    /* all three are, instead */
+    portile_buffer *scratch; /* optional, for a single product; else CLBlast makes its own */
 } clblast_product;
 
 bool clblast_available(void);
