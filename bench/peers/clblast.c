@@ -17,6 +17,8 @@ enum { TRIAL_CALLS = 5, TRIAL_MS = 50 };
 
 typedef struct prepared_gemm {
     char kernel[64];
+    bool swaps_operands;
+    portile_buffer *scratch;
     portile_buffer *parts[]; /* by set, and then by operand */
 } prepared_gemm;
 
@@ -134,7 +136,8 @@ static void discard(job *current)
     prepared_gemm *made = current->prepared;
     for (int64_t i = 0; i < current->sets * GEMM_OPERANDS; i++)
         portile_buffer_release(made->parts[i]);
-    free(current->prepared);
+    portile_buffer_release(made->scratch);
+    free(made);
 }
 
 static clblast_matrix matrix(const job *current, operand which, int64_t set, int64_t rows,
@@ -148,7 +151,9 @@ static clblast_matrix matrix(const job *current, operand which, int64_t set, int
 static outcome call(runner *self, const job *current, int64_t set)
 {
     const work *task = &current->task;
-    const clblast_product product = {
+    const prepared_gemm *made = current->prepared;
+    clblast_product product = {
+        .scratch = made->scratch,
         .dtype = task->dtype,
         .m = task->m,
         .n = task->n,
@@ -158,6 +163,14 @@ static outcome call(runner *self, const job *current, int64_t set)
         .a = matrix(current, OPERAND_A, set, task->m, task->k, task->trans_a),
         .b = matrix(current, OPERAND_B, set, task->k, task->n, task->trans_b),
         .c = matrix(current, OPERAND_C, set, task->m, task->n, false)};
+    if (made->swaps_operands) {
+        const clblast_matrix a = product.a;
+        product.a = product.b;
+        product.b = a;
+        product.m = task->n;
+        product.n = task->m;
+        product.is_column_major = true;
+    }
     const int status = clblast_gemm(self->where->device, &product);
     if (status != CLBLAST_SUCCESS)
         return explain(self, OUTCOME_FAILED, "CLBlast returned status %d", status);
@@ -192,11 +205,9 @@ static outcome choose_kernel(runner *self, const job *current, bool *takes_main)
 {
     const work *task = &current->task;
     const clblast_file *routine = clblast_tuned(self->where, task->dtype, "GemmRoutine");
-    for (size_t i = 0; routine && i < routine->count; i++) {
-        if (strcmp(routine->names[i], CLBLAST_THRESHOLD) != 0)
-            continue;
+    if (routine) {
         *takes_main = (double)task->m * (double)task->n * (double)task->k >=
-                      pow((double)routine->values[i], 3);
+                      pow((double)clblast_parameter(routine, CLBLAST_THRESHOLD), 3);
         return OUTCOME_OK;
     }
     double direct_ms = 0;
@@ -217,6 +228,22 @@ static const char *name_routine(const work *task)
     return task->dtype == PORTILE_F32 ? "Sgemm" : "Hgemm";
 }
 
+/* Room for padded copies of all three matrices, which CLBlast would allocate in each call. */
+static void make_scratch(const runner *self, const work *task, const clblast_file *tuned,
+                         prepared_gemm *made)
+{
+    const double side = (double)(clblast_parameter(tuned, "MWG") + clblast_parameter(tuned, "NWG"));
+    const double m = (double)task->m + side;
+    const double n = (double)task->n + side;
+    const double k = (double)task->k +
+                     (double)(clblast_parameter(tuned, "KWG") * clblast_parameter(tuned, "KREG"));
+    const int64_t elements = (int64_t)(m * k + k * n + m * n);
+    portile_tensor room;
+    if (task->z * task->h == 1 && portile_tensor_create(self->where->device, task->dtype, 1,
+                                                        &elements, NULL, &room) == PORTILE_OK)
+        made->scratch = room.buffer;
+}
+
 static outcome prepare(runner *self, job *current)
 {
     const work *task = &current->task;
@@ -225,8 +252,12 @@ static outcome prepare(runner *self, job *current)
     current->prepared = made;
     SET_TEXT(made->kernel, "%s", name_routine(task));
     outcome status = make_parts(self, current, made->parts);
-    if (status != OUTCOME_OK || !clblast_tuned(self->where, task->dtype, "Xgemm"))
+    const clblast_file *tuned = clblast_tuned(self->where, task->dtype, "Xgemm");
+    if (status != OUTCOME_OK || !tuned)
         return status;
+    /* The main kernel's first form is column-major, and would have c transposed twice. */
+    made->swaps_operands = clblast_parameter(tuned, "GEMMK") == 0;
+    make_scratch(self, task, tuned, made);
     bool takes_main = false;
     status = choose_kernel(self, current, &takes_main);
     SET_TEXT(made->kernel, "%s tuned, %s", name_routine(task),

@@ -95,6 +95,14 @@ const clblast_file *clblast_tuned(const target *where, portile_dtype dtype, cons
     return found ? &found->file : NULL;
 }
 
+size_t clblast_parameter(const clblast_file *file, const char *name)
+{
+    for (size_t i = 0; i < file->count; i++)
+        if (strcmp(file->names[i], name) == 0)
+            return file->values[i];
+    return 0;
+}
+
 void clblast_describe_tuning(const target *where, char *text, size_t size)
 {
     text[0] = '\0';

@@ -14,6 +14,9 @@ bool clblast_tune(const target *where, const clblast_file *files, size_t count);
 /* The file that was applied, without its path, or NULL. */
 const clblast_file *clblast_tuned(const target *where, portile_dtype dtype, const char *kernel);
 
+/* 0 if the file lacks it. */
+size_t clblast_parameter(const clblast_file *file, const char *name);
+
 /* Such as "tuned: f32 Xgemm, f32 Pad", or empty. */
 void clblast_describe_tuning(const target *where, char *text, size_t size);
 

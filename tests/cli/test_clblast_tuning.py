@@ -87,7 +87,7 @@ class Tuning(unittest.TestCase):
         )
 
     def test_without_a_threshold_either_kernel_may_run(self):
-        _, [row] = clblast_of(self.bench(self.text(), options=["--workload=gemm-f32-48"]))
+        _, [row] = clblast_of(self.bench(self.text(), options=["--workload=gemm-f32-70x41x55"]))
         self.assertEqual(row["status"], "ok")
         self.assertIn(row["kernel"], ("Sgemm tuned, Xgemm", "Sgemm tuned, XgemmDirect"))
 
