@@ -75,6 +75,7 @@ typedef struct ptl_cl_gemm {
     int pair_width;
     int batch_rank;
     int flush_terms; /* the longest running sum */
+    int team_shift;  /* see vector.cl */
     int c_dtype;
     float alpha, beta;
 } ptl_cl_gemm;
