@@ -7,6 +7,7 @@
 #include "launch.h"
 #include "plan_cache.h"
 #include "scaling.h"
+#include "vector.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -162,8 +163,11 @@ static portile_status run(ptl_cl_call *call, const ptl_gemm *given)
     choice chosen = {.device = device, .given = given};
     if (device->forced.dry_run)
         return run_dry(device, &chosen, device->forced.dry_run);
+    bool has_run = false;
+    PTL_TRY(ptl_cl_try_vectors(call, given, &has_run));
+    if (has_run)
+        return PORTILE_OK;
     if (ptl_cl_may_be_scaled(given)) {
-        bool has_run = false;
         PTL_TRY(only_plan(&chosen));
         if (chosen.plan.config.unit)
             PTL_TRY(try_scaling(call, &chosen, &has_run));
