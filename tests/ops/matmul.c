@@ -63,6 +63,8 @@ static const op_example examples[] = {
     {"the sample", AS_SAMPLE, .shapes = {{2, 6, 7}, {2, 7, 10}, SAMPLE_ROWS}, .values = {1, 2, 14}},
     {"a GEMM", FOR_FAULTS, .shapes = HEADS_OF(200, 200, 100), .on_hopper = "fma"},
     {"a long sum", FOR_FAULTS, .shapes = HEADS_OF(8, 8, 20000), .on_hopper = "split-k"},
+    {"a long vector", FOR_FAULTS_ON_MOCK, .shapes = HEADS_OF(8, 1, 40000),
+     .on_hopper = "fma vector split-k"},
     {"a bf16 GEMM", FOR_FAULTS, PORTILE_BF16, .shapes = HEADS_OF(128, 128, 128),
      .on_hopper = "mma"},
     {"tensor maps", FOR_FAULTS_ON_MOCK, PORTILE_F16, .shapes = HEADS_OF(2048, 2048, 2048),

@@ -239,6 +239,39 @@ static void run_few_rows(sweep_context *context)
     gemm_run_cases(context, cases, SWEEP_COUNT(cases));
 }
 
+#define VECTORS "a few vectors", .on_gpus = "fma vector"
+#define SLICED_VECTORS "a few long vectors", .on_gpus = "fma vector split-k"
+
+/* Run in each type, and with the matrix in each order. */
+static const gemm_case vectors[] = {
+    {VECTORS, MNK(1, 70, 203), .values = INTEGERS, .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
+    {VECTORS, MNK(70, 1, 203), .c_dtype = F32, .scale = SCALE(-2, 0.5f), .a = ALIGN_16,
+     .b = TRANSPOSED | ALIGN_16, .c = STEPPED},
+    {VECTORS, MNK(1, 32, 64), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
+    {VECTORS, MNK(3, 13, 37), .values = INTEGERS, .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
+    {VECTORS, MNK(4, 42, 75), .values = NON_FINITE, .a = ALIGN_16, .b = ALIGN_16, .c = TRANSPOSED},
+    {VECTORS, MNK(42, 2, 75), .c_dtype = F16, .scale = SCALE(0.5f, 1), .a = ALIGN_8,
+     .b = TRANSPOSED | ALIGN_16, .c = ALIGN_2},
+    {VECTORS, MNK(2, 9, 150), .c_dtype = BF16, .a = REVERSED, .b = STEPPED, .c = REVERSED},
+    {VECTORS, MNK(1, 50, 40), .batch = SHAPE(2, 3), .values = INTEGERS, .a = HEADS_INSIDE,
+     .b = REVERSED_BATCH | ALIGN_16, .forced.tiles_per_launch = 2},
+    {VECTORS, MNK(1, 1100, 1000), .c_dtype = F32, .repeat = true},
+    {VECTORS, MNK(1, 1, 4400), .values = INTEGERS, .a = UNFENCED, .b = UNFENCED | STEPPED},
+    {SLICED_VECTORS, MNK(1, 3, 40003), .c_dtype = F32, .values = INTEGERS, .scale = SCALE(2, -1),
+     .a = ALIGN_16, .b = ALIGN_16},
+    {SLICED_VECTORS, MNK(3, 6, 300003), .batch = SHAPE(2), .c_dtype = F32, .repeat = true,
+     .a = ALIGN_16, .b = ALIGN_16, .forced.tiles_per_launch = 3},
+};
+
+static void run_vectors(sweep_context *context)
+{
+    for (int i = 0; i < 2 * SWEEP_COUNT(vectors); i++) {
+        gemm_case spec = vectors[i / 2];
+        *(spec.m < spec.n ? &spec.b : &spec.a) |= i % 2 ? TRANSPOSED : PACKED;
+        gemm_run_cases(context, &spec, 1);
+    }
+}
+
 static void run_around(sweep_context *context, const gemm_family *family, int case_count, int m,
                        int n, int k)
 {
@@ -288,6 +321,8 @@ static void sweep(sweep_context *context)
     gemm_run_cases(context, named, SWEEP_COUNT(named));
     if (context->kind == AMX_UNIT)
         run_few_rows(context);
+    if (context->kind == PLAIN_UNIT)
+        run_vectors(context);
 }
 
 static void generate(generator *g)

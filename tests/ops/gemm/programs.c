@@ -4,6 +4,7 @@
 
 #include "cl/gemm/plan.h"
 #include "cl/gemm/scaling.h"
+#include "cl/gemm/vector.h"
 
 static bool has_every_form(const ptl_cl_gemm_unit *unit)
 {
@@ -131,11 +132,25 @@ static void add_unit(const op_target *target, int index, int64_t local_bytes)
     }
 }
 
+static void add_vectors(const op_target *target)
+{
+    for (int form = 0; form < 4; form++) {
+        const ptl_cl_vector_config config = {PORTILE_F32 + (form + 1) % 3, form % 2,
+                                             form < 2 ? 1 : PTL_CL_MOST_VECTORS,
+                                             PTL_CL_VECTOR_ITEMS};
+        char name[64];
+        (void)snprintf(name, sizeof name, "vector_%d_%s_%s", config.vectors,
+                       config.b_k_major ? "k-major" : "n-major", portile_dtype_name(config.dtype));
+        target->add(target, ptl_cl_vector_spec(&target->hardware, &config), name);
+    }
+}
+
 void gemm_programs(const op_target *target)
 {
     target->add(target, ptl_cl_split_k_spec, "base_split_k");
     target->add(target, ptl_cl_scaling_spec(1), "base_scaling_1");
     target->add(target, ptl_cl_scaling_spec(2), "base_scaling_2");
+    add_vectors(target);
     /* For a driver that holds to what it reports. The chip's own tiles replace any namesakes. */
     if (target->has_mma)
         add_unit(target, PTL_CL_MMA, target->hardware.local_bytes);

@@ -1,5 +1,7 @@
 #include "trial.h"
 
+#include "cl/gemm/units.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -265,6 +267,12 @@ static bool check_unit(const sweep_attempt *attempt, const gemm_case *spec)
     const char *form = expected_form(context, spec);
     if (form && !strstr(kernel, form))
         return sweep_fail(context, "the kernel should be %s", form);
+    if (spec->on_gpus && !sweep_is_host(context) && !ptl_cl_is_cpu_tile(&context->tiles[0]))
+        return strstr(kernel, spec->on_gpus) == kernel ||
+               sweep_fail(context, "the kernel should be %s", spec->on_gpus);
+    if (strstr(kernel, " vector"))
+        return (!spec->forced.tile.unit && !spec->forced.splits) ||
+               sweep_fail(context, "a forced tile or split should be used");
     if (is_left_to_fma(context, spec))
         return strcmp(ran, "fma") == 0 || sweep_fail(context, "the unit should be fma");
     if (must_run_on_unit(context, spec))

@@ -96,6 +96,7 @@ typedef struct gemm_case {
     bool a_is_1d, b_is_1d;
     bool repeat; /* must give the same bits again, and with other thread counts */
     bool against_clblast;
+    const char *on_gpus; /* if given, how the kernel's name starts where it is one for GPUs */
     ptl_forced forced;
     int64_t workspace_bytes;
 } gemm_case;
