@@ -4,9 +4,11 @@
 
 #include "cl/runtime/arguments.h"
 
-/* Macros serve as conditions throughout. Oclgrind would print a warning for each, despite -w. */
+/* Macros serve as conditions throughout, and not every compiler can unroll a loop of unknown
+ * length. Oclgrind would print a warning for each, despite -w. */
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wconstant-logical-operand"
+#pragma clang diagnostic ignored "-Wpass-failed"
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
