@@ -157,7 +157,7 @@ static const ptl_tile wmma_pairs_tiles[] = {{"wmma-pairs", 128, 64, 32, 16, 64, 
 static const ptl_tile mfma_pairs_tiles[] = {{"mfma-pairs", 128, 64, 32, 32, 64, 2, 2, 800}, {0}};
 static const ptl_tile dpas_pairs_tiles[] = {{"dpas-pairs", 128, 64, 16, 16, 64, 2, 1, 1200}, {0}};
 
-static const ptl_tile mma_narrow_tiles[] = {{"mma-narrow", 128, 64, 64, 32, 64, 3, 3, 1000}, {0}};
+static const ptl_tile mma_narrow_tiles[] = {{"mma-narrow", 128, 64, 64, 32, 64, 3, 2, 1000}, {0}};
 /* clang-format on */
 
 static bool serves_all(const ptl_gemm *gemm)

@@ -48,14 +48,13 @@ INSTRUCTIONS = {
     "wgmma": ["wgmma.mma_async", "cp.async.bulk.tensor"],
 }
 
-# The most bytes that kernels may spill, by name. On an H100 the first six beat their smaller forms.
+# The most bytes that kernels may spill, by name. On an H100 the first five beat their smaller forms.
 # The last two take only what awkward values leave over, and their tiles are fixed by the first kernel's.
 KNOWN_SPILLS = {
     "sm_90/softmax_forward_dense_49": 64,
     "sm_90/softmax_backward_dense_49": 4,
     "*/mma-split_*": 80,
     "*/mma-pairs_128x64*_pairs_*": 32,
-    "*/mma-narrow_*": 32,
     "*/packing_*": 16,
     "*-marked_*": 168,
     "*-others_*": 256,

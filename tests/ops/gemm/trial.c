@@ -237,7 +237,7 @@ static bool must_run_on_unit(const sweep_context *context, const gemm_case *spec
     const bool is_half = spec->dtype != PORTILE_F32 && spec->operation != K_CROSS_MM;
     if (expected_form(context, spec))
         return true;
-    if (gemm_is_of_form(&spec->forced.tile, "-") && !gemm_is_of_form(&spec->forced.tile, "-tf32"))
+    if (gemm_is_further_form(&spec->forced.tile))
         return false;
     switch (context->kind) {
     case PLAIN_UNIT:

@@ -49,6 +49,11 @@ static inline bool gemm_is_of_form(const ptl_tile *tile, const char *suffix)
     return tile->unit && strstr(tile->unit, suffix);
 }
 
+static inline bool gemm_is_further_form(const ptl_tile *tile)
+{
+    return gemm_is_of_form(tile, "-") && !gemm_is_of_form(tile, "-tf32");
+}
+
 /* Blocks don't divide such a tile of Hopper's. */
 static inline bool gemm_is_for_dense(const ptl_tile *tile)
 {

@@ -77,12 +77,15 @@ void sweep_check_entry(const sweep_request *request, portile_device *device,
                        const ptl_cl_tuned *entry, bool is_thorough)
 {
     const ptl_tile *tile = &entry->choice.tile;
+    const bool is_further_form = gemm_is_further_form(tile);
     sweep_context context = {.request = request,
                              .group = "tuned",
-                             .kind = sweep_kind_of_unit(tile->unit),
+                             .kind =
+                                 is_further_form ? SPLITTING_UNIT : sweep_kind_of_unit(tile->unit),
                              .device = device,
                              .info = device->info};
-    (void)snprintf(context.unit, sizeof context.unit, "%s", tile->unit);
+    (void)snprintf(context.unit, sizeof context.unit, "%.*s",
+                   (int)strcspn(tile->unit, is_further_form ? "-" : ""), tile->unit);
     (void)snprintf(context.variant, sizeof context.variant, "%s, tuned", tile->unit);
     /* Rows of a multiple of 8 keep most cases on the very kernel that the class gets. */
     const int past_the_stages = (tile->stages + 1) * tile->k + 3;
