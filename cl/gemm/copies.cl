@@ -30,6 +30,10 @@ INLINE int last_start(int count, bool is_along_line)
     return (count - 1) & (is_along_line ? -PIECE_ALIGNMENT : -1);
 }
 
+/* The least tiles are for products so small that a work-group's start and end are most of its time.
+ * Whatever speeds up the rest would lengthen those. */
+#define IS_LARGE_TILE (TILE_M * TILE_N > 32 * 32)
+
 /* Whether terms are evenly spaced, and not in blocks. */
 #define HAS_EVEN_TERMS (MODE != PTL_CL_SPARSE_A && MODE != PTL_CL_SPARSE_B)
 #ifdef COPY_WIDTH
@@ -40,7 +44,7 @@ INLINE int last_start(int count, bool is_along_line)
 
 INLINE int first_term_of(tile_shape shape, int piece)
 {
-    return HAS_EVEN_TERMS ? piece_corner(shape, piece).y : 0;
+    return IS_LARGE_TILE && HAS_EVEN_TERMS ? piece_corner(shape, piece).y : 0;
 }
 
 /* What stays the same for all steps. */

@@ -42,8 +42,8 @@ INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const f
 {
     const int2 first = first_quad(results);
     const long origin = w->origin[C] + inner_offset(p, w, C, min(first.y, w->cols - 1));
-    const bool is_usual = !CARRIES && !ON_CPU && p->c_dtype == DTYPE && p->beta == 0 &&
-                          p->c.vector_width >= 4 && first.y + 4 <= w->cols;
+    const bool is_usual = IS_LARGE_TILE && !CARRIES && !ON_CPU && p->c_dtype == DTYPE &&
+                          p->beta == 0 && p->c.vector_width >= 4 && first.y + 4 <= w->cols;
     NO_UNROLL
     for (int top = 0; top < (SLAB_ROWS < TILE_M ? w->rows : 1); top += SLAB_ROWS) {
         UNROLL
@@ -74,7 +74,7 @@ INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const f
 #define EARLY_TERMS TILE_K
 #define HAS_WHOLE_LOOP false
 #else
-#define HAS_WHOLE_LOOP (HAS_EVEN_TERMS && !IS_PAIRS(A) && !CARRIES)
+#define HAS_WHOLE_LOOP (IS_LARGE_TILE && HAS_EVEN_TERMS && !IS_PAIRS(A) && !CARRIES)
 #endif
 
 /* A unit that converts its operands holds one step in registers on its way to the pipeline. One

@@ -304,8 +304,12 @@ static portile_status consider_unit(search *s, int index)
         return PORTILE_OK;
     ptl_tile tiles[PTL_CL_UNIT_TILES];
     const int count = ptl_cl_own_tiles(s->device, index, tiles);
-    for (int i = 0; i < count; i++)
-        PTL_TRY(consider_tile(s, &tiles[i]));
+    const ptl_cl_gemm_config *config = &s->draft.config;
+    for (int i = 0; i < count; i++) {
+        if (config->mode != PTL_CL_SPARSE_C ||
+            !ptl_cl_is_overrated_for_sparse_c(config->unit, &tiles[i]))
+            PTL_TRY(consider_tile(s, &tiles[i]));
+    }
     return PORTILE_OK;
 }
 

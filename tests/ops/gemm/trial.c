@@ -270,7 +270,7 @@ static bool check_unit(const sweep_attempt *attempt, const gemm_case *spec)
     if (spec->on_gpus && !sweep_is_host(context) && !ptl_cl_is_cpu_tile(&context->tiles[0]))
         return strstr(kernel, spec->on_gpus) == kernel ||
                sweep_fail(context, "the kernel should be %s", spec->on_gpus);
-    if (strstr(kernel, " vector"))
+    if (!sweep_is_host(context) && strstr(kernel, " vector"))
         return (!spec->forced.tile.unit && !spec->forced.splits) ||
                sweep_fail(context, "a forced tile or split should be used");
     if (is_left_to_fma(context, spec))
