@@ -72,7 +72,7 @@ INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const f
  * after how many of a step's terms that refills. */
 #ifndef EARLY_TERMS
 #define EARLY_TERMS TILE_K
-#define HAS_WHOLE_LOOP false
+#define HAS_WHOLE_LOOP 0
 #else
 #define HAS_WHOLE_LOOP (IS_LARGE_TILE && HAS_EVEN_TERMS && !IS_PAIRS(A) && !CARRIES)
 #endif
@@ -118,8 +118,8 @@ INLINE void refill(unit_state *u, const ptl_cl_gemm *p, const work *w, const ope
 #endif
 }
 
-/* Multiplies the step at k, and refills the one that was emptied last. A
- * whole step's refill has no branch, so the compiler can spread it among the multiplying. */
+/* Multiplies the step at k, and refills the stage that was emptied last. A whole step's refill has
+ * no branch, so the compiler can spread it among the multiplying. */
 INLINE void take_step(unit_state *u, const ptl_cl_gemm *p, const work *w, const operand *operands,
                       bool is_whole, long k, __local uchar *stages, int2 *filled_and_emptied,
                       float *acc)
@@ -192,7 +192,9 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
 #ifdef BEGINS_TILE
     begin_tile(&u, &p, &w, tables, stages);
 #endif
+#if HAS_WHOLE_LOOP
     const long whole_end = has_whole_steps(&p, &w) ? w.k_end - STEPS_AHEAD * TILE_K : 0;
+#endif
     NO_UNROLL
     for (int step = 0; step < STEPS_AHEAD; step++)
         refill(&u, &p, &w, operands, false, w.k_begin + step * TILE_K,
@@ -209,10 +211,11 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
         clear_lag(&u);
 #endif
         const long stop = min(w.k_end, k + FLUSH_TERMS(&p));
+#if HAS_WHOLE_LOOP
         NO_UNROLL
-        for (int left = max(min(stop, whole_end) - k, 0L) / TILE_K; HAS_WHOLE_LOOP && left > 0;
-             left--, k += TILE_K)
+        for (int left = max(min(stop, whole_end) - k, 0L) / TILE_K; left > 0; left--, k += TILE_K)
             take_step(&u, &p, &w, operands, true, k, stages, &place, acc);
+#endif
         NO_UNROLL
         for (; k < stop; k += TILE_K)
             take_step(&u, &p, &w, operands, false, k, stages, &place, acc);

@@ -84,8 +84,9 @@ INLINE void multiply_term(const __local uchar *stage, int k, float *acc)
     }
 }
 
-/* llvmpipe would count the turns of a second loop too. */
-#ifndef ON_LLVMPIPE
+/* llvmpipe would count the turns of a second loop too. A CPU runs these kernels only for the tests,
+ * and takes long to compile each loop, so there one kind stands for all. */
+#if !defined(ON_LLVMPIPE) && (!ON_CPU || (ACCUMULATORS >= 64 && MODE == PTL_CL_DENSE && !MARKS))
 #define EARLY_TERMS (TILE_K / 2)
 #endif
 
