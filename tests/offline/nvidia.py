@@ -48,8 +48,8 @@ INSTRUCTIONS = {
     "wgmma": ["wgmma.mma_async", "cp.async.bulk.tensor"],
 }
 
-# The most bytes that kernels may spill, by name. On an H100 the first five beat their smaller forms.
-# The last two take only what awkward values leave over, and their tiles are fixed by the first kernel's.
+# The most bytes that kernels may spill, by name. On an H100 the first five beat their smaller
+# forms. The last two take only what awkward values leave over, in the first kernel's tiles.
 KNOWN_SPILLS = {
     "sm_90/softmax_forward_dense_49": 64,
     "sm_90/softmax_backward_dense_49": 4,
