@@ -109,7 +109,7 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "STAGED_SQUARES", ptl_cl_staged_squares(tile));
     } else {
         const int marks = config->takes_marked ? PTL_CL_READS_MARKS : 0;
-        ptl_cl_define(spec, "MARKS", ptl_cl_marks_tiles(unit) ? PTL_CL_WRITES_MARKS : marks);
+        ptl_cl_define(spec, "MARKS", ptl_cl_marks_tiles(config) ? PTL_CL_WRITES_MARKS : marks);
         ptl_cl_define(spec, "CARRIES", config->carries);
     }
     if (unit->device_unit != PTL_CL_FMA && !unit->needs_sm_90a)

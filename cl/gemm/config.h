@@ -32,10 +32,18 @@ void ptl_cl_choose_parts(ptl_cl_gemm_config *config, bool allows_tf32);
 /* How many products of parts one of values takes. */
 int ptl_cl_count_products(const ptl_cl_gemm_config *config);
 
+/* See PTL_CL_WRITES_MARKS. Hopper's small tiles serve short products, where even an empty launch
+ * takes a tenth of the time, so they sum such values themselves. */
+static inline bool ptl_cl_marks_tiles(const ptl_cl_gemm_config *config)
+{
+    return ptl_cl_splits_in_tiles(config->unit) &&
+           !(config->unit->needs_sm_90a && config->tile.n <= 64);
+}
+
 /* A self-test's values need no second kernel, which would only delay the device's opening. */
 static inline bool ptl_cl_follows_with_fma(const ptl_cl_gemm_config *config)
 {
-    return ptl_cl_marks_tiles(config->unit) && !config->is_on_trial;
+    return ptl_cl_marks_tiles(config) && !config->is_on_trial;
 }
 
 /* The fma kernel that sums the tiles which `marker` marks. */

@@ -180,7 +180,7 @@ double ptl_cl_estimate_cycles(const ptl_cl_hardware *hardware, const ptl_cl_prob
     const double memory_rate = MEMORY_BYTES_A_CYCLE * compute_units;
     if (ptl_cl_has_partials(plan))
         cycles += LAUNCH_CYCLES + 2 * (double)ptl_cl_partial_bytes(gemm, plan) / memory_rate;
-    if (ptl_cl_marks_tiles(config->unit))
+    if (ptl_cl_marks_tiles(config))
         cycles += LAUNCH_CYCLES / 2;
     if (plan->repack_bytes > 0)
         cycles += 2 * LAUNCH_CYCLES + 2 * plan->repack_bytes / memory_rate;

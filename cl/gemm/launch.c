@@ -38,7 +38,7 @@ static void schedule(const ptl_cl_plan *plan, ptl_cl_problem *problem)
         RASTER_GROUP_BYTES / ptl_dtype_size(gemm->a.dtype) / along / ptl_max(gemm->k, 1), 1);
 }
 
-/* The launch for a unit's marked tiles. It usually has none, and so costs nothing. */
+/* The launch for a unit's marked tiles. It usually has none, and so counts as no work. */
 static ptl_cl_launch describe_marked(const ptl_cl_plan *plan, const ptl_cl_program *program,
                                      const ptl_cl_launch *marker)
 {
@@ -69,14 +69,14 @@ static portile_status launch_sums(ptl_cl_call *call, const ptl_cl_plan *plan,
     return PORTILE_OK;
 }
 
-/* If all the tiles are marked, fma must still end within a watchdog's slice. */
+/* Even if no tile's values can be split, a launch must end within a watchdog's slice. */
 static int64_t tiles_in_a_launch(const ptl_cl_device *device, const ptl_cl_plan *plan,
                                  ptl_cl_launch launch, int64_t terms)
 {
     const ptl_tile *tile = &plan->config.tile;
     if (plan->config.carries)
         return plan->carried_tiles;
-    if (!ptl_cl_marks_tiles(plan->config.unit))
+    if (!ptl_cl_splits_in_tiles(plan->config.unit))
         return ptl_cl_groups_in_a_slice(device, &launch, tile->occupancy);
     const ptl_tile plain = ptl_cl_fma_tile_like(tile);
     launch.group_cost = ptl_cl_tile_cost(&plain, terms);
@@ -129,7 +129,7 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
                                     &launch.buffers[launch.buffer_count++]));
         most_groups = device->hardware.info.compute_units * tile->occupancy;
     }
-    if (ptl_cl_marks_tiles(unit) || plan->config.gate)
+    if (ptl_cl_marks_tiles(&plan->config) || plan->config.gate)
         launch.buffers[launch.buffer_count++] = device->verdicts.handle;
     if (plan->config.cuts_tiles)
         launch.buffers[launch.buffer_count++] = device->workspace.handle;
@@ -208,7 +208,7 @@ portile_status ptl_cl_launch_gemm(ptl_cl_call *call, const ptl_cl_plan *plan,
         PTL_TRY(ptl_cl_upload_tables(device, ptl_cl_pattern_of(gemm), plan->tables));
     if (plan->repack_bytes > 0)
         PTL_TRY(ptl_cl_repack(call, problem));
-    if (ptl_cl_marks_tiles(plan->config.unit))
+    if (ptl_cl_marks_tiles(&plan->config))
         PTL_TRY(ptl_cl_reserve_verdicts(device));
     schedule(plan, problem);
     PTL_TRY(ptl_cl_reserve_workspace(device, arguments->packed_offset + plan->panel_bytes +

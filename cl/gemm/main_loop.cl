@@ -233,6 +233,8 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
     if (get_local_id(0) == 0)
         marks[get_group_id(0)] = !is_sound;
     finished.rows = is_sound ? finished.rows : 0;
+#elif defined(REPAIRS_SUMS)
+    vouch_for_sums(&u, &p, &finished, a, b, stages, acc);
 #endif
     store_tile(&p, alpha_behind_gate(&p, marks), &finished, acc,
                (slab){(__local float *)memory, TILE_N}, c, workspace);

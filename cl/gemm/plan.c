@@ -167,7 +167,7 @@ static bool plan_carrying(const ptl_cl_device *device, const ptl_gemm *gemm, ptl
     const ptl_tile *tile = &plan->config.tile;
     const int64_t terms = ptl_cl_longest_sum(gemm, plan);
     const ptl_tile slowest =
-        ptl_cl_marks_tiles(plan->config.unit) ? ptl_cl_fma_tile_like(tile) : *tile;
+        ptl_cl_splits_in_tiles(plan->config.unit) ? ptl_cl_fma_tile_like(tile) : *tile;
     const int64_t most = terms_in_a_launch(device, &slowest, terms);
     plan->config.carries = most < terms;
     plan->launch_terms = plan->carried_tiles = 0;

@@ -54,8 +54,8 @@ static inline int64_t ptl_cl_local_bytes_for(const ptl_cl_device *device, int un
     return device->unit_local_bytes[ptl_cl_gemm_units[unit].device_unit];
 }
 
-/* See PTL_CL_WRITES_MARKS. */
-static inline bool ptl_cl_marks_tiles(const ptl_cl_gemm_unit *unit)
+/* Values that can't be split make a tile of such a unit as slow as fma's. */
+static inline bool ptl_cl_splits_in_tiles(const ptl_cl_gemm_unit *unit)
 {
     return unit->splits_operands && !unit->packs_pairs;
 }

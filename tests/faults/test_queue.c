@@ -120,6 +120,18 @@ TEST(a_fast_gpu_gets_it_whole)
     ck_assert_int_eq(seen.flushes, 0);
 }
 
+TEST(a_short_f32_product_on_hopper_is_one_launch)
+{
+    install_mock();
+    portile_device *device = wrap_a_queue();
+    const portile_tensor a = make_matrix(device, PORTILE_F32, 1024, 1024, NULL);
+    const portile_tensor c = make_matrix(device, PORTILE_F32, 1024, 1024, NULL);
+    watch_launches();
+    assert_ok(portile_matmul(device, &a, &a, &c, NULL));
+    ck_assert_str_eq(portile_last_kernel(), "wgmma-tf32 128x64x32");
+    ck_assert_int_eq(seen.launches, 1);
+}
+
 static cl_int CL_API_CALL write_after_a_shortage(cl_command_queue queue, cl_mem buffer,
                                                  cl_bool blocks, size_t offset, size_t bytes,
                                                  const void *data, cl_uint waits,

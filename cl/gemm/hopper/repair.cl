@@ -3,20 +3,23 @@
  *
  * The careful pass stays on the tensor cores. It leaves the brackets of Inf and NaN out, and scales
  * each operand by a power of two, so that nothing underflows and most room is left above. A tile
- * whose values span nearly all of f32's range would then overflow, and is left to fma. */
+ * whose values span nearly all of f32's range would then overflow. It is marked for fma, or, in a
+ * kernel without MARKS, takes a plain pass here. */
 #pragma once
 
-#include "cl/gemm/hopper/split.cl"
+#include "cl/gemm/hopper/plain.cl"
 #include "cl/gemm/totals.cl"
 
+#define REPAIRS_SUMS
+
 /* Stages the step before k, which the registers hold, and loads step k into them. */
-INLINE void pass_step_on(unit_state *u, const ptl_cl_gemm *p, const work *w,
+INLINE void pass_step_on(unit_state *u, int way, const ptl_cl_gemm *p, const work *w,
                          const operand *operands, long k, __local uchar *stage)
 {
     UNROLL
     for (int side = A; side <= B; side++) {
         if (k > w->k_begin && k - TILE_K < w->k_end && has_pieces(shape_of(side)))
-            stage_values(u, CAREFULLY, side, stage);
+            stage_values(u, way, side, stage);
     }
     UNROLL
     for (int side = A; side <= B; side++) {
@@ -40,13 +43,14 @@ INLINE float4 four_of(const float *acc, int index)
 }
 
 /* From the operands themselves, through the pipeline's first two stages. */
-INLINE void sum_again(unit_state *u, const ptl_cl_gemm *p, const work *w, const __global element *a,
-                      const __global element *b, __local uchar *stages, float *acc)
+INLINE void sum_again(unit_state *u, int way, const ptl_cl_gemm *p, const work *w,
+                      const __global element *a, const __global element *b, __local uchar *stages,
+                      float *acc)
 {
     const operand operands[2] = {find_operand(p, w, A, a), find_operand(p, w, B, b)};
     NO_UNROLL
     for (int step = 0; step < 2; step++)
-        pass_step_on(u, p, w, operands, w->k_begin + step * TILE_K, stages);
+        pass_step_on(u, way, p, w, operands, w->k_begin + step * TILE_K, stages);
     volatile float4 totals[ACCUMULATORS / 4]; /* no registers are left */
     UNROLL
     for (int i = 0; i < ACCUMULATORS / 4; i++)
@@ -58,10 +62,14 @@ INLINE void sum_again(unit_state *u, const ptl_cl_gemm *p, const work *w, const 
         NO_UNROLL
         for (const long stop = min(w->k_end, k + p->flush_terms); k < stop; k += TILE_K) {
             barrier(CLK_LOCAL_MEM_FENCE);
-            split_and_multiply(u, CAREFULLY, stages + filled * STAGE_BYTES, acc);
+            if (way == PLAINLY)
+                multiply_plainly(stages + filled * STAGE_BYTES, acc);
+            else
+                split_and_multiply(u, way, stages + filled * STAGE_BYTES, acc);
             filled ^= 1;
-            pass_step_on(u, p, w, operands, k + 2 * TILE_K, stages + filled * STAGE_BYTES);
-            await_multiplies(acc);
+            pass_step_on(u, way, p, w, operands, k + 2 * TILE_K, stages + filled * STAGE_BYTES);
+            if (way != PLAINLY)
+                await_multiplies(acc);
         }
         UNROLL
         for (int i = 0; i < ACCUMULATORS / 4; i++) {
@@ -99,9 +107,14 @@ INLINE bool vouch_for_sums(unit_state *u, const ptl_cl_gemm *p, const work *w,
         largest[side] = as_float((keys.y - KEY_OF_ZERO) / 2) * u->scale[side];
     }
     const float largest_sum = largest[A] * largest[B] * (w->k_end - w->k_begin);
-    if (warp_uniform(fmax(fmax(largest[A], largest[B]), largest_sum) >= 0x1p127f))
-        return false;
-    sum_again(u, p, w, a, b, stages, acc);
+    if (warp_uniform(fmax(fmax(largest[A], largest[B]), largest_sum) >= 0x1p127f)) {
+        if (MARKS)
+            return false;
+        sum_again(u, PLAINLY, p, w, a, b, stages, acc);
+        rearrange_plain_sums(stages, acc);
+        return true;
+    }
+    sum_again(u, CAREFULLY, p, w, a, b, stages, acc);
     UNROLL
     for (int i = 0; i < ACCUMULATORS; i++)
         acc[i] = unscale(acc[i], -total_exponent);

@@ -27,9 +27,10 @@
 /* Packing finds both sides' extremes before a tile starts. */
 #define IS_PACKED (STAGES > 2)
 
-/* The ways of summing a tile. repair.cl says when the second is needed. */
+/* The ways of summing a tile. repair.cl says when the later two are needed. */
 #define QUICKLY 0
 #define CAREFULLY 1
+#define PLAINLY 2
 
 typedef struct unit_state {
     uint4 lines[2][MAX_OWN_LINES];
@@ -162,8 +163,8 @@ INLINE void stage_values(unit_state *u, int way, int side, __local uchar *stage)
                           element_of(own[later], across), element_of(own[later + 1], across));
         const uint place =
             (chunk_place(side, outer, k / 4) + k % 4 * 4) ^ chunk_place(side, across, along / 4);
-        if (side == A) {
-            store_run(A, A_PANEL(stage) + place, values);
+        if (side == A || way == PLAINLY) {
+            store_run(side, (side == A ? A_PANEL(stage) : HIGH_PANEL(stage)) + place, values);
             continue;
         }
         uint4 highs, brackets;
