@@ -304,6 +304,13 @@ PORTILE_API portile_status portile_k_cross_mm(portile_device *device, const port
                                               const portile_tensor *v, const portile_tensor *out,
                                               const portile_k_cross_mm_options *options);
 
+/* The gradients of k_cross_mm, for d up to 256. d_out is f32. d_k and d_v have its batch axes and
+ * any type, and either may be NULL. `beta` must be 0. */
+PORTILE_API portile_status portile_k_cross_mm_backward(
+    portile_device *device, const portile_tensor *k, const portile_tensor *v,
+    const portile_tensor *d_out, const portile_tensor *d_k, const portile_tensor *d_v,
+    const portile_k_cross_mm_options *options);
+
 /* ---- Block-sparse products ---- */
 
 /* Which blocks of a sparse matrix are stored. Immutable, and tied to one device. */
@@ -503,10 +510,14 @@ typedef struct portile_taylor_attention_options {
     const portile_cl_events *events;
     float scale;       /* _INIT sets PORTILE_DEFAULT_SCALE; 0 means 0 */
     int32_t is_causal; /* non-zero: query m sees the keys n <= m, and M must equal N */
+    /* NULL, or f32 (..., (d+1)(d+2)/2, dv+1), which stands for all earlier keys and starts as
+     * zeros. Every query sees it, and the call then adds its own keys to it. */
+    const portile_tensor *state;
+    const portile_tensor *key_mask; /* NULL, or bool (..., N); false keys don't exist */
 } portile_taylor_attention_options;
 
 #define PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT \
-    {sizeof(portile_taylor_attention_options), NULL, PORTILE_DEFAULT_SCALE, 0}
+    {sizeof(portile_taylor_attention_options), NULL, PORTILE_DEFAULT_SCALE, 0, NULL, NULL}
 
 /* out[m,:] = sum_n w*v[n,:] / sum_n w, with w = 1 + s + s*s/2 and s = scale * q[m,:].k[n,:], in
  * time linear in M and N. q (..., M, d), k (..., N, d) and v (..., N, dv) share a type, and d is
@@ -515,6 +526,15 @@ PORTILE_API portile_status
 portile_taylor_attention(portile_device *device, const portile_tensor *q, const portile_tensor *k,
                          const portile_tensor *v, const portile_tensor *out,
                          const portile_taylor_attention_options *options);
+
+/* The gradients of that call, from its options; `state` is as it was before, and is only read.
+ * d_out has the inputs' type, and the gradients any. d_q has d_out's batch axes. d_k and d_v share
+ * theirs, and are summed over an axis that they lack. */
+PORTILE_API portile_status portile_taylor_attention_backward(
+    portile_device *device, const portile_tensor *q, const portile_tensor *k,
+    const portile_tensor *v, const portile_tensor *d_out, const portile_tensor *d_q,
+    const portile_tensor *d_k, const portile_tensor *d_v,
+    const portile_taylor_attention_options *options);
 
 #ifdef __cplusplus
 }

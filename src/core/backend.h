@@ -6,6 +6,7 @@
 
 #include "attention.h"
 #include "problem.h"
+#include "taylor.h"
 #include "tile.h"
 
 /* Device options with their defaults filled in. */
@@ -53,6 +54,10 @@ typedef struct ptl_backend {
                               const portile_cl_events *events);
     portile_status (*taylor)(void *device, const ptl_taylor *problem,
                              const portile_cl_events *events);
+    portile_status (*taylor_backward)(void *device, const ptl_taylor_backward *problem,
+                                      const portile_cl_events *events);
+    portile_status (*k_cross_backward)(void *device, const ptl_k_cross_backward *problem,
+                                       const portile_cl_events *events);
     portile_status (*attention)(void *device, const ptl_attention *problem,
                                 const portile_cl_events *events);
     portile_status (*attention_backward)(void *device, const ptl_attention_backward *problem,

@@ -136,7 +136,7 @@ ptl_matrix ptl_matrix_transposed(const ptl_matrix *matrix);
 /* Turns c = a*b into the same work as c' = b'*a'. Back ends can't run that of PTL_PAIRS. */
 void ptl_gemm_transpose(ptl_gemm *gemm);
 
-/* ---- Softmax and Taylor attention ---- */
+/* ---- Softmax ---- */
 
 typedef struct ptl_batch {
     int rank;
@@ -179,27 +179,6 @@ static inline int64_t ptl_softmax_row_entries(const ptl_softmax *problem)
 {
     const ptl_pattern *by_row = problem->pattern;
     return by_row ? by_row->count * by_row->block / (by_row->heads * by_row->lines) : problem->cols;
-}
-
-#define PTL_TAYLOR_MAX_WIDTH 256
-
-/* With x = (1, k) and y = (1, scale*q), a weight is the sum over the pairs i <= j of
- * x[i]*x[j] * y[i]*y[j], halved where i = j > 0. Those pair products are the "features", and pair
- * (i, j) is number j*(j+1)/2 + i. A "state" is the sum over some keys of each feature times v, and
- * of each feature alone, for the denominator. */
-typedef struct ptl_taylor {
-    ptl_batch batch;
-    int64_t queries, keys; /* equal if is_causal; keys may be 0 */
-    int width;             /* of q and k; may be 0 */
-    int64_t cols;          /* of v and out */
-    ptl_matrix q, k, v, out;
-    float scale;
-    bool is_causal;
-} ptl_taylor;
-
-static inline int ptl_taylor_features(int width)
-{
-    return (width + 1) * (width + 2) / 2;
 }
 
 #endif
