@@ -4,6 +4,7 @@
 
 #include "cpu/runtime/device.h"
 #include "src/core/attention.h"
+#include "src/core/taylor.h"
 #include "src/core/tile.h"
 
 portile_status ptl_cpu_elementwise(void *state, const ptl_elementwise *problem,

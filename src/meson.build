@@ -27,6 +27,7 @@ library_sources += files(
   'ops/merge_attention.c',
   'ops/softmax.c',
   'ops/taylor.c',
+  'ops/taylor_problem.c',
   'tensor.c',
   'transfer.c',
 )

@@ -10,6 +10,7 @@
 #define PTL_CPU_TAYLOR_CHUNK_H
 
 #include "cpu/units/unit.h"
+#include "src/core/taylor.h"
 
 enum { PTL_CPU_TAYLOR_CHUNK = 128 };
 

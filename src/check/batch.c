@@ -1,5 +1,7 @@
 #include "batch.h"
 
+#include <string.h>
+
 bool ptl_broadcasts(const ptl_view *input, const ptl_view *output, int inner)
 {
     const int missing = output->rank - input->rank;
@@ -22,8 +24,18 @@ portile_status ptl_check_batch(const ptl_view *input, const ptl_view *output)
                     ptl_format_shape(output->rank - 2, output->shape).text);
 }
 
-static void append_axis(ptl_batch *batch, const ptl_view *output, int output_axis,
-                        const ptl_batched *operands, int count)
+portile_status ptl_check_same_batch(const ptl_view *first, const ptl_view *second)
+{
+    if (first->rank == second->rank &&
+        memcmp(first->shape, second->shape, sizeof *first->shape * (first->rank - 2)) == 0)
+        return PORTILE_OK;
+    return ptl_fail(PORTILE_INVALID, "%s has the batch shape %s and %s has %s; they must match",
+                    first->name, ptl_format_shape(first->rank - 2, first->shape).text, second->name,
+                    ptl_format_shape(second->rank - 2, second->shape).text);
+}
+
+void ptl_append_batch_axis(ptl_batch *batch, const ptl_view *output, int output_axis,
+                           const ptl_batched *operands, int count)
 {
     const int64_t length = output->shape[output_axis];
     const int last = batch->rank - 1;
@@ -44,7 +56,7 @@ ptl_batch ptl_merge_batch(const ptl_view *output, const ptl_batched *operands, i
     ptl_batch batch = {.count = 1};
     for (int axis = 0; axis < output->rank - 2; axis++) {
         if (output->shape[axis] > 1)
-            append_axis(&batch, output, axis, operands, count);
+            ptl_append_batch_axis(&batch, output, axis, operands, count);
     }
     return batch;
 }

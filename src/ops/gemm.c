@@ -3,15 +3,21 @@
 #include "fold.h"
 #include "src/check/batch.h"
 
-portile_status ptl_check_gemm(const ptl_gemm *gemm, const ptl_view *a, const ptl_view *b,
-                              const ptl_view *c)
+portile_status ptl_check_precision(portile_precision precision)
 {
-    if (gemm->precision != PORTILE_PRECISION_DEFAULT && gemm->precision != PORTILE_PRECISION_IEEE &&
-        gemm->precision != PORTILE_PRECISION_TF32)
+    if (precision != PORTILE_PRECISION_DEFAULT && precision != PORTILE_PRECISION_IEEE &&
+        precision != PORTILE_PRECISION_TF32)
         return ptl_fail(PORTILE_INVALID,
                         "options.precision is %d; it must be PORTILE_PRECISION_DEFAULT, _IEEE or "
                         "_TF32",
-                        (int)gemm->precision);
+                        (int)precision);
+    return PORTILE_OK;
+}
+
+portile_status ptl_check_gemm(const ptl_gemm *gemm, const ptl_view *a, const ptl_view *b,
+                              const ptl_view *c)
+{
+    PTL_TRY(ptl_check_precision(gemm->precision));
     PTL_TRY(ptl_check_same_type(a, b));
     if (c->count == 0)
         return PORTILE_OK;

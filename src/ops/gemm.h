@@ -6,6 +6,8 @@
 
 enum { A, B, C, OPERANDS };
 
+portile_status ptl_check_precision(portile_precision precision);
+
 /* Checks the precision, the inputs' types and the amount of work. */
 portile_status ptl_check_gemm(const ptl_gemm *gemm, const ptl_view *a, const ptl_view *b,
                               const ptl_view *c);
