@@ -116,23 +116,70 @@ static portile_status softmax(void *device, const ptl_softmax *problem,
     return runs() ? ptl_cpu_backend.softmax(device, problem, events) : passed_over();
 }
 
-static portile_status taylor(void *device, const ptl_taylor *problem,
-                             const portile_cl_events *events)
-{
-    check_matrix(&problem->batch, &problem->q, problem->queries, problem->width);
-    check_matrix(&problem->batch, &problem->k, problem->keys, problem->width);
-    check_matrix(&problem->batch, &problem->v, problem->keys, problem->cols);
-    check_matrix(&problem->batch, &problem->out, problem->queries, problem->cols);
-    /* Even a head of one token has a whole state. */
-    const double features = (double)problem->batch.count * ptl_taylor_features(problem->width);
-    return runs() && features <= MOST_FEATURES ? ptl_cpu_backend.taylor(device, problem, events)
-                                               : passed_over();
-}
-
 static void check_if_given(const ptl_batch *batch, const ptl_matrix *x, int64_t rows, int64_t cols)
 {
     if (x->memory)
         check_matrix(batch, x, rows, cols);
+}
+
+static void check_taylor(const ptl_taylor *problem)
+{
+    const ptl_batch *batch = &problem->batch;
+    REQUIRE(problem->sharers > 0 && batch->count % problem->sharers == 0);
+    REQUIRE(!problem->is_causal || problem->queries == problem->keys);
+    REQUIRE(problem->width >= 0 && problem->width <= PTL_TAYLOR_MAX_WIDTH);
+    check_matrix(batch, &problem->q, problem->queries, problem->width);
+    check_matrix(batch, &problem->k, problem->keys, problem->width);
+    check_matrix(batch, &problem->v, problem->keys, problem->cols);
+    check_matrix(batch, &problem->out, problem->queries, problem->cols);
+    check_if_given(batch, &problem->key_mask, 1, problem->keys);
+    if (problem->state.memory)
+        check_matrix(batch, &problem->state, ptl_taylor_features(problem->width),
+                     problem->cols + 1);
+}
+
+/* Even a head of one token may have a whole state. */
+static bool has_few_features(const ptl_batch *batch, int width)
+{
+    return (double)batch->count * ptl_taylor_features(width) <= MOST_FEATURES;
+}
+
+static portile_status taylor(void *device, const ptl_taylor *problem,
+                             const portile_cl_events *events)
+{
+    check_taylor(problem);
+    return runs() && has_few_features(&problem->batch, problem->width)
+               ? ptl_cpu_backend.taylor(device, problem, events)
+               : passed_over();
+}
+
+static portile_status taylor_backward(void *device, const ptl_taylor_backward *problem,
+                                      const portile_cl_events *events)
+{
+    const ptl_taylor *forward = &problem->forward;
+    check_taylor(forward);
+    check_matrix(&forward->batch, &problem->d_q, forward->queries, forward->width);
+    check_matrix(&forward->batch, &problem->d_k, forward->keys, forward->width);
+    check_matrix(&forward->batch, &problem->d_v, forward->keys, forward->cols);
+    return runs() && has_few_features(&forward->batch, forward->width)
+               ? ptl_cpu_backend.taylor_backward(device, problem, events)
+               : passed_over();
+}
+
+static portile_status k_cross_backward(void *device, const ptl_k_cross_backward *problem,
+                                       const portile_cl_events *events)
+{
+    const ptl_batch *batch = &problem->batch;
+    REQUIRE(problem->d_k.memory || problem->d_v.memory);
+    REQUIRE(problem->width >= 0 && problem->width <= PTL_TAYLOR_MAX_WIDTH);
+    check_matrix(batch, &problem->k, problem->tokens, problem->width);
+    check_matrix(batch, &problem->v, problem->tokens, problem->cols);
+    check_matrix(batch, &problem->d_out, problem->width * (problem->width - 1) / 2, problem->cols);
+    check_if_given(batch, &problem->d_k, problem->tokens, problem->width);
+    check_if_given(batch, &problem->d_v, problem->tokens, problem->cols);
+    return runs() && has_few_features(batch, problem->width)
+               ? ptl_cpu_backend.k_cross_backward(device, problem, events)
+               : passed_over();
 }
 
 static ptl_batch batch_of_heads(int64_t z, int64_t heads)
@@ -240,6 +287,8 @@ portile_device *open_watched_device(const char *unit)
     backend.gemm = gemm;
     backend.softmax = softmax;
     backend.taylor = taylor;
+    backend.taylor_backward = taylor_backward;
+    backend.k_cross_backward = k_cross_backward;
     backend.attention = attention;
     backend.attention_backward = attention_backward;
     backend.merge_attention = merge_attention;

@@ -19,6 +19,8 @@
     X(blocksparse_attention, attention)                \
     X(merge_attention, elementwise)                    \
     X(attention_backward, attention)                   \
-    X(blocksparse_attention_backward, attention)
+    X(blocksparse_attention_backward, attention)       \
+    X(taylor_attention_backward, taylor_attention)     \
+    X(k_cross_mm_backward, k_cross_mm)
 
 #endif

@@ -57,6 +57,7 @@ typedef struct op_call {
     /* Only the reference and the operation count read these. */
     const op_pattern *pattern;
     op_contents contents[OP_MAX_TENSORS];
+    bool cancels_exactly; /* each dot product's first two terms do, so they loosen no bound */
 } op_call;
 
 /* A call with the default options and no tensors yet. */

@@ -1,34 +1,60 @@
-/* What the files of Taylor attention share. */
+/* What the records of Taylor attention and of its backward pass share. */
 #ifndef OPS_TAYLOR_H
 #define OPS_TAYLOR_H
 
-#include "tests/sweep/operands.h"
+#include "matrix.h"
 
-enum { TAYLOR_Q, TAYLOR_K, TAYLOR_V, TAYLOR_OUT };
+enum {
+    TAYLOR_Q,
+    TAYLOR_K,
+    TAYLOR_V,
+    TAYLOR_OUT, /* backward: d_out */
+    TAYLOR_STATE,
+    TAYLOR_KEY_MASK,
+    TAYLOR_D_Q,
+    TAYLOR_D_K,
+    TAYLOR_D_V,
+    /* No arguments, but the keys that the state stands for. The references read them in its place.
+     */
+    TAYLOR_PAST_K,
+    TAYLOR_PAST_V
+};
 
+/* The documented factor c of the bounds. The gradients have twice as much. */
+#define TAYLOR_ERROR 2e-6
+#define TAYLOR_16_BIT_ERROR 4e-5
+
+static inline int64_t taylor_features(int64_t d)
+{
+    return (d + 1) * (d + 2) / 2;
+}
+
+/* The call's options, pointing to its tensors. */
+op_options taylor_options(const op_call *call);
+unsigned taylor_storage(const op_call *call, int tensor);
+double taylor_flops(const op_call *call);
+void taylor_draft(struct drafter *d);
+void taylor_make_causal(op_call *call);
+
+/* Their slack is that of TAYLOR_ERROR. */
 bool taylor_reference(const op_call *call, const op_region *region, op_exact *exact);
+bool taylor_backward_reference(const op_call *call, const op_region *region, op_exact *exact);
 
-/* A case of the sweep. Zero is each field's default. */
-typedef struct taylor_case {
-    const char *name;
-    int64_t m, n, d, dv;
-    int64_t workspace_bytes;
-    op_shape batch;
-    op_shape q_batch, k_batch, v_batch; /* `batch` by default */
-    portile_dtype dtype, out_dtype;
-    sweep_form q, k, v, out;
-    int tiles_per_launch; /* as in ptl_forced */
-    float scale;
-    bool has_scale;
-    bool has_m; /* else M is N */
-    bool is_causal;
-    char nan_in; /* 'q', 'k' or 'v' gets a NaN, two thirds along the tokens of its first head */
-    bool repeat;
-    bool is_too_wide; /* for the work space, so the call must be refused */
-    bool needs_mma;   /* it fails on any other unit */
-} taylor_case;
+/* Writes the state of the past keys to `data`, the host's copy of the state's buffer. False if the
+ * host is out of memory. */
+bool taylor_write_past_state(const op_call *call, void *data);
 
-/* Runs a case and reports it. */
-void taylor_run_case(sweep_context *context, const taylor_case *given);
+/* The refusals of both passes. `matrices` names the tensors that end in (tokens, width). */
+/* clang-format off */
+#define TAYLOR_REFUSALS(matrices) \
+    REFUSES_SCALARS(matrices), \
+    {"a vector", matrices, RANK, .value = 1}, \
+    {"batches that don't broadcast", "all", FIRST_LENGTH, 3, .words = {"3", "6"}}, \
+    {"unequal keys and values", "k v", ROWS, 5, .words = {"5", "7"}}, \
+    {"a mask of another length", "key_mask", COLS, 5, .words = {"5", "7"}}, \
+    {"a mask of numbers", "key_mask", DTYPE, PORTILE_F32, .words = {"f32", "bool"}}, \
+    {"a causal mask over more keys than queries", MEMBER(options.taylor_attention.is_causal), \
+     .value = 1, .words = {"causal", "6", "7"}}
+/* clang-format on */
 
 #endif

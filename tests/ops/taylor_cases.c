@@ -1,209 +1,300 @@
-/* The cases for Taylor attention. Each runs with and without the causal mask, if M is N. */
-#include "taylor.h"
-#include "tests/sweep/draw.h"
-
-#include <string.h>
+/* The cases for Taylor attention. As a rule each runs forward and backward, and with and without
+ * the causal mask. A causal chunk has 256 tokens or more on OpenCL, or 128 under SHORT_CHUNKS. */
+#include "taylor_trial.h"
 
 #define SIZES(tokens, width, columns) .n = (tokens), .d = (width), .dv = (columns)
+#define TOKENS(count, columns) SIZES(count, ANY_WIDTH, columns)
+/* Then it is causal only if it says so. */
 #define QUERIES(count) .has_m = true, .m = (count)
 #define SCALED(value) .has_scale = true, .scale = (value)
+#define SHORT_CHUNKS .tiles_per_launch = 2
+#define EVERY_FORM(form) \
+    .q = (form), .k = (form), .v = (form), .out = (form), .state = (form), .gradients = (form)
+#define CANCELLING(a, b, one_in) \
+    .cancelling = {a, b}, .cancels_one_in = (one_in), .checks_all = true
+#define GAINS(q, k, v) .gains = {q, k, v}
+#define CONSTANTS(q, k, v) .values = CONSTANT_VALUES, GAINS(q, k, v)
 
-static const taylor_case cases[] = {
-    /* Widths. Those with 129 tokens or more carry a state from one chunk to the next. */
-    {NULL, SIZES(130, 0, 16), .batch = SHAPE(2)},
-    {NULL, SIZES(130, 1, 1), .batch = SHAPE(2)},
+static const taylor_case both_ways[] = {
+    /* Widths, each with a state going in, and with chunks that carry it on. */
+    {NULL, SIZES(200, 16, 64), .batch = SHAPE(2), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(130, 0, 16), .batch = SHAPE(2), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(130, 1, 1), .batch = SHAPE(2), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(300, 5, 63), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(140, 16, 130), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(131, 17, 65), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(260, 32, 16), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(129, 33, 64), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(150, 64, 65), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(130, 65, 1), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(130, 128, 16), .past = 5, SHORT_CHUNKS},
+    {NULL, SIZES(129, 256, 3), .past = 5, SHORT_CHUNKS},
+    /* Without a state, few keys are all taken directly. */
     {NULL, SIZES(33, 5, 3), .batch = SHAPE(3), .repeat = true},
-    {NULL, SIZES(300, 5, 63), .batch = SHAPE(2)},
-    {NULL, SIZES(200, 16, 64), .batch = SHAPE(2, 2), .q = ALIGN_16, .out = ALIGN_16},
-    {NULL, SIZES(140, 16, 130)},
-    {NULL, SIZES(131, 17, 65), .batch = SHAPE(2)},
-    {NULL, SIZES(260, 32, 16), .repeat = true},
-    {NULL, SIZES(129, 33, 64)},
-    {NULL, SIZES(150, 64, 65)},
-    {NULL, SIZES(130, 65, 1)},
-    {NULL, SIZES(130, 128, 16)},
+    {NULL, SIZES(40, 0, 3)},
+    {NULL, SIZES(70, 32, 200)},
+    {NULL, SIZES(70, 64, 64)},
+    {NULL, SIZES(50, 128, 70)},
     {NULL, SIZES(9, 129, 5)},
-    {NULL, SIZES(129, 256, 3)},
+    {NULL, SIZES(40, 256, 65)},
 
     /* Lengths. */
     {NULL, SIZES(1, 4, 5)},
-    {NULL, SIZES(15, 8, 16)},
-    {NULL, SIZES(16, 8, 16)},
-    {NULL, SIZES(17, 8, 16)},
+    {NULL, SIZES(2, 2, 2), .past = 1},
+    {NULL, TOKENS(15, 16)},
+    {NULL, TOKENS(16, 16)},
+    {NULL, TOKENS(17, 16)},
+    {NULL, TOKENS(31, 8)},
+    {NULL, TOKENS(32, 8)},
+    {NULL, TOKENS(33, 8)},
     {NULL, SIZES(127, 3, 2)},
-    {NULL, SIZES(128, 16, 16)},
-    {NULL, SIZES(129, 2, 2)},
+    {NULL, TOKENS(128, 16), SHORT_CHUNKS},
+    {NULL, SIZES(129, 2, 2), SHORT_CHUNKS},
+    {NULL, SIZES(255, 16, 8)},
+    {NULL, SIZES(256, 16, 8)},
+    {NULL, SIZES(257, 16, 8)},
+    {NULL, SIZES(512, 32, 8)},
+    {NULL, SIZES(513, 17, 8), .repeat = true},
     {NULL, SIZES(1023, 16, 16)},
     {NULL, SIZES(1024, 16, 64), .batch = SHAPE(2)},
     {NULL, SIZES(1025, 5, 65)},
-    {NULL, SIZES(4095, 5, 16)},
-    {NULL, SIZES(4096, 16, 16)},
+    {NULL, SIZES(1100, 32, 64)},
+    {NULL, SIZES(1025, 33, 8)},
+    {NULL, SIZES(2100, 64, 16)},
+    {NULL, SIZES(4200, 65, 2)},
     {NULL, SIZES(4097, 16, 63), .batch = SHAPE(2), .repeat = true},
-    {"a long sum", SIZES(100000, 4, 4)},
     {"many heads", SIZES(5, 3, 4), .batch = SHAPE(700)},
-    {"decoding", SIZES(1500, 16, 64), QUERIES(1), .batch = SHAPE(2, 3)},
+    {"short batches", SIZES(4, 16, 16), .batch = SHAPE(400)},
+    {"one query", SIZES(1500, 16, 64), QUERIES(1), .batch = SHAPE(2, 3)},
     {NULL, SIZES(7, 5, 16), QUERIES(300)},
-    {NULL, SIZES(300, 17, 65), QUERIES(129)},
+    {NULL, SIZES(700, 17, 65), QUERIES(129)},
     {"no keys", SIZES(0, 16, 5), QUERIES(20), .batch = SHAPE(2)},
+    {"no keys", SIZES(0, 16, 5), QUERIES(20), .mask = RANDOM_MASK},
     {"no tokens", SIZES(0, 16, 5)},
     {"no queries", SIZES(20, 16, 5), QUERIES(0)},
     {"no columns", SIZES(20, 16, 0)},
     {"no heads", SIZES(20, 16, 5), .batch = SHAPE(2, 0)},
 
+    /* Long sums, in which tensor cores would drift toward zero. */
+    {"a long sum", SIZES(100000, 4, 4)},
+    {"a large mean", SIZES(60000, 4, 4), .values = POSITIVE_VALUES, .has_state = true},
+    {"a large mean", SIZES(700, 64, 8), .values = POSITIVE_VALUES, .past = 20, SHORT_CHUNKS},
+
     /* Views. */
-    {"grouped heads", SIZES(140, 8, 9), .batch = SHAPE(2, 2, 3), .k_batch = SHAPE(2, 2, 1),
-     .v_batch = SHAPE(2, 2, 1), .repeat = true},
+    {NULL, TOKENS(140, 24), .batch = SHAPE(2, 2), EVERY_FORM(HEADS_INSIDE), .past = 3},
+    {NULL, TOKENS(150, 20), EVERY_FORM(TRANSPOSED), .past = 3, SHORT_CHUNKS},
+    {NULL, TOKENS(150, 24), EVERY_FORM(REVERSED_ROWS), SHORT_CHUNKS},
+    {NULL, TOKENS(133, 11), EVERY_FORM(UNFENCED), .past = 3, .mask = RANDOM_MASK,
+     .mask_form = UNFENCED, SHORT_CHUNKS},
+    {NULL, TOKENS(140, 64), EVERY_FORM(ALIGN_16), SHORT_CHUNKS},
+    {NULL, TOKENS(150, 64), .q = ALIGN_2, .k = ALIGN_4, .v = ALIGN_8, .out = ALIGN_2,
+     .gradients = ALIGN_4, SHORT_CHUNKS},
+    {NULL, TOKENS(40, 16), EVERY_FORM(PLUS_1), .past = 3},
+    {NULL, SIZES(150, 7, 20), .batch = SHAPE(2), .q = REVERSED, .k = STEPPED,
+     .v = STEPPED | REVERSED, .out = STEPPED | REVERSED, .state = STEPPED | REVERSED,
+     .gradients = STEPPED | REVERSED, .past = 3, .mask = RANDOM_MASK,
+     .mask_form = STEPPED | REVERSED, SHORT_CHUNKS},
+
+    /* Queries that share keys. */
+    {"grouped heads", TOKENS(140, 9), .batch = SHAPE(2, 3), .key_batch = SHAPE(2, 1), SHORT_CHUNKS,
+     .repeat = true},
+    {"grouped heads", SIZES(600, 16, 8), .batch = SHAPE(2, 2), .key_batch = SHAPE(2, 1), .past = 9},
+    {"grouped heads", TOKENS(1, 64), .batch = SHAPE(2, 4), .key_batch = SHAPE(2, 1), .past = 20},
+    {NULL, SIZES(140, 5, 7), .batch = SHAPE(2, 3, 2), .key_batch = SHAPE(3, 1), .past = 4,
+     .mask = RANDOM_MASK, SHORT_CHUNKS},
     {NULL, SIZES(140, 5, 7), .batch = SHAPE(2, 3), .k_batch = SHAPE(3), .v_batch = SHAPE(2, 1)},
     {NULL, SIZES(20, 5, 7), .batch = SHAPE(2, 3), .q_batch = NO_AXES},
-    {NULL, SIZES(140, 16, 24), .batch = SHAPE(2, 3), .q = HEADS_INSIDE, .k = HEADS_INSIDE,
-     .v = HEADS_INSIDE, .out = HEADS_INSIDE},
-    {NULL, SIZES(150, 16, 20), .q = TRANSPOSED, .k = TRANSPOSED, .v = TRANSPOSED,
-     .out = TRANSPOSED},
-    {NULL, SIZES(150, 7, 20), .batch = SHAPE(2), .q = REVERSED, .k = STEPPED,
-     .v = STEPPED | REVERSED, .out = STEPPED | REVERSED},
-    {NULL, SIZES(150, 16, 64), .q = ALIGN_2, .k = ALIGN_4, .v = ALIGN_8, .out = ALIGN_2},
-    {NULL, SIZES(133, 13, 11), .q = UNFENCED, .k = UNFENCED, .v = UNFENCED, .out = UNFENCED},
+    {NULL, SIZES(20, 5, 7), .batch = SHAPE(3), .k_batch = NO_AXES, .v_batch = NO_AXES, .past = 4},
+    {"shared keys", SIZES(8192, 32, 32), QUERIES(16), .batch = SHAPE(256), .key_batch = NO_AXES},
+    {"shared keys", SIZES(30, 16, 8), QUERIES(3), .batch = SHAPE(50), .key_batch = NO_AXES},
+    {"no sharers", SIZES(20, 16, 5), .batch = SHAPE(2, 0), .key_batch = SHAPE(2, 1), .past = 3},
 
-    {NULL, SIZES(140, 6, 5), SCALED(0)},
-    {NULL, SIZES(140, 6, 5), SCALED(-0.7f)},
-    {NULL, SIZES(140, 16, 5), SCALED(30)},
-    {NULL, SIZES(300, 5, 6), .batch = SHAPE(2), .nan_in = 'q'},
-    {NULL, SIZES(300, 5, 6), .batch = SHAPE(2), .nan_in = 'k'},
-    {NULL, SIZES(300, 5, 6), .batch = SHAPE(2), .nan_in = 'v'},
+    {NULL, SIZES(300, 6, 5), SCALED(0)},
+    {NULL, SIZES(300, 6, 5), SCALED(-0.7f)},
+    {NULL, SIZES(300, 16, 5), SCALED(30)},
 
-    {"rounds of heads", SIZES(140, 16, 64), .batch = SHAPE(130),
-     .workspace_bytes = LEAST_WORKSPACE},
-    {"rounds of tokens", SIZES(20000, 16, 64), .workspace_bytes = LEAST_WORKSPACE},
-    {"rounds of both", SIZES(600, 64, 65), .batch = SHAPE(3), .workspace_bytes = LEAST_WORKSPACE,
+    /* Key masks. */
+    {NULL, TOKENS(300, 9), .batch = SHAPE(2), .mask = RANDOM_MASK, .has_hidden_nan = true,
+     SHORT_CHUNKS},
+    {NULL, TOKENS(37, 70), .mask = RANDOM_MASK, .has_hidden_nan = true, .past = 3},
+    {NULL, SIZES(700, 16, 5), .batch = SHAPE(4), .mask = LEFT_PADDING, .has_hidden_nan = true},
+    {NULL, TOKENS(200, 5), .batch = SHAPE(2), .mask = LEFT_PADDING, .has_state = true,
+     SHORT_CHUNKS},
+    {"NaN in the padded queries", TOKENS(300, 5), .batch = SHAPE(2), .mask = LEFT_PADDING,
+     .has_hidden_nan = true, .has_idle_nan = true, .is_causal = true, SHORT_CHUNKS},
+    {NULL, SIZES(300, 16, 5), .mask = ALL_FALSE, .has_hidden_nan = true},
+    {NULL, SIZES(20, 5, 5), .mask = ALL_FALSE, .has_hidden_nan = true, .past = 20},
+    {NULL, SIZES(140, 5, 5), .batch = SHAPE(3), .mask = WHOLE_HEADS, .has_hidden_nan = true},
+    {NULL, SIZES(140, 5, 5), .batch = SHAPE(2, 2), .mask = RANDOM_MASK, .mask_batch = SHAPE(2, 1),
+     .has_hidden_nan = true},
+    {NULL, SIZES(140, 5, 5), .batch = SHAPE(2), .mask = RANDOM_MASK, .mask_batch = NO_AXES},
+    {"a mask for each sharer", SIZES(300, 5, 5), .batch = SHAPE(3), .k_batch = NO_AXES,
+     .v_batch = NO_AXES, .mask = RANDOM_MASK},
+
+    /* States. */
+    {"decoding", TOKENS(1, 64), .batch = SHAPE(3), .past = 20},
+    {"decoding", SIZES(1, 16, 65), .batch = SHAPE(70), .past = 20, .repeat = true},
+    {"a long past", SIZES(20, 16, 8), .past = 3000},
+    {"only the state", TOKENS(0, 9), QUERIES(40), .past = 30},
+    {"only the state", SIZES(0, 16, 9), QUERIES(40), .past = 30, .is_causal = true},
+    {"an empty state", SIZES(0, 16, 9), QUERIES(5), .has_state = true},
+    {"an empty state", SIZES(1100, 16, 9), .has_state = true, .repeat = true},
+    {"only keys", TOKENS(300, 9), QUERIES(0), .past = 5},
+    {"only keys", SIZES(40, 16, 9), QUERIES(0), .past = 5, .is_causal = true},
+    {"no columns", SIZES(300, 16, 0), .past = 5},
+    {"no tokens", SIZES(0, 16, 5), .past = 5},
+
+    /* NaN and Inf, in the second of three chunks or among few keys. */
+    {NULL, TOKENS(270, 6), .nan_in = 'q', SHORT_CHUNKS, .past = 3},
+    {NULL, TOKENS(270, 6), .nan_in = 'k', SHORT_CHUNKS, .past = 3},
+    {NULL, TOKENS(270, 6), .nan_in = 'v', SHORT_CHUNKS, .past = 3},
+    {NULL, SIZES(270, 5, 6), .nan_in = 'q', .is_infinite = true, SHORT_CHUNKS, .has_state = true},
+    {NULL, SIZES(270, 5, 6), .nan_in = 'k', .is_infinite = true, SHORT_CHUNKS, .has_state = true},
+    {NULL, SIZES(270, 5, 6), .nan_in = 'v', .is_infinite = true, SHORT_CHUNKS, .has_state = true},
+    {NULL, SIZES(40, 16, 6), .batch = SHAPE(2), .nan_in = 'q', .mask = RANDOM_MASK},
+    {NULL, SIZES(40, 16, 6), .batch = SHAPE(2), .nan_in = 'k'},
+    {NULL, SIZES(40, 16, 70), .batch = SHAPE(2), .nan_in = 'v', .is_infinite = true},
+    {"later tokens", SIZES(128, 16, 8), .nan_from = 100, .is_causal = true},
+    {"later tokens", SIZES(640, 16, 8), .nan_from = 612, .is_causal = true},
+
+    /* Features that cancel. */
+    {"cancelling", SIZES(1, 2, 1), CANCELLING(100, 100, 1), CONSTANTS(1, 1, 1), SCALED(1)},
+    {"cancelling", SIZES(600, 2, 1), CANCELLING(100, 100, 1), CONSTANTS(1, 1, 1), SCALED(1)},
+    {"cancelling", SIZES(30, 16, 8), CANCELLING(100, 100, 1), SCALED(1)},
+    {"cancelling", SIZES(530, 16, 4), CANCELLING(100, 100, 1), SCALED(1)},
+    {"cancelling", TOKENS(2500, 4), QUERIES(20), CANCELLING(100, 100, 3), SCALED(1)},
+    {"a few cancelling rows", TOKENS(400, 4), CANCELLING(100, 96, 37), SCALED(0.3f), SHORT_CHUNKS,
      .repeat = true},
-    {"too wide for the work space", SIZES(200, 256, 64), .workspace_bytes = LEAST_WORKSPACE,
-     .is_too_wide = true},
+    {"a few cancelling rows", SIZES(280, 8, 66), CANCELLING(100, 96, 37), .batch = SHAPE(2),
+     .key_batch = NO_AXES, .mask = RANDOM_MASK, .has_hidden_nan = true, SHORT_CHUNKS},
+    {"slightly cancelling", SIZES(530, 8, 4), CANCELLING(8, 8, 5), SCALED(1), .out_dtype = F32},
+    {"cancelling, and an empty state", TOKENS(300, 4), CANCELLING(100, 96, 7), .has_state = true,
+     SHORT_CHUNKS},
+    {"cancelling, and an empty state", SIZES(1, 2, 1), CANCELLING(100, 100, 1), SCALED(1),
+     .has_state = true},
+    {"cancelling, and a harmless state", TOKENS(300, 4), CANCELLING(100, 96, 7), .past = 20,
+     .is_past_harmless = true, SHORT_CHUNKS},
+    {"a cancelling state", TOKENS(140, 4), CANCELLING(100, 96, 100), SCALED(0.25f), .past = 100,
+     SHORT_CHUNKS},
+    {"a cancelling state", SIZES(0, 16, 4), QUERIES(20), CANCELLING(100, 100, 3), .past = 100},
+
+    /* Features that overflow or underflow. */
+    {"large keys", SIZES(4096, 4, 2), CONSTANTS(1e-18f, 1e18f, 0.001f)},
+    {"large keys", SIZES(20, 4, 2), CONSTANTS(1e-18f, 1e18f, 0.001f)},
+    {"large keys", SIZES(1000, 4, 2), GAINS(1e-18f, 1e18f, 1)},
+    {"large queries", SIZES(600, 4, 2), GAINS(1e20f, 1e-20f, 1)},
+    {"large keys and values", SIZES(600, 4, 2), GAINS(1e-15f, 1e15f, 1e10f)},
+    {"keys that f16 can't square", TOKENS(300, 4), GAINS(1e-3f, 1e3f, 1e3f), .out_dtype = F32,
+     SHORT_CHUNKS},
+    {"an overflowed state", SIZES(5, 4, 2), CONSTANTS(1e-18f, 1e18f, 0.001f), .past = 4096,
+     .checks_all = true},
+
+    {"rounds of heads", SIZES(300, 16, 64), .batch = SHAPE(130),
+     .workspace_bytes = LEAST_WORKSPACE},
+    {"rounds of tokens", SIZES(30001, 16, 64), .workspace_bytes = LEAST_WORKSPACE, .past = 5},
+    {"rounds of both", SIZES(2100, 64, 65), .batch = SHAPE(2), .workspace_bytes = LEAST_WORKSPACE,
+     .has_state = true},
+    {"too wide for the work space", SIZES(40, 256, 64), .workspace_bytes = LEAST_WORKSPACE,
+     .has_state = true, .may_be_refused = true},
     /* As with a million tokens, where the work space has room for more than a round takes. */
-    {"a short last round", SIZES(300, 5, 6), .batch = SHAPE(3), .tiles_per_launch = 2},
+    {"a short last round", SIZES(900, 5, 6), .batch = SHAPE(3), .tiles_per_launch = 3},
+    {"a round for each chunk", SIZES(400, 5, 6), .batch = SHAPE(2, 2), .key_batch = SHAPE(2, 1),
+     .tiles_per_launch = 1, .past = 5},
 };
 
-/* Widths of one class share a kernel, for each type. */
-static int class_of(int64_t d)
-{
-    int width_class = 0;
-    while (16 << width_class < d)
-        width_class++;
-    return width_class;
-}
-
-/* PoCL takes several seconds for each of these kernels, which are the same in both configurations,
- * so there each configuration gets one. On "cpu", which compiles nothing, a large case gets one
- * type.
- */
-static bool runs_in_type(const sweep_context *context, int index, int type)
-{
-    const taylor_case *spec = &cases[index];
-    if (sweep_compiles_slowly(context))
-        return context->gpu_configuration ? class_of(spec->d) == class_of(64) && F32 + type == F16
-                                          : class_of(spec->d) == 0 && F32 + type == F32;
-    const bool is_large = spec->d > 32 || op_shape_count(&spec->batch) * spec->n > 1000;
-    return !is_large || !sweep_is_host(context) || type == index % 3;
-}
-
-/* Only width 16, with 16-bit types and aligned rows, runs on mma. */
-static const taylor_case on_mma[] = {
-    {NULL, SIZES(1, 16, 8)},
-    {NULL, SIZES(17, 16, 40), .batch = SHAPE(3)},
-    {NULL, SIZES(255, 16, 64), SCALED(-0.7f)},
-    {NULL, SIZES(257, 16, 136), .batch = SHAPE(2, 2), .k_batch = SHAPE(2, 1), .repeat = true},
-    {NULL, SIZES(700, 16, 64), .batch = SHAPE(2, 3), .q = HEADS_INSIDE, .k = HEADS_INSIDE,
-     .v = HEADS_INSIDE, .out = HEADS_INSIDE},
-    {NULL, SIZES(300, 16, 24), .q = REVERSED_ROWS, .k = REVERSED_ROWS, .v = REVERSED_ROWS,
-     .out = REVERSED_ROWS},
-    {NULL, SIZES(300, 16, 8), SCALED(30)},
-    {NULL, SIZES(300, 16, 8), .batch = SHAPE(2), .nan_in = 'q'},
-    {NULL, SIZES(300, 16, 8), .batch = SHAPE(2), .nan_in = 'k'},
-    {NULL, SIZES(300, 16, 8), .batch = SHAPE(2), .nan_in = 'v'},
-    {"decoding", SIZES(1500, 16, 64), QUERIES(1), .batch = SHAPE(2, 3)},
-    {"rounds of tokens", SIZES(30001, 16, 64), .workspace_bytes = LEAST_WORKSPACE},
+static const taylor_case only_forward[] = {
+    {NULL, TOKENS(600, 9), .pieces = UNEVEN_PIECES},
+    {NULL, SIZES(260, 16, 65), .pieces = UNEVEN_PIECES, .batch = SHAPE(2, 2),
+     .key_batch = SHAPE(2, 1), .past = 7, .mask = RANDOM_MASK, .has_hidden_nan = true},
+    {NULL, TOKENS(20, 64), .pieces = TOKEN_BY_TOKEN, .batch = SHAPE(2)},
+    {NULL, SIZES(24, 5, 3), .pieces = TOKEN_BY_TOKEN, .batch = SHAPE(2), .mask = LEFT_PADDING,
+     .has_hidden_nan = true},
+    {NULL, SIZES(60, 5, 6), .pieces = UNEVEN_PIECES, .nan_in = 'v'},
+    {NULL, TOKENS(500, 9), QUERIES(20), .pieces = TWO_SHARDS, .batch = SHAPE(2)},
+    {"a denominator that overflows", SIZES(4096, 4, 2), QUERIES(3),
+     CONSTANTS(0x1p30f, 0x1p30f, 0.001f), .checks_all = true},
+    {"weights that overflow", SIZES(20, 4, 2), CONSTANTS(1e10f, 1e10f, 0.001f), .checks_all = true},
 };
 
-static void run_on_mma(sweep_context *context)
+static const taylor_case only_backward[] = {
+    {NULL, TOKENS(270, 6), .nan_in = 'g', SHORT_CHUNKS},
+    {NULL, SIZES(270, 5, 6), .nan_in = 'g', .is_infinite = true, SHORT_CHUNKS, .past = 3},
+    {NULL, SIZES(40, 16, 70), .nan_in = 'g', .batch = SHAPE(2), .mask = RANDOM_MASK},
+    {NULL, TOKENS(140, 20), .mixes_types = true, SHORT_CHUNKS},
+    {"one state for all", SIZES(40, 16, 8), .batch = SHAPE(3), .state_batch = NO_AXES, .past = 9},
+    {"a large mean", SIZES(300, 2, 2), QUERIES(20000), .values = POSITIVE_VALUES,
+     .checks_all = true},
+};
+
+/* An f32 result shows the most, but 16-bit ones take a quicker way on a matrix unit. */
+static portile_dtype result_type(const taylor_case *spec, int index, bool needs_range)
 {
-    for (int i = 0; i < SWEEP_COUNT(on_mma); i++) {
-        for (int choice = 0; choice < 4; choice++) {
-            taylor_case spec = on_mma[i];
-            spec.dtype = F16 + choice % 2;
-            spec.out_dtype = i % 3 ? F16 : BF16;
-            spec.is_causal = choice / 2;
-            spec.needs_mma = true;
-            if (sweep_owns(context, choice) && !(spec.is_causal && spec.has_m))
-                taylor_run_case(context, &spec);
-        }
-    }
+    const int turn = index + spec->is_causal + (spec->dtype == F16);
+    if (spec->dtype == F32 ? turn % 8 != 7 : turn % 2 == 0)
+        return F32;
+    if (needs_range)
+        return BF16;
+    return spec->dtype == F32 || index % 5 == 4 ? F16 + index / 2 % 2 : spec->dtype;
 }
 
-static void sweep(sweep_context *context)
+static void offer_case(sweep_context *context, const taylor_case *given, int index,
+                       bool is_backward)
 {
-    if (strcmp(context->unit, "mma") == 0)
-        run_on_mma(context);
-    if (context->kind != PLAIN_UNIT)
-        return;
-    for (int i = 0; i < SWEEP_COUNT(cases); i++) {
-        const int width_class = class_of(cases[i].d);
-        for (int type = 0; type < 3; type++) {
-            if (!runs_in_type(context, i, type) || !sweep_owns(context, 3 * width_class + type))
-                continue;
-            taylor_case spec = cases[i];
-            spec.dtype = F32 + type;
-            /* An f32 result shows the most, so every case gets one. */
-            spec.out_dtype = F32;
+    const int64_t tokens = op_shape_count(&given->batch) * (given->n + given->m);
+    const taylor_offer offer = {index, given->d, .is_large = tokens > 500,
+                                .needs_range = given->gains[0] > 1e4f || given->gains[1] > 1e4f};
+    taylor_choice choices[TAYLOR_MOST_CHOICES];
+    const int count = taylor_choose(context, offer, choices);
+    for (int i = 0; i < count; i++) {
+        for (int is_causal = given->is_causal; is_causal <= (given->is_causal || !given->has_m);
+             is_causal++) {
+            taylor_case spec = *given;
+            spec.is_backward = is_backward;
+            spec.is_causal = is_causal;
+            spec.dtype = choices[i].dtype;
+            spec.d = choices[i].d;
+            if (!spec.out_dtype)
+                spec.out_dtype = result_type(&spec, index, offer.needs_range);
             taylor_run_case(context, &spec);
-            spec.is_causal = !spec.has_m;
-            if (spec.is_causal)
-                taylor_run_case(context, &spec);
-            spec.is_causal &= i % 2;
-            spec.out_dtype = F16 + (i / 2 + type) % 2;
-            if (op_shape_count(&spec.batch) * spec.n < 1000 && spec.d <= 64)
-                taylor_run_case(context, &spec);
         }
     }
 }
 
-static void generate(generator *g)
+static void sweep_forward(sweep_context *context)
 {
-    static const float scales[] = {0.125f, -0.25f, 0, 1};
-    static const char spoilt[] = {0, 0, 0, 0, 0, 'q', 'k', 'v'};
-    draw_room(g, 1 << 15);
-    taylor_case spec = {.name = g->name, .repeat = g->repeat};
-    spec.dtype = draw_kernel_dtype(g);
-    spec.out_dtype = draw_dtype(g);
-    spec.batch = draw_batch(g, PORTILE_MAX_RANK - 2);
-    spec.q_batch = draw_broadcast(g, &spec.batch);
-    spec.k_batch = draw_broadcast(g, &spec.batch);
-    spec.v_batch = draw_broadcast(g, &spec.batch);
-    const int64_t widest = draw_chance(g, 16) ? 160 : 40;
-    spec.d = draw_length(g, g->spares_kernels ? 16 : widest);
-    g->room = 1 + g->room / (1 + spec.d / 8);
-    draw_lengths(g, (int64_t *[]){&spec.n, &spec.dv}, (int64_t[]){1400, 140}, 2);
-    spec.is_causal = draw_chance(g, 2);
-    spec.has_m = !spec.is_causal;
-    spec.m = draw_below(g, 2 * spec.n + 3);
-    spec.q = draw_form(g, OP_INPUT);
-    spec.k = draw_form(g, OP_INPUT);
-    spec.v = draw_form(g, OP_INPUT) | (g->spares_kernels ? STEPPED : PACKED);
-    spec.out = draw_form(g, OP_OUTPUT);
-    spec.has_scale = draw_chance(g, 2);
-    spec.scale = DRAW_FROM(g, scales);
-    /* The sweep knows which rows a NaN may spoil only if it stands in one place. */
-    const bool repeats_v = spec.v_batch.given || (spec.v & (ANY_SAME | OVERLAPPING));
-    spec.nan_in = DRAW_FROM(g, spoilt);
-    if ((repeats_v && spec.nan_in == 'v') || op_shape_count(&spec.batch) == 0)
-        spec.nan_in = 0;
-    taylor_run_case(g->context, &spec);
+    for (int i = 0; i < SWEEP_COUNT(both_ways); i++)
+        offer_case(context, &both_ways[i], i, false);
+    for (int i = 0; i < SWEEP_COUNT(only_forward); i++)
+        offer_case(context, &only_forward[i], 1 + i, false);
+}
+
+static void sweep_backward(sweep_context *context)
+{
+    for (int i = 0; i < SWEEP_COUNT(both_ways); i++)
+        offer_case(context, &both_ways[i], i, true);
+    for (int i = 0; i < SWEEP_COUNT(only_backward); i++)
+        offer_case(context, &only_backward[i], 1 + i, true);
 }
 
 /* An OpenCL device has no thread pool of ours, and would compile for seconds. */
-static void contend(sweep_context *context, int seed)
+static void contend(sweep_context *context, int seed, bool is_backward)
 {
     if (sweep_is_host(context))
-        taylor_run_case(context, &(taylor_case){SIZES(300 + seed, 16, 16), .dtype = F32,
-                                                .out_dtype = F32, .is_causal = seed % 2});
+        taylor_run_case(context, &(taylor_case){SIZES(300 + seed, 16, is_backward ? 4 : 16),
+                                                .dtype = F32, .out_dtype = F32,
+                                                .is_causal = seed % 2, .is_backward = is_backward});
 }
 
-const op_group taylor_group = {"taylor", sweep, generate, 2, contend};
+static void contend_forward(sweep_context *context, int seed)
+{
+    contend(context, seed, false);
+}
+
+static void contend_backward(sweep_context *context, int seed)
+{
+    contend(context, seed, true);
+}
+
+const op_group taylor_group = {"taylor", sweep_forward, taylor_generate, 2, contend_forward};
+const op_group taylor_backward_group = {"taylor-backward", sweep_backward, taylor_generate_backward,
+                                        2, contend_backward};

@@ -1,135 +1,173 @@
-#include "taylor.h"
+/* Runs a Taylor case and judges its results. */
+#include "taylor_trial.h"
 #include "tests/sweep/judge.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-    CHUNK = 128,                        /* the tokens that the causal form takes together */
-    FULL_CHECK_TERMS = 4 * 1000 * 1000, /* a larger case is checked on sampled rows */
-    LEAST_ROWS = 4
+    STATE_TERMS = 4000000, /* a larger state is checked on sampled rows */
+    FEWEST_FOR_A_NORM = 200
 };
 
-static int64_t nan_token(int64_t tokens)
-{
-    return 2 * tokens / 3;
-}
+/* An element's bound has room for all errors to fall one way, so on a long sum it could hide a lost
+ * key. The norm of the errors on normal values must stay within this many times c. */
+#define NORM_FACTOR 10
 
-static bool make_input(sweep_attempt *attempt, const taylor_case *spec, int tensor, sweep_form form,
-                       sweep_matrices shape)
-{
-    shape.batch = sweep_shape_or(shape.batch, spec->batch);
-    if (!sweep_make_matrices(attempt, tensor, spec->dtype, form, shape))
-        return false;
-    sweep_tensor_fill_normal(&attempt->tensors[tensor], &attempt->random);
-    if (spec->nan_in == attempt->call.op->tensors[tensor].name[0]) {
-        const op_matrix first = op_matrix_of(&attempt->call, tensor, tensor, 0);
-        sweep_set(&first, nan_token(shape.rows), shape.cols - 1, NAN);
-    }
-    return true;
-}
-
-static bool prepare(sweep_attempt *attempt, const void *given)
-{
-    const taylor_case *spec = given;
-    attempt->call.options.taylor_attention.is_causal = spec->is_causal;
-    if (spec->has_scale)
-        attempt->call.options.taylor_attention.scale = spec->scale;
-    attempt->call.omits_options = !spec->is_causal && !spec->has_scale;
-    return make_input(attempt, spec, TAYLOR_Q, spec->q,
-                      (sweep_matrices){spec->q_batch, spec->m, spec->d, 0}) &&
-           make_input(attempt, spec, TAYLOR_K, spec->k,
-                      (sweep_matrices){spec->k_batch, spec->n, spec->d, 0}) &&
-           make_input(attempt, spec, TAYLOR_V, spec->v,
-                      (sweep_matrices){spec->v_batch, spec->n, spec->dv, 0}) &&
-           sweep_make_matrices(attempt, TAYLOR_OUT, spec->out_dtype, spec->out,
-                               (sweep_matrices){spec->batch, spec->m, spec->dv, 0});
-}
-
-static bool expects_nan(const taylor_case *spec)
-{
-    return spec->nan_in || spec->n == 0;
-}
-
-/* Always the first and the last, and those at the edge of the first chunk. */
-static bool is_sampled(const taylor_case *spec, int64_t m, sweep_random *random)
-{
-    const int64_t terms = op_shape_count(&spec->batch) * spec->n * (spec->d + spec->dv);
-    return expects_nan(spec) || m == 0 || m == CHUNK - 1 || m == CHUNK || m == spec->m - 1 ||
-           sweep_random_below(random, spec->m) < LEAST_ROWS + FULL_CHECK_TERMS / (terms + 1);
-}
-
-static bool ran_on_mma(const sweep_attempt *attempt)
-{
-    return strncmp(attempt->kernel.text, "mma ", strlen("mma ")) == 0;
-}
-
-/* The documented bound of 4e-5, as a multiple of the usual one. */
-#define MMA_SLACK 20
+typedef struct verdict {
+    const taylor_case *spec;
+    double error; /* c */
+    int64_t count;
+    double error_squares, rounding_squares, value_squares;
+} verdict;
 
 static bool judge(sweep_element *at, void *user)
 {
-    const taylor_case *spec = user;
-    /* The causal form multiplies a whole chunk of v, with weights of 0 for the later tokens. */
-    const bool may_be_spoilt = spec->is_causal && spec->nan_in == 'v' && at->batch == 0 &&
-                               at->col == spec->dv - 1 &&
-                               at->row / CHUNK == nan_token(spec->n) / CHUNK;
-    if (ran_on_mma(at->attempt))
-        at->exact.slack *= MMA_SLACK;
-    return (may_be_spoilt && isnan(at->actual)) || sweep_is_within_bound(at);
+    verdict *sums = user;
+    if (sums->spec->is_infinite && !isfinite(at->exact.value) && !isfinite(at->actual))
+        return true;
+    at->exact.slack *= sums->error / TAYLOR_ERROR;
+    if (at->exact.slack > 0)
+        at->exact.slack += 0x1p-126;
+    if (isfinite(at->exact.value)) {
+        const double rounding = sweep_rounding_error(at->dtype, fabs(at->exact.value));
+        sums->count++;
+        sums->error_squares += (at->actual - at->exact.value) * (at->actual - at->exact.value);
+        sums->rounding_squares += rounding * rounding;
+        sums->value_squares += at->exact.value * at->exact.value;
+    }
+    return sweep_is_within_bound(at);
+}
+
+static bool has_small_norm(sweep_attempt *attempt, int output, const verdict *sums)
+{
+    const taylor_case *spec = sums->spec;
+    const double most =
+        sqrt(sums->rounding_squares) + NORM_FACTOR * sums->error * sqrt(sums->value_squares);
+    /* With few keys or equal values, a gradient may be nothing but rounding errors. */
+    return spec->values != NORMAL_VALUES || spec->is_generated || spec->n + spec->past < 16 ||
+           spec->cancelling[0] != 0 || sums->count < FEWEST_FOR_A_NORM ||
+           sqrt(sums->error_squares) <= most ||
+           sweep_fail(attempt->context, "the relative error of %s is %.2g, and above %.2g",
+                      attempt->call.op->tensors[output].name,
+                      sqrt(sums->error_squares / sums->value_squares),
+                      most / sqrt(sums->value_squares));
+}
+
+static bool checks_row(const taylor_case *spec, int output, int64_t batch, int64_t row)
+{
+    if (output == TAYLOR_OUT || output == TAYLOR_D_Q)
+        return taylor_checks_query(spec, batch, row);
+    if (output != TAYLOR_STATE)
+        return true;
+    const int64_t features = taylor_features(spec->d);
+    const int64_t terms =
+        op_shape_count(&spec->key_batch) * (spec->past + spec->n) * (spec->dv + 1);
+    sweep_random random = {(uint64_t)(batch * features + row)};
+    return row == 0 || row == features - 1 ||
+           sweep_random_below(&random, features) <= STATE_TERMS / (terms + 1);
+}
+
+static bool verify_output(sweep_attempt *attempt, const taylor_case *spec, int output)
+{
+    const portile_tensor *view = &attempt->call.tensors[output];
+    const int64_t count = view->shape[view->rank - 2];
+    const op_shape batches = op_batch(&attempt->call, output);
+    verdict sums = {
+        spec, .error = taylor_error_of(attempt, spec->dtype,
+                                       output == TAYLOR_STATE ? spec->out_dtype : view->dtype)};
+    int64_t *rows = calloc((size_t)count + 1, sizeof *rows);
+    bool passed = sweep_has_memory(attempt->context, rows);
+    for (int64_t batch = 0; passed && batch < op_shape_count(&batches); batch++) {
+        op_region region = {
+            output, batch, {.listed = rows}, {.count = view->shape[view->rank - 1]}};
+        for (int64_t row = 0; row < count; row++)
+            if (checks_row(spec, output, batch, row))
+                rows[region.rows.count++] = row;
+        passed = sweep_judge_region(attempt, &region, judge, &sums);
+    }
+    free(rows);
+    return passed && has_small_norm(attempt, output, &sums) &&
+           (taylor_expects_nan(spec) || sweep_has_no_nan(attempt, output));
 }
 
 static bool verify(sweep_attempt *attempt, const void *given)
 {
     const taylor_case *spec = given;
-    if (spec->needs_mma && !ran_on_mma(attempt))
-        return sweep_fail(attempt->context, "the unit should be mma");
-    int64_t *rows = calloc((size_t)spec->m + 1, sizeof *rows);
-    bool passed = sweep_has_memory(attempt->context, rows);
-    for (int64_t batch = 0; passed && batch < op_shape_count(&spec->batch); batch++) {
-        op_region region = {TAYLOR_OUT, batch, {.listed = rows}, {.count = spec->dv}};
-        sweep_random random = {(uint64_t)batch};
-        for (int64_t m = 0; m < spec->m; m++)
-            if (is_sampled(spec, m, &random))
-                rows[region.rows.count++] = m;
-        passed = sweep_judge_region(attempt, &region, judge, (void *)spec);
-    }
-    free(rows);
-    return passed && (expects_nan(spec) || sweep_has_no_nan(attempt, TAYLOR_OUT));
+    const char *forward = spec->is_causal ? "taylor causal" : "taylor";
+    const bool has_work = op_shape_count(&spec->batch) * spec->m * spec->n * spec->dv > 0;
+    /* A single causal token is the same as a plain one. */
+    const char *name = spec->m == 1 || spec->pieces ? "taylor" : forward;
+    if (has_work &&
+        !taylor_ran_on_unit(attempt, spec->is_backward ? "taylor backward" : name, false))
+        return false;
+    for (int i = 0; i < OP_MAX_TENSORS; i++)
+        if (op_tensor(&attempt->call, i) && attempt->call.op->tensors[i].role == OP_OUTPUT &&
+            !verify_output(attempt, spec, i))
+            return false;
+    return true;
+}
+
+static portile_status run(const op_call *call, const void *given)
+{
+    const taylor_case *spec = given;
+    return spec->pieces ? taylor_run_in_pieces(call, spec->pieces) : op_run(call);
+}
+
+static void describe_layout(const taylor_case *spec, sweep_text *text)
+{
+    sweep_append_batch(text, "batch", &spec->batch);
+    sweep_append_batch(text, "q's batch", &spec->q_batch);
+    sweep_append_batch(text, "the keys' batch", &spec->key_batch);
+    sweep_append_batch(text, "k's batch", &spec->k_batch);
+    sweep_append_batch(text, "v's batch", &spec->v_batch);
+    sweep_append_batch(text, "the mask's batch", &spec->mask_batch);
+    sweep_append_batch(text, "the state's batch", &spec->state_batch);
+    sweep_append_form(text, "q", spec->q);
+    sweep_append_form(text, "k", spec->k);
+    sweep_append_form(text, "v", spec->v);
+    sweep_append_form(text, spec->is_backward ? "d_out" : "out", spec->out);
+    sweep_append_form(text, "state", spec->state);
+    sweep_append_form(text, "key_mask", spec->mask_form);
+    sweep_append_form(text, "gradients", spec->is_backward ? spec->gradients : PACKED);
 }
 
 static sweep_text describe(const taylor_case *spec)
 {
+    static const char *const masks[] = {"", ", a random mask", ", left padding", ", all masked",
+                                        ", masked heads"};
+    static const char *const pieces[] = {"", ", in pieces", ", token by token", ", in two shards"};
     sweep_text text = {""};
     if (spec->name)
         sweep_append(&text, "%s: ", spec->name);
-    sweep_append(&text, "%staylor %s to %s M=%" PRId64 " N=%" PRId64 " d=%" PRId64 " dv=%" PRId64,
-                 spec->is_causal ? "causal " : "", portile_dtype_name(spec->dtype),
-                 portile_dtype_name(spec->out_dtype), spec->m, spec->n, spec->d, spec->dv);
-    sweep_append_batch(&text, "batch", &spec->batch);
-    sweep_append_batch(&text, "q's batch", &spec->q_batch);
-    sweep_append_batch(&text, "k's batch", &spec->k_batch);
-    sweep_append_batch(&text, "v's batch", &spec->v_batch);
-    sweep_append_form(&text, "q", spec->q);
-    sweep_append_form(&text, "k", spec->k);
-    sweep_append_form(&text, "v", spec->v);
-    sweep_append_form(&text, "out", spec->out);
+    sweep_append(
+        &text, "%staylor %s%s to %s%s M=%" PRId64 " N=%" PRId64 " d=%" PRId64 " dv=%" PRId64,
+        spec->is_causal ? "causal " : "", spec->is_backward ? "backward " : "",
+        portile_dtype_name(spec->dtype), portile_dtype_name(spec->out_dtype),
+        spec->mixes_types ? " and the next types" : "", spec->m, spec->n, spec->d, spec->dv);
+    describe_layout(spec, &text);
+    if (spec->has_state)
+        sweep_append(&text, ", a state of %" PRId64 " keys", spec->past);
+    sweep_append(&text, "%s%s%s", pieces[spec->pieces], masks[spec->mask],
+                 spec->has_hidden_nan ? " over NaN" : "");
     if (spec->has_scale)
         sweep_append(&text, ", scale %g", spec->scale);
     if (spec->nan_in)
-        sweep_append(&text, ", a NaN in %c", spec->nan_in);
+        sweep_append(&text, ", %s in %.*s", spec->is_infinite ? "an Inf" : "a NaN",
+                     spec->nan_in == 'g' ? 5 : 1, spec->nan_in == 'g' ? "d_out" : &spec->nan_in);
+    if (spec->tiles_per_launch)
+        sweep_append(&text, ", %d tiles a launch", spec->tiles_per_launch);
     return text;
 }
 
-/* The kernel's, and then the reference's. */
+/* Each token meets a state, and each query some keys directly. */
 static int64_t work_of(const taylor_case *spec)
 {
-    const int64_t features = (spec->d + 1) * (spec->d + 2) / 2;
-    return op_shape_count(&spec->batch) *
-           ((spec->m + spec->n + CHUNK) * features * (spec->dv + 16) +
-            4 * spec->m * spec->n * (spec->d + spec->dv));
+    const int64_t calls = spec->pieces == TOKEN_BY_TOKEN ? spec->m + spec->n : 1;
+    const int64_t direct = spec->n < 256 || spec->checks_all ? spec->n : 256;
+    return op_shape_count(&spec->batch) * (spec->is_backward ? 3 : 1) *
+           ((spec->m + spec->n + 32 * calls) * taylor_features(spec->d) * (spec->dv + 16) +
+            spec->m * direct * (spec->d + spec->dv));
 }
 
 void taylor_run_case(sweep_context *context, const taylor_case *given)
@@ -137,15 +175,22 @@ void taylor_run_case(sweep_context *context, const taylor_case *given)
     taylor_case spec = *given;
     if (!spec.has_m)
         spec.m = spec.n;
-    sweep_run_trial(context, &(sweep_trial){.op = &op_taylor_attention,
-                                            .spec = &spec,
-                                            .prepare = prepare,
-                                            .verify = verify,
-                                            .refusal = spec.is_too_wide ? "work" : NULL,
-                                            .forced.tiles_per_launch = spec.tiles_per_launch,
-                                            .description = describe(&spec),
-                                            .work = work_of(&spec),
-                                            .workspace_bytes = spec.workspace_bytes,
-                                            .repeat = spec.repeat,
-                                            .ignores_workspace = true});
+    spec.has_state |= spec.past > 0 || spec.pieces;
+    const sweep_text description = describe(&spec);
+    spec.key_batch = sweep_shape_or(spec.key_batch, spec.batch);
+    sweep_run_trial(context,
+                    &(sweep_trial){.op = spec.is_backward ? &op_taylor_attention_backward
+                                                          : &op_taylor_attention,
+                                   .spec = &spec,
+                                   .prepare = taylor_prepare,
+                                   .run = run,
+                                   .verify = verify,
+                                   .refusal = spec.may_be_refused ? "workspace_bytes" : NULL,
+                                   .may_succeed = spec.may_be_refused,
+                                   .forced.tiles_per_launch = spec.tiles_per_launch,
+                                   .description = description,
+                                   .work = work_of(&spec),
+                                   .workspace_bytes = spec.workspace_bytes,
+                                   .repeat = spec.repeat,
+                                   .ignores_workspace = !spec.is_backward && spec.d <= 64});
 }

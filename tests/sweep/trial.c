@@ -14,7 +14,8 @@ static bool run(sweep_attempt *attempt, const sweep_trial *trial)
     if (status == PORTILE_OK)
         sweep_append(&attempt->kernel, "%s", portile_last_kernel());
     sweep_force(context, call->device, (ptl_forced){0});
-    if (!trial->refusal)
+    attempt->is_refused = trial->refusal && !(trial->may_succeed && status == PORTILE_OK);
+    if (!attempt->is_refused)
         return sweep_succeeded(context, status);
     if (status != PORTILE_UNSUPPORTED)
         return sweep_fail(context, "the status is \"%s\"", portile_status_name(status));
@@ -28,7 +29,7 @@ static bool download(sweep_attempt *attempt, const sweep_trial *trial, uint64_t 
     for (sweep_tensor *x = attempt->tensors; x < attempt->tensors + OP_MAX_TENSORS; x++) {
         if (!x->view.buffer)
             continue;
-        if (!sweep_download(attempt->context, x, trial->refusal ? OP_INPUT : x->role))
+        if (!sweep_download(attempt->context, x, attempt->is_refused ? OP_INPUT : x->role))
             return false;
         if (x->role == OP_OUTPUT && trial->repeat)
             *bits = 31 * *bits + sweep_hash(x->after, (size_t)portile_buffer_size(x->view.buffer));
@@ -47,7 +48,7 @@ static bool try_once(sweep_context *context, portile_device *device, const sweep
                              .layout = trial->layout};
     const bool passed = device && trial->prepare(&attempt, trial->spec) && run(&attempt, trial) &&
                         download(&attempt, trial, bits) &&
-                        (trial->refusal || trial->verify(&attempt, trial->spec));
+                        (attempt.is_refused || trial->verify(&attempt, trial->spec));
     if (!passed && attempt.kernel.text[0])
         sweep_append(&context->reason, " (kernel: %s)", attempt.kernel.text);
     for (int i = 0; i < OP_MAX_TENSORS; i++)

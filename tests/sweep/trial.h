@@ -28,6 +28,7 @@ typedef struct sweep_attempt {
     sweep_context *context;
     sweep_random random; /* gives the same data in whichever part, order or repeat the case runs */
     bool is_repeat;      /* which needs no reference, as its bits are compared */
+    bool is_refused;
     op_call call;
     sweep_tensor tensors[OP_MAX_TENSORS]; /* an input that runs in place has none of its own */
     sweep_layout layout;
@@ -52,6 +53,7 @@ typedef struct sweep_trial {
     int64_t workspace_bytes;
     bool repeat; /* must give the same bits again, and on "cpu" with other thread counts */
     bool ignores_workspace; /* and with the least work space */
+    bool may_succeed;       /* in spite of `refusal`, and is then verified */
 } sweep_trial;
 
 /* Runs a case and reports it. */
