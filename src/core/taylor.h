@@ -42,9 +42,9 @@ static inline int ptl_taylor_features(int width)
 /* A state's rounding errors reach a row in proportion to the sum of y[i]^2 times the state's sum of
  * x[i]^2. That is about the row's denominator, unless its features cancel. Beyond this many
  * denominators, the row would lose over ten times the usual error of its type. */
-static inline float ptl_taylor_most_cancellation(portile_dtype result)
+static inline float ptl_taylor_most_cancellation(portile_dtype dtype)
 {
-    return result == PORTILE_F32 ? 128 : result == PORTILE_F16 ? 1024 : 8192;
+    return dtype == PORTILE_F32 ? 128 : dtype == PORTILE_F16 ? 1024 : 8192;
 }
 
 /* Beyond these, products may overflow, or underflow where it matters: the sum of a row's y[i]^2,

@@ -28,8 +28,10 @@ static void shift_result_along(op_call *call, int tensor)
 {
     put_result_over(call, tensor);
     call->tensors[op_first_output(call->op)].offset = 13;
-    if (op_elements(&call->tensors[tensor]) <= 13)
-        call->tensors[tensor].offset = 12;
+    portile_tensor *input = &call->tensors[tensor];
+    const int per_float = (int)sizeof(float) / portile_dtype_size(input->dtype);
+    if (op_elements(input) <= 13 * per_float)
+        input->offset = 12 * per_float;
 }
 
 void op_make_dense(op_call *call, int tensor)
