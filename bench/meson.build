@@ -8,6 +8,7 @@ bench_library = static_library(
   'harness/shape_sets.c',
   'harness/sparse_layer.c',
   'harness/target.c',
+  'harness/taylor.c',
   'harness/work.c',
   'harness/workloads.c',
   # Who runs it.

@@ -126,6 +126,8 @@ static void add_workload(case_list *made, const workload *load, const selection 
 {
     const bool on_cpu = where && target_runs_on_cpu(where);
     bool small = wanted->size == SIZE_SMALL;
+    if (load->role == ON_REQUEST && wanted->pattern_count == 0 && where)
+        return;
     if (wanted->size == SIZE_AUTO && on_cpu) {
         const bool stays_full =
             load->role == CPU_FULL || (load->role == CPU_FULL_ON_HOST && target_is_host(where));

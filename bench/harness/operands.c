@@ -64,6 +64,13 @@ static outcome fill(runner *self, job *current, int which)
     return status;
 }
 
+outcome operands_write_table(runner *self, const job *current, int tensor, int64_t set)
+{
+    return self->code->memory->write(self, current->memory[tensor],
+                                     job_byte_offset(current, tensor, set), current->tables[tensor],
+                                     job_byte_offset(current, tensor, 1));
+}
+
 outcome operands_load(runner *self, job *current, double *room)
 {
     double bytes_per_set = 0;
@@ -91,7 +98,8 @@ outcome operands_load(runner *self, job *current, double *room)
                            "an operand needs %.0f MiB, and the largest buffer is %.0f MiB",
                            (double)bytes / MEBIBYTE, (double)largest / MEBIBYTE);
         outcome status = self->code->memory->allocate(self, bytes, &current->memory[which]);
-        if (status == OUTCOME_OK && current->call.op->tensors[which].role == OP_INPUT)
+        if (status == OUTCOME_OK && (current->call.op->tensors[which].role == OP_INPUT ||
+                                     current->task.op->float_tables >> which & 1))
             status = fill(self, current, which);
         if (status != OUTCOME_OK)
             return status;

@@ -13,6 +13,9 @@ enum { POOL_LENGTH = 1000003 };
  * table or mask that each set repeats. */
 op_contents operands_contents(const job *current, int tensor);
 
+/* Copies the host's table of a tensor to one of its sets. */
+outcome operands_write_table(runner *self, const job *current, int tensor, int64_t set);
+
 /* Allocates and fills the operands of `current->task`, and has the runner prepare. What it takes
  * comes off `*room`, the bytes left for the whole case. Unload even after a failure. */
 outcome operands_load(runner *self, job *current, double *room);

@@ -3,11 +3,13 @@
 #include "operands.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     RUN_LENGTH = 16, /* no longer than the smallest block, so that a run never straddles two */
     WANTED_ELEMENTS = 2048,
     LONGEST_RUN = 256,
+    MOST_RUNS_AT_ONCE = 16,
     COSTLY_TERMS = 1 << 25,   /* what the reference may take for outputs of costly rows */
     FEWEST_FOR_A_NORM = 1000, /* the bounds on the Frobenius error hold from here on */
     LONGEST_BOUNDED_SUM = 100000
@@ -51,7 +53,9 @@ static sample choose_sample(const job *current, int output)
     const portile_tensor *view = &current->call.tensors[output];
     sample sampled = {output, view->dtype, .row_length = view->shape[view->rank - 1]};
     const work *task = &current->task;
-    sampled.run_length = task->op->has_costly_rows ? LONGEST_RUN : RUN_LENGTH;
+    const bool takes_whole_rows = task->op->has_costly_rows || task->op->has_costly_matrices;
+    sampled.run_length = takes_whole_rows ? LONGEST_RUN : RUN_LENGTH;
+    sampled.skips_first = takes_whole_rows && task->is_causal;
     sampled.runs_per_row = (sampled.row_length + sampled.run_length - 1) / sampled.run_length;
     sampled.runs = op_elements(view) / sampled.row_length * sampled.runs_per_row;
     sampled.count = WANTED_ELEMENTS * sampled.runs_per_row / sampled.row_length;
@@ -59,7 +63,6 @@ static sample choose_sample(const job *current, int output)
         const int64_t affordable =
             COSTLY_TERMS / count_outputs(current) / (task->n * (task->d + task->dv));
         const int64_t fewest = FEWEST_FOR_A_NORM / sampled.row_length + 1;
-        sampled.skips_first = task->is_causal;
         sampled.count = affordable > fewest ? affordable : fewest;
     }
     if (sampled.count > sampled.runs)
@@ -80,6 +83,12 @@ static output_run draw_run(const sample *sampled, int64_t index)
     const int64_t left = sampled->row_length - column;
     return (output_run){drawn / sampled->runs_per_row, column,
                         (int)(left < sampled->run_length ? left : sampled->run_length)};
+}
+
+int64_t verify_sampled_row(const job *current, int output, int64_t index)
+{
+    const sample sampled = choose_sample(current, output);
+    return index < sampled.count ? draw_run(&sampled, index).row : -1;
 }
 
 static int64_t byte_offset(const job *current, int64_t set, const sample *sampled, output_run run)
@@ -141,6 +150,42 @@ static op_call reference_call(const job *current, int64_t set)
     return call;
 }
 
+/* Fills in the exact values of some runs from `first` on, one after the other. Returns how many. */
+static int find_exact(const work *task, const op_call *call, const sample *sampled, int64_t first,
+                      op_exact *exact)
+{
+    const output_run run = draw_run(sampled, first);
+    if (!task->op->has_costly_matrices || sampled->runs_per_row > 1) {
+        must_have_memory(
+            op_reference_run(call, sampled->output, run.row, run.column, run.length, exact));
+        return 1;
+    }
+    const portile_tensor *view = &call->tensors[sampled->output];
+    const int64_t height = view->shape[view->rank - 2];
+    int64_t rows[MOST_RUNS_AT_ONCE];
+    int count = 0;
+    for (; count < MOST_RUNS_AT_ONCE && first + count < sampled->count; count++) {
+        rows[count] = draw_run(sampled, first + count).row - run.row / height * height;
+        if (rows[count] >= height)
+            break;
+    }
+    const op_region region = {
+        sampled->output, run.row / height, {count, 0, rows}, {.count = run.length}};
+    memset(exact, 0, (size_t)(count * run.length) * sizeof *exact);
+    must_have_memory(call->op->reference(call, &region, exact));
+    return count;
+}
+
+static double slack_of(const runner *self, const work *task, const op_exact *exact)
+{
+    /* On random values a GEMM does better than its documented worst case. Both factors of a term
+     * may be rounded, hence twice the norm's bound. */
+    if (exact->magnitude > 0)
+        return 2 * summation_bound(task) * exact->magnitude;
+    const bool is_looser = task->dtype != PORTILE_F32 && !target_runs_on_cpu(self->where);
+    return exact->slack * (is_looser ? fmax(1, task->op->slack_for_16_bits) : 1);
+}
+
 static outcome check_output(runner *self, const job *current, int64_t set, int output,
                             double *rel_error)
 {
@@ -152,7 +197,9 @@ static outcome check_output(runner *self, const job *current, int64_t set, int o
     double value_squares = 0;
     int64_t elements = 0;
     int64_t outliers = 0;
-    for (int64_t i = 0; i < sampled.count; i++) {
+    op_exact known[MOST_RUNS_AT_ONCE * LONGEST_RUN];
+    const op_exact *exact = known;
+    for (int64_t i = 0, known_until = 0; i < sampled.count; i++) {
         const output_run run = draw_run(&sampled, i);
         uint32_t stored[LONGEST_RUN];
         const outcome status = self->code->memory->read(
@@ -160,19 +207,16 @@ static outcome check_output(runner *self, const job *current, int64_t set, int o
             (int64_t)run.length * portile_dtype_size(dtype));
         if (status != OUTCOME_OK)
             return status;
-        op_exact exact[LONGEST_RUN];
-        must_have_memory(op_reference_run(&call, output, run.row, run.column, run.length, exact));
-        for (int e = 0; e < run.length; e++, elements++) {
-            const double error = fabs(sweep_load(dtype, stored, e) - exact[e].value);
-            /* On random values a GEMM does better than its documented worst case. Both factors of a
-             * term may be rounded, hence twice the norm's bound. */
-            const double slack = exact[e].magnitude > 0
-                                     ? 2 * summation_bound(task) * exact[e].magnitude
-                                     : exact[e].slack;
-            outliers +=
-                !(error <= sweep_rounding_error(dtype, fabs(exact[e].value) + slack) + slack);
+        if (i == known_until) {
+            known_until += find_exact(task, &call, &sampled, i, known);
+            exact = known;
+        }
+        for (int e = 0; e < run.length; e++, elements++, exact++) {
+            const double error = fabs(sweep_load(dtype, stored, e) - exact->value);
+            const double slack = slack_of(self, task, exact);
+            outliers += !(error <= sweep_rounding_error(dtype, fabs(exact->value) + slack) + slack);
             error_squares += error * error;
-            value_squares += exact[e].value * exact[e].value;
+            value_squares += exact->value * exact->value;
         }
     }
 
@@ -186,7 +230,7 @@ static outcome check_output(runner *self, const job *current, int64_t set, int o
     return OUTCOME_OK;
 }
 
-outcome verify_poison(runner *self, const job *current, int64_t set)
+static outcome poison_outputs(runner *self, const job *current, int64_t set)
 {
     outcome status = OUTCOME_OK;
     for (int i = 0; i < OP_MAX_TENSORS && status == OUTCOME_OK; i++)
@@ -195,9 +239,24 @@ outcome verify_poison(runner *self, const job *current, int64_t set)
     return status;
 }
 
-outcome verify_result(runner *self, const job *current, int64_t set, double *rel_error)
+outcome verify_poison(runner *self, const job *current, int64_t set)
 {
-    outcome status = OUTCOME_OK;
+    return current->task.op->reload ? OUTCOME_OK : poison_outputs(self, current, set);
+}
+
+static outcome reload_and_call(runner *self, job *current, int64_t set)
+{
+    outcome status = poison_outputs(self, current, set);
+    if (status == OUTCOME_OK)
+        status = current->task.op->reload(self, current, set);
+    if (status == OUTCOME_OK)
+        status = self->code->call(self, current, set);
+    return status == OUTCOME_OK ? self->code->wait(self) : status;
+}
+
+outcome verify_result(runner *self, job *current, int64_t set, double *rel_error)
+{
+    outcome status = current->task.op->reload ? reload_and_call(self, current, set) : OUTCOME_OK;
     double largest = 0;
     for (int i = 0; i < OP_MAX_TENSORS && status == OUTCOME_OK; i++) {
         double error = NAN;

@@ -66,6 +66,10 @@ static int64_t size_of(work task, const op_pattern *blocks, char letter)
         return task.block;
     if (letter == 'r' || letter == 'P')
         return task.n / task.page_size * (letter == 'P' ? task.z : 1);
+    if (letter == 'f')
+        return (task.d + 1) * (task.d + 2) / 2;
+    if (letter == 'w')
+        return task.dv + 1;
     return letter == '_' ? 1 : *find_size(&task, letter);
 }
 

@@ -2,6 +2,7 @@
 #ifndef BENCH_WORK_H
 #define BENCH_WORK_H
 
+#include "results.h"
 #include "tests/ops/matrix.h"
 
 /* The tensors of an add or a GEMM, which is all that the C peers run. */
@@ -15,6 +16,8 @@ typedef enum sparsity {
 } sparsity;
 
 typedef struct operation operation;
+struct job;
+struct runner;
 
 typedef struct work {
     const operation *op;
@@ -33,8 +36,8 @@ typedef struct work {
 
 /* How a work becomes a call of an operation's record. A letter stands for one of the work's sizes:
  * z, h, m, n, k and d for themselves, v for dv, 0 to 2 for dims, b for the block, s for the stored
- * blocks, g for the key heads, p for the page size, r for a sequence's pages, P for all pages and _
- * for the number 1. */
+ * blocks, g for the key heads, p for the page size, r for a sequence's pages, P for all pages, f
+ * and w for the rows and columns of a Taylor state, and _ for the number 1. */
 struct operation {
     const char *name; /* in the results */
     const op_record *record;
@@ -46,8 +49,11 @@ struct operation {
     const char *tenfold;
     /* An element of a table or a bool mask, counted in row-major order. */
     double (*entry)(const work *task, int tensor, int64_t index);
-    unsigned float_tables; /* a bit for each float input that `entry` fills too */
+    unsigned float_tables; /* a bit for each float tensor that `entry` fills too */
     double (*norm_bound)(portile_dtype dtype); /* NULL if it is a GEMM's */
+    double slack_for_16_bits;                  /* times the record's, on a GPU; 0 for the same */
+    /* If the timed calls can't be checked: rewrites operands of a set, for one more call. */
+    outcome (*reload)(struct runner *self, struct job *current, int64_t set);
 
     /* Only if it is block-sparse: */
     const char *layout;     /* the rows and columns that the layout covers */
@@ -58,7 +64,8 @@ struct operation {
     bool has_pairs;       /* that BLAS is given the pair products ready made */
     bool moves_memory;    /* its rate is shown in bytes */
     bool has_costly_rows; /* its reference takes as long for one element as for the whole row */
-    int extra_roundings;  /* to the work's type, before that of the result */
+    bool has_costly_matrices; /* or for one row as for several of the same matrix */
+    int extra_roundings;      /* to the work's type, before that of the result */
 };
 
 extern const operation plain_add, matmul;

@@ -6,6 +6,7 @@
 #include "bench/cli/cli.h"
 #include "shape_sets.h"
 #include "sparse_layer.h"
+#include "taylor.h"
 
 #include <string.h>
 
@@ -34,12 +35,6 @@ static void set_softmax(const work *task, op_call *call)
 {
     call->options.softmax.scale = task->alpha;
     call->options.softmax.is_causal = task->is_causal;
-}
-
-static void set_taylor(const work *task, op_call *call)
-{
-    call->options.taylor_attention.scale = task->alpha;
-    call->options.taylor_attention.is_causal = task->is_causal;
 }
 
 /* clang-format off */
@@ -79,14 +74,13 @@ static const operation dense_layer = {
 static const operation sparse_layer = {
     "sparse_layer", &sparse_layer_record, {Q_K_V_OUT, BLOCKS}, TOKENS, set_softmax,
     .layout = "mn", .dense = &dense_layer, .extra_roundings = 2};
-static const operation taylor = {
-    "taylor_attention", &op_taylor_attention, {Q_K_V_OUT}, TOKENS, set_taylor, .tenfold = "mn"};
 
 #define SIZES(kind, type, Z, H, M, N, K) \
     .op = &(kind), .dtype = PORTILE_##type, .z = (Z), .h = (H), .m = (M), .n = (N), .k = (K)
 #define DENSE(type, Z, H, M, N, K) {SIZES(matmul, type, Z, H, M, N, K), .alpha = 1}
-#define K_CROSS(type, Z, N, D, DV) \
-    {SIZES(k_cross_mm, type, Z, 1, (D) * ((D) - 1) / 2, DV, N), .d = (D), .alpha = 1}
+#define PAIRS(kind, type, Z, N, D, DV) \
+    {SIZES(kind, type, Z, 1, (D) * ((D) - 1) / 2, DV, N), .d = (D), .alpha = 1}
+#define K_CROSS(...) PAIRS(k_cross_mm, __VA_ARGS__)
 #define SPARSE(mode, Z, H, M, N, K, side, odds) \
     {SIZES(mode, F16, Z, H, M, N, K), .alpha = 1, .block = (side), .keep_one_in = (odds)}
 #define SCORES(Z, H, tokens) \
@@ -109,13 +103,15 @@ static const operation taylor = {
 #define SPARSE_LAYER(Z, H, tokens) \
     {SIZES(sparse_layer, F16, Z, H, tokens, tokens, 0), .d = 64, .dv = 64, .alpha = 0.125f, \
      .is_causal = true, .block = 64, .kept = SPARSITY_CAUSAL_WINDOW}
-#define TAYLOR(type, H, tokens, causal) \
-    {SIZES(taylor, type, 1, H, tokens, tokens, 0), .d = 16, .dv = 64, .alpha = 0.25f, \
+#define TAYLOR(kind, type, Z, H, M, N, D, DV, causal) \
+    {SIZES(kind, type, Z, H, M, N, 0), .d = (D), .dv = (DV), .alpha = SCALE_##D, \
      .is_causal = (causal)}
 /* The scale is 1/sqrt(d). */
 #define HEADS(kind, type, Z, H, HKV, M, N, D, ...) \
     {SIZES(kind, type, Z, H, M, N, 0), .key_heads = (HKV), .d = (D), .dv = (D), \
      .alpha = SCALE_##D, __VA_ARGS__}
+#define SCALE_16 0.25f
+#define SCALE_32 0.176776695f
 #define SCALE_64 0.125f
 #define SCALE_80 0.111803399f
 #define SCALE_96 0.102062073f
@@ -139,6 +135,9 @@ static const operation taylor = {
 #define DECODE(kind, type, Z, keys, page) \
     HEADS(kind, type, Z, 32, 8, 1, keys, 128, .page_size = (page)), \
     HEADS(kind, type, (Z) > 1 ? 2 : 1, 32, 8, 1, 1024, 128, .page_size = (page))
+#define LINEAR(kind, type, small_heads, D, causal) \
+    TAYLOR(kind, type, 1, 16, 32768, 32768, D, 64, causal), \
+    TAYLOR(kind, type, 1, small_heads, 4096, 4096, D, 64, causal)
 
 static const workload standard[] = {
     {"attention-d128",        PROMPT(BF16, 4, 16, 4096, 1024, 128, false), CPU_ON_REQUEST},
@@ -193,6 +192,8 @@ static const workload standard[] = {
     {"kcross-heads", K_CROSS(BF16, 64, 4096, 16, 64), K_CROSS(BF16, 8, 1024, 16, 64),
      CPU_ON_REQUEST},
     {"kcross-d96", K_CROSS(F32, 1, 80000, 96, 80), K_CROSS(F32, 1, 2000, 96, 80), CPU_ON_REQUEST},
+    {"kcross-backward", PAIRS(k_cross_mm_backward, F32, 1, 80000, 128, 128),
+     PAIRS(k_cross_mm_backward, F32, 1, 2000, 128, 128), CPU_ON_REQUEST},
 
     {"gemm-f32-1024",  CUBE(F32, 1024, 128),   CPU_FULL},
     {"gemm-f32-2048",  CUBE(F32, 2048, 256),   CPU_FULL_ON_HOST},
@@ -252,9 +253,22 @@ static const workload standard[] = {
      ROWS(softmax_backward, F16, 1, 4, 1024, 1024, 0.125f), CPU_ON_REQUEST},
     {"softmax-sparse", SPARSE_ROWS(4, 16, 4096), SPARSE_ROWS(1, 4, 1024), CPU_ON_REQUEST},
     {"sparse-layer", SPARSE_LAYER(4, 16, 4096), SPARSE_LAYER(1, 4, 1024), CPU_ON_REQUEST},
-    {"taylor",        TAYLOR(F32, 16, 32768, false),  TAYLOR(F32, 4, 4096, false),  CPU_SMALL},
-    {"taylor-causal", TAYLOR(F32, 16, 32768, true),   TAYLOR(F32, 4, 4096, true),   CPU_ON_REQUEST},
-    {"taylor-bf16",   TAYLOR(BF16, 16, 32768, false), TAYLOR(BF16, 4, 4096, false), CPU_ON_REQUEST},
+    {"taylor",                          LINEAR(taylor, F32, 4, 16, false),          CPU_SMALL},
+    {"taylor-causal",                   LINEAR(taylor, F32, 4, 16, true),           CPU_ON_REQUEST},
+    {"taylor-bf16",                     LINEAR(taylor, BF16, 4, 16, false),         CPU_ON_REQUEST},
+    {"taylor-causal-bf16",              LINEAR(taylor, BF16, 4, 16, true),          CPU_ON_REQUEST},
+    {"taylor-causal-bf16-d32",          LINEAR(taylor, BF16, 2, 32, true),          ON_REQUEST},
+    {"taylor-causal-bf16-d64",          LINEAR(taylor, BF16, 1, 64, true),          ON_REQUEST},
+    {"taylor-backward",                 LINEAR(taylor_backward, F32, 4, 16, false), ON_REQUEST},
+    {"taylor-causal-backward",          LINEAR(taylor_backward, F32, 4, 16, true),  ON_REQUEST},
+    {"taylor-causal-bf16-backward",     LINEAR(taylor_backward, BF16, 4, 16, true), CPU_ON_REQUEST},
+    {"taylor-causal-bf16-d64-backward", LINEAR(taylor_backward, BF16, 1, 64, true), ON_REQUEST},
+    {"taylor-decode", TAYLOR(taylor_decoding, BF16, 32, 16, 1, 1, 16, 64, true),
+     TAYLOR(taylor_decoding, BF16, 2, 16, 1, 1, 16, 64, true), CPU_ON_REQUEST},
+    {"taylor-shared", TAYLOR(taylor_shared, F32, 1, 256, 16, 8192, 32, 32, false),
+     TAYLOR(taylor_shared, F32, 1, 256, 16, 8192, 32, 32, false), ON_REQUEST},
+    {"taylor-short", TAYLOR(taylor, F32, 1, 400, 4, 4, 16, 16, false),
+     TAYLOR(taylor, F32, 1, 400, 4, 4, 16, 16, false), ON_REQUEST},
 
     {"add-1d",    ADD(1024),          ADD(1024),          CPU_ON_REQUEST},
     {"add-2d",    ADD(127, 255),      ADD(127, 255),      CPU_ON_REQUEST},

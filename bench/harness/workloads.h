@@ -7,6 +7,7 @@
 /* What a workload does on a device that runs on the CPU, under --size auto. */
 typedef enum cpu_role {
     CPU_ON_REQUEST,  /* small, and only when asked for */
+    ON_REQUEST,      /* the same, and a GPU too runs it only when asked for */
     CPU_SMALL,       /* small */
     CPU_FULL,        /* full size */
     CPU_FULL_ON_HOST /* full size on "cpu"; elsewhere as CPU_ON_REQUEST */

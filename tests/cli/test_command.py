@@ -96,12 +96,21 @@ class Command(unittest.TestCase):
     def test_attention_workloads_are_right_and_have_no_peer(self) -> None:
         rows = self.bench_rows("cpu", "softmax*", "sparse-layer", "taylor*")
         self.assertEqual(
-            [(row["implementation"], row["status"]) for row in rows], [("portile", "ok")] * 10
+            [(row["implementation"], row["status"]) for row in rows], [("portile", "ok")] * 20
         )
         moved = {row["workload"]: row["bytes"] for row in rows}
         self.assertEqual(moved["softmax"], 2 * 4 * 1024 * 1024 * 2)
         self.assertEqual(moved["softmax-backward"], 3 * 4 * 1024 * 1024 * 2)
         self.assertEqual(moved["taylor"], 4 * 4096 * (16 + 16 + 64 + 64) * 4)
+        self.assertEqual(moved["taylor-decode"], 32 * (160 * 2 + 153 * 65 * 4))
+        flops = {row["workload"]: row["flops"] for row in rows}
+        self.assertEqual(flops["taylor"], 4 * 4096 * 153 * 65 * 4)
+        self.assertEqual(flops["taylor-causal-backward"], 3 * flops["taylor"])
+        self.assertEqual(flops["taylor-shared"], (256 * 16 + 8192) * 561 * 33 * 2)
+
+    def test_gradients_of_k_cross_mm_are_right(self) -> None:
+        (row,) = self.bench_rows("cpu", "kcross-backwar?")
+        self.assertEqual((row["status"], row["flops"]), ("ok", 4 * 2000 * 8128 * 128))
 
     def test_gradients_of_attention_are_right(self) -> None:
         rows = self.bench_rows("cpu", "attention-backward-gq?", "attention-backward-spars?")
@@ -168,7 +177,7 @@ class Command(unittest.TestCase):
         self.assertNotIn("timed beside", other["note"])
 
     def test_x10_is_ten_times_the_work(self):
-        for name in "add-2d", "gemm-f16-tiny", "gemm-batch", "kcross-heads", "taylor":
+        for name in "add-2d", "gemm-f16-tiny", "gemm-batch", "kcross-heads", "taylor-causal-backward":
             rows = self.bench_rows("cpu", name, f"{name}-x10", peers=False)
             flops = {row["workload"]: row["flops"] for row in rows}
             self.assertEqual(flops[f"{name}-x10"], 10 * flops[name])

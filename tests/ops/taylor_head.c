@@ -20,7 +20,7 @@ bool taylor_head_read(taylor_head *head, const op_call *call, int whole, int64_t
 {
     const portile_tensor *q = &call->tensors[TAYLOR_Q];
     const int64_t d = q->shape[q->rank - 1];
-    const int64_t past = call->is_given[TAYLOR_PAST_K] ? rows_of(&call->tensors[TAYLOR_PAST_K]) : 0;
+    const int64_t past = call->is_given[TAYLOR_STATE] ? rows_of(&call->tensors[TAYLOR_PAST_K]) : 0;
     const size_t room = (size_t)(past + keys + 1);
     const float scale = call->options.taylor_attention.scale;
     *head = (taylor_head){call,
