@@ -58,7 +58,7 @@ static int list_workloads(const bench_options *options)
         op_pattern blocks = work_pattern(task);
         char shape[128];
         work_describe(task, &blocks, shape, sizeof shape);
-        printf("%-24s %-16s %-5s %s\n", list.cases[i].workload, task->op->name,
+        printf("%-31s %-25s %-5s %s\n", list.cases[i].workload, task->op->name,
                portile_dtype_name(task->dtype), shape);
         op_pattern_free(&blocks);
     }

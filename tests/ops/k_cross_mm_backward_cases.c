@@ -1,7 +1,6 @@
 /* The cases for k_cross_mm's gradients, which have Taylor attention's programs and bounds. */
 #include "k_cross_mm_backward.h"
 #include "taylor_trial.h"
-#include "tests/sweep/judge.h"
 
 #include <inttypes.h>
 

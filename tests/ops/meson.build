@@ -52,6 +52,7 @@ ops_sources = files(
   'taylor_backward.c',
   'taylor_backward_reference.c',
   'taylor_cases.c',
+  'taylor_differences.c',
   'taylor_generate.c',
   'taylor_head.c',
   'taylor_operands.c',

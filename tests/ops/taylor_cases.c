@@ -274,6 +274,13 @@ static void sweep_backward(sweep_context *context)
         offer_case(context, &both_ways[i], i, true);
     for (int i = 0; i < SWEEP_COUNT(only_backward); i++)
         offer_case(context, &only_backward[i], 1 + i, true);
+    for (int is_causal = 0; is_causal < 2 && sweep_is_host(context) && sweep_owns(context, 0);
+         is_causal++)
+        taylor_run_case(context,
+                        &(taylor_case){"against differences", SIZES(7, 3, 2), .batch = SHAPE(2, 2),
+                                       .key_batch = SHAPE(2, 1), .dtype = F32, .out_dtype = F32,
+                                       .past = 2, .mask = RANDOM_MASK, .is_causal = is_causal,
+                                       .is_backward = true, .checks_reference = true});
 }
 
 /* An OpenCL device has no thread pool of ours, and would compile for seconds. */

@@ -1,6 +1,5 @@
 /* Runs a Taylor case and judges its results. */
 #include "taylor_trial.h"
-#include "tests/sweep/judge.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,6 +15,7 @@ enum {
 
 typedef struct verdict {
     const taylor_case *spec;
+    int output;
     double error; /* c */
     int64_t count;
     double error_squares, rounding_squares, value_squares;
@@ -26,6 +26,8 @@ static bool judge(sweep_element *at, void *user)
     verdict *sums = user;
     if (sums->spec->is_infinite && !isfinite(at->exact.value) && !isfinite(at->actual))
         return true;
+    if (sums->spec->checks_reference && !taylor_matches_differences(at, sums->output))
+        return false;
     at->exact.slack *= sums->error / TAYLOR_ERROR;
     if (at->exact.slack > 0)
         at->exact.slack += 0x1p-126;
@@ -39,7 +41,7 @@ static bool judge(sweep_element *at, void *user)
     return sweep_is_within_bound(at);
 }
 
-static bool has_small_norm(sweep_attempt *attempt, int output, const verdict *sums)
+static bool has_small_norm(sweep_attempt *attempt, const verdict *sums)
 {
     const taylor_case *spec = sums->spec;
     const double most =
@@ -49,7 +51,7 @@ static bool has_small_norm(sweep_attempt *attempt, int output, const verdict *su
            spec->cancelling[0] != 0 || sums->count < FEWEST_FOR_A_NORM ||
            sqrt(sums->error_squares) <= most ||
            sweep_fail(attempt->context, "the relative error of %s is %.2g, and above %.2g",
-                      attempt->call.op->tensors[output].name,
+                      attempt->call.op->tensors[sums->output].name,
                       sqrt(sums->error_squares / sums->value_squares),
                       most / sqrt(sums->value_squares));
 }
@@ -73,9 +75,10 @@ static bool verify_output(sweep_attempt *attempt, const taylor_case *spec, int o
     const portile_tensor *view = &attempt->call.tensors[output];
     const int64_t count = view->shape[view->rank - 2];
     const op_shape batches = op_batch(&attempt->call, output);
-    verdict sums = {
-        spec, .error = taylor_error_of(attempt, spec->dtype,
-                                       output == TAYLOR_STATE ? spec->out_dtype : view->dtype)};
+    verdict sums = {spec, output,
+                    .error =
+                        taylor_error_of(attempt, spec->dtype,
+                                        output == TAYLOR_STATE ? spec->out_dtype : view->dtype)};
     int64_t *rows = calloc((size_t)count + 1, sizeof *rows);
     bool passed = sweep_has_memory(attempt->context, rows);
     for (int64_t batch = 0; passed && batch < op_shape_count(&batches); batch++) {
@@ -87,7 +90,7 @@ static bool verify_output(sweep_attempt *attempt, const taylor_case *spec, int o
         passed = sweep_judge_region(attempt, &region, judge, &sums);
     }
     free(rows);
-    return passed && has_small_norm(attempt, output, &sums) &&
+    return passed && has_small_norm(attempt, &sums) &&
            (taylor_expects_nan(spec) || sweep_has_no_nan(attempt, output));
 }
 

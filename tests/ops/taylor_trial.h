@@ -4,6 +4,7 @@
 
 #include "taylor.h"
 #include "tests/sweep/draw.h"
+#include "tests/sweep/judge.h"
 #include "tests/sweep/operands.h"
 
 typedef enum taylor_values {
@@ -64,7 +65,8 @@ typedef struct taylor_case {
     bool checks_all;  /* rows, however long that takes; needed if any is NaN for another reason */
     bool repeat;
     bool is_generated;
-    bool may_be_refused; /* for lack of work space */
+    bool checks_reference; /* backward, in f32: against differences of the forward one */
+    bool may_be_refused;   /* for lack of work space */
 } taylor_case;
 
 /* Runs a case and reports it. */
@@ -75,6 +77,9 @@ bool taylor_prepare(sweep_attempt *attempt, const void *given);
 bool taylor_expects_nan(const taylor_case *spec);
 /* A large case is checked on some of its queries. Backward, the others have a d_out of 0. */
 bool taylor_checks_query(const taylor_case *spec, int64_t batch, int64_t row);
+
+/* Whether the exact value of a gradient's element is the slope of the forward reference. */
+bool taylor_matches_differences(const sweep_element *at, int gradient);
 
 portile_status taylor_run_in_pieces(const op_call *call, taylor_pieces pieces);
 

@@ -1,6 +1,7 @@
 /* A repeated call allocates and compiles nothing, and work space stays within its bound. */
 #include "cl/runtime/loader.h"
 #include "src/hooks.h"
+#include "tests/ops/taylor.h"
 #include "tests/support.h"
 #include "tests/sweep/trial.h"
 
@@ -134,14 +135,21 @@ TEST(work_space_stays_within_its_bound_on_pocl)
     ck_assert_int_le(driver_buffers.peak_bytes - operand_bytes, LEAST_WORKSPACE);
 }
 
-/* A state for each chunk of so many tokens would take three times the bound. */
-TEST(causal_taylor_attention_stays_within_the_bound_on_pocl)
+/* A state for each chunk of so many tokens would take more than the bound. */
+LOOP_TEST(causal_taylor_attention_stays_within_the_bound_on_pocl, 2)
 {
     scoped_device device = open_watched_with_least_work_space();
     enum { TOKENS = 40000 };
-    const op_example many = {.shapes = {{TOKENS, 16}, {TOKENS, 16}, {TOKENS, 64}, {TOKENS, 64}}};
-    scoped_call call = call_on_ones(device, &op_taylor_attention, &many);
-    call.options.taylor_attention.is_causal = 1;
+    const op_example many = {.shapes = {{TOKENS, 16},
+                                        {TOKENS, 16},
+                                        {TOKENS, 64},
+                                        {TOKENS, 64},
+                                        [TAYLOR_D_Q] = {TOKENS, 16},
+                                        {TOKENS, 16},
+                                        {TOKENS, 64}},
+                             .adjust = taylor_make_causal};
+    scoped_call call =
+        call_on_ones(device, _i ? &op_taylor_attention_backward : &op_taylor_attention, &many);
     const int64_t operand_bytes = driver_buffers.peak_bytes = driver_buffers.held_bytes;
     assert_repeat_is_free(&call);
     ck_assert_int_gt(driver_buffers.peak_bytes, operand_bytes);

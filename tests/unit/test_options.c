@@ -22,6 +22,18 @@ LOOP_TEST(an_operation_takes_a_larger_struct_with_a_zero_tail, op_count)
     ck_assert(sweep_call_has_result(&call));
 }
 
+/* The struct once ended before `state`, so whatever follows it there is not ours to read. */
+TEST(taylor_attention_takes_its_shorter_options)
+{
+    scoped_call call = make_sample(cpu_device, &op_taylor_attention);
+    portile_taylor_attention_options options = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
+    options.size = offsetof(portile_taylor_attention_options, state);
+    memset((char *)&options + options.size, 0xff, sizeof options - options.size);
+    const portile_tensor *x = call.tensors;
+    assert_ok(portile_taylor_attention(cpu_device, &x[0], &x[1], &x[2], &x[3], &options));
+    ck_assert(sweep_call_has_result(&call));
+}
+
 LOOP_TEST(null_means_the_defaults, op_count)
 {
     scoped_call call = make_sample(cpu_device, op_list[_i]);
