@@ -109,6 +109,7 @@ static void force(void *handle, const ptl_forced *forced)
 {
     ptl_cpu_device *device = handle;
     atomic_store(&device->forced_splits, forced->splits);
+    atomic_store(&device->forces_states, forced->tiles_per_launch != 0);
     const char *unit = forced->tile.unit;
     atomic_store(&device->forces_matrix_unit, unit && strcmp(unit, device->unit.tile.unit) != 0);
 }
@@ -130,6 +131,8 @@ const ptl_backend ptl_cpu_backend = {
     .gemm = ptl_cpu_gemm,
     .softmax = ptl_cpu_softmax,
     .taylor = ptl_cpu_taylor,
+    .taylor_backward = ptl_cpu_taylor_backward,
+    .k_cross_backward = ptl_cpu_k_cross_backward,
     .attention = ptl_cpu_attention,
     .attention_backward = ptl_cpu_attention_backward,
     .merge_attention = ptl_cpu_merge_attention,

@@ -28,8 +28,15 @@ library_sources += files(
   'runtime/pool.c',
   'softmax/row.c',
   'softmax/softmax.c',
-  'taylor/chunk.c',
+  'taylor/backward.c',
+  'taylor/direct.c',
+  'taylor/doubt.c',
+  'taylor/k_cross_backward.c',
+  'taylor/keys.c',
+  'taylor/state.c',
+  'taylor/sweep.c',
   'taylor/taylor.c',
+  'taylor/work.c',
   'units/scalar.c',
 )
 

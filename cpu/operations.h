@@ -14,6 +14,10 @@ portile_status ptl_cpu_softmax(void *state, const ptl_softmax *problem,
                                const portile_cl_events *events);
 portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
                               const portile_cl_events *events);
+portile_status ptl_cpu_taylor_backward(void *state, const ptl_taylor_backward *problem,
+                                       const portile_cl_events *events);
+portile_status ptl_cpu_k_cross_backward(void *state, const ptl_k_cross_backward *problem,
+                                        const portile_cl_events *events);
 portile_status ptl_cpu_attention(void *state, const ptl_attention *problem,
                                  const portile_cl_events *events);
 portile_status ptl_cpu_attention_backward(void *state, const ptl_attention_backward *problem,

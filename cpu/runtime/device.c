@@ -49,6 +49,7 @@ ptl_cpu_device *ptl_cpu_device_create(int threads, int64_t workspace_limit)
     atomic_init(&device->may_have_borrowed, false);
     atomic_init(&device->forced_splits, 0);
     atomic_init(&device->forces_matrix_unit, false);
+    atomic_init(&device->forces_states, false);
     atomic_init(&device->claimed_generation, generation);
     atomic_init(&device->ready_generation, generation);
     atomic_init(&device->workspace, NULL);

@@ -15,6 +15,7 @@ typedef struct ptl_cpu_device {
     /* From ptl_force(), for any operation that can split its sums or use a matrix unit. */
     atomic_int forced_splits;
     atomic_bool forces_matrix_unit;
+    atomic_bool forces_states; /* Taylor attention sums more keys than a chunk, even if few */
 
     /* The fork generations that last began, and last finished, renewing the mutex and the pool. */
     atomic_uint claimed_generation, ready_generation;

@@ -1,12 +1,8 @@
-/* How Taylor attention is shared among threads. Keys are summed chunk by chunk within a segment,
- * and the segments' states are added in order, so that both schedules give the same bits:
- *
- *   whole   a thread takes a tile of one matrix from its first token to its last
- *   split   the threads share one tile's segments. The causal form then sums each segment twice,
- *           first to learn the state that the later ones start from */
+/* Taylor attention's forward pass: one sweep, which sums keys and answers queries. */
 #include "cpu/operations.h"
-#include "cpu/runtime/float_mode.h"
-#include "cpu/taylor/chunk.h"
+#include "cpu/taylor/direct.h"
+#include "cpu/taylor/doubt.h"
+#include "cpu/taylor/keys.h"
 #include "src/core/report.h"
 
 #include <inttypes.h>
@@ -14,223 +10,144 @@
 
 enum {
     CHUNK = PTL_CPU_TAYLOR_CHUNK,
-    SEGMENT = 8 * CHUNK,
-    MAX_TILE_COLS = 128,
-    MULTIPLIES_PER_WORKER = 1 << 19,
-    SEGMENTS_PER_WORKER = 4, /* in one round of the split schedule */
+    STRIDE = PTL_CPU_TAYLOR_STRIDE,
+    MAX_TILE_COLS = PTL_CPU_TAYLOR_MAX_TILE_COLS,
 };
 
-typedef struct call {
-    ptl_cpu_taylor_shape shape;
-    int64_t tiles_across, tiles;
-    int workers;
-    int64_t slots; /* states that the split schedule shares; 0 for the whole one */
-    float *workspace;
-    /* What the split schedule is at. */
-    int64_t tile, first_segment;
-} call;
-
-/* A worker's part of the work space. */
-typedef struct share {
-    ptl_cpu_taylor_tile tile;
-    float *total, *running, *combined, *transposed;
-} share;
-
-static int64_t share_floats(const ptl_cpu_taylor_shape *shape)
+static float *denominators_of(const ptl_cpu_taylor_work *work)
 {
-    return shape->scratch_floats + shape->transposed_floats +
-           (2 + shape->problem->is_causal) * shape->state_floats;
+    return work->sums + work->cols * STRIDE;
 }
 
-static float *slot_at(const call *c, int64_t slot)
+/* A numerator has overflowed if it is not finite although the plain sum of its values is. */
+static void doubt_overflows(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
+                            float *risks)
 {
-    return c->workspace + c->workers * share_floats(&c->shape) + slot * c->shape.state_floats;
-}
-
-static ptl_cpu_view view_of(const ptl_taylor *problem, const ptl_matrix *x, int64_t batch,
-                            int64_t col)
-{
-    return ptl_cpu_view_of_matrix(x, ptl_offset_in_batch(&problem->batch, x, batch), 0, col);
-}
-
-static share share_of(const call *c, int worker, int64_t tile)
-{
-    const ptl_cpu_taylor_shape *shape = &c->shape;
-    const ptl_taylor *problem = shape->problem;
-    const int64_t batch = tile / c->tiles_across;
-    const int64_t col = tile % c->tiles_across * shape->tile_cols;
-    share s = {.tile = {.shape = shape,
-                        .q = view_of(problem, &problem->q, batch, 0),
-                        .k = view_of(problem, &problem->k, batch, 0),
-                        .v = view_of(problem, &problem->v, batch, col),
-                        .out = view_of(problem, &problem->out, batch, col),
-                        .cols = (int)ptl_min(shape->tile_cols, problem->cols - col),
-                        .scratch = c->workspace + worker * share_floats(shape)}};
-    s.transposed = s.tile.scratch + shape->scratch_floats;
-    s.total = s.transposed + shape->transposed_floats;
-    s.running = s.total + shape->state_floats;
-    s.combined = s.running + shape->state_floats;
-    return s;
-}
-
-static void clear_state(const ptl_cpu_taylor_shape *shape, float *state)
-{
-    memset(state, 0, (size_t)shape->state_floats * sizeof *state);
-}
-
-static void add_states(const ptl_cpu_taylor_shape *shape, float *a, float *b, float *sum)
-{
-    const ptl_cpu_view views[] = {ptl_cpu_view_of_floats(a, 0), ptl_cpu_view_of_floats(b, 0),
-                                  ptl_cpu_view_of_floats(sum, 0)};
-    shape->unit->add(&views[0], &views[1], &views[2], 1, (int)shape->state_floats, false);
-}
-
-/* Sums a segment's keys into `state`. Given the state before it, also answers its queries. */
-static void run_segment(const share *s, int64_t segment, float *state, float *before)
-{
-    const ptl_cpu_taylor_shape *shape = s->tile.shape;
-    const int64_t end = ptl_min((segment + 1) * SEGMENT, shape->problem->keys);
-    clear_state(shape, state);
-    for (int64_t first = segment * SEGMENT; first < end; first += CHUNK) {
-        const ptl_cpu_range chunk = ptl_cpu_range_within(first, end, CHUNK);
-        if (before) {
-            add_states(shape, before, state, s->combined);
-            ptl_cpu_taylor_transpose(&s->tile, s->combined, s->transposed);
-            ptl_cpu_taylor_answer(&s->tile, chunk, s->transposed);
-        }
-        if (!before || ptl_cpu_range_end(chunk) < shape->problem->keys)
-            ptl_cpu_taylor_add_keys(&s->tile, chunk, state);
+    static const float zeros[CHUNK];
+    const int count = work->lanes.tokens.count;
+    float probes[MAX_TILE_COLS];
+    ptl_cpu_taylor_fill(probes, work->cols, 0);
+    work->shape->unit->taylor->add_row_dots(work->sums, STRIDE, work->cols, zeros, count, probes);
+    for (int col = 0; col < work->cols; col++) {
+        if (!isnan(probes[col]) ||
+            !isfinite(ptl_cpu_load(ptl_cpu_element(&state->values, 0, col), PORTILE_F32)))
+            continue;
+        for (int lane = 0; lane < count; lane++)
+            risks[lane] = isfinite(work->sums[col * STRIDE + lane]) ? risks[lane] : INFINITY;
     }
 }
 
-static void answer_chunks(const share *s, const float *transposed, int64_t first, int64_t end)
+/* Sums for the lanes, from a state that was summed here or else from the caller's and every key.
+ * Returns whether there are doubts. */
+static bool sum_lanes(const ptl_cpu_taylor_keys *keys, ptl_cpu_taylor_work *work, int64_t chunk,
+                      float *summed, ptl_cpu_taylor_doubts *doubts)
 {
-    const int64_t queries = s->tile.shape->problem->queries;
-    for (int64_t chunk = first; chunk < end; chunk++)
-        ptl_cpu_taylor_answer(&s->tile, ptl_cpu_range_within(chunk * CHUNK, queries, CHUNK),
-                              transposed);
-}
+    const ptl_taylor *problem = keys->problem;
+    const ptl_cpu_taylor_state state =
+        summed ? ptl_cpu_taylor_state_in(work->shape, summed) : ptl_cpu_taylor_given_state(keys);
+    if (!state.is_empty)
+        ptl_cpu_taylor_make_factors(work, problem->scale);
+    ptl_cpu_taylor_answer(work, &state);
+    ptl_cpu_taylor_assess(work, &state, denominators_of(work), doubts);
+    if (doubts->are_possible)
+        doubt_overflows(work, &state, doubts->risks);
 
-static void run_whole_tiles(const void *context, int worker, int64_t first, int64_t end)
-{
-    const call *c = context;
-    const ptl_taylor *problem = c->shape.problem;
-    for (int64_t tile = first; tile < end; tile++) {
-        const share s = share_of(c, worker, tile);
-        clear_state(&c->shape, s.total);
-        for (int64_t segment = 0; segment * SEGMENT < problem->keys; segment++) {
-            run_segment(&s, segment, s.running, problem->is_causal ? s.total : NULL);
-            add_states(&c->shape, s.total, s.running, s.total);
-        }
-        if (!problem->is_causal) {
-            ptl_cpu_taylor_transpose(&s.tile, s.total, s.transposed);
-            answer_chunks(&s, s.transposed, 0, ptl_ceil_div(problem->queries, CHUNK));
-        }
+    const int64_t seen = problem->is_causal ? chunk + 1 : ptl_cpu_taylor_chunks(problem->keys);
+    for (int64_t other = summed ? seen - problem->is_causal : 0; other < seen; other++) {
+        if (ptl_cpu_taylor_load_keys(keys, other, work))
+            ptl_cpu_taylor_weigh_keys(work, problem->scale, problem->is_causal && other == chunk);
     }
+    return ptl_cpu_taylor_find_doubts(work, denominators_of(work),
+                                      ptl_taylor_most_cancellation(problem->out.dtype), doubts);
 }
 
-/* ---- The split schedule. Slot 0 holds the state before a round, and slot i + 1 segment i's. ----
- */
-
-static void sum_segments(const void *context, int worker, int64_t first, int64_t end)
+/* Lanes that are in `doubts` get NaN. It may be NULL, and so may `is_chosen`. */
+static void store_quotients(const ptl_taylor *problem, const ptl_cpu_taylor_work *work,
+                            const ptl_cpu_taylor_doubts *doubts, const bool *is_chosen,
+                            const ptl_cpu_view *out)
 {
-    const call *c = context;
-    const share s = share_of(c, worker, c->tile);
-    for (int64_t i = first; i < end; i++)
-        run_segment(&s, c->first_segment + i, slot_at(c, i + 1), NULL);
-}
-
-static void answer_segments(const void *context, int worker, int64_t first, int64_t end)
-{
-    const call *c = context;
-    const share s = share_of(c, worker, c->tile);
-    for (int64_t i = first; i < end; i++)
-        run_segment(&s, c->first_segment + i, s.running, slot_at(c, i));
-}
-
-static void answer_from_total(const void *context, int worker, int64_t first, int64_t end)
-{
-    const call *c = context;
-    const share s = share_of(c, worker, c->tile);
-    answer_chunks(&s, share_of(c, 0, c->tile).transposed, first, end);
-}
-
-static void run_pass(ptl_cpu_device *device, const call *c, ptl_cpu_tasks_fn *pass, int64_t tasks)
-{
-    ptl_cpu_pool_run(&device->pool,
-                     &(ptl_cpu_job){pass, c, tasks, (int)ptl_min(c->workers, tasks)});
-}
-
-static void run_split_tile(ptl_cpu_device *device, call *c)
-{
-    const ptl_cpu_taylor_shape *shape = &c->shape;
-    const ptl_taylor *problem = shape->problem;
-    const int64_t segments = ptl_ceil_div(problem->keys, SEGMENT);
-    clear_state(shape, slot_at(c, 0));
-    for (c->first_segment = 0; c->first_segment < segments; c->first_segment += c->slots - 1) {
-        const int64_t count = ptl_min(c->slots - 1, segments - c->first_segment);
-        run_pass(device, c, sum_segments, count);
-        for (int64_t i = 1; i <= count; i++)
-            add_states(shape, slot_at(c, i - 1), slot_at(c, i), slot_at(c, i));
-        if (problem->is_causal)
-            run_pass(device, c, answer_segments, count);
-        memcpy(slot_at(c, 0), slot_at(c, count), (size_t)shape->state_floats * sizeof(float));
+    const int count = work->lanes.tokens.count;
+    const float without_keys = problem->key_mask.memory ? 0 : NAN;
+    float *inverses = denominators_of(work);
+    for (int lane = 0; lane < count; lane++) {
+        const float sum = inverses[lane];
+        if (!isfinite(sum) || (doubts && doubts->is_doubtful[lane]))
+            inverses[lane] = NAN;
+        else
+            inverses[lane] = sum == 0 ? without_keys : 1 / sum;
     }
-    if (!problem->is_causal) {
-        const share s = share_of(c, 0, c->tile);
-        ptl_cpu_taylor_transpose(&s.tile, slot_at(c, 0), s.transposed);
-        run_pass(device, c, answer_from_total, ptl_ceil_div(problem->queries, CHUNK));
-    }
+    work->shape->unit->pack_pairs(inverses, work->sums, work->cols, count, work->sums, STRIDE);
+    ptl_cpu_taylor_store_results(work, work->sums, work->cols, 1, is_chosen, out);
+}
+
+static void answer_queries(ptl_cpu_taylor_task *task, int64_t sharer, int64_t chunk, float *summed)
+{
+    const ptl_taylor *problem = task->call;
+    ptl_cpu_taylor_work *work = &task->work;
+    const ptl_cpu_taylor_keys keys = ptl_cpu_taylor_open_keys(task);
+    const int64_t matrix = keys.matrix + sharer;
+    const ptl_cpu_view q = ptl_cpu_taylor_view(&problem->batch, &problem->q, matrix, 0);
+    const ptl_cpu_view out = ptl_cpu_taylor_view(&problem->batch, &problem->out, matrix, keys.col);
+    ptl_cpu_taylor_load_lanes(work, &q, ptl_cpu_taylor_chunk(chunk, problem->queries));
+
+    ptl_cpu_taylor_doubts doubts;
+    const bool has_doubts = sum_lanes(&keys, work, chunk, summed, &doubts);
+    store_quotients(problem, work, has_doubts ? &doubts : NULL, NULL, &out);
+    if (!has_doubts || !summed)
+        return;
+    /* The careful path. */
+    ptl_cpu_taylor_doubts remaining;
+    ptl_cpu_taylor_keep_lanes(work, doubts.is_doubtful);
+    const bool has_remaining = sum_lanes(&keys, work, chunk, NULL, &remaining);
+    store_quotients(problem, work, has_remaining ? &remaining : NULL, doubts.is_doubtful, &out);
+}
+
+static void update_state(ptl_cpu_taylor_task *task, float *summed)
+{
+    const ptl_taylor *problem = task->call;
+    ptl_cpu_taylor_work *work = &task->work;
+    const ptl_cpu_taylor_keys keys = ptl_cpu_taylor_open_keys(task);
+    const ptl_cpu_view whole =
+        ptl_cpu_taylor_view(&problem->batch, &problem->state, keys.matrix, 0);
+    ptl_cpu_taylor_state state = {.values = ptl_cpu_view_from(&whole, 0, keys.col)};
+    /* Every tile reads the last column, so only the last tile writes it. */
+    if (keys.col + work->cols == problem->cols)
+        state.lasts = ptl_cpu_view_from(&whole, 0, problem->cols);
+    if (summed)
+        ptl_cpu_taylor_store_state(work, summed, &state);
+    else if (ptl_cpu_taylor_load_keys(&keys, 0, work))
+        ptl_cpu_taylor_add_in_place(work, &state);
 }
 
 /* ---- Planning ---- */
 
-/* Tiles are as wide as the work space allows, which changes no result's bits. */
-static portile_status choose_tiles(const ptl_cpu_device *device, const ptl_taylor *problem,
-                                   int64_t room, call *c)
+static bool sums_keys(ptl_cpu_device *device, const ptl_taylor *problem)
 {
-    const int64_t lines = ptl_ceil_div(problem->cols, PTL_CPU_LINE_FLOATS);
-    int64_t tile_lines = ptl_ceil_div(lines, ptl_ceil_div(problem->cols, MAX_TILE_COLS));
-    do {
-        c->shape =
-            ptl_cpu_taylor_shape_of(problem, &device->unit, (int)tile_lines * PTL_CPU_LINE_FLOATS);
-    } while (share_floats(&c->shape) > room && --tile_lines > 0);
-    if (tile_lines == 0)
-        return ptl_fail(PORTILE_UNSUPPORTED,
-                        "q and k are %d wide, which needs %" PRId64
-                        " bytes of work space; the device's workspace_bytes is %" PRId64,
-                        problem->width, share_floats(&c->shape) * (int64_t)sizeof(float),
-                        device->workspace_limit);
-    c->tiles_across = ptl_ceil_div(problem->cols, c->shape.tile_cols);
-    c->tiles = problem->batch.count * c->tiles_across;
-    return PORTILE_OK;
+    if (!problem->state.memory || problem->keys == 0)
+        return !ptl_cpu_taylor_has_few_keys(device, problem);
+    /* Decoding works on the caller's state where it lies. */
+    return problem->keys > PTL_CPU_TAYLOR_FEW_TOKENS || problem->state.col_stride != 1 ||
+           problem->sharers * problem->queries > CHUNK;
 }
 
-static void choose_schedule(int threads, int64_t room, call *c)
+/* Tiles are as wide as the work space allows. `shape` is the sweep's. */
+static portile_status choose_tiles(const ptl_cpu_device *device, const ptl_taylor *problem,
+                                   const ptl_cpu_taylor_sweep *sweep, ptl_cpu_taylor_shape *shape)
 {
-    const ptl_cpu_taylor_shape *shape = &c->shape;
-    const ptl_taylor *problem = shape->problem;
-    const double tile_multiplies =
-        (double)(problem->keys + problem->queries) * (double)shape->state_floats;
-    const double useful = tile_multiplies / MULTIPLIES_PER_WORKER;
-    const double whole_workers = fmin(fmin(threads, useful * (double)c->tiles),
-                                      (double)ptl_min(c->tiles, room / share_floats(shape)));
-    c->workers = (int)fmax(whole_workers, 1);
-
-    const int64_t segments = ptl_ceil_div(ptl_max(problem->keys, problem->queries), SEGMENT);
-    const int64_t fitting =
-        (room - shape->state_floats) / (share_floats(shape) + shape->state_floats);
-    const int64_t splitting = ptl_min((int64_t)fmin(threads, useful), ptl_min(segments, fitting));
-    if (splitting < 2)
-        return;
-    const double repeats = problem->is_causal ? 1.5 : 1.1;
-    const double split_time =
-        repeats * (double)c->tiles * (double)ptl_ceil_div(segments, splitting) / (double)segments;
-    if (split_time < (double)ptl_ceil_div(c->tiles, c->workers)) {
-        c->workers = (int)splitting;
-        c->slots = ptl_min(1 + SEGMENTS_PER_WORKER * splitting,
-                           (room - splitting * share_floats(shape)) / shape->state_floats);
+    const int64_t cols = ptl_max(problem->cols, 1);
+    int64_t bytes = 0;
+    for (int tile_cols = (int)ptl_ceil_div(cols, ptl_ceil_div(cols, MAX_TILE_COLS)); tile_cols > 0;
+         tile_cols -= PTL_CPU_LINE_FLOATS) {
+        *shape = ptl_cpu_taylor_shape_of(&device->unit, PTL_CPU_TAYLOR_FORWARD, problem->width,
+                                         tile_cols);
+        bytes = ptl_cpu_taylor_least_floats(sweep) * (int64_t)sizeof(float);
+        if (bytes <= device->workspace_limit)
+            return PORTILE_OK;
     }
+    return ptl_fail(PORTILE_UNSUPPORTED,
+                    "q and k are %d wide, which needs %" PRId64
+                    " bytes of work space; the device's workspace_bytes is %" PRId64,
+                    problem->width, bytes, device->workspace_limit);
 }
 
 portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
@@ -238,25 +155,24 @@ portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
 {
     (void)events;
     ptl_cpu_device *device = state;
-    const int64_t room = device->workspace_limit / (int64_t)sizeof(float);
-    call c = {0};
-    PTL_TRY(choose_tiles(device, problem, room, &c));
-    choose_schedule(ptl_cpu_device_threads(device), room, &c);
-    const int64_t floats = c.workers * share_floats(&c.shape) + c.slots * c.shape.state_floats;
+    const bool is_summed = sums_keys(device, problem);
+    ptl_cpu_taylor_shape shape;
+    ptl_cpu_taylor_sweep sweep = {
+        .shape = &shape,
+        .call = problem,
+        .is_causal = problem->is_causal,
+        .steps = is_summed || problem->state.memory ? ptl_cpu_taylor_chunks(problem->keys) : 0,
+        .chunks = ptl_cpu_taylor_chunks(problem->queries),
+        .sharers = problem->sharers,
+        .start = is_summed ? ptl_cpu_taylor_start_keys : NULL,
+        .add = ptl_cpu_taylor_add_keys,
+        .answer = answer_queries,
+        .finish = problem->state.memory && problem->keys > 0 ? update_state : NULL};
+    PTL_TRY(choose_tiles(device, problem, &sweep, &shape));
+    sweep.tiles_in_order = ptl_cpu_taylor_tiles_across(problem, &shape);
+    sweep.tiles = problem->batch.count / problem->sharers * sweep.tiles_in_order;
+    sweep.step_cost = ptl_cpu_taylor_state_cost(&shape, problem->keys);
+    sweep.chunk_cost = ptl_cpu_taylor_answer_cost(problem, &shape, is_summed);
     ptl_note_kernel(device->unit.tile.unit, problem->is_causal ? "taylor causal" : "taylor");
-
-    ptl_cpu_device_lock(device);
-    const portile_status status =
-        ptl_cpu_device_workspace(device, floats * (int64_t)sizeof(float), &c.workspace);
-    if (status == PORTILE_OK && c.slots == 0) {
-        run_pass(device, &c, run_whole_tiles, c.tiles);
-    } else if (status == PORTILE_OK) {
-        ptl_cpu_float_mode mode;
-        ptl_cpu_enter_float_mode(&mode);
-        for (c.tile = 0; c.tile < c.tiles; c.tile++)
-            run_split_tile(device, &c);
-        ptl_cpu_leave_float_mode(&mode);
-    }
-    ptl_cpu_device_unlock(device);
-    return status;
+    return ptl_cpu_taylor_run_alone(device, &sweep);
 }

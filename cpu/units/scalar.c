@@ -72,6 +72,7 @@ static inline void put_four_sums(float *to, const vector four[4])
 #include "cpu/units/vector/attention.h"
 #include "cpu/units/vector/attention_backward.h"
 #include "cpu/units/vector/rows.h"
+#include "cpu/units/vector/taylor.h"
 
 PTL_SPECIALISED void multiply_rows(const ptl_cpu_strip *strip, const ptl_cpu_panel *panel,
                                    int first_row, int rows)
@@ -258,5 +259,6 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .rows = &row_functions,
         .attention = attention_kernels("scalar"),
         .gradients = gradient_kernels(),
+        .taylor = &taylor_kernels,
     };
 }

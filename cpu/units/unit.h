@@ -17,6 +17,7 @@
 #include "cpu/units/attention.h"
 #include "cpu/units/attention_backward.h"
 #include "cpu/units/prefetch.h"
+#include "cpu/units/taylor.h"
 #include "cpu/view.h"
 
 enum {
@@ -143,7 +144,7 @@ typedef void ptl_cpu_add_fn(const ptl_cpu_view *a, const ptl_cpu_view *b, const 
 typedef void ptl_cpu_gemv_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
                              float *acc);
 
-/* The arithmetic of softmax and Taylor attention, in place on rows of `count` floats. Each may read
+/* The arithmetic of softmax, in place on rows of `count` floats. Each may read
  * and write on to the end of the cache line. */
 typedef struct ptl_cpu_row_functions {
     /* row = scale*row + relative, which may be NULL. Returns the largest, and sets the least. */
@@ -162,10 +163,6 @@ typedef struct ptl_cpu_row_functions {
                                    bool keeps_unscaled);
     /* sums += row, for exactly `count`. */
     void (*add_to_sums)(const float *row, int count, double *sums);
-    /* sums[r] += the sum of row r, for at most a few hundred floats. */
-    void (*add_row_sums)(const float *rows, int64_t stride, int height, int count, float *sums);
-    /* row = 1 + row + row*row/2 */
-    void (*expand_taylor)(float *row, int count);
 } ptl_cpu_row_functions;
 
 typedef struct ptl_cpu_unit {
@@ -206,6 +203,7 @@ typedef struct ptl_cpu_unit {
     const ptl_cpu_row_functions *rows;
     ptl_cpu_attention_kernels attention;
     ptl_cpu_gradient_kernels gradients; /* of attention */
+    const ptl_cpu_taylor_kernels *taylor;
 
     /* A matrix unit runs only some GEMMs. For one of those, take_over rewrites a copy of this
      * table and returns true. Unless forced, it also declines what it would run more slowly. */

@@ -21,8 +21,10 @@ typedef struct ptl_forced {
     int pieces;    /* OpenCL, Hopper's pipeline: the same within one launch, for the last tiles */
     bool scales_operands;   /* OpenCL: a dense f32 GEMM goes through f16 copies if it can */
     bool gpu_configuration; /* an OpenCL CPU device runs the kernels meant for GPUs */
-    int tiles_per_launch;   /* OpenCL: cuts a call into several launches, or rounds */
-    int terms_per_launch;   /* OpenCL, kernels for GPUs: cuts each of a GEMM's sums likewise */
+    /* OpenCL: cuts a call into several launches, or rounds. On any device, Taylor attention then
+     * takes at most 128 keys directly. */
+    int tiles_per_launch;
+    int terms_per_launch; /* OpenCL, kernels for GPUs: cuts each of a GEMM's sums likewise */
     struct ptl_cl_dry_run *dry_run; /* OpenCL: a GEMM fills this in, and launches nothing */
 } ptl_forced;
 

@@ -66,8 +66,10 @@ static void order_batch(ptl_taylor *p, const ptl_view *x, const ptl_view *whole,
         if (!is_sharing[axis])
             ptl_append_batch_axis(&p->batch, whole, axis, operands, TENSORS);
     }
-    if (!p->is_causal)
+    /* A single causal query sees every key, so the heads of a decoded token fold too. */
+    if (!p->is_causal || p->queries == 1)
         fold_sharers(p, operands, is_sharing);
+    p->is_causal = p->is_causal && p->queries == p->keys;
     const int64_t key_matrices = p->batch.count;
     for (int axis = 0; axis < whole->rank - 2; axis++) {
         if (is_sharing[axis])

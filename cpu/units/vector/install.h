@@ -11,6 +11,7 @@
 #include "cpu/units/vector/pack.h"
 #include "cpu/units/vector/rows.h"
 #include "cpu/units/vector/store.h"
+#include "cpu/units/vector/taylor.h"
 
 static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
 {
@@ -30,6 +31,7 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
     unit->rows = &row_functions;
     unit->attention = attention_kernels(name);
     unit->gradients = gradient_kernels();
+    unit->taylor = &taylor_kernels;
 }
 
 #endif

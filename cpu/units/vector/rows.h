@@ -174,26 +174,8 @@ static void add_to_sums(const float *row, int count, double *sums)
         sums[c] += row[c];
 }
 
-static void add_row_sums(const float *rows, int64_t stride, int height, int count, float *sums)
-{
-    for (int r = 0; r < height; r++, rows += stride) {
-        vector sum = splat(0);
-        for (int c = 0; c < count; c += LANES)
-            sum += first_lanes_or(load_floats(rows + c), count - c, 0);
-        sums[r] += sum_of_lanes(sum);
-    }
-}
-
-static void expand_taylor(float *row, int count)
-{
-    for (int c = 0; c < count; c += LANES) {
-        const vector s = load_floats(row + c);
-        put_floats(row + c, multiply_add(s, multiply_add(s, splat(0.5F), splat(1)), splat(1)));
-    }
-}
-
 static const ptl_cpu_row_functions row_functions = {
-    make_logits, exponentiate, drop_underflows, dot, weigh_deviations, weigh_faint_deviations,
-    add_to_sums, add_row_sums, expand_taylor};
+    make_logits,      exponentiate,           drop_underflows, dot,
+    weigh_deviations, weigh_faint_deviations, add_to_sums};
 
 #endif
