@@ -54,13 +54,15 @@ static outcome thin_d_out(runner *self, job *current, int64_t set)
 /* Twice the bounds of a product. */
 static double gradient_norm_bound(portile_dtype dtype)
 {
-    return dtype == PORTILE_F32 ? 1e-5 : dtype == PORTILE_F16 ? 6e-4 : 4.8e-3;
+    static const double bounds[] = {
+        [PORTILE_F32] = 1e-5, [PORTILE_F16] = 6e-4, [PORTILE_BF16] = 4.8e-3};
+    return bounds[dtype];
 }
 
 /* clang-format off */
 #define TOKENS " N={n} d={d} dv={v}"
 #define Q_K_V_OUT "zhmd", "zhnd", "zhnv", "zhmv"
-#define ON_MATRIX_UNITS .slack_for_16_bits = TAYLOR_16_BIT_ERROR / TAYLOR_ERROR
+#define ON_MATRIX_UNITS .slack_for_16_bits = (TAYLOR_16_BIT_ERROR / TAYLOR_ERROR)
 #define SHARED set_options, .has_costly_matrices = true, ON_MATRIX_UNITS
 
 const operation taylor = {

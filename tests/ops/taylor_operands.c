@@ -44,7 +44,8 @@ static void plant_cancelling(const taylor_case *spec, int tensor, const op_matri
     const bool cancels = is_query ? row % spec->cancels_one_in == spec->cancels_one_in / 2
                                   : tensor == TAYLOR_K || !spec->is_past_harmless;
     sweep_set(matrix, row, 0, cancels ? pair[is_query] : 0);
-    sweep_set(matrix, row, 1, cancels ? (is_query ? -pair[0] : pair[1]) : 0);
+    const float second = is_query ? -pair[0] : pair[1];
+    sweep_set(matrix, row, 1, cancels ? second : 0);
 }
 
 static void fill_row(const op_matrix *matrix, int64_t row, double value)
