@@ -152,11 +152,9 @@ static void store_queries(const ptl_cpu_taylor_task *task, const queries *x, que
     float *inverses = sums->weights;
     float *means = sums->products; /* out.d_out */
     for (int lane = 0; lane < count; lane++) {
-        const float sum = sums->weights[lane];
-        if (!isfinite(sum) || (sums->has_doubts && sums->doubts.is_doubtful[lane]))
-            inverses[lane] = NAN;
-        else
-            inverses[lane] = sum == 0 ? 0 : 1 / sum;
+        inverses[lane] = sums->has_doubts && sums->doubts.is_doubtful[lane]
+                             ? NAN
+                             : ptl_cpu_taylor_inverse(sums->weights[lane], 0);
         means[lane] *= inverses[lane];
         if (!is_careful || is_careful[lane])
             x->notes[lane] = (note){is_careful ? -inverses[lane] : inverses[lane],

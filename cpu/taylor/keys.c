@@ -20,6 +20,7 @@ ptl_cpu_taylor_keys ptl_cpu_taylor_open_keys(ptl_cpu_taylor_task *task)
     ptl_cpu_taylor_work *work = &task->work;
     const int64_t across = ptl_cpu_taylor_tiles_across(problem, work->shape);
     ptl_cpu_taylor_keys keys = {.problem = problem,
+                                .tile = task->tile,
                                 .matrix = task->tile / across * problem->sharers,
                                 .col = task->tile % across * work->shape->tile_cols};
     keys.k = ptl_cpu_taylor_view(&problem->batch, &problem->k, keys.matrix, 0);
@@ -35,12 +36,17 @@ bool ptl_cpu_taylor_load_keys(const ptl_cpu_taylor_keys *keys, int64_t chunk,
 {
     ptl_cpu_taylor_block *block = &work->block;
     const ptl_cpu_range tokens = ptl_cpu_taylor_chunk(chunk, keys->problem->keys);
+    /* A causal chunk serves each of its sharers, and is then summed. */
+    if (block->key_tile == keys->tile && block->tokens.first == tokens.first)
+        return block->present > 0;
     block->tokens = tokens;
     ptl_cpu_taylor_fill(block->lasts, tokens.count, 1);
     ptl_cpu_taylor_fill(block->weights, tokens.count, 1);
     for (int t = 0; keys->problem->key_mask.memory && t < tokens.count; t++)
         block->weights[t] = ptl_cpu_taylor_has_key(keys, tokens.first + t);
-    return ptl_cpu_taylor_load_block(work, &keys->k, &keys->v);
+    const bool has_any = ptl_cpu_taylor_load_block(work, &keys->k, &keys->v);
+    block->key_tile = keys->tile;
+    return has_any;
 }
 
 ptl_cpu_taylor_state ptl_cpu_taylor_given_state(const ptl_cpu_taylor_keys *keys)

@@ -7,6 +7,7 @@
 
 typedef struct ptl_cpu_taylor_keys {
     const ptl_taylor *problem;
+    int64_t tile;
     int64_t matrix; /* the batch index of their first sharer */
     int64_t col;
     ptl_cpu_view k, v, mask;
@@ -45,6 +46,13 @@ bool ptl_cpu_taylor_load_keys(const ptl_cpu_taylor_keys *keys, int64_t chunk,
 
 /* The tile of the caller's state. If there is none, it is empty and its views are NULL. */
 ptl_cpu_taylor_state ptl_cpu_taylor_given_state(const ptl_cpu_taylor_keys *keys);
+
+/* Every tile reads the state's last column, so only the last tile may write it. */
+static inline bool ptl_cpu_taylor_is_last_tile(const ptl_cpu_taylor_keys *keys,
+                                               const ptl_cpu_taylor_work *work)
+{
+    return keys->col + work->cols == keys->problem->cols;
+}
 
 /* The sweep's `start` and `add` for keys. */
 void ptl_cpu_taylor_start_keys(ptl_cpu_taylor_task *task, float *state);

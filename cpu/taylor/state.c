@@ -1,5 +1,7 @@
 #include "cpu/taylor/state.h"
 
+#include "cpu/taylor/features.h"
+
 enum {
     CHUNK = PTL_CPU_TAYLOR_CHUNK,
     STRIDE = PTL_CPU_TAYLOR_STRIDE,
@@ -7,86 +9,18 @@ enum {
     FEATURE_STRIDE = FEATURE_STEP + PTL_CPU_LINE_FLOATS,
     MAX_PANELS = PTL_CPU_TAYLOR_MAX_PANELS,
     MAX_TILE_COLS = PTL_CPU_TAYLOR_MAX_TILE_COLS,
-    /* Rows that stay in the first cache while several tokens use them. */
-    SHORT_STEP = 48,
+    SHORT_STEP = PTL_CPU_TAYLOR_SHORT_STEP,
 };
 
-/* ---- The order of the features ---- */
-
-/* Some consecutive features. */
-typedef struct step {
-    const ptl_cpu_taylor_shape *shape;
-    int first, count;
-    int runs;
-    ptl_cpu_taylor_run run[FEATURE_STEP];
-    int factor, other; /* of the feature after them */
-} step;
-
-static void begin_steps(step *s, const ptl_cpu_taylor_shape *shape)
-{
-    const bool skips_the_one = shape->kind == PTL_CPU_K_CROSS_BACKWARD;
-    s->shape = shape;
-    s->first = s->count = 0;
-    s->factor = skips_the_one ? 1 : 0;
-    s->other = skips_the_one ? 2 : 0;
-}
-
-/* Moves on to the next features, at most `limit` of them. False if there are none. */
-static bool take_step(step *s, int limit)
-{
-    const bool has_later_others = s->shape->kind == PTL_CPU_K_CROSS_BACKWARD;
-    s->first += s->count;
-    s->count = (int)ptl_min(limit, s->shape->features - s->first);
-    s->runs = 0;
-    for (int left = s->count; left > 0;) {
-        const int end = 1 + (has_later_others ? s->shape->width : s->factor);
-        const int count = (int)ptl_min(end - s->other, left);
-        s->run[s->runs++] = (ptl_cpu_taylor_run){s->factor, s->other, count};
-        left -= count;
-        s->other += count;
-        if (s->other == end) {
-            s->factor++;
-            s->other = has_later_others ? s->factor + 1 : 0;
-        }
-    }
-    return s->count > 0;
-}
-
-static bool ends_in_square(ptl_cpu_taylor_run run)
-{
-    return run.factor > 0 && run.first_other + run.count - 1 == run.factor;
-}
-
-/* `sums` has `count` for each of the step's features. */
-static void halve_squares(const step *s, float *sums, int64_t feature_stride, int count,
-                          int64_t stride)
-{
-    for (int i = 0, end = 0; i < s->runs; i++) {
-        end += s->run[i].count;
-        for (int c = 0; ends_in_square(s->run[i]) && c < count; c++)
-            sums[(end - 1) * feature_stride + c * stride] /= 2;
-    }
-}
-
 /* The features get rows of the same stride as the factors'. */
-static void make_features(const step *s, const float *factors, int tokens, int64_t stride,
-                          float *to)
+static void make_features(const ptl_cpu_taylor_step *s, const float *factors, int tokens,
+                          int64_t stride, float *to)
 {
     for (const ptl_cpu_taylor_run *run = s->run; run < s->run + s->runs; run++) {
         s->shape->unit->pack_pairs(factors + run->factor * stride,
                                    factors + run->first_other * stride, run->count, tokens, to,
                                    stride);
         to += run->count * stride;
-    }
-}
-
-/* The same for one token. */
-static void make_token_features(const step *s, const float *factors, int64_t stride, float *to)
-{
-    for (const ptl_cpu_taylor_run *run = s->run; run < s->run + s->runs; run++) {
-        const float factor = factors[run->factor * stride];
-        for (int i = 0; i < run->count; i++)
-            *to++ = factor * factors[(run->first_other + i) * stride];
     }
 }
 
@@ -119,14 +53,14 @@ void ptl_cpu_taylor_load_state(const ptl_cpu_taylor_work *work, const ptl_cpu_ta
 }
 
 void ptl_cpu_taylor_store_state(const ptl_cpu_taylor_work *work, float *floats,
-                                const ptl_cpu_taylor_state *to)
+                                const ptl_cpu_taylor_state *to, bool with_lasts)
 {
     const ptl_cpu_taylor_shape *shape = work->shape;
     const ptl_cpu_scale plain = {1, 0};
     if (work->cols > 0)
         shape->unit->epilogue(floats, shape->tile_cols, shape->features, work->cols, plain,
                               &to->values);
-    if (to->lasts.data)
+    if (with_lasts)
         shape->unit->epilogue(lasts_in(shape, floats), 1, shape->features, 1, plain, &to->lasts);
 }
 
@@ -180,9 +114,10 @@ static void add_columns(const ptl_cpu_taylor_work *work, ptl_cpu_range cols, flo
                            .run_depth = work->block.tokens.count,
                            .acc_stride = shape->tile_cols,
                            .accumulate = true};
-    step s;
-    begin_steps(&s, shape);
-    while (take_step(&s, ptl_cpu_strip_rows(shape->features - s.first - s.count, unit->tile.mr))) {
+    ptl_cpu_taylor_step s;
+    ptl_cpu_taylor_begin_steps(&s, shape);
+    while (ptl_cpu_taylor_take_step(
+        &s, ptl_cpu_strip_rows(shape->features - s.first - s.count, unit->tile.mr))) {
         strip.rows = s.count;
         strip.acc = floats + s.first * (int64_t)shape->tile_cols + cols.first;
         make_features(&s, work->spare_x, strip.run_depth, STRIDE, work->features);
@@ -201,72 +136,18 @@ void ptl_cpu_taylor_add_block(const ptl_cpu_taylor_work *work, float scale, floa
     lasts_in(work->shape, floats)[work->shape->features] += (float)work->block.present;
 }
 
-static float *row_of(const ptl_cpu_view *view, int feature)
-{
-    return (float *)view->data + feature * view->row_stride;
-}
-
-void ptl_cpu_taylor_add_in_place(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *to)
-{
-    const ptl_cpu_taylor_block *block = &work->block;
-    make_block_factors(work, 1, work->spare_x);
-    step s;
-    begin_steps(&s, work->shape);
-    while (take_step(&s, SHORT_STEP)) {
-        for (int t = 0; t < block->tokens.count; t++) {
-            if (block->weights[t] == 0)
-                continue;
-            make_token_features(&s, work->spare_x + t, STRIDE, work->features);
-            work->shape->unit->taylor->add_outer_product(
-                row_of(&to->values, s.first), to->values.row_stride, s.count, work->features,
-                work->cols, block->values + t * block->value_stride);
-            for (int i = 0; to->lasts.data && i < s.count; i++)
-                *row_of(&to->lasts, s.first + i) += work->features[i];
-        }
-    }
-}
-
 /* ---- Answering ---- */
-
-static void answer_few(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state)
-{
-    const ptl_cpu_unit *unit = work->shape->unit;
-    const int count = work->lanes.tokens.count;
-    const int cols = work->cols;
-    const int64_t stride = work->block.value_stride;
-    float *sums = work->spare_values; /* a row for each token */
-    float lasts[SHORT_STEP] = {0};
-    ptl_cpu_taylor_fill(sums, count * stride, 0);
-    step s;
-    begin_steps(&s, work->shape);
-    while (take_step(&s, SHORT_STEP)) {
-        for (int t = 0; t < count; t++) {
-            float *features = work->features + t * SHORT_STEP;
-            make_token_features(&s, work->lanes.factors + t, unit->tile.nr, features);
-            halve_squares(&s, features, 1, 1, 0);
-            unit->taylor->add_weighted_rows(row_of(&state->values, s.first),
-                                            state->values.row_stride, s.count, features, cols,
-                                            sums + t * stride);
-        }
-        for (int i = 0; state->lasts.data && i < s.count; i++)
-            lasts[i] = ptl_cpu_taylor_last(state, s.first + i);
-        unit->taylor->add_row_dots(work->features, SHORT_STEP, count, lasts, s.count,
-                                   work->sums + (int64_t)cols * STRIDE);
-    }
-    const ptl_cpu_view rows = ptl_cpu_view_of_floats(sums, stride);
-    ptl_cpu_taylor_transpose(unit, &rows, count, cols, work->sums, STRIDE);
-}
 
 /* Returns the number of rows. */
 static int transpose_step(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
-                          const step *s, float *to)
+                          const ptl_cpu_taylor_step *s, float *to)
 {
     const ptl_cpu_view values = ptl_cpu_view_from(&state->values, s->first, 0);
     ptl_cpu_taylor_transpose(work->shape->unit, &values, s->count, work->cols, to, FEATURE_STRIDE);
     for (int i = 0; state->lasts.data && i < s->count; i++)
         to[(int64_t)work->cols * FEATURE_STRIDE + i] = ptl_cpu_taylor_last(state, s->first + i);
     const int rows = work->cols + (state->lasts.data != NULL);
-    halve_squares(s, to, 1, rows, FEATURE_STRIDE);
+    ptl_cpu_taylor_halve_squares(s, to, 1, rows, FEATURE_STRIDE);
     return rows;
 }
 
@@ -285,19 +166,15 @@ void ptl_cpu_taylor_answer(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
     const ptl_cpu_taylor_lanes *lanes = &work->lanes;
     const ptl_cpu_taylor_shape *shape = work->shape;
     const int nr = shape->unit->tile.nr;
-    const bool has_few =
-        lanes->tokens.count <= PTL_CPU_TAYLOR_FEW_TOKENS && state->values.col_stride == 1;
-    if (state->is_empty || has_few) {
+    if (state->is_empty) {
         ptl_cpu_taylor_clear_results(work, work->sums, work->cols + 1);
-        if (!state->is_empty)
-            answer_few(work, state);
         return;
     }
     ptl_cpu_panel panels[MAX_PANELS];
     list_panels(work, work->features, FEATURE_STEP, panels);
-    step s;
-    begin_steps(&s, shape);
-    while (take_step(&s, FEATURE_STEP)) {
+    ptl_cpu_taylor_step s;
+    ptl_cpu_taylor_begin_steps(&s, shape);
+    while (ptl_cpu_taylor_take_step(&s, FEATURE_STEP)) {
         const int rows = transpose_step(work, state, &s, work->spare_values);
         for (int i = 0; i < lanes->panels; i++)
             make_features(&s, lanes->factors + lanes->starts[i] * (shape->width + 1), nr, nr,
@@ -314,7 +191,7 @@ void ptl_cpu_taylor_answer(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
 
 /* ---- Differentiating ---- */
 
-static void add_step_gradients(const ptl_cpu_taylor_work *work, const step *s)
+static void add_step_gradients(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_step *s)
 {
     const ptl_cpu_taylor_lanes *lanes = &work->lanes;
     for (int i = 0; i < lanes->panels; i++) {
@@ -340,13 +217,13 @@ void ptl_cpu_taylor_differentiate_values(const ptl_cpu_taylor_work *work,
                                  .run_depth = work->cols,
                                  .acc = work->features,
                                  .acc_stride = STRIDE};
-    step s;
-    begin_steps(&s, shape);
-    while (take_step(&s, SHORT_STEP)) {
+    ptl_cpu_taylor_step s;
+    ptl_cpu_taylor_begin_steps(&s, shape);
+    while (ptl_cpu_taylor_take_step(&s, SHORT_STEP)) {
         const ptl_cpu_view rows = ptl_cpu_view_from(&state->values, s.first, 0);
         if (work->cols > 0)
             shape->unit->pack(&rows, s.count, work->cols, work->spare_values, strip.stride);
-        halve_squares(&s, work->spare_values, strip.stride, work->cols, 1);
+        ptl_cpu_taylor_halve_squares(&s, work->spare_values, strip.stride, work->cols, 1);
         ptl_cpu_taylor_multiply(shape->unit, strip, s.count, panels, work->lanes.panels);
         if (s.first == 0 && first_products)
             memcpy(first_products, work->features, (size_t)work->lanes.padded * sizeof(float));

@@ -10,9 +10,6 @@
 
 #include "cpu/taylor/work.h"
 
-/* So few tokens are quicker taken one at a time, through a state whose rows are contiguous. */
-enum { PTL_CPU_TAYLOR_FEW_TOKENS = 8 };
-
 /* A tile of any state, the caller's included. `lasts` is its last column; k_cross_mm has none. */
 typedef struct ptl_cpu_taylor_state {
     ptl_cpu_view values, lasts;
@@ -31,15 +28,11 @@ ptl_cpu_taylor_state ptl_cpu_taylor_state_in(const ptl_cpu_taylor_shape *shape, 
 void ptl_cpu_taylor_load_state(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *from,
                                float *floats);
 
-/* Here and below, the last column is left alone if `to` has a NULL one. */
 void ptl_cpu_taylor_store_state(const ptl_cpu_taylor_work *work, float *floats,
-                                const ptl_cpu_taylor_state *to);
+                                const ptl_cpu_taylor_state *to, bool with_lasts);
 
 /* Adds the block, with its x multiplied by `scale`. */
 void ptl_cpu_taylor_add_block(const ptl_cpu_taylor_work *work, float scale, float *floats);
-
-/* Adds a block of few keys to the caller's state, whose rows are contiguous. */
-void ptl_cpu_taylor_add_in_place(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *to);
 
 /* Sets `sums`. */
 void ptl_cpu_taylor_answer(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state);

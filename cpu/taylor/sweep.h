@@ -27,7 +27,7 @@ typedef struct ptl_cpu_taylor_sweep {
     int64_t steps, chunks, sharers;
     double step_cost, chunk_cost; /* in multiply-adds */
 
-    /* Without `start` there is no state, `add` is unused, and the others are passed NULL. */
+    /* Without `start` nothing is summed: `add` is unused, and the others get a NULL state. */
     void (*start)(ptl_cpu_taylor_task *task, float *state);
     void (*add)(ptl_cpu_taylor_task *task, int64_t step, float *state);
     void (*answer)(ptl_cpu_taylor_task *task, int64_t sharer, int64_t chunk, float *state);

@@ -1,5 +1,6 @@
 /* Taylor attention's forward pass: one sweep, which sums keys and answers queries. */
 #include "cpu/operations.h"
+#include "cpu/taylor/decode.h"
 #include "cpu/taylor/direct.h"
 #include "cpu/taylor/doubt.h"
 #include "cpu/taylor/keys.h"
@@ -70,11 +71,9 @@ static void store_quotients(const ptl_taylor *problem, const ptl_cpu_taylor_work
     const float without_keys = problem->key_mask.memory ? 0 : NAN;
     float *inverses = denominators_of(work);
     for (int lane = 0; lane < count; lane++) {
-        const float sum = inverses[lane];
-        if (!isfinite(sum) || (doubts && doubts->is_doubtful[lane]))
-            inverses[lane] = NAN;
-        else
-            inverses[lane] = sum == 0 ? without_keys : 1 / sum;
+        inverses[lane] = doubts && doubts->is_doubtful[lane]
+                             ? NAN
+                             : ptl_cpu_taylor_inverse(inverses[lane], without_keys);
     }
     work->shape->unit->pack_pairs(inverses, work->sums, work->cols, count, work->sums, STRIDE);
     ptl_cpu_taylor_store_results(work, work->sums, work->cols, 1, is_chosen, out);
@@ -104,31 +103,13 @@ static void answer_queries(ptl_cpu_taylor_task *task, int64_t sharer, int64_t ch
 
 static void update_state(ptl_cpu_taylor_task *task, float *summed)
 {
-    const ptl_taylor *problem = task->call;
-    ptl_cpu_taylor_work *work = &task->work;
     const ptl_cpu_taylor_keys keys = ptl_cpu_taylor_open_keys(task);
-    const ptl_cpu_view whole =
-        ptl_cpu_taylor_view(&problem->batch, &problem->state, keys.matrix, 0);
-    ptl_cpu_taylor_state state = {.values = ptl_cpu_view_from(&whole, 0, keys.col)};
-    /* Every tile reads the last column, so only the last tile writes it. */
-    if (keys.col + work->cols == problem->cols)
-        state.lasts = ptl_cpu_view_from(&whole, 0, problem->cols);
-    if (summed)
-        ptl_cpu_taylor_store_state(work, summed, &state);
-    else if (ptl_cpu_taylor_load_keys(&keys, 0, work))
-        ptl_cpu_taylor_add_in_place(work, &state);
+    const ptl_cpu_taylor_state state = ptl_cpu_taylor_given_state(&keys);
+    ptl_cpu_taylor_store_state(&task->work, summed, &state,
+                               ptl_cpu_taylor_is_last_tile(&keys, &task->work));
 }
 
 /* ---- Planning ---- */
-
-static bool sums_keys(ptl_cpu_device *device, const ptl_taylor *problem)
-{
-    if (!problem->state.memory || problem->keys == 0)
-        return !ptl_cpu_taylor_has_few_keys(device, problem);
-    /* Decoding works on the caller's state where it lies. */
-    return problem->keys > PTL_CPU_TAYLOR_FEW_TOKENS || problem->state.col_stride != 1 ||
-           problem->sharers * problem->queries > CHUNK;
-}
 
 /* Tiles are as wide as the work space allows. `shape` is the sweep's. */
 static portile_status choose_tiles(const ptl_cpu_device *device, const ptl_taylor *problem,
@@ -155,24 +136,31 @@ portile_status ptl_cpu_taylor(void *state, const ptl_taylor *problem,
 {
     (void)events;
     ptl_cpu_device *device = state;
-    const bool is_summed = sums_keys(device, problem);
     ptl_cpu_taylor_shape shape;
-    ptl_cpu_taylor_sweep sweep = {
-        .shape = &shape,
-        .call = problem,
-        .is_causal = problem->is_causal,
-        .steps = is_summed || problem->state.memory ? ptl_cpu_taylor_chunks(problem->keys) : 0,
-        .chunks = ptl_cpu_taylor_chunks(problem->queries),
-        .sharers = problem->sharers,
-        .start = is_summed ? ptl_cpu_taylor_start_keys : NULL,
-        .add = ptl_cpu_taylor_add_keys,
-        .answer = answer_queries,
-        .finish = problem->state.memory && problem->keys > 0 ? update_state : NULL};
+    ptl_cpu_taylor_sweep sweep = {.shape = &shape,
+                                  .call = problem,
+                                  .is_causal = problem->is_causal,
+                                  .sharers = problem->sharers};
+    const bool is_decoding = ptl_cpu_taylor_is_decoding(problem);
+    const bool updates_state = problem->state.memory && problem->keys > 0;
+    if (is_decoding) {
+        sweep.steps = 1;
+        sweep.finish = ptl_cpu_taylor_decode;
+    } else {
+        sweep.chunks = ptl_cpu_taylor_chunks(problem->queries);
+        sweep.answer = answer_queries;
+        if (updates_state || !ptl_cpu_taylor_has_few_keys(device, problem)) {
+            sweep.steps = ptl_cpu_taylor_chunks(problem->keys);
+            sweep.start = ptl_cpu_taylor_start_keys;
+            sweep.add = ptl_cpu_taylor_add_keys;
+            sweep.finish = updates_state ? update_state : NULL;
+        }
+    }
     PTL_TRY(choose_tiles(device, problem, &sweep, &shape));
     sweep.tiles_in_order = ptl_cpu_taylor_tiles_across(problem, &shape);
     sweep.tiles = problem->batch.count / problem->sharers * sweep.tiles_in_order;
     sweep.step_cost = ptl_cpu_taylor_state_cost(&shape, problem->keys);
-    sweep.chunk_cost = ptl_cpu_taylor_answer_cost(problem, &shape, is_summed);
+    sweep.chunk_cost = ptl_cpu_taylor_answer_cost(problem, &shape, sweep.start != NULL);
     ptl_note_kernel(device->unit.tile.unit, problem->is_causal ? "taylor causal" : "taylor");
     return ptl_cpu_taylor_run_alone(device, &sweep);
 }

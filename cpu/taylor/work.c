@@ -65,6 +65,8 @@ void ptl_cpu_taylor_begin_work(ptl_cpu_taylor_work *work, const ptl_cpu_taylor_s
                                float *scratch)
 {
     work->shape = shape;
+    work->block.key_tile = -1;
+    work->lanes.scale = 1;
     lay_out(work, shape, scratch);
 }
 
@@ -109,6 +111,7 @@ bool ptl_cpu_taylor_load_block(ptl_cpu_taylor_work *work, const ptl_cpu_view *x,
     for (int t = 0; t < count; t++)
         present += block->weights[t] != 0;
     block->present = present;
+    block->key_tile = -1;
     if (present == 0)
         return false;
     pack_rows(unit, x, block->tokens, width, block->x, width);

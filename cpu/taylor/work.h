@@ -17,6 +17,7 @@ enum {
     /* Rows of tokens lie an odd number of cache lines apart, to use all of the cache's sets. */
     PTL_CPU_TAYLOR_STRIDE = PTL_CPU_TAYLOR_CHUNK + PTL_CPU_LINE_FLOATS,
     PTL_CPU_TAYLOR_FEATURE_STEP = 160,
+    PTL_CPU_TAYLOR_SHORT_STEP = 48, /* rows of a state that stay in the first cache */
     PTL_CPU_TAYLOR_MAX_PANELS = PTL_CPU_TAYLOR_CHUNK / PTL_CPU_SMALLEST_BLOCK,
     PTL_CPU_TAYLOR_MAX_TILE_COLS = 128,
 };
@@ -42,6 +43,7 @@ typedef struct ptl_cpu_taylor_block {
      * of 0 it is absent, and all zeros whatever its memory holds. */
     float weights[PTL_CPU_TAYLOR_CHUNK], lasts[PTL_CPU_TAYLOR_CHUNK];
     int present;
+    int64_t key_tile;  /* whose keys it holds, or else -1 */
     float *x, *values; /* row-major */
     int64_t value_stride;
 } ptl_cpu_taylor_block;
