@@ -22,6 +22,7 @@ core_sources = files(
   'core/result.c',
   'core/ops/softmax.c',
   'core/staging.c',
+  'core/ops/taylor.c',
   'core/tensor.c',
   'core/torch_threads.c',
   'core/transfer.c',

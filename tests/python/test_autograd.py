@@ -160,8 +160,9 @@ def test_a_second_derivative_is_refused_and_never_zero(call):
         lambda x, plain: SPARSE_SOFTMAX(x, out=plain),
         lambda x, plain: SPARSE_MATMUL.backward(x, plain, plain),
         lambda x, plain: portile.softmax_backward(plain, x),
-        lambda x, plain: portile.k_cross_mm(x, plain),
-        lambda x, plain: portile.taylor_attention(plain, plain, x),
+        lambda x, plain: portile.k_cross_mm_backward(x[..., :2], plain, plain[..., :1, :]),
+        lambda x, plain: portile.taylor_attention(x, x, x, out=plain),
+        lambda x, plain: portile.taylor_attention_backward(plain, plain, x, plain),
         lambda x, plain: portile.to_device(x),
     ],
 )

@@ -26,7 +26,9 @@ MANUAL = (ROOT / "docs/python.md").read_text(encoding="utf-8")
 PROGRAMS = re.findall(r"```python\n(.*?)```.*?```text\n(.*?)```", MANUAL, re.S)
 
 
-@pytest.mark.parametrize(("code", "output"), PROGRAMS, ids=["first", "autograd", "compile"])
+@pytest.mark.parametrize(
+    ("code", "output"), PROGRAMS, ids=["first", "state", "autograd", "compile"]
+)
 def test_the_manuals_programs(code, output):
     if "import torch" in code:
         pytest.importorskip("torch")

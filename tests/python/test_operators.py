@@ -47,6 +47,17 @@ def attention_backward(z):
     return joined(*sparse_attention.backward(z, z, FIXED, *results, z, needs=(0, 1, 1))[1:])
 
 
+def with_state(z):
+    state, x = z.new_zeros(2, 10, 4), z[..., :3]
+    first = taylor(x, x[0], x[1], state=state, causal=True)
+    return joined(first, taylor(x[0], x[1], x[0], state=state), state / 32)
+
+
+def taylor_backward(z):
+    options = {"key_mask": z[:, 0, :1] > 0, "causal": True, "device": "cpu"}
+    return joined(*portile.taylor_attention_backward(z[0], z, FIXED[0, 0], z, **options))
+
+
 def written(call, z):
     """Into a view, of which the caller keeps the base."""
     base = torch.cat([z, -z], -1)
@@ -73,10 +84,16 @@ WITH_GRADIENTS = {
     "packed": lambda z: attention(*[z[:1]] * 3, query_starts=[0, 5, 16], key_starts=[0, 9, 16]),
     "sparse attention": lambda z: sparse_attention(z, FIXED, z, window=(9, None), softcap=3),
     "merge_attention": lambda z: joined(*merge(z, z[..., 0], FIXED[0], z[0, ..., 1])),
+    "taylor_attention": lambda z: taylor(z, z[0], z[..., :3], causal=True),
+    "key_mask": lambda z: taylor(z[0], FIXED[:, :1], z[0, 0], key_mask=z[0, 0, 0] > 0),
+    "state": with_state,
+    "k_cross_mm": lambda z: k_cross_mm(z[..., :4], z[0]),
 }
 OTHERS = {
-    "taylor_attention": lambda z: taylor(z, z[0], z[..., :3], causal=True),
-    "k_cross_mm": lambda z: k_cross_mm(z[..., :4], z[0]),
+    "Taylor's backward": taylor_backward,
+    "k_cross_mm's backward": lambda z: joined(
+        *portile.k_cross_mm_backward(z[0, 0, :, :4], z[0], z[..., :6, :], device="cpu")
+    ),
     "paged": lambda z: attention(z[:1], z, z, page_table=[[1], [0], [1]], key_lengths=[3, 4, 5]),
     "tensor as a table": lambda z: attention(*[ARRAY] * 3, key_lengths=z[:, 0, 0].gt(0).sum(-1)),
     "softmax_backward": lambda z: joined(*portile.softmax_backward(z, FIXED, rel_logits=z[0])),
@@ -300,7 +317,9 @@ def test_vmap(name):
     assert_close(torch.vmap(CALLS[name], in_dims=2)(SAMPLES.movedim(0, 2)), exact)
 
 
-@pytest.mark.parametrize("name", ["add", "matmul", "softmax", "dsd", "attention", "k_cross_mm"])
+@pytest.mark.parametrize(
+    "name", ["add", "matmul", "softmax", "dsd", "attention", "k_cross_mm", "key_mask"]
+)
 def test_vmap_makes_one_call(name):
     with DispatchRecorder() as mode:
         torch.vmap(CALLS[name])(SAMPLES)
@@ -318,7 +337,9 @@ def test_grad_alone_and_with_vmap(name):
     near(torch.func.grad(lambda z: loss_of(torch.vmap(call)(z)))(SAMPLES), exact)
 
 
-@pytest.mark.parametrize("name", ["taylor_attention", "k_cross_mm", "paged", "beta", "d_a"])
+@pytest.mark.parametrize(
+    "name", ["Taylor's backward", "k_cross_mm's backward", "paged", "beta", "d_a"]
+)
 def test_a_missing_gradient_is_an_error_in_every_form(name):
     call, z = CALLS[name], TRACED.clone().requires_grad_()
     for attempt in (

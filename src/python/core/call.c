@@ -66,6 +66,15 @@ static bool check_dtypes(const call *self)
     return true;
 }
 
+bool require_dtype(const operand *array, portile_dtype dtype)
+{
+    if (!array->given || array->view.dtype == dtype)
+        return true;
+    PyErr_Format(PyExc_TypeError, "%s is %s, but it must be %s", array->name,
+                 ptl_dtypes[array->view.dtype].python_name, ptl_dtypes[dtype].python_name);
+    return false;
+}
+
 static void refuse_other_device(const operand *array, PyObject *device)
 {
     /* A lost device has the same name as the one that took its place. */
@@ -104,7 +113,7 @@ static portile_status stage(const call *self, portile_device *device, const oper
 {
     if (!array->is_output)
         return stage_input(device, array, view);
-    if (self->reads_output)
+    if (self->reads_output || array->role & PTL_READ)
         return stage_packed(device, array, view);
     return portile_tensor_create(device, array->view.dtype, array->view.rank, array->view.shape,
                                  NULL, view);
@@ -179,7 +188,7 @@ static portile_status run_on(call *self, portile_device *device)
 
 static bool is_to_be_made(const call *self, int index, PyObject *given)
 {
-    if (index < self->input_count)
+    if (has_role(self, index, PTL_READ))
         return false;
     return has_role(self, index, PTL_OPTIONAL) ? PyTuple_Check(given) || given == Py_True
                                                : given == Py_None;

@@ -5,12 +5,8 @@
 
 #include "operand.h"
 
-enum {
-    /* This sizes arrays on the stack, of which a call touches only what it needs. */
-    MAX_TENSORS = 32,
-    /* One more role beside those of view.h: the tensor must have the first one's type. */
-    SAME_TYPE = 1 << 8,
-};
+/* This sizes arrays on the stack, of which a call touches only what it needs. */
+enum { MAX_TENSORS = 32 };
 
 typedef struct call call;
 
@@ -18,7 +14,8 @@ typedef struct operation {
     const char *function; /* the library's name for it */
     /* The inputs and then the outputs. None leaves a PTL_OPTIONAL one out, and for such an output
      * a tuple (shape, type code) asks for a new array; True asks for an lse, which has one f32 for
-     * each row of the output before it. For any other output, None asks for a new array. */
+     * each row of the output before it. For any other output, None asks for a new array. An output
+     * that is also PTL_READ is updated in place, and never made. */
     struct {
         const char *name;
         unsigned role;
@@ -52,6 +49,9 @@ PyObject *call_run(call *self, PyObject *const *arguments);
 
 /* NULL for an operand that was left out. */
 const portile_tensor *if_present(const portile_tensor *view);
+
+/* For a `prepare`: raises a TypeError unless the operand has this type, or was left out. */
+bool require_dtype(const operand *array, portile_dtype dtype);
 
 /* A shape_result that copies the first input's shape. */
 bool shape_like_input(const call *self, portile_tensor *result);

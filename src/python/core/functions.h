@@ -5,19 +5,21 @@
 #include "api.h"
 
 /* Those that take an array of arguments. */
-#define PTL_PY_OPERATIONS(X) \
-    X(add)                   \
-    X(copy)                  \
-    X(matmul)                \
-    X(k_cross_mm)            \
-    X(attention)             \
-    X(attention_backward)    \
-    X(merge_attention)       \
-    X(taylor_attention)      \
-    X(is_watched)            \
-    X(softmax)               \
-    X(softmax_backward)      \
-    X(blocksparse_matmul)    \
+#define PTL_PY_OPERATIONS(X)     \
+    X(add)                       \
+    X(copy)                      \
+    X(matmul)                    \
+    X(k_cross_mm)                \
+    X(k_cross_mm_backward)       \
+    X(attention)                 \
+    X(attention_backward)        \
+    X(merge_attention)           \
+    X(taylor_attention)          \
+    X(taylor_attention_backward) \
+    X(is_watched)                \
+    X(softmax)                   \
+    X(softmax_backward)          \
+    X(blocksparse_matmul)        \
     X(blocksparse_matmul_backward)
 
 #define PTL_PY_HELPERS(X)          \

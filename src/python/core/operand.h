@@ -5,6 +5,12 @@
 #include "api.h"
 #include "src/check/view.h"
 
+/* More roles beside those of view.h. */
+enum {
+    SAME_TYPE = 1 << 8, /* the tensor must have the first one's type */
+    IS_STATE = 1 << 9,  /* it has no say in what kind of array a new result is */
+};
+
 typedef struct operand {
     const char *name;
     unsigned role; /* as in view.h */

@@ -49,11 +49,11 @@ PyObject *result_new(const operand *inputs, int count, PyObject *device,
                      const portile_tensor *outline)
 {
     for (int i = 0; i < count; i++) {
-        if (inputs[i].device)
+        if (inputs[i].device && !(inputs[i].role & IS_STATE))
             return tensor_new(device, outline, NULL);
     }
     for (int i = 0; i < count; i++) {
-        if (!inputs[i].exported)
+        if (!inputs[i].exported || inputs[i].role & IS_STATE)
             continue;
         PyObject *result =
             PyObject_CallFunction(hooks.new_result, "ONi", inputs[i].given,

@@ -54,16 +54,18 @@ PyObject *py_download(PyObject *Py_UNUSED(module), PyObject *args)
     return is_done ? Py_NewRef(Py_None) : NULL;
 }
 
-/* The shape and type code of any operand that has a float type. */
+/* The shape and type code of an operand, which must have a float type unless a third argument is
+ * true. */
 PyObject *py_outline(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *given = NULL;
     const char *name = NULL;
-    if (!PyArg_ParseTuple(args, "Os", &given, &name))
+    int takes_any_type = 0;
+    if (!PyArg_ParseTuple(args, "Os|p", &given, &name, &takes_any_type))
         return NULL;
     operand array;
     PyObject *outline = NULL;
-    if (operand_open(&array, given, name, PTL_READ))
+    if (operand_open(&array, given, name, PTL_READ | (takes_any_type ? PTL_ANY_TYPE : 0)))
         outline =
             Py_BuildValue("Ni", tuple_of(array.view.rank, array.view.shape), (int)array.view.dtype);
     operand_close(&array);

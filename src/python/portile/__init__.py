@@ -16,8 +16,9 @@ from . import transformers as transformers  # not in __all__, where it would hid
 from ._attention import attention, attention_backward, merge_attention
 from ._devices import Device, devices
 from ._errors import Error
-from ._operations import add, k_cross_mm, matmul, taylor_attention
+from ._operations import add, k_cross_mm, k_cross_mm_backward, matmul
 from ._softmax import softmax, softmax_backward
+from ._taylor import taylor_attention, taylor_attention_backward, taylor_state
 from ._tensor import Tensor, to_device
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "blocksparse",
     "devices",
     "k_cross_mm",
+    "k_cross_mm_backward",
     "matmul",
     "merge_attention",
     "opencl",
@@ -37,6 +39,8 @@ __all__ = [
     "softmax",
     "softmax_backward",
     "taylor_attention",
+    "taylor_attention_backward",
+    "taylor_state",
     "to_device",
 ]
 __version__: str = _core.version

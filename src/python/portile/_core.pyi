@@ -67,7 +67,7 @@ def upload(x: object, device: DeviceHandle, /) -> Tensor: ...
 def download(tensor: Tensor, out: object, /) -> None: ...
 def export_dlpack(tensor: Tensor, is_versioned: bool, is_copy: bool, /) -> object: ...
 def lacks_version(capsule: object, /) -> bool: ...
-def outline(x: object, name: str, /) -> tuple[tuple[int, ...], int]: ...
+def outline(x: object, name: str, takes_any_type: bool = ..., /) -> tuple[tuple[int, ...], int]: ...
 def copy(x: object, out: object, device: DeviceLike, dtype: object, /) -> Any: ...
 def add(a: object, b: object, out: object, device: DeviceLike, /) -> object: ...
 def matmul(
@@ -84,6 +84,9 @@ def matmul(
 def k_cross_mm(
     k: object, v: object, out: object, device: DeviceLike, beta: object, precision: str, /
 ) -> object: ...
+def k_cross_mm_backward(*arguments: object) -> tuple[Any, Any]:
+    """Takes k, v, d_out, d_k, d_v, device and precision."""
+
 def attention(
     q: object,
     k: object,
@@ -115,12 +118,17 @@ def taylor_attention(
     q: object,
     k: object,
     v: object,
+    key_mask: object,
+    state: object,
     out: object,
     device: DeviceLike,
     scale: object,
     is_causal: bool,
     /,
 ) -> object: ...
+def taylor_attention_backward(*arguments: object) -> tuple[Any, Any, Any]:
+    """As `taylor_attention`, with d_out, d_q, d_k and d_v for out."""
+
 def softmax(
     a: object,
     rel_logits: object,

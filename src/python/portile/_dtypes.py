@@ -20,6 +20,7 @@ SUITED = {
     "table": (I32,),
     "any": tuple(NAMES),
 }
+ONLY = {"key_mask": "bool", "state": "float32"}  # their operation refuses the other suited types
 
 
 def name_of(dtype: Any) -> str:
@@ -39,10 +40,10 @@ def dtype_code(dtype: object, argument: str, use: Use) -> int:
     if CODES.get(name) in SUITED[use]:
         return CODES[name]
     choices = " or ".join(", ".join(NAMES[code] for code in SUITED[use]).rsplit(", ", 1))
-    problem = f"{argument} is {name}, but it must be {choices}"
-    if argument.endswith("dtype") or argument == "out" or use == "table":
+    problem = f"{argument} is {name}, but it must be {ONLY.get(argument, choices)}"
+    if argument.endswith("dtype") or argument in ("out", "state") or use == "table":
         raise TypeError(problem)
-    if "int" in name and use == "mask":
+    if ("int" in name and use == "mask") or argument == "key_mask":
         raise TypeError(f"{problem}; to keep the keys where it isn't 0, pass {argument} != 0")
     if "int" in name and use == "any":
         raise TypeError(f"{problem}; convert it with .astype(numpy.int32) or PyTorch's .int()")

@@ -1,10 +1,12 @@
 """The explicit backward calls, for any kind of array.
 
-The library sums a product's gradients into float32 only; they are converted here.
+The library sums a product's gradients into float32 only, and some others not along every axis. They
+are given their inputs' shapes and types here.
 """
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 from . import _core
@@ -28,10 +30,49 @@ def outline_of(operand: object, name: str) -> Outline:
     return Outline(*_core.outline(operand, name))
 
 
+def device_near(x: object) -> str | None:
+    return None if isinstance(x, Tensor) else "cpu"
+
+
 def converted(x: Any, dtype: int) -> Any:
     if outline_of(x, "x").dtype == dtype:
         return x
-    return _core.copy(x, None, None if isinstance(x, Tensor) else "cpu", NAMES[dtype])
+    return _core.copy(x, None, device_near(x), NAMES[dtype])
+
+
+def with_batch(own: Outline, batch: Shape) -> Outline:
+    """What to ask for where the library gives a gradient these batch axes."""
+    is_summed = math.prod(batch) != math.prod(own.shape[:-2])
+    return Outline(batch + own.shape[-2:], F32 if is_summed else own.dtype)
+
+
+def summed_to(own: Outline, x: Any) -> Any:
+    """For a gradient that was made by `with_batch`, which this overwrites."""
+    shape, size, device = tuple(x.shape), math.prod(own.shape), device_near(x)
+    if shape == own.shape:
+        return converted(x, own.dtype)
+    if math.prod(shape) == size:
+        return converted(x.reshape(own.shape), own.dtype)
+    if 0 in shape:  # a product with no terms makes zeros in the same kind of array
+        factors = x.reshape(size, 0), x.reshape(0)
+        zeros: Any = _core.matmul(*factors, None, device, 1, 0, NAMES[own.dtype], "default")
+        return zeros.reshape(own.shape)
+    for axis in range(-len(shape), -2):
+        while (length := x.shape[axis]) > length_along(own.shape, axis):
+            half = length // 2
+            first = part(x, axis, 0, half)
+            _core.add(first, part(x, axis, length - half, length), first, device)
+            x = part(x, axis, 0, length - half)
+    return _core.copy(x[(0,) * (len(shape) - len(own.shape))], None, device, NAMES[own.dtype])
+
+
+def part(x: Any, axis: int, start: int, end: int) -> Any:
+    return x[(slice(None),) * (x.ndim + axis) + (slice(start, end),)]
+
+
+def length_along(shape: Shape, axis: int) -> int:
+    """`axis` is negative, and missing axes have length 1."""
+    return shape[axis] if -axis <= len(shape) else 1
 
 
 def destination(given: object, name: str, otherwise: Outline) -> object:
@@ -116,3 +157,41 @@ def attention_backward(*arguments: Any) -> tuple[Any, Any, Any]:
     wanted = zip(operands, "qkv", needs, strict=False)
     targets = [outline_of(x, name) if is_needed else None for x, name, is_needed in wanted]
     return _core.attention_backward(*operands, *targets, *options)
+
+
+def taylor_attention_backward(
+    q: object,
+    k: object,
+    v: object,
+    key_mask: object,
+    state: object,
+    d_out: object,
+    *options: Any,
+) -> tuple[Any, Any, Any]:
+    inputs = list(map(outline_of, (q, k, v), "qkv"))
+    batch = outline_of(d_out, "d_out").shape[:-2]
+    of_keys = [own.shape[:-2] for own in inputs[1:]]
+    if key_mask is not None:
+        of_keys.append(_core.outline(key_mask, "key_mask", True)[0][:-1])
+    if state is not None:
+        of_keys.append(outline_of(state, "state").shape[:-2])
+    # The library sums along the axes where only the queries differ.
+    key_batch = tuple(
+        1 if all(length_along(shape, axis) == 1 for shape in of_keys) else batch[axis]
+        for axis in range(-len(batch), 0)
+    )
+    targets = map(with_batch, inputs, (batch, key_batch, key_batch))
+    found = _core.taylor_attention_backward(q, k, v, key_mask, state, d_out, *targets, *options)
+    d_q, d_k, d_v = map(summed_to, inputs, found)
+    return d_q, d_k, d_v
+
+
+def k_cross_mm_backward(
+    k: object, v: object, d_out: object, device: DeviceLike, precision: Precision, *needs: bool
+) -> tuple[Any, Any]:
+    inputs, batch = list(map(outline_of, (k, v), "kv")), outline_of(d_out, "d_out").shape[:-2]
+    wanted = zip(inputs, needs, strict=True)
+    targets = [with_batch(own, batch) if is_needed else None for own, is_needed in wanted]
+    found = _core.k_cross_mm_backward(k, v, d_out, *targets, device, precision)
+    d_k, d_v = (x if x is None else summed_to(own, x) for own, x in zip(inputs, found, strict=True))
+    return d_k, d_v

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
-from . import _core
+from . import _core, _gradients
 from ._devices import DeviceLike
 from ._routing import routed
 from ._types import Array, DType, Operand, OutT, Precision, ProductOptions, Scale, TensorT
@@ -28,16 +28,10 @@ class KCrossOptions(TypedDict, total=False):
     device: DeviceLike
 
 
-class TaylorOptions(TypedDict, total=False):
-    scale: Scale | None
-    causal: bool
-    device: DeviceLike
-
-
 run_add = routed(_core.add, "add")
 run_matmul = routed(_core.matmul, "matmul")
 run_k_cross_mm = routed(_core.k_cross_mm, "k_cross_mm")
-run_taylor_attention = routed(_core.taylor_attention, "taylor_attention")
+run_k_cross_mm_backward = routed(_gradients.k_cross_mm_backward, "k_cross_mm_backward")
 
 
 @overload
@@ -115,41 +109,19 @@ def k_cross_mm(
     return run_k_cross_mm(k, v, out, device, beta, precision)
 
 
-@overload
-def taylor_attention(
-    q: Operand, k: Operand, v: Operand, *, out: OutT, **options: Unpack[TaylorOptions]
-) -> OutT: ...
-@overload
-def taylor_attention(
-    q: Array, k: Array, v: Array, *, out: None = ..., **options: Unpack[TaylorOptions]
-) -> Array: ...
-@overload
-def taylor_attention(
-    q: TensorT, k: TensorT, v: TensorT, *, out: None = ..., **options: Unpack[TaylorOptions]
-) -> TensorT: ...
-@overload
-def taylor_attention(
-    q: Operand,
+def k_cross_mm_backward(
     k: Operand,
     v: Operand,
+    d_out: Operand,
     *,
-    out: Operand | None = ...,
-    **options: Unpack[TaylorOptions],
-) -> Any: ...
-def taylor_attention(
-    q: Operand,
-    k: Operand,
-    v: Operand,
-    *,
-    scale: Scale | None = None,
-    causal: bool = False,
-    out: Operand | None = None,
+    needs: tuple[bool, bool] = (True, True),
+    precision: Precision = "default",
     device: DeviceLike = None,
-) -> Any:
-    """Attention with the weights 1 + s + s*s/2 in place of exp(s), in time linear in the tokens.
+) -> tuple[Any, Any]:
+    """The gradients (d_k, d_v) of `k_cross_mm`, for d up to 256. `d_out` is float32.
 
-    For q (..., M, d), k (..., N, d) and v (..., N, dv), the result is (..., M, dv).
-    s is scale * dot(q[m], k[n]), and `scale` defaults to 1/sqrt(d). With `causal`, query m sees the
-    keys n <= m, and M must equal N.
+    Each is a new array like its input, or None where `needs` is false.
     """
-    return run_taylor_attention(q, k, v, out, device, scale, causal)
+    if len(needs) != 2:
+        raise ValueError(f"needs is {needs!r}; it must have one flag for each of k and v")
+    return run_k_cross_mm_backward(k, v, d_out, device, precision, *needs)

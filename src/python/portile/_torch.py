@@ -33,10 +33,22 @@ def refuse_gradient(tensor: Any, name: str) -> None:
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError(
             f"{name} wants a gradient, which this call would lose; pass {name}.detach(), or call "
-            "under torch.no_grad(). There is none with out=, for a mask or an option, or through "
-            "k_cross_mm, taylor_attention, to_device or a backward call"
+            "under torch.no_grad(). There is none with out=, for a mask, a state or an option, or "
+            "through to_device or a backward call"
         )
     refuse_tangent(tensor, name)
+
+
+def refuse_replay(state: Any) -> None:
+    """A checkpoint repeats a call during the backward pass, when its state has moved on."""
+    torch = sys.modules.get("torch")
+    if torch is None or is_compiling() or torch._C._current_graph_task_id() == -1:
+        return
+    if torch.is_grad_enabled() and not (is_tensor(state) and state._version == 0):
+        raise ValueError(
+            "a checkpoint would add the keys to state a second time; inside the checkpointed "
+            "function, give each call its own state.clone() of a PyTorch tensor"
+        )
 
 
 def check_readable(tensor: Any, name: str) -> None:

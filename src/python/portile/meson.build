@@ -26,6 +26,7 @@ package_files = [
   '_routing.py',
   '_softmax.py',
   '_tables.py',
+  '_taylor.py',
   '_tensor.py',
   '_torch.py',
   '_tracing.py',

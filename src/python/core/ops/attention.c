@@ -90,14 +90,9 @@ static portile_status run_backward(const call *self, portile_device *device,
                                                   &options);
 }
 
-/* The library checks this too, but its status doesn't tell a TypeError from a ValueError. */
 static bool check_lse(const operand *lse)
 {
-    if (!lse->given || lse->view.dtype == PORTILE_F32)
-        return true;
-    PyErr_Format(PyExc_TypeError, "%s is %s, but it must be float32", lse->name,
-                 ptl_dtypes[lse->view.dtype].python_name);
-    return false;
+    return require_dtype(lse, PORTILE_F32);
 }
 
 static bool prepare_backward(call *self)

@@ -1,4 +1,4 @@
-/* add, copy, matmul, k_cross_mm and Taylor attention. */
+/* add, copy, matmul, and k_cross_mm with its gradients. */
 #include "src/python/core/call.h"
 #include "src/python/core/functions.h"
 #include "src/python/core/hooks.h"
@@ -139,36 +139,32 @@ PyObject *py_k_cross_mm(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
     return call_run(&request, args);
 }
 
-static bool shape_attention(const call *self, portile_tensor *result)
+static bool check_d_out(call *self)
 {
-    if (!broadcast(self->operands, self->input_count, 2, result))
-        return false;
-    result->shape[result->rank++] = length_from_end(&self->operands[0].view, 2);
-    result->shape[result->rank++] = length_from_end(&self->operands[2].view, 1);
-    return true;
+    return require_dtype(&self->operands[2], PORTILE_F32);
 }
 
-static portile_status run_taylor_attention(const call *self, portile_device *device,
-                                           const portile_tensor *views)
+static portile_status run_k_cross_mm_backward(const call *self, portile_device *device,
+                                              const portile_tensor *views)
 {
-    return portile_taylor_attention(device, &views[0], &views[1], &views[2], &views[3],
-                                    self->options);
+    return portile_k_cross_mm_backward(device, &views[0], &views[1], &views[2],
+                                       if_present(&views[3]), if_present(&views[4]), self->options);
 }
 
-PyObject *py_taylor_attention(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+PyObject *py_k_cross_mm_backward(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                 Py_ssize_t count)
 {
-    enum { SCALE = 5, IS_CAUSAL, ARGUMENTS };
-    static const operation attention = {.function = "portile_taylor_attention",
-                                        .tensors = {{"q", PTL_READ},
-                                                    {"k", PTL_READ | SAME_TYPE},
-                                                    {"v", PTL_READ | SAME_TYPE},
-                                                    {"out", PTL_WRITTEN}},
-                                        .shape_result = shape_attention,
-                                        .run = run_taylor_attention};
-    portile_taylor_attention_options options = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
-    if (!expect_arguments(count, ARGUMENTS) ||
-        (args[SCALE] != Py_None && !read_float(args[SCALE], "scale", &options.scale)) ||
-        !read_flag(args[IS_CAUSAL], "causal", &options.is_causal))
+    enum { PRECISION = 6, ARGUMENTS };
+    static const operation backward = {.function = "portile_k_cross_mm_backward",
+                                       .tensors = {{"k", PTL_READ},
+                                                   {"v", PTL_READ | SAME_TYPE},
+                                                   {"d_out", PTL_READ},
+                                                   {"d_k", PTL_WRITTEN | PTL_OPTIONAL},
+                                                   {"d_v", PTL_WRITTEN | PTL_OPTIONAL}},
+                                       .prepare = check_d_out,
+                                       .run = run_k_cross_mm_backward};
+    portile_k_cross_mm_options options = PORTILE_K_CROSS_MM_OPTIONS_INIT;
+    if (!expect_arguments(count, ARGUMENTS) || !read_precision(args[PRECISION], &options.precision))
         return NULL;
-    return call_run(&(call){.kind = &attention, .options = &options}, args);
+    return call_run(&(call){.kind = &backward, .options = &options}, args);
 }

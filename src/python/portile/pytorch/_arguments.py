@@ -68,10 +68,10 @@ def as_tensor(x: Any, name: str) -> Any:
         if is_list and (_torch.is_compiling() or any(isinstance(n, torch.SymInt) for n in x)):
             return torch.tensor(x, device="cpu")
         return torch.from_numpy(_tables.export_table(x, name))
-    array = export_array(x, name, False)
+    array = x if isinstance(x, _core.TensorBase) else export_array(x, name, False)
     if not isinstance(array, np.ndarray):
         return copy_of(x)
-    _dtypes.dtype_code(array.dtype, name, "mask" if name == "mask" else "float")
+    _dtypes.dtype_code(array.dtype, name, "mask" if name.endswith("mask") else "float")
     distinct = tuple(slice(None if stride else 1) for stride in array.strides)
     return copy_of(array[distinct]).expand(array.shape)
 

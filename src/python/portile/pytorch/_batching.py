@@ -53,6 +53,14 @@ def padded(x: Any, rank: int) -> Any:
     return x[(slice(None),) + (None,) * (rank - x.ndim)]
 
 
+def unpadded(results: Any, *tensors: Any) -> Any:
+    """Gives each result the shape of its tensor, if it has one."""
+    if results is None:
+        return None
+    pairs = zip(results, tensors, strict=True)
+    return tuple(x if x is None or own is None else x.reshape(own.shape) for x, own in pairs)
+
+
 def as_batch_axis(operator: Operator, call: Call, own_axes: int, **others: int) -> Any:
     """For operations that broadcast any leading axes. `own_axes` counts the rest, and `others`
     does for the tensors that differ in that."""

@@ -1,24 +1,16 @@
-"""The operators add, copy, matmul, k_cross_mm and taylor_attention."""
+"""The operators add, copy, matmul, k_cross_mm and k_cross_mm_backward."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from .. import _core
+from .. import _core, _gradients
 from .._devices import name_of
-from ._arguments import (
-    can_serve,
-    flag,
-    number,
-    optional_number,
-    precision_name,
-    product_options,
-    serve,
-)
-from ._batching import MAX_RANK, as_batch_axis
+from ._arguments import can_serve, number, precision_name, product_options, serve
+from ._batching import MAX_RANK, as_batch_axis, unpadded
 from ._operator import Call, Gradients, Needs, Operator
-from ._shapes import broadcast, require_axes, result
+from ._shapes import broadcast, gradient, require_axes, result
 
 
 def differentiate_sum(call: Call, needs: Needs, d_out: Any) -> Gradients:
@@ -138,6 +130,11 @@ def shape_pair_sums(call: Call) -> Any:
     return result(call.out, k, shape, torch.float32)
 
 
+def differentiate_pair_sums(call: Call, needs: Needs, d_out: Any) -> Gradients:
+    options = call.device, call.precision, "k" in needs, "v" in needs
+    return dict(zip("kv", K_CROSS_BACKWARD(call.k, call.v, d_out, *options), strict=True))
+
+
 K_CROSS_MM = Operator(
     "k_cross_mm",
     "Tensor k, Tensor v, Tensor? out",
@@ -148,6 +145,9 @@ K_CROSS_MM = Operator(
     batching=lambda op, call, _: as_batch_axis(op, call, 2),
     outputs=("out",),
     casts=("k", "v"),
+    differentiable=("k", "v"),
+    backward=differentiate_pair_sums,
+    saves=lambda needs: ("k", "v"),
 )
 
 
@@ -158,28 +158,25 @@ def k_cross_mm(k: Any, v: Any, out: Any, device: Any, beta: Any, precision: Any)
     return serve(K_CROSS_MM, (k, v, out), *options)
 
 
-def shape_taylor(call: Call) -> Any:
-    q, k, v = call.q, call.k, call.v
-    require_axes(2, MAX_RANK, q=q, k=k, v=v)
-    batch = broadcast(q.shape[:-2], k.shape[:-2], v.shape[:-2])
-    return result(call.out, q, (*batch, q.shape[-2], v.shape[-1]))
+def shape_pair_gradients(call: Call) -> Any:
+    return gradient(None, call.k, call.needs_k), gradient(None, call.v, call.needs_v)
 
 
-TAYLOR = Operator(
-    "taylor_attention",
-    "Tensor q, Tensor k, Tensor v, Tensor? out",
-    "str? device, float? scale, bool causal",
-    "Tensor",
-    kernel=lambda call: _core.taylor_attention(*call),
-    shape=shape_taylor,
-    batching=lambda op, call, _: as_batch_axis(op, call, 2),
-    outputs=("out",),
-    casts=("q", "k", "v"),
+K_CROSS_BACKWARD: Operator = Operator(
+    "k_cross_mm_backward",
+    "Tensor k, Tensor v, Tensor d_out",
+    "str? device, str precision, bool needs_k, bool needs_v",
+    "(Tensor, Tensor)",
+    kernel=lambda call: _gradients.k_cross_mm_backward(*call),
+    shape=shape_pair_gradients,
+    batching=lambda op, call, _: unpadded(as_batch_axis(op, call, 2), call.k, call.v),
+    casts=("k", "v"),
 )
 
 
-def taylor_attention(q: Any, k: Any, v: Any, out: Any, device: Any, scale: Any, causal: Any) -> Any:
-    if not can_serve(TAYLOR, q, k, v, out):
+def k_cross_mm_backward(*arguments: Any) -> Any:
+    *operands, device, precision, needs_k, needs_v = arguments
+    if not can_serve(K_CROSS_BACKWARD, *operands):
         return None
-    options = name_of(device), optional_number(scale, "scale"), flag(causal, "causal")
-    return serve(TAYLOR, (q, k, v, out), *options)
+    options = name_of(device), precision_name(precision), bool(needs_k), bool(needs_v)
+    return serve(K_CROSS_BACKWARD, operands, *options)

@@ -41,7 +41,7 @@ class Operator:
     """Defines `torch.ops.portile.<name>`. Calling it passes the arguments in the schema's order.
 
     No operator writes to an argument. Given one of its `outputs`, it returns the values that the
-    call would leave there, in a new tensor.
+    call would leave there, in a new tensor. So it does for its `state`, as the last result.
     """
 
     name: str
@@ -52,6 +52,7 @@ class Operator:
     shape: Callable[[Call], Any]  # returns empty tensors
     batching: _batching.Rule
     outputs: tuple[str, ...] = ()
+    state: str = ""  # a tensor that the public call updates in place, and that has no gradient
     # Autocast converts these to one type.
     casts: tuple[str, ...] = ()
     cast_to: Callable[[Sequence[torch.Tensor]], torch.dtype] = autocast_dtype
@@ -96,6 +97,8 @@ class Operator:
                 fresh = given.new_empty(given.shape)
                 is_read = getattr(call, "beta", 0) != 0
                 call = call._replace(**{name: fresh.copy_(given) if is_read else fresh})
+        if self.state and (state := getattr(call, self.state)) is not None:
+            call = call._replace(**{self.state: state.new_empty(state.shape).copy_(state)})
         return self.kernel(call)
 
     def outline(self, *arguments: Any) -> Any:
@@ -118,6 +121,10 @@ class Operator:
             return then(*call)
 
     def transform(self, *arguments: Any) -> Any:
+        if self.state and torch.is_grad_enabled():
+            tensors = arguments[: len(self.tensor_names)]
+            if any(x is not None and x.requires_grad for x in tensors):
+                arguments = self.with_snapshot(arguments)
         # The casts must come first, so that the backward rule sees what the kernel saw.
         if torch.is_autocast_enabled("cpu"):
             return self.autocast(self.transform_function.apply, *arguments)
@@ -134,8 +141,16 @@ class Operator:
                 _torch.refuse_tangent(x, name)
                 wants_gradient |= x.requires_grad
         if wants_gradient and torch.is_grad_enabled():
-            return self.eager_function.apply(*arguments, compute)
+            return self.eager_function.apply(*self.with_snapshot(arguments), compute)
         return compute(*arguments)
+
+    def with_snapshot(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The backward pass needs the state from before its update."""
+        if not self.state or (state := arguments[self.tensor_names.index(self.state)]) is None:
+            return arguments
+        # A compiler would drop a clone(), or put it off until the state has changed.
+        snapshot = torch.ops.portile.copy(state, "cpu", state.dtype)
+        return tuple(self.call_type(*arguments)._replace(**{self.state: snapshot}))
 
     def save(self, ctx: Any, arguments: Sequence[Any], results: Any) -> None:
         names = self.tensor_names
@@ -148,6 +163,8 @@ class Operator:
         saved = [tensors[name] for name in ctx.saved_names]
         ctx.save_for_backward(*saved, *(results if self.saves_results else ()))
         ctx.set_materialize_grads(len(results) == 1)
+        if self.state and results[-1] is not None:
+            ctx.mark_non_differentiable(results[-1])
 
     def differentiate(self, ctx: Any, *d_results: Any) -> tuple[Any, ...]:
         if self.name.endswith("_backward"):

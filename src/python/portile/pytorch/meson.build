@@ -8,6 +8,7 @@ operator_files = [
   '_operator.py',
   '_shapes.py',
   '_softmax.py',
+  '_taylor.py',
 ]
 interpreter.install_sources(operator_files, pure: false, subdir: 'portile/pytorch')
 
