@@ -90,7 +90,11 @@ def run_in_turns(cases: list[Case], device: torch.device, portile: Portile) -> D
 def run(options: argparse.Namespace) -> int:
     device = choose_device(options.device)
     sizes_for = ["--device", "cpu"] if device.type == "cpu" and not options.list else []
-    cases = list_cases(bench_command(options) + sizes_for)
+    # Given a device, the command lists only the workloads that it will run there.
+    if options.portile and device.type == "cuda" and not options.list:
+        cases = list_cases(portile_command(options, device))
+    else:
+        cases = list_cases(bench_command(options) + sizes_for)
     if options.list:
         for case in cases:
             print(f"{case.workload:24} {case.work.dtype:5} {case.work.shape}")

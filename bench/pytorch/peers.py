@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import attention
 import attention_backward
 import numpy as np
+import taylor_backward
+import taylor_decoding
 import torch
 from operands import OperandSet
 from peer import Peer, Sample, spread
-from taylor import TaylorAttention
+from taylor import TaylorAttention, choose_chunks, find_pairs
 from workloads import Work
 
 
@@ -59,10 +61,6 @@ def matmul(work: Work, sets: list[OperandSet]) -> list[Peer]:
         out.baddbmm_(a, b, beta=0, alpha=work.alpha)
 
     return [Peer("pytorch", "torch.baddbmm", scaled, sets)]
-
-
-def find_pairs(k: torch.Tensor) -> torch.Tensor:
-    return torch.triu_indices(k.shape[-1], k.shape[-1], 1, device=k.device)
 
 
 def stored_pairs(work: Work, sets: list[OperandSet]) -> list[Peer]:
@@ -138,8 +136,9 @@ def dense_layer(work: Work, sets: list[OperandSet]) -> list[Peer]:
 
 
 def stored_features(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    if work.has_state:
+        return taylor_decoding.recurrence(work, sets)
     q = sets[0][0]
-    chunks = (64, 128, 256) if work.is_causal else (512, 4096, q.shape[-2])
     return [
         Peer(
             "pytorch",
@@ -147,7 +146,7 @@ def stored_features(work: Work, sets: list[OperandSet]) -> list[Peer]:
             TaylorAttention(q, work.alpha, work.is_causal, chunk),
             sets,
         )
-        for chunk in dict.fromkeys(chunks)
+        for chunk in choose_chunks(work)
     ]
 
 
@@ -166,6 +165,10 @@ def sample_layer(work: Work, operands: OperandSet) -> Sample:
     if work.is_causal:
         weights *= torch.arange(tokens, device=device) <= rows[:, None]
     return out[:, rows], weights @ v / weights.sum(-1, keepdim=True)
+
+
+def sample_taylor(work: Work, operands: OperandSet) -> Sample:
+    return (taylor_decoding.sample if work.has_state else sample_layer)(work, operands)
 
 
 @dataclass(frozen=True)
@@ -195,5 +198,17 @@ OPERATIONS = {
     "attention_backward": Operation(
         attention_backward.dense, attention_backward.sample, bounds=attention_backward.ERROR_BOUNDS
     ),
-    "taylor_attention": Operation(stored_features, sample_layer, bytes_of_features),
+    "taylor_attention": Operation(stored_features, sample_taylor, bytes_of_features),
+    "taylor_attention_backward": Operation(
+        taylor_backward.stored_features,
+        taylor_backward.sample,
+        taylor_backward.bytes_of_features,
+        taylor_backward.ERROR_BOUNDS,
+    ),
+    "k_cross_mm_backward": Operation(
+        taylor_backward.stored_pairs,
+        taylor_backward.sample_pairs,
+        taylor_backward.bytes_of_pairs,
+        taylor_backward.ERROR_BOUNDS,
+    ),
 }

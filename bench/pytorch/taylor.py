@@ -1,8 +1,20 @@
 """Taylor attention in PyTorch, with the features stored."""
 
 import torch
+from workloads import Work
 
 ALIGNMENT = 8  # in elements: what the fastest GPU products need of a row
+
+
+def find_pairs(k: torch.Tensor) -> torch.Tensor:
+    return torch.triu_indices(k.shape[-1], k.shape[-1], 1, device=k.device)
+
+
+def choose_chunks(work: Work) -> list[int]:
+    """Those worth trying. A wider state pays for a longer causal chunk."""
+    _, tokens, d = work.operands[1].shape
+    chunks = (4 * d, 8 * d, 16 * d) if work.is_causal else (512, 4096, tokens)
+    return list(dict.fromkeys(min(chunk, tokens) for chunk in chunks))
 
 
 def widen(x: torch.Tensor, width: int) -> torch.Tensor:

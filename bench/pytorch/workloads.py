@@ -1,6 +1,7 @@
 """The cases to run, as `portile bench --list --json` describes them."""
 
 import json
+import math
 import subprocess
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,6 +30,7 @@ class Work:
     layout: str = ""  # a digit for each block
     block: int = 0
     is_paged: bool = False  # `operands` then has the same keys, contiguous
+    has_state: bool = False  # only for Taylor attention
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,19 @@ def with_attention(chosen: Work, listed: dict[str, Any]) -> Work:
     )
 
 
+def with_taylor(chosen: Work, listed: dict[str, Any]) -> Work:
+    """Every operand is (key heads, rows, width), so queries that share keys are more rows."""
+    operands = dict(zip((x["name"] for x in listed["tensors"]), chosen.operands, strict=True))
+    if "state" in operands:
+        operands["out"] = operands.pop("out")  # the result comes last
+    heads = math.prod(operands["k"].shape[:-2])
+    folded = [
+        replace(x, shape=(heads, math.prod(x.shape[:-1]) // heads, x.shape[-1]))
+        for x in operands.values()
+    ]
+    return replace(chosen, operands=folded, has_state="state" in operands)
+
+
 def read_case(listed: dict[str, Any]) -> Case:
     work = listed.get("dense", listed)
     keys = "operation", "dtype", "shape", "flops", "bytes", "alpha", "is_causal"
@@ -74,6 +89,8 @@ def read_case(listed: dict[str, Any]) -> Case:
     chosen = Work(**{key: work[key] for key in keys}, operands=operands)
     if chosen.operation in ("fused_attention", "sparse_attention", "attention_backward"):
         chosen = with_attention(chosen, work)
+    if chosen.operation.startswith("taylor_attention"):
+        chosen = with_taylor(chosen, work)
     return Case(listed["workload"], listed["size"], chosen, "dense" in listed)
 
 

@@ -177,7 +177,13 @@ class Command(unittest.TestCase):
         self.assertNotIn("timed beside", other["note"])
 
     def test_x10_is_ten_times_the_work(self):
-        for name in "add-2d", "gemm-f16-tiny", "gemm-batch", "kcross-heads", "taylor-causal-backward":
+        for name in (
+            "add-2d",
+            "gemm-f16-tiny",
+            "gemm-batch",
+            "kcross-heads",
+            "taylor-causal-backward",
+        ):
             rows = self.bench_rows("cpu", name, f"{name}-x10", peers=False)
             flops = {row["workload"]: row["flops"] for row in rows}
             self.assertEqual(flops[f"{name}-x10"], 10 * flops[name])

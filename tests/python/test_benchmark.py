@@ -119,3 +119,37 @@ def test_a_peer_that_refuses_or_fails_loses_only_its_own_row(command):
     statuses = {row["implementation"]: row["status"] for row in rows}
     assert statuses == {"cudnn": "refused", "broken": "failed", "pytorch": "ok"}
     assert rows[1]["note"] == "division by zero"
+
+
+def test_taylors_peers_compute_their_workloads(command):
+    ends = "causal-bf16-d32", "backward", "causal-backward", "decode", "shared", "short"
+    names = ["kcross-backward", *(f"taylor-{end}" for end in ends)]
+    listing = json.dumps([command, "bench", "--size=small", *(f"--workload={x}" for x in names)])
+    printed = run_code(f"""
+        import sys, torch
+        from dataclasses import replace
+        sys.path.insert(0, {str(SCRIPT)!r})
+        import operands, peers, portile, workloads
+
+        def shrunk(operand):
+            shape = tuple(512 if n in (2000, 4096) else n for n in operand.shape)
+            return replace(operand, shape=shape, dtype="f32")
+
+        for case in workloads.list_cases({listing}):
+            work = replace(case.work, operands=list(map(shrunk, case.work.operands)))
+            operation = peers.OPERATIONS[work.operation]
+            for peer in operation.peers(work, operands.make_sets(work, torch.device("cpu"))):
+                *inputs, out = peer.sets[0]
+                if work.has_state:
+                    state = inputs[3].clone()
+                    own = portile.taylor_attention(*inputs[:3], state=state, device="cpu")
+                with peer.setting():
+                    peer.call(*inputs, out=out)
+                if work.has_state:
+                    torch.testing.assert_close((out, inputs[3]), (own, state))
+                got, exact = operation.sample(work, peer.sets[0])
+                print(case.workload, float((got - exact).norm() / exact.norm()))
+    """)
+    errors = [line.split() for line in printed.splitlines()]
+    assert {name for name, _ in errors} == set(names)
+    assert all(0 < float(error) < 5e-6 for _, error in errors)
