@@ -240,7 +240,7 @@ static portile_dtype result_type(const taylor_case *spec, int index, bool needs_
 static void offer_case(sweep_context *context, const taylor_case *given, int index,
                        bool is_backward)
 {
-    const int64_t tokens = op_shape_count(&given->batch) * (given->n + given->m);
+    const int64_t tokens = op_shape_count(&given->batch) * (given->past + given->n + given->m);
     const taylor_offer offer = {index, given->d, .is_large = tokens > 500,
                                 .needs_range = given->gains[0] > 1e4f || given->gains[1] > 1e4f};
     taylor_choice choices[TAYLOR_MOST_CHOICES];

@@ -12,15 +12,16 @@ bool taylor_expects_nan(const taylor_case *spec)
 /* Always the first and the last, and those at the edge of the first chunk, whatever its size. */
 bool taylor_checks_query(const taylor_case *spec, int64_t batch, int64_t row)
 {
-    const int64_t terms =
-        op_shape_count(&spec->batch) * (spec->past + spec->n) * (spec->d + spec->dv);
-    const int64_t rows =
+    const int64_t queries = op_shape_count(&spec->batch) * spec->m;
+    const int64_t query = batch * spec->m + row;
+    const int64_t terms = (spec->past + spec->n) * (spec->d + spec->dv);
+    const int64_t wanted =
         LEAST_ROWS + (spec->is_backward ? BACKWARD_TERMS : FORWARD_TERMS) / (terms + 1);
     const int64_t edge = row + row % 2;
     const bool is_at_edge = edge >= 128 && edge <= 2048 && (edge & (edge - 1)) == 0;
-    sweep_random random = {(uint64_t)(batch * spec->m + row)};
-    return taylor_expects_nan(spec) || row == 0 || row == spec->m - 1 ||
-           (is_at_edge && batch == 0) || sweep_random_below(&random, spec->m) < rows;
+    sweep_random random = {(uint64_t)query};
+    return taylor_expects_nan(spec) || query == 0 || query == queries - 1 ||
+           (is_at_edge && batch == 0) || sweep_random_below(&random, queries) < wanted;
 }
 
 static double draw_value(sweep_attempt *attempt, const taylor_case *spec, int tensor)

@@ -68,7 +68,9 @@ static int key_of(const sweep_context *context, taylor_offer offer, int type, in
     const bool has_one_type = is_extra || offer.is_large || (width_class > 1 && !is_on_gpu);
     if (has_one_type && type != only_type)
         return -1;
-    return has_one_program(context) ? type : TYPES * width_class + type;
+    /* The narrowest class has the most cases, so each unit gives it to other parts. */
+    const int first = context->kind == PLAIN_UNIT ? CLASSES * TYPES / 2 : 0;
+    return has_one_program(context) ? type : first + TYPES * width_class + type;
 }
 
 int taylor_choose(const sweep_context *context, taylor_offer offer, taylor_choice *choices)
