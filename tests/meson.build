@@ -45,7 +45,7 @@ foreach name : [
   test(name, suite, env: test_env, timeout: 600)
 endforeach
 
-foreach name : ['attention', 'attention_backward', 'host', 'sparse', 'thread_pool', 'underflow', 'units']
+foreach name : ['attention', 'attention_backward', 'host', 'sparse', 'taylor', 'thread_pool', 'underflow', 'units']
   suite = executable('test_cpu_' + name, 'cpu/test_' + name + '.c', dependencies: suite_dep)
   test('cpu-' + name, suite, env: test_env, timeout: 600)
 endforeach

@@ -56,12 +56,10 @@ static void take_share(const run *r, int worker, share *s)
     float *scratch = r->workspace + worker * ptl_cpu_taylor_least_floats(r->sweep);
     s->task.call = r->sweep->call;
     ptl_cpu_taylor_begin_work(&s->task.work, shape, scratch);
-    s->total = s->running = s->combined = NULL;
-    if (r->sweep->start) {
-        s->total = scratch + shape->scratch_floats;
-        s->running = s->total + shape->state_floats;
-        s->combined = s->running + shape->state_floats;
-    }
+    const int64_t state_floats = r->sweep->start ? shape->state_floats : 0;
+    s->total = scratch + shape->scratch_floats;
+    s->running = s->total + state_floats;
+    s->combined = s->running + state_floats;
 }
 
 static void add_floats(const ptl_cpu_unit *unit, float *a, float *b, float *sum, int64_t count)
@@ -122,7 +120,7 @@ static void run_chunks(const void *context, int worker, int64_t first, int64_t e
     }
 }
 
-static void sum_whole_tile(const ptl_cpu_taylor_sweep *sweep, share *s)
+static float *sum_whole_tile(const ptl_cpu_taylor_sweep *sweep, share *s)
 {
     const int64_t segments = segments_of(sweep);
     sweep->start(&s->task, s->total);
@@ -132,6 +130,7 @@ static void sum_whole_tile(const ptl_cpu_taylor_sweep *sweep, share *s)
         run_segment(sweep, s, segment, s->running, sweep->is_causal ? &answers : NULL);
         add_floats(sweep->shape->unit, s->total, s->running, s->total, sweep->shape->state_floats);
     }
+    return s->total;
 }
 
 static void run_whole_tiles(const void *context, int worker, int64_t first, int64_t end)
@@ -143,12 +142,11 @@ static void run_whole_tiles(const void *context, int worker, int64_t first, int6
     take_share(r, worker, &s);
     for (int64_t i = first * tiles_per_task(sweep); i < end * tiles_per_task(sweep); i++) {
         s.task.tile = sweep->first_tile + i;
-        if (sweep->start)
-            sum_whole_tile(sweep, &s);
+        float *total = sweep->start ? sum_whole_tile(sweep, &s) : NULL;
         for (int64_t chunk = 0; chunk < chunks; chunk++)
-            answer_chunk(sweep, &s, chunk, s.total);
+            answer_chunk(sweep, &s, chunk, total);
         if (sweep->finish)
-            sweep->finish(&s.task, s.total);
+            sweep->finish(&s.task, total);
     }
 }
 

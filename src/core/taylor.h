@@ -44,7 +44,9 @@ static inline int ptl_taylor_features(int width)
  * denominators, the row would lose over ten times the usual error of its type. */
 static inline float ptl_taylor_most_cancellation(portile_dtype dtype)
 {
-    return dtype == PORTILE_F32 ? 128 : dtype == PORTILE_F16 ? 1024 : 8192;
+    if (dtype == PORTILE_F32)
+        return 128;
+    return dtype == PORTILE_F16 ? 1024 : 8192;
 }
 
 /* Beyond these, products may overflow, or underflow where it matters: the sum of a row's y[i]^2,

@@ -82,7 +82,14 @@ static portile_status check_key_mask(ptl_view *mask, const ptl_view *holder, int
     return PORTILE_OK;
 }
 
-/* Checks the batch axes on the keys' side. `holder` is the tensor that has all of them. */
+/* The tensor that has all the batch axes of the keys' side. */
+static const ptl_view *holder_of_keys(const ptl_view *x)
+{
+    if (x[D_K].memory)
+        return &x[D_K];
+    return x[STATE].memory ? &x[STATE] : &x[OUT];
+}
+
 static portile_status check_key_batch(const ptl_view *x, const ptl_view *holder)
 {
     PTL_TRY(ptl_check_batch(holder, &x[OUT]));
@@ -99,7 +106,7 @@ static portile_status check_tensors(const portile_device *device, ptl_view *x,
         PTL_TRY(check_state(x));
     if (x[D_K].memory)
         PTL_TRY(check_gradients(x));
-    const ptl_view *holder = x[D_K].memory ? &x[D_K] : x[STATE].memory ? &x[STATE] : &x[OUT];
+    const ptl_view *holder = holder_of_keys(x);
     PTL_TRY(check_key_batch(x, holder));
     ptl_view mask = x[KEY_MASK];
     if (mask.memory)
