@@ -1,4 +1,4 @@
-#include "taylor.h"
+#include "taylor_problem.h"
 
 #include "src/check/batch.h"
 #include "src/check/options.h"

@@ -1,6 +1,7 @@
 /* Orders the batch of Taylor attention so that a back end sums each matrix of keys once. */
+#include "taylor_problem.h"
+
 #include "src/check/batch.h"
-#include "taylor.h"
 
 enum { QUERY_TENSORS = 3 };
 

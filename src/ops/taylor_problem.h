@@ -1,6 +1,6 @@
 /* What Taylor attention's checks hand on to be described as a problem. */
-#ifndef PTL_OPS_TAYLOR_H
-#define PTL_OPS_TAYLOR_H
+#ifndef PTL_TAYLOR_PROBLEM_H
+#define PTL_TAYLOR_PROBLEM_H
 
 #include "src/check/operation.h"
 
