@@ -46,10 +46,11 @@ static bool has_small_norm(sweep_attempt *attempt, const verdict *sums)
     const taylor_case *spec = sums->spec;
     const double most =
         sqrt(sums->rounding_squares) + NORM_FACTOR * sums->error * sqrt(sums->value_squares);
-    /* With few keys or equal values, a gradient may be nothing but rounding errors. */
+    /* With few keys, equal values or a column that all keys share, a gradient may be nothing but
+     * rounding errors. */
     return spec->values != NORMAL_VALUES || spec->is_generated || spec->n + spec->past < 16 ||
-           spec->cancelling[0] != 0 || sums->count < FEWEST_FOR_A_NORM ||
-           sqrt(sums->error_squares) <= most ||
+           (spec->cancelling[0] != 0 && sums->output == TAYLOR_D_Q) ||
+           sums->count < FEWEST_FOR_A_NORM || sqrt(sums->error_squares) <= most ||
            sweep_fail(attempt->context, "the relative error of %s is %.2g, and above %.2g",
                       attempt->call.op->tensors[sums->output].name,
                       sqrt(sums->error_squares / sums->value_squares),
