@@ -47,26 +47,36 @@ static int among_few(const sweep_context *context, portile_dtype dtype, int widt
     return -1;
 }
 
+/* A case of any width runs in the narrowest class and in one other, most often the next. Where the
+ * programs are few, each of the three narrowest runs it. */
+static bool takes_class(const sweep_context *context, taylor_offer offer, int width_class)
+{
+    static const int others[] = {1, 2, 1, 3, 2, 1, 4};
+    return offer.d != ANY_WIDTH || width_class <= (has_few_programs(context) ? 2 : 0) ||
+           width_class == others[offer.index % SWEEP_COUNT(others)];
+}
+
+/* A costly case runs in one type for each unit. But on a GPU, the cases of a given wide d are what
+ * reaches every program. */
+static bool takes_type(const sweep_context *context, taylor_offer offer, int type, int width_class)
+{
+    const bool is_on_gpu = !sweep_is_host(context) && !has_one_program(context);
+    const bool is_costly = offer.is_large || (offer.d == ANY_WIDTH && width_class > 0) ||
+                           (width_class > 1 && !is_on_gpu);
+    const int turn = offer.index + (int)(sweep_hash(context->unit, strlen(context->unit)) % TYPES);
+    return !is_costly || type == (offer.needs_range ? turn % 2 * 2 : turn % TYPES);
+}
+
+/* Cases that share a program share a key. It is -1 for a case that doesn't run. */
 static int key_of(const sweep_context *context, taylor_offer offer, int type, int width_class)
 {
-    /* A case of any width runs in the narrowest class and in one other, most often the next. */
-    static const int others[] = {1, 2, 1, 3, 2, 1, 4};
-    const bool is_extra = offer.d == ANY_WIDTH && width_class > 0;
-    if (has_few_programs(context) && !(is_extra && width_class > 2))
-        return among_few(context, F32 + type, width_class);
-    if (is_extra && width_class != others[offer.index % SWEEP_COUNT(others)])
+    if (!takes_class(context, offer, width_class) || (offer.needs_range && F32 + type == F16))
         return -1;
     if (has_few_programs(context))
         return among_few(context, F32 + type, width_class);
-    const bool is_brief = context->request->is_brief || context->request->max_work;
-    if (has_one_program(context) && is_brief)
+    if (has_one_program(context) && (context->request->is_brief || context->request->max_work))
         return F32 + type == F32 ? 1 : -1;
-    const int turn = offer.index + (int)(sweep_hash(context->unit, strlen(context->unit)) % TYPES);
-    const int only_type = offer.needs_range ? turn % 2 * 2 : turn % TYPES;
-    /* On a GPU, the cases of a given wide d are what reaches every program. */
-    const bool is_on_gpu = !sweep_is_host(context) && !has_one_program(context);
-    const bool has_one_type = is_extra || offer.is_large || (width_class > 1 && !is_on_gpu);
-    if (has_one_type && type != only_type)
+    if (!takes_type(context, offer, type, width_class))
         return -1;
     /* The narrowest class has the most cases, so each unit gives it to other parts. */
     const int first = context->kind == PLAIN_UNIT ? CLASSES * TYPES / 2 : 0;
@@ -84,8 +94,7 @@ int taylor_choose(const sweep_context *context, taylor_offer offer, taylor_choic
             offer.d == ANY_WIDTH ? widths[offer.index % 3 == 1][width_class] : offer.d;
         for (int type = 0; type < TYPES && class_of(d) == width_class; type++) {
             const int key = key_of(context, offer, type, width_class);
-            if (key >= 0 && sweep_owns(context, key) && !(offer.needs_range && F32 + type == F16) &&
-                !(is_passed_on && offer.index > 0))
+            if (key >= 0 && sweep_owns(context, key) && !(is_passed_on && offer.index > 0))
                 choices[count++] = (taylor_choice){F32 + type, d};
         }
     }
