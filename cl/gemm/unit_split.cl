@@ -40,7 +40,7 @@ INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, global_
 {
     UNROLL
     for (int piece = 0; piece < count_pieces(shape_of(side)); piece++)
-        u->patches[side][piece] = load_patch_bits(copy_shape(p, side), from, piece);
+        u->patches[side][piece] = load_patch_bits(patch_of(copy_shape(p, side), from, piece));
 }
 
 /* Each part of four values. */

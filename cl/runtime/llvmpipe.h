@@ -13,6 +13,10 @@ enum { PTL_CL_LLVMPIPE_TERMS = 102400 };
 /* The same for a row of softmax or its relative logits, and for Taylor attention's width. */
 enum { PTL_CL_LLVMPIPE_ROW = 1 << 19, PTL_CL_LLVMPIPE_WIDTH = 64 };
 
+/* The terms that a row of Taylor attention can take one by one. A strip of a state counts as some.
+ */
+enum { PTL_CL_LLVMPIPE_TAYLOR_TERMS = 32768, PTL_CL_LLVMPIPE_STRIP_TERMS = 2560 };
+
 /* Fused attention takes one step of keys in a task there, so that many need much work space. */
 enum { PTL_CL_LLVMPIPE_KEYS = 32768 };
 

@@ -2,28 +2,66 @@
 #ifndef PTL_CL_TAYLOR_ARGUMENTS_H
 #define PTL_CL_TAYLOR_ARGUMENTS_H
 
-#include "cl/runtime/arguments.h"
+#include "cl/tile/arguments.h"
 
-/* A strip is this many columns of v in one matrix of the batch. */
+/* What a program does. The first is sum.cl, the last factor_gradients.cl, and the rest answer.cl.
+ */
+#define PTL_CL_SUM 0
+#define PTL_CL_ANSWER 1           /* the forward result */
+#define PTL_CL_WEIGH 2            /* the same, reduced to the queries' weights */
+#define PTL_CL_VALUE_GRADIENTS 3  /* d_v */
+#define PTL_CL_FACTOR_GRADIENTS 4 /* d_q or d_k */
+
+/* A strip is this many columns of the values. */
 #define PTL_CL_STRIP_COLS 64
 
-/* One round: some segments of the keys of some strips. In the work space, each strip has a state
- * for the sum so far and then one for each segment. A state is a row of the strip's columns for
- * each feature, and then the denominators. */
+/* A state in the work space has each strip's rows, then the last column, and then two counts, which
+ * are not 0 if it has any token, and if a doubtful one was left out. features.cl orders the rows.
+ */
+#define PTL_CL_STATE_FLOATS(features, strips) ((features) * (PTL_CL_STRIP_COLS * (strips) + 1) + 32)
+
+/* Where tokens get their weights from: see tokens.cl. */
+#define PTL_CL_UNWEIGHED 0
+#define PTL_CL_BY_MASK 1
+#define PTL_CL_BY_WORKSPACE 2
+
+/* What stands for earlier keys. */
+#define PTL_CL_NO_STATE 0
+#define PTL_CL_TAYLOR_STATE 1
+#define PTL_CL_PAIRS_STATE 2 /* the gradient of k_cross_mm's result */
+
+/* The keys with v, or the queries with d_out. Their scale is `power`, which is exact, times
+ * `mantissa`. */
+typedef struct ptl_cl_tokens {
+    ptl_cl_matrix factors, values, mask;
+    ptl_long count;
+    ptl_long sharers; /* matrices for each matrix of keys */
+    float power, mantissa;
+    int weighing, unused;
+} ptl_cl_tokens;
+
+/* One round, of some matrices of keys. The `terms` are summed into states, and the `rows` get the
+ * results. Each segment of each sharer's terms has a slot. In the work space, a matrix has the sum
+ * so far, a copy of the incoming state if there is one, and then the round's slots. */
 typedef struct ptl_cl_taylor {
     ptl_long first_group;
-    ptl_cl_matrix q, k, v, out;
+    ptl_cl_tokens rows, terms;
+    ptl_cl_matrix out; /* for scan.cl, the caller's state */
     ptl_cl_batch batch;
-    ptl_long queries, keys, cols;
-    ptl_long strips_across, first_strip, strips;
-    ptl_long first_segment, segments;
-    ptl_long first_query, query_tiles;
-    int segment_keys;
-    int width;
-    int features; /* filled up with zeros to whole steps */
-    int out_dtype;
-    int is_causal;
-    float scale;
+    ptl_long sharers;
+    ptl_long first_matrix, matrices;
+    ptl_long first_slot, slots, segments;
+    ptl_long first_row, row_tiles;
+    ptl_long cols, last_col; /* the latter of the caller's state, from its offset */
+    ptl_long states_offset, state_floats, matrix_floats;
+    int width, features, strips, segment_tokens;
+    int out_dtype, incoming;
+    int is_causal, is_reversed; /* the latter: a row sees the later terms */
+    int is_direct;              /* rows take all terms directly */
+    int is_never_careful;       /* a doubtful row is NaN */
+    int exports, exports_last_col;
+    float most_cancellation, largest_row_squares, largest_term_squares;
+
 } ptl_cl_taylor;
 
 #endif

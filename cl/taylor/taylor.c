@@ -1,253 +1,168 @@
-/* Taylor attention in rounds, each of as many strips and segments as the work space holds. */
+/* Chooses each operation's programs, and tests them before their first use. */
 #include "taylor.h"
 
-#include "arguments.h"
-#include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
 #include "cl/runtime/matrices.h"
-#include "cl/runtime/program.h"
-#include "cl/sources.h"
+#include "launch.h"
+#include "self_test.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-enum { SUM_KEYS, ADD_STATES, ANSWER };
+enum { SCAN_ITEMS = 256, LEAST_GROUP_ROWS = 8, MOST_GROUP_ROWS = 256 };
 
-enum {
-    KEY_ITEMS = 160, /* the features of width 16, in whole warps */
-    MMA_WIDTH = 16,
-    MMA_CAUSAL_SEGMENT = 256,
-    KEY_OCCUPANCY = 3,
-    SHORTEST_SEGMENT = 128,
-    LONGEST_SEGMENT = 1024,       /* rounding errors grow with a running sum */
-    MOST_SEGMENTS_A_ROUND = 8192, /* one work-item walks them all */
-};
-
-/* These kernels reach about a third of a GPU's plain rate. */
-#define MULTIPLY_COST 3.0
-
-/* Wider queries make smaller tiles, which keeps each kernel within 32 KiB of local memory. A causal
- * segment grows with the state that is stored for it. */
-static const struct width_class {
-    int max_width, step, queries, causal_segment;
-    int nvidia_registers[2]; /* for plain work, and with the causal mask or mma */
-} classes[] = {{16, 16, 128, 128, {128, 168}},
-               {32, 16, 128, 256, {168, 168}},
-               {64, 16, 64, 512, {168, 200}},
-               {128, 16, 32, 1024, {255, 255}},
-               {PTL_TAYLOR_MAX_WIDTH, 8, 16, 1024, {255, 255}}};
-
-static const struct width_class *class_of(int width)
-{
-    const struct width_class *found = classes;
-    while (found->max_width < width)
-        found++;
-    return found;
-}
-
-ptl_cl_spec ptl_cl_taylor_spec(const ptl_cl_hardware *hardware, int max_items,
-                               const ptl_cl_taylor_traits *traits, bool for_queries)
-{
-    const struct width_class *sizes = class_of(traits->width);
-    const bool masks = for_queries && traits->is_causal;
-    int items = for_queries || max_items < KEY_ITEMS ? sizes->queries : KEY_ITEMS;
-    while (items > max_items && items > sizes->step)
-        items /= 2;
-    int registers = traits->is_aligned ? sizes->nvidia_registers[masks || traits->uses_mma] : 255;
-    /* Blackwell's kernels spill under Hopper's caps, so one work-group fewer is resident there. */
-    if (hardware->nvidia_capability >= 100 && (masks || registers < 168))
-        registers = registers < 168 ? 168 : 255;
-    const ptl_cl_root *root = for_queries ? &ptl_cl_taylor_queries_root : &ptl_cl_taylor_keys_root;
-    ptl_cl_spec spec = {
-        .root = traits->uses_mma ? &ptl_cl_taylor_mma_root : root,
-        .kernels = {for_queries ? "answer" : "sum_keys", for_queries ? NULL : "add_states"},
-        .items = items,
-        .nvidia_registers = registers,
-        .wants_intel_registers = true};
-    ptl_cl_define(&spec, "MAX_WIDTH", sizes->max_width);
-    ptl_cl_define(&spec, "STEP", sizes->step);
-    ptl_cl_define(&spec, "ITEMS", items);
-    ptl_cl_define(&spec, "DTYPE", traits->dtype);
-    ptl_cl_define(&spec, "ALIGNED", traits->is_aligned);
-    ptl_cl_define(&spec, "CAUSAL", masks);
-    ptl_cl_define(&spec, "FOR_KEYS", !for_queries);
-    return spec;
-}
-
-typedef struct taylor_run {
-    ptl_cl_call *call;
-    const ptl_taylor *problem;
-    const ptl_cl_program *keys, *queries;
-    ptl_cl_taylor p;
+typedef struct choice {
+    ptl_cl_device *device;
     ptl_cl_taylor_traits traits;
-    int64_t strips, segments, feature_tiles, state_floats;
-    int64_t round_strips, round_segments;
-} taylor_run;
+    int count, roles[PTL_CL_MOST_PROGRAMS];
+    bool wants_fma;
+    ptl_cl_taylor_programs with;
+} choice;
 
-/* Without a mask, segments are cut so that their groups fill the device a whole number of times. */
-static int choose_segment(const taylor_run *c)
+static bool configure(choice *c, int max_items, ptl_cl_spec *specs)
 {
-    const ptl_taylor *problem = c->problem;
-    if (problem->is_causal)
-        return c->traits.uses_mma ? MMA_CAUSAL_SEGMENT : class_of(problem->width)->causal_segment;
-    const int64_t at_once = KEY_OCCUPANCY * c->call->device->hardware.info.compute_units;
-    const int64_t fewest = ptl_ceil_div(problem->keys, LONGEST_SEGMENT);
-    const int64_t groups_each = c->strips * c->feature_tiles;
-    if (fewest == 0 || fewest > at_once || groups_each > at_once)
-        return LONGEST_SEGMENT;
-    const int64_t segments = ptl_ceil_div(fewest * groups_each, at_once) * at_once / groups_each;
-    const int step = class_of(problem->width)->step;
-    return (int)ptl_max(ptl_ceil_div(problem->keys, segments * step) * step, SHORTEST_SEGMENT);
-}
-
-static ptl_cl_taylor describe(const ptl_taylor *problem)
-{
-    const ptl_batch *batch = &problem->batch;
-    const int step = class_of(problem->width)->step;
-    return (ptl_cl_taylor){.q = ptl_cl_describe_rows(batch, &problem->q, problem->width),
-                           .k = ptl_cl_describe_rows(batch, &problem->k, problem->width),
-                           .v = ptl_cl_describe_rows(batch, &problem->v, problem->cols),
-                           .out = ptl_cl_describe_rows(batch, &problem->out, problem->cols),
-                           .batch = ptl_cl_describe_batch(batch),
-                           .queries = problem->queries,
-                           .keys = problem->keys,
-                           .cols = problem->cols,
-                           .strips_across = ptl_ceil_div(problem->cols, PTL_CL_STRIP_COLS),
-                           .width = problem->width,
-                           .features =
-                               (int)ptl_ceil_div(ptl_taylor_features(problem->width), step) * step,
-                           .out_dtype = problem->out.dtype,
-                           .is_causal = problem->is_causal,
-                           .scale = problem->scale};
-}
-
-static ptl_cl_taylor_traits traits_of(const ptl_cl_limits *limits, const ptl_taylor *problem,
-                                      const ptl_cl_taylor *p)
-{
-    const int64_t factors = ptl_min(p->q.vector_width, p->k.vector_width);
-    const int64_t values = ptl_min(p->v.vector_width, p->out.vector_width);
-    const bool has_near_rows = ptl_max(llabs(p->k.outer_stride), llabs(p->v.outer_stride)) <
-                               INT32_MAX / (2 * LONGEST_SEGMENT);
-    const bool has_16_bits = problem->q.dtype != PORTILE_F32 && problem->out.dtype != PORTILE_F32;
-    return (ptl_cl_taylor_traits){
-        .dtype = problem->q.dtype,
-        .width = problem->width,
-        .is_aligned = !limits->wants_plainest && factors >= 4 && values >= 4,
-        .is_causal = problem->is_causal,
-        .uses_mma = limits->allows_ptx && limits->max_items >= KEY_ITEMS && has_16_bits &&
-                    problem->width == MMA_WIDTH && factors >= 4 && values >= 8 && has_near_rows};
+    for (int i = 0; i < c->count; i++) {
+        ptl_cl_taylor_config *config = &c->with.configs[c->roles[i]];
+        c->traits.role = c->roles[i];
+        *config =
+            ptl_cl_taylor_config_for(&c->device->hardware, c->with.unit, max_items, &c->traits);
+        if (config->items == 0) {
+            specs[0].root = NULL;
+            return false;
+        }
+        specs[i] = ptl_cl_taylor_spec(config, &c->traits);
+    }
+    return true;
 }
 
 static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_spec *specs)
 {
-    taylor_run *c = context;
-    c->traits = traits_of(limits, c->problem, &c->p);
-    for (int side = 0; side < 2 && limits->max_items >= class_of(c->problem->width)->step; side++)
-        specs[side] =
-            ptl_cl_taylor_spec(&c->call->device->hardware, limits->max_items, &c->traits, side);
-    return PORTILE_OK;
-}
-
-static portile_status cut_into_rounds(taylor_run *c)
-{
-    const ptl_taylor *problem = c->problem;
-    ptl_cl_device *device = c->call->device;
-    ptl_cl_taylor *p = &c->p;
-    c->strips = problem->batch.count * p->strips_across;
-    c->feature_tiles = ptl_ceil_div(p->features, c->keys->spec.items);
-    c->state_floats = (int64_t)p->features * (PTL_CL_STRIP_COLS + 1);
-    p->segment_keys = choose_segment(c);
-    c->segments = ptl_ceil_div(problem->keys, p->segment_keys);
-
-    const int64_t state_bytes = c->state_floats * (int64_t)sizeof(float);
-    const int64_t states = device->workspace_limit / state_bytes;
-    if (states < 2)
-        return ptl_fail(PORTILE_UNSUPPORTED,
-                        "q and k are %d wide, which needs %" PRId64
-                        " bytes of work space; the device's workspace_bytes is %" PRId64,
-                        problem->width, 2 * state_bytes, device->workspace_limit);
-    const int forced = device->forced.tiles_per_launch;
-    c->round_segments =
-        ptl_min(ptl_min(c->segments, states - 1), forced ? forced : MOST_SEGMENTS_A_ROUND);
-    /* A shorter last round would look for any later strip's sum so far in another place. */
-    const int64_t fitting_strips =
-        c->round_segments < c->segments ? 1 : states / (c->round_segments + 1);
-    c->round_strips = ptl_ceil_div(c->strips, ptl_ceil_div(c->strips, fitting_strips));
-    return ptl_cl_reserve_workspace(device,
-                                    c->round_strips * (c->round_segments + 1) * state_bytes);
-}
-
-static portile_status enqueue_kernel(taylor_run *c, int kernel, int64_t groups, int64_t terms)
-{
-    const ptl_taylor *problem = c->problem;
-    cl_mem workspace = c->call->device->workspace.handle;
-    cl_mem k = problem->k.memory->handle;
-    cl_mem v = problem->v.memory->handle;
-    const ptl_cl_launch launches[] = {
-        [SUM_KEYS] = {.buffers = {k, v, workspace}, .buffer_count = 3},
-        [ADD_STATES] = {.buffers = {workspace}, .buffer_count = 1},
-        [ANSWER] = {
-            .buffers = {problem->q.memory->handle, k, v, problem->out.memory->handle, workspace},
-            .buffer_count = 5}};
-    ptl_cl_launch launch = launches[kernel];
-    launch.kernel = kernel == ANSWER ? c->queries->kernels[0] : c->keys->kernels[kernel];
-    launch.items = (kernel == ANSWER ? c->queries : c->keys)->spec.items;
-    launch.arguments = &c->p;
-    launch.argument_bytes = sizeof c->p;
-    launch.groups = groups;
-    launch.group_cost = MULTIPLY_COST * launch.items * PTL_CL_STRIP_COLS * (double)terms;
-    return ptl_cl_enqueue_groups(c->call, launch, &c->p.first_group);
-}
-
-static portile_status enqueue_answers(taylor_run *c, int64_t first_query, int64_t end_query)
-{
-    ptl_cl_taylor *p = &c->p;
-    p->first_query = first_query;
-    p->query_tiles = ptl_ceil_div(end_query - first_query, c->queries->spec.items);
-    return enqueue_kernel(c, ANSWER, p->strips * p->query_tiles, p->features + p->segment_keys);
-}
-
-/* With no keys there is still one round, which clears the sum. */
-static portile_status enqueue_strips(taylor_run *c)
-{
-    ptl_cl_taylor *p = &c->p;
-    const int64_t adders = c->keys->spec.items;
-    p->first_segment = 0;
-    do {
-        p->segments = ptl_min(c->round_segments, c->segments - p->first_segment);
-        PTL_TRY(enqueue_kernel(c, SUM_KEYS, p->strips * p->segments * c->feature_tiles,
-                               p->segment_keys));
-        PTL_TRY(
-            enqueue_kernel(c, ADD_STATES, ptl_ceil_div(p->strips * c->state_floats, adders), 1));
-        const int64_t first = p->first_segment * p->segment_keys;
-        if (p->is_causal)
-            PTL_TRY(enqueue_answers(c, first,
-                                    ptl_min(first + p->segments * p->segment_keys, p->queries)));
-        p->first_segment += p->segments;
-    } while (p->first_segment < c->segments);
-    return p->is_causal ? PORTILE_OK : enqueue_answers(c, 0, p->queries);
-}
-
-static portile_status enqueue(ptl_cl_call *call, const ptl_taylor *problem)
-{
-    if (call->device->hardware.is_llvmpipe && problem->width > PTL_CL_LLVMPIPE_WIDTH)
-        return ptl_fail(PORTILE_UNSUPPORTED,
-                        "llvmpipe cuts long loops short, so q and k may be %d wide, not %d; use "
-                        "another device",
-                        PTL_CL_LLVMPIPE_WIDTH, problem->width);
-    taylor_run c = {.call = call, .problem = problem, .p = describe(problem)};
-    ptl_cl_program *programs[2];
-    PTL_TRY(ptl_cl_choose_programs(call->device, choose, &c, 2, programs));
-    c.keys = programs[0];
-    c.queries = programs[1];
-    ptl_note_kernel(ptl_cl_unit_names[c.traits.uses_mma ? PTL_CL_MMA : PTL_CL_FMA],
-                    problem->is_causal ? "taylor causal" : "taylor");
-    PTL_TRY(cut_into_rounds(&c));
-    for (; c.p.first_strip < c.strips; c.p.first_strip += c.round_strips) {
-        c.p.strips = ptl_min(c.round_strips, c.strips - c.p.first_strip);
-        PTL_TRY(enqueue_strips(&c));
+    choice *c = context;
+    c->traits.suits_cpu_loop = ptl_cl_uses_cpu_configuration(c->device) && !limits->wants_plainest;
+    c->with.unit =
+        c->wants_fma ? PTL_CL_FMA : ptl_cl_taylor_unit(c->device->unit_local_bytes, limits);
+    if (!configure(c, limits->max_items, specs) && c->with.unit != PTL_CL_FMA) {
+        c->with.unit = PTL_CL_FMA;
+        (void)configure(c, limits->max_items, specs);
     }
     return PORTILE_OK;
+}
+
+/* A test runs all the programs, and if it fails, the first untested one is rejected. */
+static portile_status find_programs(choice *c, const char *name)
+{
+    ptl_cl_taylor_programs *with = &c->with;
+    with->scan_items = SCAN_ITEMS;
+    PTL_TRY(
+        ptl_cl_get_program(c->device, &ptl_cl_taylor_scan_spec, &with->scan_items, &with->scan));
+    ptl_cl_program *programs[PTL_CL_MOST_PROGRAMS], *untested = NULL;
+    do {
+        PTL_TRY(ptl_cl_choose_programs(c->device, choose, c, c->count, programs));
+        untested = NULL;
+        for (int i = c->count - 1; i >= 0; i--) {
+            with->programs[c->roles[i]] = programs[i];
+            if (with->unit != PTL_CL_FMA && !programs[i]->is_tested)
+                untested = programs[i];
+        }
+        if (untested)
+            PTL_TRY(ptl_cl_test_taylor(c->device, with, &c->traits, untested));
+    } while (untested && !untested->handle);
+    for (int i = 0; i < c->count; i++)
+        programs[i]->is_tested = true;
+    ptl_note_kernel(ptl_cl_unit_names[with->unit], name);
+    return PORTILE_OK;
+}
+
+/* `terms` is the most that a row may take one by one, times the strips that it goes through. */
+static portile_status check_loops(const ptl_cl_device *device, int width, double terms)
+{
+    if (device->hardware.is_llvmpipe &&
+        (width > PTL_CL_LLVMPIPE_WIDTH || terms > PTL_CL_LLVMPIPE_TAYLOR_TERMS))
+        return ptl_fail(PORTILE_UNSUPPORTED,
+                        "llvmpipe cuts long loops short, so k may be %d wide, and a gradient may "
+                        "sum %d terms, not %d and %.0f; use another device",
+                        PTL_CL_LLVMPIPE_WIDTH, PTL_CL_LLVMPIPE_TAYLOR_TERMS, width, terms);
+    return PORTILE_OK;
+}
+
+static double terms_in_strips(int64_t tokens, int64_t sharers, int64_t cols)
+{
+    return (double)sharers * (double)(tokens + PTL_CL_LLVMPIPE_STRIP_TERMS) *
+           (double)ptl_ceil_div(cols, PTL_CL_STRIP_COLS);
+}
+
+static bool is_aligned(const ptl_batch *batch, const ptl_matrix *x, int64_t cols)
+{
+    return ptl_cl_describe_rows(batch, x, cols).vector_width >= 4 &&
+           llabs(x->row_stride) < INT32_MAX / MOST_GROUP_ROWS;
+}
+
+/* For a problem with at least these inputs. */
+static ptl_cl_taylor_traits traits_of(const ptl_batch *batch, const ptl_matrix *k,
+                                      const ptl_matrix *v, int64_t tokens, int width, int64_t cols)
+{
+    const double strips = (double)cols / PTL_CL_STRIP_COLS + 1;
+    const double row_groups = ((double)tokens / LEAST_GROUP_ROWS + 1) * (strips + width / 16.0);
+    const double sum_groups = ((double)tokens / 128 + 1) * strips *
+                              (ptl_taylor_features(width + 8) / (double)LEAST_GROUP_ROWS);
+    return (ptl_cl_taylor_traits){
+        .dtype = k->dtype,
+        .width = width,
+        .is_aligned = is_aligned(batch, k, width) && is_aligned(batch, v, cols),
+        .has_many_groups = (double)batch->count * (row_groups + sum_groups) > UINT32_MAX};
+}
+
+static ptl_cl_taylor_traits traits_of_attention(const ptl_taylor *problem)
+{
+    ptl_cl_taylor_traits traits =
+        traits_of(&problem->batch, &problem->k, &problem->v,
+                  ptl_max(problem->queries, problem->keys), problem->width, problem->cols);
+    traits.is_aligned &= is_aligned(&problem->batch, &problem->q, problem->width);
+    return traits;
+}
+
+static bool is_f32(const ptl_matrix *x)
+{
+    return x->memory && x->dtype == PORTILE_F32;
+}
+
+static portile_status run_forward(ptl_cl_call *call, const ptl_taylor *problem)
+{
+    choice c = {call->device, traits_of_attention(problem), .count = 2,
+                .roles = {PTL_CL_ANSWER, PTL_CL_SUM}};
+    c.traits.has_f32_result = is_f32(&problem->out);
+    PTL_TRY(check_loops(call->device, problem->width, 0));
+    PTL_TRY(find_programs(&c, problem->is_causal ? "taylor causal" : "taylor"));
+    return ptl_cl_launch_taylor(call, &c.with, problem);
+}
+
+static portile_status run_backward(ptl_cl_call *call, const ptl_taylor_backward *problem)
+{
+    const ptl_taylor *forward = &problem->forward;
+    choice c = {
+        call->device, traits_of_attention(forward), .count = 4,
+        .roles = {PTL_CL_FACTOR_GRADIENTS, PTL_CL_VALUE_GRADIENTS, PTL_CL_WEIGH, PTL_CL_SUM}};
+    c.traits.has_f32_result =
+        is_f32(&problem->d_q) || is_f32(&problem->d_k) || is_f32(&problem->d_v);
+    c.traits.is_aligned &= is_aligned(&forward->batch, &forward->out, forward->cols);
+    PTL_TRY(check_loops(call->device, forward->width,
+                        terms_in_strips(ptl_max(forward->queries, forward->keys), forward->sharers,
+                                        forward->cols)));
+    PTL_TRY(find_programs(&c, "taylor backward"));
+    return ptl_cl_launch_taylor_backward(call, &c.with, problem);
+}
+
+static portile_status run_k_cross(ptl_cl_call *call, const ptl_k_cross_backward *problem)
+{
+    choice c = {call->device,
+                traits_of(&problem->batch, &problem->k, &problem->v, problem->tokens,
+                          problem->width, problem->cols),
+                .count = 2, .roles = {PTL_CL_FACTOR_GRADIENTS, PTL_CL_VALUE_GRADIENTS},
+                .wants_fma = problem->precision == PORTILE_PRECISION_IEEE};
+    c.traits.has_f32_result = is_f32(&problem->d_k) || is_f32(&problem->d_v);
+    c.traits.is_pairs_only = true;
+    PTL_TRY(check_loops(call->device, problem->width, terms_in_strips(0, 1, problem->cols)));
+    PTL_TRY(find_programs(&c, "k_cross backward"));
+    return ptl_cl_launch_k_cross_backward(call, &c.with, problem);
 }
 
 portile_status ptl_cl_run_taylor(void *state, const ptl_taylor *problem,
@@ -255,5 +170,21 @@ portile_status ptl_cl_run_taylor(void *state, const ptl_taylor *problem,
 {
     ptl_cl_call call;
     PTL_TRY(ptl_cl_begin_call(state, events, &call));
-    return ptl_cl_end_call(&call, enqueue(&call, problem));
+    return ptl_cl_end_call(&call, run_forward(&call, problem));
+}
+
+portile_status ptl_cl_run_taylor_backward(void *state, const ptl_taylor_backward *problem,
+                                          const portile_cl_events *events)
+{
+    ptl_cl_call call;
+    PTL_TRY(ptl_cl_begin_call(state, events, &call));
+    return ptl_cl_end_call(&call, run_backward(&call, problem));
+}
+
+portile_status ptl_cl_run_k_cross_backward(void *state, const ptl_k_cross_backward *problem,
+                                           const portile_cl_events *events)
+{
+    ptl_cl_call call;
+    PTL_TRY(ptl_cl_begin_call(state, events, &call));
+    return ptl_cl_end_call(&call, run_k_cross(&call, problem));
 }

@@ -21,6 +21,11 @@
     ((instruction) == PTL_CL_MMA_SYNC ? (outers) * (depth) * 2 \
                                       : (depth) / 4 * PTL_CL_PATCH_ROW_BYTES(outers))
 
+/* A tile of floats.cl. An instruction of 0 is plain multiply-add. */
+#define PTL_CL_FLOAT_TILE_BYTES(instruction, outers, depth, parts)           \
+    ((instruction) ? (parts) * PTL_CL_TILE_BYTES(instruction, outers, depth) \
+                   : (outers) * (depth) * 4)
+
 /* A tile of row_tiles.cl. */
 #define PTL_CL_STRIP(cols) ((cols) < 64 ? (cols) : 64)
 #define PTL_CL_ROW_TILE_BYTES(instruction, rows, cols, k_major)            \

@@ -11,15 +11,13 @@
  *   finish_copy(copy, shared)          other work may come first, but not another use of `copy`
  *   commit_copies(), AWAIT_COPIES(n)   close a group of copies; wait for all but the last n groups.
  *                                      After those four and a barrier, the tile can be read
- *   store_patch(shared, corner, words) with SPLITS_INTO_PARTS, in place of those four: a patch of
- *                                      a tile whose order is PATCH_IS_K_MAJOR(shape)
- *   store_four_terms(shared, row, k, words)           the same for a k-major tile of a
- *   load_a(shared, row, k), load_b(shared, col, k)    at multiples of 16
- *   multiply_fragment(acc, a, b)
- *   acc_coord(i)                       the (row, column) of a lane's accumulator i
- *   ACC_RUN                            so many, from a multiple of that on, continue a row
- *   ACC_NEIGHBOURS                     the lanes of a row take so many columns each, in turns
- *   acc_row(i)                         which of the lane's ACC_ROWS rows it lies in
+ *   store_patch(shared, corner, words) with SPLITS_INTO_PARTS, in place of those four: a patch in
+ * the tile's order, which is best PATCH_IS_K_MAJOR(shape) store_four_terms(shared, row, k, words)
+ * the same for a k-major tile of a load_a(shared, row, k), load_b(shared, col, k)    at multiples
+ * of 16 multiply_fragment(acc, a, b) acc_coord(i)                       the (row, column) of a
+ * lane's accumulator i ACC_RUN                            so many, from a multiple of that on,
+ * continue a row ACC_NEIGHBOURS                     the lanes of a row take so many columns each,
+ * in turns acc_row(i)                         which of the lane's ACC_ROWS rows it lies in
  *   acc_col_distance(i)                its column less accumulator 0's, as a constant
  *   words_to_a(words)                  from the accumulators, rounded in pairs
  *   from_other_lane(value, bits)       ROW_LANES lanes, ROW_LANE_STEP apart, share a row */

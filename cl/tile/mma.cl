@@ -23,6 +23,7 @@ INLINE __local uint2 *half_chunk_at(shared_tile in, uint line, uint along)
 
 INLINE void store_patch(shared_tile to, int2 corner, uint8 patch)
 {
+    corner = to.shape.k_major ? corner.yx : corner;
     *half_chunk_at(to, corner.y, corner.x) = patch.s01;
     *half_chunk_at(to, corner.y + 1, corner.x) = patch.s23;
     *half_chunk_at(to, corner.y + 2, corner.x) = patch.s45;

@@ -57,3 +57,16 @@ INLINE int2 parts_of_product(int product)
 {
     return (int2)(0x021100 >> 4 * product & 3, 0x000112 >> 4 * product & 3);
 }
+
+/* The next of `parts` bf16 parts. Three hold all the bits however they are cut, and one is for a
+ * value that is bf16 already. Two are rounded, which keeps 17 bits. Inf becomes NaN. */
+#ifdef SPLITS_INTO_PARTS
+INLINE uint take_part(float2 *rest, int parts)
+{
+    if (parts != 2)
+        return take_bf16(rest);
+    const uint word = pack_pair(PTL_CL_BF16, rest->x, rest->y);
+    *rest -= as_float2((uint2)(word << 16, word & 0xffff0000));
+    return word;
+}
+#endif

@@ -18,7 +18,7 @@ INLINE void start_copy(tile_copy *copy, shared_tile to, global_tile *from)
 {
     UNROLL
     for (int piece = 0; piece < count_pieces(to.shape); piece++)
-        copy->patches[piece] = load_patch(to.shape, from, piece);
+        copy->patches[piece] = load_patch(patch_of(to.shape, from, piece));
 }
 
 /* Byte `byte` of the patch that holds (outer, k). A patch takes 32 bytes, and those of the same

@@ -37,13 +37,27 @@ INLINE int2 piece_corner(tile_shape shape, int piece)
                                      : (uint2)(patch % across, patch / across));
 }
 
-/* The four lines of 16-bit elements, with zeros for what doesn't exist. */
-INLINE uint8 load_patch(tile_shape shape, const global_tile *from, int piece)
+/* Where a patch lies. `left` is the lines, and the elements of each, that exist from there on. */
+typedef struct global_patch {
+    const __global element *at;
+    long line_stride, element_stride;
+    int2 left;
+    int vector_width;
+} global_patch;
+
+INLINE global_patch patch_of(tile_shape shape, const global_tile *from, int piece)
 {
-    const long stride = line_stride(shape, from);
-    const __global element *at = from->pieces[piece];
-    const int2 left = left_from(shape, from, piece);
-    if (min(left.x, left.y) >= 4 && from->vector_width >= 4)
+    return (global_patch){from->pieces[piece], line_stride(shape, from),
+                          element_stride(shape, from), left_from(shape, from, piece),
+                          from->vector_width};
+}
+
+/* The four lines of 16-bit elements, with zeros for what doesn't exist. */
+INLINE uint8 load_patch(global_patch from)
+{
+    const long stride = from.line_stride;
+    const __global element *at = from.at;
+    if (min(from.left.x, from.left.y) >= 4 && from.vector_width >= 4)
         return (uint8)(*(const __global uint2 *)at, *(const __global uint2 *)(at + stride),
                        *(const __global uint2 *)(at + 2 * stride),
                        *(const __global uint2 *)(at + 3 * stride));
@@ -51,33 +65,30 @@ INLINE uint8 load_patch(tile_shape shape, const global_tile *from, int piece)
     /* The last line comes first, and each pushes the others along. Unrolled, the loop would spill.
      */
     NO_UNROLL
-    for (int line = min(left.x, 4) - 1; line >= 0; line--) {
-        const uint4 bits =
-            load_strided(DTYPE, at, line * stride, element_stride(shape, from), left.y);
+    for (int line = min(from.left.x, 4) - 1; line >= 0; line--) {
+        const uint4 bits = load_strided(DTYPE, at, line * stride, from.element_stride, from.left.y);
         patch = (uint8)(bits.even | bits.odd << 16, patch.lo, patch.s45);
     }
     return patch;
 }
 
 /* The same for any type. patch_values() converts the bits later, since that waits for the loads. */
-INLINE uint16 load_patch_bits(tile_shape shape, const global_tile *from, int piece)
+INLINE uint16 load_patch_bits(global_patch from)
 {
 #if DTYPE == PTL_CL_F32
-    const long stride = line_stride(shape, from);
-    const __global element *at = from->pieces[piece];
-    const int2 left = left_from(shape, from, piece);
-    if (min(left.x, left.y) >= 4 && from->vector_width >= 4)
+    const long stride = from.line_stride;
+    const __global element *at = from.at;
+    if (min(from.left.x, from.left.y) >= 4 && from.vector_width >= 4)
         return (uint16)(load_quad(DTYPE, at, 0), load_quad(DTYPE, at, stride),
                         load_quad(DTYPE, at, 2 * stride), load_quad(DTYPE, at, 3 * stride));
     uint16 patch = 0;
     NO_UNROLL
-    for (int line = min(left.x, 4) - 1; line >= 0; line--)
-        patch =
-            (uint16)(load_strided(DTYPE, at, line * stride, element_stride(shape, from), left.y),
-                     patch.lo, patch.s89ab);
+    for (int line = min(from.left.x, 4) - 1; line >= 0; line--)
+        patch = (uint16)(load_strided(DTYPE, at, line * stride, from.element_stride, from.left.y),
+                         patch.lo, patch.s89ab);
     return patch;
 #else
-    return (uint16)(load_patch(shape, from, piece), (uint8)0);
+    return (uint16)(load_patch(from), (uint8)0);
 #endif
 }
 

@@ -20,6 +20,12 @@
 #define atomic_xchg(to, x) __sync_swap(to, x)
 #define atomic_add(to, x) __sync_fetch_and_add(to, x)
 #define atomic_max(to, x) __sync_fetch_and_umax(to, x)
+#define atomic_min(to, x) __sync_fetch_and_min(to, x)
+#define atomic_or(to, x) __sync_fetch_and_or(to, x)
+#define any(x) (__builtin_reduce_or(x) < 0)
+#define all(x) (__builtin_reduce_and(x) < 0)
+#define sqrt(x) __builtin_elementwise_sqrt(x)
+#define native_sqrt(x) __nvvm_sqrt_approx_f(x)
 #define isnan(x) ((x) != (x))
 #define isfinite(x) (fabs(x) < INFINITY)
 #define select(otherwise, chosen, where) ((where) ? (chosen) : (otherwise))
@@ -55,12 +61,32 @@ typedef _Float16 four_halves __attribute__((ext_vector_type(4)));
 #define vstore_half4_rte(x, index, to) \
     (*(ushort4 *)(to) = as_ushort4(__builtin_convertvector(x, four_halves)))
 
-static inline void store_four(float4 x, float *to)
-{
-    to[0] = x.x;
-    to[1] = x.y;
-    to[2] = x.z;
-    to[3] = x.w;
-}
+/* One element at a time, as the address of a private array has no wider alignment. */
+#define LOAD_AND_STORE(type, count)                                                         \
+    static inline __attribute__((overloadable)) type##count load_##count(const type *from)  \
+    {                                                                                       \
+        type##count x;                                                                      \
+        _Pragma("unroll")                                                                   \
+        for (int i = 0; i < (count); i++)                                                   \
+            x[i] = from[i];                                                                 \
+        return x;                                                                           \
+    }                                                                                       \
+    static inline __attribute__((overloadable)) void store_##count(type##count x, type *to) \
+    {                                                                                       \
+        _Pragma("unroll")                                                                   \
+        for (int i = 0; i < (count); i++)                                                   \
+            to[i] = x[i];                                                                   \
+    }
 
-#define vstore4(x, index, to) store_four(x, (to) + 4 * (index))
+LOAD_AND_STORE(float, 2)
+LOAD_AND_STORE(float, 4)
+LOAD_AND_STORE(uint, 8)
+LOAD_AND_STORE(float, 16)
+
+#define vload2(index, from) load_2((from) + 2 * (index))
+#define vload4(index, from) load_4((from) + 4 * (index))
+#define vload8(index, from) load_8((from) + 8 * (index))
+#define vload16(index, from) load_16((from) + 16 * (index))
+#define vstore2(x, index, to) store_2(x, (to) + 2 * (index))
+#define vstore4(x, index, to) store_4(x, (to) + 4 * (index))
+#define vstore16(x, index, to) store_16(x, (to) + 16 * (index))

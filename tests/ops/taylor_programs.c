@@ -1,25 +1,50 @@
-#include "cl/taylor/taylor.h"
+#include "cl/taylor/arguments.h"
+#include "cl/taylor/config.h"
 #include "programs.h"
+#include "src/core/taylor.h"
 
-static void add_both_sides(const op_target *target, ptl_cl_taylor_traits traits)
+static void add(const op_target *target, int unit, ptl_cl_taylor_traits traits)
 {
-    for (int for_queries = 0; for_queries < 2; for_queries++) {
-        char name[64];
-        (void)snprintf(name, sizeof name, "%staylor_%s_%d%s%s", traits.uses_mma ? "mma_" : "",
-                       for_queries ? "queries" : "keys", traits.width, traits.uses_mma ? "_" : "",
-                       traits.uses_mma ? portile_dtype_name(traits.dtype) : "");
-        target->add(
-            target,
-            ptl_cl_taylor_spec(&target->hardware, target->hardware.max_items, &traits, for_queries),
-            name);
-    }
+    static const char *const roles[] = {"sum", "answer", "weigh", "values", "factors"};
+    const ptl_cl_taylor_config config =
+        ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
+    char name[64];
+    (void)snprintf(name, sizeof name, "%s_taylor_%s%s_%d_%s%s", ptl_cl_unit_names[unit],
+                   traits.is_pairs_only ? "pair_" : "", roles[traits.role], traits.width,
+                   portile_dtype_name(traits.dtype), traits.has_f32_result ? "_to_f32" : "");
+    if (config.items > 0)
+        target->add(target, ptl_cl_taylor_spec(&config, &traits), name);
+}
+
+static void add_roles(const op_target *target, int unit, ptl_cl_taylor_traits traits)
+{
+    for (traits.role = PTL_CL_SUM; traits.role <= PTL_CL_FACTOR_GRADIENTS; traits.role++)
+        add(target, unit, traits);
+    traits.is_pairs_only = true;
+    for (traits.role = PTL_CL_VALUE_GRADIENTS; traits.role <= PTL_CL_FACTOR_GRADIENTS;
+         traits.role++)
+        add(target, unit, traits);
 }
 
 void taylor_programs(const op_target *target)
 {
-    for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++)
-        add_both_sides(target, (ptl_cl_taylor_traits){PORTILE_F32 + turn % 3, width, turn != 3,
-                                                      turn != 1, false});
-    for (portile_dtype dtype = PORTILE_F16; target->has_mma && dtype <= PORTILE_BF16; dtype++)
-        add_both_sides(target, (ptl_cl_taylor_traits){dtype, 16, true, dtype == PORTILE_F16, true});
+    int64_t unit_local_bytes[PTL_CL_UNITS];
+    for (int unit = 0; unit < PTL_CL_UNITS; unit++)
+        unit_local_bytes[unit] = ptl_cl_unit_local_bytes(&target->hardware, unit);
+    const int unit =
+        ptl_cl_taylor_unit(unit_local_bytes, &(ptl_cl_limits){.allows_ptx = target->has_mma});
+    target->add(target, ptl_cl_taylor_scan_spec, "taylor_scan");
+    for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++) {
+        add_roles(target, PTL_CL_FMA,
+                  (ptl_cl_taylor_traits){
+                      .dtype = PORTILE_F32 + turn % 3, .width = width, .is_aligned = turn != 3});
+        for (portile_dtype dtype = PORTILE_F32; unit != PTL_CL_FMA && dtype <= PORTILE_BF16;
+             dtype++)
+            add_roles(
+                target, unit,
+                (ptl_cl_taylor_traits){.dtype = dtype,
+                                       .width = width,
+                                       .is_aligned = width != 32 || dtype != PORTILE_F16,
+                                       .has_f32_result = width == 128 && dtype != PORTILE_F32});
+    }
 }

@@ -26,6 +26,7 @@ typedef struct wave_place {
 
 #define WAVES ((__global wave_place *)(MEETING_PLACES + get_group_id(0) * MEETING_PLACE_BYTES))
 #define OWN_WAVE (WAVES + get_local_id(0) / WAVE)
+#define WARP_NEEDS(condition) true
 #define MEET() barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE)
 
 INLINE float16 decode(int dtype, ushort16 bits)

@@ -1,0 +1,187 @@
+#include "config.h"
+
+#include "arguments.h"
+#include "cl/sources.h"
+#include "src/core/taylor.h"
+
+typedef ptl_cl_taylor_config config;
+typedef ptl_cl_taylor_traits traits;
+
+enum {
+    ROWS = 128,
+    FEATURES = 192, /* all of width 16 */
+    STRIP = PTL_CL_STRIP_COLS,
+    LEAST_STEP = 16
+};
+
+int ptl_cl_taylor_unit(const int64_t unit_local_bytes[PTL_CL_UNITS], const ptl_cl_limits *limits)
+{
+    if (limits->allows_ptx)
+        return PTL_CL_MMA;
+    for (int unit = PTL_CL_WMMA; unit < PTL_CL_UNITS && !limits->wants_plainest; unit++) {
+        if (unit_local_bytes[unit])
+            return unit;
+    }
+    return PTL_CL_FMA;
+}
+
+static int rows_in_a_fragment(const config *c)
+{
+    return c->instruction ? 16 : (int)ptl_min(c->items, 16);
+}
+
+static int lanes_of(const config *c)
+{
+    return c->instruction ? PTL_CL_LANES(c->instruction) : rows_in_a_fragment(c);
+}
+
+int ptl_cl_taylor_group_rows(const config *c)
+{
+    return c->items / lanes_of(c) * c->row_fragments * rows_in_a_fragment(c);
+}
+
+static int tile_bytes(const config *c, int outers, int depth, int parts)
+{
+    return PTL_CL_FLOAT_TILE_BYTES(c->instruction, outers, depth, parts);
+}
+
+/* The kernels' arrays, with a little to spare. */
+static int local_bytes_of(const config *c, int role)
+{
+    const int rows = ptl_cl_taylor_group_rows(c), step = c->step;
+    if (role == PTL_CL_SUM)
+        return c->stages * (tile_bytes(c, STRIP, step, c->input_parts) +
+                            4 * (c->width + 2) * (step + 8) + 128) +
+               32 * step + 128;
+    const bool pulls = role == PTL_CL_FACTOR_GRADIENTS;
+    const int state =
+        pulls ? tile_bytes(c, step, STRIP, c->parts) : tile_bytes(c, STRIP, step, c->parts);
+    const int terms = tile_bytes(c, step, (int)ptl_min(c->width, 64), c->input_parts) +
+                      tile_bytes(c, c->tile_cols, step, c->input_parts) +
+                      (pulls ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
+    const int stages = c->stages * ((int)ptl_max(state, terms) + 128);
+    return (int)ptl_max(stages, 4 * rows * (c->slab_cols + 8)) + rows * (4 * c->width + 26) +
+           4 * c->width + 32 * step + 640;
+}
+
+/* One work-item has the whole tile. A CPU is slow to compile, so one program serves all widths. */
+static void shape_for_cpu(const traits *t, config *c)
+{
+    c->items = c->stages = 1;
+    c->row_fragments = 64;
+    c->width = PTL_TAYLOR_MAX_WIDTH;
+    c->slab_cols = c->tile_cols = t->role == PTL_CL_FACTOR_GRADIENTS ? 16 : STRIP;
+}
+
+static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, config *c)
+{
+    const bool sums = t->role == PTL_CL_SUM, pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
+    /* Where a lane has few accumulators of a fragment, a warp takes several. */
+    if (c->unit == PTL_CL_MMA || c->unit == PTL_CL_MFMA)
+        c->row_fragments = sums ? 3 : pulls && c->input_parts > 1 ? 1 : 2;
+    else if (c->unit == PTL_CL_FMA && hardware->nvidia_capability && !pulls)
+        c->row_fragments = 2;
+    if (c->unit == PTL_CL_FMA || c->unit == PTL_CL_DPAS)
+        c->step = LEAST_STEP;
+    c->tile_cols = pulls ? (int)ptl_min(c->width, c->step) : STRIP;
+    c->slab_cols = (int)ptl_min(c->tile_cols, 32);
+    c->items = (sums ? FEATURES : ROWS) / 16 / c->row_fragments *
+               (c->instruction ? PTL_CL_LANES(c->instruction) : 16);
+    c->holds_factors = (c->unit == PTL_CL_MMA || c->unit == PTL_CL_MFMA) &&
+                       c->width * c->input_parts <= 64 && !t->is_pairs_only;
+    c->nvidia_registers = 255;
+}
+
+/* By the step that costs least. False if there is none. */
+static bool shrink(config *c, int role, bool has_too_many_items)
+{
+    const int lanes = c->instruction ? PTL_CL_LANES(c->instruction) : 1;
+    const bool has_many_rows = role != PTL_CL_SUM && ptl_cl_taylor_group_rows(c) > 64;
+    if (has_too_many_items || (has_many_rows && c->width > 32))
+        c->items = c->items > lanes ? 1 << (31 - __builtin_clz((unsigned)c->items - 1)) : 0;
+    else if (c->stages > 1)
+        c->stages = 1;
+    else if (c->slab_cols > 16)
+        c->slab_cols = 16;
+    else if (c->step > LEAST_STEP)
+        c->step = LEAST_STEP;
+    else if (c->row_fragments > (c->items == 1 ? 8 : 1))
+        c->row_fragments /= 2;
+    else
+        c->items = c->items > lanes ? c->items / 2 : 0;
+    if (role == PTL_CL_FACTOR_GRADIENTS)
+        c->tile_cols = (int)ptl_min(c->tile_cols, c->step);
+    return c->items > 0;
+}
+
+config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int max_items,
+                                const traits *t)
+{
+    config c = {.unit = unit,
+                .width = 16,
+                .row_fragments = 1,
+                .step = 32,
+                .stages = 2,
+                .parts = 1,
+                .input_parts = 1};
+    while (c.width < t->width)
+        c.width *= 2;
+    if (unit != PTL_CL_FMA) {
+        c.instruction = ptl_cl_instruction_of(hardware);
+        c.input_parts = t->dtype == PORTILE_F32 ? 3 : t->dtype == PORTILE_F16 ? 2 : 1;
+        c.parts = t->dtype == PORTILE_F32 || t->has_f32_result ? 3 : 2;
+    }
+    if (unit == PTL_CL_FMA && (t->suits_cpu_loop || max_items < 16))
+        shape_for_cpu(t, &c);
+    else
+        shape_for_gpu(hardware, t, &c);
+    const int64_t local_bytes = ptl_cl_unit_local_bytes(hardware, unit);
+    while ((c.items > max_items || local_bytes_of(&c, t->role) > local_bytes) &&
+           shrink(&c, t->role, c.items > max_items))
+        ;
+    return c;
+}
+
+ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
+{
+    const bool sums = t->role == PTL_CL_SUM, pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
+    ptl_cl_spec spec = {.root = sums    ? &ptl_cl_taylor_sum_root
+                                : pulls ? &ptl_cl_taylor_factor_gradients_root
+                                        : &ptl_cl_taylor_answer_root,
+                        .kernels = {sums    ? "sum"
+                                    : pulls ? "factor_gradients"
+                                            : "answer"},
+                        .items = c->items,
+                        .nvidia_registers = c->nvidia_registers,
+                        .wants_intel_registers = true};
+    if (c->instruction)
+        ptl_cl_define(&spec, "INSTRUCTION", c->instruction);
+    ptl_cl_define(&spec, "DTYPE", t->dtype);
+    ptl_cl_define(&spec, "ALIGNED", t->is_aligned && c->items > 1);
+    ptl_cl_define(&spec, "NARROW_ORDINALS", !t->has_many_groups);
+    ptl_cl_define(&spec, "ITEMS", c->items);
+    ptl_cl_define(&spec, "WIDTH", c->width);
+    ptl_cl_define(&spec, "ROW_FRAGMENTS", c->row_fragments);
+    ptl_cl_define(&spec, "STEP", c->step);
+    ptl_cl_define(&spec, "STAGES", c->stages);
+    ptl_cl_define(&spec, "PARTS", c->parts);
+    ptl_cl_define(&spec, "INPUT_PARTS", c->input_parts);
+    if (sums)
+        return spec;
+    ptl_cl_define(&spec, "ROLE", t->role);
+    ptl_cl_define(&spec, "PAIRS_ONLY", t->is_pairs_only);
+    ptl_cl_define(&spec, "TILE_COLS", c->tile_cols);
+    ptl_cl_define(&spec, "SLAB_COLS", c->slab_cols);
+    ptl_cl_define(&spec, "HOLDS_FACTORS", c->holds_factors);
+    return spec;
+}
+
+const ptl_cl_spec ptl_cl_taylor_scan_spec = {
+    .root = &ptl_cl_taylor_scan_root, .kernels = {"scan"}, .items = 1};
+
+/* A longer one has more direct terms, and a shorter one more states to store. */
+int ptl_cl_taylor_causal_segment(int unit, int width)
+{
+    const int tokens = width <= 16 ? 256 : width <= 32 ? 512 : 1024;
+    return unit == PTL_CL_FMA && width <= 64 ? tokens / 2 : tokens;
+}

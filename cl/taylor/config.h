@@ -1,0 +1,48 @@
+/* The shapes of Taylor attention's kernels on each kind of device. */
+#ifndef PTL_CL_TAYLOR_CONFIG_H
+#define PTL_CL_TAYLOR_CONFIG_H
+
+#include "cl/runtime/spec.h"
+#include "cl/runtime/units.h"
+
+/* All that a program is compiled for. */
+typedef struct ptl_cl_taylor_traits {
+    int role; /* from arguments.h */
+    portile_dtype dtype;
+    int width;
+    bool has_f32_result;
+    bool is_pairs_only;   /* for k_cross_mm's gradients */
+    bool is_aligned;      /* see tokens.cl */
+    bool has_many_groups; /* or matrices, too many to count in 32 bits */
+    bool suits_cpu_loop;
+} ptl_cl_taylor_traits;
+
+typedef struct ptl_cl_taylor_config {
+    int unit, instruction;
+    int items; /* 0 if nothing fits */
+    int width; /* the most */
+    int row_fragments, tile_cols, slab_cols;
+    int step, stages;
+    int parts, input_parts; /* of a value that a kernel makes, and of one that it reads */
+    int nvidia_registers;
+    bool holds_factors;
+} ptl_cl_taylor_config;
+
+/* The best matrix unit for the tile layer, or else PTL_CL_FMA. */
+int ptl_cl_taylor_unit(const int64_t unit_local_bytes[PTL_CL_UNITS], const ptl_cl_limits *limits);
+
+ptl_cl_taylor_config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit,
+                                              int max_items, const ptl_cl_taylor_traits *traits);
+
+/* Tokens, or for PTL_CL_SUM features. */
+int ptl_cl_taylor_group_rows(const ptl_cl_taylor_config *config);
+
+ptl_cl_spec ptl_cl_taylor_spec(const ptl_cl_taylor_config *config,
+                               const ptl_cl_taylor_traits *traits);
+
+extern const ptl_cl_spec ptl_cl_taylor_scan_spec;
+
+/* The tokens that the causal form takes directly, a power of two. */
+int ptl_cl_taylor_causal_segment(int unit, int width);
+
+#endif

@@ -1,0 +1,372 @@
+/* The terms that a tile of rows takes one by one, in the quadratic form: those of its own segment,
+ * all if they are few, and those that a state would serve badly.
+ *
+ * A step has the terms' factors for the scores, and what is added in proportion to the weights:
+ * their values, or for factor gradients the factors again. Those also need the values' dot
+ * products.
+ */
+#pragma once
+
+#include "cl/taylor/rows.cl"
+
+#define TERM_STACKS (STEP / 16)
+
+/* Errors grow with a running sum, so longer ones are added up apart. */
+#define LONGEST_RANGE 1024
+
+/* What a warp keeps of its rows in registers. */
+typedef struct held_rows {
+    frag_a factors[HOLDS_FACTORS ? WIDTH / 16 : 1][INPUT_PARTS][ROW_FRAGMENTS];
+    frag_a values[IS_PULL ? STRIP / 16 : 1][INPUT_PARTS][ROW_FRAGMENTS];
+    float last_col[OWN_ROWS]; /* 0 after the first strip, so that it counts once */
+    long first_value_col;
+} held_rows;
+
+typedef struct term_tiles {
+    token_tile scored, added, dotted;
+} term_tiles;
+
+INLINE float_tile scored_in(__local stage *in, int item)
+{
+    return (float_tile){in->tiles, STEP, CHUNK, true, INPUT_PARTS, item - ITEM};
+}
+
+INLINE float_tile added_in(__local stage *in, int item)
+{
+    return (float_tile){in->tiles + SCORED_BYTES, TILE_COLS, STEP, false, INPUT_PARTS, item - ITEM};
+}
+
+INLINE float_tile dotted_in(__local stage *in, int item)
+{
+    return (float_tile){
+        in->tiles + SCORED_BYTES + ADDED_BYTES, STEP, STRIP, true, INPUT_PARTS, item - ITEM};
+}
+
+INLINE void make_row_factors(const task *t, const __local shared_memory *shared, int k,
+                             frag_a (*lefts)[ROW_FRAGMENTS])
+{
+    UNROLL_ON_GPU
+    for (int fragment = 0; fragment < t->fragments; fragment++) {
+        float values[ACC_SIZE];
+        UNROLL
+        for (int i = 0; i < ACC_SIZE; i += 2)
+            vstore2(own_two(&shared->factors[row_in_group(fragment * ACC_ROWS + acc_row(i))][k], i),
+                    i / 2, values);
+        make_left(lefts, fragment, values, INPUT_PARTS);
+    }
+}
+
+INLINE void start_terms(const walk *w, term_tiles *tiles)
+{
+    start_tile(w, &tiles->scored, CHUNK);
+    start_tile(w, &tiles->added, TILE_COLS);
+    if (IS_PULL)
+        start_tile(w, &tiles->dotted, STRIP);
+}
+
+/* A unit multiplies a hidden term by 0, and 0 times NaN is NaN. So such a value becomes 0, and its
+ * column is marked as spoilt for the rows that see it. A factor spoils their weights anyway. */
+INLINE uint16 clear_non_finite(const ptl_cl_taylor *p, __local shared_memory *shared, int2 at,
+                               uint16 bits)
+{
+    /* The carry out of a full exponent reaches the sign. */
+    const uint exponents = DTYPE == PTL_CL_F32   ? 0x7f800000
+                           : DTYPE == PTL_CL_F16 ? 0x7c007c00
+                                                 : 0x7f807f80;
+    const uint ones = exponents & ~(exponents << 1), signs = exponents + ones;
+    uint16 marks = ((bits & exponents) + ones) & signs;
+    const uint8 eight = marks.lo | marks.hi;
+    const uint4 four = eight.lo | eight.hi;
+    if ((four.x | four.y | four.z | four.w) == 0)
+        return bits;
+    bits &= ~(marks - (marks >> (DTYPE == PTL_CL_F32 ? 31 : 15)));
+    const uint16 each = DTYPE == PTL_CL_F32 ? marks : convert_uint16(as_ushort16(marks.lo));
+    const uint4 lines[4] = {each.s0123, each.s4567, each.s89ab, each.scdef};
+    int4 first = INT_MAX;
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        first = lines[i] != 0 ? min(first, (int4)turn_in_tile(p, at.x + i)) : first;
+    NO_UNROLL
+    for (int col = 0; !IS_PULL && col < 4; col++, first = first.yzwx)
+        atomic_min(&shared->spoilt_from[at.y + col], first.x);
+    return bits;
+}
+
+/* Only the first `cols` columns of the tile are needed. */
+INLINE void stage_tile(const walk *w, const token_tile *from, bool is_early,
+                       const __local step_weights *weights, int cols, float_tile to)
+{
+    FOR_OWN (patch, w->item, STEP * to.depth / 16) {
+        const int2 corner = patch_corner(patch, to.depth);
+        if (corner.y < cols)
+            store_elements(to, corner, take_patch(w, from, corner, is_early && turn == 0, weights));
+    }
+}
+
+/* `ahead` is the step's first term less the tile's first row. */
+INLINE void stage_terms(const ptl_cl_taylor *p, __local shared_memory *shared, walk *w,
+                        const term_tiles *tiles, bool hides_some, int ahead, __local stage *to)
+{
+    const __local step_weights *weights = weights_of_step(w, shared->weights);
+    await_stage();
+    stage_tile(w, &tiles->scored, true, weights, padded_width(p), scored_in(to, w->item));
+    if (IS_PULL)
+        stage_tile(w, &tiles->dotted, true, weights, 16 * count_stacks(tiles->dotted.cols, STRIP),
+                   dotted_in(to, w->item));
+    FOR_OWN (patch, w->item, STEP * TILE_COLS / 16) {
+        const int2 corner = patch_corner(patch, TILE_COLS);
+        if (corner.y >= 16 * count_stacks(tiles->added.cols, TILE_COLS))
+            continue;
+        uint16 values = take_patch(w, &tiles->added, corner, turn == 0, weights);
+        if (hides_some)
+            values = clear_non_finite(p, shared, corner + (int2)(ahead, 0), values);
+        store_elements(added_in(to, w->item), corner, values);
+    }
+    stage_weights(w, STEP, shared->weights);
+}
+
+/* For `stacks` times 16 terms from `term` on, and one chunk of the factors. */
+INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                            held_rows *held, __local stage *from, int chunk, int term, int stacks,
+                            float *scores)
+{
+#if HOLDS_FACTORS
+    UNROLL_ON_GPU
+#else
+    NO_UNROLL
+#endif
+    for (int k = 0; k < min(CHUNK, padded_width(p) - chunk); k += 16) {
+        if (!HOLDS_FACTORS)
+            make_row_factors(t, shared, chunk + k, held->factors[0]);
+        UNROLL_ON_GPU
+        for (int stack = 0; stack < stacks; stack++)
+            multiply_floats(scores + stack * STACK, held->factors[HOLDS_FACTORS ? k / 16 : 0],
+                            t->fragments, INPUT_PARTS, scored_in(from, t->item), term + 16 * stack,
+                            k, FULLY);
+    }
+}
+
+/* A whole step's, for rows whose factors aren't held and so are best made once. */
+INLINE void multiply_chunks(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                            held_rows *held, const walk *w, __local stage *from, bool is_needed,
+                            float *scores)
+{
+    NO_UNROLL
+    for (int chunk = 0; chunk < padded_width(p); chunk += CHUNK) {
+        if (chunk > 0) {
+            const token_tile later = tile_of(w->of, false, chunk, p->width);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            stage_tile(w, &later, false, weights_of_step(w, shared->weights),
+                       padded_width(p) - chunk, scored_in(from, t->item));
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (is_needed)
+            multiply_scores(p, t, shared, held, from, chunk, 0, TERM_STACKS, scores);
+    }
+}
+
+/* Turns 16 terms' scores into their weights. */
+INLINE void weigh(const ptl_cl_taylor *p, const task *t, held_rows *held, __local stage *from,
+                  const __local step_weights *of_terms, int term, float *scores)
+{
+    const float term_scale = p->terms.power * p->terms.mantissa;
+    float dots[IS_PULL ? STACK : 1];
+    UNROLL_ON_GPU
+    for (int fragment = 0; IS_PULL && fragment < t->fragments; fragment++) {
+        UNROLL
+        for (int i = 0; i < ACC_SIZE; i += 2)
+            vstore2(own_two(&of_terms->second[term], i) *
+                        held->last_col[fragment * ACC_ROWS + acc_row(i)],
+                    0, dots + fragment * ACC_SIZE + i);
+    }
+    UNROLL_ON_GPU
+    for (int k = 0; IS_PULL && k < count_stacks(p->cols - held->first_value_col, STRIP); k++)
+        multiply_floats(dots, held->values[k], t->fragments, INPUT_PARTS, dotted_in(from, t->item),
+                        term, 16 * k, PARTS == 3 ? FULLY : QUICKLY);
+    UNROLL_ON_GPU
+    for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
+        UNROLL
+        for (int i = 0; i < ACC_SIZE; i += 2) {
+            /* A weight is (1 + slope^2) / 2. */
+            const float2 slope = 1 + p->rows.mantissa * term_scale * vload2(0, scores + first + i);
+            const float2 weights =
+                own_two(&of_terms->first[term], i) * (IS_PULL ? term_scale : 0.5f);
+            vstore2(IS_PULL ? weights * slope * vload2(0, dots + first + i)
+                            : weights * slope * slope + weights,
+                    0, scores + first + i);
+        }
+    }
+}
+
+/* A query that is NaN must still give 0 if all its keys are masked. */
+INLINE void hide_masked(const task *t, const __local float *masks, float *weights)
+{
+    UNROLL_ON_GPU
+    for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
+        UNROLL
+        for (int i = 0; i < ACC_SIZE; i += 2)
+            vstore2(own_two(masks, i) == 0 ? 0 : vload2(0, weights + first + i), 0,
+                    weights + first + i);
+    }
+}
+
+INLINE void hide_unseen(const ptl_cl_taylor *p, const task *t, int ahead, float *weights)
+{
+    const int first_lead = ahead + acc_coord(0).y - row_in_group(0);
+    UNROLL_ON_GPU
+    for (int fragment = 0; fragment < t->fragments; fragment++) {
+        UNROLL
+        for (int i = 0; i < ACC_SIZE; i++) {
+            const int lead = first_lead + acc_col_distance(i) - fragment * FRAGMENT_ROWS -
+                             acc_row(i) * 16 / ACC_ROWS;
+            float *weight = weights + fragment * ACC_SIZE + i;
+            *weight = turn_in_tile(p, lead) > 0 ? 0 : *weight;
+        }
+    }
+}
+
+INLINE void add_weighted(const task *t, __local stage *from, int term, int stacks,
+                         const float *weights, float *acc, float *denominators)
+{
+    frag_a lefts[PARTS][ROW_FRAGMENTS];
+    UNROLL_ON_GPU
+    for (int fragment = 0; fragment < t->fragments; fragment++) {
+        const float *own = weights + fragment * ACC_SIZE;
+        float2 sums[ACC_ROWS];
+        UNROLL
+        for (int i = 0; i < ACC_SIZE; i += 2)
+            sums[acc_row(i)] =
+                i < 2 * ACC_ROWS ? vload2(0, own + i) : sums[acc_row(i)] + vload2(0, own + i);
+        UNROLL
+        for (int row = 0; row < ACC_ROWS; row++)
+            denominators[fragment * ACC_ROWS + row] += sums[row].x + sums[row].y;
+        make_left(lefts, fragment, own, PARTS);
+    }
+    UNROLL_ON_GPU
+    for (int stack = 0; stack < stacks; stack++)
+        multiply_floats(acc + stack * STACK, lefts, t->fragments, PARTS, added_in(from, t->item),
+                        16 * stack, term, PARTS == 3 ? APART : QUICKLY);
+}
+
+/* Ends in a barrier, after which the stages are free. */
+INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                      held_rows *held, const tokens *terms, long first, int count, int which,
+                      float *acc, float *denominators)
+{
+    term_tiles tiles = {tile_of(terms, false, 0, p->width),
+                        tile_of(terms, !IS_PULL, t->first_col, IS_PULL ? p->width : p->cols),
+                        tile_of(terms, true, held->first_value_col, p->cols)};
+    const int stacks = count_stacks(tiles.added.cols, TILE_COLS);
+    int ahead = clamp(first - t->first_row, -2L * LONGEST_RANGE, 2L * LONGEST_RANGE);
+    walk next = start_walk(terms, first, count, which, t->item, shared->weights);
+    start_terms(&next, &tiles);
+    NO_UNROLL
+    for (; next.left > 0; ahead += STEP) {
+        __local stage *current = shared->passing.stages + next.step % STAGES;
+        const __local step_weights *of_terms = weights_of_step(&next, shared->weights);
+        const bool hides_some = p->is_causal && ahead + STEP > 0 && ahead < GROUP_ROWS;
+        stage_terms(p, shared, &next, &tiles, hides_some, ahead, current);
+        const walk w = next;
+        take_step(&next);
+        start_terms(&next, &tiles);
+        barrier(CLK_LOCAL_MEM_FENCE);
+
+        const int ahead_of_warp = ahead - WARP_NUMBER * WARP_ROWS;
+        const bool is_before = ahead_of_warp + STEP <= 0, is_after = ahead_of_warp >= WARP_ROWS;
+        const bool is_unseen = hides_some && (p->is_reversed ? is_before : is_after);
+        const bool is_cut = hides_some && !(p->is_reversed ? is_after : is_before);
+        const bool is_needed = t->has_rows && WARP_NEEDS(!is_unseen);
+        float scores[TERM_STACKS * STACK] = {0};
+        if (!HOLDS_FACTORS)
+            multiply_chunks(p, t, shared, held, &w, current, is_needed, scores);
+        UNROLL_ON_GPU
+        for (int term = 0; is_needed && term < STEP; term += 16) {
+            float *weights = scores + term / 16 * STACK;
+            if (HOLDS_FACTORS)
+                multiply_scores(p, t, shared, held, current, 0, term, 1, weights);
+            weigh(p, t, held, current, of_terms, term, weights);
+            if (is_cut)
+                hide_unseen(p, t, ahead + term, weights);
+            if (ROLE < PTL_CL_VALUE_GRADIENTS && p->terms.weighing == PTL_CL_BY_MASK)
+                hide_masked(t, &of_terms->first[term], weights);
+            add_weighted(t, current, term, stacks, weights, acc, denominators);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+/* The first doubtful term from `first` on, or `end`, to within a step. */
+INLINE long find_doubtful(__local shared_memory *shared, const tokens *terms, long first, long end)
+{
+    enum { EACH = 16 };
+    uint nearest = 0; /* counts down from the end of the stretch */
+    NO_UNROLL
+    for (; nearest == 0 && first < end; first += EACH * ITEMS) {
+        NO_UNROLL
+        for (int i = ITEM; i < EACH * ITEMS; i += ITEMS)
+            nearest =
+                max(nearest,
+                    load_weights(terms, first + i, first + i < end).x < 0 ? EACH * ITEMS - i : 0U);
+        nearest = largest_in_group(nearest, (__local uint *)shared->passing.slab);
+    }
+    return nearest ? first - nearest : end;
+}
+
+/* Moves the sums to the totals, or with `is_last` the totals to the sums. */
+INLINE void exchange_totals(volatile float *totals, float *sums, int count, bool has_totals,
+                            bool is_last)
+{
+    UNROLL_ON_GPU
+    for (int i = 0; i < count; i++) {
+        const float total = has_totals ? totals[i] + sums[i] : sums[i];
+        totals[i] = total;
+        sums[i] = is_last ? total : 0;
+    }
+}
+
+/* The terms that `state` doesn't stand for. Only queries can be doubtful terms, and the rows see
+ * those up to the last. */
+INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                             held_rows *held, const __global float *state, bool is_careful,
+                             float *acc, float *denominators)
+{
+    enum { DOUBTFUL_STRETCH = 8 * STEP };
+    const long segment = segment_of(p, t) * p->segment_tokens, count = p->terms.count;
+    long first = 0, end = is_careful ? count : 0;
+    if (p->is_causal) {
+        first = p->is_reversed ? t->first_row : is_careful ? 0 : segment;
+        end = !p->is_reversed ? t->first_row + t->count
+              : is_careful    ? count
+                              : min(segment + p->segment_tokens, count);
+    }
+    const bool has_doubtful =
+        ROLE >= PTL_CL_VALUE_GRADIENTS && !is_careful && state[counts_offset(p) + 1] != 0;
+    const long last_end = has_doubtful ? count : end;
+    UNROLL_ON_GPU
+    for (int k = 0; HOLDS_FACTORS && k < WIDTH / 16; k++)
+        make_row_factors(t, shared, 16 * k, held->factors[k]);
+    volatile float totals[RESULTS + OWN_ROWS]; /* rarely needed, and no registers are left */
+    bool has_totals = false;
+    NO_UNROLL
+    for (long sharer = 0, from = first; first < last_end && sharer < p->terms.sharers;) {
+        const tokens terms = find_tokens(p, &p->terms, t->term_buffers, t->matrix, sharer);
+        const bool is_beyond = has_doubtful && from >= end;
+        if (ROLE >= PTL_CL_VALUE_GRADIENTS)
+            from = find_doubtful(shared, &terms, from, is_beyond ? count : from);
+        const int taken =
+            is_beyond ? left_of(from, count, DOUBTFUL_STRETCH) : left_of(from, end, LONGEST_RANGE);
+        add_range(p, t, shared, held, &terms, from, taken, is_beyond ? DOUBTFUL : ALL, acc,
+                  denominators);
+        from += taken;
+        if (from == last_end) {
+            from = first;
+            sharer++;
+        }
+        const bool is_last = sharer == p->terms.sharers;
+        if (has_totals || !is_last) {
+            exchange_totals(totals, acc, RESULTS, has_totals, is_last);
+            exchange_totals(totals + RESULTS, denominators, OWN_ROWS, has_totals, is_last);
+            has_totals = true;
+        }
+    }
+}

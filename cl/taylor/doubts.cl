@@ -1,0 +1,74 @@
+/* Finds the rows that a state serves badly, because their features cancel or leave f32's range. A
+ * row that an input's NaN or Inf has spoilt is not among them, as nothing would mend it. */
+#pragma once
+
+#include "cl/taylor/rows.cl"
+
+typedef struct evidence {
+    float squares[WIDTH]; /* the state's sum of each factor's, or NaN if a key isn't finite */
+    float denominators[GROUP_ROWS];
+    uchar overflows[GROUP_ROWS];
+} __attribute__((aligned(16))) evidence;
+
+/* Before the state is multiplied. */
+INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, const __global float *state,
+                           __local evidence *to)
+{
+    const __global float *last_col = state + last_col_offset(p);
+    FOR_OWN (i, t->item, min(place_of_one(p), WIDTH)) {
+        const float squares = last_col[feature_of(p, i, i)];
+        const float sum = last_col[feature_of(p, i, place_of_one(p))];
+        to->squares[i] = !isfinite(sum)                       ? NAN
+                         : squares <= p->largest_term_squares ? squares
+                                                              : INFINITY;
+    }
+    FOR_OWN (row, t->item, GROUP_ROWS)
+        to->overflows[row] = false;
+}
+
+/* After it. The constant's row has the plain sums of the values. */
+INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, const __global float *state,
+                           const float *acc, const float *denominators, __local evidence *to)
+{
+    const __global float *plain_sums = state + t->first_col * p->features +
+                                       feature_of(p, place_of_one(p), place_of_one(p)) * STRIP;
+    if (!has_non_finite(acc, RESULTS) && !has_non_finite(denominators, OWN_ROWS))
+        return;
+    /* In memory, the loop needn't be unrolled. */
+    volatile float sums[RESULTS];
+    UNROLL_ON_GPU
+    for (int i = 0; i < RESULTS; i++)
+        sums[i] = acc[i];
+    NO_UNROLL
+    for (int i = 0; i < RESULTS; i++) {
+        if (!isfinite(sums[i]) && isfinite(plain_sums[i / STACK * 16 + acc_coord(i % ACC_SIZE).y]))
+            to->overflows[row_in_group(i % STACK / ACC_SIZE * ACC_ROWS + acc_row(i % ACC_SIZE))] =
+                true;
+    }
+    UNROLL_ON_GPU
+    for (int own = 0; own < OWN_ROWS; own++) {
+        if (!isfinite(denominators[own]))
+            to->overflows[row_in_group(own)] = true;
+    }
+}
+
+/* See ptl_taylor_most_cancellation(). */
+INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *shared,
+                        const __local evidence *found, int row)
+{
+    float4 squares = 0, spread = 0, zero_or_nan = 0;
+    NO_UNROLL
+    for (int i = 0; i < place_of_one(p); i += 4) {
+        const float4 factors = *(const __local float4 *)&shared->factors[row][i];
+        const float4 term_squares = *(const __local float4 *)&found->squares[i];
+        squares += factors * factors;
+        spread += factors * factors * term_squares;
+        zero_or_nan = isnan(term_squares) ? NAN : factors * 0 + zero_or_nan;
+    }
+    const float weight = p->rows.mantissa * p->rows.mantissa;
+    const float whole_spread = weight * sum_of_four(spread);
+    return !any(isnan(zero_or_nan)) &&
+           (found->overflows[row] || !isfinite(whole_spread) ||
+            weight * sum_of_four(squares) > p->largest_row_squares ||
+            whole_spread > p->most_cancellation * found->denominators[row]);
+}

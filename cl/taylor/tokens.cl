@@ -1,0 +1,207 @@
+/* Reads the queries or the keys of one matrix, in steps of STEP tokens. With ALIGNED, their rows
+ * are made of aligned quads, and a step's lie within 32 bits.
+ *
+ * A token has two weights. The square of the first multiplies all that it adds, and where that is 0
+ * the token doesn't exist. The second is its value in a state's last column. A key's are its mask
+ * and
+ * 1. In the backward pass a query's are the root of 1 / denominator, and -(d_out . out). The first
+ * is negated if the query is doubtful: then it must not pass through a state. */
+#pragma once
+
+#include "cl/taylor/features.cl"
+#include "cl/tile/floats.cl"
+
+#define UNGROUPED_HEADS
+#include "cl/tile/batch.cl"
+
+/* The weights of the queries lie at the start of the work space. */
+typedef struct tokens {
+    const ptl_cl_tokens *layout;
+    const __global element *factors, *values;
+    const __global uchar *weights;
+    long out;
+} tokens;
+
+typedef struct token_buffers {
+    const __global element *factors, *values;
+    const __global uchar *weights;
+} token_buffers;
+
+INLINE tokens find_tokens(const ptl_cl_taylor *p, const ptl_cl_tokens *layout, token_buffers in,
+                          long matrix, long sharer)
+{
+    const long4 origins =
+        origins_in_batch(&p->batch, (p->first_matrix + matrix) * p->sharers + sharer,
+                         &layout->factors, &layout->values, &layout->mask, &p->out);
+    const long weights = layout->weighing == PTL_CL_BY_MASK
+                             ? origins.z
+                             : (matrix * p->sharers + sharer) * layout->count * 8;
+    return (tokens){layout, in.factors + origins.x, in.values + origins.y, in.weights + weights,
+                    origins.w};
+}
+
+INLINE float2 load_weights(const tokens *from, long token, bool exists)
+{
+    float2 weights = exists ? 1.0f : 0.0f;
+    if (exists && from->layout->weighing == PTL_CL_BY_WORKSPACE)
+        weights = ((const __global float2 *)from->weights)[token];
+    else if (exists && from->layout->weighing == PTL_CL_BY_MASK)
+        weights.x = from->weights[token * from->layout->mask.inner_stride] != 0;
+    return weights;
+}
+
+/* Which tokens count. The first are for a state, which takes the first weight unsquared. */
+#define TRUSTED 0
+#define DOUBTFUL 1
+#define ALL 2
+
+/* The weights of the steps under way. They come a step before their tokens, which need them. */
+typedef struct step_weights {
+    float first[STEP], second[STEP];
+} __attribute__((aligned(16))) step_weights;
+#define WEIGHT_STAGES 4
+
+/* A walk through some tokens. */
+typedef struct walk {
+    const tokens *of;
+    long first; /* of this step */
+    int left;
+    uint step;
+    int which;
+    int item; /* the work-item's number */
+    float2 early_weights;
+    uint met; /* a bit for each of a state's two counts */
+} walk;
+
+/* Runs the statement that follows for the work-item's share of `count` things. */
+#define FOR_OWN(index, item, count)                                               \
+    NO_UNROLL                                                                     \
+    for (int turn = 0, index = (item); turn * ITEMS < (count) && index < (count); \
+         turn++, index += ITEMS)
+
+/* What a work-item takes in its first turn is loaded a step early. A CPU would gain nothing. */
+#define LOADS_EARLY (ITEMS > 1)
+
+/* `ahead` is 0 for this step, or STEP for the next. */
+INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
+{
+    __local step_weights *to = stages + (w->step + ahead / STEP) % WEIGHT_STAGES;
+    FOR_OWN (token, w->item, STEP) {
+        const float2 both =
+            LOADS_EARLY && turn == 0 && ahead
+                ? w->early_weights
+                : load_weights(w->of, w->first + ahead + token, w->left > ahead + token);
+        const bool is_doubtful = both.x < 0;
+        const float first =
+            w->which == ALL || is_doubtful == (w->which == DOUBTFUL) ? fabs(both.x) : 0;
+        to->first[token] = w->which == TRUSTED ? first : first * first;
+        to->second[token] = first != 0 ? both.y : 0;
+        w->met |= (first != 0) | is_doubtful << 1;
+    }
+    const int later = ahead + STEP + w->item;
+    if (LOADS_EARLY && ITEM < STEP)
+        w->early_weights = load_weights(w->of, w->first + later, w->left > later);
+}
+
+/* The weights must be idle. Ends in a barrier. */
+INLINE walk start_walk(const tokens *of, long first, int count, int which, int item,
+                       __local step_weights *stages)
+{
+    walk w = {of, first, count, 0, which, item};
+    stage_weights(&w, 0, stages);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return w;
+}
+
+INLINE __local step_weights *weights_of_step(const walk *w, __local step_weights *stages)
+{
+    return stages + w->step % WEIGHT_STAGES;
+}
+
+INLINE void take_step(walk *w)
+{
+    w->first += STEP;
+    w->left -= STEP;
+    w->step++;
+}
+
+/* Some columns of the tokens' factors or values. */
+typedef struct token_tile {
+    const ptl_cl_matrix *layout;
+    const __global element *data; /* at the matrix's first token */
+    int cols;                     /* that exist, or more than a tile has */
+    uint16 early;
+} token_tile;
+
+INLINE token_tile tile_of(const tokens *of, bool is_values, long first_col, long end_col)
+{
+    const ptl_cl_matrix *layout = is_values ? &of->layout->values : &of->layout->factors;
+    return (token_tile){layout,
+                        (is_values ? of->values : of->factors) + first_col * layout->inner_stride,
+                        left_of(first_col, end_col, SHRT_MAX)};
+}
+
+/* As (token, column), in a tile of `cols`. */
+INLINE int2 patch_corner(uint patch, uint cols)
+{
+    return 4 * as_int2((uint2)(patch / (cols / 4), patch % (cols / 4)));
+}
+
+INLINE uint16 load_token_patch(const token_tile *from, long first, int count, int2 corner)
+{
+    const ptl_cl_matrix *x = from->layout;
+    const __global element *start = from->data + first * x->outer_stride;
+    if (!ALIGNED)
+        return load_patch_bits((global_patch){
+            start + corner.x * x->outer_stride + corner.y * x->inner_stride, x->outer_stride,
+            x->inner_stride, (int2)(count, from->cols) - corner, x->vector_width});
+    uint4 lines[4] = {0};
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const __global element *at = start + ((corner.x + i) * (int)x->outer_stride + corner.y);
+        if (corner.x + i < count && corner.y < from->cols)
+            lines[i] = DTYPE == PTL_CL_F32 ? *(const __global uint4 *)at
+                                           : as_uint2(*(const __global ulong *)at).xyxy;
+    }
+    return DTYPE == PTL_CL_F32
+               ? (uint16)(lines[0], lines[1], lines[2], lines[3])
+               : (uint16)(lines[0].xy, lines[1].xy, lines[2].xy, lines[3].xy, (uint8)0);
+}
+
+INLINE void start_tile(const walk *w, token_tile *tile, int cols)
+{
+    if (ALIGNED && LOADS_EARLY && (ITEMS <= STEP * cols / 16 || ITEM < STEP * cols / 16))
+        tile->early = load_token_patch(tile, w->first, w->left, patch_corner(w->item, cols));
+}
+
+/* A token that doesn't count may hold anything, and becomes zeros. */
+INLINE uint16 take_patch(const walk *w, const token_tile *tile, int2 corner, bool is_early,
+                         const __local step_weights *weights)
+{
+    uint16 bits = ALIGNED && LOADS_EARLY && is_early
+                      ? tile->early
+                      : load_token_patch(tile, w->first, w->left, corner);
+    if (w->of->layout->weighing == PTL_CL_UNWEIGHED)
+        return bits;
+    const uint4 counts = as_uint4(*(const __local float4 *)&weights->first[corner.x] != 0);
+    return bits & (DTYPE == PTL_CL_F32 ? counts.s0000111122223333 : counts.s0011223300112233);
+}
+
+/* The factors that the kernel goes through. A wide one's loops stop where the zeros start. */
+INLINE int padded_width(const ptl_cl_taylor *p)
+{
+    return WIDTH <= 64 ? WIDTH : (p->width + 15) & -16;
+}
+
+/* Before a stage of local memory is filled. With two, the barrier after filling is enough. */
+INLINE void await_stage(void)
+{
+    if (STAGES == 1)
+        barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+/* A CPU can skip the columns that don't exist. A GPU would lose more by the branches. */
+INLINE int count_stacks(long cols, int most)
+{
+    return LANES == 1 ? (left_of(0, cols, most) + 15) / 16 : most / 16;
+}

@@ -1,0 +1,77 @@
+/* Fragments of f32 for plain multiply-add, for floats.cl. A lane holds a whole row of a and of the
+ * accumulators, so lanes never exchange anything, and a fragment has as many rows as its warp has
+ * lanes. On a CPU that is one, and the row is a vector. */
+#pragma once
+
+#include "cl/tile/patches.cl"
+
+#define LANES (ITEMS < 16 ? ITEMS : 16)
+#define WARP_NUMBER ((uint)get_local_id(0) / LANES)
+#define ACC_SIZE 16
+#define ACC_ROWS 1
+#define ACC_RUN 4
+
+typedef struct frag_a {
+    float terms[16];
+} frag_a;
+
+INLINE int2 acc_coord(int index)
+{
+    return (int2)((uint)get_local_id(0) % LANES, index);
+}
+
+#define acc_row(index) 0
+#define acc_col_distance(index) (index)
+#define row_sum(value) (value)
+
+INLINE void make_left(frag_a (*lefts)[ROW_FRAGMENTS], int fragment, const float *values, int parts)
+{
+    vstore16(vload16(0, values), 0, lefts[0][fragment].terms);
+}
+
+/* In local memory, a line always runs along the outer axis. */
+INLINE void store_floats(float_tile to, int2 corner, float16 patch)
+{
+    if (to.k_major) {
+        patch = patch.s048c159d26ae37bf;
+        corner = corner.yx;
+    }
+    __local float4 *at = (__local float4 *)to.data + (corner.x * to.outers + corner.y) / 4;
+    at[0] = patch.s0123;
+    at[to.outers / 4] = patch.s4567;
+    at[to.outers / 2] = patch.s89ab;
+    at[to.outers / 4 * 3] = patch.scdef;
+}
+
+/* On a CPU, as many as keep its multipliers busy. */
+#if LANES > 1 || ROW_FRAGMENTS < 8
+#define ROWS_AT_ONCE ROW_FRAGMENTS
+#elif defined(__AVX512F__)
+#define ROWS_AT_ONCE 8
+#else
+#define ROWS_AT_ONCE 4
+#endif
+
+INLINE void multiply_floats(float *acc, frag_a (*lefts)[ROW_FRAGMENTS], int fragments,
+                            int left_parts, float_tile right, uint outer, uint k, int way)
+{
+    const __local float16 *lines =
+        (const __local float16 *)right.data + (k * right.outers + outer) / 16;
+    UNROLL_ON_GPU
+    for (int first = 0; first < fragments; first += ROWS_AT_ONCE) {
+        float16 sums[ROWS_AT_ONCE];
+        UNROLL
+        for (int i = 0; i < ROWS_AT_ONCE; i++)
+            sums[i] = way == APART ? 0 : vload16(first + i, acc);
+        UNROLL_FOUR_ON_CPU
+        for (int term = 0; term < 16; term++) {
+            const float16 line = lines[term * (right.outers / 16)];
+            UNROLL
+            for (int i = 0; i < ROWS_AT_ONCE; i++)
+                sums[i] += lefts[0][first + i].terms[term] * line;
+        }
+        UNROLL
+        for (int i = 0; i < ROWS_AT_ONCE; i++)
+            vstore16(way == APART ? sums[i] + vload16(first + i, acc) : sums[i], first + i, acc);
+    }
+}
