@@ -42,171 +42,169 @@ INLINE void make_linear_features(const ptl_cl_taylor *p, const __local shared_me
         const __local float *factors =
             shared->factors[row_in_group(fragment * ACC_ROWS + acc_row(i))];
         const int place = min(first + acc_coord(i).y, place_of_one(p) + 2);
-        vstore2(p->rows.mantissa * *(const __local float2 *)(factors + place), i / 2, features);
+        vstore2(PAIRS_ONLY ? 0 : p->rows.mantissa * *(const __local float2 *)(factors + place),
+                i / 2, features);
     }
 }
 
-INLINE void multiply_slab(const ptl_cl_taylor *p, const task *t,
+/* For the slab in a stage's rows from k on. Returns the next slab's places. */
+INLINE int2 make_features(const ptl_cl_taylor *p, const task *t,
                           const __local shared_memory *shared, __local stage *from, int k, int slab,
-                          int2 places, int stacks, float *acc, float *denominators)
+                          int2 places, left_stack lefts, float *sums)
 {
     const int linear = 16 * (slab - count_pair_slabs(p));
     float features[STACK];
-    if (linear < 0 || PAIRS_ONLY) {
+    if (linear < 0)
         UNROLL_CALLS(i, t->fragments,
                      make_pair_features(p, shared, i, places, features + i * ACC_SIZE));
-    } else {
+    else
         UNROLL_CALLS(i, t->fragments,
                      make_linear_features(p, shared, i, linear, features + i * ACC_SIZE));
-    }
-    frag_a lefts[PARTS][ROW_FRAGMENTS];
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < t->fragments; fragment++) {
-        const float *own = features + fragment * ACC_SIZE;
-        float2 sums[ACC_ROWS] = {0};
-        UNROLL
-        for (int i = 0; i < ACC_SIZE; i += 2)
-            sums[acc_row(i)] += vload2(0, own + i) * own_two(&from->last_col[k], i);
-        UNROLL
-        for (int row = 0; row < ACC_ROWS; row++)
-            denominators[fragment * ACC_ROWS + row] += sums[row].x + sums[row].y;
-        make_left(lefts, fragment, own, PARTS);
+        add_row_dots(sums + fragment * ACC_ROWS, features + fragment * ACC_SIZE, &from->last_col[k],
+                     true);
+        make_left(lefts, fragment, features + fragment * ACC_SIZE, PARTS);
     }
-    UNROLL_ON_GPU
-    for (int stack = 0; stack < stacks; stack++)
-        multiply_floats(acc + stack * STACK, lefts, t->fragments, PARTS, state_in(from, t->item),
-                        16 * stack, k, PARTS == 3 || WIDTH > 64 ? APART : QUICKLY);
+    return places.x < places.y ? places + (int2)(4, 0) : (int2)(0, places.y + 4);
 }
 
 /* Ends in a barrier, after which the stages are free. */
 INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
-                           const __global float *state, int slabs, float *acc, float *denominators)
+                           state_step *s, int slabs, float *acc, float *denominators)
 {
-    const int stacks = count_stacks(p->cols - t->first_col, STRIP);
-    state_step s;
-    if (slabs > 0)
-        s = start_state(p, t, state, t->first_col);
+    const product_size size = {t->fragments, DEPTH, count_stacks(p->cols - t->first_col, STRIP),
+                               PARTS};
     int2 places = 0;
     NO_UNROLL
-    for (int step = 0, slab = 0; slab < slabs; step++) {
-        __local stage *current = take_state_step(p, t, shared, &s, step, stacks);
+    for (int step = 0; step * (STEP / 16) < slabs; step++) {
+        __local stage *current = take_state_step(p, t, shared, s, step, size.stacks);
+        float sums[OWN_ROWS] = {0};
         UNROLL_ON_GPU
-        for (int k = 0; k < STEP; k += 16, slab++) {
-            if (t->has_rows && WARP_NEEDS(!PAIRS_ONLY || slab < slabs))
-                multiply_slab(p, t, shared, current, k, slab, places, stacks, acc, denominators);
-            if (!PAIRS_ONLY || slab + 1 < slabs)
-                places = places.x < places.y ? places + (int2)(4, 0) : (int2)(0, places.y + 4);
+        for (int k = 0; t->has_rows && k < STEP; k += 16 * DEPTH) {
+            left_stack lefts[DEPTH];
+            UNROLL_CALLS(i, DEPTH,
+                         places = make_features(p, t, shared, current, k + 16 * i,
+                                                step * (STEP / 16) + k / 16 + i, places, lefts[i],
+                                                sums));
+            multiply_floats(acc, lefts, size, state_in(current, t->item), k,
+                            PARTS == 3 || WIDTH > 64 ? APART : QUICKLY);
         }
+        UNROLL_ON_GPU
+        for (int own = 0; own < t->fragments * ACC_ROWS; own++)
+            denominators[own] += sums[own];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-/* Makes the DUE rows READY, but for the doubtful ones if a careful pass can follow. Leaves in
- * shared->word whether one must. */
-INLINE void judge_queries(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
-                          __local evidence *found, const float *denominators, bool has_state,
-                          bool is_careful)
+INLINE void share_row_sums(const task *t, const float *sums, __local float *to)
 {
     UNROLL_ON_GPU
     for (int own = 0; own < t->fragments * ACC_ROWS; own++) {
-        const float sum = row_sum(denominators[own]);
+        const float sum = row_sum(sums[own]);
         if (acc_coord(0).y == 0)
-            found->denominators[row_in_group(own)] = sum;
+            to[row_in_group(own)] = sum;
     }
+}
+
+INLINE void share_dots(const ptl_cl_taylor *p, const task *t, const float *acc, __local float *to)
+{
+    float dots[OWN_ROWS] = {0};
+    UNROLL_ON_GPU
+    for (int stack = 0; stack < count_stacks(p->cols - t->first_col, STRIP); stack++) {
+        UNROLL_ON_GPU
+        for (int fragment = 0; fragment < t->fragments; fragment++) {
+            UNROLL
+            for (int i = 0; i < ACC_SIZE; i += 2) {
+                const float2 two = load_two_values(p, t, fragment, t->first_col, stack, i) *
+                                   vload2(0, acc + stack * STACK + fragment * ACC_SIZE + i);
+                dots[fragment * ACC_ROWS + acc_row(i)] += two.x + two.y;
+            }
+        }
+    }
+    share_row_sums(t, dots, to);
+}
+
+/* Adds a strip to a query's weights, which tokens.cl describes. */
+INLINE void weigh_query(const ptl_cl_taylor *p, const task *t, const __local shared_memory *shared,
+                        int row, float dot, bool is_careful)
+{
+    __global float2 *weights = (__global float2 *)t->rows.weights + t->first_row + row;
+    const float multiplier = shared->multipliers[row], root = sqrt(multiplier);
+    const float2 earlier = t->first_col > 0 ? *weights : 0;
+    *weights = (float2)(is_careful || earlier.x < 0 ? -root : root,
+                        row >= shared->spoilt_from[0] ? NAN : earlier.y - multiplier * dot);
+}
+
+/* Makes the DUE rows READY, but for the doubtful ones if a careful pass can follow. */
+INLINE void judge_queries(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                          __local evidence *found, bool has_state, bool is_careful)
+{
     barrier(CLK_LOCAL_MEM_FENCE);
     FOR_OWN (row, t->item, t->count) {
         const bool is_due = p->is_direct || !is_careful || shared->stands[row] == DUE;
         const bool is_in_doubt = is_due && has_state && is_doubtful(p, shared, found, row);
+        const bool waits = is_in_doubt && !is_careful && !p->is_never_careful;
         const float denominator = found->denominators[row];
         const bool gives_zero = ROLE == PTL_CL_WEIGH || p->terms.weighing == PTL_CL_BY_MASK;
-        shared->multipliers[row] = is_in_doubt || !(denominator < 0x1p126f) ? NAN
-                                   : denominator != 0                       ? 1 / denominator
-                                   : gives_zero                             ? 0
-                                                                            : NAN;
-        const bool waits = is_in_doubt && !is_careful && !p->is_never_careful;
-        shared->stands[row] = !is_due ? DONE : waits ? DUE : READY;
+        float multiplier = denominator != 0 ? 1 / denominator : gives_zero ? 0 : NAN;
+        if (is_in_doubt || !(denominator < 0x1p126f))
+            multiplier = NAN;
+        set_multiplier(shared, row, multiplier, !is_due ? DONE : waits ? DUE : READY);
         if (waits)
-            shared->word = true;
+            shared->needs_careful_pass = true;
+        else if (ROLE == PTL_CL_WEIGH && is_due)
+            weigh_query(p, t, shared, row, found->dots[ROLE == PTL_CL_WEIGH ? row : 0], is_careful);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE void admit_keys(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared)
+INLINE void admit_keys(const task *t, __local shared_memory *shared)
 {
-    FOR_OWN (row, t->item, t->count) {
-        shared->multipliers[row] =
-            load_weights(&t->rows, t->first_row + row, true).x * (PAIRS_ONLY ? 2 : 1);
-        shared->stands[row] = READY;
-    }
+    FOR_OWN (row, t->item, t->count)
+        set_multiplier(shared, row,
+                       load_weights(&t->rows, t->first_row + row, true).x * (PAIRS_ONLY ? 2 : 1),
+                       READY);
 }
 
-/* Adds a strip to the READY rows' weights, which tokens.cl describes. */
-INLINE void weigh_queries(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
-                          const float *acc, bool is_careful, __global float2 *weights)
-{
-    const ptl_cl_matrix *d_out = &p->rows.values;
-    UNROLL_ON_GPU
-    for (int first = 0; first < STRIP; first += SLAB_COLS) {
-        share_sums(t, shared, acc, first);
-        FOR_OWN (row, t->item, t->count) {
-            const long first_col = t->first_col + first;
-            const __global element *from = t->rows.values +
-                                           (t->first_row + row) * d_out->outer_stride +
-                                           first_col * d_out->inner_stride;
-            const float multiplier = shared->multipliers[row];
-            const int cols = left_of(first_col, p->cols, SLAB_COLS);
-            float4 dots = 0;
-            UNROLL_FOUR_ON_CPU
-            for (int col = 0; col < SLAB_COLS; col += 4) {
-                const uint4 bits = d_out->vector_width >= 4 && cols == SLAB_COLS
-                                       ? load_quad(DTYPE, from, col)
-                                       : load_strided(DTYPE, from, col * d_out->inner_stride,
-                                                      d_out->inner_stride, cols - col);
-                if (col < cols)
-                    dots += multiplier * take_sums(p, shared, first, (int2)(row, col)) *
-                            to_floats(DTYPE, bits);
-            }
-            if (shared->stands[row] == READY) {
-                const float root = sqrt(multiplier);
-                const float2 earlier = first_col > 0 ? weights[row] : 0;
-                weights[row] = (float2)(is_careful || earlier.x < 0 ? -root : root,
-                                        earlier.y - sum_of_four(dots));
-            }
-        }
-    }
-}
-
-KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void answer(ROWS_PARAMETERS)
+CAPPED_KERNEL void answer(ROWS_PARAMETERS)
 {
     __local shared_memory shared;
     __local evidence found;
     task t = FIND_TASK(ROLE == PTL_CL_WEIGH ? 1 : p.strips);
-    stage_rows(&p, &t, &shared);
+    prefetch_own_tokens(&p, &t);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
-        float acc[RESULTS], denominators[OWN_ROWS] = {0};
+        /* All the first loads are under way before any is waited for. */
         const __global float *state = find_state(&p, &t, is_careful);
-        const bool has_state = has_terms(&p, state);
+        const float2 counts = counts_of(&p, state), early_sums = load_sums(&p, state, t.item);
+        state_step first_step = start_state(&p, &t, state, t.first_col);
+        if (pass == 0)
+            stage_rows(&p, &t, &shared);
+        float acc[RESULTS], denominators[OWN_ROWS] = {0};
         start_sums(&t, &shared, acc);
-        if (HAS_QUERIES && has_state)
-            start_evidence(&p, &t, state, &found);
-        multiply_state(&p, &t, &shared, state, has_state ? p.features / 16 : 0, acc, denominators);
-        if (HAS_QUERIES && has_state)
+        if (HAS_QUERIES)
+            start_evidence(&p, &t, state, early_sums, &found);
+        multiply_state(&p, &t, &shared, &first_step, counts.x != 0 ? p.features / 16 : 0, acc,
+                       denominators);
+        if (HAS_QUERIES && counts.x != 0)
             note_overflows(&p, &t, state, acc, denominators, &found);
         held_rows held;
         held.first_value_col = 0;
         if (!PAIRS_ONLY)
-            add_direct_terms(&p, &t, &shared, &held, state, is_careful, acc, denominators);
-        if (HAS_QUERIES)
-            judge_queries(&p, &t, &shared, &found, denominators, has_state, is_careful);
-        else
-            admit_keys(&p, &t, &shared);
-        goes_on = HAS_QUERIES && shared.word;
+            add_direct_terms(&p, &t, &shared, &held, !HAS_QUERIES && counts.y != 0, is_careful, acc,
+                             denominators);
         if (ROLE == PTL_CL_WEIGH)
-            weigh_queries(&p, &t, &shared, acc, is_careful,
-                          (__global float2 *)t.rows.weights + t.first_row);
-        else
+            share_dots(&p, &t, acc, found.dots);
+        if (HAS_QUERIES) {
+            share_row_sums(&t, denominators, found.denominators);
+            judge_queries(&p, &t, &shared, &found, counts.x != 0, is_careful);
+        } else {
+            admit_keys(&t, &shared);
+        }
+        goes_on = HAS_QUERIES && shared.needs_careful_pass;
+        if (ROLE != PTL_CL_WEIGH)
             store_rows(&p, &t, &shared, acc, p.cols, out);
         is_careful = goes_on || p.is_direct;
         if (ROLE == PTL_CL_WEIGH && !goes_on) {

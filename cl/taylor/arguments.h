@@ -51,8 +51,8 @@ typedef struct ptl_cl_taylor {
     ptl_long sharers;
     ptl_long first_matrix, matrices;
     ptl_long first_slot, slots, segments;
-    ptl_long first_row, row_tiles;
-    ptl_long cols, last_col; /* the latter of the caller's state, from its offset */
+    ptl_long first_row, row_tiles; /* the latter for scan.cl: the groups of a state */
+    ptl_long cols, last_col;       /* the latter of the caller's state, from its offset */
     ptl_long states_offset, state_floats, matrix_floats;
     int width, features, strips, segment_tokens;
     int out_dtype, incoming;

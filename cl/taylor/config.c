@@ -17,7 +17,8 @@ enum {
 int ptl_cl_taylor_unit(const int64_t unit_local_bytes[PTL_CL_UNITS], const ptl_cl_limits *limits)
 {
     if (limits->allows_ptx)
-        return PTL_CL_MMA;
+        return unit_local_bytes[PTL_CL_WGMMA] && limits->max_items >= 128 ? PTL_CL_WGMMA
+                                                                          : PTL_CL_MMA;
     for (int unit = PTL_CL_WMMA; unit < PTL_CL_UNITS && !limits->wants_plainest; unit++) {
         if (unit_local_bytes[unit])
             return unit;
@@ -49,9 +50,10 @@ static int tile_bytes(const config *c, int outers, int depth, int parts)
 static int local_bytes_of(const config *c, int role)
 {
     const int rows = ptl_cl_taylor_group_rows(c), step = c->step;
+    const int padding = c->unit == PTL_CL_WGMMA ? 2048 : 128;
     if (role == PTL_CL_SUM)
         return c->stages * (tile_bytes(c, STRIP, step, c->input_parts) +
-                            4 * (c->width + 2) * (step + 8) + 128) +
+                            4 * (c->width + 2) * (step + 8) + padding) +
                32 * step + 128;
     const bool pulls = role == PTL_CL_FACTOR_GRADIENTS;
     const int state =
@@ -59,8 +61,8 @@ static int local_bytes_of(const config *c, int role)
     const int terms = tile_bytes(c, step, (int)ptl_min(c->width, 64), c->input_parts) +
                       tile_bytes(c, c->tile_cols, step, c->input_parts) +
                       (pulls ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
-    const int stages = c->stages * ((int)ptl_max(state, terms) + 128);
-    return (int)ptl_max(stages, 4 * rows * (c->slab_cols + 8)) + rows * (4 * c->width + 26) +
+    const int stages = c->stages * ((int)ptl_max(state, terms) + padding);
+    return (int)ptl_max(stages, 4 * rows * (c->slab_cols + 8)) + rows * (4 * c->width + 30) +
            4 * c->width + 32 * step + 640;
 }
 
@@ -77,8 +79,9 @@ static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, conf
 {
     const bool sums = t->role == PTL_CL_SUM, pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
     /* Where a lane has few accumulators of a fragment, a warp takes several. */
-    if (c->unit == PTL_CL_MMA || c->unit == PTL_CL_MFMA)
-        c->row_fragments = sums ? 3 : pulls && c->input_parts > 1 ? 1 : 2;
+    const bool has_small_fragments = c->instruction == PTL_CL_MMA_SYNC || c->unit == PTL_CL_MFMA;
+    if (has_small_fragments)
+        c->row_fragments = sums ? 3 : 2;
     else if (c->unit == PTL_CL_FMA && hardware->nvidia_capability && !pulls)
         c->row_fragments = 2;
     if (c->unit == PTL_CL_FMA || c->unit == PTL_CL_DPAS)
@@ -87,17 +90,18 @@ static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, conf
     c->slab_cols = (int)ptl_min(c->tile_cols, 32);
     c->items = (sums ? FEATURES : ROWS) / 16 / c->row_fragments *
                (c->instruction ? PTL_CL_LANES(c->instruction) : 16);
-    c->holds_factors = (c->unit == PTL_CL_MMA || c->unit == PTL_CL_MFMA) &&
-                       c->width * c->input_parts <= 64 && !t->is_pairs_only;
+    c->holds_factors = has_small_fragments && c->width * c->input_parts <= 64 && !t->is_pairs_only;
     c->nvidia_registers = 255;
 }
 
 /* By the step that costs least. False if there is none. */
 static bool shrink(config *c, int role, bool has_too_many_items)
 {
-    const int lanes = c->instruction ? PTL_CL_LANES(c->instruction) : 1;
+    const int lanes = c->unit == PTL_CL_WGMMA ? 128
+                      : c->instruction        ? PTL_CL_LANES(c->instruction)
+                                              : 1;
     const bool has_many_rows = role != PTL_CL_SUM && ptl_cl_taylor_group_rows(c) > 64;
-    if (has_too_many_items || (has_many_rows && c->width > 32))
+    if (has_too_many_items || (has_many_rows && c->width > 32 && c->items > lanes))
         c->items = c->items > lanes ? 1 << (31 - __builtin_clz((unsigned)c->items - 1)) : 0;
     else if (c->stages > 1)
         c->stages = 1;
@@ -139,6 +143,7 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
     while ((c.items > max_items || local_bytes_of(&c, t->role) > local_bytes) &&
            shrink(&c, t->role, c.items > max_items))
         ;
+    c.depth = c.items == 1 || (unit == PTL_CL_WGMMA && t->role != PTL_CL_SUM) ? c.step / 16 : 1;
     return c;
 }
 
@@ -153,7 +158,8 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
                                             : "answer"},
                         .items = c->items,
                         .nvidia_registers = c->nvidia_registers,
-                        .wants_intel_registers = true};
+                        .wants_intel_registers = true,
+                        .needs_sm_90a = c->unit == PTL_CL_WGMMA};
     if (c->instruction)
         ptl_cl_define(&spec, "INSTRUCTION", c->instruction);
     ptl_cl_define(&spec, "DTYPE", t->dtype);
@@ -163,6 +169,8 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
     ptl_cl_define(&spec, "WIDTH", c->width);
     ptl_cl_define(&spec, "ROW_FRAGMENTS", c->row_fragments);
     ptl_cl_define(&spec, "STEP", c->step);
+    ptl_cl_define(&spec, "DEPTH", c->depth);
+    ptl_cl_define(&spec, "ON_WGMMA", c->unit == PTL_CL_WGMMA);
     ptl_cl_define(&spec, "STAGES", c->stages);
     ptl_cl_define(&spec, "PARTS", c->parts);
     ptl_cl_define(&spec, "INPUT_PARTS", c->input_parts);

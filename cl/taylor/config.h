@@ -23,6 +23,7 @@ typedef struct ptl_cl_taylor_config {
     int width; /* the most */
     int row_fragments, tile_cols, slab_cols;
     int step, stages;
+    int depth;              /* of a product, in 16s */
     int parts, input_parts; /* of a value that a kernel makes, and of one that it reads */
     int nvidia_registers;
     bool holds_factors;

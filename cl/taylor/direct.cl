@@ -16,8 +16,8 @@
 
 /* What a warp keeps of its rows in registers. */
 typedef struct held_rows {
-    frag_a factors[HOLDS_FACTORS ? WIDTH / 16 : 1][INPUT_PARTS][ROW_FRAGMENTS];
-    frag_a values[IS_PULL ? STRIP / 16 : 1][INPUT_PARTS][ROW_FRAGMENTS];
+    left_stack factors[HOLDS_FACTORS ? WIDTH / 16 : 1];
+    left_stack values[IS_PULL ? STRIP / 16 : 1];
     float last_col[OWN_ROWS]; /* 0 after the first strip, so that it counts once */
     long first_value_col;
 } held_rows;
@@ -43,7 +43,7 @@ INLINE float_tile dotted_in(__local stage *in, int item)
 }
 
 INLINE void make_row_factors(const task *t, const __local shared_memory *shared, int k,
-                             frag_a (*lefts)[ROW_FRAGMENTS])
+                             left_stack lefts)
 {
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < t->fragments; fragment++) {
@@ -58,10 +58,10 @@ INLINE void make_row_factors(const task *t, const __local shared_memory *shared,
 
 INLINE void start_terms(const walk *w, term_tiles *tiles)
 {
-    start_tile(w, &tiles->scored, CHUNK);
-    start_tile(w, &tiles->added, TILE_COLS);
+    start_tile(w, &tiles->scored);
+    start_tile(w, &tiles->added);
     if (IS_PULL)
-        start_tile(w, &tiles->dotted, STRIP);
+        start_tile(w, &tiles->dotted);
 }
 
 /* A unit multiplies a hidden term by 0, and 0 times NaN is NaN. So such a value becomes 0, and its
@@ -88,7 +88,8 @@ INLINE uint16 clear_non_finite(const ptl_cl_taylor *p, __local shared_memory *sh
         first = lines[i] != 0 ? min(first, (int4)turn_in_tile(p, at.x + i)) : first;
     NO_UNROLL
     for (int col = 0; !IS_PULL && col < 4; col++, first = first.yzwx)
-        atomic_min(&shared->spoilt_from[at.y + col], first.x);
+        atomic_min(&shared->spoilt_from[ROLE == PTL_CL_WEIGH ? 0 : at.y + col], first.x);
+    shared->is_irregular = true;
     return bits;
 }
 
@@ -122,91 +123,88 @@ INLINE void stage_terms(const ptl_cl_taylor *p, __local shared_memory *shared, w
             values = clear_non_finite(p, shared, corner + (int2)(ahead, 0), values);
         store_elements(added_in(to, w->item), corner, values);
     }
+    publish_floats();
     stage_weights(w, STEP, shared->weights);
 }
 
-/* For `stacks` times 16 terms from `term` on, and one chunk of the factors. */
 INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
-                            held_rows *held, __local stage *from, int chunk, int term, int stacks,
-                            float *scores)
-{
-#if HOLDS_FACTORS
-    UNROLL_ON_GPU
-#else
-    NO_UNROLL
-#endif
-    for (int k = 0; k < min(CHUNK, padded_width(p) - chunk); k += 16) {
-        if (!HOLDS_FACTORS)
-            make_row_factors(t, shared, chunk + k, held->factors[0]);
-        UNROLL_ON_GPU
-        for (int stack = 0; stack < stacks; stack++)
-            multiply_floats(scores + stack * STACK, held->factors[HOLDS_FACTORS ? k / 16 : 0],
-                            t->fragments, INPUT_PARTS, scored_in(from, t->item), term + 16 * stack,
-                            k, FULLY);
-    }
-}
-
-/* A whole step's, for rows whose factors aren't held and so are best made once. */
-INLINE void multiply_chunks(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
                             held_rows *held, const walk *w, __local stage *from, bool is_needed,
                             float *scores)
 {
+    const product_size size = {t->fragments, HOLDS_FACTORS ? WIDTH / 16 : 1, TERM_STACKS,
+                               INPUT_PARTS};
     NO_UNROLL
     for (int chunk = 0; chunk < padded_width(p); chunk += CHUNK) {
         if (chunk > 0) {
             const token_tile later = tile_of(w->of, false, chunk, p->width);
             barrier(CLK_LOCAL_MEM_FENCE);
             stage_tile(w, &later, false, weights_of_step(w, shared->weights),
-                       padded_width(p) - chunk, scored_in(from, t->item));
+                       padded_width(p) - chunk, scored_in(from, w->item));
+            publish_floats();
             barrier(CLK_LOCAL_MEM_FENCE);
         }
-        if (is_needed)
-            multiply_scores(p, t, shared, held, from, chunk, 0, TERM_STACKS, scores);
+        NO_UNROLL
+        for (int k = 0; is_needed && k < min(CHUNK, padded_width(p) - chunk);
+             k += 16 * size.depth) {
+            if (!HOLDS_FACTORS)
+                make_row_factors(t, shared, chunk + k, held->factors[0]);
+            multiply_floats(scores, held->factors, size, scored_in(from, t->item), k, FULLY);
+        }
     }
 }
 
-/* Turns 16 terms' scores into their weights. */
-INLINE void weigh(const ptl_cl_taylor *p, const task *t, held_rows *held, __local stage *from,
-                  const __local step_weights *of_terms, int term, float *scores)
+/* The rows' values times a tile's STEP lines, and their last columns times each other. */
+INLINE void multiply_values(const ptl_cl_taylor *p, const task *t, held_rows *held, float_tile tile,
+                            const __local float *last_col, float *dots)
+{
+    UNROLL_ON_GPU
+    for (int stack = 0; stack < TERM_STACKS; stack++) {
+        UNROLL_ON_GPU
+        for (int fragment = 0; fragment < t->fragments; fragment++) {
+            UNROLL
+            for (int i = 0; i < ACC_SIZE; i += 2)
+                vstore2(PAIRS_ONLY ? 0
+                                   : own_two(last_col + 16 * stack, i) *
+                                         held->last_col[fragment * ACC_ROWS + acc_row(i)],
+                        0, dots + stack * STACK + fragment * ACC_SIZE + i);
+        }
+    }
+    const product_size size = {t->fragments, count_stacks(p->cols - held->first_value_col, STRIP),
+                               TERM_STACKS, INPUT_PARTS};
+    multiply_floats(dots, held->values, size, tile, 0, PARTS == 3 ? FULLY : QUICKLY);
+}
+
+/* Turns a stack of scores into their weights, or with `dots` into the weights' derivatives. */
+INLINE void weigh(const ptl_cl_taylor *p, const task *t, const float *dots, float *scores)
 {
     const float term_scale = p->terms.power * p->terms.mantissa;
-    float dots[IS_PULL ? STACK : 1];
+    /* A weight is (1 + (1 + s)^2) / 2. */
+    const float constant_term = IS_PULL ? 1 : M_SQRT1_2_F;
+    const float slope = constant_term * p->rows.mantissa * term_scale;
     UNROLL_ON_GPU
-    for (int fragment = 0; IS_PULL && fragment < t->fragments; fragment++) {
+    for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
         UNROLL
-        for (int i = 0; i < ACC_SIZE; i += 2)
-            vstore2(own_two(&of_terms->second[term], i) *
-                        held->last_col[fragment * ACC_ROWS + acc_row(i)],
-                    0, dots + fragment * ACC_SIZE + i);
+        for (int i = first; i < first + ACC_SIZE; i++) {
+            const float root = slope * scores[i] + constant_term;
+            scores[i] = IS_PULL ? root * dots[i] : root * root + 0.5f;
+        }
     }
-    UNROLL_ON_GPU
-    for (int k = 0; IS_PULL && k < count_stacks(p->cols - held->first_value_col, STRIP); k++)
-        multiply_floats(dots, held->values[k], t->fragments, INPUT_PARTS, dotted_in(from, t->item),
-                        term, 16 * k, PARTS == 3 ? FULLY : QUICKLY);
+}
+
+/* A mask selects, since a query that is NaN must still give 0 if all its keys are masked. */
+INLINE void apply_term_weights(const ptl_cl_taylor *p, const task *t, const __local float *of_terms,
+                               float *weights)
+{
+    const float scale = IS_PULL ? p->terms.power * p->terms.mantissa : 1;
     UNROLL_ON_GPU
     for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
         UNROLL
         for (int i = 0; i < ACC_SIZE; i += 2) {
-            /* A weight is (1 + slope^2) / 2. */
-            const float2 slope = 1 + p->rows.mantissa * term_scale * vload2(0, scores + first + i);
-            const float2 weights =
-                own_two(&of_terms->first[term], i) * (IS_PULL ? term_scale : 0.5f);
-            vstore2(IS_PULL ? weights * slope * vload2(0, dots + first + i)
-                            : weights * slope * slope + weights,
-                    0, scores + first + i);
-        }
-    }
-}
-
-/* A query that is NaN must still give 0 if all its keys are masked. */
-INLINE void hide_masked(const task *t, const __local float *masks, float *weights)
-{
-    UNROLL_ON_GPU
-    for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
-        UNROLL
-        for (int i = 0; i < ACC_SIZE; i += 2)
-            vstore2(own_two(masks, i) == 0 ? 0 : vload2(0, weights + first + i), 0,
+            const float2 factors = scale * own_two(of_terms, i),
+                         two = vload2(0, weights + first + i);
+            vstore2(ROLE < PTL_CL_VALUE_GRADIENTS ? (factors == 0 ? 0 : two) : factors * two, 0,
                     weights + first + i);
+        }
     }
 }
 
@@ -225,27 +223,28 @@ INLINE void hide_unseen(const ptl_cl_taylor *p, const task *t, int ahead, float 
     }
 }
 
-INLINE void add_weighted(const task *t, __local stage *from, int term, int stacks,
-                         const float *weights, float *acc, float *denominators)
+INLINE void add_weighted(const task *t, __local stage *from, int stacks, const float *weights,
+                         float *acc, float *denominators)
 {
-    frag_a lefts[PARTS][ROW_FRAGMENTS];
+    float sums[OWN_ROWS] = {0};
     UNROLL_ON_GPU
-    for (int fragment = 0; fragment < t->fragments; fragment++) {
-        const float *own = weights + fragment * ACC_SIZE;
-        float2 sums[ACC_ROWS];
-        UNROLL
-        for (int i = 0; i < ACC_SIZE; i += 2)
-            sums[acc_row(i)] =
-                i < 2 * ACC_ROWS ? vload2(0, own + i) : sums[acc_row(i)] + vload2(0, own + i);
-        UNROLL
-        for (int row = 0; row < ACC_ROWS; row++)
-            denominators[fragment * ACC_ROWS + row] += sums[row].x + sums[row].y;
-        make_left(lefts, fragment, own, PARTS);
+    for (int first = 0; first < TERM_STACKS; first += DEPTH) {
+        left_stack lefts[DEPTH];
+        UNROLL_ON_GPU
+        for (int deep = 0; deep < DEPTH; deep++) {
+            UNROLL_ON_GPU
+            for (int fragment = 0; fragment < t->fragments; fragment++) {
+                const float *own = weights + (first + deep) * STACK + fragment * ACC_SIZE;
+                add_row_dots(sums + fragment * ACC_ROWS, own, from->last_col, false);
+                make_left(lefts[deep], fragment, own, PARTS);
+            }
+        }
+        multiply_floats(acc, lefts, (product_size){t->fragments, DEPTH, stacks, PARTS},
+                        added_in(from, t->item), 16 * first, PARTS == 3 ? APART : QUICKLY);
     }
     UNROLL_ON_GPU
-    for (int stack = 0; stack < stacks; stack++)
-        multiply_floats(acc + stack * STACK, lefts, t->fragments, PARTS, added_in(from, t->item),
-                        16 * stack, term, PARTS == 3 ? APART : QUICKLY);
+    for (int own = 0; own < t->fragments * ACC_ROWS; own++)
+        denominators[own] += sums[own];
 }
 
 /* Ends in a barrier, after which the stages are free. */
@@ -259,6 +258,9 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
     const int stacks = count_stacks(tiles.added.cols, TILE_COLS);
     int ahead = clamp(first - t->first_row, -2L * LONGEST_RANGE, 2L * LONGEST_RANGE);
     walk next = start_walk(terms, first, count, which, t->item, shared->weights);
+    aim_tile(&next, &tiles.scored, patch_corner(t->item, CHUNK), CHUNK);
+    aim_tile(&next, &tiles.added, patch_corner(t->item, TILE_COLS), TILE_COLS);
+    aim_tile(&next, &tiles.dotted, patch_corner(t->item, STRIP), STRIP);
     start_terms(&next, &tiles);
     NO_UNROLL
     for (; next.left > 0; ahead += STEP) {
@@ -276,21 +278,20 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
         const bool is_unseen = hides_some && (p->is_reversed ? is_before : is_after);
         const bool is_cut = hides_some && !(p->is_reversed ? is_after : is_before);
         const bool is_needed = t->has_rows && WARP_NEEDS(!is_unseen);
-        float scores[TERM_STACKS * STACK] = {0};
-        if (!HOLDS_FACTORS)
-            multiply_chunks(p, t, shared, held, &w, current, is_needed, scores);
-        UNROLL_ON_GPU
-        for (int term = 0; is_needed && term < STEP; term += 16) {
-            float *weights = scores + term / 16 * STACK;
-            if (HOLDS_FACTORS)
-                multiply_scores(p, t, shared, held, current, 0, term, 1, weights);
-            weigh(p, t, held, current, of_terms, term, weights);
-            if (is_cut)
-                hide_unseen(p, t, ahead + term, weights);
-            if (ROLE < PTL_CL_VALUE_GRADIENTS && p->terms.weighing == PTL_CL_BY_MASK)
-                hide_masked(t, &of_terms->first[term], weights);
-            add_weighted(t, current, term, stacks, weights, acc, denominators);
-        }
+        float scores[TERM_STACKS * STACK] = {0}, dots[IS_PULL ? TERM_STACKS * STACK : 1];
+        multiply_scores(p, t, shared, held, &w, current, is_needed, scores);
+        if (!is_needed)
+            continue;
+        if (IS_PULL)
+            multiply_values(p, t, held, dotted_in(current, t->item), of_terms->second, dots);
+        UNROLL_CALLS(i, TERM_STACKS,
+                     weigh(p, t, dots + (IS_PULL ? i * STACK : 0), scores + i * STACK));
+        if (p->terms.weighing != PTL_CL_UNWEIGHED || w.left < STEP)
+            UNROLL_CALLS(i, TERM_STACKS,
+                         apply_term_weights(p, t, of_terms->first + 16 * i, scores + i * STACK));
+        if (is_cut)
+            UNROLL_CALLS(i, TERM_STACKS, hide_unseen(p, t, ahead + 16 * i, scores + i * STACK));
+        add_weighted(t, current, stacks, scores, acc, denominators);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -324,11 +325,11 @@ INLINE void exchange_totals(volatile float *totals, float *sums, int count, bool
     }
 }
 
-/* The terms that `state` doesn't stand for. Only queries can be doubtful terms, and the rows see
+/* The terms that the state doesn't stand for. Only queries can be doubtful terms, and the rows see
  * those up to the last. */
 INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
-                             held_rows *held, const __global float *state, bool is_careful,
-                             float *acc, float *denominators)
+                             held_rows *held, bool has_doubtful, bool is_careful, float *acc,
+                             float *denominators)
 {
     enum { DOUBTFUL_STRETCH = 8 * STEP };
     const long segment = segment_of(p, t) * p->segment_tokens, count = p->terms.count;
@@ -339,8 +340,6 @@ INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shar
               : is_careful    ? count
                               : min(segment + p->segment_tokens, count);
     }
-    const bool has_doubtful =
-        ROLE >= PTL_CL_VALUE_GRADIENTS && !is_careful && state[counts_offset(p) + 1] != 0;
     const long last_end = has_doubtful ? count : end;
     UNROLL_ON_GPU
     for (int k = 0; HOLDS_FACTORS && k < WIDTH / 16; k++)

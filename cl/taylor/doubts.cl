@@ -7,20 +7,30 @@
 typedef struct evidence {
     float squares[WIDTH]; /* the state's sum of each factor's, or NaN if a key isn't finite */
     float denominators[GROUP_ROWS];
+    float dots[ROLE == PTL_CL_WEIGH ? GROUP_ROWS : 1]; /* of the numerators with d_out */
     uchar overflows[GROUP_ROWS];
 } __attribute__((aligned(16))) evidence;
 
-/* Before the state is multiplied. */
-INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, const __global float *state,
-                           __local evidence *to)
+/* A factor's sum of squares, and its plain sum. */
+INLINE float2 load_sums(const ptl_cl_taylor *p, const __global float *state, int factor)
 {
     const __global float *last_col = state + last_col_offset(p);
-    FOR_OWN (i, t->item, min(place_of_one(p), WIDTH)) {
-        const float squares = last_col[feature_of(p, i, i)];
-        const float sum = last_col[feature_of(p, i, place_of_one(p))];
-        to->squares[i] = !isfinite(sum)                       ? NAN
-                         : squares <= p->largest_term_squares ? squares
-                                                              : INFINITY;
+    float2 sums = 0;
+    if (state && factor < place_of_one(p))
+        sums = (float2)(last_col[feature_of(p, factor, factor)],
+                        last_col[feature_of(p, factor, place_of_one(p))]);
+    return sums;
+}
+
+/* Before the state is multiplied. `early` is load_sums() of the work-item's first factor. */
+INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, const __global float *state,
+                           float2 early, __local evidence *to)
+{
+    FOR_OWN (i, t->item, padded_width(p)) {
+        const float2 sums = turn == 0 ? early : load_sums(p, state, i);
+        to->squares[i] = !isfinite(sums.y)                   ? NAN
+                         : sums.x <= p->largest_term_squares ? sums.x
+                                                             : INFINITY;
     }
     FOR_OWN (row, t->item, GROUP_ROWS)
         to->overflows[row] = false;

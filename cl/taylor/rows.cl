@@ -6,11 +6,6 @@
 #include "cl/tile/epilogue.cl"
 #include "cl/tile/range.cl"
 
-INLINE float sum_of_four(float4 x)
-{
-    return (x.x + x.y) + (x.z + x.w);
-}
-
 #define IS_PULL (ROLE == PTL_CL_FACTOR_GRADIENTS)
 #define RESULTS (TILE_COLS / 16 * STACK)
 
@@ -28,7 +23,7 @@ INLINE float sum_of_four(float4 x)
 typedef struct stage {
     uchar tiles[STATE_BYTES > TERM_BYTES ? STATE_BYTES : TERM_BYTES];
     float last_col[STEP];
-} __attribute__((aligned(128))) stage;
+} __attribute__((aligned(FLOAT_TILE_ALIGNMENT))) stage;
 
 /* What has become of a row. */
 #define DUE 0
@@ -47,7 +42,8 @@ typedef struct shared_memory {
     int spoilt_from[TILE_COLS]; /* see clear_non_finite() */
     float multipliers[GROUP_ROWS];
     uchar stands[GROUP_ROWS];
-    uint word;
+    bool needs_careful_pass;
+    bool is_irregular; /* some row isn't simply stored times its multiplier */
 } shared_memory;
 
 /* The work-item's number. A compiler can't foresee it, and so doesn't keep one pass's addresses in
@@ -84,6 +80,7 @@ INLINE task find_task(const ptl_cl_taylor *p, __global float *workspace, token_b
 {
     ordinal matrix = p->first_group + get_group_id(0);
     task t;
+    ASSUME_ITEMS;
     t.first_col = take_digit(&matrix, strips) * TILE_COLS;
     const long sharer = take_digit(&matrix, p->rows.sharers);
     t.first_row = p->first_row + take_digit(&matrix, p->row_tiles) * GROUP_ROWS;
@@ -103,18 +100,74 @@ INLINE long segment_of(const ptl_cl_taylor *p, const task *t)
     return (ulong)t->first_row >> (31 - clz(p->segment_tokens));
 }
 
-/* NULL if there is none, or it is empty. A careful pass takes all the call's terms directly. */
+/* NULL if there is none. A careful pass takes all the call's terms directly. */
 INLINE const __global float *find_state(const ptl_cl_taylor *p, const task *t, bool is_careful)
 {
-    if (is_careful && !p->incoming)
+    const bool is_first = p->is_causal && turn_of_segment(p, segment_of(p, t)) == 0;
+    if ((is_careful || is_first) && !p->incoming)
         return 0;
     const long slot = turn_of_segment(p, segment_of(p, t)) * p->terms.sharers - p->first_slot;
     return t->total + (is_careful ? p->state_floats : p->is_causal ? slot_offset(p, slot) : 0);
 }
 
-INLINE bool has_terms(const ptl_cl_taylor *p, const __global float *state)
+/* Whether it has any term, and whether a doubtful one was left out. */
+INLINE float2 counts_of(const ptl_cl_taylor *p, const __global float *state)
 {
-    return PAIRS_ONLY || (state && state[counts_offset(p)] != 0);
+    float2 counts = (float2)(PAIRS_ONLY, 0);
+    if (!PAIRS_ONLY && state)
+        counts = *(const __global float2 *)(state + counts_offset(p));
+    return counts;
+}
+
+INLINE void set_multiplier(__local shared_memory *shared, int row, float multiplier, int stand)
+{
+    shared->multipliers[row] = multiplier;
+    shared->stands[row] = stand;
+    if (stand != READY || multiplier == 0)
+        shared->is_irregular = true;
+}
+
+/* A lane's values i and i + 1 in a fragment of the strip of the rows' values from `first_col` on.
+ * Rows beyond the last repeat it, and columns beyond the last are 0. */
+INLINE float2 load_two_values(const ptl_cl_taylor *p, const task *t, int fragment, long first_col,
+                              int stack, int i)
+{
+    const ptl_cl_matrix *x = &p->rows.values;
+    const int row =
+        min(row_in_group(fragment * ACC_ROWS + acc_row(i)) + t->item - ITEM, t->count - 1);
+    const int col = acc_coord(0).y, distance = 16 * stack + acc_col_distance(i);
+    const int count = left_of(first_col, p->cols, STRIP) - col - distance;
+    const __global element *first =
+        t->rows.values + t->first_row * x->outer_stride + first_col * x->inner_stride;
+    const __global element *at = first + (row * (int)x->outer_stride + col) + distance;
+    uint4 bits = 0;
+    if (!ALIGNED)
+        bits =
+            load_strided(DTYPE, first, row * x->outer_stride + (col + distance) * x->inner_stride,
+                         x->inner_stride, min(count, 2));
+    else if (count > 0 && DTYPE == PTL_CL_F32)
+        bits.xy = *(const __global uint2 *)at;
+    else if (count > 0)
+        bits.x = *(const __global uint *)at;
+    if (ALIGNED && DTYPE != PTL_CL_F32)
+        bits.xy = (uint2)(bits.x & 0xffff, bits.x >> 16);
+    return to_floats(DTYPE, bits).xy;
+}
+
+/* Of the terms beside the tile, which its neighbours need too. */
+INLINE void prefetch_own_tokens(const ptl_cl_taylor *p, const task *t)
+{
+    if (ROLE == PTL_CL_WEIGH || IS_PULL) {
+        const token_tile values = tile_of(&t->rows, true, 0, p->cols);
+        prefetch_tokens(&values, t->first_row, t->count, ITEM);
+    }
+    if (PAIRS_ONLY || !p->is_causal)
+        return;
+    const tokens terms = find_tokens(p, &p->terms, t->term_buffers, t->matrix, 0);
+    const token_tile factors = tile_of(&terms, false, 0, p->width);
+    const token_tile values = tile_of(&terms, true, IS_PULL ? 0 : t->first_col, p->cols);
+    prefetch_tokens(&factors, t->first_row, t->count, ITEM);
+    prefetch_tokens(&values, t->first_row, t->count, ITEM);
 }
 
 INLINE void stage_rows(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared)
@@ -149,7 +202,7 @@ INLINE void start_sums(const task *t, __local shared_memory *shared, float *acc)
     FOR_OWN (col, t->item, TILE_COLS)
         shared->spoilt_from[col] = INT_MAX;
     if (ITEM == 0)
-        shared->word = 0;
+        shared->needs_careful_pass = shared->is_irregular = false;
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
@@ -184,30 +237,44 @@ INLINE void share_sums(const task *t, __local shared_memory *shared, const float
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-/* Four of those, from (row, column) on. */
-INLINE float4 take_sums(const ptl_cl_taylor *p, __local shared_memory *shared, int first_col,
-                        int2 at)
-{
-    const int4 spoilt_from = *(const __local int4 *)&shared->spoilt_from[first_col + at.y];
-    const float4 sums = take_quad(slab_in(shared), at);
-    return IS_PULL || PAIRS_ONLY ? sums : turn_in_tile(p, at.x) >= spoilt_from ? NAN : sums;
-}
-
 INLINE void store_slab(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
                        int first_col, int cols, __global void *out)
 {
+    enum { ACROSS = SLAB_COLS / 4 };
     const long origin = t->rows.out + t->first_row * p->out.outer_stride +
                         (t->first_col + first_col) * p->out.inner_stride;
+#if UNIT
+    /* The usual tile has a loop without branches. */
+    if (!shared->is_irregular && t->count == GROUP_ROWS && cols == TILE_COLS &&
+        p->out_dtype == DTYPE && p->out.vector_width >= 4) {
+        const int2 first = (int2)((uint)t->item / ACROSS, (uint)t->item % ACROSS * 4);
+        __global element *to =
+            (__global element *)out + origin + first.x * p->out.outer_stride + first.y;
+        UNROLL_ON_GPU
+        for (int row = 0; row < GROUP_ROWS;
+             row += ITEMS / ACROSS, to += ITEMS / ACROSS * p->out.outer_stride) {
+            const float4 x = shared->multipliers[first.x + row] *
+                             take_quad(slab_in(shared), first + (int2)(row, 0));
+            if (DTYPE == PTL_CL_F32)
+                *(__global float4 *)to = x;
+            else
+                *(__global uint2 *)to =
+                    (uint2)(pack_pair(DTYPE, x.x, x.y), pack_pair(DTYPE, x.z, x.w));
+        }
+        return;
+    }
+#endif
     NO_UNROLL
-    for (uint which = t->item; which < t->count * (SLAB_COLS / 4); which += ITEMS) {
-        const int2 at = (int2)(which / (SLAB_COLS / 4), which % (SLAB_COLS / 4) * 4);
+    for (uint which = t->item; which < t->count * ACROSS; which += ITEMS) {
+        const int2 at = (int2)(which / ACROSS, which % ACROSS * 4);
         const float multiplier = shared->multipliers[at.x];
+        const int4 spoilt_from = *(const __local int4 *)&shared->spoilt_from[first_col + at.y];
+        const float4 sums =
+            turn_in_tile(p, at.x) >= spoilt_from ? NAN : take_quad(slab_in(shared), at);
         if (shared->stands[at.x] == READY && first_col + at.y < cols)
             store_results(&p->out, p->out_dtype, out,
                           origin + at.x * p->out.outer_stride + at.y * p->out.inner_stride,
-                          cols - first_col - at.y,
-                          multiplier == 0 ? 0 : multiplier * take_sums(p, shared, first_col, at),
-                          0);
+                          cols - first_col - at.y, multiplier == 0 ? 0 : multiplier * sums, 0);
     }
 }
 

@@ -1,81 +1,120 @@
 /* Adds up a round's states in order, from the caller's state on and back into it. If causal, each
- * slot becomes the sum of all before it. A work-item takes one element. */
+ * slot becomes the sum of all before it. A work-item takes four neighbours in a strip's row, or one
+ * element of the last column or the counts. */
+#define NARROW_ORDINALS true
 #include "cl/taylor/features.cl"
 
-#define UNGROUPED_HEADS
-#include "cl/tile/batch.cl"
-
-/* How an element in the work space relates to the caller's state. */
+/* How a work-item's elements relate to the caller's state. */
 typedef struct link {
     long place;
-    bool is_read, is_written;
+    int count; /* that are there */
+    bool is_written;
     /* To the other place of a pair that stands twice. The first one's work-item serves both, since
      * the second's could find the caller's state changed already. */
     int to_twin;
 } link;
 
-INLINE link find_link(const ptl_cl_taylor *p, long element)
+INLINE link find_link(const ptl_cl_taylor *p, int feature, long col, bool is_last_col)
 {
     const bool is_pairs = p->incoming == PTL_CL_PAIRS_STATE;
-    const long in_last_col = element - last_col_offset(p);
-    if (in_last_col >= p->features)
-        return (link){p->last_col * p->out.inner_stride, !is_pairs && in_last_col == p->features};
-    ordinal strip = element / STRIP;
-    const int feature = in_last_col >= 0 ? in_last_col : take_digit(&strip, p->features);
-    const long col = in_last_col >= 0 ? p->last_col : strip * STRIP + element % STRIP;
+    if (feature >= p->features)
+        return (link){col * p->out.inner_stride, !is_pairs && feature == p->features};
     const int2 pair = factors_of(p, feature);
     const int one = place_of_one(p);
-    const bool is_in_quad = pair.y < one && pair.x / 4 == pair.y / 4;
     const int2 in_state = pair.y < one ? pair + 1 : (int2)(0, pair.x == one ? 0 : pair.x + 1);
     const int row = is_pairs ? pair.x * (2 * p->width - pair.x - 3) / 2 + pair.y - 1
                              : triangle(in_state.y) + in_state.x;
-    const bool exists = in_state.y <= p->width && (in_last_col >= 0 ? !is_pairs : col < p->cols) &&
-                        !(is_pairs && pair.x == pair.y);
-    return (link){row * p->out.outer_stride + col * p->out.inner_stride, exists,
-                  exists && (in_last_col >= 0 ? p->exports_last_col : p->exports),
-                  is_in_quad ? 3 * (pair.y - pair.x) * (in_last_col >= 0 ? 1 : STRIP) : 0};
+    const bool exists = in_state.y <= p->width && !(is_pairs && (is_last_col || pair.x == pair.y));
+    const bool stands_twice = pair.y < one && pair.x / 4 == pair.y / 4;
+    return (link){row * p->out.outer_stride + col * p->out.inner_stride,
+                  !exists       ? 0
+                  : is_last_col ? 1
+                                : left_of(col, p->cols, 4),
+                  is_last_col ? p->exports_last_col : p->exports,
+                  stands_twice ? 3 * (pair.y - pair.x) * (is_last_col ? 1 : STRIP) : 0};
 }
 
-INLINE void store_twins(__global float *at, int to_twin, float value)
+INLINE long origin_of_state(const ptl_cl_taylor *p, long matrix)
 {
-    at[0] = value;
-    if (to_twin)
-        at[to_twin] = value;
+    ulong number = (p->first_matrix + matrix) * p->sharers;
+    long origin = p->out.offset;
+    UNROLL_ON_GPU
+    for (int axis = 0; axis < PTL_CL_BATCH_RANK && axis < p->batch.rank; axis++) {
+        const ulong rest = axis + 1 < p->batch.rank ? number / p->batch.shape[axis] : 0;
+        origin += (number - rest * p->batch.shape[axis]) * p->out.batch_strides[axis];
+        number = rest;
+    }
+    return origin;
+}
+
+INLINE float4 load_sums(const __global float *at, bool is_quad)
+{
+    return is_quad ? *(const __global float4 *)at : *at;
+}
+
+INLINE void store_sums(__global float *at, bool is_quad, int to_twin, float4 sums)
+{
+    UNROLL
+    for (int twin = 0; twin < 2 && (twin == 0 || to_twin); twin++, at += to_twin) {
+        if (is_quad)
+            *(__global float4 *)at = sums;
+        else
+            *at = sums.x;
+    }
+}
+
+INLINE void add_slots(const ptl_cl_taylor *p, __global float *total, bool is_quad, link own,
+                      __global float *state)
+{
+    enum { AT_ONCE = ON_CPU ? 1 : 8 };
+    float4 sum =
+        p->first_slot > 0
+            ? load_sums(total, is_quad)
+            : as_float4(load_strided(PTL_CL_F32, state, own.place, p->out.inner_stride, own.count));
+    __global float *slots = total + slot_offset(p, 0);
+    const float4 incoming = sum;
+    NO_UNROLL
+    for (int left = p->slots; left > 0; left -= AT_ONCE) {
+        float4 parts[AT_ONCE];
+        UNROLL
+        for (int i = 0; i < AT_ONCE; i++)
+            parts[i] = load_sums(slots + min(i, left - 1) * p->state_floats, is_quad);
+        UNROLL
+        for (int i = 0; i < AT_ONCE && i < left; i++, slots += p->state_floats) {
+            if (p->is_causal && !p->is_direct)
+                store_sums(slots, is_quad, own.to_twin, sum);
+            sum += parts[i];
+        }
+    }
+    const bool is_last_round = p->first_slot + p->slots == p->segments * p->terms.sharers;
+    if (p->incoming && p->first_slot == 0)
+        store_sums(total + p->state_floats, is_quad, own.to_twin, incoming);
+    if (!is_last_round || !(p->is_direct || p->is_causal))
+        store_sums(total, is_quad, own.to_twin, sum);
+    if (is_last_round && own.is_written)
+        store_strided(PTL_CL_F32, state, own.place, p->out.inner_stride, own.count, as_uint4(sum));
 }
 
 KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global float *state)
 {
-    enum { AT_ONCE = 16 };
-    ordinal matrix = (p.first_group + get_group_id(0)) * get_local_size(0) + ITEM;
-    const long element = take_digit(&matrix, p.state_floats);
-    const link own = p.incoming ? find_link(&p, element) : (link){0};
-    if (matrix >= p.matrices || own.to_twin < 0 || element >= counts_offset(&p) + 2)
+    const long quads = last_col_offset(&p) / 4;
+    ordinal matrix = p.first_group + get_group_id(0);
+    const long index = (long)take_digit(&matrix, p.row_tiles) * get_local_size(0) + ITEM;
+    const bool is_quad = index < quads;
+    if (index >= quads + p.features + 2)
         return;
-    __global float *total = total_of(&p, workspace, matrix) + element;
-    float sum = p.first_slot > 0 ? *total : 0;
-    if (own.is_read) {
-        const ordinal number = (p.first_matrix + matrix) * p.sharers;
-        state += origins_in_batch(&p.batch, number, &p.out, &p.out, &p.out, &p.out).x + own.place;
-        sum = p.first_slot > 0 ? sum : *state;
+    link own = {0};
+    if (p.incoming) {
+        ordinal strip = index / (STRIP / 4);
+        const int feature = is_quad ? take_digit(&strip, p.features) : index - quads;
+        own = find_link(&p, feature,
+                        is_quad ? (long)strip * STRIP + index % (STRIP / 4) * 4 : p.last_col,
+                        !is_quad);
+        own.place += origin_of_state(&p, matrix);
     }
-    if (p.incoming && p.first_slot == 0)
-        store_twins(total + p.state_floats, own.to_twin, sum);
-    for (long first = 0; first < p.slots; first += AT_ONCE) {
-        const int count = left_of(first, p.slots, AT_ONCE);
-        __global float *slots = total + slot_offset(&p, first);
-        float parts[AT_ONCE];
-        UNROLL_ON_GPU
-        for (int i = 0; i < AT_ONCE && (!ON_CPU || i < count); i++)
-            parts[i] = i < count ? slots[i * p.state_floats] : 0;
-        UNROLL_ON_GPU
-        for (int i = 0; i < AT_ONCE && (!ON_CPU || i < count); i++) {
-            if (p.is_causal && !p.is_direct && i < count)
-                store_twins(slots + i * p.state_floats, own.to_twin, sum);
-            sum += parts[i];
-        }
-    }
-    if (!p.is_direct || p.first_slot + p.slots < p.segments)
-        store_twins(total, own.to_twin, sum);
-    if (own.is_written && p.first_slot + p.slots == p.segments)
-        *state = sum;
+    __global float *total = total_of(&p, workspace, matrix);
+    if (own.to_twin >= 0 && is_quad)
+        add_slots(&p, total + 4 * index, true, own, state);
+    else if (own.to_twin >= 0)
+        add_slots(&p, total + 3 * quads + index, false, own, state);
 }

@@ -55,7 +55,18 @@ INLINE state_step start_state(const ptl_cl_taylor *p, const task *t, const __glo
                               long first_col)
 {
     state_step s = {state + first_col * p->features, state + last_col_offset(p)};
+    if (!state)
+        return s;
     start_state_step(p, t, &s, 0);
+#if UNIT == PTL_CL_MMA_SYNC
+    /* The tiles of a segment share out the fetching of its state. */
+    const int tiles = max(p->segment_tokens / GROUP_ROWS, 1),
+              own = (uint)(t->first_row / GROUP_ROWS) & tiles - 1;
+    NO_UNROLL
+    for (int line = own * ITEMS + ITEM; p->is_causal && line < 2 * p->features;
+         line += tiles * ITEMS)
+        prefetch_line(s.strip + 32 * line);
+#endif
     return s;
 }
 
@@ -77,6 +88,7 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
         to->last_col[row] =
             LOADS_EARLY && turn == 0 ? s->early_last_col : load_last_col(p, t, s, step, row);
     }
+    publish_floats();
     start_state_step(p, t, s, step + 1);
     barrier(CLK_LOCAL_MEM_FENCE);
     return to;

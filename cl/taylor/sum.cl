@@ -9,7 +9,7 @@
 typedef struct stage {
     uchar values[FLOAT_TILE_BYTES(STRIP, STEP, INPUT_PARTS)];
     float factors[WIDTH + 2][PITCH];
-} __attribute__((aligned(128))) stage;
+} __attribute__((aligned(FLOAT_TILE_ALIGNMENT))) stage;
 
 INLINE float_tile values_in(__local stage *in)
 {
@@ -21,12 +21,29 @@ INLINE int staged_width(const ptl_cl_taylor *p)
     return WIDTH <= 64 ? WIDTH : max(place_of_one(p), 4);
 }
 
+/* Neighbours take neighbouring tokens, so that their stores lie in different banks. */
+INLINE int2 factor_corner(uint patch)
+{
+    return patch_corner(patch, STEP).yx;
+}
+
+INLINE void start_step(const walk *w, token_tile *factors, token_tile *values)
+{
+    enum { AHEAD = 4 * STEP };
+    start_tile(w, factors);
+    start_tile(w, values);
+    if (w->step % (AHEAD / STEP) == 0) {
+        prefetch_tokens(factors, w->first + AHEAD, min(w->left - AHEAD, AHEAD), ITEM);
+        prefetch_tokens(values, w->first + AHEAD, min(w->left - AHEAD, AHEAD), ITEM);
+    }
+}
+
 INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_tile *from,
                           const __local step_weights *weights, __local stage *to)
 {
     const bool has_queries = p->terms.weighing == PTL_CL_BY_WORKSPACE;
     FOR_OWN (patch, ITEM, STEP * staged_width(p) / 16) {
-        const int2 corner = patch_corner(patch, staged_width(p));
+        const int2 corner = factor_corner(patch);
         float16 x = patch_values(take_patch(w, from, corner, turn == 0, weights)).s048c159d26ae37bf;
         const float4 roots = *(const __local float4 *)&weights->first[corner.x];
         if (has_queries)
@@ -54,32 +71,22 @@ INLINE void stage_values(const walk *w, const token_tile *from, const __local st
     }
 }
 
-/* A lane's rows in one fragment have the same second factor. */
-INLINE void multiply_step(__local stage *from, const __local step_weights *weights, int token,
-                          const int2 *pairs, int fragments, int stacks, float *acc, float *last_col)
+/* For 16 tokens. A lane's rows in one fragment have the same second factor. */
+INLINE void make_features(__local stage *from, const __local step_weights *weights, int token,
+                          const int2 *pairs, int fragments, left_stack lefts, float *last_col)
 {
-    frag_a lefts[PARTS][ROW_FRAGMENTS];
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < fragments; fragment++) {
         const int first = fragment * ACC_ROWS;
         float features[ACC_SIZE];
-        float2 sums[ACC_ROWS] = {0};
         UNROLL
-        for (int i = 0; i < ACC_SIZE; i += 2) {
-            const float2 two = own_two(&from->factors[pairs[first + acc_row(i)].x][token], i) *
-                               own_two(&from->factors[pairs[first].y][token], i);
-            vstore2(two, i / 2, features);
-            sums[acc_row(i)] += two * own_two(&weights->second[token], i);
-        }
-        UNROLL
-        for (int row = 0; row < ACC_ROWS; row++)
-            last_col[first + row] += sums[row].x + sums[row].y;
+        for (int i = 0; i < ACC_SIZE; i += 2)
+            vstore2(own_two(&from->factors[pairs[first + acc_row(i)].x][token], i) *
+                        own_two(&from->factors[pairs[first].y][token], i),
+                    i / 2, features);
+        add_row_dots(last_col + first, features, &weights->second[token], true);
         make_left(lefts, fragment, features, PARTS);
     }
-    UNROLL_ON_GPU
-    for (int stack = 0; stack < stacks; stack++)
-        multiply_floats(acc + stack * STACK, lefts, fragments, PARTS, values_in(from), 16 * stack,
-                        token, PARTS == 3 ? APART : QUICKLY);
 }
 
 INLINE void store_state(const ptl_cl_taylor *p, __global float *state, int strip, int first_feature,
@@ -108,13 +115,14 @@ INLINE void store_state(const ptl_cl_taylor *p, __global float *state, int strip
     }
 }
 
-KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
-sum(const ptl_cl_taylor p, __global float *workspace, const __global element *term_factors,
-    const __global element *term_values, const __global uchar *term_weights)
+CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
+                       const __global element *term_factors, const __global element *term_values,
+                       const __global uchar *term_weights)
 {
     __local stage stages[STAGES];
     __local step_weights weight_stages[WEIGHT_STAGES];
     __local uint met;
+    ASSUME_ITEMS;
     ordinal matrix = p.first_group + get_group_id(0);
     const int first_feature = take_digit(&matrix, (p.features - 1) / GROUP_ROWS + 1) * GROUP_ROWS;
     const int strip = take_digit(&matrix, p.strips);
@@ -130,16 +138,17 @@ sum(const ptl_cl_taylor p, __global float *workspace, const __global element *te
         met = 0;
     walk w = start_walk(&terms, first, left_of(first, p.terms.count, p.segment_tokens), TRUSTED,
                         ITEM, weight_stages);
-    start_tile(&w, &factors, staged_width(&p));
-    start_tile(&w, &values, STRIP);
+    aim_tile(&w, &factors, factor_corner(ITEM), WIDTH);
+    aim_tile(&w, &values, patch_corner(ITEM, STRIP), STRIP);
+    start_step(&w, &factors, &values);
 
     int2 pairs[OWN_ROWS];
     UNROLL_ON_GPU
     for (int own = 0; own < OWN_ROWS; own++)
         pairs[own] = factors_of(&p, first_feature + row_in_group(own));
-    const int fragments =
-        LANES == 1 ? min(p.features - first_feature, ROW_FRAGMENTS) : ROW_FRAGMENTS;
-    const int stacks = count_stacks(p.cols - strip * STRIP, STRIP);
+    const product_size size = {LANES == 1 ? min(p.features - first_feature, ROW_FRAGMENTS)
+                                          : ROW_FRAGMENTS,
+                               DEPTH, count_stacks(values.cols, STRIP), PARTS};
     const bool has_rows = WARP_NEEDS(first_feature + WARP_NUMBER * WARP_ROWS < p.features);
     float acc[STRIP / 16 * STACK] = {0}, last_col[OWN_ROWS] = {0};
     NO_UNROLL
@@ -149,15 +158,21 @@ sum(const ptl_cl_taylor p, __global float *workspace, const __global element *te
         await_stage();
         stage_factors(&p, &w, &factors, weights, current);
         stage_values(&w, &values, weights, current);
+        publish_floats();
         stage_weights(&w, STEP, weight_stages);
         const int count = LANES == 1 ? min(w.left, STEP) : STEP;
         take_step(&w);
-        start_tile(&w, &factors, staged_width(&p));
-        start_tile(&w, &values, STRIP);
+        start_step(&w, &factors, &values);
         barrier(CLK_LOCAL_MEM_FENCE);
         UNROLL_ON_GPU
-        for (int token = 0; has_rows && token < count; token += 16)
-            multiply_step(current, weights, token, pairs, fragments, stacks, acc, last_col);
+        for (int token = 0; has_rows && token < count; token += 16 * DEPTH) {
+            left_stack lefts[DEPTH];
+            UNROLL_CALLS(i, DEPTH,
+                         make_features(current, weights, token + 16 * i, pairs, size.fragments,
+                                       lefts[i], last_col));
+            multiply_floats(acc, lefts, size, values_in(current), token,
+                            PARTS == 3 ? APART : QUICKLY);
+        }
     }
     if (ITEM < STEP)
         atomic_or(&met, w.met);

@@ -139,6 +139,7 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
 {
     ptl_cl_taylor *p = &s->p;
     const int items = s->with->scan_items;
+    p->row_tiles = ptl_ceil_div((int64_t)p->features * (STRIP / 4 * p->strips + 1) + 2, items);
     if (p->incoming)
         p->out = ptl_cl_describe_matrix(s->batch->rank, s->state, 0, 1);
     const ptl_cl_launch launch = {
@@ -147,9 +148,9 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
         .argument_bytes = sizeof *p,
         .buffers = {call->device->workspace.handle, p->incoming ? s->state->memory->handle : NULL},
         .buffer_count = 2,
-        .groups = ptl_ceil_div(p->matrices * p->state_floats, items),
+        .groups = p->matrices * p->row_tiles,
         .items = items,
-        .group_cost = 8 * PTL_CL_BYTE_COST * items * (double)(p->slots + 2)};
+        .group_cost = 32 * PTL_CL_BYTE_COST * items * (double)(p->slots + 2)};
     return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 

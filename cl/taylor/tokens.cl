@@ -14,6 +14,15 @@
 #define UNGROUPED_HEADS
 #include "cl/tile/batch.cl"
 
+/* NVIDIA's assembler ignores the cap on registers for a kernel that names its size. */
+#if ON_NVIDIA
+#define CAPPED_KERNEL KERNEL
+#define ASSUME_ITEMS __builtin_assume((uint)get_local_id(0) < ITEMS)
+#else
+#define CAPPED_KERNEL KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
+#define ASSUME_ITEMS
+#endif
+
 /* The weights of the queries lie at the start of the work space. */
 typedef struct tokens {
     const ptl_cl_tokens *layout;
@@ -61,7 +70,7 @@ typedef struct step_weights {
 } __attribute__((aligned(16))) step_weights;
 #define WEIGHT_STAGES 4
 
-/* A walk through some tokens. */
+/* A walk through some tokens, of which there are fewer than SHRT_MAX. */
 typedef struct walk {
     const tokens *of;
     long first; /* of this step */
@@ -130,7 +139,10 @@ typedef struct token_tile {
     const ptl_cl_matrix *layout;
     const __global element *data; /* at the matrix's first token */
     int cols;                     /* that exist, or more than a tile has */
+    /* The work-item's first patch: where the next lies, and the tokens before it in a step. */
     uint16 early;
+    const __global element *next;
+    int skipped;
 } token_tile;
 
 INLINE token_tile tile_of(const tokens *of, bool is_values, long first_col, long end_col)
@@ -147,19 +159,12 @@ INLINE int2 patch_corner(uint patch, uint cols)
     return 4 * as_int2((uint2)(patch / (cols / 4), patch % (cols / 4)));
 }
 
-INLINE uint16 load_token_patch(const token_tile *from, long first, int count, int2 corner)
+INLINE uint16 load_aligned_patch(const __global element *at, long stride, int count)
 {
-    const ptl_cl_matrix *x = from->layout;
-    const __global element *start = from->data + first * x->outer_stride;
-    if (!ALIGNED)
-        return load_patch_bits((global_patch){
-            start + corner.x * x->outer_stride + corner.y * x->inner_stride, x->outer_stride,
-            x->inner_stride, (int2)(count, from->cols) - corner, x->vector_width});
     uint4 lines[4] = {0};
     UNROLL
-    for (int i = 0; i < 4; i++) {
-        const __global element *at = start + ((corner.x + i) * (int)x->outer_stride + corner.y);
-        if (corner.x + i < count && corner.y < from->cols)
+    for (int i = 0; i < 4; i++, at += stride) {
+        if (i < count)
             lines[i] = DTYPE == PTL_CL_F32 ? *(const __global uint4 *)at
                                            : as_uint2(*(const __global ulong *)at).xyxy;
     }
@@ -168,10 +173,44 @@ INLINE uint16 load_token_patch(const token_tile *from, long first, int count, in
                : (uint16)(lines[0].xy, lines[1].xy, lines[2].xy, lines[3].xy, (uint8)0);
 }
 
-INLINE void start_tile(const walk *w, token_tile *tile, int cols)
+INLINE uint16 load_token_patch(const token_tile *from, long first, int count, int2 corner)
 {
-    if (ALIGNED && LOADS_EARLY && (ITEMS <= STEP * cols / 16 || ITEM < STEP * cols / 16))
-        tile->early = load_token_patch(tile, w->first, w->left, patch_corner(w->item, cols));
+    const ptl_cl_matrix *x = from->layout;
+    const __global element *start = from->data + first * x->outer_stride;
+    if (!ALIGNED)
+        return load_patch_bits((global_patch){
+            start + corner.x * x->outer_stride + corner.y * x->inner_stride, x->outer_stride,
+            x->inner_stride, (int2)(count, from->cols) - corner, x->vector_width});
+    return load_aligned_patch(start + (corner.x * (int)x->outer_stride + corner.y), x->outer_stride,
+                              corner.y < from->cols ? count - corner.x : 0);
+}
+
+/* The first `count` tokens of a tile are soon needed. */
+INLINE void prefetch_tokens(const token_tile *tile, long first, int count, int item)
+{
+#if UNIT == PTL_CL_MMA_SYNC && ALIGNED
+    const __global element *at =
+        tile->data + first * tile->layout->outer_stride + item * (int)tile->layout->outer_stride;
+    if (item < count && tile->cols > 0)
+        prefetch_line(at);
+    if (item < count && DTYPE == PTL_CL_F32 && tile->cols > 32)
+        prefetch_line(at + 32);
+#endif
+}
+
+/* For a tile of `cols`, in which the work-item's first patch has this corner. */
+INLINE void aim_tile(const walk *w, token_tile *tile, int2 corner, int cols)
+{
+    tile->next = tile->data + (w->first + corner.x) * tile->layout->outer_stride + corner.y;
+    tile->skipped = corner.x < STEP && corner.y < min(tile->cols, cols) ? corner.x : SHRT_MAX;
+}
+
+INLINE void start_tile(const walk *w, token_tile *tile)
+{
+    const long stride = tile->layout->outer_stride;
+    if (ALIGNED && LOADS_EARLY)
+        tile->early = load_aligned_patch(tile->next, stride, w->left - tile->skipped);
+    tile->next += STEP * stride;
 }
 
 /* A token that doesn't count may hold anything, and becomes zeros. */
@@ -198,6 +237,28 @@ INLINE void await_stage(void)
 {
     if (STAGES == 1)
         barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+INLINE float sum_of_four(float4 x)
+{
+    return (x.x + x.y) + (x.z + x.w);
+}
+
+/* Adds each of a fragment's rows, times a line of 16, to a lane's sums. Or else times ones. */
+INLINE void add_row_dots(float *sums, const float *values, const __local float *line, bool has_line)
+{
+#if ACC_SIZE == 16 && ON_CPU
+    const float16 all = vload16(0, values) * (has_line ? vload16(0, line) : 1);
+    const float8 eight = all.lo + all.hi;
+    *sums += sum_of_four(eight.lo + eight.hi);
+#else
+    UNROLL
+    for (int i = 0; i < ACC_SIZE; i += 2) {
+        const float2 two = has_line ? own_two(line, i) : 1;
+        sums[acc_row(i)] += values[i] * two.x;
+        sums[acc_row(i)] += values[i + 1] * two.y;
+    }
+#endif
 }
 
 /* A CPU can skip the columns that don't exist. A GPU would lose more by the branches. */

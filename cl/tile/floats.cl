@@ -1,18 +1,21 @@
 /* Products of f32 values that a kernel makes itself, on any unit. A matrix unit multiplies their
  * bf16 parts, and without an INSTRUCTION they go to plain.cl as they are. The host defines
- * ROW_FRAGMENTS, which a warp has one above the other.
+ * ROW_FRAGMENTS, which a warp has one above the other, and ON_WGMMA. With that, four warps must
+ * multiply together.
  *
  *   make_left(lefts, fragment, values, parts)   from values that lie as a fragment's accumulators
  *   store_floats(tile, corner, patch)           four lines of four, at (line, place in the line)
- *   multiply_floats(acc, lefts, fragments, left_parts, tile, outer, k, way)
- *                                               adds the lefts times one fragment of the tile */
+ *   publish_floats()                            between those stores and their barrier. It waits
+ *                                               for any loads, so those should follow it
+ *   multiply_floats(acc, lefts, size, tile, k, way)   adds the lefts times the tile from term k on
+ */
 #pragma once
 
 #define SPLITS_INTO_PARTS
 #include "cl/tile/tiles.cl"
 
 typedef struct float_tile {
-    __local uchar *data; /* aligned to 128 bytes */
+    __local uchar *data; /* aligned to FLOAT_TILE_ALIGNMENT */
     int outers, depth;
     bool k_major; /* a patch's lines run along the terms */
     int parts;
@@ -20,6 +23,19 @@ typedef struct float_tile {
 } float_tile;
 
 #define FLOAT_TILE_BYTES(outers, depth, parts) PTL_CL_FLOAT_TILE_BYTES(UNIT, outers, depth, parts)
+
+#define FLOAT_TILE_ALIGNMENT (ON_WGMMA ? 1024 : 128)
+
+/* A stack is a warp's fragments for 16 columns. Accumulators lie stack after stack. */
+#define STACK (ROW_FRAGMENTS * ACC_SIZE)
+
+/* All are constants, but for a CPU, which can skip what doesn't exist. */
+typedef struct product_size {
+    int fragments; /* of a stack */
+    int depth;     /* stacks of lefts */
+    int stacks;    /* of accumulators */
+    int left_parts;
+} product_size;
 
 /* The ways to multiply. Tensor cores round a running sum toward zero, so a long one drifts unless
  * each product is summed APART and then added. FULLY takes each product of two parts by two. */
@@ -29,7 +45,7 @@ typedef struct float_tile {
 
 /* For work that does no harm, and that a warp can do without. An imitation's warps can't part. */
 #ifndef WARP_NEEDS
-#define WARP_NEEDS(condition) (condition)
+#define WARP_NEEDS(condition) (ON_WGMMA || (condition))
 #endif
 
 #if ON_CPU
@@ -47,13 +63,15 @@ typedef struct float_tile {
 
 #include "cl/tile/parts.cl"
 
+typedef frag_a left_stack[3][ROW_FRAGMENTS];
+
 INLINE shared_tile part_of(float_tile tile, int part)
 {
     return (shared_tile){tile.data + part * TILE_BYTES(tile.outers, tile.depth),
                          b_shape(tile.outers, tile.depth, tile.k_major)};
 }
 
-INLINE void make_left(frag_a (*lefts)[ROW_FRAGMENTS], int fragment, const float *values, int parts)
+INLINE void make_left(left_stack lefts, int fragment, const float *values, int parts)
 {
     uint words[3][ACC_SIZE / 2];
     UNROLL
@@ -80,26 +98,47 @@ INLINE void store_floats(float_tile to, int2 corner, float16 patch)
     }
 }
 
-/* Small products come first, while the sum that they are rounded to is small too. */
-INLINE void multiply_floats(float *acc, frag_a (*lefts)[ROW_FRAGMENTS], int fragments,
-                            int left_parts, float_tile right, uint outer, uint k, int way)
+INLINE bool takes_product(int left, int right, product_size size, float_tile tile, int way)
 {
-    const int orders = way == FULLY ? 3 : max(left_parts, right.parts);
-    float apart[ROW_FRAGMENTS * ACC_SIZE] = {0};
+    return left + right < (way == FULLY ? 3 : max(size.left_parts, tile.parts));
+}
+
+#if ON_WGMMA
+#include "cl/tile/floats_on_wgmma.cl"
+#else
+/* Small products come first, while the sum that they are rounded to is small too. */
+INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, float_tile tile,
+                            uint k, int way)
+{
     UNROLL_ON_GPU
-    for (int part = right.parts - 1; part >= 0; part--) {
-        const frag_b b = load_b(part_of(right, part), outer + 256 * right.veil, k);
+    for (int stack = 0; stack < size.stacks; stack++) {
+        float apart[STACK] = {0};
         UNROLL_ON_GPU
-        for (int left = left_parts - 1; left >= 0; left--) {
-            if (left + part < orders)
-                mma(way == APART ? apart : acc, lefts[left], ROW_FRAGMENTS, &b, 1);
+        for (int turn = 0; turn < tile.parts * size.depth; turn++) {
+            const int right = tile.parts - 1 - turn / size.depth, deep = turn % size.depth;
+            const frag_b b =
+                load_b(part_of(tile, right), 16 * stack + 256 * tile.veil, k + 16 * deep);
+            UNROLL_ON_GPU
+            for (int left = size.left_parts - 1; left >= 0; left--) {
+                if (takes_product(left, right, size, tile, way))
+                    mma(way == APART ? apart : acc + stack * STACK, lefts[deep][left],
+                        ROW_FRAGMENTS, &b, 1);
+            }
         }
+        UNROLL_ON_GPU
+        for (int i = 0; way == APART && i < STACK; i++)
+            acc[stack * STACK + i] += apart[i];
     }
-    UNROLL_ON_GPU
-    for (int i = 0; way == APART && i < ROW_FRAGMENTS * ACC_SIZE; i++)
-        acc[i] += apart[i];
 }
 #endif
+#endif
+
+INLINE void publish_floats(void)
+{
+#if ON_WGMMA
+    publish_local_writes();
+#endif
+}
 
 /* The same as store_floats(), for a patch from load_patch_bits(). */
 INLINE void store_elements(float_tile to, int2 corner, uint16 bits)
@@ -115,8 +154,6 @@ INLINE void store_elements(float_tile to, int2 corner, uint16 bits)
 #define WARP_ROWS (ROW_FRAGMENTS * FRAGMENT_ROWS)
 #define GROUP_ROWS (ITEMS / LANES * WARP_ROWS)
 
-/* A warp's accumulators for 16 columns. Those for the next 16 follow them. */
-#define STACK (ROW_FRAGMENTS * ACC_SIZE)
 #define OWN_ROWS (ROW_FRAGMENTS * ACC_ROWS)
 
 /* Among the group's rows, for one of the lane's own. */

@@ -15,6 +15,8 @@ typedef struct frag_a {
     float terms[16];
 } frag_a;
 
+typedef frag_a left_stack[1][ROW_FRAGMENTS];
+
 INLINE int2 acc_coord(int index)
 {
     return (int2)((uint)get_local_id(0) % LANES, index);
@@ -24,7 +26,7 @@ INLINE int2 acc_coord(int index)
 #define acc_col_distance(index) (index)
 #define row_sum(value) (value)
 
-INLINE void make_left(frag_a (*lefts)[ROW_FRAGMENTS], int fragment, const float *values, int parts)
+INLINE void make_left(left_stack lefts, int fragment, const float *values, int parts)
 {
     vstore16(vload16(0, values), 0, lefts[0][fragment].terms);
 }
@@ -52,26 +54,38 @@ INLINE void store_floats(float_tile to, int2 corner, float16 patch)
 #define ROWS_AT_ONCE 4
 #endif
 
-INLINE void multiply_floats(float *acc, frag_a (*lefts)[ROW_FRAGMENTS], int fragments,
-                            int left_parts, float_tile right, uint outer, uint k, int way)
+/* For ROWS_AT_ONCE fragments from `first` on. */
+INLINE void multiply_block(float *acc, left_stack *lefts, int first, int depth,
+                           const __local float16 *lines, int pitch, int way)
 {
-    const __local float16 *lines =
-        (const __local float16 *)right.data + (k * right.outers + outer) / 16;
+    float16 sums[ROWS_AT_ONCE];
+    UNROLL
+    for (int i = 0; i < ROWS_AT_ONCE; i++)
+        sums[i] = way == APART ? 0 : vload16(first + i, acc);
     UNROLL_ON_GPU
-    for (int first = 0; first < fragments; first += ROWS_AT_ONCE) {
-        float16 sums[ROWS_AT_ONCE];
-        UNROLL
-        for (int i = 0; i < ROWS_AT_ONCE; i++)
-            sums[i] = way == APART ? 0 : vload16(first + i, acc);
+    for (int deep = 0; deep < depth; deep++) {
         UNROLL_FOUR_ON_CPU
         for (int term = 0; term < 16; term++) {
-            const float16 line = lines[term * (right.outers / 16)];
+            const float16 line = lines[(16 * deep + term) * pitch];
             UNROLL
             for (int i = 0; i < ROWS_AT_ONCE; i++)
-                sums[i] += lefts[0][first + i].terms[term] * line;
+                sums[i] += lefts[deep][0][first + i].terms[term] * line;
         }
-        UNROLL
-        for (int i = 0; i < ROWS_AT_ONCE; i++)
-            vstore16(way == APART ? sums[i] + vload16(first + i, acc) : sums[i], first + i, acc);
+    }
+    UNROLL
+    for (int i = 0; i < ROWS_AT_ONCE; i++)
+        vstore16(way == APART ? sums[i] + vload16(first + i, acc) : sums[i], first + i, acc);
+}
+
+INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, float_tile tile,
+                            uint k, int way)
+{
+    const __local float16 *lines = (const __local float16 *)tile.data + k * (tile.outers / 16);
+    UNROLL_ON_GPU
+    for (int first = 0; first < size.fragments; first += ROWS_AT_ONCE) {
+        UNROLL_ON_GPU
+        for (int stack = 0; stack < size.stacks; stack++)
+            multiply_block(acc + stack * STACK, lefts, first, size.depth, lines + stack,
+                           tile.outers / 16, way);
     }
 }

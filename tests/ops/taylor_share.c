@@ -86,8 +86,8 @@ static int key_of(const sweep_context *context, taylor_offer offer, int type, in
 int taylor_choose(const sweep_context *context, taylor_offer offer, taylor_choice *choices)
 {
     static const int64_t widths[2][CLASSES] = {{16, 32, 40, 72, 130}, {13, 19, 64, 65, 129}};
-    /* Hopper's own units leave this work to mma, which the first case shows. */
-    const bool is_passed_on = context->kind == PIPELINED_UNIT || context->kind == SPLITTING_UNIT;
+    /* wgmma-tf32 leaves this work to mma, which the first case shows. */
+    const bool is_passed_on = context->kind == SPLITTING_UNIT;
     int count = 0;
     for (int width_class = 0; width_class < CLASSES; width_class++) {
         const int64_t d =
@@ -106,7 +106,7 @@ bool taylor_ran_on_unit(const sweep_attempt *attempt, const char *name, bool nee
     sweep_context *context = attempt->context;
     if (sweep_is_host(context))
         return true;
-    const char *unit = context->kind == HALF_UNIT ? context->unit : "mma";
+    const char *unit = context->kind == SPLITTING_UNIT ? "mma" : context->unit;
     sweep_text expected = {""};
     sweep_append(&expected, "%s %s", needs_fma || context->kind == PLAIN_UNIT ? "fma" : unit, name);
     return strncmp(attempt->kernel.text, expected.text, strlen(expected.text)) == 0 ||
