@@ -56,26 +56,27 @@ INLINE void store_pair_products(unit_state *u, __local uchar *stage)
 
 /* Two neighbours share their columns and the next but one their rows, which lets local memory
  * serve a vector load in half the usual cycles. */
-INLINE int square_row(int square)
+INLINE int square_row(uint item, int square)
 {
-    const uint item = get_local_id(0);
     return (item / (2 * ITEMS_ACROSS) * 2 + item % 2) * 4 + square * (4 * TILE_M / WARP_M);
 }
 
-INLINE int square_col(int square)
+INLINE int square_col(uint item, int square)
 {
-    return (uint)get_local_id(0) / 2 % ITEMS_ACROSS * 4 + square * (4 * TILE_N / WARP_N);
+    return item / 2 % ITEMS_ACROSS * 4 + square * (4 * TILE_N / WARP_N);
 }
 
-INLINE void multiply_term(const __local uchar *stage, int k, float *acc)
+INLINE void multiply_term(uint item, const __local uchar *stage, int k, float *acc)
 {
     float a[WARP_M], b[WARP_N];
     UNROLL
     for (int i = 0; i < WARP_M / 4; i++)
-        vstore4(*(const __local float4 *)(PANEL(stage, A) + k * PITCH(A) + square_row(i)), i, a);
+        vstore4(*(const __local float4 *)(PANEL(stage, A) + k * PITCH(A) + square_row(item, i)), i,
+                a);
     UNROLL
     for (int j = 0; j < WARP_N / 4; j++)
-        vstore4(*(const __local float4 *)(PANEL(stage, B) + k * PITCH(B) + square_col(j)), j, b);
+        vstore4(*(const __local float4 *)(PANEL(stage, B) + k * PITCH(B) + square_col(item, j)), j,
+                b);
     UNROLL
     for (int turn = 0; turn < WARP_M * WARP_N; turn++) {
         /* Odd rows go backward, so that each instruction shares an operand with the one before. */
@@ -90,22 +91,30 @@ INLINE void multiply_term(const __local uchar *stage, int k, float *acc)
 #define EARLY_TERMS (TILE_K / 2)
 #endif
 
-INLINE void multiply_terms(unit_state *u, const __local uchar *stage, int first, int end,
-                           float *acc)
+/* Told its work-item, this can stay a call on PoCL. Its accumulators are then one array there, and
+ * not 64 variables that each take long to carry across the barriers. */
+INLINE_ON_GPU void multiply_for_item(uint item, const __local uchar *stage, int first, int end,
+                                     float *acc)
 {
 #ifdef ON_LLVMPIPE
     /* It ignores UNROLL, and counts a loop's turns: see llvmpipe.h. */
     for (int k = first; k < end; k += 4) {
-        multiply_term(stage, k, acc);
-        multiply_term(stage, k + 1, acc);
-        multiply_term(stage, k + 2, acc);
-        multiply_term(stage, k + 3, acc);
+        multiply_term(item, stage, k, acc);
+        multiply_term(item, stage, k + 1, acc);
+        multiply_term(item, stage, k + 2, acc);
+        multiply_term(item, stage, k + 3, acc);
     }
 #else
     UNROLL_TERMS
     for (int k = first; k < end; k++)
-        multiply_term(stage, k, acc);
+        multiply_term(item, stage, k, acc);
 #endif
+}
+
+INLINE void multiply_terms(unit_state *u, const __local uchar *stage, int first, int end,
+                           float *acc)
+{
+    multiply_for_item(get_local_id(0), stage, first, end, acc);
 }
 
 /* The (row, column) of accumulator `index`. The next RUN - 1 continue that row. */
@@ -113,7 +122,8 @@ INLINE void multiply_terms(unit_state *u, const __local uchar *stage, int first,
 INLINE int2 accumulator_coord(int index)
 {
     const int i = index / WARP_N, j = index % WARP_N;
-    return (int2)(square_row(i / 4) + i % 4, square_col(j / 4) + j % 4);
+    const uint item = get_local_id(0);
+    return (int2)(square_row(item, i / 4) + i % 4, square_col(item, j / 4) + j % 4);
 }
 
 #include "cl/gemm/main_loop.cl"

@@ -17,8 +17,10 @@
 /* A CPU gains nothing from a thousand unrolled instructions, and takes long to compile them. */
 #if ON_CPU
 #define UNROLL_ON_GPU NO_UNROLL
+#define INLINE_ON_GPU static __attribute__((noinline))
 #else
 #define UNROLL_ON_GPU UNROLL
+#define INLINE_ON_GPU INLINE
 #endif
 
 /* Makes a call for each i below `count`, which is a constant. Older Intel compilers forget to
