@@ -2,6 +2,11 @@
 #include "context.h"
 #include "numbers.h"
 
+#include <stdlib.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #define FAR (INT64_C(1) << 32) /* elements */
 
 /* Three 2x2 matrices side by side, whose second rows lie FAR after their first. */
@@ -64,11 +69,9 @@ static void run_cases(sweep_context *context, portile_buffer *buffer)
                      c_is(context, buffer, (double[]){43, 50, 19, 22}));
 }
 
-void sweep_far_offsets(sweep_context *context)
+static void run_in_huge_buffer(sweep_context *context)
 {
     const int64_t bytes = 2 * (FAR + SWEEP_FAR_SPARE);
-    if (!sweep_owns(context, 1))
-        return;
     portile_buffer *buffer = NULL;
     if (bytes > context->info.max_buffer_bytes ||
         portile_buffer_create(context->device, bytes, &buffer) != PORTILE_OK) {
@@ -78,4 +81,26 @@ void sweep_far_offsets(sweep_context *context)
     run_cases(context, buffer);
     attention_sweep_far(context, buffer);
     portile_buffer_release(buffer);
+}
+
+/* Meson's tests have glibc fill each allocation, which would touch all 8 GiB. */
+static void allow_filling(bool is_allowed)
+{
+    const char *byte = getenv("MALLOC_PERTURB_");
+    if (!byte)
+        return;
+#ifdef __GLIBC__
+    (void)mallopt(M_PERTURB, is_allowed ? (int)strtol(byte, NULL, 10) : 0);
+#else
+    (void)is_allowed;
+#endif
+}
+
+void sweep_far_offsets(sweep_context *context)
+{
+    if (!sweep_owns(context, 1))
+        return;
+    allow_filling(false);
+    run_in_huge_buffer(context);
+    allow_filling(true);
 }
