@@ -15,14 +15,14 @@ build: packages        ; tests/run --werror --only-build
 tools: packages        ; provide "$(TOOLS)" ""
 
 tests: build tools     ; tests/run --no-build --list | grep -qw python || fail "the Python tests aren't set up"; tests/run --no-build
+imitated: build tools  ; .ci/vendors $(BUILD) imitated
+nvidia: build tools    ; .ci/nvidia $(BUILD)
+oclgrind: build tools  ; .ci/oclgrind $(BUILD)
 tidy: build tools      ; .ci/lint tidy $(BUILD)
 sanitized: build tools ; .ci/sanitizers $(BUILD) build
-nvidia: build tools    ; .ci/nvidia $(BUILD)
 intel: build tools     ; .ci/vendors $(BUILD) intel
 amd: build tools       ; .ci/vendors $(BUILD) amd
-imitated: build tools  ; .ci/vendors $(BUILD) imitated
 emulated: build tools  ; PORTILE_BUILD_DIR=$(BUILD)/emulated tests/emulated --native $(BUILD)/bench/portile
-oclgrind: build tools  ; .ci/oclgrind $(BUILD)
 python: build pytorch  ; .ci/python $(BUILD) test
 models: python         ; .ci/python $(BUILD) models
 threads: tests         ; .ci/sanitizers $(BUILD) threads
