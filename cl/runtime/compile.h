@@ -5,6 +5,9 @@
 #include "device.h"
 #include "spec.h"
 
+/* For the tests. PoCL's time grows steeply with a kernel's length, so calls stay calls. */
+#define PTL_CL_UNOPTIMISED " -cl-opt-disable -Dalways_inline=noinline"
+
 /* Source that the compiler rejects gives PORTILE_UNSUPPORTED. The caller releases `*program` unless
  * it is NULL, also on failure. */
 portile_status ptl_cl_compile(ptl_cl_device *device, const ptl_cl_spec *spec, cl_program *program);

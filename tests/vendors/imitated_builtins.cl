@@ -2,16 +2,16 @@
 
 /* Element e of a lane's right operand is term K_OF(e) of column COLUMN, and its sum e is in that
  * column too, in row ROW_OF_SUM(e). */
-#define COLUMN (IN_WAVE % 16)
+#define COLUMN (lane % 16)
 #if INSTRUCTION == PTL_CL_WMMA_GFX11
 #define K_OF(e) (e)
-#define ROW_OF_SUM(e) (2 * (e) + IN_WAVE / 16)
+#define ROW_OF_SUM(e) (2 * (e) + lane / 16)
 #elif INSTRUCTION == PTL_CL_WMMA_GFX12
-#define K_OF(e) (8 * ((e) / 4) + 4 * (IN_WAVE / 16) + (e) % 4)
-#define ROW_OF_SUM(e) (8 * (IN_WAVE / 16) + (e))
+#define K_OF(e) (8 * ((e) / 4) + 4 * (lane / 16) + (e) % 4)
+#define ROW_OF_SUM(e) (8 * (lane / 16) + (e))
 #elif INSTRUCTION == PTL_CL_MFMA_GFX90A || INSTRUCTION == PTL_CL_MFMA_GFX942
-#define K_OF(e) (4 * (IN_WAVE / 16) + (e))
-#define ROW_OF_SUM(e) (4 * (IN_WAVE / 16) + (e))
+#define K_OF(e) (4 * (lane / 16) + (e))
+#define ROW_OF_SUM(e) (4 * (lane / 16) + (e))
 #else
 #define K_OF(e) (e)
 #define ROW_OF_SUM(e) (e)
@@ -19,55 +19,69 @@
 
 #if INSTRUCTION == PTL_CL_DPAS_8
 #define LEFT_ROW_OF(e) ((e) / 2)
-#define LEFT_K_OF(e) (2 * IN_WAVE + (e) % 2)
+#define LEFT_K_OF(e) (2 * lane + (e) % 2)
 #elif INSTRUCTION == PTL_CL_DPAS_16
 #define LEFT_ROW_OF(e) (e)
-#define LEFT_K_OF(e) IN_WAVE
+#define LEFT_K_OF(e) lane
 #else
 #define LEFT_ROW_OF(e) COLUMN
 #define LEFT_K_OF(e) K_OF(e)
 #endif
 
-/* Returns the lane's share of the product. */
-INLINE float8 own_sums(int depth, int sum_count)
-{
-    MEET();
-    const float16 column = column_of_product(COLUMN, depth);
-    float8 sums = 0;
-    UNROLL
-    for (int e = 0; e < sum_count; e++)
-        sums[e] = column[ROW_OF_SUM(e)];
-    MEET();
-    return sums;
-}
-
-INLINE float8 imitate(int dtype, ushort16 left_bits, int left_count, ushort16 right_bits,
-                      int right_count, int sum_count)
+INLINE void offer(LANE_OF_WAVE, int dtype, ushort16 left_bits, int left_count, ushort16 right_bits,
+                  int right_count)
 {
     const float16 left = decode(dtype, left_bits), right = decode(dtype, right_bits);
     /* On gfx11 two lanes hold each line, and the hardware may use either. Here it takes the even
      * terms from one, and the odd terms from the other. */
-    const uint step = INSTRUCTION == PTL_CL_WMMA_GFX11 ? 2 : 1, first = IN_WAVE / 16 % step;
-    NO_UNROLL
+    const uint step = INSTRUCTION == PTL_CL_WMMA_GFX11 ? 2 : 1, first = lane / 16 % step;
     for (uint e = first; e < left_count; e += step)
-        offer_left(LEFT_ROW_OF(e), LEFT_K_OF(e), left[e]);
-    NO_UNROLL
+        LEFT(LEFT_ROW_OF(e), LEFT_K_OF(e)) = left[e];
     for (uint e = first; e < right_count; e += step)
-        OWN_WAVE->right[COLUMN][K_OF(e)] = right[e];
-    return own_sums(16, sum_count);
+        wave->right[COLUMN][K_OF(e)] = right[e];
+}
+
+INLINE void offer_in_f32(LANE_OF_WAVE, float left, float right)
+{
+    LEFT(COLUMN, lane / 16) = left;
+    wave->right[COLUMN][lane / 16] = right;
+}
+
+/* Returns the lane's share of the product. */
+INLINE float8 take_sums(LANE_OF_WAVE, int depth, int sum_count)
+{
+    const float16 column = column_of_product(wave, COLUMN, depth);
+    float8 sums = 0;
+    for (int e = 0; e < sum_count; e++)
+        sums[e] = column[ROW_OF_SUM(e)];
+    return sums;
+}
+
+INLINE float8 meet_for_sums(int depth, int sum_count)
+{
+    MEET();
+    const float8 sums = take_sums(OWN_WAVE, OWN_LANE, depth, sum_count);
+    MEET();
+    return sums;
+}
+
+INLINE float8 imitate(int dtype, ushort16 left, int left_count, ushort16 right, int right_count,
+                      int sum_count)
+{
+    offer(OWN_WAVE, OWN_LANE, dtype, left, left_count, right, right_count);
+    return meet_for_sums(16, sum_count);
 }
 
 INLINE float4 imitate_in_f32(float left, float right)
 {
-    offer_left(COLUMN, IN_WAVE / 16, left);
-    OWN_WAVE->right[COLUMN][IN_WAVE / 16] = right;
-    return own_sums(4, 4).lo;
+    offer_in_f32(OWN_WAVE, OWN_LANE, left, right);
+    return meet_for_sums(4, 4).lo;
 }
 
 /* The votes of all waves count, since a branch around a barrier must be the same for them all. */
 INLINE ulong imitate_ballot(bool vote)
 {
-    OWN_WAVE->offers[IN_WAVE] = vote;
+    OWN_WAVE->offers[OWN_LANE] = vote;
     MEET();
     ulong16 any_vote = 0;
     NO_UNROLL
@@ -95,7 +109,8 @@ INLINE ulong imitate_ballot(bool vote)
 #if PTL_CL_IS_WMMA(INSTRUCTION)
 /* Each hexadecimal digit picks a lane from the other half of the wave. */
 #define __builtin_amdgcn_permlanex16(old, value, low, high, inactive, bound) \
-    exchange(value, (~IN_WAVE & 16) + (upsample((uint)(high), (uint)(low)) >> 4 * COLUMN & 15))
+    exchange(value,                                                          \
+             (~OWN_LANE & 16) + (upsample((uint)(high), (uint)(low)) >> OWN_LANE % 16 * 4 & 15))
 #endif
 #if INSTRUCTION == PTL_CL_WMMA_GFX11
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, c) \

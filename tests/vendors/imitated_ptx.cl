@@ -5,46 +5,59 @@ typedef ulong shared_address;
 #define SHARED(pointer) ((shared_address)(size_t)(pointer))
 
 /* Lane 8m + r has the address of row r of matrix m, and each four lanes get a row between them. */
-INLINE uint4 imitate_ldmatrix(shared_address address, bool transposes)
+INLINE uint4 gather_matrices(LANE_OF_WAVE, bool transposes)
 {
-    OWN_WAVE->offers[IN_WAVE] = address;
-    MEET();
     ushort8 elements;
-    NO_UNROLL
     for (int e = 0; e < 8; e++) {
-        const uint line = IN_WAVE / 4, along = IN_WAVE % 4 * 2 + e % 2;
-        const ulong row = OWN_WAVE->offers[e / 2 * 8 + (transposes ? along : line)];
+        const uint line = lane / 4, along = lane % 4 * 2 + e % 2;
+        const ulong row = wave->offers[e / 2 * 8 + (transposes ? along : line)];
         elements[e] = row % 16 ? 0xffff : ((const __global ushort *)row)[transposes ? line : along];
     }
-    MEET();
     return as_uint4(elements);
+}
+
+INLINE uint4 imitate_ldmatrix(shared_address address, bool transposes)
+{
+    OWN_WAVE->offers[OWN_LANE] = address;
+    MEET();
+    const uint4 words = gather_matrices(OWN_WAVE, OWN_LANE, transposes);
+    MEET();
+    return words;
 }
 
 #define load_matrices(address) imitate_ldmatrix(address, false)
 #define load_transposed_matrices(address) imitate_ldmatrix(address, true)
 
-INLINE void multiply_16x8(int dtype, float *acc, uint4 a, uint2 b)
+INLINE void offer(LANE_OF_WAVE, int dtype, uint4 a, uint2 b)
 {
-    const uint group = IN_WAVE / 4, pair = IN_WAVE % 4 * 2;
+    const uint group = lane / 4, pair = lane % 4 * 2;
     const float16 values = decode(dtype, as_ushort16((uint8)(a, b, b)));
-    NO_UNROLL
     for (int e = 0; e < 8; e++)
-        offer_left(group + e / 2 % 2 * 8, e / 4 * 8 + pair + e % 2, values[e]);
-    NO_UNROLL
+        LEFT(group + e / 2 % 2 * 8, e / 4 * 8 + pair + e % 2) = values[e];
     for (int e = 0; e < 4; e++)
-        OWN_WAVE->right[group][e / 2 * 8 + pair + e % 2] = values[8 + e];
-    MEET();
-    NO_UNROLL
+        wave->right[group][e / 2 * 8 + pair + e % 2] = values[8 + e];
+}
+
+INLINE void add_sums(LANE_OF_WAVE, float *acc)
+{
+    const uint group = lane / 4, pair = lane % 4 * 2;
     for (int e = 0; e < 2; e++) {
-        const float16 column = column_of_product(pair + e, 16);
+        const float16 column = column_of_product(wave, pair + e, 16);
         acc[e] += column[group];
         acc[2 + e] += column[group + 8];
     }
+}
+
+INLINE void multiply_16x8(int dtype, float *acc, uint4 a, uint2 b)
+{
+    offer(OWN_WAVE, OWN_LANE, dtype, a, b);
+    MEET();
+    add_sums(OWN_WAVE, OWN_LANE, acc);
     MEET();
 }
 
 #define from_lane exchange
-#define from_other_lane(value, bits) as_float(exchange(as_uint(value), IN_WAVE ^ (bits)))
+#define from_other_lane(value, bits) as_float(exchange(as_uint(value), OWN_LANE ^ (bits)))
 
 /* A misaligned access would fault, and here moves NaNs. */
 INLINE void move_bytes(ulong to, ulong from, int bytes, int valid)

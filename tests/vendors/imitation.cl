@@ -16,7 +16,7 @@
 #endif
 
 #define WAVE (INSTRUCTION == PTL_CL_DPAS_8 ? 8 : PTL_CL_LANES(INSTRUCTION))
-#define IN_WAVE ((uint)get_local_id(0) % WAVE)
+#define OWN_LANE ((uint)get_local_id(0) % WAVE)
 
 typedef struct wave_place {
     float16 left[16];    /* for each k, all rows */
@@ -29,6 +29,10 @@ typedef struct wave_place {
 #define WARP_NEEDS(condition) true
 #define MEET() barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE)
 
+/* PoCL inlines a function that asks for its work-item or has a barrier, and then takes long over
+ * each copy. So the work between barriers is in functions that are told their wave and lane. */
+#define LANE_OF_WAVE __global wave_place *wave, uint lane
+
 INLINE float16 decode(int dtype, ushort16 bits)
 {
     const bool flushes = INSTRUCTION == PTL_CL_MFMA_GFX90A || MAKES(FLUSHES_SUBNORMALS);
@@ -39,18 +43,14 @@ INLINE float16 decode(int dtype, ushort16 bits)
                                : as_float16(convert_uint16(bits) << 16);
 }
 
-INLINE void offer_left(uint row, uint k, float value)
-{
-    ((__global float *)&OWN_WAVE->left[k])[row] = value;
-}
+#define LEFT(row, k) ((__global float *)&wave->left[k])[row]
 
 /* A column of the product, whose first `depth` terms the lanes have offered. */
-INLINE float16 column_of_product(uint col, int depth)
+INLINE float16 column_of_product(const __global wave_place *wave, uint col, int depth)
 {
     float16 column = 0;
-    NO_UNROLL
     for (int k = 0; k < depth; k++)
-        column += OWN_WAVE->left[k] * OWN_WAVE->right[col][MAKES(SWAPS_TERMS) ? k ^ 1 : k];
+        column += wave->left[k] * wave->right[col][MAKES(SWAPS_TERMS) ? k ^ 1 : k];
     if (MAKES(SWAPS_ROWS))
         column.s12 = column.s21;
     return column;
@@ -58,7 +58,7 @@ INLINE float16 column_of_product(uint col, int depth)
 
 INLINE uint exchange(uint value, uint lane)
 {
-    OWN_WAVE->offers[IN_WAVE] = value;
+    OWN_WAVE->offers[OWN_LANE] = value;
     MEET();
     const uint other = OWN_WAVE->offers[lane ^ MAKES(SWAPS_LANES)];
     MEET();
