@@ -34,8 +34,9 @@ static float *lasts_in(const ptl_cpu_taylor_shape *shape, float *floats)
 ptl_cpu_taylor_state ptl_cpu_taylor_state_in(const ptl_cpu_taylor_shape *shape, float *floats)
 {
     float *lasts = lasts_in(shape, floats);
-    return (ptl_cpu_taylor_state){ptl_cpu_view_of_floats(floats, shape->tile_cols),
-                                  ptl_cpu_view_of_floats(lasts, 1), lasts[shape->features] == 0};
+    return (ptl_cpu_taylor_state){.values = ptl_cpu_view_of_floats(floats, shape->tile_cols),
+                                  .lasts = ptl_cpu_view_of_floats(lasts, 1),
+                                  .is_empty = lasts[shape->features] == 0};
 }
 
 void ptl_cpu_taylor_load_state(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *from,
@@ -138,17 +139,18 @@ void ptl_cpu_taylor_add_block(const ptl_cpu_taylor_work *work, float scale, floa
 
 /* ---- Answering ---- */
 
-/* Returns the number of rows. */
-static int transpose_step(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
-                          const ptl_cpu_taylor_step *s, float *to)
+static void transpose_step(ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
+                           const ptl_cpu_taylor_step *s, int rows)
 {
+    if (state->name != 0 && state->name == work->transposed_name)
+        return;
+    work->transposed_name = s->count == work->shape->features ? state->name : 0;
+    float *to = work->transposed;
     const ptl_cpu_view values = ptl_cpu_view_from(&state->values, s->first, 0);
     ptl_cpu_taylor_transpose(work->shape->unit, &values, s->count, work->cols, to, FEATURE_STRIDE);
     for (int i = 0; state->lasts.data && i < s->count; i++)
         to[(int64_t)work->cols * FEATURE_STRIDE + i] = ptl_cpu_taylor_last(state, s->first + i);
-    const int rows = work->cols + (state->lasts.data != NULL);
     ptl_cpu_taylor_halve_squares(s, to, 1, rows, FEATURE_STRIDE);
-    return rows;
 }
 
 /* The lanes' panels in `values`, which has `depth` rows for each. */
@@ -161,7 +163,7 @@ static void list_panels(const ptl_cpu_taylor_work *work, const float *values, in
     }
 }
 
-void ptl_cpu_taylor_answer(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state)
+void ptl_cpu_taylor_answer(ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state)
 {
     const ptl_cpu_taylor_lanes *lanes = &work->lanes;
     const ptl_cpu_taylor_shape *shape = work->shape;
@@ -172,14 +174,15 @@ void ptl_cpu_taylor_answer(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
     }
     ptl_cpu_panel panels[MAX_PANELS];
     list_panels(work, work->features, FEATURE_STEP, panels);
+    const int rows = work->cols + (state->lasts.data != NULL);
     ptl_cpu_taylor_step s;
     ptl_cpu_taylor_begin_steps(&s, shape);
     while (ptl_cpu_taylor_take_step(&s, FEATURE_STEP)) {
-        const int rows = transpose_step(work, state, &s, work->spare_values);
+        transpose_step(work, state, &s, rows);
         for (int i = 0; i < lanes->panels; i++)
             make_features(&s, lanes->factors + lanes->starts[i] * (shape->width + 1), nr, nr,
                           work->features + lanes->starts[i] * FEATURE_STEP);
-        const ptl_cpu_strip strip = {.values = work->spare_values,
+        const ptl_cpu_strip strip = {.values = work->transposed,
                                      .stride = FEATURE_STRIDE,
                                      .run_depth = s.count,
                                      .acc = work->sums,

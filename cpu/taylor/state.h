@@ -14,6 +14,7 @@
 typedef struct ptl_cpu_taylor_state {
     ptl_cpu_view values, lasts;
     bool is_empty; /* no token was added, and the views may be unset */
+    int64_t name;  /* 0, or a number that a work meets only with these very sums */
 } ptl_cpu_taylor_state;
 
 static inline float ptl_cpu_taylor_last(const ptl_cpu_taylor_state *state, int feature)
@@ -35,7 +36,7 @@ void ptl_cpu_taylor_store_state(const ptl_cpu_taylor_work *work, float *floats,
 void ptl_cpu_taylor_add_block(const ptl_cpu_taylor_work *work, float scale, float *floats);
 
 /* Sets `sums`. */
-void ptl_cpu_taylor_answer(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state);
+void ptl_cpu_taylor_answer(ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state);
 
 /* Adds to d_by_values the gradient, by the lane's factors, of its answer dotted with its values.
  * `first_products`, unless NULL, gets the dot product of the state's first row with those. */

@@ -31,9 +31,10 @@ static int64_t lay_out(ptl_cpu_taylor_work *work, const ptl_cpu_taylor_shape *sh
         {&work->sums, values * STRIDE},
         {&work->d_by_values, if_backward * factors * STRIDE},
         {&work->d_by_lasts, if_backward * factors * STRIDE},
+        {&work->transposed, values * (FEATURE_STEP + LINE)},
         {&work->features, FEATURE_STEP * STRIDE},
         {&work->spare_x, factors * STRIDE},
-        {&work->spare_values, (values + shape->unit->tile.nr) * (FEATURE_STEP + LINE)},
+        {&work->spare_values, (values + shape->unit->tile.nr) * STRIDE},
         {&work->square, if_backward * factors * factors},
     };
     int64_t used = 0;
@@ -67,6 +68,7 @@ void ptl_cpu_taylor_begin_work(ptl_cpu_taylor_work *work, const ptl_cpu_taylor_s
     work->shape = shape;
     work->block.key_tile = -1;
     work->lanes.scale = 1;
+    work->transposed_name = 0;
     lay_out(work, shape, scratch);
 }
 

@@ -66,6 +66,9 @@ typedef struct ptl_cpu_taylor_work {
     /* The lanes' results, in rows of PTL_CPU_TAYLOR_STRIDE. `sums` has a row for each of the
      * values and for the last column. Backward, the others have one for each factor. */
     float *sums, *d_by_values, *d_by_lasts;
+    /* A step of a state's features, and that state's name if it has no other step, or else 0. */
+    float *transposed;
+    int64_t transposed_name;
     /* These keep nothing from one function to the next. */
     float *features, *spare_x, *spare_values, *square;
 } ptl_cpu_taylor_work;
