@@ -203,17 +203,19 @@ static const cross_case cases[] = {
 static void sweep(sweep_context *context)
 {
     for (int i = 0; i < SWEEP_COUNT(cases); i++) {
-        const taylor_offer offer = {i, cases[i].d,
-                                    .is_large = cases[i].n > 500 || cases[i].mean == 3};
+        const taylor_offer offer = {i, cases[i].d, cases[i].k | cases[i].v, .tokens = cases[i].n,
+                                    .needs_f32_result = cases[i].out_dtype == F32};
         taylor_choice choices[TAYLOR_MOST_CHOICES];
         const int count = taylor_choose(context, offer, choices);
         for (const taylor_choice *choice = choices; choice < choices + count; choice++) {
             cross_case spec = cases[i];
             spec.dtype = choice->dtype;
             spec.d = choice->d;
-            /* Each type meets each type of result, but most often f32. */
+            taylor_fit_values(choice->rows, &spec.dv, &spec.v);
+            const bool is_f32 =
+                choice->result ? choice->result == F32_RESULT : (i + spec.dtype) % 2;
             if (!spec.out_dtype)
-                spec.out_dtype = (i + spec.dtype) % 2 ? F32 : F16 + i / 2 % 2;
+                spec.out_dtype = is_f32 ? F32 : F16 + i / 2 % 2;
             run_case(context, &spec);
         }
     }

@@ -237,10 +237,12 @@ static const taylor_case only_backward[] = {
 };
 
 /* An f32 result shows the most, but 16-bit ones take a quicker way on a matrix unit. */
-static portile_dtype result_type(const taylor_case *spec, int index, bool needs_range)
+static portile_dtype result_type(const taylor_case *spec, taylor_result chosen, int index,
+                                 bool needs_range)
 {
     const int turn = index + spec->is_causal + (spec->dtype == F16);
-    if (spec->dtype == F32 ? turn % 8 != 7 : turn % 2 == 0)
+    const bool prefers_f32 = spec->dtype == F32 ? turn % 8 != 7 : turn % 2 == 0;
+    if (chosen == ANY_RESULT ? prefers_f32 : chosen == F32_RESULT)
         return F32;
     if (needs_range)
         return BF16;
@@ -251,7 +253,11 @@ static void offer_case(sweep_context *context, const taylor_case *given, int ind
                        bool is_backward)
 {
     const int64_t tokens = op_shape_count(&given->batch) * (given->past + given->n + given->m);
-    const taylor_offer offer = {index, given->d, .is_large = tokens > 500,
+    const taylor_offer offer = {index,
+                                given->d,
+                                given->q | given->k | given->v | given->out,
+                                .needs_f32_result = given->out_dtype == F32 || given->mixes_types,
+                                .tokens = tokens,
                                 .needs_range = given->gains[0] > 1e4f || given->gains[1] > 1e4f};
     taylor_choice choices[TAYLOR_MOST_CHOICES];
     const int count = taylor_choose(context, offer, choices);
@@ -263,8 +269,9 @@ static void offer_case(sweep_context *context, const taylor_case *given, int ind
             spec.is_causal = is_causal;
             spec.dtype = choices[i].dtype;
             spec.d = choices[i].d;
+            taylor_fit_values(choices[i].rows, &spec.dv, &spec.v);
             if (!spec.out_dtype)
-                spec.out_dtype = result_type(&spec, index, offer.needs_range);
+                spec.out_dtype = result_type(&spec, choices[i].result, index, offer.needs_range);
             taylor_run_case(context, &spec);
         }
     }

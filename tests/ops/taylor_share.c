@@ -1,104 +1,140 @@
-/* Which of the Taylor cases a unit runs, and in which types and widths. An OpenCL device compiles
- * programs for each type and class of widths, which on a CPU takes seconds. */
+/* Which of the Taylor cases a unit runs, and in which types and widths. A program takes seconds to
+ * compile, so the kernels for GPUs run only on those listed here, and a case is fitted to them. */
 #include "taylor_trial.h"
 
 #include <string.h>
 
-enum { CLASSES = 5, TYPES = 3 };
+enum { CLASSES = 5, TYPES = 3, COSTLY_TOKENS = 500, MOST_BRIEF_TOKENS = 2600 };
 
-static const struct {
+typedef struct program {
     portile_dtype dtype;
     int width_class;
-} few_programs[] = {{BF16, 0}, {F32, 1}, {F16, 2}, {F32, 0}, {BF16, 3}, {F16, 4}};
+    taylor_rows rows;
+    taylor_result result; /* matters only on a matrix unit */
+} program;
 
-static int class_of(int64_t d)
+/* clang-format off */
+static const program programs[] = {
+    {BF16, 0, UNALIGNED_ROWS, F32_RESULT}, /* the brief sweep stops here */
+    {F16, 0, ALIGNED_ROWS, HALF_RESULT},
+    {F32, 1, ALIGNED_ROWS, ANY_RESULT}, /* one with a limit on work here */
+    {BF16, 2, ALIGNED_ROWS, HALF_RESULT},
+    {F16, 3, UNALIGNED_ROWS, HALF_RESULT},
+    {F32, 4, UNALIGNED_ROWS, ANY_RESULT}, /* and all but a GPU's best unit here */
+
+    /* Each type meets each class of widths. */
+    {BF16, 0, ALIGNED_ROWS, HALF_RESULT},
+    {F32, 0, ALIGNED_ROWS, ANY_RESULT},
+    {F32, 0, UNALIGNED_ROWS, ANY_RESULT},
+    {BF16, 1, ALIGNED_ROWS, HALF_RESULT},
+    {F16, 1, UNALIGNED_ROWS, F32_RESULT},
+    {F16, 2, ALIGNED_ROWS, F32_RESULT},
+    {F32, 2, UNALIGNED_ROWS, ANY_RESULT},
+    {BF16, 3, ALIGNED_ROWS, F32_RESULT},
+    {F32, 3, ALIGNED_ROWS, ANY_RESULT},
+    {BF16, 4, UNALIGNED_ROWS, HALF_RESULT},
+    {F16, 4, ALIGNED_ROWS, HALF_RESULT},
+};
+/* clang-format on */
+
+enum { BRIEF_PROGRAMS = 1, LIMITED_PROGRAMS = 3, USUAL_PROGRAMS = 6 };
+
+static bool is_best_unit(const sweep_context *context)
 {
-    int width_class = 0;
-    while (16 << width_class < d)
-        width_class++;
-    return width_class;
+    const char *units = context->info.units;
+    if (context->kind == PLAIN_UNIT)
+        return !strchr(units, ' ');
+    return context->kind == PIPELINED_UNIT || !strstr(units, "wgmma");
 }
 
-/* PoCL's kernels for CPUs serve all widths. */
-static bool has_one_program(const sweep_context *context)
+static int count_programs(const sweep_context *context, taylor_offer offer)
 {
-    return sweep_compiles_slowly(context) && !sweep_is_oclgrind(context) &&
-           !context->gpu_configuration;
-}
-
-/* An imitated GPU is known by its limit on work. */
-static bool has_few_programs(const sweep_context *context)
-{
-    return !sweep_is_host(context) && !has_one_program(context) &&
-           (sweep_compiles_slowly(context) || context->request->max_work);
-}
-
-/* The key of a program that runs the case, or -1. */
-static int among_few(const sweep_context *context, portile_dtype dtype, int width_class)
-{
-    int count = SWEEP_COUNT(few_programs);
+    const bool is_slow = sweep_compiles_slowly(context);
+    if (context->request->is_brief && is_slow)
+        return offer.tokens > MOST_BRIEF_TOKENS ? 0 : BRIEF_PROGRAMS;
     if (context->request->max_work)
-        count = 3;
-    if (context->request->is_brief)
-        count = 1;
-    for (int i = 0; i < count; i++)
-        if (few_programs[i].dtype == dtype && few_programs[i].width_class == width_class)
-            return i;
-    return -1;
+        return LIMITED_PROGRAMS;
+    return is_slow || !is_best_unit(context) ? USUAL_PROGRAMS : SWEEP_COUNT(programs);
 }
 
-/* A case of any width runs in the narrowest class and in one other, most often the next. Where the
- * programs are few, each of the three narrowest runs it. */
-static bool takes_class(const sweep_context *context, taylor_offer offer, int width_class)
+/* The case's width in a class, or -1. A case of any width runs in the `usual` narrowest classes,
+ * and in one other. */
+static int64_t width_in(taylor_offer offer, int width_class, int usual, taylor_rows rows)
 {
+    static const int64_t widths[2][CLASSES] = {{16, 32, 40, 72, 136}, {13, 19, 64, 65, 129}};
     static const int others[] = {1, 2, 1, 3, 2, 1, 4};
-    return offer.d != ANY_WIDTH || width_class <= (has_few_programs(context) ? 2 : 0) ||
-           width_class == others[offer.index % SWEEP_COUNT(others)];
+    if (offer.d != ANY_WIDTH)
+        return offer.d <= 16 << width_class && (width_class == 0 || offer.d > 8 << width_class)
+                   ? offer.d
+                   : -1;
+    if (width_class >= usual && width_class != others[offer.index % SWEEP_COUNT(others)])
+        return -1;
+    return widths[rows != ALIGNED_ROWS && offer.index % 3 == 1][width_class];
 }
 
-/* A costly case runs in one type for each unit. But on a GPU, the cases of a given wide d are what
- * reaches every program. */
-static bool takes_type(const sweep_context *context, taylor_offer offer, int type, int width_class)
+static int choose_programs(const sweep_context *context, taylor_offer offer, taylor_choice *choices)
 {
-    const bool is_on_gpu = !sweep_is_host(context) && !has_one_program(context);
-    const bool is_costly = offer.is_large || (offer.d == ANY_WIDTH && width_class > 0) ||
-                           (width_class > 1 && !is_on_gpu);
+    const sweep_form awkward =
+        TRANSPOSED | STEPPED | REVERSED_COLS | ALIGN_8 | ALIGN_4 | ALIGN_2 | PLUS_1;
+    /* The first programs have the most cases, so each lesser unit gives them to other parts. */
+    const int first_key =
+        is_best_unit(context) || context->request->max_work ? 0 : 9 + 3 * (int)context->kind;
+    int count = 0;
+    for (int i = 0; i < count_programs(context, offer); i++) {
+        const program *each = &programs[i];
+        const taylor_choice choice = {each->dtype,
+                                      width_in(offer, each->width_class, 3, each->rows), each->rows,
+                                      context->kind == PLAIN_UNIT ? ANY_RESULT : each->result};
+        const bool is_aligned = choice.d > 0 && choice.d % 4 == 0 && !(offer.forms & awkward);
+        if (choice.d >= 0 && (is_aligned || each->rows != ALIGNED_ROWS) &&
+            !(offer.needs_range && each->dtype == F16) &&
+            !(offer.needs_f32_result && choice.result == HALF_RESULT) &&
+            sweep_owns(context, first_key + i))
+            choices[count++] = choice;
+    }
+    return count;
+}
+
+/* "cpu" compiles nothing, and PoCL's kernels for CPUs serve all cases of a type. There it is the
+ * reference's time that limits a costly case to one type. */
+static int choose_types(const sweep_context *context, taylor_offer offer, taylor_choice *choices)
+{
+    const bool has_only_f32 =
+        !sweep_is_host(context) && (context->request->is_brief || context->request->max_work);
     const int turn = offer.index + (int)(sweep_hash(context->unit, strlen(context->unit)) % TYPES);
-    return !is_costly || type == (offer.needs_range ? turn % 2 * 2 : turn % TYPES);
-}
-
-/* Cases that share a program share a key. It is -1 for a case that doesn't run. */
-static int key_of(const sweep_context *context, taylor_offer offer, int type, int width_class)
-{
-    if (!takes_class(context, offer, width_class) || (offer.needs_range && F32 + type == F16))
-        return -1;
-    if (has_few_programs(context))
-        return among_few(context, F32 + type, width_class);
-    if (has_one_program(context) && (context->request->is_brief || context->request->max_work))
-        return F32 + type == F32 ? 1 : -1;
-    if (!takes_type(context, offer, type, width_class))
-        return -1;
-    /* The narrowest class has the most cases, so each unit gives it to other parts. */
-    const int first = context->kind == PLAIN_UNIT ? CLASSES * TYPES / 2 : 0;
-    return has_one_program(context) ? type : first + TYPES * width_class + type;
+    const int only_type = offer.needs_range ? turn % 2 * 2 : turn % TYPES;
+    int count = 0;
+    for (int width_class = 0; width_class < CLASSES; width_class++) {
+        const int64_t d = width_in(offer, width_class, 1, ANY_ROWS);
+        const bool is_costly =
+            offer.tokens > COSTLY_TOKENS || width_class > (offer.d == ANY_WIDTH ? 0 : 1);
+        for (int type = 0; d >= 0 && type < TYPES; type++) {
+            const bool runs = has_only_f32 ? F32 + type == F32 : !is_costly || type == only_type;
+            const int key = 1 + type + (sweep_is_host(context) ? TYPES * width_class : 0);
+            if (runs && !(offer.needs_range && F32 + type == F16) && sweep_owns(context, key))
+                choices[count++] = (taylor_choice){F32 + type, d, ANY_ROWS, ANY_RESULT};
+        }
+    }
+    return count;
 }
 
 int taylor_choose(const sweep_context *context, taylor_offer offer, taylor_choice *choices)
 {
-    static const int64_t widths[2][CLASSES] = {{16, 32, 40, 72, 130}, {13, 19, 64, 65, 129}};
     /* wgmma-tf32 leaves this work to mma, which the first case shows. */
-    const bool is_passed_on = context->kind == SPLITTING_UNIT;
-    int count = 0;
-    for (int width_class = 0; width_class < CLASSES; width_class++) {
-        const int64_t d =
-            offer.d == ANY_WIDTH ? widths[offer.index % 3 == 1][width_class] : offer.d;
-        for (int type = 0; type < TYPES && class_of(d) == width_class; type++) {
-            const int key = key_of(context, offer, type, width_class);
-            if (key >= 0 && sweep_owns(context, key) && !(is_passed_on && offer.index > 0))
-                choices[count++] = (taylor_choice){F32 + type, d};
-        }
-    }
-    return count;
+    if (context->kind == SPLITTING_UNIT && offer.index > 0)
+        return 0;
+    const bool is_for_cpus =
+        sweep_is_host(context) || (sweep_compiles_slowly(context) && !sweep_is_oclgrind(context) &&
+                                   !context->gpu_configuration);
+    return (is_for_cpus ? choose_types : choose_programs)(context, offer, choices);
+}
+
+void taylor_fit_values(taylor_rows rows, int64_t *dv, sweep_form *form)
+{
+    if (rows == ALIGNED_ROWS)
+        *dv = (*dv + 3) / 4 * 4;
+    if (rows == UNALIGNED_ROWS)
+        *form |= PLUS_1;
 }
 
 bool taylor_ran_on_unit(const sweep_attempt *attempt, const char *name, bool needs_fma)

@@ -86,22 +86,31 @@ portile_status taylor_run_in_pieces(const op_call *call, taylor_pieces pieces);
 /* Which programs run a case. k_cross_mm's gradients have the same classes of widths. */
 enum { ANY_WIDTH = -1 };
 
+typedef enum taylor_rows { ANY_ROWS, ALIGNED_ROWS, UNALIGNED_ROWS } taylor_rows;
+typedef enum taylor_result { ANY_RESULT, F32_RESULT, HALF_RESULT } taylor_result;
+
 typedef struct taylor_choice {
     portile_dtype dtype;
     int64_t d;
+    taylor_rows rows;
+    taylor_result result;
 } taylor_choice;
 
 typedef struct taylor_offer {
-    int index; /* spreads the cases over the types */
-    int64_t d; /* or ANY_WIDTH */
-    bool is_large;
+    int index;        /* spreads the cases over the types */
+    int64_t d;        /* or ANY_WIDTH */
+    sweep_form forms; /* of all inputs together */
+    int64_t tokens;   /* of all heads, as a measure of its cost */
     bool needs_range; /* that f16 lacks */
+    bool needs_f32_result;
 } taylor_offer;
 
-enum { TAYLOR_MOST_CHOICES = 15 };
+enum { TAYLOR_MOST_CHOICES = 17 };
 
 /* Returns how many choices this unit and part should run. */
 int taylor_choose(const sweep_context *context, taylor_offer offer, taylor_choice *choices);
+/* Changes v's width or form, so that a case has the chosen kind of rows. */
+void taylor_fit_values(taylor_rows rows, int64_t *dv, sweep_form *form);
 
 /* Fails unless the kernel's note has the unit that the context's should use, and then `name`. */
 bool taylor_ran_on_unit(const sweep_attempt *attempt, const char *name, bool needs_fma);

@@ -61,9 +61,10 @@ bool sweep_owns(const sweep_context *context, int key)
 void sweep_force(const sweep_context *context, portile_device *device, ptl_forced forced)
 {
     forced.gpu_configuration = context->gpu_configuration;
-    /* Softmax has many kernels, and its cases take less time to run than those take to optimise. */
-    forced.skips_optimiser = context->gpu_configuration && context->request->is_brief &&
-                             strcmp(context->group, "softmax") == 0;
+    /* These groups' cases take less time to run than their kernels take to optimise. */
+    forced.skips_optimiser =
+        context->gpu_configuration && context->request->is_brief &&
+        (strcmp(context->group, "softmax") == 0 || strstr(context->group, "taylor"));
     ptl_force(device, &forced);
 }
 
