@@ -34,6 +34,7 @@ suite = executable(
   'mock.c',
   'mock_hardware.c',
   'mock_kernels.c',
+    'mock_taylor.c',
   objects: portile_command.extract_objects('cli/devices.c'),
   dependencies: [suite_dep, bench_dep],
   link_args: host_requests,

@@ -26,8 +26,9 @@ typedef struct object {
     char *data; /* a program's binary; a buffer's contents, once they are needed */
     size_t bytes;
     bool is_from_source, is_built, needs_patch, needs_maps;
+    portile_dtype dtype; /* that a program or kernel is compiled for, if any */
     /* Kernels. */
-    char name[16];
+    char name[24];
     _Alignas(8) char arguments[MOST_ARGUMENT_BYTES];
     struct object *buffers[MOST_BUFFERS];
 } object;
@@ -205,6 +206,8 @@ static cl_int BuildProgram(cl_program handle, cl_uint count, const cl_device_id 
     REQUIRE(strcmp(strrchr(program->data, '\n') + 1, options) == 0);
     program->is_built = true;
     program->needs_maps = strstr(options, "-DPRODUCERS");
+    const char *dtype = strstr(options, "-DDTYPE=");
+    program->dtype = dtype ? dtype[strlen("-DDTYPE=")] - '0' : 0;
     program->needs_patch = strstr(options, "-DMMA_N") && !strstr(program->data, PATCHED_PTX);
     return CL_SUCCESS;
 }
@@ -236,6 +239,7 @@ static cl_kernel CreateKernel(cl_program handle, const char *name, cl_int *error
     REQUIRE(program->is_built && !program->needs_patch);
     object *made = create(KERNEL, program->context, error);
     made->needs_maps = program->needs_maps;
+    made->dtype = program->dtype;
     (void)snprintf(made->name, sizeof made->name, "%s", name);
     return (cl_kernel)made;
 }
@@ -367,6 +371,11 @@ static void run(const object *kernel)
         mock_find_statistics(kernel->arguments);
     if (strcmp(kernel->name, "differentiate") == 0 && buffers[0] == buffers[1])
         mock_differentiate(kernel->arguments, contents(buffers[0]));
+    if (strcmp(kernel->name, "scan") == 0)
+        mock_scan_taylor_state(kernel->arguments);
+    const bool makes_factors = strcmp(kernel->name, "factor_gradients") == 0;
+    if ((makes_factors || strcmp(kernel->name, "answer") == 0) && buffers[4] == buffers[7])
+        mock_run_taylor(kernel->arguments, makes_factors, kernel->dtype, contents(buffers[7]));
     if (strcmp(kernel->name, "self_test") == 0)
         ptl_cl_expect_tile_results((void *)contents(buffers[0]));
     if (strcmp(kernel->name, "elementwise") == 0 && buffers[0]->data)

@@ -65,6 +65,9 @@ void mock_attend(const void *arguments, void *memory);
 /* And for the backward pass, whose second kernel reads what its first was given. */
 void mock_find_statistics(const void *arguments);
 void mock_differentiate(const void *arguments, void *memory);
+/* Taylor attention's kernels. Only the scan is told where k_cross_mm's d_out lies. */
+void mock_scan_taylor_state(const void *arguments);
+void mock_run_taylor(const void *arguments, bool makes_factors, portile_dtype dtype, void *memory);
 void mock_copy_vector(const void *arguments, const void *from, void *to);
 
 #endif
