@@ -153,8 +153,8 @@ portile_status ptl_cl_compile(ptl_cl_device *device, const ptl_cl_spec *spec, cl
     char options[PTL_CL_OPTIONS_SIZE];
     char key[KEY_SIZE];
     ptl_cl_write_options(&device->hardware, spec, options);
-    if (device->forced.skips_optimiser)
-        strncat(options, PTL_CL_UNOPTIMISED, sizeof options - strlen(options) - 1);
+    if (device->forced.compiles_hastily)
+        strncat(options, PTL_CL_HASTY_OPTIONS, sizeof options - strlen(options) - 1);
     (void)snprintf(key, KEY_SIZE,
                    PTL_CL_CACHE_MAGIC "driver %s\ndevice %s\noptions %s\nsource %016" PRIx64 "\n",
                    info->driver, info->description, options, hash_of(spec->root));

@@ -5,8 +5,9 @@
 #include "device.h"
 #include "spec.h"
 
-/* For the tests. PoCL's time grows steeply with a kernel's length, so calls stay calls. */
-#define PTL_CL_UNOPTIMISED " -cl-opt-disable -Dalways_inline=noinline"
+/* For the tests. PoCL's time grows steeply with a kernel's length, so calls stay calls.
+ * With minsize, it still optimises each called function by itself. */
+#define PTL_CL_HASTY_OPTIONS " -cl-opt-disable -Dalways_inline=minsize"
 
 /* Source that the compiler rejects gives PORTILE_UNSUPPORTED. The caller releases `*program` unless
  * it is NULL, also on failure. */

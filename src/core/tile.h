@@ -21,7 +21,7 @@ typedef struct ptl_forced {
     int pieces;    /* OpenCL, Hopper's pipeline: the same within one launch, for the last tiles */
     bool scales_operands;   /* OpenCL: a dense f32 GEMM goes through f16 copies if it can */
     bool gpu_configuration; /* an OpenCL CPU device runs the kernels meant for GPUs */
-    bool skips_optimiser;   /* OpenCL: new programs compile quickly, and run slowly */
+    bool compiles_hastily;  /* OpenCL: new programs compile quickly, and run slowly */
     /* OpenCL: cuts a call into several launches, or rounds. On any device, Taylor attention then
      * takes at most 128 keys directly. */
     int tiles_per_launch;

@@ -58,13 +58,23 @@ bool sweep_owns(const sweep_context *context, int key)
     return context->request->parts <= 0 || key % context->request->parts == context->request->part;
 }
 
+/* These groups have many kernels, which take longer to optimise than their cases take to run. */
+static bool compiles_hastily(const sweep_context *context)
+{
+    static const char *const groups[] = {"matmul", "blocksparse", "gradients", "k_cross_mm",
+                                         "softmax"};
+    if (!context->gpu_configuration || !context->request->is_brief)
+        return false;
+    for (int i = 0; i < SWEEP_COUNT(groups); i++)
+        if (strcmp(context->group, groups[i]) == 0)
+            return true;
+    return strstr(context->group, "taylor") != NULL;
+}
+
 void sweep_force(const sweep_context *context, portile_device *device, ptl_forced forced)
 {
     forced.gpu_configuration = context->gpu_configuration;
-    /* These groups' cases take less time to run than their kernels take to optimise. */
-    forced.skips_optimiser =
-        context->gpu_configuration && context->request->is_brief &&
-        (strcmp(context->group, "softmax") == 0 || strstr(context->group, "taylor"));
+    forced.compiles_hastily = compiles_hastily(context);
     ptl_force(device, &forced);
 }
 
