@@ -234,7 +234,7 @@ static void generate(generator *g)
     g->room = 1 + g->room / (1 + spec.d / 4);
     draw_lengths(g, (int64_t *[]){&spec.n, &spec.dv}, (int64_t[]){600, 140}, 2);
     spec.k = draw_form(g, OP_INPUT);
-    spec.v = draw_form(g, OP_INPUT);
+    spec.v = draw_form(g, OP_INPUT) | (g->spares_kernels ? STEPPED : PACKED);
     spec.d_out = draw_form(g, OP_INPUT);
     spec.gradients = draw_form(g, OP_OUTPUT);
     spec.absent = draw_chance(g, 3) ? CROSS_D_K + (int)draw_below(g, 2) : 0;

@@ -18,7 +18,7 @@ static void draw_forms(generator *g, taylor_case *spec)
 {
     spec->q = draw_form(g, OP_INPUT);
     spec->k = draw_form(g, OP_INPUT);
-    spec->v = draw_form(g, OP_INPUT);
+    spec->v = draw_form(g, OP_INPUT) | (g->spares_kernels ? STEPPED : PACKED);
     spec->out = draw_form(g, spec->is_backward ? OP_INPUT : OP_OUTPUT);
     spec->mask_form = spec->mask ? draw_form(g, OP_INPUT) : PACKED;
     /* Its elements must each hold their own sum, even where it is only read. */
