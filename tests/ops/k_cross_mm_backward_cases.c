@@ -162,7 +162,8 @@ static void run_case(sweep_context *context, const cross_case *spec)
 static const cross_case cases[] = {
     {NULL, SIZES(130, 16, 64), .batch = SHAPE(2)},
     {"no pairs", SIZES(20, 0, 5)},
-    {"no pairs", SIZES(20, 1, 5)},
+    {"no pairs", SIZES(20, 1, 5), .nan_in = 'k'},
+    {"no pairs", SIZES(20, 1, 5), .nan_in = 'v'},
     {NULL, SIZES(1, 2, 1)},
     {NULL, SIZES(15, 5, 63)},
     {NULL, SIZES(16, 16, 130)},

@@ -53,7 +53,9 @@ static void generate(generator *g, bool is_backward)
     draw_forms(g, &spec);
     spec.has_scale = draw_chance(g, 2);
     spec.scale = scales[draw_below(g, SWEEP_COUNT(scales) - spec.has_state)];
-    if (draw_chance(g, 3) && spec.dv > 0) {
+    /* At a scale of 0, d_q and d_k depend on nothing, so either 0 or NaN would be right. */
+    const bool is_constant = is_backward && spec.has_scale && spec.scale == 0;
+    if (draw_chance(g, 3) && spec.dv > 0 && !is_constant) {
         spec.nan_in = "qkvg"[draw_below(g, is_backward ? 4 : 3)];
         spec.is_infinite = draw_chance(g, 3);
     }
