@@ -88,7 +88,7 @@ INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared
                                                 step * (STEP / 16) + k / 16 + i, places, lefts[i],
                                                 sums));
             multiply_floats(acc, lefts, size, state_in(current, t->item), k,
-                            PARTS == 3 || WIDTH > 64 ? APART : QUICKLY);
+                            WIDTH > 64 ? APART : SUMMING);
         }
         UNROLL_ON_GPU
         for (int own = 0; own < t->fragments * ACC_ROWS; own++)
@@ -169,10 +169,10 @@ INLINE void admit_keys(const task *t, __local shared_memory *shared)
 
 CAPPED_KERNEL void answer(ROWS_PARAMETERS)
 {
-    __local shared_memory shared;
+    __local shared_memory memory;
     __local evidence found;
+    __local shared_memory *shared = &memory;
     task t = FIND_TASK(ROLE == PTL_CL_WEIGH ? 1 : p.strips);
-    prefetch_own_tokens(&p, &t);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
@@ -181,31 +181,31 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
         const float2 counts = counts_of(&p, state), early_sums = load_sums(&p, state, t.item);
         state_step first_step = start_state(&p, &t, state, t.first_col);
         if (pass == 0)
-            stage_rows(&p, &t, &shared);
+            stage_rows(&p, &t, shared);
         float acc[RESULTS], denominators[OWN_ROWS] = {0};
-        start_sums(&t, &shared, acc);
+        start_sums(&t, shared, acc);
         if (HAS_QUERIES)
             start_evidence(&p, &t, state, early_sums, &found);
-        multiply_state(&p, &t, &shared, &first_step, counts.x != 0 ? p.features / 16 : 0, acc,
+        multiply_state(&p, &t, shared, &first_step, counts.x != 0 ? p.features / 16 : 0, acc,
                        denominators);
         if (HAS_QUERIES && counts.x != 0)
             note_overflows(&p, &t, state, acc, denominators, &found);
         held_rows held;
         held.first_value_col = 0;
         if (!PAIRS_ONLY)
-            add_direct_terms(&p, &t, &shared, &held, !HAS_QUERIES && counts.y != 0, is_careful, acc,
+            add_direct_terms(&p, &t, shared, &held, !HAS_QUERIES && counts.y != 0, is_careful, acc,
                              denominators);
         if (ROLE == PTL_CL_WEIGH)
             share_dots(&p, &t, acc, found.dots);
         if (HAS_QUERIES) {
             share_row_sums(&t, denominators, found.denominators);
-            judge_queries(&p, &t, &shared, &found, counts.x != 0, is_careful);
+            judge_queries(&p, &t, shared, &found, counts.x != 0, is_careful);
         } else {
-            admit_keys(&t, &shared);
+            admit_keys(&t, shared);
         }
-        goes_on = HAS_QUERIES && shared.needs_careful_pass;
+        goes_on = HAS_QUERIES && shared->needs_careful_pass;
         if (ROLE != PTL_CL_WEIGH)
-            store_rows(&p, &t, &shared, acc, p.cols, out);
+            store_rows(&p, &t, shared, acc, p.cols, out);
         is_careful = goes_on || p.is_direct;
         if (ROLE == PTL_CL_WEIGH && !goes_on) {
             t.first_col += STRIP;

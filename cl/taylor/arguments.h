@@ -20,6 +20,10 @@
  */
 #define PTL_CL_STATE_FLOATS(features, strips) ((features) * (PTL_CL_STRIP_COLS * (strips) + 1) + 32)
 
+/* In scan.cl, the most work-items of a group, and the slots that each holds. */
+#define PTL_CL_SCAN_ITEMS 256
+#define PTL_CL_SCANNED_SLOTS 8
+
 /* Where tokens get their weights from: see tokens.cl. */
 #define PTL_CL_UNWEIGHED 0
 #define PTL_CL_BY_MASK 1
@@ -56,6 +60,8 @@ typedef struct ptl_cl_taylor {
     ptl_long states_offset, state_floats, matrix_floats;
     int width, features, strips, segment_tokens;
     int out_dtype, incoming;
+    int team;          /* for scan.cl; a power of two */
+    int splits_states; /* the rows' kernels read a strip's quads as store_two_parts() takes them */
     int is_causal, is_reversed; /* the latter: a row sees the later terms */
     int is_direct;              /* rows take all terms directly */
     int is_never_careful;       /* a doubtful row is NaN */

@@ -53,7 +53,7 @@ static int local_bytes_of(const config *c, int role)
     const int padding = c->unit == PTL_CL_WGMMA ? 2048 : 128;
     if (role == PTL_CL_SUM)
         return c->stages * (tile_bytes(c, STRIP, step, c->input_parts) +
-                            4 * (c->width + 2) * (step + 8) + padding) +
+                            4 * (c->width + 2) * (step + 9) + padding) +
                32 * step + 128;
     const bool pulls = role == PTL_CL_FACTOR_GRADIENTS;
     const int state =
@@ -75,23 +75,44 @@ static void shape_for_cpu(const traits *t, config *c)
     c->slab_cols = c->tile_cols = t->role == PTL_CL_FACTOR_GRADIENTS ? 16 : STRIP;
 }
 
+/* A warp takes several fragments where a lane has few accumulators of each. */
+static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
+{
+    const bool is_hopper = c->unit == PTL_CL_WGMMA;
+    const bool is_light = c->parts == 2 && c->input_parts == 1;
+    c->row_fragments = 2;
+    c->holds_factors = c->width * c->input_parts <= 64 && !t->is_pairs_only;
+    if (t->role == PTL_CL_SUM) {
+        c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light && !t->has_query_terms;
+        /* Width 32 has 39 slabs, which groups of 8 fit best. */
+        c->row_fragments = c->width == 32 ? 2 : is_hopper && c->keeps_bf16 && c->width > 32 ? 4 : 3;
+        *rows = 64 * c->row_fragments;
+    } else if (is_hopper && c->parts == 3 && t->role != PTL_CL_ANSWER &&
+               t->role != PTL_CL_FACTOR_GRADIENTS) {
+        c->row_fragments = 1;
+        *rows = 64;
+    }
+    /* That makes room for a third group on a compute unit. */
+    const int widest = t->role == PTL_CL_FACTOR_GRADIENTS ? 16 : 64;
+    if (is_hopper &&
+        (c->row_fragments == 1 || (is_light && c->row_fragments == 2 && c->width <= widest)))
+        c->nvidia_registers = 168;
+}
+
 static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, config *c)
 {
-    const bool sums = t->role == PTL_CL_SUM, pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
-    /* Where a lane has few accumulators of a fragment, a warp takes several. */
-    const bool has_small_fragments = c->instruction == PTL_CL_MMA_SYNC || c->unit == PTL_CL_MFMA;
-    if (has_small_fragments)
-        c->row_fragments = sums ? 3 : 2;
+    const bool pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
+    int rows = t->role == PTL_CL_SUM ? FEATURES : ROWS;
+    c->nvidia_registers = 255;
+    if (c->instruction == PTL_CL_MMA_SYNC || c->unit == PTL_CL_MFMA)
+        shape_for_mma_or_mfma(t, c, &rows);
     else if (c->unit == PTL_CL_FMA && hardware->nvidia_capability && !pulls)
         c->row_fragments = 2;
     if (c->unit == PTL_CL_FMA || c->unit == PTL_CL_DPAS)
         c->step = LEAST_STEP;
     c->tile_cols = pulls ? (int)ptl_min(c->width, c->step) : STRIP;
     c->slab_cols = (int)ptl_min(c->tile_cols, 32);
-    c->items = (sums ? FEATURES : ROWS) / 16 / c->row_fragments *
-               (c->instruction ? PTL_CL_LANES(c->instruction) : 16);
-    c->holds_factors = has_small_fragments && c->width * c->input_parts <= 64 && !t->is_pairs_only;
-    c->nvidia_registers = 255;
+    c->items = rows / 16 / c->row_fragments * (c->instruction ? PTL_CL_LANES(c->instruction) : 16);
 }
 
 /* By the step that costs least. False if there is none. */
@@ -143,7 +164,7 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
     while ((c.items > max_items || local_bytes_of(&c, t->role) > local_bytes) &&
            shrink(&c, t->role, c.items > max_items))
         ;
-    c.depth = c.items == 1 || (unit == PTL_CL_WGMMA && t->role != PTL_CL_SUM) ? c.step / 16 : 1;
+    c.depth = c.items == 1 || unit == PTL_CL_WGMMA ? c.step / 16 : 1;
     return c;
 }
 
@@ -174,8 +195,10 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
     ptl_cl_define(&spec, "STAGES", c->stages);
     ptl_cl_define(&spec, "PARTS", c->parts);
     ptl_cl_define(&spec, "INPUT_PARTS", c->input_parts);
-    if (sums)
+    if (sums) {
+        ptl_cl_define(&spec, "KEEPS_BF16", c->keeps_bf16);
         return spec;
+    }
     ptl_cl_define(&spec, "ROLE", t->role);
     ptl_cl_define(&spec, "PAIRS_ONLY", t->is_pairs_only);
     ptl_cl_define(&spec, "TILE_COLS", c->tile_cols);

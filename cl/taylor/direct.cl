@@ -240,7 +240,7 @@ INLINE void add_weighted(const task *t, __local stage *from, int stacks, const f
             }
         }
         multiply_floats(acc, lefts, (product_size){t->fragments, DEPTH, stacks, PARTS},
-                        added_in(from, t->item), 16 * first, PARTS == 3 ? APART : QUICKLY);
+                        added_in(from, t->item), 16 * first, SUMMING);
     }
     UNROLL_ON_GPU
     for (int own = 0; own < t->fragments * ACC_ROWS; own++)

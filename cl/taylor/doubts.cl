@@ -36,6 +36,12 @@ INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, const __global
         to->overflows[row] = false;
 }
 
+INLINE float roughly(const __global float *row, int col)
+{
+    return PARTS == 2 ? as_float((uint)((const __global ushort *)row)[col / 4 * 8 + col % 4] << 16)
+                      : row[col];
+}
+
 /* After it. The constant's row has the plain sums of the values. */
 INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, const __global float *state,
                            const float *acc, const float *denominators, __local evidence *to)
@@ -51,7 +57,8 @@ INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, const __global
         sums[i] = acc[i];
     NO_UNROLL
     for (int i = 0; i < RESULTS; i++) {
-        if (!isfinite(sums[i]) && isfinite(plain_sums[i / STACK * 16 + acc_coord(i % ACC_SIZE).y]))
+        if (!isfinite(sums[i]) &&
+            isfinite(roughly(plain_sums, i / STACK * 16 + acc_coord(i % ACC_SIZE).y)))
             to->overflows[row_in_group(i % STACK / ACC_SIZE * ACC_ROWS + acc_row(i % ACC_SIZE))] =
                 true;
     }

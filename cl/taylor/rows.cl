@@ -113,7 +113,7 @@ INLINE const __global float *find_state(const ptl_cl_taylor *p, const task *t, b
 /* Whether it has any term, and whether a doubtful one was left out. */
 INLINE float2 counts_of(const ptl_cl_taylor *p, const __global float *state)
 {
-    float2 counts = (float2)(PAIRS_ONLY, 0);
+    float2 counts = (float2)(PAIRS_ONLY && p->width > 1, 0);
     if (!PAIRS_ONLY && state)
         counts = *(const __global float2 *)(state + counts_offset(p));
     return counts;
@@ -152,22 +152,6 @@ INLINE float2 load_two_values(const ptl_cl_taylor *p, const task *t, int fragmen
     if (ALIGNED && DTYPE != PTL_CL_F32)
         bits.xy = (uint2)(bits.x & 0xffff, bits.x >> 16);
     return to_floats(DTYPE, bits).xy;
-}
-
-/* Of the terms beside the tile, which its neighbours need too. */
-INLINE void prefetch_own_tokens(const ptl_cl_taylor *p, const task *t)
-{
-    if (ROLE == PTL_CL_WEIGH || IS_PULL) {
-        const token_tile values = tile_of(&t->rows, true, 0, p->cols);
-        prefetch_tokens(&values, t->first_row, t->count, ITEM);
-    }
-    if (PAIRS_ONLY || !p->is_causal)
-        return;
-    const tokens terms = find_tokens(p, &p->terms, t->term_buffers, t->matrix, 0);
-    const token_tile factors = tile_of(&terms, false, 0, p->width);
-    const token_tile values = tile_of(&terms, true, IS_PULL ? 0 : t->first_col, p->cols);
-    prefetch_tokens(&factors, t->first_row, t->count, ITEM);
-    prefetch_tokens(&values, t->first_row, t->count, ITEM);
 }
 
 INLINE void stage_rows(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared)

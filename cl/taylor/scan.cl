@@ -1,6 +1,8 @@
 /* Adds up a round's states in order, from the caller's state on and back into it. If causal, each
- * slot becomes the sum of all before it. A work-item takes four neighbours in a strip's row, or one
- * element of the last column or the counts. */
+ * slot becomes the sum of all before it.
+ *
+ * A work-item takes four neighbours in a strip's row, or one element of the last column or the
+ * counts. A team of them shares the slots, since loads that follow stores take microseconds. */
 #define NARROW_ORDINALS true
 #include "cl/taylor/features.cl"
 
@@ -52,8 +54,18 @@ INLINE float4 load_sums(const __global float *at, bool is_quad)
     return is_quad ? *(const __global float4 *)at : *at;
 }
 
-INLINE void store_sums(__global float *at, bool is_quad, int to_twin, float4 sums)
+/* Every tile of rows would otherwise split the state for itself. */
+INLINE float4 in_two_parts(float4 sums)
 {
+    const uint4 first = to_bits(PTL_CL_BF16, sums);
+    const uint4 second = to_bits(PTL_CL_BF16, sums - to_floats(PTL_CL_BF16, first));
+    return as_float4((uint4)(first.even | first.odd << 16, second.even | second.odd << 16));
+}
+
+INLINE void store_sums(__global float *at, bool is_quad, bool splits, int to_twin, float4 sums)
+{
+    if (is_quad && splits)
+        sums = in_two_parts(sums);
     UNROLL
     for (int twin = 0; twin < 2 && (twin == 0 || to_twin); twin++, at += to_twin) {
         if (is_quad)
@@ -63,46 +75,74 @@ INLINE void store_sums(__global float *at, bool is_quad, int to_twin, float4 sum
     }
 }
 
-INLINE void add_slots(const ptl_cl_taylor *p, __global float *total, bool is_quad, link own,
-                      __global float *state)
+INLINE int spacing_of(const ptl_cl_taylor *p)
 {
-    enum { AT_ONCE = ON_CPU ? 1 : 8 };
-    float4 sum =
-        p->first_slot > 0
-            ? load_sums(total, is_quad)
-            : as_float4(load_strided(PTL_CL_F32, state, own.place, p->out.inner_stride, own.count));
-    __global float *slots = total + slot_offset(p, 0);
-    const float4 incoming = sum;
+    return (int)get_local_size(0) >> (31 - clz(p->team));
+}
+
+#define AT_ONCE PTL_CL_SCANNED_SLOTS
+
+/* A GPU loads the last one again, which is cheaper than a branch. */
+INLINE void load_slots(const ptl_cl_taylor *p, const __global float *slots, int first, bool is_quad,
+                       float4 *parts)
+{
+    UNROLL_ON_GPU
+    for (int i = 0; i < AT_ONCE && (!ON_CPU || first + i < p->slots); i++)
+        parts[i] = load_sums(slots + min(first + i, (int)p->slots - 1) * p->state_floats, is_quad);
+}
+
+/* Returns the sum of all. `offers` has a place for each work-item, and a team's lie `spacing`
+ * apart.
+ */
+INLINE float4 add_slots(const ptl_cl_taylor *p, __global float *slots, int count, bool is_quad,
+                        int to_twin, float4 sum, __local float4 *offers)
+{
+    const int spacing = spacing_of(p), member = ITEM >> (31 - clz(spacing));
+    /* Decoding has one slot, and nothing before it. */
+    if (p->slots == 1 && p->is_direct)
+        return count ? sum + load_sums(slots, is_quad) : sum;
     NO_UNROLL
-    for (int left = p->slots; left > 0; left -= AT_ONCE) {
-        float4 parts[AT_ONCE];
-        UNROLL
-        for (int i = 0; i < AT_ONCE; i++)
-            parts[i] = load_sums(slots + min(i, left - 1) * p->state_floats, is_quad);
-        UNROLL
-        for (int i = 0; i < AT_ONCE && i < left; i++, slots += p->state_floats) {
-            if (p->is_causal && !p->is_direct)
-                store_sums(slots, is_quad, own.to_twin, sum);
-            sum += parts[i];
+    for (int start = 0; start < p->slots; start += p->team * AT_ONCE) {
+        const int first = start + member * AT_ONCE;
+        float4 parts[AT_ONCE], own = 0;
+        if (first < count && is_quad)
+            load_slots(p, slots, first, true, parts);
+        else if (first < count)
+            load_slots(p, slots, first, false, parts);
+        UNROLL_ON_GPU
+        for (int i = 0; i < AT_ONCE && first + i < count; i++)
+            own += parts[i];
+        float4 before = sum;
+#if ON_CPU
+        sum += own;
+#else
+        /* The whole team has now read the sum so far, which its first member will overwrite. */
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        offers[ITEM] = own;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int other = 0; other < p->team; other++) {
+            before = other == member ? sum : before;
+            sum += offers[ITEM + (other - member) * spacing];
+        }
+#endif
+        UNROLL_ON_GPU
+        for (int i = 0; i < AT_ONCE && p->is_causal && !p->is_direct && first + i < count; i++) {
+            store_sums(slots + (first + i) * p->state_floats, is_quad, p->splits_states, to_twin,
+                       before);
+            before += parts[i];
         }
     }
-    const bool is_last_round = p->first_slot + p->slots == p->segments * p->terms.sharers;
-    if (p->incoming && p->first_slot == 0)
-        store_sums(total + p->state_floats, is_quad, own.to_twin, incoming);
-    if (!is_last_round || !(p->is_direct || p->is_causal))
-        store_sums(total, is_quad, own.to_twin, sum);
-    if (is_last_round && own.is_written)
-        store_strided(PTL_CL_F32, state, own.place, p->out.inner_stride, own.count, as_uint4(sum));
+    return sum;
 }
 
 KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global float *state)
 {
+    __local float4 offers[PTL_CL_SCAN_ITEMS];
+    const int spacing = spacing_of(&p);
     const long quads = last_col_offset(&p) / 4;
     ordinal matrix = p.first_group + get_group_id(0);
-    const long index = (long)take_digit(&matrix, p.row_tiles) * get_local_size(0) + ITEM;
+    const long index = (long)take_digit(&matrix, p.row_tiles) * spacing + (ITEM & spacing - 1);
     const bool is_quad = index < quads;
-    if (index >= quads + p.features + 2)
-        return;
     link own = {0};
     if (p.incoming) {
         ordinal strip = index / (STRIP / 4);
@@ -112,9 +152,24 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
                         !is_quad);
         own.place += origin_of_state(&p, matrix);
     }
-    __global float *total = total_of(&p, workspace, matrix);
-    if (own.to_twin >= 0 && is_quad)
-        add_slots(&p, total + 4 * index, true, own, state);
-    else if (own.to_twin >= 0)
-        add_slots(&p, total + 3 * quads + index, false, own, state);
+    const bool takes_part = index < quads + p.features + 2 && own.to_twin >= 0;
+    __global float *total =
+        total_of(&p, workspace, matrix) + (is_quad ? 4 * index : 3 * quads + index);
+    float4 earlier = 0;
+    if (takes_part && p.first_slot > 0)
+        earlier = load_sums(total, is_quad);
+    else if (takes_part)
+        earlier =
+            as_float4(load_strided(PTL_CL_F32, state, own.place, p.out.inner_stride, own.count));
+    const float4 sum = add_slots(&p, total + slot_offset(&p, 0), takes_part ? p.slots : 0, is_quad,
+                                 own.to_twin, earlier, offers);
+    if (!takes_part || ITEM >= spacing)
+        return;
+    const bool is_last_round = p.first_slot + p.slots == p.segments * p.terms.sharers;
+    if (p.incoming && p.first_slot == 0)
+        store_sums(total + p.state_floats, is_quad, p.splits_states, own.to_twin, earlier);
+    if (!is_last_round || !(p.is_direct || p.is_causal))
+        store_sums(total, is_quad, p.splits_states && is_last_round, own.to_twin, sum);
+    if (is_last_round && own.is_written)
+        store_strided(PTL_CL_F32, state, own.place, p.out.inner_stride, own.count, as_uint4(sum));
 }

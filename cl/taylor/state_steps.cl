@@ -55,18 +55,8 @@ INLINE state_step start_state(const ptl_cl_taylor *p, const task *t, const __glo
                               long first_col)
 {
     state_step s = {state + first_col * p->features, state + last_col_offset(p)};
-    if (!state)
-        return s;
-    start_state_step(p, t, &s, 0);
-#if UNIT == PTL_CL_MMA_SYNC
-    /* The tiles of a segment share out the fetching of its state. */
-    const int tiles = max(p->segment_tokens / GROUP_ROWS, 1),
-              own = (uint)(t->first_row / GROUP_ROWS) & tiles - 1;
-    NO_UNROLL
-    for (int line = own * ITEMS + ITEM; p->is_causal && line < 2 * p->features;
-         line += tiles * ITEMS)
-        prefetch_line(s.strip + 32 * line);
-#endif
+    if (state)
+        start_state_step(p, t, &s, 0);
     return s;
 }
 
@@ -79,10 +69,15 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
     await_stage();
     FOR_OWN (patch, t->item, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
-        if (corner.y < 16 * stacks)
-            store_floats(state_in(to, t->item), corner,
-                         LOADS_EARLY && turn == 0 ? s->early
-                                                  : load_state_patch(p, t, s, step, corner));
+        if (corner.y >= 16 * stacks)
+            continue;
+        const float16 values =
+            LOADS_EARLY && turn == 0 ? s->early : load_state_patch(p, t, s, step, corner);
+#if PARTS == 2
+        store_two_parts(state_in(to, t->item), corner, as_uint16(values));
+#else
+        store_floats(state_in(to, t->item), corner, values);
+#endif
     }
     FOR_OWN (row, t->item, STEP) {
         to->last_col[row] =

@@ -2,13 +2,15 @@
  * warp makes its own in registers. */
 #include "cl/taylor/tokens.cl"
 
-/* The padding puts neighbouring factors in different banks. */
-#define PITCH (STEP + (ACC_RUN == 2 ? 8 : 4))
+#if KEEPS_BF16
+#include "cl/taylor/bf16_factors.cl"
+#else
+#include "cl/taylor/f32_factors.cl"
+#endif
 
-/* Each factor is times its token's first weight, so a feature is times the square. */
 typedef struct stage {
     uchar values[FLOAT_TILE_BYTES(STRIP, STEP, INPUT_PARTS)];
-    float factors[WIDTH + 2][PITCH];
+    factor_word factors[LINE_OF(WIDTH + 2)];
 } __attribute__((aligned(FLOAT_TILE_ALIGNMENT))) stage;
 
 INLINE float_tile values_in(__local stage *in)
@@ -21,43 +23,23 @@ INLINE int staged_width(const ptl_cl_taylor *p)
     return WIDTH <= 64 ? WIDTH : max(place_of_one(p), 4);
 }
 
-/* Neighbours take neighbouring tokens, so that their stores lie in different banks. */
-INLINE int2 factor_corner(uint patch)
-{
-    return patch_corner(patch, STEP).yx;
-}
-
 INLINE void start_step(const walk *w, token_tile *factors, token_tile *values)
 {
-    enum { AHEAD = 4 * STEP };
     start_tile(w, factors);
     start_tile(w, values);
-    if (w->step % (AHEAD / STEP) == 0) {
-        prefetch_tokens(factors, w->first + AHEAD, min(w->left - AHEAD, AHEAD), ITEM);
-        prefetch_tokens(values, w->first + AHEAD, min(w->left - AHEAD, AHEAD), ITEM);
-    }
 }
 
 INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_tile *from,
                           const __local step_weights *weights, __local stage *to)
 {
-    const bool has_queries = p->terms.weighing == PTL_CL_BY_WORKSPACE;
     FOR_OWN (patch, ITEM, STEP * staged_width(p) / 16) {
-        const int2 corner = factor_corner(patch);
-        float16 x = patch_values(take_patch(w, from, corner, turn == 0, weights)).s048c159d26ae37bf;
+        const int2 corner = patch_corner(patch, staged_width(p));
+        const uint16 bits = take_patch(w, from, corner, turn == 0, weights);
         const float4 roots = *(const __local float4 *)&weights->first[corner.x];
-        if (has_queries)
-            x = p->terms.power * p->terms.mantissa * x * (float16)(roots, roots, roots, roots);
-        if (corner.y < place_of_one(p)) {
-            *(__local float4 *)&to->factors[corner.y][corner.x] = x.s0123;
-            *(__local float4 *)&to->factors[corner.y + 1][corner.x] = x.s4567;
-            *(__local float4 *)&to->factors[corner.y + 2][corner.x] = x.s89ab;
-            *(__local float4 *)&to->factors[corner.y + 3][corner.x] = x.scdef;
-        }
-        if (corner.y == 0) {
-            *(__local float4 *)&to->factors[place_of_one(p)][corner.x] = roots;
-            *(__local float4 *)&to->factors[place_of_one(p) + 1][corner.x] = 0;
-        }
+        if (corner.y < place_of_one(p))
+            store_factors(p, to->factors + LINE_OF((uint)corner.y), corner.x, bits, roots);
+        if (corner.y == 0)
+            store_constants(to->factors + LINE_OF(place_of_one(p)), corner.x, roots);
     }
 }
 
@@ -71,31 +53,13 @@ INLINE void stage_values(const walk *w, const token_tile *from, const __local st
     }
 }
 
-/* For 16 tokens. A lane's rows in one fragment have the same second factor. */
-INLINE void make_features(__local stage *from, const __local step_weights *weights, int token,
-                          const int2 *pairs, int fragments, left_stack lefts, float *last_col)
-{
-    UNROLL_ON_GPU
-    for (int fragment = 0; fragment < fragments; fragment++) {
-        const int first = fragment * ACC_ROWS;
-        float features[ACC_SIZE];
-        UNROLL
-        for (int i = 0; i < ACC_SIZE; i += 2)
-            vstore2(own_two(&from->factors[pairs[first + acc_row(i)].x][token], i) *
-                        own_two(&from->factors[pairs[first].y][token], i),
-                    i / 2, features);
-        add_row_dots(last_col + first, features, &weights->second[token], true);
-        make_left(lefts, fragment, features, PARTS);
-    }
-}
-
 INLINE void store_state(const ptl_cl_taylor *p, __global float *state, int strip, int first_feature,
                         const float *acc, const float *last_col)
 {
     UNROLL_ON_GPU
     for (int own = 0; own < OWN_ROWS; own++) {
         const int feature = first_feature + row_in_group(own);
-        const float sum = row_sum(last_col[own]);
+        const float sum = whole_last_col(last_col, own);
         if (feature >= p->features)
             continue;
         if (strip == 0 && acc_coord(0).y == 0)
@@ -138,19 +102,19 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
         met = 0;
     walk w = start_walk(&terms, first, left_of(first, p.terms.count, p.segment_tokens), TRUSTED,
                         ITEM, weight_stages);
-    aim_tile(&w, &factors, factor_corner(ITEM), WIDTH);
+    aim_tile(&w, &factors, patch_corner(ITEM, staged_width(&p)), WIDTH);
     aim_tile(&w, &values, patch_corner(ITEM, STRIP), STRIP);
     start_step(&w, &factors, &values);
 
     int2 pairs[OWN_ROWS];
     UNROLL_ON_GPU
     for (int own = 0; own < OWN_ROWS; own++)
-        pairs[own] = factors_of(&p, first_feature + row_in_group(own));
+        pairs[own] = LINE_OF(factors_of(&p, first_feature + row_in_group(own)));
     const product_size size = {LANES == 1 ? min(p.features - first_feature, ROW_FRAGMENTS)
                                           : ROW_FRAGMENTS,
                                DEPTH, count_stacks(values.cols, STRIP), PARTS};
     const bool has_rows = WARP_NEEDS(first_feature + WARP_NUMBER * WARP_ROWS < p.features);
-    float acc[STRIP / 16 * STACK] = {0}, last_col[OWN_ROWS] = {0};
+    float acc[STRIP / 16 * STACK] = {0}, last_col[LAST_COL_SUMS] = {0};
     NO_UNROLL
     while (w.left > 0) {
         __local stage *current = stages + w.step % STAGES;
@@ -168,13 +132,12 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
         for (int token = 0; has_rows && token < count; token += 16 * DEPTH) {
             left_stack lefts[DEPTH];
             UNROLL_CALLS(i, DEPTH,
-                         make_features(current, weights, token + 16 * i, pairs, size.fragments,
-                                       lefts[i], last_col));
-            multiply_floats(acc, lefts, size, values_in(current), token,
-                            PARTS == 3 ? APART : QUICKLY);
+                         make_features(current->factors, weights, token + 16 * i, pairs,
+                                       size.fragments, lefts[i], last_col));
+            multiply_floats(acc, lefts, size, values_in(current), token, SUMMING);
         }
     }
-    if (ITEM < STEP)
+    if (w.met)
         atomic_or(&met, w.met);
     __global float *state = total_of(&p, workspace, matrix) + slot_offset(&p, slot);
     store_state(&p, state, strip, first_feature, acc, last_col);

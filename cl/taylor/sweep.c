@@ -6,12 +6,13 @@
 
 enum {
     STRIP = PTL_CL_STRIP_COLS,
+    LEAST_TEAMS = 16, /* in a group of scan.cl, which then reads whole rows */
     SUMMING_OCCUPANCY = 3,
     SHORTEST_SEGMENT = 128,
     LONGEST_SEGMENT = 1024,    /* rounding errors grow with a running sum */
     MOST_SLOTS_A_ROUND = 8192, /* one work-item walks them all */
     /* A launch lasts a watchdog's slice, or this many if all its rows are doubtful. */
-    DOUBTFUL_SLICES = 8
+    DOUBTFUL_SLICES = 16
 };
 
 /* What one multiply-add costs, as plain ones at a GPU's peak. */
@@ -84,6 +85,7 @@ int64_t ptl_cl_plan_sweep(const ptl_cl_device *device, ptl_cl_sweep *s, int64_t 
     p->batch = ptl_cl_describe_batch(s->batch);
     p->rows = describe_side(s, &s->rows);
     p->terms = describe_side(s, &s->terms);
+    p->splits_states = s->with->parts == 2;
     p->strips = (int)count_strips(p->cols);
     if (!p->is_causal)
         p->segment_tokens = choose_segment(device, s);
@@ -139,7 +141,12 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
 {
     ptl_cl_taylor *p = &s->p;
     const int items = s->with->scan_items;
-    p->row_tiles = ptl_ceil_div((int64_t)p->features * (STRIP / 4 * p->strips + 1) + 2, items);
+    const bool has_teams = !ptl_cl_wants_cpu_kernels(&call->device->hardware);
+    for (p->team = 1;
+         has_teams && p->team * PTL_CL_SCANNED_SLOTS < p->slots && p->team * LEAST_TEAMS < items;)
+        p->team *= 2;
+    p->row_tiles =
+        ptl_ceil_div((int64_t)p->features * (STRIP / 4 * p->strips + 1) + 2, items / p->team);
     if (p->incoming)
         p->out = ptl_cl_describe_matrix(s->batch->rank, s->state, 0, 1);
     const ptl_cl_launch launch = {
@@ -150,7 +157,7 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
         .buffer_count = 2,
         .groups = p->matrices * p->row_tiles,
         .items = items,
-        .group_cost = 32 * PTL_CL_BYTE_COST * items * (double)(p->slots + 2)};
+        .group_cost = 32 * PTL_CL_BYTE_COST * items * (double)(p->slots + 2) / p->team};
     return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 

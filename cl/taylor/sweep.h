@@ -11,7 +11,7 @@ enum { PTL_CL_TAYLOR_ROLES = PTL_CL_FACTOR_GRADIENTS + 1 };
 
 /* By role. A call has only those that it needs. */
 typedef struct ptl_cl_taylor_programs {
-    int unit;
+    int unit, parts;
     ptl_cl_program *programs[PTL_CL_TAYLOR_ROLES];
     ptl_cl_taylor_config configs[PTL_CL_TAYLOR_ROLES];
     ptl_cl_program *scan;

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { SCAN_ITEMS = 256, LEAST_GROUP_ROWS = 8, MOST_GROUP_ROWS = 256 };
+enum { LEAST_GROUP_ROWS = 8, MOST_GROUP_ROWS = 256 };
 
 typedef struct choice {
     ptl_cl_device *device;
@@ -29,6 +29,7 @@ static bool configure(choice *c, int max_items, ptl_cl_spec *specs)
             specs[0].root = NULL;
             return false;
         }
+        c->with.parts = config->parts;
         specs[i] = ptl_cl_taylor_spec(config, &c->traits);
     }
     return true;
@@ -38,6 +39,7 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
 {
     choice *c = context;
     c->traits.suits_cpu_loop = ptl_cl_uses_cpu_configuration(c->device) && !limits->wants_plainest;
+    c->traits.is_aligned &= !limits->wants_plainest;
     c->with.unit =
         c->wants_fma ? PTL_CL_FMA : ptl_cl_taylor_unit(c->device->unit_local_bytes, limits);
     if (!configure(c, limits->max_items, specs) && c->with.unit != PTL_CL_FMA) {
@@ -51,12 +53,12 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
 static portile_status find_programs(choice *c, const char *name)
 {
     ptl_cl_taylor_programs *with = &c->with;
-    with->scan_items = SCAN_ITEMS;
-    PTL_TRY(
-        ptl_cl_get_program(c->device, &ptl_cl_taylor_scan_spec, &with->scan_items, &with->scan));
     ptl_cl_program *programs[PTL_CL_MOST_PROGRAMS], *untested = NULL;
     do {
         PTL_TRY(ptl_cl_choose_programs(c->device, choose, c, c->count, programs));
+        with->scan_items = PTL_CL_SCAN_ITEMS;
+        PTL_TRY(ptl_cl_get_program(c->device, &ptl_cl_taylor_scan_spec, &with->scan_items,
+                                   &with->scan));
         untested = NULL;
         for (int i = c->count - 1; i >= 0; i--) {
             with->programs[c->roles[i]] = programs[i];
@@ -143,6 +145,7 @@ static portile_status run_backward(ptl_cl_call *call, const ptl_taylor_backward 
         .roles = {PTL_CL_FACTOR_GRADIENTS, PTL_CL_VALUE_GRADIENTS, PTL_CL_WEIGH, PTL_CL_SUM}};
     c.traits.has_f32_result =
         is_f32(&problem->d_q) || is_f32(&problem->d_k) || is_f32(&problem->d_v);
+    c.traits.has_query_terms = true;
     c.traits.is_aligned &= is_aligned(&forward->batch, &forward->out, forward->cols);
     PTL_TRY(check_loops(call->device, forward->width,
                         terms_in_strips(ptl_max(forward->queries, forward->keys), forward->sharers,

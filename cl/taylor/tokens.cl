@@ -9,6 +9,13 @@
 #pragma once
 
 #include "cl/taylor/features.cl"
+
+/* One work-item has nobody to wait for, and PoCL takes long to compile barriers. */
+#if ITEMS == 1
+#undef barrier
+#define barrier(fence) (void)0
+#endif
+
 #include "cl/tile/floats.cl"
 
 #define UNGROUPED_HEADS
@@ -91,11 +98,16 @@ typedef struct walk {
 /* What a work-item takes in its first turn is loaded a step early. A CPU would gain nothing. */
 #define LOADS_EARLY (ITEMS > 1)
 
-/* `ahead` is 0 for this step, or STEP for the next. */
+/* `ahead` is 0 for this step, or STEP for the next. The last work-items do it, as the first have
+ * the factors. Where all weights are 1, the stages soon hold nothing else. */
 INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
 {
+    if (w->of->layout->weighing == PTL_CL_UNWEIGHED && w->step >= WEIGHT_STAGES &&
+        w->left >= 3 * STEP)
+        return;
     __local step_weights *to = stages + (w->step + ahead / STEP) % WEIGHT_STAGES;
-    FOR_OWN (token, w->item, STEP) {
+    const int item = ITEMS - 1 - w->item;
+    FOR_OWN (token, item, STEP) {
         const float2 both =
             LOADS_EARLY && turn == 0 && ahead
                 ? w->early_weights
@@ -107,8 +119,8 @@ INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
         to->second[token] = first != 0 ? both.y : 0;
         w->met |= (first != 0) | is_doubtful << 1;
     }
-    const int later = ahead + STEP + w->item;
-    if (LOADS_EARLY && ITEM < STEP)
+    const int later = ahead + STEP + item;
+    if (LOADS_EARLY && item < STEP)
         w->early_weights = load_weights(w->of, w->first + later, w->left > later);
 }
 
@@ -185,19 +197,6 @@ INLINE uint16 load_token_patch(const token_tile *from, long first, int count, in
                               corner.y < from->cols ? count - corner.x : 0);
 }
 
-/* The first `count` tokens of a tile are soon needed. */
-INLINE void prefetch_tokens(const token_tile *tile, long first, int count, int item)
-{
-#if UNIT == PTL_CL_MMA_SYNC && ALIGNED
-    const __global element *at =
-        tile->data + first * tile->layout->outer_stride + item * (int)tile->layout->outer_stride;
-    if (item < count && tile->cols > 0)
-        prefetch_line(at);
-    if (item < count && DTYPE == PTL_CL_F32 && tile->cols > 32)
-        prefetch_line(at + 32);
-#endif
-}
-
 /* For a tile of `cols`, in which the work-item's first patch has this corner. */
 INLINE void aim_tile(const walk *w, token_tile *tile, int2 corner, int cols)
 {
@@ -231,6 +230,9 @@ INLINE int padded_width(const ptl_cl_taylor *p)
 {
     return WIDTH <= 64 ? WIDTH : (p->width + 15) & -16;
 }
+
+/* Only two parts leave errors so large that those of a running sum don't matter. */
+#define SUMMING (PARTS == 2 ? QUICKLY : APART)
 
 /* Before a stage of local memory is filled. With two, the barrier after filling is enough. */
 INLINE void await_stage(void)

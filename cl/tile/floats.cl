@@ -98,6 +98,14 @@ INLINE void store_floats(float_tile to, int2 corner, float16 patch)
     }
 }
 
+/* The same where each line is two words of its first parts, and then two of its second. */
+INLINE void store_two_parts(float_tile to, int2 corner, uint16 patch)
+{
+    corner = to.k_major ? corner : corner.yx;
+    store_patch(part_of(to, 0), corner, patch.s014589cd);
+    store_patch(part_of(to, 1), corner, patch.s2367abef);
+}
+
 INLINE bool takes_product(int left, int right, product_size size, float_tile tile, int way)
 {
     return left + right < (way == FULLY ? 3 : max(size.left_parts, tile.parts));

@@ -45,13 +45,12 @@ INLINE void pin_lefts(left_stack *lefts, int fragment, product_size size)
     }
 }
 
-/* A second set of sums for more fragments would spill. */
-#define FRAGMENTS_APART (ROW_FRAGMENTS <= 2 ? ROW_FRAGMENTS : 1)
+/* Summed apart, the fragments take turns, since a second set of sums for all would spill. */
 
 INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, float_tile tile,
                             uint k, int way)
 {
-    const int at_once = way == APART ? FRAGMENTS_APART : ROW_FRAGMENTS, count = tile.outers / 2;
+    const int at_once = way == APART ? 1 : ROW_FRAGMENTS, count = tile.outers / 2;
     UNROLL
     for (int first = 0; first < ROW_FRAGMENTS; first += at_once) {
         float sums[ROW_FRAGMENTS][32];

@@ -30,13 +30,6 @@ INLINE uint patch_place(tile_shape shape, uint outer, uint k, uint byte)
     return k / 4 * PTL_CL_PATCH_ROW_BYTES(shape.outers) + outer / 4 * 32 + (byte ^ 16 * swap);
 }
 
-INLINE uint8 transposed(uint8 patch)
-{
-    const uint4 first = patch.s0415, second = patch.s2637;
-    const uint4 even = (first & 0xffff) | second << 16, odd = first >> 16 | (second & 0xffff0000);
-    return (uint8)(even.lo, odd.lo, even.hi, odd.hi);
-}
-
 /* The order in which store_patch() needn't transpose. */
 #define PATCH_IS_K_MAJOR(shape) (!(shape).is_b || B_RUN > 1)
 

@@ -92,6 +92,13 @@ INLINE uint16 load_patch_bits(global_patch from)
 #endif
 }
 
+INLINE uint8 transposed(uint8 patch)
+{
+    const uint4 first = patch.s0415, second = patch.s2637;
+    const uint4 even = (first & 0xffff) | second << 16, odd = first >> 16 | (second & 0xffff0000);
+    return (uint8)(even.lo, odd.lo, even.hi, odd.hi);
+}
+
 INLINE float16 patch_values(uint16 loaded)
 {
     const uint16 bits = DTYPE == PTL_CL_F32 ? loaded : convert_uint16(as_ushort16(loaded.lo));

@@ -10,8 +10,11 @@ static void add(const op_target *target, int unit, ptl_cl_taylor_traits traits)
         ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
     char name[64];
     (void)snprintf(name, sizeof name, "%s_taylor_%s%s_%d_%s%s", ptl_cl_unit_names[unit],
-                   traits.is_pairs_only ? "pair_" : "", roles[traits.role], traits.width,
-                   portile_dtype_name(traits.dtype), traits.has_f32_result ? "_to_f32" : "");
+                   traits.is_pairs_only     ? "pair_"
+                   : traits.has_query_terms ? "query_"
+                                            : "",
+                   roles[traits.role], traits.width, portile_dtype_name(traits.dtype),
+                   traits.has_f32_result ? "_to_f32" : "");
     if (config.items > 0)
         target->add(target, ptl_cl_taylor_spec(&config, &traits), name);
 }
@@ -20,6 +23,13 @@ static void add_roles(const op_target *target, int unit, ptl_cl_taylor_traits tr
 {
     for (traits.role = PTL_CL_SUM; traits.role <= PTL_CL_FACTOR_GRADIENTS; traits.role++)
         add(target, unit, traits);
+    if (ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items,
+                                 &(ptl_cl_taylor_traits){PTL_CL_SUM, traits.dtype, traits.width,
+                                                         .has_f32_result = traits.has_f32_result})
+            .keeps_bf16)
+        add(target, unit,
+            (ptl_cl_taylor_traits){PTL_CL_SUM, traits.dtype, traits.width, .has_query_terms = true,
+                                   .is_aligned = true});
     traits.is_pairs_only = true;
     for (traits.role = PTL_CL_VALUE_GRADIENTS; traits.role <= PTL_CL_FACTOR_GRADIENTS;
          traits.role++)

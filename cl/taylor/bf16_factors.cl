@@ -1,0 +1,57 @@
+/* f32_factors.cl for bf16 keys on NVIDIA's tensor cores. As in k_cross_mm, the product of two is
+ * exactly two bf16 parts, which two instructions make for two tokens. The tensor cores sum the last
+ * column too. */
+#pragma once
+
+#include "cl/taylor/tokens.cl"
+
+typedef uint factor_word;
+
+#define PITCH (STEP / 2 + 4)
+#define LINE_OF(factor) ((factor) * PITCH + (factor) / 4 * 2)
+
+INLINE void store_factors(const ptl_cl_taylor *p, __local uint *quad, int token, uint16 bits,
+                          float4 roots)
+{
+    const uint8 lines = transposed(bits.lo);
+    __local uint2 *to = (__local uint2 *)(quad + token / 2);
+    to[0] = lines.s01;
+    to[PITCH / 2] = lines.s23;
+    to[PITCH] = lines.s45;
+    to[PITCH / 2 * 3] = lines.s67;
+}
+
+INLINE void store_constants(__local uint *quad, int token, float4 roots)
+{
+    *(__local uint2 *)(quad + token / 2) = as_uint2(as_ushort8(roots).odd);
+    *(__local uint2 *)(quad + PITCH + token / 2) = 0;
+}
+
+#define LAST_COL_SUMS (4 * ROW_FRAGMENTS)
+
+INLINE void make_features(const __local uint *factors, const __local step_weights *weights,
+                          int token, const int2 *pairs, int fragments, left_stack lefts,
+                          float *last_col)
+{
+    const __local uint *own = factors + token / 2 + LANE % 4;
+    const uint2 ones = 0x3f803f80;
+    UNROLL_ON_GPU
+    for (int fragment = 0; fragment < fragments; fragment++) {
+        const int2 *rows = pairs + fragment * ACC_ROWS;
+        uint parts[4][2];
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            multiply_in_bf16(own[rows[i % 2].x + i / 2 * 4], own[rows[0].y + i / 2 * 4], parts[i]);
+        UNROLL_ON_GPU
+        for (int part = 0; part < 2; part++) {
+            lefts[part][fragment] =
+                (uint4)(parts[0][part], parts[1][part], parts[2][part], parts[3][part]);
+            multiply_16x8(PTL_CL_BF16, last_col + 4 * fragment, lefts[part][fragment], ones);
+        }
+    }
+}
+
+INLINE float whole_last_col(const float *last_col, int own)
+{
+    return last_col[2 * own];
+}

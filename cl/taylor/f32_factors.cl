@@ -1,0 +1,60 @@
+/* How sum.cl keeps a step's factors and makes features of them. Each factor is times its token's
+ * first weight, so a feature is times the square. */
+#pragma once
+
+#include "cl/taylor/tokens.cl"
+
+typedef float factor_word;
+
+/* Where a factor's tokens start. The paddings put the factors of a quad in different banks for
+ * reading, and the quads for writing. */
+#define PITCH (STEP + (ACC_RUN == 2 ? 8 : 4))
+#define LINE_OF(factor) ((factor) * PITCH + (factor) / 4 * 4)
+
+/* Four tokens of a quad. */
+INLINE void store_factors(const ptl_cl_taylor *p, __local float *quad, int token, uint16 bits,
+                          float4 roots)
+{
+    float16 x = patch_values(bits).s048c159d26ae37bf;
+    if (p->terms.weighing == PTL_CL_BY_WORKSPACE)
+        x = p->terms.power * p->terms.mantissa * x * (float16)(roots, roots, roots, roots);
+    __local float4 *to = (__local float4 *)(quad + token);
+    to[0] = x.s0123;
+    to[PITCH / 4] = x.s4567;
+    to[PITCH / 2] = x.s89ab;
+    to[PITCH / 4 * 3] = x.scdef;
+}
+
+/* The constants 1 and 0. */
+INLINE void store_constants(__local float *quad, int token, float4 roots)
+{
+    *(__local float4 *)(quad + token) = roots;
+    *(__local float4 *)(quad + PITCH + token) = 0;
+}
+
+#define LAST_COL_SUMS OWN_ROWS
+
+/* For 16 tokens. `pairs` has the lines of each own row's factors. A lane's rows in one fragment
+ * have the same second factor. */
+INLINE void make_features(const __local float *factors, const __local step_weights *weights,
+                          int token, const int2 *pairs, int fragments, left_stack lefts,
+                          float *last_col)
+{
+    UNROLL_ON_GPU
+    for (int fragment = 0; fragment < fragments; fragment++) {
+        const int first = fragment * ACC_ROWS;
+        float features[ACC_SIZE];
+        UNROLL
+        for (int i = 0; i < ACC_SIZE; i += 2)
+            vstore2(own_two(factors + pairs[first + acc_row(i)].x + token, i) *
+                        own_two(factors + pairs[first].y + token, i),
+                    i / 2, features);
+        add_row_dots(last_col + first, features, &weights->second[token], true);
+        make_left(lefts, fragment, features, PARTS);
+    }
+}
+
+INLINE float whole_last_col(const float *last_col, int own)
+{
+    return row_sum(last_col[own]);
+}
