@@ -8,6 +8,9 @@
 
 enum { SHORTEST_CAUSAL_SEGMENT = 128, WEIGHT_BYTES = 8, STATE_ALIGNMENT = 128 };
 
+/* Beyond this sum of squares, a query's features can matter although their last parts underflow. */
+#define LARGEST_SQUARES_IN_PARTS 0x1p100f
+
 static const ptl_matrix absent;
 
 /* See features.cl. */
@@ -54,7 +57,8 @@ static ptl_cl_sweep sweep_of_keys(const ptl_cl_device *device, const ptl_cl_tayl
                   device->hardware.is_llvmpipe && problem->keys > PTL_CL_LLVMPIPE_TAYLOR_TERMS,
               .most_cancellation = ptl_taylor_most_cancellation(problem->out.dtype),
               .largest_row_squares = PTL_TAYLOR_LARGEST_QUERY_SQUARES,
-              .largest_term_squares = INFINITY}};
+              .largest_term_squares =
+                  with->unit == PTL_CL_FMA ? INFINITY : LARGEST_SQUARES_IN_PARTS}};
 }
 
 static portile_status require_workspace(const ptl_cl_device *device, int width, double bytes)
