@@ -30,6 +30,20 @@ INLINE void pass_step_on(unit_state *u, int way, const ptl_cl_gemm *p, const wor
     }
 }
 
+INLINE void find_largest(unit_state *u, const ptl_cl_gemm *p, const work *w, int side,
+                         const __global element *data)
+{
+    const operand from = find_operand(p, w, side, data);
+    NO_UNROLL
+    for (long k = w->k_begin; k < w->k_end && has_pieces(shape_of(side)); k += TILE_K) {
+        global_tile step = find_step(p, w, side, &from, k);
+        load_chunks(shape_of(side), &step, u->lines[side]);
+        UNROLL
+        for (int i = 0; i < 4 * SIDE_LINES(side); i++)
+            note_largest(u, side, as_float(element_of(u->lines[side][i / 4], i % 4)));
+    }
+}
+
 /* Takes the side's least magnitude to about 2^-51, and so the least product to SMALLEST_SPLIT. */
 INLINE int choose_exponent(uint least_key)
 {
@@ -97,6 +111,10 @@ INLINE bool vouch_for_sums(unit_state *u, const ptl_cl_gemm *p, const work *w,
 {
     if (!any_in_group(saw_tiny(u) || has_non_finite(acc, ACCUMULATORS)))
         return true;
+    if (FINDS_LARGEST_LATE) {
+        find_largest(u, p, w, A, a);
+        find_largest(u, p, w, B, b);
+    }
     int total_exponent = 0;
     float largest[2];
     UNROLL

@@ -99,10 +99,19 @@ INLINE void clear_extremes(unit_state *u)
     u->largest[A] = u->largest[B] = KEY_OF_ZERO;
 }
 
+/* A short product would feel the search for the largest, so there it waits until it is needed. */
+#define FINDS_LARGEST_LATE (!MARKS && !IS_PACKED)
+
+INLINE void note_largest(unit_state *u, int side, float value)
+{
+    u->largest[side] = max(u->largest[side], finite_key(value));
+}
+
 INLINE void note_extremes(unit_state *u, int side, float value)
 {
     u->least[side] = min(u->least[side], magnitude_key(value));
-    u->largest[side] = max(u->largest[side], finite_key(value));
+    if (!FINDS_LARGEST_LATE)
+        note_largest(u, side, value);
 }
 
 INLINE void split(unit_state *u, int way, int side, uint4 bits, uint4 *highs, uint4 *brackets)
