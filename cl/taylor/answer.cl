@@ -87,7 +87,7 @@ INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared
                          places = make_features(p, t, shared, current, k + 16 * i,
                                                 step * (STEP / 16) + k / 16 + i, places, lefts[i],
                                                 sums));
-            multiply_floats(acc, lefts, size, state_in(current, t->item), k,
+            multiply_floats(acc, lefts, size, state_in(t, current), k,
                             WIDTH > 64 ? APART : SUMMING);
         }
         UNROLL_ON_GPU
@@ -97,14 +97,12 @@ INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE void share_row_sums(const task *t, const float *sums, __local float *to)
+INLINE void share_row_sums(const task *t, float *sums, __local float *to)
 {
+    add_up_rows(sums, OWN_ROWS, t->trades);
     UNROLL_ON_GPU
-    for (int own = 0; own < t->fragments * ACC_ROWS; own++) {
-        const float sum = row_sum(sums[own]);
-        if (acc_coord(0).y == 0)
-            to[row_in_group(own)] = sum;
-    }
+    for (int own = 0; own < t->fragments * ACC_ROWS && acc_coord(0).y == 0; own++)
+        to[row_in_group(own)] = sums[own];
 }
 
 INLINE void share_dots(const ptl_cl_taylor *p, const task *t, const float *acc, __local float *to)
@@ -173,6 +171,7 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
     __local evidence found;
     __local shared_memory *shared = &memory;
     task t = FIND_TASK(ROLE == PTL_CL_WEIGH ? 1 : p.strips);
+    t.trades = shared->trades;
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);

@@ -51,7 +51,7 @@ INLINE void make_features(const __local uint *factors, const __local step_weight
     }
 }
 
-INLINE float whole_last_col(const float *last_col, int own)
+INLINE void finish_last_col(float *last_col, __local float4 *trades)
 {
-    return last_col[2 * own];
+    UNROLL_CALLS(own, OWN_ROWS, last_col[own] = last_col[2 * own]);
 }

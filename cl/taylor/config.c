@@ -28,12 +28,12 @@ int ptl_cl_taylor_unit(const int64_t unit_local_bytes[PTL_CL_UNITS], const ptl_c
 
 static int rows_in_a_fragment(const config *c)
 {
-    return c->instruction ? 16 : (int)ptl_min(c->items, 16);
+    return c->instruction ? 16 : c->is_one_item ? 1 : 8;
 }
 
 static int lanes_of(const config *c)
 {
-    return c->instruction ? PTL_CL_LANES(c->instruction) : rows_in_a_fragment(c);
+    return c->instruction ? PTL_CL_LANES(c->instruction) : c->is_one_item ? 1 : 32;
 }
 
 int ptl_cl_taylor_group_rows(const config *c)
@@ -51,8 +51,10 @@ static int local_bytes_of(const config *c, int role)
 {
     const int rows = ptl_cl_taylor_group_rows(c), step = c->step;
     const int padding = c->unit == PTL_CL_WGMMA ? 2048 : 128;
+    const int trades = c->instruction || c->is_one_item ? 16 : 80 * rows;
     if (role == PTL_CL_SUM)
-        return c->stages * (tile_bytes(c, STRIP, step, c->input_parts) +
+        return trades +
+               c->stages * (tile_bytes(c, STRIP, step, c->input_parts) +
                             4 * (c->width + 2) * (step + 9) + padding) +
                32 * step + 128;
     const bool pulls = role == PTL_CL_FACTOR_GRADIENTS;
@@ -63,12 +65,13 @@ static int local_bytes_of(const config *c, int role)
                       (pulls ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
     const int stages = c->stages * ((int)ptl_max(state, terms) + padding);
     return (int)ptl_max(stages, 4 * rows * (c->slab_cols + 8)) + rows * (4 * c->width + 30) +
-           4 * c->width + 32 * step + 640;
+           4 * c->width + 32 * step + trades + 640;
 }
 
 /* One work-item has the whole tile. A CPU is slow to compile, so one program serves all widths. */
 static void shape_for_cpu(const traits *t, config *c)
 {
+    c->is_one_item = true;
     c->items = c->stages = 1;
     c->row_fragments = 64;
     c->width = PTL_TAYLOR_MAX_WIDTH;
@@ -81,7 +84,8 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
     const bool is_hopper = c->unit == PTL_CL_WGMMA;
     const bool is_light = c->parts == 2 && c->input_parts == 1;
     c->row_fragments = 2;
-    c->holds_factors = c->width * c->input_parts <= 64 && !t->is_pairs_only;
+    c->holds_factors = c->width * c->input_parts <= 64 && !t->is_pairs_only &&
+                       !(c->input_parts == 3 && t->role == PTL_CL_FACTOR_GRADIENTS);
     if (t->role == PTL_CL_SUM) {
         c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light && !t->has_query_terms;
         /* Width 32 has 39 slabs, which groups of 8 fit best. */
@@ -94,33 +98,31 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
     }
     /* That makes room for a third group on a compute unit. */
     const int widest = t->role == PTL_CL_FACTOR_GRADIENTS ? 16 : 64;
-    if (is_hopper &&
-        (c->row_fragments == 1 || (is_light && c->row_fragments == 2 && c->width <= widest)))
+    if ((is_hopper && c->row_fragments == 1) ||
+        (is_light && c->row_fragments == 2 && c->width <= (is_hopper ? widest : widest / 2)))
         c->nvidia_registers = 168;
 }
 
-static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, config *c)
+static void shape_for_gpu(const traits *t, config *c)
 {
     const bool pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
     int rows = t->role == PTL_CL_SUM ? FEATURES : ROWS;
     c->nvidia_registers = 255;
     if (c->instruction == PTL_CL_MMA_SYNC || c->unit == PTL_CL_MFMA)
         shape_for_mma_or_mfma(t, c, &rows);
-    else if (c->unit == PTL_CL_FMA && hardware->nvidia_capability && !pulls)
-        c->row_fragments = 2;
-    if (c->unit == PTL_CL_FMA || c->unit == PTL_CL_DPAS)
+    else if (c->unit == PTL_CL_FMA)
+        c->row_fragments = 4;
+    if (c->unit == PTL_CL_DPAS)
         c->step = LEAST_STEP;
     c->tile_cols = pulls ? (int)ptl_min(c->width, c->step) : STRIP;
     c->slab_cols = (int)ptl_min(c->tile_cols, 32);
-    c->items = rows / 16 / c->row_fragments * (c->instruction ? PTL_CL_LANES(c->instruction) : 16);
+    c->items = rows / rows_in_a_fragment(c) / c->row_fragments * lanes_of(c);
 }
 
 /* By the step that costs least. False if there is none. */
 static bool shrink(config *c, int role, bool has_too_many_items)
 {
-    const int lanes = c->unit == PTL_CL_WGMMA ? 128
-                      : c->instruction        ? PTL_CL_LANES(c->instruction)
-                                              : 1;
+    const int lanes = c->unit == PTL_CL_WGMMA ? 128 : lanes_of(c);
     const bool has_many_rows = role != PTL_CL_SUM && ptl_cl_taylor_group_rows(c) > 64;
     if (has_too_many_items || (has_many_rows && c->width > 32 && c->items > lanes))
         c->items = c->items > lanes ? 1 << (31 - __builtin_clz((unsigned)c->items - 1)) : 0;
@@ -156,10 +158,10 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
         c.input_parts = t->dtype == PORTILE_F32 ? 3 : t->dtype == PORTILE_F16 ? 2 : 1;
         c.parts = t->dtype == PORTILE_F32 || t->has_f32_result ? 3 : 2;
     }
-    if (unit == PTL_CL_FMA && (t->suits_cpu_loop || max_items < 16))
+    if (unit == PTL_CL_FMA && (t->suits_cpu_loop || max_items < 32))
         shape_for_cpu(t, &c);
     else
-        shape_for_gpu(hardware, t, &c);
+        shape_for_gpu(t, &c);
     const int64_t local_bytes = ptl_cl_unit_local_bytes(hardware, unit);
     while ((c.items > max_items || local_bytes_of(&c, t->role) > local_bytes) &&
            shrink(&c, t->role, c.items > max_items))

@@ -27,6 +27,7 @@ typedef struct ptl_cl_taylor_config {
     int depth;              /* of a product, in 16s */
     int parts, input_parts; /* of a value that a kernel makes, and of one that it reads */
     int nvidia_registers;
+    bool is_one_item; /* as on a CPU */
     bool holds_factors;
     bool keeps_bf16; /* see bf16_factors.cl */
 } ptl_cl_taylor_config;

@@ -26,20 +26,26 @@ typedef struct term_tiles {
     token_tile scored, added, dotted;
 } term_tiles;
 
-INLINE float_tile scored_in(__local stage *in, int item)
+INLINE float_tile scored_in(const task *t, __local stage *in)
 {
-    return (float_tile){in->tiles, STEP, CHUNK, true, INPUT_PARTS, item - ITEM};
+    return (float_tile){in->tiles, STEP, CHUNK, true, INPUT_PARTS, t->trades, t->item - ITEM};
 }
 
-INLINE float_tile added_in(__local stage *in, int item)
-{
-    return (float_tile){in->tiles + SCORED_BYTES, TILE_COLS, STEP, false, INPUT_PARTS, item - ITEM};
-}
-
-INLINE float_tile dotted_in(__local stage *in, int item)
+INLINE float_tile added_in(const task *t, __local stage *in)
 {
     return (float_tile){
-        in->tiles + SCORED_BYTES + ADDED_BYTES, STEP, STRIP, true, INPUT_PARTS, item - ITEM};
+        in->tiles + SCORED_BYTES, TILE_COLS, STEP, false, INPUT_PARTS, t->trades, t->item - ITEM};
+}
+
+INLINE float_tile dotted_in(const task *t, __local stage *in)
+{
+    return (float_tile){in->tiles + SCORED_BYTES + ADDED_BYTES,
+                        STEP,
+                        STRIP,
+                        true,
+                        INPUT_PARTS,
+                        t->trades,
+                        t->item - ITEM};
 }
 
 INLINE void make_row_factors(const task *t, const __local shared_memory *shared, int k,
@@ -105,15 +111,16 @@ INLINE void stage_tile(const walk *w, const token_tile *from, bool is_early,
 }
 
 /* `ahead` is the step's first term less the tile's first row. */
-INLINE void stage_terms(const ptl_cl_taylor *p, __local shared_memory *shared, walk *w,
-                        const term_tiles *tiles, bool hides_some, int ahead, __local stage *to)
+INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                        walk *w, const term_tiles *tiles, bool hides_some, int ahead,
+                        __local stage *to)
 {
     const __local step_weights *weights = weights_of_step(w, shared->weights);
     await_stage();
-    stage_tile(w, &tiles->scored, true, weights, padded_width(p), scored_in(to, w->item));
+    stage_tile(w, &tiles->scored, true, weights, padded_width(p), scored_in(t, to));
     if (IS_PULL)
         stage_tile(w, &tiles->dotted, true, weights, 16 * count_stacks(tiles->dotted.cols, STRIP),
-                   dotted_in(to, w->item));
+                   dotted_in(t, to));
     FOR_OWN (patch, w->item, STEP * TILE_COLS / 16) {
         const int2 corner = patch_corner(patch, TILE_COLS);
         if (corner.y >= 16 * count_stacks(tiles->added.cols, TILE_COLS))
@@ -121,7 +128,7 @@ INLINE void stage_terms(const ptl_cl_taylor *p, __local shared_memory *shared, w
         uint16 values = take_patch(w, &tiles->added, corner, turn == 0, weights);
         if (hides_some)
             values = clear_non_finite(p, shared, corner + (int2)(ahead, 0), values);
-        store_elements(added_in(to, w->item), corner, values);
+        store_elements(added_in(t, to), corner, values);
     }
     publish_floats();
     stage_weights(w, STEP, shared->weights);
@@ -139,7 +146,7 @@ INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local share
             const token_tile later = tile_of(w->of, false, chunk, p->width);
             barrier(CLK_LOCAL_MEM_FENCE);
             stage_tile(w, &later, false, weights_of_step(w, shared->weights),
-                       padded_width(p) - chunk, scored_in(from, w->item));
+                       padded_width(p) - chunk, scored_in(t, from));
             publish_floats();
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -148,7 +155,7 @@ INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local share
              k += 16 * size.depth) {
             if (!HOLDS_FACTORS)
                 make_row_factors(t, shared, chunk + k, held->factors[0]);
-            multiply_floats(scores, held->factors, size, scored_in(from, t->item), k, FULLY);
+            multiply_floats(scores, held->factors, size, scored_in(t, from), k, FULLY);
         }
     }
 }
@@ -240,7 +247,7 @@ INLINE void add_weighted(const task *t, __local stage *from, int stacks, const f
             }
         }
         multiply_floats(acc, lefts, (product_size){t->fragments, DEPTH, stacks, PARTS},
-                        added_in(from, t->item), 16 * first, SUMMING);
+                        added_in(t, from), 16 * first, SUMMING);
     }
     UNROLL_ON_GPU
     for (int own = 0; own < t->fragments * ACC_ROWS; own++)
@@ -267,7 +274,7 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
         __local stage *current = shared->passing.stages + next.step % STAGES;
         const __local step_weights *of_terms = weights_of_step(&next, shared->weights);
         const bool hides_some = p->is_causal && ahead + STEP > 0 && ahead < GROUP_ROWS;
-        stage_terms(p, shared, &next, &tiles, hides_some, ahead, current);
+        stage_terms(p, t, shared, &next, &tiles, hides_some, ahead, current);
         const walk w = next;
         take_step(&next);
         start_terms(&next, &tiles);
@@ -283,7 +290,7 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
         if (!is_needed)
             continue;
         if (IS_PULL)
-            multiply_values(p, t, held, dotted_in(current, t->item), of_terms->second, dots);
+            multiply_values(p, t, held, dotted_in(t, current), of_terms->second, dots);
         UNROLL_CALLS(i, TERM_STACKS,
                      weigh(p, t, dots + (IS_PULL ? i * STACK : 0), scores + i * STACK));
         if (p->terms.weighing != PTL_CL_UNWEIGHED || w.left < STEP)

@@ -54,7 +54,8 @@ INLINE void make_features(const __local float *factors, const __local step_weigh
     }
 }
 
-INLINE float whole_last_col(const float *last_col, int own)
+/* Leaves each own row's whole sum. */
+INLINE void finish_last_col(float *last_col, __local float4 *trades)
 {
-    return row_sum(last_col[own]);
+    add_up_rows(last_col, OWN_ROWS, trades);
 }

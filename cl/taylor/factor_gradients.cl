@@ -65,7 +65,7 @@ INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared
         if (!t->has_rows)
             continue;
         float dots[TERM_STACKS * STACK];
-        multiply_values(p, t, held, state_in(current, t->item), current->last_col, dots);
+        multiply_values(p, t, held, state_in(t, current), current->last_col, dots);
         UNROLL_CALLS(i, TERM_STACKS,
                      add_stack(p, t, shared, j + 16 * i / TILE_COLS, dots + i * STACK,
                                acc + 16 * i % TILE_COLS / 16 * STACK));
@@ -92,6 +92,7 @@ CAPPED_KERNEL void factor_gradients(ROWS_PARAMETERS)
     __local shared_memory memory;
     __local shared_memory *shared = &memory;
     task t = FIND_TASK((p.width - 1) / TILE_COLS + 1);
+    t.trades = shared->trades;
     stage_rows(&p, &t, shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {

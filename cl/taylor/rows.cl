@@ -39,6 +39,7 @@ typedef struct shared_memory {
      * so the constant is divided by it. The padding puts neighbouring rows in different banks. */
     float factors[GROUP_ROWS][WIDTH + 4];
     step_weights weights[WEIGHT_STAGES];
+    float4 trades[TRADED_QUADS];
     int spoilt_from[TILE_COLS]; /* see clear_non_finite() */
     float multipliers[GROUP_ROWS];
     uchar stands[GROUP_ROWS];
@@ -58,7 +59,8 @@ typedef struct task {
     token_buffers term_buffers;
     long matrix, first_row;
     long first_col; /* of the result */
-    int item;       /* see veiled_item() */
+    __local float4 *trades;
+    int item; /* see veiled_item() */
     int count, fragments;
     bool has_rows; /* for this warp */
     const __global float *total;

@@ -12,10 +12,10 @@ typedef struct state_step {
     float early_last_col;
 } state_step;
 
-INLINE float_tile state_in(__local stage *in, int item)
+INLINE float_tile state_in(const task *t, __local stage *in)
 {
-    return (float_tile){in->tiles,  IS_PULL ? STEP : STRIP, IS_PULL ? STRIP : STEP, IS_PULL, PARTS,
-                        item - ITEM};
+    return (float_tile){in->tiles, IS_PULL ? STEP : STRIP, IS_PULL ? STRIP : STEP, IS_PULL, PARTS,
+                        t->trades, t->item - ITEM};
 }
 
 /* A patch's features all exist, or none. */
@@ -74,9 +74,9 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
         const float16 values =
             LOADS_EARLY && turn == 0 ? s->early : load_state_patch(p, t, s, step, corner);
 #if PARTS == 2
-        store_two_parts(state_in(to, t->item), corner, as_uint16(values));
+        store_two_parts(state_in(t, to), corner, as_uint16(values));
 #else
-        store_floats(state_in(to, t->item), corner, values);
+        store_floats(state_in(t, to), corner, values);
 #endif
     }
     FOR_OWN (row, t->item, STEP) {

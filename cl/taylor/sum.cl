@@ -13,9 +13,9 @@ typedef struct stage {
     factor_word factors[LINE_OF(WIDTH + 2)];
 } __attribute__((aligned(FLOAT_TILE_ALIGNMENT))) stage;
 
-INLINE float_tile values_in(__local stage *in)
+INLINE float_tile values_in(__local stage *in, __local float4 *trades)
 {
-    return (float_tile){in->values, STRIP, STEP, false, INPUT_PARTS};
+    return (float_tile){in->values, STRIP, STEP, false, INPUT_PARTS, trades};
 }
 
 INLINE int staged_width(const ptl_cl_taylor *p)
@@ -49,7 +49,8 @@ INLINE void stage_values(const walk *w, const token_tile *from, const __local st
     FOR_OWN (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
         if (corner.y < 16 * count_stacks(from->cols, STRIP))
-            store_elements(values_in(to), corner, take_patch(w, from, corner, turn == 0, weights));
+            store_elements(values_in(to, 0), corner,
+                           take_patch(w, from, corner, turn == 0, weights));
     }
 }
 
@@ -59,11 +60,10 @@ INLINE void store_state(const ptl_cl_taylor *p, __global float *state, int strip
     UNROLL_ON_GPU
     for (int own = 0; own < OWN_ROWS; own++) {
         const int feature = first_feature + row_in_group(own);
-        const float sum = whole_last_col(last_col, own);
         if (feature >= p->features)
             continue;
         if (strip == 0 && acc_coord(0).y == 0)
-            state[last_col_offset(p) + feature] = sum;
+            state[last_col_offset(p) + feature] = last_col[own];
         __global float *row =
             state + ((long)strip * p->features + feature) * STRIP + acc_coord(0).y;
         UNROLL_ON_GPU
@@ -85,6 +85,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
 {
     __local stage stages[STAGES];
     __local step_weights weight_stages[WEIGHT_STAGES];
+    __local float4 trades[TRADED_QUADS];
     __local uint met;
     ASSUME_ITEMS;
     ordinal matrix = p.first_group + get_group_id(0);
@@ -134,12 +135,13 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
             UNROLL_CALLS(i, DEPTH,
                          make_features(current->factors, weights, token + 16 * i, pairs,
                                        size.fragments, lefts[i], last_col));
-            multiply_floats(acc, lefts, size, values_in(current), token, SUMMING);
+            multiply_floats(acc, lefts, size, values_in(current, trades), token, SUMMING);
         }
     }
     if (w.met)
         atomic_or(&met, w.met);
     __global float *state = total_of(&p, workspace, matrix) + slot_offset(&p, slot);
+    finish_last_col(last_col, trades);
     store_state(&p, state, strip, first_feature, acc, last_col);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (ITEM == 0 && first_feature == 0 && strip == 0)

@@ -241,11 +241,6 @@ INLINE void await_stage(void)
         barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE float sum_of_four(float4 x)
-{
-    return (x.x + x.y) + (x.z + x.w);
-}
-
 /* Adds each of a fragment's rows, times a line of 16, to a lane's sums. Or else times ones. */
 INLINE void add_row_dots(float *sums, const float *values, const __local float *line, bool has_line)
 {

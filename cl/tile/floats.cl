@@ -5,7 +5,8 @@
  *
  *   make_left(lefts, fragment, values, parts)   from values that lie as a fragment's accumulators
  *   store_floats(tile, corner, patch)           four lines of four, at (line, place in the line)
- *   publish_floats()                            between those stores and their barrier. It waits
+ *   add_up_rows(values, count, trades)          each lane gives its part of a row's sum, and gets
+ * all publish_floats()                            between those stores and their barrier. It waits
  *                                               for any loads, so those should follow it
  *   multiply_floats(acc, lefts, size, tile, k, way)   adds the lefts times the tile from term k on
  */
@@ -19,7 +20,8 @@ typedef struct float_tile {
     int outers, depth;
     bool k_major; /* a patch's lines run along the terms */
     int parts;
-    uint veil; /* see shared_tile */
+    __local float4 *trades; /* TRADED_QUADS of them */
+    uint veil;              /* see shared_tile */
 } float_tile;
 
 #define FLOAT_TILE_BYTES(outers, depth, parts) PTL_CL_FLOAT_TILE_BYTES(UNIT, outers, depth, parts)
@@ -43,20 +45,42 @@ typedef struct product_size {
 #define APART 1
 #define FULLY 2
 
-/* For work that does no harm, and that a warp can do without. An imitation's warps can't part. */
+/* For work that does no harm, and that a warp can do without. Not all units' warps can part. */
 #ifndef WARP_NEEDS
-#define WARP_NEEDS(condition) (ON_WGMMA || (condition))
+#if ON_WGMMA || (!defined(INSTRUCTION) && ITEMS > 1)
+#define WARP_NEEDS(condition) true
+#else
+#define WARP_NEEDS(condition) (condition)
+#endif
 #endif
 
-#if ON_CPU
-#define UNROLL_FOUR_ON_CPU _Pragma("unroll 4")
-#else
-#define UNROLL_FOUR_ON_CPU UNROLL
-#endif
+INLINE float sum_of_four(float4 x)
+{
+    return (x.x + x.y) + (x.z + x.w);
+}
 
 #ifndef INSTRUCTION
 #define UNIT 0
+#if ITEMS == 1
+#include "cl/tile/plain_on_cpu.cl"
+#else
 #include "cl/tile/plain.cl"
+#endif
+
+/* In local memory, a line always runs along the outer axis. */
+INLINE void store_floats(float_tile to, int2 corner, float16 patch)
+{
+    if (to.k_major) {
+        patch = patch.s048c159d26ae37bf;
+        corner = corner.yx;
+    }
+    __local float4 *at = (__local float4 *)to.data + (corner.x * to.outers + corner.y) / 4;
+    at[0] = patch.s0123;
+    at[to.outers / 4] = patch.s4567;
+    at[to.outers / 2] = patch.s89ab;
+    at[to.outers / 4 * 3] = patch.scdef;
+}
+
 #else
 #define UNIT INSTRUCTION
 #include "cl/tile/fragments.cl"
@@ -64,6 +88,11 @@ typedef struct product_size {
 #include "cl/tile/parts.cl"
 
 typedef frag_a left_stack[3][ROW_FRAGMENTS];
+
+INLINE void add_up_rows(float *values, int count, __local float4 *trades)
+{
+    UNROLL_CALLS(i, count, values[i] = row_sum(values[i]));
+}
 
 INLINE shared_tile part_of(float_tile tile, int part)
 {
@@ -158,6 +187,10 @@ INLINE void store_elements(float_tile to, int2 corner, uint16 bits)
 #endif
 }
 
+#ifndef TRADED_QUADS
+#define TRADED_QUADS 1
+#endif
+
 #define FRAGMENT_ROWS (LANES * ACC_SIZE / 16)
 #define WARP_ROWS (ROW_FRAGMENTS * FRAGMENT_ROWS)
 #define GROUP_ROWS (ITEMS / LANES * WARP_ROWS)
@@ -174,5 +207,10 @@ INLINE int row_in_group(int own)
 /* A lane's neighbours i and i + 1 of a fragment, from a line of 16 values. */
 INLINE float2 own_two(const __local float *line, int i)
 {
+#if ACC_RUN == 4
+    const float4 four = *(const __local float4 *)(line + acc_coord(0).y + i / 4 * 4);
+    return i % 4 ? four.hi : four.lo;
+#else
     return *(const __local float2 *)(line + acc_coord(0).y + acc_col_distance(i));
+#endif
 }

@@ -1,91 +1,98 @@
-/* Fragments of f32 for plain multiply-add, for floats.cl. A lane holds a whole row of a and of the
- * accumulators, so lanes never exchange anything, and a fragment has as many rows as its warp has
- * lanes. On a CPU that is one, and the row is a vector. */
+/* Fragments of f32 for plain multiply-add on a GPU, for floats.cl. A fragment has eight rows, and a
+ * lane four neighbours in one. Lanes trade values through local memory, so the whole group must
+ * make each call together. */
 #pragma once
 
 #include "cl/tile/patches.cl"
 
-#define LANES (ITEMS < 16 ? ITEMS : 16)
+#define LANES 32
 #define WARP_NUMBER ((uint)get_local_id(0) / LANES)
-#define ACC_SIZE 16
+#define ACC_SIZE 4
 #define ACC_ROWS 1
 #define ACC_RUN 4
 
-typedef struct frag_a {
-    float terms[16];
-} frag_a;
+/* The padding puts neighbouring rows in different banks. */
+#define TRADED_PITCH 5
+#define TRADED_QUADS (ITEMS / 4 * ROW_FRAGMENTS * TRADED_PITCH)
 
-typedef frag_a left_stack[1][ROW_FRAGMENTS];
+typedef float4 left_stack[1][ROW_FRAGMENTS];
 
+/* A load costs NVIDIA half if lanes one apart, or else two apart, share their addresses. */
 INLINE int2 acc_coord(int index)
 {
-    return (int2)((uint)get_local_id(0) % LANES, index);
+    const uint lane = (uint)get_local_id(0) % LANES;
+    return (int2)(lane / 8 * 2 + lane % 2, lane / 2 % 4 * 4 + index);
 }
 
 #define acc_row(index) 0
 #define acc_col_distance(index) (index)
-#define row_sum(value) (value)
+
+INLINE __local float4 *traded_row(__local float4 *trades, int fragment)
+{
+    return trades + ((WARP_NUMBER * ROW_FRAGMENTS + fragment) * 8 + acc_coord(0).x) * TRADED_PITCH;
+}
+
+INLINE void add_up_rows(float *values, int count, __local float4 *trades)
+{
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL_ON_GPU
+    for (int i = 0; i < count; i++)
+        ((__local float *)traded_row(trades, i))[acc_coord(0).y / 4] = values[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL_ON_GPU
+    for (int i = 0; i < count; i++)
+        values[i] = sum_of_four(*traded_row(trades, i));
+}
 
 INLINE void make_left(left_stack lefts, int fragment, const float *values, int parts)
 {
-    vstore16(vload16(0, values), 0, lefts[0][fragment].terms);
+    lefts[0][fragment] = vload4(0, values);
 }
 
-/* In local memory, a line always runs along the outer axis. */
-INLINE void store_floats(float_tile to, int2 corner, float16 patch)
+/* For the traded rows' quad number `quad`, and `stacks` of the tile from `first` on. */
+INLINE void multiply_quad(float4 *sums, float_tile tile, int first, int stacks, uint k, int quad)
 {
-    if (to.k_major) {
-        patch = patch.s048c159d26ae37bf;
-        corner = corner.yx;
-    }
-    __local float4 *at = (__local float4 *)to.data + (corner.x * to.outers + corner.y) / 4;
-    at[0] = patch.s0123;
-    at[to.outers / 4] = patch.s4567;
-    at[to.outers / 2] = patch.s89ab;
-    at[to.outers / 4 * 3] = patch.scdef;
-}
-
-/* On a CPU, as many as keep its multipliers busy. */
-#if LANES > 1 || ROW_FRAGMENTS < 8
-#define ROWS_AT_ONCE ROW_FRAGMENTS
-#elif defined(__AVX512F__)
-#define ROWS_AT_ONCE 8
-#else
-#define ROWS_AT_ONCE 4
-#endif
-
-/* For ROWS_AT_ONCE fragments from `first` on. */
-INLINE void multiply_block(float *acc, left_stack *lefts, int first, int depth,
-                           const __local float16 *lines, int pitch, int way)
-{
-    float16 sums[ROWS_AT_ONCE];
-    UNROLL
-    for (int i = 0; i < ROWS_AT_ONCE; i++)
-        sums[i] = way == APART ? 0 : vload16(first + i, acc);
+    const __local float4 *lines =
+        (const __local float4 *)tile.data + ((k + 4 * quad) * tile.outers + acc_coord(0).y) / 4;
+    float terms[ROW_FRAGMENTS][4];
     UNROLL_ON_GPU
-    for (int deep = 0; deep < depth; deep++) {
-        UNROLL_FOUR_ON_CPU
-        for (int term = 0; term < 16; term++) {
-            const float16 line = lines[(16 * deep + term) * pitch];
-            UNROLL
-            for (int i = 0; i < ROWS_AT_ONCE; i++)
-                sums[i] += lefts[deep][0][first + i].terms[term] * line;
-        }
+    for (int i = 0; i < ROW_FRAGMENTS; i++)
+        vstore4(traded_row(tile.trades, i)[quad], 0, terms[i]);
+    UNROLL_ON_GPU
+    for (int turn = 0; turn < 4 * stacks; turn++) {
+        const int term = turn / stacks, stack = turn % stacks;
+        const float4 line = lines[term * (tile.outers / 4) + 4 * (first + stack)];
+        UNROLL_ON_GPU
+        for (int i = 0; i < ROW_FRAGMENTS; i++)
+            sums[stack * ROW_FRAGMENTS + i] += terms[i][term] * line;
     }
-    UNROLL
-    for (int i = 0; i < ROWS_AT_ONCE; i++)
-        vstore16(way == APART ? sums[i] + vload16(first + i, acc) : sums[i], first + i, acc);
 }
 
+/* Summed apart, two stacks go at a time, which spares registers. */
 INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, float_tile tile,
                             uint k, int way)
 {
-    const __local float16 *lines = (const __local float16 *)tile.data + k * (tile.outers / 16);
+    const int stacks = way == APART ? min(size.stacks, 2) : size.stacks;
     UNROLL_ON_GPU
-    for (int first = 0; first < size.fragments; first += ROWS_AT_ONCE) {
+    for (int deep = 0; deep < size.depth; deep++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
         UNROLL_ON_GPU
-        for (int stack = 0; stack < size.stacks; stack++)
-            multiply_block(acc + stack * STACK, lefts, first, size.depth, lines + stack,
-                           tile.outers / 16, way);
+        for (int i = 0; i < ROW_FRAGMENTS; i++)
+            traded_row(tile.trades, i)[acc_coord(0).y / 4] = lefts[deep][0][i];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL_ON_GPU
+        for (int first = 0; first < size.stacks; first += stacks) {
+            float4 sums[4 * ROW_FRAGMENTS];
+            float *own = acc + first * STACK;
+            UNROLL_ON_GPU
+            for (int i = 0; i < stacks * ROW_FRAGMENTS; i++)
+                sums[i] = way == APART ? 0 : vload4(i, own);
+            NO_UNROLL
+            for (int quad = 0; quad < 4; quad++)
+                multiply_quad(sums, tile, first, stacks, k + 16 * deep, quad);
+            UNROLL_ON_GPU
+            for (int i = 0; i < stacks * ROW_FRAGMENTS; i++)
+                vstore4(way == APART ? vload4(i, own) + sums[i] : sums[i], i, own);
+        }
     }
 }
