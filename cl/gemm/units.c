@@ -451,15 +451,6 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
            ptl_cl_tile_items(&ptl_cl_gemm_units[unit], tile) <= device->hardware.max_items;
 }
 
-/* Beside their plain multiply-add, RDNA 3's matrix unit is half as fast as RDNA 4's. GeForce chips'
- * have a fifth of the rate that Hopper's has through mma. */
-static float splitting_speed(const ptl_cl_hardware *hardware)
-{
-    if (hardware->nvidia_capability)
-        return ptl_cl_shared_bytes(hardware) < 163 * KIB ? 0.2F : 1;
-    return hardware->instruction == PTL_CL_WMMA_GFX11 ? 0.5F : 1;
-}
-
 int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES])
 {
     const ptl_cl_gemm_unit *owner = &ptl_cl_gemm_units[unit];
@@ -471,7 +462,7 @@ int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_C
             continue;
         ptl_tile *own = &tiles[count++];
         *own = *tile;
-        own->rate *= unit >= PTL_CL_UNITS ? splitting_speed(&device->hardware) : 1;
+        own->rate *= unit >= PTL_CL_UNITS ? ptl_cl_splitting_speed(&device->hardware) : 1;
         /* Other drivers tell only what one work-group may take, and a compute unit may have more.
          */
         if (!device->hardware.nvidia_capability)

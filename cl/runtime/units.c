@@ -22,6 +22,15 @@ int64_t ptl_cl_shared_bytes(const ptl_cl_hardware *hardware)
     return capability ? ptl_cl_nvidia_shared_bytes(capability) : hardware->local_bytes;
 }
 
+/* RDNA 3's matrix unit is half as fast as RDNA 4's. GeForce chips' have a fifth of the rate that
+ * Hopper's has through mma. */
+float ptl_cl_splitting_speed(const ptl_cl_hardware *hardware)
+{
+    if (hardware->nvidia_capability)
+        return ptl_cl_shared_bytes(hardware) < INT64_C(163) << 10 ? 0.2F : 1;
+    return hardware->instruction == PTL_CL_WMMA_GFX11 ? 0.5F : 1;
+}
+
 int64_t ptl_cl_unit_local_bytes(const ptl_cl_hardware *hardware, int unit)
 {
     /* NVIDIA's driver reports 48 KiB, but lets a static array take all that the chip has. */

@@ -29,4 +29,7 @@ int ptl_cl_instruction_of(const ptl_cl_hardware *hardware);
 /* The local memory of one compute unit, as far as that is known. */
 int64_t ptl_cl_shared_bytes(const ptl_cl_hardware *hardware);
 
+/* The matrix unit's rate beside plain multiply-add, where 1 is usual for its instruction. */
+float ptl_cl_splitting_speed(const ptl_cl_hardware *hardware);
+
 #endif

@@ -53,6 +53,11 @@ static portile_status choose(void *context, const ptl_cl_limits *limits, ptl_cl_
 static portile_status find_programs(choice *c, const char *name)
 {
     ptl_cl_taylor_programs *with = &c->with;
+    /* f32's accuracy takes up to six products of parts, which a weak matrix unit does too slowly.
+     */
+    c->wants_fma |= (c->traits.dtype == PORTILE_F32 || c->traits.has_f32_result) &&
+                    ptl_cl_splitting_speed(&c->device->hardware) < 1 &&
+                    !c->device->forced.splits_anywhere;
     ptl_cl_program *programs[PTL_CL_MOST_PROGRAMS], *untested = NULL;
     do {
         PTL_TRY(ptl_cl_choose_programs(c->device, choose, c, c->count, programs));

@@ -20,6 +20,7 @@ typedef struct ptl_forced {
     int splits;    /* slices of K, for each GEMM whose schedule can split it */
     int pieces;    /* OpenCL, Hopper's pipeline: the same within one launch, for the last tiles */
     bool scales_operands;   /* OpenCL: a dense f32 GEMM goes through f16 copies if it can */
+    bool splits_anywhere;   /* OpenCL: Taylor attention takes even a weak matrix unit for f32 */
     bool gpu_configuration; /* an OpenCL CPU device runs the kernels meant for GPUs */
     bool compiles_hastily;  /* OpenCL: new programs compile quickly, and run slowly */
     /* OpenCL: cuts a call into several launches, or rounds. On any device, Taylor attention then

@@ -74,6 +74,7 @@ static bool compiles_hastily(const sweep_context *context)
 void sweep_force(const sweep_context *context, portile_device *device, ptl_forced forced)
 {
     forced.gpu_configuration = context->gpu_configuration;
+    forced.splits_anywhere = true;
     forced.compiles_hastily = compiles_hastily(context);
     ptl_force(device, &forced);
 }
