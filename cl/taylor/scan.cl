@@ -12,7 +12,8 @@ typedef struct link {
     int count; /* that are there */
     bool is_written;
     /* To the other place of a pair that stands twice. The first one's work-item serves both, since
-     * the second's could find the caller's state changed already. */
+     * the second's could find the caller's state changed already. The sum of the keys' ones stands
+     * again as the first count. */
     int to_twin;
 } link;
 
@@ -20,7 +21,7 @@ INLINE link find_link(const ptl_cl_taylor *p, int feature, long col, bool is_las
 {
     const bool is_pairs = p->incoming == PTL_CL_PAIRS_STATE;
     if (feature >= p->features)
-        return (link){col * p->out.inner_stride, !is_pairs && feature == p->features};
+        return (link){.to_twin = !is_pairs && feature == p->features ? -1 : 0};
     const int2 pair = factors_of(p, feature);
     const int one = place_of_one(p);
     const int2 in_state = pair.y < one ? pair + 1 : (int2)(0, pair.x == one ? 0 : pair.x + 1);
@@ -28,12 +29,13 @@ INLINE link find_link(const ptl_cl_taylor *p, int feature, long col, bool is_las
                              : triangle(in_state.y) + in_state.x;
     const bool exists = in_state.y <= p->width && !(is_pairs && (is_last_col || pair.x == pair.y));
     const bool stands_twice = pair.y < one && pair.x / 4 == pair.y / 4;
+    const int to_count = !is_pairs && is_last_col && pair.x == one ? p->features - feature : 0;
     return (link){row * p->out.outer_stride + col * p->out.inner_stride,
                   !exists       ? 0
                   : is_last_col ? 1
                                 : left_of(col, p->cols, 4),
                   is_last_col ? p->exports_last_col : p->exports,
-                  stands_twice ? 3 * (pair.y - pair.x) * (is_last_col ? 1 : STRIP) : 0};
+                  stands_twice ? 3 * (pair.y - pair.x) * (is_last_col ? 1 : STRIP) : to_count};
 }
 
 INLINE long origin_of_state(const ptl_cl_taylor *p, long matrix)
