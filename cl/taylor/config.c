@@ -103,6 +103,13 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
         c->nvidia_registers = 168;
 }
 
+/* A group has at most eight waves, and three parts leave no registers for a second fragment. */
+static void shape_sum_for_wmma(config *c, int *rows)
+{
+    c->row_fragments = c->parts == 2 ? 2 : 1;
+    *rows = FEATURES / 2 * c->row_fragments;
+}
+
 static void shape_for_gpu(const traits *t, config *c)
 {
     const bool pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
@@ -112,7 +119,11 @@ static void shape_for_gpu(const traits *t, config *c)
         shape_for_mma_or_mfma(t, c, &rows);
     else if (c->unit == PTL_CL_FMA)
         c->row_fragments = 4;
-    if (c->unit == PTL_CL_DPAS)
+    else if (c->unit == PTL_CL_WMMA && t->role == PTL_CL_SUM)
+        shape_sum_for_wmma(c, &rows);
+    /* gfx11 holds each operand twice, so many parts fill its registers. */
+    const bool has_many_parts = pulls ? c->input_parts > 1 : c->parts == 3 && t->role != PTL_CL_SUM;
+    if (c->unit == PTL_CL_DPAS || (c->instruction == PTL_CL_WMMA_GFX11 && has_many_parts))
         c->step = LEAST_STEP;
     c->tile_cols = pulls ? (int)ptl_min(c->width, c->step) : STRIP;
     c->slab_cols = (int)ptl_min(c->tile_cols, 32);

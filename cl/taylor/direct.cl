@@ -351,7 +351,7 @@ INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shar
     UNROLL_ON_GPU
     for (int k = 0; HOLDS_FACTORS && k < WIDTH / 16; k++)
         make_row_factors(t, shared, 16 * k, held->factors[k]);
-    volatile float totals[RESULTS + OWN_ROWS]; /* rarely needed, and no registers are left */
+    IN_MEMORY(totals, RESULTS + OWN_ROWS, t); /* rarely needed, and no registers are left */
     bool has_totals = false;
     NO_UNROLL
     for (long sharer = 0, from = first; first < last_end && sharer < p->terms.sharers;) {

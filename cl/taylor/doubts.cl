@@ -51,7 +51,7 @@ INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, const __global
     if (!has_non_finite(acc, RESULTS) && !has_non_finite(denominators, OWN_ROWS))
         return;
     /* In memory, the loop needn't be unrolled. */
-    volatile float sums[RESULTS];
+    IN_MEMORY(sums, RESULTS, t);
     UNROLL_ON_GPU
     for (int i = 0; i < RESULTS; i++)
         sums[i] = acc[i];

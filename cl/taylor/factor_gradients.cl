@@ -19,6 +19,18 @@ INLINE int feature_in_step(const ptl_cl_taylor *p, const task *t, int step, int 
                                                               : -1;
 }
 
+INLINE void hold_stack(const ptl_cl_taylor *p, const task *t, long first_col, int stack,
+                       left_stack lefts)
+{
+    UNROLL_ON_GPU
+    for (int fragment = 0; fragment < t->fragments; fragment++) {
+        float values[ACC_SIZE];
+        UNROLL_CALLS(i, ACC_SIZE / 2,
+                     vstore2(load_two_values(p, t, fragment, first_col, stack, 2 * i), i, values));
+        make_left(lefts, fragment, values, INPUT_PARTS);
+    }
+}
+
 INLINE void hold_values(const ptl_cl_taylor *p, const task *t, long first_col, held_rows *held)
 {
     held->first_value_col = first_col;
@@ -27,17 +39,8 @@ INLINE void hold_values(const ptl_cl_taylor *p, const task *t, long first_col, h
         const bool counts = !PAIRS_ONLY && first_col == 0 && row_in_group(own) < t->count;
         held->last_col[own] = load_weights(&t->rows, t->first_row + row_in_group(own), counts).y;
     }
-    UNROLL_ON_GPU
-    for (int stack = 0; stack < count_stacks(p->cols - first_col, STRIP); stack++) {
-        UNROLL_ON_GPU
-        for (int fragment = 0; fragment < t->fragments; fragment++) {
-            float values[ACC_SIZE];
-            UNROLL_CALLS(
-                i, ACC_SIZE / 2,
-                vstore2(load_two_values(p, t, fragment, first_col, stack, 2 * i), i, values));
-            make_left(held->values[stack], fragment, values, INPUT_PARTS);
-        }
-    }
+    UNROLL_CALLS(stack, count_stacks(p->cols - first_col, STRIP),
+                 hold_stack(p, t, first_col, stack, held->values[stack]));
 }
 
 INLINE void add_stack(const ptl_cl_taylor *p, const task *t, const __local shared_memory *shared,

@@ -66,6 +66,16 @@ typedef struct task {
     const __global float *total;
 } task;
 
+/* An array for a rare path, which must stay out of registers. Intel's compiler takes even a
+ * volatile one into them, unless it is large and its indices are unknown. */
+#ifdef INTEL_SUB_GROUP
+#define IN_MEMORY(name, count, t)    \
+    volatile float name##_room[256]; \
+    volatile float *name = name##_room + ((t)->item - ITEM)
+#else
+#define IN_MEMORY(name, count, t) volatile float name[count]
+#endif
+
 #define ROWS_PARAMETERS                                                                     \
     const ptl_cl_taylor p, __global float *workspace, const __global element *term_factors, \
         const __global element *term_values, const __global uchar *term_weights,            \
@@ -268,9 +278,9 @@ INLINE void store_slab(const ptl_cl_taylor *p, const task *t, __local shared_mem
 INLINE void store_rows(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
                        const float *acc, long end_col, __global void *out)
 {
-    UNROLL_ON_GPU
-    for (int col = 0; col < TILE_COLS; col += SLAB_COLS) {
-        share_sums(t, shared, acc, col);
-        store_slab(p, t, shared, col, left_of(t->first_col, end_col, TILE_COLS), out);
-    }
+    const int cols = left_of(t->first_col, end_col, TILE_COLS);
+    UNROLL_CALLS(i, TILE_COLS / SLAB_COLS, {
+        share_sums(t, shared, acc, i * SLAB_COLS);
+        store_slab(p, t, shared, i * SLAB_COLS, cols, out);
+    });
 }
