@@ -17,8 +17,8 @@ typedef struct program {
 static const program programs[] = {
     {BF16, 0, UNALIGNED_ROWS, F32_RESULT}, /* the brief sweep stops here */
     {F16, 0, ALIGNED_ROWS, HALF_RESULT},
-    {F32, 1, ALIGNED_ROWS, ANY_RESULT}, /* one with a limit on work here */
-    {BF16, 2, ALIGNED_ROWS, HALF_RESULT},
+    {F32, 1, ALIGNED_ROWS, ANY_RESULT},
+    {BF16, 2, ALIGNED_ROWS, HALF_RESULT}, /* one with a limit on work here */
     {F16, 3, UNALIGNED_ROWS, HALF_RESULT},
     {F32, 4, UNALIGNED_ROWS, ANY_RESULT}, /* and all but a GPU's best unit here */
 
@@ -37,7 +37,7 @@ static const program programs[] = {
 };
 /* clang-format on */
 
-enum { BRIEF_PROGRAMS = 1, LIMITED_PROGRAMS = 3, USUAL_PROGRAMS = 6 };
+enum { BRIEF_PROGRAMS = 1, LIMITED_PROGRAMS = 4, USUAL_PROGRAMS = 6 };
 
 static bool is_best_unit(const sweep_context *context)
 {
