@@ -30,7 +30,7 @@ kernel_roots = files(
   'softmax/staged.cl',
   'taylor/answer.cl',
   'taylor/factor_gradients.cl',
-  'taylor/scan.cl',
+  'taylor/states.cl',
   'taylor/sum.cl',
   'tile/self_test.cl',
 )
@@ -109,6 +109,7 @@ library_sources += files(
   'softmax/softmax.c',
   'softmax/tables.c',
   'taylor/config.c',
+  'taylor/decode.c',
   'taylor/launch.c',
   'taylor/self_test.c',
   'taylor/sweep.c',

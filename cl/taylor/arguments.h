@@ -70,4 +70,17 @@ typedef struct ptl_cl_taylor {
 
 } ptl_cl_taylor;
 
+#define PTL_CL_WIDEST 256
+#define PTL_CL_DECODING_ITEMS 256
+#define PTL_CL_DECODED_QUERIES 8 /* of all the sharers together */
+
+typedef struct ptl_cl_decoding {
+    ptl_long first_group;
+    ptl_cl_matrix q, k, v, mask, state, out;
+    ptl_cl_batch batch;
+    int sharers, queries, keys, width, cols;
+    int dtype, out_dtype, has_mask;
+    float scale, most_cancellation, largest_squares;
+} ptl_cl_decoding;
+
 #endif

@@ -220,8 +220,8 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
     return spec;
 }
 
-const ptl_cl_spec ptl_cl_taylor_scan_spec = {
-    .root = &ptl_cl_taylor_scan_root, .kernels = {"scan"}, .items = 1};
+const ptl_cl_spec ptl_cl_taylor_states_spec = {
+    .root = &ptl_cl_taylor_states_root, .kernels = {"scan", "decode"}, .items = 1};
 
 /* A longer one has more direct terms, and a shorter one more states to store. */
 int ptl_cl_taylor_causal_segment(int unit, int width)

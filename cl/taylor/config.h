@@ -44,7 +44,7 @@ int ptl_cl_taylor_group_rows(const ptl_cl_taylor_config *config);
 ptl_cl_spec ptl_cl_taylor_spec(const ptl_cl_taylor_config *config,
                                const ptl_cl_taylor_traits *traits);
 
-extern const ptl_cl_spec ptl_cl_taylor_scan_spec;
+extern const ptl_cl_spec ptl_cl_taylor_states_spec;
 
 /* The tokens that the causal form takes directly, a power of two. */
 int ptl_cl_taylor_causal_segment(int unit, int width);

@@ -3,8 +3,17 @@
  *
  * A work-item takes four neighbours in a strip's row, or one element of the last column or the
  * counts. A team of them shares the slots, since loads that follow stores take microseconds. */
-#define NARROW_ORDINALS true
+#pragma once
+
 #include "cl/taylor/features.cl"
+
+/* A launch's groups, and a state's quads, are few enough for 32 bits. */
+INLINE uint take_small_digit(uint *number, uint radix)
+{
+    const uint digit = *number % radix;
+    *number /= radix;
+    return digit;
+}
 
 /* How a work-item's elements relate to the caller's state. */
 typedef struct link {
@@ -142,13 +151,14 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
     __local float4 offers[PTL_CL_SCAN_ITEMS];
     const int spacing = spacing_of(&p);
     const long quads = last_col_offset(&p) / 4;
-    ordinal matrix = p.first_group + get_group_id(0);
-    const long index = (long)take_digit(&matrix, p.row_tiles) * spacing + (ITEM & spacing - 1);
+    uint matrix = p.first_group + get_group_id(0);
+    const long index =
+        (long)take_small_digit(&matrix, p.row_tiles) * spacing + (ITEM & spacing - 1);
     const bool is_quad = index < quads;
     link own = {0};
     if (p.incoming) {
-        ordinal strip = index / (STRIP / 4);
-        const int feature = is_quad ? take_digit(&strip, p.features) : index - quads;
+        uint strip = index / (STRIP / 4);
+        const int feature = is_quad ? take_small_digit(&strip, p.features) : index - quads;
         own = find_link(&p, feature,
                         is_quad ? (long)strip * STRIP + index % (STRIP / 4) * 4 : p.last_col,
                         !is_quad);

@@ -3,6 +3,7 @@
 
 #include "cl/runtime/llvmpipe.h"
 #include "cl/runtime/matrices.h"
+#include "decode.h"
 #include "launch.h"
 #include "self_test.h"
 
@@ -62,7 +63,7 @@ static portile_status find_programs(choice *c, const char *name)
     do {
         PTL_TRY(ptl_cl_choose_programs(c->device, choose, c, c->count, programs));
         with->scan_items = PTL_CL_SCAN_ITEMS;
-        PTL_TRY(ptl_cl_get_program(c->device, &ptl_cl_taylor_scan_spec, &with->scan_items,
+        PTL_TRY(ptl_cl_get_program(c->device, &ptl_cl_taylor_states_spec, &with->scan_items,
                                    &with->scan));
         untested = NULL;
         for (int i = c->count - 1; i >= 0; i--) {
@@ -138,6 +139,10 @@ static portile_status run_forward(ptl_cl_call *call, const ptl_taylor *problem)
                 .roles = {PTL_CL_ANSWER, PTL_CL_SUM}};
     c.traits.has_f32_result = is_f32(&problem->out);
     PTL_TRY(check_loops(call->device, problem->width, 0));
+    bool is_done = false;
+    PTL_TRY(ptl_cl_try_decoding(call, problem, &is_done));
+    if (is_done)
+        return PORTILE_OK;
     PTL_TRY(find_programs(&c, problem->is_causal ? "taylor causal" : "taylor"));
     return ptl_cl_launch_taylor(call, &c.with, problem);
 }

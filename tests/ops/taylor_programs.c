@@ -43,7 +43,7 @@ void taylor_programs(const op_target *target)
         unit_local_bytes[unit] = ptl_cl_unit_local_bytes(&target->hardware, unit);
     const int unit =
         ptl_cl_taylor_unit(unit_local_bytes, &(ptl_cl_limits){.allows_ptx = target->has_mma});
-    target->add(target, ptl_cl_taylor_scan_spec, "taylor_scan");
+    target->add(target, ptl_cl_taylor_states_spec, "taylor_scan");
     for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++) {
         add_roles(target, PTL_CL_FMA,
                   (ptl_cl_taylor_traits){
