@@ -10,21 +10,21 @@ typedef uint factor_word;
 #define PITCH (STEP / 2 + 4)
 #define LINE_OF(factor) ((factor) * PITCH + (factor) / 4 * 2)
 
-INLINE void store_factors(const ptl_cl_taylor *p, __local uint *quad, int token, uint16 bits,
+INLINE void store_factors(const ptl_cl_taylor *p, __local uint *four_lines, int token, uint16 bits,
                           float4 roots)
 {
     const uint8 lines = transposed(bits.lo);
-    __local uint2 *to = (__local uint2 *)(quad + token / 2);
+    __local uint2 *to = (__local uint2 *)(four_lines + token / 2);
     to[0] = lines.s01;
     to[PITCH / 2] = lines.s23;
     to[PITCH] = lines.s45;
     to[PITCH / 2 * 3] = lines.s67;
 }
 
-INLINE void store_constants(__local uint *quad, int token, float4 roots)
+INLINE void store_constants(__local uint *four_lines, int token, float4 roots)
 {
-    *(__local uint2 *)(quad + token / 2) = as_uint2(as_ushort8(roots).odd);
-    *(__local uint2 *)(quad + PITCH + token / 2) = 0;
+    *(__local uint2 *)(four_lines + token / 2) = as_uint2(as_ushort8(roots).odd);
+    *(__local uint2 *)(four_lines + PITCH + token / 2) = 0;
 }
 
 #define LAST_COL_SUMS (4 * ROW_FRAGMENTS)

@@ -12,13 +12,13 @@ typedef float factor_word;
 #define LINE_OF(factor) ((factor) * PITCH + (factor) / 4 * 4)
 
 /* Four tokens of a quad. */
-INLINE void store_factors(const ptl_cl_taylor *p, __local float *quad, int token, uint16 bits,
+INLINE void store_factors(const ptl_cl_taylor *p, __local float *four_lines, int token, uint16 bits,
                           float4 roots)
 {
     float16 x = patch_values(bits).s048c159d26ae37bf;
     if (p->terms.weighing == PTL_CL_BY_WORKSPACE)
         x = p->terms.power * p->terms.mantissa * x * (float16)(roots, roots, roots, roots);
-    __local float4 *to = (__local float4 *)(quad + token);
+    __local float4 *to = (__local float4 *)(four_lines + token);
     to[0] = x.s0123;
     to[PITCH / 4] = x.s4567;
     to[PITCH / 2] = x.s89ab;
@@ -26,10 +26,10 @@ INLINE void store_factors(const ptl_cl_taylor *p, __local float *quad, int token
 }
 
 /* The constants 1 and 0. */
-INLINE void store_constants(__local float *quad, int token, float4 roots)
+INLINE void store_constants(__local float *four_lines, int token, float4 roots)
 {
-    *(__local float4 *)(quad + token) = roots;
-    *(__local float4 *)(quad + PITCH + token) = 0;
+    *(__local float4 *)(four_lines + token) = roots;
+    *(__local float4 *)(four_lines + PITCH + token) = 0;
 }
 
 #define LAST_COL_SUMS OWN_ROWS

@@ -41,8 +41,8 @@ INLINE int2 factors_of(const ptl_cl_taylor *p, uint feature)
     if (linear >= 0)
         return (int2)(min(linear, place_of_one(p) + 1), place_of_one(p));
     /* Halfway between two slabs, so that the root's error can't matter. */
-    const int quad = (int)(native_sqrt(2.0f * slab + 1.25f) - 0.5f);
-    return (int2)(4 * (slab - triangle(quad)) + feature % 16 / 4, 4 * quad + feature % 4);
+    const int second = (int)(native_sqrt(2.0f * slab + 1.25f) - 0.5f);
+    return (int2)(4 * (slab - triangle(second)) + feature % 16 / 4, 4 * second + feature % 4);
 }
 
 INLINE long last_col_offset(const ptl_cl_taylor *p)
