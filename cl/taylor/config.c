@@ -110,7 +110,15 @@ static void shape_sum_for_wmma(config *c, int *rows)
     *rows = FEATURES / 2 * c->row_fragments;
 }
 
-static void shape_for_gpu(const traits *t, config *c)
+/* AMD's and Intel's compilers spill with four fragments. */
+static int plain_row_fragments(const ptl_cl_hardware *hardware, int role)
+{
+    if (hardware->info.kind != PORTILE_DEVICE_GPU || hardware->nvidia_capability)
+        return 4;
+    return role == PTL_CL_SUM ? 3 : 2;
+}
+
+static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, config *c)
 {
     const bool pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
     int rows = t->role == PTL_CL_SUM ? FEATURES : ROWS;
@@ -118,7 +126,7 @@ static void shape_for_gpu(const traits *t, config *c)
     if (c->instruction == PTL_CL_MMA_SYNC || c->unit == PTL_CL_MFMA)
         shape_for_mma_or_mfma(t, c, &rows);
     else if (c->unit == PTL_CL_FMA)
-        c->row_fragments = 4;
+        c->row_fragments = plain_row_fragments(hardware, t->role);
     else if (c->unit == PTL_CL_WMMA && t->role == PTL_CL_SUM)
         shape_sum_for_wmma(c, &rows);
     /* gfx11 holds each operand twice, so many parts fill its registers. */
@@ -172,7 +180,7 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
     if (unit == PTL_CL_FMA && (t->suits_cpu_loop || max_items < 32))
         shape_for_cpu(t, &c);
     else
-        shape_for_gpu(t, &c);
+        shape_for_gpu(hardware, t, &c);
     const int64_t local_bytes = ptl_cl_unit_local_bytes(hardware, unit);
     while ((c.items > max_items || local_bytes_of(&c, t->role) > local_bytes) &&
            shrink(&c, t->role, c.items > max_items))

@@ -242,7 +242,8 @@ INLINE void add_weighted(const task *t, __local stage *from, int stacks, const f
             UNROLL_ON_GPU
             for (int fragment = 0; fragment < t->fragments; fragment++) {
                 const float *own = weights + (first + deep) * STACK + fragment * ACC_SIZE;
-                add_row_dots(sums + fragment * ACC_ROWS, own, from->last_col, false);
+                if (!IS_PULL)
+                    add_row_dots(sums + fragment * ACC_ROWS, own, from->last_col, false);
                 make_left(lefts[deep], fragment, own, PARTS);
             }
         }

@@ -49,15 +49,15 @@ INLINE void make_left(left_stack lefts, int fragment, const float *values, int p
     lefts[0][fragment] = vload4(0, values);
 }
 
-/* For the traded rows' quad number `quad`, and `stacks` of the tile from `first` on. */
-INLINE void multiply_quad(float4 *sums, float_tile tile, int first, int stacks, uint k, int quad)
+/* For the traded rows' quad number `which`, and `stacks` of the tile from `first` on. */
+INLINE void multiply_quad(float4 *sums, float_tile tile, int first, int stacks, uint k, int which)
 {
     const __local float4 *lines =
-        (const __local float4 *)tile.data + ((k + 4 * quad) * tile.outers + acc_coord(0).y) / 4;
+        (const __local float4 *)tile.data + ((k + 4 * which) * tile.outers + acc_coord(0).y) / 4;
     float terms[ROW_FRAGMENTS][4];
     UNROLL_ON_GPU
     for (int i = 0; i < ROW_FRAGMENTS; i++)
-        vstore4(traded_row(tile.trades, i)[quad], 0, terms[i]);
+        vstore4(traded_row(tile.trades, i)[which], 0, terms[i]);
     UNROLL_ON_GPU
     for (int turn = 0; turn < 4 * stacks; turn++) {
         const int term = turn / stacks, stack = turn % stacks;
@@ -68,31 +68,35 @@ INLINE void multiply_quad(float4 *sums, float_tile tile, int first, int stacks, 
     }
 }
 
+INLINE void multiply_stacks(float *acc, float_tile tile, int first, int stacks, uint k, int way)
+{
+    float4 sums[4 * ROW_FRAGMENTS];
+    float *own = acc + first * STACK;
+    UNROLL_ON_GPU
+    for (int i = 0; i < stacks * ROW_FRAGMENTS; i++)
+        sums[i] = way == APART ? 0 : vload4(i, own);
+    NO_UNROLL
+    for (int which = 0; which < 4; which++)
+        multiply_quad(sums, tile, first, stacks, k, which);
+    UNROLL_ON_GPU
+    for (int i = 0; i < stacks * ROW_FRAGMENTS; i++)
+        vstore4(way == APART ? vload4(i, own) + sums[i] : sums[i], i, own);
+}
+
 /* Summed apart, two stacks go at a time, which spares registers. */
+INLINE void multiply_sixteen_terms(float *acc, left_stack lefts, int stacks, float_tile tile,
+                                   uint k, int way)
+{
+    const int at_once = way == APART ? min(stacks, 2) : stacks;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL_CALLS(i, ROW_FRAGMENTS, traded_row(tile.trades, i)[acc_coord(0).y / 4] = lefts[0][i]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL_CALLS(i, stacks / at_once, multiply_stacks(acc, tile, i * at_once, at_once, k, way));
+}
+
 INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, float_tile tile,
                             uint k, int way)
 {
-    const int stacks = way == APART ? min(size.stacks, 2) : size.stacks;
-    UNROLL_ON_GPU
-    for (int deep = 0; deep < size.depth; deep++) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLL_ON_GPU
-        for (int i = 0; i < ROW_FRAGMENTS; i++)
-            traded_row(tile.trades, i)[acc_coord(0).y / 4] = lefts[deep][0][i];
-        barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLL_ON_GPU
-        for (int first = 0; first < size.stacks; first += stacks) {
-            float4 sums[4 * ROW_FRAGMENTS];
-            float *own = acc + first * STACK;
-            UNROLL_ON_GPU
-            for (int i = 0; i < stacks * ROW_FRAGMENTS; i++)
-                sums[i] = way == APART ? 0 : vload4(i, own);
-            NO_UNROLL
-            for (int quad = 0; quad < 4; quad++)
-                multiply_quad(sums, tile, first, stacks, k + 16 * deep, quad);
-            UNROLL_ON_GPU
-            for (int i = 0; i < stacks * ROW_FRAGMENTS; i++)
-                vstore4(way == APART ? vload4(i, own) + sums[i] : sums[i], i, own);
-        }
-    }
+    UNROLL_CALLS(deep, size.depth,
+                 multiply_sixteen_terms(acc, lefts[deep], size.stacks, tile, k + 16 * deep, way));
 }
