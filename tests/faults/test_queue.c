@@ -75,10 +75,21 @@ static double multiply_long_sums(portile_device *device)
 
 static double attend(portile_device *device)
 {
+    enum { KEYS = 16384 };
+    const portile_tensor q = make_matrix(device, PORTILE_F32, MIB, 128, NULL);
+    const portile_tensor k = make_matrix(device, PORTILE_F32, KEYS, 128, NULL);
+    const portile_tensor out = make_matrix(device, PORTILE_F32, MIB, 128, NULL);
+    assert_ok(portile_taylor_attention(device, &q, &k, &k, &out, NULL));
+    return (double)(MIB + KEYS) * 128 * (129 * 130 / 2.0) / 1e12;
+}
+
+/* A slice leaves time for one query in 16 to take all the keys directly. */
+static double attend_to_many_keys(portile_device *device)
+{
     const portile_tensor x = make_matrix(device, PORTILE_F32, MIB, 128, NULL);
     const portile_tensor out = make_matrix(device, PORTILE_F32, MIB, 128, NULL);
     assert_ok(portile_taylor_attention(device, &x, &x, &x, &out, NULL));
-    return 2.0 * MIB * 128 * (129 * 130 / 2.0) / 1e12;
+    return 2.0 * MIB * 128 * (129 * 130 / 2.0 + MIB / 16.0) / 1e12;
 }
 
 static double add_and_normalise_often(portile_device *device)
@@ -91,8 +102,8 @@ static double add_and_normalise_often(portile_device *device)
     return 40 * 0x1p30 / 5e10;
 }
 
-static double (*const long_work[])(portile_device *) = {multiply, multiply_long_sums, attend,
-                                                        add_and_normalise_often};
+static double (*const long_work[])(portile_device *) = {
+    multiply, multiply_long_sums, attend, attend_to_many_keys, add_and_normalise_often};
 
 /* The last turn is the product on a wrapped queue. */
 LOOP_TEST(a_slow_gpu_gets_long_work_in_flushed_slices, COUNT(long_work) + 1)
