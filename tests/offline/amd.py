@@ -4,6 +4,7 @@ Scalar registers may overflow into lanes of vector registers. That touches no me
 """
 
 import os
+import re
 
 from kernel import largest, run
 
@@ -14,6 +15,26 @@ INSTRUCTIONS = {
     "wmma": {"f16": "v_wmma_f32_16x16x16_f16", "bf16": "v_wmma_f32_16x16x16_bf16"},
     "mfma": {"f16": "v_mfma_f32_16x16x16_?f16", "bf16": "v_mfma_f32_16x16x16_?bf16"},
 }
+LANES = {"wmma": 32, "mfma": 64}
+SUMS_IN_FRAGMENT = {"fma": 4, "wmma": 8, "mfma": 4}
+# Alignment, and slots that the compiler reserves for scalar registers.
+PADDING_BYTES = 60
+# The most registers that kernels may spill, by name.
+KNOWN_SPILLS = {
+    "gfx1100/wmma_taylor_factors_16_f32": 119,
+    "gfx1100/wmma_taylor_factors_*": 49,
+    "gfx1100/wmma_taylor_weigh_*_f16": 6,
+    "gfx1200/wmma_taylor_factors_*_f32": 17,
+}
+
+
+def deliberate_bytes(kernel):
+    """Each of Taylor attention's arrays IN_MEMORY holds a lane's results."""
+    if not kernel.is_taylor or "TILE_COLS" not in kernel.macros:
+        return 0
+    cols = kernel.macros["TILE_COLS"] // 16 * SUMS_IN_FRAGMENT[kernel.unit]
+    arrays = 2 if re.search("_(answer|weigh)_", kernel.name) else 1
+    return arrays * 4 * kernel.macros["ROW_FRAGMENTS"] * (cols + 1) + PADDING_BYTES
 
 
 def check(kernel):
@@ -30,11 +51,12 @@ def check(kernel):
     if kernel.matrix_unit in INSTRUCTIONS:
         kernel.check_instruction(text, INSTRUCTIONS[kernel.matrix_unit][kernel.dtype], rows=16)
         wave = largest(r"\.wavefront_size: +(\d+)", text)
-        assert wave == {"wmma": 32, "mfma": 64}[kernel.matrix_unit], f"waves of {wave}"
+        assert wave == LANES[kernel.matrix_unit], f"waves of {wave}"
     spills = largest(r"\.vgpr_spill_count: +(\d+)", text)
-    assert spills == 0, f"{spills} registers spill"
-    kernel.check_registers_hold_all(largest(r"\.private_segment_fixed_size: +(\d+)", text))
+    assert spills <= kernel.allowance(KNOWN_SPILLS), f"{spills} registers spill"
+    private_bytes = largest(r"\.private_segment_fixed_size: +(\d+)", text)
+    kernel.check_registers_hold_all(private_bytes - 4 * spills, deliberate_bytes(kernel))
     local_bytes = largest(r"\.group_segment_fixed_size: +(\d+)", text)
     kernel.check_limits(local_bytes, most_items=256)
     registers = largest(r"\.vgpr_count: +(\d+)", text)
-    return f"{registers} registers, {local_bytes} bytes of local memory"
+    return f"{registers} registers, {spills} spill, {local_bytes} bytes of local memory"

@@ -21,10 +21,6 @@ from kernel import Kernel
 VENDORS = {"amd": amd, "intel": intel, "nvidia": nvidia}
 
 
-def name_of(kernel):
-    return f"{kernel.target}/{kernel.path.stem}"
-
-
 def write_kernels(writer, target, folder):
     folder.mkdir()
     subprocess.run([Path(writer).resolve(), target], cwd=folder, check=True)
@@ -32,7 +28,7 @@ def write_kernels(writer, target, folder):
 
 
 def is_wanted(kernel, patterns):
-    names = (name_of(kernel), kernel.path.stem)
+    names = (kernel.name, kernel.path.stem)
     matching = [one for one in patterns if any(fnmatch(name, one.lstrip("!")) for name in names)]
     if any(one.startswith("!") for one in matching):
         return False
@@ -41,9 +37,9 @@ def is_wanted(kernel, patterns):
 
 def judge(vendor, kernel):
     try:
-        print(f"ok   {name_of(kernel)}: {vendor.check(kernel)}", flush=True)
+        print(f"ok   {kernel.name}: {vendor.check(kernel)}", flush=True)
     except AssertionError as failure:
-        print(f"FAIL {name_of(kernel)}: {failure}\n     {' '.join(kernel.options)}", flush=True)
+        print(f"FAIL {kernel.name}: {failure}\n     {' '.join(kernel.options)}", flush=True)
         return False
     return True
 

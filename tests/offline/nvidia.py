@@ -4,7 +4,6 @@ Also fails on wgmma that the assembler had to serialise.
 """
 
 import re
-from fnmatch import fnmatch
 from pathlib import Path
 
 from kernel import largest, run
@@ -47,6 +46,11 @@ INSTRUCTIONS = {
     "wgmma-tf32": ["wgmma.mma_async", "k8.f32.tf32.tf32"],
     "wgmma": ["wgmma.mma_async", "cp.async.bulk.tensor"],
 }
+# Taylor attention multiplies the bf16 parts of every type, and makes its tiles without TMA.
+TAYLOR_INSTRUCTIONS = INSTRUCTIONS | {
+    "mma": INSTRUCTIONS["mma-split"],
+    "wgmma": INSTRUCTIONS["wgmma-pairs"],
+}
 
 # The most bytes that kernels may spill, by name. On an H100 the first five beat their smaller
 # forms. The last two take only what awkward values leave over, in the first kernel's tiles.
@@ -58,6 +62,16 @@ KNOWN_SPILLS = {
     "*/packing_*": 16,
     "*-marked_*": 168,
     "*-others_*": 256,
+    # Taylor attention, as measured. Its shapes were chosen by their times on an H100.
+    "*/wgmma_taylor_[awv]*_bf16": 320,
+    "*/wgmma_taylor_[aw]*_f32": 64,
+    "*/wgmma_taylor_sum_*_bf16": 48,
+    "*/wgmma_taylor_factors_16_bf16": 288,
+    "*mma_taylor_factors_*_f32": 992,
+    "*/mma_taylor_factors_*16": 240,
+    "*/mma_taylor_[awv]*": 256,
+    "*/mma_taylor_sum_*_f[13]*": 144,
+    "*/fma_taylor_[fv]*": 128,
 }
 # Attention's large tiles beat smaller ones too. What they spill is used between tiles, or in
 # Hopper's scheduler, and not for the products.
@@ -105,8 +119,11 @@ def check(kernel):
         target, version = "sm_90a", HOPPER_UNITS_VERSION
     ptx = write_ptx(kernel, target, version)
     text = ptx.read_text()
-    for instruction in INSTRUCTIONS.get(kernel.unit, []):
+    instructions = TAYLOR_INSTRUCTIONS if kernel.is_taylor else INSTRUCTIONS
+    for instruction in instructions.get(kernel.unit, []):
         assert instruction in text, f"no {instruction}"
+    if kernel.is_taylor and kernel.unit == "mma":
+        kernel.check_instruction(text, instructions["mma"][0], rows=8)
     if "cp.async.bulk.tensor" in text:
         check_maps_are_acquired(text)
 
@@ -117,12 +134,10 @@ def check(kernel):
     limits = [f"--maxrregcount={cap}" for cap in caps]
     report = run(["ptxas", "-v", f"-arch={target}", *limits, ptx, "-o", f"{ptx}.cubin"])
     spills = largest(r"(\d+) bytes spill stores", report)
-    name = f"{kernel.target}/{kernel.path.stem}"
-    known = max((most for one, most in KNOWN_SPILLS.items() if fnmatch(name, one)), default=0)
-    known = ATTENTION_SPILLS if kernel.is_attention else known
+    known = ATTENTION_SPILLS if kernel.is_attention else kernel.allowance(KNOWN_SPILLS)
     assert spills <= known, f"{spills} bytes spill"
     assert "serialized" not in report, report
     local_bytes = hidden + max(map(int, re.findall(r"(\d+) bytes smem", report)), default=0)
     assert local_bytes <= local_kib * 1024, f"{local_bytes} bytes of local memory"
     registers = largest(r"Used (\d+) registers", report)
-    return f"{registers} registers, {local_bytes} bytes of local memory"
+    return f"{registers} registers, {spills} bytes spill, {local_bytes} bytes of local memory"

@@ -36,20 +36,10 @@ static void add_roles(const op_target *target, int unit, ptl_cl_taylor_traits tr
         add(target, unit, traits);
 }
 
-void taylor_programs(const op_target *target)
+static void add_matrix_unit(const op_target *target, int unit)
 {
-    int64_t unit_local_bytes[PTL_CL_UNITS];
-    for (int unit = 0; unit < PTL_CL_UNITS; unit++)
-        unit_local_bytes[unit] = ptl_cl_unit_local_bytes(&target->hardware, unit);
-    const int unit =
-        ptl_cl_taylor_unit(unit_local_bytes, &(ptl_cl_limits){.allows_ptx = target->has_mma});
-    target->add(target, ptl_cl_taylor_states_spec, "taylor_scan");
-    for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++) {
-        add_roles(target, PTL_CL_FMA,
-                  (ptl_cl_taylor_traits){
-                      .dtype = PORTILE_F32 + turn % 3, .width = width, .is_aligned = turn != 3});
-        for (portile_dtype dtype = PORTILE_F32; unit != PTL_CL_FMA && dtype <= PORTILE_BF16;
-             dtype++)
+    for (int width = 16; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2) {
+        for (portile_dtype dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++)
             add_roles(
                 target, unit,
                 (ptl_cl_taylor_traits){.dtype = dtype,
@@ -57,4 +47,24 @@ void taylor_programs(const op_target *target)
                                        .is_aligned = width != 32 || dtype != PORTILE_F16,
                                        .has_f32_result = width == 128 && dtype != PORTILE_F32});
     }
+}
+
+void taylor_programs(const op_target *target)
+{
+    int64_t unit_local_bytes[PTL_CL_UNITS];
+    for (int unit = 0; unit < PTL_CL_UNITS; unit++)
+        unit_local_bytes[unit] = ptl_cl_unit_local_bytes(&target->hardware, unit);
+    const int unit = ptl_cl_taylor_unit(
+        unit_local_bytes,
+        &(ptl_cl_limits){.allows_ptx = target->has_mma, .max_items = target->hardware.max_items});
+    target->add(target, ptl_cl_taylor_states_spec, "taylor_states");
+    for (int width = 16, turn = 0; width <= PTL_TAYLOR_MAX_WIDTH; width *= 2, turn++)
+        add_roles(target, PTL_CL_FMA,
+                  (ptl_cl_taylor_traits){
+                      .dtype = PORTILE_F32 + turn % 3, .width = width, .is_aligned = turn != 3});
+    if (unit != PTL_CL_FMA)
+        add_matrix_unit(target, unit);
+    /* Hopper falls back on it. */
+    if (unit == PTL_CL_WGMMA)
+        add_matrix_unit(target, PTL_CL_MMA);
 }
