@@ -13,12 +13,13 @@
 #define CHUNK PTL_CL_DECODING_ITEMS
 
 typedef struct shared_memory {
-    float factors[QUERIES + 1][PTL_CL_WIDEST + 1]; /* 1, and then k or the unscaled q */
-    float squares[PTL_CL_WIDEST + 1];              /* as in doubts.cl */
+    /* First, so that its quads are aligned. */
     union {
         float features[CHUNK][QUERIES + 4]; /* of some rows of the state */
         float sums[QUERIES][CHUNK];
     } passing;
+    float factors[QUERIES + 1][PTL_CL_WIDEST + 1]; /* 1, and then k or the unscaled q */
+    float squares[PTL_CL_WIDEST + 1];              /* as in doubts.cl */
     float weights[QUERIES], multipliers[QUERIES];
     uchar overflows[QUERIES];
 } __attribute__((aligned(16))) shared_memory;
