@@ -68,4 +68,5 @@ def check(kernel):
     local_bytes = largest_or_0(r"TotalInlineLocalMemorySize = (\d+)", layouts)
     assert local_bytes >= kernel.macros.get("STAGE_BYTES", 0), "no report of local memory"
     kernel.check_limits(local_bytes, THREADS[kernel.target] * 128 // registers * lanes)
-    return f"{lanes} lanes, {registers} registers, {spills} bytes spill, {local_bytes} bytes of local memory"
+    memory = f"{spills} bytes spill, {local_bytes} bytes of local memory"
+    return f"{lanes} lanes, {registers} registers, {memory}"
