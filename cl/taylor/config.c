@@ -114,7 +114,7 @@ static void shape_sum_for_wmma(config *c, int *rows)
 static int plain_row_fragments(const ptl_cl_hardware *hardware, int role)
 {
     if (hardware->info.kind != PORTILE_DEVICE_GPU || hardware->nvidia_capability)
-        return 4;
+        return role == PTL_CL_SUM ? 6 : 4;
     return role == PTL_CL_SUM ? 3 : 2;
 }
 

@@ -202,15 +202,16 @@ INLINE void weigh(const ptl_cl_taylor *p, const task *t, const float *dots, floa
 INLINE void apply_term_weights(const ptl_cl_taylor *p, const task *t, const __local float *of_terms,
                                float *weights)
 {
+    /* It comes last, as its product with a weight alone may underflow. */
     const float scale = IS_PULL ? p->terms.power * p->terms.mantissa : 1;
     UNROLL_ON_GPU
     for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
         UNROLL
         for (int i = 0; i < ACC_SIZE; i += 2) {
-            const float2 factors = scale * own_two(of_terms, i),
-                         two = vload2(0, weights + first + i);
-            vstore2(ROLE < PTL_CL_VALUE_GRADIENTS ? (factors == 0 ? 0 : two) : factors * two, 0,
-                    weights + first + i);
+            const float2 factors = own_two(of_terms, i), two = vload2(0, weights + first + i);
+            vstore2(ROLE < PTL_CL_VALUE_GRADIENTS ? (factors == 0 ? 0 : two)
+                                                  : factors * two * scale,
+                    0, weights + first + i);
         }
     }
 }

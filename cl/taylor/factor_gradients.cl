@@ -82,8 +82,7 @@ INLINE void admit_rows(const ptl_cl_taylor *p, const task *t, __local shared_mem
 {
     FOR_OWN (row, t->item, t->count) {
         const float root = load_weights(&t->rows, t->first_row + row, true).x;
-        set_multiplier(shared, row,
-                       root * root * (p->rows.power * p->rows.mantissa) * (PAIRS_ONLY ? 2 : 1),
+        set_multiplier(shared, row, root * root * (PAIRS_ONLY ? 2 : 1),
                        p->is_direct || (root < 0) == is_careful ? READY : DONE);
         if (root < 0 && !is_careful)
             shared->needs_careful_pass = true;

@@ -237,6 +237,8 @@ INLINE void store_slab(const ptl_cl_taylor *p, const task *t, __local shared_mem
                        int first_col, int cols, __global void *out)
 {
     enum { ACROSS = SLAB_COLS / 4 };
+    /* It comes last, as its product with a multiplier alone may underflow. */
+    const float scale = IS_PULL ? p->rows.power * p->rows.mantissa : 1;
     const long origin = t->rows.out + t->first_row * p->out.outer_stride +
                         (t->first_col + first_col) * p->out.inner_stride;
 #if UNIT
@@ -250,7 +252,7 @@ INLINE void store_slab(const ptl_cl_taylor *p, const task *t, __local shared_mem
         for (int row = 0; row < GROUP_ROWS;
              row += ITEMS / ACROSS, to += ITEMS / ACROSS * p->out.outer_stride) {
             const float4 x = shared->multipliers[first.x + row] *
-                             take_quad(slab_in(shared), first + (int2)(row, 0));
+                             take_quad(slab_in(shared), first + (int2)(row, 0)) * scale;
             if (DTYPE == PTL_CL_F32)
                 *(__global float4 *)to = x;
             else
@@ -270,7 +272,8 @@ INLINE void store_slab(const ptl_cl_taylor *p, const task *t, __local shared_mem
         if (shared->stands[at.x] == READY && first_col + at.y < cols)
             store_results(&p->out, p->out_dtype, out,
                           origin + at.x * p->out.outer_stride + at.y * p->out.inner_stride,
-                          cols - first_col - at.y, multiplier == 0 ? 0 : multiplier * sums, 0);
+                          cols - first_col - at.y, multiplier == 0 ? 0 : multiplier * sums * scale,
+                          0);
     }
 }
 

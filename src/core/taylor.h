@@ -45,7 +45,7 @@ static inline int ptl_taylor_features(int width)
 static inline float ptl_taylor_most_cancellation(portile_dtype dtype)
 {
     if (dtype == PORTILE_F32)
-        return 128;
+        return 256;
     return dtype == PORTILE_F16 ? 1024 : 8192;
 }
 

@@ -199,6 +199,7 @@ static const taylor_case both_ways[] = {
     {"large keys", SIZES(1000, 4, 2), GAINS(1e-18f, 1e18f, 1)},
     {"large queries", SIZES(600, 4, 2), GAINS(1e20f, 1e-20f, 1)},
     {"large keys and values", SIZES(600, 4, 2), GAINS(1e-7f, 1e7f, 1e25f)},
+    {"a tiny scale and large weights", SIZES(40, 4, 2), GAINS(1e14f, 1e15f, 1), SCALED(1e-12f)},
     {"small keys", SIZES(600, 4, 2), GAINS(4e18f, 2e-19f, 1)},
     {"large queries and a state", SIZES(20, 4, 2), GAINS(1e10f, 1e-10f, 1), .past = 20,
      .checks_all = true},

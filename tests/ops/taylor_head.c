@@ -66,7 +66,7 @@ void taylor_head_free(taylor_head *head)
 static double most_cancellation(const op_call *call)
 {
     static const double limits[] = {
-        [PORTILE_F32] = 128, [PORTILE_F16] = 1024, [PORTILE_BF16] = 8192};
+        [PORTILE_F32] = 256, [PORTILE_F16] = 1024, [PORTILE_BF16] = 8192};
     double limit = limits[call->tensors[TAYLOR_OUT].dtype];
     for (int gradient = TAYLOR_D_Q; gradient <= TAYLOR_D_V; gradient++)
         if (op_tensor(call, gradient))

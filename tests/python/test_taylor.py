@@ -33,6 +33,7 @@ def test_a_new_state(device):
     assert (state.shape, state.dtype, state.device.name) == ((2, 3, 15, 8), np.float32, device)
     assert not state.numpy().any()
     assert taylor_state(5, np.int64(0), 0, device).shape == (5, 1, 1)
+    assert taylor_state(np.array([2, 3]), 0, 0, device).shape == (2, 3, 1, 1)
     assert taylor_state([], 2, 1, device=device).shape == (6, 2)
 
 
@@ -312,6 +313,7 @@ def test_a_state_on_another_device(opencl):
         (partial(taylor_state, (), 4.0, 4), TypeError, "d is 4.0"),
         (partial(taylor_state, (), 257, 4), ValueError, "the limit is 256"),
         (partial(taylor_state, (1,) * 7, 4, 4), ValueError, "9 axes"),
+        (partial(taylor_attention, Q, K, V, key_mask=[True]), TypeError, "key_mask, bool"),
         (partial(taylor_attention_backward, Q, K, V, D_OUT[0]), ValueError, "d_out"),
         (partial(taylor_attention_backward, Q, K, V, Q), ValueError, "d_out"),
         (partial(taylor_attention_backward, Q[0, 0], K, V, D_OUT), ValueError, r"q is \(5"),

@@ -47,9 +47,10 @@ def export_array(value: object, name: str, is_output: bool) -> object:
         raise TypeError(f"{name} is being traced by torch.fx, which can't record Portile's calls")
     if hasattr(value, "__dlpack__"):
         return export_dlpack(value, name, is_output)
+    example = "bool" if name == "key_mask" else "numpy.float32"
     raise TypeError(
         f"{name} has the type {type(value).__name__}; pass a NumPy array, such as "
-        f"numpy.asarray({name}, numpy.float32), a PyTorch tensor or a portile.Tensor"
+        f"numpy.asarray({name}, {example}), a PyTorch tensor or a portile.Tensor"
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict, overload
 
 import numpy as np
@@ -41,7 +41,7 @@ def read_length(value: Any, name: str) -> int:
 
 
 def taylor_state(
-    batch_shape: SupportsIndex | Sequence[SupportsIndex],
+    batch_shape: SupportsIndex | Iterable[SupportsIndex],
     d: SupportsIndex,
     dv: SupportsIndex,
     device: DeviceLike = None,
@@ -52,7 +52,7 @@ def taylor_state(
     sums, so `add` joins those of two shards, `copy.copy` forks one, and `state[i] = 0` starts
     sequence i anew.
     """
-    lengths = batch_shape if isinstance(batch_shape, Sequence) else (batch_shape,)
+    lengths = batch_shape if isinstance(batch_shape, Iterable) else (batch_shape,)
     batch = [read_length(length, "a length of batch_shape") for length in lengths]
     d, dv = read_length(d, "d"), read_length(dv, "dv")
     if d > MAX_WIDTH:
