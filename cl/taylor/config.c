@@ -28,12 +28,16 @@ int ptl_cl_taylor_unit(const int64_t unit_local_bytes[PTL_CL_UNITS], const ptl_c
 
 static int rows_in_a_fragment(const config *c)
 {
-    return c->instruction ? 16 : c->is_one_item ? 1 : 8;
+    if (c->is_one_item)
+        return 1;
+    return c->instruction ? 16 : 8;
 }
 
 static int lanes_of(const config *c)
 {
-    return c->instruction ? PTL_CL_LANES(c->instruction) : c->is_one_item ? 1 : 32;
+    if (c->is_one_item)
+        return 1;
+    return c->instruction ? PTL_CL_LANES(c->instruction) : 32;
 }
 
 int ptl_cl_taylor_group_rows(const config *c)
@@ -89,7 +93,8 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
     if (t->role == PTL_CL_SUM) {
         c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light && !t->has_query_terms;
         /* Width 32 has 39 slabs, which groups of 8 fit best. */
-        c->row_fragments = c->width == 32 ? 2 : is_hopper && c->keeps_bf16 && c->width > 32 ? 4 : 3;
+        if (c->width != 32)
+            c->row_fragments = is_hopper && c->keeps_bf16 && c->width > 32 ? 4 : 3;
         *rows = 64 * c->row_fragments;
     } else if (is_hopper && c->parts == 3 && t->role != PTL_CL_ANSWER &&
                t->role != PTL_CL_FACTOR_GRADIENTS) {
@@ -163,6 +168,7 @@ static bool shrink(config *c, int role, bool has_too_many_items)
 config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int max_items,
                                 const traits *t)
 {
+    static const int parts_of[] = {[PORTILE_F32] = 3, [PORTILE_F16] = 2, [PORTILE_BF16] = 1};
     config c = {.unit = unit,
                 .width = 16,
                 .row_fragments = 1,
@@ -174,7 +180,7 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
         c.width *= 2;
     if (unit != PTL_CL_FMA) {
         c.instruction = ptl_cl_instruction_of(hardware);
-        c.input_parts = t->dtype == PORTILE_F32 ? 3 : t->dtype == PORTILE_F16 ? 2 : 1;
+        c.input_parts = parts_of[t->dtype];
         c.parts = t->dtype == PORTILE_F32 || t->has_f32_result ? 3 : 2;
     }
     if (unit == PTL_CL_FMA && (t->suits_cpu_loop || max_items < 32))
@@ -191,17 +197,20 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
 
 ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
 {
-    const bool sums = t->role == PTL_CL_SUM, pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
-    ptl_cl_spec spec = {.root = sums    ? &ptl_cl_taylor_sum_root
-                                : pulls ? &ptl_cl_taylor_factor_gradients_root
-                                        : &ptl_cl_taylor_answer_root,
-                        .kernels = {sums    ? "sum"
-                                    : pulls ? "factor_gradients"
-                                            : "answer"},
+    const bool sums = t->role == PTL_CL_SUM;
+    ptl_cl_spec spec = {.root = &ptl_cl_taylor_answer_root,
+                        .kernels = {"answer"},
                         .items = c->items,
                         .nvidia_registers = c->nvidia_registers,
                         .wants_intel_registers = true,
                         .needs_sm_90a = c->unit == PTL_CL_WGMMA};
+    if (sums) {
+        spec.root = &ptl_cl_taylor_sum_root;
+        spec.kernels[0] = "sum";
+    } else if (t->role == PTL_CL_FACTOR_GRADIENTS) {
+        spec.root = &ptl_cl_taylor_factor_gradients_root;
+        spec.kernels[0] = "factor_gradients";
+    }
     if (c->instruction)
         ptl_cl_define(&spec, "INSTRUCTION", c->instruction);
     ptl_cl_define(&spec, "DTYPE", t->dtype);
@@ -234,6 +243,8 @@ const ptl_cl_spec ptl_cl_taylor_states_spec = {
 /* A longer one has more direct terms, and a shorter one more states to store. */
 int ptl_cl_taylor_causal_segment(int unit, int width)
 {
-    const int tokens = width <= 16 ? 256 : width <= 32 ? 512 : 1024;
+    int tokens = 256;
+    while (tokens < 16 * width && tokens < 1024)
+        tokens *= 2;
     return unit == PTL_CL_FMA && width <= 64 ? tokens / 2 : tokens;
 }

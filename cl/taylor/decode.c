@@ -34,14 +34,14 @@ static ptl_cl_decoding describe(const ptl_taylor *problem)
 portile_status ptl_cl_try_decoding(ptl_cl_call *call, const ptl_taylor *problem, bool *is_done)
 {
     *is_done = false;
-    if (!problem->state.memory || problem->keys > 1 || problem->queries == 0 ||
+    if (!problem->state.memory || problem->keys > 1 ||
         problem->queries > PTL_CL_DECODED_QUERIES / problem->sharers ||
         problem->cols >= PTL_CL_DECODING_ITEMS)
         return PORTILE_OK;
     ptl_cl_program *program = NULL;
     PTL_TRY(ptl_cl_get_optional_program(call->device, &ptl_cl_taylor_states_spec, &program));
     const int items = program ? (int)ptl_min(PTL_CL_DECODING_ITEMS, program->max_items) : 0;
-    if (problem->cols >= items)
+    if (!program || problem->cols >= items)
         return PORTILE_OK;
     ptl_cl_decoding p = describe(problem);
     const ptl_cl_launch launch = {

@@ -41,7 +41,8 @@ static ptl_cl_sweep sweep_of_keys(const ptl_cl_device *device, const ptl_cl_tayl
     return (ptl_cl_sweep){
         .with = with,
         .batch = &problem->batch,
-        .rows = {&problem->q, &absent, &absent, problem->queries, problem->sharers, problem->scale},
+        .rows = {&problem->q, &absent, &absent, problem->queries, problem->sharers, problem->scale,
+                 PTL_CL_UNWEIGHED},
         .terms = side_of_keys(problem),
         .state = &problem->state,
         .p = {.sharers = problem->sharers,
@@ -165,17 +166,18 @@ portile_status ptl_cl_launch_taylor_backward(ptl_cl_call *call, const ptl_cl_tay
 portile_status ptl_cl_launch_k_cross_backward(ptl_cl_call *call, const ptl_cl_taylor_programs *with,
                                               const ptl_k_cross_backward *problem)
 {
-    ptl_cl_sweep sweep = {.with = with,
-                          .batch = &problem->batch,
-                          .rows = {&problem->k, &problem->v, &absent, problem->tokens, 1, 1},
-                          .terms = {&problem->k, &absent, &absent, 0, 1, 1},
-                          .state = &problem->d_out,
-                          .p = {.sharers = 1,
-                                .cols = problem->cols,
-                                .width = problem->width,
-                                .features = count_features(problem->width, true),
-                                .incoming = PTL_CL_PAIRS_STATE,
-                                .is_direct = true}};
+    ptl_cl_sweep sweep = {
+        .with = with,
+        .batch = &problem->batch,
+        .rows = {&problem->k, &problem->v, &absent, problem->tokens, 1, 1, PTL_CL_UNWEIGHED},
+        .terms = {&problem->k, &absent, &absent, 0, 1, 1, PTL_CL_UNWEIGHED},
+        .state = &problem->d_out,
+        .p = {.sharers = 1,
+              .cols = problem->cols,
+              .width = problem->width,
+              .features = count_features(problem->width, true),
+              .incoming = PTL_CL_PAIRS_STATE,
+              .is_direct = true}};
     if (problem->d_v.memory)
         sweep.results[PTL_CL_VALUE_GRADIENTS] = &problem->d_v;
     if (problem->d_k.memory)

@@ -101,8 +101,8 @@ typedef enum ptl_matrix_kind {
 
 /* A batch of matrices, as the GEMM sees them: transposes are already in the strides. */
 typedef struct ptl_matrix {
-    ptl_matrix_kind kind;
     const ptl_memory *memory;
+    ptl_matrix_kind kind;
     portile_dtype dtype;
     int64_t offset;
     int64_t row_stride, col_stride;

@@ -71,7 +71,7 @@ KNOWN_SPILLS = {
     "*/mma_taylor_factors_*16": 240,
     "*/mma_taylor_[awv]*": 256,
     "*/mma_taylor_sum_*_f[13]*": 144,
-    "*/fma_taylor_[fv]*": 128,
+    "*/fma_taylor_[fsv]*": 128,
 }
 # Attention's large tiles beat smaller ones too. What they spill is used between tiles, or in
 # Hopper's scheduler, and not for the products.

@@ -8,13 +8,11 @@ static void add(const op_target *target, int unit, ptl_cl_taylor_traits traits)
     static const char *const roles[] = {"sum", "answer", "weigh", "values", "factors"};
     const ptl_cl_taylor_config config =
         ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
+    const char *terms = traits.has_query_terms ? "query_" : "";
     char name[64];
     (void)snprintf(name, sizeof name, "%s_taylor_%s%s_%d_%s%s", ptl_cl_unit_names[unit],
-                   traits.is_pairs_only     ? "pair_"
-                   : traits.has_query_terms ? "query_"
-                                            : "",
-                   roles[traits.role], traits.width, portile_dtype_name(traits.dtype),
-                   traits.has_f32_result ? "_to_f32" : "");
+                   traits.is_pairs_only ? "pair_" : terms, roles[traits.role], traits.width,
+                   portile_dtype_name(traits.dtype), traits.has_f32_result ? "_to_f32" : "");
     if (config.items > 0)
         target->add(target, ptl_cl_taylor_spec(&config, &traits), name);
 }
