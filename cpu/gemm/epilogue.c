@@ -22,11 +22,51 @@ static float *partial_at(const ptl_cpu_task *task, int64_t slice, int64_t row, i
     return task->partials + (matrix * gemm->m + row) * gemm->n + col;
 }
 
+enum { BIAS_ROWS = 16, BIAS_COLS = 256 };
+
+/* Widens a rectangle of the bias into `room`, but only once what it repeats. */
+static ptl_cpu_view pack_bias(const ptl_cpu_task *task, int64_t offset, ptl_cpu_range rows,
+                              ptl_cpu_range cols, float *room)
+{
+    const ptl_matrix *bias = &task->plan->gemm.bias;
+    const ptl_cpu_view from = ptl_cpu_view_of_matrix(bias, offset, rows.first, cols.first);
+    task->plan->unit.pack(&from, bias->row_stride ? rows.count : 1,
+                          bias->col_stride ? cols.count : 1, room, BIAS_COLS);
+    return (ptl_cpu_view){(char *)room, PORTILE_F32, bias->row_stride ? BIAS_COLS : 0,
+                          bias->col_stride != 0};
+}
+
+/* Applies alpha, the bias and the activation to the accumulators, where they lie. */
+static void activate(const ptl_cpu_task *task, const ptl_cpu_accumulators *acc, int64_t stride)
+{
+    const ptl_gemm *gemm = &task->plan->gemm;
+    const int64_t offset = gemm->bias.memory ? ptl_batch_offset(gemm, &gemm->bias, task->batch) : 0;
+    float room[BIAS_ROWS * BIAS_COLS];
+    room[0] = 0;
+    ptl_cpu_view bias = {(char *)room, PORTILE_F32, 0, 0};
+    for (int col = 0; col < acc->cols.count; col += BIAS_COLS) {
+        const ptl_cpu_range cols =
+            ptl_cpu_range_within(acc->cols.first + col, ptl_cpu_range_end(acc->cols), BIAS_COLS);
+        for (int row = 0; row < acc->rows.count; row += BIAS_ROWS) {
+            const ptl_cpu_range rows = ptl_cpu_range_within(
+                acc->rows.first + row, ptl_cpu_range_end(acc->rows), BIAS_ROWS);
+            if (gemm->bias.memory)
+                bias = pack_bias(task, offset, rows, cols, room);
+            task->plan->unit.activate(gemm->activation, acc->values + row * stride + col, stride,
+                                      rows.count, cols.count, gemm->alpha, &bias);
+        }
+    }
+}
+
 static void finish_in_c(const ptl_cpu_task *task, const ptl_cpu_accumulators *acc, int64_t stride)
 {
     const ptl_gemm *gemm = &task->plan->gemm;
     const ptl_matrix *c = &gemm->c;
-    const ptl_cpu_scale scale = {gemm->alpha, gemm->beta};
+    ptl_cpu_scale scale = {gemm->alpha, gemm->beta};
+    if (ptl_gemm_is_fused(gemm)) {
+        activate(task, acc, stride);
+        scale.alpha = 1;
+    }
     ptl_cpu_epilogue_fn *epilogue = task->plan->unit.epilogue;
     if (acc->block) {
         const ptl_cpu_view to =

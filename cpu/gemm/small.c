@@ -88,7 +88,8 @@ void ptl_cpu_run_small_tasks(ptl_cpu_task *task, int64_t first, int64_t end)
 {
     const ptl_gemm *gemm = &task->plan->gemm;
     const bool is_in_place = task->plan->unit.multiply_in_place && has_rows_of_floats(&gemm->a) &&
-                             has_rows_of_floats(&gemm->b) && has_rows_of_floats(&gemm->c);
+                             has_rows_of_floats(&gemm->b) && has_rows_of_floats(&gemm->c) &&
+                             !ptl_gemm_is_fused(gemm);
     ptl_cpu_locate_task(task, first);
     for (int64_t number = first; number < end; number++) {
         if (number > first)

@@ -69,6 +69,7 @@ static inline void put_four_sums(float *to, const vector four[4])
         to[i] = sum_of_lanes(four[i]);
 }
 
+#include "cpu/units/vector/activation.h"
 #include "cpu/units/vector/attention.h"
 #include "cpu/units/vector/attention_backward.h"
 #include "cpu/units/vector/rows.h"
@@ -254,6 +255,7 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .pack_pairs = pack_pairs,
         .move = ptl_cpu_scalar_move,
         .move_uncached = ptl_cpu_scalar_move,
+        .activate = activate,
         .epilogue = ptl_cpu_scalar_epilogue,
         .add = ptl_cpu_scalar_add,
         .rows = &row_functions,

@@ -198,6 +198,9 @@ typedef struct ptl_cpu_unit {
     ptl_cpu_move_fn *move;
     /* Like move, between contiguous rows, for a result that is too large to be worth caching. */
     ptl_cpu_move_fn *move_uncached;
+    /* acc = activation(alpha*acc + bias). The bias is f32, with a column stride of 0 or 1. */
+    void (*activate)(portile_activation activation, float *acc, int64_t acc_stride, int rows,
+                     int cols, float alpha, const ptl_cpu_view *bias);
     ptl_cpu_epilogue_fn *epilogue;
     ptl_cpu_add_fn *add;
     const ptl_cpu_row_functions *rows;

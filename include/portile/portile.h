@@ -272,19 +272,33 @@ enum {
     PORTILE_PRECISION_TF32 = 2     /* operands may be rounded to 11 significant bits */
 };
 
+typedef int32_t portile_activation;
+enum {
+    PORTILE_ACTIVATION_NONE = 0,
+    PORTILE_ACTIVATION_RELU = 1,      /* max(x, 0), and NaN for NaN */
+    PORTILE_ACTIVATION_GELU = 2,      /* x/2*(1 + erf(x/sqrt(2))) */
+    PORTILE_ACTIVATION_GELU_TANH = 3, /* x/2*(1 + tanh(sqrt(2/pi)*(x + 0.044715*x^3))) */
+    PORTILE_ACTIVATION_SILU = 4       /* x/(1 + exp(-x)) */
+};
+
 typedef struct portile_matmul_options {
     size_t size;
     const portile_cl_events *events;
     float alpha; /* _INIT sets 1; 0 means 0 */
     float beta;  /* with 0, c is never read */
     portile_precision precision;
-    int32_t reserved; /* 0 */
+    int32_t reserved;           /* 0 */
+    const portile_tensor *bias; /* NULL, or broadcasts to c and has any float type */
+    portile_activation activation;
+    int32_t also_reserved; /* 0 */
 } portile_matmul_options;
 
-#define PORTILE_MATMUL_OPTIONS_INIT {sizeof(portile_matmul_options), NULL, 1.0f, 0.0f, 0, 0}
+#define PORTILE_MATMUL_OPTIONS_INIT \
+    {sizeof(portile_matmul_options), NULL, 1.0f, 0.0f, 0, 0, NULL, 0, 0}
 
-/* c = alpha*a*b + beta*c, for a (..., M, K), b (..., K, N) and c (..., M, N). As in NumPy, a 1-D
- * `a` is a row and a 1-D `b` a column, and c lacks that axis. a and b share a type; c has any. */
+/* c = activation(alpha*a*b + bias) + beta*c, for a (..., M, K), b (..., K, N) and c (..., M, N). As
+ * in NumPy, a 1-D `a` is a row and a 1-D `b` a column, and c lacks that axis. a and b share a type;
+ * c has any. */
 PORTILE_API portile_status portile_matmul(portile_device *device, const portile_tensor *a,
                                           const portile_tensor *b, const portile_tensor *c,
                                           const portile_matmul_options *options);

@@ -40,6 +40,7 @@ void ptl_gemm_transpose(ptl_gemm *gemm)
     gemm->b = ptl_matrix_transposed(&gemm->a);
     gemm->a = a;
     gemm->c = ptl_matrix_transposed(&gemm->c);
+    gemm->bias = ptl_matrix_transposed(&gemm->bias);
     gemm->n = gemm->m;
     gemm->m = m;
 }

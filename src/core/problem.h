@@ -113,20 +113,28 @@ typedef struct ptl_matrix {
     int64_t pair_width;
 } ptl_matrix;
 
-/* c (m x n) = alpha * a (m x k) * b (k x n) + beta*c for each batch index. k may be 0. At most one
- * matrix is not PTL_STRIDED. With PTL_BLOCKS the batch is (Z, H); otherwise batch_rank may be 0. */
+/* c (m x n) = activation(alpha * a (m x k) * b (k x n) + bias) + beta*c for each batch index. k may
+ * be 0. At most one matrix is not PTL_STRIDED, and none if there is a bias or an activation.
+ * With PTL_BLOCKS the batch is (Z, H); otherwise batch_rank may be 0. */
 typedef struct ptl_gemm {
     int64_t m, n, k;
     int batch_rank;
     int64_t batch_shape[PTL_MAX_BATCH_RANK];
     int64_t batch_count;
     ptl_matrix a, b, c;
+    ptl_matrix bias; /* m x n, or else it has no memory. Never with a col_group */
     /* 0, or else 8 or 16: b's and c's columns are contiguous only in groups of this many, which lie
      * block_stride apart. All three matrices are then PTL_STRIDED, and can't be transposed. */
     int col_group;
     float alpha, beta;
     portile_precision precision;
+    portile_activation activation;
 } ptl_gemm;
+
+static inline bool ptl_gemm_is_fused(const ptl_gemm *gemm)
+{
+    return gemm->bias.memory || gemm->activation != PORTILE_ACTIVATION_NONE;
+}
 
 /* Where matrix number `batch` (row-major over batch_shape) starts. */
 int64_t ptl_batch_offset(const ptl_gemm *gemm, const ptl_matrix *matrix, int64_t batch);

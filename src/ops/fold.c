@@ -12,7 +12,7 @@ enum {
 
 /* A batch axis or the rows, with its stride in each matrix. */
 typedef struct axis {
-    int64_t length, a, b, c;
+    int64_t length, a, b, c, bias;
 } axis;
 
 static bool shares_b(const axis *x)
@@ -24,15 +24,18 @@ static void reverse(ptl_gemm *gemm, axis *x)
 {
     gemm->a.offset += (x->length - 1) * x->a;
     gemm->c.offset += (x->length - 1) * x->c;
+    gemm->bias.offset += (x->length - 1) * x->bias;
     x->a = -x->a;
     x->c = -x->c;
+    x->bias = -x->bias;
 }
 
-/* Makes `inner` run on through `outer`, if a and c both allow that, forwards or backwards. */
+/* Makes `inner` run on through `outer`, if a, c and the bias allow that, forwards or backwards. */
 static bool join(ptl_gemm *gemm, axis *outer, axis *inner)
 {
     const int64_t span = (outer->c < 0) == (inner->c < 0) ? inner->length : -inner->length;
-    if (outer->a != span * inner->a || outer->c != span * inner->c)
+    if (outer->a != span * inner->a || outer->c != span * inner->c ||
+        outer->bias != span * inner->bias)
         return false;
     if (span < 0)
         reverse(gemm, outer);
@@ -96,7 +99,7 @@ static void list_batch(const ptl_gemm *gemm, axis *axes)
 {
     for (int i = 0; i < gemm->batch_rank; i++)
         axes[i] = (axis){gemm->batch_shape[i], gemm->a.batch_strides[i], gemm->b.batch_strides[i],
-                         gemm->c.batch_strides[i]};
+                         gemm->c.batch_strides[i], gemm->bias.batch_strides[i]};
 }
 
 static void set_batch(ptl_gemm *gemm, const axis *axes, int count)
@@ -112,6 +115,7 @@ static void set_batch(ptl_gemm *gemm, const axis *axes, int count)
         gemm->a.batch_strides[at] = x->a;
         gemm->b.batch_strides[at] = x->b;
         gemm->c.batch_strides[at] = x->c;
+        gemm->bias.batch_strides[at] = x->bias;
     }
 }
 
@@ -121,7 +125,7 @@ static void fold_into_rows(ptl_gemm *gemm)
     axis axes[PTL_MAX_BATCH_RANK + 1];
     list_batch(gemm, axes);
     axis *rows = &axes[last];
-    *rows = (axis){gemm->m, gemm->a.row_stride, 0, gemm->c.row_stride};
+    *rows = (axis){gemm->m, gemm->a.row_stride, 0, gemm->c.row_stride, gemm->bias.row_stride};
 
     while (join_any(gemm, axes, last))
         continue;
@@ -133,6 +137,7 @@ static void fold_into_rows(ptl_gemm *gemm)
     gemm->m = rows->length;
     gemm->a.row_stride = rows->a;
     gemm->c.row_stride = rows->c;
+    gemm->bias.row_stride = rows->bias;
     set_batch(gemm, axes, last);
 }
 
@@ -151,7 +156,7 @@ static bool group_columns(ptl_gemm *gemm)
 {
     if ((gemm->n != VECTOR_ROWS && gemm->n != 2 * (int64_t)VECTOR_ROWS) ||
         gemm->m < FEWEST_ROWS_TO_GROUP || gemm->k == 0 || gemm->b.col_stride != 1 ||
-        gemm->c.col_stride != 1)
+        gemm->c.col_stride != 1 || gemm->bias.memory)
         return false;
     axis axes[PTL_MAX_BATCH_RANK];
     axis *longest = NULL;

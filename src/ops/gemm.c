@@ -25,11 +25,16 @@ portile_status ptl_check_gemm(const ptl_gemm *gemm, const ptl_view *a, const ptl
                           (double)gemm->k);
 }
 
+static int count_views(const ptl_gemm *gemm)
+{
+    return gemm->bias.memory ? OPERANDS + 1 : OPERANDS;
+}
+
 portile_status ptl_run_gemm(portile_device *device, const ptl_gemm *gemm,
                             const ptl_view views[OPERANDS], const portile_cl_events *events)
 {
     PTL_TRY(ptl_check_gemm(gemm, &views[A], &views[B], &views[C]));
-    PTL_TRY(ptl_check_call(device, views, OPERANDS, events));
+    PTL_TRY(ptl_check_call(device, views, count_views(gemm), events));
     if (views[C].count == 0)
         return ptl_skip(device, events);
     return device->backend->gemm(device->state, gemm, events);
@@ -42,9 +47,11 @@ portile_status ptl_run_batched_gemm(portile_device *device, ptl_gemm *gemm,
     PTL_TRY(ptl_check_batch(&views[A], c));
     PTL_TRY(ptl_check_batch(&views[B], c));
     if (c->count > 0) {
-        const ptl_batched operands[] = {
-            {&views[A], &gemm->a}, {&views[B], &gemm->b}, {c, &gemm->c}};
-        const ptl_batch batch = ptl_merge_batch(c, operands, OPERANDS);
+        const ptl_batched operands[] = {{&views[A], &gemm->a},
+                                        {&views[B], &gemm->b},
+                                        {c, &gemm->c},
+                                        {views + BIAS, &gemm->bias}};
+        const ptl_batch batch = ptl_merge_batch(c, operands, count_views(gemm));
         gemm->batch_rank = batch.rank;
         gemm->batch_count = batch.count;
         for (int axis = 0; axis < batch.rank; axis++)

@@ -4,6 +4,7 @@
 
 #include "cpu/units/vector/elements.h"
 
+#include "cpu/units/vector/activation.h"
 #include "cpu/units/vector/attention.h"
 #include "cpu/units/vector/attention_backward.h"
 #include "cpu/units/vector/in_place.h"
@@ -26,6 +27,7 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
     unit->pack_pairs = pack_pairs;
     unit->move = move;
     unit->move_uncached = move_uncached;
+    unit->activate = activate;
     unit->epilogue = epilogue;
     unit->add = add;
     unit->rows = &row_functions;
