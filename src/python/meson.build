@@ -26,7 +26,53 @@ core_sources = files(
   'core/tensor.c',
   'core/torch_threads.c',
   'core/transfer.c',
+  'core/views.c',
 )
+
+# In portile/.
+package_files = [
+  '__init__.py',
+  '_attention.py',
+  '_core.pyi',
+  '_devices.py',
+  '_dtypes.py',
+  '_errors.py',
+  '_events.py',
+  '_foreign.py',
+  '_gradients.py',
+  '_layout.py',
+  '_operations.py',
+  '_recovery.py',
+  '_routing.py',
+  '_softmax.py',
+  '_tables.py',
+  '_taylor.py',
+  '_tensor.py',
+  '_torch.py',
+  '_tracing.py',
+  '_transformers_attention.py',
+  '_transformers_mask.py',
+  '_types.py',
+  'blocksparse.py',
+  'opencl.py',
+  'ops.py',
+  'py.typed',
+  'transformers.py',
+]
+
+# In portile/pytorch/.
+operator_files = [
+  '__init__.py',
+  '_arguments.py',
+  '_attention.py',
+  '_batching.py',
+  '_blocksparse.py',
+  '_dense.py',
+  '_operator.py',
+  '_shapes.py',
+  '_softmax.py',
+  '_taylor.py',
+]
 
 # The library inside stays private, so another copy of it in the process can't take its place.
 core_link_args = cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL')

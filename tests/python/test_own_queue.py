@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import portile
 import pytest
-from portile.opencl import wrap_array, wrap_queue
+from portile.opencl import get_array, get_queue, wrap_array, wrap_queue
 from support import ROOT, assert_same, integers, run_code, run_python
 
 cl = pytest.importorskip("pyopencl")
@@ -194,3 +194,42 @@ def test_a_held_queue_stops_neither_a_forked_child_nor_the_exit(place):
         signal.alarm(60)
     """
     assert run_code(code) == "True\n"
+
+
+def test_a_tensors_memory_is_shared_and_then_never_reused(queue):
+    device, host = wrap_queue(queue), integers(6, 8)
+    tensor = portile.to_device(host, device)
+    array, view = get_array(tensor), get_array(tensor[1:5, ::-2].T)
+    assert array.queue == get_queue(device) == queue
+    assert view.base_data == array.base_data
+    portile.add(tensor, tensor, out=tensor)
+    assert_same(wrap_array(view).numpy(), 2 * host[1:5, ::-2].T)
+    array.set(-host)
+    assert_same(tensor.numpy(), -host)
+    del tensor
+    others = [portile.to_device(host, device) for _ in range(4)]
+    assert all(get_array(other).base_data != array.base_data for other in others)
+    assert_same(array.get(), -host)
+
+
+def test_the_array_of_a_wrapped_one_shares_its_events(queue):
+    array = cl_array.to_device(queue, integers(4))
+    assert get_array(wrap_array(array)).events is array.events
+
+
+def test_portiles_own_queue_and_memory(opencl):
+    code = """
+        import numpy as np, portile
+        x = portile.to_device(np.float32([1, 2]))
+        array = portile.opencl.get_array(portile.add(x, x))
+        print(array.get(), array.queue == portile.opencl.get_queue())
+    """
+    assert run_code(code, PORTILE_DEVICE=opencl) == "[2. 4.] True\n"
+
+
+def test_only_opencl_has_queues_and_memory():
+    for call in lambda: get_queue("cpu"), lambda: get_array(portile.zeros(1, "f32", "cpu")):
+        with pytest.raises((ValueError, portile.Error), match="OpenCL"):
+            call()
+    with pytest.raises(TypeError, match=r"pass a portile\.Tensor"):
+        get_array(integers(3))

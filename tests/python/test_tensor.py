@@ -4,6 +4,9 @@ import pickle
 import numpy as np
 import portile
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, basic_indices
 from support import DTYPES, assert_same, integers
 
 
@@ -152,6 +155,10 @@ def test_dlpack_is_only_for_cpu(opencl):
         (lambda t: t[0, 0] < 3, TypeError),
         (lambda t: t[0, 0] in [1.0, 2.0], TypeError),
         (lambda t: t.reshape((6,), 2), TypeError),
+        (lambda t: t.reshape(-1, -1), ValueError),
+        (lambda t: t.reshape(2**62, 2**62, -1), ValueError),
+        (lambda t: t[2**70], IndexError),
+        (lambda t: t[np.True_], TypeError),
         (lambda t: t.transpose(()), ValueError),
     ],
 )
@@ -202,3 +209,47 @@ def test_assignment(device):
     assert_same(tensor.numpy(), exact)
     with pytest.raises(ValueError, match="broadcast"):
         tensor[0] = integers(3)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, np.int32, np.bool_])
+def test_empty_and_zeros(device, dtype):
+    used = portile.empty((5, 7), dtype, device)
+    assert (used.shape, used.dtype, used.device.name) == ((5, 7), dtype, device)
+    used[...] = 1
+    del used  # the pool hands this memory out again
+    for shape in (5, 7), [2, 0], 3, ():
+        assert_same(portile.zeros(shape, dtype, device).numpy(), np.zeros(shape), dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "error", "sentence"),
+    [
+        ((2, -1), "float32", ValueError, "a length of shape is -1"),
+        ((2.0,), "float32", TypeError, "must be an integer"),
+        ((1,) * 9, "float32", ValueError, "at most 8"),
+        (3, np.float64, TypeError, "dtype is float64"),
+        ((2**25, 2**25), "float32", portile.Error, "holds at most"),
+        (2**70, "float32", ValueError, "too large"),
+    ],
+)
+def test_what_empty_refuses(shape, dtype, error, sentence):
+    with pytest.raises(error, match=sentence):
+        portile.empty(shape, dtype, "cpu")
+
+
+@given(st.data())
+def test_indexing_and_reshaping_follow_numpy(data):
+    shape = data.draw(array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4))
+    whole = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    key = data.draw(basic_indices(shape, max_dims=6, allow_newaxis=True))
+    array, tensor = np.asarray(whole[key]), portile.to_device(whole, "cpu")[key]
+    order = data.draw(st.permutations(range(array.ndim)))
+    array, tensor = array.transpose(order), tensor.transpose(order)
+    assert_same(tensor.numpy(), array)
+    lengths = data.draw(st.permutations([*array.shape, 1]))
+    exact = array.reshape(lengths)
+    if np.shares_memory(exact, array) or exact.size == 0:
+        assert_same(tensor.reshape(lengths).numpy(), exact)
+    else:
+        with pytest.raises(ValueError, match="copy it first"):
+            tensor.reshape(lengths)

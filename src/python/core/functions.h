@@ -35,8 +35,11 @@
     X(wait, METH_O)                \
     X(wrap_queue, METH_O)          \
     X(wrap_buffer, METH_VARARGS)   \
+    X(get_queue, METH_O)           \
+    X(get_buffer, METH_VARARGS)    \
     X(lacks_version, METH_O)       \
     X(outline, METH_VARARGS)       \
+    X(allocate, METH_VARARGS)      \
     X(upload, METH_VARARGS)        \
     X(download, METH_VARARGS)      \
     X(create_layout, METH_VARARGS)

@@ -16,6 +16,7 @@
     X(new_result)       \
     X(mark_written)     \
     X(check_option)     \
+    X(check_index)      \
     X(to_number)        \
     X(await_events)     \
     X(record_events)    \

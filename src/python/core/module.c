@@ -4,6 +4,7 @@
 #include "hooks.h"
 #include "src/core/dtype.h"
 #include "tensor.h"
+#include "views.h"
 
 /* Python calls each function by the signature that its flags name. */
 #define FUNCTION(name, flags) {#name, (PyCFunction)(void (*)(void))py_##name, flags, NULL},
@@ -34,6 +35,7 @@ PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void)
 {
     import_array();
+    add_views(&tensor_base_type);
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &tensor_base_type) < 0 ||
                    PyModule_AddStringConstant(module, "version", portile_version()) < 0))

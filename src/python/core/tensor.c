@@ -38,7 +38,7 @@ static void destroy(PyObject *object)
 static PyObject *refuse_new(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args),
                             PyObject *Py_UNUSED(keywords))
 {
-    PyErr_SetString(PyExc_TypeError, "make a Tensor with portile.to_device(array)");
+    PyErr_SetString(PyExc_TypeError, "make a Tensor with portile.to_device, empty or zeros");
     return NULL;
 }
 
@@ -74,12 +74,11 @@ bool read_lengths(PyObject *tuple, int32_t *count, int64_t *values)
                      PORTILE_MAX_RANK);
     for (*count = 0; !PyErr_Occurred() && *count < size; ++*count)
         values[*count] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, *count));
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_OverflowError)) {
+        PyErr_Clear();
+        PyErr_Format(PyExc_ValueError, "%R has a number that is too large", tuple);
+    }
     return !PyErr_Occurred();
-}
-
-static const portile_tensor *view_of(PyObject *self)
-{
-    return &((tensor_object *)self)->view;
 }
 
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure))
@@ -102,42 +101,18 @@ static PyObject *get_handle(PyObject *self, void *Py_UNUSED(closure))
     return Py_NewRef(((tensor_object *)self)->device);
 }
 
-static PyObject *restride(PyObject *self, PyObject *args)
+static PyObject *get_offset(PyObject *self, void *Py_UNUSED(closure))
 {
-    long long shift = 0;
-    PyObject *axes = NULL;
-    if (!PyArg_ParseTuple(args, "LO!", &shift, &PyList_Type, &axes))
-        return NULL;
-    const Py_ssize_t rank = PyList_GET_SIZE(axes);
-    if (rank > PORTILE_MAX_RANK)
-        return PyErr_Format(PyExc_ValueError,
-                            "the view would have %zd axes; at most %d are allowed", rank,
-                            PORTILE_MAX_RANK);
-    portile_tensor view = *view_of(self);
-    for (Py_ssize_t axis = 0; axis < rank; axis++) {
-        long long length = 0;
-        long long stride = 0;
-        if (!PyArg_Parse(PyList_GET_ITEM(axes, axis), "(LL)", &length, &stride))
-            return NULL;
-        view.shape[axis] = length;
-        view.strides[axis] = stride;
-    }
-    if (!succeeded(portile_tensor_view(view.buffer, view.dtype, view.offset + shift, (int)rank,
-                                       view.shape, view.strides, &view)))
-        return NULL;
-    portile_buffer_retain(view.buffer);
-    const tensor_object *base = (tensor_object *)self;
-    return tensor_new(base->device, &view, base->events);
+    return PyLong_FromLongLong(view_of(self)->offset);
 }
 
 static PyGetSetDef properties[] = {
     {.name = "shape", .get = get_shape, .doc = "The length of each axis."},
     {.name = "_strides", .get = get_strides},
+    {.name = "_offset", .get = get_offset},
     {.name = "_dtype_code", .get = get_dtype_code},
     {.name = "_handle", .get = get_handle},
     {0}};
-
-static PyMethodDef methods[] = {{"_restride", restride, METH_VARARGS, NULL}, {0}};
 
 PyTypeObject tensor_base_type = {.ob_base = {PyObject_HEAD_INIT(NULL) 0},
                                  .tp_name = "portile._core.TensorBase",
@@ -145,5 +120,4 @@ PyTypeObject tensor_base_type = {.ob_base = {PyObject_HEAD_INIT(NULL) 0},
                                  .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
                                  .tp_new = refuse_new,
                                  .tp_dealloc = destroy,
-                                 .tp_getset = properties,
-                                 .tp_methods = methods};
+                                 .tp_getset = properties};

@@ -13,6 +13,11 @@ typedef struct tensor_object {
 
 extern PyTypeObject tensor_base_type;
 
+static inline const portile_tensor *view_of(PyObject *tensor)
+{
+    return &((tensor_object *)tensor)->view;
+}
+
 /* Takes over the reference to the view's buffer, also on failure. */
 PyObject *tensor_new(PyObject *device, const portile_tensor *view, PyObject *events);
 

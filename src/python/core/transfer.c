@@ -33,6 +33,23 @@ PyObject *py_upload(PyObject *Py_UNUSED(module), PyObject *args)
     return tensor;
 }
 
+PyObject *py_allocate(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *shape = NULL;
+    PyObject *handle = NULL;
+    portile_tensor outline = {0}, made = {0};
+    if (!PyArg_ParseTuple(args, "OiO", &shape, &outline.dtype, &handle) ||
+        !read_lengths(shape, &outline.rank, outline.shape))
+        return NULL;
+    portile_device *device = device_of(handle);
+    if (!device)
+        return NULL;
+    portile_status status;
+    WITHOUT_GIL(status = portile_tensor_create(device, outline.dtype, outline.rank, outline.shape,
+                                               NULL, &made));
+    return succeeded(status) ? tensor_new(handle, &made, NULL) : NULL;
+}
+
 PyObject *py_download(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *tensor = NULL;

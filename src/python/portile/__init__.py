@@ -19,7 +19,7 @@ from ._errors import Error
 from ._operations import add, k_cross_mm, k_cross_mm_backward, matmul
 from ._softmax import softmax, softmax_backward
 from ._taylor import taylor_attention, taylor_attention_backward, taylor_state
-from ._tensor import Tensor, to_device
+from ._tensor import Tensor, empty, to_device, zeros
 
 __all__ = [
     "Device",
@@ -30,6 +30,7 @@ __all__ = [
     "attention_backward",
     "blocksparse",
     "devices",
+    "empty",
     "k_cross_mm",
     "k_cross_mm_backward",
     "matmul",
@@ -42,6 +43,7 @@ __all__ = [
     "taylor_attention_backward",
     "taylor_state",
     "to_device",
+    "zeros",
 ]
 __version__: str = _core.version
 
@@ -56,6 +58,7 @@ _core.set_hooks(
     new_result=_foreign.new_result,
     mark_written=_foreign.mark_written,
     check_option=_foreign.check_option,
+    check_index=_foreign.check_index,
     to_number=_foreign.to_number,
     await_events=_events.await_events,
     record_events=_events.record_events,

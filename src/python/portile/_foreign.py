@@ -72,6 +72,13 @@ def check_option(value: object, name: str) -> None:
         raise TypeError(f"{name} has masked entries; pass {name}.filled()")
 
 
+def check_index(index: object) -> None:
+    # NumPy reads booleans and arrays as masks and lists, which no view can express.
+    is_mask = isinstance(index, bool) or str(getattr(index, "dtype", "")).endswith("bool")
+    if is_mask or getattr(index, "ndim", 0) > 0 or not hasattr(index, "__index__"):
+        raise TypeError(f"a Tensor's index is an integer, a slice, ... or None, not {index!r}")
+
+
 def to_number(value: Any, name: str) -> float:
     """A real number, or an array or tensor that holds just one."""
     check_option(value, name)

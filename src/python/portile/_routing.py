@@ -15,12 +15,11 @@ def through_operator(name: str, *arguments: object) -> Any:
     # torch.compile runs an import as it traces, so the operators exist before it meets them.
     from . import pytorch
 
-    return getattr(pytorch, name)(*arguments)
+    return pytorch.DETOURS[name](*arguments)
 
 
 def routed(direct: Operation, name: str) -> Operation:
-    """`name` is that of a function in `pytorch` with the same arguments, which gets the calls that
-    PyTorch has to see. It returns None for those that no operator can serve."""
+    """`name` is that of a `detour` in `pytorch`, with the same arguments."""
     eager = _core.with_detour(direct, partial(through_operator, name))
 
     # torch.compile can't look into the C module, so this much has to be Python.

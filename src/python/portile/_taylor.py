@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict, overload
-
-import numpy as np
 
 from . import _core, _gradients, _torch
 from ._devices import DeviceLike
 from ._routing import routed
-from ._tensor import Tensor, to_device
-from ._types import Array, Operand, OutT, Scale, TensorT
+from ._tensor import Tensor, read_length, read_shape, zeros
+from ._types import Array, Operand, OutT, Scale, ShapeLike, TensorT
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -32,16 +28,8 @@ run_attention = routed(_core.taylor_attention, "taylor_attention")
 run_backward = routed(_gradients.taylor_attention_backward, "taylor_attention_backward")
 
 
-def read_length(value: Any, name: str) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} is {value!r}; it must be an integer")
-    if (length := operator.index(value)) < 0:
-        raise ValueError(f"{name} is {length}; it must not be negative")
-    return length
-
-
 def taylor_state(
-    batch_shape: SupportsIndex | Iterable[SupportsIndex],
+    batch_shape: ShapeLike,
     d: SupportsIndex,
     dv: SupportsIndex,
     device: DeviceLike = None,
@@ -52,13 +40,12 @@ def taylor_state(
     sums, so `add` joins those of two shards, `copy.copy` forks one, and `state[i] = 0` starts
     sequence i anew.
     """
-    lengths = batch_shape if isinstance(batch_shape, Iterable) else (batch_shape,)
-    batch = [read_length(length, "a length of batch_shape") for length in lengths]
+    batch = read_shape(batch_shape, "batch_shape")
     d, dv = read_length(d, "d"), read_length(dv, "dv")
     if d > MAX_WIDTH:
         raise ValueError(f"d is {d}; the limit is {MAX_WIDTH}")
     shape = *batch, (d + 1) * (d + 2) // 2, dv + 1
-    return to_device(np.broadcast_to(np.float32(0), shape), device)
+    return zeros(shape, "float32", device)
 
 
 @overload

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Number
-from types import EllipsisType
-from typing import Any, Literal, NoReturn, SupportsIndex, TypeAlias, final
+from typing import Any, Literal, NoReturn, final
 
 import numpy as np
 
 from . import _core, _devices, _dtypes, _tables, _torch
 from ._devices import Device, DeviceLike
-from ._types import Array, DType, Operand, Table
+from ._types import Array, DType, Index, Operand, ShapeLike, Table
 
-Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 DLPACK_CPU, DLPACK_OPENCL = (1, 0), (4, 0)
 
 
 @final
 class Tensor(_core.TensorBase):
-    """A strided view of a device's memory. `to_device` makes one."""
+    """A strided view of a device's memory. `to_device`, `empty` and `zeros` make one."""
 
     __slots__ = ()
     __module__ = "portile"
@@ -121,32 +119,6 @@ class Tensor(_core.TensorBase):
         copy: Tensor = _core.copy(self, None, None, dtype)
         return copy
 
-    def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> Tensor:
-        """As in NumPy, but always a view; it refuses where NumPy would copy."""
-        # NumPy checks the lengths and resolves a -1, on an array that takes no memory.
-        lengths = np.broadcast_to(False, self.shape).reshape(unpacked(shape)).shape
-        strides = reshaped_strides(self.shape, self._strides, lengths)
-        return self._restride(0, list(zip(lengths, strides, strict=True)))
-
-    def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex]) -> Tensor:
-        """As in NumPy: a view with the axes in this order, or else reversed."""
-        named = unpacked(axes) if axes else range(self.ndim)[::-1]
-        order = [resolve_axis(axis, self.ndim) for axis in named]
-        if sorted(order) != list(range(self.ndim)):
-            raise ValueError(
-                f"the axes {tuple(named)} must name each of {self.ndim} axes once; "
-                "swapaxes exchanges two"
-            )
-        shape, strides = self.shape, self._strides
-        return self._restride(0, [(shape[axis], strides[axis]) for axis in order])
-
-    def swapaxes(self, axis1: SupportsIndex, axis2: SupportsIndex) -> Tensor:
-        """A view with two axes exchanged."""
-        order = list(range(self.ndim))
-        first, second = resolve_axis(axis1, self.ndim), resolve_axis(axis2, self.ndim)
-        order[first], order[second] = second, first
-        return self.transpose(order)
-
     @property
     def T(self) -> Tensor:  # noqa: N802
         """A view with the axes reversed."""
@@ -192,24 +164,6 @@ class Tensor(_core.TensorBase):
             raise TypeError("a portile.Tensor can't be compared; read it with .numpy(), or use is")
         return NotImplemented
 
-    def __getitem__(self, key: Index | tuple[Index, ...]) -> Tensor:
-        """A view, by NumPy's basic indexing."""
-        old_axes = zip(self.shape, self._strides, strict=True)
-        new_axes = []
-        shift = 0
-        for index in expand_ellipsis(key if isinstance(key, tuple) else (key,), self.ndim):
-            if index is None:
-                new_axes.append((1, 0))
-                continue
-            length, stride = next(old_axes)
-            if isinstance(index, slice):
-                kept = range(length)[index]
-                shift += kept.start * stride if kept else 0
-                new_axes.append((len(kept), kept.step * stride if len(kept) > 1 else stride))
-            else:
-                shift += resolve_index(index, length) * stride
-        return self._restride(shift, new_axes)
-
     def __setitem__(self, key: Index | tuple[Index, ...], value: Table | float) -> None:
         """Copies into a view, broadcasting, and converting among float or integer types."""
         source: object = value
@@ -220,63 +174,30 @@ class Tensor(_core.TensorBase):
         _core.copy(source, self[key], None, None)
 
 
-def unpacked(arguments: tuple[Any, ...]) -> Sequence[Any]:
-    """f((2, 3)) means f(2, 3)."""
-    return arguments[0] if len(arguments) == 1 and isinstance(arguments[0], Sequence) else arguments
+def read_length(value: Any, name: str) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} is {value!r}; it must be an integer")
+    if (length := operator.index(value)) < 0:
+        raise ValueError(f"{name} is {length}; it must not be negative")
+    return length
 
 
-def reshaped_strides(
-    shape: Sequence[int], strides: Sequence[int], lengths: Sequence[int]
-) -> list[int]:
-    if 0 in shape:
-        return [0] * len(lengths)
-    old_axes = [axis for axis in zip(shape, strides, strict=True) if axis[0] > 1]
-    found = []
-    # From the last axis on: `left` elements, `step` apart, that no new axis has taken yet.
-    left, step = 1, 1
-    for length in reversed(lengths):
-        while left % length:
-            old_length, old_stride = old_axes.pop()
-            if left == 1:
-                step = old_stride
-            elif old_stride != left * step:
-                raise ValueError(
-                    f"this view of {tuple(shape)} has gaps or turned axes, so it can't be seen as "
-                    f"{tuple(lengths)}; copy it first, with x.astype(x.dtype)"
-                )
-            left *= old_length
-        found.append(step)
-        left, step = left // length, step * length
-    return found[::-1]
+def read_shape(shape: ShapeLike, name: str) -> tuple[int, ...]:
+    lengths = shape if isinstance(shape, Iterable) else (shape,)
+    return tuple(read_length(length, f"a length of {name}") for length in lengths)
 
 
-def resolve_axis(axis: SupportsIndex, rank: int) -> int:
-    number = operator.index(axis)
-    if not -rank <= number < rank:
-        raise ValueError(f"axis {number} is out of range for a tensor with {rank} axes")
-    return number % rank
+def empty(shape: ShapeLike, dtype: DType, device: DeviceLike = None) -> Tensor:
+    """A row-major Tensor whose values are not set."""
+    code = _dtypes.dtype_code(dtype, "dtype", "any")
+    return _core.allocate(read_shape(shape, "shape"), code, _devices.find_device(device))
 
 
-def resolve_index(index: object, length: int) -> int:
-    # NumPy reads booleans and arrays as masks and lists, which no view can express.
-    is_mask = isinstance(index, bool) or str(getattr(index, "dtype", "")).endswith("bool")
-    if is_mask or getattr(index, "ndim", 0) > 0 or not isinstance(index, SupportsIndex):
-        raise TypeError(f"a Tensor's index is an integer, a slice, ... or None, not {index!r}")
-    number = operator.index(index)
-    if not -length <= number < length:
-        raise IndexError(f"index {number} is out of range for an axis of length {length}")
-    return number % length
-
-
-def expand_ellipsis(key: tuple[Index, ...], rank: int) -> tuple[Index, ...]:
-    ellipses = [place for place, index in enumerate(key) if index is Ellipsis]
-    used = sum(index is not None for index in key) - len(ellipses)
-    if len(ellipses) > 1:
-        raise IndexError("an index can have only one '...'")
-    if used > rank:
-        raise IndexError(f"{used} indices are too many for a tensor with {rank} axes")
-    place = ellipses[0] if ellipses else len(key)
-    return key[:place] + (slice(None),) * (rank - used) + key[place + 1 :]
+def zeros(shape: ShapeLike, dtype: DType, device: DeviceLike = None) -> Tensor:
+    """A row-major Tensor of zeros, which is filled on the device."""
+    tensor = empty(shape, dtype, device)
+    tensor[...] = 0
+    return tensor
 
 
 def to_device(x: Operand, device: DeviceLike = None) -> Tensor:

@@ -1,6 +1,7 @@
 """Types for annotations. PyTorch's are described by their form, as it may not be installed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from types import EllipsisType
 from typing import (
     Any,
     Literal,
@@ -39,6 +40,8 @@ class TorchDType(Protocol):
 Array: TypeAlias = NDArray[Any]
 Operand: TypeAlias = Array | np.floating[Any] | TensorBase | SupportsDLPack
 Table: TypeAlias = Operand | Sequence[SupportsIndex] | Sequence[Sequence[SupportsIndex]]
+Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
+ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 Window: TypeAlias = Sequence[SupportsIndex | None]  # left and right
 DType: TypeAlias = "DTypeLike | TorchDType"
 Precision: TypeAlias = Literal["default", "ieee", "tf32"]

@@ -10,35 +10,6 @@ interpreter.extension_module(
   install_tag: 'python-runtime',
 )
 
-package_files = [
-  '__init__.py',
-  '_attention.py',
-  '_core.pyi',
-  '_devices.py',
-  '_dtypes.py',
-  '_errors.py',
-  '_events.py',
-  '_foreign.py',
-  '_gradients.py',
-  '_layout.py',
-  '_operations.py',
-  '_recovery.py',
-  '_routing.py',
-  '_softmax.py',
-  '_tables.py',
-  '_taylor.py',
-  '_tensor.py',
-  '_torch.py',
-  '_tracing.py',
-  '_transformers_attention.py',
-  '_transformers_mask.py',
-  '_types.py',
-  'blocksparse.py',
-  'opencl.py',
-  'ops.py',
-  'py.typed',
-  'transformers.py',
-]
 interpreter.install_sources(package_files, pure: false, subdir: 'portile')
 
 # With these beside the module, the tests import the package from the build folder.

@@ -1,16 +1,19 @@
-"""Portile on the caller's own PyOpenCL queue and arrays. Nothing here copies data."""
+"""Queues and memory that Portile shares with the caller's PyOpenCL. Nothing here copies data."""
+
+from __future__ import annotations
 
 import sys
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from . import _core, _devices, _dtypes
-from ._devices import Device
+from ._devices import Device, DeviceLike
 from ._events import ArrayEvents
 from ._tensor import Tensor
 
-__all__ = ["wrap_array", "wrap_queue"]
+__all__ = ["get_array", "get_queue", "wrap_array", "wrap_queue"]
 
 
 def require_class(value: object, name: str, module: str, class_name: str) -> None:
@@ -44,3 +47,32 @@ def wrap_array(array: Any) -> Tensor:
     memory = _core.wrap_buffer(handle, array.base_data.int_ptr, code, events)
     axes = zip(array.shape, array.strides, strict=True)
     return memory._restride(array.offset // size, [(length, step // size) for length, step in axes])
+
+
+def queue_of(handle: _core.DeviceHandle) -> Any:
+    address = _core.get_queue(handle)
+    return import_module("pyopencl").CommandQueue.from_int_ptr(address)
+
+
+def get_queue(device: DeviceLike = None) -> Any:
+    """The `pyopencl.CommandQueue` of an OpenCL device. From now on, no operation waits for it."""
+    return queue_of(_devices.find_device(device))
+
+
+def get_array(tensor: Tensor) -> Any:
+    """A `pyopencl.array.Array` over a Tensor's memory, on the queue that `get_queue` gives.
+
+    Its `base_data` is the cl_mem, which Portile then never reuses for another tensor.
+    """
+    require_class(tensor, "tensor", "portile", "Tensor")
+    dtype = _dtypes.numpy_dtype(tensor._dtype_code)
+    address, wrapped = _core.get_buffer(tensor)
+    return import_module("pyopencl.array").Array(
+        queue_of(tensor._handle),
+        tensor.shape,
+        dtype,
+        data=import_module("pyopencl").Buffer.from_int_ptr(address),
+        offset=tensor._offset * dtype.itemsize,
+        strides=tuple(stride * dtype.itemsize for stride in tensor._strides),
+        events=wrapped.events if wrapped else None,
+    )

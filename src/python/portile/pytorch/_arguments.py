@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,15 @@ from .._foreign import check_option, export_array, to_number
 from ._operator import Operator
 
 TABLES = "key_lengths", "page_table", "query_starts", "key_starts"
+DETOURS: dict[str, Callable[..., Any]] = {}
+
+
+def detour(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives it the public calls of its name that PyTorch has to see, with the C module's arguments.
+
+    It returns None for those that no operator can serve.
+    """
+    return DETOURS.setdefault(function.__name__, function)
 
 
 def wants_gradient(x: object) -> bool:

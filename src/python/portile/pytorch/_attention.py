@@ -10,6 +10,7 @@ from .._layout import find_layout
 from ._arguments import (
     TABLES,
     can_serve,
+    detour,
     flag,
     integer,
     number,
@@ -113,6 +114,7 @@ ATTENTION = Operator(
 )
 
 
+@detour
 def attention(*arguments: Any) -> Any:
     operands, (return_lse, *options) = arguments[: INPUT_COUNT + 1], arguments[INPUT_COUNT + 1 :]
     if not can_serve(ATTENTION, *operands):
@@ -148,6 +150,7 @@ BACKWARD: Operator = Operator(
 )
 
 
+@detour
 def attention_backward(*arguments: Any) -> Any:
     count = len(BACKWARD.tensor_names)
     operands, (*options, (needs_q, needs_k, needs_v)) = arguments[:count], arguments[count:]
@@ -196,6 +199,7 @@ MERGE = Operator(
 )
 
 
+@detour
 def merge_attention(*arguments: Any) -> Any:
     *operands, device = arguments
     return serve(MERGE, operands, name_of(device)) if can_serve(MERGE, *operands) else None

@@ -7,7 +7,7 @@ import torch
 from .. import _core, _gradients
 from .._devices import name_of
 from .._layout import MODES, Product, find_layout
-from ._arguments import can_serve, number, precision_name, product_options, serve
+from ._arguments import can_serve, detour, number, precision_name, product_options, serve
 from ._batching import as_part_of_z
 from ._operator import Call, Gradients, Needs, Operator
 from ._shapes import broadcast, gradient, require_axes, result
@@ -82,6 +82,7 @@ MATMUL = Operator(
 )
 
 
+@detour
 def blocksparse_matmul(a: Any, b: Any, out: Any, device: Any, product: Any, *options: Any) -> Any:
     if not can_serve(MATMUL, a, b, out):
         return None
@@ -111,6 +112,7 @@ BACKWARD = Operator(
 )
 
 
+@detour
 def blocksparse_matmul_backward(*arguments: Any) -> Any:
     operands, (device, product, alpha, beta, precision, *needs) = arguments[:5], arguments[5:]
     if not can_serve(BACKWARD, *operands):

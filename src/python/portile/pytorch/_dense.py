@@ -7,7 +7,7 @@ import torch
 
 from .. import _core, _gradients
 from .._devices import name_of
-from ._arguments import can_serve, number, precision_name, product_options, serve
+from ._arguments import can_serve, detour, number, precision_name, product_options, serve
 from ._batching import MAX_RANK, as_batch_axis, unpadded
 from ._operator import Call, Gradients, Needs, Operator
 from ._shapes import broadcast, gradient, require_axes, result
@@ -37,6 +37,7 @@ ADD = Operator(
 )
 
 
+@detour
 def add(a: Any, b: Any, out: Any, device: Any) -> Any:
     return serve(ADD, (a, b, out), name_of(device)) if can_serve(ADD, a, b, out) else None
 
@@ -116,6 +117,7 @@ MATMUL = Operator(
 )
 
 
+@detour
 def matmul(a: Any, b: Any, out: Any, device: Any, *options: Any) -> Any:
     if not can_serve(MATMUL, a, b, out):
         return None
@@ -151,6 +153,7 @@ K_CROSS_MM = Operator(
 )
 
 
+@detour
 def k_cross_mm(k: Any, v: Any, out: Any, device: Any, beta: Any, precision: Any) -> Any:
     if not can_serve(K_CROSS_MM, k, v, out):
         return None
@@ -174,6 +177,7 @@ K_CROSS_BACKWARD: Operator = Operator(
 )
 
 
+@detour
 def k_cross_mm_backward(*arguments: Any) -> Any:
     *operands, device, precision, needs_k, needs_v = arguments
     if not can_serve(K_CROSS_BACKWARD, *operands):

@@ -8,7 +8,7 @@ from .. import _core, _gradients
 from .._devices import name_of
 from .._layout import find_layout
 from .._types import Masking
-from ._arguments import can_serve, flag, integer, number, serve, wants_gradient
+from ._arguments import can_serve, detour, flag, integer, number, serve, wants_gradient
 from ._batching import as_batch_axis, as_part_of_z, padded
 from ._operator import Call, Gradients, Needs, Operator
 from ._shapes import gradient, like, result
@@ -95,6 +95,7 @@ SOFTMAX = Operator(
 )
 
 
+@detour
 def softmax(
     a: Any, rel_logits: Any, out: Any, device: Any, layout: Any, scale: Any, masking: Any
 ) -> Any:
@@ -127,6 +128,7 @@ BACKWARD = Operator(
 )
 
 
+@detour
 def softmax_backward(out: Any, d_out: Any, d_a: Any, rel_logits: Any, *options: Any) -> Any:
     operands = out, d_out, rel_logits, d_a
     if not can_serve(BACKWARD, *operands):

@@ -8,7 +8,7 @@ import torch
 from .. import _core, _dtypes, _gradients, _torch
 from .._devices import name_of
 from .._tensor import Tensor
-from ._arguments import as_tensor, can_serve, flag, optional_number, serve, wants_gradient
+from ._arguments import as_tensor, can_serve, detour, flag, optional_number, serve, wants_gradient
 from ._batching import MAX_RANK, as_batch_axis, unpadded
 from ._operator import Call, Gradients, Needs, Operator
 from ._shapes import broadcast, like, require_axes, result
@@ -75,6 +75,7 @@ def with_foreign_state(state: Any, call: Call) -> Any:
     return (ATTENTION.autocast(record, *call) if is_cast else record(*call))[0]
 
 
+@detour
 def taylor_attention(q: Any, k: Any, v: Any, mask: Any, state: Any, out: Any, *options: Any) -> Any:
     # The state has no say in what kind of array the result is.
     if not can_serve(ATTENTION, q, k, v, mask, None, out):
@@ -114,6 +115,7 @@ BACKWARD: Operator = Operator(
 )
 
 
+@detour
 def taylor_attention_backward(*arguments: Any) -> Any:
     *operands, device, scale, causal = arguments
     if not can_serve(BACKWARD, *operands):
