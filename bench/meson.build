@@ -1,5 +1,12 @@
+published_results = custom_target(
+  'published results',
+  output: 'published.c',
+  depfile: 'published.d',
+  command: [find_program('results/embed.py'), '@OUTPUT@', '@DEPFILE@'],
+)
 bench_library = static_library(
   'bench',
+  published_results,
   'cli/cli.c',
   # What is timed, and where.
   'harness/machine.c',
@@ -57,7 +64,7 @@ command_sources = files(
   'cli/tune.c',
   # What a report's figures are.
   'report/collate.c',
-  'report/peaks.c',
+  'report/summary.c',
   'report/wording.c',
   # Its formats.
   'report/csv.c',

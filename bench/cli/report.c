@@ -3,6 +3,7 @@
 #include "bench/harness/output/file_replace.h"
 #include "bench/harness/output/output.h"
 #include "bench/harness/output/text.h"
+#include "bench/results/published.h"
 #include "cli.h"
 #include "commands.h"
 
@@ -15,6 +16,8 @@ typedef struct report_options {
     const char *output; /* NULL for standard output */
     void (*write)(FILE *stream, const report *whole);
     chart_choice wanted;
+    bool adds_published;
+    report whole;
 } report_options;
 
 static void drop_repeated_inputs(report_options *options)
@@ -72,19 +75,37 @@ static bool read_sources(const report_options *options, source *sources)
     return all_read;
 }
 
-static bool has_workload(const report *whole, const char *glob)
+/* Marks the sources that are copies of a published file, and adds the rest if they are wanted. */
+static bool add_published(const report_options *options, source *sources, size_t *count)
 {
-    for (size_t i = 0; i < whole->chart_count; i++)
-        if (fnmatch(glob, whole->charts[i].work->workload, 0) == 0)
-            return true;
-    return false;
+    bool has_any = options->adds_published;
+    for (const published_file *file = published_files; file->name; file++) {
+        bool is_given = false;
+        for (source *given = sources; given < sources + options->inputs.count; given++)
+            if (strcmp(given->stored.host.date, file->date) == 0 &&
+                given->stored.row_count == file->row_count)
+                has_any = is_given = given->is_published = true;
+        if (is_given || !options->adds_published)
+            continue;
+        source *added = &sources[(*count)++];
+        SET_TEXT(added->name, "%s", file->name);
+        added->is_published = true;
+        if (!read_json(file->name, &added->stored))
+            return false;
+    }
+    for (size_t i = 0; i < *count; i++)
+        sources[i].is_yours = has_any && !sources[i].is_published;
+    return true;
 }
 
 static bool has_all_wanted(const report *whole, const chart_choice *wanted)
 {
     const selection *workloads = &wanted->workloads;
     for (size_t i = 0; i < workloads->pattern_count; i++) {
-        if (!has_workload(whole, workloads->patterns[i])) {
+        size_t matches = 0;
+        for (size_t c = 0; c < whole->chart_count; c++)
+            matches += fnmatch(workloads->patterns[i], whole->charts[c].work->workload, 0) == 0;
+        if (matches == 0) {
             complain("no workload in the files matches '%s'%s%s", workloads->patterns[i],
                      wanted->precision ? " at the precision " : "",
                      wanted->precision ? wanted->precision : "");
@@ -96,36 +117,30 @@ static bool has_all_wanted(const report *whole, const chart_choice *wanted)
     return whole->chart_count > 0;
 }
 
-typedef struct draft {
-    const report_options *options;
-    const report *whole;
-} draft;
-
-static void write_draft(FILE *stream, const void *content)
+static void write_report(FILE *stream, const void *content)
 {
-    const draft *made = content;
-    made->options->write(stream, made->whole);
-}
-
-static bool write_report(const report_options *options, const report *whole)
-{
-    if (options->output)
-        return replace_file(options->output, write_draft, &(draft){options, whole});
-    options->write(stdout, whole);
-    return true;
+    const report_options *options = content;
+    options->write(stream, &options->whole);
 }
 
 static bool make_report(report_options *options)
 {
     drop_repeated_inputs(options);
-    source *sources = must_allocate(options->inputs.count, sizeof(source));
-    bool made = read_sources(options, sources);
+    size_t count = options->inputs.count, room = count;
+    for (const published_file *file = published_files; file->name; file++)
+        room++;
+    source *sources = must_allocate(room, sizeof(source));
+    bool made = read_sources(options, sources) && add_published(options, sources, &count);
     if (made) {
-        report whole = report_collate(sources, options->inputs.count, &options->wanted);
-        made = has_all_wanted(&whole, &options->wanted) && write_report(options, &whole);
-        report_free(&whole);
+        options->whole = report_collate(sources, count, &options->wanted);
+        made = has_all_wanted(&options->whole, &options->wanted);
+        if (made && options->output)
+            made = replace_file(options->output, write_report, options);
+        else if (made)
+            write_report(stdout, options);
+        report_free(&options->whole);
     }
-    for (size_t i = 0; i < options->inputs.count; i++)
+    for (size_t i = 0; i < count; i++)
         results_free(&sources[i].stored);
     free(sources);
     return made;
@@ -134,9 +149,10 @@ static bool make_report(report_options *options)
 /* ---- Options ---- */
 
 static const char help[] =
-    "Usage: portile report FILE... [OPTION]...\n\n"
-    "Turns files from 'portile bench --json', from any machines, into one self-contained page\n"
-    "with a chart for each workload. A FILE of - is standard input.\n\n"
+    "Usage: portile report [FILE]... [OPTION]...\n\n"
+    "Turns files from 'portile bench --json', from any machines, into one self-contained page:\n"
+    "a table of devices, and then a chart for each workload. A FILE of - is standard input.\n\n"
+    "  --published        add the results that come with Portile, and mark yours among them\n"
     "  -o, --output FILE  create or replace FILE, in place of standard output\n"
     "  --format FORMAT    html, csv, markdown or svg. Default: by the output's extension, or html\n"
     "  --workload NAME    only this workload, or those matching a quoted glob; may be repeated\n"
@@ -151,6 +167,7 @@ static const struct {
 
 static bool choose_format(report_options *options, const char *name)
 {
+    options->write = NULL;
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (strcasecmp(name, formats[i].name) == 0)
             options->write = formats[i].write;
@@ -159,11 +176,10 @@ static bool choose_format(report_options *options, const char *name)
 
 static bool read_format(const char *name, void *into)
 {
-    report_options *options = into;
-    options->write = NULL;
-    if (!choose_format(options, name))
-        complain("--format takes html, csv, markdown or svg, not '%s'", name);
-    return options->write != NULL;
+    if (choose_format(into, name))
+        return true;
+    complain("--format takes html, csv, markdown or svg, not '%s'", name);
+    return false;
 }
 
 static void resolve_standard_streams(report_options *options)
@@ -201,8 +217,8 @@ static bool spares_results(const report_options *options)
 
 static bool complete(report_options *options)
 {
-    if (options->inputs.count == 0) {
-        complain("name at least one file from 'portile bench --json'; see 'portile report --help'");
+    if (options->inputs.count == 0 && !options->adds_published) {
+        complain("name at least one file from 'portile bench --json', or give --published");
         return false;
     }
     resolve_standard_streams(options);
@@ -221,6 +237,7 @@ int command_report(int argc, char **argv)
     report_options options = {0};
     const cli_option known[] = {
         {"output", .text = &options.output, .letter = 'o'},
+        {"published", .flag = &options.adds_published},
         {"format", .read = read_format, .into = &options},
         {"workload", .read = selection_read_workload, .into = &options.wanted.workloads},
         {"precision", .text = &options.wanted.precision},

@@ -1,6 +1,5 @@
 /* Sorts the files' rows into charts, and works out their ratios. */
 #include "bench/cli/cli.h"
-#include "peaks.h"
 #include "report.h"
 
 #include <fnmatch.h>
@@ -8,32 +7,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-static device_record *add_run(report *whole, const source *file)
-{
-    whole->runs = must_grow(whole->runs, whole->run_count, sizeof(run));
-    run *added = &whole->runs[whole->run_count++];
-    added->file = file;
-    return &added->device;
-}
-
-static bool has_run(const report *whole, const source *file, const char *device)
+static void add_run(report *whole, const source *file, const device_record *device)
 {
     for (size_t i = 0; i < whole->run_count; i++)
-        if (whole->runs[i].file == file && strcmp(whole->runs[i].device.name, device) == 0)
-            return true;
-    return false;
+        if (whole->runs[i].file == file && strcmp(whole->runs[i].device.name, device->name) == 0)
+            return;
+    whole->runs = must_grow(whole->runs, whole->run_count, sizeof(run));
+    whole->runs[whole->run_count++] = (run){file, *device};
 }
 
 static void add_runs(report *whole, const source *file)
 {
-    const results *all = &file->stored;
-    for (size_t i = 0; i < all->device_count; i++)
-        if (!has_run(whole, file, all->devices[i].name))
-            *add_run(whole, file) = all->devices[i];
+    for (size_t i = 0; i < file->stored.device_count; i++)
+        add_run(whole, file, &file->stored.devices[i]);
     /* A row still shows if its file doesn't describe its device. */
-    for (size_t i = 0; i < all->row_count; i++)
-        if (!has_run(whole, file, all->rows[i].device))
-            SET_TEXT(add_run(whole, file)->name, "%s", all->rows[i].device);
+    for (size_t i = 0; i < file->stored.row_count; i++) {
+        device_record named = {0};
+        SET_TEXT(named.name, "%s", file->stored.rows[i].device);
+        add_run(whole, file, &named);
+    }
 }
 
 /* A stand-in has its own shape and type, so the workload's come from a row beside it. */
@@ -44,6 +36,18 @@ static const result *work_asked_of(const results *all, const result *row)
             return &all->rows[i];
     return row;
 }
+
+/* Operations and their headings, in the report's order. Any other follows under its own name. */
+static const char *const families[][2] = {{"fused_attention", "Attention"},
+                                          {"attention*", "Attention"},
+                                          {"sparse_attention*", "Attention"},
+                                          {"sparse_layer", "Attention"},
+                                          {"matmul", "Dense GEMM"},
+                                          {"[sd][sd][sd]", "Block-sparse GEMM"},
+                                          {"k_cross_mm*", "k_cross_mm"},
+                                          {"taylor*", "Linear attention"},
+                                          {"softmax*", "Softmax"},
+                                          {"*", NULL}};
 
 static chart *chart_for(report *whole, const result *asked, const selection *workloads)
 {
@@ -58,6 +62,11 @@ static chart *chart_for(report *whole, const result *asked, const selection *wor
     while (added->rank < workloads->pattern_count &&
            fnmatch(workloads->patterns[added->rank], asked->workload, 0) != 0)
         added->rank++;
+    size_t family = 0;
+    while (fnmatch(families[family][0], asked->operation, 0) != 0)
+        family++;
+    added->family = families[family][1] ? families[family][1] : asked->operation;
+    added->rank = added->rank * COUNT_OF(families) + family;
     return added;
 }
 
@@ -72,26 +81,15 @@ static void add_lines(report *whole, const run *where, const chart_choice *wante
             continue;
         chart *group = chart_for(whole, work_asked_of(all, row), &wanted->workloads);
         group->lines = must_grow(group->lines, group->line_count, sizeof(line));
-        line *added = &group->lines[group->line_count++];
-        *added = (line){.where = where, .row = row};
-        hold_to_peaks(added);
+        group->lines[group->line_count++] = (line){.where = where, .row = row};
     }
 }
 
-/* The implementation's timed row beside `own`: the workload itself rather than a stand-in. */
-static const result *find_rival(const chart *group, const line *own, const char *implementation)
+bool is_better_peer(const result *one, const result *other)
 {
-    if (!result_is_timed(own->row) || strcmp(own->row->implementation, implementation) == 0)
-        return NULL;
-    const result *found = NULL;
-    for (size_t i = 0; i < group->line_count; i++) {
-        const result *row = group->lines[i].row;
-        if (group->lines[i].where == own->where && result_is_timed(row) &&
-            strcmp(row->implementation, implementation) == 0 &&
-            (!found || (row->same_work && !found->same_work)))
-            found = row;
-    }
-    return found;
+    if (!one || !other)
+        return one != NULL;
+    return one->same_work != other->same_work ? one->same_work : one->ms < other->ms;
 }
 
 static ratio ratio_of(const result *baseline, const result *row)
@@ -103,12 +101,25 @@ static ratio ratio_of(const result *baseline, const result *row)
 
 static void compare_within_run(const chart *group, line *own)
 {
-    own->to_clblast = ratio_of(find_rival(group, own, "clblast"), own->row);
-    own->lead = ratio_of(own->row, find_rival(group, own, "portile"));
+    const result *clblast = NULL, *portile = NULL;
     own->run_best_ms = INFINITY;
-    for (size_t i = 0; i < group->line_count; i++)
-        if (group->lines[i].where == own->where && result_is_timed(group->lines[i].row))
-            own->run_best_ms = fmin(own->run_best_ms, group->lines[i].row->ms);
+    for (size_t i = 0; i < group->line_count; i++) {
+        const result *row = group->lines[i].row;
+        if (group->lines[i].where != own->where || !result_is_timed(row))
+            continue;
+        own->run_best_ms = fmin(own->run_best_ms, row->ms);
+        if (!result_is_timed(own->row) ||
+            strcmp(row->implementation, own->row->implementation) == 0)
+            continue;
+        if (strcmp(row->implementation, "clblast") == 0 && is_better_peer(row, clblast))
+            clblast = row;
+        if (result_is_ours(row) && is_better_peer(row, portile))
+            portile = row;
+        if (result_is_ours(own->row) && is_better_peer(row, own->best_peer))
+            own->best_peer = row;
+    }
+    own->to_clblast = ratio_of(clblast, own->row);
+    own->lead = ratio_of(own->row, portile);
 }
 
 /* Neither order depends on that of the files, which a shell's * gives by locale. */
@@ -131,9 +142,10 @@ static int chart_order(const void *first, const void *second)
     if (one->rank != other->rank)
         return one->rank < other->rank ? -1 : 1;
     const result *a = one->work, *b = other->work;
-    const char *const keys[][2] = {{a->workload, b->workload},   {a->size, b->size},
-                                   {a->precision, b->precision}, {a->shape, b->shape},
-                                   {a->dtype, b->dtype},         {a->operation, b->operation}};
+    const char *const keys[][2] = {{one->family, other->family}, {a->workload, b->workload},
+                                   {a->size, b->size},           {a->precision, b->precision},
+                                   {a->shape, b->shape},         {a->dtype, b->dtype},
+                                   {a->operation, b->operation}};
     int order = 0;
     for (size_t i = 0; i < COUNT_OF(keys) && order == 0; i++)
         order = strverscmp(keys[i][0], keys[i][1]);
@@ -145,7 +157,6 @@ report report_collate(const source *sources, size_t count, const chart_choice *w
     report whole = {0};
     for (size_t i = 0; i < count; i++)
         add_runs(&whole, &sources[i]);
-    measure_peaks(whole.runs, whole.run_count);
     for (size_t i = 0; i < whole.run_count; i++)
         add_lines(&whole, &whole.runs[i], wanted);
     for (size_t c = 0; c < whole.chart_count; c++) {
@@ -156,20 +167,25 @@ report report_collate(const source *sources, size_t count, const chart_choice *w
     }
     if (whole.charts)
         qsort(whole.charts, whole.chart_count, sizeof(chart), chart_order);
+    summarise(&whole);
     return whole;
 }
 
 void report_free(report *whole)
 {
-    for (size_t i = 0; i < whole->run_count; i++)
-        free(whole->runs[i].compute);
     for (size_t i = 0; i < whole->chart_count; i++)
         free(whole->charts[i].lines);
     free(whole->runs);
     free(whole->charts);
+    free(whole->summary);
 }
 
 bool starts_run(const chart *group, size_t index)
 {
     return index == 0 || group->lines[index].where != group->lines[index - 1].where;
+}
+
+bool starts_family(const report *whole, size_t index)
+{
+    return index == 0 || strcmp(whole->charts[index].family, whole->charts[index - 1].family) != 0;
 }

@@ -1,5 +1,4 @@
 /* One record for each row, for spreadsheets and scripts. */
-#include "peaks.h"
 #include "report.h"
 
 #include <math.h>
@@ -78,8 +77,9 @@ static void put_record(record into, const chart *group, const line *shown)
     put_ratio(&into, "ratio_to_untuned_clblast", "ratio_to_untuned_clblast_other_work",
               is_tuned ? none : shown->to_clblast);
     put_ratio(&into, "portile_lead", "portile_lead_other_work", shown->lead);
-    put_number(&into, "share_of_peak", shown->share);
-    put_text(&into, "bound", limit_name(shown->bound));
+    /* Always empty: a column keeps its name and place for good. */
+    put_text(&into, "share_of_peak", "");
+    put_text(&into, "bound", "");
     put_text(&into, "note", row->note);
     put_text(&into, "other_fields", row->other_fields);
     put_ratio(&into, "ratio_to_tuned_clblast", "ratio_to_tuned_clblast_other_work",

@@ -43,22 +43,45 @@ static void put_line(FILE *stream, const chart *group, const line *shown)
     put_text(stream, words.baseline.text[0] ? " " : "", words.baseline.text);
     put_text(stream, " | ", words.lead.text);
     put_text(stream, " | ", words.error.text);
-    put_text(stream, " | ", words.share.text);
-    put_text(stream, words.bound.text[0] ? " " : "", words.bound.text);
     put_text(stream, " | ", words.remarks.text);
     fputs(" |\n", stream);
 }
 
 static void put_chart(FILE *stream, const chart *group)
 {
-    put_text(stream, "\n## ", chart_title(group).text);
+    put_text(stream, "\n### ", chart_title(group).text);
     put_text(stream, "\n\nWork: ", chart_work(group).text);
     fputs("\n\n| Device | Run | Implementation | Speed | Time | Ratio to CLBlast "
-          "| Portile's lead | Error | Share of peak | Note |\n"
-          "|---|---|---|--:|--:|--:|--:|--:|--:|---|\n",
+          "| Portile's lead | Error | Note |\n"
+          "|---|---|---|--:|--:|--:|--:|--:|---|\n",
           stream);
     for (size_t i = 0; i < group->line_count; i++)
         put_line(stream, group, &group->lines[i]);
+}
+
+static void put_summary(FILE *stream, const report *whole)
+{
+    put_text(stream, "\n", summary_introduction);
+    fputs("\n\n| Device", stream);
+    for (size_t i = 0; i < HEADLINE_COUNT; i++)
+        put_text(stream, " | ", headlines[i].title);
+    fputs(" |\n|---|---|---|---|---|---|\n", stream);
+    for (size_t r = 0; r < whole->summary_count; r++) {
+        const summary_row *row = &whole->summary[r];
+        put_text(stream, "| ", run_title(row->where).text);
+        put_text(stream, "<br>", summary_origin(row->where).text);
+        for (size_t i = 0; i < HEADLINE_COUNT; i++) {
+            fputs(" | ", stream);
+            if (!row->lines[i])
+                continue;
+            const line_wording words = word_line(row->charts[i], row->lines[i]);
+            put_text(stream, "", words.speed.text);
+            put_text(stream, "<br>", words.best_lead.text);
+            put_text(stream, " ", words.best_peer.text);
+            put_text(stream, "<br>", chart_title(row->charts[i]).text);
+        }
+        fputs(" |\n", stream);
+    }
 }
 
 static void put_fact(FILE *stream, const char *label, const char *text)
@@ -71,8 +94,13 @@ static void put_fact(FILE *stream, const char *label, const char *text)
 void write_markdown(FILE *stream, const report *whole)
 {
     fputs("# Portile benchmark report\n", stream);
-    for (size_t i = 0; i < whole->chart_count; i++)
+    if (whole->summary)
+        put_summary(stream, whole);
+    for (size_t i = 0; i < whole->chart_count; i++) {
+        if (starts_family(whole, i))
+            put_text(stream, "\n## ", whole->charts[i].family);
         put_chart(stream, &whole->charts[i]);
+    }
     fputs("\n## Devices\n", stream);
     for (size_t i = 0; i < whole->run_count; i++) {
         put_text(stream, "\n### ", run_title(&whole->runs[i]).text);

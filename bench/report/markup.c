@@ -9,10 +9,10 @@
 /* Blue, orange and grey differ for every kind of colour vision, and each bar is named anyway. */
 const char shared_style[] =
     ":root{--page:#fff;--ink:#1f2328;--soft:#59636e;--rule:#d1d9e0;--band:#f3f5f7;"
-    "--ours:#0969b5;--clblast:#cf7c00;--peer:#818b98;--bad:#b32d00}\n"
+    "--ours:#0969b5;--clblast:#cf7c00;--peer:#818b98;--bad:#b32d00;--yours:#fff3c4}\n"
     "@media(prefers-color-scheme:dark){:root{--page:#0d1117;--ink:#e6edf3;--soft:#9ea7b3;"
     "--rule:#3d444d;--band:#1a2029;--ours:#56b4e9;--clblast:#e69f00;--peer:#7d8590;"
-    "--bad:#ff9470}}\n"
+    "--bad:#ff9470;--yours:#3b3212}}\n"
     ".ours{color:var(--ours)}.clblast{color:var(--clblast)}.peer{color:var(--peer)}\n"
     ".bar{fill:currentColor}.hollow{fill:none;stroke:currentColor;stroke-width:1.5}\n"
     ".faint{opacity:.45}.soft{color:var(--soft)}.bad{color:var(--bad);font-weight:700}\n";

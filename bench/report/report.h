@@ -10,30 +10,15 @@
 typedef struct source {
     char name[256]; /* unlike any other source's */
     results stored;
+    bool is_published; /* it is one of bench/results/ */
+    bool is_yours;     /* it isn't, but stands beside some that are */
 } source;
-
-/* The best rate measured, in operations or bytes a second. */
-typedef struct peak {
-    const result *row; /* NULL if the files have no work that would show it */
-    const source *file;
-    double rate;
-} peak;
-
-typedef struct compute_peak {
-    char type[80]; /* such as "f16" or "f32 tf32" */
-    peak best;
-} compute_peak;
 
 /* One device in one file. */
 typedef struct run {
     const source *file;
     device_record device;
-    peak memory;
-    compute_peak *compute;
-    size_t compute_count;
 } run;
-
-typedef enum limit { LIMIT_UNKNOWN, LIMIT_COMPUTE, LIMIT_MEMORY, LIMIT_CACHED_MEMORY } limit;
 
 /* `baseline`'s time over another row's. */
 typedef struct ratio {
@@ -45,12 +30,10 @@ typedef struct ratio {
 typedef struct line {
     const run *where;
     const result *row;
-    ratio to_clblast; /* CLBlast's time over this row's */
-    ratio lead;       /* a peer's time over Portile's */
-    double share;     /* of the peak for `bound`, or NaN */
-    limit bound;
-    bool sets_peak;
-    double run_best_ms; /* in this chart; infinite if nothing was timed */
+    ratio to_clblast;        /* CLBlast's time over this row's */
+    ratio lead;              /* a peer's time over Portile's */
+    const result *best_peer; /* beside a timed row of Portile's, or NULL */
+    double run_best_ms;      /* in this chart; infinite if nothing was timed */
 } line;
 
 /* One workload at one shape, type and precision. A run's lines are adjacent, and the fastest run
@@ -59,17 +42,33 @@ typedef struct chart {
     const result *work; /* a stand-in only where its file doesn't say what it stood in for */
     line *lines;
     size_t line_count;
-    size_t rank; /* of the first wanted name that it matches */
+    const char *family; /* the heading of its operation */
+    size_t rank;        /* by the first wanted name that it matches, and then by its operation */
 } chart;
+
+enum { HEADLINE_COUNT = 5 };
+
+extern const struct headline {
+    const char *title, *workloads[5]; /* ended by NULL */
+} headlines[HEADLINE_COUNT];
+
+/* One device's results of Portile, with NULL for a headline that it didn't run. */
+typedef struct summary_row {
+    const run *where;
+    const chart *charts[HEADLINE_COUNT];
+    const line *lines[HEADLINE_COUNT];
+} summary_row;
 
 typedef struct report {
     run *runs;
     size_t run_count;
     chart *charts;
     size_t chart_count;
+    summary_row *summary;
+    size_t summary_count;
 } report;
 
-/* Which charts to make. Peaks come from every row regardless. */
+/* Which charts to make. */
 typedef struct chart_choice {
     selection workloads;
     const char *precision; /* NULL for all */
@@ -77,10 +76,14 @@ typedef struct chart_choice {
 
 /* The report points into `sources`. */
 report report_collate(const source *sources, size_t count, const chart_choice *wanted);
+void summarise(report *whole);
 void report_free(report *whole);
 
 /* Whether the line is the first of its run in the chart. */
 bool starts_run(const chart *group, size_t index);
+bool starts_family(const report *whole, size_t index);
+/* Identical work comes before any stand-in, and then the faster. Either may be NULL. */
+bool is_better_peer(const result *one, const result *other);
 
 void write_html(FILE *stream, const report *whole);
 void write_svg(FILE *stream, const report *whole);

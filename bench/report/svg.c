@@ -15,8 +15,8 @@ enum {
     BAR_WIDTH = 270,
     TIME_X = 590,
     RATIO_X = 668,
-    ERROR_X = 740,
-    SHARE_X = WIDTH - MARGIN,
+    LEAD_X = 740,
+    ERROR_X = WIDTH - MARGIN,
     HEADINGS_Y = 20,
     FIRST_Y = 4,
     LINE_HEIGHT = 20,
@@ -30,12 +30,9 @@ static const char picture_style[] =
     ".detail{fill:var(--soft);font-size:12px;font-weight:400}\n";
 
 static const char *const footnotes[] = {
-    "Longer is faster. A hollow bar, with figures in [brackets], is a stand-in: other work than "
-    "the workload.",
-    "To CLBlast: CLBlast's time over the row's. Error: relative, against f64. * marks a "
-    "result outside the error bound.",
-    "Of peak: the share of the best compute or memory rate in these files for that device and "
-    "type, not of the maker's figure."};
+    "Longer is faster. A hollow bar, with figures in [brackets], is a stand-in: other work.",
+    "To CLBlast: CLBlast's time over the row's. Lead: the row's time over Portile's.",
+    "Error: relative, against f64. * marks a result outside the error bound."};
 
 /* SVG doesn't wrap, so a long name loses its middle. */
 static phrase shortened(const char *text, size_t most)
@@ -90,7 +87,7 @@ static void put_line(FILE *stream, const chart *group, const line *shown, int y)
     put_text(stream, RATIO_X, y, "end", words.to_clblast.text, "");
     put_text(stream, ERROR_X, y, "end", words.error.text, "");
     put_text(stream, ERROR_X, y, "mark", row->status == OUTCOME_INACCURATE ? "*" : "", "");
-    put_text(stream, SHARE_X, y, "end", words.share.text, "");
+    put_text(stream, LEAD_X, y, "end", words.lead.text, "");
 }
 
 /* `y` is the baseline of the line above. Returns that of the chart's last. */
@@ -115,19 +112,13 @@ static int put_chart(FILE *stream, const chart *group, int y)
     return y;
 }
 
-static int chart_height(const chart *group)
-{
-    int height = TITLE_HEIGHT + 2;
-    for (size_t i = 0; i < group->line_count; i++)
-        height += starts_run(group, i) ? 2 * LINE_HEIGHT : LINE_HEIGHT;
-    return height;
-}
-
 void write_svg(FILE *stream, const report *whole)
 {
     int height = FIRST_Y + 2 * MARGIN + (int)COUNT_OF(footnotes) * LINE_HEIGHT;
     for (size_t i = 0; i < whole->chart_count; i++)
-        height += chart_height(&whole->charts[i]);
+        for (size_t j = 0; j < whole->charts[i].line_count; j++)
+            height += (j == 0 ? TITLE_HEIGHT + 2 : 0) +
+                      (1 + starts_run(&whole->charts[i], j)) * LINE_HEIGHT;
     fprintf(stream,
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
             "viewBox=\"0 0 %d %d\" role=\"img\">\n<title>Portile benchmark results</title>\n"
@@ -137,7 +128,7 @@ void write_svg(FILE *stream, const report *whole)
     put_text(stream, TIME_X, HEADINGS_Y, "detail end", "Time", "");
     put_text(stream, RATIO_X, HEADINGS_Y, "detail end", "To CLBlast", "");
     put_text(stream, ERROR_X, HEADINGS_Y, "detail end", "Error", "");
-    put_text(stream, SHARE_X, HEADINGS_Y, "detail end", "Of peak", "");
+    put_text(stream, LEAD_X, HEADINGS_Y, "detail end", "Lead", "");
     int y = FIRST_Y;
     for (size_t i = 0; i < whole->chart_count; i++)
         y = put_chart(stream, &whole->charts[i], y);

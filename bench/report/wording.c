@@ -1,10 +1,14 @@
 #include "wording.h"
 
 #include "bench/cli/cli.h"
-#include "peaks.h"
 
 #include <math.h>
 #include <string.h>
+
+const char summary_introduction[] =
+    "Portile's speed, and its lead over the fastest library that did the same work beside it. "
+    "Above 1×, Portile is faster. A lead in [brackets] is over a stand-in, which did other work. "
+    "Devices may have run different shapes, so each cell names its workload.";
 
 const definition definitions[] = {
     {"Speed", "From the median time of one call. A chart holds one workload at one shape, type and "
@@ -20,17 +24,6 @@ const definition definitions[] = {
     {"Portile's lead", "The row's time over Portile's, likewise. Below 1, Portile is slower."},
     {"Error", "The relative Frobenius error of a sample of the result, against f64. An inaccurate "
               "row was timed, but is outside the bound that Portile must meet."},
-    {"Measured peak",
-     "The best rate that any implementation reached within the error bound on that hardware, in "
-     "these files. It is not the maker's figure: the best row has 100% by definition, and the "
-     "hardware may have more to give. There is a compute peak for each type and precision that ran "
-     "work of at least 64 operations a byte, and a memory peak if work of at most 1 operation a "
-     "byte ran. Only on a GPU is the cache defeated, so elsewhere work under 128 MiB never sets "
-     "the memory peak."},
-    {"Share of peak",
-     "The larger of the row's operations a second over the compute peak of its type, and its bytes "
-     "a second over the memory peak, marked with which it is. Work that may fit in a cache can "
-     "pass 100%. There is no share where a peak that could limit the work wasn't measured."},
     {NULL, NULL}};
 
 /* Adds `part`, if there is any, with `joint` before it unless it comes first. */
@@ -52,13 +45,6 @@ static figure number(double value, const char *unit, bool same_work)
     SET_TEXT(made.text, is_ordinary ? "%s%.*f%s%s" : "%s%.*g%s%s", same_work ? "" : "[", decimals,
              value, unit, same_work ? "" : "]");
     return made;
-}
-
-static figure rate(double per_second, bool of_bytes)
-{
-    if (per_second >= 1e12)
-        return number(per_second / 1e12, of_bytes ? " TB/s" : " TFLOP/s", true);
-    return number(per_second / 1e9, of_bytes ? " GB/s" : " GFLOP/s", true);
 }
 
 phrase chart_title(const chart *group)
@@ -85,13 +71,12 @@ phrase run_title(const run *where)
 {
     const device_record *device = &where->device;
     phrase made;
-    SET_TEXT(made.text, "%s", device->description[0] ? device->description : device->name);
-    if (strcmp(device->kind, "cpu") == 0 && device->compute_units > 0) {
-        figure threads;
-        SET_TEXT(threads.text, "%g thread%s", device->compute_units,
-                 device->compute_units == 1 ? "" : "s");
-        append(&made, ", ", threads.text);
-    }
+    SET_TEXT(made.text, "%s%s", where->file->is_yours ? "Yours: " : "",
+             device->description[0] ? device->description : device->name);
+    const size_t used = strlen(made.text);
+    if (strcmp(device->kind, "cpu") == 0 && device->compute_units > 0)
+        format_text(made.text + used, sizeof made.text - used, ", %g thread%s",
+                    device->compute_units, device->compute_units == 1 ? "" : "s");
     return made;
 }
 
@@ -102,13 +87,13 @@ phrase run_origin(const run *where)
     return made;
 }
 
-static phrase describe_peak(const peak *best, bool of_bytes)
+phrase summary_origin(const run *where)
 {
-    phrase made = {"not measured"};
-    if (best->row)
-        SET_TEXT(made.text, "%s (%s, %s%s, in %s)", rate(best->rate, of_bytes).text,
-                 best->row->implementation, best->row->same_work ? "" : "standing in for ",
-                 best->row->workload, best->file->name);
+    phrase made = run_origin(where);
+    if (where->file->is_published)
+        SET_TEXT(made.text, "%s", strcmp(where->device.name, "cpu") == 0 ? "native" : "OpenCL");
+    const char *best_unit = strrchr(where->device.units, ' ');
+    append(&made, ", units up to ", best_unit ? best_unit + 1 : where->device.units);
     return made;
 }
 
@@ -123,12 +108,6 @@ static phrase describe_peer(const peer_record *peer)
 
 void write_facts(FILE *stream, const run *where, fact_writer *put)
 {
-    for (size_t i = 0; i < where->compute_count; i++) {
-        figure label;
-        SET_TEXT(label.text, "Peak, %s", where->compute[i].type);
-        put(stream, label.text, describe_peak(&where->compute[i].best, false).text);
-    }
-    put(stream, "Peak, memory", describe_peak(&where->memory, true).text);
     const results *all = &where->file->stored;
     for (size_t i = 0; i < all->peer_count; i++)
         if (strcmp(all->peers[i].device, where->device.name) == 0)
@@ -149,11 +128,9 @@ void write_facts(FILE *stream, const run *where, fact_writer *put)
 /* Such as "f32 stand-in" or "dense f32 stand-in". */
 static figure name_stand_in(const result *asked, const result *row)
 {
-    static const char *const sparse_operations[] = {"sdd", "dsd", "dds"};
     const char *kind = strcmp(asked->operation, row->operation) != 0 ? row->operation : "";
-    for (size_t i = 0; i < COUNT_OF(sparse_operations); i++)
-        if (strcmp(asked->operation, sparse_operations[i]) == 0 && strcmp(kind, "matmul") == 0)
-            kind = "dense";
+    if (strcmp(kind, "matmul") == 0 && strstr("sdd dsd dds", asked->operation))
+        kind = "dense";
     const char *dtype = strcmp(asked->dtype, row->dtype) != 0 ? row->dtype : "";
     figure made;
     SET_TEXT(made.text, "%s%s%s%sstand-in", kind, *kind ? " " : "", dtype, *dtype ? " " : "");
@@ -163,45 +140,50 @@ static figure name_stand_in(const result *asked, const result *row)
 static figure name_speed(const chart *group, const result *row)
 {
     figure made = {""};
-    const bool of_bytes = only_moves_memory(row) || !(row->flops > 0);
-    const double amount = of_bytes ? row->bytes : row->flops;
+    const bool of_bytes = row->flops <= row->bytes || !(row->flops > 0);
+    const double giga = (of_bytes ? row->bytes : row->flops) / row->ms / 1e6;
     if (!result_is_timed(row))
         SET_TEXT(made.text, "%s", row->status_name);
     else if (!row->same_work)
         made = name_stand_in(group->work, row);
-    else if (amount > 0)
-        made = rate(amount / row->ms * 1e3, of_bytes);
+    else if (giga >= 1e3)
+        made = number(giga / 1e3, of_bytes ? " TB/s" : " TFLOP/s", true);
+    else if (giga > 0)
+        made = number(giga, of_bytes ? " GB/s" : " GFLOP/s", true);
     return made;
 }
 
-static const char *name_tuning(const result *row)
+/* Such as "cublas" or "tuned clblast, f32 stand-in", or the same without the name. */
+static phrase name_peer(const result *asked, const result *row, bool has_name)
 {
-    return result_is_tuned(row) ? "tuned" : "untuned";
+    phrase whole = {""};
+    if (strcmp(row->implementation, "clblast") == 0)
+        append(&whole, "", result_is_tuned(row) ? "tuned" : "untuned");
+    append(&whole, " ", has_name ? row->implementation : "");
+    append(&whole, ", ", row->same_work ? "" : name_stand_in(asked, row).text);
+    return whole;
 }
 
 line_wording word_line(const chart *group, const line *shown)
 {
-    const result *row = shown->row;
+    const result *row = shown->row, *peer = shown->best_peer;
     const ratio *to_clblast = &shown->to_clblast;
     line_wording made = {.speed = name_speed(group, row),
                          .time =
                              number(result_is_timed(row) ? row->ms : NAN, " ms", row->same_work),
                          .to_clblast = number(to_clblast->value, "×", to_clblast->same_work),
-                         .lead = number(shown->lead.value, "×", shown->lead.same_work)};
-    const result *baseline = to_clblast->baseline;
-    if (baseline && baseline->same_work)
-        SET_TEXT(made.baseline.text, "%s", name_tuning(baseline));
-    else if (baseline)
-        SET_TEXT(made.baseline.text, "%s, %s", name_stand_in(group->work, baseline).text,
-                 name_tuning(baseline));
+                         .lead = number(shown->lead.value, "×", shown->lead.same_work),
+                         .best_peer = {"no peer"}};
+    if (to_clblast->baseline)
+        made.baseline = name_peer(group->work, to_clblast->baseline, false);
     if (strcmp(row->implementation, "clblast") == 0 && result_is_timed(row))
-        SET_TEXT(made.tuning.text, "%s", name_tuning(row));
+        SET_TEXT(made.tuning.text, "%s", result_is_tuned(row) ? "tuned" : "untuned");
+    if (peer) {
+        made.best_lead = number(peer->ms / row->ms, "×", peer->same_work && row->same_work);
+        made.best_peer = name_peer(group->work, peer, true);
+    }
     if (isfinite(row->rel_error))
         SET_TEXT(made.error.text, "%.1e", row->rel_error);
-    if (isfinite(shown->share))
-        SET_TEXT(made.share.text, row->same_work ? "%.*f%%" : "[%.*f%%]",
-                 shown->share < 0.0995 ? 1 : 0, 100 * shown->share);
-    SET_TEXT(made.bound.text, shown->sets_peak ? "is the %s peak" : "%s", limit_name(shown->bound));
     append(&made.remarks, "", row->status == OUTCOME_INACCURATE ? row->status_name : "");
     append(&made.remarks, ": ", row->note);
     append(&made.remarks, "; ", row->other_fields);

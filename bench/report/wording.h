@@ -15,8 +15,11 @@ phrase chart_work(const chart *group);
 phrase run_title(const run *where);
 /* The device's name and file, which tell runs on the same hardware apart. */
 phrase run_origin(const run *where);
+/* The same for a row of the summary, which may come from several files. */
+phrase summary_origin(const run *where);
+extern const char summary_introduction[];
 
-/* Calls `put` with each fact about the run: its driver, host, peers and peaks. */
+/* Calls `put` with each fact about the run: its driver, host and peers. */
 typedef void fact_writer(FILE *stream, const char *label, const char *text);
 void write_facts(FILE *stream, const run *where, fact_writer *put);
 
@@ -27,11 +30,10 @@ typedef struct figure {
 /* Each is empty where there is nothing to say. Figures of other work are in brackets. */
 typedef struct line_wording {
     figure speed; /* a rate, or else the status or what stood in */
-    figure time, to_clblast, lead, error, share;
-    figure baseline; /* what CLBlast ran, if not the workload, and whether it was tuned */
+    figure time, to_clblast, lead, best_lead, error;
+    phrase baseline; /* what CLBlast ran, if not the workload, and whether it was tuned */
     figure tuning;   /* the latter, on CLBlast's own line */
-    figure bound;
-    phrase remarks;
+    phrase best_peer, remarks;
 } line_wording;
 
 line_wording word_line(const chart *group, const line *shown);

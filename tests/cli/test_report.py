@@ -51,8 +51,8 @@ def words(element):
     return "".join(element.itertext())
 
 
-def page_lines(chart):
-    return [line for line in chart.iterfind(".//tbody/tr") if line.get("class") != "run"]
+def page_lines(page):
+    return [line for line in page.iterfind(".//details//tbody/tr") if not line.get("class")]
 
 
 class Case(unittest.TestCase):
@@ -148,7 +148,7 @@ class Figures(Case):
         ratio = "ratio_to_untuned_clblast"
         self.assertEqual(self.columns([file], ratio, ratio + "_other_work")[0], ("", "5"))
         ours, _, stand_in = page_lines(self.page(file))
-        self.assertIn("[5.00×] f32 stand-in", words(ours))  # noqa: RUF001
+        self.assertIn("[5.00×] untuned, f32 stand-in", words(ours))  # noqa: RUF001
         self.assertNotIn("FLOP/s", words(stand_in))
         self.assertEqual(stand_in.find(".//rect").get("class"), "hollow clblast")
         for name in FORMATS:
@@ -167,7 +167,7 @@ class Figures(Case):
 
     def test_a_lone_stand_in_joins_no_other_chart(self):
         lone = self.save(document(row("pytorch", same_work=False)), "b.json")
-        charts = self.page(self.save(document(row())), lone).findall(".//section")
+        charts = self.page(self.save(document(row())), lone).findall(".//details")
         self.assertEqual(["only a stand-in" in words(chart) for chart in charts], [False, True])
 
     def test_different_work_under_one_name_is_not_compared(self):
@@ -183,7 +183,7 @@ class Figures(Case):
                 file = self.save(document(row(**ours), row("clblast", 2, **theirs)))
                 ratios = self.columns([file], "ratio_to_untuned_clblast", "portile_lead")
                 self.assertEqual(ratios, [("", "")] * 2)
-                self.assertEqual(len(self.page(file).findall(".//section")), 2)
+                self.assertEqual(len(self.page(file).findall(".//details")), 2)
 
     def test_a_row_that_did_not_succeed_has_no_speed(self):
         for status in "wrong", "failed", "skipped", "refused", "missing", "overheated":
@@ -192,8 +192,8 @@ class Figures(Case):
                 file = self.save(document(bad, row("clblast", 2)))
                 names = "status", "ms", "gflop_per_s", "ratio_to_untuned_clblast", "portile_lead"
                 self.assertEqual(
-                    self.columns([file], *names, "share_of_peak"),
-                    [(status, "", "", "", "", ""), ("ok", "2", "500", "", "", "1")],
+                    self.columns([file], *names),
+                    [(status, "", "", "", ""), ("ok", "2", "500", "", "")],
                 )
                 line = page_lines(self.page(file))[0]
                 self.assertIn(f"{status} the reason", words(line))
@@ -220,64 +220,95 @@ class Figures(Case):
             self.assertIn(expected, words(self.page(file)))
 
 
-class Peaks(Case):
-    ADD = row(workload="add", operation="add", dtype="f32", flops=1e6, bytes=1e8)
-
-    def shares(self, *files):
-        return [
-            (record["workload"], record["share_of_peak"], record["bound"])
-            for record in self.records(*files)
-        ]
-
-    def test_the_share_is_of_whichever_peak_is_nearer(self):
-        rows = [
-            self.ADD,
-            row(),
-            row("cublas", 0.5),
-            row(workload="other-type", dtype="f32", ms=10),
-            row(workload="skinny", flops=2e8, bytes=2.5e7),
-            row(workload="unchecked", ms=0.25, status="inaccurate"),
-        ]
-        file = self.save(document(*rows))
+class Summary(Case):
+    def table(self, *arguments):
+        """The page's first table, which the Markdown must repeat."""
+        table = self.page(*arguments).find(".//table")
+        self.assertEqual(table.get("id"), "summary")
+        cells = [[" ".join(words(cell).split()) for cell in line] for line in table.iter("tr")]
+        text = self.report(*arguments, "--format=markdown").replace("\\", "").replace("<br>", " ")
+        lines = [line for line in text.split("\n## ")[0].splitlines() if line.startswith("| ")]
         self.assertEqual(
-            self.shares(file),
-            [
-                ("add", "1", "memory"),
-                ("gemm", "0.5", "compute"),
-                ("gemm", "1", "compute"),
-                ("other-type", "1", "compute"),
-                ("skinny", "0.25", "memory"),
-                ("unchecked", "2", "compute"),
-            ],
+            [[" ".join(cell.split()) for cell in line.split("|")[1:-1]] for line in lines], cells
         )
-        self.assertEqual(self.shares(file, "--workload=sk*"), [("skinny", "0.25", "memory")])
-        self.assertIn("2.00 TFLOP/s (cublas, gemm, in a.json)", words(self.page(file)))
+        return [dict(zip(cells[0], line, strict=True)) for line in cells[1:]]
 
-    def test_there_is_no_share_of_a_peak_that_nothing_pressed_on(self):
-        skinny = row(workload="skinny", bytes=1e8)
-        for beside in row(), self.ADD:
-            shares = self.shares(self.save(document(beside, skinny)))
-            self.assertEqual(shares[1], ("skinny", "", ""))
+    def cell(self, *rows):
+        named = [one | {"workload": "gemm-f16-4096"} for one in rows]
+        return self.table(self.save(document(*named)))[0]["f16 GEMM"].replace("\u00d7", "x")
 
-    def test_a_cache_does_not_set_the_memory_peak(self):
-        large = self.ADD | {"workload": "large", "bytes": 2e8, "ms": 4}
-        self.assertEqual(
-            self.shares(self.save(document(self.ADD, large, kind="cpu"))),
-            [("add", "2", "memory or cache"), ("large", "1", "memory")],
-        )
-
-    def test_only_the_same_hardware_shares_a_peak(self):
-        slow = self.save(document(row(ms=4), units="fma"))
-        for device, share in (
-            ({"units": "fma"}, "0.25"),
-            ({"units": ""}, "0.25"),
-            ({"units": "fma mma"}, "1"),
-            ({"description": "Other card"}, "1"),
-            ({"compute_units": 16}, "1"),
+    def test_the_lead_is_over_the_fastest_peer_that_did_the_same_work(self):
+        stand_in = row("clblast", 0.25, dtype="f32", same_work=False)
+        wrong = row("broken", 0.125, status="wrong")
+        for peers, expected in (
+            ([row("slow", 8), row("fast", 0.5), stand_in, wrong], "0.500x fast"),
+            ([stand_in, wrong], "[0.250x] untuned clblast, f32 stand-in"),
+            ([row("clblast", 2, kernel="Hgemm tuned")], "2.00x tuned clblast"),
+            ([wrong, row("elsewhere", device="cpu"), row("other", shape="N=9")], "no peer"),
         ):
-            with self.subTest(device):
-                fast = self.save(document(row(), **device), "b.json")
-                self.assertEqual(self.shares(slow, fast)[1][1], share)
+            with self.subTest(expected):
+                self.assertEqual(self.cell(row(), *peers), f"1.00 TFLOP/s {expected} gemm-f16-4096")
+
+    def test_a_wrong_result_shows_as_one(self):
+        self.assertRegex(self.cell(row(status="wrong"), row("cublas")), r"^wrong\D* gemm")
+
+    def test_the_workload_is_chosen_by_its_name_and_not_by_its_speed(self):
+        rows = [
+            row(workload="gemm-f16-1024", ms=0.1),
+            row(workload="gemm-f16-2048", ms=0.2, size="small", shape="N=4"),
+            row(workload="gemm-f16-2048", ms=0.3, precision="tf32"),
+            row(workload="gemm-f16-2048"),
+            row(workload="gemm-f16-4096", status="skipped"),
+        ]
+        (line,) = self.table(self.save(document(*rows)))
+        self.assertEqual(line["f16 GEMM"], "1.00 TFLOP/s no peer gemm-f16-2048")
+        self.assertEqual(line["Attention"], "")
+
+    def test_published_files_make_one_row_for_each_device_and_set_of_units(self):
+        shown = {"attention-d128", "attention-cpu-f32", "gemm-f16-4096", "gemm-f32-4096", "kcross"}
+        stored = [json.loads(path.read_text()) for path in REAL]
+        devices = {
+            (device["description"], device["compute_units"], device["units"])
+            for file in stored
+            for device in file["machine"]["devices"]
+            if any(
+                r["device"] == device["name"] and r["workload"] in shown for r in file["results"]
+            )
+        }
+        table = self.table("--published")
+        self.assertGreaterEqual(len(table), len(devices))
+        self.assertEqual(len({line["Device"] for line in table}), len(table))
+        self.assertEqual(self.table(*REAL[::-1]), table)
+        self.assertRegex(table[0]["Attention"], r"TFLOP/s [\d.]+\u00d7 \S+ attention-d128$")
+
+    def test_the_command_holds_every_published_result(self):
+        inside = self.report("--published", "--format=csv").replace("published:", "")
+        self.assertEqual(inside, self.report(*REAL, "--format=csv"))
+        one = f"published:{REAL[0].name}"
+        self.assertEqual(self.columns([one], "ms"), self.columns(REAL[:1], "ms"))
+        self.assertEqual(len(self.records(REAL[0], "--published")), len(self.records(*REAL)))
+
+    def test_the_readers_results_come_first_and_are_marked(self):
+        mine = [self.save(document(row(workload="kcross", ms=9)), f"{n}.json") for n in "ab"]
+        for published in ["--published"], REAL:
+            marks = [line["Device"].startswith("Yours: ") for line in self.table(*published, *mine)]
+            self.assertEqual((marks[:3], sum(marks)), ([True, True, False], 2))
+            (opened,) = self.page(*published, *mine).findall(".//details[@open]")
+            self.assertEqual(len(opened.findall(".//tr[@class='run yours']")), 2)
+        self.assertNotIn("Yours", self.report(*mine) + self.report(*REAL))
+
+    def test_charts_are_grouped_by_operation(self):
+        operations = "matmul", "fft", "sdd", "fused_attention", "dds", "attention_backward", "add"
+        rows = [row(workload=str(i), operation=name) for i, name in enumerate(operations)]
+        body = self.page(self.save(document(*rows))).find("body")
+        self.assertEqual(
+            " ".join(
+                words(part.find(".//b")) if len(part) else part.text
+                for part in body
+                if part.tag in ("h2", "details")
+            ),
+            "Attention 3 5 Dense GEMM 0 Block-sparse GEMM 2 4 add 6 fft 1 Devices How to read this",
+        )
 
 
 class Text(Case):
@@ -285,8 +316,10 @@ class Text(Case):
         """A file with this name in every field that is shown."""
         fields = "workload", "device", "operation", "shape", "dtype", "precision", "kernel", "note"
         timed = row(name, **dict.fromkeys(fields, name)) | {name: 1}
-        rows = timed, timed | {"status": name}, timed | {"same_work": False}
-        content = document(*rows, name=name, description=name, driver=name, units=name)
+        headline = timed | {"workload": "kcross", "operation": "k_cross_mm"}
+        rows = [timed, timed | {"status": name}, timed | {"same_work": False}]
+        rows += [headline, headline | {"implementation": "portile"}]
+        content = document(*rows, name=name, description=name, driver=name, units=f"{name} fma")
         peer = dict.fromkeys(("name", "device", "version", "note"), name) | {"status": "ok"}
         content["machine"] |= {"cpu": name, "os": name, "date": name, "peers": [peer]}
         return self.save(content, name.replace("/", "") + ".json")
@@ -307,7 +340,7 @@ class Text(Case):
         for name in "=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", '="a","b"':
             with self.subTest(name):
                 records = self.records(self.named(name))
-                self.assertEqual(records[0]["workload"], "'" + name.replace("\t", " "))
+                self.assertEqual(records[0]["device"], "'" + name.replace("\t", " "))
                 for record in records:
                     self.assertFalse([x for x in record.values() if re.match(r"\s*[-=+@]", x)])
 

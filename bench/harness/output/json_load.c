@@ -1,6 +1,7 @@
 #include "json_load.h"
 
 #include "bench/cli/cli.h"
+#include "bench/results/published.h"
 #include "text.h"
 
 #include <ctype.h>
@@ -63,6 +64,9 @@ static json_t *parse(const char *path, const char *text, size_t length)
 
 json_t *load_json(const char *path)
 {
+    for (const published_file *file = published_files; file->name; file++)
+        if (strcmp(path, file->name) == 0)
+            return parse(path, file->json, strlen(file->json));
     size_t length;
     char *text = read_text_file(path, &length);
     json_t *root = text ? parse(path, text, length) : NULL;
