@@ -11,6 +11,7 @@
 #include "cl/softmax/softmax.h"
 #include "cl/taylor/taylor.h"
 #include "open.h"
+#include "operations.h"
 
 static portile_status describe(int index, portile_device_info *info, double *merit)
 {
@@ -56,31 +57,23 @@ static void force(void *state, const ptl_forced *forced)
     pthread_mutex_unlock(&device->lock);
 }
 
-const ptl_backend ptl_opencl_backend = {
-    .unit_names = ptl_cl_unit_names,
-    .count = ptl_cl_hardware_count,
-    .omissions = ptl_cl_hardware_omissions,
-    .describe = describe,
-    .open = ptl_cl_open,
-    .close = ptl_cl_close,
-    .wait = wait_for_queue,
-    .require_usable = ptl_cl_require_usable,
-    .allocate = ptl_cl_allocate,
-    .release = ptl_cl_release,
-    .write = ptl_cl_write,
-    .read = ptl_cl_read,
-    .elementwise = ptl_cl_run_elementwise,
-    .gemm = ptl_cl_run_gemm,
-    .softmax = ptl_cl_run_softmax,
-    .taylor = ptl_cl_run_taylor,
-    .taylor_backward = ptl_cl_run_taylor_backward,
-    .k_cross_backward = ptl_cl_run_k_cross_backward,
-    .attention = ptl_cl_run_attention,
-    .attention_backward = ptl_cl_run_attention_backward,
-    .merge_attention = ptl_cl_run_merge_attention,
-    .skip = skip,
-    .transfer = ptl_cl_transfer,
-    .release_tables = ptl_cl_release_tables,
-    .list_tiles = list_tiles,
-    .force = force,
-};
+#define ENTRY(name) .name = ptl_cl_run_##name,
+
+const ptl_backend ptl_opencl_backend = {.unit_names = ptl_cl_unit_names,
+                                        .count = ptl_cl_hardware_count,
+                                        .omissions = ptl_cl_hardware_omissions,
+                                        .describe = describe,
+                                        .open = ptl_cl_open,
+                                        .close = ptl_cl_close,
+                                        .wait = wait_for_queue,
+                                        .require_usable = ptl_cl_require_usable,
+                                        .allocate = ptl_cl_allocate,
+                                        .release = ptl_cl_release,
+                                        .write = ptl_cl_write,
+                                        .read = ptl_cl_read,
+                                        .skip = skip,
+                                        .transfer = ptl_cl_transfer,
+                                        .release_tables = ptl_cl_release_tables,
+                                        .list_tiles = list_tiles,
+                                        .force = force,
+                                        PTL_FOR_EACH_ENTRY(ENTRY)};

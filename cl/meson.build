@@ -34,6 +34,10 @@ kernel_roots = files(
   'taylor/sum.cl',
   'tile/self_test.cl',
 )
+foreach name : small_operations
+  kernel_roots += files(name / name + '.cl')
+  library_sources += files(name / name + '.c')
+endforeach
 embed = [find_program('runtime/embed.py'), meson.project_source_root(), '@OUTPUT@', '@DEPFILE@', '@INPUT@']
 kernel_sources = custom_target(
   'kernel sources',
@@ -84,6 +88,7 @@ library_sources += files(
   'gemm/units.c',
   'gemm/vector.c',
   'open.c',
+  'rows/rows.c',
   'runtime/backlog.c',
   'runtime/buffers.c',
   'runtime/cache.c',

@@ -1,5 +1,5 @@
-/* add and copy. The last axis and one other span a matrix, which is cut into tiles; the rest count
- * matrices. */
+/* copy, add and mul. The last axis and one other span a matrix, which is cut into tiles; the rest
+ * count matrices. */
 #include "cpu/operations.h"
 #include "src/core/report.h"
 
@@ -41,7 +41,8 @@ struct tiling {
     const ptl_elementwise *problem;
     const ptl_cpu_unit *unit;
     const kernel *kernel;
-    int row_axis; /* -1 if the rank is 1 */
+    ptl_cpu_arithmetic_fn *combine; /* unless it is a copy */
+    int row_axis;                   /* -1 if the rank is 1 */
     int64_t tile_shape[PORTILE_MAX_RANK];
     int64_t tile_counts[PORTILE_MAX_RANK];
     bool bypass_cache;
@@ -50,9 +51,9 @@ struct tiling {
 
 static const ptl_cpu_scale unscaled = {.alpha = 1, .beta = 0};
 
-static void add_directly(const tiling *tiles, const tile *part)
+static void combine_directly(const tiling *tiles, const tile *part)
 {
-    tiles->unit->add(&part->a, &part->b, &part->out, part->rows, part->cols, tiles->bypass_cache);
+    tiles->combine(&part->a, &part->b, &part->out, part->rows, part->cols, tiles->bypass_cache);
 }
 
 static ptl_cpu_view staged_in(void *room, portile_dtype dtype, int cols)
@@ -73,17 +74,17 @@ static ptl_cpu_view along_rows(const tiling *tiles, const tile *part, ptl_cpu_vi
     return staged;
 }
 
-static void add_staged(const tiling *tiles, const tile *part)
+static void combine_staged(const tiling *tiles, const tile *part)
 {
     const ptl_cpu_view a = along_rows(tiles, part, part->a, part->rooms[0]);
     const ptl_cpu_view b = along_rows(tiles, part, part->b, part->rooms[1]);
     if (part->out.col_stride == 1) {
-        tiles->unit->add(&a, &b, &part->out, part->rows, part->cols, tiles->bypass_cache);
+        tiles->combine(&a, &b, &part->out, part->rows, part->cols, tiles->bypass_cache);
         return;
     }
-    const ptl_cpu_view sums = staged_in(part->rooms[0], part->out.dtype, part->cols);
-    tiles->unit->add(&a, &b, &sums, part->rows, part->cols, false);
-    tiles->unit->move(&sums, &part->out, part->rows, part->cols);
+    const ptl_cpu_view results = staged_in(part->rooms[0], part->out.dtype, part->cols);
+    tiles->combine(&a, &b, &results, part->rows, part->cols, false);
+    tiles->unit->move(&results, &part->out, part->rows, part->cols);
 }
 
 static void convert(const tiling *tiles, const tile *part)
@@ -143,17 +144,19 @@ static int transposed_axis(const ptl_elementwise *problem, const ptl_array *arra
 
 static const kernel *choose_kernel(const ptl_elementwise *problem)
 {
-    static const kernel direct_add = {"add", add_directly, false};
-    static const kernel staged_add = {"add strided", add_staged, true};
+    static const kernel direct[] = {
+        [PTL_ADD] = {"add", combine_directly, false}, [PTL_MUL] = {"mul", combine_directly, false}};
+    static const kernel staged[] = {[PTL_ADD] = {"add strided", combine_staged, true},
+                                    [PTL_MUL] = {"mul strided", combine_staged, true}};
     static const kernel conversion = {"copy converting", convert, true};
     static const kernel direct_move = {"copy", move_directly, false};
     static const kernel transposition = {"copy transposing", move_transposed, true};
 
-    if (problem->is_add) {
+    if (problem->kind != PTL_COPY) {
         const bool out_runs = problem->out.strides[problem->rank - 1] == 1;
         const bool inputs_run =
             runs_or_repeats(problem, &problem->a) && runs_or_repeats(problem, &problem->b);
-        return out_runs && inputs_run ? &direct_add : &staged_add;
+        return out_runs && inputs_run ? &direct[problem->kind] : &staged[problem->kind];
     }
     if (problem->a.dtype != problem->out.dtype)
         return &conversion;
@@ -166,7 +169,7 @@ static bool choose_tile_shape(tiling *tiles, int64_t all_elements)
     const ptl_elementwise *problem = tiles->problem;
     const int last = problem->rank - 1;
     int across = transposed_axis(problem, &problem->a);
-    if (across < 0 && problem->is_add)
+    if (across < 0)
         across = transposed_axis(problem, &problem->b);
     tiles->row_axis = across >= 0 ? across : last - 1;
 
@@ -216,8 +219,8 @@ static void run_tiles(const void *context, int worker, int64_t first, int64_t en
                 part.rows = length;
         }
         part.a = view_at(tiles, &problem->a, corner);
-        if (problem->is_add)
-            part.b = view_at(tiles, &problem->b, corner);
+        part.b = problem->b.memory ? view_at(tiles, &problem->b, corner)
+                                   : (ptl_cpu_view){(char *)&problem->number, PORTILE_F32, 0, 0};
         part.out = view_at(tiles, &problem->out, corner);
         tiles->kernel->run(tiles, &part);
     }
@@ -226,8 +229,8 @@ static void run_tiles(const void *context, int worker, int64_t first, int64_t en
 static bool starts_with_out(const ptl_elementwise *problem, const ptl_array *input)
 {
     const int64_t size = ptl_dtype_size(input->dtype);
-    return input->memory->origin + input->offset * size ==
-           problem->out.memory->origin + problem->out.offset * size;
+    return input->memory && input->memory->origin + input->offset * size ==
+                                problem->out.memory->origin + problem->out.offset * size;
 }
 
 /* Whether each row of each of out's tiles starts on a cache line. */
@@ -246,8 +249,8 @@ static bool should_bypass_cache(const tiling *tiles, int64_t elements)
     const ptl_elementwise *problem = tiles->problem;
     if (elements < UNCACHED_BYTES / ptl_dtype_size(problem->out.dtype))
         return false;
-    /* An in-place add has just read each line that it writes, so it gains nothing. */
-    if (problem->is_add &&
+    /* Work in place has just read each line that it writes, so it gains nothing. */
+    if (problem->kind != PTL_COPY &&
         (starts_with_out(problem, &problem->a) || starts_with_out(problem, &problem->b)))
         return false;
     const int64_t cols = tiles->tile_shape[problem->rank - 1];
@@ -276,6 +279,7 @@ portile_status ptl_cpu_elementwise(void *state, const ptl_elementwise *problem,
     for (int axis = 0; axis < problem->rank; axis++)
         elements *= problem->shape[axis];
     tiling tiles = {.problem = problem, .unit = &device->unit, .kernel = choose_kernel(problem)};
+    tiles.combine = problem->kind == PTL_MUL ? device->unit.mul : device->unit.add;
     const bool has_large_tiles = choose_tile_shape(&tiles, elements);
     tiles.bypass_cache = should_bypass_cache(&tiles, elements);
 

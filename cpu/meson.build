@@ -23,6 +23,7 @@ library_sources += files(
   'gemm/task.c',
   'gemm/tiling.c',
   'gemm/walk.c',
+  'rows.c',
   'runtime/device.c',
   'runtime/host.c',
   'runtime/pool.c',
@@ -41,6 +42,9 @@ library_sources += files(
   'taylor/work.c',
   'units/scalar.c',
 )
+foreach name : small_operations
+  library_sources += files(name + '.c')
+endforeach
 
 # Each instruction set is units/NAME.c, built alone with its flags, and a row in units/list.c.
 # One that the compiler can't build is left out, with those after it.

@@ -25,12 +25,20 @@ library_sources += files(
   'ops/k_cross_mm.c',
   'ops/matmul.c',
   'ops/merge_attention.c',
+  'ops/rows.c',
   'ops/softmax.c',
   'ops/taylor.c',
   'ops/taylor_problem.c',
   'tensor.c',
   'transfer.c',
 )
+
+# Each of these has ops/NAME.c here, cpu/NAME.c, cl/NAME/NAME.c and .cl, and tests/ops/NAME.c and
+# NAME_cases.c. An operation that outgrows that lists its files in each folder.
+small_operations = ['norm', 'rotary', 'take']
+foreach name : small_operations
+  library_sources += files('ops' / name + '.c')
+endforeach
 
 version_script = files('portile.map')
 version_script_args = []

@@ -37,6 +37,19 @@ static void set_softmax(const work *task, op_call *call)
     call->options.softmax.is_causal = task->is_causal;
 }
 
+static void interleave(const work *task, op_call *call)
+{
+    (void)task;
+    call->options.rotary.is_interleaved = true;
+}
+
+/* The step is a prime, so each row of a standard workload is taken once. */
+static double scattered_row(const work *task, int tensor, int64_t index)
+{
+    (void)tensor;
+    return (double)(index * 7919 % task->m);
+}
+
 /* clang-format off */
 #define MN " M={m} N={n}"
 #define MNK MN " K={k}"
@@ -50,6 +63,19 @@ const operation plain_add = {
     "add", &op_add, {"012", "012", "012"}, "x{0}x{1}x{2}", .tenfold = "0", .moves_memory = true};
 static const operation row_add = {
     "add", &op_add, {"01", "_1", "01"}, "x{0}x{1} b_rows={_}", .tenfold = "0", .moves_memory = true};
+static const operation mul = {
+    "mul", &op_mul, {"mn", "mn", "mn"}, MN, .moves_memory = true};
+static const operation rms_norm = {
+    "rms_norm", &op_rms_norm, {"mn", "n", "mn"}, MN, .moves_memory = true};
+static const operation layer_norm = {
+    "layer_norm", &op_layer_norm, {"mn", "n", "n", "mn"}, MN, .moves_memory = true};
+static const operation rotary = {
+    "rotary", &op_rotary, {"zhmn", "mk", "mk", "zhmn"}, MN " r={k}", .moves_memory = true};
+static const operation interleaved_rotary = {
+    "rotary", &op_rotary, {"zhmn", "mk", "mk", "zhmn"}, MN " r={k} interleaved={_}", interleave,
+    .moves_memory = true};
+static const operation take = {
+    "take", &op_take, {"mn", "m", "mn"}, MN, .entry = scattered_row, .moves_memory = true};
 const operation matmul = {
     "matmul", &op_matmul, {"zhmk", "zhkn", "zhmn"}, MNK, set_matmul, .is_gemm = true};
 static const operation k_cross_mm = {
@@ -135,6 +161,8 @@ static const operation sparse_layer = {
 #define DECODE(kind, type, Z, keys, page) \
     HEADS(kind, type, Z, 32, 8, 1, keys, 128, .page_size = (page)), \
     HEADS(kind, type, (Z) > 1 ? 2 : 1, 32, 8, 1, 1024, 128, .page_size = (page))
+#define WIDE_ROWS(kind) {SIZES(kind, BF16, 1, 1, 32768, 4096, 0)}, {SIZES(kind, BF16, 1, 1, 8192, 4096, 0)}
+#define TURNS(kind) {SIZES(kind, BF16, 8, 32, 4096, 128, 64)}, {SIZES(kind, BF16, 2, 32, 4096, 128, 64)}
 #define LINEAR(kind, type, small_heads, D, causal) \
     TAYLOR(kind, type, 1, 16, 32768, 32768, D, 64, causal), \
     TAYLOR(kind, type, 1, small_heads, 4096, 4096, D, 64, causal)
@@ -276,6 +304,13 @@ static const workload standard[] = {
     {"add-large", ADD(1 << 27),       ADD(1 << 24),       CPU_SMALL},
     {"add-transposed", ADD_TURNED(8192), ADD_TURNED(2048), CPU_ON_REQUEST},
     {"add-broadcast",  ADD_ROW(8192),    ADD_ROW(2048),    CPU_ON_REQUEST},
+
+    {"mul",                WIDE_ROWS(mul),            CPU_ON_REQUEST},
+    {"rms-norm",           WIDE_ROWS(rms_norm),       CPU_ON_REQUEST},
+    {"layer-norm",         WIDE_ROWS(layer_norm),     CPU_ON_REQUEST},
+    {"rotary",             TURNS(rotary),             CPU_ON_REQUEST},
+    {"rotary-interleaved", TURNS(interleaved_rotary), CPU_ON_REQUEST},
+    {"take",               WIDE_ROWS(take),           CPU_ON_REQUEST},
 };
 /* clang-format on */
 
@@ -322,7 +357,11 @@ static bool read_any_size(const char *name, work *task)
     } stems[] = {{"gemm", &matmul, 3, false},
                  {"linear", &matmul, 3, true},
                  {"softmax", &softmax, 2, false},
-                 {"softmax-backward", &softmax_backward, 2, false}};
+                 {"softmax-backward", &softmax_backward, 2, false},
+                 {"mul", &mul, 2, false},
+                 {"rms-norm", &rms_norm, 2, false},
+                 {"layer-norm", &layer_norm, 2, false},
+                 {"take", &take, 2, false}};
     for (size_t i = 0; i < COUNT_OF(stems); i++) {
         for (portile_dtype dtype = PORTILE_F32; dtype <= PORTILE_BF16; dtype++) {
             char prefix[32];

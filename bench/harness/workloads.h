@@ -26,8 +26,7 @@ const workload *workload_at(size_t index);
 enum { LONGEST_F16_ROW = 8192 };
 
 /* One of those, the same with -x10 for ten times the work, or one of any size:
- * gemm-TYPE-N, gemm-TYPE-MxNxK, linear-TYPE-MxNxK, softmax-TYPE-MxN or softmax-backward-TYPE-MxN.
- */
+ * gemm-TYPE-N, gemm-TYPE-MxNxK, linear-TYPE-MxNxK, or softmax-TYPE-MxN and its like. */
 bool workload_find(const char *name, workload *found);
 
 #endif

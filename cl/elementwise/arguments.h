@@ -12,6 +12,11 @@ typedef struct ptl_cl_array {
     int quad_axis; /* the axis along which four elements make one aligned access */
 } ptl_cl_array;
 
+/* The values of ptl_elementwise_kind. */
+#define PTL_CL_COPY 0
+#define PTL_CL_ADD 1
+#define PTL_CL_MUL 2
+
 #define PTL_CL_NO_QUADS 0
 #define PTL_CL_QUADS_ACROSS 1
 #define PTL_CL_QUADS_DOWN 2
@@ -27,7 +32,9 @@ typedef struct ptl_cl_elementwise {
     int plane_rank;
     int patch_shift, patch_width_shift; /* log2 of a patch's work-items, and of those across it */
     int run;
-    int is_add;
+    int kind;
+    int has_b;
+    float number;    /* which otherwise stands for b */
     int moves_bytes; /* the elements are bools */
 } ptl_cl_elementwise;
 

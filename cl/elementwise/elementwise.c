@@ -6,6 +6,9 @@
 #include "cl/runtime/program.h"
 #include "cl/sources.h"
 
+_Static_assert(PTL_CL_COPY == PTL_COPY && PTL_CL_ADD == PTL_ADD && PTL_CL_MUL == PTL_MUL,
+               "the kernels' constants must match the host's");
+
 enum {
     GPU_ITEMS = 256,
     FOLDED_COLS = 1024,
@@ -30,7 +33,7 @@ static int find_transposed_axis(const ptl_elementwise *problem)
     const int across = problem->rank - 1;
     for (int axis = across - 1; axis >= 0; axis--) {
         if ((problem->a.strides[axis] == 1 && problem->a.strides[across] > 1) ||
-            (problem->is_add && problem->b.strides[axis] == 1 && problem->b.strides[across] > 1))
+            (problem->b.strides[axis] == 1 && problem->b.strides[across] > 1))
             return axis;
     }
     return -1;
@@ -93,7 +96,7 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
     const int across = problem->rank - 1;
     const int transposed = find_transposed_axis(problem);
     const int down = transposed >= 0 ? transposed : across - 1;
-    const ptl_array *b = problem->is_add ? &problem->b : &problem->a;
+    const ptl_array *b = problem->b.memory ? &problem->b : &problem->a;
     const int64_t length = problem->shape[across];
     ptl_cl_elementwise p = {.a = describe_array(problem, &problem->a, down),
                             .b = describe_array(problem, b, down),
@@ -101,7 +104,9 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
                             .rows =
                                 down < 0 ? ptl_ceil_div(length, FOLDED_COLS) : problem->shape[down],
                             .cols = down < 0 ? ptl_min(length, FOLDED_COLS) : length,
-                            .is_add = problem->is_add,
+                            .kind = problem->kind,
+                            .has_b = problem->b.memory != NULL,
+                            .number = problem->number,
                             .moves_bytes = problem->out.dtype == PORTILE_BOOL};
     p.last_row_cols = down < 0 ? length - (p.rows - 1) * FOLDED_COLS : length;
     shape_patches(call->device, items, transposed >= 0, &p);
@@ -138,9 +143,10 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
 portile_status ptl_cl_run_elementwise(void *state, const ptl_elementwise *problem,
                                       const portile_cl_events *events)
 {
+    static const char *const names[] = {"copy", "add", "mul"};
     ptl_cl_call call;
     PTL_TRY(ptl_cl_begin_call(state, events, &call));
-    ptl_note_kernel(ptl_cl_unit_names[PTL_CL_FMA], problem->is_add ? "add" : "copy");
+    ptl_note_kernel(ptl_cl_unit_names[PTL_CL_FMA], names[problem->kind]);
     return ptl_cl_end_call(&call, ptl_cl_enqueue_elementwise(&call, problem));
 }
 

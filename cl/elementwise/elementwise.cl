@@ -1,5 +1,5 @@
-/* add and copy. A work-item moves squares of 4x4 elements, so that an input which runs along the
- * other axis is also read in whole vectors, and transposed in registers. */
+/* copy, add and mul. A work-item moves squares of 4x4 elements, so that an input which runs along
+ * the other axis is also read in whole vectors, and transposed in registers. */
 #include "cl/elementwise/arguments.h"
 #include "cl/tile/elements.cl"
 
@@ -59,12 +59,16 @@ INLINE void store_square(const ptl_cl_array *x, __global void *data, long offset
     }
 }
 
-/* f32 has over twice the digits of a 16-bit type, so a sum that is rounded twice is still right. */
-INLINE uint4 combine(bool is_add, int in_dtype, int out_dtype, uint4 a, uint4 b)
+/* f32 has over twice the digits of a 16-bit type, so a sum or a product of two that is rounded
+ * twice is still right. */
+INLINE uint4 combine(const ptl_cl_elementwise *p, int kind, int in_dtype, int out_dtype, uint4 a,
+                     uint4 b)
 {
-    if (is_add)
-        return to_bits(in_dtype, to_floats(in_dtype, a) + to_floats(in_dtype, b));
-    return in_dtype == out_dtype ? a : to_bits(out_dtype, to_floats(in_dtype, a));
+    if (kind == PTL_CL_COPY)
+        return in_dtype == out_dtype ? a : to_bits(out_dtype, to_floats(in_dtype, a));
+    const float4 x = to_floats(in_dtype, a);
+    const float4 y = p->has_b ? to_floats(in_dtype, b) : (float4)p->number;
+    return to_bits(in_dtype, kind == PTL_CL_ADD ? x + y : x * y);
 }
 
 INLINE long place(const ptl_cl_array *x, long plane, long row, long col)
@@ -93,12 +97,12 @@ INLINE uint4 load_four(int dtype, const __global void *data, long offset)
 }
 
 /* A CPU wants contiguous rows one at a time. `length` is a multiple of 4. */
-INLINE void stream_row(bool is_add, int in_dtype, int out_dtype, long length,
-                       const __global void *a, long a_at, const __global void *b, long b_at,
-                       __global void *out, long out_at)
+INLINE void stream_row(const ptl_cl_elementwise *p, int kind, int in_dtype, int out_dtype,
+                       long length, const __global void *a, long a_at, const __global void *b,
+                       long b_at, __global void *out, long out_at)
 {
     for (long i = 0; i < length; i += 4) {
-        const uint4 bits = combine(is_add, in_dtype, out_dtype, load_four(in_dtype, a, a_at + i),
+        const uint4 bits = combine(p, kind, in_dtype, out_dtype, load_four(in_dtype, a, a_at + i),
                                    load_four(in_dtype, b, b_at + i));
         if (out_dtype == PTL_CL_F32)
             vstore4(bits, 0, (__global uint *)out + out_at + i);
@@ -147,11 +151,16 @@ KERNEL void elementwise(const ptl_cl_elementwise p, const __global void *a, cons
             const long a_at = place(&p.a, a_plane, line, col),
                        b_at = place(&p.b, b_plane, line, col);
             const long out_at = place(&p.out, out_plane, line, col);
-            /* Constant types give the commonest case a loop with no branch. */
-            if (p.is_add && p.a.dtype == PTL_CL_F32)
-                stream_row(true, PTL_CL_F32, PTL_CL_F32, length, a, a_at, b, b_at, out, out_at);
+            /* Constant types give the commonest cases a loop with no branch. */
+            if (p.kind == PTL_CL_ADD && p.a.dtype == PTL_CL_F32)
+                stream_row(&p, PTL_CL_ADD, PTL_CL_F32, PTL_CL_F32, length, a, a_at, b, b_at, out,
+                           out_at);
+            else if (p.kind == PTL_CL_MUL && p.a.dtype == PTL_CL_F32)
+                stream_row(&p, PTL_CL_MUL, PTL_CL_F32, PTL_CL_F32, length, a, a_at, b, b_at, out,
+                           out_at);
             else
-                stream_row(p.is_add, p.a.dtype, p.out.dtype, length, a, a_at, b, b_at, out, out_at);
+                stream_row(&p, p.kind, p.a.dtype, p.out.dtype, length, a, a_at, b, b_at, out,
+                           out_at);
         }
         col += length;
     }
@@ -167,11 +176,10 @@ KERNEL void elementwise(const ptl_cl_elementwise p, const __global void *a, cons
             counts[i] = row + i < p.rows ? max(left_of(col, cols, 4), 0) : 0;
         }
         square s = load_square(&p.a, a, place(&p.a, a_plane, row, col), counts);
-        const square t =
-            p.is_add ? load_square(&p.b, b, place(&p.b, b_plane, row, col), counts) : s;
+        const square t = p.has_b ? load_square(&p.b, b, place(&p.b, b_plane, row, col), counts) : s;
         UNROLL
         for (int i = 0; i < 4; i++)
-            s.rows[i] = combine(p.is_add, p.a.dtype, p.out.dtype, s.rows[i], t.rows[i]);
+            s.rows[i] = combine(&p, p.kind, p.a.dtype, p.out.dtype, s.rows[i], t.rows[i]);
         store_square(&p.out, out, place(&p.out, out_plane, row, col), counts, s);
     }
 }

@@ -1,4 +1,4 @@
-/* add and copy. See backend.h for the table's entries. */
+/* copy, add and mul. See backend.h for the table's entries. */
 #ifndef PTL_CL_ELEMENTWISE_ELEMENTWISE_H
 #define PTL_CL_ELEMENTWISE_ELEMENTWISE_H
 

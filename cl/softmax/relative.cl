@@ -3,7 +3,7 @@
  * its result. In sum_diagonals each work-item then gathers one column of one target, in a fixed
  * order, from a slice of the sharers. Both take any work-group of 2^n items up to
  * PTL_CL_RELATIVE_ITEMS. */
-#include "cl/softmax/long_sum.cl"
+#include "cl/softmax/subnormals.cl"
 
 #define UNGROUPED_HEADS
 #include "cl/tile/batch.cl"

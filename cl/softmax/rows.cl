@@ -13,7 +13,7 @@
  * piece, and the few outside the pieces go to the team's first items, one each. */
 #pragma once
 
-#include "cl/softmax/pieces.cl"
+#include "cl/softmax/subnormals.cl"
 
 #define UNGROUPED_HEADS
 #include "cl/tile/batch.cl"
@@ -240,7 +240,7 @@ INLINE void store_pieces(const ptl_cl_softmax *p, ROW_SPACE void *out, const row
     ROW_SPACE char *to =
         (ROW_SPACE char *)out + offset_of(p, &p->out, r->out, s) * SIZE_OF(OUT_TYPE);
     FOR_EACH_PIECE (i, r)
-        store_piece(WIDTH, to + distance_to(p, &p->out, i * STEP) * SIZE_OF(OUT_TYPE),
+        store_piece(WIDTH, OUT_TYPE, to + distance_to(p, &p->out, i * STEP) * SIZE_OF(OUT_TYPE),
                     (float4)(scaled(OUT_TYPE, values[i], factor, !BACKWARD)),
                     i * STEP < s->entries);
 }
@@ -257,7 +257,7 @@ INLINE raw_piece load_fringe(int dtype, const ROW_SPACE void *data, long row_off
 INLINE void store_fringe(ROW_SPACE void *out, const row *r, float value)
 {
     if (FRINGED)
-        store_piece(1, (ROW_SPACE char *)out + (r->out + r->fringe) * SIZE_OF(OUT_TYPE),
+        store_piece(1, OUT_TYPE, (ROW_SPACE char *)out + (r->out + r->fringe) * SIZE_OF(OUT_TYPE),
                     (float4)(flushed(OUT_TYPE, value)), r->has_fringe);
 }
 

@@ -3,9 +3,8 @@
  * back up, and so reads first what the cache is likeliest to hold. */
 #pragma once
 
-#include "cl/softmax/long_sum.cl"
+#include "cl/rows/sums.cl"
 #include "cl/softmax/rows.cl"
-#include "cl/softmax/sums.cl"
 
 #if !BACKWARD
 

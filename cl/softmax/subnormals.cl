@@ -4,18 +4,8 @@
  * results too, which the gradient's bound on error doesn't allow. */
 #pragma once
 
+#include "cl/rows/long_sum.cl"
 #include "cl/softmax/arguments.h"
-#include "cl/tile/elements.cl"
-
-#if USES_PTX
-#include "cl/tile/ptx.cl"
-#endif
-
-#if WIDTH == 4
-typedef float4 piece;
-#else
-typedef float piece;
-#endif
 
 /* Lifts the products of small weights clear of the subnormal numbers. */
 #define LIFT (ON_CPU ? 0x1p63f : 1.0f)
@@ -62,4 +52,14 @@ INLINE piece scaled(int dtype, piece x, float factor, bool are_fractions)
         return product_ftz(x, factor);
 #endif
     return ON_CPU ? quick_product(x, factor) : flushed(dtype, x * factor);
+}
+
+/* Undoes the lift of a sum's terms. False if they may have overflowed, and must be added again with
+ * a lift of 1. */
+INLINE bool lower(long_sum *total, float lift)
+{
+    if (!ON_CPU || lift == 1)
+        return true;
+    total->sum *= 1 / LIFT;
+    return isfinite(total->sum);
 }

@@ -72,6 +72,7 @@ static inline void put_four_sums(float *to, const vector four[4])
 #include "cpu/units/vector/activation.h"
 #include "cpu/units/vector/attention.h"
 #include "cpu/units/vector/attention_backward.h"
+#include "cpu/units/vector/layer.h"
 #include "cpu/units/vector/rows.h"
 #include "cpu/units/vector/taylor.h"
 
@@ -221,16 +222,18 @@ void ptl_cpu_scalar_epilogue(const float *acc, int64_t acc_stride, int rows, int
     }
 }
 
-/* f32 has over twice the digits of f16 and bf16, so rounding their sum twice changes nothing. */
-PTL_SPECIALISED void add_as(portile_dtype dtype, ptl_cpu_view a, ptl_cpu_view b, ptl_cpu_view out,
-                            int rows, int cols)
+/* f32 has over twice the digits of f16 and bf16, so rounding their sum or product twice changes
+ * nothing. */
+PTL_SPECIALISED void combine_as(portile_dtype dtype, bool multiplies, ptl_cpu_view a,
+                                ptl_cpu_view b, ptl_cpu_view out, int rows, int cols)
 {
-    a.dtype = b.dtype = out.dtype = dtype;
+    a.dtype = out.dtype = dtype;
+    b.dtype = b.dtype == PORTILE_F32 ? PORTILE_F32 : dtype;
     for (int r = 0; r < rows; r++) {
         for (int c = 0; c < cols; c++) {
-            const float sum = ptl_cpu_load(ptl_cpu_element(&a, r, c), dtype) +
-                              ptl_cpu_load(ptl_cpu_element(&b, r, c), dtype);
-            ptl_cpu_store(ptl_cpu_element(&out, r, c), dtype, sum);
+            const float x = ptl_cpu_load(ptl_cpu_element(&a, r, c), dtype);
+            const float y = ptl_cpu_load(ptl_cpu_element(&b, r, c), b.dtype);
+            ptl_cpu_store(ptl_cpu_element(&out, r, c), dtype, multiplies ? x * y : x + y);
         }
     }
 }
@@ -239,7 +242,14 @@ void ptl_cpu_scalar_add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_
                         int rows, int cols, bool bypass_cache)
 {
     (void)bypass_cache;
-    FOR_FLOAT_TYPE(out->dtype, add_as, *a, *b, *out, rows, cols);
+    FOR_FLOAT_TYPE(out->dtype, combine_as, false, *a, *b, *out, rows, cols);
+}
+
+void ptl_cpu_scalar_mul(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out,
+                        int rows, int cols, bool bypass_cache)
+{
+    (void)bypass_cache;
+    FOR_FLOAT_TYPE(out->dtype, combine_as, true, *a, *b, *out, rows, cols);
 }
 
 void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
@@ -258,7 +268,9 @@ void ptl_cpu_install_scalar(ptl_cpu_unit *unit)
         .activate = activate,
         .epilogue = ptl_cpu_scalar_epilogue,
         .add = ptl_cpu_scalar_add,
+        .mul = ptl_cpu_scalar_mul,
         .rows = &row_functions,
+        .layer = &layer_kernels,
         .attention = attention_kernels("scalar"),
         .gradients = gradient_kernels(),
         .taylor = &taylor_kernels,

@@ -16,6 +16,7 @@
 
 #include "cpu/units/attention.h"
 #include "cpu/units/attention_backward.h"
+#include "cpu/units/layer.h"
 #include "cpu/units/prefetch.h"
 #include "cpu/units/taylor.h"
 #include "cpu/view.h"
@@ -135,10 +136,11 @@ typedef void ptl_cpu_move_fn(const ptl_cpu_view *from, const ptl_cpu_view *to, i
 typedef void ptl_cpu_epilogue_fn(const float *acc, int64_t acc_stride, int rows, int cols,
                                  ptl_cpu_scale scale, const ptl_cpu_view *to);
 
-/* out = a + b in one type. Column strides are 1, or 0 in an input, and `out` may be an input.
- * `bypass_cache` is a hint that the result is too large to be worth caching. */
-typedef void ptl_cpu_add_fn(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out,
-                            int rows, int cols, bool bypass_cache);
+/* out = a + b or a*b. Column strides are 1, or 0 in an input, and `out` may be an input. All have
+ * one type, but that a b of column stride 0 may be f32. `bypass_cache` is a hint that the result is
+ * too large to be worth caching. */
+typedef void ptl_cpu_arithmetic_fn(const ptl_cpu_view *a, const ptl_cpu_view *b,
+                                   const ptl_cpu_view *out, int rows, int cols, bool bypass_cache);
 
 /* acc = row * b, reading b where it lies. */
 typedef void ptl_cpu_gemv_fn(const float *row, const ptl_cpu_view *b, int depth, int cols,
@@ -202,8 +204,9 @@ typedef struct ptl_cpu_unit {
     void (*activate)(portile_activation activation, float *acc, int64_t acc_stride, int rows,
                      int cols, float alpha, const ptl_cpu_view *bias);
     ptl_cpu_epilogue_fn *epilogue;
-    ptl_cpu_add_fn *add;
+    ptl_cpu_arithmetic_fn *add, *mul;
     const ptl_cpu_row_functions *rows;
+    const ptl_cpu_layer_kernels *layer;
     ptl_cpu_attention_kernels attention;
     ptl_cpu_gradient_kernels gradients; /* of attention */
     const ptl_cpu_taylor_kernels *taylor;
@@ -238,6 +241,6 @@ void ptl_cpu_install_neon(ptl_cpu_unit *unit);
 ptl_cpu_pack_fn ptl_cpu_scalar_pack;
 ptl_cpu_move_fn ptl_cpu_scalar_move;
 ptl_cpu_epilogue_fn ptl_cpu_scalar_epilogue;
-ptl_cpu_add_fn ptl_cpu_scalar_add;
+ptl_cpu_arithmetic_fn ptl_cpu_scalar_add, ptl_cpu_scalar_mul;
 
 #endif

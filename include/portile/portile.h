@@ -259,6 +259,20 @@ PORTILE_API portile_status portile_add(portile_device *device, const portile_ten
                                        const portile_tensor *b, const portile_tensor *out,
                                        const portile_elementwise_options *options);
 
+/* The same for out = a*b. */
+PORTILE_API portile_status portile_mul(portile_device *device, const portile_tensor *a,
+                                       const portile_tensor *b, const portile_tensor *out,
+                                       const portile_elementwise_options *options);
+
+/* The same two with a number for b, which is not rounded to the tensors' type. The result is
+ * computed in f32 and then rounded to that type. */
+PORTILE_API portile_status portile_add_number(portile_device *device, const portile_tensor *a,
+                                              float b, const portile_tensor *out,
+                                              const portile_elementwise_options *options);
+PORTILE_API portile_status portile_mul_number(portile_device *device, const portile_tensor *a,
+                                              float b, const portile_tensor *out,
+                                              const portile_elementwise_options *options);
+
 /* out = a, correctly rounded to out's type. An i32 or a bool is copied only to its own type. */
 PORTILE_API portile_status portile_copy(portile_device *device, const portile_tensor *a,
                                         const portile_tensor *out,
@@ -324,6 +338,54 @@ PORTILE_API portile_status portile_k_cross_mm_backward(
     portile_device *device, const portile_tensor *k, const portile_tensor *v,
     const portile_tensor *d_out, const portile_tensor *d_k, const portile_tensor *d_v,
     const portile_k_cross_mm_options *options);
+
+/* ---- Norms, rotary and take ---- */
+
+typedef struct portile_norm_options {
+    size_t size;
+    const portile_cl_events *events;
+    float eps;        /* finite, and not negative. Each _INIT sets its default; 0 means 0 */
+    int32_t reserved; /* 0 */
+} portile_norm_options;
+
+#define PORTILE_RMS_NORM_OPTIONS_INIT {sizeof(portile_norm_options), NULL, 1e-6f, 0}
+#define PORTILE_LAYER_NORM_OPTIONS_INIT {sizeof(portile_norm_options), NULL, 1e-5f, 0}
+
+/* out = x / sqrt(mean(x*x) + eps) * weight, with the mean over the last axis. `weight` may be NULL.
+ * Each tensor has any float type, and `out` may be the same view as `x`. */
+PORTILE_API portile_status portile_rms_norm(portile_device *device, const portile_tensor *x,
+                                            const portile_tensor *weight, const portile_tensor *out,
+                                            const portile_norm_options *options);
+
+/* The same for x less its mean, and then plus `bias`, which may be NULL too. */
+PORTILE_API portile_status portile_layer_norm(portile_device *device, const portile_tensor *x,
+                                              const portile_tensor *weight,
+                                              const portile_tensor *bias, const portile_tensor *out,
+                                              const portile_norm_options *options);
+
+typedef struct portile_rotary_options {
+    size_t size;
+    const portile_cl_events *events;
+    int32_t is_interleaved; /* non-zero: pair i is the values 2i and 2i + 1, and not i and i + r */
+    int32_t reserved;       /* 0 */
+} portile_rotary_options;
+
+#define PORTILE_ROTARY_OPTIONS_INIT {sizeof(portile_rotary_options), NULL, 0, 0}
+
+/* For `cos` and `sin` that broadcast to (..., r), turns each pair (a, b) of the first 2r values in
+ * x's last axis into (a*cos - b*sin, b*cos + a*sin), and copies the rest. Each tensor has any float
+ * type, and `out` may be the same view as `x`. */
+PORTILE_API portile_status portile_rotary(portile_device *device, const portile_tensor *x,
+                                          const portile_tensor *cos, const portile_tensor *sin,
+                                          const portile_tensor *out,
+                                          const portile_rotary_options *options);
+
+/* The rows of `table` that the i32 `indices` name. `out` has the table's float type, and the shape
+ * of `indices` followed by the table's axes after the first. An index that is negative or too large
+ * gives NaN in its row, and never an access out of bounds. */
+PORTILE_API portile_status portile_take(portile_device *device, const portile_tensor *table,
+                                        const portile_tensor *indices, const portile_tensor *out,
+                                        const portile_elementwise_options *options);
 
 /* ---- Block-sparse products ---- */
 

@@ -14,6 +14,14 @@ bool ptl_broadcasts(const ptl_view *input, const ptl_view *output, int inner)
     return true;
 }
 
+portile_status ptl_check_broadcast(const ptl_view *input, const ptl_view *output)
+{
+    if (ptl_broadcasts(input, output, 0))
+        return PORTILE_OK;
+    return ptl_fail(PORTILE_INVALID, "%s has shape %s, which does not broadcast to %s's shape %s",
+                    input->name, PTL_SHAPE_OF(input), output->name, PTL_SHAPE_OF(output));
+}
+
 portile_status ptl_check_batch(const ptl_view *input, const ptl_view *output)
 {
     if (ptl_broadcasts(input, output, 2))

@@ -14,6 +14,9 @@ static inline int64_t ptl_broadcast_stride(const ptl_view *input, const ptl_view
     return own < 0 ? 0 : input->strides[own];
 }
 
+/* Checks that all of `input` broadcasts to `output`. An absent one does. */
+portile_status ptl_check_broadcast(const ptl_view *input, const ptl_view *output);
+
 /* Whether the axes of `input` before its last two broadcast to those of `output`. */
 portile_status ptl_check_batch(const ptl_view *input, const ptl_view *output);
 

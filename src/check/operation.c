@@ -92,6 +92,13 @@ portile_status ptl_check_lse(const ptl_view *lse, const ptl_view *out)
     return PORTILE_OK;
 }
 
+portile_status ptl_check_reserved(int32_t reserved)
+{
+    if (reserved != 0)
+        return ptl_fail(PORTILE_INVALID, "options.reserved is %d; it must be 0", (int)reserved);
+    return PORTILE_OK;
+}
+
 portile_status ptl_check_query_offset(int64_t offset)
 {
     if (offset < -PTL_MAX_QUERY_OFFSET || offset > PTL_MAX_QUERY_OFFSET)

@@ -36,6 +36,8 @@ portile_status ptl_refuse_pair(const ptl_view *first, const ptl_view *second, co
 /* Checks that `lse`, unless it is absent, has one f32 for each row of `out`. */
 portile_status ptl_check_lse(const ptl_view *lse, const ptl_view *out);
 
+portile_status ptl_check_reserved(int32_t reserved);
+
 /* Small enough that a position plus a few lengths can't overflow. */
 #define PTL_MAX_QUERY_OFFSET (INT64_C(1) << 60)
 

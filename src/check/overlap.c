@@ -176,8 +176,7 @@ portile_status ptl_check_disjoint(const ptl_view *output, const ptl_view *input)
                     (long long)input->offset, PTL_SHAPE_OF(input));
 }
 
-/* The same elements in the same places, even through different handles. */
-static bool is_same_view(const ptl_view *output, const ptl_view *input)
+bool ptl_is_same_view(const ptl_view *output, const ptl_view *input)
 {
     if (output->memory->space != input->memory->space || output->dtype != input->dtype ||
         output->count != input->count || input->rank > output->rank ||
@@ -200,7 +199,7 @@ static portile_status check_output(const ptl_view *views, int count, const ptl_v
         const bool is_exempt =
             other->role & PTL_WRITTEN
                 ? other >= output
-                : output->role & other->role & PTL_IN_PLACE && is_same_view(output, other);
+                : output->role & other->role & PTL_IN_PLACE && ptl_is_same_view(output, other);
         if (!is_exempt)
             PTL_TRY(ptl_check_disjoint(output, other));
     }

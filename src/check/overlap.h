@@ -10,4 +10,7 @@ portile_status ptl_check_access(const ptl_view *views, int count);
 
 portile_status ptl_check_disjoint(const ptl_view *output, const ptl_view *input);
 
+/* The same elements in the same places, even through different handles. */
+bool ptl_is_same_view(const ptl_view *output, const ptl_view *input);
+
 #endif

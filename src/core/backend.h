@@ -5,9 +5,31 @@
 #define PTL_BACKEND_H
 
 #include "attention.h"
+#include "norm.h"
 #include "problem.h"
+#include "rotary.h"
+#include "take.h"
 #include "taylor.h"
 #include "tile.h"
+
+/* The operations' entries. X(NAME) takes the problem ptl_NAME, and is filled with ptl_cpu_NAME() or
+ * ptl_cl_run_NAME(). Each names its kernel through ptl_note_kernel(). */
+#define PTL_FOR_EACH_ENTRY(X) \
+    X(elementwise)            \
+    X(gemm)                   \
+    X(softmax)                \
+    X(taylor)                 \
+    X(taylor_backward)        \
+    X(k_cross_backward)       \
+    X(attention)              \
+    X(attention_backward)     \
+    X(merge_attention)        \
+    X(norm)                   \
+    X(rotary)                 \
+    X(take)
+
+#define PTL_DECLARE_ENTRY(function, name) \
+    portile_status function(void *state, const ptl_##name *problem, const portile_cl_events *events)
 
 /* Device options with their defaults filled in. */
 typedef struct ptl_settings {
@@ -46,24 +68,9 @@ typedef struct ptl_backend {
     /* Handles are host pointers, calls finish before they return, and `events` is always NULL. */
     bool is_host;
 
-    /* Each names its kernel through ptl_note_kernel(). */
-    portile_status (*elementwise)(void *device, const ptl_elementwise *problem,
-                                  const portile_cl_events *events);
-    portile_status (*gemm)(void *device, const ptl_gemm *problem, const portile_cl_events *events);
-    portile_status (*softmax)(void *device, const ptl_softmax *problem,
-                              const portile_cl_events *events);
-    portile_status (*taylor)(void *device, const ptl_taylor *problem,
-                             const portile_cl_events *events);
-    portile_status (*taylor_backward)(void *device, const ptl_taylor_backward *problem,
-                                      const portile_cl_events *events);
-    portile_status (*k_cross_backward)(void *device, const ptl_k_cross_backward *problem,
-                                       const portile_cl_events *events);
-    portile_status (*attention)(void *device, const ptl_attention *problem,
-                                const portile_cl_events *events);
-    portile_status (*attention_backward)(void *device, const ptl_attention_backward *problem,
-                                         const portile_cl_events *events);
-    portile_status (*merge_attention)(void *device, const ptl_merge_attention *problem,
-                                      const portile_cl_events *events);
+#define X(name) PTL_DECLARE_ENTRY((*(name)), name);
+    PTL_FOR_EACH_ENTRY(X)
+#undef X
     /* An operation with an empty result, which still honours its events. NULL if is_host. */
     portile_status (*skip)(void *device, const portile_cl_events *events);
     /* A blocking copy between a view and `bytes` of packed host data, at most workspace_bytes.

@@ -43,7 +43,9 @@ static inline int64_t ptl_gcd(int64_t a, int64_t b)
     return a;
 }
 
-/* ---- add and copy ---- */
+/* ---- copy, add and mul ---- */
+
+typedef enum ptl_elementwise_kind { PTL_COPY, PTL_ADD, PTL_MUL } ptl_elementwise_kind;
 
 typedef struct ptl_array {
     const ptl_memory *memory;
@@ -56,10 +58,11 @@ typedef struct ptl_array {
  * A copy within one type moves bits. Any other NaN result is the type's positive quiet NaN with no
  * payload (0x7fc00000, 0x7e00, 0x7fc0), which keeps all devices bit-identical. */
 typedef struct ptl_elementwise {
-    bool is_add; /* otherwise a copy, and b is unset */
-    int rank;    /* at least 1 */
+    ptl_elementwise_kind kind;
+    int rank; /* at least 1 */
     int64_t shape[PORTILE_MAX_RANK];
-    ptl_array a, b, out;
+    ptl_array a, b, out; /* b is all zeros in a copy, and where `number` stands for it */
+    float number;
 } ptl_elementwise;
 
 /* ---- Layouts ---- */

@@ -9,9 +9,7 @@
 
 static portile_status check_options(const portile_attention_options *options)
 {
-    if (options->reserved != 0)
-        return ptl_fail(PORTILE_INVALID, "options.reserved is %d; it must be 0",
-                        (int)options->reserved);
+    PTL_TRY(ptl_check_reserved(options->reserved));
     if (!isfinite(options->scale))
         return ptl_fail(PORTILE_INVALID, "options.scale is %g; it must be finite",
                         (double)options->scale);

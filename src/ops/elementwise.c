@@ -1,4 +1,4 @@
-/* add and copy. */
+/* copy, add and mul. */
 #include "elementwise.h"
 
 #include "src/check/batch.h"
@@ -26,7 +26,7 @@ static int order_axes(const ptl_view *out, int order[PORTILE_MAX_RANK])
 
 ptl_elementwise ptl_describe_elementwise(const ptl_view *a, const ptl_view *b, const ptl_view *out)
 {
-    ptl_elementwise problem = {.is_add = b != NULL, .shape = {1}};
+    ptl_elementwise problem = {.shape = {1}};
     const ptl_view *const views[ARRAYS] = {out, a, b};
     ptl_array *const arrays[ARRAYS] = {&problem.out, &problem.a, &problem.b};
     const int used = b ? ARRAYS : B;
@@ -58,42 +58,80 @@ ptl_elementwise ptl_describe_elementwise(const ptl_view *a, const ptl_view *b, c
     return problem;
 }
 
-/* Two operands make a copy, and three an add. */
-static portile_status run(portile_device *device, const ptl_operand *operands, int count,
+/* `number` stands for b in a sum or a product of only two operands. */
+static portile_status run(portile_device *device, ptl_elementwise_kind kind,
+                          const ptl_operand *operands, int count, float number,
                           const portile_elementwise_options *given)
 {
-    const bool is_add = count == ARRAYS;
     ptl_view views[ARRAYS];
     PTL_TRY(ptl_check_operands(device, operands, count, views));
     const ptl_view *out = &views[count - 1];
     const bool may_convert =
-        !is_add && ptl_dtype_is_float(views[0].dtype) && ptl_dtype_is_float(out->dtype);
+        kind == PTL_COPY && ptl_dtype_is_float(views[0].dtype) && ptl_dtype_is_float(out->dtype);
     for (int i = 1; !may_convert && i < count; i++)
         PTL_TRY(ptl_check_same_type(&views[0], &views[i]));
     portile_elementwise_options options = PORTILE_ELEMENTWISE_OPTIONS_INIT;
     PTL_TRY(PTL_READ_OPTIONS(given, &options));
-    for (const ptl_view *input = views; input < out; input++) {
-        if (!ptl_broadcasts(input, out, 0))
-            return ptl_fail(PORTILE_INVALID,
-                            "%s has shape %s, which does not broadcast to out's shape %s",
-                            input->name, PTL_SHAPE_OF(input), PTL_SHAPE_OF(out));
-    }
+    for (const ptl_view *input = views; input < out; input++)
+        PTL_TRY(ptl_check_broadcast(input, out));
     PTL_TRY(ptl_check_call(device, views, count, options.events));
     if (out->count == 0)
         return ptl_skip(device, options.events);
-    const ptl_elementwise problem =
-        ptl_describe_elementwise(&views[0], is_add ? &views[1] : NULL, out);
+    ptl_elementwise problem =
+        ptl_describe_elementwise(&views[0], count == ARRAYS ? &views[1] : NULL, out);
+    problem.kind = kind;
+    problem.number = number;
     return device->backend->elementwise(device->state, &problem, options.events);
+}
+
+static portile_status run_on_tensors(portile_device *device, ptl_elementwise_kind kind,
+                                     const portile_tensor *a, const portile_tensor *b,
+                                     const portile_tensor *out,
+                                     const portile_elementwise_options *options)
+{
+    const ptl_operand operands[] = {{"a", a, PTL_READ | PTL_IN_PLACE},
+                                    {"b", b, PTL_READ | PTL_IN_PLACE},
+                                    {"out", out, PTL_WRITTEN | PTL_IN_PLACE}};
+    return run(device, kind, operands, 3, 0, options);
+}
+
+static portile_status run_with_number(portile_device *device, ptl_elementwise_kind kind,
+                                      const portile_tensor *a, float b, const portile_tensor *out,
+                                      const portile_elementwise_options *options)
+{
+    const ptl_operand operands[] = {{"a", a, PTL_READ | PTL_IN_PLACE},
+                                    {"out", out, PTL_WRITTEN | PTL_IN_PLACE}};
+    return run(device, kind, operands, 2, b, options);
 }
 
 portile_status portile_add(portile_device *device, const portile_tensor *a, const portile_tensor *b,
                            const portile_tensor *out, const portile_elementwise_options *options)
 {
     ptl_enter(__func__);
-    const ptl_operand operands[] = {{"a", a, PTL_READ | PTL_IN_PLACE},
-                                    {"b", b, PTL_READ | PTL_IN_PLACE},
-                                    {"out", out, PTL_WRITTEN | PTL_IN_PLACE}};
-    return run(device, operands, 3, options);
+    return run_on_tensors(device, PTL_ADD, a, b, out, options);
+}
+
+portile_status portile_mul(portile_device *device, const portile_tensor *a, const portile_tensor *b,
+                           const portile_tensor *out, const portile_elementwise_options *options)
+{
+    ptl_enter(__func__);
+    return run_on_tensors(device, PTL_MUL, a, b, out, options);
+}
+
+portile_status portile_add_number(portile_device *device, const portile_tensor *a, float b,
+                                  const portile_tensor *out,
+                                  const portile_elementwise_options *options)
+{
+    ptl_enter(__func__);
+    return run_with_number(device, PTL_ADD, a, b, out, options);
+}
+
+portile_status portile_mul_number(portile_device *device, const portile_tensor *a, float b,
+                                  const portile_tensor *out,
+                                  const portile_elementwise_options *options)
+{
+    ptl_enter(__func__);
+    return run_with_number(device, PTL_MUL, a, b, out, options);
 }
 
 portile_status portile_copy(portile_device *device, const portile_tensor *a,
@@ -102,5 +140,5 @@ portile_status portile_copy(portile_device *device, const portile_tensor *a,
     ptl_enter(__func__);
     const ptl_operand operands[] = {{"a", a, PTL_READ | PTL_ANY_TYPE},
                                     {"out", out, PTL_WRITTEN | PTL_ANY_TYPE}};
-    return run(device, operands, 2, options);
+    return run(device, PTL_COPY, operands, 2, 0, options);
 }

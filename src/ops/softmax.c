@@ -19,9 +19,7 @@ static portile_status read_options(const portile_softmax_options *given,
 {
     *options = (portile_softmax_options)PORTILE_SOFTMAX_OPTIONS_INIT;
     PTL_TRY(PTL_READ_OPTIONS(given, options));
-    if (options->reserved != 0)
-        return ptl_fail(PORTILE_INVALID, "options.reserved is %d; it must be 0",
-                        (int)options->reserved);
+    PTL_TRY(ptl_check_reserved(options->reserved));
     if (isinf(options->scale))
         return ptl_fail(PORTILE_INVALID, "options.scale is %g; it must be finite",
                         (double)options->scale);

@@ -128,7 +128,8 @@ void mock_differentiate(const void *arguments, void *memory)
 void mock_copy_vector(const void *arguments, const void *from, void *to)
 {
     const ptl_cl_elementwise *p = arguments;
-    if (p->is_add || p->rows > 1 || p->a.dtype != PTL_CL_F32 || p->out.dtype != PTL_CL_F32)
+    if (p->kind != PTL_CL_COPY || p->rows > 1 || p->a.dtype != PTL_CL_F32 ||
+        p->out.dtype != PTL_CL_F32)
         return;
     for (int64_t i = 0; i < p->cols; i++)
         ((float *)to)[p->out.offset + i * p->out.across_stride] =

@@ -69,7 +69,7 @@ static portile_status elementwise(void *device, const ptl_elementwise *problem,
                                   const portile_cl_events *events)
 {
     check_array(problem, &problem->a);
-    check_array(problem, problem->is_add ? &problem->b : &problem->a);
+    check_array(problem, problem->b.memory ? &problem->b : &problem->a);
     check_array(problem, &problem->out);
     return runs() ? ptl_cpu_backend.elementwise(device, problem, events) : passed_over();
 }
@@ -279,19 +279,52 @@ static portile_status merge_attention(void *device, const ptl_merge_attention *p
     return runs() ? ptl_cpu_backend.merge_attention(device, problem, events) : passed_over();
 }
 
+/* Checks the result, and the inputs that have its width. */
+static void check_rows(const ptl_rows *rows, int wide_inputs)
+{
+    REQUIRE(rows->rows > 0 && rows->cols > 0);
+    check_matrix(&rows->batch, &rows->tensors[PTL_ROWS_OUT], rows->rows, rows->cols);
+    for (int i = 0; i < wide_inputs; i++)
+        check_if_given(&rows->batch, &rows->tensors[i], rows->rows, rows->cols);
+}
+
+static portile_status norm(void *device, const ptl_norm *problem, const portile_cl_events *events)
+{
+    check_rows(&problem->rows, PTL_ROWS_OUT);
+    return runs() ? ptl_cpu_backend.norm(device, problem, events) : passed_over();
+}
+
+static portile_status rotary(void *device, const ptl_rotary *problem,
+                             const portile_cl_events *events)
+{
+    const ptl_rows *rows = &problem->rows;
+    check_rows(rows, PTL_ROTARY_COS);
+    REQUIRE(problem->pairs >= 0 && problem->pairs <= rows->cols / 2);
+    check_matrix(&rows->batch, &rows->tensors[PTL_ROTARY_COS], rows->rows, problem->pairs);
+    check_matrix(&rows->batch, &rows->tensors[PTL_ROTARY_SIN], rows->rows, problem->pairs);
+    return runs() ? ptl_cpu_backend.rotary(device, problem, events) : passed_over();
+}
+
+static portile_status take(void *device, const ptl_take *problem, const portile_cl_events *events)
+{
+    const ptl_rows *rows = &problem->rows;
+    check_rows(rows, 0);
+    check_matrix(&rows->batch, &rows->tensors[PTL_TAKE_INDICES], rows->rows, 1);
+    for (int is_last = 0; is_last < 2 && problem->entries > 0; is_last++) {
+        ptl_matrix entry = rows->tensors[PTL_TAKE_TABLE];
+        entry.offset += is_last * (problem->entries - 1) * problem->entry_stride;
+        check_matrix(&rows->batch, &entry, rows->rows, rows->cols);
+    }
+    return runs() ? ptl_cpu_backend.take(device, problem, events) : passed_over();
+}
+
 portile_device *open_watched_device(const char *unit)
 {
     static ptl_backend backend;
     backend = ptl_cpu_backend;
-    backend.elementwise = elementwise;
-    backend.gemm = gemm;
-    backend.softmax = softmax;
-    backend.taylor = taylor;
-    backend.taylor_backward = taylor_backward;
-    backend.k_cross_backward = k_cross_backward;
-    backend.attention = attention;
-    backend.attention_backward = attention_backward;
-    backend.merge_attention = merge_attention;
+#define X(name) backend.name = name;
+    PTL_FOR_EACH_ENTRY(X)
+#undef X
     backend.release_tables = ptl_cl_release_tables;
 
     portile_device_options options = PORTILE_DEVICE_OPTIONS_INIT;

@@ -1,4 +1,4 @@
-/* The cases for add and copy, which must be right to the last bit. */
+/* The cases for copy, add and mul, which must be right to the last bit. */
 #include "tests/sweep/draw.h"
 #include "tests/sweep/judge.h"
 #include "tests/sweep/operands.h"
@@ -13,7 +13,7 @@ typedef struct elementwise_case {
     op_shape shape;
     sweep_form a, b, out;
     op_shape a_shape, b_shape; /* `shape` unless given */
-    unsigned placement;        /* add only */
+    unsigned placement;        /* not for copy */
     bool f32_only;
     bool counting; /* the inputs are 1, 2, 3, ... */
 } elementwise_case;
@@ -112,7 +112,7 @@ static uint32_t source_bits(portile_dtype dtype, int64_t index, sweep_random *ra
 
 typedef struct elementwise_run {
     const elementwise_case *spec;
-    bool is_add;
+    const op_record *op;
     portile_dtype from, to;
     uint64_t seed;
 } elementwise_run;
@@ -121,8 +121,8 @@ static void fill(const elementwise_run *run, sweep_tensor *tensor, sweep_random 
 {
     int64_t index = 0;
     for (sweep_cursor at = sweep_first(&tensor->view); at.left > 0; sweep_next(&at), index++) {
-        uint32_t bits =
-            run->is_add ? addend_bits(run->from, random) : source_bits(run->from, index, random);
+        uint32_t bits = run->op == &op_copy ? source_bits(run->from, index, random)
+                                            : addend_bits(run->from, random);
         if (run->spec->counting)
             bits = sweep_encode(run->from, (double)(index + 1));
         sweep_store_bits(run->from, tensor->before, at.offset, bits);
@@ -136,6 +136,9 @@ static bool prepare(sweep_attempt *attempt, const void *given)
     const int out = op_first_output(attempt->call.op);
     attempt->random = (sweep_random){run->seed};
     attempt->call.omits_options = true;
+    /* 16 bits hold only the last two of these. */
+    static const float numbers[] = {0.1f, -1e6f, 1e-9f, 1.0004f, -0.0f, INFINITY};
+    attempt->call.number = numbers[run->seed % SWEEP_COUNT(numbers)];
     if (!sweep_make_tensor(attempt, out, run->to, spec->out, &spec->shape))
         return false;
     for (int input = 0; input < out; input++) {
@@ -174,20 +177,21 @@ static bool is_subnormal(double value)
 static bool judge(sweep_element *at, void *flushes)
 {
     const op_call *call = &at->attempt->call;
-    const int out = call->op == &op_add ? 2 : 1;
+    const int out = op_first_output(call->op);
     const uint32_t actual = sweep_load_bits(at->dtype, at->attempt->tensors[out].after, at->offset);
     uint32_t expected = sweep_encode(at->dtype, at->exact.value);
-    if (actual == expected && (call->op == &op_add || !isnan(at->exact.value)))
+    if (actual == expected && (call->op != &op_copy || !isnan(at->exact.value)))
         return true;
     const op_matrix a = op_matrix_of(call, 0, out, at->batch);
     const op_matrix b = op_matrix_of(call, out - 1, out, at->batch);
     const double x = op_read(&a, at->row, at->col);
-    const double y = call->op == &op_add ? op_read(&b, at->row, at->col) : -0.0;
+    const double y = out == 2 ? op_read(&b, at->row, at->col) : call->number;
     if (call->op == &op_copy && a.dtype == at->dtype)
         expected = sweep_load_bits(a.dtype, a.contents.data, op_locate(&a, at->row, at->col));
     return actual == expected ||
-           (*(bool *)flushes && (is_subnormal(x) || is_subnormal(y) || is_subnormal(x + y))) ||
-           sweep_fail(at->attempt->context, "%a + %a has bits %#x, not %#x", x, y, actual,
+           (*(bool *)flushes &&
+            (is_subnormal(x) || is_subnormal(y) || is_subnormal(at->exact.value))) ||
+           sweep_fail(at->attempt->context, "%a with %a has bits %#x, not %#x", x, y, actual,
                       expected);
 }
 
@@ -203,26 +207,29 @@ static sweep_text describe(const elementwise_run *run)
     static const char *const placements[] = {"", ", into a", ", into b", ", all one view"};
     const elementwise_case *spec = run->spec;
     sweep_text text = {""};
+    const bool has_b = op_tensor_count(run->op) == 3;
     sweep_append(&text, "%s to %s ", portile_dtype_name(run->from), portile_dtype_name(run->to));
     sweep_append_shape(&text, &spec->shape);
     if (spec->a_shape.given) {
         sweep_append(&text, ", a ");
         sweep_append_shape(&text, &spec->a_shape);
     }
-    if (run->is_add && spec->b_shape.given) {
+    if (has_b && spec->b_shape.given) {
         sweep_append(&text, ", b ");
         sweep_append_shape(&text, &spec->b_shape);
     }
     sweep_append_form(&text, "a", spec->a);
-    sweep_append_form(&text, "b", run->is_add ? spec->b : PACKED);
+    sweep_append_form(&text, "b", has_b ? spec->b : PACKED);
     sweep_append_form(&text, "out", spec->out);
+    if (!has_b && run->op != &op_copy)
+        sweep_append(&text, ", b a number");
     sweep_append(&text, "%s", placements[spec->placement]);
     return text;
 }
 
 static void run_case(sweep_context *context, elementwise_run run)
 {
-    sweep_run_trial(context, &(sweep_trial){.op = run.is_add ? &op_add : &op_copy,
+    sweep_run_trial(context, &(sweep_trial){.op = run.op,
                                             .spec = &run,
                                             .prepare = prepare,
                                             .verify = verify,
@@ -231,28 +238,47 @@ static void run_case(sweep_context *context, elementwise_run run)
                                                     SWEEP_WORK_PER_ELEMENT});
 }
 
-static void run_cases(sweep_context *context, bool is_add, portile_dtype from, portile_dtype to)
+/* Only add and copy take the large cases, as the others share their loops. */
+static void run_cases(sweep_context *context, const op_record *op, portile_dtype from,
+                      portile_dtype to)
 {
+    const unsigned in_place = op->tensors[op_first_output(op)].in_place;
+    const int64_t most = op == &op_add || op == &op_copy ? INT64_MAX : 50000;
     for (int i = 0; i < SWEEP_COUNT(cases); i++)
-        if ((!cases[i].placement || is_add) && (!cases[i].f32_only || (from == F32 && to == F32)))
-            run_case(context, (elementwise_run){&cases[i], is_add, from, to, (uint64_t)i});
+        if (!(cases[i].placement & ~in_place) && op_shape_count(&cases[i].shape) <= most &&
+            (!cases[i].f32_only || (from == F32 && to == F32)))
+            run_case(context, (elementwise_run){&cases[i], op, from, to, (uint64_t)i});
+}
+
+static void sweep_arithmetic(sweep_context *context, const op_record *op,
+                             const op_record *with_number)
+{
+    for (int type = 0; type < 3; type++) {
+        if (sweep_owns(context, type)) {
+            run_cases(context, op, F32 + type, F32 + type);
+            run_cases(context, with_number, F32 + type, F32 + type);
+        }
+    }
 }
 
 static void sweep_add(sweep_context *context)
 {
-    for (int type = 0; type < 3; type++)
-        if (sweep_owns(context, type))
-            run_cases(context, true, F32 + type, F32 + type);
+    sweep_arithmetic(context, &op_add, &op_add_number);
+}
+
+static void sweep_mul(sweep_context *context)
+{
+    sweep_arithmetic(context, &op_mul, &op_mul_number);
 }
 
 static void sweep_copy(sweep_context *context)
 {
     for (int pair = 0; pair < 3 * 3; pair++)
         if (sweep_owns(context, pair + 3))
-            run_cases(context, false, F32 + pair / 3, F32 + pair % 3);
+            run_cases(context, &op_copy, F32 + pair / 3, F32 + pair % 3);
 }
 
-static void generate(generator *g, bool is_add)
+static void generate(generator *g, const op_record *op)
 {
     draw_room(g, 1 << 13);
     elementwise_case spec = {.shape = draw_batch(g, PORTILE_MAX_RANK - 2)};
@@ -263,21 +289,26 @@ static void generate(generator *g, bool is_add)
     spec.a = draw_form(g, OP_INPUT);
     spec.b = draw_form(g, OP_INPUT);
     spec.out = draw_form(g, OP_OUTPUT);
-    if (is_add && draw_chance(g, 3))
-        spec.placement = (unsigned)draw_below(g, OUT_IS_BOTH + 1);
+    if (draw_chance(g, 3))
+        spec.placement = (unsigned)draw_below(g, op->tensors[op_first_output(op)].in_place + 1);
     const portile_dtype from = draw_dtype(g);
     run_case(g->context,
-             (elementwise_run){&spec, is_add, from, is_add ? from : draw_dtype(g), g->seed});
+             (elementwise_run){&spec, op, from, op == &op_copy ? draw_dtype(g) : from, g->seed});
 }
 
 static void generate_add(generator *g)
 {
-    generate(g, true);
+    generate(g, draw_chance(g, 3) ? &op_add_number : &op_add);
+}
+
+static void generate_mul(generator *g)
+{
+    generate(g, draw_chance(g, 3) ? &op_mul_number : &op_mul);
 }
 
 static void generate_copy(generator *g)
 {
-    generate(g, false);
+    generate(g, &op_copy);
 }
 
 /* An OpenCL device has no thread pool of ours, and would compile for seconds. */
@@ -285,8 +316,9 @@ static void contend(sweep_context *context, int seed)
 {
     static const elementwise_case large = {.shape = SHAPE(140000)};
     if (sweep_is_host(context))
-        run_case(context, (elementwise_run){&large, true, F32, F32, (uint64_t)seed});
+        run_case(context, (elementwise_run){&large, &op_add, F32, F32, (uint64_t)seed});
 }
 
 const op_group add_group = {"add", sweep_add, generate_add, 1, contend};
 const op_group copy_group = {"copy", sweep_copy, generate_copy, 1, NULL};
+const op_group mul_group = {"mul", sweep_mul, generate_mul, 1, NULL};

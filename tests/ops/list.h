@@ -21,6 +21,13 @@
     X(attention_backward, attention)                   \
     X(blocksparse_attention_backward, attention)       \
     X(taylor_attention_backward, taylor_attention)     \
-    X(k_cross_mm_backward, k_cross_mm)
+    X(k_cross_mm_backward, k_cross_mm)                 \
+    X(mul, elementwise)                                \
+    X(add_number, elementwise)                         \
+    X(mul_number, elementwise)                         \
+    X(rms_norm, norm)                                  \
+    X(layer_norm, norm)                                \
+    X(rotary, rotary)                                  \
+    X(take, elementwise)
 
 #endif

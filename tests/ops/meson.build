@@ -11,6 +11,9 @@ ops_sources = files(
   'gemm/tuned.c',
   'gemm/values.c',
   'gemm/verify.c',
+  # What the operations on rows share.
+  'row_programs.c',
+  'row_trial.c',
   # The operations.
   'attention.c',
   'attention_backward.c',
@@ -62,3 +65,6 @@ ops_sources = files(
   'taylor_share.c',
   'taylor_trial.c',
 )
+foreach name : small_operations
+  ops_sources += files(name + '.c', name + '_cases.c')
+endforeach

@@ -2,7 +2,7 @@
 #ifndef OPS_PROGRAMS_H
 #define OPS_PROGRAMS_H
 
-#include "cl/runtime/spec.h"
+#include "cl/rows/rows.h"
 #include "record.h"
 
 struct op_target {
@@ -16,5 +16,12 @@ void attention_programs(const op_target *target);
 void gemm_programs(const op_target *target);
 void softmax_programs(const op_target *target);
 void taylor_programs(const op_target *target);
+
+/* A kernel's kind, from its tensors' types. */
+#define ROW_KIND(first, second, third, out) ((first) | (second) << 2 | (third) << 4 | (out) << 6)
+
+/* Adds an operation on rows in each width of piece. */
+void row_programs(const op_target *target, ptl_cl_row_spec_fn *spec_of, const char *name,
+                  ptl_cl_row_traits traits);
 
 #endif

@@ -8,10 +8,18 @@ const op_record *const op_list[] = {FOR_EACH_OP(X)};
 
 const int op_count = (int)(sizeof op_list / sizeof op_list[0]);
 
+static bool is_first_of_its_group(int place)
+{
+    int first = 0;
+    while (op_list[first]->group != op_list[place]->group)
+        first++;
+    return first == place;
+}
+
 const op_group *op_group_at(int index)
 {
     for (int i = 0; i < op_count; i++)
-        if ((i == 0 || op_list[i]->group != op_list[i - 1]->group) && index-- == 0)
+        if (is_first_of_its_group(i) && index-- == 0)
             return op_list[i]->group;
     return NULL;
 }

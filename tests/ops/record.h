@@ -48,6 +48,7 @@ typedef struct op_call {
     portile_device *device;
     portile_layout *layout;
     portile_blocksparse_mode mode;
+    float number;                           /* of add_number and mul_number */
     portile_tensor tensors[OP_MAX_TENSORS]; /* in the order of the record's */
     bool is_given[OP_MAX_TENSORS];          /* matters only for the optional ones */
     op_options options;
@@ -113,7 +114,7 @@ typedef struct op_argument {
 /* How a tensor holds its matrices, where not simply in its last two axes. */
 enum { OP_IN_BLOCKS = 1, OP_TRANSPOSED = 2, OP_LACKS_ROWS = 4, OP_LACKS_COLS = 8 };
 
-/* A group of `portile check`, with its cases. Neighbours in the list may share one. */
+/* A group of `portile check`, with its cases. Several records may share one. */
 typedef struct op_group {
     const char *name;
     /* Runs its tables of cases on the context's unit. */

@@ -5,9 +5,11 @@
 #include "cpu/units/vector/elements.h"
 
 #include "cpu/units/vector/activation.h"
+#include "cpu/units/vector/arithmetic.h"
 #include "cpu/units/vector/attention.h"
 #include "cpu/units/vector/attention_backward.h"
 #include "cpu/units/vector/in_place.h"
+#include "cpu/units/vector/layer.h"
 #include "cpu/units/vector/multiply.h"
 #include "cpu/units/vector/pack.h"
 #include "cpu/units/vector/rows.h"
@@ -30,7 +32,9 @@ static void install_vector_unit(const char *name, ptl_cpu_unit *unit)
     unit->activate = activate;
     unit->epilogue = epilogue;
     unit->add = add;
+    unit->mul = mul;
     unit->rows = &row_functions;
+    unit->layer = &layer_kernels;
     unit->attention = attention_kernels(name);
     unit->gradients = gradient_kernels();
     unit->taylor = &taylor_kernels;

@@ -1,4 +1,4 @@
-/* What writes a result: a GEMM's epilogue, and add. */
+/* What writes a result: a GEMM's epilogue. */
 #ifndef PTL_CPU_UNITS_VECTOR_STORE_H
 #define PTL_CPU_UNITS_VECTOR_STORE_H
 
@@ -70,71 +70,6 @@ static void epilogue(const float *acc, int64_t acc_stride, int rows, int cols, p
         FOR_FLOAT_TYPE(to->dtype, store_by_column, acc, acc_stride, rows, cols, scale, *to);
     else
         ptl_cpu_scalar_epilogue(acc, acc_stride, rows, cols, scale, to);
-}
-
-/* ---- add ---- */
-
-PTL_SPECIALISED vector load_or_repeat(const ptl_cpu_view *row, int col, int count)
-{
-    if (row->col_stride == 0)
-        return splat(ptl_cpu_load(row->data, row->dtype));
-    return load_part(row->dtype, row->data + (int64_t)col * ptl_dtype_size(row->dtype), count);
-}
-
-PTL_SPECIALISED vector sum_at(const ptl_cpu_view *a, const ptl_cpu_view *b, int col, int count)
-{
-    return with_quiet_nans(load_or_repeat(a, col, count) + load_or_repeat(b, col, count));
-}
-
-PTL_SPECIALISED void add_row(portile_dtype dtype, ptl_cpu_view a, ptl_cpu_view b, char *to,
-                             int cols, bool bypass_cache)
-{
-    if (cols < LANES) {
-        put_part(dtype, to, sum_at(&a, &b, 0, cols), cols);
-        return;
-    }
-    const int64_t size = ptl_dtype_size(dtype);
-    const int last = cols - LANES;
-    /* The two ends overlap the aligned middle. They are summed first, as `to` may be an input. */
-    const vector head = sum_at(&a, &b, 0, LANES);
-    const vector tail = sum_at(&a, &b, last, LANES);
-    const int first = (int)(-(uintptr_t)to / size % LANES);
-    const bool stream = bypass_cache && (uintptr_t)to % size == 0;
-    int c = first;
-    if (a.col_stride && b.col_stride) {
-        for (; c <= last; c += LANES) {
-            const vector sum = load(dtype, a.data + c * size) + load(dtype, b.data + c * size);
-            put(dtype, to + c * size, with_quiet_nans(sum), stream);
-        }
-    } else {
-        for (; c <= last; c += LANES)
-            put(dtype, to + c * size, sum_at(&a, &b, c, LANES), stream);
-    }
-    if (first > 0)
-        put(dtype, to, head, false);
-    if (c < cols)
-        put(dtype, to + last * size, tail, false);
-}
-
-PTL_SPECIALISED void add_as(portile_dtype dtype, ptl_cpu_view a, ptl_cpu_view b, ptl_cpu_view out,
-                            int rows, int cols, bool bypass_cache)
-{
-    a.dtype = b.dtype = out.dtype = dtype;
-    for (int r = 0; r < rows; r++)
-        add_row(dtype, ptl_cpu_view_from(&a, r, 0), ptl_cpu_view_from(&b, r, 0),
-                ptl_cpu_element(&out, r, 0), cols, bypass_cache);
-}
-
-static void add(const ptl_cpu_view *a, const ptl_cpu_view *b, const ptl_cpu_view *out, int rows,
-                int cols, bool bypass_cache)
-{
-    if (cols < FEWEST_WORTH_A_VECTOR)
-        ptl_cpu_scalar_add(a, b, out, rows, cols, bypass_cache);
-    else
-        FOR_FLOAT_TYPE(out->dtype, add_as, *a, *b, *out, rows, cols, bypass_cache);
-    /* Streaming stores aren't ordered by the pool's atomics. */
-    if (bypass_cache)
-        end_streaming();
 }
 
 #endif

@@ -3,7 +3,18 @@
  */
 #pragma once
 
-#include "cl/softmax/subnormals.cl"
+#include "cl/tile/elements.cl"
+
+#if USES_PTX
+#include "cl/tile/ptx.cl"
+#endif
+
+/* Only softmax's kernels define these: see its config.h. */
+#ifndef STAGED
+#define STAGED 0
+#define STREAMED 0
+#define BACKWARD 0
+#endif
 
 #define SIZE_OF(dtype) ((dtype) == PTL_CL_F32 ? 4 : 2)
 
@@ -15,9 +26,11 @@
 
 typedef uint4 raw_piece;
 #if WIDTH == 4
+typedef float4 piece;
 #define LANES ((int4)(0, 1, 2, 3))
 #define NARROW(four) (four)
 #else
+typedef float piece;
 #define LANES 0
 #define NARROW(four) ((four).x)
 #endif
@@ -43,12 +56,17 @@ INLINE float4 widened(int dtype, raw_piece bits)
                                : (float4)(unpack_pair(dtype, bits.x), unpack_pair(dtype, bits.y));
 }
 
-INLINE void store_piece(int width, ROW_SPACE char *to, float4 values, int is_wanted)
+INLINE void store_raw_piece(int width, int dtype, ROW_SPACE char *to, raw_piece bits, int is_wanted)
 {
-    const uint2 packed = (uint2)(pack_pair(OUT_TYPE, values.x, width == 4 ? values.y : 0),
-                                 width == 4 ? pack_pair(OUT_TYPE, values.z, values.w) : 0);
-    store_if(is_wanted, SPACE(true), width * SIZE_OF(OUT_TYPE), (ulong)to,
-             OUT_TYPE == PTL_CL_F32 ? as_uint4(values) : packed.xyxy);
+    store_if(is_wanted, SPACE(true), width * SIZE_OF(dtype), (ulong)to, bits);
+}
+
+INLINE void store_piece(int width, int dtype, ROW_SPACE char *to, float4 values, int is_wanted)
+{
+    const uint2 packed = (uint2)(pack_pair(dtype, values.x, width == 4 ? values.y : 0),
+                                 width == 4 ? pack_pair(dtype, values.z, values.w) : 0);
+    store_raw_piece(width, dtype, to, dtype == PTL_CL_F32 ? as_uint4(values) : packed.xyxy,
+                    is_wanted);
 }
 
 #else
@@ -73,26 +91,38 @@ INLINE float4 widened(int dtype, raw_piece bits)
     return vload_half4(0, (const __private half *)&halves);
 }
 
-INLINE void store_piece(int width, ROW_SPACE char *to, float4 values, int is_wanted)
+INLINE void store_raw_piece(int width, int dtype, ROW_SPACE char *to, raw_piece bits, int is_wanted)
+{
+    if (!is_wanted)
+        return;
+    if (SPARES_L1 && dtype == PTL_CL_F32 && width == 4)
+        *(volatile ROW_SPACE float4 *)to = as_float4(bits);
+    else if (dtype == PTL_CL_F32 && width == 4)
+        *(ROW_SPACE float4 *)to = as_float4(bits);
+    else if (dtype == PTL_CL_F32)
+        *(ROW_SPACE float *)to = as_float(bits.x);
+    else if (width == 4)
+        *(ROW_SPACE uint2 *)to = bits.xy;
+    else
+        *(ROW_SPACE ushort *)to = (ushort)bits.x;
+}
+
+INLINE void store_piece(int width, int dtype, ROW_SPACE char *to, float4 values, int is_wanted)
 {
     if (!is_wanted)
         return;
     /* NVIDIA's compiler would store f16 to the row one element at a time. */
     ushort4 halves;
-    if (OUT_TYPE == PTL_CL_F16)
+    if (dtype == PTL_CL_F16)
         vstore_half4_rte(values, 0, (__private half *)&halves);
     else
-        halves = convert_ushort4(to_bits(OUT_TYPE, values));
-    if (SPARES_L1 && OUT_TYPE == PTL_CL_F32 && width == 4)
-        *(volatile ROW_SPACE float4 *)to = values;
-    else if (OUT_TYPE == PTL_CL_F32 && width == 4)
-        *(ROW_SPACE float4 *)to = values;
-    else if (OUT_TYPE == PTL_CL_F32)
-        *(ROW_SPACE float *)to = values.x;
+        halves = convert_ushort4(to_bits(dtype, values));
+    if (dtype == PTL_CL_F32)
+        store_raw_piece(width, dtype, to, as_uint4(values), true);
     else if (width == 4)
-        *(ROW_SPACE uint2 *)to = as_uint2(halves);
+        store_raw_piece(width, dtype, to, as_uint2(halves).xyxy, true);
     else
-        *(ROW_SPACE ushort *)to = halves.x;
+        store_raw_piece(width, dtype, to, (raw_piece)halves.x, true);
 }
 
 #endif

@@ -1,10 +1,12 @@
 /* Sums and maxima across the items of a row's team. */
 #pragma once
 
-#include "cl/softmax/pieces.cl"
+#include "cl/rows/pieces.cl"
 
 /* One half is for sums, and the other for the largest values. */
 #define SCRATCH_QUADS (2 * ((GROUP_ITEMS + 3) / 4 + (STAGED ? 0 : (GROUP_ITEMS + 63) / 64)))
+/* The floats of a half that are used. */
+#define SCRATCH_SLOT (USES_PTX ? GROUP_ITEMS / 32 : 2 * SCRATCH_QUADS)
 
 INLINE float combined(bool is_largest, float x, float y)
 {
@@ -35,7 +37,7 @@ INLINE float across_team(bool is_largest, int shift, float value, __local float 
         return value;
     const int item = get_local_id(0);
     const int other_warps = (1 << (shift - 5)) - 1;
-    scratch += is_largest * GROUP_ITEMS / 32;
+    scratch += is_largest * SCRATCH_SLOT;
     if (item % 32 == 0)
         scratch[item / 32] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -69,7 +71,7 @@ INLINE float across_team(bool is_largest, int shift, float value, __local float 
     if (GROUP_ITEMS == 1)
         return value;
     const int item = get_local_id(0);
-    scratch += is_largest * SCRATCH_QUADS * 2;
+    scratch += is_largest * SCRATCH_SLOT;
     /* Elsewhere a round for the largest parts each sum from the one before. */
     if (STAGED && BACKWARD)
         barrier(CLK_LOCAL_MEM_FENCE);

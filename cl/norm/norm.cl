@@ -1,0 +1,232 @@
+/* rms_norm and layer_norm. A team holds a segment of its row in registers, with its items' pieces
+ * interleaved. Only LONG_ROWS have several segments, and read them again in each pass.
+ *
+ * 1. The largest magnitude gives a power of two that scales the row, so that no square overflows,
+ *    and none underflows that matters.
+ * 2. The mean is found from the distances to the row's first value, and rounded to a centre.
+ * 3. The distances from that centre and their squares are summed. No value is much nearer to the
+ *    mean than the centre is, so little cancels in the variance, however large the mean. */
+#include "cl/norm/arguments.h"
+#include "cl/rows/long_sum.cl"
+#include "cl/rows/sums.cl"
+#include "cl/rows/teams.cl"
+
+#define X 0
+#define WEIGHT 1
+#define BIAS 2
+
+/* A row's sums, as they lie among a slice's partials. All but the last have a slot of scratch. */
+#define MEAN 0
+#define LARGEST 1
+#define DISTANCES 2
+#define SQUARES 3
+#define PIVOT 4
+
+#define PIECES (PTL_CL_NORM_ELEMENTS / WIDTH)
+#define PIECES_PER_CHECK (8 / WIDTH)
+#define FOR_EACH_PIECE(i, from, to) \
+    UNROLL_ON_GPU                   \
+    for (int i = (from); i < (to) && (i % PIECES_PER_CHECK != 0 || i < p->pieces); i++)
+/* All of them would take too many registers beside the row. */
+#define PIECES_IN_FLIGHT (PIECES / 2)
+
+typedef struct segment {
+    long first;           /* this item's first column in it */
+    int cols;             /* that the slice has from there on, as far as the segment goes */
+    int step;             /* from one of the item's pieces to the next */
+    piece values[PIECES]; /* 0 beyond the slice */
+} segment;
+
+INLINE bool has_piece(const segment *s, int index)
+{
+    return index * s->step < s->cols;
+}
+
+/* All of an item's loads start before any is converted. */
+INLINE void load_pieces(const ptl_cl_norm *p, const team *t, const segment *s, int tensor,
+                        const __global char *data, int from, int to, piece *values)
+{
+    const ptl_cl_rows *rows = &p->rows;
+    data += bytes_to(rows, t, tensor, 0, s->first);
+    raw_piece bits[PIECES];
+    UNROLL_ON_GPU
+    for (int i = from; i < to; i++)
+        bits[i] = load_from(rows, tensor, data + bytes_across(rows, tensor, i * s->step),
+                            has_piece(s, i));
+    UNROLL_ON_GPU
+    for (int i = from; i < to; i++)
+        values[i] = values_of(rows, tensor, bits[i]);
+}
+
+INLINE void load_segment(const ptl_cl_norm *p, const team *t, const __global char *x, long first,
+                         segment *s)
+{
+    s->first = first;
+    s->step = WIDTH << t->shift;
+    s->cols = clamp(t->end - first, 0L, (long)PIECES * s->step);
+    load_pieces(p, t, s, X, x, 0, PIECES, s->values);
+}
+
+/* Holds a segment of the slice, if this launch makes that pass and the item has so many. */
+INLINE bool reach_segment(const ptl_cl_norm *p, const team *t, const __global char *x, int pass,
+                          long number, segment *s)
+{
+    if (!LONG_ROWS)
+        return number == 0;
+    const long first = t->first + number * (PTL_CL_NORM_ELEMENTS << t->shift);
+    if (first >= t->end || (p->pass != PTL_CL_ALL_PASSES && p->pass != pass))
+        return false;
+    if (first != s->first)
+        load_segment(p, t, x, first, s);
+    return true;
+}
+
+#define FOR_EACH_SEGMENT(pass) \
+    for (long number = 0; reach_segment(p, t, x, pass, number, s); number++)
+
+/* Gives all of a row's items its sum, or its largest. What an earlier launch's pass found comes
+ * from the slices' partials, of which each item reads one. */
+INLINE float across_row(const ptl_cl_norm *p, const team *t, int pass, int which, float own,
+                        __global float *partials, __local float *scratch)
+{
+    if (LONG_ROWS && p->pass > pass && t->lane < p->rows.slices)
+        own = partials[(t->number - t->slice + t->lane) * PTL_CL_NORM_PARTIALS + which];
+    const float all = across_team(which == LARGEST, t->shift, own,
+                                  scratch + (which == LARGEST ? 0 : which) * SCRATCH_SLOT);
+    if (LONG_ROWS && p->pass == pass && t->lane == 0)
+        partials[t->number * PTL_CL_NORM_PARTIALS + which] = all;
+    return all;
+}
+
+/* The power of two that brings a magnitude near 1, as far as a normal f32 can. */
+INLINE float scale_for(float magnitude)
+{
+    const int exponent = as_int(magnitude) >> 23 & 255;
+    return exponent == 255 ? 1 : as_float(max(254 - exponent, 1) << 23);
+}
+
+INLINE float find_largest(const ptl_cl_norm *p, const team *t, const __global char *x, segment *s)
+{
+    piece largest = 0;
+    FOR_EACH_SEGMENT (PTL_CL_FIND_LARGEST) {
+        FOR_EACH_PIECE (i, 0, PIECES)
+            largest = fmax(largest, fabs(s->values[i]));
+    }
+    const float4 four = (float4)(largest);
+    return fmax(fmax(four.x, four.y), fmax(four.z, four.w));
+}
+
+/* The sums of the scaled values' distances from a centre, and of their squares. */
+INLINE float2 sum_distances(const ptl_cl_norm *p, const team *t, const __global char *x, int pass,
+                            float scale, float centre, segment *s)
+{
+    long_sum all_distances = {0, 0}, all_squares = {0, 0};
+    FOR_EACH_SEGMENT (pass) {
+        piece distances = 0, squares = 0;
+        FOR_EACH_PIECE (i, 0, PIECES) {
+            const piece distance = s->values[i] * scale - (has_piece(s, i) ? centre : 0);
+            distances += distance;
+            squares += distance * distance;
+        }
+        add_to(&all_distances, distances);
+        add_to(&all_squares, squares);
+    }
+    return (float2)(all_distances.sum, all_squares.sum);
+}
+
+/* Every item of the row reads its first value, which the last pass may overwrite. */
+INLINE float load_pivot(const ptl_cl_norm *p, const team *t, const __global char *x,
+                        __global float *partials)
+{
+    __global float *kept = partials + t->number * PTL_CL_NORM_PARTIALS + PIVOT;
+    if (LONG_ROWS && p->pass > PTL_CL_FIND_LARGEST)
+        return *kept;
+    const int dtype = TYPE_OF(&p->rows, X);
+    const float pivot =
+        widened(dtype, load_piece(1, dtype, x + bytes_to(&p->rows, t, X, 0, 0), t->rows, false)).x;
+    if (LONG_ROWS && p->pass == PTL_CL_FIND_LARGEST && t->lane == 0)
+        *kept = pivot;
+    return pivot;
+}
+
+/* Makes the results of the pieces in [from, to). */
+INLINE void finish_pieces(const ptl_cl_norm *p, const team *t, segment *s,
+                          const __global char *weight, const __global char *bias,
+                          __global char *out, int from, int to)
+{
+    const ptl_cl_rows *rows = &p->rows;
+    piece weights[PIECES], biases[PIECES];
+    if (TYPE_OF(rows, WEIGHT))
+        load_pieces(p, t, s, WEIGHT, weight, from, to, weights);
+    if (TYPE_OF(rows, BIAS))
+        load_pieces(p, t, s, BIAS, bias, from, to, biases);
+    out += bytes_to(rows, t, OUT, 0, s->first);
+    FOR_EACH_PIECE (i, from, to) {
+        const piece result = s->values[i] * (TYPE_OF(rows, WEIGHT) ? weights[i] : 1) +
+                             (TYPE_OF(rows, BIAS) ? biases[i] : -0.0f);
+        store_result(rows, out + bytes_across(rows, OUT, i * s->step), result, has_piece(s, i));
+    }
+}
+
+/* A decoder's one row would otherwise wait for memory twice. */
+INLINE void prefetch_row(const ptl_cl_rows *rows, const team *t, int tensor,
+                         const __global char *data)
+{
+#if USES_PTX
+    const int col = t->lane * PTL_CL_NORM_ELEMENTS;
+    if (TYPE_OF(rows, tensor) && t->number == 0 && col < t->end)
+        prefetch_line(data + bytes_to(rows, t, tensor, 0, col));
+#endif
+}
+
+INLINE void run_row(const ptl_cl_norm *p, const team *t, segment *s, const __global char *x,
+                    const __global char *weight, const __global char *bias, __global char *out,
+                    __global float *partials, __local float *scratch)
+{
+    const bool is_centred = KIND(&p->rows) & PTL_CL_KIND_FLAG;
+    /* A kernel of any kind takes the same barriers for all of them. */
+    const bool may_centre = is_centred || !FIXED_KIND;
+    prefetch_row(&p->rows, t, WEIGHT, weight);
+    prefetch_row(&p->rows, t, BIAS, bias);
+    const float pivot = is_centred ? load_pivot(p, t, x, partials) : 0;
+    load_segment(p, t, x, t->first, s);
+
+    const float largest =
+        across_row(p, t, PTL_CL_FIND_LARGEST, LARGEST, find_largest(p, t, x, s), partials, scratch);
+    const float scale = scale_for(fmax(largest, p->root_of_eps));
+    float centre = 0;
+    if (may_centre) {
+        const float own =
+            is_centred ? sum_distances(p, t, x, PTL_CL_FIND_MEAN, scale, pivot * scale, s).x : 0;
+        const float sum = across_row(p, t, PTL_CL_FIND_MEAN, MEAN, own, partials, scratch);
+        centre = is_centred ? pivot * scale + sum * p->per_col : 0;
+    }
+    const float2 own = sum_distances(p, t, x, PTL_CL_FIND_SPREAD, scale, centre, s);
+    const float squares = across_row(p, t, PTL_CL_FIND_SPREAD, SQUARES, own.y, partials, scratch);
+    float rest = 0; /* of the mean, beyond the centre */
+    if (may_centre) {
+        rest = p->per_col * across_row(p, t, PTL_CL_FIND_SPREAD, DISTANCES, is_centred ? own.x : 0,
+                                       partials, scratch);
+        barrier(CLK_GLOBAL_MEM_FENCE);
+    }
+
+    /* A row of equal values gives 0, even where scaling would make its eps vanish. */
+    const float eps = p->eps > 0 ? fmax(p->eps * scale * scale, FLT_MIN) : 0;
+    const float factor = rsqrt(squares * p->per_col - rest * rest + eps);
+    const float shift = is_centred ? -rest * factor : -0.0f;
+    FOR_EACH_SEGMENT (PTL_CL_NORMALISE) {
+        FOR_EACH_PIECE (i, 0, PIECES)
+            s->values[i] = (s->values[i] * scale - centre) * factor + shift;
+        finish_pieces(p, t, s, weight, bias, out, 0, PIECES_IN_FLIGHT);
+        finish_pieces(p, t, s, weight, bias, out, PIECES_IN_FLIGHT, PIECES);
+    }
+}
+
+ROW_KERNEL void norm(const ptl_cl_norm p, const __global char *x, const __global char *weight,
+                     const __global char *bias, __global char *out, __global float *partials)
+{
+    __local float4 scratch[PIVOT * SCRATCH_SLOT / 4 + 1];
+    const team t = find_team(&p.rows);
+    segment s;
+    run_row(&p, &t, &s, x, weight, bias, out, partials, (__local float *)scratch);
+}
