@@ -25,18 +25,44 @@ if get_option('b_sanitize') != 'none'
   add_project_arguments('-DPTL_IS_SANITIZED', language: 'c')
 endif
 
-if not cc.has_header('CL/cl.h', args: '-DCL_TARGET_OPENCL_VERSION=120')
+# The files in src/core/system and bench/system that call this operating system.
+system = host_machine.system()
+system_names = {
+  'linux': ['posix', 'linux'],
+  'darwin': ['posix', 'macos'],
+  'windows': ['windows'],
+}.get(system, [])
+if system_names == []
+  error('Portile builds for Linux, macOS and Windows, but not for', system)
+endif
+
+system_deps = []
+if system == 'windows'
+  add_project_arguments('-DPORTILE_STATIC', '-D_WIN32_WINNT=0x0A00', language: 'c')
+  # GCC can't align the stack beyond 16 bytes on Windows, yet moves vectors there as if it had.
+  if cc.get_id() == 'gcc'
+    add_project_arguments('-Wa,-muse-unaligned-vector-move', language: 'c')
+  endif
+  # Or the compiler's own DLLs would have to go with ours.
+  add_project_link_arguments('-static', language: 'c')
+else
+  system_deps += [
+    dependency('threads'),
+    cc.find_library('m', required: false),
+    cc.find_library('dl', required: false),
+  ]
+endif
+if system == 'darwin'
+  add_project_arguments('-DCL_SILENCE_DEPRECATION', language: 'c')
+endif
+
+if not cc.has_header(system == 'darwin' ? 'OpenCL/cl.h' : 'CL/cl.h', args: '-DCL_TARGET_OPENCL_VERSION=120')
   error(
-    'The OpenCL headers are missing. Install opencl-c-headers (Debian, Ubuntu) or',
-    'opencl-headers (Fedora, Arch, Alpine). No driver is needed to build.',
+    'The OpenCL headers are missing. Install opencl-c-headers (Debian, Ubuntu), opencl-headers',
+    '(Fedora, Arch, Alpine, MSYS2) or the Xcode tools (macOS). No driver is needed to build.',
   )
 endif
 
-system_deps = [
-  dependency('threads'),
-  cc.find_library('m', required: false),
-  cc.find_library('dl', required: false),
-]
 public_includes = include_directories('include')
 private_includes = include_directories('.', 'include')
 
@@ -59,6 +85,7 @@ libportile = both_libraries(
   version: meson.project_version(),
   soversion: 0,
   install: true,
+  kwargs: library_options,
 )
 install_headers('include/portile/portile.h', 'include/portile/opencl.h', subdir: 'portile')
 import('pkgconfig').generate(
@@ -84,6 +111,10 @@ if get_option('tools')
   subdir('tests/ops')
   subdir('tests/sweep')
   subdir('bench')
+endif
+
+# The suites need Linux's /proc and linker. tests/systems has the tests for the others.
+if get_option('tools') and system == 'linux'
   subdir('tests')
   subdir('tests/vendors')
   subdir('docs/examples')

@@ -38,23 +38,23 @@ static int list_tiles(void *state, ptl_tile *tiles, int capacity)
 {
     ptl_cl_device *device = state;
     int count = 0;
-    pthread_mutex_lock(&device->lock);
+    ptl_mutex_lock(&device->lock);
     for (int unit = 0; unit < PTL_CL_GEMM_UNITS; unit++) {
         ptl_tile own[PTL_CL_UNIT_TILES];
         const int own_count = ptl_cl_own_tiles(device, unit, own);
         for (int i = 0; i < own_count && count < capacity; i++)
             tiles[count++] = own[i];
     }
-    pthread_mutex_unlock(&device->lock);
+    ptl_mutex_unlock(&device->lock);
     return count;
 }
 
 static void force(void *state, const ptl_forced *forced)
 {
     ptl_cl_device *device = state;
-    pthread_mutex_lock(&device->lock);
+    ptl_mutex_lock(&device->lock);
     device->forced = *forced;
-    pthread_mutex_unlock(&device->lock);
+    ptl_mutex_unlock(&device->lock);
 }
 
 #define ENTRY(name) .name = ptl_cl_run_##name,

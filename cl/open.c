@@ -66,7 +66,7 @@ static portile_status open_device(const ptl_cl_hardware *hardware, cl_context co
         return ptl_fail(PORTILE_OUT_OF_MEMORY, "no host memory for a device");
     device->hardware = *hardware;
     device->workspace_limit = ptl_min(settings->workspace_bytes, hardware->info.max_buffer_bytes);
-    (void)pthread_mutex_init(&device->lock, NULL);
+    ptl_mutex_init(&device->lock);
     portile_status status = connect(device, context, queue);
     /* So that a broken driver shows at once. */
     if (status == PORTILE_OK)
@@ -140,7 +140,7 @@ static void release_driver_objects(ptl_cl_device *device)
         (void)ptl_cl.ReleaseCommandQueue(device->queue);
     if (device->context)
         (void)ptl_cl.ReleaseContext(device->context);
-    (void)pthread_mutex_destroy(&device->lock);
+    ptl_mutex_destroy(&device->lock);
 }
 
 void ptl_cl_close(void *state)

@@ -4,9 +4,9 @@
 #include "cpu/runtime/host.h"
 #include "cpu/units/list.h"
 #include "src/core/report.h"
+#include "src/core/system.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static int count_devices(void)
@@ -18,7 +18,7 @@ static void fill_info(portile_device_info *info, int threads)
 {
     info->kind = PORTILE_DEVICE_CPU;
     info->compute_units = threads;
-    info->memory_bytes = ptl_cpu_host_memory_bytes();
+    info->memory_bytes = ptl_memory_bytes();
     info->max_buffer_bytes = info->memory_bytes;
     (void)snprintf(info->name, sizeof info->name, "cpu");
     ptl_cpu_host_brand(info->description, sizeof info->description);
@@ -83,7 +83,7 @@ static portile_status allocate(void *device, int64_t bytes, ptl_memory *memory)
 
 static void release(ptl_memory *memory)
 {
-    free(memory->handle);
+    ptl_free_aligned(memory->handle);
 }
 
 /* Here and in read_bytes, `data` may lie in a wrapped buffer, hence memmove. */

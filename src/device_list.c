@@ -83,6 +83,14 @@ static portile_status open_index(int index, const portile_device_options *option
     return ptl_device_new(listed.backend, open_listed, &listed, options, device);
 }
 
+/* In any case. */
+static bool contains(const char *text, const char *part)
+{
+    while (*text && strncasecmp(text, part, strlen(part)) != 0)
+        text++;
+    return *text != '\0';
+}
+
 /* Whether `name` says enough to be looked for in a description: "T4" and "4090" do. A small number,
  * a letter or a sign is found in nearly any, as "0" is in "2.60GHz". */
 static bool is_distinctive(const char *name)
@@ -108,7 +116,7 @@ static int match_strength(const portile_device_info *info, const char *name)
         return 8;
     if (!is_distinctive(name))
         return 0;
-    const int part = strcasestr(info->description, name) ? 2 : !!strcasestr(info->driver, name);
+    const int part = contains(info->description, name) ? 2 : contains(info->driver, name);
     return part && info->kind == PORTILE_DEVICE_GPU ? part + 4 : part;
 }
 
@@ -212,7 +220,8 @@ portile_status portile_device_open(const char *name, const portile_device_option
     *device = NULL;
     if (name && *name)
         return open_named("name", name, options, device);
-    name = getenv("PORTILE_DEVICE");
+    char room[PTL_PATH_SIZE];
+    name = ptl_get_variable("PORTILE_DEVICE", room);
     if (name && *name)
         return open_named("PORTILE_DEVICE", name, options, device);
     return open_default(options, device);

@@ -40,28 +40,53 @@ foreach name : small_operations
   library_sources += files('ops' / name + '.c')
 endforeach
 
+foreach name : system_names
+  library_sources += files('core/system' / name + '.c')
+endforeach
+
 version_script = files('portile.map')
 version_script_args = []
 # The probe's program has none of the script's symbols, which some linkers refuse unless told.
 version_script_arg = '-Wl,--version-script=' + meson.current_source_dir() / 'portile.map'
 lenient_args = cc.get_supported_link_arguments('-Wl,--undefined-version')
-if cc.has_multi_link_arguments(lenient_args + [version_script_arg])
+if system == 'linux' and cc.has_multi_link_arguments(lenient_args + [version_script_arg])
   version_script_args += version_script_arg
 endif
 
-lib_to_include = run_command(
-  find_program('python3'),
-  '-c',
-  'import os, sys; print(os.path.relpath(*sys.argv[1:]), end="")',
-  get_option('prefix') / get_option('includedir'),
-  get_option('prefix') / get_option('libdir'),
-  check: true,
-).stdout()
+# A DLL takes its exports from a list, so that its objects also suit the static library.
+build_python = find_program('python3', 'python', native: true)
+library_options = {}
+if system == 'windows'
+  library_options += {
+    'vs_module_defs': custom_target(
+      output: 'portile.def',
+      input: version_script,
+      command: [build_python, files('list_exports.py'), '@INPUT@'],
+      capture: true,
+      install: true,
+      install_dir: get_option('libdir'),
+    ),
+  }
+endif
+
+cmake_values = {'VERSION': meson.project_version()}
+foreach key, folder : {'LIB_TO_INCLUDE': 'includedir', 'LIB_TO_BIN': 'bindir'}
+  cmake_values += {
+    key: run_command(
+      build_python,
+      '-c',
+      'import os, sys; print(os.path.relpath(*sys.argv[1:]).replace(os.sep, "/"), end="")',
+      get_option('prefix') / get_option(folder),
+      get_option('prefix') / get_option('libdir'),
+      check: true,
+    ).stdout(),
+  }
+endforeach
 foreach name : ['portile-config.cmake', 'portile-config-version.cmake']
   configure_file(
     input: name + '.in',
     output: name,
-    configuration: {'VERSION': meson.project_version(), 'LIB_TO_INCLUDE': lib_to_include},
+    configuration: cmake_values,
     format: 'cmake@',
     install_dir: get_option('libdir') / 'cmake' / 'portile',
   )

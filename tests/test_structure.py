@@ -10,8 +10,9 @@ DEFINITION = r"^(?!static)\w[^;{}()]*?\b((?:ptl|portile)_\w+)\([^;{}]*\)\n\{"
 
 
 def module_of(path):
-    """A .c file and its .h are one module."""
-    return path.resolve().relative_to(ROOT).with_suffix("").as_posix()
+    """A .c file and its .h are one module, and so are system.h and its files for each system."""
+    module = path.resolve().relative_to(ROOT).with_suffix("").as_posix()
+    return re.sub(r"(?<=^src/core/system)/.*", "", module)
 
 
 def c_modules():

@@ -5,7 +5,7 @@
 #include "bench/harness/target.h"
 #include "cli.h"
 #include "commands.h"
-#include "cpu/runtime/host.h"
+#include "src/core/system.h"
 #include "tests/sweep/sweep.h"
 
 #include <errno.h>
@@ -338,7 +338,7 @@ static bool read_max_work(const char *text, void *max_work)
 
 int command_check(int argc, char **argv)
 {
-    const int cpus = ptl_cpu_host_allowed_cpus();
+    const int cpus = ptl_allowed_cpus();
     check run = {.options.jobs = cpus < MAX_DEFAULT_JOBS ? cpus : MAX_DEFAULT_JOBS};
     const cli_option known[] = {{"device", .list = &run.options.devices},
                                 {"group", .read = read_group, .into = &run.options.group},

@@ -5,7 +5,7 @@
 #include "cl/gemm/tuning/file.h"
 #include "cl/runtime/cache.h"
 #include "commands.h"
-#include "cpu/runtime/host.h"
+#include "src/core/system.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -214,7 +214,7 @@ static bool read_device(const char *name, void *into)
 int command_tune(int argc, char **argv)
 {
     tune run = {.options = {.seconds = DEFAULT_SECONDS,
-                            .jobs = ptl_min(ptl_cpu_host_allowed_cpus(), MOST_DEFAULT_JOBS)}};
+                            .jobs = ptl_min(ptl_allowed_cpus(), MOST_DEFAULT_JOBS)}};
     tune_options *options = &run.options;
     const cli_option known[] = {
         {"device", .read = read_device, .into = &options->device},

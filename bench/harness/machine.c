@@ -1,7 +1,7 @@
 #include "machine.h"
 
 #include "bench/cli/cli.h"
-#include "cpu/runtime/host.h"
+#include "src/core/system.h"
 
 #include <portile/portile.h>
 
@@ -26,7 +26,7 @@ static void read_distribution(char *prefix, size_t size)
 
 void machine_describe(machine *host)
 {
-    *host = (machine){.cpu_count = ptl_cpu_host_allowed_cpus()};
+    *host = (machine){.cpu_count = ptl_allowed_cpus()};
     SET_TEXT(host->portile_version, "%s", portile_version());
 
     portile_device_info cpu = PORTILE_DEVICE_INFO_INIT;

@@ -4,7 +4,6 @@
 #include "bench/harness/output/file_replace.h"
 #include "cl/gemm/tuning/file.h"
 #include "cl/gemm/tuning/format.h"
-#include "cl/runtime/cache.h"
 #include "src/core/report.h"
 
 #include <errno.h>
@@ -102,7 +101,7 @@ static int open_writable_folder(const char *path)
     char behind_links[PATH_MAX];
     if (!realpath(path, behind_links))
         SET_TEXT(behind_links, "%s", path);
-    ptl_cl_make_folders_of(behind_links);
+    ptl_make_folders_of(behind_links);
     const char *name = dirname(behind_links);
     const bool is_writable =
         access(name, W_OK) == 0 && (access(path, W_OK) == 0 || errno == ENOENT);

@@ -6,47 +6,31 @@
 #include "src/core/report.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { PATH_SIZE = 4096, MAX_FILE_BYTES = PTL_CL_CACHE_BYTES / 4 };
+enum { MAX_FILE_BYTES = PTL_CL_CACHE_BYTES / 4 };
 
 /* The path ends in a slash. */
-static bool find_folder(char path[PATH_SIZE])
+static bool find_folder(char path[PTL_PATH_SIZE])
 {
     /* Whoever starts a set-user-ID program mustn't choose where it writes. */
-    if (getuid() != geteuid())
+    if (ptl_is_privileged())
         return false;
-    const char *root = getenv("PORTILE_CACHE_DIR");
-    const char *below = "";
-    if (!root) {
-        root = getenv("XDG_CACHE_HOME");
-        below = "/portile";
-        if (!root || *root != '/') {
-            root = getenv("HOME");
-            below = "/.cache/portile";
-            /* A service's home may be missing on purpose. */
-            if (root && access(root, F_OK) != 0)
-                return false;
-        }
-    }
-    return root && *root && snprintf(path, PATH_SIZE, "%s%s/", root, below) < PATH_SIZE;
+    char room[PTL_PATH_SIZE];
+    const char *root = ptl_get_variable("PORTILE_CACHE_DIR", room);
+    if (!root && ptl_find_cache_folder(room))
+        root = room;
+    return root && *root && snprintf(path, PTL_PATH_SIZE, "%s/", root) < PTL_PATH_SIZE;
 }
 
-/* Fails with EPERM for what is not the user's alone to write. */
-static int open_private(int folder, const char *name, int flags, struct stat *status)
+/* Closes what is not the user's alone to write, and fails with EPERM. */
+static int keep_if_private(int file, ptl_file_status *status)
 {
-    /* Opening a pipe would otherwise wait for its writer. */
-    const int file = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags);
-    if (file < 0 || (fstat(file, status) == 0 && status->st_uid == geteuid() &&
-                     !(status->st_mode & (S_IWGRP | S_IWOTH))))
+    if (file < 0 || (ptl_describe_file(file, status) && status->is_private))
         return file;
     (void)close(file);
     errno = EPERM;
@@ -55,17 +39,8 @@ static int open_private(int folder, const char *name, int flags, struct stat *st
 
 static int open_folder(const char *path)
 {
-    struct stat status;
-    return open_private(AT_FDCWD, path, O_DIRECTORY, &status);
-}
-
-void ptl_cl_make_folders_of(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        (void)mkdir(path, S_IRWXU);
-        *slash = '/';
-    }
+    ptl_file_status status;
+    return keep_if_private(ptl_open_folder(path), &status);
 }
 
 static void log_unwritable(const char *path, int error)
@@ -73,19 +48,20 @@ static void log_unwritable(const char *path, int error)
     ptl_log(PORTILE_LOG_INFO, "the kernel cache can't write in %s: %s", path, strerror(error));
 }
 
-static int open_folder_to_write(char path[PATH_SIZE])
+static int open_folder_to_write(char path[PTL_PATH_SIZE])
 {
     if (!find_folder(path))
         return -1;
-    ptl_cl_make_folders_of(path);
+    ptl_make_folders_of(path);
     const int folder = open_folder(path);
-    if (folder >= 0 && access(path, W_OK) == 0)
+    if (folder >= 0 && ptl_can_write(path))
         return folder;
     if (folder < 0 && errno == EPERM)
         ptl_log(PORTILE_LOG_WARNING,
-                "the kernel cache %s is not used, as another user owns it or can write in it; run "
-                "'chmod go-w' on it, or set PORTILE_CACHE_DIR to a folder of your own",
-                path);
+                "the kernel cache %s is not used, as another user owns it or can write in it; "
+                "%sset PORTILE_CACHE_DIR to a folder of your own",
+                path,
+                PTL_BY_SYSTEM("run 'chmod go-w' on it, or ", "run 'chmod go-w' on it, or ", ""));
     else
         log_unwritable(path, errno);
     if (folder >= 0)
@@ -97,9 +73,10 @@ static int open_folder_to_write(char path[PATH_SIZE])
  * in a general form that never runs. */
 bool ptl_cl_cache_is_enabled(const char *driver)
 {
-    if (strstr(driver, "Portable Computing Language") && !getenv("PORTILE_CACHE_DIR"))
+    char path[PTL_PATH_SIZE];
+    if (strstr(driver, "Portable Computing Language") &&
+        !ptl_get_variable("PORTILE_CACHE_DIR", path))
         return false;
-    char path[PATH_SIZE];
     const int folder = open_folder_to_write(path);
     if (folder >= 0)
         (void)close(folder);
@@ -123,26 +100,26 @@ static unsigned char *read_binary(int file, size_t file_bytes, const char *key, 
         return NULL;
     }
     /* Trimming goes by this time, as many file systems keep none for reading. */
-    (void)futimens(file, NULL);
+    ptl_touch_file(file);
     return memmove(content, binary, *bytes);
 }
 
 unsigned char *ptl_cl_cache_load(const char *key, size_t *bytes)
 {
-    char path[PATH_SIZE];
+    char path[PTL_PATH_SIZE];
     const int folder = find_folder(path) ? open_folder(path) : -1;
     if (folder < 0)
         return NULL;
     char name[PTL_CL_CACHE_NAME_SIZE];
     name_file(key, name);
-    struct stat status;
-    const int file = open_private(folder, name, O_NOFOLLOW, &status);
+    ptl_file_status status;
+    const int file = keep_if_private(ptl_open_in(folder, name), &status);
     (void)close(folder);
     if (file < 0)
         return NULL;
     unsigned char *binary = NULL;
-    if (S_ISREG(status.st_mode) && status.st_size > 0 && status.st_size <= MAX_FILE_BYTES)
-        binary = read_binary(file, (size_t)status.st_size, key, bytes);
+    if (status.is_regular && status.bytes > 0 && status.bytes <= MAX_FILE_BYTES)
+        binary = read_binary(file, (size_t)status.bytes, key, bytes);
     (void)close(file);
     return binary;
 }
@@ -150,11 +127,10 @@ unsigned char *ptl_cl_cache_load(const char *key, size_t *bytes)
 /* Should two writers pick the same name, one of them merely stores nothing. */
 static int create_draft(int folder, const char *name, char draft[PTL_CL_CACHE_NAME_SIZE])
 {
-    struct timespec now;
-    (void)clock_gettime(CLOCK_REALTIME, &now);
-    const uint64_t mixed = ptl_cl_hash((uint64_t)getpid(), &now.tv_nsec, sizeof now.tv_nsec);
+    const int64_t now = ptl_nanoseconds();
+    const uint64_t mixed = ptl_cl_hash((uint64_t)getpid(), &now, sizeof now);
     (void)snprintf(draft, PTL_CL_CACHE_NAME_SIZE, "%.20s.%06x", name, (unsigned)mixed & 0xffffff);
-    return openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    return ptl_create_private_in(folder, draft);
 }
 
 /* Here and below, the result is an errno or 0. */
@@ -173,9 +149,7 @@ static int write_all(int file, const unsigned char *content, size_t bytes)
 /* Renaming a finished file into place keeps readers and other writers safe without a lock. */
 static int replace_file(int folder, const char *name, const unsigned char *content, size_t bytes)
 {
-    /* Writing past the process's limit would kill it with SIGXFSZ. */
-    struct rlimit limit;
-    if (bytes > MAX_FILE_BYTES || (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur))
+    if (bytes > MAX_FILE_BYTES || bytes > ptl_file_size_limit())
         return EFBIG;
     char draft[PTL_CL_CACHE_NAME_SIZE];
     const int file = create_draft(folder, name, draft);
@@ -184,16 +158,16 @@ static int replace_file(int folder, const char *name, const unsigned char *conte
     int error = write_all(file, content, bytes);
     if (close(file) != 0 && error == 0)
         error = errno;
-    if (error == 0 && renameat(folder, draft, folder, name) != 0)
+    if (error == 0 && !ptl_rename_in(folder, draft, name))
         error = errno;
     if (error != 0)
-        (void)unlinkat(folder, draft, 0);
+        ptl_remove_in(folder, draft);
     return error;
 }
 
 void ptl_cl_cache_store(const char *key, const unsigned char *binary, size_t bytes)
 {
-    char path[PATH_SIZE];
+    char path[PTL_PATH_SIZE];
     const int folder = open_folder_to_write(path);
     if (folder < 0)
         return;

@@ -16,7 +16,4 @@ unsigned char *ptl_cl_cache_load(const char *key, size_t *bytes);
 
 void ptl_cl_cache_store(const char *key, const unsigned char *binary, size_t bytes);
 
-/* Makes the folders above a file, for the user alone. `path` is as it was afterwards. */
-void ptl_cl_make_folders_of(char *path);
-
 #endif

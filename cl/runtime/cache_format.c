@@ -27,12 +27,13 @@ unsigned char *ptl_cl_format_cache_file(const char *key, const unsigned char *bi
                                         size_t binary_bytes, size_t *bytes)
 {
     const uint64_t hash = ptl_cl_hash(PTL_CL_HASH_START, binary, binary_bytes);
-    *bytes = strlen(key) + binary_bytes + sizeof hash;
+    const size_t key_bytes = strlen(key);
+    *bytes = key_bytes + binary_bytes + sizeof hash;
     char *content = malloc(*bytes);
     if (content) {
-        char *after_key = stpcpy(content, key);
-        memcpy(after_key, binary, binary_bytes);
-        memcpy(after_key + binary_bytes, &hash, sizeof hash);
+        memcpy(content, key, key_bytes + 1);
+        memcpy(content + key_bytes, binary, binary_bytes);
+        memcpy(content + key_bytes + binary_bytes, &hash, sizeof hash);
     }
     return (unsigned char *)content;
 }

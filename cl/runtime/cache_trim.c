@@ -1,13 +1,11 @@
 #include "cache_trim.h"
 
 #include "cache_format.h"
+#include "src/core/system.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,7 +18,7 @@ enum {
 
 typedef struct entry {
     char name[PTL_CL_CACHE_NAME_SIZE];
-    time_t used;
+    int64_t used;
     int64_t bytes;
 } entry;
 
@@ -40,7 +38,7 @@ static const char *suffix_of(const char *name)
 /* A draft may have been cut short anywhere. */
 static bool has_our_content(int folder, const char *name, bool is_draft)
 {
-    const int file = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    const int file = ptl_open_in(folder, name);
     if (file < 0)
         return false;
     char start[sizeof PTL_CL_CACHE_MAGIC - 1];
@@ -50,7 +48,7 @@ static bool has_our_content(int folder, const char *name, bool is_draft)
            memcmp(start, PTL_CL_CACHE_MAGIC, (size_t)got) == 0;
 }
 
-static bool append(listing *files, const char *name, const struct stat *status)
+static bool append(listing *files, const char *name, const ptl_file_status *status)
 {
     if (files->count == files->capacity) {
         files->capacity = 2 * files->capacity + 64;
@@ -60,45 +58,26 @@ static bool append(listing *files, const char *name, const struct stat *status)
         files->entries = larger;
     }
     entry *added = &files->entries[files->count++];
-    *added = (entry){.used = status->st_mtime,
-                     .bytes = (status->st_size / BLOCK_BYTES + 1) * BLOCK_BYTES};
+    *added =
+        (entry){.used = status->modified, .bytes = (status->bytes / BLOCK_BYTES + 1) * BLOCK_BYTES};
     memcpy(added->name, name, strlen(name));
     files->bytes += added->bytes;
     return true;
 }
 
 /* Lists a cache file, or removes an abandoned draft. False if there is no memory. */
-static bool visit(int folder, const char *name, listing *files)
+static bool visit(int folder, const char *name, void *files)
 {
     const char *suffix = suffix_of(name);
-    struct stat status;
-    if (!suffix || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-        !S_ISREG(status.st_mode) || status.st_uid != geteuid())
+    ptl_file_status status;
+    if (!suffix || !ptl_describe_in(folder, name, &status) || !status.is_regular || !status.is_own)
         return true;
     if (*suffix == '\0')
         return append(files, name, &status);
-    if (*suffix == '.' && strlen(suffix) == 7 && status.st_mtime < time(NULL) - ABANDONED_SECONDS &&
+    if (*suffix == '.' && strlen(suffix) == 7 && status.modified < time(NULL) - ABANDONED_SECONDS &&
         has_our_content(folder, name, true))
-        (void)unlinkat(folder, name, 0);
+        ptl_remove_in(folder, name);
     return true;
-}
-
-static bool list_folder(int folder, listing *files)
-{
-    const int copy = openat(folder, ".", O_RDONLY | O_CLOEXEC | O_DIRECTORY);
-    if (copy < 0)
-        return false;
-    DIR *stream = fdopendir(copy);
-    if (!stream) {
-        (void)close(copy);
-        return false;
-    }
-    const struct dirent *found = readdir(stream);
-    while (found && visit(folder, found->d_name, files))
-        found = readdir(stream);
-    const bool is_whole = !found;
-    (void)closedir(stream);
-    return is_whole;
 }
 
 /* Names break ties, so that processes trimming at once remove the same files. */
@@ -114,7 +93,7 @@ static int latest_first(const void *left, const void *right)
 void ptl_cl_trim_cache(int folder)
 {
     listing files = {0};
-    if (list_folder(folder, &files) && files.bytes > PTL_CL_CACHE_BYTES) {
+    if (ptl_list_folder(folder, visit, &files) && files.bytes > PTL_CL_CACHE_BYTES) {
         qsort(files.entries, files.count, sizeof *files.entries, latest_first);
         int64_t bytes = 0;
         for (const entry *file = files.entries; file < files.entries + files.count; file++) {
@@ -122,7 +101,7 @@ void ptl_cl_trim_cache(int folder)
                 continue;
             bytes += file->bytes;
             if (bytes > TRIMMED_BYTES)
-                (void)unlinkat(folder, file->name, 0);
+                ptl_remove_in(folder, file->name);
         }
     }
     free(files.entries);

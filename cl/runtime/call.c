@@ -39,10 +39,10 @@ portile_status ptl_cl_begin_call(ptl_cl_device *device, const portile_cl_events 
     if (events)
         PTL_TRY(check_wait_list(device, events, &can_start));
     *call = (ptl_cl_call){.device = device, .events = events};
-    pthread_mutex_lock(&device->lock);
+    ptl_mutex_lock(&device->lock);
     const portile_status status = ptl_cl_await_backlog(device);
     if (status != PORTILE_OK)
-        pthread_mutex_unlock(&device->lock);
+        ptl_mutex_unlock(&device->lock);
     else if (!can_start)
         ptl_cl_gate_backlog(&device->backlog);
     return status;
@@ -138,7 +138,7 @@ portile_status ptl_cl_end_call(ptl_cl_call *call, portile_status status)
      * smaller calls too. */
     if (status == PORTILE_OUT_OF_MEMORY)
         ptl_cl_release(&device->workspace);
-    pthread_mutex_unlock(&device->lock);
+    ptl_mutex_unlock(&device->lock);
 
     /* Another queue may wait for the event, and nobody else would flush ours. */
     if (status == PORTILE_OK && wants_event(call) && device->owns_queue)

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { KEY_SIZE = 2048, PATH_SIZE = 4096, MAX_CONTEXT_DEVICES = 64 };
+enum { KEY_SIZE = 2048, MAX_CONTEXT_DEVICES = 64 };
 
 static uint64_t hash_of(const ptl_cl_root *root)
 {
@@ -23,21 +23,25 @@ static uint64_t hash_of(const ptl_cl_root *root)
 /* Into $PORTILE_DUMP_DIR, as gemm-fma-HASH.cl. A file of that name has the same text already. */
 static void dump(const ptl_cl_root *root, const char *options, const char *key)
 {
-    const char *folder = getuid() == geteuid() ? getenv("PORTILE_DUMP_DIR") : NULL;
+    char room[PTL_PATH_SIZE];
+    const char *folder = ptl_is_privileged() ? NULL : ptl_get_variable("PORTILE_DUMP_DIR", room);
     if (!folder || !*folder)
         return;
     const char *name = root->path + strlen("cl/");
-    char path[PATH_SIZE];
+    char path[PTL_PATH_SIZE];
     const int length =
         snprintf(path, sizeof path, "%s/%.*s-%016" PRIx64 ".cl", folder, (int)strcspn(name, "."),
                  name, ptl_cl_hash(PTL_CL_HASH_START, key, strlen(key)));
     FILE *file = NULL;
     errno = ENAMETOOLONG;
-    if (length < PATH_SIZE) {
+    if (length < PTL_PATH_SIZE) {
         for (char *slash = strchr(path + strlen(folder) + 1, '/'); slash;
              slash = strchr(slash, '/'))
             *slash = '-';
-        file = fopen(path, "wx");
+        const int created = ptl_create_file(path);
+        file = created < 0 ? NULL : fdopen(created, "wb");
+        if (created >= 0 && !file)
+            (void)close(created);
     }
     if (file ? !ptl_cl_write_source(root, options, file) : errno != EEXIST)
         ptl_log(PORTILE_LOG_WARNING, "%s can't be dumped to %s: %s", root->path, folder,

@@ -5,9 +5,9 @@
 #include "hardware.h"
 #include "src/core/backend.h"
 #include "src/core/report.h"
+#include "src/core/system.h"
 #include "units.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 typedef struct ptl_cl_program ptl_cl_program;
@@ -49,7 +49,7 @@ typedef struct ptl_cl_device {
     atomic_bool is_lost;
 
     /* Guards all below that isn't atomic, and the kernels' arguments, which OpenCL does not. */
-    pthread_mutex_t lock;
+    ptl_mutex lock;
     ptl_cl_backlog backlog;
     ptl_cl_program *programs;
     int64_t programs_made;

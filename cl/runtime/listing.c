@@ -3,9 +3,9 @@
 #include "nvidia.h"
 #include "src/core/problem.h"
 #include "src/core/report.h"
+#include "src/core/system.h"
 #include "vendors.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -189,10 +189,12 @@ static bool list_all(void)
     cl_uint count = 0;
     const cl_int error = ptl_cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &count);
     if (error != CL_SUCCESS || count == 0)
-        return omit(ptl_fail(ptl_cl_status_of(error),
-                             "the OpenCL loader finds no driver (error %d): none is registered in "
-                             "/etc/OpenCL/vendors or $OCL_ICD_VENDORS, or none loads",
-                             error));
+        return omit(ptl_fail(
+            ptl_cl_status_of(error),
+            "the OpenCL loader finds no driver (error %d): none is registered in "
+            "%s, or none loads",
+            error,
+            PTL_BY_SYSTEM("/etc/OpenCL/vendors or $OCL_ICD_VENDORS", "the system", "the system")));
     bool is_final = true;
     for (int i = 0; i < ptl_min(count, MAX_PLATFORMS); i++)
         is_final &= list_platform(platforms[i]);
@@ -207,13 +209,13 @@ static void try_first(void)
 
 int ptl_cl_hardware_count(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    (void)pthread_once(&once, try_first);
+    static ptl_once once = PTL_ONCE_INIT;
+    static ptl_mutex lock = PTL_MUTEX_INIT;
+    ptl_run_once(&once, try_first);
     if (was_cut_short && !ptl_cl_is_forked()) {
-        pthread_mutex_lock(&lock);
+        ptl_mutex_lock(&lock);
         was_cut_short = !list_all();
-        pthread_mutex_unlock(&lock);
+        ptl_mutex_unlock(&lock);
     }
     return listed_count;
 }

@@ -2,18 +2,10 @@
 
 #include "src/core/fork.h"
 #include "src/core/report.h"
+#include "src/core/system.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
-
-#ifdef __APPLE__
-#define LOADER "/System/Library/Frameworks/OpenCL.framework/OpenCL"
-#else
-#define LOADER "libOpenCL.so.1"
-#endif
 
 ptl_cl_functions ptl_cl;
 
@@ -22,10 +14,9 @@ static char failure[256];
 
 static void bind(void *library, const char *name, void *function)
 {
-    void *symbol = dlsym(library, name);
-    memcpy(function, (const void *)&symbol, sizeof symbol);
-    if (!symbol)
-        (void)snprintf(failure, sizeof failure, LOADER " lacks %s, which OpenCL 1.2 has", name);
+    if (!ptl_bind_symbol(library, name, function))
+        (void)snprintf(failure, sizeof failure, PTL_CL_LOADER " lacks %s, which OpenCL 1.2 has",
+                       name);
 }
 
 /* The library stays open for good: drivers start threads that outlive their objects. */
@@ -33,10 +24,12 @@ static void open_loader(void)
 {
     /* First, as another thread may fork while a driver is starting. */
     atomic_store(&loaded_in_generation, ptl_fork_generation());
-    void *library = dlopen(LOADER, RTLD_NOW | RTLD_LOCAL);
+    void *library = ptl_open_library(PTL_CL_LOADER);
     if (!library) {
         atomic_store(&loaded_in_generation, 0);
-        (void)snprintf(failure, sizeof failure, "there is no OpenCL loader (%s)", dlerror());
+        char reason[sizeof failure - 32];
+        ptl_library_error(reason, sizeof reason);
+        (void)snprintf(failure, sizeof failure, "there is no OpenCL loader (%s)", reason);
         return;
     }
 #define BIND(name) bind(library, "cl" #name, (void *)&ptl_cl.name);
@@ -52,12 +45,12 @@ bool ptl_cl_is_forked(void)
 
 portile_status ptl_cl_load(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static ptl_once once = PTL_ONCE_INIT;
     if (ptl_cl_is_forked())
         return ptl_fail(PORTILE_DEVICE_LOST,
                         "OpenCL does not work in a process forked after it started; use the device "
                         "\"cpu\" here, or start the process with exec");
-    (void)pthread_once(&once, open_loader);
+    ptl_run_once(&once, open_loader);
     return *failure ? ptl_fail(PORTILE_NO_DEVICE, "%s", failure) : PORTILE_OK;
 }
 

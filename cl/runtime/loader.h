@@ -2,9 +2,15 @@
 #ifndef PTL_CL_LOADER_H
 #define PTL_CL_LOADER_H
 
+#include "src/core/system.h"
+
 #include <portile/opencl.h>
 
 #include <stdbool.h>
+
+#define PTL_CL_LOADER                                                                     \
+    PTL_BY_SYSTEM("libOpenCL.so.1", "/System/Library/Frameworks/OpenCL.framework/OpenCL", \
+                  "OpenCL.dll")
 
 #define PTL_CL_FUNCTIONS(X)      \
     X(BuildProgram)              \

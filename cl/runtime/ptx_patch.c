@@ -19,7 +19,12 @@ static const char mark[] = "//sm_90a "; /* SM_90A in tile/wgmma.cl */
 
 static unsigned char *find(unsigned char *from, const unsigned char *end, const char *text)
 {
-    return memmem(from, (size_t)(end - from), text, strlen(text));
+    const ptrdiff_t length = (ptrdiff_t)strlen(text);
+    for (; end - from >= length; from++) {
+        if (*from == (unsigned char)*text && memcmp(from, text, (size_t)length) == 0)
+            return from;
+    }
+    return NULL;
 }
 
 /* The assembler ignores setmaxnreg in a kernel that doesn't fix its count of registers. */

@@ -4,12 +4,11 @@
 #include "src/core/fork.h"
 #include "src/core/report.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 static void init_shared_state(ptl_cpu_device *device)
 {
-    pthread_mutex_init(&device->mutex, NULL);
+    ptl_mutex_init(&device->mutex);
     ptl_cpu_pool_init(&device->pool);
     device->workspace_bytes = 0;
 }
@@ -21,7 +20,7 @@ static void renew_after_fork(ptl_cpu_device *device)
     const unsigned generation = ptl_fork_generation();
     while (atomic_load(&device->ready_generation) != generation) {
         if (atomic_exchange(&device->claimed_generation, generation) == generation) {
-            sched_yield();
+            ptl_thread_yield();
             continue;
         }
         init_shared_state(device);
@@ -34,7 +33,7 @@ static void renew_after_fork(ptl_cpu_device *device)
 static void free_workspace(ptl_cpu_device *device)
 {
     device->workspace_bytes = 0;
-    free(atomic_exchange(&device->workspace, NULL));
+    ptl_free_aligned(atomic_exchange(&device->workspace, NULL));
 }
 
 ptl_cpu_device *ptl_cpu_device_create(int threads, int64_t workspace_limit)
@@ -43,7 +42,7 @@ ptl_cpu_device *ptl_cpu_device_create(int threads, int64_t workspace_limit)
     if (!device)
         return NULL;
     const unsigned generation = ptl_fork_generation();
-    device->caches = ptl_cpu_host_caches("");
+    device->caches = ptl_cpu_host_caches();
     device->own_threads = threads;
     device->workspace_limit = workspace_limit;
     atomic_init(&device->may_have_borrowed, false);
@@ -61,7 +60,7 @@ void ptl_cpu_device_destroy(ptl_cpu_device *device)
 {
     renew_after_fork(device);
     ptl_cpu_pool_destroy(&device->pool);
-    pthread_mutex_destroy(&device->mutex);
+    ptl_mutex_destroy(&device->mutex);
     free_workspace(device);
     free(device);
 }
@@ -69,12 +68,12 @@ void ptl_cpu_device_destroy(ptl_cpu_device *device)
 void ptl_cpu_device_lock(ptl_cpu_device *device)
 {
     renew_after_fork(device);
-    pthread_mutex_lock(&device->mutex);
+    ptl_mutex_lock(&device->mutex);
 }
 
 void ptl_cpu_device_unlock(ptl_cpu_device *device)
 {
-    pthread_mutex_unlock(&device->mutex);
+    ptl_mutex_unlock(&device->mutex);
 }
 
 int ptl_cpu_device_threads_locked(const ptl_cpu_device *device)

@@ -19,7 +19,7 @@ typedef struct ptl_cpu_device {
 
     /* The fork generations that last began, and last finished, renewing the mutex and the pool. */
     atomic_uint claimed_generation, ready_generation;
-    pthread_mutex_t mutex; /* guards what follows */
+    ptl_mutex mutex; /* guards what follows */
     _Atomic(float *) workspace;
     int64_t workspace_bytes;
     ptl_cpu_pool pool;

@@ -5,28 +5,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The CPUs that this process may run on, whatever its quota. */
-int ptl_cpu_host_allowed_cpus(void);
-
-/* The CPUs that the affinity mask and the cgroup's quota allow; at least 1. */
+/* The CPUs that the affinity mask and the process's quota allow; at least 1. */
 int ptl_cpu_host_threads(void);
-
-/* Here and below, `root` is the folder that holds proc and sys: "", except in tests.
- * The tightest quota of the process's cgroups, rounded up to whole CPUs, or INT_MAX. */
-int64_t ptl_cpu_host_quota(const char *root);
 
 /* One thread's share of each cache, if all of the CPUs that share it are busy. */
 typedef struct ptl_cpu_caches {
     int64_t level_2_bytes, level_3_bytes;
 } ptl_cpu_caches;
 
-ptl_cpu_caches ptl_cpu_host_caches(const char *root);
-
-int64_t ptl_cpu_host_memory_bytes(void);
+ptl_cpu_caches ptl_cpu_host_caches(void);
 
 void ptl_cpu_host_brand(char *text, size_t size);
 
-/* Memory aligned to a cache line, for free(), or NULL. `bytes` may be 0. */
+/* Memory aligned to a cache line, for ptl_free_aligned(), or NULL. `bytes` may be 0. */
 void *ptl_cpu_host_allocate(int64_t bytes);
 
 #endif

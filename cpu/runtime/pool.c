@@ -3,9 +3,6 @@
 #include "cpu/runtime/float_mode.h"
 #include "src/core/problem.h"
 
-#include <signal.h>
-#include <time.h>
-
 enum {
     ONE_SEAT = 1 << 16, /* the busy count is below this bit, and the seats from it up */
     /* Long enough to bridge back-to-back calls, and about the cost of sleeping and waking. */
@@ -14,13 +11,6 @@ enum {
      * finish together. */
     CLAIMS_PER_LOT = 4,
 };
-
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 static void relax(void)
 {
@@ -41,32 +31,32 @@ static bool is_idle(ptl_cpu_pool *pool)
     return atomic_load(&pool->seats_and_busy) == 0;
 }
 
-static void wait_until(ptl_cpu_pool *pool, bool (*is_ready)(ptl_cpu_pool *), pthread_cond_t *change)
+static void wait_until(ptl_cpu_pool *pool, bool (*is_ready)(ptl_cpu_pool *), ptl_condition *change)
 {
-    const int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    const int64_t deadline = ptl_nanoseconds() + SPIN_NANOSECONDS;
     do {
         if (is_ready(pool))
             return;
         relax();
-    } while (nanoseconds() < deadline);
+    } while (ptl_nanoseconds() < deadline);
 
-    pthread_mutex_lock(&pool->mutex);
+    ptl_mutex_lock(&pool->mutex);
     while (!is_ready(pool))
-        pthread_cond_wait(change, &pool->mutex);
-    pthread_mutex_unlock(&pool->mutex);
+        ptl_condition_wait(change, &pool->mutex);
+    ptl_mutex_unlock(&pool->mutex);
 }
 
 static void wake_threads(ptl_cpu_pool *pool, int threads)
 {
     /* Passing through the mutex orders the change against a thread that is about to sleep. */
-    pthread_mutex_lock(&pool->mutex);
-    pthread_mutex_unlock(&pool->mutex);
+    ptl_mutex_lock(&pool->mutex);
+    ptl_mutex_unlock(&pool->mutex);
     if (threads >= pool->started) {
-        pthread_cond_broadcast(&pool->job_offered);
+        ptl_condition_broadcast(&pool->job_offered);
         return;
     }
     for (int i = 0; i < threads; i++)
-        pthread_cond_signal(&pool->job_offered);
+        ptl_condition_signal(&pool->job_offered);
 }
 
 static void run_lot(const ptl_cpu_job *job, ptl_cpu_lot *lot, int worker)
@@ -122,9 +112,9 @@ static void *serve(void *argument)
         worker = take_worker_number(pool, worker);
         run_tasks(pool, worker);
         if (atomic_fetch_sub(&pool->seats_and_busy, 1) == 1) {
-            pthread_mutex_lock(&pool->mutex);
-            pthread_cond_signal(&pool->job_finished);
-            pthread_mutex_unlock(&pool->mutex);
+            ptl_mutex_lock(&pool->mutex);
+            ptl_condition_signal(&pool->job_finished);
+            ptl_mutex_unlock(&pool->mutex);
         }
     }
     return NULL;
@@ -132,15 +122,9 @@ static void *serve(void *argument)
 
 static void start_threads(ptl_cpu_pool *pool, int wanted)
 {
-    /* Threads inherit the mask, which keeps the program's signal handlers off ours. */
-    sigset_t all;
-    sigset_t saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
     while (pool->started < wanted &&
-           pthread_create(&pool->threads[pool->started], NULL, serve, pool) == 0)
+           ptl_thread_start(&pool->threads[pool->started], pool->started + 1, serve, pool))
         pool->started++;
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 
 static void deal_tasks(ptl_cpu_pool *pool)
@@ -203,9 +187,9 @@ void ptl_cpu_pool_init(ptl_cpu_pool *pool)
 {
     atomic_init(&pool->seats_and_busy, 0);
     atomic_init(&pool->closing, false);
-    pthread_mutex_init(&pool->mutex, NULL);
-    pthread_cond_init(&pool->job_offered, NULL);
-    pthread_cond_init(&pool->job_finished, NULL);
+    ptl_mutex_init(&pool->mutex);
+    ptl_condition_init(&pool->job_offered);
+    ptl_condition_init(&pool->job_finished);
     pool->lent = (portile_thread_pool)PORTILE_THREAD_POOL_INIT;
     pool->started = 0;
 }
@@ -215,8 +199,8 @@ void ptl_cpu_pool_destroy(ptl_cpu_pool *pool)
     atomic_store(&pool->closing, true);
     wake_threads(pool, pool->started);
     for (int i = 0; i < pool->started; i++)
-        pthread_join(pool->threads[i], NULL);
-    pthread_cond_destroy(&pool->job_finished);
-    pthread_cond_destroy(&pool->job_offered);
-    pthread_mutex_destroy(&pool->mutex);
+        ptl_thread_join(&pool->threads[i]);
+    ptl_condition_destroy(&pool->job_finished);
+    ptl_condition_destroy(&pool->job_offered);
+    ptl_mutex_destroy(&pool->mutex);
 }

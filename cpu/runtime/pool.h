@@ -2,9 +2,10 @@
 #ifndef PTL_CPU_POOL_H
 #define PTL_CPU_POOL_H
 
+#include "src/core/system.h"
+
 #include <portile/portile.h>
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -39,10 +40,10 @@ typedef struct ptl_cpu_pool {
     ptl_cpu_job job;
     ptl_cpu_lot lots[PTL_CPU_MAX_THREADS];
 
-    pthread_mutex_t mutex; /* only for sleeping and waking */
-    pthread_cond_t job_offered, job_finished;
+    ptl_mutex mutex; /* only for sleeping and waking */
+    ptl_condition job_offered, job_finished;
     int started;
-    pthread_t threads[PTL_CPU_MAX_THREADS - 1];
+    ptl_thread threads[PTL_CPU_MAX_THREADS - 1];
 } ptl_cpu_pool;
 
 /* Starts no thread. In a forked child, this also makes a pool forget its parent's threads,

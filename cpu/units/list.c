@@ -2,6 +2,8 @@
  * a unit's own file is compiled with instructions that the machine may lack. */
 #include "cpu/units/list.h"
 
+#include "src/core/system.h"
+
 #include <stdio.h>
 
 /* NEON ranks with AVX2, so that one cap means about the same on both architectures. */
@@ -54,16 +56,11 @@ static bool runs_avx512(void)
 #endif
 
 #ifdef PTL_CPU_HAS_AMX
-#include <sys/syscall.h>
-#include <unistd.h>
-
-/* Linux gives its permission to the whole process, and to its forked children. */
 static bool runs_amx(void)
 {
     enum { BF16_AND_TILES = 1 << 22 | 1 << 24, TILE_STATE = 3 << 17 };
-    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
     return has_all(read_leaf(7).edx, BF16_AND_TILES) && system_saves(TILE_STATE) &&
-           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+           ptl_permit_amx();
 }
 #endif
 

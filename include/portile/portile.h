@@ -23,7 +23,10 @@
 extern "C" {
 #endif
 
-#if defined(__GNUC__)
+/* On Windows, define PORTILE_STATIC if you link the static library. */
+#if defined(_WIN32) && !defined(PORTILE_STATIC)
+#define PORTILE_API __declspec(dllimport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define PORTILE_API __attribute__((visibility("default")))
 #else
 #define PORTILE_API

@@ -57,7 +57,8 @@ static portile_status resolve_threads(int32_t given, int *threads)
         return ptl_fail(PORTILE_INVALID, "options.threads is %d; it must be from 0 to %d",
                         (int)given, MAX_THREADS);
     *threads = given;
-    const char *text = getenv("PORTILE_THREADS");
+    char room[PTL_PATH_SIZE];
+    const char *text = ptl_get_variable("PORTILE_THREADS", room);
     if (given != 0 || !text || !*text)
         return PORTILE_OK;
     char *end = NULL;
@@ -99,7 +100,8 @@ static portile_status resolve_unit_cap(const ptl_backend *backend, const char *g
                                        const char **cap)
 {
     const char *source = *given ? "options.kernels" : "PORTILE_KERNELS";
-    const char *list = *given ? given : getenv("PORTILE_KERNELS");
+    char room[PTL_PATH_SIZE];
+    const char *list = *given ? given : ptl_get_variable("PORTILE_KERNELS", room);
     *cap = NULL;
     while (list && *list) {
         const size_t length = strcspn(list, ", ");

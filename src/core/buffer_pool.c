@@ -1,6 +1,7 @@
 #include "buffer_pool.h"
 
-#include <pthread.h>
+#include "system.h"
+
 #include <stdlib.h>
 
 enum {
@@ -12,30 +13,30 @@ enum {
 
 #define MOST_HOST_BYTES (INT64_C(1) << 30)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static ptl_mutex lock = PTL_MUTEX_INIT;
 static ptl_pool_entry *pooled; /* of all devices, the latest first */
 static bool survives_forks;
 
 static void lock_pool(void)
 {
-    pthread_mutex_lock(&lock);
+    ptl_mutex_lock(&lock);
 }
 
 static void unlock_pool(void)
 {
-    pthread_mutex_unlock(&lock);
+    ptl_mutex_unlock(&lock);
 }
 
 static void register_fork_handlers(void)
 {
-    survives_forks = pthread_atfork(lock_pool, unlock_pool, unlock_pool) == 0;
+    survives_forks = ptl_at_fork(lock_pool, unlock_pool, unlock_pool);
 }
 
 /* Without the handlers there is no pool, as a forked child could find it locked for good. */
 static bool enter(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)pthread_once(&once, register_fork_handlers);
+    static ptl_once once = PTL_ONCE_INIT;
+    ptl_run_once(&once, register_fork_handlers);
     if (survives_forks)
         lock_pool();
     return survives_forks;

@@ -1,6 +1,7 @@
 #include "fork.h"
 
-#include <pthread.h>
+#include "system.h"
+
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -13,15 +14,15 @@ static void enter_child(void)
 
 static void start_counting(void)
 {
-    if (pthread_atfork(NULL, NULL, enter_child) == 0)
+    if (ptl_at_fork(NULL, NULL, enter_child))
         atomic_fetch_add(&generation, 1);
 }
 
 unsigned ptl_fork_generation(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static ptl_once once = PTL_ONCE_INIT;
     if (atomic_load(&generation) == 0)
-        (void)pthread_once(&once, start_counting);
+        ptl_run_once(&once, start_counting);
     const unsigned counted = atomic_load(&generation);
     /* With no memory for a handler, each call has to ask the system. */
     return counted ? counted : (unsigned)getpid();

@@ -1,6 +1,5 @@
 #include "report.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,7 +16,7 @@ static _Thread_local struct {
     char kernel[PTL_KERNEL_NAME_SIZE];
 } last;
 
-static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+static ptl_mutex log_lock = PTL_MUTEX_INIT;
 static portile_log_callback log_callback;
 static void *log_user;
 
@@ -99,19 +98,19 @@ const char *portile_last_kernel(void)
 /* The thread that held the lock at the fork doesn't exist in the child. */
 static void renew_log_lock(void)
 {
-    (void)pthread_mutex_init(&log_lock, NULL);
+    ptl_mutex_init(&log_lock);
 }
 
 static void watch_forks(void)
 {
-    (void)pthread_atfork(NULL, NULL, renew_log_lock);
+    (void)ptl_at_fork(NULL, NULL, renew_log_lock);
 }
 
 static void lock_log(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)pthread_once(&once, watch_forks);
-    pthread_mutex_lock(&log_lock);
+    static ptl_once once = PTL_ONCE_INIT;
+    ptl_run_once(&once, watch_forks);
+    ptl_mutex_lock(&log_lock);
 }
 
 void portile_set_log(portile_log_callback callback, void *user)
@@ -119,7 +118,7 @@ void portile_set_log(portile_log_callback callback, void *user)
     lock_log();
     log_callback = callback;
     log_user = user;
-    pthread_mutex_unlock(&log_lock);
+    ptl_mutex_unlock(&log_lock);
 }
 
 void ptl_log(portile_log_level level, const char *format, ...)
@@ -133,5 +132,5 @@ void ptl_log(portile_log_level level, const char *format, ...)
         va_end(arguments);
         log_callback(log_user, level, message);
     }
-    pthread_mutex_unlock(&log_lock);
+    ptl_mutex_unlock(&log_lock);
 }

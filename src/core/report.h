@@ -2,9 +2,11 @@
 #ifndef PTL_REPORT_H
 #define PTL_REPORT_H
 
+#include "system.h"
+
 #include <portile/portile.h>
 
-#define PTL_PRINTF(position) __attribute__((format(printf, position, (position) + 1)))
+#define PTL_PRINTF(position) __attribute__((format(PTL_PRINTF_STYLE, position, (position) + 1)))
 
 /* Returns from the calling function if `call` fails. */
 #define PTL_TRY(call)                        \

@@ -1,7 +1,7 @@
 /* How the cpu device fits itself to the machine: threads, quotas and caches. */
 #include "tests/support.h"
 
-#include "cpu/runtime/host.h"
+#include "src/core/system/linux.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -98,16 +98,16 @@ TEST(the_pool_sleeps_when_idle_and_through_tiny_calls)
 TEST(the_tightest_quota_of_cgroup_2_counts)
 {
     scoped_folder root = make_folder();
-    ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
+    ck_assert_int_eq(ptl_cpu_quota_under(root.path), INT_MAX);
     write_in(&root, "proc/self/cgroup", "0::/pod/job\n");
     write_in(&root, "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
-    ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
+    ck_assert_int_eq(ptl_cpu_quota_under(root.path), INT_MAX);
     write_in(&root, "sys/fs/cgroup/pod/job/cpu.max", "800000 100000\n");
-    ck_assert_int_eq(ptl_cpu_host_quota(root.path), 8);
+    ck_assert_int_eq(ptl_cpu_quota_under(root.path), 8);
     write_in(&root, "sys/fs/cgroup/pod/cpu.max", "125000 50000\n");
-    ck_assert_int_eq(ptl_cpu_host_quota(root.path), 3);
+    ck_assert_int_eq(ptl_cpu_quota_under(root.path), 3);
     write_in(&root, "sys/fs/cgroup/cpu.max", "10000 100000\n");
-    ck_assert_int_eq(ptl_cpu_host_quota(root.path), 1);
+    ck_assert_int_eq(ptl_cpu_quota_under(root.path), 1);
 }
 
 /* A container sees the host's name for its group, but has that group mounted at the top. */
@@ -117,9 +117,9 @@ TEST(the_quota_of_cgroup_1_counts)
     write_in(&root, "proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/1f\n0::/\n");
     write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
     write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
-    ck_assert_int_eq(ptl_cpu_host_quota(root.path), INT_MAX);
+    ck_assert_int_eq(ptl_cpu_quota_under(root.path), INT_MAX);
     write_in(&root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000\n");
-    ck_assert_int_eq(ptl_cpu_host_quota(root.path), 4);
+    ck_assert_int_eq(ptl_cpu_quota_under(root.path), 4);
 }
 
 static void write_cache(const folder *root, int index, const char *level, const char *size,
@@ -137,11 +137,10 @@ static void write_cache(const folder *root, int index, const char *level, const 
 TEST(caches_are_divided_among_their_cpus)
 {
     scoped_folder root = make_folder();
-    ck_assert_int_eq(ptl_cpu_host_caches(root.path).level_2_bytes, 512 << 10);
+    ck_assert_int_eq(ptl_cache_share_under(root.path, 2), 0);
     write_cache(&root, 0, "1\n", "48K\n", "00000001,00000001\n");
     write_cache(&root, 1, "2\n", "2048K\n", "00000001,00000001\n");
     write_cache(&root, 2, "3\n", "98304K\n", "0000ffff,0000ffff\n");
-    const ptl_cpu_caches caches = ptl_cpu_host_caches(root.path);
-    ck_assert_int_eq(caches.level_2_bytes, 1 << 20);
-    ck_assert_int_eq(caches.level_3_bytes, 3 << 20);
+    ck_assert_int_eq(ptl_cache_share_under(root.path, 2), 1 << 20);
+    ck_assert_int_eq(ptl_cache_share_under(root.path, 3), 3 << 20);
 }

@@ -4,9 +4,6 @@
 
 #include <portile/opencl.h>
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 enum { ROW_MAJOR = 101, COLUMN_MAJOR = 102, AS_STORED = 111, TRANSPOSED = 112 };
 
 #define SINGLE_PARAMETERS(scalar)                                                                  \
@@ -27,20 +24,18 @@ static struct {
 
 static void load_library(void)
 {
-    void *library = dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return;
-    *(void **)&api.sgemm = dlsym(library, "CLBlastSgemmWithTempBuffer");
-    *(void **)&api.hgemm = dlsym(library, "CLBlastHgemmWithTempBuffer");
-    *(void **)&api.sgemm_batched = dlsym(library, "CLBlastSgemmStridedBatched");
-    *(void **)&api.hgemm_batched = dlsym(library, "CLBlastHgemmStridedBatched");
-    *(void **)&api.clear_cache = dlsym(library, "CLBlastClearCache");
+    void *library = ptl_open_library(CLBLAST_LIBRARY);
+    ptl_bind_symbol(library, "CLBlastSgemmWithTempBuffer", (void *)&api.sgemm);
+    ptl_bind_symbol(library, "CLBlastHgemmWithTempBuffer", (void *)&api.hgemm);
+    ptl_bind_symbol(library, "CLBlastSgemmStridedBatched", (void *)&api.sgemm_batched);
+    ptl_bind_symbol(library, "CLBlastHgemmStridedBatched", (void *)&api.hgemm_batched);
+    ptl_bind_symbol(library, "CLBlastClearCache", (void *)&api.clear_cache);
 }
 
 bool clblast_available(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_library);
+    static ptl_once once = PTL_ONCE_INIT;
+    ptl_run_once(&once, load_library);
     return api.sgemm && api.hgemm && api.sgemm_batched && api.hgemm_batched && api.clear_cache;
 }
 

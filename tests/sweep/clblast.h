@@ -2,9 +2,13 @@
 #ifndef SWEEP_CLBLAST_H
 #define SWEEP_CLBLAST_H
 
+#include "src/core/system.h"
+
 #include <portile/portile.h>
 
 #include <stdbool.h>
+
+#define CLBLAST_LIBRARY PTL_BY_SYSTEM("libclblast.so.1", "libclblast.dylib", "clblast.dll")
 
 /* The CLBlast statuses that callers tell apart. */
 enum {

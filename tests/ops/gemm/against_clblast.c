@@ -58,7 +58,7 @@ void sweep_clblast(sweep_context *context)
     if (sweep_is_host(context) || !sweep_owns(context, 0))
         return;
     if (!clblast_available()) {
-        sweep_skip(context, "the comparison with CLBlast", "libclblast.so.1 is not installed");
+        sweep_skip(context, "the comparison with CLBlast", CLBLAST_LIBRARY " is not installed");
         return;
     }
     for (int i = 0; i < SWEEP_COUNT(cases); i++) {
