@@ -4,8 +4,14 @@ published_results = custom_target(
   depfile: 'published.d',
   command: [find_program('results/embed.py'), '@OUTPUT@', '@DEPFILE@'],
 )
+system_sources = []
+foreach name : system_names
+  system_sources += files('system' / name + '.c')
+endforeach
+
 bench_library = static_library(
   'bench',
+  system_sources,
   published_results,
   'cli/cli.c',
   # What is timed, and where.
@@ -19,7 +25,6 @@ bench_library = static_library(
   'harness/work.c',
   'harness/workloads.c',
   # Who runs it.
-  'harness/dynamic.c',
   'peers/bare_kernel.c',
   'peers/cblas.c',
   'peers/clblast.c',
@@ -42,6 +47,7 @@ bench_library = static_library(
   'tune/summary.c',
   'tune/survey.c',
   'tune/trial.c',
+  'tune/wire.c',
   'tune/worker.c',
   # What comes out.
   'harness/results.c',
@@ -73,6 +79,10 @@ command_sources = files(
   'report/markup.c',
   'report/svg.c',
 )
+if system == 'windows'
+  command_sources += import('windows').compile_resources('system/windows.rc', depend_files: 'system/windows.manifest')
+  install_data('collect.cmd', install_dir: get_option('bindir'))
+endif
 jansson = dependency('jansson', version: '>=2.7', required: get_option('jansson'))
 json_readers = files('harness/output/json_load.c', 'harness/output/json_read.c', 'peers/clblast_file.c')
 portile_command = executable(
@@ -82,6 +92,10 @@ portile_command = executable(
   dependencies: [bench_dep, jansson],
   install: true,
 )
+if system != 'linux'
+  subdir_done()
+endif
+
 # For tests/cli, which needs no exact times.
 portile_without_jansson = executable(
   'portile_without_jansson',

@@ -14,8 +14,7 @@ typedef struct moment {
 
 static moment now(void)
 {
-    return (moment){read_clock_ms(CLOCK_MONOTONIC) / 1e3,
-                    read_clock_ms(CLOCK_PROCESS_CPUTIME_ID) / 1e3};
+    return (moment){clock_ms() / 1e3, cpu_time_ms() / 1e3};
 }
 
 static void print_lap(const char *title, moment *start)

@@ -61,7 +61,7 @@ if system == 'windows'
     'vs_module_defs': custom_target(
       output: 'portile.def',
       input: version_script,
-      command: [build_python, files('list_exports.py'), '@INPUT@'],
+      command: [build_python, files('package/list_exports.py'), '@INPUT@'],
       capture: true,
       install: true,
       install_dir: get_option('libdir'),

@@ -2,12 +2,12 @@
 #include "bench/harness/output/output.h"
 #include "bench/harness/run.h"
 #include "bench/peers/clblast_tuning.h"
+#include "bench/system/system.h"
 #include "cl/gemm/tuning/file.h"
 #include "cli.h"
 #include "commands.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,7 +70,8 @@ static int list_workloads(const bench_options *options)
 
 static FILE *create_output(const char *path)
 {
-    FILE *file = fopen(path, "wx");
+    const int created = ptl_create_file(path);
+    FILE *file = created < 0 ? NULL : fdopen(created, "wb");
     if (!file && errno == EEXIST)
         complain("%s exists, and --output never overwrites a file", path);
     else if (!file)
@@ -209,24 +210,25 @@ static bool tune_clblast(const benchmark *run)
     const word_list *patterns = &run->options.clblast_files;
     if (patterns->count == 0)
         return true;
-    glob_t paths;
+    word_list paths = {0};
     for (size_t i = 0; i < patterns->count; i++)
-        must_have_memory(
-            glob(patterns->words[i], GLOB_NOCHECK | (i > 0 ? GLOB_APPEND : 0), NULL, &paths) == 0);
-    clblast_file *files = must_allocate(paths.gl_pathc, sizeof *files);
+        add_matching_paths(patterns->words[i], &paths);
+    clblast_file *files = must_allocate(paths.count, sizeof *files);
     bool is_well = true;
-    for (size_t i = 0; is_well && i < paths.gl_pathc; i++)
-        is_well = read_clblast_file(paths.gl_pathv[i], &files[i]) && has_device_for(run, &files[i]);
+    for (size_t i = 0; is_well && i < paths.count; i++)
+        is_well = read_clblast_file(paths.words[i], &files[i]) && has_device_for(run, &files[i]);
     for (size_t i = 0; is_well && i < run->candidate_count; i++) {
         target where;
         /* The run itself reports a device that doesn't open. */
         if (!target_open(run->candidates[i].info.name, &where))
             continue;
-        is_well = clblast_tune(&where, files, paths.gl_pathc);
+        is_well = clblast_tune(&where, files, paths.count);
         portile_device_release(where.device);
     }
     free(files);
-    globfree(&paths);
+    for (size_t i = 0; i < paths.count; i++)
+        free((char *)paths.words[i]);
+    free(paths.words);
     return is_well;
 }
 

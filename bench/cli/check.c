@@ -3,21 +3,17 @@
  * A child forked after OpenCL has started hangs in it, so this process never touches a device.
  * Even the list of devices comes from a child. */
 #include "bench/harness/target.h"
+#include "bench/system/system.h"
 #include "cli.h"
 #include "commands.h"
-#include "src/core/system.h"
 #include "tests/sweep/sweep.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <signal.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
 enum { MAX_DEFAULT_JOBS = 16, MAX_JOBS = 256, SECONDS_BETWEEN_PROGRESS = 5 };
 
@@ -28,16 +24,19 @@ typedef struct check_options {
     bool verbose;
 } check_options;
 
-/* All children share one pipe, where a write of at most PIPE_BUF bytes is never interleaved. */
+/* What a child is to do. With no device, it lists them. */
+typedef struct assignment {
+    char device[128];
+    int part, parts;
+} assignment;
+
 typedef struct message {
     enum { MESSAGE_DEVICE, MESSAGE_NO_DEVICE, MESSAGE_CASE, MESSAGE_WARNING, MESSAGE_DONE } kind;
-    int part;
     sweep_outcome outcome;
     char subject[128]; /* a device's name, or a case's variant */
     char group[64];
     char text[1024];
 } message;
-_Static_assert(sizeof(message) <= PIPE_BUF, "messages must be atomic");
 
 typedef struct tally {
     char device[32];
@@ -61,17 +60,10 @@ typedef struct check {
 
 /* ---- In a child ---- */
 
-typedef struct child {
-    int pipe;
-    int part, parts;
-} child;
-
-static void send_message(const child *self, message *sent)
+static void send_message(const channel *parent, const message *sent)
 {
-    sent->part = self->part;
-    while (write(self->pipe, sent, sizeof *sent) < 0)
-        if (errno != EINTR)
-            _exit(EXIT_WRONG);
+    if (!channel_send(*parent, sent, sizeof *sent))
+        _Exit(EXIT_WRONG);
 }
 
 static void send_case(void *user, const sweep_event *event)
@@ -91,40 +83,53 @@ static void send_warning(void *user, portile_log_level level, const char *text)
         send_message(user, &sent);
 }
 
-static void send_device(const child *self, bool is_found, const portile_device_info *info)
+static void send_device(const channel *parent, bool is_found, const portile_device_info *info)
 {
     message sent = {.kind = is_found ? MESSAGE_DEVICE : MESSAGE_NO_DEVICE};
     SET_TEXT(sent.subject, "%s", info->name);
     SET_TEXT(sent.text, "%s", is_found ? info->description : portile_last_error());
-    send_message(self, &sent);
+    send_message(parent, &sent);
 }
 
-static void list_devices(const check *run, child *self)
+static void list_devices(const word_list *named, channel *parent)
 {
-    const word_list *named = &run->options.devices;
     portile_device_info info = PORTILE_DEVICE_INFO_INIT;
-    portile_set_log(send_warning, self);
+    portile_set_log(send_warning, parent);
     for (size_t i = 0; i < named->count; i++)
-        send_device(self, target_describe(named->words[i], &info), &info);
+        send_device(parent, target_describe(named->words[i], &info), &info);
     int count = 0;
     if (named->count == 0 && portile_device_count(&count) != PORTILE_OK)
-        send_device(self, false, &info);
+        send_device(parent, false, &info);
     for (int i = 0; i < count; i++)
-        send_device(self, portile_device_describe(i, &info) == PORTILE_OK, &info);
+        send_device(parent, portile_device_describe(i, &info) == PORTILE_OK, &info);
 }
 
-static void sweep_part(const check *run, child *self)
+static void sweep_part(const check_options *options, const assignment *given, channel *parent)
 {
-    const sweep_request request = {.device = run->device,
-                                   .group = run->options.group,
-                                   .part = self->part,
-                                   .parts = self->parts,
-                                   .max_work = run->options.max_work,
+    const sweep_request request = {.device = given->device,
+                                   .group = options->group,
+                                   .part = given->part,
+                                   .parts = given->parts,
+                                   .max_work = options->max_work,
                                    .report = send_case,
-                                   .user = self};
-    portile_set_log(send_warning, self);
+                                   .user = parent};
+    portile_set_log(send_warning, parent);
     if (sweep_run(&request) != PORTILE_OK)
-        send_case(self, &(sweep_event){"(opening)", "device", SWEEP_FAILED, portile_last_error()});
+        send_case(parent,
+                  &(sweep_event){"(opening)", "device", SWEEP_FAILED, portile_last_error()});
+}
+
+static void serve_parent(channel parent, const void *context)
+{
+    const check_options *options = context;
+    assignment given;
+    if (!channel_receive(parent, &given, sizeof given))
+        return;
+    if (*given.device)
+        sweep_part(options, &given, &parent);
+    else
+        list_devices(&options->devices, &parent);
+    send_message(&parent, &(message){.kind = MESSAGE_DONE});
 }
 
 /* ---- In the parent ---- */
@@ -194,18 +199,11 @@ static void count_process_failure(check *run, const char *detail)
 }
 
 /* `last` is the child's last message, which says how far it got. */
-static void collect_child(check *run, pid_t process, const message *last)
+static void collect_child(check *run, child *one, const message *last)
 {
-    int status = 0;
-    while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
-    }
-    if (last->kind == MESSAGE_DONE && WIFEXITED(status) && WEXITSTATUS(status) == 0)
+    char ending[ENDING_SIZE];
+    if (child_finish(one, ending) && last->kind == MESSAGE_DONE)
         return;
-    char ending[64];
-    if (WIFSIGNALED(status))
-        SET_TEXT(ending, "crashed (%s)", strsignal(WTERMSIG(status)));
-    else
-        SET_TEXT(ending, "stopped with status %d", WEXITSTATUS(status));
     char detail[sizeof(message)];
     if (last->kind == MESSAGE_CASE)
         SET_TEXT(detail, "a child %s; its last finished case was [%s] %s: %s", ending,
@@ -215,46 +213,33 @@ static void collect_child(check *run, pid_t process, const message *last)
     count_process_failure(run, detail);
 }
 
-static void run_children(check *run, int count, void (*task)(const check *, child *))
+static void run_children(check *run, const char *device, int count)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) {
-        count_process_failure(run, strerror(errno));
-        return;
-    }
-    fflush(NULL);
-    pid_t processes[MAX_JOBS];
+    child children[MAX_JOBS];
     int started = 0;
     for (; started < count; started++) {
-        processes[started] = fork();
-        if (processes[started] < 0) {
+        if (!child_start(&children[started], serve_parent, &run->options)) {
             count_process_failure(run, strerror(errno));
             break;
         }
-        if (processes[started] == 0) {
-            child self = {ends[1], started, count};
-            close(ends[0]);
-            task(run, &self);
-            send_message(&self, &(message){.kind = MESSAGE_DONE});
-            exit(EXIT_OK);
+        assignment given = {.part = started, .parts = count};
+        SET_TEXT(given.device, "%s", device);
+        /* If the child is gone, collecting says so. */
+        (void)channel_send(children[started].link, &given, sizeof given);
+    }
+    message *last = must_allocate((size_t)count, sizeof(message));
+    for (int running = started; running > 0;) {
+        const int ready = child_await(children, started, INFINITY);
+        must_have_memory(ready >= 0);
+        message got;
+        if (channel_receive(children[ready].link, &got, sizeof got)) {
+            last[ready] = got;
+            receive(run, &got);
+        } else {
+            collect_child(run, &children[ready], &last[ready]);
+            running--;
         }
     }
-    close(ends[1]);
-
-    message *last = must_allocate((size_t)count, sizeof(message));
-    message got;
-    ssize_t length;
-    while ((length = read(ends[0], &got, sizeof got)) != 0) {
-        if (length < 0 && errno == EINTR)
-            continue;
-        if (length != (ssize_t)sizeof got)
-            break;
-        last[got.part] = got;
-        receive(run, &got);
-    }
-    close(ends[0]);
-    for (int i = 0; i < started; i++)
-        collect_child(run, processes[i], &last[i]);
     free(last);
 }
 
@@ -272,10 +257,9 @@ static void print_summary(const check *run)
 
 static int check_devices(check *run)
 {
-    /* An inherited "ignore" would discard the children's exit statuses. */
-    signal(SIGCHLD, SIG_DFL);
+    run_if_child(serve_parent, &run->options);
     run->device = "(listing)";
-    run_children(run, 1, list_devices);
+    run_children(run, "", 1);
     if (run->device_missing)
         return EXIT_USAGE;
     for (size_t i = 0; i < run->device_count; i++) {
@@ -283,7 +267,7 @@ static int check_devices(check *run)
         run->last_progress = time(NULL);
         fprintf(stderr, "Checking %s (%s) with --jobs %d\n", run->device, run->devices[i].text,
                 (int)run->options.jobs);
-        run_children(run, (int)run->options.jobs, sweep_part);
+        run_children(run, run->device, (int)run->options.jobs);
     }
     print_summary(run);
     return run->totals[SWEEP_FAILED] > 0 ? EXIT_WRONG : EXIT_OK;

@@ -38,7 +38,7 @@ typedef struct getopt_table {
 static getopt_table make_table(const cli_option *known, bool takes_operands)
 {
     getopt_table table = {0};
-    char *letter = stpcpy(table.letters, takes_operands ? "-:h" : "+:h");
+    char *letter = table.letters + sprintf(table.letters, "%s", takes_operands ? "-:h" : "+:h");
     int i = 0;
     for (; i < MOST_OPTIONS && known[i].name; i++) {
         table.options[i] =
@@ -67,7 +67,7 @@ static int next_option(int argc, char **argv, const getopt_table *table)
     return '?';
 }
 
-static void add_word(word_list *list, const char *word)
+void add_word(word_list *list, const char *word)
 {
     list->words = must_grow(list->words, list->count, sizeof word);
     list->words[list->count++] = word;
@@ -134,6 +134,11 @@ static void *or_exit(void *memory)
 void *must_allocate(size_t count, size_t size)
 {
     return or_exit(calloc(count ? count : 1, size));
+}
+
+char *must_copy(const char *text)
+{
+    return or_exit(strdup(text));
 }
 
 void *must_grow(void *items, size_t count, size_t size)

@@ -2,6 +2,8 @@
 #ifndef BENCH_CLI_H
 #define BENCH_CLI_H
 
+#include "src/core/system.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -9,7 +11,7 @@
 enum { EXIT_OK = 0, EXIT_WRONG = 1, EXIT_USAGE = 2 };
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+#define PRINTF_LIKE(position) __attribute__((format(PTL_PRINTF_STYLE, position, (position) + 1)))
 
 /* One line on standard error, after "portile: ". */
 PRINTF_LIKE(1) void complain(const char *format, ...);
@@ -23,6 +25,8 @@ typedef struct word_list {
     const char **words;
     size_t count;
 } word_list;
+
+void add_word(word_list *list, const char *word);
 
 /* One option of a subcommand. It has one of `flag`, `text`, `list` and `read`. */
 typedef struct cli_option {
@@ -50,6 +54,7 @@ bool read_count(const char **text, int64_t limit, int64_t *count);
 /* For the command's own bookkeeping: these exit rather than fail. New memory is zeroed. */
 void must_have_memory(bool has_it);
 void *must_allocate(size_t count, size_t size);
+char *must_copy(const char *text);
 /* Makes room for item number `count` of an array that has only ever grown by this function. */
 void *must_grow(void *items, size_t count, size_t size);
 

@@ -1,4 +1,5 @@
 /* The portile command. */
+#include "bench/system/system.h"
 #include "cli.h"
 #include "commands.h"
 
@@ -57,6 +58,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    system_start(argc, argv);
     const int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         complain("can't write to standard output");

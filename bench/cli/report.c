@@ -4,10 +4,10 @@
 #include "bench/harness/output/output.h"
 #include "bench/harness/output/text.h"
 #include "bench/results/published.h"
+#include "bench/system/system.h"
 #include "cli.h"
 #include "commands.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,7 +40,7 @@ static void drop_repeated_inputs(report_options *options)
 static const char *path_ending(const char *path, int depth)
 {
     const char *start = path + strlen(path);
-    while (start > path && (start[-1] != '/' || --depth > 0))
+    while (start > path && (!strchr(PATH_SEPARATORS, start[-1]) || --depth > 0))
         start--;
     return start;
 }
@@ -104,7 +104,7 @@ static bool has_all_wanted(const report *whole, const chart_choice *wanted)
     for (size_t i = 0; i < workloads->pattern_count; i++) {
         size_t matches = 0;
         for (size_t c = 0; c < whole->chart_count; c++)
-            matches += fnmatch(workloads->patterns[i], whole->charts[c].work->workload, 0) == 0;
+            matches += matches_glob(workloads->patterns[i], whole->charts[c].work->workload);
         if (matches == 0) {
             complain("no workload in the files matches '%s'%s%s", workloads->patterns[i],
                      wanted->precision ? " at the precision " : "",
@@ -186,7 +186,7 @@ static void resolve_standard_streams(report_options *options)
 {
     for (size_t i = 0; i < options->inputs.count; i++)
         if (strcmp(options->inputs.words[i], "-") == 0)
-            options->inputs.words[i] = "/dev/stdin";
+            options->inputs.words[i] = STANDARD_INPUT;
     const char *output = options->output;
     if (output && (strcmp(output, "-") == 0 || strcmp(output, "/dev/stdout") == 0))
         options->output = NULL;
@@ -195,7 +195,7 @@ static void resolve_standard_streams(report_options *options)
 static const char *extension_of(const char *path, const char *fallback)
 {
     const char *dot = path ? strrchr(path, '.') : NULL;
-    return dot && !strchr(dot, '/') ? dot + 1 : fallback;
+    return dot && !strpbrk(dot, PATH_SEPARATORS) ? dot + 1 : fallback;
 }
 
 static bool spares_results(const report_options *options)

@@ -1,11 +1,11 @@
 /* portile tune: searches each workload in turn, and saves the winners at the end. */
 #include "bench/tune/store.h"
 #include "bench/tune/summary.h"
+#include "bench/tune/worker.h"
 #include "bench/tune/worker_pool.h"
 #include "cl/gemm/tuning/file.h"
 #include "cl/runtime/cache.h"
 #include "commands.h"
-#include "src/core/system.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -152,6 +152,7 @@ static int tune_with_workers(tune *run)
 {
     const tune_options *options = &run->options;
     worker_pool_open(&run->workers, options->device, &options->wanted, (int)options->jobs);
+    run_if_child(worker_serve, &run->workers.brief);
     executor *where = &run->workers.as_executor;
     run->start = where->now();
     run->search = (tuner){.where = where,
@@ -166,6 +167,11 @@ static int tune_with_workers(tune *run)
 
 /* ---- Options ---- */
 
+#define XDG_FILE                                                         \
+    "portile/tuning.txt in $XDG_DATA_HOME or\n~/.local/share. An empty " \
+    "$PORTILE_TUNING_FILE switches tuning off.\n"
+#define USUAL_FILE PTL_BY_SYSTEM(XDG_FILE, XDG_FILE, "%LOCALAPPDATA%\\portile\\tuning.txt.\n")
+
 static const char help[] =
     "Usage: portile tune [OPTION]...\n\n"
     "Searches for tiles that beat the library's own on an OpenCL device, checks them against f64,\n"
@@ -178,8 +184,7 @@ static const char help[] =
     "  --tiles GLOB     only candidates whose name matches, as 'mma 128x*'; may be repeated\n"
     "  --dry-run        save nothing\n"
     "  --verbose        list every candidate's time\n\n"
-    "The file is $PORTILE_TUNING_FILE, else portile/tuning.txt in $XDG_DATA_HOME or\n"
-    "~/.local/share. An empty $PORTILE_TUNING_FILE switches tuning off.\n";
+    "The file is $PORTILE_TUNING_FILE, else " USUAL_FILE;
 
 static bool read_number(const char *option, const char *value, int limit, int64_t *number)
 {

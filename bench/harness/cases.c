@@ -1,9 +1,9 @@
 #include "cases.h"
 
 #include "bench/cli/cli.h"
+#include "bench/system/system.h"
 #include "shape_sets.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 /* One size is enough to show the fast path. */
@@ -41,7 +41,7 @@ bool selection_read_precision(const char *name, void *into)
 /* The shape sets would double the length of a run, so a glob must start with a set's name. */
 static bool glob_selects(const char *glob, const char *name)
 {
-    return fnmatch(glob, name, 0) == 0 && shape_set_of(glob) == shape_set_of(name);
+    return matches_glob(glob, name) && shape_set_of(glob) == shape_set_of(name);
 }
 
 static bool is_selected(const selection *wanted, const char *name)
@@ -78,7 +78,7 @@ bool selection_is_valid(const selection *wanted)
 bool selection_includes(const selection *wanted, const char *name)
 {
     for (size_t i = 0; i < wanted->pattern_count; i++)
-        if (fnmatch(wanted->patterns[i], name, 0) == 0)
+        if (matches_glob(wanted->patterns[i], name))
             return true;
     return wanted->pattern_count == 0;
 }

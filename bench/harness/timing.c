@@ -16,18 +16,6 @@
 enum { GPU_BURST_MS = 10, MAX_CALLS = 100000 };
 enum { GPU_PAUSE_MS = 15, IDLE_PROBE_MS = 10, MAX_IDLE_PROBES = 50 };
 
-double read_clock_ms(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
-static void sleep_ms(long ms)
-{
-    nanosleep(&(struct timespec){.tv_nsec = ms * 1000000}, NULL);
-}
-
 /* A GPU at its power limit slows down whoever runs next, so each burst starts from rest. On the
  * CPU, a pool's threads spin for a while after their last job, so wait until they sleep. */
 static void come_to_rest(const target *where)
@@ -37,9 +25,9 @@ static void come_to_rest(const target *where)
         return;
     }
     for (int probe = 0; probe < MAX_IDLE_PROBES; probe++) {
-        const double before = read_clock_ms(CLOCK_PROCESS_CPUTIME_ID);
+        const double before = cpu_time_ms();
         sleep_ms(IDLE_PROBE_MS);
-        if (read_clock_ms(CLOCK_PROCESS_CPUTIME_ID) - before < IDLE_PROBE_MS / 10.0)
+        if (cpu_time_ms() - before < IDLE_PROBE_MS / 10.0)
             return;
     }
 }
@@ -65,14 +53,14 @@ static double run_burst(measurement *one, int calls)
 {
     const implementation *code = one->self->code;
     outcome status = OUTCOME_OK;
-    const double start = read_clock_ms(CLOCK_MONOTONIC);
+    const double start = clock_ms();
     for (int i = 0; i < calls && status == OUTCOME_OK; i++) {
         status = code->call(one->self, &one->current, one->next_set);
         one->next_set = one->next_set + 1 < one->current.sets ? one->next_set + 1 : 0;
     }
     if (measurement_accept(one, status))
         measurement_accept(one, code->wait(one->self));
-    return (read_clock_ms(CLOCK_MONOTONIC) - start) / calls;
+    return (clock_ms() - start) / calls;
 }
 
 static int calls_in(double burst_ms, double call_ms)

@@ -3,8 +3,7 @@
 #define BENCH_TIMING_H
 
 #include "bench/peers/implementation.h"
-
-#include <time.h>
+#include "bench/system/system.h"
 
 enum { MAX_ROUNDS = 15 };
 
@@ -15,8 +14,6 @@ typedef struct measurement {
     int64_t next_set;
     double round_ms[MAX_ROUNDS];
 } measurement;
-
-double read_clock_ms(clockid_t clock);
 
 /* Records an outcome other than OUTCOME_OK in the row, with the runner's note. True if it's OK. */
 bool measurement_accept(measurement *one, outcome status);

@@ -1,12 +1,10 @@
 #include "turns.h"
 
-#include "bench/cli/cli.h"
+#include "bench/system/system.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 
 /* -1 if there is none. */
 static int find_socket(void)
@@ -26,8 +24,7 @@ void turns_hand_over(const char *workload, int rounds_done, int rounds, int64_t 
     const int peer = find_socket();
     char line[256];
     SET_TEXT(line, "%s %d %d %lld\n", workload, rounds_done, rounds, (long long)compute_units);
-    if (peer < 0 || send(peer, line, strlen(line), MSG_NOSIGNAL) < 0)
-        return;
-    while (recv(peer, line, 1, 0) < 0 && errno == EINTR) {
-    }
+    const channel link = {peer, peer};
+    if (peer >= 0 && channel_send(link, line, strlen(line)))
+        (void)channel_receive(link, line, 1);
 }

@@ -1,15 +1,20 @@
 /* cblas_sgemm and cblas_sgemv from the first BLAS that loads, on as many threads as Portile has. */
-#include "bench/harness/dynamic.h"
+#include "bench/system/system.h"
 #include "implementation.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112, HUGE_PAGE_BYTES = 2 << 20 };
+enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112 };
 
-static const char *const libraries[] = {"libopenblas.so.0", "libmkl_rt.so.2", "libblis.so.4",
-                                        "libcblas.so.3", "libblas.so.3"};
+#define ACCELERATE "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+
+static const char *const libraries[] = {
+    PTL_BY_SYSTEM("libopenblas.so.0", "libopenblas.0.dylib", "libopenblas.dll"),
+    PTL_BY_SYSTEM("libmkl_rt.so.2", "libmkl_rt.2.dylib", "mkl_rt.2.dll"),
+    PTL_BY_SYSTEM("libblis.so.4", "libblis.4.dylib", "libblis.dll"),
+    PTL_BY_SYSTEM("libcblas.so.3", ACCELERATE, "libcblas.dll"),
+    PTL_BY_SYSTEM("libblas.so.3", "libblas.dylib", "libblas.dll")};
 
 static void (*sgemm)(int order, int trans_a, int trans_b, int m, int n, int k, float alpha,
                      const float *a, int lda, const float *b, int ldb, float beta, float *c,
@@ -23,10 +28,10 @@ static bool set_up_openblas(runner *self, void *library, int threads)
     int (*get_threads)(void);
     char *(*get_config)(void);
     char *(*get_core)(void);
-    if (!dynamic_bind(library, "openblas_set_num_threads", &set_threads) ||
-        !dynamic_bind(library, "openblas_get_num_threads", &get_threads) ||
-        !dynamic_bind(library, "openblas_get_config", &get_config) ||
-        !dynamic_bind(library, "openblas_get_corename", &get_core))
+    if (!ptl_bind_symbol(library, "openblas_set_num_threads", &set_threads) ||
+        !ptl_bind_symbol(library, "openblas_get_num_threads", &get_threads) ||
+        !ptl_bind_symbol(library, "openblas_get_config", &get_config) ||
+        !ptl_bind_symbol(library, "openblas_get_corename", &get_core))
         return false;
     set_threads(threads);
     /* The configuration reads "OpenBLAS 0.3.21", then build options. */
@@ -42,8 +47,8 @@ static bool set_up_mkl(runner *self, void *library, int threads)
 {
     void (*set_threads)(int);
     void (*get_version)(char *, int);
-    if (!dynamic_bind(library, "MKL_Set_Num_Threads", &set_threads) ||
-        !dynamic_bind(library, "MKL_Get_Version_String", &get_version))
+    if (!ptl_bind_symbol(library, "MKL_Set_Num_Threads", &set_threads) ||
+        !ptl_bind_symbol(library, "MKL_Get_Version_String", &get_version))
         return false;
     set_threads(threads);
     char version[200] = "";
@@ -56,8 +61,8 @@ static bool set_up_blis(runner *self, void *library, int threads)
 {
     void (*set_threads)(int64_t);
     const char *(*get_version)(void);
-    if (!dynamic_bind(library, "bli_thread_set_num_threads", &set_threads) ||
-        !dynamic_bind(library, "bli_info_get_version_str", &get_version))
+    if (!ptl_bind_symbol(library, "bli_thread_set_num_threads", &set_threads) ||
+        !ptl_bind_symbol(library, "bli_info_get_version_str", &get_version))
         return false;
     set_threads(threads);
     SET_TEXT(self->version, "BLIS %s, %d threads", get_version(), threads);
@@ -68,9 +73,9 @@ static outcome open_runner(runner *self)
 {
     const int threads = (int)self->where->info.compute_units;
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
-        void *library = dynamic_open(libraries[i]);
-        if (!dynamic_bind(library, "cblas_sgemm", &sgemm) ||
-            !dynamic_bind(library, "cblas_sgemv", &sgemv))
+        void *library = ptl_open_library(libraries[i]);
+        if (!ptl_bind_symbol(library, "cblas_sgemm", &sgemm) ||
+            !ptl_bind_symbol(library, "cblas_sgemv", &sgemv))
             continue;
         if (!set_up_openblas(self, library, threads) && !set_up_mkl(self, library, threads) &&
             !set_up_blis(self, library, threads))
@@ -89,12 +94,10 @@ static outcome accepts(runner *self, portile_dtype dtype)
 
 static outcome allocate(runner *self, int64_t bytes, void **memory)
 {
-    if (posix_memalign(memory, HUGE_PAGE_BYTES, (size_t)bytes) != 0)
+    /* Portile's own buffers get huge pages this way, so the peer's must too. */
+    *memory = ptl_allocate_aligned((size_t)bytes);
+    if (!*memory)
         return explain(self, OUTCOME_SKIPPED, "can't allocate %lld bytes", (long long)bytes);
-#ifdef MADV_HUGEPAGE
-    /* Portile's own buffers get huge pages, so the peer's must too. */
-    madvise(*memory, (size_t)(bytes - bytes % HUGE_PAGE_BYTES), MADV_HUGEPAGE);
-#endif
     return OUTCOME_OK;
 }
 
@@ -113,7 +116,7 @@ static outcome read_bytes(runner *self, void *memory, int64_t offset, void *data
     return OUTCOME_OK;
 }
 
-static const storage host_storage = {allocate, free, write_bytes, read_bytes};
+static const storage host_storage = {allocate, ptl_free_aligned, write_bytes, read_bytes};
 
 static outcome call(runner *self, const job *current, int64_t set)
 {

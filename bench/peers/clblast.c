@@ -1,12 +1,11 @@
 /* CLBlast's GEMM, on Portile's own queue. */
 #include "tests/sweep/clblast.h"
-#include "bench/harness/dynamic.h"
 #include "bench/harness/timing.h"
+#include "bench/system/system.h"
 #include "cl/runtime/loader.h"
 #include "clblast_tuning.h"
 #include "implementation.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
@@ -25,24 +24,22 @@ typedef struct prepared_gemm {
 /* CLBlast has no call for its version, but an installed file is named after it. */
 static void find_version(runner *self)
 {
-    static const char stem[] = "libclblast.so.";
+    static const char stem[] = "/libclblast.so.";
     SET_TEXT(self->version, "unknown version");
     void *routine;
-    Dl_info loaded;
-    if (!dynamic_bind(dynamic_open("libclblast.so.1"), "CLBlastSgemm", &routine) ||
-        !dladdr(routine, &loaded))
+    char file[PTL_PATH_SIZE];
+    if (!ptl_bind_symbol(ptl_open_library(CLBLAST_LIBRARY), "CLBlastSgemm", &routine) ||
+        !find_library_file(routine, file))
         return;
-    char *file = realpath(loaded.dli_fname, NULL);
-    const char *name = file ? strrchr(file, '/') + 1 : "";
-    if (strncmp(name, stem, strlen(stem)) == 0 && strchr(name + strlen(stem), '.'))
+    const char *name = strstr(file, stem);
+    if (name && strchr(name + strlen(stem), '.'))
         SET_TEXT(self->version, "%s", name + strlen(stem));
-    free(file);
 }
 
 static outcome open_runner(runner *self)
 {
     if (!clblast_available())
-        return explain(self, OUTCOME_MISSING, "CLBlast (libclblast.so.1) is not installed");
+        return explain(self, OUTCOME_MISSING, "CLBlast (" CLBLAST_LIBRARY ") is not installed");
     find_version(self);
     clblast_describe_tuning(self->where, self->caveat, sizeof self->caveat);
     if (!self->caveat[0])
@@ -54,7 +51,7 @@ static outcome open_runner(runner *self)
 static int gemm_in_silence(portile_device *device, const clblast_product *product)
 {
     const int saved = dup(STDERR_FILENO);
-    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    const int nowhere = open(NULL_DEVICE, O_WRONLY);
     if (saved >= 0 && nowhere >= 0)
         dup2(nowhere, STDERR_FILENO);
     const int status = clblast_gemm(device, product);
@@ -111,7 +108,7 @@ static void close_runner(runner *self)
 static outcome make_parts(runner *self, const job *current, portile_buffer **parts)
 {
     __typeof__(clCreateSubBuffer) *create_part;
-    bool made = dynamic_bind(dynamic_open("libOpenCL.so.1"), "clCreateSubBuffer", &create_part);
+    bool made = ptl_bind_symbol(ptl_open_library(PTL_CL_LOADER), "clCreateSubBuffer", &create_part);
     for (int64_t i = 0; made && i < current->sets * GEMM_OPERANDS; i++) {
         const operand which = (operand)(i % GEMM_OPERANDS);
         if (i < GEMM_OPERANDS) {
@@ -186,11 +183,11 @@ static outcome try_kernel(runner *self, const job *current, bool takes_main, dou
     outcome status = OUTCOME_OK;
     double spent_ms = 0;
     for (int i = 0; i <= TRIAL_CALLS && spent_ms < TRIAL_MS && status == OUTCOME_OK; i++) {
-        const double start = read_clock_ms(CLOCK_MONOTONIC);
+        const double start = clock_ms();
         status = call(self, current, 0);
         if (status == OUTCOME_OK)
             status = wait_for_portile_device(self);
-        const double ms = read_clock_ms(CLOCK_MONOTONIC) - start;
+        const double ms = clock_ms() - start;
         if (i > 0) {
             spent_ms += ms;
             *best_ms = fmin(*best_ms, ms);

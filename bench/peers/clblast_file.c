@@ -4,8 +4,8 @@
 #include "bench/cli/cli.h"
 #include "bench/harness/output/json_load.h"
 #include "bench/harness/output/text.h"
+#include "bench/system/system.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +43,7 @@ static bool read_kernel(json_t *root, clblast_file *file)
     if (!family)
         return false;
     for (size_t i = 0; i < COUNT_OF(kernels); i++)
-        if (fnmatch(kernels[i][0], family, 0) == 0)
+        if (matches_glob(kernels[i][0], family))
             file->kernel = kernels[i][1];
     return file->kernel ||
            refuse(file->path, "kernel_family", family, "that is no part of CLBlast's GEMM");
@@ -65,7 +65,7 @@ static bool is_possible(const char *name, size_t value)
     static const char *const switches[] = {"GEMMK",   "STR[MN]",  "S[AB]",
                                            "PAD[AB]", "*TRA_PAD", "TRA_SHUFFLE"};
     for (size_t i = 0; i < COUNT_OF(switches); i++)
-        if (fnmatch(switches[i], name, 0) == 0)
+        if (matches_glob(switches[i], name))
             return value <= 1;
     if (strcmp(name, CLBLAST_THRESHOLD) == 0)
         return value <= LARGEST_THRESHOLD;

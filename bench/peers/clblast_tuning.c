@@ -1,7 +1,7 @@
 #include "clblast_tuning.h"
 
 #include "bench/cli/cli.h"
-#include "bench/harness/dynamic.h"
+#include "bench/system/system.h"
 #include "cl/runtime/device.h"
 #include "tests/sweep/clblast.h"
 
@@ -26,8 +26,8 @@ static int override(const target *where, const clblast_file *file)
 {
     int (*override_parameters)(cl_device_id device, const char *kernel, int precision, size_t count,
                                const char **names, const size_t *values);
-    if (!dynamic_bind(dynamic_open("libclblast.so.1"), "CLBlastOverrideParameters",
-                      &override_parameters))
+    if (!ptl_bind_symbol(ptl_open_library(CLBLAST_LIBRARY), "CLBlastOverrideParameters",
+                         &override_parameters))
         return CLBLAST_NOT_IMPLEMENTED;
     const char *names[CLBLAST_MOST_PARAMETERS];
     for (size_t i = 0; i < file->count; i++)
@@ -52,7 +52,7 @@ static bool apply_if_best(const target *where, const clblast_file *file)
         return true;
     const int status = override(where, file);
     if (status == CLBLAST_NOT_IMPLEMENTED)
-        complain("%s is for CLBlast, and libclblast.so.1 is not installed", file->path);
+        complain("%s is for CLBlast, and " CLBLAST_LIBRARY " is not installed", file->path);
     else if (status == MISSING_PARAMETER)
         complain("CLBlast rejects %s: it lacks a parameter of %s", file->path, file->kernel);
     else if (status != CLBLAST_SUCCESS)

@@ -1,5 +1,5 @@
 /* cuBLAS, on the card behind an NVIDIA OpenCL device. */
-#include "bench/harness/dynamic.h"
+#include "bench/system/system.h"
 #include "implementation.h"
 
 #include <portile/opencl.h>
@@ -46,40 +46,40 @@ static struct {
 
 static bool bind_runtime(void *library)
 {
-    return dynamic_bind(library, "cudaGetDeviceCount", &cuda.device_count) &&
-           dynamic_bind(library, "cudaDeviceGetAttribute", &cuda.attribute) &&
-           dynamic_bind(library, "cudaSetDevice", &cuda.set_device) &&
-           dynamic_bind(library, "cudaMalloc", &cuda.allocate) &&
-           dynamic_bind(library, "cudaFree", &cuda.release) &&
-           dynamic_bind(library, "cudaMemcpy", &cuda.copy) &&
-           dynamic_bind(library, "cudaDeviceSynchronize", &cuda.synchronize) &&
-           dynamic_bind(library, "cudaGetLastError", &cuda.take_error) &&
-           dynamic_bind(library, "cudaGetErrorString", &cuda.error_text);
+    return ptl_bind_symbol(library, "cudaGetDeviceCount", &cuda.device_count) &&
+           ptl_bind_symbol(library, "cudaDeviceGetAttribute", &cuda.attribute) &&
+           ptl_bind_symbol(library, "cudaSetDevice", &cuda.set_device) &&
+           ptl_bind_symbol(library, "cudaMalloc", &cuda.allocate) &&
+           ptl_bind_symbol(library, "cudaFree", &cuda.release) &&
+           ptl_bind_symbol(library, "cudaMemcpy", &cuda.copy) &&
+           ptl_bind_symbol(library, "cudaDeviceSynchronize", &cuda.synchronize) &&
+           ptl_bind_symbol(library, "cudaGetLastError", &cuda.take_error) &&
+           ptl_bind_symbol(library, "cudaGetErrorString", &cuda.error_text);
 }
 
 static bool bind_blas(void *library)
 {
-    return dynamic_bind(library, "cublasCreate_v2", &cublas.create) &&
-           dynamic_bind(library, "cublasDestroy_v2", &cublas.destroy) &&
-           dynamic_bind(library, "cublasGetProperty", &cublas.property) &&
-           dynamic_bind(library, "cublasSetMathMode", &cublas.set_math_mode) &&
-           dynamic_bind(library, "cublasGemmEx", &cublas.gemm) &&
-           dynamic_bind(library, "cublasGemmStridedBatchedEx", &cublas.gemm_batched) &&
-           dynamic_bind(library, "cublasSgeam", &cublas.sgeam);
+    return ptl_bind_symbol(library, "cublasCreate_v2", &cublas.create) &&
+           ptl_bind_symbol(library, "cublasDestroy_v2", &cublas.destroy) &&
+           ptl_bind_symbol(library, "cublasGetProperty", &cublas.property) &&
+           ptl_bind_symbol(library, "cublasSetMathMode", &cublas.set_math_mode) &&
+           ptl_bind_symbol(library, "cublasGemmEx", &cublas.gemm) &&
+           ptl_bind_symbol(library, "cublasGemmStridedBatchedEx", &cublas.gemm_batched) &&
+           ptl_bind_symbol(library, "cublasSgeam", &cublas.sgeam);
 }
 
 static void *open_cuda_library(const char *stem, int major)
 {
     static const char *const folders[] = {"", "/usr/local/cuda/lib64/", "/usr/local/cuda/lib/"};
+    /* CUDA 11's runtime is libcudart.so.11.0, or cudart64_110.dll. */
+    static const char *const minors[] = {"", PTL_BY_SYSTEM(".0", ".0", "0")};
     void *library = NULL;
-    for (size_t i = 0; i < COUNT_OF(folders) && !library; i++) {
+    for (size_t i = 0; i < PTL_BY_SYSTEM(COUNT_OF(folders), 1, 1) * COUNT_OF(minors) && !library;
+         i++) {
         char file[64];
-        SET_TEXT(file, "%slib%s.so.%d", folders[i], stem, major);
-        library = dynamic_open(file);
-        if (!library) { /* CUDA 11's runtime is libcudart.so.11.0 */
-            SET_TEXT(file, "%slib%s.so.%d.0", folders[i], stem, major);
-            library = dynamic_open(file);
-        }
+        SET_TEXT(file, PTL_BY_SYSTEM("%slib%s.so.%d%s", "%slib%s.%d%s.dylib", "%s%s64_%d%s.dll"),
+                 folders[i / COUNT_OF(minors)], stem, major, minors[i % COUNT_OF(minors)]);
+        library = ptl_open_library(file);
     }
     return library;
 }

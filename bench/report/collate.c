@@ -1,8 +1,8 @@
 /* Sorts the files' rows into charts, and works out their ratios. */
 #include "bench/cli/cli.h"
+#include "bench/system/system.h"
 #include "report.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,10 +60,10 @@ static chart *chart_for(report *whole, const result *asked, const selection *wor
     chart *added = &whole->charts[whole->chart_count++];
     added->work = asked;
     while (added->rank < workloads->pattern_count &&
-           fnmatch(workloads->patterns[added->rank], asked->workload, 0) != 0)
+           !matches_glob(workloads->patterns[added->rank], asked->workload))
         added->rank++;
     size_t family = 0;
-    while (fnmatch(families[family][0], asked->operation, 0) != 0)
+    while (!matches_glob(families[family][0], asked->operation))
         family++;
     added->family = families[family][1] ? families[family][1] : asked->operation;
     added->rank = added->rank * COUNT_OF(families) + family;
@@ -136,6 +136,18 @@ static int line_order(const void *first, const void *second)
     return (one->row > other->row) - (one->row < other->row);
 }
 
+/* A number with more digits comes later, so 512 stands before 1024. */
+static int natural_order(const char *one, const char *other)
+{
+    for (;; one++, other++) {
+        const size_t digits = strspn(one, "0123456789"), others = strspn(other, "0123456789");
+        if (digits > 0 && others > 0 && digits != others)
+            return digits < others ? -1 : 1;
+        if (*one != *other || !*one)
+            return (unsigned char)*one - (unsigned char)*other;
+    }
+}
+
 static int chart_order(const void *first, const void *second)
 {
     const chart *one = first, *other = second;
@@ -148,7 +160,7 @@ static int chart_order(const void *first, const void *second)
                                    {a->operation, b->operation}};
     int order = 0;
     for (size_t i = 0; i < COUNT_OF(keys) && order == 0; i++)
-        order = strverscmp(keys[i][0], keys[i][1]);
+        order = natural_order(keys[i][0], keys[i][1]);
     return order != 0 ? order : b->same_work - a->same_work;
 }
 

@@ -1,5 +1,5 @@
 /* What the search asks of a device, and the answers. Both are plain data, as they cross from one
- * process to another; their only pointers are to units' names, which a fork leaves in place. */
+ * process to another. wire.c must know of each pointer in them. */
 #ifndef BENCH_TUNE_EXECUTOR_H
 #define BENCH_TUNE_EXECUTOR_H
 

@@ -4,21 +4,15 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #define CLEAR_REST_OF_LINE "\033[K"
 
-enum { BAR_WIDTH = 20, USUAL_COLUMNS = 80 };
+enum { BAR_WIDTH = 20 };
 
 progress progress_open(double start, double budget, size_t total)
 {
-    const char *terminal = getenv("TERM");
-    return (progress){.has_bar = isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0,
-                      .start = start,
-                      .budget = budget,
-                      .total = total};
+    return (progress){
+        .has_bar = terminal_columns() > 0, .start = start, .budget = budget, .total = total};
 }
 
 void progress_begin_workload(progress *shown, size_t index, const char *name)
@@ -45,10 +39,7 @@ void progress_step(const progress *shown, const char *doing, const char *subject
     SET_TEXT(line, "[%s] %3.0f%% %.0f/%.0f s  %s: %s %s", bar, 100 * part, spent, shown->budget,
              shown->workload, doing, subject);
     /* A line that wraps can't be drawn over. */
-    struct winsize size = {0};
-    (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    fprintf(stderr, "\r%.*s" CLEAR_REST_OF_LINE, (size.ws_col ? size.ws_col : USUAL_COLUMNS) - 1,
-            line);
+    fprintf(stderr, "\r%.*s" CLEAR_REST_OF_LINE, terminal_columns() - 1, line);
 }
 
 void progress_clear(const progress *shown)

@@ -1,6 +1,7 @@
 #include "search.h"
 
-#include <fnmatch.h>
+#include "bench/system/system.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -113,7 +114,7 @@ static bool is_wanted(const search *s, const ptl_cl_choice *choice)
 {
     bool matches = s->run->glob_count == 0;
     for (size_t i = 0; i < s->run->glob_count; i++)
-        matches |= fnmatch(s->run->globs[i], name_choice(choice).text, 0) == 0;
+        matches |= matches_glob(s->run->globs[i], name_choice(choice).text);
     return matches && !is_same_choice(choice, &s->incumbent);
 }
 

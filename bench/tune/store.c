@@ -2,29 +2,36 @@
 
 #include "bench/cli/cli.h"
 #include "bench/harness/output/file_replace.h"
+#include "bench/system/system.h"
 #include "cl/gemm/tuning/file.h"
 #include "cl/gemm/tuning/format.h"
 #include "src/core/report.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 typedef struct merger {
     const char *device_line;
     const ptl_cl_tuned *changes;
     size_t count;
-    FILE *draft;
-    char *merged; /* the draft's text, once it is closed */
+    char *merged;
     size_t length;
     bool is_in_own_section, has_written_changes;
 } merger;
+
+static void add_line(merger *m, const char *text, size_t length)
+{
+    for (size_t i = 0; i <= length; i++) {
+        m->merged = must_grow(m->merged, m->length, 1);
+        m->merged[m->length++] = i < length ? text[i] : '\n';
+    }
+}
+
+static void add_text(merger *m, const char *text)
+{
+    add_line(m, text, strlen(text));
+}
 
 static void write_changes(merger *m)
 {
@@ -32,7 +39,7 @@ static void write_changes(merger *m)
         char line[PTL_CL_TUNING_LINE_SIZE];
         if (m->changes[i].choice.tile.unit) {
             ptl_cl_format_tuned(&m->changes[i], line);
-            fprintf(m->draft, "%s\n", line);
+            add_text(m, line);
         }
     }
     m->has_written_changes = true;
@@ -47,7 +54,7 @@ static void merge_line(void *user, const ptl_cl_line *line)
          i++)
         if (ptl_cl_compare_classes(&m->changes[i].products, &line->entry.products) == 0)
             return;
-    fprintf(m->draft, "%.*s\n", (int)line->length, line->text);
+    add_line(m, line->text, line->length);
     if (m->is_in_own_section)
         write_changes(m);
 }
@@ -59,34 +66,24 @@ static void refuse(const char *path, const char *reason)
              path, reason);
 }
 
-static void can_not_write(const char *path)
-{
-    complain("can't write the tuning file %s: %s", path, strerror(errno));
-}
-
 /* Makes the text of the file as it would be with the changes, or complains and returns false. */
 static bool merge(const char *path, merger *m)
 {
-    m->draft = open_memstream(&m->merged, &m->length);
-    if (!m->draft) {
-        can_not_write(path);
-        return false;
-    }
     char *old = NULL;
     size_t bytes = 0;
-    fprintf(m->draft, PTL_CL_TUNING_MAGIC " %d\n", PTL_CL_TUNING_VERSION);
+    char header[64];
+    SET_TEXT(header, PTL_CL_TUNING_MAGIC " %d", PTL_CL_TUNING_VERSION);
+    add_text(m, header);
     const bool is_sound = ptl_cl_read_tuning_file(path, &old, &bytes) == PORTILE_OK &&
                           ptl_cl_parse_tuning(old, bytes, merge_line, m) == PORTILE_OK;
     free(old);
     if (!m->has_written_changes) {
-        fprintf(m->draft, "\n%s\n", m->device_line);
+        add_text(m, "");
+        add_text(m, m->device_line);
         write_changes(m);
     }
-    fputs("end\n", m->draft);
-    const bool is_cut_short = ferror(m->draft);
-    if (fclose(m->draft) != 0 || is_cut_short)
-        can_not_write(path);
-    else if (!is_sound)
+    add_text(m, "end");
+    if (!is_sound)
         refuse(path, ptl_error_sentence());
     else if (m->length > PTL_CL_TUNING_MAX_BYTES)
         refuse(path, "is full");
@@ -95,37 +92,18 @@ static bool merge(const char *path, merger *m)
     return false;
 }
 
-/* Makes it if need be. Returns -1 after a complaint. */
-static int open_writable_folder(const char *path)
-{
-    char behind_links[PATH_MAX];
-    if (!realpath(path, behind_links))
-        SET_TEXT(behind_links, "%s", path);
-    ptl_make_folders_of(behind_links);
-    const char *name = dirname(behind_links);
-    const bool is_writable =
-        access(name, W_OK) == 0 && (access(path, W_OK) == 0 || errno == ENOENT);
-    const int folder = is_writable ? open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (folder < 0)
-        can_not_write(path);
-    return folder;
-}
-
 static void write_merged(FILE *stream, const void *content)
 {
     const merger *m = content;
     fwrite(m->merged, 1, m->length, stream);
 }
 
-/* Signals wait, so that none leaves a draft behind. */
+/* So that no interruption leaves a draft behind. */
 static bool replace_undisturbed(const char *path, const merger *m)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, &before);
+    hold_interruptions(true);
     const bool is_done = replace_file(path, write_merged, m);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    hold_interruptions(false);
     return is_done;
 }
 
@@ -133,13 +111,14 @@ static bool replace_undisturbed(const char *path, const merger *m)
  * entries. */
 static bool update(const char *path, merger *m, bool commits)
 {
-    const int folder = open_writable_folder(path);
-    if (folder < 0)
+    const intptr_t lock = lock_folder_of(path);
+    if (lock < 0) {
+        complain("can't write the tuning file %s: %s", path, strerror(errno));
         return false;
-    (void)flock(folder, LOCK_EX);
+    }
     const bool is_done = merge(path, m) && (!commits || replace_undisturbed(path, m));
     free(m->merged);
-    close(folder);
+    unlock_folder(lock);
     return is_done;
 }
 

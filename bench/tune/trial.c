@@ -3,7 +3,6 @@
 #include "tests/ops/gemm/tuned.h"
 
 #include <math.h>
-#include <time.h>
 
 #define BURST_SECONDS 0.003
 #define LONG_CALL_SECONDS 0.1 /* one such call is measure enough for a screening */
@@ -12,7 +11,7 @@ enum { BURSTS = 3, MOST_CALLS = 1000 };
 
 double clock_seconds(void)
 {
-    return read_clock_ms(CLOCK_MONOTONIC) / 1e3;
+    return clock_ms() / 1e3;
 }
 
 /* Where a tuned tile can't serve, the library silently chooses another. */
@@ -71,7 +70,7 @@ static outcome screen(fixture *loaded, const request *asked, reply *answer)
     for (int burst = 0; burst < BURSTS && status == OUTCOME_OK && best < LONG_CALL_SECONDS;
          burst++) {
         double seconds;
-        nanosleep(&(struct timespec){.tv_nsec = (long)(BURST_SECONDS * 1e9)}, NULL);
+        sleep_ms((int)round(BURST_SECONDS * 1e3));
         status = time_calls(loaded, (int)fmin(ceil(BURST_SECONDS / best), MOST_CALLS), &seconds);
         best = fmin(best, seconds);
     }

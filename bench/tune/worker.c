@@ -3,8 +3,9 @@
 #include "cl/gemm/tuning/tuning.h"
 #include "survey.h"
 #include "trial.h"
+#include "wire.h"
 
-#include <sys/socket.h>
+#include <stdlib.h>
 
 typedef struct worker {
     const selection *wanted;
@@ -66,19 +67,21 @@ static void answer_request(worker *self, const request *asked, reply *answer)
     SET_TEXT(answer->note, "%s", self->loaded.portile.note);
 }
 
-void worker_serve(int socket, const char *device, const selection *wanted)
+void worker_serve(channel parent, const void *brief)
 {
     static worker self;
     static reply answer;
+    const worker_brief *given = brief;
     request asked;
-    self.wanted = wanted;
-    while (recv(socket, &asked, sizeof asked, MSG_WAITALL) == sizeof asked) {
+    self.wanted = given->wanted;
+    while (receive_request(parent, &asked)) {
         memset(&answer, 0, sizeof answer);
         if (asked.asked == ASK_DEVICE)
-            open_device(&self, device, &answer);
+            open_device(&self, given->device, &answer);
         else
             answer_request(&self, &asked, &answer);
-        if (send(socket, &answer, sizeof answer, MSG_NOSIGNAL) != sizeof answer)
-            return;
+        if (!send_reply(parent, asked.asked, &answer))
+            break;
     }
+    _Exit(EXIT_OK);
 }

@@ -4,7 +4,13 @@
 
 #include "executor.h"
 
-/* Serves until the socket closes. The process must then exit without releasing the device. */
-void worker_serve(int socket, const char *device, const selection *wanted);
+typedef struct worker_brief {
+    const char *device;
+    const selection *wanted;
+} worker_brief;
+
+/* A child's task, for a worker_brief. It exits when the channel closes, without releasing the
+ * device. */
+void worker_serve(channel parent, const void *brief);
 
 #endif

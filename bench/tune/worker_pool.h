@@ -4,22 +4,18 @@
 #ifndef BENCH_TUNE_WORKER_POOL_H
 #define BENCH_TUNE_WORKER_POOL_H
 
-#include "executor.h"
-
-#include <sys/types.h>
+#include "worker.h"
 
 enum { MAX_WORKERS = 64 };
 
 typedef struct worker_process {
-    pid_t process; /* 0 if it isn't running */
-    int socket;
+    child self;
     bool has_device;
 } worker_process;
 
 typedef struct worker_pool {
     executor as_executor;
-    const char *device;
-    const selection *wanted;
+    worker_brief brief;
     worker_process processes[MAX_WORKERS]; /* the first runs kernels; the rest only compile */
 } worker_pool;
 

@@ -6,9 +6,9 @@
 
 enum { PAGED = 1 }; /* or else 0, or a layout's block */
 enum {
-    DECODES = 1,   /* few rows share their keys */
-    UNALIGNED = 2, /* the rows of q, k, v or out can't be moved 8 elements at a time */
-    SCALES = 4,    /* the scale can't wait until after the maximum */
+    DECODES = 1,    /* few rows share their keys */
+    MISALIGNED = 2, /* the rows of q, k, v or out can't be moved 8 elements at a time */
+    SCALES = 4,     /* the scale can't wait until after the maximum */
     CAPS = 8,
     /* The result has the type after the inputs', or the next, in the order f32, f16, bf16. */
     NEXT_OUT = 16,
@@ -34,7 +34,7 @@ static const program programs[] = {
     {USUAL, 64, 64, 0, 0, BOOL},
     {USUAL, 64, 64, PAGED, DECODES, 0},
     {USUAL, 64, 64, 32, CAPS, 0},
-    {USUAL, 32, 32, 0, UNALIGNED, 0},
+    {USUAL, 32, 32, 0, MISALIGNED, 0},
     {SECOND, 128, 128, 0, SCALES, F16},
 
     /* Each kind of keys meets each kind of mask, of logits and of result. */
@@ -61,10 +61,10 @@ static const program programs[] = {
     {USUAL, 128, 128, 128, CAPS | NEXT_OUT, F32},
 
     /* Views. */
-    {USUAL, 64, 64, 0, UNALIGNED, 0},
-    {USUAL, 64, 64, 0, UNALIGNED, BOOL},
-    {USUAL, 32, 32, 0, UNALIGNED | DECODES, 0},
-    {USUAL, 64, 64, PAGED, UNALIGNED | DECODES, 0},
+    {USUAL, 64, 64, 0, MISALIGNED, 0},
+    {USUAL, 64, 64, 0, MISALIGNED, BOOL},
+    {USUAL, 32, 32, 0, MISALIGNED | DECODES, 0},
+    {USUAL, 64, 64, PAGED, MISALIGNED | DECODES, 0},
 
     /* Widths. */
     {USUAL, 32, 32, 0, 0, 0},
@@ -94,7 +94,7 @@ static const program backward_programs[] = {
     /* The brief sweep stops after these. */
     {USUAL, 64, 64, 0, 0, 0},
     {USUAL, 64, 64, 32, CAPS, BOOL},
-    {SECOND, 32, 32, 0, UNALIGNED, 0},
+    {SECOND, 32, 32, 0, MISALIGNED, 0},
 
     {USUAL, 128, 128, 0, 0, 0},
     {USUAL, 64, 64, 0, 0, BOOL},
@@ -133,7 +133,7 @@ static unsigned flags_of(const attention_case *spec)
         flags |= DECODES;
     if ((spec->q | spec->k | spec->v | spec->out | spec->d_out | spec->gradients) & awkward ||
         (spec->d | spec->dv) % 8 || (spec->z == 0 && spec->shared))
-        flags |= UNALIGNED;
+        flags |= MISALIGNED;
     if (spec->softcap != 0)
         return flags | CAPS;
     const bool is_extreme = spec->has_scale && (spec->scale <= 0 || spec->scale > 1e19f);

@@ -65,12 +65,12 @@ TEST(a_wrong_tile_is_caught_when_it_is_screened)
 
 TEST(a_crash_or_a_hang_costs_one_answer)
 {
-    ck_assert_int_gt(workers.processes[0].process, 0);
-    kill(workers.processes[0].process, SIGKILL);
+    ck_assert_int_gt(workers.processes[0].self.process, 0);
+    kill((pid_t)workers.processes[0].self.process, SIGKILL);
     assert_verdict(ASK_SCREEN, FAULTY);
     ck_assert_ptr_nonnull(strstr(answer.note, "crashed"));
     assert_verdict(ASK_SCREEN, ANSWERED);
-    kill(workers.processes[0].process, SIGSTOP);
+    kill((pid_t)workers.processes[0].self.process, SIGSTOP);
     ck_assert_int_eq(ask_within(ASK_SCREEN, 0.05), LATE);
     assert_verdict(ASK_SCREEN, ANSWERED);
 }

@@ -5,9 +5,6 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Whether both paths lead to one existing file, by any link. */
-bool is_same_file(const char *one, const char *other);
-
 typedef void (*file_writer)(FILE *stream, const void *content);
 
 /* Creates or replaces the file. On failure it complains, and an old file is as it was. */

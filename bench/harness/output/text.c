@@ -3,7 +3,6 @@
 #include "bench/cli/cli.h"
 
 #include <errno.h>
-#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,7 +80,7 @@ enum { LARGEST_FILE = 16 << 20 };
 /* Into a buffer of LARGEST_FILE + 1 bytes, as a pipe can't tell its size beforehand. */
 static bool read_bytes(const char *path, char *bytes, size_t *length)
 {
-    FILE *file = fopen(path, "rb");
+    FILE *file = strcmp(path, STANDARD_INPUT) == 0 ? stdin : fopen(path, "rb");
     if (!file) {
         complain("can't read %s: %s", path, strerror(errno));
         return false;
@@ -94,25 +93,40 @@ static bool read_bytes(const char *path, char *bytes, size_t *length)
         complain("%s is too large: the limit is %d MiB", path, LARGEST_FILE >> 20);
     else if (*length == 0)
         complain("%s is empty", path);
-    fclose(file);
+    if (file != stdin)
+        fclose(file);
     return !failed && *length > 0 && *length <= LARGEST_FILE;
 }
 
-/* Windows PowerShell's > writes UTF-16. */
-static char *from_utf16(const char *path, char *bytes, size_t *length)
+/* Returns the new end of the text. */
+static char *encode(char *end, unsigned long code)
 {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1) {
-        complain("%s is in UTF-16, which this system can't convert; save it as UTF-8", path);
-        return NULL;
-    }
-    size_t room = 2 * *length;
-    char *text = must_allocate(room + 1, 1);
+    static const unsigned char marks[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *end++ = (char)(marks[more] | code >> 6 * more);
+    while (more-- > 0)
+        *end++ = (char)(0x80 | (code >> 6 * more & 0x3f));
+    return end;
+}
+
+/* Windows PowerShell's > writes UTF-16, and Windows has no iconv(). */
+static char *from_utf16(const char *path, const unsigned char *bytes, size_t *length)
+{
+    const size_t high = bytes[0] == 0xff;
+    char *text = must_allocate(2 * *length + 1, 1);
     char *end = text;
-    const bool failed = iconv(converter, &bytes, length, &end, &room) == (size_t)-1;
-    iconv_close(converter);
+    unsigned long lead = 0; /* the first of a surrogate pair */
+    bool is_sound = *length % 2 == 0;
+    for (size_t at = 2; is_sound && at < *length; at += 2) {
+        const unsigned long unit = (unsigned long)bytes[at + high] << 8 | bytes[at + 1 - high];
+        const bool leads = unit >> 10 == 0xd800 >> 10;
+        is_sound = (unit >> 10 == 0xdc00 >> 10) == (lead != 0);
+        if (!leads)
+            end = encode(end, lead ? 0x10000 + ((lead & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
+        lead = leads ? unit : 0;
+    }
     *length = (size_t)(end - text);
-    if (!failed)
+    if (is_sound && !lead)
         return text;
     complain("%s starts as UTF-16, but is damaged or cut short", path);
     free(text);
@@ -127,7 +141,7 @@ char *read_text_file(const char *path, size_t *length)
         return NULL;
     }
     if (strncmp(bytes, "\xff\xfe", 2) == 0 || strncmp(bytes, "\xfe\xff", 2) == 0) {
-        char *text = from_utf16(path, bytes, length);
+        char *text = from_utf16(path, (const unsigned char *)bytes, length);
         free(bytes);
         return text;
     }

@@ -12,6 +12,9 @@ int text_character_length(const char *text);
  * more. */
 void text_copy_printable(char *text, size_t size, const char *from);
 
+/* A path for read_text_file(), on any system. */
+#define STANDARD_INPUT "/dev/stdin"
+
 /* The file in UTF-8 with no byte-order mark, however an editor or a shell saved it. The caller
  * frees it. Complains and returns NULL if it is unreadable, empty or huge. */
 char *read_text_file(const char *path, size_t *length);
