@@ -11,6 +11,13 @@
 #define PTL_CL_SPARSE_C 3
 #define PTL_CL_PAIRS 4
 
+/* The values of portile_activation. */
+#define PTL_CL_NO_ACTIVATION 0
+#define PTL_CL_RELU 1
+#define PTL_CL_GELU 2
+#define PTL_CL_GELU_TANH 3
+#define PTL_CL_SILU 4
+
 #define PTL_CL_FMA_FLUSH_TERMS 4096
 
 /* The floats that pad a line of local memory, so that lines start in different banks or sets. */
@@ -48,7 +55,8 @@ typedef struct ptl_cl_verdicts {
 /* The width of a window there, as in sparse_tables.h. */
 #define PTL_CL_HOPPER_WINDOW(mode, block) ((mode) == PTL_CL_SPARSE_C && (block) < 64 ? 32 : 64)
 
-/* In its matrices, inner is k for a and b, and outer is m or n. For c, outer is m and inner n. */
+/* In its matrices, inner is k for a and b, and outer is m or n. For c and the bias, outer is m and
+ * inner n. */
 typedef struct ptl_cl_gemm {
     ptl_cl_matrix a, b, c;
     ptl_long m, n, k;
@@ -78,6 +86,9 @@ typedef struct ptl_cl_gemm {
     int team_shift;  /* see vector.cl */
     int c_dtype;
     float alpha, beta;
+    ptl_cl_matrix bias;
+    int bias_dtype; /* 0 if there is none */
+    int activation;
 } ptl_cl_gemm;
 
 typedef struct ptl_cl_scaling {

@@ -4,8 +4,12 @@
 #include "cl/runtime/nvidia.h"
 #include "cl/sources.h"
 
-const ptl_cl_spec ptl_cl_split_k_spec = {
-    .root = &ptl_cl_gemm_split_k_root, .kernels = {"add_slices"}, .items = 1};
+ptl_cl_spec ptl_cl_split_k_spec(bool is_fused)
+{
+    ptl_cl_spec spec = {.root = &ptl_cl_gemm_split_k_root, .kernels = {"add_slices"}, .items = 1};
+    ptl_cl_define(&spec, "IS_FUSED", is_fused);
+    return spec;
+}
 
 void ptl_cl_choose_parts(ptl_cl_gemm_config *config, bool allows_tf32)
 {
@@ -43,6 +47,7 @@ ptl_cl_gemm_config ptl_cl_config_for_marked(const ptl_cl_gemm_config *marker,
                                 .b_k_major = arguments->b.inner_major,
                                 .takes_marked = true,
                                 .groups_columns = marker->groups_columns,
+                                .is_fused = marker->is_fused,
                                 .has_wide_ordinals = marker->has_wide_ordinals,
                                 .carries = marker->carries};
 }
@@ -77,6 +82,7 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
     ptl_cl_define(spec, "A_K_MAJOR", config->a_k_major);
     ptl_cl_define(spec, "B_K_MAJOR", config->b_k_major);
     ptl_cl_define(spec, "GATE", config->gate);
+    ptl_cl_define(spec, "USES_PTX", unit->device_unit == PTL_CL_MMA || unit->needs_sm_90a);
     ptl_cl_define(spec, "STAGES", tile->stages);
     ptl_cl_define(spec, "ITEMS", spec->items);
     ptl_cl_define(spec, "STAGE_BYTES", unit->stage_bytes(tile));
@@ -101,8 +107,10 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
     }
     if (unit->is_pipelined) {
         ptl_cl_define(spec, "BLOCK", config->block);
+        ptl_cl_define(spec, "ACTIVATION", config->activation);
         ptl_cl_define(spec, "C_TRANSPOSED", config->c_transposed);
         ptl_cl_define(spec, "STORES_BOXES", config->stores_boxes);
+        ptl_cl_define(spec, "LOADS_OLD", config->loads_old);
         ptl_cl_define(spec, "CUTS_TILES", config->cuts_tiles);
         ptl_cl_define(spec, "FLUSHES", config->flushes);
         ptl_cl_define(spec, "PRODUCERS", count_producers(config));
@@ -129,6 +137,7 @@ ptl_cl_spec ptl_cl_gemm_spec(const ptl_cl_hardware *hardware, const ptl_cl_gemm_
     ptl_cl_define(&spec, "DTYPE", unit->packs_pairs ? part_dtype : (int)config->dtype);
     ptl_cl_define(&spec, "MODE", config->mode);
     ptl_cl_define(&spec, "GROUPS_COLUMNS", config->groups_columns);
+    ptl_cl_define(&spec, "IS_FUSED", config->is_fused);
     ptl_cl_define(&spec, "TILE_M", tile->m);
     ptl_cl_define(&spec, "TILE_N", tile->n);
     ptl_cl_define(&spec, "TILE_K", tile->k);

@@ -17,13 +17,16 @@ typedef struct ptl_cl_gemm_config {
     int a_parts, b_parts; /* into which a unit splits each value, if it does */
     bool takes_marked;    /* tiles only, or stretches of pairs: those that a first kernel left */
     bool groups_columns;  /* as ptl_gemm's col_group */
+    bool is_fused;        /* see epilogue.cl */
     bool has_wide_ordinals;
     bool carries; /* a launch takes only some of each sum's terms */
     int gate;
     bool is_on_trial;
     /* Pipelined. */
     int block;
+    portile_activation activation;
     bool flushes, cuts_tiles, c_transposed, stores_boxes;
+    bool loads_old; /* boxes, for beta */
 } ptl_cl_gemm_config;
 
 /* For a unit that splits its operands. */
@@ -62,6 +65,6 @@ void ptl_cl_gemm_specs(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config
                        const ptl_cl_gemm *arguments, ptl_cl_spec specs[PTL_CL_GEMM_PROGRAMS]);
 
 /* The end of a split-K GEMM. */
-extern const ptl_cl_spec ptl_cl_split_k_spec;
+ptl_cl_spec ptl_cl_split_k_spec(bool is_fused);
 
 #endif

@@ -145,7 +145,7 @@ INLINE void multiply_part(const __local float *a, const __local float8 *b, int l
 
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void
 gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global element *restrict b,
-     __global void *c, const __global int *restrict tables)
+     __global void *c, const __global int *restrict tables, const __global void *bias)
 {
     __local float8 packed_a[TILE_M * A_PITCH / 8];
     __local float8 packed_b[TILE_N * TILE_K / 8];
@@ -171,11 +171,14 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
                               packed_b + strip * TILE_K * 2, length, &totals[strip][2 * row]);
         }
     }
+    const long bias_origin = find_bias(&p, w.batch);
     for (int row = 0; row < w.rows; row++) {
         const long origin = w.origin[C] + outer_offset(&p, &w, C, row);
         NO_UNROLL
         for (int col = 0; col < w.cols; col += 4)
             apply_epilogue(&p, p.alpha, c, origin + inner_offset(&p, &w, C, col), w.cols - col,
-                           ((const __local float4 *)&totals[col / 16][2 * row])[col % 16 / 4]);
+                           ((const __local float4 *)&totals[col / 16][2 * row])[col % 16 / 4],
+                           load_bias(&p, bias, bias_origin, w.first_row + row, w.first_col + col,
+                                     w.cols - col));
     }
 }

@@ -160,8 +160,6 @@ static portile_status run(ptl_cl_call *call, const ptl_gemm *given)
                         "llvmpipe cuts long loops short, so a sum may have %d terms, not %" PRId64
                         "; use another device",
                         PTL_CL_LLVMPIPE_TERMS, given->k);
-    if (ptl_gemm_is_fused(given))
-        return ptl_fail(PORTILE_UNSUPPORTED, "only \"cpu\" takes a bias or an activation");
     choice chosen = {.device = device, .given = given};
     if (device->forced.dry_run)
         return run_dry(device, &chosen, device->forced.dry_run);

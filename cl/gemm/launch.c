@@ -133,6 +133,7 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
         launch.buffers[launch.buffer_count++] = device->verdicts.handle;
     if (plan->config.cuts_tiles)
         launch.buffers[launch.buffer_count++] = device->workspace.handle;
+    launch.buffers[launch.buffer_count++] = ptl_cl_bias_buffer(gemm);
     int64_t tiles = plan->tiles * plan->slices;
     const int64_t most = tiles_in_a_launch(device, plan, launch, terms);
     /* A failure between two launches must leave no tile's pieces half counted. */
@@ -154,15 +155,32 @@ static portile_status launch_tiles(ptl_cl_call *call, const ptl_cl_plan *plan,
     return PORTILE_OK;
 }
 
+portile_status ptl_cl_describe_adding(ptl_cl_device *device, const ptl_gemm *gemm,
+                                      const ptl_cl_gemm *arguments, ptl_cl_launch *launch)
+{
+    const ptl_cl_spec spec = ptl_cl_split_k_spec(ptl_gemm_is_fused(gemm));
+    int items = SPLIT_K_ITEMS;
+    ptl_cl_program *adder = NULL;
+    PTL_TRY(ptl_cl_get_program(device, &spec, &items, &adder));
+    *launch = (ptl_cl_launch){
+        .kernel = adder->kernels[0],
+        .arguments = arguments,
+        .argument_bytes = sizeof *arguments,
+        .buffers = {device->workspace.handle, gemm->c.memory->handle, ptl_cl_bias_buffer(gemm)},
+        .buffer_count = 3,
+        .groups = ptl_ceil_div(arguments->slice_stride / 4, items),
+        .items = items};
+    return PORTILE_OK;
+}
+
 /* The slices store their plain sums in the work space, and a second kernel stores those in c. */
 static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
                                     ptl_cl_program *const *programs, const ptl_gemm *gemm,
                                     ptl_cl_gemm *arguments)
 {
     ptl_cl_device *device = call->device;
-    int items = SPLIT_K_ITEMS;
-    ptl_cl_program *adder = NULL;
-    PTL_TRY(ptl_cl_get_program(device, &ptl_cl_split_k_spec, &items, &adder));
+    ptl_cl_launch finish;
+    PTL_TRY(ptl_cl_describe_adding(device, gemm, arguments, &finish));
     ptl_cl_gemm partial = *arguments;
     partial.c = (ptl_cl_matrix){.outer_stride = ptl_ceil_div(gemm->n, 4) * 4,
                                 .inner_stride = 1,
@@ -180,14 +198,6 @@ static portile_status launch_slices(ptl_cl_call *call, const ptl_cl_plan *plan,
     PTL_TRY(plan->config.unit->packs_pairs
                 ? ptl_cl_launch_pair_rounds(call, plan, programs, gemm, &partial)
                 : launch_tiles(call, plan, programs, gemm, &partial, device->workspace.handle));
-
-    const ptl_cl_launch finish = {.kernel = adder->kernels[0],
-                                  .arguments = arguments,
-                                  .argument_bytes = sizeof *arguments,
-                                  .buffers = {device->workspace.handle, gemm->c.memory->handle},
-                                  .buffer_count = 2,
-                                  .groups = ptl_ceil_div(arguments->slice_stride / 4, items),
-                                  .items = items};
     return ptl_cl_enqueue(call, &finish);
 }
 

@@ -38,12 +38,14 @@ INLINE void store_whole_quads(const ptl_cl_gemm *p, float alpha, slab results, i
 }
 
 INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const float *acc,
-                       slab results, __global void *c, __global uchar *workspace)
+                       slab results, __global void *c, const __global void *bias,
+                       __global uchar *workspace)
 {
     const int2 first = first_quad(results);
     const long origin = w->origin[C] + inner_offset(p, w, C, min(first.y, w->cols - 1));
-    const bool is_usual = IS_LARGE_TILE && !CARRIES && !ON_CPU && p->c_dtype == DTYPE &&
-                          p->beta == 0 && p->c.vector_width >= 4 && first.y + 4 <= w->cols;
+    const bool is_usual = IS_LARGE_TILE && !CARRIES && !ON_CPU && !IS_FUSED &&
+                          p->c_dtype == DTYPE && p->beta == 0 && p->c.vector_width >= 4 &&
+                          first.y + 4 <= w->cols;
     NO_UNROLL
     for (int top = 0; top < (SLAB_ROWS < TILE_M ? w->rows : 1); top += SLAB_ROWS) {
         UNROLL
@@ -56,12 +58,18 @@ INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const f
         const int rows = min(SLAB_ROWS, w->rows - top);
         if (is_usual)
             store_whole_quads(p, alpha, results, rows, c, origin + outer_offset(p, w, C, top));
+        const long bias_origin = find_bias(p, w->batch);
+        uint4 added = 0;
         NO_UNROLL
         for (int2 at = first; !is_usual && at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
             float4 sums = take_quad(results, at);
+            /* A work-item keeps its columns, so it loads a bias whose rows are alike only once. */
+            if (IS_FUSED && (at.x == first.x || p->bias.outer_stride != 0))
+                added = load_bias(p, bias, bias_origin, w->first_row + top + at.x,
+                                  w->first_col + at.y, w->cols - at.y);
             if (!CARRIES || carry_sums(p, workspace, at + (int2)(top, 0), &sums))
                 apply_epilogue(p, alpha, c, origin + outer_offset(p, w, C, top + at.x),
-                               w->cols - at.y, sums);
+                               w->cols - at.y, sums, added);
         }
         if (SLAB_ROWS < TILE_M)
             barrier(CLK_LOCAL_MEM_FENCE);
@@ -159,7 +167,8 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
      ,
      __global uchar *marks
 #endif
-)
+     ,
+     const __global void *bias)
 {
 #if !MARKS && !GATE
     __global uchar *marks = 0;
@@ -237,5 +246,5 @@ gemm(const ptl_cl_gemm p, const __global element *restrict a, const __global ele
     vouch_for_sums(&u, &p, &finished, a, b, stages, acc);
 #endif
     store_tile(&p, alpha_behind_gate(&p, marks), &finished, acc,
-               (slab){(__local float *)memory, TILE_N}, c, workspace);
+               (slab){(__local float *)memory, TILE_N}, c, bias, workspace);
 }

@@ -48,8 +48,9 @@ static bool draft_pipeline(search *s)
     config->block = pattern ? pattern->block : 0;
     config->c_transposed = !c->inner_major;
     /* TMA would write a ragged line's last 16 bytes whole. */
-    config->stores_boxes = gemm->c.dtype == gemm->a.dtype && gemm->beta == 0 &&
-                           ptl_cl_suits_tma(c) && (c->inner_major ? gemm->n : gemm->m) % 8 == 0;
+    config->stores_boxes = gemm->c.dtype == gemm->a.dtype && (gemm->beta == 0 || !pattern) &&
+                           gemm->bias.row_stride == 0 && ptl_cl_suits_tma(c) &&
+                           (c->inner_major ? gemm->n : gemm->m) % 8 == 0;
     s->draft.repack_bytes = ptl_cl_repack_bytes(s->problem);
     return s->draft.repack_bytes <= (pattern ? 0 : (double)s->device->workspace_limit);
 }
@@ -205,6 +206,10 @@ static void keep_if_best(search *s, ptl_cl_plan *plan, int64_t slices)
     ptl_cl_gemm_config *config = &plan->config;
     config->has_wide_ordinals = ptl_max(plan->tiles * plan->slices, gemm->batch_count) > INT32_MAX;
     config->stores_boxes = s->draft.config.stores_boxes && plan->slices == 1;
+    config->loads_old = config->stores_boxes && gemm->beta != 0;
+    /* Slices store plain sums. */
+    config->is_fused = ptl_gemm_is_fused(gemm) && plan->slices == 1;
+    config->activation = config->is_fused ? gemm->activation : PORTILE_ACTIVATION_NONE;
     config->flushes =
         config->unit->is_pipelined && ptl_ceil_div(steps, plan->slices) * config->tile.k >
                                           ptl_cl_flush_k(config->unit, s->problem);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOT_BITS = 6, KEY_WORDS = 18 };
+enum { SLOT_BITS = 6, KEY_WORDS = 19 };
 
 typedef struct key {
     int64_t words[KEY_WORDS];
@@ -23,8 +23,10 @@ static key key_of(const ptl_cl_problem *problem)
     const ptl_gemm *gemm = &problem->gemm;
     const ptl_cl_gemm *p = &problem->arguments;
     const int64_t options = (gemm->beta != 0) | problem->is_rough << 1 | problem->gate << 2;
+    const int64_t fused =
+        ptl_gemm_is_fused(gemm) | (gemm->bias.row_stride != 0) << 1 | gemm->activation << 2;
     return (key){{p->m, p->n, p->k, p->batch_count, gemm->a.dtype, gemm->c.dtype, gemm->precision,
-                  gemm->col_group, options, p->a.inner_major | p->b.inner_major << 1,
+                  gemm->col_group, options, fused, p->a.inner_major | p->b.inner_major << 1,
                   p->a.vector_width, p->b.vector_width, p->c.vector_width,
                   PTL_CL_LINE_STRIDE(&p->a), PTL_CL_LINE_STRIDE(&p->b), PTL_CL_LINE_STRIDE(&p->c),
                   p->pair_width, (int64_t)fmin(ptl_cl_repack_bytes(problem), 0x1p62)}};

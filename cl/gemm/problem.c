@@ -6,6 +6,13 @@
 
 enum { WIDEST_ACCESS_BYTES = 16 };
 
+_Static_assert(PTL_CL_NO_ACTIVATION == PORTILE_ACTIVATION_NONE &&
+                   PTL_CL_RELU == PORTILE_ACTIVATION_RELU &&
+                   PTL_CL_GELU == PORTILE_ACTIVATION_GELU &&
+                   PTL_CL_GELU_TANH == PORTILE_ACTIVATION_GELU_TANH &&
+                   PTL_CL_SILU == PORTILE_ACTIVATION_SILU,
+               "the kernels' constants must match the host's");
+
 /* Whether memory runs along the inner axis. One of length 1 leaves that role to the other, unless
  * the other is not contiguous either. */
 static bool is_inner_major(int64_t outer_stride, int64_t outers, int64_t inner_stride,
@@ -63,7 +70,12 @@ static void describe_all(ptl_cl_problem *problem, bool c_inner_major)
                       .batch_rank = gemm->batch_rank,
                       .c_dtype = gemm->c.dtype,
                       .alpha = gemm->alpha,
-                      .beta = gemm->beta};
+                      .beta = gemm->beta,
+                      .activation = gemm->activation};
+    if (gemm->bias.memory) {
+        problem->arguments.bias = describe_matrix(gemm, &gemm->bias, gemm->n, gemm->m, true);
+        problem->arguments.bias_dtype = gemm->bias.dtype;
+    }
     for (int axis = 0; axis < gemm->batch_rank; axis++)
         problem->arguments.batch_shape[axis] = gemm->batch_shape[gemm->batch_rank - 1 - axis];
 }

@@ -29,6 +29,12 @@ static inline bool ptl_cl_allows_tf32(const ptl_gemm *gemm)
     return gemm->precision == PORTILE_PRECISION_TF32 && gemm->a.dtype == PORTILE_F32;
 }
 
+/* The kernels' last argument, which is NULL if there is no bias. */
+static inline void *ptl_cl_bias_buffer(const ptl_gemm *gemm)
+{
+    return gemm->bias.memory ? gemm->bias.memory->handle : NULL;
+}
+
 /* Whether Hopper's TMA can move the matrix's lines. */
 bool ptl_cl_suits_tma(const ptl_cl_matrix *matrix);
 

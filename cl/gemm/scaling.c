@@ -53,6 +53,9 @@ bool ptl_cl_describe_scaled(const ptl_cl_device *device, const ptl_cl_problem *p
 {
     const ptl_gemm *gemm = &problem->gemm;
     const int parts = ptl_cl_allows_tf32(gemm) ? 1 : 2;
+    /* The second GEMM reads the first's result from c, and an activation must not see beta*c. */
+    if (parts > 1 && (!gemm->c.memory->readable || (gemm->activation && gemm->beta != 0)))
+        return false;
     const double bytes = 2.0 * parts * (double)gemm->batch_count * (double)padded(gemm->k) *
                          (double)(padded(gemm->m) + padded(gemm->n));
     if (bytes > (double)ptl_min(device->workspace_limit, INT32_MAX))
@@ -76,11 +79,16 @@ bool ptl_cl_describe_scaled(const ptl_cl_device *device, const ptl_cl_problem *p
     first->a = view_of(device, gemm, &s->copies[0]);
     const ptl_matrix b = view_of(device, gemm, &s->copies[1]);
     first->b = ptl_matrix_transposed(&b);
+    if (parts == 1)
+        return true;
     ptl_gemm *second = &scaled->products[1];
     *second = *first;
     second->k = s->padded_k;
     second->b.offset += s->padded_k * second->b.row_stride;
-    second->beta = 1;
+    /* The activation must see the whole sum, so what is in c then comes in as a bias. */
+    first->activation = PORTILE_ACTIVATION_NONE;
+    second->bias = gemm->activation ? gemm->c : (ptl_matrix){0};
+    second->beta = gemm->activation ? 0 : 1;
     return true;
 }
 

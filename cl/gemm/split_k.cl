@@ -3,7 +3,8 @@
 #include "cl/gemm/epilogue.cl"
 #include "cl/gemm/schedule.cl"
 
-__kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, __global void *c)
+__kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, __global void *c,
+                         const __global void *bias)
 {
     const long index = get_global_id(0);
     const long slice_quads = p.slice_stride / 4;
@@ -20,6 +21,7 @@ __kernel void add_slices(const ptl_cl_gemm p, const __global float4 *partials, _
     work w;
     find_batch(&p, rest, &w);
     const long along = p.block_shift ? grouped_offset(&p, C, col) : col * p.c.inner_stride;
-    apply_epilogue(&p, p.alpha, c, w.origin[C] + row * p.c.outer_stride + along,
-                   left_of(col, p.n, 4), acc);
+    const int count = left_of(col, p.n, 4);
+    apply_epilogue(&p, p.alpha, c, w.origin[C] + row * p.c.outer_stride + along, count, acc,
+                   load_bias(&p, bias, find_bias(&p, rest), row, col, count));
 }

@@ -6,6 +6,7 @@
 #include "cl/runtime/program.h"
 #include "cl/sources.h"
 #include "cost.h"
+#include "launch.h"
 
 enum {
     /* A work-item's sum stays within the error bound, a watchdog's time and llvmpipe's loops. */
@@ -35,6 +36,7 @@ ptl_cl_spec ptl_cl_vector_spec(const ptl_cl_hardware *hardware, const ptl_cl_vec
     ptl_cl_define(&spec, "B_K_MAJOR", config->b_k_major);
     ptl_cl_define(&spec, "VECTORS", config->vectors);
     ptl_cl_define(&spec, "ITEMS", config->items);
+    ptl_cl_define(&spec, "IS_FUSED", config->is_fused);
     if (hardware->nvidia_capability)
         spec.nvidia_registers =
             ptl_cl_nvidia_register_cap(spec.items, items_in_a_unit(config->vectors) / spec.items);
@@ -126,11 +128,15 @@ static bool plan(const ptl_cl_device *device, const ptl_gemm *given, ptl_cl_prob
         p->c.inner_major = true;
         p->c.vector_width = 1;
     }
-    *config = (ptl_cl_vector_config){given->a.dtype, p->b.inner_major,
-                                     p->m == 1 ? 1 : PTL_CL_MOST_VECTORS, PTL_CL_VECTOR_ITEMS};
+    *config =
+        (ptl_cl_vector_config){given->a.dtype, p->b.inner_major,
+                               p->m == 1 ? 1 : PTL_CL_MOST_VECTORS, PTL_CL_VECTOR_ITEMS, false};
     while (config->items > device->hardware.max_items)
         config->items /= 2;
-    return share_sums(device, config, problem);
+    if (!share_sums(device, config, problem))
+        return false;
+    config->is_fused = ptl_gemm_is_fused(given) && p->slices == 1;
+    return true;
 }
 
 static void note_kernel(int slices)
@@ -150,32 +156,24 @@ static portile_status launch_teams(ptl_cl_call *call, const ptl_cl_program *prog
     const int teams = program->spec.items >> p->team_shift;
     const double bytes =
         4.0 * teams * (double)ptl_min(p->slice_k, p->k) * ptl_dtype_size(gemm->b.dtype);
-    ptl_cl_launch launch = {
-        .kernel = program->kernels[0],
-        .arguments = p,
-        .argument_bytes = sizeof *p,
-        .buffers = {gemm->a.memory->handle, gemm->b.memory->handle, gemm->c.memory->handle},
-        .buffer_count = 3,
-        .groups = ptl_ceil_div(count_teams(p), teams),
-        .items = program->spec.items,
-        .group_cost = bytes * PTL_CL_BYTE_COST};
+    ptl_cl_launch launch = {.kernel = program->kernels[0],
+                            .arguments = p,
+                            .argument_bytes = sizeof *p,
+                            .buffers = {gemm->a.memory->handle, gemm->b.memory->handle,
+                                        gemm->c.memory->handle, ptl_cl_bias_buffer(gemm)},
+                            .buffer_count = 4,
+                            .groups = ptl_ceil_div(count_teams(p), teams),
+                            .items = program->spec.items,
+                            .group_cost = bytes * PTL_CL_BYTE_COST};
     note_kernel(p->slices);
     if (p->slices == 1)
         return ptl_cl_enqueue_groups(call, launch, &p->first_tile);
 
-    int items = PTL_CL_VECTOR_ITEMS;
-    ptl_cl_program *adder = NULL;
-    PTL_TRY(ptl_cl_get_program(device, &ptl_cl_split_k_spec, &items, &adder));
     PTL_TRY(ptl_cl_reserve_workspace(device, p->slices * p->slice_stride * (int)sizeof(float)));
+    ptl_cl_launch finish;
+    PTL_TRY(ptl_cl_describe_adding(device, gemm, p, &finish));
     launch.buffers[2] = device->workspace.handle;
     PTL_TRY(ptl_cl_enqueue_groups(call, launch, &p->first_tile));
-    const ptl_cl_launch finish = {.kernel = adder->kernels[0],
-                                  .arguments = p,
-                                  .argument_bytes = sizeof *p,
-                                  .buffers = {device->workspace.handle, gemm->c.memory->handle},
-                                  .buffer_count = 2,
-                                  .groups = ptl_ceil_div(p->slice_stride / 4, items),
-                                  .items = items};
     return ptl_cl_enqueue(call, &finish);
 }
 

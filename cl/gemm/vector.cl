@@ -150,7 +150,7 @@ INLINE void add_lanes(__local float4 (*parts)[ITEMS], int team, int lane, int sp
 /* If K is sliced, `c` is the work space, laid out for split_k.cl. */
 KERNEL __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
 multiply_vectors(const ptl_cl_gemm p, const __global stored *a, const __global stored *b,
-                 __global void *c)
+                 __global void *c, const __global void *bias)
 {
     __local float4 parts[VECTORS][ITEMS];
     /* Neighbouring work-items read neighbouring memory. */
@@ -182,6 +182,11 @@ multiply_vectors(const ptl_cl_gemm p, const __global stored *a, const __global s
         s.columns[i] = b + (w.origin[B] + min(col + i, p.n - 1) * p.b.outer_stride +
                             first_term * p.b.inner_stride);
     add_strip(&p, s, has_runs(&p, col) ? s.terms / RUN * RUN : 0, lane, sums);
+    /* Asked for here, the bias arrives while the team adds. */
+    const long bias_origin = find_bias(&p, number);
+    uint4 added[VECTORS];
+    UNROLL_CALLS(v, VECTORS,
+                 added[v] = load_bias(&p, bias, bias_origin, v, col, v < p.m ? count : 0));
     add_lanes(parts, team, lane, B_K_MAJOR ? 1 : teams, sums);
 
     UNROLL_ON_GPU
@@ -191,6 +196,6 @@ multiply_vectors(const ptl_cl_gemm p, const __global stored *a, const __global s
         if (p.slices > 1)
             ((__global float4 *)c)[target + v * p.tiles_n] = sums[v];
         else
-            apply_epilogue(&p, p.alpha, c, target + v * p.c.outer_stride, count, sums[v]);
+            apply_epilogue(&p, p.alpha, c, target + v * p.c.outer_stride, count, sums[v], added[v]);
     }
 }

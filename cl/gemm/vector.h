@@ -11,6 +11,7 @@ typedef struct ptl_cl_vector_config {
     portile_dtype dtype;
     bool b_k_major;
     int vectors, items;
+    bool is_fused; /* see epilogue.cl */
 } ptl_cl_vector_config;
 
 ptl_cl_spec ptl_cl_vector_spec(const ptl_cl_hardware *hardware, const ptl_cl_vector_config *config);

@@ -2,7 +2,8 @@
  * of 64 x 64, laid out along c's major axis. */
 #pragma once
 
-#include "cl/gemm/epilogue.cl"
+#include "cl/gemm/hopper/bias.cl"
+#include "cl/gemm/hopper/old_values.cl"
 #include "cl/gemm/hopper/stages.cl"
 
 #define STORE_BOX (IS_SPARSE(C) ? BOX : 64)
@@ -36,22 +37,27 @@ INLINE bool has_square(const destination *to, int2 corner)
 #define STMATRIX "stmatrix.sync.aligned.m8n8.x4.shared.b16"
 #endif
 
-INLINE void stage_square(float alpha, const float *acc, uint area)
+INLINE void stage_square(float alpha, float beta, const float *acc, uint area)
 {
     UNROLL
     for (int j = 0; j < 4; j++) {
-        uint words[4];
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            words[i] = pack_pair(DTYPE, alpha * acc[8 * j + 2 * i], alpha * acc[8 * j + 2 * i + 1]);
         const int2 matrix =
             in_c_order((int2)(WARP % 4 * 16 + LANE / 8 % 2 * 8, 16 * j + LANE / 16 * 8));
         const uint line = matrix.x + LANE % 8, along = matrix.y;
         const uint box = line / STORE_BOX * BOXES_ACROSS + along / STORE_BOX;
-        __asm__ volatile(STMATRIX " [%0], {%1, %2, %3, %4};" ::"r"(
-                             area + box * BOX_BYTES +
-                             swizzled(STORE_BOX / 8, line % STORE_BOX, along % STORE_BOX / 8)),
-                         "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+        const uint address = area + box * BOX_BYTES +
+                             swizzled(STORE_BOX / 8, line % STORE_BOX, along % STORE_BOX / 8);
+        const uint4 old = LOADS_OLD ? load_matrices(address) : 0;
+        uint words[4] = {old.x, old.y, old.z, old.w};
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            float2 pair = (float2)(alpha * acc[8 * j + 2 * i], alpha * acc[8 * j + 2 * i + 1]);
+            if (LOADS_OLD)
+                pair += beta * unpack_pair(DTYPE, words[i]);
+            words[i] = pack_pair(DTYPE, pair.x, pair.y);
+        }
+        __asm__ volatile(STMATRIX " [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words[0]),
+                         "r"(words[1]), "r"(words[2]), "r"(words[3])
                          : "memory");
     }
 }
@@ -61,7 +67,7 @@ INLINE void stage_square(float alpha, const float *acc, uint area)
 #define AT_ONCE (STAGED_SQUARES > 2 ? STAGED_SQUARES : 1)
 
 INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination *to,
-                            const float *acc, uint group, __local uchar *staging,
+                            const tile_bias *bias, float *acc, uint group, __local uchar *staging,
                             uint *squares_done, __global void *c, ulong map)
 {
     /* The warps share out the boxes, as each starts its copies one by one. */
@@ -71,6 +77,9 @@ INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination
     for (int first = 0; first < WARP_TILE_SQUARES; first += AT_ONCE) {
         if (!has_square(to, square_corner(group, first)))
             continue;
+        UNROLL
+        for (int i = first; IS_FUSED && i < first + AT_ONCE; i++)
+            activate_square(p, alpha, bias, square_corner(group, i).y, true, acc + 32 * i);
         const uint area =
             SHARED(staging) + (AT_ONCE > 1 ? 0 : (*squares_done)++ % 2 * SQUARE_BYTES);
         const int2 corner = square_corner(group, first + box / SQUARE_BOXES) +
@@ -83,8 +92,14 @@ INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination
                              : "memory");
         sync_group(group);
         UNROLL
+        for (int i = 0; LOADS_OLD && i < AT_ONCE; i++)
+            copy_old_square(p, to, square_corner(group, first + i), c, area + i * SQUARE_BYTES);
+        if (LOADS_OLD)
+            await_old_squares();
+        UNROLL
         for (int i = 0; i < AT_ONCE; i++)
-            stage_square(alpha, acc + 32 * (first + i), area + i * SQUARE_BYTES);
+            stage_square(IS_FUSED ? 1 : alpha, p->beta, acc + 32 * (first + i),
+                         area + i * SQUARE_BYTES);
         publish_local_writes();
         sync_group(group);
         if (is_stored)
@@ -101,9 +116,10 @@ INLINE uint staged_at(uint line, uint along)
     return line * 64 + (along ^ (C_TRANSPOSED ? line / 2 : line) % 4 * 8);
 }
 
-/* Any type, strides and beta. */
-INLINE void store_square(const ptl_cl_gemm *p, float alpha, const destination *to, int2 corner,
-                         const float *acc, uint group, __local float *staged, __global void *c)
+/* Any type, strides, bias and beta. */
+INLINE void store_square(const ptl_cl_gemm *p, float alpha, const destination *to,
+                         const tile_bias *bias, int2 corner, const float *acc, uint group,
+                         __local float *staged, __global void *c)
 {
     sync_group(group);
     UNROLL
@@ -122,7 +138,8 @@ INLINE void store_square(const ptl_cl_gemm *p, float alpha, const destination *t
         if (locate(p, to, place.x, place.y, &origin, &at))
             apply_epilogue(
                 p, alpha, c, origin + at.x * p->c.outer_stride + at.y * p->c.inner_stride,
-                in_c_order(size - at).y, *(__local float4 *)&staged[staged_at(line, along)]);
+                in_c_order(size - at).y, *(__local float4 *)&staged[staged_at(line, along)],
+                load_bias(p, bias->data, bias->origin, at.x, at.y, size.y - at.y));
     }
 }
 
@@ -151,19 +168,22 @@ INLINE void store_floats(const ptl_cl_gemm *p, float alpha, const destination *t
 }
 
 INLINE void store_warp_tile(const ptl_cl_gemm *p, float alpha, const destination *to,
-                            const float *acc, uint group, __local uchar *staging,
+                            const tile_bias *bias, float *acc, uint group, __local uchar *staging,
                             uint *squares_done, __global void *c, ulong map)
 {
     const bool has_float_pairs = !IS_SPARSE(C) && !C_TRANSPOSED && p->c_dtype == PTL_CL_F32 &&
-                                 p->c.vector_width >= 2 && p->n % 2 == 0;
+                                 p->c.vector_width >= 2 && p->n % 2 == 0 &&
+                                 (!IS_FUSED || p->bias.outer_stride == 0);
     UNROLL
     for (int square = 0; square < WARP_TILE_SQUARES; square++) {
         const int2 corner = square_corner(group, square);
+        if (IS_FUSED && has_float_pairs)
+            activate_square(p, alpha, bias, corner.y, false, acc + 32 * square);
         if (has_float_pairs)
-            store_floats(p, alpha, to, corner, acc + 32 * square, c);
+            store_floats(p, IS_FUSED ? 1 : alpha, to, corner, acc + 32 * square, c);
         else if (has_square(to, corner))
-            store_square(p, alpha, to, corner, acc + 32 * square, group, (__local float *)staging,
-                         c);
+            store_square(p, alpha, to, bias, corner, acc + 32 * square, group,
+                         (__local float *)staging, c);
     }
 }
 #endif

@@ -86,7 +86,8 @@ INLINE void release_stage(__local pipeline *stages, uint stage)
         arrive(SHARED(&stages->empty[stage]));
 }
 
-INLINE void sum_stretch(__local pipeline *stages, cursor *next, uint group, int steps, bool is_half,
+INLINE void sum_stretch(const ptl_cl_gemm *p, const destination *to, __local pipeline *stages,
+                        cursor *next, uint group, int steps, bool is_half, tile_bias *bias,
                         float *acc)
 {
     uint previous = 0;
@@ -101,13 +102,16 @@ INLINE void sum_stretch(__local pipeline *stages, cursor *next, uint group, int 
         previous = next->stage;
         advance(next);
     }
+    /* The last step hides the wait for this. */
+    load_columns(p, to, bias);
     await_multiplies(acc);
     if (steps > 0)
         release_stage(stages, previous);
 }
 
 INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, __global void *c,
-                    float alpha, __global ulong *maps, __global float4 *workspace)
+                    const __global void *bias, float alpha, __global ulong *maps,
+                    __global float4 *workspace)
 {
     const ulong c_map = (ulong)map_of(p, maps, C);
     cursor next = {0, 0};
@@ -123,6 +127,9 @@ INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, 
             release_stage(stages, next.stage);
             advance(&next);
         }
+        if (LOADS_OLD)
+            prefetch_old(p, &to, group, c);
+        tile_bias added = {bias};
         float acc[ACCUMULATORS];
         total totals[ACCUMULATORS];
         int done = 0;
@@ -133,9 +140,9 @@ INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, 
                 clear_accumulators(acc);
             pin_accumulators(acc);
             if (HAS_HALF_TILES && warp_uniform(to.entry_count) * WINDOW <= WARP_N / 2)
-                sum_stretch(stages, &next, group, stretch, true, acc);
+                sum_stretch(p, &to, stages, &next, group, stretch, true, &added, acc);
             else
-                sum_stretch(stages, &next, group, stretch, false, acc);
+                sum_stretch(p, &to, stages, &next, group, stretch, false, &added, acc);
             if (FLUSHES)
                 flush_accumulators(acc, totals, done == 0, done + stretch == steps);
             done += stretch;
@@ -144,7 +151,8 @@ INLINE void consume(const ptl_cl_gemm *p, __local pipeline *stages, uint group, 
         if (warp_uniform(to.cut_tile >= 0) && !join_pieces(p, &to, group, acc, maps, workspace))
             continue;
 #endif
-        store_warp_tile(p, alpha, &to, acc, group, stages->staging[group], &squares_done, c, c_map);
+        store_warp_tile(p, alpha, &to, &added, acc, group, stages->staging[group], &squares_done, c,
+                        c_map);
     }
     /* Local memory must outlast TMA's reading of it. */
     if (STORES_BOXES)
@@ -158,7 +166,8 @@ gemm(const ptl_cl_gemm p, const __global element *a, const __global element *b, 
      ,
      __global void *extra
 #endif
-)
+     ,
+     const __global void *bias)
 {
 #if !CUTS_TILES && !GATE
     __global void *extra = 0;
@@ -183,6 +192,6 @@ gemm(const ptl_cl_gemm p, const __global element *a, const __global element *b, 
         await_start();
         if (STORES_BOXES)
             acquire_map((ulong)map_of(&p, maps, C));
-        consume(&p, &stages, group, c, alpha_behind_gate(&p, extra), maps, extra);
+        consume(&p, &stages, group, c, bias, alpha_behind_gate(&p, extra), maps, extra);
     }
 }

@@ -5,6 +5,7 @@
  * through the windows in which any of them has a block. The host has made the sparse operand b. */
 #pragma once
 
+#include "cl/gemm/epilogue.cl"
 #include "cl/gemm/operand.cl"
 
 #define IS_SPARSE(side) (MODE == PTL_CL_SPARSE_A + (side))
@@ -17,6 +18,9 @@
 /* What the multiplying warps need to know of a tile. */
 typedef struct destination {
     long origin;
+#if IS_FUSED
+    long bias_origin;
+#endif
     const __global int *entries;
     int row, col;
     int entry_count;
@@ -41,6 +45,9 @@ INLINE task find_whole_task(const ptl_cl_gemm *p, const __global int *tables, or
     t.origin[B] = w.origin[B] - w.first_col * p->b.outer_stride;
     t.k_begin = (int)w.k_begin;
     t.to.origin = w.origin[C] - w.first_row * p->c.outer_stride - w.first_col * p->c.inner_stride;
+#if IS_FUSED
+    t.to.bias_origin = find_bias(p, w.batch);
+#endif
     t.to.row = (int)w.first_row;
     t.to.col = (int)w.first_col;
     t.to.steps = (int)(w.k_end - w.k_begin + TILE_K - 1) / TILE_K;

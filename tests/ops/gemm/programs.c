@@ -73,9 +73,9 @@ static void add_gemm(const op_target *target, const ptl_cl_gemm_config *config)
     for (int i = 0; i < PTL_CL_GEMM_PROGRAMS && specs[i].root && (i == 0 || !config->carries);
          i++) {
         char name[96];
-        (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s%s_%s", units[i], tile->m,
+        (void)snprintf(name, sizeof name, "%s_%dx%dx%d_stages%d_%s%s_%s%s", units[i], tile->m,
                        tile->n, tile->k, tile->stages, modes[config->mode], forms[i],
-                       portile_dtype_name(config->dtype));
+                       config->is_fused ? "fused_" : "", portile_dtype_name(config->dtype));
         target->add(target, specs[i], name);
     }
 }
@@ -91,6 +91,19 @@ static void add_rare_form(const op_target *target, const ptl_cl_gemm_unit *unit,
                                  .groups_columns = !ptl_cl_packs_panels(unit, tile)};
     if (has_every_form(unit) || complete_config(&config, 4))
         add_gemm(target, &config);
+}
+
+/* A bias and an activation change only a kernel's end. Hopper's tiles rotate through its forms. */
+static void add_fused_form(const op_target *target, const ptl_cl_gemm_unit *unit,
+                           const ptl_tile *tile, int turn)
+{
+    ptl_cl_gemm_config config = {
+        .unit = unit, .tile = *tile, .dtype = PORTILE_F16, .is_fused = true};
+    if (!has_every_form(unit) && !complete_config(&config, turn))
+        return;
+    config.activation = (PORTILE_ACTIVATION_GELU + turn * 2) % (PORTILE_ACTIVATION_SILU + 1);
+    config.loads_old = config.stores_boxes && turn % 3 == 0;
+    add_gemm(target, &config);
 }
 
 static void add_forms(const op_target *target, ptl_cl_gemm_config config, int *turn)
@@ -129,25 +142,29 @@ static void add_unit(const op_target *target, int index, int64_t local_bytes)
         for (int mode = PTL_CL_DENSE; mode <= PTL_CL_PAIRS; mode++)
             add_forms(target, (ptl_cl_gemm_config){.unit = unit, .tile = *tile, .mode = mode},
                       &turn);
+        if (tile == tiles || (unit->is_pipelined && (tile - tiles) % 2 == 0))
+            add_fused_form(target, unit, tile, (int)(tile - tiles));
     }
 }
 
 static void add_vectors(const op_target *target)
 {
-    for (int form = 0; form < 4; form++) {
+    for (int form = 0; form < 8; form++) {
         const ptl_cl_vector_config config = {PORTILE_F32 + (form + 1) % 3, form % 2,
-                                             form < 2 ? 1 : PTL_CL_MOST_VECTORS,
-                                             PTL_CL_VECTOR_ITEMS};
+                                             form % 4 < 2 ? 1 : PTL_CL_MOST_VECTORS,
+                                             PTL_CL_VECTOR_ITEMS, form >= 4};
         char name[64];
-        (void)snprintf(name, sizeof name, "vector_%d_%s_%s", config.vectors,
-                       config.b_k_major ? "k-major" : "n-major", portile_dtype_name(config.dtype));
+        (void)snprintf(name, sizeof name, "vector_%d_%s_%s%s", config.vectors,
+                       config.b_k_major ? "k-major" : "n-major", config.is_fused ? "fused_" : "",
+                       portile_dtype_name(config.dtype));
         target->add(target, ptl_cl_vector_spec(&target->hardware, &config), name);
     }
 }
 
 void gemm_programs(const op_target *target)
 {
-    target->add(target, ptl_cl_split_k_spec, "base_split_k");
+    target->add(target, ptl_cl_split_k_spec(false), "base_split_k");
+    target->add(target, ptl_cl_split_k_spec(true), "base_split_k_fused");
     target->add(target, ptl_cl_scaling_spec(1), "base_scaling_1");
     target->add(target, ptl_cl_scaling_spec(2), "base_scaling_2");
     add_vectors(target);
