@@ -100,6 +100,8 @@ static portile_status gemm(void *device, const ptl_gemm *problem, const portile_
         check_matrix(&batch, &b, problem->k, cols);
         check_matrix(&batch, &c, problem->m, cols);
     }
+    if (problem->bias.memory)
+        check_matrix(&batch, &problem->bias, problem->m, problem->n);
     require_sound_plan(described_device(watched.planner), problem);
     require_sound_cpu_plan(device, problem);
     return runs() ? ptl_cpu_backend.gemm(device, problem, events) : passed_over();

@@ -1,5 +1,6 @@
 /* The cases for dense matmul. */
 #include "gemm/family.h"
+#include "matmul_fused_cases.h"
 
 /* Run in each family. The first nine pair each of below, at and above on any two axes. */
 static const gemm_case around_tile[] = {
@@ -23,6 +24,8 @@ static const gemm_case around_tile[] = {
      .b = ALIGN_16, .c = ALIGN_16, .forced.tiles_per_launch = 4},
     {MNK(SEVERAL, TWICE, ABOVE), .scale = SCALE(-0.25f, 0), .a = ALIGN_16, .b = ALIGN_16,
      .c = ALIGN_16},
+    {MNK(SEVERAL, 328, ABOVE), .scale = SCALE(-0.25f, 2), .batch = SHAPE(2), .values = SPRINKLED,
+     .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
     {MNK(40, 24, SEVERAL), .batch = SHAPE(3), .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
     {MNK(3, SEVERAL, TWICE), .a = UNFENCED, .b = UNFENCED, .c = UNFENCED},
     {MNK(BELOW, 5, 3), .batch = SHAPE(2, 3), .b_batch = SHAPE(3), .a = HEADS_INSIDE,
@@ -272,28 +275,15 @@ static void run_vectors(sweep_context *context)
     }
 }
 
-static void run_around(sweep_context *context, const gemm_family *family, int case_count, int m,
-                       int n, int k)
-{
-    for (int i = 0; i < case_count; i++) {
-        gemm_case spec = around_tile[i];
-        spec.m = gemm_size_around(spec.m, m);
-        spec.n = gemm_size_around(spec.n, n);
-        spec.k = gemm_size_around(spec.k, k);
-        spec.a |= family->order & 1 ? TRANSPOSED : PACKED;
-        spec.b |= family->order & 2 ? TRANSPOSED : PACKED;
-        /* A back end may swap the operands for a column-major c, so c's order is the family's. */
-        spec.c |= family->round % 4 == 1 ? TRANSPOSED : PACKED;
-        gemm_run_in_family(context, family, &spec);
-    }
-}
-
 static void run_family(sweep_context *context, const gemm_family *family)
 {
     const ptl_tile *tile = &family->tile;
-    run_around(context, family, SWEEP_COUNT(around_tile), tile->m, tile->n, tile->k);
+    for (int i = 0; i < SWEEP_COUNT(around_tile); i++)
+        gemm_run_around(context, family, &around_tile[i], tile->m, tile->n, tile->k);
     /* A tile's parts have edges of their own. */
-    run_around(context, family, 9, tile->warp_m, tile->warp_n, 8);
+    for (int i = 0; i < 9; i++)
+        gemm_run_around(context, family, &around_tile[i], tile->warp_m, tile->warp_n, 8);
+    matmul_run_fused_family(context, family);
 }
 
 /* A device keeps what it has set up for recent shapes. The first of these are pushed out, and the
@@ -319,6 +309,7 @@ static void sweep(sweep_context *context)
         run_scaled(context);
     gemm_run_families(context, &(gemm_families){.orders = 4, .is_dense = true, .run = run_family});
     gemm_run_cases(context, named, SWEEP_COUNT(named));
+    matmul_run_fused_cases(context);
     if (context->kind == AMX_UNIT)
         run_few_rows(context);
     if (context->kind == PLAIN_UNIT)

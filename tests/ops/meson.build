@@ -44,6 +44,7 @@ ops_sources = files(
   'k_cross_mm_cases.c',
   'matmul.c',
   'matmul_cases.c',
+  'matmul_fused_cases.c',
   'merge_attention.c',
   'merge_attention_cases.c',
   'softmax.c',

@@ -34,6 +34,18 @@ TEST(taylor_attention_takes_its_shorter_options)
     ck_assert(sweep_call_has_result(&call));
 }
 
+/* The released struct ends before `bias`. */
+TEST(matmul_takes_its_shorter_options)
+{
+    scoped_call call = make_sample(cpu_device, &op_matmul);
+    portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
+    options.size = offsetof(portile_matmul_options, bias);
+    memset((char *)&options + options.size, 0xff, sizeof options - options.size);
+    const portile_tensor *x = call.tensors;
+    assert_ok(portile_matmul(cpu_device, &x[0], &x[1], &x[2], &options));
+    ck_assert(sweep_call_has_result(&call));
+}
+
 LOOP_TEST(null_means_the_defaults, op_count)
 {
     scoped_call call = make_sample(cpu_device, op_list[_i]);

@@ -148,6 +148,20 @@ int64_t gemm_size_around(int64_t size, int tile_size)
     }
 }
 
+void gemm_run_around(sweep_context *context, const gemm_family *family, const gemm_case *given,
+                     int m, int n, int k)
+{
+    gemm_case spec = *given;
+    spec.m = gemm_size_around(spec.m, m);
+    spec.n = gemm_size_around(spec.n, n);
+    spec.k = gemm_size_around(spec.k, k);
+    spec.a |= family->order & 1 ? TRANSPOSED : PACKED;
+    spec.b |= family->order & 2 ? TRANSPOSED : PACKED;
+    /* A back end may swap the operands for a column-major c, so c's order is the family's. */
+    spec.c |= family->round % 4 == 1 ? TRANSPOSED : PACKED;
+    gemm_run_in_family(context, family, &spec);
+}
+
 static void set_sizes(gemm_case *spec, const ptl_tile *tile, int64_t rows, int64_t cols,
                       int64_t other)
 {

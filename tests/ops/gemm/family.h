@@ -33,6 +33,10 @@ enum { BELOW = -1, AT = -2, ABOVE = -3, TWICE = -4, SEVERAL = -5 };
 
 int64_t gemm_size_around(int64_t size, int tile_size);
 
+/* Runs a case of a dense family in that family's order, with its sizes around m, n and k. */
+void gemm_run_around(sweep_context *context, const gemm_family *family, const gemm_case *given,
+                     int m, int n, int k);
+
 /* A case for each block-sparse mode and transposition. The layout is `rows` by `cols` blocks as the
  * product sees it, and `other` is the length of the axis that it doesn't cover. */
 typedef struct gemm_sparse_case {

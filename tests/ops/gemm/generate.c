@@ -60,6 +60,17 @@ static void draw_values(generator *g, gemm_case *spec)
     }
 }
 
+/* They have kernels of their own, so a family of seeds agrees on whether it has them. */
+static void draw_bias_and_activation(generator *g, gemm_case *spec)
+{
+    if (g->spares_kernels ? g->seed / FAMILY_SEEDS % 2 : draw_chance(g, 2))
+        return;
+    spec->bias = (gemm_bias)draw_below(g, ALL_AT_ONCE + 1);
+    spec->bias_dtype = draw_dtype(g);
+    spec->bias_form = spec->bias ? draw_form(g, OP_INPUT) : PACKED;
+    spec->activation = (portile_activation)draw_below(g, SILU + 1);
+}
+
 void gemm_generate(generator *g, gemm_kind kind, bool is_backward)
 {
     const sweep_context *context = g->context;
@@ -82,5 +93,7 @@ void gemm_generate(generator *g, gemm_kind kind, bool is_backward)
     const uint64_t tile = g->spares_kernels ? g->seed / FAMILY_SEEDS : (uint64_t)draw_below(g, 999);
     if (g->spares_kernels || draw_chance(g, 2))
         spec.forced.tile = context->tiles[tile % (uint64_t)context->tile_count];
+    if (kind == MATMUL)
+        draw_bias_and_activation(g, &spec);
     gemm_run_case(g->context, &spec);
 }

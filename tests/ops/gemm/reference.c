@@ -104,12 +104,46 @@ static bool add_product(const op_call *call, const gemm_formula *formula, int64_
     return fits;
 }
 
-static op_exact finish(const gemm_formula *formula, op_exact sum, double carried, bool is_tf32)
+static double activated(portile_activation activation, double x)
+{
+    if (x == -INFINITY)
+        return 0;
+    if (activation == PORTILE_ACTIVATION_RELU)
+        return x < 0 ? 0 : x;
+    if (activation == PORTILE_ACTIVATION_GELU)
+        return x / 2 * erfc(-x / sqrt(2));
+    if (activation == PORTILE_ACTIVATION_SILU)
+        return x / (1 + exp(-x));
+    /* (1 + tanh(y))/2 would cancel in the tail. */
+    return x / (1 + exp(-2 * sqrt(2 / acos(-1)) * (x + 0.044715 * x * x * x)));
+}
+
+/* The activation may be that of any value within the slack, and adds an error of its own. */
+static op_exact activate(portile_activation activation, op_exact x, portile_dtype dtype)
+{
+    op_exact y = {activated(activation, x.value), 0, x.magnitude};
+    if (!isfinite(x.value))
+        return y;
+    y.slack = fmax(fabs(activated(activation, x.value - x.slack) - y.value),
+                   fabs(activated(activation, x.value + x.slack) - y.value));
+    if (activation != PORTILE_ACTIVATION_RELU)
+        y.slack += (dtype == PORTILE_F32 ? 0x1p-20 : 0x1p-14) * (1 + pow(fmin(x.value, 0), 2)) *
+                       fabs(y.value) +
+                   0x1p-118;
+    return y;
+}
+
+static op_exact finish(const gemm_formula *formula, op_exact sum, double bias, double carried,
+                       bool is_tf32, portile_dtype dtype)
 {
     const double terms = sum.slack;
     const double error = (fmin(terms, 4096) + terms / 64 + 8) * 0x1p-23 + (is_tf32 ? 0x1p-10 : 0);
-    const double magnitude = fabs(formula->alpha) * sum.magnitude + fabs(carried);
-    return (op_exact){formula->alpha * sum.value + carried, error * magnitude, magnitude};
+    const double magnitude = fabs(formula->alpha) * sum.magnitude + fabs(bias);
+    op_exact x = {formula->alpha * sum.value + bias, error * magnitude, magnitude};
+    if (formula->activation)
+        x = activate(formula->activation, x, dtype);
+    return (op_exact){x.value + carried, x.slack + error * fabs(carried),
+                      magnitude + fabs(carried)};
 }
 
 bool gemm_reference(const op_call *call, const gemm_formula *formula, const op_region *region,
@@ -128,6 +162,8 @@ bool gemm_reference(const op_call *call, const gemm_formula *formula, const op_r
     /* A forward call's bound is documented in terms of K, whatever blocks are absent. */
     const bool is_forward = region->output == GEMM_C;
     const int64_t depth = is_forward ? op_matrix_of(call, GEMM_B, GEMM_C, 0).rows : 0;
+    const op_matrix bias =
+        formula->has_bias ? op_matrix_of(call, GEMM_BIAS, GEMM_C, region->batch) : (op_matrix){0};
     for (int64_t i = 0; i < region->rows.count; i++) {
         for (int64_t j = 0; j < region->cols.count; j++, exact++) {
             const int64_t row = op_line(&region->rows, i);
@@ -137,7 +173,8 @@ bool gemm_reference(const op_call *call, const gemm_formula *formula, const op_r
             exact->slack = is_forward ? (double)depth : exact->slack;
             const double carried =
                 formula->beta == 0 ? 0 : formula->beta * op_read(&output, row, col);
-            *exact = finish(formula, *exact, carried, is_tf32);
+            *exact = finish(formula, *exact, formula->has_bias ? op_read(&bias, row, col) : 0,
+                            carried, is_tf32, output.dtype);
         }
     }
     return true;

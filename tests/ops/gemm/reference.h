@@ -4,15 +4,18 @@
 
 #include "tests/ops/matrix.h"
 
-/* The tensors of each GEMM operation. Backward, C is d_c. */
-enum { GEMM_A, GEMM_B, GEMM_C, GEMM_D_A, GEMM_D_B };
+/* The tensors of each GEMM operation. Backward, C is d_c. Only matmul has a bias. */
+enum { GEMM_A, GEMM_B, GEMM_C, GEMM_D_A, GEMM_D_B, GEMM_BIAS = GEMM_D_A };
 
-/* output = alpha*left*right + beta*output, summed over the batches that share the output. */
+/* output = activation(alpha*left*right + bias) + beta*output, summed over the batches that share
+ * the output. */
 typedef struct gemm_formula {
     int left, right;
     portile_precision precision;
     bool transposes_left, transposes_right;
     bool has_pairs; /* the left factor's rows are the products of each two of its tensor's */
+    bool has_bias;
+    portile_activation activation;
     double alpha, beta;
 } gemm_formula;
 

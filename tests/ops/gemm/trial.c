@@ -37,6 +37,20 @@ static void describe_forced(sweep_text *text, const ptl_forced *forced)
         sweep_append(text, ", %d terms a launch", forced->terms_per_launch);
 }
 
+static void describe_epilogue(sweep_text *text, const gemm_case *spec)
+{
+    static const char *const biases[] = {
+        "", "each column", "each row", "each column of each matrix", "each element", "all at once"};
+    static const char *const activations[] = {"", ", relu", ", gelu", ", gelu_tanh", ", silu"};
+    if (spec->scale.given)
+        sweep_append(text, ", alpha %g, beta %g", spec->scale.alpha, spec->scale.beta);
+    if (spec->bias)
+        sweep_append(text, ", %s bias for %s", portile_dtype_name(spec->bias_dtype),
+                     biases[spec->bias]);
+    sweep_append_form(text, "bias", spec->bias_form);
+    sweep_append(text, "%s", activations[spec->activation]);
+}
+
 static sweep_text describe(const gemm_case *spec)
 {
     static const char *const operations[] = {"matmul", "sdd", "dsd", "dds", "k_cross_mm"};
@@ -59,6 +73,8 @@ static sweep_text describe(const gemm_case *spec)
                                          "half-zero",
                                          "small-terms",
                                          "constant",
+                                         "cancelled",
+                                         "tail",
                                          "sprinkled"};
     sweep_text text = {""};
     if (spec->name)
@@ -80,8 +96,7 @@ static sweep_text describe(const gemm_case *spec)
     sweep_append_form(&text, "c", spec->c);
     sweep_append_form(&text, "gradients", spec->gradient_form);
     sweep_append(&text, ", %s values%s", values[spec->values], precisions[spec->precision]);
-    if (spec->scale.given)
-        sweep_append(&text, ", alpha %g, beta %g", spec->scale.alpha, spec->scale.beta);
+    describe_epilogue(&text, spec);
     if (spec->chunks)
         sweep_append(&text, ", %d chunks", spec->chunks);
     describe_forced(&text, &spec->forced);
@@ -104,7 +119,8 @@ static void set_options(op_call *call, const gemm_case *spec)
         call->options.matmul.alpha = scale->alpha;
         call->options.matmul.beta = scale->beta;
         call->options.matmul.precision = spec->precision;
-        call->omits_options = !scale->given && spec->precision == PORTILE_PRECISION_DEFAULT;
+        call->options.matmul.activation = spec->activation;
+        call->omits_options = !scale->given && !spec->precision && !spec->bias && !spec->activation;
     } else if (spec->operation == K_CROSS_MM) {
         call->options.k_cross_mm.beta = scale->beta;
         call->options.k_cross_mm.precision = spec->precision;
@@ -130,6 +146,19 @@ static bool make_gradient(sweep_attempt *attempt, const gemm_case *spec, int ten
                                spec->gradient_form, input);
 }
 
+/* Without the leading axes that it may leave out. */
+static bool make_bias(sweep_attempt *attempt, const gemm_case *spec, sweep_matrices c)
+{
+    sweep_matrices bias = c;
+    if (spec->bias != EACH_ELEMENT && spec->bias != EACH_COLUMN_OF_EACH_MATRIX)
+        bias.batch = (op_shape)NO_AXES;
+    bias.rows = spec->bias == EACH_ROW || spec->bias == EACH_ELEMENT ? c.rows : 1;
+    bias.cols = spec->bias == EACH_ROW ? 1 : c.cols;
+    bias.lacks |= spec->bias == EACH_COLUMN ? OP_LACKS_ROWS : 0;
+    bias.lacks |= spec->bias == ALL_AT_ONCE ? OP_LACKS_ROWS | OP_LACKS_COLS : 0;
+    return sweep_make_matrices(attempt, GEMM_BIAS, spec->bias_dtype, spec->bias_form, bias);
+}
+
 static int64_t rows_of_c(const gemm_case *spec)
 {
     return spec->operation == K_CROSS_MM ? spec->m * (spec->m - 1) / 2 : spec->m;
@@ -149,6 +178,7 @@ static bool prepare(sweep_attempt *attempt, const void *given)
         sweep_make_matrices(attempt, GEMM_B, spec->dtype, spec->b, b) &&
         sweep_make_matrices(attempt, GEMM_C, spec->gradients ? spec->dtype : spec->c_dtype, spec->c,
                             c) &&
+        (!spec->bias || make_bias(attempt, spec, c)) &&
         (!(spec->gradients & D_A) || make_gradient(attempt, spec, GEMM_D_A, a)) &&
         (!(spec->gradients & D_B) || make_gradient(attempt, spec, GEMM_D_B, b));
     if (made)
@@ -224,7 +254,10 @@ static const char *expected_form(const sweep_context *context, const gemm_case *
     if (gemm_is_of_form(&forced->tile, "-narrow") && can_be_split(spec) &&
         spec->dtype == PORTILE_BF16 && spec->m <= 32)
         return "128x64x64 in parts";
-    if (forced->scales_operands && (context->kind == HALF_UNIT || context->kind == PIPELINED_UNIT))
+    const bool may_be_scaled =
+        !spec->activation || spec->scale.beta == 0 || spec->precision == TF32;
+    if (forced->scales_operands && may_be_scaled &&
+        (context->kind == HALF_UNIT || context->kind == PIPELINED_UNIT))
         return "scaled";
     const bool cuts = forced->pieces && forced->tile.unit && context->kind == PIPELINED_UNIT;
     return cuts && !spec->block && (spec->a & spec->b & ANY_ALIGN) == ALIGN_16 ? "in pieces" : NULL;
@@ -304,6 +337,8 @@ void gemm_run_case(sweep_context *context, const gemm_case *given)
     gemm_case spec = *given;
     if (!spec.c_dtype)
         spec.c_dtype = spec.operation == K_CROSS_MM ? PORTILE_F32 : spec.dtype;
+    if (!spec.bias_dtype)
+        spec.bias_dtype = spec.dtype;
     if (!spec.scale.given)
         spec.scale.alpha = 1;
     if (spec.block && !spec.batch.given)

@@ -29,6 +29,8 @@ typedef enum gemm_values {
     HALF_ZERO,           /* normal, but 0 in place of each negative value */
     SMALL_TERMS,         /* a is small in every second term, and b is 0 in the others */
     TWO_BY_THREE,
+    CANCELLED_BY_BIAS, /* 2048*1 + 1*1, which f16 can't hold, and a bias of -2048 */
+    TAILS,             /* a is 0, and the bias runs through an activation's whole range */
     SPRINKLED /* normal, with NaN, Inf and 0 at random places of every tensor that is read */
 } gemm_values;
 
@@ -60,6 +62,16 @@ static inline bool gemm_is_for_dense(const ptl_tile *tile)
     return strcmp(tile->unit, "wgmma") == 0 && tile->m * tile->n % 3 == 0;
 }
 
+/* What a bias has a value for. */
+typedef enum gemm_bias {
+    NO_BIAS,
+    EACH_COLUMN,
+    EACH_ROW,
+    EACH_COLUMN_OF_EACH_MATRIX,
+    EACH_ELEMENT,
+    ALL_AT_ONCE
+} gemm_bias;
+
 /* The gradients that a case wants. */
 enum { D_A = 1, D_B = 2 };
 
@@ -74,6 +86,10 @@ typedef struct gemm_scale {
 /* Short names for the tables. */
 #define IEEE PORTILE_PRECISION_IEEE
 #define TF32 PORTILE_PRECISION_TF32
+#define RELU PORTILE_ACTIVATION_RELU
+#define GELU PORTILE_ACTIVATION_GELU
+#define GELU_TANH PORTILE_ACTIVATION_GELU_TANH
+#define SILU PORTILE_ACTIVATION_SILU
 #define MNK(rows, cols, depth) .m = (rows), .n = (cols), .k = (depth)
 
 /* Zero is each field's default. */
@@ -89,6 +105,10 @@ typedef struct gemm_case {
     sweep_form a, b, c;
     gemm_scale scale;
     portile_precision precision;
+    gemm_bias bias;
+    portile_dtype bias_dtype; /* `dtype` by default */
+    sweep_form bias_form;
+    portile_activation activation;
     int chunks; /* k_cross_mm takes N in this many calls */
 
     int block;

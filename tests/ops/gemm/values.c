@@ -61,6 +61,33 @@ static void clear_negatives(sweep_tensor *tensor)
             sweep_store(tensor->view.dtype, tensor->before, at.offset, 0);
 }
 
+/* The special values, and then steps that are finest near 0. */
+static void fill_tails(sweep_tensor *bias)
+{
+    static const double special[] = {-14,       40,   0,     NAN,   INFINITY,
+                                     -INFINITY, 1e38, -1e38, 1e-30, -1e-30};
+    const int64_t count = op_elements(&bias->view);
+    for (sweep_cursor at = sweep_first(&bias->view); at.left > 0; sweep_next(&at)) {
+        const int64_t i = count - at.left;
+        const double place = 2 * (double)i / (double)count - 1;
+        sweep_store(bias->view.dtype, bias->before, at.offset,
+                    i < SWEEP_COUNT(special) ? special[i] : 150 * place * place * place);
+    }
+}
+
+static void fill_bias(sweep_attempt *attempt, const gemm_case *spec)
+{
+    sweep_tensor *bias = &attempt->tensors[GEMM_BIAS];
+    if (spec->values == TAILS)
+        fill_tails(bias);
+    else
+        fill_random(bias, spec->values == INTEGERS, spec->values == TINY ? 0x1p-17 : 1,
+                    &attempt->random);
+    for (sweep_cursor at = sweep_first(&bias->view);
+         spec->values == CANCELLED_BY_BIAS && at.left > 0; sweep_next(&at))
+        sweep_store(bias->view.dtype, bias->before, at.offset, -2048);
+}
+
 static void apply_pattern(const gemm_case *spec, const op_matrix *a, const op_matrix *b)
 {
     if (gemm_has_tiny_terms(spec->values)) {
@@ -88,6 +115,8 @@ static void apply_pattern(const gemm_case *spec, const op_matrix *a, const op_ma
             set_term(a, b, k, 1 / small_term(spec), 0);
         else if (spec->values == TWO_BY_THREE)
             set_term(a, b, k, 2, 3);
+        else if (spec->values == CANCELLED_BY_BIAS)
+            set_term(a, b, k, k == 0 ? 2048 : k == spec->k - 1, 1);
     }
 }
 
@@ -100,6 +129,8 @@ void gemm_fill(sweep_attempt *attempt, const gemm_case *spec)
     double b_scale = 1;
     if (spec->values == SMALL_TERMS)
         a_scale = small_term(spec);
+    if (spec->values == TAILS)
+        a_scale = 0;
     if (spec->values == LARGE)
         a_scale = b_scale = 512;
     if (spec->values == NEAR_MIN) {
@@ -117,6 +148,8 @@ void gemm_fill(sweep_attempt *attempt, const gemm_case *spec)
         fill_random(&tensors[GEMM_D_A], integers, 1, random);
     if (spec->scale.beta != 0 && (spec->gradients & D_B))
         fill_random(&tensors[GEMM_D_B], integers, 1, random);
+    if (spec->bias)
+        fill_bias(attempt, spec);
     for (int i = GEMM_A; spec->values == SPRINKLED && i <= GEMM_D_B; i++)
         sprinkle(&tensors[i], random);
 

@@ -32,7 +32,9 @@ static bool judge(sweep_element *at, void *user)
     checker *check = user;
     const gemm_values values = check->spec->values;
     const double expected = at->exact.value;
-    if (values == INTEGERS || values == CANCELLING || values == TWO_BY_THREE)
+    const bool is_exact = values == INTEGERS || values == CANCELLING || values == TWO_BY_THREE ||
+                          values == CANCELLED_BY_BIAS;
+    if (is_exact && check->spec->activation <= RELU)
         at->exact.slack = 0;
     check->squared_error += (at->actual - expected) * (at->actual - expected);
     check->squared_norm += expected * expected;
@@ -103,6 +105,7 @@ bool gemm_verify(sweep_attempt *attempt, const gemm_case *spec, const void *peer
                sweep_judge_all(attempt, GEMM_D_B, judge, &check);
     return op_elements(&attempt->call.tensors[GEMM_C]) == 0 ||
            (judge_samples(attempt, op_shape_count(&spec->batch), &check) &&
-            (gemm_has_non_finite(spec->values) || sweep_has_no_nan(attempt, GEMM_C)) &&
+            (gemm_has_non_finite(spec->values) || spec->values == TAILS ||
+             sweep_has_no_nan(attempt, GEMM_C)) &&
             check_frobenius(attempt->context, &check));
 }
