@@ -18,6 +18,18 @@ static void set_matmul(const work *task, op_call *call)
     call->options.matmul.precision = task->precision;
 }
 
+static void set_gelu(const work *task, op_call *call)
+{
+    set_matmul(task, call);
+    call->options.matmul.activation = PORTILE_ACTIVATION_GELU;
+}
+
+static void set_silu(const work *task, op_call *call)
+{
+    set_matmul(task, call);
+    call->options.matmul.activation = PORTILE_ACTIVATION_SILU;
+}
+
 static void set_k_cross_mm(const work *task, op_call *call)
 {
     call->options.k_cross_mm.precision = task->precision;
@@ -78,6 +90,10 @@ static const operation take = {
     "take", &op_take, {"mn", "m", "mn"}, MN, .entry = scattered_row, .moves_memory = true};
 const operation matmul = {
     "matmul", &op_matmul, {"zhmk", "zhkn", "zhmn"}, MNK, set_matmul, .is_gemm = true};
+static const operation gelu_matmul = {
+    "gelu_matmul", &op_matmul, {"zhmk", "zhkn", "zhmn", "n"}, MNK, .set_options = set_gelu};
+static const operation silu_matmul = {
+    "silu_matmul", &op_matmul, {"zhmk", "zhkn", "zhmn", "n"}, MNK, .set_options = set_silu};
 static const operation k_cross_mm = {
     "k_cross_mm", &op_k_cross_mm, {"zhkd", "zhkn", "zhmn"}, " N={k} d={d} dv={n}", set_k_cross_mm,
     .tenfold = "k", .is_gemm = true, .has_pairs = true};
@@ -147,6 +163,10 @@ static const operation sparse_layer = {
 /* A full size, and then a small one. */
 #define CUBE(type, side, small) \
     DENSE(type, 1, 1, side, side, side), DENSE(type, 1, 1, small, small, small)
+/* The scale keeps the sums where the activation bends. */
+#define FUSED_CUBE(kind) \
+    {SIZES(kind, BF16, 1, 1, 4096, 4096, 4096), .alpha = 0x1p-6f}, \
+    {SIZES(kind, BF16, 1, 1, 512, 512, 512), .alpha = 0x1p-4f}
 #define SPARSE_CUBE(mode, side) \
     SPARSE(mode, 1, 1, 4096, 4096, 4096, side, 4), SPARSE(mode, 1, 1, 1024, 1024, 1024, side, 4)
 #define ATTEND(kind, type, Z, H, tokens, small, D, ...) \
@@ -235,6 +255,8 @@ static const workload standard[] = {
     {"gemm-bf16-2048", CUBE(BF16, 2048, 256),  CPU_ON_REQUEST},
     {"gemm-bf16-4096", CUBE(BF16, 4096, 512),  CPU_ON_REQUEST},
     {"gemm-bf16-8192", CUBE(BF16, 8192, 1024), CPU_ON_REQUEST},
+    {"gemm-gelu", FUSED_CUBE(gelu_matmul), CPU_ON_REQUEST},
+    {"gemm-silu", FUSED_CUBE(silu_matmul), CPU_ON_REQUEST},
     {"gemm-f16-nt", TURNED(4096, false, true), TURNED(512, false, true), CPU_ON_REQUEST},
     {"gemm-f16-tn", TURNED(4096, true, false), TURNED(512, true, false), CPU_ON_REQUEST},
     {"gemm-f16-tt", TURNED(4096, true, true),  TURNED(512, true, true),  CPU_ON_REQUEST},
