@@ -35,7 +35,7 @@ kernel_roots = files(
   'tile/self_test.cl',
 )
 foreach name : small_operations
-  kernel_roots += files(name / name + '.cl')
+  kernel_roots += files(name / name + '.cl', name / 'cpu_loop.cl')
   library_sources += files(name / name + '.c')
 endforeach
 embed = [find_program('runtime/embed.py'), meson.project_source_root(), '@OUTPUT@', '@DEPFILE@', '@INPUT@']

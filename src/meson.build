@@ -33,8 +33,8 @@ library_sources += files(
   'transfer.c',
 )
 
-# Each of these has ops/NAME.c here, cpu/NAME.c, cl/NAME/NAME.c and .cl, and tests/ops/NAME.c and
-# NAME_cases.c. An operation that outgrows that lists its files in each folder.
+# The other folders find these operations' files by name: see "Adding an operation" in
+# docs/architecture.md. One that has more files lists them in each folder.
 small_operations = ['norm', 'rotary', 'take']
 foreach name : small_operations
   library_sources += files('ops' / name + '.c')

@@ -1,4 +1,4 @@
-/* What the host and norm.cl share. The kind's flag says that rows are centred. */
+/* What the host and the norms' kernels share. The kind's flag says that rows are centred. */
 #ifndef PTL_CL_NORM_ARGUMENTS_H
 #define PTL_CL_NORM_ARGUMENTS_H
 

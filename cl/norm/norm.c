@@ -19,7 +19,8 @@ ptl_cl_spec ptl_cl_norm_spec(const ptl_cl_hardware *hardware, const ptl_cl_limit
 {
     ptl_cl_spec spec = ptl_cl_complete_row_spec(
         hardware, limits, traits,
-        (ptl_cl_spec){.root = &ptl_cl_norm_norm_root,
+        (ptl_cl_spec){.root =
+                          traits->is_cpu_loop ? &ptl_cl_norm_cpu_loop_root : &ptl_cl_norm_norm_root,
                       .kernels = {"norm"},
                       .items = hardware->nvidia_capability ? NVIDIA_ITEMS : USUAL_ITEMS,
                       .wants_intel_registers = true});
@@ -46,6 +47,9 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_norm *problem)
     ptl_cl_row_launch prepared;
     PTL_TRY(ptl_cl_prepare_rows(device, &problem->rows, problem->is_centred, 0, ptl_cl_norm_spec,
                                 &p.rows, sizeof p, &prepared));
+    if (prepared.traits.is_cpu_loop)
+        return ptl_cl_enqueue_places(call, &prepared);
+
     ptl_cl_size_teams(&prepared, PTL_CL_NORM_ELEMENTS);
     const int items = 1 << p.rows.team_shift;
     const int64_t segment = (int64_t)items * PTL_CL_NORM_ELEMENTS;

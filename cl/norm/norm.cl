@@ -1,19 +1,9 @@
 /* rms_norm and layer_norm. A team holds a segment of its row in registers, with its items' pieces
  * interleaved. Only LONG_ROWS have several segments, and read them again in each pass.
- *
- * 1. The largest magnitude gives a power of two that scales the row, so that no square overflows,
- *    and none underflows that matters.
- * 2. The mean is found from the distances to the row's first value, and rounded to a centre.
- * 3. The distances from that centre and their squares are summed. No value is much nearer to the
- *    mean than the centre is, so little cancels in the variance, however large the mean. */
-#include "cl/norm/arguments.h"
-#include "cl/rows/long_sum.cl"
+ * terms.cl describes the passes. */
+#include "cl/norm/terms.cl"
+#include "cl/rows/gpu_rows.cl"
 #include "cl/rows/sums.cl"
-#include "cl/rows/teams.cl"
-
-#define X 0
-#define WEIGHT 1
-#define BIAS 2
 
 /* A row's sums, as they lie among a slice's partials. All but the last have a slot of scratch. */
 #define MEAN 0
@@ -96,13 +86,6 @@ INLINE float across_row(const ptl_cl_norm *p, const team *t, int pass, int which
     if (LONG_ROWS && p->pass == pass && t->lane == 0)
         partials[t->number * PTL_CL_NORM_PARTIALS + which] = all;
     return all;
-}
-
-/* The power of two that brings a magnitude near 1, as far as a normal f32 can. */
-INLINE float scale_for(float magnitude)
-{
-    const int exponent = as_int(magnitude) >> 23 & 255;
-    return exponent == 255 ? 1 : as_float(max(254 - exponent, 1) << 23);
 }
 
 INLINE float find_largest(const ptl_cl_norm *p, const team *t, const __global char *x, segment *s)
@@ -193,7 +176,7 @@ INLINE void run_row(const ptl_cl_norm *p, const team *t, segment *s, const __glo
 
     const float largest =
         across_row(p, t, PTL_CL_FIND_LARGEST, LARGEST, find_largest(p, t, x, s), partials, scratch);
-    const float scale = scale_for(fmax(largest, p->root_of_eps));
+    const float scale = scale_for(p, largest);
     float centre = 0;
     if (may_centre) {
         const float own =
@@ -210,9 +193,7 @@ INLINE void run_row(const ptl_cl_norm *p, const team *t, segment *s, const __glo
         barrier(CLK_GLOBAL_MEM_FENCE);
     }
 
-    /* A row of equal values gives 0, even where scaling would make its eps vanish. */
-    const float eps = p->eps > 0 ? fmax(p->eps * scale * scale, FLT_MIN) : 0;
-    const float factor = rsqrt(squares * p->per_col - rest * rest + eps);
+    const float factor = factor_for(p, scale, squares, rest);
     const float shift = is_centred ? -rest * factor : -0.0f;
     FOR_EACH_SEGMENT (PTL_CL_NORMALISE) {
         FOR_EACH_PIECE (i, 0, PIECES)

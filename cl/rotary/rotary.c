@@ -8,7 +8,9 @@ ptl_cl_spec ptl_cl_rotary_spec(const ptl_cl_hardware *hardware, const ptl_cl_lim
                                const ptl_cl_row_traits *traits)
 {
     return ptl_cl_complete_row_spec(hardware, limits, traits,
-                                    (ptl_cl_spec){.root = &ptl_cl_rotary_rotary_root,
+                                    (ptl_cl_spec){.root = traits->is_cpu_loop
+                                                              ? &ptl_cl_rotary_cpu_loop_root
+                                                              : &ptl_cl_rotary_rotary_root,
                                                   .kernels = {"rotary"},
                                                   .items = 128,
                                                   .wants_intel_registers = true});

@@ -1,19 +1,15 @@
 #pragma once
 
-#include "cl/rows/pieces.cl"
+#include "cl/tile/elements.cl"
 
 /* A sum that keeps what rounding drops, as it may have any number of parts. */
 typedef struct long_sum {
     float sum, excess;
 } long_sum;
 
-INLINE void add_to(long_sum *total, piece parts)
+INLINE void add_part(long_sum *total, float part)
 {
-#if WIDTH == 4
-    const float part = (parts.x + parts.y) + (parts.z + parts.w) - total->excess;
-#else
-    const float part = parts - total->excess;
-#endif
+    part -= total->excess;
     const float sum = total->sum + part;
     total->excess = isfinite(sum) ? (sum - total->sum) - part : 0;
     total->sum = sum;

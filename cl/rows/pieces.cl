@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "cl/tile/elements.cl"
+#include "cl/rows/long_sum.cl"
 
 #if USES_PTX
 #include "cl/tile/ptx.cl"
@@ -34,6 +34,15 @@ typedef float piece;
 #define LANES 0
 #define NARROW(four) ((four).x)
 #endif
+
+INLINE void add_to(long_sum *total, piece parts)
+{
+#if WIDTH == 4
+    add_part(total, (parts.x + parts.y) + (parts.z + parts.w));
+#else
+    add_part(total, parts);
+#endif
+}
 
 /* Plain OpenCL C has no hints for the cache, but on NVIDIA a volatile access leaves L1 alone. That
  * keeps the part of a long f32 row which is read twice. */

@@ -8,8 +8,8 @@ _Static_assert(PTL_CL_ROWS_OUT == PTL_ROWS_OUT, "the kernels' constants must mat
 enum {
     NVIDIA_LEAST_ITEMS = 128,
     SECTOR_ITEMS = 4, /* whose quads fill a cache sector */
-    CPU_BAND_ROWS = 32,
-    CPU_TEAM_COLS = 4096 /* in all its rows */
+    CPU_BAND_ROWS = 256,
+    CPU_BAND_ELEMENTS = 16384
 };
 
 /* At most, a column reads three f32 and writes one, or twice that as a pair. */
@@ -18,11 +18,12 @@ enum {
 ptl_cl_spec ptl_cl_complete_row_spec(const ptl_cl_hardware *hardware, const ptl_cl_limits *limits,
                                      const ptl_cl_row_traits *traits, ptl_cl_spec spec)
 {
-    while (spec.items > (traits->has_single_items ? 1 : limits->max_items))
+    while (spec.items > (traits->is_cpu_loop ? 1 : limits->max_items))
         spec.items /= 2;
     ptl_cl_define(&spec, "USES_PTX", limits->allows_ptx);
     ptl_cl_define(&spec, "GROUP_ITEMS", spec.items);
-    ptl_cl_define(&spec, "WIDTH", traits->width);
+    if (!traits->is_cpu_loop)
+        ptl_cl_define(&spec, "WIDTH", traits->width);
     /* Constant types save a GPU registers and branches. A CPU device compiles too slowly. */
     ptl_cl_define(&spec, "FIXED_KIND",
                   hardware->info.kind == PORTILE_DEVICE_CPU ? 0 : traits->kind);
@@ -108,9 +109,9 @@ portile_status ptl_cl_enqueue_places(ptl_cl_call *call, ptl_cl_row_launch *prepa
     ptl_cl_size_teams(prepared, width);
     p->band_rows = PTL_CL_ROWS_IN_FLIGHT;
     p->slice_cols = width << p->team_shift;
-    if (prepared->traits.has_single_items) {
-        p->band_rows = (int)ptl_max(1, ptl_min(CPU_TEAM_COLS / p->cols, CPU_BAND_ROWS));
-        p->slice_cols = CPU_TEAM_COLS;
+    if (prepared->traits.is_cpu_loop) {
+        p->band_rows = (int)ptl_max(1, ptl_min(CPU_BAND_ELEMENTS / p->cols, CPU_BAND_ROWS));
+        p->slice_cols = p->cols;
     }
     return ptl_cl_enqueue_teams(call, prepared);
 }

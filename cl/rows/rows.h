@@ -11,7 +11,7 @@
 typedef struct ptl_cl_row_traits {
     int kind;
     int width; /* of a piece: 4 if every row is made of aligned quads, else 1 */
-    bool has_single_items;
+    bool is_cpu_loop;
     int64_t cols;
 } ptl_cl_row_traits;
 
@@ -19,8 +19,7 @@ typedef struct ptl_cl_row_traits {
 typedef ptl_cl_spec ptl_cl_row_spec_fn(const ptl_cl_hardware *hardware, const ptl_cl_limits *limits,
                                        const ptl_cl_row_traits *traits);
 
-/* Completes a spec that has its root, its kernel, its registers and the most items that it wants.
- */
+/* Completes a spec that has its root, its kernel and the most items that it wants. */
 ptl_cl_spec ptl_cl_complete_row_spec(const ptl_cl_hardware *hardware, const ptl_cl_limits *limits,
                                      const ptl_cl_row_traits *traits, ptl_cl_spec spec);
 
@@ -42,7 +41,8 @@ void ptl_cl_size_teams(ptl_cl_row_launch *prepared, int item_cols);
 /* Once `p` has its team_shift, band_rows and slice_cols. */
 portile_status ptl_cl_enqueue_teams(ptl_cl_call *call, const ptl_cl_row_launch *prepared);
 
-/* Does both for a kernel that uses FOR_EACH_PLACE. */
+/* Does both where the work-items need nothing of each other. On a GPU each takes one piece of
+ * PTL_CL_ROWS_IN_FLIGHT rows, and in a CPU's loop it takes whole rows. */
 portile_status ptl_cl_enqueue_places(ptl_cl_call *call, ptl_cl_row_launch *prepared);
 
 #endif

@@ -78,11 +78,12 @@ INLINE float across_team(bool is_largest, int shift, float value, __local float 
     scratch[item] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
     value = join(is_largest, min(shift, 4), item, scratch);
-    if (STAGED || GROUP_ITEMS <= 16 || shift <= 4)
+    /* Each barrier that may be skipped doubles the time that PoCL takes to compile. */
+    if (STAGED || GROUP_ITEMS <= 16 || (shift <= 4 && !ON_CPU))
         return value;
     if (item % 16 == 0)
         scratch[GROUP_ITEMS + item / 16] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
-    return join(is_largest, shift - 4, item / 16, scratch + GROUP_ITEMS);
+    return shift <= 4 ? value : join(is_largest, shift - 4, item / 16, scratch + GROUP_ITEMS);
 }
 #endif

@@ -1,11 +1,9 @@
-/* Where a team's rows lie, and access to their pieces. The host defines WIDTH as 4 if every row is
- * made of aligned quads, and else as 1. */
+/* Where a team's rows lie. */
 #pragma once
 
 #define UNGROUPED_HEADS
 
 #include "cl/rows/arguments.h"
-#include "cl/rows/pieces.cl"
 #include "cl/tile/batch.cl"
 
 #define OUT PTL_CL_ROWS_OUT
@@ -50,49 +48,3 @@ INLINE team find_team(const ptl_cl_rows *p)
     t.offsets[OUT] = origins.w + row * p->tensors[OUT].outer_stride;
     return t;
 }
-
-INLINE long bytes_across(const ptl_cl_rows *p, int tensor, long cols)
-{
-    return cols * (WIDTH > 1 ? 1 : p->tensors[tensor].inner_stride) * SIZE_OF(TYPE_OF(p, tensor));
-}
-
-/* Where a column of one of the team's rows lies in a tensor's buffer. */
-INLINE long bytes_to(const ptl_cl_rows *p, const team *t, int tensor, int row, long col)
-{
-    return (t->offsets[tensor] + row * p->tensors[tensor].outer_stride) *
-               SIZE_OF(TYPE_OF(p, tensor)) +
-           bytes_across(p, tensor, col);
-}
-
-INLINE raw_piece load_from(const ptl_cl_rows *p, int tensor, const __global char *from,
-                           bool is_wanted)
-{
-    return load_piece(WIDTH, TYPE_OF(p, tensor), from, is_wanted, false);
-}
-
-INLINE piece values_of(const ptl_cl_rows *p, int tensor, raw_piece bits)
-{
-    return NARROW(widened(TYPE_OF(p, tensor), bits));
-}
-
-INLINE void store_result(const ptl_cl_rows *p, __global char *to, piece values, bool is_wanted)
-{
-    store_piece(WIDTH, TYPE_OF(p, OUT), to, (float4)(values), is_wanted);
-}
-
-/* For kernels without sums: visits the team's columns, for IN_FLIGHT rows from `row` on at a time.
- * On a GPU that is one turn, and a loop would only cost registers. */
-#if ON_CPU
-#define IN_FLIGHT 1
-#define FOR_EACH_PLACE(row, col, t)           \
-    NO_UNROLL                                 \
-    for (int row = 0; row < (t)->rows; row++) \
-        NO_UNROLL                             \
-    for (long col = (t)->first; col < (t)->end; col += WIDTH << (t)->shift)
-#else
-#define IN_FLIGHT PTL_CL_ROWS_IN_FLIGHT
-#define FOR_EACH_PLACE(row, col, t) \
-    const int row = 0;              \
-    const long col = (t)->first;    \
-    if (col < (t)->end)
-#endif

@@ -4,7 +4,7 @@
  * results too, which the gradient's bound on error doesn't allow. */
 #pragma once
 
-#include "cl/rows/long_sum.cl"
+#include "cl/rows/pieces.cl"
 #include "cl/softmax/arguments.h"
 
 /* Lifts the products of small weights clear of the subnormal numbers. */

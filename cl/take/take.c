@@ -8,9 +8,12 @@
 ptl_cl_spec ptl_cl_take_spec(const ptl_cl_hardware *hardware, const ptl_cl_limits *limits,
                              const ptl_cl_row_traits *traits)
 {
-    return ptl_cl_complete_row_spec(
-        hardware, limits, traits,
-        (ptl_cl_spec){.root = &ptl_cl_take_take_root, .kernels = {"take"}, .items = 128});
+    return ptl_cl_complete_row_spec(hardware, limits, traits,
+                                    (ptl_cl_spec){.root = traits->is_cpu_loop
+                                                              ? &ptl_cl_take_cpu_loop_root
+                                                              : &ptl_cl_take_take_root,
+                                                  .kernels = {"take"},
+                                                  .items = 128});
 }
 
 static const int moved[] = {PTL_TAKE_TABLE, PTL_ROWS_OUT};
@@ -42,11 +45,10 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_take *problem)
 {
     static const int nans[] = {
         [PORTILE_F32] = 0x7fc00000, [PORTILE_F16] = 0x7e007e00, [PORTILE_BF16] = 0x7fc07fc0};
-    const portile_dtype dtype = problem->rows.tensors[PTL_ROWS_OUT].dtype;
-    ptl_cl_take p = {.entries = problem->entries,
-                     .entry_bytes = problem->entry_stride * ptl_dtype_size(dtype),
-                     .nan_bits = nans[dtype]};
     const ptl_take take = in_words(*problem);
+    ptl_cl_take p = {.entries = take.entries,
+                     .entry_stride = take.entry_stride,
+                     .nan_bits = nans[problem->rows.tensors[PTL_ROWS_OUT].dtype]};
     ptl_cl_row_launch prepared;
     PTL_TRY(ptl_cl_prepare_rows(call->device, &take.rows, false, take.entry_stride,
                                 ptl_cl_take_spec, &p.rows, sizeof p, &prepared));

@@ -26,6 +26,7 @@
 #define all(x) (__builtin_reduce_and(x) < 0)
 #define sqrt(x) __builtin_elementwise_sqrt(x)
 #define native_sqrt(x) __nvvm_sqrt_approx_f(x)
+#define rsqrt(x) __nvvm_rsqrt_approx_f(x)
 #define isnan(x) ((x) != (x))
 #define isfinite(x) (fabs(x) < INFINITY)
 #define select(otherwise, chosen, where) ((where) ? (chosen) : (otherwise))
