@@ -5,7 +5,9 @@
 
 #include "cl/rows/long_sum.cl"
 
-#if USES_PTX
+#ifndef USES_PTX
+#define USES_PTX 0
+#elif USES_PTX
 #include "cl/tile/ptx.cl"
 #endif
 
