@@ -25,7 +25,7 @@ ptl_cl_spec ptl_cl_norm_spec(const ptl_cl_hardware *hardware, const ptl_cl_limit
                       .items = hardware->nvidia_capability ? NVIDIA_ITEMS : USUAL_ITEMS,
                       .wants_intel_registers = true});
     /* Unaligned rows have one kernel for all lengths, as any row has on a CPU device. */
-    const bool has_long_rows = traits->cols > (int64_t)spec.items * PTL_CL_NORM_ELEMENTS ||
+    const bool has_long_rows = traits->cols > (int64_t)spec.items * PTL_CL_NORM_ELEMENTS(4) ||
                                traits->width == 1 || ptl_cl_wants_cpu_kernels(hardware);
     spec.nvidia_registers = has_long_rows ? 128 : 80;
     ptl_cl_define(&spec, "LONG_ROWS", has_long_rows);
@@ -50,9 +50,10 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_norm *problem)
     if (prepared.traits.is_cpu_loop)
         return ptl_cl_enqueue_places(call, &prepared);
 
-    ptl_cl_size_teams(&prepared, PTL_CL_NORM_ELEMENTS);
+    const int elements = PTL_CL_NORM_ELEMENTS(prepared.traits.width);
+    ptl_cl_size_teams(&prepared, elements);
     const int items = 1 << p.rows.team_shift;
-    const int64_t segment = (int64_t)items * PTL_CL_NORM_ELEMENTS;
+    const int64_t segment = (int64_t)items * elements;
     p.pieces = (int)ptl_ceil_div(ptl_min(cols, segment), (int64_t)items * prepared.traits.width);
 
     /* Each item of a team reads one slice's partials. */

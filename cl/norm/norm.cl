@@ -12,7 +12,8 @@
 #define SQUARES 3
 #define PIVOT 4
 
-#define PIECES (PTL_CL_NORM_ELEMENTS / WIDTH)
+#define ELEMENTS PTL_CL_NORM_ELEMENTS(WIDTH)
+#define PIECES (ELEMENTS / WIDTH)
 #define PIECES_PER_CHECK (8 / WIDTH)
 #define FOR_EACH_PIECE(i, from, to) \
     UNROLL_ON_GPU                   \
@@ -37,12 +38,11 @@ INLINE void load_pieces(const ptl_cl_norm *p, const team *t, const segment *s, i
                         const __global char *data, int from, int to, piece *values)
 {
     const ptl_cl_rows *rows = &p->rows;
-    data += bytes_to(rows, t, tensor, 0, s->first);
+    data += bytes_to(rows, t, tensor, 0, s->first + from * s->step);
     raw_piece bits[PIECES];
     UNROLL_ON_GPU
-    for (int i = from; i < to; i++)
-        bits[i] = load_from(rows, tensor, data + bytes_across(rows, tensor, i * s->step),
-                            has_piece(s, i));
+    for (int i = from; i < to; i++, data += bytes_across(rows, tensor, s->step))
+        bits[i] = load_from(rows, tensor, data, has_piece(s, i));
     UNROLL_ON_GPU
     for (int i = from; i < to; i++)
         values[i] = values_of(rows, tensor, bits[i]);
@@ -63,7 +63,7 @@ INLINE bool reach_segment(const ptl_cl_norm *p, const team *t, const __global ch
 {
     if (!LONG_ROWS)
         return number == 0;
-    const long first = t->first + number * (PTL_CL_NORM_ELEMENTS << t->shift);
+    const long first = t->first + number * (ELEMENTS << t->shift);
     if (first >= t->end || (p->pass != PTL_CL_ALL_PASSES && p->pass != pass))
         return false;
     if (first != s->first)
@@ -143,11 +143,12 @@ INLINE void finish_pieces(const ptl_cl_norm *p, const team *t, segment *s,
         load_pieces(p, t, s, WEIGHT, weight, from, to, weights);
     if (TYPE_OF(rows, BIAS))
         load_pieces(p, t, s, BIAS, bias, from, to, biases);
-    out += bytes_to(rows, t, OUT, 0, s->first);
+    out += bytes_to(rows, t, OUT, 0, s->first + from * s->step);
     FOR_EACH_PIECE (i, from, to) {
         const piece result = s->values[i] * (TYPE_OF(rows, WEIGHT) ? weights[i] : 1) +
                              (TYPE_OF(rows, BIAS) ? biases[i] : -0.0f);
-        store_result(rows, out + bytes_across(rows, OUT, i * s->step), result, has_piece(s, i));
+        store_result(rows, out, result, has_piece(s, i));
+        out += bytes_across(rows, OUT, s->step);
     }
 }
 
@@ -156,7 +157,7 @@ INLINE void prefetch_row(const ptl_cl_rows *rows, const team *t, int tensor,
                          const __global char *data)
 {
 #if USES_PTX
-    const int col = t->lane * PTL_CL_NORM_ELEMENTS;
+    const int col = t->lane * ELEMENTS;
     if (TYPE_OF(rows, tensor) && t->number == 0 && col < t->end)
         prefetch_line(data + bytes_to(rows, t, tensor, 0, col));
 #endif
