@@ -26,6 +26,10 @@ add, matmul, softmax, taylor, k_cross_mm, attention, merge = (
     partial(getattr(portile, name), device="cpu")
     for name in "add matmul softmax taylor_attention k_cross_mm attention merge_attention".split()  # noqa: SIM905
 )
+mul, rms_norm, layer_norm, rotary, take = (
+    partial(getattr(portile, name), device="cpu")
+    for name in ("mul", "rms_norm", "layer_norm", "rotary", "take")
+)
 LAYOUT = [[1, 0], [1, 1]]
 sdd = portile.blocksparse.matmul(LAYOUT, 8, "sdd", "cpu", trans_b=True)
 dsd = portile.blocksparse.matmul([LAYOUT, [[0, 1], [0, 0]]], 8, "dsd", "cpu", trans_c=True)
@@ -70,6 +74,12 @@ WITH_GRADIENTS = {
     "beside an array": lambda z: add(ARRAY, z),
     "matmul": lambda z: matmul(z, z[0, 0, :, :5], alpha=0.5),
     "matmul of vectors": lambda z: matmul(z[0, 0, 0], matmul(FIXED, z[0, 0, 1]).mT),
+    "epilogue": lambda z: matmul(z, z[0, 0], alpha=0.25, bias=z[0, 0, 0], activation="silu"),
+    "mul": lambda z: mul(z, z[0, 0, 0]),
+    "numbers": lambda z: mul(0.5, add(z, 3)),
+    "norms": lambda z: layer_norm(rms_norm(z, z[0, 0, 0]), z[0, 0, 1], z[0, 0, 2], eps=0.1),
+    "rotary": lambda z: rotary(z, FIXED[0, 0, :, :6], ARRAY[0, 0, 0, :6], interleaved=True),
+    "take": lambda z: take(z[0, 0], [[3, 1], [3, 15]]),
     "softmax": lambda z: softmax(z, rel_logits=z[0, 0, 0], is_causal=True, query_offset=2),
     "softmax of a vector": lambda z: softmax(z[0, 0, 0], scale=2),
     "softmax's scale": lambda z: softmax(z, scale=z[0, 0, 0, 0]),
@@ -96,6 +106,7 @@ OTHERS = {
     ),
     "paged": lambda z: attention(z[:1], z, z, page_table=[[1], [0], [1]], key_lengths=[3, 4, 5]),
     "tensor as a table": lambda z: attention(*[ARRAY] * 3, key_lengths=z[:, 0, 0].gt(0).sum(-1)),
+    "tensor as indices": lambda z: take(FIXED[0], z[..., 0].gt(0).long()),
     "softmax_backward": lambda z: joined(*portile.softmax_backward(z, FIXED, rel_logits=z[0])),
     "product's backward": lambda z: joined(*dds.backward(z, blocks(z, 6)[:1], z)),
     "attention's backward": attention_backward,
@@ -318,7 +329,18 @@ def test_vmap(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["add", "matmul", "softmax", "dsd", "attention", "k_cross_mm", "key_mask"]
+    "name",
+    [
+        "add",
+        "matmul",
+        "epilogue",
+        "rotary",
+        "softmax",
+        "dsd",
+        "attention",
+        "k_cross_mm",
+        "key_mask",
+    ],
 )
 def test_vmap_makes_one_call(name):
     with DispatchRecorder() as mode:

@@ -16,7 +16,7 @@ REFUSALS = [
     (add, (X, X > 0), {}, TypeError, r"b is bool.*astype"),
     (add, (X, HALF), {}, TypeError, r"a is float32 and b is float16; convert"),
     (add, (X, X), {"out": HALF}, TypeError, "out is float16"),
-    (add, (X, 1.0), {}, TypeError, r"b has the type float.*numpy.asarray"),
+    (add, (X, [1.0]), {}, TypeError, r"b has the type list.*numpy.asarray"),
     (add, (X, np.ma.array(X)), {}, TypeError, "mask would be lost"),
     (add, (X, X), {"out": [0]}, TypeError, "out has the type list"),
     (add, (X, X), {"out": np.broadcast_to(X, (3, 3))}, ValueError, "out is read-only"),

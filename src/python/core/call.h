@@ -11,7 +11,7 @@ enum { MAX_TENSORS = 32 };
 typedef struct call call;
 
 typedef struct operation {
-    const char *function; /* the library's name for it */
+    const char *function; /* the library's name for it, or for its family */
     /* The inputs and then the outputs. None leaves a PTL_OPTIONAL one out, and for such an output
      * a tuple (shape, type code) asks for a new array; True asks for an lse, which has one f32 for
      * each row of the output before it. For any other output, None asks for a new array. An output

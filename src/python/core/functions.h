@@ -7,8 +7,13 @@
 /* Those that take an array of arguments. */
 #define PTL_PY_OPERATIONS(X)     \
     X(add)                       \
+    X(mul)                       \
     X(copy)                      \
     X(matmul)                    \
+    X(rms_norm)                  \
+    X(layer_norm)                \
+    X(rotary)                    \
+    X(take)                      \
     X(k_cross_mm)                \
     X(k_cross_mm_backward)       \
     X(attention)                 \

@@ -15,8 +15,10 @@ from . import (
 from . import transformers as transformers  # not in __all__, where it would hide the real one
 from ._attention import attention, attention_backward, merge_attention
 from ._devices import Device, devices
+from ._elementwise import add, mul
 from ._errors import Error
-from ._operations import add, k_cross_mm, k_cross_mm_backward, matmul
+from ._operations import k_cross_mm, k_cross_mm_backward, matmul
+from ._rows import layer_norm, rms_norm, rotary, take
 from ._softmax import softmax, softmax_backward
 from ._taylor import taylor_attention, taylor_attention_backward, taylor_state
 from ._tensor import Tensor, empty, to_device, zeros
@@ -33,12 +35,17 @@ __all__ = [
     "empty",
     "k_cross_mm",
     "k_cross_mm_backward",
+    "layer_norm",
     "matmul",
     "merge_attention",
+    "mul",
     "opencl",
     "ops",
+    "rms_norm",
+    "rotary",
     "softmax",
     "softmax_backward",
+    "take",
     "taylor_attention",
     "taylor_attention_backward",
     "taylor_state",

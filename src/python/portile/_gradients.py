@@ -55,7 +55,7 @@ def summed_to(own: Outline, x: Any) -> Any:
         return converted(x.reshape(own.shape), own.dtype)
     if 0 in shape:  # a product with no terms makes zeros in the same kind of array
         factors = x.reshape(size, 0), x.reshape(0)
-        zeros: Any = _core.matmul(*factors, None, device, 1, 0, NAMES[own.dtype], "default")
+        zeros = _core.matmul(*factors, None, None, device, 1, 0, NAMES[own.dtype], "default", None)
         return zeros.reshape(own.shape)
     for axis in range(-len(shape), -2):
         while (length := x.shape[axis]) > length_along(own.shape, axis):

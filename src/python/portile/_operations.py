@@ -1,4 +1,4 @@
-"""The dense operations.
+"""The dense products.
 
 A result is `out` if that is given; else a Tensor if any input is one; else a PyTorch tensor if any
 input is one; else a NumPy array. With no `device`, a call follows its Tensor operands, or else runs
@@ -12,13 +12,25 @@ from typing import TYPE_CHECKING, Any, TypedDict, overload
 from . import _core, _gradients
 from ._devices import DeviceLike
 from ._routing import routed
-from ._types import Array, DType, Operand, OutT, Precision, ProductOptions, Scale, TensorT
+from ._types import (
+    Activation,
+    Array,
+    DType,
+    Operand,
+    OutT,
+    Precision,
+    ProductOptions,
+    Scale,
+    TensorT,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
 class MatmulOptions(ProductOptions, total=False):
+    bias: Operand | None
+    activation: Activation | None
     device: DeviceLike
 
 
@@ -28,23 +40,9 @@ class KCrossOptions(TypedDict, total=False):
     device: DeviceLike
 
 
-run_add = routed(_core.add, "add")
 run_matmul = routed(_core.matmul, "matmul")
 run_k_cross_mm = routed(_core.k_cross_mm, "k_cross_mm")
 run_k_cross_mm_backward = routed(_gradients.k_cross_mm_backward, "k_cross_mm_backward")
-
-
-@overload
-def add(a: Operand, b: Operand, *, out: OutT, device: DeviceLike = ...) -> OutT: ...
-@overload
-def add(a: Array, b: Array, *, out: None = ..., device: DeviceLike = ...) -> Array: ...
-@overload
-def add(a: TensorT, b: TensorT, *, out: None = ..., device: DeviceLike = ...) -> TensorT: ...
-@overload
-def add(a: Operand, b: Operand, *, out: Operand | None = ..., device: DeviceLike = ...) -> Any: ...
-def add(a: Operand, b: Operand, *, out: Operand | None = None, device: DeviceLike = None) -> Any:
-    """a + b, with NumPy's broadcasting. `out` may be `a` or `b` itself."""
-    return run_add(a, b, out, device)
 
 
 @overload
@@ -63,6 +61,8 @@ def matmul(
     a: Operand,
     b: Operand,
     *,
+    bias: Operand | None = None,
+    activation: Activation | None = None,
     alpha: Scale = 1,
     beta: Scale = 0,
     out: Operand | None = None,
@@ -70,12 +70,15 @@ def matmul(
     precision: Precision = "default",
     device: DeviceLike = None,
 ) -> Any:
-    """alpha * (a @ b) + beta * out, by NumPy's shape rules.
+    """activation(alpha * (a @ b) + bias) + beta * out, by NumPy's shape rules.
 
-    Sums are kept in float32 and rounded once, after scaling. `a` and `b` share a type, which is
-    also the result's unless `out` or `out_dtype` has another. With beta = 0, `out` is never read.
+    All of it is computed in float32 and rounded once. `a` and `b` share a type, which is also the
+    result's unless `out` or `out_dtype` has another. With beta = 0, `out` is never read.
+
+    bias: broadcasts to the result, and may have any float type.
+    activation: "relu", "gelu", "gelu_tanh" or "silu".
     """
-    return run_matmul(a, b, out, device, alpha, beta, out_dtype, precision)
+    return run_matmul(a, b, bias, out, device, alpha, beta, out_dtype, precision, activation)
 
 
 @overload

@@ -6,13 +6,13 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Number
-from typing import Any, Literal, NoReturn, final
+from typing import Any, Literal, NoReturn, cast, final
 
 import numpy as np
 
 from . import _core, _devices, _dtypes, _tables, _torch
 from ._devices import Device, DeviceLike
-from ._types import Array, DType, Index, Operand, ShapeLike, Table
+from ._types import Array, DType, Index, Operand, OperandOrNumber, ShapeLike, Table
 
 DLPACK_CPU, DLPACK_OPENCL = (1, 0), (4, 0)
 
@@ -129,6 +129,41 @@ class Tensor(_core.TensorBase):
         """A view with the last two axes exchanged."""
         return self.swapaxes(-2, -1)
 
+    def __add__(self, other: OperandOrNumber) -> Tensor:
+        return cast(Tensor, _core.add(self, other, None, None))
+
+    def __radd__(self, other: OperandOrNumber) -> Tensor:
+        return cast(Tensor, _core.add(other, self, None, None))
+
+    def __iadd__(self, other: OperandOrNumber) -> Tensor:
+        return cast(Tensor, _core.add(self, other, self, None))
+
+    def __mul__(self, other: OperandOrNumber) -> Tensor:
+        return cast(Tensor, _core.mul(self, other, None, None))
+
+    def __rmul__(self, other: OperandOrNumber) -> Tensor:
+        return cast(Tensor, _core.mul(other, self, None, None))
+
+    def __imul__(self, other: OperandOrNumber) -> Tensor:
+        return cast(Tensor, _core.mul(self, other, self, None))
+
+    def __matmul__(self, other: Operand) -> Tensor:
+        return product(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Tensor:
+        return product(other, self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy's side of `array + tensor`. What Portile doesn't have, NumPy does on a copy."""
+        is_ours = ufunc in OPERATORS and method == "__call__" and not options
+        if is_ours and all(x.dtype == self.dtype for x in inputs if isinstance(x, np.ndarray)):
+            return OPERATORS[ufunc](*inputs)
+        written = (inputs[0],) if method == "at" else options.get("out", ())
+        if any(isinstance(x, Tensor) for x in written):
+            return NotImplemented
+        options = {name: on_host(x) for name, x in options.items()}
+        return getattr(ufunc, method)(*map(on_host, inputs), **options)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-D tensor has no length")
@@ -172,6 +207,21 @@ class Tensor(_core.TensorBase):
         elif isinstance(value, int | float):
             source = np.bool_(value) if self._dtype_code == _dtypes.BOOL else np.float32(value)
         _core.copy(source, self[key], None, None)
+
+
+def product(a: Operand, b: Operand) -> Tensor:
+    return cast(Tensor, _core.matmul(a, b, None, None, None, 1, 0, None, "default", None))
+
+
+def on_host(x: object) -> object:
+    return np.asarray(x) if isinstance(x, Tensor) else x
+
+
+OPERATORS: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+    np.add: lambda a, b: _core.add(a, b, None, None),
+    np.multiply: lambda a, b: _core.mul(a, b, None, None),
+    np.matmul: product,
+}
 
 
 def read_length(value: Any, name: str) -> int:

@@ -39,12 +39,14 @@ class TorchDType(Protocol):
 
 Array: TypeAlias = NDArray[Any]
 Operand: TypeAlias = Array | np.floating[Any] | TensorBase | SupportsDLPack
+OperandOrNumber: TypeAlias = Operand | float | np.integer[Any]
 Table: TypeAlias = Operand | Sequence[SupportsIndex] | Sequence[Sequence[SupportsIndex]]
 Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 Window: TypeAlias = Sequence[SupportsIndex | None]  # left and right
 DType: TypeAlias = "DTypeLike | TorchDType"
 Precision: TypeAlias = Literal["default", "ieee", "tf32"]
+Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu"]
 Scale: TypeAlias = SupportsFloat
 Masking: TypeAlias = tuple[bool, SupportsIndex, bool]  # is_causal, query_offset, zero_masked_rows
 

@@ -15,7 +15,6 @@ from .._devices import find_device
 from .._foreign import check_option, export_array, to_number
 from ._operator import Operator
 
-TABLES = "key_lengths", "page_table", "query_starts", "key_starts"
 DETOURS: dict[str, Callable[..., Any]] = {}
 
 
@@ -56,7 +55,8 @@ def can_serve(op: Operator, *operands: object) -> bool:
 
 
 def serve(op: Operator, operands: Sequence[Any], *options: object) -> Any:
-    tensors = [as_tensor(x, name) for x, name in zip(operands, op.tensor_names, strict=True)]
+    named = zip(operands, op.tensor_names, strict=True)
+    tensors = [as_tensor(x, name, name in op.tables) for x, name in named]
     results = op(*tensors, *options)
     is_single = isinstance(results, torch.Tensor)
     returned = [results] if is_single else list(results)
@@ -66,13 +66,13 @@ def serve(op: Operator, operands: Sequence[Any], *options: object) -> Any:
     return returned[0] if is_single else tuple(returned)
 
 
-def as_tensor(x: Any, name: str) -> Any:
+def as_tensor(x: Any, name: str, is_table: bool = False) -> Any:
     """Other arrays are copied, as autograd couldn't tell if they changed."""
     if x is None or isinstance(x, torch.Tensor):
         return x
     if _torch.is_compiling() and isinstance(x, np.ndarray):
         return torch.from_numpy(x).clone()
-    if name in TABLES:
+    if is_table:
         is_list = isinstance(x, (list, tuple, range))
         if is_list and (_torch.is_compiling() or any(isinstance(n, torch.SymInt) for n in x)):
             return torch.tensor(x, device="cpu")

@@ -8,7 +8,6 @@ from .. import _core, _gradients
 from .._devices import name_of
 from .._layout import find_layout
 from ._arguments import (
-    TABLES,
     can_serve,
     detour,
     flag,
@@ -22,6 +21,7 @@ from ._batching import MAX_RANK, as_batch_axis, as_part_of_z, padded
 from ._operator import Call, Gradients, Needs, Operator
 from ._shapes import broadcast, gradient, require_axes, result
 
+TABLES = "key_lengths", "page_table", "query_starts", "key_starts"
 INPUT_NAMES = "q", "k", "v", "mask", "sinks", *TABLES
 INPUT_COUNT = len(INPUT_NAMES)
 INPUTS = "Tensor q, Tensor k, Tensor v, " + ", ".join(f"Tensor? {x}" for x in INPUT_NAMES[3:])
@@ -106,6 +106,7 @@ ATTENTION = Operator(
     shape=shape_attention,
     batching=batch_attention,
     outputs=("out",),
+    tables=TABLES,
     casts=("q", "k", "v"),
     differentiable=("q", "k", "v", "sinks"),
     backward=differentiate,
@@ -146,6 +147,7 @@ BACKWARD: Operator = Operator(
     kernel=compute_backward,
     shape=shape_gradients,
     batching=batch_attention,
+    tables=TABLES,
     casts=("q", "k", "v", "d_out"),
 )
 

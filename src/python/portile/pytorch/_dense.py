@@ -1,6 +1,6 @@
-"""The operators add, copy, matmul, k_cross_mm and k_cross_mm_backward."""
+"""The operators matmul, k_cross_mm and k_cross_mm_backward."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,51 +8,9 @@ import torch
 from .. import _core, _gradients
 from .._devices import name_of
 from ._arguments import can_serve, detour, number, precision_name, product_options, serve
-from ._batching import MAX_RANK, as_batch_axis, unpadded
+from ._batching import MAX_RANK, as_batch_axis, padded, unpadded
 from ._operator import Call, Gradients, Needs, Operator
 from ._shapes import broadcast, gradient, require_axes, result
-
-
-def differentiate_sum(call: Call, needs: Needs, d_out: Any) -> Gradients:
-    return {name: d_out.sum_to_size(getattr(call, name).shape) for name in needs}
-
-
-def wider_dtype(tensors: Sequence[torch.Tensor]) -> torch.dtype:
-    return torch.promote_types(tensors[0].dtype, tensors[1].dtype)
-
-
-ADD = Operator(
-    "add",
-    "Tensor a, Tensor b, Tensor? out",
-    "str? device",
-    "Tensor",
-    kernel=lambda call: _core.add(*call),
-    shape=lambda call: result(call.out, call.a, broadcast(call.a.shape, call.b.shape)),
-    batching=lambda op, call, _: as_batch_axis(op, call, 0),
-    outputs=("out",),
-    casts=("a", "b"),
-    cast_to=wider_dtype,
-    differentiable=("a", "b"),
-    backward=differentiate_sum,
-)
-
-
-@detour
-def add(a: Any, b: Any, out: Any, device: Any) -> Any:
-    return serve(ADD, (a, b, out), name_of(device)) if can_serve(ADD, a, b, out) else None
-
-
-COPY: Operator = Operator(
-    "copy",
-    "Tensor x",
-    "str? device, ScalarType dtype",
-    "Tensor",
-    kernel=lambda call: _core.copy(call.x, None, call.device, call.dtype),
-    shape=lambda call: result(None, call.x, call.x.shape, call.dtype),
-    batching=lambda op, call, _: as_batch_axis(op, call, 0),
-    differentiable=("x",),
-    backward=lambda call, needs, d_out: {"x": COPY(d_out, call.device, call.x.dtype)},
-)
 
 
 def shape_product(call: Call) -> Any:
@@ -68,10 +26,22 @@ def batch_product(op: Operator, call: Call, _: set[str]) -> Any:
     if call.out is not None and (is_row or is_column):
         return None
     a, b = call.a[:, None] if is_row else call.a, call.b[..., None] if is_column else call.b
-    product = as_batch_axis(op, call._replace(a=a, b=b), 2)
+    if (bias := call.bias) is not None:
+        bias = bias[..., None] if is_column else bias
+        bias = padded(bias, 2).unsqueeze(-2) if is_row else padded(bias, 3)
+    product = as_batch_axis(op, call._replace(a=a, b=b, bias=bias), 2)
     if product is not None and is_row:
         product = product.squeeze(-2)
     return product.squeeze(-1) if product is not None and is_column else product
+
+
+THROUGH_ACTIVATION: dict[str, Callable[[Any, Any], Any]] = {
+    "relu": lambda d_out, x: torch.ops.aten.threshold_backward(d_out, x, 0),
+    "gelu": lambda d_out, x: torch.ops.aten.gelu_backward(d_out, x),
+    "gelu_tanh": lambda d_out, x: torch.ops.aten.gelu_backward(d_out, x, approximate="tanh"),
+    # PyTorch's silu_backward has no gradient of its own.
+    "silu": lambda d_out, x: d_out * x.sigmoid() * (1 + x * (-x).sigmoid()),
+}
 
 
 def differentiate_product(call: Call, needs: Needs, d_out: Any) -> Gradients:
@@ -88,7 +58,17 @@ def differentiate_product(call: Call, needs: Needs, d_out: Any) -> Gradients:
         right = right.permute(*kept, *summed, row, col).flatten(len(kept), -2)
         if left.dtype != right.dtype:
             left, right = left.float(), right.float()
-        return MATMUL(*call._replace(a=left, b=right, out_dtype=like.dtype))
+        return MATMUL(*plain._replace(a=left, b=right, out_dtype=like.dtype))
+
+    plain, d_sums = call._replace(bias=None, activation=None), d_out
+    if call.activation is not None:
+        # Computing its input again spares the forward call a second result.
+        sums = MATMUL(*call._replace(activation=None, out_dtype=torch.float32))
+        d_sums = THROUGH_ACTIVATION[call.activation](d_out.float(), sums)
+        d_out = d_sums.to(d_out.dtype)
+    d_bias = None
+    if "bias" in needs:
+        d_bias = d_sums.float().sum_to_size(call.bias.shape).to(call.bias.dtype)
 
     a, b = call.a, call.b
     if b.ndim == 1:
@@ -98,30 +78,34 @@ def differentiate_product(call: Call, needs: Needs, d_out: Any) -> Gradients:
     a, b = (x[(None,) * (d_out.ndim - x.ndim)] for x in (a, b))
     d_a = summed_product(a, d_out, b.mT).reshape(call.a.shape) if "a" in needs else None
     d_b = summed_product(b, a.mT, d_out).reshape(call.b.shape) if "b" in needs else None
-    return {"a": d_a, "b": d_b}
+    return {"a": d_a, "b": d_b, "bias": d_bias}
 
 
 MATMUL = Operator(
     "matmul",
-    "Tensor a, Tensor b, Tensor? out",
-    "str? device, float alpha, float beta, ScalarType? out_dtype, str precision",
+    "Tensor a, Tensor b, Tensor? bias, Tensor? out",
+    "str? device, float alpha, float beta, ScalarType? out_dtype, str precision, str? activation",
     "Tensor",
     kernel=lambda call: _core.matmul(*call),
     shape=shape_product,
     batching=batch_product,
     outputs=("out",),
     casts=("a", "b"),
-    differentiable=("a", "b"),
+    differentiable=("a", "b", "bias"),
     backward=differentiate_product,
-    saves=lambda needs: ("a", "b"),
+    saves=lambda needs: ("a", "b", "bias"),
 )
 
 
 @detour
-def matmul(a: Any, b: Any, out: Any, device: Any, *options: Any) -> Any:
-    if not can_serve(MATMUL, a, b, out):
+def matmul(a: Any, b: Any, bias: Any, out: Any, device: Any, *options: Any) -> Any:
+    if not can_serve(MATMUL, a, b, bias, out):
         return None
-    return serve(MATMUL, (a, b, out), name_of(device), *product_options(*options))
+    activation = options[-1]
+    if not (activation is None or isinstance(activation, str)):
+        raise TypeError(f"activation is {activation!r}; it must be a name such as 'relu', or None")
+    options = name_of(device), *product_options(*options[:-1]), activation
+    return serve(MATMUL, (a, b, bias, out), *options)
 
 
 def shape_pair_sums(call: Call) -> Any:

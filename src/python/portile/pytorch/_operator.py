@@ -52,6 +52,7 @@ class Operator:
     shape: Callable[[Call], Any]  # returns empty tensors
     batching: _batching.Rule
     outputs: tuple[str, ...] = ()
+    tables: tuple[str, ...] = ()  # the tensors that hold integers, and may come as lists
     state: str = ""  # a tensor that the public call updates in place, and that has no gradient
     # Autocast converts these to one type.
     casts: tuple[str, ...] = ()
