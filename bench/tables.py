@@ -36,6 +36,7 @@ PEERS = {
     "flash-attn-2": "FlashAttention-2",
     "efficient": "memory-efficient",
     "flex-attn": "FlexAttention",
+    "transformers": "transformers",
     "numpy": "NumPy",
     "bare-kernel": "bare launch",
 }
@@ -112,6 +113,11 @@ def share_of_add(case: Case) -> str:
     return f"{case.ours['bytes'] / case.ours['ms'] / (add['bytes'] / add['ms']):.2f}"
 
 
+def tokens_a_second(case: Case) -> str:
+    tokens = int(case.ours["shape"].split()[0].removeprefix("tokens="))
+    return figure(1e3 * tokens / case.ours["ms"])
+
+
 COLUMNS: dict[str, Callable[[Case], str]] = {
     "Workload": lambda case: f"`{case.name}".replace("/", "`, ").removesuffix(", default"),
     "Shape": lambda case: case.ours["shape"],
@@ -120,6 +126,7 @@ COLUMNS: dict[str, Callable[[Case], str]] = {
     "ms": lambda case: figure(case.ours["ms"]),
     "Rate": lambda case: rate(case.ours),
     "Bandwidth": lambda case: bandwidth(case.ours),
+    "Tokens a second": tokens_a_second,
     "Error": lambda case: f"{case.ours['rel_error']:.1e}".replace("e-0", "e-"),
     "Beside": beside,
     f"{TIMES} best": beside_the_best,

@@ -1,7 +1,6 @@
 """Times PyTorch on the workloads of `portile bench`, by the same method and in the same JSON."""
 
 import argparse
-import json
 import os
 import sys
 from contextlib import closing
@@ -9,7 +8,16 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from document import Document, format_table, is_timed, merge, new_document, time_cell
+from document import (
+    Document,
+    choose_device,
+    is_timed,
+    merge,
+    new_document,
+    publish,
+    require_new_file,
+    time_cell,
+)
 from peers import require_full_accuracy
 from run import Row, run_case
 from turns import Portile
@@ -30,15 +38,6 @@ def make_parser() -> argparse.ArgumentParser:
     option("--json", action="store_true", help="print JSON in place of the table")
     option("--output", type=Path, metavar="FILE", help="also write the JSON to this new file")
     return parser
-
-
-def choose_device(name: str | None) -> torch.device:
-    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
-    known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    exact = "cuda:0" if name == "cuda" else name
-    if exact not in known:
-        raise ValueError(f"PyTorch has no device '{name}' here; it has {', '.join(known)}")
-    return torch.device(exact)
 
 
 def bench_command(options: argparse.Namespace) -> list[str]:
@@ -99,8 +98,7 @@ def run(options: argparse.Namespace) -> int:
         for case in cases:
             print(f"{case.workload:24} {case.work.dtype:5} {case.work.shape}")
         return 0
-    if options.output and (options.output.exists() or not options.output.parent.is_dir()):
-        raise ValueError(f"{options.output} must be a new file in a folder that exists")
+    require_new_file(options.output)
 
     require_full_accuracy()
     if device.type == "cuda":
@@ -111,10 +109,7 @@ def run(options: argparse.Namespace) -> int:
     else:
         document = run_alone(cases, device)
 
-    text = json.dumps(document, indent=1)
-    print(text if options.json else format_table(document))
-    if options.output:
-        options.output.write_text(text + "\n")
+    publish(document, options.json, options.output)
     if any(row["status"] in ("wrong", "failed") for row in document["results"]):
         return 1
     return 0 if any(map(is_timed, document["results"])) else 2

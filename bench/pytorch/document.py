@@ -1,5 +1,6 @@
 """The JSON document of `portile bench`, and a table of it."""
 
+import json
 import os
 import platform
 import re
@@ -18,6 +19,15 @@ def cpu_name() -> str:
     info = Path("/proc/cpuinfo")
     found = re.search(r"^model name\s*: (.*)", info.read_text(), re.M) if info.exists() else None
     return found[1] if found else platform.machine()
+
+
+def choose_device(name: str | None) -> torch.device:
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    exact = "cuda:0" if name == "cuda" else name
+    if exact not in known:
+        raise ValueError(f"PyTorch has no device '{name}' here; it has {', '.join(known)}")
+    return torch.device(exact)
 
 
 def describe_device(device: torch.device) -> dict[str, Any]:
@@ -129,3 +139,15 @@ def format_table(document: Document) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     body = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
     return "\n".join(["; ".join(title), "", *body, "", *notes])
+
+
+def require_new_file(path: Path | None) -> None:
+    if path and (path.exists() or not path.parent.is_dir()):
+        raise ValueError(f"{path} must be a new file in a folder that exists")
+
+
+def publish(document: Document, as_json: bool, path: Path | None) -> None:
+    text = json.dumps(document, indent=1)
+    print(text if as_json else format_table(document))
+    if path:
+        path.write_text(text + "\n")

@@ -3,7 +3,7 @@ if not is_variable('suite_dep')
 endif
 
 # Built as a user would build them: C99, the public headers and the shared library.
-foreach name : ['blas', 'decoding', 'sparse_attention', 'training']
+foreach name : ['blas', 'block', 'decoding', 'sparse_attention', 'training']
   example = executable(
     name,
     name + '.c',

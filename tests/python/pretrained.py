@@ -2,11 +2,13 @@
 
 import functools
 import re
+import runpy
+import shlex
 
 import portile
 import pytest
 import torch
-from support import ROOT
+from support import ROOT, run_python
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 PROMPTS = [
@@ -64,3 +66,25 @@ def test_the_manuals_program(capsys):
     code, output = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", manual, re.S).groups()
     exec(code, {})
     assert capsys.readouterr().out == output
+
+
+LLAMA = "HuggingFaceTB/SmolLM2-135M-Instruct"
+example = runpy.run_path(ROOT / "docs/examples/llama.py")
+
+
+def test_the_llama_example_gives_eagers_logits_and_tokens(device):
+    _, batch, (_, tokens, step_logits) = load(LLAMA)
+    prompt, expected = batch["input_ids"][-1].tolist(), step_logits[-1, -1]
+    new = tokens[-1, len(prompt) :].tolist()
+    config, weights = example["read_model"](LLAMA)
+    model = example["Llama"](config, weights, len(prompt) + len(new), device=device)
+    assert list(model.generate(prompt, len(new))) == new
+    got = model.forward(new[-2:-1], len(prompt) + len(new) - 2).torch()
+    assert (got - expected).abs().max() < 5e-5 * expected.abs().max()
+
+
+def test_the_manuals_command():
+    manual = (ROOT / "docs/llama.md").read_text(encoding="utf-8")
+    command, output = re.search(r"python3 (.*?)\n```.*?```text\n(.*?)```", manual, re.S).groups()
+    path, *arguments = shlex.split(command)
+    assert run_python(ROOT / path, *arguments, PORTILE_DEVICE="cpu") == output
