@@ -15,9 +15,7 @@ enum {
     /* Staged rows of a multiple of this length would crowd into few cache sets, and are padded. */
     CROWDING_BYTES = 256,
     ELEMENTS_PER_WORKER = 65536, /* fewer don't repay waking a thread */
-    /* A result this large would push itself out of the cache before anyone read it. */
-    UNCACHED_BYTES = 32 << 20,
-    UNCACHED_MIN_COLS = 2048, /* the ragged ends of shorter rows defeat streaming */
+    UNCACHED_MIN_COLS = 2048,    /* the ragged ends of shorter rows defeat streaming */
 };
 
 /* The floats that hold one staged tile, with its padding. */
@@ -247,7 +245,7 @@ static bool has_aligned_rows(const ptl_elementwise *problem)
 static bool should_bypass_cache(const tiling *tiles, int64_t elements)
 {
     const ptl_elementwise *problem = tiles->problem;
-    if (elements < UNCACHED_BYTES / ptl_dtype_size(problem->out.dtype))
+    if (elements < PTL_CPU_UNCACHED_BYTES / ptl_dtype_size(problem->out.dtype))
         return false;
     /* Work in place has just read each line that it writes, so it gains nothing. */
     if (problem->kind != PTL_COPY &&

@@ -58,27 +58,30 @@ static void run_tile(const void *problem, ptl_cpu_row_tile *tile)
     const int64_t width = norm->rows.cols;
     moments sums[PTL_CPU_TILE_ROWS];
     memset(sums, 0, (size_t)tile->rows * sizeof *sums);
-    ptl_cpu_floats inputs[PTL_ROWS_OUT];
-    ptl_cpu_floats *x = &inputs[PTL_NORM_X];
     for (int64_t first = 0; first < width; first += PTL_CPU_ROOM_FLOATS) {
         const ptl_cpu_range cols = ptl_cpu_range_within(first, width, PTL_CPU_ROOM_FLOATS);
-        *x = ptl_cpu_widen_rows(tile, PTL_NORM_X, cols, tile->rooms[PTL_NORM_X]);
+        const ptl_cpu_lines x = ptl_cpu_widen_rows(tile, PTL_NORM_X, cols, tile->rooms[PTL_NORM_X]);
         for (int row = 0; row < tile->rows; row++)
-            add_columns(tile->unit, norm->is_centred, x->data + row * x->stride, cols, &sums[row]);
+            add_columns(tile->unit, norm->is_centred, (const float *)(x.data + row * x.stride),
+                        cols, &sums[row]);
     }
     ptl_cpu_norm_terms terms[PTL_CPU_TILE_ROWS];
     for (int row = 0; row < tile->rows; row++)
         terms[row] = terms_of(norm, sums[row]);
 
-    const int first_unread = width > PTL_CPU_ROOM_FLOATS ? PTL_NORM_X : PTL_NORM_WEIGHT;
     for (int64_t first = 0; first < width; first += PTL_CPU_ROOM_FLOATS) {
         const ptl_cpu_range cols = ptl_cpu_range_within(first, width, PTL_CPU_ROOM_FLOATS);
-        for (int i = first_unread; i < PTL_ROWS_OUT; i++)
-            inputs[i] = ptl_cpu_widen_rows(tile, i, cols, tile->rooms[i]);
-        const ptl_cpu_floats out = ptl_cpu_result_rows(tile, cols, tile->rooms[PTL_ROWS_OUT]);
-        tile->unit->layer->normalise(*x, inputs[PTL_NORM_WEIGHT], inputs[PTL_NORM_BIAS], out,
-                                     tile->rows, cols.count, terms);
-        ptl_cpu_round_rows(tile, cols, out);
+        ptl_cpu_normalising part = {
+            .x = ptl_cpu_input_rows(tile, PTL_NORM_X, cols, tile->rooms[PTL_NORM_X]),
+            .weight = ptl_cpu_input_rows(tile, PTL_NORM_WEIGHT, cols, tile->rooms[PTL_NORM_WEIGHT]),
+            .bias = ptl_cpu_input_rows(tile, PTL_NORM_BIAS, cols, tile->rooms[PTL_NORM_BIAS]),
+            .out = ptl_cpu_result_rows(tile, cols, tile->rooms[PTL_ROWS_OUT]),
+            .terms = terms,
+            .rows = tile->rows,
+            .cols = cols.count};
+        part.bytes_ahead = tile->rows * part.x.stride;
+        tile->unit->layer->normalise(&part);
+        ptl_cpu_finish_rows(tile, cols, part.out);
     }
 }
 

@@ -5,6 +5,9 @@
 #include "cpu/runtime/device.h"
 #include "src/core/backend.h"
 
+/* A result this large would push itself out of the cache before anyone read it. */
+enum { PTL_CPU_UNCACHED_BYTES = 32 << 20 };
+
 #define X(name) PTL_DECLARE_ENTRY(ptl_cpu_##name, name);
 PTL_FOR_EACH_ENTRY(X)
 #undef X

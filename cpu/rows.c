@@ -1,5 +1,7 @@
 #include "cpu/rows.h"
 
+#include "cpu/operations.h"
+
 enum {
     ELEMENTS_PER_WORKER = 32768, /* fewer don't repay waking a thread */
     ELEMENTS_PER_ROW = 32        /* what starting a row costs */
@@ -12,6 +14,7 @@ typedef struct tiling {
     const void *problem;
     int tile_rows;
     int64_t tiles_per_matrix;
+    bool bypasses_cache;
 } tiling;
 
 static void run_tiles(const void *context, int worker, int64_t first, int64_t end)
@@ -21,19 +24,37 @@ static void run_tiles(const void *context, int worker, int64_t first, int64_t en
     const ptl_rows *rows = tiles->rows;
     ptl_cpu_row_tile tile;
     tile.unit = tiles->unit;
-    for (int64_t task = first; task < end; task++) {
-        const int64_t matrix = task / tiles->tiles_per_matrix;
-        const int64_t row = task % tiles->tiles_per_matrix * tiles->tile_rows;
-        tile.rows = (int)ptl_min(tiles->tile_rows, rows->rows - row);
+    tile.bypasses_cache = tiles->bypasses_cache;
+    int64_t matrix = first / tiles->tiles_per_matrix;
+    int64_t row = first % tiles->tiles_per_matrix * tiles->tile_rows;
+    for (int64_t task = first; task < end; matrix++, row = 0) {
+        ptl_cpu_view starts[PTL_ROWS_TENSORS] = {0};
         for (int i = 0; i < PTL_ROWS_TENSORS; i++) {
             const ptl_matrix *x = &rows->tensors[i];
-            tile.views[i] = x->memory && x->memory->handle
-                                ? ptl_cpu_view_of_matrix(
-                                      x, ptl_offset_in_batch(&rows->batch, x, matrix), row, 0)
-                                : (ptl_cpu_view){0};
+            if (x->memory && x->memory->handle)
+                starts[i] =
+                    ptl_cpu_view_of_matrix(x, ptl_offset_in_batch(&rows->batch, x, matrix), 0, 0);
         }
-        tiles->run(tiles->problem, &tile);
+        for (; task < end && row < rows->rows; task++, row += tiles->tile_rows) {
+            tile.rows = (int)ptl_min(tiles->tile_rows, rows->rows - row);
+            for (int i = 0; i < PTL_ROWS_TENSORS; i++)
+                tile.views[i] = starts[i].data ? ptl_cpu_view_from(&starts[i], row, 0) : starts[i];
+            tiles->run(tiles->problem, &tile);
+        }
     }
+    /* Streaming stores aren't ordered by the pool's atomics. */
+    if (tiles->bypasses_cache)
+        tiles->unit->layer->end_streaming();
+}
+
+/* Work in place has just read each line that it writes, so it gains nothing. */
+static bool should_bypass_cache(const ptl_rows *rows)
+{
+    const ptl_matrix *x = &rows->tensors[0];
+    const ptl_matrix *out = &rows->tensors[PTL_ROWS_OUT];
+    const bool is_in_place = x->memory->origin == out->memory->origin && x->offset == out->offset;
+    return !is_in_place && rows->batch.count * rows->rows * rows->cols >=
+                               PTL_CPU_UNCACHED_BYTES / ptl_dtype_size(out->dtype);
 }
 
 void ptl_cpu_run_rows(ptl_cpu_device *device, const ptl_rows *rows, ptl_cpu_row_tile_fn *run,
@@ -41,8 +62,13 @@ void ptl_cpu_run_rows(ptl_cpu_device *device, const ptl_rows *rows, ptl_cpu_row_
 {
     const int tile_rows =
         (int)ptl_max(1, ptl_min(PTL_CPU_ROOM_FLOATS / rows->cols, PTL_CPU_TILE_ROWS));
-    const tiling tiles = {&device->unit, rows,      run,
-                          problem,       tile_rows, ptl_ceil_div(rows->rows, tile_rows)};
+    const tiling tiles = {&device->unit,
+                          rows,
+                          run,
+                          problem,
+                          tile_rows,
+                          ptl_ceil_div(rows->rows, tile_rows),
+                          should_bypass_cache(rows)};
     const int64_t all_rows = rows->batch.count * rows->rows;
     const int64_t useful = all_rows * rows->cols / ELEMENTS_PER_WORKER +
                            all_rows / (ELEMENTS_PER_WORKER / ELEMENTS_PER_ROW);
@@ -55,41 +81,56 @@ void ptl_cpu_run_rows(ptl_cpu_device *device, const ptl_rows *rows, ptl_cpu_row_
         ptl_cpu_device_unlock(device);
 }
 
-static bool holds_floats(const ptl_cpu_view *view)
+static ptl_cpu_lines lines_of(const ptl_cpu_view *view, ptl_cpu_range cols)
 {
-    return view->dtype == PORTILE_F32 && view->col_stride == 1 &&
-           (uintptr_t)view->data % sizeof(float) == 0;
+    return (ptl_cpu_lines){ptl_cpu_element(view, 0, cols.first),
+                           view->row_stride * ptl_dtype_size(view->dtype), view->dtype, false};
 }
 
-static ptl_cpu_floats floats_of(const ptl_cpu_view *view, ptl_cpu_range cols)
+static ptl_cpu_lines lines_in(float *room, int64_t stride)
 {
-    return (ptl_cpu_floats){(float *)ptl_cpu_element(view, 0, cols.first), view->row_stride};
+    return (ptl_cpu_lines){(char *)room, stride * (int64_t)sizeof *room, PORTILE_F32, false};
 }
 
-ptl_cpu_floats ptl_cpu_widen_rows(const ptl_cpu_row_tile *tile, int tensor, ptl_cpu_range cols,
-                                  float *room)
+ptl_cpu_lines ptl_cpu_widen_rows(const ptl_cpu_row_tile *tile, int tensor, ptl_cpu_range cols,
+                                 float *room)
 {
     const ptl_cpu_view *view = &tile->views[tensor];
-    if (!view->data)
-        return (ptl_cpu_floats){0};
-    if (holds_floats(view))
-        return floats_of(view, cols);
+    if (view->dtype == PORTILE_F32 && view->col_stride == 1 &&
+        (uintptr_t)view->data % sizeof(float) == 0)
+        return lines_of(view, cols);
     const ptl_cpu_view from = ptl_cpu_view_from(view, 0, cols.first);
     const bool repeats = view->row_stride == 0;
     tile->unit->pack(&from, repeats ? 1 : tile->rows, cols.count, room, cols.count);
-    return (ptl_cpu_floats){room, repeats ? 0 : cols.count};
+    return lines_in(room, repeats ? 0 : cols.count);
 }
 
-ptl_cpu_floats ptl_cpu_result_rows(const ptl_cpu_row_tile *tile, ptl_cpu_range cols, float *room)
+ptl_cpu_lines ptl_cpu_input_rows(const ptl_cpu_row_tile *tile, int tensor, ptl_cpu_range cols,
+                                 float *room)
+{
+    const ptl_cpu_view *view = &tile->views[tensor];
+    if (!view->data)
+        return (ptl_cpu_lines){0};
+    return view->col_stride == 1 ? lines_of(view, cols)
+                                 : ptl_cpu_widen_rows(tile, tensor, cols, room);
+}
+
+ptl_cpu_lines ptl_cpu_result_rows(const ptl_cpu_row_tile *tile, ptl_cpu_range cols, float *room)
 {
     const ptl_cpu_view *out = &tile->views[PTL_ROWS_OUT];
-    return holds_floats(out) ? floats_of(out, cols) : (ptl_cpu_floats){room, cols.count};
+    if (out->col_stride != 1)
+        return lines_in(room, cols.count);
+    ptl_cpu_lines lines = lines_of(out, cols);
+    const uint64_t ends = (uintptr_t)lines.data | (uint64_t)lines.stride |
+                          (uint64_t)cols.count * ptl_dtype_size(lines.dtype);
+    lines.streams = tile->bypasses_cache && ends % PTL_CPU_LINE_BYTES == 0;
+    return lines;
 }
 
-void ptl_cpu_round_rows(const ptl_cpu_row_tile *tile, ptl_cpu_range cols, ptl_cpu_floats results)
+void ptl_cpu_finish_rows(const ptl_cpu_row_tile *tile, ptl_cpu_range cols, ptl_cpu_lines results)
 {
     const ptl_cpu_view to = ptl_cpu_view_from(&tile->views[PTL_ROWS_OUT], 0, cols.first);
-    if (to.data != (char *)results.data)
-        tile->unit->epilogue(results.data, results.stride, tile->rows, cols.count,
-                             (ptl_cpu_scale){.alpha = 1}, &to);
+    if (to.data != results.data)
+        tile->unit->epilogue((const float *)results.data, results.stride / (int64_t)sizeof(float),
+                             tile->rows, cols.count, (ptl_cpu_scale){.alpha = 1}, &to);
 }

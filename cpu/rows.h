@@ -1,4 +1,4 @@
-/* Runs an operation on rows, in tiles that are widened to f32 on the stack. */
+/* Runs an operation on rows, in tiles. Rows that are not contiguous pass through the stack. */
 #ifndef PTL_CPU_ROWS_H
 #define PTL_CPU_ROWS_H
 
@@ -12,6 +12,7 @@ typedef struct ptl_cpu_row_tile {
     const ptl_cpu_unit *unit;
     ptl_cpu_view views[PTL_ROWS_TENSORS]; /* an absent tensor has no data */
     int rows;
+    bool bypasses_cache; /* the result is too large to be worth caching */
     _Alignas(PTL_CPU_LINE_BYTES) float rooms[PTL_ROWS_TENSORS][PTL_CPU_ROOM_FLOATS];
 } ptl_cpu_row_tile;
 
@@ -21,12 +22,18 @@ typedef void ptl_cpu_row_tile_fn(const void *problem, ptl_cpu_row_tile *tile);
 void ptl_cpu_run_rows(ptl_cpu_device *device, const ptl_rows *rows, ptl_cpu_row_tile_fn *run,
                       const void *problem);
 
-/* Some columns of an input's rows: where they lie if they are contiguous f32, else in `room`. */
-ptl_cpu_floats ptl_cpu_widen_rows(const ptl_cpu_row_tile *tile, int tensor, ptl_cpu_range cols,
-                                  float *room);
+/* Some columns of an input's rows: where they lie if they are contiguous, else as f32 in `room`. */
+ptl_cpu_lines ptl_cpu_input_rows(const ptl_cpu_row_tile *tile, int tensor, ptl_cpu_range cols,
+                                 float *room);
 
-/* The same place for some columns of the result. Once it is filled, ptl_cpu_round_rows follows. */
-ptl_cpu_floats ptl_cpu_result_rows(const ptl_cpu_row_tile *tile, ptl_cpu_range cols, float *room);
-void ptl_cpu_round_rows(const ptl_cpu_row_tile *tile, ptl_cpu_range cols, ptl_cpu_floats results);
+/* The same, but always as f32. */
+ptl_cpu_lines ptl_cpu_widen_rows(const ptl_cpu_row_tile *tile, int tensor, ptl_cpu_range cols,
+                                 float *room);
+
+/* The place for some columns of the result. Once it is filled, ptl_cpu_finish_rows follows. */
+ptl_cpu_lines ptl_cpu_result_rows(const ptl_cpu_row_tile *tile, ptl_cpu_range cols, float *room);
+
+/* Rounds rows of f32 into the result, unless they are its own. */
+void ptl_cpu_finish_rows(const ptl_cpu_row_tile *tile, ptl_cpu_range cols, ptl_cpu_lines results);
 
 #endif

@@ -2,13 +2,15 @@
 #ifndef PTL_CPU_UNITS_LAYER_H
 #define PTL_CPU_UNITS_LAYER_H
 
-#include <stdint.h>
+#include "cpu/view.h"
 
-/* Contiguous rows. `data` is NULL for a tensor that is absent. */
-typedef struct ptl_cpu_floats {
-    float *data;
-    int64_t stride;
-} ptl_cpu_floats;
+/* Contiguous rows of any float type. `data` is NULL for a tensor that is absent. */
+typedef struct ptl_cpu_lines {
+    char *data;
+    int64_t stride; /* in bytes */
+    portile_dtype dtype;
+    bool streams; /* stores may bypass the cache, as each row is made of whole cache lines */
+} ptl_cpu_lines;
 
 /* A row's x becomes (x*scale - centre)*factor + shift. The scale is a power of two, which keeps the
  * difference in range, and the shift makes up for the centre's rounding. */
@@ -16,9 +18,16 @@ typedef struct ptl_cpu_norm_terms {
     float scale, centre, factor, shift;
 } ptl_cpu_norm_terms;
 
+typedef struct ptl_cpu_normalising {
+    ptl_cpu_lines x, weight, bias, out;
+    const ptl_cpu_norm_terms *terms; /* of each row */
+    int64_t bytes_ahead;             /* from x to the rows that come next, which are prefetched */
+    int rows, cols;
+} ptl_cpu_normalising;
+
 /* A pair has one value in each of x's two parts, or else two neighbours in the first. */
 typedef struct ptl_cpu_turn {
-    ptl_cpu_floats x[2], cos, sin, out[2];
+    ptl_cpu_lines x[2], cos, sin, out[2];
     int rows, pairs;
 } ptl_cpu_turn;
 
@@ -27,10 +36,10 @@ typedef struct ptl_cpu_layer_kernels {
     double (*sum_squares)(const float *row, int count);
     /* The same for the distances from the first value, whose plain sum it also sets. */
     double (*sum_distances)(const float *row, int count, double *sum);
-    void (*normalise)(ptl_cpu_floats x, ptl_cpu_floats weight, ptl_cpu_floats bias,
-                      ptl_cpu_floats out, int rows, int cols, const ptl_cpu_norm_terms *terms);
+    void (*normalise)(const ptl_cpu_normalising *norm);
     void (*turn_halves)(const ptl_cpu_turn *turn);
     void (*turn_neighbours)(const ptl_cpu_turn *turn);
+    void (*end_streaming)(void); /* orders such stores before later ones */
 } ptl_cpu_layer_kernels;
 
 #endif

@@ -41,6 +41,28 @@ static inline void put_floats(float *to, vector values)
     memcpy(to, &values, sizeof values);
 }
 
+/* Its stores quieten NaN themselves, and never stream. */
+PTL_SPECIALISED void put_part(portile_dtype dtype, char *to, vector values, int count)
+{
+    for (int i = 0; i < count; i++, to += ptl_dtype_size(dtype))
+        ptl_cpu_store(to, dtype, values[i]);
+}
+
+PTL_SPECIALISED void put(portile_dtype dtype, char *to, vector values, bool stream)
+{
+    (void)stream;
+    put_part(dtype, to, values, LANES);
+}
+
+static inline vector with_quiet_nans(vector values)
+{
+    return values;
+}
+
+static void end_streaming(void)
+{
+}
+
 static inline vector splat(float value)
 {
     return (vector){value, value, value, value};

@@ -1,5 +1,5 @@
-/* The kernels of units/layer.h. The scalar unit includes this too, so it uses only load_part,
- * put_floats, splat, multiply_add and the compiler's vector operators. */
+/* The kernels of units/layer.h. The scalar unit includes this too, so it uses only the loads
+ * and stores, splat, multiply_add and the compiler's vector operators. */
 #ifndef PTL_CPU_UNITS_VECTOR_LAYER_H
 #define PTL_CPU_UNITS_VECTOR_LAYER_H
 
@@ -16,18 +16,32 @@
             function(__VA_ARGS__, col_, (cols) - col_); \
     } while (0)
 
-PTL_SPECIALISED vector load_lanes(ptl_cpu_floats from, int row, int col, int count)
+PTL_SPECIALISED vector load_lanes(ptl_cpu_lines from, int row, int col, int count)
 {
-    return load_part(PORTILE_F32, from.data + row * from.stride + col, count);
+    const char *line = from.data + row * from.stride;
+    if (from.dtype == PORTILE_F32)
+        return load_part(PORTILE_F32, line + col * sizeof(float), count);
+    line += col * sizeof(uint16_t);
+    return from.dtype == PORTILE_F16 ? load_part(PORTILE_F16, line, count)
+                                     : load_part(PORTILE_BF16, line, count);
 }
 
-PTL_SPECIALISED void put_lanes(ptl_cpu_floats to, int row, int col, int count, vector values)
+PTL_SPECIALISED void put_lanes_as(portile_dtype dtype, ptl_cpu_lines to, int row, int col,
+                                  int count, vector values)
 {
-    float *first = to.data + row * to.stride + col;
+    char *first = to.data + row * to.stride + (int64_t)col * ptl_dtype_size(dtype);
+    /* Rounding to bf16 could carry a NaN's payload into its sign. */
+    if (dtype == PORTILE_BF16)
+        values = with_quiet_nans(values);
     if (count == LANES)
-        put_floats(first, values);
+        put(dtype, first, values, to.streams);
     else
-        memcpy(first, &values, (size_t)count * sizeof(float));
+        put_part(dtype, first, values, count);
+}
+
+PTL_SPECIALISED void put_lanes(ptl_cpu_lines to, int row, int col, int count, vector values)
+{
+    FOR_FLOAT_TYPE(to.dtype, put_lanes_as, to, row, col, count, values);
 }
 
 /* ---- Norms ---- */
@@ -38,8 +52,10 @@ enum { F64_SUMS = 2 * LANES };
 static inline double total_of(double sums[F64_SUMS])
 {
     PTL_UNROLLED
-    for (int i = F64_SUMS - 1; i > 0; i--)
-        sums[i / 2] += sums[i];
+    for (int half = F64_SUMS / 2; half > 0; half /= 2) {
+        for (int i = 0; i < half; i++)
+            sums[i] += sums[i + half];
+    }
     return sums[0];
 }
 
@@ -77,26 +93,29 @@ static double sum_distances(const float *row, int count, double *sum)
     return sum_powers(true, row, count, sum);
 }
 
-PTL_SPECIALISED void normalise_lanes(ptl_cpu_floats x, ptl_cpu_floats weight, ptl_cpu_floats bias,
-                                     ptl_cpu_floats out, ptl_cpu_norm_terms terms, int row, int col,
-                                     int count)
+PTL_SPECIALISED void normalise_lanes(const ptl_cpu_normalising *norm, ptl_cpu_norm_terms terms,
+                                     uintptr_t next_row, int row, int col, int count)
 {
-    const vector distances =
-        multiply_add(load_lanes(x, row, col, count), splat(terms.scale), splat(-terms.centre));
+    /* The address may lie beyond x, which a prefetch allows and a pointer doesn't. */
+    const uintptr_t next = next_row + (uintptr_t)col * (norm->x.dtype == PORTILE_F32 ? 4 : 2);
+    __builtin_prefetch((const void *)next, 0, PTL_CPU_INTO_L2); /* NOLINT(*-int-to-ptr) */
+    const vector distances = multiply_add(load_lanes(norm->x, row, col, count), splat(terms.scale),
+                                          splat(-terms.centre));
     vector values = multiply_add(distances, splat(terms.factor), splat(terms.shift));
-    if (weight.data)
-        values *= load_lanes(weight, row, col, count);
-    if (bias.data)
-        values += load_lanes(bias, row, col, count);
-    put_lanes(out, row, col, count, values);
+    if (norm->weight.data)
+        values *= load_lanes(norm->weight, row, col, count);
+    if (norm->bias.data)
+        values += load_lanes(norm->bias, row, col, count);
+    put_lanes(norm->out, row, col, count, values);
 }
 
-static void normalise(ptl_cpu_floats x, ptl_cpu_floats weight, ptl_cpu_floats bias,
-                      ptl_cpu_floats out, int rows, int cols, const ptl_cpu_norm_terms *terms)
+static void normalise(const ptl_cpu_normalising *given)
 {
-    for (int row = 0; row < rows; row++) {
-        const ptl_cpu_norm_terms own = terms[row];
-        FOR_EACH_VECTOR(cols, normalise_lanes, x, weight, bias, out, own, row);
+    const ptl_cpu_normalising norm = *given; /* a copy that the stores can't alias */
+    for (int row = 0; row < norm.rows; row++) {
+        const ptl_cpu_norm_terms terms = norm.terms[row];
+        const uintptr_t next = (uintptr_t)(norm.x.data + row * norm.x.stride) + norm.bytes_ahead;
+        FOR_EACH_VECTOR(norm.cols, normalise_lanes, &norm, terms, next, row);
     }
 }
 
@@ -121,14 +140,17 @@ PTL_SPECIALISED void turn_half_lanes(const ptl_cpu_turn *turn, int row, int pair
     put_lanes(turn->out[1], row, pair, count, sides[1]);
 }
 
+/* Compilers make shuffles of these loops. */
 PTL_SPECIALISED void turn_neighbour_lanes(const ptl_cpu_turn *turn, int row, int pair, int count)
 {
-    float values[2 * LANES] = {0};
+    const int first_count = count > LANES / 2 ? LANES : 2 * count;
+    const int second_count = 2 * count - first_count;
+    vector sides[] = {load_lanes(turn->x[0], row, 2 * pair, first_count), splat(0)};
+    if (second_count > 0)
+        sides[1] = load_lanes(turn->x[0], row, 2 * pair + LANES, second_count);
+    float values[2 * LANES];
     float lanes[2][LANES];
-    vector sides[2];
-    const size_t bytes = (size_t)count * 2 * sizeof(float);
-    const int64_t col = 2 * (int64_t)pair;
-    memcpy(values, turn->x[0].data + row * turn->x[0].stride + col, bytes);
+    memcpy(values, sides, sizeof sides);
     for (size_t i = 0; i < LANES; i++) {
         lanes[0][i] = values[2 * i];
         lanes[1][i] = values[2 * i + 1];
@@ -140,12 +162,15 @@ PTL_SPECIALISED void turn_neighbour_lanes(const ptl_cpu_turn *turn, int row, int
         values[2 * i] = lanes[0][i];
         values[2 * i + 1] = lanes[1][i];
     }
-    memcpy(turn->out[0].data + row * turn->out[0].stride + col, values, bytes);
+    memcpy(sides, values, sizeof sides);
+    put_lanes(turn->out[0], row, 2 * pair, first_count, sides[0]);
+    if (second_count > 0)
+        put_lanes(turn->out[0], row, 2 * pair + LANES, second_count, sides[1]);
 }
 
 static void turn_halves(const ptl_cpu_turn *given)
 {
-    const ptl_cpu_turn turn = *given; /* a copy that the stores can't alias */
+    const ptl_cpu_turn turn = *given;
     for (int row = 0; row < turn.rows; row++)
         FOR_EACH_VECTOR(turn.pairs, turn_half_lanes, &turn, row);
 }
@@ -157,7 +182,7 @@ static void turn_neighbours(const ptl_cpu_turn *given)
         FOR_EACH_VECTOR(turn.pairs, turn_neighbour_lanes, &turn, row);
 }
 
-static const ptl_cpu_layer_kernels layer_kernels = {sum_row_squares, sum_distances, normalise,
-                                                    turn_halves, turn_neighbours};
+static const ptl_cpu_layer_kernels layer_kernels = {
+    sum_row_squares, sum_distances, normalise, turn_halves, turn_neighbours, end_streaming};
 
 #endif
