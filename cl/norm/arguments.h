@@ -5,7 +5,7 @@
 #include "cl/rows/arguments.h"
 
 /* The values of a row that a work-item holds. */
-#define PTL_CL_NORM_ELEMENTS(width) ((width) > 1 ? 32 : 16)
+#define PTL_CL_NORM_ELEMENTS(width) ((width) > 1 ? 32 : 8)
 
 /* A few long rows are cut into slices, and take a launch for each pass. */
 #define PTL_CL_ALL_PASSES 0

@@ -18,8 +18,8 @@
 #define FOR_EACH_PIECE(i, from, to) \
     UNROLL_ON_GPU                   \
     for (int i = (from); i < (to) && (i % PIECES_PER_CHECK != 0 || i < p->pieces); i++)
-/* All of them would take too many registers beside the row. */
-#define PIECES_IN_FLIGHT (PIECES / 2)
+/* Of the weights and biases. All at once would take too many registers beside the row. */
+#define PIECES_IN_FLIGHT (PIECES / (LONG_ROWS || PTL_CL_KIND_TYPE(FIXED_KIND, BIAS) ? 4 : 2))
 
 typedef struct segment {
     long first;           /* this item's first column in it */
@@ -132,11 +132,12 @@ INLINE float load_pivot(const ptl_cl_norm *p, const team *t, const __global char
     return pivot;
 }
 
-/* Makes the results of the pieces in [from, to). */
+/* Makes the results of PIECES_IN_FLIGHT pieces. */
 INLINE void finish_pieces(const ptl_cl_norm *p, const team *t, segment *s,
                           const __global char *weight, const __global char *bias,
-                          __global char *out, int from, int to)
+                          __global char *out, int from)
 {
+    const int to = from + PIECES_IN_FLIGHT;
     const ptl_cl_rows *rows = &p->rows;
     piece weights[PIECES], biases[PIECES];
     if (TYPE_OF(rows, WEIGHT))
@@ -199,8 +200,8 @@ INLINE void run_row(const ptl_cl_norm *p, const team *t, segment *s, const __glo
     FOR_EACH_SEGMENT (PTL_CL_NORMALISE) {
         FOR_EACH_PIECE (i, 0, PIECES)
             s->values[i] = (s->values[i] * scale - centre) * factor + shift;
-        finish_pieces(p, t, s, weight, bias, out, 0, PIECES_IN_FLIGHT);
-        finish_pieces(p, t, s, weight, bias, out, PIECES_IN_FLIGHT, PIECES);
+        UNROLL_CALLS(part, PIECES / PIECES_IN_FLIGHT,
+                     finish_pieces(p, t, s, weight, bias, out, part * PIECES_IN_FLIGHT));
     }
 }
 
