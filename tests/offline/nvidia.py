@@ -62,8 +62,9 @@ KNOWN_SPILLS = {
     "*/packing_*": 16,
     "*-marked_*": 168,
     "*-others_*": 256,
-    # With a bias: the kernel that splits f32, and a wide tile that TMA can't store.
+    # With a bias: the kernel that splits f32, and the tiles with the fewest registers to spare.
     "*/mma-split_*_fused_*": 96,
+    "*/wgmma_192x192*_fused_*": 4,
     "*/wgmma_64x256*_fused_*": 40,
     # Taylor attention, as measured. Its shapes were chosen by their times on an H100.
     "*/wgmma_taylor_[awv]*_bf16": 320,
