@@ -18,10 +18,12 @@
 /* Where the bias of one matrix of the batch starts. */
 INLINE long find_bias(const ptl_cl_gemm *p, ordinal batch)
 {
+    if (!IS_FUSED)
+        return 0;
     long origin = p->bias.offset;
     UNROLL
     for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
-        if (IS_FUSED && axis < p->batch_rank)
+        if (axis < p->batch_rank)
             origin += (long)take_digit(&batch, p->batch_shape[axis]) * p->bias.batch_strides[axis];
     }
     return origin;
