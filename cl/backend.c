@@ -1,15 +1,11 @@
 #include "backend.h"
 
-#include "cl/attention/attention.h"
 #include "cl/elementwise/elementwise.h"
-#include "cl/gemm/gemm.h"
 #include "cl/gemm/units.h"
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/call.h"
 #include "cl/runtime/layout_tables.h"
 #include "cl/runtime/listing.h"
-#include "cl/softmax/softmax.h"
-#include "cl/taylor/taylor.h"
 #include "open.h"
 #include "operations.h"
 

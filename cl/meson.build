@@ -34,7 +34,7 @@ kernel_roots = files(
   'taylor/sum.cl',
   'tile/self_test.cl',
 )
-foreach name : small_operations
+foreach name : row_operations
   kernel_roots += files(name / name + '.cl', name / 'cpu_loop.cl')
   library_sources += files(name / name + '.c')
 endforeach

@@ -42,7 +42,7 @@ library_sources += files(
   'taylor/work.c',
   'units/scalar.c',
 )
-foreach name : small_operations
+foreach name : row_operations
   library_sources += files(name + '.c')
 endforeach
 

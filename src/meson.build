@@ -33,10 +33,16 @@ library_sources += files(
   'transfer.c',
 )
 
-# The other folders find these operations' files by name: see "Adding an operation" in
-# docs/architecture.md. One that has more files lists them in each folder.
-small_operations = ['norm', 'rotary', 'take']
-foreach name : small_operations
+# Each folder finds the files of the operations on rows by name: see "Adding an operation" in
+# docs/architecture.md.
+row_entries = import('fs').read('core/backend.h').split('#define PTL_FOR_EACH_ROW_ENTRY(X)')[1]
+row_operations = []
+foreach entry : row_entries.split('/*')[0].split('X(')
+  if entry.contains(')')
+    row_operations += entry.split(')')[0]
+  endif
+endforeach
+foreach name : row_operations
   library_sources += files('ops' / name + '.c')
 endforeach
 

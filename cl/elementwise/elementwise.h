@@ -2,6 +2,7 @@
 #ifndef PTL_CL_ELEMENTWISE_ELEMENTWISE_H
 #define PTL_CL_ELEMENTWISE_ELEMENTWISE_H
 
+#include "cl/operations.h"
 #include "cl/runtime/call.h"
 #include "cl/runtime/spec.h"
 
@@ -9,9 +10,6 @@ extern const ptl_cl_spec ptl_cl_elementwise_spec;
 
 /* Builds the program ahead of its first use. */
 portile_status ptl_cl_prepare_elementwise(ptl_cl_device *device);
-
-portile_status ptl_cl_run_elementwise(void *state, const ptl_elementwise *problem,
-                                      const portile_cl_events *events);
 
 /* As a step of another operation. */
 portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwise *problem);

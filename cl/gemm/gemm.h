@@ -2,6 +2,7 @@
 #define PTL_CL_GEMM_GEMM_H
 
 #include "cl/gemm/tuning/class.h"
+#include "cl/operations.h"
 #include "plan.h"
 
 /* What a GEMM would do. The tuner asks for it through ptl_forced. */
@@ -11,8 +12,5 @@ typedef struct ptl_cl_dry_run {
     ptl_cl_plan plan;
     double cycles; /* by the model */
 } ptl_cl_dry_run;
-
-portile_status ptl_cl_run_gemm(void *state, const ptl_gemm *problem,
-                               const portile_cl_events *events);
 
 #endif

@@ -1,6 +1,6 @@
-#include "softmax.h"
-
+#include "cl/operations.h"
 #include "cl/runtime/buffers.h"
+#include "cl/runtime/call.h"
 #include "cl/runtime/llvmpipe.h"
 #include "cl/runtime/matrices.h"
 #include "cl/runtime/program.h"

@@ -1,6 +1,5 @@
 /* Chooses each operation's programs, and tests them before their first use. */
-#include "taylor.h"
-
+#include "cl/operations.h"
 #include "cl/runtime/llvmpipe.h"
 #include "cl/runtime/matrices.h"
 #include "decode.h"

@@ -12,6 +12,9 @@
 #include "taylor.h"
 #include "tile.h"
 
+/* The operations on rows. src/meson.build reads this list, to find their files by name. */
+#define PTL_FOR_EACH_ROW_ENTRY(X) X(norm) X(rotary) X(take)
+
 /* The operations' entries. X(NAME) takes the problem ptl_NAME, and is filled with ptl_cpu_NAME() or
  * ptl_cl_run_NAME(). Each names its kernel through ptl_note_kernel(). */
 #define PTL_FOR_EACH_ENTRY(X) \
@@ -24,9 +27,7 @@
     X(attention)              \
     X(attention_backward)     \
     X(merge_attention)        \
-    X(norm)                   \
-    X(rotary)                 \
-    X(take)
+    PTL_FOR_EACH_ROW_ENTRY(X)
 
 #define PTL_DECLARE_ENTRY(function, name) \
     portile_status function(void *state, const ptl_##name *problem, const portile_cl_events *events)

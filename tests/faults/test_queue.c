@@ -143,6 +143,46 @@ TEST(a_short_f32_product_on_hopper_is_one_launch)
     ck_assert_int_eq(seen.launches, 1);
 }
 
+/* Each small operation of a transformer block. */
+static void run_a_block(portile_device *device, int64_t rows, int64_t cols)
+{
+    scoped_tensor x = make_matrix(device, PORTILE_BF16, rows, cols, NULL);
+    scoped_tensor table = make_matrix(device, PORTILE_BF16, 1, cols, NULL);
+    scoped_tensor angles = make_matrix(device, PORTILE_F32, rows, cols / 2, NULL);
+    scoped_tensor indices = make_matrix(device, PORTILE_I32, rows, 1, NULL);
+    indices.rank = 1;
+    assert_ok(portile_take(device, &table, &indices, &x, NULL));
+    assert_ok(portile_rms_norm(device, &x, &table, &x, NULL));
+    assert_ok(portile_layer_norm(device, &x, &table, &table, &x, NULL));
+    assert_ok(portile_rotary(device, &x, &angles, &angles, &x, NULL));
+    assert_ok(portile_mul(device, &x, &table, &x, NULL));
+}
+
+LOOP_TEST(each_operation_on_one_row_is_one_launch, 2)
+{
+    install_mock();
+    portile_device *device = wrap_a_queue();
+    watch_launches();
+    run_a_block(device, 1, _i ? 16384 : 2048);
+    ck_assert_int_eq(seen.launches, 5);
+}
+
+TEST(rows_of_any_number_and_width_need_few_programs)
+{
+    install_mock();
+    portile_device *device = wrap_a_queue();
+    run_a_block(device, 1, 64);
+    const int first = mock.compiles;
+    for (int64_t rows = 100000; rows > 0; rows = rows * 3 / 4)
+        run_a_block(device, rows, 64);
+    ck_assert_int_eq(mock.compiles, first);
+    for (int64_t cols = 100000; cols > 0; cols = cols * 3 / 4)
+        run_a_block(device, 2, cols);
+    /* At most two more for each operation but mul. */
+    ck_assert_int_gt(mock.compiles, first);
+    ck_assert_int_le(mock.compiles, first + 4 * 2);
+}
+
 static cl_int CL_API_CALL write_after_a_shortage(cl_command_queue queue, cl_mem buffer,
                                                  cl_bool blocks, size_t offset, size_t bytes,
                                                  const void *data, cl_uint waits,

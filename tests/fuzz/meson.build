@@ -1,9 +1,14 @@
+watcher = ['described.c', 'watcher.c']
+foreach name : row_operations
+  watcher += 'entries' / name + '.c'
+endforeach
+
 # .ci/sanitizers builds these with Clang. Elsewhere they only give clang-tidy its commands.
 fuzz_targets = {
   'cache': [],
-  'layouts': ['described.c', 'watcher.c'],
+  'layouts': watcher,
   'tuning': ['described.c'],
-  'views': ['described.c', 'watcher.c'],
+  'views': watcher,
 }
 foreach name, helpers : fuzz_targets
   executable(

@@ -1,11 +1,10 @@
 #include "watcher.h"
 
 #include "cl/gemm/sparse_tables.h"
-#include "cpu/backend.h"
 #include "cpu/gemm/planner.h"
 #include "cpu/runtime/device.h"
 #include "described.h"
-#include "fuzz.h"
+#include "entries/entries.h"
 #include "src/handles.h"
 
 /* A gradient is one problem for each Z and head that shares it, however many those are. */
@@ -14,12 +13,12 @@ enum { MOST_FEATURES = 1 << 16, MOST_LOGITS = 1 << 18 };
 
 watch watched;
 
-static bool runs(void)
+bool runs(void)
 {
     return ++watched.problems <= MOST_PROBLEMS && watched.may_run;
 }
 
-static portile_status passed_over(void)
+portile_status passed_over(void)
 {
     return watched.problems <= MOST_PROBLEMS ? PORTILE_OK
                                              : ptl_fail(PORTILE_UNSUPPORTED, "that is enough");
@@ -38,7 +37,7 @@ static void check_array(const ptl_elementwise *problem, const ptl_array *array)
     require_inside(&reach, array->memory, array->dtype);
 }
 
-static void check_matrix(const ptl_batch *batch, const ptl_matrix *x, int64_t rows, int64_t cols)
+void check_matrix(const ptl_batch *batch, const ptl_matrix *x, int64_t rows, int64_t cols)
 {
     fuzz_reach reach = fuzz_reach_from(x->offset);
     if (x->kind == PTL_BLOCKS) {
@@ -65,8 +64,8 @@ static void check_matrix(const ptl_batch *batch, const ptl_matrix *x, int64_t ro
     require_inside(&reach, x->memory, x->dtype);
 }
 
-static portile_status elementwise(void *device, const ptl_elementwise *problem,
-                                  const portile_cl_events *events)
+portile_status watch_elementwise(void *device, const ptl_elementwise *problem,
+                                 const portile_cl_events *events)
 {
     check_array(problem, &problem->a);
     check_array(problem, problem->b.memory ? &problem->b : &problem->a);
@@ -85,7 +84,7 @@ static void require_sound_cpu_plan(const ptl_cpu_device *device, const ptl_gemm 
             resources.workspace_bytes);
 }
 
-static portile_status gemm(void *device, const ptl_gemm *problem, const portile_cl_events *events)
+portile_status watch_gemm(void *device, const ptl_gemm *problem, const portile_cl_events *events)
 {
     ptl_batch batch = {.rank = problem->batch_rank, .count = problem->batch_count};
     memcpy(batch.shape, problem->batch_shape, sizeof batch.shape);
@@ -107,8 +106,8 @@ static portile_status gemm(void *device, const ptl_gemm *problem, const portile_
     return runs() ? ptl_cpu_backend.gemm(device, problem, events) : passed_over();
 }
 
-static portile_status softmax(void *device, const ptl_softmax *problem,
-                              const portile_cl_events *events)
+portile_status watch_softmax(void *device, const ptl_softmax *problem,
+                             const portile_cl_events *events)
 {
     check_matrix(&problem->batch, &problem->a, problem->rows, problem->cols);
     check_matrix(&problem->batch, &problem->gradient, problem->rows, problem->cols);
@@ -146,8 +145,8 @@ static bool has_few_features(const ptl_batch *batch, int width)
     return (double)batch->count * ptl_taylor_features(width) <= MOST_FEATURES;
 }
 
-static portile_status taylor(void *device, const ptl_taylor *problem,
-                             const portile_cl_events *events)
+portile_status watch_taylor(void *device, const ptl_taylor *problem,
+                            const portile_cl_events *events)
 {
     check_taylor(problem);
     return runs() && has_few_features(&problem->batch, problem->width)
@@ -155,8 +154,8 @@ static portile_status taylor(void *device, const ptl_taylor *problem,
                : passed_over();
 }
 
-static portile_status taylor_backward(void *device, const ptl_taylor_backward *problem,
-                                      const portile_cl_events *events)
+portile_status watch_taylor_backward(void *device, const ptl_taylor_backward *problem,
+                                     const portile_cl_events *events)
 {
     const ptl_taylor *forward = &problem->forward;
     check_taylor(forward);
@@ -168,8 +167,8 @@ static portile_status taylor_backward(void *device, const ptl_taylor_backward *p
                : passed_over();
 }
 
-static portile_status k_cross_backward(void *device, const ptl_k_cross_backward *problem,
-                                       const portile_cl_events *events)
+portile_status watch_k_cross_backward(void *device, const ptl_k_cross_backward *problem,
+                                      const portile_cl_events *events)
 {
     const ptl_batch *batch = &problem->batch;
     REQUIRE(problem->d_k.memory || problem->d_v.memory);
@@ -225,8 +224,8 @@ static void check_attention(const ptl_attention *problem, const ptl_batch *batch
     check_keys(problem);
 }
 
-static portile_status attention(void *device, const ptl_attention *problem,
-                                const portile_cl_events *events)
+portile_status watch_attention(void *device, const ptl_attention *problem,
+                               const portile_cl_events *events)
 {
     const ptl_batch batch =
         batch_of_heads(problem->query_starts.memory ? 1 : problem->sequences, problem->heads);
@@ -247,8 +246,8 @@ static void check_gradient(const ptl_attention_backward *problem, const ptl_matr
     check_if_given(&batch, x, rows, cols);
 }
 
-static portile_status attention_backward(void *device, const ptl_attention_backward *problem,
-                                         const portile_cl_events *events)
+portile_status watch_attention_backward(void *device, const ptl_attention_backward *problem,
+                                        const portile_cl_events *events)
 {
     const ptl_attention *forward = &problem->forward;
     const ptl_batch batch =
@@ -269,8 +268,8 @@ static portile_status attention_backward(void *device, const ptl_attention_backw
                : passed_over();
 }
 
-static portile_status merge_attention(void *device, const ptl_merge_attention *problem,
-                                      const portile_cl_events *events)
+portile_status watch_merge_attention(void *device, const ptl_merge_attention *problem,
+                                     const portile_cl_events *events)
 {
     check_matrix(&problem->batch, &problem->out_a, problem->rows, problem->cols);
     check_matrix(&problem->batch, &problem->out_b, problem->rows, problem->cols);
@@ -281,8 +280,7 @@ static portile_status merge_attention(void *device, const ptl_merge_attention *p
     return runs() ? ptl_cpu_backend.merge_attention(device, problem, events) : passed_over();
 }
 
-/* Checks the result, and the inputs that have its width. */
-static void check_rows(const ptl_rows *rows, int wide_inputs)
+void check_rows(const ptl_rows *rows, int wide_inputs)
 {
     REQUIRE(rows->rows > 0 && rows->cols > 0);
     check_matrix(&rows->batch, &rows->tensors[PTL_ROWS_OUT], rows->rows, rows->cols);
@@ -290,41 +288,11 @@ static void check_rows(const ptl_rows *rows, int wide_inputs)
         check_if_given(&rows->batch, &rows->tensors[i], rows->rows, rows->cols);
 }
 
-static portile_status norm(void *device, const ptl_norm *problem, const portile_cl_events *events)
-{
-    check_rows(&problem->rows, PTL_ROWS_OUT);
-    return runs() ? ptl_cpu_backend.norm(device, problem, events) : passed_over();
-}
-
-static portile_status rotary(void *device, const ptl_rotary *problem,
-                             const portile_cl_events *events)
-{
-    const ptl_rows *rows = &problem->rows;
-    check_rows(rows, PTL_ROTARY_COS);
-    REQUIRE(problem->pairs >= 0 && problem->pairs <= rows->cols / 2);
-    check_matrix(&rows->batch, &rows->tensors[PTL_ROTARY_COS], rows->rows, problem->pairs);
-    check_matrix(&rows->batch, &rows->tensors[PTL_ROTARY_SIN], rows->rows, problem->pairs);
-    return runs() ? ptl_cpu_backend.rotary(device, problem, events) : passed_over();
-}
-
-static portile_status take(void *device, const ptl_take *problem, const portile_cl_events *events)
-{
-    const ptl_rows *rows = &problem->rows;
-    check_rows(rows, 0);
-    check_matrix(&rows->batch, &rows->tensors[PTL_TAKE_INDICES], rows->rows, 1);
-    for (int is_last = 0; is_last < 2 && problem->entries > 0; is_last++) {
-        ptl_matrix entry = rows->tensors[PTL_TAKE_TABLE];
-        entry.offset += is_last * (problem->entries - 1) * problem->entry_stride;
-        check_matrix(&rows->batch, &entry, rows->rows, rows->cols);
-    }
-    return runs() ? ptl_cpu_backend.take(device, problem, events) : passed_over();
-}
-
 portile_device *open_watched_device(const char *unit)
 {
     static ptl_backend backend;
     backend = ptl_cpu_backend;
-#define X(name) backend.name = name;
+#define X(name) backend.name = watch_##name;
     PTL_FOR_EACH_ENTRY(X)
 #undef X
     backend.release_tables = ptl_cl_release_tables;

@@ -66,6 +66,6 @@ ops_sources = files(
   'taylor_share.c',
   'taylor_trial.c',
 )
-foreach name : small_operations
+foreach name : row_operations
   ops_sources += files(name + '.c', name + '_cases.c')
 endforeach
