@@ -38,13 +38,13 @@ INLINE void load_columns(const ptl_cl_gemm *p, const destination *to, tile_bias 
 #endif
 }
 
-/* The value in lane 4*quad + LANE % 4. The mask keeps those two bits, so no register has to. */
-INLINE float from_quad(float value, int quad)
+/* The value in lane 4*which + LANE % 4. The mask keeps those two bits, so no register has to. */
+INLINE float from_quad(float value, int which)
 {
     float other;
     __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, 0x31f, -1;"
                      : "=f"(other)
-                     : "f"(value), "r"(4 * quad));
+                     : "f"(value), "r"(4 * which));
     return other;
 }
 
