@@ -18,7 +18,8 @@ enum {
     MAX_STAGED_FACTORS = 256,
 
     /* Costs, counted in multiply-adds. */
-    MOVE_COST = 8, /* to pack or store an element */
+    MOVE_COST = 8,    /* to pack or store an element */
+    STREAM_COST = 16, /* to read an element that is used once, and so is seldom in a near cache */
     WORKER_COST = 1 << 19,
 };
 
@@ -222,8 +223,9 @@ static int useful_workers(const ptl_cpu_gemm_plan *plan, int threads)
             moves += stored - m * n;
         }
     }
+    const int move_cost = plan->schedule == PTL_CPU_ONE_ROW ? STREAM_COST : MOVE_COST;
     const double workers =
-        (double)gemm->batch_count * (multiplies + MOVE_COST * moves) / WORKER_COST;
+        (double)gemm->batch_count * (multiplies + move_cost * moves) / WORKER_COST;
     return workers >= threads ? threads : (int)ptl_max(1, (int64_t)workers);
 }
 

@@ -162,10 +162,11 @@ PTL_SPECIALISED void dot_part(portile_dtype dtype, int cols, const float *row,
 }
 
 PTL_SPECIALISED void dot_columns(portile_dtype dtype, int cols, const float *row, ptl_cpu_view b,
-                                 int depth, float *acc)
+                                 int depth, int spacing, float *acc)
 {
     b.dtype = dtype;
     b.row_stride = 1;
+    b.col_stride *= spacing;
     vector lanes[STREAMS] = {{0}};
     const int whole = whole_vectors(depth);
     for (int k = 0; k < whole; k += LANES)
@@ -174,18 +175,21 @@ PTL_SPECIALISED void dot_columns(portile_dtype dtype, int cols, const float *row
         dot_part(dtype, cols, row, &b, whole, depth - whole, lanes);
     PTL_UNROLLED
     for (int c = 0; c < cols; c++)
-        acc[c] = sum_of_lanes(lanes[c]);
+        acc[(int64_t)c * spacing] = sum_of_lanes(lanes[c]);
 }
 
+/* Each stream takes a stretch of neighbouring columns, which as a rule is one run of memory.
+ * Hardware prefetchers lose their way among short runs that share a page. */
 static void row_times_columns(const float *row, const ptl_cpu_view *b, int depth, int cols,
                               float *acc)
 {
-    int c = 0;
-    for (; c + STREAMS <= cols; c += STREAMS)
+    const int stretch = cols / STREAMS;
+    for (int c = 0; c < stretch; c++)
         FOR_FLOAT_TYPE(b->dtype, dot_columns, STREAMS, row, ptl_cpu_view_from(b, 0, c), depth,
+                       stretch, acc + c);
+    for (int c = stretch * STREAMS; c < cols; c++)
+        FOR_FLOAT_TYPE(b->dtype, dot_columns, 1, row, ptl_cpu_view_from(b, 0, c), depth, 1,
                        acc + c);
-    for (; c < cols; c++)
-        FOR_FLOAT_TYPE(b->dtype, dot_columns, 1, row, ptl_cpu_view_from(b, 0, c), depth, acc + c);
 }
 
 #endif
