@@ -49,6 +49,16 @@ static void note_kernel(const ptl_cl_attention_plan *plan, ptl_cl_program *progr
     ptl_note_kernel(ptl_cl_unit_names[config->unit], splits > 1 ? longer : program->label);
 }
 
+/* Decoding splits its keys once there are enough, and should not stop to compile then. */
+static portile_status prepare_for_splits(ptl_cl_device *device, const ptl_cl_attention_plan *plan)
+{
+    if (!plan->traits.has_few_rows || plan->workspace_bytes > 0)
+        return PORTILE_OK;
+    const ptl_cl_spec spec = ptl_cl_combine_spec(plan->traits.has_many_tasks);
+    ptl_cl_program *combining = NULL;
+    return ptl_cl_get_program(device, &spec, &(int){1}, &combining);
+}
+
 static portile_status run(ptl_cl_call *call, const ptl_attention *problem)
 {
     ptl_cl_device *device = call->device;
@@ -67,6 +77,7 @@ static portile_status run(ptl_cl_call *call, const ptl_attention *problem)
             PORTILE_UNSUPPORTED,
             "llvmpipe cuts long loops short, so a row may see %d keys, not %d; use another device",
             (int)ptl_min(keys, PTL_CL_LLVMPIPE_KEYS), problem->keys);
+    PTL_TRY(prepare_for_splits(device, &c.plan));
     note_kernel(&c.plan, program);
     return ptl_cl_launch_attention(call, problem, &c.plan, program);
 }

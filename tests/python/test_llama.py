@@ -101,7 +101,8 @@ def test_two_thousand_tokens_take_no_more_memory_or_programs(device, tmp_path):
             status = pathlib.Path("/proc/self/status").read_text()
             return len(os.listdir("{tmp_path}")), int(status.split("VmRSS:")[1].split()[0])
 
-        config = CONFIG | dict(num_hidden_layers=1)
+        # With one head of keys, even two compute units come to split them.
+        config = CONFIG | dict(num_hidden_layers=1, num_key_value_heads=1)
         model = runpy.run_path("{EXAMPLE}")["Llama"](config, random_weights(config), 2010)
         model.cache[...] = 0  # a page takes memory only once it is written
         tokens = model.generate([1, 2, 3], 2004)
