@@ -23,6 +23,7 @@ typedef struct ptl_cl_rows {
     ptl_long teams, bands, slices, slice_cols; /* the bands of one matrix, the slices of one band */
     int team_shift, band_rows;
     int kind;
+    int dtypes[PTL_CL_ROWS_OUT + 1]; /* the kind's, as Oclgrind miscompiles a choice by two bits */
     int unused;
 } ptl_cl_rows;
 

@@ -60,6 +60,7 @@ portile_status ptl_cl_prepare_rows(ptl_cl_device *device, const ptl_rows *rows, 
         launch.buffers[i] = (x->memory ? x : &rows->tensors[PTL_ROWS_OUT])->memory->handle;
         p->tensors[i] = ptl_cl_describe_rows(&rows->batch, x, rows->cols | lengths);
         if (x->memory && ptl_dtype_is_float(x->dtype)) {
+            p->dtypes[i] = x->dtype;
             p->kind |= x->dtype << 2 * i;
             is_aligned &= p->tensors[i].vector_width >= 4;
         }

@@ -8,7 +8,7 @@
 
 #define OUT PTL_CL_ROWS_OUT
 #define KIND(p) (FIXED_KIND ? FIXED_KIND : (p)->kind)
-#define TYPE_OF(p, tensor) PTL_CL_KIND_TYPE(KIND(p), tensor)
+#define TYPE_OF(p, tensor) (FIXED_KIND ? PTL_CL_KIND_TYPE(FIXED_KIND, tensor) : (p)->dtypes[tensor])
 
 /* NVIDIA's kernels also take smaller groups, which hand their registers on sooner. */
 #if ON_NVIDIA
