@@ -96,6 +96,9 @@ def test_numpy_does_the_rest_on_a_copy():
     array += tensor
     assert_same(array - tensor, X)
     assert_same(wide(X) + tensor, 2 * X, np.float64)
+    assert_same(np.add(tensor, X.tolist()), 2 * X, np.float64)
+    assert np.multiply(np.ma.array(X, mask=True), tensor).mask.all()
+    assert_same(np.int32([1]) + portile.to_device(np.int32([2]), "cpu"), [3], np.int32)
     assert np.sum(tensor, where=portile.to_device(X > 0, "cpu")) == X[X > 0].sum()
     for call in lambda: np.exp(X, out=tensor), lambda: np.add.at(tensor, 0, 1), lambda: tensor - 1:
         with pytest.raises(TypeError):

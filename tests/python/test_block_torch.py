@@ -1,5 +1,6 @@
 """The rest of a transformer block with PyTorch's tensors, against its own gradients in float64."""
 
+import operator
 from functools import partial
 
 import portile
@@ -112,6 +113,14 @@ def test_a_gradient_that_is_not_offered_is_an_error():
             call()
     with pytest.raises((ValueError, NotImplementedError), match="gradient"):
         torch.func.grad(lambda sin: portile.rotary(x, COS, sin).sum())(SIN)
+
+
+def test_an_update_in_place_is_never_lost():
+    x, tensor = COS.clone(), portile.to_device(COS, "cpu")
+    for update in operator.iadd, operator.imul:
+        with pytest.raises(TypeError, match="put it on the right"):
+            update(x, tensor)
+    assert_close((x @ (tensor * x).T).torch(), x @ (x * x).T)
 
 
 def test_options_are_saved_by_value():

@@ -133,6 +133,7 @@ class Tensor(_core.TensorBase):
         return cast(Tensor, _core.add(self, other, None, None))
 
     def __radd__(self, other: OperandOrNumber) -> Tensor:
+        refuse_pytorch_on_left(other, "+")
         return cast(Tensor, _core.add(other, self, None, None))
 
     def __iadd__(self, other: OperandOrNumber) -> Tensor:
@@ -142,6 +143,7 @@ class Tensor(_core.TensorBase):
         return cast(Tensor, _core.mul(self, other, None, None))
 
     def __rmul__(self, other: OperandOrNumber) -> Tensor:
+        refuse_pytorch_on_left(other, "*")
         return cast(Tensor, _core.mul(other, self, None, None))
 
     def __imul__(self, other: OperandOrNumber) -> Tensor:
@@ -156,7 +158,7 @@ class Tensor(_core.TensorBase):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """NumPy's side of `array + tensor`. What Portile doesn't have, NumPy does on a copy."""
         is_ours = ufunc in OPERATORS and method == "__call__" and not options
-        if is_ours and all(x.dtype == self.dtype for x in inputs if isinstance(x, np.ndarray)):
+        if is_ours and all(can_combine(self, x) for x in inputs):
             return OPERATORS[ufunc](*inputs)
         written = (inputs[0],) if method == "at" else options.get("out", ())
         if any(isinstance(x, Tensor) for x in written):
@@ -211,6 +213,22 @@ class Tensor(_core.TensorBase):
 
 def product(a: Operand, b: Operand) -> Tensor:
     return cast(Tensor, _core.matmul(a, b, None, None, None, 1, 0, None, "default", None))
+
+
+def refuse_pytorch_on_left(other: object, sign: str) -> None:
+    """`other += tensor` comes here too, and would silently leave `other`'s memory as it was."""
+    if _torch.is_tensor(other):
+        raise TypeError(
+            f"a PyTorch tensor can't be on the left of {sign} with a portile.Tensor; put it on the "
+            "right, or use .torch()"
+        )
+
+
+def can_combine(tensor: Tensor, other: Any) -> bool:
+    if type(other) in (Tensor, np.ndarray):
+        is_float = tensor._dtype_code not in (_dtypes.I32, _dtypes.BOOL)
+        return is_float and bool(other.dtype == tensor.dtype)
+    return isinstance(other, int | float | np.integer | np.floating)
 
 
 def on_host(x: object) -> object:
