@@ -57,6 +57,9 @@ def narrow(table: Array) -> Array | None:
 
 def export_table(value: object, name: str) -> Array:
     """An entry that doesn't fit stays a bad one, and is no error: unused ones may hold anything."""
+    # Decoding passes such a list for each token, and the general way costs as much as a launch.
+    if type(value) is list and all(type(n) is int and LEAST <= n <= GREATEST for n in value):
+        return np.array(value, np.int32)
     table = read_integers(value, name)
     if (narrowed := narrow(table)) is not None:
         return narrowed

@@ -251,6 +251,8 @@ def read_length(value: Any, name: str) -> int:
 
 
 def read_shape(shape: ShapeLike, name: str) -> tuple[int, ...]:
+    if type(shape) is tuple and all(type(length) is int and length >= 0 for length in shape):
+        return shape
     lengths = shape if isinstance(shape, Iterable) else (shape,)
     return tuple(read_length(length, f"a length of {name}") for length in lengths)
 
