@@ -117,13 +117,15 @@ def test_two_thousand_tokens_take_no_more_memory_or_programs(device, tmp_path):
     assert later_kibibytes - kibibytes < 1024  # one lost row a token would be twice that
 
 
-def test_the_benchmark(tmp_path):
+def test_the_benchmark(tmp_path, monkeypatch, capsys):
     pytest.importorskip("transformers")
     save(tmp_path, CONFIG)
     output = tmp_path / "run.json"
     options = f"--model={tmp_path}", "--device=cpu", "--prompt=20", "--rounds=1"
-    table = run_python(ROOT / "bench/pytorch/model.py", *options, f"--output={output}")
+    monkeypatch.syspath_prepend(ROOT / "bench/pytorch")
+    monkeypatch.setattr(sys, "argv", ["model.py", *options, f"--output={output}"])
+    assert runpy.run_path(ROOT / "bench/pytorch/model.py")["main"]() == 0
     rows = json.loads(output.read_text())["results"]
     assert [row["implementation"] for row in rows] == ["portile", "transformers"] * 2
     assert all(row["status"] == "ok" and 0 < row["rel_error"] < 1e-5 for row in rows)
-    assert f"{rows[1]['ms'] / rows[0]['ms']:.2f}" in table
+    assert f"{rows[1]['ms'] / rows[0]['ms']:.2f}" in capsys.readouterr().out
