@@ -143,6 +143,29 @@ TEST(a_short_f32_product_on_hopper_is_one_launch)
     ck_assert_int_eq(seen.launches, 1);
 }
 
+/* The N and K of a decoder's weights. */
+static const int64_t layers[][2] = {{512, 2048}, {8192, 2048}, {2048, 8192}, {128256, 2048}};
+
+LOOP_TEST(a_linear_layer_on_one_row_is_one_launch, COUNT(layers))
+{
+    install_mock();
+    portile_device *device = wrap_a_queue();
+    scoped_tensor x = make_matrix(device, PORTILE_BF16, 1, layers[_i][1], NULL);
+    scoped_tensor weight = make_matrix(device, PORTILE_BF16, layers[_i][0], layers[_i][1], NULL);
+    scoped_tensor bias = make_matrix(device, PORTILE_F32, 1, layers[_i][0], NULL);
+    scoped_tensor y = make_matrix(device, PORTILE_BF16, 1, layers[_i][0], NULL);
+    portile_tensor turned;
+    assert_ok(portile_tensor_transpose(&weight, 0, 1, &turned));
+    portile_matmul_options options = PORTILE_MATMUL_OPTIONS_INIT;
+    options.bias = &bias;
+    options.activation = PORTILE_ACTIVATION_SILU;
+    options.beta = 1;
+    watch_launches();
+    assert_ok(portile_matmul(device, &x, &turned, &y, &options));
+    ck_assert_str_eq(portile_last_kernel(), "fma vector");
+    ck_assert_int_eq(seen.launches, 1);
+}
+
 /* Each small operation of a transformer block. */
 static void run_a_block(portile_device *device, int64_t rows, int64_t cols)
 {
