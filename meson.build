@@ -63,6 +63,7 @@ if not cc.has_header(system == 'darwin' ? 'OpenCL/cl.h' : 'CL/cl.h', args: '-DCL
   )
 endif
 
+public_headers = files('include/portile/portile.h', 'include/portile/opencl.h')
 public_includes = include_directories('include')
 private_includes = include_directories('.', 'include')
 
@@ -87,7 +88,7 @@ libportile = both_libraries(
   install: true,
   kwargs: library_options,
 )
-install_headers('include/portile/portile.h', 'include/portile/opencl.h', subdir: 'portile')
+install_headers(public_headers, subdir: 'portile')
 import('pkgconfig').generate(
   libportile,
   description: 'Matrix kernels for attention-style work on OpenCL devices and CPUs',
@@ -111,9 +112,10 @@ if get_option('tools')
   subdir('tests/ops')
   subdir('tests/sweep')
   subdir('bench')
+  subdir('tests/systems')
 endif
 
-# The suites need Linux's /proc and linker. tests/systems has the tests for the others.
+# The suites need Linux's /proc and linker.
 if get_option('tools') and system == 'linux'
   subdir('tests')
   subdir('tests/vendors')

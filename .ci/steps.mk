@@ -6,7 +6,7 @@ SHELL = .ci/step
 BUILD = "$$PORTILE_BUILD_DIR"
 
 # What the later steps would otherwise install for themselves, fetched while the build runs.
-TOOLS = clang-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 intel-opencl-icd oclgrind shellcheck cmake abigail-tools $$emulation_packages
+TOOLS = clang-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 intel-opencl-icd oclgrind shellcheck cmake abigail-tools $$emulation_packages $$windows_packages
 
 # The tests can do without their optional packages, but CI must not skip those cases.
 packages:              ; provide "$$test_packages $$optional_test_packages python3-venv python3-dev" ""
@@ -23,6 +23,7 @@ sanitized: build tools ; .ci/sanitizers $(BUILD) build
 intel: build tools     ; .ci/vendors $(BUILD) intel
 amd: build tools       ; .ci/vendors $(BUILD) amd
 emulated: build tools  ; PORTILE_BUILD_DIR=$(BUILD)/emulated tests/emulated --native $(BUILD)/bench/portile
+windows: build tools   ; .ci/systems $(BUILD) windows
 python: build pytorch  ; .ci/python $(BUILD) test
 models: python         ; .ci/python $(BUILD) models
 threads: tests         ; .ci/sanitizers $(BUILD) threads
@@ -30,6 +31,7 @@ generated: sanitized tests ; .ci/sanitizers $(BUILD) generated
 lifetimes: sanitized tests ; .ci/sanitizers $(BUILD) lifetimes
 fuzz: sanitized        ; .ci/sanitizers $(BUILD) fuzz
 installed: tools       ; python3 tests/installed/test_installed.py
+macos: build tools     ; .ci/systems $(BUILD) macos
 tidy-neon: emulated    ; .ci/lint tidy $(BUILD)/emulated/aarch64 cpu/units/neon.c
 python-lint: pytorch   ; .ci/python $(BUILD) lint
 format: tools          ; .ci/lint format

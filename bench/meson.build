@@ -79,8 +79,9 @@ command_sources = files(
   'report/markup.c',
   'report/svg.c',
 )
+manifest = []
 if system == 'windows'
-  command_sources += import('windows').compile_resources('system/windows.rc', depend_files: 'system/windows.manifest')
+  manifest = import('windows').compile_resources('system/windows.rc', depend_files: 'system/windows.manifest')
   install_data('collect.cmd', install_dir: get_option('bindir'))
 endif
 jansson = dependency('jansson', version: '>=2.7', required: get_option('jansson'))
@@ -88,6 +89,7 @@ json_readers = files('harness/output/json_load.c', 'harness/output/json_read.c',
 portile_command = executable(
   'portile',
   command_sources,
+  manifest,
   jansson.found() ? json_readers : 'harness/output/json_missing.c',
   dependencies: [bench_dep, jansson],
   install: true,

@@ -66,7 +66,7 @@ if system == 'windows'
   library_options += {
     'vs_module_defs': custom_target(
       output: 'portile.def',
-      input: version_script,
+      input: public_headers,
       command: [build_python, files('package/list_exports.py'), '@INPUT@'],
       capture: true,
       install: true,

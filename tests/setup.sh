@@ -24,8 +24,7 @@ has_header() {
 }
 
 has_library() (
-    PATH=$PATH:/sbin:/usr/sbin
-    ldconfig -p 2>/dev/null | grep -qF "$1 " && exit 0
+    env PATH="$PATH:/sbin:/usr/sbin" ldconfig -p 2>/dev/null | grep -qF "$1 " && exit 0
     IFS=:
     for folder in ${LD_LIBRARY_PATH:-} /usr/lib /usr/local/lib; do
         [ -e "$folder/$1" ] && exit 0
@@ -63,6 +62,8 @@ is_present() {
     abigail-tools) has_command abidiff ;;
     qemu-user) has_command qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) has_command aarch64-linux-gnu-gcc ;;
+    gcc-mingw-w64-x86-64-win32) has_command x86_64-w64-mingw32-gcc ;;
+    wine64) has_command wine && wine --version >/dev/null 2>&1 ;;
     libc6-dev-arm64-cross) [ -e /usr/aarch64-linux-gnu/lib/libc.so ] ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     python3-dev) [ -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ] ;;
@@ -85,6 +86,7 @@ name_elsewhere() {
     libclblast1) echo clblast ;;
     libopenblas0) echo openblas ;;
     libjansson-dev) echo "jansson, with its header" ;;
+    gcc-mingw-w64-x86-64-win32) echo "mingw-w64's GCC for x86-64" ;;
     python3-venv) echo "Python's venv module" ;;
     python3-dev) echo "Python's headers" ;;
     *) echo "$1" ;;
@@ -164,6 +166,7 @@ conda_install() {
     test_packages="$build_packages pkg-config check ocl-icd-libopencl1 ocl-icd-opencl-dev pocl-opencl-icd"
     optional_test_packages="g++ libclblast1 libopenblas0 libjansson-dev"
     emulation_packages="qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+    windows_packages="gcc-mingw-w64-x86-64-win32 wine wine64"
 }
 
 # choose_build FOLDER sets $build. $PORTILE_BUILD_DIR replaces the folder.
@@ -172,6 +175,16 @@ choose_build() {
     { mkdir -p "$build" && [ -w "$build" ]; } ||
         fail "can't write to $build; set PORTILE_BUILD_DIR to a folder that you can write to"
     build=$(CDPATH='' cd -- "$build" && pwd)
+}
+
+# lend_opencl_headers NAME... puts this machine's OpenCL headers in $build/headers/NAME, for a
+# compiler that must see none of its other headers.
+lend_opencl_headers() {
+    header=$(echo '#include <CL/cl.h>' | cc -M -DCL_TARGET_OPENCL_VERSION=120 -x c - | grep -o '[^ ]*/CL/cl\.h')
+    mkdir -p "$build/headers"
+    for name; do
+        ln -sfn "${header%/*}" "$build/headers/$name"
+    done
 }
 
 # configure FOLDER [MESON OPTION]... also sets $build.

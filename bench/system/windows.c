@@ -118,7 +118,10 @@ bool matches_glob(const char *glob, const char *name)
         if (*glob == '*') {
             after_star = ++glob;
             resumed = name;
-        } else if ((glob = take_letter(glob, *name))) {
+            continue;
+        }
+        glob = take_letter(glob, *name);
+        if (glob) {
             name++;
         } else if (after_star) {
             glob = after_star;

@@ -112,7 +112,7 @@ static float risk_of(const decoding *d, const summary *before, int query)
     }
     int overflows = 0;
     for (int c = 0; c < work->cols; c++)
-        overflows += (isfinite(before->plain_sums[c]) != 0) & !isfinite(numerators[c]);
+        overflows += (isfinite(before->plain_sums[c]) != 0) & (int)!isfinite(numerators[c]);
     return overflows ? INFINITY : ptl_cpu_taylor_risk(squares, weighted, d->denominators[query]);
 }
 

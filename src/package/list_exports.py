@@ -1,8 +1,9 @@
-"""Prints the functions of a version script as a module-definition file, for the DLL."""
+"""Prints the functions of the public headers as a module-definition file, for the DLL."""
 
 import re
 import sys
 from pathlib import Path
 
-names = re.findall(r"\b(portile_\w+);", Path(sys.argv[1]).read_text(encoding="utf-8"))
+text = "".join(Path(header).read_text(encoding="utf-8") for header in sys.argv[1:])
+names = re.findall(r"^PORTILE_API [^(]*\b(portile_\w+)\(", text, re.MULTILINE)
 print("LIBRARY libportile-0.dll", "EXPORTS", *names, sep="\n")
