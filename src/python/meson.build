@@ -80,7 +80,9 @@ operator_files = [
   '_taylor.py',
 ]
 
-# The library inside stays private, so another copy of it in the process can't take its place.
-core_link_args = cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL')
+core_link_args = []
+if system == 'linux'
+  core_link_args += '-Wl,--version-script=' + meson.current_source_dir() / 'core/exports.map'
+endif
 
 subdir('portile')
