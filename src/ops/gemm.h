@@ -4,8 +4,9 @@
 
 #include "src/check/operation.h"
 
+enum { A, B, C, OPERANDS };
 /* The view of a bias, if the GEMM has one, follows those of its operands. */
-enum { A, B, C, OPERANDS, BIAS = OPERANDS };
+enum { BIAS = OPERANDS };
 
 portile_status ptl_check_precision(portile_precision precision);
 

@@ -5,7 +5,8 @@
 #include "tests/ops/matrix.h"
 
 /* The tensors of each GEMM operation. Backward, C is d_c. Only matmul has a bias. */
-enum { GEMM_A, GEMM_B, GEMM_C, GEMM_D_A, GEMM_D_B, GEMM_BIAS = GEMM_D_A };
+enum { GEMM_A, GEMM_B, GEMM_C, GEMM_D_A, GEMM_D_B };
+enum { GEMM_BIAS = GEMM_C + 1 };
 
 /* output = activation(alpha*left*right + bias) + beta*output, summed over the batches that share
  * the output. */
