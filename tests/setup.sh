@@ -60,6 +60,7 @@ is_present() {
     libopenblas0) has_library libopenblas.so.0 ;;
     libjansson-dev) has_header jansson.h ;;
     abigail-tools) has_command abidiff ;;
+    llvm-15) has_command opt-15 ;;
     qemu-user) has_command qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) has_command aarch64-linux-gnu-gcc ;;
     gcc-mingw-w64-x86-64-win32) has_command x86_64-w64-mingw32-gcc ;;
@@ -244,5 +245,8 @@ prepare_run() {
     export XDG_CACHE_HOME="$build/cache"
     export CUDA_CACHE_PATH="${CUDA_CACHE_PATH:-$build/cache/nvidia}"
     mkdir -p "$build/cache/pocl" "$build/cache/nvidia"
+    # See pocl.sh.
+    [ ! -d "$build/pocl/lib/links" ] ||
+        export LD_LIBRARY_PATH="$build/pocl/lib/links${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
     register_nvidia
 }
