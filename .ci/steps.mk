@@ -8,6 +8,10 @@ BUILD = "$$PORTILE_BUILD_DIR"
 # What the later steps would otherwise install for themselves, fetched while the build runs.
 TOOLS = clang-19 libclang-rt-19-dev clang-format-19 clang-tidy-19 intel-opencl-icd oclgrind shellcheck cmake abigail-tools $$emulation_packages $$windows_packages
 
+# These spend a twentieth less with a malloc that keeps more. No test of memory is among them.
+MALLOC = glibc.malloc
+build imitated nvidia oclgrind tidy intel amd emulated installed macos: export GLIBC_TUNABLES = $(MALLOC).hugetlb=1:$(MALLOC).tcache_count=4000:$(MALLOC).top_pad=0x1000000:$(MALLOC).mmap_threshold=0x2000000:$(MALLOC).trim_threshold=0x10000000
+
 # The tests can do without their optional packages, but CI must not skip those cases.
 packages:              ; provide "$$test_packages $$optional_test_packages python3-venv python3-dev" ""
 pytorch:               ; .ci/python $(BUILD) install

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 # The user's own tuning file must not change what is tested.
 os.environ["PORTILE_TUNING_FILE"] = ""
+# Inductor would compile a probe for each set of vector instructions, which only its own loops use.
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
 
 # Seeded, and with no deadline, as a first call may compile a kernel.
 settings.register_profile(
