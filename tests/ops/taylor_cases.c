@@ -275,8 +275,11 @@ static void offer_case(sweep_context *context, const taylor_case *given, int ind
     taylor_choice choices[TAYLOR_MOST_CHOICES];
     const int count = taylor_choose(context, offer, choices);
     for (int i = 0; i < count; i++) {
-        for (int is_causal = given->is_causal; is_causal <= (given->is_causal || !given->has_m);
-             is_causal++) {
+        bool first = given->is_causal, last = given->is_causal || !given->has_m;
+        /* Oclgrind takes seconds over the smallest case, so there the cases take turns. */
+        if (first != last && sweep_is_oclgrind(context))
+            first = last = (index + index / 4 + i) % 2;
+        for (int is_causal = first; is_causal <= last; is_causal++) {
             taylor_case spec = *given;
             spec.is_backward = is_backward;
             spec.is_causal = is_causal;
