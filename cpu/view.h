@@ -17,8 +17,9 @@
 #define PTL_UNROLLED _Pragma("GCC unroll 32")
 #endif
 
-/* With a sanitizer's checks in every copy, one unit would take minutes to compile. */
-#ifdef PTL_IS_SANITIZED
+/* With a sanitizer's checks in every copy, one unit would take minutes to compile. Without an
+ * optimiser, the copies gain nothing. */
+#if defined(PTL_IS_SANITIZED) || !defined(__OPTIMIZE__)
 #undef PTL_SPECIALISED
 #undef PTL_UNROLLED
 #define PTL_SPECIALISED static inline
