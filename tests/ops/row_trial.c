@@ -88,7 +88,9 @@ void row_run_cases(sweep_context *context, const op_record *op, const row_family
                                                        {F32, F16, BF16, F16}};
     /* A GPU's best unit brings its shuffles and predicated loads. */
     const bool is_served = context->kind == PLAIN_UNIT || !sweep_is_host(context);
-    for (int mix = 0; is_served && mix < (mixes_types ? SWEEP_COUNT(mixes) : 3); mix++) {
+    /* Oclgrind is slow, and the mixed cases take all the same paths there. */
+    const int first = mixes_types && sweep_is_oclgrind(context) ? 3 : 0;
+    for (int mix = first; is_served && mix < (mixes_types ? SWEEP_COUNT(mixes) : 3); mix++) {
         /* A device that compiles slowly has one program for all types. */
         if (!sweep_owns(context, sweep_compiles_slowly(context) ? op_tensor_count(op) : mix))
             continue;
