@@ -54,10 +54,11 @@ portile_status ptl_cl_prepare_rows(ptl_cl_device *device, const ptl_rows *rows, 
                        .kind = flag ? PTL_CL_KIND_FLAG : 0};
     ptl_cl_launch launch = {
         .arguments = p, .argument_bytes = argument_bytes, .buffer_count = PTL_ROWS_TENSORS};
+    cl_mem stand_in = rows->tensors[PTL_ROWS_OUT].memory->handle;
     bool is_aligned = true;
     for (int i = 0; i < PTL_ROWS_TENSORS; i++) {
         const ptl_matrix *x = &rows->tensors[i];
-        launch.buffers[i] = (x->memory ? x : &rows->tensors[PTL_ROWS_OUT])->memory->handle;
+        launch.buffers[i] = x->memory ? x->memory->handle : stand_in;
         p->tensors[i] = ptl_cl_describe_rows(&rows->batch, x, rows->cols | lengths);
         if (x->memory && ptl_dtype_is_float(x->dtype)) {
             p->dtypes[i] = x->dtype;

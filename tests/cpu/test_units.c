@@ -224,7 +224,8 @@ LOOP_TEST(results_that_bypass_the_cache_are_right, 8)
     free(values);
 }
 
-enum { NORM, HALVES, NEIGHBOURS, TAKE, KINDS_ON_ROWS, PERIOD = 7 };
+enum { NORM, HALVES, NEIGHBOURS, TAKE, KINDS_ON_ROWS };
+enum { PERIOD = 7 };
 
 /* Gives each row of `out` the result of x's row number `row % PERIOD`. */
 static void run_on_rows(int kind, portile_tensor x, const portile_tensor *out)

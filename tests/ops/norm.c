@@ -78,17 +78,11 @@ static void draft(drafter *d)
     }
 }
 
-/* 3/sqrt(9 + 7) is 3/4. */
-static void set_eps(op_call *call)
-{
-    call->options.rms_norm.eps = 7;
-}
-
 #define HUGE_ROWS {OP_HUGE(1024), 1024}
 
 static const op_example rms_examples[] = {
-    {"the sample", AS_SAMPLE, .shapes = {SAMPLE_ROWS, {10}, SAMPLE_ROWS}, .adjust = set_eps,
-     .values = {3, 2, 1.5f}, .tolerance = 1e-6f},
+    {"the sample", AS_SAMPLE, .shapes = {SAMPLE_ROWS, {10}, SAMPLE_ROWS}, .values = {-300, 2, -2},
+     .tolerance = 1e-6f},
     {"rms_norm", FOR_FAULTS, .shapes = {{64, 2048}, {2048}, {64, 2048}}, .on_hopper = "rms_norm"},
     {"rms_norm", FOR_HUGE_TENSORS, .shapes = {HUGE_ROWS, {1024}, HUGE_ROWS}},
     {0},
