@@ -40,8 +40,10 @@ static void dump(const ptl_cl_root *root, const char *options, const char *key)
             *slash = '-';
         const int created = ptl_create_file(path);
         file = created < 0 ? NULL : fdopen(created, "wb");
-        if (created >= 0 && !file)
+        if (created >= 0 && !file) {
             (void)close(created);
+            errno = ENOMEM;
+        }
     }
     if (file ? !ptl_cl_write_source(root, options, file) : errno != EEXIST)
         ptl_log(PORTILE_LOG_WARNING, "%s can't be dumped to %s: %s", root->path, folder,

@@ -80,7 +80,8 @@ enum { LARGEST_FILE = 16 << 20 };
 /* Into a buffer of LARGEST_FILE + 1 bytes, as a pipe can't tell its size beforehand. */
 static bool read_bytes(const char *path, char *bytes, size_t *length)
 {
-    FILE *file = strcmp(path, STANDARD_INPUT) == 0 ? stdin : fopen(path, "rb");
+    const bool is_piped = strcmp(path, STANDARD_INPUT) == 0;
+    FILE *file = is_piped ? stdin : fopen(path, "rb");
     if (!file) {
         complain("can't read %s: %s", path, strerror(errno));
         return false;
@@ -93,7 +94,7 @@ static bool read_bytes(const char *path, char *bytes, size_t *length)
         complain("%s is too large: the limit is %d MiB", path, LARGEST_FILE >> 20);
     else if (*length == 0)
         complain("%s is empty", path);
-    if (file != stdin)
+    if (!is_piped)
         fclose(file);
     return !failed && *length > 0 && *length <= LARGEST_FILE;
 }
