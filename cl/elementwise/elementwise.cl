@@ -3,6 +3,10 @@
 #include "cl/elementwise/arguments.h"
 #include "cl/tile/elements.cl"
 
+#if ON_CPU
+#include "cl/rows/cpu_lines.cl"
+#endif
+
 typedef struct square {
     uint4 rows[4];
 } square;
@@ -81,11 +85,11 @@ INLINE void move_bytes(const ptl_cl_elementwise *p, long row, long col, const __
                        long a_plane, __global uchar *out, long out_plane)
 {
     NO_UNROLL
-    for (long line = row; line < min(row + 4, p->rows); line++) {
-        const long end = min(col + 4 * p->run, line + 1 == p->rows ? p->last_row_cols : p->cols);
+    for (long r = row; r < min(row + 4, p->rows); r++) {
+        const long end = min(col + 4 * p->run, r + 1 == p->rows ? p->last_row_cols : p->cols);
         NO_UNROLL
         for (long i = col; i < end; i++)
-            out[place(&p->out, out_plane, line, i)] = a[place(&p->a, a_plane, line, i)];
+            out[place(&p->out, out_plane, r, i)] = a[place(&p->a, a_plane, r, i)];
     }
 }
 
@@ -108,6 +112,22 @@ INLINE void stream_row(const ptl_cl_elementwise *p, int kind, int in_dtype, int 
             vstore4(bits, 0, (__global uint *)out + out_at + i);
         else
             vstore4(convert_ushort4(bits), 0, (__global ushort *)out + out_at + i);
+    }
+}
+
+/* Arithmetic in 16 bits needs wider vectors to keep up with memory. f32 is faster without them. */
+INLINE void stream_16_bits(const ptl_cl_elementwise *p, int dtype, long length,
+                           const __global void *a, long a_at, const __global void *b, long b_at,
+                           __global void *out, long out_at)
+{
+    const line first = {(__global void *)a, a_at, 1, dtype};
+    const line second = {(__global void *)b, b_at, 1, dtype};
+    const bool adds = p->kind == PTL_CL_ADD, has_b = p->has_b;
+    for (long col = 0; col < length; col += WIDTH) {
+        const float16 x = load_values(first, col, WIDTH);
+        const float16 y = has_b ? load_values(second, col, WIDTH) : (float16)p->number;
+        const float16 z = adds ? x + y : x * y;
+        store_values((line){out, out_at, 1, dtype}, col, WIDTH, z == z ? z : as_float(0x7fc00000));
     }
 }
 #endif
@@ -145,21 +165,24 @@ KERNEL void elementwise(const ptl_cl_elementwise p, const __global void *a, cons
     const long end = min(p.cols, col + 4 * p.run);
     if (p.run > 1 && p.a.across_stride == 1 && p.b.across_stride == 1 && p.out.across_stride == 1) {
         const long cols = row + 4 >= p.rows ? p.last_row_cols : p.cols;
-        const long length = max(min(end, cols) - col, 0L) / 4 * 4;
+        const long length = max(min(end, cols) - col, 0L) / WIDTH * WIDTH;
         NO_UNROLL
-        for (long line = row; line < min(row + 4, p.rows); line++) {
-            const long a_at = place(&p.a, a_plane, line, col),
-                       b_at = place(&p.b, b_plane, line, col);
-            const long out_at = place(&p.out, out_plane, line, col);
+        for (long r = row; r < min(row + 4, p.rows); r++) {
+            const long a_at = place(&p.a, a_plane, r, col), b_at = place(&p.b, b_plane, r, col);
+            const long out_at = place(&p.out, out_plane, r, col);
             /* Constant types give the commonest cases a loop with no branch. */
-            if (p.kind == PTL_CL_ADD && p.a.dtype == PTL_CL_F32)
+            if (p.kind == PTL_CL_COPY)
+                stream_row(&p, PTL_CL_COPY, p.a.dtype, p.out.dtype, length, a, a_at, b, b_at, out,
+                           out_at);
+            else if (p.a.dtype == PTL_CL_F16)
+                stream_16_bits(&p, PTL_CL_F16, length, a, a_at, b, b_at, out, out_at);
+            else if (p.a.dtype == PTL_CL_BF16)
+                stream_16_bits(&p, PTL_CL_BF16, length, a, a_at, b, b_at, out, out_at);
+            else if (p.kind == PTL_CL_ADD)
                 stream_row(&p, PTL_CL_ADD, PTL_CL_F32, PTL_CL_F32, length, a, a_at, b, b_at, out,
                            out_at);
-            else if (p.kind == PTL_CL_MUL && p.a.dtype == PTL_CL_F32)
-                stream_row(&p, PTL_CL_MUL, PTL_CL_F32, PTL_CL_F32, length, a, a_at, b, b_at, out,
-                           out_at);
             else
-                stream_row(&p, p.kind, p.a.dtype, p.out.dtype, length, a, a_at, b, b_at, out,
+                stream_row(&p, PTL_CL_MUL, PTL_CL_F32, PTL_CL_F32, length, a, a_at, b, b_at, out,
                            out_at);
         }
         col += length;

@@ -1,96 +1,12 @@
-/* Access to rows on a CPU device, where one work-item takes a band of them, 16 columns at a time.
- */
+/* On a CPU device, one work-item takes a band of rows. */
 #pragma once
 
-#define WIDTH 16
-
+#include "cl/rows/cpu_lines.cl"
 #include "cl/rows/teams.cl"
-
-#define LANES ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
-
-/* Makes a call for each vector of some columns. It sees `col`, and the `count` of its lanes. */
-#define FOR_EACH_VECTOR(first, end, call)                                 \
-    do {                                                                  \
-        long col = (first);                                               \
-        NO_UNROLL                                                         \
-        for (const int count = WIDTH; col + WIDTH <= (end); col += WIDTH) \
-            call;                                                         \
-        const int count = (end) - col;                                    \
-        if (count > 0)                                                    \
-            call;                                                         \
-    } while (0)
-
-typedef struct line {
-    __global void *data;
-    long offset, stride;
-    int dtype; /* 0 if the tensor is absent */
-} line;
 
 INLINE line line_of(const ptl_cl_rows *p, const team *t, int tensor, __global void *data, int row)
 {
     const ptl_cl_matrix *x = &p->tensors[tensor];
     return (line){data, t->offsets[tensor] + row * x->outer_stride, x->inner_stride,
                   TYPE_OF(p, tensor)};
-}
-
-INLINE_ON_GPU void gather(int dtype, const __global void *data, long offset, long stride, int count,
-                          uint *bits)
-{
-    NO_UNROLL
-    for (int i = 0; i < count; i++)
-        bits[i] = load_one(dtype, data, offset + i * stride);
-}
-
-INLINE_ON_GPU void scatter(int dtype, __global void *data, long offset, long stride, int count,
-                           const uint *bits)
-{
-    NO_UNROLL
-    for (int i = 0; i < count; i++)
-        store_one(dtype, data, offset + i * stride, bits[i]);
-}
-
-/* The lanes from `count` on are 0. */
-INLINE uint16 load_bits(line x, long col, int count)
-{
-    if (count == WIDTH && x.stride == 1)
-        return x.dtype == PTL_CL_F32
-                   ? vload16(0, (const __global uint *)x.data + x.offset + col)
-                   : convert_uint16(vload16(0, (const __global ushort *)x.data + x.offset + col));
-    uint16 bits = 0;
-    gather(x.dtype, x.data, x.offset + col * x.stride, x.stride, count, (uint *)&bits);
-    return bits;
-}
-
-INLINE void store_bits(line x, long col, int count, uint16 bits)
-{
-    if (count < WIDTH || x.stride != 1) {
-        const uint16 copy = bits;
-        scatter(x.dtype, x.data, x.offset + col * x.stride, x.stride, count, (const uint *)&copy);
-    } else if (x.dtype == PTL_CL_F32) {
-        vstore16(bits, 0, (__global uint *)x.data + x.offset + col);
-    } else {
-        vstore16(convert_ushort16(bits), 0, (__global ushort *)x.data + x.offset + col);
-    }
-}
-
-INLINE float16 load_values(line x, long col, int count)
-{
-    const uint16 bits = load_bits(x, col, count);
-    if (x.dtype != PTL_CL_F16)
-        return as_float16(x.dtype == PTL_CL_BF16 ? bits << 16 : bits);
-    const ushort16 halves = convert_ushort16(bits);
-    return vload_half16(0, (const __private half *)&halves);
-}
-
-INLINE void store_values(line x, long col, int count, float16 values)
-{
-    uint16 bits = as_uint16(values);
-    if (x.dtype == PTL_CL_BF16) {
-        bits = values == values ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0;
-    } else if (x.dtype == PTL_CL_F16) {
-        ushort16 halves;
-        vstore_half16_rte(values, 0, (__private half *)&halves);
-        bits = convert_uint16(halves);
-    }
-    store_bits(x, col, count, bits);
 }
