@@ -28,6 +28,9 @@ def make_sets(work: Work, device: torch.device) -> list[OperandSet]:
         shape = operand.shape
         stored = (*shape[:-2], shape[-1], shape[-2]) if operand.is_transposed else shape
         elements = math.prod(shape)
+        if operand.dtype == "i32":  # take's indices, which name each row once
+            order = torch.randperm(elements, generator=generator, dtype=torch.int32, device=device)
+            return order.repeat(count, 1).unbind()
         padded = math.ceil(elements / SET_ALIGNMENT) * SET_ALIGNMENT
         values = torch.empty((count, padded), dtype=TORCH_DTYPES[operand.dtype], device=device)
         sets = values.normal_(generator=generator)[:, :elements].view(count, *stored)

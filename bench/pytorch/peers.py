@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import attention
 import attention_backward
 import numpy as np
+import rows as row_operations
 import taylor_backward
 import taylor_decoding
 import torch
@@ -185,6 +186,10 @@ class Operation:
 
 
 OPERATIONS = {
+    **dict.fromkeys(
+        ("mul", "rms_norm", "layer_norm", "rotary", "take"),
+        Operation(row_operations.peers, row_operations.sample),
+    ),
     "add": Operation(add, sample_add),
     "matmul": Operation(matmul, sample_gemm),
     "k_cross_mm": Operation(stored_pairs, sample_gemm, bytes_of_pairs),
