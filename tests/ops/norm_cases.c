@@ -84,7 +84,7 @@ static const row_case cases[] = {
     {AFFINE(2, 576), .is_in_place = true},
     {AFFINE(1, 1028)},
     {AFFINE(1, 2048)},
-    {AFFINE(2, 2049)},
+    {AFFINE(1, 2049), .is_in_place = true},
     {AFFINE(3, 5120), .is_in_place = true},
     {AFFINE(1, 8196)},
     {AFFINE(2, 16384)},
