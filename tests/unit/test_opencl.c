@@ -225,8 +225,11 @@ TEST_ON_EACH_OPENCL_DEVICE(an_empty_operation_still_has_events)
     scoped_caller own = make_caller(name);
     for (int op = 0; op < op_count; op++) {
         scoped_call call = make_sample(own.device, op_list[op]);
+        /* Some inputs, such as a norm's weight, don't start with the result's batch axis. */
+        const int64_t batch = call.tensors[op_first_output(call.op)].shape[0];
         for (int tensor = 0; tensor < OP_MAX_TENSORS; tensor++)
-            if (op_tensor(&call, tensor) && strcmp(call.op->tensors[tensor].name, "sinks") != 0)
+            if (op_tensor(&call, tensor) && call.tensors[tensor].shape[0] == batch &&
+                strcmp(call.op->tensors[tensor].name, "sinks") != 0)
                 call.tensors[tensor].shape[0] = 0;
         assert_call_waits(&own, &call);
         ck_assert(sweep_call_wrote_nothing(&call));
