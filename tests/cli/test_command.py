@@ -127,6 +127,15 @@ class Command(unittest.TestCase):
         for name in "softmax-f16-5x", "softmax-f16-5x4x3", "softmax-f16-1x8193", "gemm-f16-5x4":
             self.portile("bench", "--workload", name, status=2)
 
+    def test_operations_on_rows_count_each_tensor_once(self) -> None:
+        names = [f"{name}-bf16-5x300" for name in ("mul", "rms-norm", "layer-norm", "take")]
+        rows = self.bench_rows("cpu", *names)
+        matrix, vector = 5 * 300 * 2, 300 * 2
+        sizes = 3 * matrix, 2 * matrix + vector, 2 * matrix + 2 * vector, 2 * matrix + 5 * 4
+        self.assertEqual(
+            [(row["status"], row["bytes"]) for row in rows], [("ok", x) for x in sizes]
+        )
+
     def test_a_linear_layer_has_a_transposed_weight(self) -> None:
         (row,) = self.bench_rows("cpu", "linear-bf16-3x40x24", peers=False)
         self.assertEqual((row["status"], row["shape"]), ("ok", "M=3 N=40 K=24 trans_b=1"))
