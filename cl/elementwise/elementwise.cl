@@ -80,6 +80,34 @@ INLINE long place(const ptl_cl_array *x, long plane, long row, long col)
     return x->offset + plane + row * x->down_stride + col * x->across_stride;
 }
 
+/* Whether a square of a 16-bit sum or product is whole, and made of aligned quads throughout. */
+INLINE bool is_plain_in_16_bits(const ptl_cl_elementwise *p, long row, long col)
+{
+    return p->a.dtype != PTL_CL_F32 && p->has_b && row + 4 <= p->rows &&
+           col + 4 <= (row + 4 == p->rows ? p->last_row_cols : p->cols) &&
+           p->a.quad_axis == PTL_CL_QUADS_ACROSS && p->b.quad_axis == PTL_CL_QUADS_ACROSS &&
+           p->out.quad_axis == PTL_CL_QUADS_ACROSS;
+}
+
+/* Such a square moves so few bytes that a GPU must start all its loads at once. */
+INLINE void combine_plain_square(const ptl_cl_elementwise *p, int dtype, const __global void *a,
+                                 long a_at, const __global void *b, long b_at, __global void *out,
+                                 long out_at)
+{
+    square s, t;
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        s.rows[i] = load_quad(dtype, a, a_at + i * p->a.down_stride);
+        t.rows[i] = load_quad(dtype, b, b_at + i * p->b.down_stride);
+    }
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const float4 x = to_floats(dtype, s.rows[i]), y = to_floats(dtype, t.rows[i]);
+        store_quad(dtype, out, out_at + i * p->out.down_stride,
+                   to_bits(dtype, p->kind == PTL_CL_ADD ? x + y : x * y));
+    }
+}
+
 /* A work-item's share of a copy of one-byte elements. */
 INLINE void move_bytes(const ptl_cl_elementwise *p, long row, long col, const __global uchar *a,
                        long a_plane, __global uchar *out, long out_plane)
@@ -158,6 +186,15 @@ KERNEL void elementwise(const ptl_cl_elementwise p, const __global void *a, cons
     }
     if (p.moves_bytes) {
         move_bytes(&p, row, col, a, a_plane, out, out_plane);
+        return;
+    }
+    if (p.run == 1 && is_plain_in_16_bits(&p, row, col)) {
+        const long a_at = place(&p.a, a_plane, row, col), b_at = place(&p.b, b_plane, row, col);
+        const long out_at = place(&p.out, out_plane, row, col);
+        if (p.a.dtype == PTL_CL_F16)
+            combine_plain_square(&p, PTL_CL_F16, a, a_at, b, b_at, out, out_at);
+        else
+            combine_plain_square(&p, PTL_CL_BF16, a, a_at, b, b_at, out, out_at);
         return;
     }
 
