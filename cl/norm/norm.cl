@@ -18,8 +18,11 @@
 #define FOR_EACH_PIECE(i, from, to) \
     UNROLL_ON_GPU                   \
     for (int i = (from); i < (to) && (i % PIECES_PER_CHECK != 0 || i < p->pieces); i++)
+#define FIXED_TYPE(tensor) PTL_CL_KIND_TYPE(FIXED_KIND, tensor)
+#define BIAS_CROWDS \
+    (FIXED_TYPE(BIAS) == PTL_CL_F32 || (FIXED_TYPE(BIAS) && FIXED_TYPE(WEIGHT) == PTL_CL_F32))
 /* Of the weights and biases. All at once would take too many registers beside the row. */
-#define PIECES_IN_FLIGHT (PIECES / (LONG_ROWS || PTL_CL_KIND_TYPE(FIXED_KIND, BIAS) ? 4 : 2))
+#define PIECES_IN_FLIGHT (PIECES / (LONG_ROWS || BIAS_CROWDS ? 4 : 2))
 
 typedef struct segment {
     long first;           /* this item's first column in it */
@@ -173,8 +176,8 @@ INLINE void run_row(const ptl_cl_norm *p, const team *t, segment *s, const __glo
     const bool may_centre = is_centred || !FIXED_KIND;
     prefetch_row(&p->rows, t, WEIGHT, weight);
     prefetch_row(&p->rows, t, BIAS, bias);
-    const float pivot = is_centred ? load_pivot(p, t, x, partials) : 0;
     load_segment(p, t, x, t->first, s);
+    const float pivot = is_centred ? load_pivot(p, t, x, partials) : 0;
 
     const float largest =
         across_row(p, t, PTL_CL_FIND_LARGEST, LARGEST, find_largest(p, t, x, s), partials, scratch);
