@@ -12,14 +12,6 @@
 
 enum { KEY_SIZE = 2048, MAX_CONTEXT_DEVICES = 64 };
 
-static uint64_t hash_of(const ptl_cl_root *root)
-{
-    uint64_t hash = PTL_CL_HASH_START;
-    for (int i = 0; i < root->count; i++)
-        hash = ptl_cl_hash(hash, root->texts[i], strlen(root->texts[i]));
-    return hash;
-}
-
 /* Into $PORTILE_DUMP_DIR, as gemm-fma-HASH.cl. A file of that name has the same text already. */
 static void dump(const ptl_cl_root *root, const char *options, const char *key)
 {
@@ -163,7 +155,7 @@ portile_status ptl_cl_compile(ptl_cl_device *device, const ptl_cl_spec *spec, cl
         strncat(options, PTL_CL_HASTY_OPTIONS, sizeof options - strlen(options) - 1);
     (void)snprintf(key, KEY_SIZE,
                    PTL_CL_CACHE_MAGIC "driver %s\ndevice %s\noptions %s\nsource %016" PRIx64 "\n",
-                   info->driver, info->description, options, hash_of(spec->root));
+                   info->driver, info->description, options, spec->root->hash);
     dump(spec->root, options, key);
     *program = load_cached(device, key, options);
     if (*program)

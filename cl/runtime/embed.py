@@ -5,6 +5,7 @@ A driver can't open the library's files, so each root becomes a list of texts th
 in place. Roots share those texts. cl/gemm/fma.cl becomes ptl_cl_gemm_fma_root.
 """
 
+import hashlib
 import re
 import sys
 from collections.abc import Iterator
@@ -73,12 +74,14 @@ def main(top: Path, source: Path, header: Path, depfile: Path, *roots: Path) -> 
     for root in roots:
         path = root.resolve().relative_to(top.resolve()).as_posix()
         expander = Expander(top)
-        texts = [f"text_{numbers.setdefault(text, len(numbers))}" for text in expander.expand(path)]
+        parts = list(expander.expand(path))
+        texts = [f"text_{numbers.setdefault(text, len(numbers))}" for text in parts]
+        digest = hashlib.sha256("".join(parts).encode("ascii")).hexdigest()[:16]
         files |= expander.files
         name = f"const ptl_cl_root ptl_{identifier(path)}_root"
         declarations.append(f"extern {name};\n")
         listed = f"(const char *const[]){{{', '.join(texts)}}}"
-        definitions.append(f'{name} = {{"{path}", {listed}, {len(texts)}}};\n')
+        definitions.append(f'{name} = {{"{path}", {listed}, {len(texts)}, 0x{digest}u}};\n')
     texts = [definition(number, text) for text, number in numbers.items()]
     header.write_text("".join(declarations), encoding="ascii")
     source.write_text("".join([f'#include "{header.name}"\n', *texts, *definitions]), "ascii")

@@ -12,6 +12,7 @@ typedef struct ptl_cl_root {
     const char *path;
     const char *const *texts;
     int count;
+    uint64_t hash; /* of the texts */
 } ptl_cl_root;
 
 enum { PTL_CL_PROGRAM_KERNELS = 3, PTL_CL_MOST_CONSTANTS = 32, PTL_CL_OPTIONS_SIZE = 1024 };
