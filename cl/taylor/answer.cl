@@ -8,16 +8,35 @@
 
 #define HAS_QUERIES (ROLE != PTL_CL_VALUE_GRADIENTS)
 
-INLINE int feature_in_step(const ptl_cl_taylor *p, const task *t, int step, int row)
+INLINE bool has_feature(const ptl_cl_taylor *p, const task *t, uint step, uint row)
 {
-    return step * STEP + row < p->features ? step * STEP + row : -1;
+    return step * STEP + row < p->features;
 }
 
-/* `places` are those of the two quads. A pair that stands twice counts half, as a square does. */
-INLINE void make_pair_features(const ptl_cl_taylor *p, const __local shared_memory *shared,
-                               int fragment, int2 places, float *features)
+INLINE uint feature_in_step(const ptl_cl_taylor *p, const task *t, uint step, uint row, uint line)
 {
-    const float weight = p->rows.mantissa * p->rows.mantissa * (places.x == places.y ? 0.5f : 1);
+    return step * STEP + row + line;
+}
+
+/* A diagonal slab's cell is (slope * first factor + intercept) times the second. A square counts
+ * half. k_cross_mm has none, and they may overflow where its pairs don't. */
+INLINE void weigh_cells(const ptl_cl_taylor *p, __local shared_memory *shared)
+{
+    const float mantissa = p->rows.mantissa, lesser = PAIRS_ONLY ? 0 : mantissa;
+    FOR_OWN (cell, ITEM, 16) {
+        const int above = cell % 4 - cell / 4;
+        const bool is_first = cell == LAST_FACTOR_CELL, is_second = above < 0 && !is_first;
+        shared->slopes[cell] = above > 0    ? mantissa * mantissa
+                               : above == 0 ? mantissa * lesser / 2
+                                            : is_first * lesser;
+        shared->intercepts[cell] = cell == CONSTANT_CELL ? !PAIRS_ONLY : is_second * lesser;
+    }
+}
+
+/* `places` are those of the slab's two quads. */
+INLINE void make_fragment(const ptl_cl_taylor *p, const __local shared_memory *shared, int fragment,
+                          int2 places, bool is_diagonal, float *features)
+{
     const uint first_col = acc_coord(0).y;
     UNROLL
     for (int i = 0; i < ACC_SIZE; i += 2) {
@@ -25,41 +44,31 @@ INLINE void make_pair_features(const ptl_cl_taylor *p, const __local shared_memo
             shared->factors[row_in_group(fragment * ACC_ROWS + acc_row(i))];
         const int a = first_col / 4 + acc_col_distance(i) / 4,
                   b = first_col % 4 + acc_col_distance(i) % 4;
-        float2 two =
-            weight * factors[places.x + a] * *(const __local float2 *)(factors + places.y + b);
-        /* k_cross_mm has no squares, which may overflow where its pairs don't. */
-        if (PAIRS_ONLY)
-            two = places.x + a == places.y + b + (int2)(0, 1) ? 0 : two;
-        vstore2(two, i / 2, features);
+        float2 first = factors[places.x + a];
+        float2 second = *(const __local float2 *)(factors + places.y + b);
+        if (is_diagonal) {
+            first = own_two(shared->slopes, i) * first + own_two(shared->intercepts, i);
+            second.x = a % 2 == 1 && b == 0 ? 1 : second.x;
+        } else {
+            first *= p->rows.mantissa * p->rows.mantissa;
+        }
+        vstore2(first * second, i / 2, features);
     }
 }
 
-INLINE void make_linear_features(const ptl_cl_taylor *p, const __local shared_memory *shared,
-                                 int fragment, int first, float *features)
-{
-    UNROLL
-    for (int i = 0; i < ACC_SIZE; i += 2) {
-        const __local float *factors =
-            shared->factors[row_in_group(fragment * ACC_ROWS + acc_row(i))];
-        const int place = min(first + acc_coord(i).y, place_of_one(p) + 2);
-        vstore2(PAIRS_ONLY ? 0 : p->rows.mantissa * *(const __local float2 *)(factors + place),
-                i / 2, features);
-    }
-}
-
-/* For the slab in a stage's rows from k on. Returns the next slab's places. */
+/* For the slab in a stage's rows from k on. Returns the next slab's places. One beyond the last
+ * meets rows of zeros. */
 INLINE int2 make_features(const ptl_cl_taylor *p, const task *t,
-                          const __local shared_memory *shared, __local stage *from, int k, int slab,
+                          const __local shared_memory *shared, __local stage *from, int k,
                           int2 places, left_stack lefts, float *sums)
 {
-    const int linear = 16 * (slab - count_pair_slabs(p));
     float features[STACK];
-    if (linear < 0)
+    if (places.x < places.y)
         UNROLL_CALLS(i, t->fragments,
-                     make_pair_features(p, shared, i, places, features + i * ACC_SIZE));
+                     make_fragment(p, shared, i, places, false, features + i * ACC_SIZE));
     else
         UNROLL_CALLS(i, t->fragments,
-                     make_linear_features(p, shared, i, linear, features + i * ACC_SIZE));
+                     make_fragment(p, shared, i, places, true, features + i * ACC_SIZE));
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < t->fragments; fragment++) {
         add_row_dots(sums + fragment * ACC_ROWS, features + fragment * ACC_SIZE, &from->last_col[k],
@@ -76,6 +85,7 @@ INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared
     const product_size size = {t->fragments, DEPTH, count_stacks(p->cols - t->first_col, STRIP),
                                PARTS};
     int2 places = 0;
+    IN_MEMORY(totals, RESULTS, t->item - ITEM);
     NO_UNROLL
     for (int step = 0; step * (STEP / 16) < slabs; step++) {
         __local stage *current = take_state_step(p, t, shared, s, step, size.stacks);
@@ -83,16 +93,17 @@ INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared
         UNROLL_ON_GPU
         for (int k = 0; t->has_rows && k < STEP; k += 16 * DEPTH) {
             left_stack lefts[DEPTH];
-            UNROLL_CALLS(i, DEPTH,
-                         places = make_features(p, t, shared, current, k + 16 * i,
-                                                step * (STEP / 16) + k / 16 + i, places, lefts[i],
-                                                sums));
+            UNROLL_CALLS(
+                i, DEPTH,
+                places = make_features(p, t, shared, current, k + 16 * i, places, lefts[i], sums));
             multiply_floats(acc, lefts, size, state_in(t, current), k,
                             WIDTH > 64 ? APART : SUMMING);
         }
         UNROLL_ON_GPU
         for (int own = 0; own < t->fragments * ACC_ROWS; own++)
             denominators[own] += sums[own];
+        if (WIDTH > 16)
+            limit_running_sums(totals, acc, RESULTS, step + 1, (step + 1) * (STEP / 16) >= slabs);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -167,11 +178,11 @@ INLINE void admit_keys(const task *t, __local shared_memory *shared)
 
 CAPPED_KERNEL void answer(ROWS_PARAMETERS)
 {
-    __local shared_memory memory;
+    __local shared_memory shared;
     __local evidence found;
-    __local shared_memory *shared = &memory;
     task t = FIND_TASK(ROLE == PTL_CL_WEIGH ? 1 : p.strips);
-    t.trades = shared->trades;
+    t.trades = shared.trades;
+    weigh_cells(&p, &shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
@@ -180,31 +191,31 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
         const float2 counts = counts_of(&p, state), early_sums = load_sums(&p, state, t.item);
         state_step first_step = start_state(&p, &t, state, t.first_col);
         if (pass == 0)
-            stage_rows(&p, &t, shared);
+            stage_rows(&p, &t, &shared);
         float acc[RESULTS], denominators[OWN_ROWS] = {0};
-        start_sums(&t, shared, acc);
+        start_sums(&t, &shared, acc);
         if (HAS_QUERIES)
             start_evidence(&p, &t, state, early_sums, &found);
-        multiply_state(&p, &t, shared, &first_step, counts.x != 0 ? p.features / 16 : 0, acc,
+        multiply_state(&p, &t, &shared, &first_step, counts.x != 0 ? p.features / 16 : 0, acc,
                        denominators);
         if (HAS_QUERIES && counts.x != 0)
             note_overflows(&p, &t, state, acc, denominators, &found);
         held_rows held;
         held.first_value_col = 0;
         if (!PAIRS_ONLY)
-            add_direct_terms(&p, &t, shared, &held, !HAS_QUERIES && counts.y != 0, is_careful, acc,
+            add_direct_terms(&p, &t, &shared, &held, !HAS_QUERIES && counts.y != 0, is_careful, acc,
                              denominators);
         if (ROLE == PTL_CL_WEIGH)
             share_dots(&p, &t, acc, found.dots);
         if (HAS_QUERIES) {
             share_row_sums(&t, denominators, found.denominators);
-            judge_queries(&p, &t, shared, &found, counts.x != 0, is_careful);
+            judge_queries(&p, &t, &shared, &found, counts.x != 0, is_careful);
         } else {
-            admit_keys(&t, shared);
+            admit_keys(&t, &shared);
         }
-        goes_on = HAS_QUERIES && shared->needs_careful_pass;
+        goes_on = HAS_QUERIES && shared.needs_careful_pass;
         if (ROLE != PTL_CL_WEIGH)
-            store_rows(&p, &t, shared, acc, p.cols, out);
+            store_rows(&p, &t, &shared, acc, p.cols, out);
         is_careful = goes_on || p.is_direct;
         if (ROLE == PTL_CL_WEIGH && !goes_on) {
             t.first_col += STRIP;

@@ -4,8 +4,7 @@
 
 #include "cl/tile/arguments.h"
 
-/* What a program does. The first is sum.cl, the last factor_gradients.cl, and the rest answer.cl.
- */
+/* A program's role. The first is sum.cl, the last factor_gradients.cl, and the rest answer.cl. */
 #define PTL_CL_SUM 0
 #define PTL_CL_ANSWER 1           /* the forward result */
 #define PTL_CL_WEIGH 2            /* the same, reduced to the queries' weights */
@@ -67,7 +66,6 @@ typedef struct ptl_cl_taylor {
     int is_never_careful;       /* a doubtful row is NaN */
     int exports, exports_last_col;
     float most_cancellation, largest_row_squares, largest_term_squares;
-
 } ptl_cl_taylor;
 
 #define PTL_CL_WIDEST 256

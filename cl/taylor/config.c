@@ -1,6 +1,7 @@
 #include "config.h"
 
 #include "arguments.h"
+#include "cl/runtime/nvidia.h"
 #include "cl/sources.h"
 #include "src/core/taylor.h"
 
@@ -9,7 +10,8 @@ typedef ptl_cl_taylor_traits traits;
 
 enum {
     ROWS = 128,
-    FEATURES = 192, /* all of width 16 */
+    FEATURES = 160,        /* all of width 16 */
+    PADDED_FEATURES = 192, /* the same for groups of 64 */
     STRIP = PTL_CL_STRIP_COLS,
     LEAST_STEP = 16
 };
@@ -61,15 +63,15 @@ static int local_bytes_of(const config *c, int role)
                c->stages * (tile_bytes(c, STRIP, step, c->input_parts) +
                             4 * (c->width + 2) * (step + 9) + padding) +
                32 * step + 128;
-    const bool pulls = role == PTL_CL_FACTOR_GRADIENTS;
-    const int state =
-        pulls ? tile_bytes(c, step, STRIP, c->parts) : tile_bytes(c, STRIP, step, c->parts);
+    const bool is_factor_gradients = role == PTL_CL_FACTOR_GRADIENTS;
+    const int state = is_factor_gradients ? tile_bytes(c, step, STRIP, c->parts)
+                                          : tile_bytes(c, STRIP, step, c->parts);
     const int terms = tile_bytes(c, step, (int)ptl_min(c->width, 64), c->input_parts) +
                       tile_bytes(c, c->tile_cols, step, c->input_parts) +
-                      (pulls ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
+                      (is_factor_gradients ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
     const int stages = c->stages * ((int)ptl_max(state, terms) + padding);
     return (int)ptl_max(stages, 4 * rows * (c->slab_cols + 8)) + rows * (4 * c->width + 30) +
-           4 * c->width + 32 * step + trades + 640;
+           4 * c->width + 32 * step + trades + 768;
 }
 
 /* One work-item has the whole tile. A CPU is slow to compile, so one program serves all widths. */
@@ -92,7 +94,7 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
                        !(c->input_parts == 3 && t->role == PTL_CL_FACTOR_GRADIENTS);
     if (t->role == PTL_CL_SUM) {
         c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light && !t->has_query_terms;
-        /* Width 32 has 39 slabs, which groups of 8 fit best. */
+        /* For width 32, a third group on a compute unit gains more than a third fragment. */
         if (c->width != 32)
             c->row_fragments = is_hopper && c->keeps_bf16 && c->width > 32 ? 4 : 3;
         *rows = 64 * c->row_fragments;
@@ -112,33 +114,42 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
 static void shape_sum_for_wmma(config *c, int *rows)
 {
     c->row_fragments = c->parts == 2 ? 2 : 1;
-    *rows = FEATURES / 2 * c->row_fragments;
+    *rows = PADDED_FEATURES / 2 * c->row_fragments;
 }
 
 /* AMD's and Intel's compilers spill with four fragments. */
-static int plain_row_fragments(const ptl_cl_hardware *hardware, int role)
+static void shape_for_fma(const ptl_cl_hardware *hardware, int role, config *c, int *rows)
 {
-    if (hardware->info.kind != PORTILE_DEVICE_GPU || hardware->nvidia_capability)
-        return role == PTL_CL_SUM ? 6 : 4;
-    return role == PTL_CL_SUM ? 3 : 2;
+    if (hardware->info.kind == PORTILE_DEVICE_GPU && !hardware->nvidia_capability) {
+        c->row_fragments = role == PTL_CL_SUM ? 3 : 2;
+    } else if (role == PTL_CL_SUM) {
+        c->row_fragments = 5;
+        *rows = FEATURES;
+    } else {
+        c->row_fragments = 4;
+    }
+    /* Hopper then has room for a third group on a compute unit. */
+    if (role == PTL_CL_ANSWER && c->width == 16 && ptl_cl_has_hopper_units(hardware))
+        c->nvidia_registers = 168;
 }
 
 static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, config *c)
 {
-    const bool pulls = t->role == PTL_CL_FACTOR_GRADIENTS;
-    int rows = t->role == PTL_CL_SUM ? FEATURES : ROWS;
+    const bool is_factor_gradients = t->role == PTL_CL_FACTOR_GRADIENTS;
+    int rows = t->role == PTL_CL_SUM ? PADDED_FEATURES : ROWS;
     c->nvidia_registers = 255;
     if (c->instruction == PTL_CL_MMA_SYNC || c->unit == PTL_CL_MFMA)
         shape_for_mma_or_mfma(t, c, &rows);
     else if (c->unit == PTL_CL_FMA)
-        c->row_fragments = plain_row_fragments(hardware, t->role);
+        shape_for_fma(hardware, t->role, c, &rows);
     else if (c->unit == PTL_CL_WMMA && t->role == PTL_CL_SUM)
         shape_sum_for_wmma(c, &rows);
     /* gfx11 holds each operand twice, so many parts fill its registers. */
-    const bool has_many_parts = pulls ? c->input_parts > 1 : c->parts == 3 && t->role != PTL_CL_SUM;
+    const bool has_many_parts =
+        is_factor_gradients ? c->input_parts > 1 : c->parts == 3 && t->role != PTL_CL_SUM;
     if (c->unit == PTL_CL_DPAS || (c->instruction == PTL_CL_WMMA_GFX11 && has_many_parts))
         c->step = LEAST_STEP;
-    c->tile_cols = pulls ? (int)ptl_min(c->width, c->step) : STRIP;
+    c->tile_cols = is_factor_gradients ? (int)ptl_min(c->width, c->step) : STRIP;
     c->slab_cols = (int)ptl_min(c->tile_cols, 32);
     c->items = rows / rows_in_a_fragment(c) / c->row_fragments * lanes_of(c);
 }

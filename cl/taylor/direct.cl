@@ -3,21 +3,20 @@
  *
  * A step has the terms' factors for the scores, and what is added in proportion to the weights:
  * their values, or for factor gradients the factors again. Those also need the values' dot
- * products.
- */
+ * products. */
 #pragma once
 
 #include "cl/taylor/rows.cl"
 
 #define TERM_STACKS (STEP / 16)
 
-/* Errors grow with a running sum, so longer ones are added up apart. */
-#define LONGEST_RANGE 1024
+/* Then both tiles have the same factors, which are loaded once. */
+#define ADDS_SCORED (FACTOR_GRADIENTS && TILE_COLS == WIDTH)
 
 /* What a warp keeps of its rows in registers. */
 typedef struct held_rows {
     left_stack factors[HOLDS_FACTORS ? WIDTH / 16 : 1];
-    left_stack values[IS_PULL ? STRIP / 16 : 1];
+    left_stack values[FACTOR_GRADIENTS ? STRIP / 16 : 1];
     float last_col[OWN_ROWS]; /* 0 after the first strip, so that it counts once */
     long first_value_col;
 } held_rows;
@@ -65,8 +64,9 @@ INLINE void make_row_factors(const task *t, const __local shared_memory *shared,
 INLINE void start_terms(const walk *w, term_tiles *tiles)
 {
     start_tile(w, &tiles->scored);
-    start_tile(w, &tiles->added);
-    if (IS_PULL)
+    if (!ADDS_SCORED)
+        start_tile(w, &tiles->added);
+    if (FACTOR_GRADIENTS)
         start_tile(w, &tiles->dotted);
 }
 
@@ -80,11 +80,12 @@ INLINE uint16 clear_non_finite(const ptl_cl_taylor *p, __local shared_memory *sh
                            : DTYPE == PTL_CL_F16 ? 0x7c007c00
                                                  : 0x7f807f80;
     const uint ones = exponents & ~(exponents << 1), signs = exponents + ones;
-    uint16 marks = ((bits & exponents) + ones) & signs;
-    const uint8 eight = marks.lo | marks.hi;
+    const uint16 carries = (bits & exponents) + ones;
+    const uint8 eight = DTYPE == PTL_CL_F32 ? carries.lo | carries.hi : carries.lo;
     const uint4 four = eight.lo | eight.hi;
-    if ((four.x | four.y | four.z | four.w) == 0)
+    if (((four.x | four.y | four.z | four.w) & signs) == 0)
         return bits;
+    const uint16 marks = carries & signs;
     bits &= ~(marks - (marks >> (DTYPE == PTL_CL_F32 ? 31 : 15)));
     const uint16 each = DTYPE == PTL_CL_F32 ? marks : convert_uint16(as_ushort16(marks.lo));
     const uint4 lines[4] = {each.s0123, each.s4567, each.s89ab, each.scdef};
@@ -93,7 +94,7 @@ INLINE uint16 clear_non_finite(const ptl_cl_taylor *p, __local shared_memory *sh
     for (int i = 0; i < 4; i++)
         first = lines[i] != 0 ? min(first, (int4)turn_in_tile(p, at.x + i)) : first;
     NO_UNROLL
-    for (int col = 0; !IS_PULL && col < 4; col++, first = first.yzwx)
+    for (int col = 0; !FACTOR_GRADIENTS && col < 4; col++, first = first.yzwx)
         atomic_min(&shared->spoilt_from[ROLE == PTL_CL_WEIGH ? 0 : at.y + col], first.x);
     shared->is_irregular = true;
     return bits;
@@ -118,14 +119,15 @@ INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_me
     const __local step_weights *weights = weights_of_step(w, shared->weights);
     await_stage();
     stage_tile(w, &tiles->scored, true, weights, padded_width(p), scored_in(t, to));
-    if (IS_PULL)
+    if (FACTOR_GRADIENTS)
         stage_tile(w, &tiles->dotted, true, weights, 16 * count_stacks(tiles->dotted.cols, STRIP),
                    dotted_in(t, to));
     FOR_OWN (patch, w->item, STEP * TILE_COLS / 16) {
         const int2 corner = patch_corner(patch, TILE_COLS);
         if (corner.y >= 16 * count_stacks(tiles->added.cols, TILE_COLS))
             continue;
-        uint16 values = take_patch(w, &tiles->added, corner, turn == 0, weights);
+        uint16 values =
+            take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn == 0, weights);
         if (hides_some)
             values = clear_non_finite(p, shared, corner + (int2)(ahead, 0), values);
         store_elements(added_in(t, to), corner, values);
@@ -186,14 +188,14 @@ INLINE void weigh(const ptl_cl_taylor *p, const task *t, const float *dots, floa
 {
     const float term_scale = p->terms.power * p->terms.mantissa;
     /* A weight is (1 + (1 + s)^2) / 2. */
-    const float constant_term = IS_PULL ? 1 : M_SQRT1_2_F;
+    const float constant_term = FACTOR_GRADIENTS ? 1 : M_SQRT1_2_F;
     const float slope = constant_term * p->rows.mantissa * term_scale;
     UNROLL_ON_GPU
     for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
         UNROLL
         for (int i = first; i < first + ACC_SIZE; i++) {
             const float root = slope * scores[i] + constant_term;
-            scores[i] = IS_PULL ? root * dots[i] : root * root + 0.5f;
+            scores[i] = FACTOR_GRADIENTS ? root * dots[i] : root * root + 0.5f;
         }
     }
 }
@@ -203,7 +205,7 @@ INLINE void apply_term_weights(const ptl_cl_taylor *p, const task *t, const __lo
                                float *weights)
 {
     /* It comes last, as its product with a weight alone may underflow. */
-    const float scale = IS_PULL ? p->terms.power * p->terms.mantissa : 1;
+    const float scale = FACTOR_GRADIENTS ? p->terms.power * p->terms.mantissa : 1;
     UNROLL_ON_GPU
     for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
         UNROLL
@@ -218,7 +220,9 @@ INLINE void apply_term_weights(const ptl_cl_taylor *p, const task *t, const __lo
 
 INLINE void hide_unseen(const ptl_cl_taylor *p, const task *t, int ahead, float *weights)
 {
-    const int first_lead = ahead + acc_coord(0).y - row_in_group(0);
+    /* A reversed row sees the terms that lead it by 0 or more. */
+    const bool is_reversed = p->is_reversed;
+    const int first_lead = ahead + acc_coord(0).y - row_in_group(0) + is_reversed;
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < t->fragments; fragment++) {
         UNROLL
@@ -226,7 +230,7 @@ INLINE void hide_unseen(const ptl_cl_taylor *p, const task *t, int ahead, float 
             const int lead = first_lead + acc_col_distance(i) - fragment * FRAGMENT_ROWS -
                              acc_row(i) * 16 / ACC_ROWS;
             float *weight = weights + fragment * ACC_SIZE + i;
-            *weight = turn_in_tile(p, lead) > 0 ? 0 : *weight;
+            *weight = (lead > 0) != is_reversed ? 0 : *weight;
         }
     }
 }
@@ -243,7 +247,7 @@ INLINE void add_weighted(const task *t, __local stage *from, int stacks, const f
             UNROLL_ON_GPU
             for (int fragment = 0; fragment < t->fragments; fragment++) {
                 const float *own = weights + (first + deep) * STACK + fragment * ACC_SIZE;
-                if (!IS_PULL)
+                if (!FACTOR_GRADIENTS)
                     add_row_dots(sums + fragment * ACC_ROWS, own, from->last_col, false);
                 make_left(lefts[deep], fragment, own, PARTS);
             }
@@ -261,11 +265,12 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
                       held_rows *held, const tokens *terms, long first, int count, int which,
                       float *acc, float *denominators)
 {
-    term_tiles tiles = {tile_of(terms, false, 0, p->width),
-                        tile_of(terms, !IS_PULL, t->first_col, IS_PULL ? p->width : p->cols),
-                        tile_of(terms, true, held->first_value_col, p->cols)};
+    term_tiles tiles = {
+        tile_of(terms, false, 0, p->width),
+        tile_of(terms, !FACTOR_GRADIENTS, t->first_col, FACTOR_GRADIENTS ? p->width : p->cols),
+        tile_of(terms, true, held->first_value_col, p->cols)};
     const int stacks = count_stacks(tiles.added.cols, TILE_COLS);
-    int ahead = clamp(first - t->first_row, -2L * LONGEST_RANGE, 2L * LONGEST_RANGE);
+    int ahead = clamp(first - t->first_row, -2L * LONGEST_RUN, 2L * LONGEST_RUN);
     walk next = start_walk(terms, first, count, which, t->item, shared->weights);
     aim_tile(&next, &tiles.scored, patch_corner(t->item, CHUNK), CHUNK);
     aim_tile(&next, &tiles.added, patch_corner(t->item, TILE_COLS), TILE_COLS);
@@ -287,14 +292,14 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
         const bool is_unseen = hides_some && (p->is_reversed ? is_before : is_after);
         const bool is_cut = hides_some && !(p->is_reversed ? is_after : is_before);
         const bool is_needed = t->has_rows && WARP_NEEDS(!is_unseen);
-        float scores[TERM_STACKS * STACK] = {0}, dots[IS_PULL ? TERM_STACKS * STACK : 1];
+        float scores[TERM_STACKS * STACK] = {0}, dots[FACTOR_GRADIENTS ? TERM_STACKS * STACK : 1];
         multiply_scores(p, t, shared, held, &w, current, is_needed, scores);
         if (!is_needed)
             continue;
-        if (IS_PULL)
+        if (FACTOR_GRADIENTS)
             multiply_values(p, t, held, dotted_in(t, current), of_terms->second, dots);
         UNROLL_CALLS(i, TERM_STACKS,
-                     weigh(p, t, dots + (IS_PULL ? i * STACK : 0), scores + i * STACK));
+                     weigh(p, t, dots + (FACTOR_GRADIENTS ? i * STACK : 0), scores + i * STACK));
         if (p->terms.weighing != PTL_CL_UNWEIGHED || w.left < STEP)
             UNROLL_CALLS(i, TERM_STACKS,
                          apply_term_weights(p, t, of_terms->first + 16 * i, scores + i * STACK));
@@ -322,18 +327,6 @@ INLINE long find_doubtful(__local shared_memory *shared, const tokens *terms, lo
     return nearest ? first - nearest : end;
 }
 
-/* Moves the sums to the totals, or with `is_last` the totals to the sums. */
-INLINE void exchange_totals(volatile float *totals, float *sums, int count, bool has_totals,
-                            bool is_last)
-{
-    UNROLL_ON_GPU
-    for (int i = 0; i < count; i++) {
-        const float total = has_totals ? totals[i] + sums[i] : sums[i];
-        totals[i] = total;
-        sums[i] = is_last ? total : 0;
-    }
-}
-
 /* The terms that the state doesn't stand for. Only queries can be doubtful terms, and the rows see
  * those up to the last. */
 INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
@@ -353,7 +346,8 @@ INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shar
     UNROLL_ON_GPU
     for (int k = 0; HOLDS_FACTORS && k < WIDTH / 16; k++)
         make_row_factors(t, shared, 16 * k, held->factors[k]);
-    IN_MEMORY(totals, RESULTS + OWN_ROWS, t); /* rarely needed, and no registers are left */
+    IN_MEMORY(totals, RESULTS + OWN_ROWS,
+              t->item - ITEM); /* rarely needed, and no registers are left */
     bool has_totals = false;
     NO_UNROLL
     for (long sharer = 0, from = first; first < last_end && sharer < p->terms.sharers;) {
@@ -362,7 +356,7 @@ INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shar
         if (ROLE >= PTL_CL_VALUE_GRADIENTS)
             from = find_doubtful(shared, &terms, from, is_beyond ? count : from);
         const int taken =
-            is_beyond ? left_of(from, count, DOUBTFUL_STRETCH) : left_of(from, end, LONGEST_RANGE);
+            is_beyond ? left_of(from, count, DOUBTFUL_STRETCH) : left_of(from, end, LONGEST_RUN);
         add_range(p, t, shared, held, &terms, from, taken, is_beyond ? DOUBTFUL : ALL, acc,
                   denominators);
         from += taken;

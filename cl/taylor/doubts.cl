@@ -46,12 +46,12 @@ INLINE float roughly(const __global float *row, int col)
 INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, const __global float *state,
                            const float *acc, const float *denominators, __local evidence *to)
 {
-    const __global float *plain_sums = state + t->first_col * p->features +
-                                       feature_of(p, place_of_one(p), place_of_one(p)) * STRIP;
+    const __global float *plain_sums =
+        state + t->first_col * p->features + constant_feature(p) * STRIP;
     if (!has_non_finite(acc, RESULTS) && !has_non_finite(denominators, OWN_ROWS))
         return;
     /* In memory, the loop needn't be unrolled. */
-    IN_MEMORY(sums, RESULTS, t);
+    IN_MEMORY(sums, RESULTS, t->item - ITEM);
     UNROLL_ON_GPU
     for (int i = 0; i < RESULTS; i++)
         sums[i] = acc[i];

@@ -11,12 +11,23 @@ INLINE int count_second_factors(const ptl_cl_taylor *p)
     return place_of_one(p) + !PAIRS_ONLY;
 }
 
-INLINE int feature_in_step(const ptl_cl_taylor *p, const task *t, int step, int row)
+/* As (i, j). */
+INLINE uint2 pair_in_step(const task *t, uint step, uint row)
 {
-    const int i = (int)t->first_col + (uint)row % TILE_COLS;
-    const int j = step * (STEP / TILE_COLS) + (uint)row / TILE_COLS;
-    return i < place_of_one(p) && j < count_second_factors(p) ? feature_of(p, min(i, j), max(i, j))
-                                                              : -1;
+    return (uint2)((uint)t->first_col + row % TILE_COLS & -4,
+                   step * (STEP / TILE_COLS) + row / TILE_COLS);
+}
+
+INLINE bool has_feature(const ptl_cl_taylor *p, const task *t, uint step, uint row)
+{
+    const uint2 pair = pair_in_step(t, step, row);
+    return pair.x < place_of_one(p) && pair.y < count_second_factors(p);
+}
+
+INLINE uint feature_in_step(const ptl_cl_taylor *p, const task *t, uint step, uint row, uint line)
+{
+    const uint2 pair = pair_in_step(t, step, row);
+    return feature_of(p, pair.x | line, pair.y);
 }
 
 INLINE void hold_stack(const ptl_cl_taylor *p, const task *t, long first_col, int stack,
@@ -91,32 +102,31 @@ INLINE void admit_rows(const ptl_cl_taylor *p, const task *t, __local shared_mem
 
 CAPPED_KERNEL void factor_gradients(ROWS_PARAMETERS)
 {
-    __local shared_memory memory;
-    __local shared_memory *shared = &memory;
+    __local shared_memory shared;
     task t = FIND_TASK((p.width - 1) / TILE_COLS + 1);
-    t.trades = shared->trades;
-    stage_rows(&p, &t, shared);
+    t.trades = shared.trades;
+    stage_rows(&p, &t, &shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
         float acc[RESULTS], denominators[OWN_ROWS] = {0};
         const __global float *state = find_state(&p, &t, is_careful);
         const float2 counts = counts_of(&p, state);
-        start_sums(&t, shared, acc);
+        start_sums(&t, &shared, acc);
         NO_UNROLL
         for (long col = 0; col < p.cols; col += STRIP) {
             t.item = veiled_item(col / STRIP);
             state_step first_step = start_state(&p, &t, state, col);
             held_rows held;
             hold_values(&p, &t, col, &held);
-            multiply_state(&p, &t, shared, &held, &first_step,
+            multiply_state(&p, &t, &shared, &held, &first_step,
                            counts.x != 0 ? count_second_factors(&p) : 0, acc);
             if (!PAIRS_ONLY)
-                add_direct_terms(&p, &t, shared, &held, counts.y != 0, is_careful, acc,
+                add_direct_terms(&p, &t, &shared, &held, counts.y != 0, is_careful, acc,
                                  denominators);
         }
-        admit_rows(&p, &t, shared, is_careful);
-        store_rows(&p, &t, shared, acc, p.width, out);
-        is_careful = goes_on = !PAIRS_ONLY && shared->needs_careful_pass;
+        admit_rows(&p, &t, &shared, is_careful);
+        store_rows(&p, &t, &shared, acc, p.width, out);
+        is_careful = goes_on = !PAIRS_ONLY && shared.needs_careful_pass;
     }
 }

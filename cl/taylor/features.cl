@@ -1,8 +1,16 @@
 /* The order of the features in the work space, which lets a lane make its own from few factors.
  *
- * The factors come in quads, and features in slabs of 16. Each pair of quads I <= J has a slab,
- * whose row 4a + b is factor 4I + a times factor 4J + b. So where I = J, most pairs stand twice.
- * The last slabs have the factors themselves, and then the constant 1. */
+ * The factors come in quads, and features in slabs of 16 cells. Each pair of quads I <= J has a
+ * slab, whose cell 4a + b is factor 4I + a times factor 4J + b. Where I = J the slab is diagonal,
+ * and the cells with a > b, which would repeat a pair, hold the factors themselves:
+ *
+ *     x0*x0   x0*x1   x0*x2   x0*x3
+ *       c     x1*x1   x1*x2   x1*x3
+ *      x0      x1     x2*x2   x2*x3
+ *      x3       0      x2     x3*x3
+ *
+ * c is the constant 1 in the last slab, where it least disturbs a running sum, and 0 elsewhere.
+ * Cells eight apart have the same second factor, which in x3 and c is the constant. */
 #pragma once
 
 #include "cl/taylor/arguments.h"
@@ -11,10 +19,15 @@
 #define STRIP PTL_CL_STRIP_COLS
 #define ITEM ((int)get_local_id(0))
 
-/* The constant counts as one more factor, after the last quad. */
+#define CONSTANT_CELL 4
+#define LAST_FACTOR_CELL 12
+#define EMPTY_CELL 13
+#define FACTOR_CELLS 0xce98 /* of x0 to x3, four bits each */
+
+/* The constant counts as one more factor, after the last quad. The place after it holds 0. */
 INLINE int place_of_one(const ptl_cl_taylor *p)
 {
-    return (p->width + 3) & -4;
+    return max((p->width + 3) & -4, 4);
 }
 
 INLINE int triangle(uint n)
@@ -22,27 +35,36 @@ INLINE int triangle(uint n)
     return n * (n + 1) / 2;
 }
 
-INLINE int count_pair_slabs(const ptl_cl_taylor *p)
+/* Only j may be the constant. */
+INLINE uint feature_of(const ptl_cl_taylor *p, uint i, uint j)
 {
-    return triangle(place_of_one(p) / 4);
+    const bool is_linear = j == place_of_one(p);
+    const uint first = i / 4, second = is_linear ? first : j / 4;
+    const uint cell = i <= j ? i % 4 * 4 + j % 4 : j % 4 * 4 + i % 4;
+    return 16 * (triangle(max(first, second)) + min(first, second)) +
+           (is_linear ? FACTOR_CELLS >> i % 4 * 4 & 15 : cell);
 }
 
-/* For i <= j. */
-INLINE int feature_of(const ptl_cl_taylor *p, uint i, uint j)
+INLINE int constant_feature(const ptl_cl_taylor *p)
 {
-    return j == place_of_one(p) ? 16 * count_pair_slabs(p) + i
-                                : 16 * (triangle(j / 4) + i / 4) + i % 4 * 4 + j % 4;
+    return p->features - 16 + CONSTANT_CELL;
 }
 
-/* The reverse. Beyond the constant, the first factor is the place after it. */
+/* The reverse, as places. A feature beyond the last is 0. */
 INLINE int2 factors_of(const ptl_cl_taylor *p, uint feature)
 {
-    const int slab = feature / 16, linear = feature - 16 * count_pair_slabs(p);
-    if (linear >= 0)
-        return (int2)(min(linear, place_of_one(p) + 1), place_of_one(p));
+    const int slab = feature / 16, cell = feature % 16, one = place_of_one(p);
     /* Halfway between two slabs, so that the root's error can't matter. */
     const int second = (int)(native_sqrt(2.0f * slab + 1.25f) - 0.5f);
-    return (int2)(4 * (slab - triangle(second)) + feature % 16 / 4, 4 * second + feature % 4);
+    const int2 pair = (int2)(4 * (slab - triangle(second)) + cell / 4, 4 * second + cell % 4);
+    if (feature >= p->features)
+        return (int2)(one + 1, one);
+    if (pair.x <= pair.y)
+        return pair;
+    if (cell == CONSTANT_CELL)
+        return (int2)(one + (feature != constant_feature(p)), one);
+    return cell == LAST_FACTOR_CELL ? (int2)(pair.x, one)
+                                    : (int2)(one + (cell == EMPTY_CELL), pair.y);
 }
 
 INLINE long last_col_offset(const ptl_cl_taylor *p)

@@ -14,10 +14,10 @@ enum { SHORTEST_CAUSAL_SEGMENT = 128, WEIGHT_BYTES = 8, STATE_ALIGNMENT = 128 };
 static const ptl_matrix absent;
 
 /* See features.cl. */
-static int count_features(int width, bool is_pairs_only)
+static int count_features(int width)
 {
-    const int quads = (width + 3) / 4;
-    return 16 * (quads * (quads + 1) / 2 + (is_pairs_only ? 0 : quads / 4 + 1));
+    const int quads = (int)ptl_max((width + 3) / 4, 1);
+    return 16 * (quads * (quads + 1) / 2);
 }
 
 static ptl_cl_side side_of_keys(const ptl_taylor *problem)
@@ -49,7 +49,7 @@ static ptl_cl_sweep sweep_of_keys(const ptl_cl_device *device, const ptl_cl_tayl
               .cols = problem->cols,
               .last_col = problem->cols,
               .width = problem->width,
-              .features = count_features(problem->width, false),
+              .features = count_features(problem->width),
               .segment_tokens = segment,
               .incoming = problem->state.memory ? PTL_CL_TAYLOR_STATE : PTL_CL_NO_STATE,
               .is_causal = problem->is_causal,
@@ -175,7 +175,7 @@ portile_status ptl_cl_launch_k_cross_backward(ptl_cl_call *call, const ptl_cl_ta
         .p = {.sharers = 1,
               .cols = problem->cols,
               .width = problem->width,
-              .features = count_features(problem->width, true),
+              .features = count_features(problem->width),
               .incoming = PTL_CL_PAIRS_STATE,
               .is_direct = true}};
     if (problem->d_v.memory)

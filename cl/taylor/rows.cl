@@ -2,11 +2,12 @@
  * sum of a part from a state and a part from the terms that it takes directly. */
 #pragma once
 
+#include "cl/taylor/long_sums.cl"
 #include "cl/taylor/tokens.cl"
 #include "cl/tile/epilogue.cl"
 #include "cl/tile/range.cl"
 
-#define IS_PULL (ROLE == PTL_CL_FACTOR_GRADIENTS)
+#define FACTOR_GRADIENTS (ROLE == PTL_CL_FACTOR_GRADIENTS)
 #define RESULTS (TILE_COLS / 16 * STACK)
 
 /* Wider factors come to local memory this many at a time. */
@@ -14,11 +15,12 @@
 
 /* A stage has a step of a state, or else the tiles of a step of terms: see direct.cl. */
 #define STATE_BYTES \
-    (IS_PULL ? FLOAT_TILE_BYTES(STEP, STRIP, PARTS) : FLOAT_TILE_BYTES(STRIP, STEP, PARTS))
+    (FACTOR_GRADIENTS ? FLOAT_TILE_BYTES(STEP, STRIP, PARTS) : FLOAT_TILE_BYTES(STRIP, STEP, PARTS))
 #define SCORED_BYTES FLOAT_TILE_BYTES(STEP, CHUNK, INPUT_PARTS)
 #define ADDED_BYTES FLOAT_TILE_BYTES(TILE_COLS, STEP, INPUT_PARTS)
-#define TERM_BYTES \
-    (SCORED_BYTES + ADDED_BYTES + (IS_PULL ? FLOAT_TILE_BYTES(STEP, STRIP, INPUT_PARTS) : 0))
+#define TERM_BYTES                \
+    (SCORED_BYTES + ADDED_BYTES + \
+     (FACTOR_GRADIENTS ? FLOAT_TILE_BYTES(STEP, STRIP, INPUT_PARTS) : 0))
 
 typedef struct stage {
     uchar tiles[STATE_BYTES > TERM_BYTES ? STATE_BYTES : TERM_BYTES];
@@ -38,6 +40,7 @@ typedef struct shared_memory {
     /* Times the power of the scale, which leaves a 16-bit value exact. The mantissa comes later,
      * so the constant is divided by it. The padding puts neighbouring rows in different banks. */
     float factors[GROUP_ROWS][WIDTH + 4];
+    float slopes[16], intercepts[16]; /* see weigh_cells() */
     step_weights weights[WEIGHT_STAGES];
     float4 trades[TRADED_QUADS];
     int spoilt_from[TILE_COLS]; /* see clear_non_finite() */
@@ -65,16 +68,6 @@ typedef struct task {
     bool has_rows; /* for this warp */
     const __global float *total;
 } task;
-
-/* An array for a rare path, which must stay out of registers. Intel's compiler takes even a
- * volatile one into them, unless it is large and its indices are unknown. */
-#ifdef INTEL_SUB_GROUP
-#define IN_MEMORY(name, count, t)    \
-    volatile float name##_room[256]; \
-    volatile float *name = name##_room + ((t)->item - ITEM)
-#else
-#define IN_MEMORY(name, count, t) volatile float name[count]
-#endif
 
 #define ROWS_PARAMETERS                                                                     \
     const ptl_cl_taylor p, __global float *workspace, const __global element *term_factors, \
@@ -238,10 +231,10 @@ INLINE void store_slab(const ptl_cl_taylor *p, const task *t, __local shared_mem
 {
     enum { ACROSS = SLAB_COLS / 4 };
     /* It comes last, as its product with a multiplier alone may underflow. */
-    const float scale = IS_PULL ? p->rows.power * p->rows.mantissa : 1;
+    const float scale = FACTOR_GRADIENTS ? p->rows.power * p->rows.mantissa : 1;
     const long origin = t->rows.out + t->first_row * p->out.outer_stride +
                         (t->first_col + first_col) * p->out.inner_stride;
-#if UNIT
+#if ITEMS > 1
     /* The usual tile has a loop without branches. */
     if (!shared->is_irregular && t->count == GROUP_ROWS && cols == TILE_COLS &&
         p->out_dtype == DTYPE && p->out.vector_width >= 4) {
@@ -253,11 +246,11 @@ INLINE void store_slab(const ptl_cl_taylor *p, const task *t, __local shared_mem
              row += ITEMS / ACROSS, to += ITEMS / ACROSS * p->out.outer_stride) {
             const float4 x = shared->multipliers[first.x + row] *
                              take_quad(slab_in(shared), first + (int2)(row, 0)) * scale;
-            if (DTYPE == PTL_CL_F32)
-                *(__global float4 *)to = x;
-            else
-                *(__global uint2 *)to =
-                    (uint2)(pack_pair(DTYPE, x.x, x.y), pack_pair(DTYPE, x.z, x.w));
+#if UNIT && DTYPE != PTL_CL_F32
+            *(__global uint2 *)to = (uint2)(pack_pair(DTYPE, x.x, x.y), pack_pair(DTYPE, x.z, x.w));
+#else
+            store_quad(DTYPE, to, 0, to_bits(DTYPE, x));
+#endif
         }
         return;
     }

@@ -20,31 +20,28 @@ typedef struct link {
     long place;
     int count; /* that are there */
     bool is_written;
-    /* To the other place of a pair that stands twice. The first one's work-item serves both, since
-     * the second's could find the caller's state changed already. The sum of the keys' ones stands
-     * again as the first count. */
-    int to_twin;
+    /* The sum of the keys' ones stands again as the first count, this far on. Its work-item serves
+     * both, since another could find the caller's state changed already. That other has -1. */
+    int to_count;
 } link;
 
 INLINE link find_link(const ptl_cl_taylor *p, int feature, long col, bool is_last_col)
 {
     const bool is_pairs = p->incoming == PTL_CL_PAIRS_STATE;
     if (feature >= p->features)
-        return (link){.to_twin = !is_pairs && feature == p->features ? -1 : 0};
-    const int2 pair = factors_of(p, feature);
+        return (link){.to_count = !is_pairs && feature == p->features ? -1 : 0};
+    const int2 places = factors_of(p, feature);
     const int one = place_of_one(p);
-    const int2 in_state = pair.y < one ? pair + 1 : (int2)(0, pair.x == one ? 0 : pair.x + 1);
-    const int row = is_pairs ? pair.x * (2 * p->width - pair.x - 3) / 2 + pair.y - 1
-                             : triangle(in_state.y) + in_state.x;
-    const bool exists = in_state.y <= p->width && !(is_pairs && (is_last_col || pair.x == pair.y));
-    const bool stands_twice = pair.y < one && pair.x / 4 == pair.y / 4;
-    const int to_count = !is_pairs && is_last_col && pair.x == one ? p->features - feature : 0;
+    const int2 in_state = places == one ? 0 : places + 1;
+    const int i = min(in_state.x, in_state.y), j = max(in_state.x, in_state.y);
+    const int row = is_pairs ? (i - 1) * (2 * p->width - i - 2) / 2 + j - 2 : triangle(j) + i;
+    const bool exists = j <= p->width && !(is_pairs && (is_last_col || i == 0 || i == j));
     return (link){row * p->out.outer_stride + col * p->out.inner_stride,
                   !exists       ? 0
                   : is_last_col ? 1
                                 : left_of(col, p->cols, 4),
                   is_last_col ? p->exports_last_col : p->exports,
-                  stands_twice ? 3 * (pair.y - pair.x) * (is_last_col ? 1 : STRIP) : to_count};
+                  exists && is_last_col && j == 0 ? p->features - feature : 0};
 }
 
 INLINE long origin_of_state(const ptl_cl_taylor *p, long matrix)
@@ -73,17 +70,12 @@ INLINE float4 in_two_parts(float4 sums)
     return as_float4((uint4)(first.even | first.odd << 16, second.even | second.odd << 16));
 }
 
-INLINE void store_sums(__global float *at, bool is_quad, bool splits, int to_twin, float4 sums)
+INLINE void store_sums(__global float *at, bool is_quad, bool splits, int to_count, float4 sums)
 {
-    if (is_quad && splits)
-        sums = in_two_parts(sums);
-    UNROLL
-    for (int twin = 0; twin < 2 && (twin == 0 || to_twin); twin++, at += to_twin) {
-        if (is_quad)
-            *(__global float4 *)at = sums;
-        else
-            *at = sums.x;
-    }
+    if (is_quad)
+        *(__global float4 *)at = splits ? in_two_parts(sums) : sums;
+    else
+        at[0] = at[to_count] = sums.x;
 }
 
 INLINE int spacing_of(const ptl_cl_taylor *p)
@@ -103,10 +95,9 @@ INLINE void load_slots(const ptl_cl_taylor *p, const __global float *slots, int 
 }
 
 /* Returns the sum of all. `offers` has a place for each work-item, and a team's lie `spacing`
- * apart.
- */
+ * apart. */
 INLINE float4 add_slots(const ptl_cl_taylor *p, __global float *slots, int count, bool is_quad,
-                        int to_twin, float4 sum, __local float4 *offers)
+                        int to_count, float4 sum, __local float4 *offers)
 {
     const int spacing = spacing_of(p), member = ITEM >> (31 - clz(spacing));
     /* Decoding has one slot, and nothing before it. */
@@ -138,7 +129,7 @@ INLINE float4 add_slots(const ptl_cl_taylor *p, __global float *slots, int count
 #endif
         UNROLL_ON_GPU
         for (int i = 0; i < AT_ONCE && p->is_causal && !p->is_direct && first + i < count; i++) {
-            store_sums(slots + (first + i) * p->state_floats, is_quad, p->splits_states, to_twin,
+            store_sums(slots + (first + i) * p->state_floats, is_quad, p->splits_states, to_count,
                        before);
             before += parts[i];
         }
@@ -155,6 +146,8 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
     const long index =
         (long)take_small_digit(&matrix, p.row_tiles) * spacing + (ITEM & spacing - 1);
     const bool is_quad = index < quads;
+    /* The last matrices may still be in the cache, and the first are needed next. */
+    matrix = p.matrices - 1 - matrix;
     link own = {0};
     if (p.incoming) {
         uint strip = index / (STRIP / 4);
@@ -164,7 +157,7 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
                         !is_quad);
         own.place += origin_of_state(&p, matrix);
     }
-    const bool takes_part = index < quads + p.features + 2 && own.to_twin >= 0;
+    const bool takes_part = index < quads + p.features + 2 && own.to_count >= 0;
     __global float *total =
         total_of(&p, workspace, matrix) + (is_quad ? 4 * index : 3 * quads + index);
     float4 earlier = 0;
@@ -174,14 +167,14 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
         earlier =
             as_float4(load_strided(PTL_CL_F32, state, own.place, p.out.inner_stride, own.count));
     const float4 sum = add_slots(&p, total + slot_offset(&p, 0), takes_part ? p.slots : 0, is_quad,
-                                 own.to_twin, earlier, offers);
+                                 own.to_count, earlier, offers);
     if (!takes_part || ITEM >= spacing)
         return;
     const bool is_last_round = p.first_slot + p.slots == p.segments * p.terms.sharers;
     if (p.incoming && p.first_slot == 0)
-        store_sums(total + p.state_floats, is_quad, p.splits_states, own.to_twin, earlier);
+        store_sums(total + p.state_floats, is_quad, p.splits_states, own.to_count, earlier);
     if (!is_last_round || !(p.is_direct || p.is_causal))
-        store_sums(total, is_quad, p.splits_states && is_last_round, own.to_twin, sum);
+        store_sums(total, is_quad, p.splits_states && is_last_round, own.to_count, sum);
     if (is_last_round && own.is_written)
         store_strided(PTL_CL_F32, state, own.place, p.out.inner_stride, own.count, as_uint4(sum));
 }

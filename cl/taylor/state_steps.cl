@@ -3,8 +3,11 @@
 
 #include "cl/taylor/rows.cl"
 
-/* The feature in a step's row, or -1 for zeros. */
-INLINE int feature_in_step(const ptl_cl_taylor *p, const task *t, int step, int row);
+/* Whether a step's row has a feature, and not zeros. Rows from a multiple of four on agree. */
+INLINE bool has_feature(const ptl_cl_taylor *p, const task *t, uint step, uint row);
+
+/* That of a patch's line, from the patch's first row. */
+INLINE uint feature_in_step(const ptl_cl_taylor *p, const task *t, uint step, uint row, uint line);
 
 typedef struct state_step {
     const __global float *strip, *last_col;
@@ -14,33 +17,32 @@ typedef struct state_step {
 
 INLINE float_tile state_in(const task *t, __local stage *in)
 {
-    return (float_tile){in->tiles, IS_PULL ? STEP : STRIP, IS_PULL ? STRIP : STEP, IS_PULL, PARTS,
-                        t->trades, t->item - ITEM};
+    return (float_tile){in->tiles,
+                        FACTOR_GRADIENTS ? STEP : STRIP,
+                        FACTOR_GRADIENTS ? STRIP : STEP,
+                        FACTOR_GRADIENTS,
+                        PARTS,
+                        t->trades,
+                        t->item - ITEM};
 }
 
-/* A patch's features all exist, or none. */
 INLINE float16 load_state_patch(const ptl_cl_taylor *p, const task *t, const state_step *s,
                                 int step, int2 corner)
 {
     const __global float4 *quads = (const __global float4 *)(s->strip + corner.y);
-    const int first = feature_in_step(p, t, step, corner.x);
-    float16 patch = 0;
-    if (first >= 0)
-        patch = (float16)(quads[first * (STRIP / 4)],
-                          quads[(IS_PULL ? feature_in_step(p, t, step, corner.x + 1) : first + 1) *
-                                (STRIP / 4)],
-                          quads[(IS_PULL ? feature_in_step(p, t, step, corner.x + 2) : first + 2) *
-                                (STRIP / 4)],
-                          quads[(IS_PULL ? feature_in_step(p, t, step, corner.x + 3) : first + 3) *
-                                (STRIP / 4)]);
-    return patch;
+    float4 lines[4] = {0};
+    if (has_feature(p, t, step, corner.x))
+        UNROLL_CALLS(
+            i, 4, lines[i] = quads[(size_t)feature_in_step(p, t, step, corner.x, i) * (STRIP / 4)]);
+    return (float16)(lines[0], lines[1], lines[2], lines[3]);
 }
 
 INLINE float load_last_col(const ptl_cl_taylor *p, const task *t, const state_step *s, int step,
-                           int row)
+                           uint row)
 {
-    const int feature = feature_in_step(p, t, step, row);
-    return feature >= 0 ? s->last_col[feature] : 0;
+    return has_feature(p, t, step, row)
+               ? s->last_col[feature_in_step(p, t, step, row & -4, row % 4)]
+               : 0;
 }
 
 INLINE void start_state_step(const ptl_cl_taylor *p, const task *t, state_step *s, int step)

@@ -1,5 +1,6 @@
 /* Sums a segment of tokens into a state. A group has GROUP_ROWS features of one strip, and each
  * warp makes its own in registers. */
+#include "cl/taylor/long_sums.cl"
 #include "cl/taylor/tokens.cl"
 
 #if KEEPS_BF16
@@ -20,7 +21,7 @@ INLINE float_tile values_in(__local stage *in, __local float4 *trades)
 
 INLINE int staged_width(const ptl_cl_taylor *p)
 {
-    return WIDTH <= 64 ? WIDTH : max(place_of_one(p), 4);
+    return WIDTH <= 64 ? WIDTH : place_of_one(p);
 }
 
 INLINE void start_step(const walk *w, token_tile *factors, token_tile *values)
@@ -116,6 +117,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
                                DEPTH, count_stacks(values.cols, STRIP), PARTS};
     const bool has_rows = WARP_NEEDS(first_feature + WARP_NUMBER * WARP_ROWS < p.features);
     float acc[STRIP / 16 * STACK] = {0}, last_col[LAST_COL_SUMS] = {0};
+    IN_MEMORY(totals, STRIP / 16 * STACK, p.first_slot < 0);
     NO_UNROLL
     while (w.left > 0) {
         __local stage *current = stages + w.step % STAGES;
@@ -137,6 +139,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
                                        size.fragments, lefts[i], last_col));
             multiply_floats(acc, lefts, size, values_in(current, trades), token, SUMMING);
         }
+        limit_running_sums(totals, acc, STRIP / 16 * STACK, w.step, w.left <= 0);
     }
     if (w.met)
         atomic_or(&met, w.met);

@@ -166,13 +166,13 @@ static double count_multiplies(const ptl_cl_sweep *s, int role)
 {
     const ptl_cl_taylor *p = &s->p;
     const int tile_cols = s->with->configs[role].tile_cols;
-    const bool pulls = role == PTL_CL_FACTOR_GRADIENTS;
+    const bool is_factor_gradients = role == PTL_CL_FACTOR_GRADIENTS;
     const double all = (double)s->terms.count * (double)s->terms.sharers;
     const double own = p->is_causal ? (double)p->segment_tokens * (double)s->terms.sharers : 0;
     const double direct = p->is_direct ? all : fmax(own, all / DOUBTFUL_SLICES);
-    const double strip = (pulls ? p->width * tile_cols : p->features) * STRIP +
-                         direct * (p->width + STRIP + (pulls ? tile_cols : 0));
-    return strip * (pulls || role == PTL_CL_WEIGH ? p->strips : 1);
+    const double strip = (is_factor_gradients ? p->width * tile_cols : p->features) * STRIP +
+                         direct * (p->width + STRIP + (is_factor_gradients ? tile_cols : 0));
+    return strip * (is_factor_gradients || role == PTL_CL_WEIGH ? p->strips : 1);
 }
 
 /* The weights come first, since the queries' gradients need them. */

@@ -3,9 +3,8 @@
  *
  * A token has two weights. The square of the first multiplies all that it adds, and where that is 0
  * the token doesn't exist. The second is its value in a state's last column. A key's are its mask
- * and
- * 1. In the backward pass a query's are the root of 1 / denominator, and -(d_out . out). The first
- * is negated if the query is doubtful: then it must not pass through a state. */
+ * and 1. In the backward pass a query's are the root of 1 / denominator, and -(d_out . out). The
+ * first is negated if the query is doubtful: then it must not pass through a state. */
 #pragma once
 
 #include "cl/taylor/features.cl"
@@ -99,17 +98,17 @@ typedef struct walk {
 #define LOADS_EARLY (ITEMS > 1)
 
 /* `ahead` is 0 for this step, or STEP for the next. The last work-items do it, as the first have
- * the factors. Where all weights are 1, the stages soon hold nothing else. */
+ * the factors. Where all weights are 1, only a step that is cut short needs it. */
 INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
 {
-    if (w->of->layout->weighing == PTL_CL_UNWEIGHED && w->step >= WEIGHT_STAGES &&
-        w->left >= 3 * STEP)
+    const bool is_weighed = w->of->layout->weighing != PTL_CL_UNWEIGHED;
+    if (ahead && !is_weighed && (w->left <= STEP || w->left >= 2 * STEP))
         return;
     __local step_weights *to = stages + (w->step + ahead / STEP) % WEIGHT_STAGES;
     const int item = ITEMS - 1 - w->item;
     FOR_OWN (token, item, STEP) {
         const float2 both =
-            LOADS_EARLY && turn == 0 && ahead
+            LOADS_EARLY && turn == 0 && ahead && is_weighed
                 ? w->early_weights
                 : load_weights(w->of, w->first + ahead + token, w->left > ahead + token);
         const bool is_doubtful = both.x < 0;
@@ -120,7 +119,7 @@ INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
         w->met |= (first != 0) | is_doubtful << 1;
     }
     const int later = ahead + STEP + item;
-    if (LOADS_EARLY && item < STEP)
+    if (LOADS_EARLY && item < STEP && is_weighed)
         w->early_weights = load_weights(w->of, w->first + later, w->left > later);
 }
 
@@ -130,6 +129,8 @@ INLINE walk start_walk(const tokens *of, long first, int count, int which, int i
 {
     walk w = {of, first, count, 0, which, item};
     stage_weights(&w, 0, stages);
+    FOR_OWN (i, item, (WEIGHT_STAGES - 1) * STEP / 2)
+        ((__local float4 *)(stages + 1))[i] = 1;
     barrier(CLK_LOCAL_MEM_FENCE);
     return w;
 }

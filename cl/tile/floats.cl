@@ -5,8 +5,8 @@
  *
  *   make_left(lefts, fragment, values, parts)   from values that lie as a fragment's accumulators
  *   store_floats(tile, corner, patch)           four lines of four, at (line, place in the line)
- *   add_up_rows(values, count, trades)          each lane gives its part of a row's sum, and gets
- * all publish_floats()                            between those stores and their barrier. It waits
+ *   add_up_rows(values, count, trades)          from each lane's part of a row's sum, the whole
+ *   publish_floats()                            between those stores and their barrier. It waits
  *                                               for any loads, so those should follow it
  *   multiply_floats(acc, lefts, size, tile, k, way)   adds the lefts times the tile from term k on
  */
@@ -44,6 +44,13 @@ typedef struct product_size {
 #define QUICKLY 0
 #define APART 1
 #define FULLY 2
+
+/* Plain multiply-add on a GPU has no registers for it, and always keeps running sums. */
+#if defined(INSTRUCTION) || ITEMS == 1
+#define CAN_SUM_APART true
+#else
+#define CAN_SUM_APART false
+#endif
 
 /* For work that does no harm, and that a warp can do without. Not all units' warps can part. */
 #ifndef WARP_NEEDS

@@ -20,12 +20,14 @@
     else                               \
         MULTIPLY_COLS(16, transposes)
 
-INLINE void start_product(float *sums, frag_a a, float_tile tile, int part, uint k, bool adds)
+INLINE void start_product(float *sums, frag_a a, float_tile tile, uint address, int part, uint k,
+                          bool adds)
 {
     const uint line_bytes = 2 * (tile.k_major ? tile.depth : tile.outers);
+    const uint offset =
+        part * TILE_BYTES(tile.outers, tile.depth) + k * (tile.k_major ? 2 : line_bytes);
     const ulong b =
-        describe_panel(SHARED(tile.data), line_bytes) +
-        (part * TILE_BYTES(tile.outers, tile.depth) + k * (tile.k_major ? 2 : line_bytes)) / 16;
+        as_ulong(as_uint2(describe_panel(address, line_bytes)) + (uint2)(offset / 16, 0));
     if (tile.k_major) {
         MULTIPLY("0");
     } else {
@@ -46,11 +48,15 @@ INLINE void pin_lefts(left_stack *lefts, int fragment, product_size size)
 }
 
 /* Summed apart, the fragments take turns, since a second set of sums for all would spill. */
-
 INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, float_tile tile,
                             uint k, int way)
 {
     const int at_once = way == APART ? 1 : ROW_FRAGMENTS, count = tile.outers / 2;
+    /* Many descriptions would each be made in the lanes, and then moved. A shuffle prevents that,
+     * and the veil keeps the assembler from dropping it. */
+    uint address = SHARED(tile.data);
+    if (size.depth > 2 || tile.parts > 2)
+        address = warp_uniform(address + tile.veil);
     UNROLL
     for (int first = 0; first < ROW_FRAGMENTS; first += at_once) {
         float sums[ROW_FRAGMENTS][32];
@@ -68,14 +74,14 @@ INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, fl
         UNROLL
         for (int turn = 0; turn < tile.parts * size.depth * size.left_parts; turn++) {
             const int right = tile.parts - 1 - turn / size.depth / size.left_parts;
-            const int left = size.left_parts - 1 - turn / size.depth % size.left_parts,
-                      deep = turn % size.depth;
+            const int left = size.left_parts - 1 - turn % size.left_parts,
+                      deep = turn / size.left_parts % size.depth;
             if (!takes_product(left, right, size, tile, way))
                 continue;
             UNROLL
             for (int i = 0; i < at_once; i++)
-                start_product(sums[i], lefts[deep][left][first + i], tile, right, k + 16 * deep,
-                              adds);
+                start_product(sums[i], lefts[deep][left][first + i], tile, address, right,
+                              k + 16 * deep, adds);
             adds = true;
         }
         close_multiplies();

@@ -49,54 +49,66 @@ INLINE void make_left(left_stack lefts, int fragment, const float *values, int p
     lefts[0][fragment] = vload4(0, values);
 }
 
-/* For the traded rows' quad number `which`, and `stacks` of the tile from `first` on. */
-INLINE void multiply_quad(float4 *sums, float_tile tile, int first, int stacks, uint k, int which)
+/* Four fragments trade their quads transposed, so that a load has one term of four rows. Each row
+ * then keeps its bank of NVIDIA's registers, and far fewer multiply-adds wait for an operand. */
+#define TRANSPOSED_FRAGMENTS (ROW_FRAGMENTS / 4 * 4)
+
+INLINE float4 quad_to_trade(const float4 *rows, int fragment)
+{
+    if (fragment >= TRANSPOSED_FRAGMENTS)
+        return rows[fragment];
+    const float4 *four = rows + fragment / 4 * 4;
+    const float16 terms = ((float16)(four[0], four[1], four[2], four[3])).s048c159d26ae37bf;
+    const float8 two = fragment & 2 ? terms.hi : terms.lo;
+    return fragment & 1 ? two.hi : two.lo;
+}
+
+/* For the traded rows' quad number `which`. */
+INLINE void multiply_quad(float *acc, float_tile tile, int stacks, uint k, int which)
 {
     const __local float4 *lines =
         (const __local float4 *)tile.data + ((k + 4 * which) * tile.outers + acc_coord(0).y) / 4;
-    float terms[ROW_FRAGMENTS][4];
+    float traded[ROW_FRAGMENTS][4];
     UNROLL_ON_GPU
     for (int i = 0; i < ROW_FRAGMENTS; i++)
-        vstore4(traded_row(tile.trades, i)[which], 0, terms[i]);
+        vstore4(traded_row(tile.trades, i)[which], 0, traded[i]);
     UNROLL_ON_GPU
-    for (int turn = 0; turn < 4 * stacks; turn++) {
-        const int term = turn / stacks, stack = turn % stacks;
-        const float4 line = lines[term * (tile.outers / 4) + 4 * (first + stack)];
+    for (int term = 0; term < 4; term++) {
+        float line[16];
         UNROLL_ON_GPU
-        for (int i = 0; i < ROW_FRAGMENTS; i++)
-            sums[stack * ROW_FRAGMENTS + i] += terms[i][term] * line;
+        for (int stack = 0; stack < stacks; stack++)
+            vstore4(lines[term * (tile.outers / 4) + 4 * stack], stack, line);
+        UNROLL_ON_GPU
+        for (int turn = 0; turn < ROW_FRAGMENTS * 4 * stacks; turn++) {
+            /* Odd columns go backward, so that each instruction shares an operand with the last. */
+            const int j = turn / ROW_FRAGMENTS, down = turn % ROW_FRAGMENTS;
+            const int i = j % 2 ? ROW_FRAGMENTS - 1 - down : down;
+            const float left =
+                i < TRANSPOSED_FRAGMENTS ? traded[i / 4 * 4 + term][i % 4] : traded[i][term];
+            acc[j / 4 * STACK + 4 * i + j % 4] += left * line[j];
+        }
     }
 }
 
-INLINE void multiply_stacks(float *acc, float_tile tile, int first, int stacks, uint k, int way)
-{
-    float4 sums[4 * ROW_FRAGMENTS];
-    float *own = acc + first * STACK;
-    UNROLL_ON_GPU
-    for (int i = 0; i < stacks * ROW_FRAGMENTS; i++)
-        sums[i] = way == APART ? 0 : vload4(i, own);
-    NO_UNROLL
-    for (int which = 0; which < 4; which++)
-        multiply_quad(sums, tile, first, stacks, k, which);
-    UNROLL_ON_GPU
-    for (int i = 0; i < stacks * ROW_FRAGMENTS; i++)
-        vstore4(way == APART ? vload4(i, own) + sums[i] : sums[i], i, own);
-}
-
-/* Summed apart, two stacks go at a time, which spares registers. */
 INLINE void multiply_sixteen_terms(float *acc, left_stack lefts, int stacks, float_tile tile,
-                                   uint k, int way)
+                                   uint k)
 {
-    const int at_once = way == APART ? min(stacks, 2) : stacks;
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL_CALLS(i, ROW_FRAGMENTS, traded_row(tile.trades, i)[acc_coord(0).y / 4] = lefts[0][i]);
+    UNROLL_CALLS(i, ROW_FRAGMENTS,
+                 traded_row(tile.trades, i)[acc_coord(0).y / 4] = quad_to_trade(lefts[0], i));
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL_CALLS(i, stacks / at_once, multiply_stacks(acc, tile, i * at_once, at_once, k, way));
+#ifdef SPARES_REGISTERS
+    NO_UNROLL
+#else
+    UNROLL_ON_GPU
+#endif
+    for (int which = 0; which < 4; which++)
+        multiply_quad(acc, tile, stacks, k, which);
 }
 
 INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, float_tile tile,
                             uint k, int way)
 {
     UNROLL_CALLS(deep, size.depth,
-                 multiply_sixteen_terms(acc, lefts[deep], size.stacks, tile, k + 16 * deep, way));
+                 multiply_sixteen_terms(acc, lefts[deep], size.stacks, tile, k + 16 * deep));
 }

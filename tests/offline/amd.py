@@ -17,6 +17,7 @@ INSTRUCTIONS = {
 }
 LANES = {"wmma": 32, "mfma": 64}
 SUMS_IN_FRAGMENT = {"fma": 4, "wmma": 8, "mfma": 4}
+STRIP_STACKS = 4
 # Alignment, and slots that the compiler reserves for scalar registers.
 PADDING_BYTES = 60
 # The most registers that kernels may spill, by name.
@@ -24,12 +25,16 @@ KNOWN_SPILLS = {
     "gfx1100/wmma_taylor_factors_16_f32": 119,
     "gfx1100/wmma_taylor_factors_*": 49,
     "gfx1100/wmma_taylor_weigh_*_f16": 6,
+    "gfx1100/fma_taylor_factors_128_f32": 19,
     "gfx1200/wmma_taylor_factors_*_f32": 17,
 }
 
 
 def deliberate_bytes(kernel):
     """Each of Taylor attention's arrays IN_MEMORY holds a lane's results."""
+    if kernel.name.startswith("fma_taylor_sum_"):
+        sums = kernel.macros["ROW_FRAGMENTS"] * STRIP_STACKS * SUMS_IN_FRAGMENT["fma"]
+        return 4 * sums + PADDING_BYTES
     if not kernel.is_taylor or "TILE_COLS" not in kernel.macros:
         return 0
     cols = kernel.macros["TILE_COLS"] // 16 * SUMS_IN_FRAGMENT[kernel.unit]

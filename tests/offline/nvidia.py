@@ -69,13 +69,15 @@ KNOWN_SPILLS = {
     # Taylor attention, as measured. Its shapes were chosen by their times on an H100.
     "*/wgmma_taylor_[awv]*_bf16": 320,
     "*/wgmma_taylor_[aw]*_f32": 64,
+    "*/wgmma_taylor_values_*_f32": 128,
     "*/wgmma_taylor_sum_*_bf16": 48,
-    "*/wgmma_taylor_factors_16_bf16": 288,
+    "*/wgmma_taylor_factors_16_bf16": 224,
     "*mma_taylor_factors_*_f32": 992,
     "*/mma_taylor_factors_*16": 240,
-    "*/mma_taylor_[awv]*": 256,
+    "*/mma_taylor_[awv]*": 304,
     "*/mma_taylor_sum_*_f[13]*": 144,
     "*/fma_taylor_[fsv]*": 128,
+    "sm_90/fma_taylor_answer_16_*": 208,
 }
 # Attention's large tiles beat smaller ones too. What they spill is used between tiles, or in
 # Hopper's scheduler, and not for the products.
