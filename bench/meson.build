@@ -2,7 +2,7 @@ published_results = custom_target(
   'published results',
   output: 'published.c',
   depfile: 'published.d',
-  command: [find_program('results/embed.py'), '@OUTPUT@', '@DEPFILE@'],
+  command: [find_program('results/publish.py'), '@OUTPUT@', '@DEPFILE@'],
 )
 system_sources = []
 foreach name : system_names

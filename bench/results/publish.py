@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Embeds this folder's results in the command, as published.h declares: embed.py OUT.c OUT.d"""
+"""Embeds this folder's results in the command, as published.h declares: publish.py OUT.c OUT.d"""
 
 import json
 import sys
