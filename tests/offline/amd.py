@@ -6,7 +6,7 @@ Scalar registers may overflow into lanes of vector registers. That touches no me
 import os
 import re
 
-from kernel import largest, run
+from kernel import STRIP_COLS, largest, run
 
 TARGETS = ["gfx1100", "gfx1200", "gfx90a", "gfx942", "gfx950"]
 # Clang 19 doesn't know gfx950.
@@ -17,7 +17,6 @@ INSTRUCTIONS = {
 }
 LANES = {"wmma": 32, "mfma": 64}
 SUMS_IN_FRAGMENT = {"fma": 4, "wmma": 8, "mfma": 4}
-STRIP_STACKS = 4
 # Alignment, and slots that the compiler reserves for scalar registers.
 PADDING_BYTES = 60
 # The most registers that kernels may spill, by name.
@@ -32,8 +31,8 @@ KNOWN_SPILLS = {
 
 def deliberate_bytes(kernel):
     """Each of Taylor attention's arrays IN_MEMORY holds a lane's results."""
-    if kernel.name.startswith("fma_taylor_sum_"):
-        sums = kernel.macros["ROW_FRAGMENTS"] * STRIP_STACKS * SUMS_IN_FRAGMENT["fma"]
+    if "/fma_taylor_sum_" in kernel.name:
+        sums = kernel.macros["ROW_FRAGMENTS"] * STRIP_COLS // 16 * SUMS_IN_FRAGMENT["fma"]
         return 4 * sums + PADDING_BYTES
     if not kernel.is_taylor or "TILE_COLS" not in kernel.macros:
         return 0
