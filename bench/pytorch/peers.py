@@ -64,6 +64,23 @@ def matmul(work: Work, sets: list[OperandSet]) -> list[Peer]:
     return [Peer("pytorch", "torch.baddbmm", scaled, sets)]
 
 
+ACTIVATIONS = {"gelu_matmul": torch.ops.aten.gelu_, "silu_matmul": torch.ops.aten.silu_}
+
+
+def activated_matmul(work: Work, sets: list[OperandSet]) -> list[Peer]:
+    def call(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor, out: torch.Tensor) -> None:
+        ACTIVATIONS[work.operation](torch.addmm(bias, a, b, alpha=work.alpha, out=out))
+
+    return [Peer("pytorch", "torch.addmm, then the activation", call, sets)]
+
+
+def sample_activated(work: Work, operands: OperandSet) -> Sample:
+    a, b, bias, out = operands
+    rows, cols = spread(len(out), 32, out.device), spread(len(bias), 64, out.device)
+    sums = work.alpha * a[rows].double() @ b[:, cols].double() + bias[cols].double()
+    return out[rows][:, cols].double(), ACTIVATIONS[work.operation](sums)
+
+
 def stored_pairs(work: Work, sets: list[OperandSet]) -> list[Peer]:
     first, second = find_pairs(sets[0][0])
 
@@ -192,6 +209,7 @@ OPERATIONS = {
     ),
     "add": Operation(add, sample_add),
     "matmul": Operation(matmul, sample_gemm),
+    **dict.fromkeys(ACTIVATIONS, Operation(activated_matmul, sample_activated)),
     "k_cross_mm": Operation(stored_pairs, sample_gemm, bytes_of_pairs),
     "softmax": Operation(softmax, sample_softmax),
     "softmax_backward": Operation(softmax_backward, sample_softmax),

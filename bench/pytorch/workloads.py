@@ -89,6 +89,9 @@ def read_case(listed: dict[str, Any]) -> Case:
     chosen = Work(**{key: work[key] for key in keys}, operands=operands)
     if chosen.operation in ("fused_attention", "sparse_attention", "attention_backward"):
         chosen = with_attention(chosen, work)
+    if chosen.operation in ("gelu_matmul", "silu_matmul"):
+        a, b, out, bias = operands
+        chosen = replace(chosen, operands=[a, b, bias, out])
     if chosen.operation.startswith("taylor_attention"):
         chosen = with_taylor(chosen, work)
     return Case(listed["workload"], listed["size"], chosen, "dense" in listed)

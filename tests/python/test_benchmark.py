@@ -153,3 +153,26 @@ def test_taylors_peers_compute_their_workloads(command):
     errors = [line.split() for line in printed.splitlines()]
     assert {name for name, _ in errors} == set(names)
     assert all(0 < float(error) < 5e-6 for _, error in errors)
+
+
+def test_a_transformer_blocks_peers_compute_their_workloads(command):
+    names = "gemm-gelu", "gemm-silu", "mul", "rms-norm", "layer-norm", "rotary", "take"
+    listing = json.dumps([command, "bench", "--size=small", *(f"--workload={x}" for x in names)])
+    printed = run_code(f"""
+        import sys, torch
+        from dataclasses import replace
+        sys.path.insert(0, {str(SCRIPT)!r})
+        import operands, peers, workloads
+
+        for case in workloads.list_cases({listing}):
+            wide = [replace(x, dtype=x.dtype.replace("bf16", "f32")) for x in case.work.operands]
+            work = replace(case.work, operands=wide)
+            operation = peers.OPERATIONS[work.operation]
+            (peer,) = operation.peers(work, operands.make_sets(work, torch.device("cpu")))
+            *inputs, out = peer.sets[0]
+            peer.call(*inputs, out=out)
+            got, exact = operation.sample(work, peer.sets[0])
+            assert (got - exact).norm() < 5e-6 * exact.norm(), case.workload
+            print(case.workload)
+        """)
+    assert sorted(printed.split()) == sorted(names)
