@@ -61,10 +61,11 @@ INLINE int2 factors_of(const ptl_cl_taylor *p, uint feature)
         return (int2)(one + 1, one);
     if (pair.x <= pair.y)
         return pair;
-    if (cell == CONSTANT_CELL)
-        return (int2)(one + (feature != constant_feature(p)), one);
-    return cell == LAST_FACTOR_CELL ? (int2)(pair.x, one)
-                                    : (int2)(one + (cell == EMPTY_CELL), pair.y);
+    /* Branches would become a switch on four bits, which Oclgrind gets wrong. */
+    const int is_empty =
+        (cell == EMPTY_CELL) | ((cell == CONSTANT_CELL) & (feature != constant_feature(p)));
+    return (int2)(cell == LAST_FACTOR_CELL ? pair.x : one + is_empty,
+                  cell % 8 == CONSTANT_CELL ? one : pair.y);
 }
 
 INLINE long last_col_offset(const ptl_cl_taylor *p)
