@@ -83,6 +83,10 @@ static const gemm_case named[] = {
      .a_batch = NO_AXES, .bias = EACH_COLUMN},
     {"a batch of small products", .dtype = F32, MNK(16, 16, 16), .batch = SHAPE(9),
      .activation = RELU},
+};
+
+/* The sweep holds another unit's f32 cases to its tiles, so a GPU takes these only on `fma`. */
+static const gemm_case vectors[] = {
     {"a few vectors", .on_gpus = "fma vector", .dtype = F16, MNK(1, 70, 200), ALIGNED,
      .a_is_1d = true, .bias = EACH_COLUMN, .activation = SILU, .scale = SCALE(0.1f, 1)},
     {"a few vectors", .on_gpus = "fma vector", .dtype = F16, MNK(70, 1, 200), .a = TRANSPOSED,
@@ -119,6 +123,8 @@ static const gemm_case scaled[] = {
 void matmul_run_fused_cases(sweep_context *context)
 {
     gemm_run_cases(context, named, SWEEP_COUNT(named));
+    if (context->kind == PLAIN_UNIT || sweep_is_host(context))
+        gemm_run_cases(context, vectors, SWEEP_COUNT(vectors));
     if (context->kind != PLAIN_UNIT || sweep_is_host(context))
         gemm_run_cases(context, on_matrix_units, SWEEP_COUNT(on_matrix_units));
     const bool scales = context->kind == HALF_UNIT || context->kind == PIPELINED_UNIT;
