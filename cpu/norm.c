@@ -13,19 +13,17 @@ typedef struct moments {
 } moments;
 
 /* Distances from one of the values are as small as their spread, however large their mean is. */
-static void add_columns(const ptl_cpu_unit *unit, bool is_centred, const float *values,
-                        ptl_cpu_range cols, moments *row)
+static void add_columns(bool is_centred, ptl_cpu_row_sums sums, ptl_cpu_range cols, moments *row)
 {
     if (!is_centred) {
-        row->squares += unit->layer->sum_squares(values, cols.count);
+        row->squares += sums.squares;
         return;
     }
-    double sum = 0;
-    const double squares = unit->layer->sum_distances(values, cols.count, &sum);
-    const double distance = sum / cols.count;
-    const double step = values[0] - row->mean + distance;
+    const double distance = sums.distances / cols.count;
+    const double step = sums.pivot - row->mean + distance;
     const double share = cols.first ? cols.count / (double)ptl_cpu_range_end(cols) : 1;
-    row->squares += squares - sum * distance + step * step * share * (double)cols.first;
+    row->squares +=
+        sums.squares - sums.distances * distance + step * step * share * (double)cols.first;
     row->mean += step * share;
 }
 
@@ -60,10 +58,11 @@ static void run_tile(const void *problem, ptl_cpu_row_tile *tile)
     memset(sums, 0, (size_t)tile->rows * sizeof *sums);
     for (int64_t first = 0; first < width; first += PTL_CPU_ROOM_FLOATS) {
         const ptl_cpu_range cols = ptl_cpu_range_within(first, width, PTL_CPU_ROOM_FLOATS);
-        const ptl_cpu_lines x = ptl_cpu_widen_rows(tile, PTL_NORM_X, cols, tile->rooms[PTL_NORM_X]);
+        const ptl_cpu_lines x = ptl_cpu_input_rows(tile, PTL_NORM_X, cols, tile->rooms[PTL_NORM_X]);
         for (int row = 0; row < tile->rows; row++)
-            add_columns(tile->unit, norm->is_centred, (const float *)(x.data + row * x.stride),
-                        cols, &sums[row]);
+            add_columns(norm->is_centred,
+                        tile->unit->layer->sum_row(x, row, cols.count, norm->is_centred), cols,
+                        &sums[row]);
     }
     ptl_cpu_norm_terms terms[PTL_CPU_TILE_ROWS];
     for (int row = 0; row < tile->rows; row++)

@@ -12,6 +12,12 @@ typedef struct ptl_cpu_lines {
     bool streams; /* stores may bypass the cache, as each row is made of whole cache lines */
 } ptl_cpu_lines;
 
+/* Of a row's distances from `pivot`, which is its first value if the norm is centred. Otherwise it
+ * is 0, and only the squares count. */
+typedef struct ptl_cpu_row_sums {
+    double pivot, distances, squares;
+} ptl_cpu_row_sums;
+
 /* A row's x becomes (x*scale - centre)*factor + shift. The scale is a power of two, which keeps the
  * difference in range, and the shift makes up for the centre's rounding. */
 typedef struct ptl_cpu_norm_terms {
@@ -33,9 +39,7 @@ typedef struct ptl_cpu_turn {
 
 /* They touch no value beyond a row's end, and `out` may be `x`. */
 typedef struct ptl_cpu_layer_kernels {
-    double (*sum_squares)(const float *row, int count);
-    /* The same for the distances from the first value, whose plain sum it also sets. */
-    double (*sum_distances)(const float *row, int count, double *sum);
+    ptl_cpu_row_sums (*sum_row)(ptl_cpu_lines x, int row, int count, bool is_centred);
     void (*normalise)(const ptl_cpu_normalising *norm);
     void (*turn_halves)(const ptl_cpu_turn *turn);
     void (*turn_neighbours)(const ptl_cpu_turn *turn);

@@ -41,7 +41,6 @@ static inline void put_floats(float *to, vector values)
     memcpy(to, &values, sizeof values);
 }
 
-/* Its stores quieten NaN themselves, and never stream. */
 PTL_SPECIALISED void put_part(portile_dtype dtype, char *to, vector values, int count)
 {
     for (int i = 0; i < count; i++, to += ptl_dtype_size(dtype))
@@ -51,11 +50,16 @@ PTL_SPECIALISED void put_part(portile_dtype dtype, char *to, vector values, int 
 PTL_SPECIALISED void put(portile_dtype dtype, char *to, vector values, bool stream)
 {
     (void)stream;
-    put_part(dtype, to, values, LANES);
+    if (dtype == PORTILE_F32)
+        memcpy(to, &values, sizeof values);
+    else
+        put_part(dtype, to, values, LANES);
 }
 
 static inline vector with_quiet_nans(vector values)
 {
+    for (int i = 0; i < LANES; i++)
+        values[i] = isnan(values[i]) ? ptl_cpu_float_of(PTL_CPU_QUIET_NAN) : values[i];
     return values;
 }
 

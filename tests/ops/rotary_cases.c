@@ -17,6 +17,10 @@ static void adjust(sweep_attempt *attempt, const row_case *spec)
     const op_matrix x = op_matrix_of(call, X, X, 0);
     sweep_set(&x, 1, 1, NAN);
     sweep_set(&x, 2, x.cols - 1, -INFINITY);
+    /* Rounding a NaN with this payload as a number would carry into its sign, and leave a zero. */
+    const op_matrix cosines = op_matrix_of(call, COS, COS, 0);
+    if (cosines.dtype == PORTILE_F32 && cosines.rows > 3 && cosines.cols > 0)
+        ((uint32_t *)cosines.contents.data)[op_locate(&cosines, 3, 0)] = 0x7fffffff;
 }
 
 static const char *const variant_names[] = {"", " interleaved"};

@@ -81,16 +81,16 @@ void row_run_case(sweep_context *context, const op_record *op, const row_family 
 void row_run_cases(sweep_context *context, const op_record *op, const row_family *family,
                    const row_case *cases, int count, bool mixes_types)
 {
-    static const portile_dtype mixes[][ROW_TENSORS] = {{F32, F32, F32, F32},
-                                                       {F16, F16, F16, F16},
-                                                       {BF16, BF16, BF16, BF16},
-                                                       {BF16, F32, F16, F32},
-                                                       {F32, F16, BF16, F16}};
+    static const portile_dtype mixes[][ROW_TENSORS] = {
+        {F32, F32, F32, F32},  {F16, F16, F16, F16},  {BF16, BF16, BF16, BF16},
+        {BF16, F32, F16, F32}, {F32, F16, BF16, F16}, {BF16, F32, F32, BF16}};
     /* A GPU's best unit brings its shuffles and predicated loads. */
     const bool is_served = context->kind == PLAIN_UNIT || !sweep_is_host(context);
     /* Oclgrind is slow, and the mixed cases take all the same paths there. */
     const int first = mixes_types && sweep_is_oclgrind(context) ? 3 : 0;
-    for (int mix = first; is_served && mix < (mixes_types ? SWEEP_COUNT(mixes) : 3); mix++) {
+    /* Only `cpu` has a path of its own for the last mix. */
+    const int end = mixes_types ? SWEEP_COUNT(mixes) - !sweep_is_host(context) : 3;
+    for (int mix = first; is_served && mix < end; mix++) {
         /* A device that compiles slowly has one program for all types. */
         if (!sweep_owns(context, sweep_compiles_slowly(context) ? op_tensor_count(op) : mix))
             continue;
