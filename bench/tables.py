@@ -73,6 +73,9 @@ def bandwidth(row: Row) -> str:
 
 
 def rate(row: Row) -> str:
+    if row["operation"] == "model":
+        tokens = int(row["shape"].split()[0].removeprefix("tokens="))
+        return f"{figure(1e3 * tokens / row['ms'])} tokens/s"
     if row["flops"] <= row["bytes"]:
         return bandwidth(row)
     giga = row["flops"] / row["ms"] / 1e6
@@ -113,11 +116,6 @@ def share_of_add(case: Case) -> str:
     return f"{case.ours['bytes'] / case.ours['ms'] / (add['bytes'] / add['ms']):.2f}"
 
 
-def tokens_a_second(case: Case) -> str:
-    tokens = int(case.ours["shape"].split()[0].removeprefix("tokens="))
-    return figure(1e3 * tokens / case.ours["ms"])
-
-
 COLUMNS: dict[str, Callable[[Case], str]] = {
     "Workload": lambda case: f"`{case.name}".replace("/", "`, ").removesuffix(", default"),
     "Shape": lambda case: case.ours["shape"],
@@ -126,7 +124,6 @@ COLUMNS: dict[str, Callable[[Case], str]] = {
     "ms": lambda case: figure(case.ours["ms"]),
     "Rate": lambda case: rate(case.ours),
     "Bandwidth": lambda case: bandwidth(case.ours),
-    "Tokens a second": tokens_a_second,
     "Error": lambda case: f"{case.ours['rel_error']:.1e}".replace("e-0", "e-"),
     "Beside": beside,
     f"{TIMES} best": beside_the_best,

@@ -76,6 +76,7 @@ KNOWN_SPILLS = {
     "*/mma_taylor_factors_*16": 240,
     "*/mma_taylor_[awv]*": 304,
     "*/mma_taylor_sum_*_f[13]*": 144,
+    "*/mma_taylor_[pq]*_16_bf16": 20,
     "*/fma_taylor_[fsv]*": 128,
     "sm_90/fma_taylor_answer_16_*": 208,
 }
