@@ -22,14 +22,14 @@ tests: build tools     ; tests/run --no-build --list | grep -qw python || fail "
 imitated: build tools  ; .ci/vendors $(BUILD) imitated
 nvidia: build tools    ; .ci/nvidia $(BUILD)
 oclgrind: build tools  ; .ci/oclgrind $(BUILD)
+python: build pytorch  ; .ci/python $(BUILD) test
+models: python         ; .ci/python $(BUILD) models
 tidy: build tools      ; .ci/lint tidy $(BUILD)
 sanitized: build tools ; .ci/sanitizers $(BUILD) build
 intel: build tools     ; .ci/vendors $(BUILD) intel
 amd: build tools       ; .ci/vendors $(BUILD) amd
 emulated: build tools  ; PORTILE_BUILD_DIR=$(BUILD)/emulated tests/emulated --native $(BUILD)/bench/portile
 windows: build tools   ; .ci/systems $(BUILD) windows
-python: build pytorch  ; .ci/python $(BUILD) test
-models: python         ; .ci/python $(BUILD) models
 threads: tests         ; .ci/sanitizers $(BUILD) threads
 generated: sanitized tests ; .ci/sanitizers $(BUILD) generated
 lifetimes: sanitized tests ; .ci/sanitizers $(BUILD) lifetimes
