@@ -2,7 +2,7 @@
 
 For each token, one index goes to the device and one row of logits comes back.
 
-    pip install safetensors tokenizers huggingface_hub ml_dtypes
+    pip install safetensors 'tokenizers<1' huggingface_hub ml_dtypes
     python3 llama.py HuggingFaceTB/SmolLM2-135M-Instruct "The capital of France is"
 """
 
