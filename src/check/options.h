@@ -10,11 +10,12 @@
 portile_status ptl_read_sized(const char *name, const void *given, size_t given_size, void *options,
                               size_t size, size_t first_size);
 
-/* For a struct that has not grown. `given` may be NULL. */
-#define PTL_READ_OPTIONS(given, options)                                                   \
-    ((given) ? ptl_read_sized("options", given, (given)->size, options, sizeof *(options), \
-                              sizeof *(options))                                           \
-             : PORTILE_OK)
+/* The same for an operation's options. `given` may be NULL. */
+#define PTL_READ_GROWN_OPTIONS(given, options, first_size)                                         \
+    ((given)                                                                                       \
+         ? ptl_read_sized("options", given, (given)->size, options, sizeof *(options), first_size) \
+         : PORTILE_OK)
+#define PTL_READ_OPTIONS(given, options) PTL_READ_GROWN_OPTIONS(given, options, sizeof *(options))
 
 /* Fills the caller's struct as far as both releases know it. */
 portile_status ptl_write_info(const portile_device_info *info, portile_device_info *given);

@@ -63,12 +63,8 @@ static portile_status make_matrices(ptl_view *a, ptl_view *b, ptl_view *c, ptl_v
 static portile_status read_options(const portile_matmul_options *given,
                                    portile_matmul_options *known)
 {
-    if (given)
-        PTL_TRY(ptl_read_sized("options", given, given->size, known, sizeof *known,
-                               offsetof(portile_matmul_options, bias)));
-    if (known->reserved != 0)
-        return ptl_fail(PORTILE_INVALID, "options.reserved is %d; it must be 0",
-                        (int)known->reserved);
+    PTL_TRY(PTL_READ_GROWN_OPTIONS(given, known, offsetof(portile_matmul_options, bias)));
+    PTL_TRY(ptl_check_reserved(known->reserved));
     if (known->also_reserved != 0)
         return ptl_fail(PORTILE_INVALID, "options.also_reserved is %d; it must be 0",
                         (int)known->also_reserved);

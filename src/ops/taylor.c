@@ -137,9 +137,8 @@ static portile_status run(portile_device *device, const portile_tensor *const te
                           const portile_taylor_attention_options *options)
 {
     portile_taylor_attention_options known = PORTILE_TAYLOR_ATTENTION_OPTIONS_INIT;
-    if (options)
-        PTL_TRY(ptl_read_sized("options", options, options->size, &known, sizeof known,
-                               offsetof(portile_taylor_attention_options, state)));
+    PTL_TRY(
+        PTL_READ_GROWN_OPTIONS(options, &known, offsetof(portile_taylor_attention_options, state)));
     ptl_operand operands[TENSORS] = {
         {"q", tensors[Q], PTL_READ},
         {"k", tensors[K], PTL_READ},
