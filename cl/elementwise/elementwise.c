@@ -12,14 +12,16 @@ _Static_assert(PTL_CL_COPY == PTL_COPY && PTL_CL_ADD == PTL_ADD && PTL_CL_MUL ==
 enum {
     GPU_ITEMS = 256,
     FOLDED_COLS = 1024,
+    CHUNK_BYTES = 16,
     CPU_RUN = 256,
     CPU_TRANSPOSING_RUN = 16,
     /* Eight work-items across and four down a warp move whole cache sectors both ways. */
     TRANSPOSING_WIDTH_SHIFT = 3
 };
 
-const ptl_cl_spec ptl_cl_elementwise_spec = {
-    .root = &ptl_cl_elementwise_elementwise_root, .kernels = {"elementwise"}, .items = 1};
+const ptl_cl_spec ptl_cl_elementwise_spec = {.root = &ptl_cl_elementwise_elementwise_root,
+                                             .kernels = {"elementwise", "combine_aligned"},
+                                             .items = 1};
 
 portile_status ptl_cl_prepare_elementwise(ptl_cl_device *device)
 {
@@ -67,17 +69,34 @@ static ptl_cl_array describe_array(const ptl_elementwise *problem, const ptl_arr
     return array;
 }
 
-static void shape_patches(const ptl_cl_device *device, int items, bool transposes,
+static bool is_made_of_chunks(const ptl_elementwise *problem, const ptl_array *x)
+{
+    const int across = problem->rank - 1, chunk = CHUNK_BYTES / (int)ptl_dtype_size(x->dtype);
+    uint64_t strides = (uint64_t)problem->shape[across];
+    for (int axis = 0; axis < across; axis++)
+        strides |= (uint64_t)x->strides[axis];
+    return x->strides[across] == 1 &&
+           ptl_cl_aligned_width(x->memory, x->dtype, x->offset, strides, chunk) == chunk;
+}
+
+static bool suits_aligned_kernel(const ptl_cl_device *device, const ptl_elementwise *problem)
+{
+    return problem->kind != PTL_COPY && !ptl_cl_uses_cpu_configuration(device) &&
+           is_made_of_chunks(problem, &problem->a) && is_made_of_chunks(problem, &problem->out) &&
+           (!problem->b.memory || is_made_of_chunks(problem, &problem->b));
+}
+
+static void shape_patches(const ptl_cl_device *device, int items, bool transposes, bool is_aligned,
                           ptl_cl_elementwise *p)
 {
     if (ptl_cl_uses_cpu_configuration(device)) {
         p->run = transposes ? CPU_TRANSPOSING_RUN : CPU_RUN;
     } else {
-        p->run = 1;
+        p->run = is_aligned && p->a.dtype != PTL_CL_F32 ? 2 : 1;
         p->patch_shift = __builtin_ctz((unsigned)items);
         const int widest =
             transposes ? (int)ptl_min(TRANSPOSING_WIDTH_SHIFT, p->patch_shift) : p->patch_shift;
-        while (p->patch_width_shift < widest && 4 << p->patch_width_shift < p->cols)
+        while (p->patch_width_shift < widest && 4 * p->run << p->patch_width_shift < p->cols)
             p->patch_width_shift++;
         /* Small planes share a work-group. */
         while (p->patch_shift > p->patch_width_shift &&
@@ -109,7 +128,8 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
                             .number = problem->number,
                             .moves_bytes = problem->out.dtype == PORTILE_BOOL};
     p.last_row_cols = down < 0 ? length - (p.rows - 1) * FOLDED_COLS : length;
-    shape_patches(call->device, items, transposed >= 0, &p);
+    const bool is_aligned = suits_aligned_kernel(call->device, problem);
+    shape_patches(call->device, items, transposed >= 0, is_aligned, &p);
     int64_t patches = p.patches_down * p.patches_across;
     for (int axis = across - 1; axis >= 0; axis--) {
         if (axis != down) {
@@ -119,7 +139,7 @@ portile_status ptl_cl_enqueue_elementwise(ptl_cl_call *call, const ptl_elementwi
     }
 
     ptl_cl_launch launch = {
-        .kernel = program->kernels[0],
+        .kernel = program->kernels[is_aligned],
         .arguments = &p,
         .argument_bytes = sizeof p,
         .buffers = {problem->a.memory->handle, b->memory->handle, problem->out.memory->handle},

@@ -1,7 +1,7 @@
 /* copy, add and mul. A work-item moves squares of 4x4 elements, so that an input which runs along
  * the other axis is also read in whole vectors, and transposed in registers. */
-#include "cl/elementwise/arguments.h"
-#include "cl/tile/elements.cl"
+#include "cl/elementwise/aligned.cl"
+#include "cl/elementwise/shares.cl"
 
 #if ON_CPU
 #include "cl/rows/cpu_lines.cl"
@@ -63,51 +63,6 @@ INLINE void store_square(const ptl_cl_array *x, __global void *data, long offset
     }
 }
 
-/* f32 has over twice the digits of a 16-bit type, so a sum or a product of two that is rounded
- * twice is still right. */
-INLINE uint4 combine(const ptl_cl_elementwise *p, int kind, int in_dtype, int out_dtype, uint4 a,
-                     uint4 b)
-{
-    if (kind == PTL_CL_COPY)
-        return in_dtype == out_dtype ? a : to_bits(out_dtype, to_floats(in_dtype, a));
-    const float4 x = to_floats(in_dtype, a);
-    const float4 y = p->has_b ? to_floats(in_dtype, b) : (float4)p->number;
-    return to_bits(in_dtype, kind == PTL_CL_ADD ? x + y : x * y);
-}
-
-INLINE long place(const ptl_cl_array *x, long plane, long row, long col)
-{
-    return x->offset + plane + row * x->down_stride + col * x->across_stride;
-}
-
-/* Whether a square of a 16-bit sum or product is whole, and made of aligned quads throughout. */
-INLINE bool is_plain_in_16_bits(const ptl_cl_elementwise *p, long row, long col)
-{
-    return p->a.dtype != PTL_CL_F32 && p->has_b && row + 4 <= p->rows &&
-           col + 4 <= (row + 4 == p->rows ? p->last_row_cols : p->cols) &&
-           p->a.quad_axis == PTL_CL_QUADS_ACROSS && p->b.quad_axis == PTL_CL_QUADS_ACROSS &&
-           p->out.quad_axis == PTL_CL_QUADS_ACROSS;
-}
-
-/* Such a square moves so few bytes that a GPU must start all its loads at once. */
-INLINE void combine_plain_square(const ptl_cl_elementwise *p, int dtype, const __global void *a,
-                                 long a_at, const __global void *b, long b_at, __global void *out,
-                                 long out_at)
-{
-    square s, t;
-    UNROLL
-    for (int i = 0; i < 4; i++) {
-        s.rows[i] = load_quad(dtype, a, a_at + i * p->a.down_stride);
-        t.rows[i] = load_quad(dtype, b, b_at + i * p->b.down_stride);
-    }
-    UNROLL
-    for (int i = 0; i < 4; i++) {
-        const float4 x = to_floats(dtype, s.rows[i]), y = to_floats(dtype, t.rows[i]);
-        store_quad(dtype, out, out_at + i * p->out.down_stride,
-                   to_bits(dtype, p->kind == PTL_CL_ADD ? x + y : x * y));
-    }
-}
-
 /* A work-item's share of a copy of one-byte elements. */
 INLINE void move_bytes(const ptl_cl_elementwise *p, long row, long col, const __global uchar *a,
                        long a_plane, __global uchar *out, long out_plane)
@@ -163,38 +118,14 @@ INLINE void stream_16_bits(const ptl_cl_elementwise *p, int dtype, long length,
 KERNEL void elementwise(const ptl_cl_elementwise p, const __global void *a, const __global void *b,
                         __global void *out)
 {
-    const int item = (int)get_global_id(0) & ((1 << p.patch_shift) - 1);
-    ordinal rest = p.first_patch + (get_global_id(0) >> p.patch_shift);
-    if (rest >= p.end_patch)
+    share own;
+    if (!find_share(&p, &own))
         return;
-    long col = p.patches_across > 1 ? take_digit(&rest, p.patches_across) : 0;
-    long row = p.plane_rank > 0 ? take_digit(&rest, p.patches_down) : rest;
-    col = ((col << p.patch_width_shift) + (item & ((1 << p.patch_width_shift) - 1))) * 4 * p.run;
-    row = ((row << (p.patch_shift - p.patch_width_shift)) + (item >> p.patch_width_shift)) * 4;
-    if (row >= p.rows)
-        return;
-
-    long a_plane = 0, b_plane = 0, out_plane = 0;
-    UNROLL
-    for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
-        if (axis < p.plane_rank) {
-            const long index = take_digit(&rest, p.plane_shape[axis]);
-            a_plane += index * p.a.plane_strides[axis];
-            b_plane += index * p.b.plane_strides[axis];
-            out_plane += index * p.out.plane_strides[axis];
-        }
-    }
+    const long row = own.row, a_plane = own.a_plane, b_plane = own.b_plane;
+    const long out_plane = own.out_plane;
+    long col = own.col;
     if (p.moves_bytes) {
         move_bytes(&p, row, col, a, a_plane, out, out_plane);
-        return;
-    }
-    if (p.run == 1 && is_plain_in_16_bits(&p, row, col)) {
-        const long a_at = place(&p.a, a_plane, row, col), b_at = place(&p.b, b_plane, row, col);
-        const long out_at = place(&p.out, out_plane, row, col);
-        if (p.a.dtype == PTL_CL_F16)
-            combine_plain_square(&p, PTL_CL_F16, a, a_at, b, b_at, out, out_at);
-        else
-            combine_plain_square(&p, PTL_CL_BF16, a, a_at, b, b_at, out, out_at);
         return;
     }
 
