@@ -102,7 +102,8 @@ INLINE float find_largest(const ptl_cl_norm *p, const team *t, const __global ch
     return fmax(fmax(four.x, four.y), fmax(four.z, four.w));
 }
 
-/* The sums of the scaled values' distances from a centre, and of their squares. */
+/* The sums of the scaled values' distances from a centre, and of their squares. A row of one
+ * segment keeps its last distances. */
 INLINE float2 sum_distances(const ptl_cl_norm *p, const team *t, const __global char *x, int pass,
                             float scale, float centre, segment *s)
 {
@@ -113,6 +114,8 @@ INLINE float2 sum_distances(const ptl_cl_norm *p, const team *t, const __global 
             const piece distance = s->values[i] * scale - (has_piece(s, i) ? centre : 0);
             distances += distance;
             squares += distance * distance;
+            if (!LONG_ROWS && pass == PTL_CL_FIND_SPREAD)
+                s->values[i] = distance;
         }
         add_to(&all_distances, distances);
         add_to(&all_squares, squares);
@@ -202,7 +205,8 @@ INLINE void run_row(const ptl_cl_norm *p, const team *t, segment *s, const __glo
     const float shift = is_centred ? -rest * factor : -0.0f;
     FOR_EACH_SEGMENT (PTL_CL_NORMALISE) {
         FOR_EACH_PIECE (i, 0, PIECES)
-            s->values[i] = (s->values[i] * scale - centre) * factor + shift;
+            s->values[i] =
+                (LONG_ROWS ? s->values[i] * scale - centre : s->values[i]) * factor + shift;
         UNROLL_CALLS(part, PIECES / PIECES_IN_FLIGHT,
                      finish_pieces(p, t, s, weight, bias, out, part * PIECES_IN_FLIGHT));
     }
