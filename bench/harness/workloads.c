@@ -125,6 +125,8 @@ static const operation sparse_layer = {
 #define K_CROSS(...) PAIRS(k_cross_mm, __VA_ARGS__)
 #define SPARSE(mode, Z, H, M, N, K, side, odds) \
     {SIZES(mode, F16, Z, H, M, N, K), .alpha = 1, .block = (side), .keep_one_in = (odds)}
+#define SPARSE_FLOATS(M, N, K) \
+    {SIZES(dsd, F32, 1, 1, M, N, K), .alpha = 1, .block = 32, .keep_one_in = 4}
 #define SCORES(Z, H, tokens) \
     {SIZES(matmul, F16, Z, H, tokens, tokens, 64), .trans_b = true, .alpha = 0.125f}
 #define SPARSE_SCORES(Z, H, tokens) \
@@ -285,6 +287,7 @@ static const workload standard[] = {
     {"dds-b32",  SPARSE_CUBE(dds, 32),  CPU_ON_REQUEST},
     {"dds-b64",  SPARSE_CUBE(dds, 64),  CPU_SMALL},
     {"dds-b128", SPARSE_CUBE(dds, 128), CPU_ON_REQUEST},
+    {"dsd-cpu-f32", SPARSE_FLOATS(2048, 1800, 1536), SPARSE_FLOATS(512, 450, 384), ON_REQUEST},
     {"dsd-causal", STRUCTURED(4096, CAUSAL), STRUCTURED(1024, CAUSAL), CPU_ON_REQUEST},
     {"dsd-window", STRUCTURED(4096, WINDOW), STRUCTURED(1024, WINDOW), CPU_ON_REQUEST},
     {"sparse-qk", SPARSE_SCORES(4, 16, 4096), SPARSE_SCORES(1, 4, 1024), CPU_ON_REQUEST},
