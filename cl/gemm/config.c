@@ -4,6 +4,8 @@
 #include "cl/runtime/nvidia.h"
 #include "cl/sources.h"
 
+enum { CROWDED_WARP_TILE = 64 * 192, PRODUCER_REGISTERS = 56 };
+
 ptl_cl_spec ptl_cl_split_k_spec(bool is_fused)
 {
     ptl_cl_spec spec = {.root = &ptl_cl_gemm_split_k_root, .kernels = {"add_slices"}, .items = 1};
@@ -60,9 +62,28 @@ static int count_producers(const ptl_cl_gemm_config *config)
     return config->mode == PTL_CL_SPARSE_B ? (int)ptl_min(config->tile.stages, 4) : 1;
 }
 
+/* Short of registers, the assembler takes an activation's values one by one, which is over twice as
+ * slow. The producer can give up some of its own, but only as a whole warp group. Two work-groups
+ * of that size would start with too few for their instruction. */
+static bool trades_registers(const ptl_cl_gemm_config *config)
+{
+    return config->unit->is_pipelined && config->activation > PORTILE_ACTIVATION_RELU &&
+           config->tile.occupancy == 1 &&
+           config->tile.warp_m * config->tile.warp_n >= CROWDED_WARP_TILE;
+}
+
 int ptl_cl_gemm_items(const ptl_cl_gemm_config *config)
 {
-    return ptl_cl_tile_items(config->unit, &config->tile) + 32 * count_producers(config);
+    return ptl_cl_tile_items(config->unit, &config->tile) +
+           (trades_registers(config) ? 128 : 32 * count_producers(config));
+}
+
+static void define_trade(ptl_cl_spec *spec)
+{
+    const int consumers = spec->items / 128 - 1;
+    const int gain = (spec->nvidia_registers - PRODUCER_REGISTERS) / consumers & ~7;
+    ptl_cl_define(spec, "PRODUCER_REGISTERS", PRODUCER_REGISTERS);
+    ptl_cl_define(spec, "CONSUMER_REGISTERS", spec->nvidia_registers + gain);
 }
 
 static void define_panels(const ptl_cl_hardware *hardware, const ptl_cl_gemm_config *config,
@@ -115,6 +136,8 @@ static void define_for_gpus(const ptl_cl_hardware *hardware, const ptl_cl_gemm_c
         ptl_cl_define(spec, "FLUSHES", config->flushes);
         ptl_cl_define(spec, "PRODUCERS", count_producers(config));
         ptl_cl_define(spec, "STAGED_SQUARES", ptl_cl_staged_squares(tile));
+        if (trades_registers(config))
+            define_trade(spec);
     } else {
         const int marks = config->takes_marked ? PTL_CL_READS_MARKS : 0;
         ptl_cl_define(spec, "MARKS", ptl_cl_marks_tiles(config) ? PTL_CL_WRITES_MARKS : marks);

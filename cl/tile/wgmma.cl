@@ -9,6 +9,12 @@
 
 #define GROUP_ITEM ((uint)get_local_id(0) % 128)
 
+/* A whole warp group lowers or raises its count of registers, within the work-group's total. */
+#define KEEP_REGISTERS(count) \
+    __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count))
+#define TAKE_REGISTERS(count) \
+    __asm__ volatile(SM_90A "setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count))
+
 /* An instruction names each of its accumulators, which are half as many as its columns. */
 #define NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define NAMES_32 NAMES_16 ",%8,%9,%10,%11,%12,%13,%14,%15"

@@ -200,12 +200,12 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void differentiate(G
         publish_local_writes();
     barrier(CLK_LOCAL_MEM_FENCE);
     if (group == CONSUMERS) {
-        __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
+        KEEP_REGISTERS(PRODUCER_REGISTERS);
         const task t = find_rows(&g.side, &x, g.side.first_group + get_group_id(0));
         if (warp_uniform(WARP % 4) == 0)
             produce(&g, &x, partner, &t, &shared, maps);
     } else {
-        __asm__ volatile(SM_90A "setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
+        TAKE_REGISTERS(CONSUMER_REGISTERS);
         const task t = find_rows(&g.side, &x, g.side.first_group + get_group_id(0));
         consume(&g, &x, second, &t, &shared, group);
     }

@@ -183,7 +183,7 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTIO
         publish_local_writes();
     barrier(CLK_LOCAL_MEM_FENCE);
     if (group == CONSUMERS) {
-        __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
+        KEEP_REGISTERS(PRODUCER_REGISTERS);
         const uint warp = warp_uniform(WARP % 4);
         if (warp == 0)
             schedule(&p, &x, &shared, maps);
@@ -192,7 +192,7 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(ATTENTIO
         else
             check_values(&shared);
     } else {
-        __asm__ volatile(SM_90A "setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
+        TAKE_REGISTERS(CONSUMER_REGISTERS);
         consume(&p, &x, &shared, group);
     }
 }

@@ -185,10 +185,18 @@ gemm(const ptl_cl_gemm p, const __global element *a, const __global element *b, 
         publish_local_writes();
     }
     if (group == CONSUMERS) {
+#ifdef PRODUCER_REGISTERS
+        KEEP_REGISTERS(PRODUCER_REGISTERS);
+        if (warp_uniform(WARP % 4) >= PRODUCERS)
+            return;
+#endif
         acquire_map((ulong)map_of(&p, maps, A));
         acquire_map((ulong)map_of(&p, maps, B));
         produce(&p, &stages, a, b, tables, maps);
     } else {
+#ifdef CONSUMER_REGISTERS
+        TAKE_REGISTERS(CONSUMER_REGISTERS);
+#endif
         await_start();
         if (STORES_BOXES)
             acquire_map((ulong)map_of(&p, maps, C));

@@ -31,7 +31,7 @@ typedef struct pipeline {
  * tile, so this is no OpenCL barrier, which all would have to reach in one place. */
 INLINE void await_start(void)
 {
-    __asm__ volatile("barrier.sync 0, %0;" ::"n"(ITEMS) : "memory");
+    __asm__ volatile("barrier.sync 0, %0;" ::"n"(128 * CONSUMERS + 32 * PRODUCERS) : "memory");
 }
 
 INLINE void sync_group(uint group)
