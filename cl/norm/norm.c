@@ -11,8 +11,7 @@
 enum {
     USUAL_ITEMS = 256,
     NVIDIA_ITEMS = 512,
-    LEAST_FIXED_SHIFT = 5, /* smaller teams share one program */
-    GROUPS_PER_UNIT = 2    /* fewer long rows than this for each compute unit are sliced */
+    GROUPS_PER_UNIT = 2 /* fewer long rows than this for each compute unit are sliced */
 };
 
 ptl_cl_spec ptl_cl_norm_spec(const ptl_cl_hardware *hardware, const ptl_cl_limits *limits,
@@ -30,10 +29,6 @@ ptl_cl_spec ptl_cl_norm_spec(const ptl_cl_hardware *hardware, const ptl_cl_limit
                                traits->width == 1 || ptl_cl_wants_cpu_kernels(hardware);
     spec.nvidia_registers = has_long_rows ? 128 : 80;
     ptl_cl_define(&spec, "LONG_ROWS", has_long_rows);
-    const int shift =
-        ptl_cl_row_team_shift(traits, PTL_CL_NORM_ELEMENTS(traits->width), spec.items);
-    if (!has_long_rows && shift >= LEAST_FIXED_SHIFT)
-        ptl_cl_define(&spec, "FIXED_SHIFT", shift);
     return spec;
 }
 
@@ -56,7 +51,7 @@ static portile_status enqueue(ptl_cl_call *call, const ptl_norm *problem)
         return ptl_cl_enqueue_places(call, &prepared);
 
     const int elements = PTL_CL_NORM_ELEMENTS(prepared.traits.width);
-    p.rows.team_shift = ptl_cl_row_team_shift(&prepared.traits, elements, prepared.launch.items);
+    ptl_cl_size_teams(&prepared, elements);
     const int items = 1 << p.rows.team_shift;
     const int64_t segment = (int64_t)items * elements;
     p.pieces = (int)ptl_ceil_div(ptl_min(cols, segment), (int64_t)items * prepared.traits.width);

@@ -77,15 +77,13 @@ portile_status ptl_cl_prepare_rows(ptl_cl_device *device, const ptl_rows *rows, 
     return PORTILE_OK;
 }
 
-int ptl_cl_row_team_shift(const ptl_cl_row_traits *traits, int item_cols, int most_items)
+void ptl_cl_size_teams(ptl_cl_row_launch *prepared, int item_cols)
 {
-    const int64_t pieces = traits->cols / traits->width;
-    const int64_t wanted =
-        ptl_max(ptl_ceil_div(traits->cols, item_cols), ptl_min(pieces, SECTOR_ITEMS));
-    int shift = 0;
-    while (1 << shift < ptl_min(wanted, most_items))
-        shift++;
-    return shift;
+    ptl_cl_rows *p = prepared->p;
+    const int64_t pieces = p->cols / prepared->traits.width;
+    const int64_t wanted = ptl_max(ptl_ceil_div(p->cols, item_cols), ptl_min(pieces, SECTOR_ITEMS));
+    while (1 << p->team_shift < ptl_min(wanted, prepared->launch.items))
+        p->team_shift++;
 }
 
 portile_status ptl_cl_enqueue_teams(ptl_cl_call *call, const ptl_cl_row_launch *prepared)
@@ -110,7 +108,7 @@ portile_status ptl_cl_enqueue_places(ptl_cl_call *call, ptl_cl_row_launch *prepa
 {
     ptl_cl_rows *p = prepared->p;
     const int width = prepared->traits.width;
-    p->team_shift = ptl_cl_row_team_shift(&prepared->traits, width, prepared->launch.items);
+    ptl_cl_size_teams(prepared, width);
     p->band_rows = PTL_CL_ROWS_IN_FLIGHT;
     p->slice_cols = width << p->team_shift;
     if (prepared->traits.is_cpu_loop) {

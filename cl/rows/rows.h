@@ -35,8 +35,8 @@ portile_status ptl_cl_prepare_rows(ptl_cl_device *device, const ptl_rows *rows, 
                                    int64_t lengths, ptl_cl_row_spec_fn *spec_of, ptl_cl_rows *p,
                                    size_t argument_bytes, ptl_cl_row_launch *prepared);
 
-/* Of the least team that covers a row with `item_cols` for each item, or else of the largest. */
-int ptl_cl_row_team_shift(const ptl_cl_row_traits *traits, int item_cols, int most_items);
+/* Sets the least team that covers a row with `item_cols` for each item, or else the largest. */
+void ptl_cl_size_teams(ptl_cl_row_launch *prepared, int item_cols);
 
 /* Once `p` has its team_shift, band_rows and slice_cols. */
 portile_status ptl_cl_enqueue_teams(ptl_cl_call *call, const ptl_cl_row_launch *prepared);

@@ -19,11 +19,6 @@
 #define LAUNCHED_ITEMS GROUP_ITEMS
 #endif
 
-/* The host may fix a large team's size, which spares arithmetic on each address. */
-#ifndef FIXED_SHIFT
-#define FIXED_SHIFT 0
-#endif
-
 typedef struct team {
     long number, slice;
     int shift, lane;
@@ -36,7 +31,7 @@ INLINE team find_team(const ptl_cl_rows *p)
 {
     const int item = get_local_id(0);
     team t;
-    t.shift = GROUP_ITEMS == 1 || FIXED_SHIFT ? FIXED_SHIFT : p->team_shift;
+    t.shift = GROUP_ITEMS == 1 ? 0 : p->team_shift;
     t.lane = item & ((1 << t.shift) - 1);
     t.number = (p->first_group + get_group_id(0)) * (LAUNCHED_ITEMS >> t.shift) + (item >> t.shift);
     ordinal rest = t.number;
