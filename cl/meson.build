@@ -32,6 +32,7 @@ kernel_roots = files(
   'taylor/factor_gradients.cl',
   'taylor/states.cl',
   'taylor/sum.cl',
+  'taylor/weigh.cl',
   'tile/self_test.cl',
 )
 foreach name : row_operations

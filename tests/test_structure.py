@@ -89,7 +89,6 @@ class Structure(unittest.TestCase):
                 "cl/gemm/hopper",
                 "cl/gemm/pairs",
                 "cl/attention/hopper",
-                "cl/attention/backward",
             },
         )
 

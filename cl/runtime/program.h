@@ -17,7 +17,7 @@ struct ptl_cl_program {
     ptl_cl_spec spec;
 };
 
-enum { PTL_CL_MOST_PROGRAMS = 4 };
+enum { PTL_CL_MOST_PROGRAMS = 5 };
 
 /* Fills in the specs of the best programs within the limits, which one call will run together.
  * The first has no root if there are none left to try, and a later one if the call needs no more.

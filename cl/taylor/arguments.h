@@ -4,12 +4,13 @@
 
 #include "cl/tile/arguments.h"
 
-/* A program's role. The first is sum.cl, the last factor_gradients.cl, and the rest answer.cl. */
-#define PTL_CL_SUM 0
-#define PTL_CL_ANSWER 1           /* the forward result */
-#define PTL_CL_WEIGH 2            /* the same, reduced to the queries' weights */
-#define PTL_CL_VALUE_GRADIENTS 3  /* d_v */
-#define PTL_CL_FACTOR_GRADIENTS 4 /* d_q or d_k */
+/* A program's role. */
+#define PTL_CL_SUM 0              /* sum.cl: the keys' states */
+#define PTL_CL_ANSWER 1           /* answer.cl: the forward result */
+#define PTL_CL_WEIGH 2            /* weigh.cl: the queries' weights */
+#define PTL_CL_VALUE_GRADIENTS 3  /* answer.cl: d_v */
+#define PTL_CL_FACTOR_GRADIENTS 4 /* factor_gradients.cl: d_q or d_k */
+#define PTL_CL_SUM_QUERIES 5      /* sum.cl: the queries' states */
 
 /* A strip is this many columns of the values. */
 #define PTL_CL_STRIP_COLS 64
@@ -45,7 +46,10 @@ typedef struct ptl_cl_tokens {
 
 /* One round, of some matrices of keys. The `terms` are summed into states, and the `rows` get the
  * results. Each segment of each sharer's terms has a slot. In the work space, a matrix has the sum
- * so far, a copy of the incoming state if there is one, and then the round's slots. */
+ * so far, a copy of the incoming state if there is one, and then the round's slots.
+ *
+ * One group sums a run of slots. The first gets the whole run's sum, and is the only one that
+ * scan.cl sees. Each other gets the sum of those before it in the run. */
 typedef struct ptl_cl_taylor {
     ptl_long first_group;
     ptl_cl_tokens rows, terms;
@@ -53,13 +57,14 @@ typedef struct ptl_cl_taylor {
     ptl_cl_batch batch;
     ptl_long sharers;
     ptl_long first_matrix, matrices;
-    ptl_long first_slot, slots, segments;
+    ptl_long first_slot, slots, runs, segments;
     ptl_long first_row, row_tiles; /* the latter for scan.cl: the groups of a state */
     ptl_long cols, last_col;       /* the latter of the caller's state, from its offset */
     ptl_long states_offset, state_floats, matrix_floats;
     int width, features, strips, segment_tokens;
     int out_dtype, incoming;
-    int team;          /* for scan.cl; a power of two */
+    int run_slots, unused; /* a power of two; 1 if the states are split */
+    int team;              /* for scan.cl; a power of two */
     int splits_states; /* the rows' kernels read a strip's quads as store_two_parts() takes them */
     int is_causal, is_reversed; /* the latter: a row sees the later terms */
     int is_direct;              /* rows take all terms directly */

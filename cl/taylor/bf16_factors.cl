@@ -29,9 +29,8 @@ INLINE void store_constants(__local uint *four_lines, int token, float4 roots)
 
 #define LAST_COL_SUMS (4 * ROW_FRAGMENTS)
 
-INLINE void make_features(const __local uint *factors, const __local step_weights *weights,
-                          int token, const int2 *pairs, int fragments, left_stack lefts,
-                          float *last_col)
+INLINE void make_features(const __local uint *factors, int token, const int2 *pairs, int fragments,
+                          left_stack lefts, float *last_col)
 {
     const __local uint *own = factors + token / 2 + LANE % 4;
     const uint2 ones = 0x3f803f80;
@@ -51,7 +50,17 @@ INLINE void make_features(const __local uint *factors, const __local step_weight
     }
 }
 
-INLINE void finish_last_col(float *last_col, __local float4 *trades)
+INLINE void add_features(const __local factor_word *factors, const __local step_weights *weights,
+                         int token, const int2 *pairs, product_size size, float_tile values,
+                         float *acc, float *last_col)
 {
-    UNROLL_CALLS(own, OWN_ROWS, last_col[own] = last_col[2 * own]);
+    left_stack lefts[DEPTH];
+    UNROLL_CALLS(i, DEPTH,
+                 make_features(factors, token + 16 * i, pairs, size.fragments, lefts[i], last_col));
+    multiply_floats(acc, lefts, size, values, token, SUMMING);
+}
+
+INLINE void finish_last_col(const float *sums, __local float4 *trades, float *last_col)
+{
+    UNROLL_CALLS(own, OWN_ROWS, last_col[own] = sums[2 * own]);
 }

@@ -13,7 +13,8 @@ enum {
     FEATURES = 160,        /* all of width 16 */
     PADDED_FEATURES = 192, /* the same for groups of 64 */
     STRIP = PTL_CL_STRIP_COLS,
-    LEAST_STEP = 16
+    LEAST_STEP = 16,
+    LONG_STEP = 64
 };
 
 int ptl_cl_taylor_unit(const int64_t unit_local_bytes[PTL_CL_UNITS], const ptl_cl_limits *limits)
@@ -26,6 +27,17 @@ int ptl_cl_taylor_unit(const int64_t unit_local_bytes[PTL_CL_UNITS], const ptl_c
             return unit;
     }
     return PTL_CL_FMA;
+}
+
+static bool is_sum(int role)
+{
+    return role == PTL_CL_SUM || role == PTL_CL_SUM_QUERIES;
+}
+
+/* See row_values.cl. */
+static bool has_values(int role)
+{
+    return role == PTL_CL_WEIGH || role == PTL_CL_FACTOR_GRADIENTS;
 }
 
 static int rows_in_a_fragment(const config *c)
@@ -58,20 +70,20 @@ static int local_bytes_of(const config *c, int role)
     const int rows = ptl_cl_taylor_group_rows(c), step = c->step;
     const int padding = c->unit == PTL_CL_WGMMA ? 2048 : 128;
     const int trades = c->instruction || c->is_one_item ? 16 : 80 * rows;
-    if (role == PTL_CL_SUM)
+    if (is_sum(role))
         return trades +
                c->stages * (tile_bytes(c, STRIP, step, c->input_parts) +
                             4 * (c->width + 2) * (step + 9) + padding) +
                32 * step + 128;
-    const bool is_factor_gradients = role == PTL_CL_FACTOR_GRADIENTS;
-    const int state = is_factor_gradients ? tile_bytes(c, step, STRIP, c->parts)
-                                          : tile_bytes(c, STRIP, step, c->parts);
-    const int terms = tile_bytes(c, step, (int)ptl_min(c->width, 64), c->input_parts) +
-                      tile_bytes(c, c->tile_cols, step, c->input_parts) +
-                      (is_factor_gradients ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
+    const int state = has_values(role) ? tile_bytes(c, c->state_step, STRIP, c->parts)
+                                       : tile_bytes(c, STRIP, c->state_step, c->parts);
+    const int terms =
+        tile_bytes(c, step, (int)ptl_min(c->width, 64), c->input_parts) +
+        (role == PTL_CL_WEIGH ? 0 : tile_bytes(c, c->tile_cols, step, c->input_parts)) +
+        (has_values(role) ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
     const int stages = c->stages * ((int)ptl_max(state, terms) + padding);
     return (int)ptl_max(stages, 4 * rows * (c->slab_cols + 8)) + rows * (4 * c->width + 30) +
-           4 * c->width + 32 * step + trades + 768;
+           4 * c->width + 32 * step + 8 * c->state_step + trades + 768;
 }
 
 /* One work-item has the whole tile. A CPU is slow to compile, so one program serves all widths. */
@@ -81,7 +93,7 @@ static void shape_for_cpu(const traits *t, config *c)
     c->items = c->stages = 1;
     c->row_fragments = 64;
     c->width = PTL_TAYLOR_MAX_WIDTH;
-    c->slab_cols = c->tile_cols = t->role == PTL_CL_FACTOR_GRADIENTS ? 16 : STRIP;
+    c->slab_cols = c->tile_cols = has_values(t->role) ? 16 : STRIP;
 }
 
 /* A warp takes several fragments where a lane has few accumulators of each. */
@@ -91,23 +103,23 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
     const bool is_light = c->parts == 2 && c->input_parts == 1;
     c->row_fragments = 2;
     c->holds_factors = c->width * c->input_parts <= 64 && !t->is_pairs_only &&
-                       !(c->input_parts == 3 && t->role == PTL_CL_FACTOR_GRADIENTS);
-    if (t->role == PTL_CL_SUM) {
-        c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light && !t->has_query_terms;
+                       !(c->input_parts == 3 && has_values(t->role) && !is_hopper);
+    if (is_sum(t->role)) {
+        c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light && t->role == PTL_CL_SUM;
         /* For width 32, a third group on a compute unit gains more than a third fragment. */
         if (c->width != 32)
             c->row_fragments = is_hopper && c->keeps_bf16 && c->width > 32 ? 4 : 3;
         *rows = 64 * c->row_fragments;
-    } else if (is_hopper && c->parts == 3 && t->role != PTL_CL_ANSWER &&
-               t->role != PTL_CL_FACTOR_GRADIENTS) {
-        c->row_fragments = 1;
-        *rows = 64;
     }
     /* That makes room for a third group on a compute unit. */
     const int widest = t->role == PTL_CL_FACTOR_GRADIENTS ? 16 : 64;
-    if ((is_hopper && c->row_fragments == 1) ||
-        (is_light && c->row_fragments == 2 && c->width <= (is_hopper ? widest : widest / 2)))
+    if (is_light && c->row_fragments == 2 && c->width <= (is_hopper ? widest : widest / 2))
         c->nvidia_registers = 168;
+    /* A long step halves the barriers of a sum, and gives one group all of a row's gradient. */
+    if (is_hopper && is_light && is_sum(t->role) && c->width <= 64 && c->row_fragments < 4)
+        c->step = LONG_STEP;
+    if (is_hopper && is_light && t->role == PTL_CL_FACTOR_GRADIENTS && c->width == 64)
+        c->state_step = LONG_STEP;
 }
 
 /* A group has at most eight waves, and three parts leave no registers for a second fragment. */
@@ -121,36 +133,37 @@ static void shape_sum_for_wmma(config *c, int *rows)
 static void shape_for_fma(const ptl_cl_hardware *hardware, int role, config *c, int *rows)
 {
     if (hardware->info.kind == PORTILE_DEVICE_GPU && !hardware->nvidia_capability) {
-        c->row_fragments = role == PTL_CL_SUM ? 3 : 2;
-    } else if (role == PTL_CL_SUM) {
+        c->row_fragments = is_sum(role) ? 3 : 2;
+    } else if (is_sum(role)) {
         c->row_fragments = 5;
         *rows = FEATURES;
     } else {
         c->row_fragments = 4;
     }
-    /* Hopper then has room for a third group on a compute unit. */
-    if (role == PTL_CL_ANSWER && c->width == 16 && ptl_cl_has_hopper_units(hardware))
-        c->nvidia_registers = 168;
 }
 
 static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, config *c)
 {
     const bool is_factor_gradients = t->role == PTL_CL_FACTOR_GRADIENTS;
-    int rows = t->role == PTL_CL_SUM ? PADDED_FEATURES : ROWS;
+    int rows = is_sum(t->role) ? PADDED_FEATURES : ROWS;
     c->nvidia_registers = 255;
     if (c->instruction == PTL_CL_MMA_SYNC || c->unit == PTL_CL_MFMA)
         shape_for_mma_or_mfma(t, c, &rows);
     else if (c->unit == PTL_CL_FMA)
         shape_for_fma(hardware, t->role, c, &rows);
-    else if (c->unit == PTL_CL_WMMA && t->role == PTL_CL_SUM)
+    else if (c->unit == PTL_CL_WMMA && is_sum(t->role))
         shape_sum_for_wmma(c, &rows);
     /* gfx11 holds each operand twice, so many parts fill its registers. */
     const bool has_many_parts =
-        is_factor_gradients ? c->input_parts > 1 : c->parts == 3 && t->role != PTL_CL_SUM;
-    if (c->unit == PTL_CL_DPAS || (c->instruction == PTL_CL_WMMA_GFX11 && has_many_parts))
-        c->step = LEAST_STEP;
-    c->tile_cols = is_factor_gradients ? (int)ptl_min(c->width, c->step) : STRIP;
-    c->slab_cols = (int)ptl_min(c->tile_cols, 32);
+        has_values(t->role) ? c->input_parts > 1 : c->parts == 3 && !is_sum(t->role);
+    if (c->unit == PTL_CL_DPAS || (c->instruction == PTL_CL_WMMA_GFX11 && has_many_parts) ||
+        (c->unit == PTL_CL_WMMA && t->role == PTL_CL_WEIGH))
+        c->step = c->state_step = LEAST_STEP;
+    c->tile_cols = has_values(t->role) ? 16 : STRIP;
+    if (is_factor_gradients)
+        c->tile_cols = (int)ptl_min(c->width, c->state_step);
+    c->slab_cols =
+        (int)ptl_min(c->tile_cols, c->unit == PTL_CL_WGMMA && c->width <= 32 ? STRIP : 32);
     c->items = rows / rows_in_a_fragment(c) / c->row_fragments * lanes_of(c);
 }
 
@@ -158,21 +171,23 @@ static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, conf
 static bool shrink(config *c, int role, bool has_too_many_items)
 {
     const int lanes = c->unit == PTL_CL_WGMMA ? 128 : lanes_of(c);
-    const bool has_many_rows = role != PTL_CL_SUM && ptl_cl_taylor_group_rows(c) > 64;
+    const bool has_many_rows = !is_sum(role) && ptl_cl_taylor_group_rows(c) > 64;
     if (has_too_many_items || (has_many_rows && c->width > 32 && c->items > lanes))
         c->items = c->items > lanes ? 1 << (31 - __builtin_clz((unsigned)c->items - 1)) : 0;
     else if (c->stages > 1)
         c->stages = 1;
     else if (c->slab_cols > 16)
         c->slab_cols = 16;
+    else if (c->state_step > c->step)
+        c->state_step = c->step;
     else if (c->step > LEAST_STEP)
-        c->step = LEAST_STEP;
+        c->step = c->state_step = c->step / 2;
     else if (c->row_fragments > (c->items == 1 ? 8 : 1))
         c->row_fragments /= 2;
     else
         c->items = c->items > lanes ? c->items / 2 : 0;
     if (role == PTL_CL_FACTOR_GRADIENTS)
-        c->tile_cols = (int)ptl_min(c->tile_cols, c->step);
+        c->tile_cols = (int)ptl_min(c->tile_cols, c->state_step);
     return c->items > 0;
 }
 
@@ -184,6 +199,7 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
                 .width = 16,
                 .row_fragments = 1,
                 .step = 32,
+                .state_step = 32,
                 .stages = 2,
                 .parts = 1,
                 .input_parts = 1};
@@ -202,13 +218,13 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
     while ((c.items > max_items || local_bytes_of(&c, t->role) > local_bytes) &&
            shrink(&c, t->role, c.items > max_items))
         ;
-    c.depth = c.items == 1 || unit == PTL_CL_WGMMA ? c.step / 16 : 1;
+    c.depth = c.items == 1 || unit == PTL_CL_WGMMA ? (int)ptl_min(c.step / 16, 2) : 1;
     return c;
 }
 
 ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
 {
-    const bool sums = t->role == PTL_CL_SUM;
+    const bool sums = is_sum(t->role);
     ptl_cl_spec spec = {.root = &ptl_cl_taylor_answer_root,
                         .kernels = {"answer"},
                         .items = c->items,
@@ -218,6 +234,9 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
     if (sums) {
         spec.root = &ptl_cl_taylor_sum_root;
         spec.kernels[0] = "sum";
+    } else if (t->role == PTL_CL_WEIGH) {
+        spec.root = &ptl_cl_taylor_weigh_root;
+        spec.kernels[0] = "weigh";
     } else if (t->role == PTL_CL_FACTOR_GRADIENTS) {
         spec.root = &ptl_cl_taylor_factor_gradients_root;
         spec.kernels[0] = "factor_gradients";
@@ -242,6 +261,7 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
     }
     ptl_cl_define(&spec, "ROLE", t->role);
     ptl_cl_define(&spec, "PAIRS_ONLY", t->is_pairs_only);
+    ptl_cl_define(&spec, "STATE_STEP", c->state_step);
     ptl_cl_define(&spec, "TILE_COLS", c->tile_cols);
     ptl_cl_define(&spec, "SLAB_COLS", c->slab_cols);
     ptl_cl_define(&spec, "HOLDS_FACTORS", c->holds_factors);
@@ -251,11 +271,12 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
 const ptl_cl_spec ptl_cl_taylor_states_spec = {
     .root = &ptl_cl_taylor_states_root, .kernels = {"scan", "decode"}, .items = 1};
 
-/* A longer one has more direct terms, and a shorter one more states to store. */
-int ptl_cl_taylor_causal_segment(int unit, int width)
+/* A longer one has more direct terms, and a shorter one more states to store. Those weigh less
+ * beside products of f32, and where runs spare the scan. */
+int ptl_cl_taylor_causal_segment(int parts, int width)
 {
     int tokens = 256;
     while (tokens < 16 * width && tokens < 1024)
         tokens *= 2;
-    return unit == PTL_CL_FMA && width <= 64 ? tokens / 2 : tokens;
+    return parts != 2 && width <= 64 ? tokens / 2 : tokens;
 }

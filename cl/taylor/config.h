@@ -11,7 +11,6 @@ typedef struct ptl_cl_taylor_traits {
     portile_dtype dtype;
     int width;
     bool has_f32_result;
-    bool has_query_terms; /* in the backward pass */
     bool is_pairs_only;   /* for k_cross_mm's gradients */
     bool is_aligned;      /* see tokens.cl */
     bool has_many_groups; /* or matrices, too many to count in 32 bits */
@@ -23,9 +22,9 @@ typedef struct ptl_cl_taylor_config {
     int items; /* 0 if nothing fits */
     int width; /* the most */
     int row_fragments, tile_cols, slab_cols;
-    int step, stages;
-    int depth;              /* of a product, in 16s */
-    int parts, input_parts; /* of a value that a kernel makes, and of one that it reads */
+    int step, state_step, stages; /* the tokens, and a state's rows, of a stage */
+    int depth;                    /* of a product, in 16s */
+    int parts, input_parts;       /* of a value that a kernel makes, and of one that it reads */
     int nvidia_registers;
     bool is_one_item; /* as on a CPU */
     bool holds_factors;
@@ -38,7 +37,7 @@ int ptl_cl_taylor_unit(const int64_t unit_local_bytes[PTL_CL_UNITS], const ptl_c
 ptl_cl_taylor_config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit,
                                               int max_items, const ptl_cl_taylor_traits *traits);
 
-/* Tokens, or for PTL_CL_SUM features. */
+/* Tokens, or for a sum features. */
 int ptl_cl_taylor_group_rows(const ptl_cl_taylor_config *config);
 
 ptl_cl_spec ptl_cl_taylor_spec(const ptl_cl_taylor_config *config,
@@ -47,6 +46,6 @@ ptl_cl_spec ptl_cl_taylor_spec(const ptl_cl_taylor_config *config,
 extern const ptl_cl_spec ptl_cl_taylor_states_spec;
 
 /* The tokens that the causal form takes directly, a power of two. */
-int ptl_cl_taylor_causal_segment(int unit, int width);
+int ptl_cl_taylor_causal_segment(int parts, int width);
 
 #endif

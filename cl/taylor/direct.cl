@@ -3,23 +3,15 @@
  *
  * A step has the terms' factors for the scores, and what is added in proportion to the weights:
  * their values, or for factor gradients the factors again. Those also need the values' dot
- * products. */
+ * products, and weigh.cl adds nothing else. */
 #pragma once
 
-#include "cl/taylor/rows.cl"
+#include "cl/taylor/row_values.cl"
 
 #define TERM_STACKS (STEP / 16)
 
 /* Then both tiles have the same factors, which are loaded once. */
 #define ADDS_SCORED (FACTOR_GRADIENTS && TILE_COLS == WIDTH)
-
-/* What a warp keeps of its rows in registers. */
-typedef struct held_rows {
-    left_stack factors[HOLDS_FACTORS ? WIDTH / 16 : 1];
-    left_stack values[FACTOR_GRADIENTS ? STRIP / 16 : 1];
-    float last_col[OWN_ROWS]; /* 0 after the first strip, so that it counts once */
-    long first_value_col;
-} held_rows;
 
 typedef struct term_tiles {
     token_tile scored, added, dotted;
@@ -64,10 +56,15 @@ INLINE void make_row_factors(const task *t, const __local shared_memory *shared,
 INLINE void start_terms(const walk *w, term_tiles *tiles)
 {
     start_tile(w, &tiles->scored);
-    if (!ADDS_SCORED)
+    if (!ADDS_SCORED && !WEIGHS)
         start_tile(w, &tiles->added);
-    if (FACTOR_GRADIENTS)
+    if (HAS_VALUES)
         start_tile(w, &tiles->dotted);
+}
+
+INLINE float4 zero_or_nan(float16 x)
+{
+    return x.s0123 * 0 + (x.s4567 * 0 + (x.s89ab * 0 + x.scdef * 0));
 }
 
 /* A unit multiplies a hidden term by 0, and 0 times NaN is NaN. So such a value becomes 0, and its
@@ -81,9 +78,9 @@ INLINE uint16 clear_non_finite(const ptl_cl_taylor *p, __local shared_memory *sh
                                                  : 0x7f807f80;
     const uint ones = exponents & ~(exponents << 1), signs = exponents + ones;
     const uint16 carries = (bits & exponents) + ones;
-    const uint8 eight = DTYPE == PTL_CL_F32 ? carries.lo | carries.hi : carries.lo;
-    const uint4 four = eight.lo | eight.hi;
-    if (((four.x | four.y | four.z | four.w) & signs) == 0)
+    const uint4 four = carries.s0123 | carries.s4567;
+    if (DTYPE == PTL_CL_F32 ? !isnan(sum_of_four(zero_or_nan(as_float16(bits))))
+                            : ((four.x | four.y | four.z | four.w) & signs) == 0)
         return bits;
     const uint16 marks = carries & signs;
     bits &= ~(marks - (marks >> (DTYPE == PTL_CL_F32 ? 31 : 15)));
@@ -95,7 +92,7 @@ INLINE uint16 clear_non_finite(const ptl_cl_taylor *p, __local shared_memory *sh
         first = lines[i] != 0 ? min(first, (int4)turn_in_tile(p, at.x + i)) : first;
     NO_UNROLL
     for (int col = 0; !FACTOR_GRADIENTS && col < 4; col++, first = first.yzwx)
-        atomic_min(&shared->spoilt_from[ROLE == PTL_CL_WEIGH ? 0 : at.y + col], first.x);
+        atomic_min(&shared->spoilt_from[at.y + col], first.x);
     shared->is_irregular = true;
     return bits;
 }
@@ -107,37 +104,57 @@ INLINE void stage_tile(const walk *w, const token_tile *from, bool is_early,
     FOR_OWN (patch, w->item, STEP * to.depth / 16) {
         const int2 corner = patch_corner(patch, to.depth);
         if (corner.y < cols)
-            store_elements(to, corner, take_patch(w, from, corner, is_early && turn == 0, weights));
+            store_elements(
+                to, corner,
+                take_patch(w, from, corner, is_early ? turn : EARLY_TURNS(STEP), weights));
     }
 }
 
-/* `ahead` is the step's first term less the tile's first row. */
-INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
-                        walk *w, const term_tiles *tiles, bool hides_some, int ahead,
-                        __local stage *to)
+/* `ahead` is a step's first term less the tile's first row. */
+INLINE bool hides_some(const ptl_cl_taylor *p, int ahead)
 {
-    const __local step_weights *weights = weights_of_step(w, shared->weights);
+    return p->is_causal && ahead + STEP > 0 && ahead < GROUP_ROWS;
+}
+
+/* Makes a step readable, and moves on to the next. */
+INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                        walk *w, term_tiles *tiles, int ahead)
+{
+    __local stage *to = shared->passing.stages + w->step % STAGES;
     await_stage();
+    const __local step_weights *weights = weights_of_step(w, shared->weights);
     stage_tile(w, &tiles->scored, true, weights, padded_width(p), scored_in(t, to));
-    if (FACTOR_GRADIENTS)
+    if (HAS_VALUES)
         stage_tile(w, &tiles->dotted, true, weights, 16 * count_stacks(tiles->dotted.cols, STRIP),
                    dotted_in(t, to));
-    FOR_OWN (patch, w->item, STEP * TILE_COLS / 16) {
+    FOR_OWN (patch, w->item, WEIGHS ? 0 : STEP * TILE_COLS / 16) {
         const int2 corner = patch_corner(patch, TILE_COLS);
         if (corner.y >= 16 * count_stacks(tiles->added.cols, TILE_COLS))
             continue;
         uint16 values =
-            take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn == 0, weights);
-        if (hides_some)
+            take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn, weights);
+        if (hides_some(p, ahead))
             values = clear_non_finite(p, shared, corner + (int2)(ahead, 0), values);
         store_elements(added_in(t, to), corner, values);
     }
     publish_floats();
     stage_weights(w, STEP, shared->weights);
+    take_step(w);
+    start_terms(w, tiles);
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
+/* A step of terms, as a warp finds it in local memory. */
+typedef struct term_step {
+    __local stage *tiles;
+    const __local step_weights *weights;
+    int ahead;  /* its first term less the tile's first row */
+    int stacks; /* of the added tile */
+    bool is_weighed;
+} term_step;
+
 INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
-                            held_rows *held, const walk *w, __local stage *from, bool is_needed,
+                            held_rows *held, const walk *w, const term_step *s, bool is_needed,
                             float *scores)
 {
     const product_size size = {t->fragments, HOLDS_FACTORS ? WIDTH / 16 : 1, TERM_STACKS,
@@ -148,7 +165,7 @@ INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local share
             const token_tile later = tile_of(w->of, false, chunk, p->width);
             barrier(CLK_LOCAL_MEM_FENCE);
             stage_tile(w, &later, false, weights_of_step(w, shared->weights),
-                       padded_width(p) - chunk, scored_in(t, from));
+                       padded_width(p) - chunk, scored_in(t, s->tiles));
             publish_floats();
             barrier(CLK_LOCAL_MEM_FENCE);
         }
@@ -157,41 +174,20 @@ INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local share
              k += 16 * size.depth) {
             if (!HOLDS_FACTORS)
                 make_row_factors(t, shared, chunk + k, held->factors[0]);
-            multiply_floats(scores, held->factors, size, scored_in(t, from), k, FULLY);
+            multiply_floats(scores, held->factors, size, scored_in(t, s->tiles), k, FULLY);
         }
     }
-}
-
-/* The rows' values times a tile's STEP lines, and their last columns times each other. */
-INLINE void multiply_values(const ptl_cl_taylor *p, const task *t, held_rows *held, float_tile tile,
-                            const __local float *last_col, float *dots)
-{
-    UNROLL_ON_GPU
-    for (int stack = 0; stack < TERM_STACKS; stack++) {
-        UNROLL_ON_GPU
-        for (int fragment = 0; fragment < t->fragments; fragment++) {
-            UNROLL
-            for (int i = 0; i < ACC_SIZE; i += 2)
-                vstore2(PAIRS_ONLY ? 0
-                                   : own_two(last_col + 16 * stack, i) *
-                                         held->last_col[fragment * ACC_ROWS + acc_row(i)],
-                        0, dots + stack * STACK + fragment * ACC_SIZE + i);
-        }
-    }
-    const product_size size = {t->fragments, count_stacks(p->cols - held->first_value_col, STRIP),
-                               TERM_STACKS, INPUT_PARTS};
-    multiply_floats(dots, held->values, size, tile, 0, PARTS == 3 ? FULLY : QUICKLY);
 }
 
 /* Turns a stack of scores into their weights, or with `dots` into the weights' derivatives. */
-INLINE void weigh(const ptl_cl_taylor *p, const task *t, const float *dots, float *scores)
+INLINE void weigh_scores(const ptl_cl_taylor *p, int2 some, const float *dots, float *scores)
 {
     const float term_scale = p->terms.power * p->terms.mantissa;
     /* A weight is (1 + (1 + s)^2) / 2. */
     const float constant_term = FACTOR_GRADIENTS ? 1 : M_SQRT1_2_F;
     const float slope = constant_term * p->rows.mantissa * term_scale;
     UNROLL_ON_GPU
-    for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
+    for (int first = some.x * ACC_SIZE; first < some.y * ACC_SIZE; first += ACC_SIZE) {
         UNROLL
         for (int i = first; i < first + ACC_SIZE; i++) {
             const float root = slope * scores[i] + constant_term;
@@ -201,13 +197,13 @@ INLINE void weigh(const ptl_cl_taylor *p, const task *t, const float *dots, floa
 }
 
 /* A mask selects, since a query that is NaN must still give 0 if all its keys are masked. */
-INLINE void apply_term_weights(const ptl_cl_taylor *p, const task *t, const __local float *of_terms,
+INLINE void apply_term_weights(const ptl_cl_taylor *p, int2 some, const __local float *of_terms,
                                float *weights)
 {
     /* It comes last, as its product with a weight alone may underflow. */
     const float scale = FACTOR_GRADIENTS ? p->terms.power * p->terms.mantissa : 1;
     UNROLL_ON_GPU
-    for (int first = 0; first < t->fragments * ACC_SIZE; first += ACC_SIZE) {
+    for (int first = some.x * ACC_SIZE; first < some.y * ACC_SIZE; first += ACC_SIZE) {
         UNROLL
         for (int i = 0; i < ACC_SIZE; i += 2) {
             const float2 factors = own_two(of_terms, i), two = vload2(0, weights + first + i);
@@ -218,46 +214,79 @@ INLINE void apply_term_weights(const ptl_cl_taylor *p, const task *t, const __lo
     }
 }
 
-INLINE void hide_unseen(const ptl_cl_taylor *p, const task *t, int ahead, float *weights)
+INLINE void hide_unseen(const ptl_cl_taylor *p, int2 some, int ahead, float *weights)
 {
     /* A reversed row sees the terms that lead it by 0 or more. */
     const bool is_reversed = p->is_reversed;
     const int first_lead = ahead + acc_coord(0).y - row_in_group(0) + is_reversed;
     UNROLL_ON_GPU
-    for (int fragment = 0; fragment < t->fragments; fragment++) {
+    for (int fragment = some.x; fragment < some.y; fragment++) {
         UNROLL
         for (int i = 0; i < ACC_SIZE; i++) {
-            const int lead = first_lead + acc_col_distance(i) - fragment * FRAGMENT_ROWS -
-                             acc_row(i) * 16 / ACC_ROWS;
+            const int lead =
+                first_lead + acc_col_distance(i) - row_distance(fragment * ACC_ROWS + acc_row(i));
             float *weight = weights + fragment * ACC_SIZE + i;
             *weight = (lead > 0) != is_reversed ? 0 : *weight;
         }
     }
 }
 
-INLINE void add_weighted(const task *t, __local stage *from, int stacks, const float *weights,
-                         float *acc, float *denominators)
+INLINE void add_weighted(const task *t, const term_step *s, int2 some, float *weights,
+                         const float *dots, float *acc, float *denominators)
 {
-    float sums[OWN_ROWS] = {0};
+    float sums[OWN_ROWS] = {0}, numerators[OWN_ROWS] = {0};
     UNROLL_ON_GPU
-    for (int first = 0; first < TERM_STACKS; first += DEPTH) {
-        left_stack lefts[DEPTH];
+    for (int stack = 0; !FACTOR_GRADIENTS && stack < TERM_STACKS; stack++) {
         UNROLL_ON_GPU
-        for (int deep = 0; deep < DEPTH; deep++) {
-            UNROLL_ON_GPU
-            for (int fragment = 0; fragment < t->fragments; fragment++) {
-                const float *own = weights + (first + deep) * STACK + fragment * ACC_SIZE;
-                if (!FACTOR_GRADIENTS)
-                    add_row_dots(sums + fragment * ACC_ROWS, own, from->last_col, false);
-                make_left(lefts[deep], fragment, own, PARTS);
-            }
+        for (int fragment = some.x; fragment < some.y; fragment++) {
+            const int own = stack * STACK + fragment * ACC_SIZE;
+            add_row_dots(sums + fragment * ACC_ROWS, weights + own, s->tiles->last_col, false);
+            if (WEIGHS)
+                add_row_products(numerators + fragment * ACC_ROWS, weights + own, dots + own);
         }
-        multiply_floats(acc, lefts, (product_size){t->fragments, DEPTH, stacks, PARTS},
-                        added_in(t, from), 16 * first, SUMMING);
     }
+    const product_size size = {some.y, DEPTH, s->stacks, PARTS, some.x};
+    if (!WEIGHS)
+        UNROLL_CALLS(i, TERM_STACKS / DEPTH,
+                     multiply_unsplit(acc, weights + i * DEPTH * STACK, size, added_in(t, s->tiles),
+                                      16 * DEPTH * i, SUMMING));
     UNROLL_ON_GPU
-    for (int own = 0; own < t->fragments * ACC_ROWS; own++)
+    for (int own = some.x * ACC_ROWS; own < some.y * ACC_ROWS; own++) {
         denominators[own] += sums[own];
+        if (WEIGHS)
+            acc[own] += numerators[own];
+    }
+}
+
+/* Whether the rows from `first` up to `end` see none of the step's terms, or else all. */
+INLINE bool are_all(const ptl_cl_taylor *p, int ahead, bool seen, int first, int end)
+{
+    if (!hides_some(p, ahead))
+        return seen;
+    return seen != (p->is_reversed != 0) ? ahead + STEP <= first : ahead >= end;
+}
+
+INLINE void add_scored(const ptl_cl_taylor *p, const task *t, held_rows *held, const term_step *s,
+                       int2 some, float *scores, float *acc, float *denominators)
+{
+    if (SPREADS_FRAGMENTS &&
+        are_all(p, s->ahead, false, some.x * FRAGMENT_PITCH, some.y * FRAGMENT_PITCH))
+        return;
+    float dots[TERM_STACKS * STACK];
+    if (HAS_VALUES)
+        multiply_values(p, held, some, dotted_in(t, s->tiles), s->weights->second, dots);
+    UNROLL_CALLS(i, TERM_STACKS, weigh_scores(p, some, dots + i * STACK, scores + i * STACK));
+    if (s->is_weighed)
+        UNROLL_CALLS(i, TERM_STACKS,
+                     apply_term_weights(p, some, s->weights->first + 16 * i, scores + i * STACK));
+    const int first = WARP_NUMBER * WARP_PITCH + some.x * FRAGMENT_PITCH;
+    if (!are_all(p, s->ahead, true, first,
+                 first + (SPREADS_FRAGMENTS ? FRAGMENT_ROWS : WARP_ROWS))) {
+        UNROLL_CALLS(i, TERM_STACKS, hide_unseen(p, some, s->ahead + 16 * i, scores + i * STACK));
+        if (WEIGHS)
+            UNROLL_CALLS(i, TERM_STACKS, hide_unseen(p, some, s->ahead + 16 * i, dots + i * STACK));
+    }
+    add_weighted(t, s, some, scores, dots, acc, denominators);
 }
 
 /* Ends in a barrier, after which the stages are free. */
@@ -269,43 +298,31 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
         tile_of(terms, false, 0, p->width),
         tile_of(terms, !FACTOR_GRADIENTS, t->first_col, FACTOR_GRADIENTS ? p->width : p->cols),
         tile_of(terms, true, held->first_value_col, p->cols)};
-    const int stacks = count_stacks(tiles.added.cols, TILE_COLS);
-    int ahead = clamp(first - t->first_row, -2L * LONGEST_RUN, 2L * LONGEST_RUN);
-    walk next = start_walk(terms, first, count, which, t->item, shared->weights);
+    int ahead = clamp(first - t->first_row, -2L * LONGEST_SUM, 2L * LONGEST_SUM);
+    walk next = {terms, first, count, 0, which, t->item, STEP};
     aim_tile(&next, &tiles.scored, patch_corner(t->item, CHUNK), CHUNK);
     aim_tile(&next, &tiles.added, patch_corner(t->item, TILE_COLS), TILE_COLS);
     aim_tile(&next, &tiles.dotted, patch_corner(t->item, STRIP), STRIP);
     start_terms(&next, &tiles);
+    start_weights(&next, shared->weights);
     NO_UNROLL
     for (; next.left > 0; ahead += STEP) {
-        __local stage *current = shared->passing.stages + next.step % STAGES;
-        const __local step_weights *of_terms = weights_of_step(&next, shared->weights);
-        const bool hides_some = p->is_causal && ahead + STEP > 0 && ahead < GROUP_ROWS;
-        stage_terms(p, t, shared, &next, &tiles, hides_some, ahead, current);
         const walk w = next;
-        take_step(&next);
-        start_terms(&next, &tiles);
-        barrier(CLK_LOCAL_MEM_FENCE);
-
-        const int ahead_of_warp = ahead - WARP_NUMBER * WARP_ROWS;
-        const bool is_before = ahead_of_warp + STEP <= 0, is_after = ahead_of_warp >= WARP_ROWS;
-        const bool is_unseen = hides_some && (p->is_reversed ? is_before : is_after);
-        const bool is_cut = hides_some && !(p->is_reversed ? is_after : is_before);
-        const bool is_needed = t->has_rows && WARP_NEEDS(!is_unseen);
-        float scores[TERM_STACKS * STACK] = {0}, dots[FACTOR_GRADIENTS ? TERM_STACKS * STACK : 1];
-        multiply_scores(p, t, shared, held, &w, current, is_needed, scores);
-        if (!is_needed)
-            continue;
-        if (FACTOR_GRADIENTS)
-            multiply_values(p, t, held, dotted_in(t, current), of_terms->second, dots);
-        UNROLL_CALLS(i, TERM_STACKS,
-                     weigh(p, t, dots + (FACTOR_GRADIENTS ? i * STACK : 0), scores + i * STACK));
-        if (p->terms.weighing != PTL_CL_UNWEIGHED || w.left < STEP)
-            UNROLL_CALLS(i, TERM_STACKS,
-                         apply_term_weights(p, t, of_terms->first + 16 * i, scores + i * STACK));
-        if (is_cut)
-            UNROLL_CALLS(i, TERM_STACKS, hide_unseen(p, t, ahead + 16 * i, scores + i * STACK));
-        add_weighted(t, current, stacks, scores, acc, denominators);
+        const term_step s = {shared->passing.stages + w.step % STAGES,
+                             weights_of_step(&w, shared->weights), ahead,
+                             count_stacks(tiles.added.cols, TILE_COLS),
+                             p->terms.weighing != PTL_CL_UNWEIGHED || w.left < STEP};
+        stage_terms(p, t, shared, &next, &tiles, ahead);
+        const int first_row = WARP_NUMBER * WARP_ROWS;
+        const bool is_needed =
+            t->has_rows && WARP_NEEDS(!are_all(p, ahead, false, first_row, first_row + WARP_ROWS));
+        float scores[TERM_STACKS * STACK] = {0};
+        multiply_scores(p, t, shared, held, &w, &s, is_needed, scores);
+        if (is_needed)
+            UNROLL_CALLS(i, SPREADS_FRAGMENTS ? ROW_FRAGMENTS : 1,
+                         add_scored(p, t, held, &s,
+                                    SPREADS_FRAGMENTS ? (int2)(i, i + 1) : (int2)(0, t->fragments),
+                                    scores, acc, denominators));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -356,7 +373,7 @@ INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shar
         if (ROLE >= PTL_CL_VALUE_GRADIENTS)
             from = find_doubtful(shared, &terms, from, is_beyond ? count : from);
         const int taken =
-            is_beyond ? left_of(from, count, DOUBTFUL_STRETCH) : left_of(from, end, LONGEST_RUN);
+            is_beyond ? left_of(from, count, DOUBTFUL_STRETCH) : left_of(from, end, LONGEST_SUM);
         add_range(p, t, shared, held, &terms, from, taken, is_beyond ? DOUBTFUL : ALL, acc,
                   denominators);
         from += taken;

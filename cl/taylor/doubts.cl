@@ -7,27 +7,27 @@
 typedef struct evidence {
     float squares[WIDTH]; /* the state's sum of each factor's, or NaN if a key isn't finite */
     float denominators[GROUP_ROWS];
-    float dots[ROLE == PTL_CL_WEIGH ? GROUP_ROWS : 1]; /* of the numerators with d_out */
     uchar overflows[GROUP_ROWS];
 } __attribute__((aligned(16))) evidence;
 
-/* A factor's sum of squares, and its plain sum. */
-INLINE float2 load_sums(const ptl_cl_taylor *p, const __global float *state, int factor)
+/* A factor's sum of squares, and then its plain sum, each from load_both(). */
+INLINE float4 load_sums(const ptl_cl_taylor *p, row_state state, int factor)
 {
-    const __global float *last_col = state + last_col_offset(p);
-    float2 sums = 0;
-    if (state && factor < place_of_one(p))
-        sums = (float2)(last_col[feature_of(p, factor, factor)],
-                        last_col[feature_of(p, factor, place_of_one(p))]);
+    float4 sums = 0;
+    if (state.sums && factor < place_of_one(p))
+        sums =
+            (float4)(load_both(state, last_col_offset(p) + feature_of(p, factor, factor)),
+                     load_both(state, last_col_offset(p) + feature_of(p, factor, place_of_one(p))));
     return sums;
 }
 
 /* Before the state is multiplied. `early` is load_sums() of the work-item's first factor. */
-INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, const __global float *state,
-                           float2 early, __local evidence *to)
+INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, row_state state, float4 early,
+                           __local evidence *to)
 {
     FOR_OWN (i, t->item, padded_width(p)) {
-        const float2 sums = turn == 0 ? early : load_sums(p, state, i);
+        const float4 both = turn == 0 ? early : load_sums(p, state, i);
+        const float2 sums = (float2)(sum_of(state, both.lo), sum_of(state, both.hi));
         to->squares[i] = !isfinite(sums.y)                   ? NAN
                          : sums.x <= p->largest_term_squares ? sums.x
                                                              : INFINITY;
@@ -36,56 +36,57 @@ INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, const __global
         to->overflows[row] = false;
 }
 
-INLINE float roughly(const __global float *row, int col)
+/* The constant's row has the plain sums of the values. */
+INLINE bool has_finite_sum(const ptl_cl_taylor *p, row_state state, long first_col, int col)
 {
-    return PARTS == 2 ? as_float((uint)((const __global ushort *)row)[col / 4 * 8 + col % 4] << 16)
-                      : row[col];
-}
-
-/* After it. The constant's row has the plain sums of the values. */
-INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, const __global float *state,
-                           const float *acc, const float *denominators, __local evidence *to)
-{
-    const __global float *plain_sums =
-        state + t->first_col * p->features + constant_feature(p) * STRIP;
-    if (!has_non_finite(acc, RESULTS) && !has_non_finite(denominators, OWN_ROWS))
-        return;
-    /* In memory, the loop needn't be unrolled. */
-    IN_MEMORY(sums, RESULTS, t->item - ITEM);
-    UNROLL_ON_GPU
-    for (int i = 0; i < RESULTS; i++)
-        sums[i] = acc[i];
-    NO_UNROLL
-    for (int i = 0; i < RESULTS; i++) {
-        if (!isfinite(sums[i]) &&
-            isfinite(roughly(plain_sums, i / STACK * 16 + acc_coord(i % ACC_SIZE).y)))
-            to->overflows[row_in_group(i % STACK / ACC_SIZE * ACC_ROWS + acc_row(i % ACC_SIZE))] =
-                true;
-    }
-    UNROLL_ON_GPU
-    for (int own = 0; own < OWN_ROWS; own++) {
-        if (!isfinite(denominators[own]))
-            to->overflows[row_in_group(own)] = true;
-    }
+    const long row = first_col * p->features + constant_feature(p) * STRIP;
+    if (PARTS != 2)
+        return isfinite(sum_of(state, load_both(state, row + col)));
+    const ushort first_part = ((const __global ushort *)(state.sums + row))[col / 4 * 8 + col % 4];
+    return isfinite(as_float((uint)first_part << 16));
 }
 
 /* See ptl_taylor_most_cancellation(). */
 INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *shared,
                         const __local evidence *found, int row)
 {
-    float4 squares = 0, spread = 0, zero_or_nan = 0;
+    float4 squares = 0, spread = 0, spoilt = 0;
     NO_UNROLL
     for (int i = 0; i < place_of_one(p); i += 4) {
         const float4 factors = *(const __local float4 *)&shared->factors[row][i];
         const float4 term_squares = *(const __local float4 *)&found->squares[i];
         squares += factors * factors;
         spread += factors * factors * term_squares;
-        zero_or_nan = isnan(term_squares) ? NAN : factors * 0 + zero_or_nan;
+        spoilt = isnan(term_squares) ? NAN : factors * 0 + spoilt;
     }
     const float weight = p->rows.mantissa * p->rows.mantissa;
     const float whole_spread = weight * sum_of_four(spread);
-    return !any(isnan(zero_or_nan)) &&
-           (found->overflows[row] || !isfinite(whole_spread) ||
-            weight * sum_of_four(squares) > p->largest_row_squares ||
-            whole_spread > p->most_cancellation * found->denominators[row]);
+    return !any(isnan(spoilt)) && (found->overflows[row] || !isfinite(whole_spread) ||
+                                   weight * sum_of_four(squares) > p->largest_row_squares ||
+                                   whole_spread > p->most_cancellation * found->denominators[row]);
+}
+
+INLINE void share_row_sums(const task *t, float *sums, __local float *to)
+{
+    add_up_rows(sums, OWN_ROWS, t->trades);
+    UNROLL_ON_GPU
+    for (int own = 0; own < t->fragments * ACC_ROWS && acc_coord(0).y == 0; own++)
+        to[row_in_group(own)] = sums[own];
+}
+
+/* Makes a DUE row READY, unless it is doubtful and a careful pass can follow. */
+INLINE void judge_query(const ptl_cl_taylor *p, __local shared_memory *shared,
+                        const __local evidence *found, int row, bool has_state, bool is_careful)
+{
+    const bool is_due = p->is_direct || !is_careful || shared->stands[row] == DUE;
+    const bool is_in_doubt = is_due && has_state && is_doubtful(p, shared, found, row);
+    const bool waits = is_in_doubt && !is_careful && !p->is_never_careful;
+    const float denominator = found->denominators[row];
+    const bool gives_zero = WEIGHS || p->terms.weighing == PTL_CL_BY_MASK;
+    float multiplier = denominator != 0 ? 1 / denominator : gives_zero ? 0 : NAN;
+    if (is_in_doubt || !(denominator < 0x1p126f))
+        multiplier = NAN;
+    set_multiplier(shared, row, multiplier, !is_due ? DONE : waits ? DUE : READY);
+    if (waits)
+        shared->needs_careful_pass = true;
 }

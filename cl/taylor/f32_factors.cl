@@ -37,25 +37,37 @@ INLINE void store_constants(__local float *four_lines, int token, float4 roots)
 /* For 16 tokens. `pairs` has the lines of each own row's factors. A lane's rows in one fragment
  * have the same second factor. */
 INLINE void make_features(const __local float *factors, const __local step_weights *weights,
-                          int token, const int2 *pairs, int fragments, left_stack lefts,
+                          int token, const int2 *pairs, int fragments, float *stack,
                           float *last_col)
 {
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < fragments; fragment++) {
         const int first = fragment * ACC_ROWS;
-        float features[ACC_SIZE];
+        float *features = stack + fragment * ACC_SIZE;
         UNROLL
         for (int i = 0; i < ACC_SIZE; i += 2)
             vstore2(own_two(factors + pairs[first + acc_row(i)].x + token, i) *
                         own_two(factors + pairs[first].y + token, i),
                     i / 2, features);
         add_row_dots(last_col + first, features, &weights->second[token], true);
-        make_left(lefts, fragment, features, PARTS);
     }
 }
 
-/* Leaves each own row's whole sum. */
-INLINE void finish_last_col(float *last_col, __local float4 *trades)
+/* For 16 * DEPTH tokens. */
+INLINE void add_features(const __local factor_word *factors, const __local step_weights *weights,
+                         int token, const int2 *pairs, product_size size, float_tile values,
+                         float *acc, float *last_col)
 {
+    float features[DEPTH * STACK];
+    UNROLL_CALLS(i, DEPTH,
+                 make_features(factors, weights, token + 16 * i, pairs, size.fragments,
+                               features + i * STACK, last_col));
+    multiply_unsplit(acc, features, size, values, token, SUMMING);
+}
+
+/* Gives each own row's whole sum. */
+INLINE void finish_last_col(const float *sums, __local float4 *trades, float *last_col)
+{
+    UNROLL_CALLS(own, OWN_ROWS, last_col[own] = sums[own]);
     add_up_rows(last_col, OWN_ROWS, trades);
 }

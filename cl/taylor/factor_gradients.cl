@@ -4,6 +4,7 @@
  * The values stay in registers, and are multiplied by the state's rows for one j at a time. Only
  * then does y[j] come in, so no pair products are made. A group has TILE_COLS of the i. */
 #include "cl/taylor/direct.cl"
+#include "cl/taylor/results.cl"
 #include "cl/taylor/state_steps.cl"
 
 INLINE int count_second_factors(const ptl_cl_taylor *p)
@@ -15,7 +16,7 @@ INLINE int count_second_factors(const ptl_cl_taylor *p)
 INLINE uint2 pair_in_step(const task *t, uint step, uint row)
 {
     return (uint2)((uint)t->first_col + row % TILE_COLS & -4,
-                   step * (STEP / TILE_COLS) + row / TILE_COLS);
+                   step * (STATE_STEP / TILE_COLS) + row / TILE_COLS);
 }
 
 INLINE bool has_feature(const ptl_cl_taylor *p, const task *t, uint step, uint row)
@@ -28,30 +29,6 @@ INLINE uint feature_in_step(const ptl_cl_taylor *p, const task *t, uint step, ui
 {
     const uint2 pair = pair_in_step(t, step, row);
     return feature_of(p, pair.x | line, pair.y);
-}
-
-INLINE void hold_stack(const ptl_cl_taylor *p, const task *t, long first_col, int stack,
-                       left_stack lefts)
-{
-    UNROLL_ON_GPU
-    for (int fragment = 0; fragment < t->fragments; fragment++) {
-        float values[ACC_SIZE];
-        UNROLL_CALLS(i, ACC_SIZE / 2,
-                     vstore2(load_two_values(p, t, fragment, first_col, stack, 2 * i), i, values));
-        make_left(lefts, fragment, values, INPUT_PARTS);
-    }
-}
-
-INLINE void hold_values(const ptl_cl_taylor *p, const task *t, long first_col, held_rows *held)
-{
-    held->first_value_col = first_col;
-    UNROLL_ON_GPU
-    for (int own = 0; own < t->fragments * ACC_ROWS; own++) {
-        const bool counts = !PAIRS_ONLY && first_col == 0 && row_in_group(own) < t->count;
-        held->last_col[own] = load_weights(&t->rows, t->first_row + row_in_group(own), counts).y;
-    }
-    UNROLL_CALLS(stack, count_stacks(p->cols - first_col, STRIP),
-                 hold_stack(p, t, first_col, stack, held->values[stack]));
 }
 
 INLINE void add_stack(const ptl_cl_taylor *p, const task *t, const __local shared_memory *shared,
@@ -74,15 +51,16 @@ INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared
 {
     const int stacks = count_stacks(p->cols - held->first_value_col, STRIP);
     NO_UNROLL
-    for (int step = 0, j = 0; j < seconds; step++, j += STEP / TILE_COLS) {
+    for (uint step = 0; step * (STATE_STEP / TILE_COLS) < seconds; step++) {
         __local stage *current = take_state_step(p, t, shared, s, step, stacks);
         if (!t->has_rows)
             continue;
-        float dots[TERM_STACKS * STACK];
-        multiply_values(p, t, held, state_in(t, current), current->last_col, dots);
-        UNROLL_CALLS(i, TERM_STACKS,
-                     add_stack(p, t, shared, j + 16 * i / TILE_COLS, dots + i * STACK,
-                               acc + 16 * i % TILE_COLS / 16 * STACK));
+        float dots[STATE_STEP / 16 * STACK];
+        multiply_values(p, held, (int2)(0, t->fragments), state_in(t, current), current->last_col,
+                        dots);
+        UNROLL_CALLS(i, STATE_STEP / 16,
+                     add_stack(p, t, shared, step * (STATE_STEP / TILE_COLS) + 16 * i / TILE_COLS,
+                               dots + i * STACK, acc + 16 * i % TILE_COLS / 16 * STACK));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -105,27 +83,25 @@ CAPPED_KERNEL void factor_gradients(ROWS_PARAMETERS)
     __local shared_memory shared;
     task t = FIND_TASK((p.width - 1) / TILE_COLS + 1);
     t.trades = shared.trades;
-    stage_rows(&p, &t, &shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
-        float acc[RESULTS], denominators[OWN_ROWS] = {0};
-        const __global float *state = find_state(&p, &t, is_careful);
-        const float2 counts = counts_of(&p, state);
-        start_sums(&t, &shared, acc);
+        float acc[RESULTS] = {0}, denominators[OWN_ROWS] = {0};
+        const row_state state = find_state(&p, &t, is_careful);
+        const state_counts counts = load_counts(&p, state);
         NO_UNROLL
-        for (long col = 0; col < p.cols; col += STRIP) {
+        for (long col = 0; col == 0 || col < p.cols; col += STRIP) {
             t.item = veiled_item(col / STRIP);
             state_step first_step = start_state(&p, &t, state, col);
             held_rows held;
-            hold_values(&p, &t, col, &held);
+            hold_rows(&p, &t, &shared, col, &held);
+            admit_rows(&p, &t, &shared, is_careful);
             multiply_state(&p, &t, &shared, &held, &first_step,
-                           counts.x != 0 ? count_second_factors(&p) : 0, acc);
+                           has_any(counts.terms) ? count_second_factors(&p) : 0, acc);
             if (!PAIRS_ONLY)
-                add_direct_terms(&p, &t, &shared, &held, counts.y != 0, is_careful, acc,
+                add_direct_terms(&p, &t, &shared, &held, has_any(counts.doubtful), is_careful, acc,
                                  denominators);
         }
-        admit_rows(&p, &t, &shared, is_careful);
         store_rows(&p, &t, &shared, acc, p.width, out);
         is_careful = goes_on = !PAIRS_ONLY && shared.needs_careful_pass;
     }

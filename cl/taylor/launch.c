@@ -37,7 +37,7 @@ static ptl_cl_sweep sweep_of_keys(const ptl_cl_device *device, const ptl_cl_tayl
 {
     const int segment = device->forced.tiles_per_launch
                             ? SHORTEST_CAUSAL_SEGMENT
-                            : ptl_cl_taylor_causal_segment(with->unit, problem->width);
+                            : ptl_cl_taylor_causal_segment(with->parts, problem->width);
     return (ptl_cl_sweep){
         .with = with,
         .batch = &problem->batch,

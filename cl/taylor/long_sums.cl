@@ -4,7 +4,7 @@
 #include "cl/taylor/tokens.cl"
 
 /* In terms. */
-#define LONGEST_RUN (CAN_SUM_APART ? 1024 : 256)
+#define LONGEST_SUM (CAN_SUM_APART ? 1024 : 256)
 
 /* An array for a rare path, which must stay out of registers. Intel's compiler takes even a
  * volatile one into them, unless it is large and its indices are unknown. `veil` is such a 0. */
@@ -32,11 +32,12 @@ INLINE void exchange_totals(volatile float *totals, float *sums, int count, bool
     }
 }
 
-/* After each step of a loop that asks for sums APART, for the unit that can't give them. */
+/* After each step of a loop that asks for sums APART, for the unit that can't give them. A loop may
+ * continue the totals of an earlier one, and leave them for a later one. */
 INLINE void limit_running_sums(volatile float *totals, float *sums, int count, uint steps,
-                               bool is_last)
+                               bool has_earlier, bool is_last, bool has_later)
 {
-    const bool has_totals = steps > LONGEST_RUN / STEP;
-    if (!CAN_SUM_APART && (is_last ? has_totals : steps % (LONGEST_RUN / STEP) == 0))
+    const bool has_totals = has_earlier || steps > LONGEST_SUM / STEP;
+    if (!CAN_SUM_APART && (is_last ? has_totals || has_later : steps % (LONGEST_SUM / STEP) == 0))
         exchange_totals(totals, sums, count, has_totals, is_last);
 }

@@ -1,8 +1,8 @@
 /* Adds up a round's states in order, from the caller's state on and back into it. If causal, each
- * slot becomes the sum of all before it.
+ * run's first slot becomes the sum of all before it.
  *
  * A work-item takes four neighbours in a strip's row, or one element of the last column or the
- * counts. A team of them shares the slots, since loads that follow stores take microseconds. */
+ * counts. A team of them shares the runs, since loads that follow stores take microseconds. */
 #pragma once
 
 #include "cl/taylor/features.cl"
@@ -85,13 +85,18 @@ INLINE int spacing_of(const ptl_cl_taylor *p)
 
 #define AT_ONCE PTL_CL_SCANNED_SLOTS
 
+INLINE long run_floats(const ptl_cl_taylor *p)
+{
+    return p->run_slots * p->state_floats;
+}
+
 /* A GPU loads the last one again, which is cheaper than a branch. */
 INLINE void load_slots(const ptl_cl_taylor *p, const __global float *slots, int first, bool is_quad,
                        float4 *parts)
 {
     UNROLL_ON_GPU
-    for (int i = 0; i < AT_ONCE && (!ON_CPU || first + i < p->slots); i++)
-        parts[i] = load_sums(slots + min(first + i, (int)p->slots - 1) * p->state_floats, is_quad);
+    for (int i = 0; i < AT_ONCE && (!ON_CPU || first + i < p->runs); i++)
+        parts[i] = load_sums(slots + min(first + i, (int)p->runs - 1) * run_floats(p), is_quad);
 }
 
 /* Returns the sum of all. `offers` has a place for each work-item, and a team's lie `spacing`
@@ -104,7 +109,7 @@ INLINE float4 add_slots(const ptl_cl_taylor *p, __global float *slots, int count
     if (p->slots == 1 && p->is_direct)
         return count ? sum + load_sums(slots, is_quad) : sum;
     NO_UNROLL
-    for (int start = 0; start < p->slots; start += p->team * AT_ONCE) {
+    for (int start = 0; start < p->runs; start += p->team * AT_ONCE) {
         const int first = start + member * AT_ONCE;
         float4 parts[AT_ONCE], own = 0;
         if (first < count && is_quad)
@@ -129,7 +134,7 @@ INLINE float4 add_slots(const ptl_cl_taylor *p, __global float *slots, int count
 #endif
         UNROLL_ON_GPU
         for (int i = 0; i < AT_ONCE && p->is_causal && !p->is_direct && first + i < count; i++) {
-            store_sums(slots + (first + i) * p->state_floats, is_quad, p->splits_states, to_count,
+            store_sums(slots + (first + i) * run_floats(p), is_quad, p->splits_states, to_count,
                        before);
             before += parts[i];
         }
@@ -166,7 +171,7 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
     else if (takes_part)
         earlier =
             as_float4(load_strided(PTL_CL_F32, state, own.place, p.out.inner_stride, own.count));
-    const float4 sum = add_slots(&p, total + slot_offset(&p, 0), takes_part ? p.slots : 0, is_quad,
+    const float4 sum = add_slots(&p, total + slot_offset(&p, 0), takes_part ? p.runs : 0, is_quad,
                                  own.to_count, earlier, offers);
     if (!takes_part || ITEM >= spacing)
         return;

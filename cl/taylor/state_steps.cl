@@ -1,4 +1,5 @@
-/* Brings a strip of a state to local memory, STEP rows at a time. The including file says which. */
+/* Brings a strip of a state to local memory, STATE_STEP rows at a time. The including file says
+ * which. */
 #pragma once
 
 #include "cl/taylor/rows.cl"
@@ -9,27 +10,43 @@ INLINE bool has_feature(const ptl_cl_taylor *p, const task *t, uint step, uint r
 /* That of a patch's line, from the patch's first row. */
 INLINE uint feature_in_step(const ptl_cl_taylor *p, const task *t, uint step, uint row, uint line);
 
+#define STATE_PATCHES (STATE_STEP * STRIP / 16)
+#define STATE_TURNS EARLY_TURNS(STATE_STEP)
+
+#if STATE_STEP > 32
+#define FOR_OWN_STATE_PATCH FOR_OWN_UNROLLED
+#else
+#define FOR_OWN_STATE_PATCH FOR_OWN
+#endif
+
+/* What a work-item has of a step of one state. */
+typedef struct state_share {
+    float16 patches[STATE_TURNS];
+    float last_col;
+} state_share;
+
 typedef struct state_step {
-    const __global float *strip, *last_col;
-    float16 early;
-    float early_last_col;
+    row_state of;
+    long strip;
+    state_share early, early_rest;
 } state_step;
 
 INLINE float_tile state_in(const task *t, __local stage *in)
 {
     return (float_tile){in->tiles,
-                        FACTOR_GRADIENTS ? STEP : STRIP,
-                        FACTOR_GRADIENTS ? STRIP : STEP,
-                        FACTOR_GRADIENTS,
+                        HAS_VALUES ? STATE_STEP : STRIP,
+                        HAS_VALUES ? STRIP : STATE_STEP,
+                        HAS_VALUES,
                         PARTS,
                         t->trades,
                         t->item - ITEM};
 }
 
-INLINE float16 load_state_patch(const ptl_cl_taylor *p, const task *t, const state_step *s,
-                                int step, int2 corner)
+INLINE float16 load_state_patch(const ptl_cl_taylor *p, const task *t, const __global float *strip,
+                                int step, int patch)
 {
-    const __global float4 *quads = (const __global float4 *)(s->strip + corner.y);
+    const int2 corner = patch_corner(patch, STRIP);
+    const __global float4 *quads = (const __global float4 *)(strip + corner.y);
     float4 lines[4] = {0};
     if (has_feature(p, t, step, corner.x))
         UNROLL_CALLS(
@@ -37,29 +54,66 @@ INLINE float16 load_state_patch(const ptl_cl_taylor *p, const task *t, const sta
     return (float16)(lines[0], lines[1], lines[2], lines[3]);
 }
 
-INLINE float load_last_col(const ptl_cl_taylor *p, const task *t, const state_step *s, int step,
-                           uint row)
+INLINE float load_last_col(const ptl_cl_taylor *p, const task *t, const __global float *sums,
+                           int step, uint row)
 {
     return has_feature(p, t, step, row)
-               ? s->last_col[feature_in_step(p, t, step, row & -4, row % 4)]
+               ? (sums + last_col_offset(p))[feature_in_step(p, t, step, row & -4, row % 4)]
                : 0;
+}
+
+INLINE void load_share(const ptl_cl_taylor *p, const task *t, const __global float *sums,
+                       long strip, int step, state_share *to)
+{
+    UNROLL
+    for (int turn = 0; turn < STATE_TURNS; turn++) {
+        if ((turn + 1) * ITEMS <= STATE_PATCHES || turn * ITEMS + ITEM < STATE_PATCHES)
+            to->patches[turn] = load_state_patch(p, t, sums + strip, step, turn * ITEMS + t->item);
+    }
+    if (ITEM < STATE_STEP)
+        to->last_col = load_last_col(p, t, sums, step, t->item);
 }
 
 INLINE void start_state_step(const ptl_cl_taylor *p, const task *t, state_step *s, int step)
 {
-    if (LOADS_EARLY && (ITEMS <= STEP * STRIP / 16 || ITEM < STEP * STRIP / 16))
-        s->early = load_state_patch(p, t, s, step, patch_corner(t->item, STRIP));
-    if (LOADS_EARLY && ITEM < STEP)
-        s->early_last_col = load_last_col(p, t, s, step, t->item);
+    if (LOADS_EARLY)
+        load_share(p, t, s->of.sums, s->strip, step, &s->early);
+    if (LOADS_EARLY && has_rest(s->of))
+        load_share(p, t, s->of.sums + s->of.rest, s->strip, step, &s->early_rest);
 }
 
-INLINE state_step start_state(const ptl_cl_taylor *p, const task *t, const __global float *state,
+INLINE state_step start_state(const ptl_cl_taylor *p, const task *t, row_state state,
                               long first_col)
 {
-    state_step s = {state + first_col * p->features, state + last_col_offset(p)};
-    if (state)
+    state_step s = {state, first_col * p->features};
+    if (state.sums)
         start_state_step(p, t, &s, 0);
     return s;
+}
+
+INLINE float16 take_state_patch(const ptl_cl_taylor *p, const task *t, const state_step *s,
+                                int step, int patch, int turn)
+{
+    const bool is_early = LOADS_EARLY && turn < STATE_TURNS;
+    const __global float *strip = s->of.sums + s->strip;
+    float16 values = is_early ? s->early.patches[turn % STATE_TURNS]
+                              : load_state_patch(p, t, strip, step, patch);
+    if (MAY_HAVE_REST && is_early)
+        values += s->early_rest.patches[turn % STATE_TURNS];
+    else if (has_rest(s->of))
+        values += load_state_patch(p, t, strip + s->of.rest, step, patch);
+    return values;
+}
+
+INLINE float take_last_col(const ptl_cl_taylor *p, const task *t, const state_step *s, int step,
+                           int row, bool is_early)
+{
+    float value = is_early ? s->early.last_col : load_last_col(p, t, s->of.sums, step, row);
+    if (MAY_HAVE_REST && is_early)
+        value += s->early_rest.last_col;
+    else if (has_rest(s->of))
+        value += load_last_col(p, t, s->of.sums + s->of.rest, step, row);
+    return value;
 }
 
 /* Returns the stage that has the step, and starts on the next. */
@@ -69,22 +123,19 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
 {
     __local stage *to = shared->passing.stages + step % STAGES;
     await_stage();
-    FOR_OWN (patch, t->item, STEP * STRIP / 16) {
+    FOR_OWN_STATE_PATCH (patch, t->item, STATE_PATCHES) {
         const int2 corner = patch_corner(patch, STRIP);
         if (corner.y >= 16 * stacks)
             continue;
-        const float16 values =
-            LOADS_EARLY && turn == 0 ? s->early : load_state_patch(p, t, s, step, corner);
+        const float16 values = take_state_patch(p, t, s, step, patch, turn);
 #if PARTS == 2
         store_two_parts(state_in(t, to), corner, as_uint16(values));
 #else
         store_floats(state_in(t, to), corner, values);
 #endif
     }
-    FOR_OWN (row, t->item, STEP) {
-        to->last_col[row] =
-            LOADS_EARLY && turn == 0 ? s->early_last_col : load_last_col(p, t, s, step, row);
-    }
+    FOR_OWN (row, t->item, STATE_STEP)
+        to->last_col[row] = take_last_col(p, t, s, step, row, LOADS_EARLY && turn == 0);
     publish_floats();
     start_state_step(p, t, s, step + 1);
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -1,4 +1,4 @@
-/* Sums a segment of tokens into a state. A group has GROUP_ROWS features of one strip, and each
+/* Sums a run of segments into states. A group has GROUP_ROWS features of one strip, and each
  * warp makes its own in registers. */
 #include "cl/taylor/long_sums.cl"
 #include "cl/taylor/tokens.cl"
@@ -8,6 +8,8 @@
 #else
 #include "cl/taylor/f32_factors.cl"
 #endif
+
+#define RESULTS (STRIP / 16 * STACK)
 
 typedef struct stage {
     uchar values[FLOAT_TILE_BYTES(STRIP, STEP, INPUT_PARTS)];
@@ -33,9 +35,9 @@ INLINE void start_step(const walk *w, token_tile *factors, token_tile *values)
 INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_tile *from,
                           const __local step_weights *weights, __local stage *to)
 {
-    FOR_OWN (patch, ITEM, STEP * staged_width(p) / 16) {
+    FOR_OWN_PATCH (patch, ITEM, STEP * staged_width(p) / 16) {
         const int2 corner = patch_corner(patch, staged_width(p));
-        const uint16 bits = take_patch(w, from, corner, turn == 0, weights);
+        const uint16 bits = take_patch(w, from, corner, turn, weights);
         const float4 roots = *(const __local float4 *)&weights->first[corner.x];
         if (corner.y < place_of_one(p))
             store_factors(p, to->factors + LINE_OF((uint)corner.y), corner.x, bits, roots);
@@ -47,26 +49,33 @@ INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_til
 INLINE void stage_values(const walk *w, const token_tile *from, const __local step_weights *weights,
                          __local stage *to)
 {
-    FOR_OWN (patch, ITEM, STEP * STRIP / 16) {
+    FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
         if (corner.y < 16 * count_stacks(from->cols, STRIP))
-            store_elements(values_in(to, 0), corner,
-                           take_patch(w, from, corner, turn == 0, weights));
+            store_elements(values_in(to, 0), corner, take_patch(w, from, corner, turn, weights));
     }
 }
 
 INLINE void store_state(const ptl_cl_taylor *p, __global float *state, int strip, int first_feature,
-                        const float *acc, const float *last_col)
+                        const float *acc, const float *last_col_sums, uint met,
+                        __local float4 *trades)
 {
+    float last_col[OWN_ROWS];
+    finish_last_col(last_col_sums, trades, last_col);
+    if (ITEM == 0 && first_feature == 0 && strip == 0)
+        *(__global float2 *)(state + counts_offset(p)) = (float2)(met & 1, met >> 1);
+    const int first = first_feature + row_in_group(0);
+    __global float *first_in_last_col = state + last_col_offset(p) + first;
+    __global float *first_row =
+        state + ((long)strip * p->features + first) * STRIP + acc_coord(0).y;
     UNROLL_ON_GPU
     for (int own = 0; own < OWN_ROWS; own++) {
-        const int feature = first_feature + row_in_group(own);
-        if (feature >= p->features)
+        const int distance = row_distance(own);
+        if (distance >= p->features - first)
             continue;
         if (strip == 0 && acc_coord(0).y == 0)
-            state[last_col_offset(p) + feature] = last_col[own];
-        __global float *row =
-            state + ((long)strip * p->features + feature) * STRIP + acc_coord(0).y;
+            first_in_last_col[distance] = last_col[own];
+        __global float *row = first_row + distance * STRIP;
         UNROLL_ON_GPU
         for (int run = 0; run < STRIP / 16 * ACC_SIZE / ACC_ROWS; run += ACC_RUN) {
             const int stack = run * ACC_ROWS / ACC_SIZE,
@@ -80,6 +89,50 @@ INLINE void store_state(const ptl_cl_taylor *p, __global float *state, int strip
     }
 }
 
+/* Through the segments of as many of these slots as follow on from each other in memory. A reversed
+ * walk goes backward, so its steps must all be whole. */
+INLINE walk plan_walk(const ptl_cl_taylor *p, token_buffers buffers, long matrix, int first_slot,
+                      int slots, tokens *terms)
+{
+    ordinal turn = p->first_slot + first_slot;
+    *terms = find_tokens(p, &p->terms, buffers, matrix, take_rare_digit(&turn, p->terms.sharers));
+    const long first = turn_of_segment(p, turn) * p->segment_tokens;
+    const int own = left_of(first, p->terms.count, p->segment_tokens),
+              all = slots * p->segment_tokens;
+    walk w = {terms, first, own, 0, TRUSTED, veiled_item(first_slot), STEP};
+    if (!HAS_RUNS || p->terms.sharers > 1 || own < p->segment_tokens)
+        return w;
+    w.left = p->is_reversed ? all : left_of(first, p->terms.count, all);
+    if (p->is_reversed) {
+        w.first += own - STEP;
+        w.stride = -STEP;
+    }
+    return w;
+}
+
+/* Adds a step to the sums, and moves on to the next. */
+INLINE void add_step(const ptl_cl_taylor *p, walk *w, token_tile *factors, token_tile *values,
+                     __local step_weights *weight_stages, __local stage *stages,
+                     __local float4 *trades, const int2 *pairs, product_size size, bool has_rows,
+                     float *acc, float *last_col)
+{
+    __local stage *current = stages + w->step % STAGES;
+    const __local step_weights *weights = weights_of_step(w, weight_stages);
+    await_stage();
+    stage_factors(p, w, factors, weights, current);
+    stage_values(w, values, weights, current);
+    publish_floats();
+    stage_weights(w, STEP, weight_stages);
+    const int count = LANES == 1 ? min(w->left, STEP) : STEP;
+    take_step(w);
+    start_step(w, factors, values);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL_ON_GPU
+    for (int token = 0; has_rows && token < count; token += 16 * DEPTH)
+        add_features(current->factors, weights, token, pairs, size, values_in(current, trades), acc,
+                     last_col);
+}
+
 CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
                        const __global element *term_factors, const __global element *term_values,
                        const __global uchar *term_weights)
@@ -90,23 +143,13 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     __local uint met;
     ASSUME_ITEMS;
     ordinal matrix = p.first_group + get_group_id(0);
-    const int first_feature = take_digit(&matrix, (p.features - 1) / GROUP_ROWS + 1) * GROUP_ROWS;
-    const int strip = take_digit(&matrix, p.strips);
-    const long slot = take_digit(&matrix, p.slots);
-    ordinal turn = p.first_slot + slot;
-    const long sharer = take_digit(&turn, p.terms.sharers);
-    const tokens terms = find_tokens(
-        &p, &p.terms, (token_buffers){term_factors, term_values, term_weights}, matrix, sharer);
-    const long first = turn_of_segment(&p, turn) * p.segment_tokens;
-    token_tile factors = tile_of(&terms, false, 0, p.width);
-    token_tile values = tile_of(&terms, true, strip * STRIP, p.cols);
+    const int first_feature =
+        take_rare_digit(&matrix, (p.features - 1) / GROUP_ROWS + 1) * GROUP_ROWS;
+    const int strip = take_rare_digit(&matrix, p.strips);
+    const int first_slot = take_digit(&matrix, p.runs) * p.run_slots;
+    const int slots = HAS_RUNS ? left_of(first_slot, p.slots, p.run_slots) : 1;
     if (ITEM == 0)
         met = 0;
-    walk w = start_walk(&terms, first, left_of(first, p.terms.count, p.segment_tokens), TRUSTED,
-                        ITEM, weight_stages);
-    aim_tile(&w, &factors, patch_corner(ITEM, staged_width(&p)), WIDTH);
-    aim_tile(&w, &values, patch_corner(ITEM, STRIP), STRIP);
-    start_step(&w, &factors, &values);
 
     int2 pairs[OWN_ROWS];
     UNROLL_ON_GPU
@@ -114,39 +157,46 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
         pairs[own] = LINE_OF(factors_of(&p, first_feature + row_in_group(own)));
     const product_size size = {LANES == 1 ? min(p.features - first_feature, ROW_FRAGMENTS)
                                           : ROW_FRAGMENTS,
-                               DEPTH, count_stacks(values.cols, STRIP), PARTS};
+                               DEPTH, count_stacks(p.cols - strip * STRIP, STRIP), PARTS};
     const bool has_rows = WARP_NEEDS(first_feature + WARP_NUMBER * WARP_ROWS < p.features);
-    float acc[STRIP / 16 * STACK] = {0}, last_col[LAST_COL_SUMS] = {0};
-    IN_MEMORY(totals, STRIP / 16 * STACK, p.first_slot < 0);
+    float acc[RESULTS] = {0}, last_col[LAST_COL_SUMS] = {0};
+    IN_MEMORY(totals, RESULTS, p.first_slot < 0);
+    int done = 0;
     NO_UNROLL
-    while (w.left > 0) {
-        __local stage *current = stages + w.step % STAGES;
-        const __local step_weights *weights = weights_of_step(&w, weight_stages);
-        await_stage();
-        stage_factors(&p, &w, &factors, weights, current);
-        stage_values(&w, &values, weights, current);
-        publish_floats();
-        stage_weights(&w, STEP, weight_stages);
-        const int count = LANES == 1 ? min(w.left, STEP) : STEP;
-        take_step(&w);
+    do {
+        tokens terms;
+        walk w = plan_walk(&p, (token_buffers){term_factors, term_values, term_weights}, matrix,
+                           first_slot + done, slots - done, &terms);
+        token_tile factors = tile_of(&terms, false, 0, p.width);
+        token_tile values = tile_of(&terms, true, strip * STRIP, p.cols);
+        aim_tile(&w, &factors, patch_corner(w.item, staged_width(&p)), WIDTH);
+        aim_tile(&w, &values, patch_corner(w.item, STRIP), STRIP);
         start_step(&w, &factors, &values);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLL_ON_GPU
-        for (int token = 0; has_rows && token < count; token += 16 * DEPTH) {
-            left_stack lefts[DEPTH];
-            UNROLL_CALLS(i, DEPTH,
-                         make_features(current->factors, weights, token + 16 * i, pairs,
-                                       size.fragments, lefts[i], last_col));
-            multiply_floats(acc, lefts, size, values_in(current, trades), token, SUMMING);
-        }
-        limit_running_sums(totals, acc, STRIP / 16 * STACK, w.step, w.left <= 0);
-    }
-    if (w.met)
-        atomic_or(&met, w.met);
-    __global float *state = total_of(&p, workspace, matrix) + slot_offset(&p, slot);
-    finish_last_col(last_col, trades);
-    store_state(&p, state, strip, first_feature, acc, last_col);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (ITEM == 0 && first_feature == 0 && strip == 0)
-        *(__global float2 *)(state + counts_offset(&p)) = (float2)(met & 1, met >> 1);
+        start_weights(&w, weight_stages);
+        NO_UNROLL
+        do {
+            const int beyond = HAS_RUNS ? max(w.left - p.segment_tokens, 0) : 0;
+            uint own_met = 0;
+            done++;
+            NO_UNROLL
+            for (uint steps = 1; w.left > beyond; steps++) {
+                /* After the step, the walk has met the next step's tokens too. */
+                own_met = w.met;
+                add_step(&p, &w, &factors, &values, weight_stages, stages, trades, pairs, size,
+                         has_rows, acc, last_col);
+                limit_running_sums(totals, acc, RESULTS, steps, done > 1, w.left <= beyond,
+                                   done < slots);
+            }
+            if (own_met)
+                atomic_or(&met, own_met);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            __global float *state = total_of(&p, workspace, matrix) +
+                                    slot_offset(&p, first_slot + (done < slots ? done : 0));
+            store_state(&p, state, strip, first_feature + veiled_item(done) - ITEM, acc, last_col,
+                        met, trades);
+            UNROLL_ON_GPU
+            for (int i = 0; !CAN_SUM_APART && i < RESULTS; i++)
+                acc[i] = 0;
+        } while (HAS_RUNS && w.left > 0);
+    } while (done < slots);
 }

@@ -58,9 +58,15 @@ static ptl_cl_tokens describe_side(const ptl_cl_sweep *s, const ptl_cl_side *sid
                            .weighing = side->weighing};
 }
 
+static int summing_role(const ptl_cl_sweep *s)
+{
+    return s->terms.weighing == PTL_CL_BY_WORKSPACE ? PTL_CL_SUM_QUERIES : PTL_CL_SUM;
+}
+
 static int64_t feature_tiles(const ptl_cl_sweep *s)
 {
-    return ptl_ceil_div(s->p.features, ptl_cl_taylor_group_rows(&s->with->configs[PTL_CL_SUM]));
+    return ptl_ceil_div(s->p.features,
+                        ptl_cl_taylor_group_rows(&s->with->configs[summing_role(s)]));
 }
 
 /* Without a causal order, segments are cut so that their groups fill the device a whole number of
@@ -130,7 +136,7 @@ static portile_status launch_role(ptl_cl_call *call, ptl_cl_sweep *s, int role, 
                             .group_cost =
                                 MULTIPLY_COST * ptl_cl_taylor_group_rows(config) * multiplies};
     add_buffers(call->device, &s->terms, &launch);
-    if (role != PTL_CL_SUM) {
+    if (s->results[role]) {
         add_buffers(call->device, &s->rows, &launch);
         launch.buffers[launch.buffer_count++] = s->results[role]->memory->handle;
     }
@@ -143,7 +149,7 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
     const int items = s->with->scan_items;
     const bool has_teams = !ptl_cl_wants_cpu_kernels(&call->device->hardware);
     for (p->team = 1;
-         has_teams && p->team * PTL_CL_SCANNED_SLOTS < p->slots && p->team * LEAST_TEAMS < items;)
+         has_teams && p->team * PTL_CL_SCANNED_SLOTS < p->runs && p->team * LEAST_TEAMS < items;)
         p->team *= 2;
     p->row_tiles =
         ptl_ceil_div((int64_t)p->features * (STRIP / 4 * p->strips + 1) + 2, items / p->team);
@@ -157,7 +163,7 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
         .buffer_count = 2,
         .groups = p->matrices * p->row_tiles,
         .items = items,
-        .group_cost = 32 * PTL_CL_BYTE_COST * items * (double)(p->slots + 2) / p->team};
+        .group_cost = 32 * PTL_CL_BYTE_COST * items * (double)(p->runs + 2) / p->team};
     return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 
@@ -207,6 +213,22 @@ static portile_status launch_causal_rows(ptl_cl_call *call, ptl_cl_sweep *s)
         ptl_min((p->is_reversed ? p->segments - first : end) * p->segment_tokens, s->rows.count));
 }
 
+/* A long run spares the scan most of its traffic, but must leave enough groups for the device. */
+static int choose_run(const ptl_cl_device *device, const ptl_cl_sweep *s)
+{
+    const ptl_cl_taylor *p = &s->p;
+    if (!p->is_causal || p->is_direct || p->splits_states)
+        return 1;
+    if (device->forced.tiles_per_launch)
+        return 2;
+    const int64_t groups = p->matrices * p->slots * p->strips * feature_tiles(s);
+    int slots = 1;
+    while (2 * slots * p->segment_tokens <= LONGEST_SEGMENT &&
+           groups >= 2 * slots * SUMMING_OCCUPANCY * device->hardware.info.compute_units)
+        slots *= 2;
+    return slots;
+}
+
 /* With no terms there is still one round, which clears the total or copies the state. */
 portile_status ptl_cl_launch_sweep(ptl_cl_call *call, ptl_cl_sweep *s)
 {
@@ -215,9 +237,11 @@ portile_status ptl_cl_launch_sweep(ptl_cl_call *call, ptl_cl_sweep *s)
     const bool answers_by_rounds = p->is_causal && !p->is_direct;
     for (p->first_slot = 0; p->matrix_floats > 0;) {
         p->slots = ptl_min(s->round_slots, slots - p->first_slot);
+        p->run_slots = choose_run(call->device, s);
+        p->runs = ptl_ceil_div(p->slots, p->run_slots);
         if (p->slots > 0)
-            PTL_TRY(launch_role(call, s, PTL_CL_SUM, p->slots * p->strips * feature_tiles(s),
-                                (double)p->segment_tokens * STRIP));
+            PTL_TRY(launch_role(call, s, summing_role(s), p->runs * p->strips * feature_tiles(s),
+                                (double)p->run_slots * p->segment_tokens * STRIP));
         PTL_TRY(launch_scan(call, s));
         if (answers_by_rounds)
             PTL_TRY(launch_causal_rows(call, s));

@@ -7,7 +7,7 @@
 #include "cl/runtime/program.h"
 #include "config.h"
 
-enum { PTL_CL_TAYLOR_ROLES = PTL_CL_FACTOR_GRADIENTS + 1 };
+enum { PTL_CL_TAYLOR_ROLES = PTL_CL_SUM_QUERIES + 1 };
 
 /* By role. A call has only those that it needs. */
 typedef struct ptl_cl_taylor_programs {

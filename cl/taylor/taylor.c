@@ -149,12 +149,11 @@ static portile_status run_forward(ptl_cl_call *call, const ptl_taylor *problem)
 static portile_status run_backward(ptl_cl_call *call, const ptl_taylor_backward *problem)
 {
     const ptl_taylor *forward = &problem->forward;
-    choice c = {
-        call->device, traits_of_attention(forward), .count = 4,
-        .roles = {PTL_CL_FACTOR_GRADIENTS, PTL_CL_VALUE_GRADIENTS, PTL_CL_WEIGH, PTL_CL_SUM}};
+    choice c = {call->device, traits_of_attention(forward), .count = 5,
+                .roles = {PTL_CL_FACTOR_GRADIENTS, PTL_CL_VALUE_GRADIENTS, PTL_CL_WEIGH, PTL_CL_SUM,
+                          PTL_CL_SUM_QUERIES}};
     c.traits.has_f32_result =
         is_f32(&problem->d_q) || is_f32(&problem->d_k) || is_f32(&problem->d_v);
-    c.traits.has_query_terms = true;
     c.traits.is_aligned &= is_aligned(&forward->batch, &forward->out, forward->cols);
     PTL_TRY(check_loops(call->device, forward->width,
                         terms_in_strips(ptl_max(forward->queries, forward->keys), forward->sharers,

@@ -29,6 +29,19 @@
 #define ASSUME_ITEMS
 #endif
 
+/* The work-item's number. A compiler can't foresee it, and so doesn't keep one pass's addresses in
+ * registers for the next. */
+INLINE int veiled_item(uint pass)
+{
+    return (uint)(ITEM + (ITEMS > 1 && pass == INT_MAX - 3)) % ITEMS;
+}
+
+/* For a radix that is mostly 1. A group can do nothing else while it divides. */
+INLINE ordinal take_rare_digit(ordinal *number, ordinal radix)
+{
+    return radix > 1 ? take_digit(number, radix) : 0;
+}
+
 /* The weights of the queries lie at the start of the work space. */
 typedef struct tokens {
     const ptl_cl_tokens *layout;
@@ -83,7 +96,8 @@ typedef struct walk {
     int left;
     uint step;
     int which;
-    int item; /* the work-item's number */
+    int item;   /* the work-item's number */
+    int stride; /* STEP, or -STEP to go backward */
     float2 early_weights;
     uint met; /* a bit for each of a state's two counts */
 } walk;
@@ -94,8 +108,22 @@ typedef struct walk {
     for (int turn = 0, index = (item); turn * ITEMS < (count) && index < (count); \
          turn++, index += ITEMS)
 
-/* What a work-item takes in its first turn is loaded a step early. A CPU would gain nothing. */
+/* What a work-item takes in its first turn is loaded a step early, and in a long step that of its
+ * second too. A CPU would gain nothing. */
 #define LOADS_EARLY (ITEMS > 1)
+#define EARLY_TURNS(step) ((step) > 32 ? 2 : 1)
+
+/* FOR_OWN for a long step, whose turns must be constants. */
+#define FOR_OWN_UNROLLED(index, item, count)                                           \
+    UNROLL                                                                             \
+    for (int turn = 0, index = (item); turn * ITEMS < (count); turn++, index += ITEMS) \
+        if ((turn + 1) * ITEMS <= (count) || index < (count))
+
+#if STEP > 32
+#define FOR_OWN_PATCH FOR_OWN_UNROLLED
+#else
+#define FOR_OWN_PATCH FOR_OWN
+#endif
 
 /* `ahead` is 0 for this step, or STEP for the next. The last work-items do it, as the first have
  * the factors. Where all weights are 1, only a step that is cut short needs it. */
@@ -107,10 +135,10 @@ INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
     __local step_weights *to = stages + (w->step + ahead / STEP) % WEIGHT_STAGES;
     const int item = ITEMS - 1 - w->item;
     FOR_OWN (token, item, STEP) {
-        const float2 both =
-            LOADS_EARLY && turn == 0 && ahead && is_weighed
-                ? w->early_weights
-                : load_weights(w->of, w->first + ahead + token, w->left > ahead + token);
+        const float2 both = LOADS_EARLY && turn == 0 && ahead && is_weighed
+                                ? w->early_weights
+                                : load_weights(w->of, w->first + ahead / STEP * w->stride + token,
+                                               w->left > ahead + token);
         const bool is_doubtful = both.x < 0;
         const float first =
             w->which == ALL || is_doubtful == (w->which == DOUBTFUL) ? fabs(both.x) : 0;
@@ -118,21 +146,19 @@ INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
         to->second[token] = first != 0 ? both.y : 0;
         w->met |= (first != 0) | is_doubtful << 1;
     }
-    const int later = ahead + STEP + item;
+    const int later = ahead / STEP + 1;
     if (LOADS_EARLY && item < STEP && is_weighed)
-        w->early_weights = load_weights(w->of, w->first + later, w->left > later);
+        w->early_weights =
+            load_weights(w->of, w->first + later * w->stride + item, w->left > later * STEP + item);
 }
 
-/* The weights must be idle. Ends in a barrier. */
-INLINE walk start_walk(const tokens *of, long first, int count, int which, int item,
-                       __local step_weights *stages)
+/* Before the first step. The weights must be idle. Ends in a barrier. */
+INLINE void start_weights(walk *w, __local step_weights *stages)
 {
-    walk w = {of, first, count, 0, which, item};
-    stage_weights(&w, 0, stages);
-    FOR_OWN (i, item, (WEIGHT_STAGES - 1) * STEP / 2)
+    stage_weights(w, 0, stages);
+    FOR_OWN (i, w->item, (WEIGHT_STAGES - 1) * STEP / 2)
         ((__local float4 *)(stages + 1))[i] = 1;
     barrier(CLK_LOCAL_MEM_FENCE);
-    return w;
 }
 
 INLINE __local step_weights *weights_of_step(const walk *w, __local step_weights *stages)
@@ -142,7 +168,7 @@ INLINE __local step_weights *weights_of_step(const walk *w, __local step_weights
 
 INLINE void take_step(walk *w)
 {
-    w->first += STEP;
+    w->first += w->stride;
     w->left -= STEP;
     w->step++;
 }
@@ -152,10 +178,11 @@ typedef struct token_tile {
     const ptl_cl_matrix *layout;
     const __global element *data; /* at the matrix's first token */
     int cols;                     /* that exist, or more than a tile has */
+    uint16 early[EARLY_TURNS(STEP)];
     /* The work-item's first patch: where the next lies, and the tokens before it in a step. */
-    uint16 early;
     const __global element *next;
     int skipped;
+    int turn_tokens; /* from there to its second */
 } token_tile;
 
 INLINE token_tile tile_of(const tokens *of, bool is_values, long first_col, long end_col)
@@ -203,22 +230,28 @@ INLINE void aim_tile(const walk *w, token_tile *tile, int2 corner, int cols)
 {
     tile->next = tile->data + (w->first + corner.x) * tile->layout->outer_stride + corner.y;
     tile->skipped = corner.x < STEP && corner.y < min(tile->cols, cols) ? corner.x : SHRT_MAX;
+    tile->turn_tokens = 16 * ITEMS / cols;
 }
 
 INLINE void start_tile(const walk *w, token_tile *tile)
 {
     const long stride = tile->layout->outer_stride;
-    if (ALIGNED && LOADS_EARLY)
-        tile->early = load_aligned_patch(tile->next, stride, w->left - tile->skipped);
-    tile->next += STEP * stride;
+    UNROLL
+    for (int turn = 0; ALIGNED && LOADS_EARLY && turn < EARLY_TURNS(STEP); turn++) {
+        const int later = turn * tile->turn_tokens;
+        if (later < STEP)
+            tile->early[turn] = load_aligned_patch(tile->next + later * stride, stride,
+                                                   w->left - tile->skipped - later);
+    }
+    tile->next += w->stride * stride;
 }
 
 /* A token that doesn't count may hold anything, and becomes zeros. */
-INLINE uint16 take_patch(const walk *w, const token_tile *tile, int2 corner, bool is_early,
+INLINE uint16 take_patch(const walk *w, const token_tile *tile, int2 corner, int turn,
                          const __local step_weights *weights)
 {
-    uint16 bits = ALIGNED && LOADS_EARLY && is_early
-                      ? tile->early
+    uint16 bits = ALIGNED && LOADS_EARLY && turn < EARLY_TURNS(STEP)
+                      ? tile->early[turn % EARLY_TURNS(STEP)]
                       : load_token_patch(tile, w->first, w->left, corner);
     if (w->of->layout->weighing == PTL_CL_UNWEIGHED)
         return bits;
@@ -232,6 +265,9 @@ INLINE int padded_width(const ptl_cl_taylor *p)
     return WIDTH <= 64 ? WIDTH : (p->width + 15) & -16;
 }
 
+/* Two parts are split once for all rows, which would lose more by adding two states. */
+#define HAS_RUNS (PARTS != 2)
+
 /* Only two parts leave errors so large that those of a running sum don't matter. */
 #define SUMMING (PARTS == 2 ? QUICKLY : APART)
 
@@ -242,13 +278,17 @@ INLINE void await_stage(void)
         barrier(CLK_LOCAL_MEM_FENCE);
 }
 
+INLINE float sum_of_sixteen(float16 x)
+{
+    const float8 eight = x.lo + x.hi;
+    return sum_of_four(eight.lo + eight.hi);
+}
+
 /* Adds each of a fragment's rows, times a line of 16, to a lane's sums. Or else times ones. */
 INLINE void add_row_dots(float *sums, const float *values, const __local float *line, bool has_line)
 {
 #if ACC_SIZE == 16 && ON_CPU
-    const float16 all = vload16(0, values) * (has_line ? vload16(0, line) : 1);
-    const float8 eight = all.lo + all.hi;
-    *sums += sum_of_four(eight.lo + eight.hi);
+    *sums += sum_of_sixteen(vload16(0, values) * (has_line ? vload16(0, line) : 1));
 #else
     UNROLL
     for (int i = 0; i < ACC_SIZE; i += 2) {

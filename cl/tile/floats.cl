@@ -9,6 +9,7 @@
  *   publish_floats()                            between those stores and their barrier. It waits
  *                                               for any loads, so those should follow it
  *   multiply_floats(acc, lefts, size, tile, k, way)   adds the lefts times the tile from term k on
+ *   multiply_unsplit(acc, values, size, tile, k, way)    the same, and it makes the lefts
  */
 #pragma once
 
@@ -37,6 +38,7 @@ typedef struct product_size {
     int depth;     /* stacks of lefts */
     int stacks;    /* of accumulators */
     int left_parts;
+    int first_fragment; /* 0 but with SPREADS_FRAGMENTS */
 } product_size;
 
 /* The ways to multiply. Tensor cores round a running sum toward zero, so a long one drifts unless
@@ -184,6 +186,21 @@ INLINE void publish_floats(void)
 #endif
 }
 
+/* The values are a stack for each 16 terms, and lie as accumulators do. */
+INLINE void multiply_unsplit(float *acc, const float *values, product_size size, float_tile tile,
+                             uint k, int way)
+{
+    left_stack lefts[DEPTH];
+    UNROLL_ON_GPU
+    for (int deep = 0; deep < size.depth; deep++) {
+        UNROLL_ON_GPU
+        for (int fragment = size.first_fragment; fragment < size.fragments; fragment++)
+            make_left(lefts[deep], fragment, values + deep * STACK + fragment * ACC_SIZE,
+                      size.left_parts);
+    }
+    multiply_floats(acc, lefts, size, tile, k, way);
+}
+
 /* The same as store_floats(), for a patch from load_patch_bits(). */
 INLINE void store_elements(float_tile to, int2 corner, uint16 bits)
 {
@@ -202,13 +219,27 @@ INLINE void store_elements(float_tile to, int2 corner, uint16 bits)
 #define WARP_ROWS (ROW_FRAGMENTS * FRAGMENT_ROWS)
 #define GROUP_ROWS (ITEMS / LANES * WARP_ROWS)
 
+/* From a warp's first row to the next warp's, and likewise for its fragments. With
+ * SPREADS_FRAGMENTS, what the group multiplies as one fragment is neighbouring rows. */
+#ifndef SPREADS_FRAGMENTS
+#define SPREADS_FRAGMENTS false
+#endif
+#define WARP_PITCH (SPREADS_FRAGMENTS ? FRAGMENT_ROWS : WARP_ROWS)
+#define FRAGMENT_PITCH (SPREADS_FRAGMENTS ? GROUP_ROWS / ROW_FRAGMENTS : FRAGMENT_ROWS)
+
 #define OWN_ROWS (ROW_FRAGMENTS * ACC_ROWS)
 
 /* Among the group's rows, for one of the lane's own. */
 INLINE int row_in_group(int own)
 {
-    return WARP_NUMBER * WARP_ROWS + own / ACC_ROWS * FRAGMENT_ROWS +
+    return WARP_NUMBER * WARP_PITCH + own / ACC_ROWS * FRAGMENT_PITCH +
            acc_coord(own % ACC_ROWS * 2).x;
+}
+
+/* That less the lane's first row, as a constant. */
+INLINE int row_distance(int own)
+{
+    return own / ACC_ROWS * FRAGMENT_PITCH + own % ACC_ROWS * 16 / ACC_ROWS;
 }
 
 /* A lane's neighbours i and i + 1 of a fragment, from a line of 16 values. */

@@ -51,19 +51,21 @@ INLINE void pin_lefts(left_stack *lefts, int fragment, product_size size)
 INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, float_tile tile,
                             uint k, int way)
 {
-    const int at_once = way == APART ? 1 : ROW_FRAGMENTS, count = tile.outers / 2;
+    const int at_once = way == APART ? 1 : size.fragments - size.first_fragment,
+              count = tile.outers / 2;
     /* Many descriptions would each be made in the lanes, and then moved. A shuffle prevents that,
      * and the veil keeps the assembler from dropping it. */
     uint address = SHARED(tile.data);
     if (size.depth > 2 || tile.parts > 2)
         address = warp_uniform(address + tile.veil);
     UNROLL
-    for (int first = 0; first < ROW_FRAGMENTS; first += at_once) {
+    for (int first = size.first_fragment; first < size.fragments; first += at_once) {
         float sums[ROW_FRAGMENTS][32];
+        /* Sums that were left unset would hold their registers from the kernel's start. */
         UNROLL
-        for (int i = 0; way != APART && i < at_once * count; i++)
+        for (int i = 0; i < at_once * count; i++)
             sums[i / count][i % count] =
-                acc[i % count / 8 * STACK + (first + i / count) * 8 + i % 8];
+                way == APART ? 0 : acc[i % count / 8 * STACK + (first + i / count) * 8 + i % 8];
         UNROLL
         for (int i = 0; i < at_once; i++) {
             pin_registers(sums[i], count);

@@ -97,9 +97,6 @@ void mock_run_taylor(const void *arguments, bool makes_factors, portile_dtype dt
 {
     const ptl_cl_taylor *p = arguments;
     const bool is_of_keys = p->is_reversed || p->incoming == PTL_CL_PAIRS_STATE;
-    /* The queries' weights go to the work space, where nobody here reads them. */
-    if (!makes_factors && !is_of_keys && p->rows.weighing == PTL_CL_BY_WORKSPACE)
-        return;
     work_out(p, dtype, memory);
     table *const results[2][2] = {{&out, &d_q}, {&d_v, &d_k}};
     const int64_t cols = makes_factors ? p->width : p->cols;

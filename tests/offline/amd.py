@@ -23,9 +23,11 @@ PADDING_BYTES = 60
 KNOWN_SPILLS = {
     "gfx1100/wmma_taylor_factors_16_f32": 119,
     "gfx1100/wmma_taylor_factors_*": 49,
-    "gfx1100/wmma_taylor_weigh_*_f16": 6,
-    "gfx1100/fma_taylor_factors_128_f32": 19,
-    "gfx1200/wmma_taylor_factors_*_f32": 17,
+    "gfx1100/wmma_taylor_weigh_*_f32": 108,
+    "gfx1100/wmma_taylor_weigh_*_f16": 52,
+    "gfx1100/wmma_taylor_answer_64_f32": 1,
+    "gfx1100/fma_taylor_factors_128_f32": 34,
+    "gfx1200/wmma_taylor_factors_*_f32": 28,
 }
 
 
@@ -37,7 +39,7 @@ def deliberate_bytes(kernel):
     if not kernel.is_taylor or "TILE_COLS" not in kernel.macros:
         return 0
     cols = kernel.macros["TILE_COLS"] // 16 * SUMS_IN_FRAGMENT[kernel.unit]
-    arrays = 2 if re.search("_(answer|weigh)_", kernel.name) else 1
+    arrays = 2 if re.search("_answer_", kernel.name) else 1
     return arrays * 4 * kernel.macros["ROW_FRAGMENTS"] * (cols + 1) + PADDING_BYTES
 
 

@@ -38,7 +38,8 @@ class Kernel:
             parts = self.macros["PARTS"]
             input_parts = parts if self.multiplies_two_made_values() else self.macros["INPUT_PARTS"]
             products = sum(parts - part for part in range(input_parts))
-            return products * 16 * self.macros["ROW_FRAGMENTS"] * STRIP_COLS * self.macros["STEP"]
+            step = self.macros.get("STATE_STEP", self.macros["STEP"])
+            return products * 16 * self.macros["ROW_FRAGMENTS"] * STRIP_COLS * step
         sides = (
             ("WARP_ROWS", "KEYS", "TILE_COLS")
             if self.is_attention
@@ -50,7 +51,7 @@ class Kernel:
         return step
 
     def multiplies_two_made_values(self):
-        return self.is_taylor and not re.search("_(sum|factors)_", self.name)
+        return self.is_taylor and not re.search("_(sum|weigh|factors)_", self.name)
 
     def check_instruction(self, assembly, instruction, rows):
         """A step must be written out in full, or its sums would be indexed in memory."""

@@ -62,23 +62,21 @@ KNOWN_SPILLS = {
     "*/packing_*": 16,
     "*-marked_*": 168,
     "*-others_*": 256,
-    # With a bias: the kernel that splits f32, and the tiles with the fewest registers to spare.
+    # With a bias: the kernel that splits f32, and the tile with the fewest registers to spare.
     "*/mma-split_*_fused_*": 96,
-    "*/wgmma_192x192*_fused_*": 4,
     "*/wgmma_64x256*_fused_*": 40,
     # Taylor attention, as measured. Its shapes were chosen by their times on an H100.
-    "*/wgmma_taylor_[awv]*_bf16": 320,
-    "*/wgmma_taylor_[aw]*_f32": 64,
+    "*/wgmma_taylor_[awv]*_bf16": 264,
+    "*/wgmma_taylor_[aw]*_f32": 168,
     "*/wgmma_taylor_values_*_f32": 128,
-    "*/wgmma_taylor_sum_*_bf16": 48,
-    "*/wgmma_taylor_factors_16_bf16": 224,
+    "*/wgmma_taylor_[sq]*": 32,
+    "*/wgmma_taylor_factors_*16": 268,
     "*mma_taylor_factors_*_f32": 992,
     "*/mma_taylor_factors_*16": 240,
     "*/mma_taylor_[awv]*": 304,
-    "*/mma_taylor_sum_*_f[13]*": 144,
+    "*/mma_taylor_sum_*_f[13]*": 172,
     "*/mma_taylor_[pq]*_16_bf16": 20,
-    "*/fma_taylor_[fsv]*": 128,
-    "sm_90/fma_taylor_answer_16_*": 208,
+    "*/fma_taylor_[fsvw]*": 144,
 }
 # Attention's large tiles beat smaller ones too. What they spill is used between tiles, or in
 # Hopper's scheduler, and not for the products.

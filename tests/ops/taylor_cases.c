@@ -1,5 +1,5 @@
 /* The cases for Taylor attention. As a rule each runs forward and backward, and with and without
- * the causal mask. A causal chunk has 256 tokens or more on OpenCL, or 128 under SHORT_CHUNKS. */
+ * the causal mask. A causal chunk has 128 to 1024 tokens on OpenCL, or 128 under SHORT_CHUNKS. */
 #include "taylor_trial.h"
 
 #define SIZES(tokens, width, columns) .n = (tokens), .d = (width), .dv = (columns)
@@ -212,6 +212,10 @@ static const taylor_case both_ways[] = {
     {"an overflowed state", SIZES(5, 4, 2), CONSTANTS(1e-18f, 1e18f, 0.001f), .past = 4096,
      .checks_all = true},
 
+    /* Enough segments that a large GPU sums them in runs, of which the last is short. */
+    {"runs", SIZES(1300, 4, 4), .batch = SHAPE(290), .mask = LEFT_PADDING, .is_causal = true},
+    {"runs", SIZES(700, 4, 4), .batch = SHAPE(90, 3), .key_batch = SHAPE(90, 1), .past = 3,
+     .is_causal = true},
     {"rounds of heads", SIZES(300, 16, 64), .batch = SHAPE(130),
      .workspace_bytes = LEAST_WORKSPACE},
     {"rounds of tokens", SIZES(30001, 16, 64), .workspace_bytes = LEAST_WORKSPACE, .past = 5},

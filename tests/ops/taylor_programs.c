@@ -5,13 +5,12 @@
 
 static void add(const op_target *target, int unit, ptl_cl_taylor_traits traits)
 {
-    static const char *const roles[] = {"sum", "answer", "weigh", "values", "factors"};
+    static const char *const roles[] = {"sum", "answer", "weigh", "values", "factors", "query_sum"};
     const ptl_cl_taylor_config config =
         ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
-    const char *terms = traits.has_query_terms ? "query_" : "";
     char name[64];
     (void)snprintf(name, sizeof name, "%s_taylor_%s%s_%d_%s%s", ptl_cl_unit_names[unit],
-                   traits.is_pairs_only ? "pair_" : terms, roles[traits.role], traits.width,
+                   traits.is_pairs_only ? "pair_" : "", roles[traits.role], traits.width,
                    portile_dtype_name(traits.dtype), traits.has_f32_result ? "_to_f32" : "");
     if (config.items > 0)
         target->add(target, ptl_cl_taylor_spec(&config, &traits), name);
@@ -26,7 +25,7 @@ static void add_roles(const op_target *target, int unit, ptl_cl_taylor_traits tr
                                                          .has_f32_result = traits.has_f32_result})
             .keeps_bf16)
         add(target, unit,
-            (ptl_cl_taylor_traits){PTL_CL_SUM, traits.dtype, traits.width, .has_query_terms = true,
+            (ptl_cl_taylor_traits){PTL_CL_SUM_QUERIES, traits.dtype, traits.width,
                                    .is_aligned = true});
     traits.is_pairs_only = true;
     for (traits.role = PTL_CL_VALUE_GRADIENTS; traits.role <= PTL_CL_FACTOR_GRADIENTS;

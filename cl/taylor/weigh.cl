@@ -1,0 +1,139 @@
+/* The queries' weights for the backward pass, which tokens.cl describes. They need each query's
+ * denominator, and its d_out times its numerators. d_out multiplies the state and the terms' values
+ * first, so the numerators are never made, and no feature is split into parts.
+ *
+ * If a query is doubtful, its tile makes a second, careful pass. */
+#include "cl/taylor/direct.cl"
+#include "cl/taylor/doubts.cl"
+#include "cl/taylor/row_features.cl"
+
+/* For the slab in a stage's rows from k on. Returns the next slab's places. */
+INLINE int2 add_slab(const ptl_cl_taylor *p, const task *t, const __local shared_memory *shared,
+                     __local stage *from, int k, int2 places, const float *dots, float *numerators,
+                     float *denominators)
+{
+    float features[STACK];
+    places = make_slab(p, t, shared, places, features);
+    UNROLL_ON_GPU
+    for (int fragment = 0; fragment < t->fragments; fragment++) {
+        const float *own = features + fragment * ACC_SIZE;
+        add_row_products(numerators + fragment * ACC_ROWS, own, dots + fragment * ACC_SIZE);
+        add_row_dots(denominators + fragment * ACC_ROWS, own, &from->last_col[k], true);
+    }
+    return places;
+}
+
+/* Ends in a barrier, after which the stages are free. */
+INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                           held_rows *held, state_step *s, int features, float *numerators,
+                           float *denominators)
+{
+    const int stacks = count_stacks(p->cols - held->first_value_col, STRIP);
+    int2 places = 0;
+    NO_UNROLL
+    for (uint step = 0; step * STATE_STEP < features; step++) {
+        __local stage *current = take_state_step(p, t, shared, s, step, stacks);
+        if (!t->has_rows)
+            continue;
+        float dots[STATE_STEP / 16 * STACK];
+        multiply_values(p, held, (int2)(0, t->fragments), state_in(t, current), current->last_col,
+                        dots);
+        float products[OWN_ROWS] = {0}, sums[OWN_ROWS] = {0};
+        UNROLL_CALLS(i, STATE_STEP / 16,
+                     places = add_slab(p, t, shared, current, 16 * i, places, dots + i * STACK,
+                                       products, sums));
+        UNROLL_ON_GPU
+        for (int own = 0; own < t->fragments * ACC_ROWS; own++) {
+            numerators[own] += products[own];
+            denominators[own] += sums[own];
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+/* Whether nothing in a strip of a row's d_out or of the terms' values has spoilt the row. */
+INLINE bool has_finite_inputs(const ptl_cl_taylor *p, const task *t, row_state state,
+                              long first_col, int row)
+{
+    const ptl_cl_matrix *x = &p->rows.values;
+    const long first = (t->first_row + row) * x->outer_stride + first_col * x->inner_stride;
+    bool are_finite = true;
+    NO_UNROLL
+    for (int col = 0; col < left_of(first_col, p->cols, STRIP); col++) {
+        const uint4 bits = load_one(DTYPE, t->rows.values, first + col * x->inner_stride);
+        are_finite &=
+            isfinite(to_floats(DTYPE, bits).x) && has_finite_sum(p, state, first_col, col);
+    }
+    return are_finite;
+}
+
+/* After a strip of the state is multiplied. */
+INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, row_state state, long first_col,
+                           const float *numerators, const float *denominators, __local evidence *to)
+{
+    ulong suspects = 0; /* a bit for each own row */
+    UNROLL_ON_GPU
+    for (int own = 0; own < t->fragments * ACC_ROWS; own++) {
+        suspects |= (ulong)!isfinite(numerators[own]) << own;
+        if (!isfinite(denominators[own]))
+            to->overflows[row_in_group(own)] = true;
+    }
+    NO_UNROLL
+    for (int own = 0; suspects != 0; own++, suspects >>= 1) {
+        const int row = row_in_group(own);
+        if (suspects & 1 && row < t->count && has_finite_inputs(p, t, state, first_col, row))
+            to->overflows[row] = true;
+    }
+}
+
+INLINE void store_weights(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                          const __local evidence *found, const __local float *numerators,
+                          bool has_state, bool is_careful)
+{
+    barrier(CLK_LOCAL_MEM_FENCE);
+    FOR_OWN (row, t->item, t->count) {
+        judge_query(p, shared, found, row, has_state, is_careful);
+        const float multiplier = shared->multipliers[row], root = sqrt(multiplier);
+        if (shared->stands[row] == READY)
+            ((__global float2 *)t->rows.weights)[t->first_row + row] =
+                (float2)(is_careful ? -root : root, -multiplier * numerators[row]);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+CAPPED_KERNEL void weigh(ROWS_PARAMETERS)
+{
+    __local shared_memory shared;
+    __local evidence found;
+    __local float row_numerators[GROUP_ROWS];
+    task t = FIND_TASK(1);
+    t.trades = shared.trades;
+    weigh_cells(&p, &shared);
+    bool is_careful = p.is_direct, goes_on = true;
+    for (uint pass = 0; goes_on; pass++) {
+        const row_state state = find_state(&p, &t, is_careful);
+        const state_counts counts = load_counts(&p, state);
+        float all_numerators[OWN_ROWS] = {0}, denominators[OWN_ROWS];
+        NO_UNROLL
+        for (long col = 0; col == 0 || col < p.cols; col += STRIP) {
+            t.item = veiled_item(col / STRIP);
+            const float4 early_sums = load_sums(&p, state, t.item);
+            state_step first_step = start_state(&p, &t, state, col);
+            held_rows held;
+            hold_rows(&p, &t, &shared, col, &held);
+            if (col == 0)
+                start_evidence(&p, &t, state, early_sums, &found);
+            float numerators[OWN_ROWS] = {0};
+            UNROLL_CALLS(own, OWN_ROWS, denominators[own] = 0);
+            multiply_state(&p, &t, &shared, &held, &first_step,
+                           has_any(counts.terms) ? p.features : 0, numerators, denominators);
+            note_overflows(&p, &t, state, col, numerators, denominators, &found);
+            add_direct_terms(&p, &t, &shared, &held, false, is_careful, numerators, denominators);
+            UNROLL_CALLS(own, OWN_ROWS, all_numerators[own] += numerators[own]);
+        }
+        share_row_sums(&t, all_numerators, row_numerators);
+        share_row_sums(&t, denominators, found.denominators);
+        store_weights(&p, &t, &shared, &found, row_numerators, has_any(counts.terms), is_careful);
+        is_careful = goes_on = shared.needs_careful_pass;
+    }
+}
