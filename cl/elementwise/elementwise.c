@@ -71,7 +71,7 @@ static ptl_cl_array describe_array(const ptl_elementwise *problem, const ptl_arr
 
 static bool is_made_of_chunks(const ptl_elementwise *problem, const ptl_array *x)
 {
-    const int across = problem->rank - 1, chunk = CHUNK_BYTES / (int)ptl_dtype_size(x->dtype);
+    const int across = problem->rank - 1, chunk = CHUNK_BYTES / ptl_dtype_size(x->dtype);
     uint64_t strides = (uint64_t)problem->shape[across];
     for (int axis = 0; axis < across; axis++)
         strides |= (uint64_t)x->strides[axis];

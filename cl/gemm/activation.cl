@@ -78,12 +78,16 @@ INLINE float4 activate(int activation, bool is_rough, float4 x)
         return x;
     if (activation == PTL_CL_RELU)
         return rectified(x);
-    const float4 t = fmin(fabs(x), (float4)PTL_TAIL_END);
-    if (activation == PTL_CL_GELU)
+    if (activation == PTL_CL_GELU) {
+        const float4 t = fmin(fabs(x), (float4)PTL_TAIL_END);
         return rectified(x) - t * (is_rough ? rough_normal_tail(t) : normal_tail(t));
+    }
+    const float4 t = fabs(x);
     const float4 slope = activation == PTL_CL_SILU ? (float4)-M_LOG2E_F
                                                    : t * t * (-M_LOG2E_F * PTL_GELU_TANH_CUBIC) -
                                                          M_LOG2E_F * PTL_GELU_TANH_LINEAR;
     const float4 power = flushed_exp2(t * slope);
-    return rectified(x) - t * power * (is_rough ? rough_share(power) : reciprocal(1 + power));
+    /* It is below 1 anyway, but this makes 0 of Inf times 0, and comes free with the product. */
+    const float4 product = fmin(fmax(t * power, 0.0f), 1.0f);
+    return rectified(x) - product * (is_rough ? rough_share(power) : reciprocal(1 + power));
 }

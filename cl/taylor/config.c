@@ -1,7 +1,6 @@
 #include "config.h"
 
 #include "arguments.h"
-#include "cl/runtime/nvidia.h"
 #include "cl/sources.h"
 #include "src/core/taylor.h"
 

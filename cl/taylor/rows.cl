@@ -1,5 +1,5 @@
-/* A tile of the tokens that get results, and its local memory. A row's result is the
- * sum of a part from a state and a part from the terms that it takes directly. */
+/* A tile of the tokens that get results, and its local memory. A row's result is the sum of a part
+ * from a state and a part from the terms that it takes directly. */
 #pragma once
 
 /* Three parts make a fragment's product so long that it pays to skip the unseen ones. */

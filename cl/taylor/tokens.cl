@@ -265,7 +265,8 @@ INLINE int padded_width(const ptl_cl_taylor *p)
     return WIDTH <= 64 ? WIDTH : (p->width + 15) & -16;
 }
 
-/* Two parts are split once for all rows, which would lose more by adding two states. */
+/* See ptl_cl_taylor. With two parts the scan splits each state for all its rows, which saves more.
+ */
 #define HAS_RUNS (PARTS != 2)
 
 /* Only two parts leave errors so large that those of a running sum don't matter. */

@@ -9,7 +9,7 @@
  *   publish_floats()                            between those stores and their barrier. It waits
  *                                               for any loads, so those should follow it
  *   multiply_floats(acc, lefts, size, tile, k, way)   adds the lefts times the tile from term k on
- *   multiply_unsplit(acc, values, size, tile, k, way)    the same, and it makes the lefts
+ *   multiply_unsplit(acc, values, size, tile, k, way) the same, and it makes the lefts
  */
 #pragma once
 
