@@ -64,11 +64,11 @@ static int count_producers(const ptl_cl_gemm_config *config)
 
 /* Short of registers, the assembler takes an activation's values one by one, which is over twice as
  * slow. The producer can give up some of its own, but only as a whole warp group. Two work-groups
- * of that size would start with too few for their instruction. */
+ * of that size would start with too few for their instruction, and a lone consumer has enough. */
 static bool trades_registers(const ptl_cl_gemm_config *config)
 {
     return config->unit->is_pipelined && config->activation > PORTILE_ACTIVATION_RELU &&
-           config->tile.occupancy == 1 &&
+           config->tile.occupancy == 1 && config->tile.m > config->tile.warp_m &&
            config->tile.warp_m * config->tile.warp_n >= CROWDED_WARP_TILE;
 }
 
