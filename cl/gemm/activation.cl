@@ -88,6 +88,6 @@ INLINE float4 activate(int activation, bool is_rough, float4 x)
                                                          M_LOG2E_F * PTL_GELU_TANH_LINEAR;
     const float4 power = flushed_exp2(t * slope);
     /* It is below 1 anyway, but this makes 0 of Inf times 0, and comes free with the product. */
-    const float4 product = fmin(fmax(t * power, 0.0f), 1.0f);
+    const float4 product = fmin(fmax(t * power, (float4)0), (float4)1);
     return rectified(x) - product * (is_rough ? rough_share(power) : reciprocal(1 + power));
 }
