@@ -27,7 +27,11 @@ ptl_cl_spec ptl_cl_norm_spec(const ptl_cl_hardware *hardware, const ptl_cl_limit
     /* Unaligned rows have one kernel for all lengths, as any row has on a CPU device. */
     const bool has_long_rows = traits->cols > (int64_t)spec.items * PTL_CL_NORM_ELEMENTS(4) ||
                                traits->width == 1 || ptl_cl_wants_cpu_kernels(hardware);
-    spec.nvidia_registers = has_long_rows ? 128 : 80;
+    /* Hopper's memory is fast enough to need more rows in flight, and 16-bit ones leave room. */
+    bool is_lean = hardware->nvidia_capability == 90;
+    for (int i = 0; i < PTL_ROWS_TENSORS; i++)
+        is_lean &= PTL_CL_KIND_TYPE(traits->kind, i) != PORTILE_F32;
+    spec.nvidia_registers = has_long_rows ? 128 : is_lean ? 64 : 80;
     ptl_cl_define(&spec, "LONG_ROWS", has_long_rows);
     return spec;
 }

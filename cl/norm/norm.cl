@@ -24,6 +24,10 @@
 /* Of the weights and biases. All at once would take too many registers beside the row. */
 #define PIECES_IN_FLIGHT (PIECES / (LONG_ROWS || BIAS_CROWDS ? 4 : 2))
 
+/* In a larger team, each 32 items have their own stretch of a row of one segment. Their pieces then
+ * lie a constant apart, which spares arithmetic on each address. */
+#define STRETCH_SHIFT 5
+
 typedef struct segment {
     long first;           /* this item's first column in it */
     int cols;             /* that the slice has from there on, as far as the segment goes */
@@ -55,8 +59,7 @@ INLINE void load_segment(const ptl_cl_norm *p, const team *t, const __global cha
                          segment *s)
 {
     s->first = first;
-    s->step = WIDTH << t->shift;
-    s->cols = clamp(t->end - first, 0L, (long)PIECES * s->step);
+    s->cols = clamp(t->end - first, 0L, (long)(LONG_ROWS ? PIECES : p->pieces) * s->step);
     load_pieces(p, t, s, X, x, 0, PIECES, s->values);
 }
 
@@ -170,10 +173,12 @@ INLINE void prefetch_row(const ptl_cl_rows *rows, const team *t, int tensor,
 #endif
 }
 
-INLINE void run_row(const ptl_cl_norm *p, const team *t, segment *s, const __global char *x,
+INLINE void run_row(const ptl_cl_norm *p, const team *t, int step, const __global char *x,
                     const __global char *weight, const __global char *bias, __global char *out,
                     __global float *partials, __local float *scratch)
 {
+    segment held, *s = &held;
+    s->step = step;
     const bool is_centred = KIND(&p->rows) & PTL_CL_KIND_FLAG;
     /* A kernel of any kind takes the same barriers for all of them. */
     const bool may_centre = is_centred || !FIXED_KIND;
@@ -216,7 +221,12 @@ ROW_KERNEL void norm(const ptl_cl_norm p, const __global char *x, const __global
                      const __global char *bias, __global char *out, __global float *partials)
 {
     __local float4 scratch[PIVOT * SCRATCH_SLOT / 4 + 1];
-    const team t = find_team(&p.rows);
-    segment s;
-    run_row(&p, &t, &s, x, weight, bias, out, partials, (__local float *)scratch);
+    team t = find_team(&p.rows);
+    if (LONG_ROWS || t.shift < STRETCH_SHIFT) {
+        run_row(&p, &t, WIDTH << t.shift, x, weight, bias, out, partials, (__local float *)scratch);
+        return;
+    }
+    const int step = WIDTH << STRETCH_SHIFT;
+    t.first += (t.lane >> STRETCH_SHIFT) * (p.pieces - 1) * step;
+    run_row(&p, &t, step, x, weight, bias, out, partials, (__local float *)scratch);
 }

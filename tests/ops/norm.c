@@ -125,10 +125,13 @@ static const op_refusal refusals[] = {
 static void programs(const op_target *target)
 {
     const int rms = ROW_KIND(PORTILE_BF16, PORTILE_BF16, 0, PORTILE_BF16);
+    const int halves = ROW_KIND(PORTILE_BF16, PORTILE_BF16, PORTILE_BF16, PORTILE_BF16);
     const int layer = ROW_KIND(PORTILE_F32, PORTILE_F32, PORTILE_F32, PORTILE_F32);
     row_programs(target, ptl_cl_norm_spec, "rms_norm", (ptl_cl_row_traits){rms, .cols = 2048});
     row_programs(target, ptl_cl_norm_spec, "layer_norm",
                  (ptl_cl_row_traits){layer | PTL_CL_KIND_FLAG, .cols = 2048});
+    row_programs(target, ptl_cl_norm_spec, "half_layer_norm",
+                 (ptl_cl_row_traits){halves | PTL_CL_KIND_FLAG, .cols = 2048});
     row_programs(target, ptl_cl_norm_spec, "long_layer_norm",
                  (ptl_cl_row_traits){layer | PTL_CL_KIND_FLAG, .cols = 65536});
 }
