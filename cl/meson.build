@@ -30,6 +30,7 @@ kernel_roots = files(
   'softmax/staged.cl',
   'taylor/answer.cl',
   'taylor/factor_gradients.cl',
+  'taylor/query_gradients.cl',
   'taylor/states.cl',
   'taylor/sum.cl',
   'taylor/weigh.cl',

@@ -315,6 +315,7 @@ static const workload standard[] = {
     {"taylor-backward",                 LINEAR(taylor_backward, F32, 4, 16, false), ON_REQUEST},
     {"taylor-causal-backward",          LINEAR(taylor_backward, F32, 4, 16, true),  ON_REQUEST},
     {"taylor-causal-bf16-backward",     LINEAR(taylor_backward, BF16, 4, 16, true), CPU_ON_REQUEST},
+    {"taylor-causal-bf16-d32-backward", LINEAR(taylor_backward, BF16, 2, 32, true), ON_REQUEST},
     {"taylor-causal-bf16-d64-backward", LINEAR(taylor_backward, BF16, 1, 64, true), ON_REQUEST},
     {"taylor-decode", TAYLOR(taylor_decoding, BF16, 32, 16, 1, 1, 16, 64, true),
      TAYLOR(taylor_decoding, BF16, 2, 16, 1, 1, 16, 64, true), CPU_ON_REQUEST},

@@ -7,7 +7,7 @@
 /* A program's role. */
 #define PTL_CL_SUM 0              /* sum.cl: the keys' states */
 #define PTL_CL_ANSWER 1           /* answer.cl: the forward result */
-#define PTL_CL_WEIGH 2            /* weigh.cl: the queries' weights */
+#define PTL_CL_WEIGH 2            /* weigh.cl or query_gradients.cl: the queries' weights */
 #define PTL_CL_VALUE_GRADIENTS 3  /* answer.cl: d_v */
 #define PTL_CL_FACTOR_GRADIENTS 4 /* factor_gradients.cl: d_q or d_k */
 #define PTL_CL_SUM_QUERIES 5      /* sum.cl: the queries' states */

@@ -10,21 +10,27 @@ typedef uint factor_word;
 #define PITCH (STEP / 2 + 4)
 #define LINE_OF(factor) ((factor) * PITCH + (factor) / 4 * 2)
 
-INLINE void store_factors(const ptl_cl_taylor *p, __local uint *four_lines, int token, uint16 bits,
-                          float4 roots)
+/* Two tokens or four. */
+INLINE void store_tokens(__local uint *to, uint2 tokens, int count)
 {
-    const uint8 lines = transposed(bits.lo);
-    __local uint2 *to = (__local uint2 *)(four_lines + token / 2);
-    to[0] = lines.s01;
-    to[PITCH / 2] = lines.s23;
-    to[PITCH] = lines.s45;
-    to[PITCH / 2 * 3] = lines.s67;
+    if (count == 4)
+        *(__local uint2 *)to = tokens;
+    else
+        *to = tokens.x;
 }
 
-INLINE void store_constants(__local uint *four_lines, int token, float4 roots)
+INLINE void store_factors(const ptl_cl_taylor *p, __local uint *four_lines, int token, uint16 bits,
+                          float4 roots, int count)
 {
-    *(__local uint2 *)(four_lines + token / 2) = as_uint2(as_ushort8(roots).odd);
-    *(__local uint2 *)(four_lines + PITCH + token / 2) = 0;
+    const uint8 x = transposed(bits.lo);
+    const uint2 lines[4] = {x.s01, x.s23, x.s45, x.s67};
+    UNROLL_CALLS(i, 4, store_tokens(four_lines + i * PITCH + token / 2, lines[i], count));
+}
+
+INLINE void store_constants(__local uint *four_lines, int token, float4 roots, int count)
+{
+    store_tokens(four_lines + token / 2, as_uint2(as_ushort8(roots).odd), count);
+    store_tokens(four_lines + PITCH + token / 2, 0, count);
 }
 
 #define LAST_COL_SUMS (4 * ROW_FRAGMENTS)

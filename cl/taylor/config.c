@@ -39,6 +39,12 @@ static bool has_values(int role)
     return role == PTL_CL_WEIGH || role == PTL_CL_FACTOR_GRADIENTS;
 }
 
+/* bf16 inputs and a 16-bit result take the fewest parts. */
+static bool is_light(const config *c)
+{
+    return c->parts == 2 && c->input_parts == 1;
+}
+
 static int rows_in_a_fragment(const config *c)
 {
     if (c->is_one_item)
@@ -82,7 +88,7 @@ static int local_bytes_of(const config *c, int role)
         (has_values(role) ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
     const int stages = c->stages * ((int)ptl_max(state, terms) + padding);
     return (int)ptl_max(stages, 4 * rows * (c->slab_cols + 8)) + rows * (4 * c->width + 30) +
-           4 * c->width + 32 * step + 8 * c->state_step + trades + 768;
+           4 * c->width + 32 * step + 16 * c->state_step + trades + 768;
 }
 
 /* One work-item has the whole tile. A CPU is slow to compile, so one program serves all widths. */
@@ -99,12 +105,11 @@ static void shape_for_cpu(const traits *t, config *c)
 static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
 {
     const bool is_hopper = c->unit == PTL_CL_WGMMA;
-    const bool is_light = c->parts == 2 && c->input_parts == 1;
     c->row_fragments = 2;
     c->holds_factors = c->width * c->input_parts <= 64 && !t->is_pairs_only &&
                        !(c->input_parts == 3 && has_values(t->role) && !is_hopper);
     if (is_sum(t->role)) {
-        c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light && t->role == PTL_CL_SUM;
+        c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light(c) && t->role == PTL_CL_SUM;
         /* For width 32, a third group on a compute unit gains more than a third fragment. */
         if (c->width != 32)
             c->row_fragments = is_hopper && c->keeps_bf16 && c->width > 32 ? 4 : 3;
@@ -112,13 +117,35 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
     }
     /* That makes room for a third group on a compute unit. */
     const int widest = t->role == PTL_CL_FACTOR_GRADIENTS ? 16 : 64;
-    if (is_light && c->row_fragments == 2 && c->width <= (is_hopper ? widest : widest / 2))
+    if (is_light(c) && c->row_fragments == 2 && !c->makes_d_q &&
+        c->width <= (is_hopper ? widest : widest / 2))
         c->nvidia_registers = 168;
+}
+
+/* Where wgmma gains by another shape than mma's. */
+static void adjust_for_wgmma(const traits *t, config *c, int *rows)
+{
+    if (c->parts == 3 && t->is_pairs_only && t->role == PTL_CL_VALUE_GRADIENTS) {
+        c->row_fragments = 1;
+        c->nvidia_registers = 168;
+        *rows = 64;
+    }
+    if (!is_light(c) || c->width > 64)
+        return;
     /* A long step halves the barriers of a sum, and gives one group all of a row's gradient. */
-    if (is_hopper && is_light && is_sum(t->role) && c->width <= 64 && c->row_fragments < 4)
+    if (is_sum(t->role) && c->row_fragments < 4)
         c->step = LONG_STEP;
-    if (is_hopper && is_light && t->role == PTL_CL_FACTOR_GRADIENTS && c->width == 64)
+    if (c->width < 64)
+        return;
+    if (t->role == PTL_CL_FACTOR_GRADIENTS)
         c->state_step = LONG_STEP;
+    /* Twice the warps share the staging of wide queries, or their two tiles of sums. */
+    if (t->role == PTL_CL_SUM_QUERIES)
+        *rows *= 2;
+    if (c->makes_d_q) {
+        c->row_fragments = 1;
+        c->step = LONG_STEP;
+    }
 }
 
 /* A group has at most eight waves, and three parts leave no registers for a second fragment. */
@@ -139,6 +166,10 @@ static void shape_for_fma(const ptl_cl_hardware *hardware, int role, config *c, 
     } else {
         c->row_fragments = 4;
     }
+    /* Hopper then has room for a third group on a compute unit. The causal form would spill. */
+    if (role == PTL_CL_ANSWER && c->width == 16 && !c->has_runs &&
+        hardware->nvidia_capability == 90)
+        c->nvidia_registers = 168;
 }
 
 static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, config *c)
@@ -152,6 +183,8 @@ static void shape_for_gpu(const ptl_cl_hardware *hardware, const traits *t, conf
         shape_for_fma(hardware, t->role, c, &rows);
     else if (c->unit == PTL_CL_WMMA && is_sum(t->role))
         shape_sum_for_wmma(c, &rows);
+    if (c->unit == PTL_CL_WGMMA)
+        adjust_for_wgmma(t, c, &rows);
     /* gfx11 holds each operand twice, so many parts fill its registers. */
     const bool has_many_parts =
         has_values(t->role) ? c->input_parts > 1 : c->parts == 3 && !is_sum(t->role);
@@ -190,8 +223,8 @@ static bool shrink(config *c, int role, bool has_too_many_items)
     return c->items > 0;
 }
 
-config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int max_items,
-                                const traits *t)
+static config shape(const ptl_cl_hardware *hardware, int unit, int max_items, const traits *t,
+                    bool makes_d_q)
 {
     static const int parts_of[] = {[PORTILE_F32] = 3, [PORTILE_F16] = 2, [PORTILE_BF16] = 1};
     config c = {.unit = unit,
@@ -201,7 +234,8 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
                 .state_step = 32,
                 .stages = 2,
                 .parts = 1,
-                .input_parts = 1};
+                .input_parts = 1,
+                .makes_d_q = makes_d_q};
     while (c.width < t->width)
         c.width *= 2;
     if (unit != PTL_CL_FMA) {
@@ -209,6 +243,10 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
         c.input_parts = parts_of[t->dtype];
         c.parts = t->dtype == PORTILE_F32 || t->has_f32_result ? 3 : 2;
     }
+    /* With two parts the scan splits each state for all its rows, which saves more. A CPU device
+     * compiles too slowly to have a second program for the form without runs. */
+    c.has_runs = c.parts != 2 && !t->is_pairs_only &&
+                 (t->is_causal || hardware->info.kind == PORTILE_DEVICE_CPU);
     if (unit == PTL_CL_FMA && (t->suits_cpu_loop || max_items < 32))
         shape_for_cpu(t, &c);
     else
@@ -219,6 +257,31 @@ config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int m
         ;
     c.depth = c.items == 1 || unit == PTL_CL_WGMMA ? (int)ptl_min(c.step / 16, 2) : 1;
     return c;
+}
+
+/* A group must have all of a query's factors, and registers for a second tile of sums. */
+static bool can_make_d_q(const config *c)
+{
+    if (c->items == 0 || c->tile_cols < c->width)
+        return false;
+    if (c->unit == PTL_CL_WGMMA)
+        return c->width == 16 || is_light(c);
+    return c->width == 16 &&
+           (c->unit == PTL_CL_MMA ? c->input_parts < 3
+                                  : c->unit == PTL_CL_MFMA || c->unit == PTL_CL_FMA);
+}
+
+config ptl_cl_taylor_config_for(const ptl_cl_hardware *hardware, int unit, int max_items,
+                                const traits *t)
+{
+    if (t->role == PTL_CL_WEIGH) {
+        traits of_gradients = *t;
+        of_gradients.role = PTL_CL_FACTOR_GRADIENTS;
+        const config both = shape(hardware, unit, max_items, &of_gradients, true);
+        if (can_make_d_q(&both))
+            return both;
+    }
+    return shape(hardware, unit, max_items, t, false);
 }
 
 ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
@@ -233,6 +296,9 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
     if (sums) {
         spec.root = &ptl_cl_taylor_sum_root;
         spec.kernels[0] = "sum";
+    } else if (c->makes_d_q) {
+        spec.root = &ptl_cl_taylor_query_gradients_root;
+        spec.kernels[0] = "query_gradients";
     } else if (t->role == PTL_CL_WEIGH) {
         spec.root = &ptl_cl_taylor_weigh_root;
         spec.kernels[0] = "weigh";
@@ -252,6 +318,7 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
     ptl_cl_define(&spec, "DEPTH", c->depth);
     ptl_cl_define(&spec, "ON_WGMMA", c->unit == PTL_CL_WGMMA);
     ptl_cl_define(&spec, "STAGES", c->stages);
+    ptl_cl_define(&spec, "HAS_RUNS", c->has_runs);
     ptl_cl_define(&spec, "PARTS", c->parts);
     ptl_cl_define(&spec, "INPUT_PARTS", c->input_parts);
     if (sums) {
@@ -259,6 +326,7 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
         return spec;
     }
     ptl_cl_define(&spec, "ROLE", t->role);
+    ptl_cl_define(&spec, "MAKES_D_Q", c->makes_d_q);
     ptl_cl_define(&spec, "PAIRS_ONLY", t->is_pairs_only);
     ptl_cl_define(&spec, "STATE_STEP", c->state_step);
     ptl_cl_define(&spec, "TILE_COLS", c->tile_cols);

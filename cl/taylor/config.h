@@ -11,6 +11,7 @@ typedef struct ptl_cl_taylor_traits {
     portile_dtype dtype;
     int width;
     bool has_f32_result;
+    bool is_causal;
     bool is_pairs_only;   /* for k_cross_mm's gradients */
     bool is_aligned;      /* see tokens.cl */
     bool has_many_groups; /* or matrices, too many to count in 32 bits */
@@ -27,6 +28,8 @@ typedef struct ptl_cl_taylor_config {
     int parts, input_parts;       /* of a value that a kernel makes, and of one that it reads */
     int nvidia_registers;
     bool is_one_item; /* as on a CPU */
+    bool has_runs;    /* see ptl_cl_taylor */
+    bool makes_d_q;   /* as it weighs: see query_gradients.cl */
     bool holds_factors;
     bool keeps_bf16; /* see bf16_factors.cl */
 } ptl_cl_taylor_config;

@@ -56,7 +56,7 @@ INLINE void make_row_factors(const task *t, const __local shared_memory *shared,
 INLINE void start_terms(const walk *w, term_tiles *tiles)
 {
     start_tile(w, &tiles->scored);
-    if (!ADDS_SCORED && !WEIGHS)
+    if (!ADDS_SCORED && !ONLY_WEIGHS)
         start_tile(w, &tiles->added);
     if (HAS_VALUES)
         start_tile(w, &tiles->dotted);
@@ -101,12 +101,13 @@ INLINE uint16 clear_non_finite(const ptl_cl_taylor *p, __local shared_memory *sh
 INLINE void stage_tile(const walk *w, const token_tile *from, bool is_early,
                        const __local step_weights *weights, int cols, float_tile to)
 {
-    FOR_OWN (patch, w->item, STEP * to.depth / 16) {
-        const int2 corner = patch_corner(patch, to.depth);
+    FOR_OWN (patch, w->item, count_patches_of(from->lines, to.depth)) {
+        const int2 corner = corner_of(patch, from->lines, to.depth);
         if (corner.y < cols)
             store_elements(
                 to, corner,
-                take_patch(w, from, corner, is_early ? turn : EARLY_TURNS(STEP), weights));
+                take_patch(w, from, corner, is_early ? turn : EARLY_TURNS(STEP), weights),
+                from->lines);
     }
 }
 
@@ -127,15 +128,15 @@ INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_me
     if (HAS_VALUES)
         stage_tile(w, &tiles->dotted, true, weights, 16 * count_stacks(tiles->dotted.cols, STRIP),
                    dotted_in(t, to));
-    FOR_OWN (patch, w->item, WEIGHS ? 0 : STEP * TILE_COLS / 16) {
-        const int2 corner = patch_corner(patch, TILE_COLS);
+    FOR_OWN (patch, w->item, ONLY_WEIGHS ? 0 : count_patches_of(tiles->added.lines, TILE_COLS)) {
+        const int2 corner = corner_of(patch, tiles->added.lines, TILE_COLS);
         if (corner.y >= 16 * count_stacks(tiles->added.cols, TILE_COLS))
             continue;
         uint16 values =
             take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn, weights);
         if (hides_some(p, ahead))
             values = clear_non_finite(p, shared, corner + (int2)(ahead, 0), values);
-        store_elements(added_in(t, to), corner, values);
+        store_elements(added_in(t, to), corner, values, tiles->added.lines);
     }
     publish_floats();
     stage_weights(w, STEP, shared->weights);
@@ -231,6 +232,16 @@ INLINE void hide_unseen(const ptl_cl_taylor *p, int2 some, int ahead, float *wei
     }
 }
 
+/* The weights times the added tile. */
+INLINE void add_products(const task *t, const term_step *s, int2 some, const float *weights,
+                         float *acc)
+{
+    const product_size size = {some.y, DEPTH, s->stacks, PARTS, some.x};
+    UNROLL_CALLS(i, TERM_STACKS / DEPTH,
+                 multiply_unsplit(acc, weights + i * DEPTH * STACK, size, added_in(t, s->tiles),
+                                  16 * DEPTH * i, SUMMING));
+}
+
 INLINE void add_weighted(const task *t, const term_step *s, int2 some, float *weights,
                          const float *dots, float *acc, float *denominators)
 {
@@ -245,11 +256,8 @@ INLINE void add_weighted(const task *t, const term_step *s, int2 some, float *we
                 add_row_products(numerators + fragment * ACC_ROWS, weights + own, dots + own);
         }
     }
-    const product_size size = {some.y, DEPTH, s->stacks, PARTS, some.x};
     if (!WEIGHS)
-        UNROLL_CALLS(i, TERM_STACKS / DEPTH,
-                     multiply_unsplit(acc, weights + i * DEPTH * STACK, size, added_in(t, s->tiles),
-                                      16 * DEPTH * i, SUMMING));
+        add_products(t, s, some, weights, acc);
     UNROLL_ON_GPU
     for (int own = some.x * ACC_ROWS; own < some.y * ACC_ROWS; own++) {
         denominators[own] += sums[own];
@@ -266,6 +274,17 @@ INLINE bool are_all(const ptl_cl_taylor *p, int ahead, bool seen, int first, int
     return seen != (p->is_reversed != 0) ? ahead + STEP <= first : ahead >= end;
 }
 
+/* For the fragments from some.x up to some.y. */
+INLINE bool sees_all(const ptl_cl_taylor *p, const term_step *s, int2 some)
+{
+    const int first = WARP_NUMBER * WARP_PITCH + some.x * FRAGMENT_PITCH;
+    return are_all(p, s->ahead, true, first,
+                   first + (SPREADS_FRAGMENTS ? FRAGMENT_ROWS : WARP_ROWS));
+}
+
+INLINE void add_to_d_q(const ptl_cl_taylor *p, const task *t, const term_step *s, int2 some,
+                       float *scores, float *dots, float *acc, float *denominators);
+
 INLINE void add_scored(const ptl_cl_taylor *p, const task *t, held_rows *held, const term_step *s,
                        int2 some, float *scores, float *acc, float *denominators)
 {
@@ -275,18 +294,20 @@ INLINE void add_scored(const ptl_cl_taylor *p, const task *t, held_rows *held, c
     float dots[TERM_STACKS * STACK];
     if (HAS_VALUES)
         multiply_values(p, held, some, dotted_in(t, s->tiles), s->weights->second, dots);
+#if MAKES_D_Q
+    add_to_d_q(p, t, s, some, scores, dots, acc, denominators);
+#else
     UNROLL_CALLS(i, TERM_STACKS, weigh_scores(p, some, dots + i * STACK, scores + i * STACK));
     if (s->is_weighed)
         UNROLL_CALLS(i, TERM_STACKS,
                      apply_term_weights(p, some, s->weights->first + 16 * i, scores + i * STACK));
-    const int first = WARP_NUMBER * WARP_PITCH + some.x * FRAGMENT_PITCH;
-    if (!are_all(p, s->ahead, true, first,
-                 first + (SPREADS_FRAGMENTS ? FRAGMENT_ROWS : WARP_ROWS))) {
+    if (!sees_all(p, s, some)) {
         UNROLL_CALLS(i, TERM_STACKS, hide_unseen(p, some, s->ahead + 16 * i, scores + i * STACK));
         if (WEIGHS)
             UNROLL_CALLS(i, TERM_STACKS, hide_unseen(p, some, s->ahead + 16 * i, dots + i * STACK));
     }
     add_weighted(t, s, some, scores, dots, acc, denominators);
+#endif
 }
 
 /* Ends in a barrier, after which the stages are free. */
@@ -300,9 +321,13 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
         tile_of(terms, true, held->first_value_col, p->cols)};
     int ahead = clamp(first - t->first_row, -2L * LONGEST_SUM, 2L * LONGEST_SUM);
     walk next = {terms, first, count, 0, which, t->item, STEP};
-    aim_tile(&next, &tiles.scored, patch_corner(t->item, CHUNK), CHUNK);
-    aim_tile(&next, &tiles.added, patch_corner(t->item, TILE_COLS), TILE_COLS);
-    aim_tile(&next, &tiles.dotted, patch_corner(t->item, STRIP), STRIP);
+#ifdef STORES_SINGLE_LINES
+    tiles.scored.lines = lines_for(CHUNK);
+    tiles.added.lines = lines_for(TILE_COLS);
+#endif
+    aim_tile(&next, &tiles.scored, CHUNK, CHUNK);
+    aim_tile(&next, &tiles.added, TILE_COLS, TILE_COLS);
+    aim_tile(&next, &tiles.dotted, STRIP, STRIP);
     start_terms(&next, &tiles);
     start_weights(&next, shared->weights);
     NO_UNROLL

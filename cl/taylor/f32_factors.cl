@@ -11,25 +11,32 @@ typedef float factor_word;
 #define PITCH (STEP + (ACC_RUN == 2 ? 8 : 4))
 #define LINE_OF(factor) ((factor) * PITCH + (factor) / 4 * 4)
 
-/* Four tokens of a quad. */
+INLINE void store_tokens(__local float *to, float4 tokens, int count)
+{
+    if (count == 4)
+        *(__local float4 *)to = tokens;
+    else if (count == 2)
+        *(__local float2 *)to = tokens.lo;
+    else
+        *to = tokens.x;
+}
+
+/* `count` tokens of a quad. */
 INLINE void store_factors(const ptl_cl_taylor *p, __local float *four_lines, int token, uint16 bits,
-                          float4 roots)
+                          float4 roots, int count)
 {
     float16 x = patch_values(bits).s048c159d26ae37bf;
     if (p->terms.weighing == PTL_CL_BY_WORKSPACE)
         x = p->terms.power * p->terms.mantissa * x * (float16)(roots, roots, roots, roots);
-    __local float4 *to = (__local float4 *)(four_lines + token);
-    to[0] = x.s0123;
-    to[PITCH / 4] = x.s4567;
-    to[PITCH / 2] = x.s89ab;
-    to[PITCH / 4 * 3] = x.scdef;
+    const float4 lines[4] = {x.s0123, x.s4567, x.s89ab, x.scdef};
+    UNROLL_CALLS(i, 4, store_tokens(four_lines + i * PITCH + token, lines[i], count));
 }
 
 /* The constants 1 and 0. */
-INLINE void store_constants(__local float *four_lines, int token, float4 roots)
+INLINE void store_constants(__local float *four_lines, int token, float4 roots, int count)
 {
-    *(__local float4 *)(four_lines + token) = roots;
-    *(__local float4 *)(four_lines + PITCH + token) = 0;
+    store_tokens(four_lines + token, roots, count);
+    store_tokens(four_lines + PITCH + token, 0, count);
 }
 
 #define LAST_COL_SUMS OWN_ROWS

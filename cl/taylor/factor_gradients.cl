@@ -4,46 +4,8 @@
  * The values stay in registers, and are multiplied by the state's rows for one j at a time. Only
  * then does y[j] come in, so no pair products are made. A group has TILE_COLS of the i. */
 #include "cl/taylor/direct.cl"
+#include "cl/taylor/factor_steps.cl"
 #include "cl/taylor/results.cl"
-#include "cl/taylor/state_steps.cl"
-
-INLINE int count_second_factors(const ptl_cl_taylor *p)
-{
-    return place_of_one(p) + !PAIRS_ONLY;
-}
-
-/* As (i, j). */
-INLINE uint2 pair_in_step(const task *t, uint step, uint row)
-{
-    return (uint2)((uint)t->first_col + row % TILE_COLS & -4,
-                   step * (STATE_STEP / TILE_COLS) + row / TILE_COLS);
-}
-
-INLINE bool has_feature(const ptl_cl_taylor *p, const task *t, uint step, uint row)
-{
-    const uint2 pair = pair_in_step(t, step, row);
-    return pair.x < place_of_one(p) && pair.y < count_second_factors(p);
-}
-
-INLINE uint feature_in_step(const ptl_cl_taylor *p, const task *t, uint step, uint row, uint line)
-{
-    const uint2 pair = pair_in_step(t, step, row);
-    return feature_of(p, pair.x | line, pair.y);
-}
-
-INLINE void add_stack(const ptl_cl_taylor *p, const task *t, const __local shared_memory *shared,
-                      int j, const float *dots, float *acc)
-{
-    UNROLL_ON_GPU
-    for (int fragment = 0; fragment < t->fragments; fragment++) {
-        UNROLL
-        for (int i = 0; i < ACC_SIZE; i++) {
-            const float factor = shared->factors[row_in_group(fragment * ACC_ROWS + acc_row(i))][j];
-            acc[fragment * ACC_SIZE + i] +=
-                p->rows.mantissa * factor * dots[fragment * ACC_SIZE + i];
-        }
-    }
-}
 
 /* Ends in a barrier, after which the stages are free. */
 INLINE void multiply_state(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
@@ -83,6 +45,7 @@ CAPPED_KERNEL void factor_gradients(ROWS_PARAMETERS)
     __local shared_memory shared;
     task t = FIND_TASK((p.width - 1) / TILE_COLS + 1);
     t.trades = shared.trades;
+    t.listed = shared.listed;
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);

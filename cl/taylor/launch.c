@@ -149,8 +149,9 @@ portile_status ptl_cl_launch_taylor_backward(ptl_cl_call *call, const ptl_cl_tay
     of_queries->terms = of_keys->rows;
     of_queries->p.incoming = PTL_CL_NO_STATE;
     of_queries->p.is_reversed = forward->is_causal;
-    of_keys->results[PTL_CL_WEIGH] = &forward->out;
-    of_keys->results[PTL_CL_FACTOR_GRADIENTS] = &problem->d_q;
+    of_keys->results[PTL_CL_WEIGH] = &problem->d_q;
+    if (!with->configs[PTL_CL_WEIGH].makes_d_q)
+        of_keys->results[PTL_CL_FACTOR_GRADIENTS] = &problem->d_q;
     of_queries->results[PTL_CL_VALUE_GRADIENTS] = &problem->d_v;
     of_queries->results[PTL_CL_FACTOR_GRADIENTS] = &problem->d_k;
 

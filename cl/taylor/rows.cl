@@ -10,11 +10,18 @@
 #include "cl/tile/epilogue.cl"
 #include "cl/tile/range.cl"
 
-#define FACTOR_GRADIENTS (ROLE == PTL_CL_FACTOR_GRADIENTS)
+#define FACTOR_GRADIENTS (ROLE == PTL_CL_FACTOR_GRADIENTS || MAKES_D_Q)
 #define WEIGHS (ROLE == PTL_CL_WEIGH)
+#define ONLY_WEIGHS (WEIGHS && !MAKES_D_Q)
 /* Then the rows' values multiply the state and the terms' values: see row_values.cl. */
 #define HAS_VALUES (FACTOR_GRADIENTS || WEIGHS)
-#define RESULTS (WEIGHS ? OWN_ROWS : TILE_COLS / 16 * STACK)
+
+/* A lane's sums are its part of the tile. To weigh, it has its rows' numerators next, and then a
+ * second tile: see query_gradients.cl. */
+#define TILE_SUMS (ONLY_WEIGHS ? 0 : TILE_COLS / 16 * STACK)
+#define NUMERATORS TILE_SUMS
+#define SECOND_TILE (NUMERATORS + OWN_ROWS)
+#define RESULTS (WEIGHS ? SECOND_TILE + TILE_SUMS : TILE_SUMS)
 
 /* Wider factors come to local memory this many at a time. */
 #define CHUNK (WIDTH < 64 ? WIDTH : 64)
@@ -24,7 +31,7 @@
     (HAS_VALUES ? FLOAT_TILE_BYTES(STATE_STEP, STRIP, PARTS) \
                 : FLOAT_TILE_BYTES(STRIP, STATE_STEP, PARTS))
 #define SCORED_BYTES FLOAT_TILE_BYTES(STEP, CHUNK, INPUT_PARTS)
-#define ADDED_BYTES (WEIGHS ? 0 : FLOAT_TILE_BYTES(TILE_COLS, STEP, INPUT_PARTS))
+#define ADDED_BYTES (ONLY_WEIGHS ? 0 : FLOAT_TILE_BYTES(TILE_COLS, STEP, INPUT_PARTS))
 #define TERM_BYTES \
     (SCORED_BYTES + ADDED_BYTES + (HAS_VALUES ? FLOAT_TILE_BYTES(STEP, STRIP, INPUT_PARTS) : 0))
 
@@ -49,7 +56,8 @@ typedef struct shared_memory {
     float slopes[16], intercepts[16]; /* see weigh_cells() */
     step_weights weights[WEIGHT_STAGES];
     float4 trades[TRADED_QUADS];
-    int spoilt_from[TILE_COLS]; /* see clear_non_finite() */
+    uint listed[2 * STATE_STEP]; /* see state_steps.cl */
+    int spoilt_from[TILE_COLS];  /* see clear_non_finite() */
     float multipliers[GROUP_ROWS];
     uchar stands[GROUP_ROWS];
     bool needs_careful_pass;
@@ -62,6 +70,7 @@ typedef struct task {
     long matrix, first_row;
     long first_col; /* of the result */
     __local float4 *trades;
+    __local uint *listed;
     int item; /* see veiled_item() */
     int count, fragments;
     bool has_rows; /* for this warp */
@@ -110,17 +119,15 @@ typedef struct row_state {
     long rest;                  /* from there to the second, or 0 */
 } row_state;
 
-#define MAY_HAVE_REST (HAS_RUNS && !PAIRS_ONLY)
-
 INLINE bool has_rest(row_state state)
 {
-    return MAY_HAVE_REST && state.rest != 0;
+    return HAS_RUNS && state.rest != 0;
 }
 
 /* An element of both. Adding them waits for the loads, so sum_of() comes as late as it can. */
 INLINE float2 load_both(row_state state, long index)
 {
-    return (float2)(state.sums[index], MAY_HAVE_REST ? state.sums[state.rest + index] : 0);
+    return (float2)(state.sums[index], HAS_RUNS ? state.sums[state.rest + index] : 0);
 }
 
 INLINE float sum_of(row_state state, float2 both)

@@ -19,6 +19,11 @@ INLINE uint feature_in_step(const ptl_cl_taylor *p, const task *t, uint step, ui
 #define FOR_OWN_STATE_PATCH FOR_OWN
 #endif
 
+/* To find a factor gradient's features takes longer than to load them. So one work-item finds each
+ * row's two steps ahead, and lists it for all. The widest kernels would spill for it. */
+#define LISTS_FEATURES (FACTOR_GRADIENTS && LOADS_EARLY && WIDTH <= 64)
+#define NO_FEATURE UINT_MAX
+
 /* What a work-item has of a step of one state. */
 typedef struct state_share {
     float16 patches[STATE_TURNS];
@@ -74,6 +79,42 @@ INLINE void load_share(const ptl_cl_taylor *p, const task *t, const __global flo
         to->last_col = load_last_col(p, t, sums, step, t->item);
 }
 
+INLINE void list_features(const ptl_cl_taylor *p, const task *t, uint step)
+{
+    FOR_OWN (row, ITEMS - 1 - t->item, STATE_STEP)
+        t->listed[step % 2 * STATE_STEP + row] =
+            has_feature(p, t, step, row) ? feature_in_step(p, t, step, row & -4, row % 4)
+                                         : NO_FEATURE;
+}
+
+INLINE void load_listed_share(const ptl_cl_taylor *p, const task *t, const __global float *sums,
+                              long strip, uint step, state_share *to)
+{
+    const __local uint *listed = t->listed + step % 2 * STATE_STEP;
+    UNROLL
+    for (int turn = 0; turn < STATE_TURNS; turn++) {
+        const int2 corner = patch_corner(turn * ITEMS + t->item, STRIP);
+        const uint4 four = *(const __local uint4 *)(listed + (uint)corner.x % STATE_STEP);
+        const uint features[4] = {four.x, four.y, four.z, four.w};
+        const __global float4 *quads = (const __global float4 *)(sums + strip + corner.y);
+        float4 lines[4] = {0};
+        if (four.x != NO_FEATURE && corner.x < STATE_STEP)
+            UNROLL_CALLS(i, 4, lines[i] = quads[(size_t)features[i] * (STRIP / 4)]);
+        to->patches[turn] = (float16)(lines[0], lines[1], lines[2], lines[3]);
+    }
+    if (ITEM < STATE_STEP)
+        to->last_col =
+            listed[t->item] != NO_FEATURE ? (sums + last_col_offset(p))[listed[t->item]] : 0;
+}
+
+INLINE void start_listed_step(const ptl_cl_taylor *p, const task *t, state_step *s, int step)
+{
+    load_listed_share(p, t, s->of.sums, s->strip, step, &s->early);
+    if (has_rest(s->of))
+        load_listed_share(p, t, s->of.sums + s->of.rest, s->strip, step, &s->early_rest);
+    list_features(p, t, step + 1);
+}
+
 INLINE void start_state_step(const ptl_cl_taylor *p, const task *t, state_step *s, int step)
 {
     if (LOADS_EARLY)
@@ -88,6 +129,8 @@ INLINE state_step start_state(const ptl_cl_taylor *p, const task *t, row_state s
     state_step s = {state, first_col * p->features};
     if (state.sums)
         start_state_step(p, t, &s, 0);
+    if (LISTS_FEATURES)
+        list_features(p, t, 1);
     return s;
 }
 
@@ -98,7 +141,7 @@ INLINE float16 take_state_patch(const ptl_cl_taylor *p, const task *t, const sta
     const __global float *strip = s->of.sums + s->strip;
     float16 values = is_early ? s->early.patches[turn % STATE_TURNS]
                               : load_state_patch(p, t, strip, step, patch);
-    if (MAY_HAVE_REST && is_early)
+    if (HAS_RUNS && is_early)
         values += s->early_rest.patches[turn % STATE_TURNS];
     else if (has_rest(s->of))
         values += load_state_patch(p, t, strip + s->of.rest, step, patch);
@@ -109,7 +152,7 @@ INLINE float take_last_col(const ptl_cl_taylor *p, const task *t, const state_st
                            int row, bool is_early)
 {
     float value = is_early ? s->early.last_col : load_last_col(p, t, s->of.sums, step, row);
-    if (MAY_HAVE_REST && is_early)
+    if (HAS_RUNS && is_early)
         value += s->early_rest.last_col;
     else if (has_rest(s->of))
         value += load_last_col(p, t, s->of.sums + s->of.rest, step, row);
@@ -131,13 +174,16 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
 #if PARTS == 2
         store_two_parts(state_in(t, to), corner, as_uint16(values));
 #else
-        store_floats(state_in(t, to), corner, values);
+        store_floats(state_in(t, to), corner, values, 4);
 #endif
     }
     FOR_OWN (row, t->item, STATE_STEP)
         to->last_col[row] = take_last_col(p, t, s, step, row, LOADS_EARLY && turn == 0);
     publish_floats();
-    start_state_step(p, t, s, step + 1);
+    if (LISTS_FEATURES)
+        start_listed_step(p, t, s, step + 1);
+    else
+        start_state_step(p, t, s, step + 1);
     barrier(CLK_LOCAL_MEM_FENCE);
     return to;
 }

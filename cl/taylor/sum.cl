@@ -35,14 +35,15 @@ INLINE void start_step(const walk *w, token_tile *factors, token_tile *values)
 INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_tile *from,
                           const __local step_weights *weights, __local stage *to)
 {
-    FOR_OWN_PATCH (patch, ITEM, STEP * staged_width(p) / 16) {
-        const int2 corner = patch_corner(patch, staged_width(p));
+    FOR_OWN_PATCH (patch, ITEM, count_patches_of(lines_for(WIDTH), staged_width(p))) {
+        const int2 corner = corner_of(patch, from->lines, staged_width(p));
         const uint16 bits = take_patch(w, from, corner, turn, weights);
-        const float4 roots = *(const __local float4 *)&weights->first[corner.x];
+        const float4 roots = first_weights(from, weights, corner.x);
         if (corner.y < place_of_one(p))
-            store_factors(p, to->factors + LINE_OF((uint)corner.y), corner.x, bits, roots);
+            store_factors(p, to->factors + LINE_OF((uint)corner.y), corner.x, bits, roots,
+                          from->lines);
         if (corner.y == 0)
-            store_constants(to->factors + LINE_OF(place_of_one(p)), corner.x, roots);
+            store_constants(to->factors + LINE_OF(place_of_one(p)), corner.x, roots, from->lines);
     }
 }
 
@@ -52,7 +53,7 @@ INLINE void stage_values(const walk *w, const token_tile *from, const __local st
     FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
         if (corner.y < 16 * count_stacks(from->cols, STRIP))
-            store_elements(values_in(to, 0), corner, take_patch(w, from, corner, turn, weights));
+            store_elements(values_in(to, 0), corner, take_patch(w, from, corner, turn, weights), 4);
     }
 }
 
@@ -169,8 +170,9 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
                            first_slot + done, slots - done, &terms);
         token_tile factors = tile_of(&terms, false, 0, p.width);
         token_tile values = tile_of(&terms, true, strip * STRIP, p.cols);
-        aim_tile(&w, &factors, patch_corner(w.item, staged_width(&p)), WIDTH);
-        aim_tile(&w, &values, patch_corner(w.item, STRIP), STRIP);
+        factors.lines = lines_for(WIDTH);
+        aim_tile(&w, &factors, staged_width(&p), WIDTH);
+        aim_tile(&w, &values, STRIP, STRIP);
         start_step(&w, &factors, &values);
         start_weights(&w, weight_stages);
         NO_UNROLL

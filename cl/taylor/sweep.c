@@ -167,12 +167,17 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
     return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 
+static bool makes_factor_gradients(const ptl_cl_sweep *s, int role)
+{
+    return role == PTL_CL_FACTOR_GRADIENTS || s->with->configs[role].makes_d_q;
+}
+
 /* For one row of a group. */
 static double count_multiplies(const ptl_cl_sweep *s, int role)
 {
     const ptl_cl_taylor *p = &s->p;
     const int tile_cols = s->with->configs[role].tile_cols;
-    const bool is_factor_gradients = role == PTL_CL_FACTOR_GRADIENTS;
+    const bool is_factor_gradients = makes_factor_gradients(s, role);
     const double all = (double)s->terms.count * (double)s->terms.sharers;
     const double own = p->is_causal ? (double)p->segment_tokens * (double)s->terms.sharers : 0;
     const double direct = p->is_direct ? all : fmax(own, all / DOUBTFUL_SLICES);
@@ -188,7 +193,7 @@ static portile_status launch_rows(ptl_cl_call *call, ptl_cl_sweep *s, int64_t fi
     p->first_row = first;
     for (int role = PTL_CL_ANSWER; role < PTL_CL_TAYLOR_ROLES && first < end; role++) {
         const ptl_cl_taylor_config *config = &s->with->configs[role];
-        const int64_t cols = role == PTL_CL_FACTOR_GRADIENTS ? p->width : p->cols;
+        const int64_t cols = makes_factor_gradients(s, role) ? p->width : p->cols;
         if (!s->results[role])
             continue;
         const int64_t across = role == PTL_CL_WEIGH ? 1 : ptl_ceil_div(cols, config->tile_cols);
@@ -217,7 +222,7 @@ static portile_status launch_causal_rows(ptl_cl_call *call, ptl_cl_sweep *s)
 static int choose_run(const ptl_cl_device *device, const ptl_cl_sweep *s)
 {
     const ptl_cl_taylor *p = &s->p;
-    if (!p->is_causal || p->is_direct || p->splits_states)
+    if (!p->is_causal || p->is_direct || !s->with->configs[summing_role(s)].has_runs)
         return 1;
     if (device->forced.tiles_per_launch)
         return 2;

@@ -124,6 +124,7 @@ static ptl_cl_taylor_traits traits_of_attention(const ptl_taylor *problem)
         traits_of(&problem->batch, &problem->k, &problem->v,
                   ptl_max(problem->queries, problem->keys), problem->width, problem->cols);
     traits.is_aligned &= is_aligned(&problem->batch, &problem->q, problem->width);
+    traits.is_causal = problem->is_causal;
     return traits;
 }
 

@@ -178,6 +178,7 @@ typedef struct token_tile {
     const ptl_cl_matrix *layout;
     const __global element *data; /* at the matrix's first token */
     int cols;                     /* that exist, or more than a tile has */
+    int lines;                    /* of a patch: a constant */
     uint16 early[EARLY_TURNS(STEP)];
     /* The work-item's first patch: where the next lies, and the tokens before it in a step. */
     const __global element *next;
@@ -190,7 +191,22 @@ INLINE token_tile tile_of(const tokens *of, bool is_values, long first_col, long
     const ptl_cl_matrix *layout = is_values ? &of->layout->values : &of->layout->factors;
     return (token_tile){layout,
                         (is_values ? of->values : of->factors) + first_col * layout->inner_stride,
-                        left_of(first_col, end_col, SHRT_MAX)};
+                        left_of(first_col, end_col, SHRT_MAX), 4};
+}
+
+/* A narrow tile's patches have fewer than four lines, or most warps would wait for one. */
+INLINE int lines_for(int cols)
+{
+    const int patches = STEP * cols / 16;
+    if (!ALIGNED || 2 * patches > ITEMS)
+        return 4;
+    return 4 * patches > ITEMS || DTYPE == PTL_CL_BF16 ? 2 : 1;
+}
+
+/* In a step. */
+INLINE int count_patches_of(int lines, int cols)
+{
+    return STEP * cols / 4 / lines;
 }
 
 /* As (token, column), in a tile of `cols`. */
@@ -199,12 +215,18 @@ INLINE int2 patch_corner(uint patch, uint cols)
     return 4 * as_int2((uint2)(patch / (cols / 4), patch % (cols / 4)));
 }
 
-INLINE uint16 load_aligned_patch(const __global element *at, long stride, int count)
+/* The same for patches of 4, 2 or 1 lines. */
+INLINE int2 corner_of(uint patch, int lines, uint cols)
+{
+    return patch_corner(patch, cols) >> (int2)(2 / lines, 0);
+}
+
+INLINE uint16 load_aligned_patch(const __global element *at, long stride, int count, int most)
 {
     uint4 lines[4] = {0};
     UNROLL
     for (int i = 0; i < 4; i++, at += stride) {
-        if (i < count)
+        if (i < most && i < count)
             lines[i] = DTYPE == PTL_CL_F32 ? *(const __global uint4 *)at
                                            : as_uint2(*(const __global ulong *)at).xyxy;
     }
@@ -222,15 +244,16 @@ INLINE uint16 load_token_patch(const token_tile *from, long first, int count, in
             start + corner.x * x->outer_stride + corner.y * x->inner_stride, x->outer_stride,
             x->inner_stride, (int2)(count, from->cols) - corner, x->vector_width});
     return load_aligned_patch(start + (corner.x * (int)x->outer_stride + corner.y), x->outer_stride,
-                              corner.y < from->cols ? count - corner.x : 0);
+                              corner.y < from->cols ? count - corner.x : 0, from->lines);
 }
 
-/* For a tile of `cols`, in which the work-item's first patch has this corner. */
-INLINE void aim_tile(const walk *w, token_tile *tile, int2 corner, int cols)
+/* For a tile of at most `most_cols`, whose patches cover `cols`. */
+INLINE void aim_tile(const walk *w, token_tile *tile, int cols, int most_cols)
 {
+    const int2 corner = corner_of(w->item, tile->lines, cols);
     tile->next = tile->data + (w->first + corner.x) * tile->layout->outer_stride + corner.y;
-    tile->skipped = corner.x < STEP && corner.y < min(tile->cols, cols) ? corner.x : SHRT_MAX;
-    tile->turn_tokens = 16 * ITEMS / cols;
+    tile->skipped = corner.x < STEP && corner.y < min(tile->cols, most_cols) ? corner.x : SHRT_MAX;
+    tile->turn_tokens = 4 * tile->lines * ITEMS / most_cols;
 }
 
 INLINE void start_tile(const walk *w, token_tile *tile)
@@ -241,9 +264,18 @@ INLINE void start_tile(const walk *w, token_tile *tile)
         const int later = turn * tile->turn_tokens;
         if (later < STEP)
             tile->early[turn] = load_aligned_patch(tile->next + later * stride, stride,
-                                                   w->left - tile->skipped - later);
+                                                   w->left - tile->skipped - later, tile->lines);
     }
     tile->next += w->stride * stride;
+}
+
+/* Those of a patch's lines. */
+INLINE float4 first_weights(const token_tile *tile, const __local step_weights *weights, int token)
+{
+    const __local float *at = &weights->first[token];
+    if (tile->lines == 4)
+        return *(const __local float4 *)at;
+    return tile->lines == 2 ? (*(const __local float2 *)at).xyxy : (float4)*at;
 }
 
 /* A token that doesn't count may hold anything, and becomes zeros. */
@@ -255,7 +287,7 @@ INLINE uint16 take_patch(const walk *w, const token_tile *tile, int2 corner, int
                       : load_token_patch(tile, w->first, w->left, corner);
     if (w->of->layout->weighing == PTL_CL_UNWEIGHED)
         return bits;
-    const uint4 counts = as_uint4(*(const __local float4 *)&weights->first[corner.x] != 0);
+    const uint4 counts = as_uint4(first_weights(tile, weights, corner.x) != 0);
     return bits & (DTYPE == PTL_CL_F32 ? counts.s0000111122223333 : counts.s0011223300112233);
 }
 
@@ -264,10 +296,6 @@ INLINE int padded_width(const ptl_cl_taylor *p)
 {
     return WIDTH <= 64 ? WIDTH : (p->width + 15) & -16;
 }
-
-/* See ptl_cl_taylor. With two parts the scan splits each state for all its rows, which saves more.
- */
-#define HAS_RUNS (PARTS != 2)
 
 /* Only two parts leave errors so large that those of a running sum don't matter. */
 #define SUMMING (PARTS == 2 ? QUICKLY : APART)

@@ -4,7 +4,8 @@
  * multiply together.
  *
  *   make_left(lefts, fragment, values, parts)   from values that lie as a fragment's accumulators
- *   store_floats(tile, corner, patch)           four lines of four, at (line, place in the line)
+ *   store_floats(tile, corner, patch, lines)    lines of four, at (line, place in the line): four
+ *                                               of them, or fewer with STORES_SINGLE_LINES
  *   add_up_rows(values, count, trades)          from each lane's part of a row's sum, the whole
  *   publish_floats()                            between those stores and their barrier. It waits
  *                                               for any loads, so those should follow it
@@ -77,7 +78,7 @@ INLINE float sum_of_four(float4 x)
 #endif
 
 /* In local memory, a line always runs along the outer axis. */
-INLINE void store_floats(float_tile to, int2 corner, float16 patch)
+INLINE void store_floats(float_tile to, int2 corner, float16 patch, int lines)
 {
     if (to.k_major) {
         patch = patch.s048c159d26ae37bf;
@@ -122,7 +123,17 @@ INLINE void make_left(left_stack lefts, int fragment, const float *values, int p
     UNROLL_CALLS(part, parts, lefts[part][fragment] = words_to_a(words[part]));
 }
 
-INLINE void store_floats(float_tile to, int2 corner, float16 patch)
+INLINE void store_part(float_tile to, int part, int2 corner, uint8 words, int lines)
+{
+#ifdef STORES_SINGLE_LINES
+    const uint2 each[4] = {words.s01, words.s23, words.s45, words.s67};
+    UNROLL_CALLS(i, lines, store_four_terms(part_of(to, part), corner.x + i, corner.y, each[i]));
+#else
+    store_patch(part_of(to, part), to.k_major ? corner : corner.yx, words);
+#endif
+}
+
+INLINE void store_floats(float_tile to, int2 corner, float16 patch, int lines)
 {
     float2 rests[8] = {patch.s01, patch.s23, patch.s45, patch.s67,
                        patch.s89, patch.sab, patch.scd, patch.sef};
@@ -132,16 +143,15 @@ INLINE void store_floats(float_tile to, int2 corner, float16 patch)
         UNROLL
         for (int i = 0; i < 8; i++)
             words[i] = take_part(&rests[i], to.parts);
-        store_patch(part_of(to, part), to.k_major ? corner : corner.yx, vload8(0, words));
+        store_part(to, part, corner, vload8(0, words), lines);
     }
 }
 
 /* The same where each line is two words of its first parts, and then two of its second. */
 INLINE void store_two_parts(float_tile to, int2 corner, uint16 patch)
 {
-    corner = to.k_major ? corner : corner.yx;
-    store_patch(part_of(to, 0), corner, patch.s014589cd);
-    store_patch(part_of(to, 1), corner, patch.s2367abef);
+    store_part(to, 0, corner, patch.s014589cd, 4);
+    store_part(to, 1, corner, patch.s2367abef, 4);
 }
 
 INLINE bool takes_product(int left, int right, product_size size, float_tile tile, int way)
@@ -202,12 +212,12 @@ INLINE void multiply_unsplit(float *acc, const float *values, product_size size,
 }
 
 /* The same as store_floats(), for a patch from load_patch_bits(). */
-INLINE void store_elements(float_tile to, int2 corner, uint16 bits)
+INLINE void store_elements(float_tile to, int2 corner, uint16 bits, int lines)
 {
 #if UNIT && DTYPE == PTL_CL_BF16
-    store_patch(part_of(to, 0), to.k_major ? corner : corner.yx, bits.lo);
+    store_part(to, 0, corner, bits.lo, lines);
 #else
-    store_floats(to, corner, patch_values(bits));
+    store_floats(to, corner, patch_values(bits), lines);
 #endif
 }
 

@@ -30,6 +30,8 @@ INLINE void store_patch(shared_tile to, int2 corner, uint8 patch)
     *half_chunk_at(to, corner.y + 3, corner.x) = patch.s67;
 }
 
+/* It takes one line of a patch, in a tile of either order. */
+#define STORES_SINGLE_LINES
 INLINE void store_four_terms(shared_tile to, uint outer, uint k, uint2 words)
 {
     *half_chunk_at(to, outer, k) = words;

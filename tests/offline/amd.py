@@ -39,7 +39,7 @@ def deliberate_bytes(kernel):
     if not kernel.is_taylor or "TILE_COLS" not in kernel.macros:
         return 0
     cols = kernel.macros["TILE_COLS"] // 16 * SUMS_IN_FRAGMENT[kernel.unit]
-    arrays = 2 if re.search("_answer_", kernel.name) else 1
+    arrays = 3 if kernel.macros["MAKES_D_Q"] else 2 if "_answer_" in kernel.name else 1
     return arrays * 4 * kernel.macros["ROW_FRAGMENTS"] * (cols + 1) + PADDING_BYTES
 
 

@@ -73,10 +73,16 @@ KNOWN_SPILLS = {
     "*/wgmma_taylor_factors_*16": 268,
     "*mma_taylor_factors_*_f32": 992,
     "*/mma_taylor_factors_*16": 240,
+    "*/wgmma_taylor_weigh_d_q_16_f16": 168,
+    "*/wgmma_taylor_weigh_d_q_16_f32": 704,
     "*/mma_taylor_[awv]*": 304,
-    "*/mma_taylor_sum_*_f[13]*": 172,
+    "*/mma_taylor_values_16_f32": 388,
+    "*/mma_taylor_sum_*_f[13]*": 204,
     "*/mma_taylor_[pq]*_16_bf16": 20,
     "*/fma_taylor_[fsvw]*": 144,
+    "*/fma_taylor_weigh_d_q_*": 484,
+    "sm_90/fma_taylor_answer_of_all_*": 248,
+    "sm_90/rows_half_layer_norm_by_4": 8,
 }
 # Attention's large tiles beat smaller ones too. What they spill is used between tiles, or in
 # Hopper's scheduler, and not for the products.

@@ -9,8 +9,10 @@ static void add(const op_target *target, int unit, ptl_cl_taylor_traits traits)
     const ptl_cl_taylor_config config =
         ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
     char name[64];
-    (void)snprintf(name, sizeof name, "%s_taylor_%s%s_%d_%s%s", ptl_cl_unit_names[unit],
-                   traits.is_pairs_only ? "pair_" : "", roles[traits.role], traits.width,
+    (void)snprintf(name, sizeof name, "%s_taylor_%s%s%s_%d_%s%s", ptl_cl_unit_names[unit],
+                   traits.is_pairs_only ? "pair_" : "",
+                   config.makes_d_q ? "weigh_d_q" : roles[traits.role],
+                   traits.is_causal ? "" : "_of_all", traits.width,
                    portile_dtype_name(traits.dtype), traits.has_f32_result ? "_to_f32" : "");
     if (config.items > 0)
         target->add(target, ptl_cl_taylor_spec(&config, &traits), name);
@@ -18,15 +20,21 @@ static void add(const op_target *target, int unit, ptl_cl_taylor_traits traits)
 
 static void add_roles(const op_target *target, int unit, ptl_cl_taylor_traits traits)
 {
+    traits.is_causal = true;
     for (traits.role = PTL_CL_SUM; traits.role <= PTL_CL_FACTOR_GRADIENTS; traits.role++)
         add(target, unit, traits);
-    if (ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items,
-                                 &(ptl_cl_taylor_traits){PTL_CL_SUM, traits.dtype, traits.width,
-                                                         .has_f32_result = traits.has_f32_result})
-            .keeps_bf16)
-        add(target, unit,
-            (ptl_cl_taylor_traits){PTL_CL_SUM_QUERIES, traits.dtype, traits.width,
-                                   .is_aligned = true});
+    traits.role = PTL_CL_SUM;
+    const ptl_cl_taylor_config of_sum =
+        ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
+    traits.role = PTL_CL_SUM_QUERIES;
+    if (of_sum.keeps_bf16)
+        add(target, unit, traits);
+    /* Without runs, only this one has another shape. */
+    ptl_cl_taylor_traits of_all = traits;
+    of_all.role = PTL_CL_ANSWER;
+    of_all.is_causal = false;
+    if (of_sum.has_runs && traits.width == 16)
+        add(target, unit, of_all);
     traits.is_pairs_only = true;
     for (traits.role = PTL_CL_VALUE_GRADIENTS; traits.role <= PTL_CL_FACTOR_GRADIENTS;
          traits.role++)
