@@ -31,7 +31,8 @@ ptl_cl_spec ptl_cl_norm_spec(const ptl_cl_hardware *hardware, const ptl_cl_limit
     bool is_lean = hardware->nvidia_capability == 90;
     for (int i = 0; i < PTL_ROWS_TENSORS; i++)
         is_lean &= PTL_CL_KIND_TYPE(traits->kind, i) != PORTILE_F32;
-    spec.nvidia_registers = has_long_rows ? 128 : is_lean ? 64 : 80;
+    const int for_one_segment = is_lean ? 64 : 80;
+    spec.nvidia_registers = has_long_rows ? 128 : for_one_segment;
     ptl_cl_define(&spec, "LONG_ROWS", has_long_rows);
     return spec;
 }

@@ -21,7 +21,7 @@ INLINE uint feature_in_step(const ptl_cl_taylor *p, const task *t, uint step, ui
 
 /* To find a factor gradient's features takes longer than to load them. So one work-item finds each
  * row's two steps ahead, and lists it for all. The widest kernels would spill for it. */
-#define LISTS_FEATURES (FACTOR_GRADIENTS && LOADS_EARLY && WIDTH <= 64)
+#define LISTS_FEATURES (FACTOR_GRADIENTS && ITEMS >= STATE_STEP && WIDTH <= 64)
 #define NO_FEATURE UINT_MAX
 
 /* What a work-item has of a step of one state. */
@@ -79,9 +79,11 @@ INLINE void load_share(const ptl_cl_taylor *p, const task *t, const __global flo
         to->last_col = load_last_col(p, t, sums, step, t->item);
 }
 
+/* The second half of the group does it, as the first loads the last column. */
 INLINE void list_features(const ptl_cl_taylor *p, const task *t, uint step)
 {
-    FOR_OWN (row, ITEMS - 1 - t->item, STATE_STEP)
+    const uint row = (t->item + ITEMS / 2) % ITEMS;
+    if (row < STATE_STEP)
         t->listed[step % 2 * STATE_STEP + row] =
             has_feature(p, t, step, row) ? feature_in_step(p, t, step, row & -4, row % 4)
                                          : NO_FEATURE;

@@ -4,7 +4,6 @@ Scalar registers may overflow into lanes of vector registers. That touches no me
 """
 
 import os
-import re
 
 from kernel import STRIP_COLS, largest, run
 

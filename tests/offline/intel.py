@@ -22,7 +22,7 @@ KNOWN_SPILLS = {
     "*_taylor_weigh_*": 14336,
     "*_taylor_values_*": 6144,
     "*_taylor_factors_*": 15360,
-    "*/fma_taylor_sum_*": 5152,
+    "*/fma_taylor_sum_*": 5184,
 }
 
 

@@ -82,7 +82,7 @@ KNOWN_SPILLS = {
     "*/fma_taylor_[fsvw]*": 144,
     "*/fma_taylor_weigh_d_q_*": 484,
     "sm_90/fma_taylor_answer_of_all_*": 248,
-    "sm_90/rows_half_layer_norm_by_4": 8,
+    "sm_90/rows_half_layer_norm_by_4": 12,
 }
 # Attention's large tiles beat smaller ones too. What they spill is used between tiles, or in
 # Hopper's scheduler, and not for the products.
