@@ -18,7 +18,7 @@ pytorch:               ; .ci/python $(BUILD) install
 build: packages        ; tests/run --werror --only-build
 tools: packages        ; provide "$(TOOLS)" ""
 
-tests: build tools     ; tests/run --no-build --list | grep -qw python || fail "the Python tests aren't set up"; tests/run --no-build
+tests: build tools     ; tests/run --no-build --list | grep -w python >/dev/null || fail "the Python tests aren't set up"; tests/run --no-build
 imitated: build tools  ; .ci/vendors $(BUILD) imitated
 nvidia: build tools    ; .ci/nvidia $(BUILD)
 oclgrind: build tools  ; .ci/oclgrind $(BUILD)

@@ -96,7 +96,7 @@ class Command(unittest.TestCase):
     def test_attention_workloads_are_right_and_have_no_peer(self) -> None:
         rows = self.bench_rows("cpu", "softmax*", "sparse-layer", "taylor*")
         self.assertEqual(
-            [(row["implementation"], row["status"]) for row in rows], [("portile", "ok")] * 20
+            [(row["implementation"], row["status"]) for row in rows], [("portile", "ok")] * 21
         )
         moved = {row["workload"]: row["bytes"] for row in rows}
         self.assertEqual(moved["softmax"], 2 * 4 * 1024 * 1024 * 2)

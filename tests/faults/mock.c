@@ -373,7 +373,8 @@ static void run(const object *kernel)
         mock_differentiate(kernel->arguments, contents(buffers[0]));
     if (strcmp(kernel->name, "scan") == 0)
         mock_scan_taylor_state(kernel->arguments);
-    const bool makes_factors = strcmp(kernel->name, "factor_gradients") == 0;
+    const bool makes_factors = strcmp(kernel->name, "factor_gradients") == 0 ||
+                               strcmp(kernel->name, "query_gradients") == 0;
     if ((makes_factors || strcmp(kernel->name, "answer") == 0) && buffers[4] == buffers[7])
         mock_run_taylor(kernel->arguments, makes_factors, kernel->dtype, contents(buffers[7]));
     if (strcmp(kernel->name, "self_test") == 0)
