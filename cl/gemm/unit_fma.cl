@@ -77,11 +77,15 @@ INLINE void multiply_term(uint item, const __local uchar *stage, int k, float *a
     for (int j = 0; j < WARP_N / 4; j++)
         vstore4(*(const __local float4 *)(PANEL(stage, B) + k * PITCH(B) + square_col(item, j)), j,
                 b);
+    /* Mesa would not unroll one loop over both. */
     UNROLL
-    for (int turn = 0; turn < WARP_M * WARP_N; turn++) {
-        /* Odd rows go backward, so that each instruction shares an operand with the one before. */
-        const int i = turn / WARP_N, j = i % 2 ? WARP_N - 1 - turn % WARP_N : turn % WARP_N;
-        acc[i * WARP_N + j] += a[i] * b[j];
+    for (int i = 0; i < WARP_M; i++) {
+        UNROLL
+        for (int across = 0; across < WARP_N; across++) {
+            /* Odd rows go backward, so that each instruction shares an operand with the last. */
+            const int j = i % 2 ? WARP_N - 1 - across : across;
+            acc[i * WARP_N + j] += a[i] * b[j];
+        }
     }
 }
 

@@ -292,6 +292,33 @@ TEST_ON_EACH_OPENCL_DEVICE(a_long_sum_is_whole_or_refused)
     }
 }
 
+/* On llvmpipe, a loop that isn't unrolled in one tile's step would cut that tile's sums short. */
+TEST_ON_EACH_OPENCL_DEVICE(each_tile_finishes_the_longest_sum_that_llvmpipe_admits)
+{
+    enum { SIDE = 8, TERMS = 102400 };
+    scoped_device device = open_device(name);
+    scoped_tensor one = make_floats(device, 1, (float[]){1});
+    float expected[SIDE * SIDE] = {0};
+    scoped_tensor sums = make_floats(device, SIDE * SIDE, expected);
+    for (int i = 0; i < SIDE * SIDE; i++)
+        expected[i] = TERMS;
+    portile_tensor a = one, b = one, c = sums;
+    a.rank = b.rank = c.rank = 2;
+    a.shape[0] = b.shape[1] = c.shape[0] = c.shape[1] = c.strides[0] = SIDE;
+    a.shape[1] = b.shape[0] = TERMS;
+    a.strides[0] = a.strides[1] = b.strides[0] = b.strides[1] = 0;
+    c.strides[1] = 1;
+
+    ptl_tile tiles[PTL_MAX_TILES];
+    const int count = ptl_list_tiles(device, tiles);
+    ck_assert_int_gt(count, 0);
+    for (int i = 0; i < count; i++) {
+        ptl_force(device, &(ptl_forced){.tile = tiles[i], .splits = 1});
+        assert_ok(portile_matmul(device, &a, &b, &c, NULL));
+        assert_floats(&sums, SIDE * SIDE, expected);
+    }
+}
+
 TEST_ON_EACH_OPENCL_DEVICE(foreign_memory_is_refused)
 {
     scoped_caller own = make_caller(name);
