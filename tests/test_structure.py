@@ -1,6 +1,7 @@
-"""The library's modules form no circle, and each folder uses only what it may."""
+"""Rules for the library's source: what each module may use, and what a kernel may contain."""
 
 import re
+import subprocess
 import unittest
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -75,6 +76,23 @@ class Structure(unittest.TestCase):
             if module.startswith(folder) and not used.startswith((folder, "src/core/"))
         ]
         self.assertEqual(strays, [])
+
+    def test_no_do_loop_has_a_pragma(self):
+        """Mesa's rusticl aborts the process on one."""
+        kernels = {path: path.read_text(encoding="ascii") for path in (ROOT / "cl").rglob("*.cl")}
+        pattern = r"(UNROLL\w*|_Pragma\(.*\))[\s\\]+do\b"
+        self.assertEqual([path for path, text in kernels.items() if re.search(pattern, text)], [])
+
+    def test_no_struct_that_kernels_share_ends_in_a_gap(self):
+        """Mesa's rusticl refuses such an argument for its size."""
+        headers = sorted((ROOT / "cl").rglob("arguments.h"))
+        warnings = subprocess.run(
+            ["cc", "-fsyntax-only", "-Wpadded", f"-I{ROOT}", "-x", "c", *headers],
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stderr
+        self.assertNotRegex(warnings, "padding (struct )?size")
 
     def test_inline_ptx_stands_only_where_a_self_test_runs_it(self):
         folders = {

@@ -1,6 +1,7 @@
 /* What the host and all kernels share; each operation's arguments.h adds its own. Both sides
  * compile these headers. A kernel's struct goes by value, so that a launch sets few arguments. Its
- * 64-bit fields come first, so that both sides lay it out alike. */
+ * 64-bit fields come first, so that both sides lay it out alike. A field fills any gap at its end,
+ * which Mesa would leave out of its size. */
 #ifndef PTL_CL_ARGUMENTS_H
 #define PTL_CL_ARGUMENTS_H
 

@@ -14,8 +14,8 @@ enum { PTL_CL_LLVMPIPE_TERMS = 102400 };
 enum { PTL_CL_LLVMPIPE_ROW = 1 << 19, PTL_CL_LLVMPIPE_WIDTH = 64 };
 
 /* The terms that a row of Taylor attention can take one by one. A strip of a state counts as some.
- */
-enum { PTL_CL_LLVMPIPE_TAYLOR_TERMS = 32768, PTL_CL_LLVMPIPE_STRIP_TERMS = 2560 };
+ * At the greatest width, the forward pass runs out of turns between 16,384 and 24,576. */
+enum { PTL_CL_LLVMPIPE_TAYLOR_TERMS = 8192, PTL_CL_LLVMPIPE_STRIP_TERMS = 2560 };
 
 /* Fused attention takes one step of keys in a task there, so that many need much work space. */
 enum { PTL_CL_LLVMPIPE_KEYS = 32768 };

@@ -71,6 +71,7 @@ typedef struct ptl_cl_taylor {
     int is_never_careful;       /* a doubtful row is NaN */
     int exports, exports_last_col;
     float most_cancellation, largest_row_squares, largest_term_squares;
+    int padding;
 } ptl_cl_taylor;
 
 #define PTL_CL_WIDEST 256
@@ -84,6 +85,7 @@ typedef struct ptl_cl_decoding {
     int sharers, queries, keys, width, cols;
     int dtype, out_dtype, has_mask;
     float scale, most_cancellation, largest_squares;
+    int padding;
 } ptl_cl_decoding;
 
 #endif

@@ -64,7 +64,8 @@ INLINE void start_terms(const walk *w, term_tiles *tiles)
 
 INLINE float4 zero_or_nan(float16 x)
 {
-    return x.s0123 * 0 + (x.s4567 * 0 + (x.s89ab * 0 + x.scdef * 0));
+    return ZERO_OR_NAN(x.s0123) +
+           (ZERO_OR_NAN(x.s4567) + (ZERO_OR_NAN(x.s89ab) + ZERO_OR_NAN(x.scdef)));
 }
 
 /* A unit multiplies a hidden term by 0, and 0 times NaN is NaN. So such a value becomes 0, and its

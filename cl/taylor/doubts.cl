@@ -57,7 +57,7 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
         const float4 term_squares = *(const __local float4 *)&found->squares[i];
         squares += factors * factors;
         spread += factors * factors * term_squares;
-        spoilt = isnan(term_squares) ? NAN : factors * 0 + spoilt;
+        spoilt = isnan(term_squares) ? NAN : ZERO_OR_NAN(factors) + spoilt;
     }
     const float weight = p->rows.mantissa * p->rows.mantissa;
     const float whole_spread = weight * sum_of_four(spread);

@@ -49,7 +49,10 @@ INLINE long origin_of_state(const ptl_cl_taylor *p, long matrix)
     ulong number = (p->first_matrix + matrix) * p->sharers;
     long origin = p->out.offset;
     UNROLL_ON_GPU
-    for (int axis = 0; axis < PTL_CL_BATCH_RANK && axis < p->batch.rank; axis++) {
+    for (int axis = 0; axis < PTL_CL_BATCH_RANK; axis++) {
+        /* Mesa unrolls only this form, and llvmpipe crashes on a variable index into p. */
+        if (axis >= p->batch.rank)
+            break;
         const ulong rest = axis + 1 < p->batch.rank ? number / p->batch.shape[axis] : 0;
         origin += (number - rest * p->batch.shape[axis]) * p->out.batch_strides[axis];
         number = rest;

@@ -163,7 +163,6 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     float acc[RESULTS] = {0}, last_col[LAST_COL_SUMS] = {0};
     IN_MEMORY(totals, RESULTS, p.first_slot < 0);
     int done = 0;
-    NO_UNROLL
     do {
         tokens terms;
         walk w = plan_walk(&p, (token_buffers){term_factors, term_values, term_weights}, matrix,
@@ -175,7 +174,6 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
         aim_tile(&w, &values, STRIP, STRIP);
         start_step(&w, &factors, &values);
         start_weights(&w, weight_stages);
-        NO_UNROLL
         do {
             const int beyond = HAS_RUNS ? max(w.left - p.segment_tokens, 0) : 0;
             uint own_met = 0;

@@ -13,6 +13,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
+/* Never on a `do` loop, for which Mesa's translator to SPIR-V writes invalid code. */
 #define NO_UNROLL _Pragma("unroll 1")
 /* A CPU gains nothing from a thousand unrolled instructions, and takes long to compile them. */
 #if ON_CPU

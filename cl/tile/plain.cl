@@ -63,6 +63,19 @@ INLINE float4 quad_to_trade(const float4 *rows, int fragment)
     return fragment & 1 ? two.hi : two.lo;
 }
 
+/* A loop of its own, as Mesa would not unroll one over all the sums. */
+INLINE void multiply_column(float *acc, float (*traded)[4], int term, int j, float right)
+{
+    UNROLL_ON_GPU
+    for (int down = 0; down < ROW_FRAGMENTS; down++) {
+        /* Odd columns go backward, so that each instruction shares an operand with the last. */
+        const int i = j % 2 ? ROW_FRAGMENTS - 1 - down : down;
+        const float left =
+            i < TRANSPOSED_FRAGMENTS ? traded[i / 4 * 4 + term][i % 4] : traded[i][term];
+        acc[j / 4 * STACK + 4 * i + j % 4] += left * right;
+    }
+}
+
 /* For the traded rows' quad number `which`. */
 INLINE void multiply_quad(float *acc, float_tile tile, int stacks, uint k, int which)
 {
@@ -79,14 +92,8 @@ INLINE void multiply_quad(float *acc, float_tile tile, int stacks, uint k, int w
         for (int stack = 0; stack < stacks; stack++)
             vstore4(lines[term * (tile.outers / 4) + 4 * stack], stack, line);
         UNROLL_ON_GPU
-        for (int turn = 0; turn < ROW_FRAGMENTS * 4 * stacks; turn++) {
-            /* Odd columns go backward, so that each instruction shares an operand with the last. */
-            const int j = turn / ROW_FRAGMENTS, down = turn % ROW_FRAGMENTS;
-            const int i = j % 2 ? ROW_FRAGMENTS - 1 - down : down;
-            const float left =
-                i < TRANSPOSED_FRAGMENTS ? traded[i / 4 * 4 + term][i % 4] : traded[i][term];
-            acc[j / 4 * STACK + 4 * i + j % 4] += left * line[j];
-        }
+        for (int j = 0; j < 4 * stacks; j++)
+            multiply_column(acc, traded, term, j, line[j]);
     }
 }
 

@@ -31,12 +31,19 @@ INLINE float least_of(range r)
     return as_float(min(r.least_key / 2 + 1, as_uint(INFINITY)));
 }
 
+/* NaN where x isn't finite. The product is quicker, but Mesa's compiler folds it to 0. */
+#if ON_NVIDIA
+#define ZERO_OR_NAN(x) ((x) * 0)
+#else
+#define ZERO_OR_NAN(x) (isfinite(x) ? 0.0f : NAN)
+#endif
+
 INLINE bool has_non_finite(const float *values, int count)
 {
     float zero_or_nan = 0;
     UNROLL_ON_GPU
     for (int i = 0; i < count; i++)
-        zero_or_nan = fma(values[i], 0.0f, zero_or_nan);
+        zero_or_nan = ZERO_OR_NAN(values[i]) + zero_or_nan;
     return isnan(zero_or_nan);
 }
 
