@@ -90,9 +90,5 @@ void sweep_run_trial(sweep_context *context, const sweep_trial *trial)
         passed = repeats(context, portile_device_retain(device), trial, bits, "on a repeat") &&
                  (!sweep_is_host(context) || repeats_on_other_hosts(context, trial, bits));
     portile_device_release(device);
-    /* A stated limit of that device: see cl/runtime/llvmpipe.h. */
-    if (!passed && strstr(context->reason.text, "llvmpipe cuts long loops short"))
-        sweep_skip(context, trial->description.text, "its loops are too long for llvmpipe");
-    else
-        sweep_report(context, trial->description.text, passed);
+    sweep_report(context, trial->description.text, passed);
 }
