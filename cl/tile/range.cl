@@ -43,7 +43,8 @@ INLINE bool has_non_finite(const float *values, int count)
     float zero_or_nan = 0;
     UNROLL_ON_GPU
     for (int i = 0; i < count; i++)
-        zero_or_nan = ZERO_OR_NAN(values[i]) + zero_or_nan;
+        zero_or_nan =
+            ON_NVIDIA ? fma(values[i], 0.0f, zero_or_nan) : ZERO_OR_NAN(values[i]) + zero_or_nan;
     return isnan(zero_or_nan);
 }
 
