@@ -25,6 +25,7 @@ kernel_roots = files(
   'gemm/unit_matrix.cl',
   'gemm/unit_split.cl',
   'gemm/vector.cl',
+  'softmax/cpu_loop.cl',
   'softmax/direct.cl',
   'softmax/relative.cl',
   'softmax/staged.cl',

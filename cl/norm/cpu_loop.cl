@@ -1,30 +1,13 @@
 /* rms_norm and layer_norm on a CPU device. Each pass of terms.cl reads the row from the cache. */
 #include "cl/norm/terms.cl"
 #include "cl/rows/cpu_rows.cl"
-#include "cl/rows/long_sum.cl"
-
-/* A plain sum over this many columns is still accurate. */
-#define BLOCK_COLS (32 * WIDTH)
-
-INLINE float sum_of_lanes(float16 lanes)
-{
-    const float8 eight = lanes.lo + lanes.hi;
-    const float4 four = eight.lo + eight.hi;
-    return (four.x + four.z) + (four.y + four.w);
-}
-
-INLINE float16 larger(float16 a, float16 b)
-{
-    return a > b ? a : b;
-}
+#include "cl/rows/cpu_sums.cl"
 
 INLINE float find_largest(line x, long cols)
 {
     float16 lanes = 0;
     FOR_EACH_VECTOR(0, cols, lanes = larger(fabs(load_values(x, col, count)), lanes));
-    const float8 eight = max(lanes.lo, lanes.hi);
-    const float4 four = max(eight.lo, eight.hi);
-    return max(max(four.x, four.z), max(four.y, four.w));
+    return largest_lane(lanes);
 }
 
 INLINE void add_distances(float16 distances, int count, float16 *sums, float16 *squares)

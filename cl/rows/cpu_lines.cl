@@ -47,20 +47,36 @@ INLINE uint16 load_bits(line x, long col, int count)
         return x.dtype == PTL_CL_F32
                    ? vload16(0, (const __global uint *)x.data + x.offset + col)
                    : convert_uint16(vload16(0, (const __global ushort *)x.data + x.offset + col));
+    if (count == WIDTH / 2 && x.stride == 1)
+        return (uint16)(x.dtype == PTL_CL_F32
+                            ? vload8(0, (const __global uint *)x.data + x.offset + col)
+                            : convert_uint8(
+                                  vload8(0, (const __global ushort *)x.data + x.offset + col)),
+                        (uint8)0);
     uint16 bits = 0;
     gather(x.dtype, x.data, x.offset + col * x.stride, x.stride, count, (uint *)&bits);
     return bits;
 }
 
+/* PoCL's vstore16 would store values that were just rounded to f16 one at a time. */
+typedef struct __attribute__((packed)) unaligned_halves {
+    ushort16 lanes;
+} unaligned_halves;
+
 INLINE void store_bits(line x, long col, int count, uint16 bits)
 {
-    if (count < WIDTH || x.stride != 1) {
+    if (count == WIDTH / 2 && x.stride == 1 && x.dtype == PTL_CL_F32) {
+        vstore8(bits.lo, 0, (__global uint *)x.data + x.offset + col);
+    } else if (count == WIDTH / 2 && x.stride == 1) {
+        vstore8(convert_ushort8(bits.lo), 0, (__global ushort *)x.data + x.offset + col);
+    } else if (count < WIDTH || x.stride != 1) {
         const uint16 copy = bits;
         scatter(x.dtype, x.data, x.offset + col * x.stride, x.stride, count, (const uint *)&copy);
     } else if (x.dtype == PTL_CL_F32) {
         vstore16(bits, 0, (__global uint *)x.data + x.offset + col);
     } else {
-        vstore16(convert_ushort16(bits), 0, (__global ushort *)x.data + x.offset + col);
+        ((__global unaligned_halves *)((__global ushort *)x.data + x.offset + col))->lanes =
+            convert_ushort16(bits);
     }
 }
 

@@ -10,6 +10,8 @@ enum {
     STAGING_ITEMS = 128,
     STAGING_BYTES = 16 << 10,
     SCRATCH_BYTES = 1 << 10, /* at most, in local memory beside those */
+    CPU_ITEM_ELEMENTS = 64,
+    CPU_LANES = 16,
 };
 
 /* In both tables the first row that suits is taken. They were fitted on an H100. */
@@ -77,7 +79,7 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
                                            const ptl_cl_softmax_traits *traits)
 {
     const int64_t length = traits->longest_row;
-    const bool is_short = !traits->has_single_items && length <= SHORT_ROW;
+    const bool is_short = length <= SHORT_ROW;
     /* As many as fit the registers, unless most of them would be empty. */
     int elements = is_plain(traits) && !traits->is_backward && !is_short ? 32 : 16;
     if (!traits->is_packed)
@@ -89,7 +91,7 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
                               length > 8 * elements && length <= USUAL_ITEMS * elements;
     elements <<= halves_teams;
     const int registers = halves_teams ? 96 : 64;
-    int items = traits->has_single_items ? 1 : USUAL_ITEMS;
+    int items = USUAL_ITEMS;
     /* Smaller groups hand their registers on sooner. */
     if (hardware->nvidia_capability && length <= items / 2 * elements)
         items /= 2;
@@ -99,8 +101,7 @@ static ptl_cl_softmax_config direct_config(const ptl_cl_hardware *hardware,
         items /= 2;
     while (items > limits->max_items)
         items /= 2;
-    /* On a CPU, one kernel for all lengths saves compiling. */
-    const bool has_long_rows = length > items * elements || traits->has_single_items;
+    const bool has_long_rows = length > items * elements;
     const bool has_fringes = is_plain(traits) && traits->is_in_step && !traits->is_aligned &&
                              !is_short && items >= FRINGE_ITEMS;
     if (hardware->nvidia_capability && limits->max_items >= NVIDIA_LONG_ITEMS && has_long_rows &&
@@ -131,7 +132,7 @@ static ptl_cl_softmax_config choose_config(const ptl_cl_hardware *hardware,
                                            const ptl_cl_limits *limits,
                                            const ptl_cl_softmax_traits *traits)
 {
-    const bool can_stage = is_plain(traits) && traits->is_contiguous && !traits->has_single_items &&
+    const bool can_stage = is_plain(traits) && traits->is_contiguous &&
                            limits->max_items >= STAGING_ITEMS &&
                            hardware->local_bytes >= STAGING_BYTES + SCRATCH_BYTES;
     ptl_cl_softmax_config config = can_stage && traits->longest_row <= SHORT_ROW
@@ -142,9 +143,32 @@ static ptl_cl_softmax_config choose_config(const ptl_cl_hardware *hardware,
     return config;
 }
 
+static void define_problem(const ptl_cl_softmax_traits *traits, ptl_cl_spec *spec)
+{
+    ptl_cl_define(spec, "BACKWARD", traits->is_backward);
+    ptl_cl_define(spec, "SPARSE", traits->block > 0);
+    ptl_cl_define(spec, "A_TYPE", traits->a);
+    ptl_cl_define(spec, "GRADIENT_TYPE", traits->gradient);
+    ptl_cl_define(spec, "OUT_TYPE", traits->out);
+    ptl_cl_define(spec, "RELATIVE_TYPE", traits->relative);
+}
+
+/* One work-item does the work of a whole group, so its teams only decide how many rows that is. */
+static ptl_cl_spec cpu_loop_spec(const ptl_cl_softmax_traits *traits, ptl_cl_softmax_config *config)
+{
+    *config = (ptl_cl_softmax_config){.teams = {USUAL_ITEMS, CPU_ITEM_ELEMENTS, 1}};
+    ptl_cl_spec spec = {.root = &ptl_cl_softmax_cpu_loop_root, .kernels = {"softmax"}, .items = 1};
+    ptl_cl_define(&spec, "GROUP_ITEMS", USUAL_ITEMS);
+    ptl_cl_define(&spec, "STEP", traits->block ? ptl_min(traits->block, CPU_LANES) : CPU_LANES);
+    define_problem(traits, &spec);
+    return spec;
+}
+
 ptl_cl_spec ptl_cl_softmax_spec(const ptl_cl_hardware *hardware, const ptl_cl_limits *limits,
                                 ptl_cl_softmax_traits traits, ptl_cl_softmax_config *config)
 {
+    if (traits.suits_cpu_loop && !limits->wants_plainest)
+        return cpu_loop_spec(&traits, config);
     if (limits->wants_plainest)
         traits.is_packed = traits.is_aligned = false;
     *config = choose_config(hardware, limits, &traits);
@@ -169,13 +193,8 @@ ptl_cl_spec ptl_cl_softmax_spec(const ptl_cl_hardware *hardware, const ptl_cl_li
     ptl_cl_define(&spec, "STREAMED", config->is_streamed);
     ptl_cl_define(&spec, "WIDTH", traits.is_aligned || config->has_fringes ? 4 : 1);
     ptl_cl_define(&spec, "PACKED", traits.is_packed);
-    ptl_cl_define(&spec, "BACKWARD", traits.is_backward);
-    ptl_cl_define(&spec, "SPARSE", traits.block > 0);
     ptl_cl_define(&spec, "BLOCK_SHIFT", fixes_block ? __builtin_ctz((unsigned)traits.block) : 0);
-    ptl_cl_define(&spec, "A_TYPE", traits.a);
-    ptl_cl_define(&spec, "GRADIENT_TYPE", traits.gradient);
-    ptl_cl_define(&spec, "OUT_TYPE", traits.out);
-    ptl_cl_define(&spec, "RELATIVE_TYPE", traits.relative);
+    define_problem(&traits, &spec);
     return spec;
 }
 

@@ -11,7 +11,7 @@ enum { PTL_CL_STAGED_MULTIPLE = PTL_CL_STAGED_CHUNK_BYTES / 2 };
 
 /* All that the choice depends on. */
 typedef struct ptl_cl_softmax_traits {
-    bool is_backward, has_single_items;
+    bool is_backward, suits_cpu_loop;
     bool is_packed;          /* each row, and a line's blocks, follow each other in memory */
     bool is_aligned;         /* packed, and made of aligned quads */
     bool is_in_step;         /* dense, and a row starts equally far into a quad in each tensor */

@@ -3,6 +3,7 @@
  * its result. In sum_diagonals each work-item then gathers one column of one target, in a fixed
  * order, from a slice of the sharers. Both take any work-group of 2^n items up to
  * PTL_CL_RELATIVE_ITEMS. */
+#include "cl/softmax/lift.cl"
 #include "cl/softmax/subnormals.cl"
 
 #define UNGROUPED_HEADS
@@ -206,10 +207,10 @@ INLINE float sum_run(const ptl_cl_relative_sums *p, const __global void *a,
     for (int i = 0; i < ROWS_IN_RUN; i++) {
         const bool is_live = (row + i < rows) & ((ulong)(col + i) < (ulong)cols) &
                              ((ulong)(sharer + i) < (ulong)p->sharers);
-        const float term =
-            quick_product(load_live(is_live, A_TYPE, a, &p->a, at.x),
-                          load_live(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y) -
-                              means[is_live ? sharer + i : 0]);
+        const float result = load_live(is_live, A_TYPE, a, &p->a, at.x);
+        const float deviation = load_live(is_live, GRADIENT_TYPE, gradient, &p->gradient, at.y) -
+                                means[is_live ? sharer + i : 0];
+        const float term = QUICK_PRODUCT(result, deviation);
         sum += is_live ? term : 0;
         at += STRIDES(outer_stride) + STRIDES(inner_stride);
     }

@@ -62,7 +62,7 @@ static ptl_cl_softmax_traits traits_of(const ptl_cl_device *device, const ptl_so
                      (problem->extent <= 1 || problem->relative.col_stride == 1),
         .is_in_step = !pattern && holds_for_all(is_in_step, problem),
         .is_contiguous = !pattern && holds_for_all(is_contiguous, problem),
-        .has_single_items = ptl_cl_uses_cpu_configuration(device),
+        .suits_cpu_loop = ptl_cl_uses_cpu_configuration(device),
         .block = pattern ? pattern->block : 0,
         .longest_row = pattern ? pattern->longest_line * pattern->block : problem->cols,
         .a = problem->a.dtype,
@@ -128,7 +128,7 @@ static portile_status enqueue_dense(ptl_cl_call *call, const ptl_softmax *proble
     const int64_t segments = ptl_max(ptl_ceil_div(problem->cols, segment), 1);
     /* Each item of a team reads one slice's sum. */
     const int64_t wanted =
-        ptl_min(GROUPS_PER_UNIT * device->hardware.info.compute_units / rows, teams->group_items);
+        ptl_min(GROUPS_PER_UNIT * device->hardware.info.compute_units / rows, launch.items);
     p->slice_cols = ptl_ceil_div(segments, ptl_max(wanted, 1)) * segment;
     p->slices = (int)ptl_ceil_div(segments * segment, p->slice_cols);
     p->team_shift = ptl_cl_team_shift(teams, problem->cols);

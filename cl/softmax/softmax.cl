@@ -4,23 +4,17 @@
 #pragma once
 
 #include "cl/rows/sums.cl"
+#include "cl/softmax/lift.cl"
 #include "cl/softmax/rows.cl"
 
 #if !BACKWARD
-
-/* For a float or a piece. A CPU would be slow to make a subnormal power. */
-#if ON_CPU
-#define POWER_OF_2(x) ((x) < -126.0f ? 0.0f : exp2((x) < -126.0f ? 0.0f : (x)))
-#else
-#define POWER_OF_2(x) exp2(x)
-#endif
 
 INLINE float exponential(float x)
 {
 #if USES_PTX
     return quick_exp2(x * M_LOG2E_F);
 #else
-    return POWER_OF_2(x * M_LOG2E_F);
+    return exp2(x * M_LOG2E_F);
 #endif
 }
 
@@ -29,7 +23,7 @@ INLINE piece exponentials(piece x)
 #if USES_PTX && WIDTH == 4
     return (piece)(exponential(x.x), exponential(x.y), exponential(x.z), exponential(x.w));
 #elif WIDTH == 4
-    return POWER_OF_2(x * M_LOG2E_F);
+    return exp2(x * M_LOG2E_F);
 #else
     return exponential(x);
 #endif
@@ -195,8 +189,7 @@ INLINE void store_gradients(const ptl_cl_softmax *p, ROW_SPACE void *out, __glob
         if (!RELATIVE_TYPE || i * STEP >= s->live)
             continue;
         const long first = relative_index(p, r, s, i);
-        const float4 four =
-            (float4)(flushed(RELATIVE_TYPE, quick_product(results[i], gradients[i] - mean)));
+        const float4 four = (float4)(flushed(RELATIVE_TYPE, results[i] * (gradients[i] - mean)));
         const float values[4] = {four.x, four.y, four.z, four.w};
         UNROLL
         for (int lane = 0; lane < WIDTH; lane++) {
@@ -204,16 +197,13 @@ INLINE void store_gradients(const ptl_cl_softmax *p, ROW_SPACE void *out, __glob
                 store_relative(p, relative, r, first + lane, values[lane]);
         }
     }
-    /* A large scale could bring back what a CPU drops, so there it comes first. */
-    const bool scales_first = ON_CPU && fabs(p->scale) > 1;
     FOR_EACH_PIECE (i, r)
-        gradients[i] =
-            quick_product(results[i] * (scales_first ? p->scale : 1), gradients[i] - mean);
+        gradients[i] = results[i] * (gradients[i] - mean);
     if (p->is_causal) {
         FOR_EACH_PIECE (i, r)
             gradients[i] = masked(s, i, gradients[i], 0);
     }
-    store_pieces(p, out, r, s, gradients, scales_first ? 1 : p->scale);
+    store_pieces(p, out, r, s, gradients, p->scale);
 }
 
 INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void *a,

@@ -1,14 +1,11 @@
 /* Softmax writes 0 in place of a subnormal number, which would slow a CPU's next product many
- * times over. A GPU drops them from its results, and a CPU avoids making them at all. The
+ * times over. A GPU drops them from its results, and a CPU avoids making them (lift.cl). The
  * compiler's option can't do this for us: it is only a hint, and it flushes inputs and partial
  * results too, which the gradient's bound on error doesn't allow. */
 #pragma once
 
 #include "cl/rows/pieces.cl"
 #include "cl/softmax/arguments.h"
-
-/* Lifts the products of small weights clear of the subnormal numbers. */
-#define LIFT (ON_CPU ? 0x1p63f : 1.0f)
 
 #if USES_PTX
 /* Takes a subnormal factor as 0 too. */
@@ -35,14 +32,6 @@ INLINE piece flushed(int dtype, piece x)
 #endif
 }
 
-/* x*y, where a CPU gives 0 for a subnormal product. */
-INLINE piece quick_product(piece x, piece y)
-{
-    if (ON_CPU)
-        x = fabs((x * LIFT) * (y * LIFT)) < 1 ? (piece)0 : x;
-    return x * y;
-}
-
 /* x*factor as a result of that type. `are_fractions` says that a subnormal x or factor would give
  * a subnormal product. */
 INLINE piece scaled(int dtype, piece x, float factor, bool are_fractions)
@@ -51,15 +40,5 @@ INLINE piece scaled(int dtype, piece x, float factor, bool are_fractions)
     if (are_fractions && dtype != PTL_CL_F16)
         return product_ftz(x, factor);
 #endif
-    return ON_CPU ? quick_product(x, factor) : flushed(dtype, x * factor);
-}
-
-/* Undoes the lift of a sum's terms. False if they may have overflowed, and must be added again with
- * a lift of 1. */
-INLINE bool lower(long_sum *total, float lift)
-{
-    if (!ON_CPU || lift == 1)
-        return true;
-    total->sum *= 1 / LIFT;
-    return isfinite(total->sum);
+    return flushed(dtype, x * factor);
 }

@@ -82,6 +82,11 @@ static const softmax_case named[] = {
      .workspace_bytes = LEAST_WORKSPACE},
     {"very long rows", MN(2, 300000), .logits = MOSTLY_GONE, .zero_masked_rows = true},
     {"a last slice of one entry", MN(2, 32769), .logits = MOSTLY_GONE},
+    /* The loop for CPU devices holds 448 vectors of a row. */
+    {"just held", MN(2, 7168), .logits = SLOPED},
+    {"not quite held", MN(2, 7172), .logits = SLOPED, .place = OVER_INPUT},
+    {"live entries just held", MN(3, 7200), CAUSAL(7166)},
+    {"live entries just held", BLOCKS(1, 449, 8), .mask = FULL, CAUSAL(3580), .place = OVER_INPUT},
     {"many long rows", MN(270, 4200), .place = OVER_D_OUT},
 
     {"a square", MN(40, 40), CAUSAL(0), .batch = SHAPE(2)},
@@ -331,20 +336,26 @@ static void run_sums(sweep_context *context)
     }
 }
 
-/* A quarter of the families, in which any two choices meet. The other configuration gets the
- * opposite alignment and relative logits, so each case runs in at least one. All kinds of staged
- * and fringed rows run too. */
-static bool is_in_subset(const sweep_context *context, int family)
+/* Two quarters of the families, in each of which any two choices meet. They have opposite alignment
+ * and relative logits, so each case runs in at least one. */
+static bool is_in_quarter(int family, bool is_second)
 {
     const bool is_backward = family & BACKWARD;
     const bool is_sparse = family & SPARSE;
     const bool is_short = family & SHORT_ROWS;
-    const bool is_second = context->gpu_configuration;
-    if (is_plain_on_gpu(context, family) &&
-        (is_short ? !leaves_small_cases(context) : !(family & ALIGNED)))
-        return true;
     return !(family & RELATIVE) == (is_backward ^ is_sparse ^ is_short ^ is_second) &&
            !(family & ALIGNED) == (is_backward ^ is_short ^ is_second);
+}
+
+/* All kinds of staged and fringed rows run too. The brief sweep leaves the first quarter of the
+ * GPU's kernels to Oclgrind. */
+static bool is_in_subset(const sweep_context *context, int family)
+{
+    if (is_plain_on_gpu(context, family) &&
+        (family & SHORT_ROWS ? !leaves_small_cases(context) : !(family & ALIGNED)))
+        return true;
+    return (is_in_quarter(family, false) && !leaves_small_cases(context)) ||
+           (is_in_quarter(family, true) && !sweep_is_oclgrind(context));
 }
 
 static void sweep(sweep_context *context)
