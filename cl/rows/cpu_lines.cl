@@ -6,17 +6,20 @@
 #define WIDTH 16
 #define LANES ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
 
-/* Makes a call for each vector of some columns. It sees `col`, and the `count` of its lanes. */
-#define FOR_EACH_VECTOR(first, end, call)                                 \
-    do {                                                                  \
-        long col = (first);                                               \
-        NO_UNROLL                                                         \
-        for (const int count = WIDTH; col + WIDTH <= (end); col += WIDTH) \
-            call;                                                         \
-        const int count = (end) - col;                                    \
-        if (count > 0)                                                    \
-            call;                                                         \
+/* Makes a call for each step of a range. It sees `index`, and the `count` of lanes before the end.
+ */
+#define FOR_EACH_STEP(index, first, end, step, call)                             \
+    do {                                                                         \
+        long index = (first);                                                    \
+        NO_UNROLL                                                                \
+        for (const int count = (step); index + (step) <= (end); index += (step)) \
+            call;                                                                \
+        const int count = (end) - index;                                         \
+        if (count > 0)                                                           \
+            call;                                                                \
     } while (0)
+
+#define FOR_EACH_VECTOR(first, end, call) FOR_EACH_STEP(col, first, end, WIDTH, call)
 
 typedef struct line {
     __global void *data;

@@ -13,18 +13,8 @@
 #define HELD_VECTORS 448
 #define SEGMENT (HELD_VECTORS * STEP)
 
-/* Makes a call for each vector from `first`, which starts one, to `end`. It sees `entry`, and the
- * `count` of its lanes that lie before the end. */
-#define FOR_EACH_STEP(first, end, call)                                    \
-    do {                                                                   \
-        long entry = (first);                                              \
-        NO_UNROLL                                                          \
-        for (const int count = STEP; entry + STEP <= (end); entry += STEP) \
-            call;                                                          \
-        const int count = (end) - entry;                                   \
-        if (count > 0)                                                     \
-            call;                                                          \
-    } while (0)
+/* `first` must start a vector. */
+#define FOR_ENTRIES(first, end, call) FOR_EACH_STEP(entry, first, end, STEP, call)
 
 /* A row in each tensor. Its entries from `live` on are masked. */
 typedef struct lines {
@@ -53,26 +43,30 @@ INLINE float16 first_lanes(float16 values, int count, float filler)
     return count == WIDTH ? values : LANES < count ? values : filler;
 }
 
-/* Masked entries may come too, as a whole vector is quicker to load. */
+/* Masked entries count too, as a whole vector is quicker to move. */
+INLINE int stored_lanes(const lines *l, long entry, int count)
+{
+    return SPARSE || count == STEP ? STEP : left_of(entry, l->entries, STEP);
+}
+
 INLINE float16 load_entries(const ptl_cl_softmax *p, const ptl_cl_matrix *x, line from,
                             const lines *l, long entry, int count)
 {
-    const int stored = SPARSE || count == STEP ? STEP : left_of(entry, l->entries, STEP);
-    return load_values(block_of(p, x, from, entry), in_block(p, entry), stored);
+    return load_values(block_of(p, x, from, entry), in_block(p, entry),
+                       stored_lanes(l, entry, count));
 }
 
 INLINE void store_entries(const ptl_cl_softmax *p, const lines *l, long entry, int count,
                           float16 values)
 {
-    const int stored = SPARSE || count == STEP ? STEP : left_of(entry, l->entries, STEP);
-    store_values(block_of(p, &p->out, l->out, entry), in_block(p, entry), stored, values);
+    store_values(block_of(p, &p->out, l->out, entry), in_block(p, entry),
+                 stored_lanes(l, entry, count), values);
 }
 
 /* Fills the vectors that have no live entry. */
 INLINE void store_masked(const ptl_cl_softmax *p, const lines *l, float value)
 {
-    FOR_EACH_STEP((l->live + STEP - 1) & -STEP, l->entries,
-                  store_entries(p, l, entry, count, value));
+    FOR_ENTRIES((l->live + STEP - 1) & -STEP, l->entries, store_entries(p, l, entry, count, value));
 }
 
 /* Of a vector's first `count` entries, those that have relative logits. */
@@ -127,7 +121,7 @@ INLINE float hold_logits(const ptl_cl_softmax *p, const lines *l, long first, lo
                          __local float16 *held)
 {
     float16 largest = -INFINITY;
-    FOR_EACH_STEP(first, end, largest = larger(*held++ = load_logits(p, l, entry, count), largest));
+    FOR_ENTRIES(first, end, largest = larger(*held++ = load_logits(p, l, entry, count), largest));
     return largest_lane(largest);
 }
 
@@ -172,8 +166,8 @@ INLINE void run_row(const ptl_cl_softmax *p, const lines *l, __local float16 *he
     const float factor = total.sum != 0 ? 1 / total.sum : p->zeros_masked_rows ? 0 : NAN;
     const float least = total.sum * (1 + 4 * FLT_EPSILON) * FLT_MIN;
     const long last = max(l->live - 1, 0L) / SEGMENT * SEGMENT;
-    FOR_EACH_STEP(last, l->live,
-                  store_entries(p, l, entry, count, normalised(*held++, least, factor)));
+    FOR_ENTRIES(last, l->live,
+                store_entries(p, l, entry, count, normalised(*held++, least, factor)));
     NO_UNROLL
     for (long entry = 0; entry < last; entry += STEP) {
         const float16 weights = weight_of(load_logits(p, l, entry, STEP) - base);
@@ -200,7 +194,7 @@ INLINE float find_mean(const ptl_cl_softmax *p, const lines *l)
         for (long first = 0; first < l->live; first += BLOCK_COLS / WIDTH * STEP) {
             const long end = min(first + BLOCK_COLS / WIDTH * STEP, l->live);
             float16 sums = 0;
-            FOR_EACH_STEP(first, end, sums += load_product(p, l, entry, count, lift));
+            FOR_ENTRIES(first, end, sums += load_product(p, l, entry, count, lift));
             add_part(&total, sum_of_lanes(sums));
         }
         if (lower(&total, lift))
@@ -242,7 +236,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const lines *l, __local float16 *he
     if (RELATIVE_TYPE)
         FOR_EACH_VECTOR(0, p->extent, store_values(l->relative, col, count, 0));
     const float mean = find_mean(p, l);
-    FOR_EACH_STEP(0, l->live, store_gradients(p, l, entry, count, mean));
+    FOR_ENTRIES(0, l->live, store_gradients(p, l, entry, count, mean));
     store_masked(p, l, 0);
 }
 
