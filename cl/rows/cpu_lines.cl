@@ -6,8 +6,7 @@
 #define WIDTH 16
 #define LANES ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
 
-/* Makes a call for each step of a range. It sees `index`, and the `count` of lanes before the end.
- */
+/* Makes a call for each step of a range. It sees `index`, and the `count` of its lanes. */
 #define FOR_EACH_STEP(index, first, end, step, call)                             \
     do {                                                                         \
         long index = (first);                                                    \

@@ -4,7 +4,7 @@
 
 #include "cl/tile/elements.cl"
 
-/* exp(x) = power*(1 + rest), for x <= 0 or NaN. Drivers' own functions are several times slower. */
+/* exp(x) = power*(1 + rest), for x <= 1 or NaN. Drivers' own functions are several times slower. */
 INLINE float16 split_exponential(float16 x, float16 *power)
 {
     const float least = -LEAST_POWER * M_LN2_F, shifter = 0x1.8p23f + LEAST_POWER;
