@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cl/taylor/rows.cl"
+#include "src/core/taylor_range.h"
 
 typedef struct evidence {
     float squares[WIDTH]; /* the state's sum of each factor's, or NaN if a key isn't finite */
@@ -46,24 +47,46 @@ INLINE bool has_finite_sum(const ptl_cl_taylor *p, row_state state, long first_c
     return isfinite(as_float((uint)first_part << 16));
 }
 
-/* See ptl_taylor_most_cancellation(). */
-INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *shared,
-                        const __local evidence *found, int row)
+/* For the backward pass: see taylor_range.h. `numerator` is that of d_out.out. */
+INLINE bool leaves_range(const ptl_cl_taylor *p, const task *t, int row, float query, float keys,
+                         float numerator, float denominator)
 {
-    float4 squares = 0, spread = 0, spoilt = 0;
+    if (!PTL_TAYLOR_HAS_LARGE_FACTORS(query, keys, denominator) || !isfinite(numerator))
+        return false;
+    const ptl_cl_matrix *x = &p->rows.values;
+    const __global element *d_out = t->rows.values + (t->first_row + row) * x->outer_stride;
+    float largest = 0;
+    NO_UNROLL
+    for (long col = 0; col < p->cols; col++, d_out += x->inner_stride)
+        largest = fmax(largest, fabs(to_floats(DTYPE, (uint4)load_one(DTYPE, d_out, 0)).x));
+    return PTL_TAYLOR_LEAVES_RANGE(largest, query, keys, denominator) ||
+           PTL_TAYLOR_LEAVES_RANGE(fabs(numerator / denominator), query, keys, denominator);
+}
+
+/* See ptl_taylor_most_cancellation(). A careful row's gradients pass through no state. */
+INLINE bool is_doubtful(const ptl_cl_taylor *p, const task *t, const __local shared_memory *shared,
+                        const __local evidence *found, int row, float numerator, bool is_careful)
+{
+    float4 squares = 0, key_squares = 0, spread = 0, spoilt = 0;
     NO_UNROLL
     for (int i = 0; i < place_of_one(p); i += 4) {
         const float4 factors = *(const __local float4 *)&shared->factors[row][i];
         const float4 term_squares = *(const __local float4 *)&found->squares[i];
         squares += factors * factors;
+        key_squares += term_squares;
         spread += factors * factors * term_squares;
         spoilt = isnan(term_squares) ? NAN : ZERO_OR_NAN(factors) + spoilt;
     }
     const float weight = p->rows.mantissa * p->rows.mantissa;
     const float whole_spread = weight * sum_of_four(spread);
-    return !any(isnan(spoilt)) && (found->overflows[row] || !isfinite(whole_spread) ||
-                                   weight * sum_of_four(squares) > p->largest_row_squares ||
-                                   whole_spread > p->most_cancellation * found->denominators[row]);
+    const float whole_squares = weight * sum_of_four(squares);
+    return !any(isnan(spoilt)) &&
+           (found->overflows[row] || !isfinite(whole_spread) ||
+            whole_squares > p->largest_row_squares ||
+            whole_spread > p->most_cancellation * found->denominators[row] ||
+            (WEIGHS && !is_careful &&
+             leaves_range(p, t, row, whole_squares, sum_of_four(key_squares), numerator,
+                          found->denominators[row])));
 }
 
 INLINE void share_row_sums(const task *t, float *sums, __local float *to)
@@ -75,11 +98,13 @@ INLINE void share_row_sums(const task *t, float *sums, __local float *to)
 }
 
 /* Makes a DUE row READY, unless it is doubtful and a careful pass can follow. */
-INLINE void judge_query(const ptl_cl_taylor *p, __local shared_memory *shared,
-                        const __local evidence *found, int row, bool has_state, bool is_careful)
+INLINE void judge_query(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                        const __local evidence *found, int row, float numerator, bool has_state,
+                        bool is_careful)
 {
     const bool is_due = p->is_direct || !is_careful || shared->stands[row] == DUE;
-    const bool is_in_doubt = is_due && has_state && is_doubtful(p, shared, found, row);
+    const bool is_in_doubt =
+        is_due && has_state && is_doubtful(p, t, shared, found, row, numerator, is_careful);
     const bool waits = is_in_doubt && !is_careful && !p->is_never_careful;
     const float denominator = found->denominators[row];
     const bool gives_zero = WEIGHS || p->terms.weighing == PTL_CL_BY_MASK;

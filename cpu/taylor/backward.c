@@ -138,6 +138,8 @@ static void sum_for_queries(ptl_cpu_taylor_task *task, const ptl_cpu_taylor_keys
             ptl_cpu_taylor_differentiate_queries(work, p->scale, p->is_causal && other == chunk,
                                                  sums->weights, sums->products);
     }
+    if (summed)
+        ptl_cpu_taylor_assess_range(work, sums->weights, sums->products, &sums->doubts);
     sums->has_doubts =
         ptl_cpu_taylor_find_doubts(work, sums->weights, c->most_cancellation, &sums->doubts);
 }

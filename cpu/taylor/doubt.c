@@ -1,5 +1,7 @@
 #include "cpu/taylor/doubt.h"
 
+#include "src/core/taylor_range.h"
+
 bool ptl_cpu_taylor_read_key_squares(const ptl_cpu_taylor_state *state, int width, float scale,
                                      float *key_squares)
 {
@@ -21,11 +23,13 @@ void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
     doubts->are_possible = ptl_cpu_taylor_read_key_squares(state, width, lanes->scale, key_squares);
     if (!doubts->are_possible)
         return;
+    doubts->key_squares = 0;
     for (int j = 0; work->shape->kind == PTL_CPU_TAYLOR_BACKWARD && j <= width; j++) {
+        doubts->key_squares += j > 0 ? key_squares[j] : 0;
         if (key_squares[j] > PTL_TAYLOR_LARGEST_KEY_SQUARES)
             key_squares[j] = INFINITY;
     }
-    float squares[PTL_CPU_TAYLOR_CHUNK];
+    float *squares = doubts->squares;
     float *risks = doubts->risks;
     ptl_cpu_taylor_fill(risks, lanes->padded, 0);
     for (int i = 0; i < lanes->panels; i++) {
@@ -34,6 +38,32 @@ void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
                                   squares + start, risks + start);
         for (int lane = start; lane < start + unit->tile.nr; lane++)
             risks[lane] = ptl_cpu_taylor_risk(squares[lane], risks[lane], denominators[lane]);
+    }
+}
+
+static float largest_value(const ptl_cpu_taylor_work *work, int lane)
+{
+    const int64_t nr = work->shape->unit->tile.nr;
+    const float *values = work->lanes.values + lane / nr * nr * (work->cols + 1) + lane % nr;
+    float largest = 0;
+    for (int col = 0; col < work->cols; col++)
+        largest = fmaxf(largest, fabsf(values[col * nr]));
+    return largest;
+}
+
+void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const float *denominators,
+                                 const float *numerators, ptl_cpu_taylor_doubts *doubts)
+{
+    for (int lane = 0; doubts->are_possible && lane < work->lanes.tokens.count; lane++) {
+        const float query = doubts->squares[lane], keys = doubts->key_squares;
+        const float denominator = denominators[lane];
+        if (!PTL_TAYLOR_HAS_LARGE_FACTORS(query, keys, denominator) || !isfinite(numerators[lane]))
+            continue;
+        const float largest = largest_value(work, lane);
+        const float mean = fabsf(numerators[lane] / denominator);
+        if (PTL_TAYLOR_LEAVES_RANGE(largest, query, keys, denominator) ||
+            PTL_TAYLOR_LEAVES_RANGE(mean, query, keys, denominator))
+            doubts->risks[lane] = INFINITY;
     }
 }
 

@@ -12,11 +12,17 @@ typedef struct ptl_cpu_taylor_doubts {
     /* What the state's rounding errors are in proportion to; Inf where something overflowed. */
     float risks[PTL_CPU_TAYLOR_CHUNK];
     bool is_doubtful[PTL_CPU_TAYLOR_CHUNK];
+    /* The sums of squared factors: each query's, and that of all the state's keys. */
+    float squares[PTL_CPU_TAYLOR_CHUNK], key_squares;
 } ptl_cpu_taylor_doubts;
 
 /* Sets the risks if doubts are possible. `denominators` has only the state's part so far. */
 void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
                            const float *denominators, ptl_cpu_taylor_doubts *doubts);
+
+/* Backward, given the whole sums of w and of w*v.d_out: see src/core/taylor_range.h. */
+void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const float *denominators,
+                                 const float *numerators, ptl_cpu_taylor_doubts *doubts);
 
 /* Given the whole denominators, returns whether any lane is doubtful, and only then says which. */
 bool ptl_cpu_taylor_find_doubts(const ptl_cpu_taylor_work *work, const float *denominators,

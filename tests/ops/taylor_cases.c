@@ -12,7 +12,7 @@
     .q = (form), .k = (form), .v = (form), .out = (form), .state = (form), .gradients = (form)
 #define CANCELLING(a, b, one_in) \
     .cancelling = {a, b}, .cancels_one_in = (one_in), .checks_all = true
-#define GAINS(q, k, v) .gains = {q, k, v}
+#define GAINS(...) .gains = {__VA_ARGS__}
 #define CONSTANTS(q, k, v) .values = CONSTANT_VALUES, GAINS(q, k, v)
 
 static const taylor_case both_ways[] = {
@@ -251,6 +251,11 @@ static const taylor_case only_backward[] = {
     {"one state for all", SIZES(40, 16, 8), .batch = SHAPE(3), .state_batch = NO_AXES, .past = 9},
     {"a large mean", SIZES(300, 2, 2), QUERIES(20000), .values = POSITIVE_VALUES,
      .checks_all = true},
+    /* The queries' state would leave f32's range. */
+    {"a small loss", TOKENS(300, 6), GAINS(1e-5f, 1e5f, 1, 1e-30f), SHORT_CHUNKS},
+    {"a small loss", SIZES(300, 5, 70), GAINS(1e-7f, 1e7f, 1, 1e-25f), .past = 5, SHORT_CHUNKS},
+    {"a large loss", TOKENS(300, 6), GAINS(1e5f, 1e-5f, 1, 1e30f), SHORT_CHUNKS},
+    {"a large loss", SIZES(300, 5, 6), GAINS(1e5f, 1e-5f, 1e-20f, 1e30f), SHORT_CHUNKS},
 };
 
 /* An f32 result shows the most, but 16-bit ones take a quicker way on a matrix unit. */

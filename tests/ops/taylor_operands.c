@@ -28,7 +28,7 @@ static double draw_value(sweep_attempt *attempt, const taylor_case *spec, int te
 {
     static const double means[] = {
         [TAYLOR_Q] = 0.5, [TAYLOR_K] = 1, [TAYLOR_V] = 100, [TAYLOR_OUT] = 4};
-    const double gain = tensor < TAYLOR_OUT && spec->gains[tensor] != 0 ? spec->gains[tensor] : 1;
+    const double gain = tensor <= TAYLOR_OUT && spec->gains[tensor] != 0 ? spec->gains[tensor] : 1;
     if (spec->values == CONSTANT_VALUES && tensor != TAYLOR_OUT)
         return gain;
     const double value = sweep_random_normal(&attempt->random);
