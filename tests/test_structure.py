@@ -83,6 +83,12 @@ class Structure(unittest.TestCase):
         pattern = r"(UNROLL\w*|_Pragma\(.*\))[\s\\]+do\b"
         self.assertEqual([path for path, text in kernels.items() if re.search(pattern, text)], [])
 
+    def test_no_kernel_has_a_variadic_macro(self):
+        """OpenCL C has none. Recent Clang allows them, but NVIDIA's compiler doesn't."""
+        kernels = {path: path.read_text(encoding="ascii") for path in (ROOT / "cl").rglob("*.cl")}
+        pattern = r"#define \w+\([^)]*\.\.\."
+        self.assertEqual([path for path, text in kernels.items() if re.search(pattern, text)], [])
+
     def test_no_struct_that_kernels_share_ends_in_a_gap(self):
         """Mesa's rusticl refuses such an argument for its size."""
         headers = sorted((ROOT / "cl").rglob("arguments.h"))
