@@ -46,10 +46,6 @@ INLINE void add_to(long_sum *total, piece parts)
 #endif
 }
 
-/* Plain OpenCL C has no hints for the cache, but on NVIDIA a volatile access leaves L1 alone. That
- * keeps the part of a long f32 row which is read twice. */
-#define SPARES_L1 (STREAMED && !USES_PTX && !BACKWARD && WIDTH == 4)
-
 #if USES_PTX
 
 /* What is done with leaves the cache first, which keeps more of a long row for its second pass. */
@@ -106,9 +102,7 @@ INLINE void store_raw_piece(int width, int dtype, ROW_SPACE char *to, raw_piece 
 {
     if (!is_wanted)
         return;
-    if (SPARES_L1 && dtype == PTL_CL_F32 && width == 4)
-        *(volatile ROW_SPACE float4 *)to = as_float4(bits);
-    else if (dtype == PTL_CL_F32 && width == 4)
+    if (dtype == PTL_CL_F32 && width == 4)
         *(ROW_SPACE float4 *)to = as_float4(bits);
     else if (dtype == PTL_CL_F32)
         *(ROW_SPACE float *)to = as_float(bits.x);

@@ -34,7 +34,8 @@ INLINE int pieces_for(const ptl_cl_softmax *p, const row *r)
 
 INLINE void cut_fringe(const ptl_cl_softmax *p, row *r)
 {
-    const int head = -r->a & (WIDTH - 1);
+    /* A streamed row has the items for a longer fringe, after which warps read whole lines. */
+    const int head = -r->a & ((STREAMED ? 32 : WIDTH) - 1);
     const long body = (p->cols - head) & -WIDTH;
     r->fringe = r->lane - head + (r->lane < head ? 0 : body);
     r->has_fringe = r->exists && r->slice == 0 && r->lane < p->cols - body;
@@ -69,9 +70,8 @@ INLINE long last_segment(const row *r)
 /* An item's view of a segment. Its pieces start at multiples of STEP from `first`. */
 typedef struct segment {
     long first;
-    int entries;  /* that the row has from `first` on, as far as the segment goes */
-    int live;     /* those of them that are not masked */
-    bool is_held; /* in registers, so that it is read only once */
+    int entries; /* that the row has from `first` on, as far as the segment goes */
+    int live;    /* those of them that are not masked */
     bool is_reread;
 } segment;
 
@@ -80,7 +80,6 @@ INLINE segment segment_at(const row *r, long first)
     segment s = {first + (r->lane & -CELL) * r->pieces * WIDTH + (r->lane & (CELL - 1)) * WIDTH};
     s.entries = clamp(r->end - s.first, 0L, (long)r->pieces * STEP);
     s.live = clamp(r->live_end - s.first, 0L, (long)s.entries);
-    s.is_held = first == r->begin;
     return s;
 }
 
@@ -139,15 +138,6 @@ INLINE void load_pieces(const ptl_cl_softmax *p, const ptl_cl_matrix *x, int dty
 {
     const ROW_SPACE char *from =
         (const ROW_SPACE char *)data + offset_of(p, x, row_offset, s) * SIZE_OF(dtype);
-    if (SPARES_L1 && dtype == PTL_CL_F32 && s->is_held && !s->is_reread) {
-        UNROLL
-        for (int i = 0; i < PIECES; i++) {
-            bits[i] = 0;
-            if (i * STEP < s->live)
-                bits[i] = *(const volatile ROW_SPACE uint4 *)(from + i * STEP * sizeof(float));
-        }
-        return;
-    }
     UNROLL_ON_GPU
     for (int i = 0; i < PIECES; i++)
         bits[i] = load_piece(WIDTH, dtype, from + distance_to(p, x, i * STEP) * SIZE_OF(dtype),

@@ -7,7 +7,17 @@
 #include "cl/softmax/lift.cl"
 #include "cl/softmax/rows.cl"
 
+/* Plain OpenCL C has no hints for the cache, so a long row's second pass would miss it more often.
+ * These items keep their logits of the second segment in local memory, after the scratch. */
+#define KEEPING_ITEMS \
+    (STREAMED && !USES_PTX && !BACKWARD && GROUP_ITEMS > 256 ? 10240 / ELEMENTS : 0)
+
 #if !BACKWARD
+
+INLINE bool is_kept(const row *r, long first)
+{
+    return KEEPING_ITEMS > 0 && first == r->begin + segment_entries(r) && r->lane < KEEPING_ITEMS;
+}
 
 INLINE float exponential(float x)
 {
@@ -96,6 +106,7 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void 
     const bool finishes = SLICES && p->phase == PTL_CL_FINISH_SLICES;
     const int capacity = segment_entries(r);
     const raw_piece fringe_bits = load_fringe(A_TYPE, a, r->a, r);
+    __local piece *kept = (__local piece *)(scratch + 4 * SCRATCH_QUADS) + r->lane;
     piece values[PIECES];
     float base = -INFINITY;
     long_sum own = {0, 0};
@@ -103,6 +114,10 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void 
         const segment s = segment_at(r, first);
         if (!is_skipped(&s)) {
             const float largest = load_logits(p, a, relative, r, &s, values);
+            if (is_kept(r, first)) {
+                FOR_EACH_PIECE (i, r)
+                    kept[i * KEEPING_ITEMS] = values[i];
+            }
             /* Moving the base for each slight rise would pile up rounding errors. The segment that
              * stays in registers must not exceed 1, as a subnormal factor for it counts as 0. */
             if (largest > (LONG_ROWS && first != r->begin ? base + 1 : base)) {
@@ -142,7 +157,12 @@ INLINE void run_row(const ptl_cl_softmax *p, const row *r, const ROW_SPACE void 
         const segment s = segment_again(r, first);
         if (is_skipped(&s))
             break;
-        load_logits(p, a, relative, r, &s, values);
+        if (is_kept(r, first) && !finishes) {
+            FOR_EACH_PIECE (i, r)
+                values[i] = kept[i * KEEPING_ITEMS];
+        } else {
+            load_logits(p, a, relative, r, &s, values);
+        }
         exponentiate(r, values, top);
         store_pieces(p, out, r, &s, values, factor);
     }

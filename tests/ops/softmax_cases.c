@@ -81,6 +81,9 @@ static const softmax_case named[] = {
     {"very long rows", MN(2, 300001), .logits = SLOPED, CAUSAL(170000), .place = OVER_INPUT,
      .workspace_bytes = LEAST_WORKSPACE},
     {"very long rows", MN(2, 300000), .logits = MOSTLY_GONE, .zero_masked_rows = true},
+    {"a mask that ends in the fringe", MN(40, 9001), CAUSAL(0)},
+    /* Too many for a large GPU to slice. */
+    {"long rows, whole", MN(140, 45001), .logits = SLOPED, CAUSAL(36000), .place = OVER_INPUT},
     {"a last slice of one entry", MN(2, 32769), .logits = MOSTLY_GONE},
     /* The loop for CPU devices holds 448 vectors of a row. */
     {"just held", MN(2, 7168), .logits = SLOPED},
