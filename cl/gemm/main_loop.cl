@@ -3,78 +3,9 @@
  * parts under #ifdef. */
 #pragma once
 
-#include "cl/gemm/epilogue.cl"
 #include "cl/gemm/gate.cl"
+#include "cl/gemm/store_tile.cl"
 #include "cl/gemm/totals.cl"
-
-/* The slab takes the place of the stages. */
-#define SLAB_FITS(parts) (SLAB_BYTES(TILE_M / (parts), TILE_N) <= STAGES * STAGE_BYTES)
-#define SLAB_ROWS (TILE_M / (SLAB_FITS(1) ? 1 : SLAB_FITS(2) ? 2 : SLAB_FITS(4) ? 4 : 16))
-
-/* A sum that would outlast a watchdog takes several launches. Between them, each work-group keeps
- * its tile in the work space. Returns whether the four sums at `at` are now whole. */
-INLINE bool carry_sums(const ptl_cl_gemm *p, __global uchar *workspace, int2 at, float4 *sums)
-{
-    __global float4 *carried = (__global float4 *)(workspace + p->carry_offset) +
-                               ((get_group_id(0) * TILE_M + at.x) * TILE_N + at.y) / 4;
-    if (p->first_term > 0)
-        *sums += *carried;
-    if (!p->ends_sums)
-        *carried = *sums;
-    return p->ends_sums;
-}
-
-/* The usual case, in which several rows can be on their way at once. */
-INLINE void store_whole_quads(const ptl_cl_gemm *p, float alpha, slab results, int rows,
-                              __global void *c, long offset)
-{
-    int2 at = first_quad(results);
-    offset += at.x * p->c.outer_stride;
-    _Pragma("unroll 4")
-    for (; at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
-        store_quad(DTYPE, c, offset, to_bits(DTYPE, alpha * take_quad(results, at)));
-        offset += QUAD_ROW_STEP(TILE_N) * p->c.outer_stride;
-    }
-}
-
-INLINE void store_tile(const ptl_cl_gemm *p, float alpha, const work *w, const float *acc,
-                       slab results, __global void *c, const __global void *bias,
-                       __global uchar *workspace)
-{
-    const int2 first = first_quad(results);
-    const long origin = w->origin[C] + inner_offset(p, w, C, min(first.y, w->cols - 1));
-    const bool is_usual = IS_LARGE_TILE && !CARRIES && !ON_CPU && !IS_FUSED &&
-                          p->c_dtype == DTYPE && p->beta == 0 && p->c.vector_width >= 4 &&
-                          first.y + 4 <= w->cols;
-    NO_UNROLL
-    for (int top = 0; top < (SLAB_ROWS < TILE_M ? w->rows : 1); top += SLAB_ROWS) {
-        UNROLL
-        for (int i = 0; i < ACCUMULATORS; i += RUN) {
-            const int2 at = accumulator_coord(i) - (int2)(top, 0);
-            if (SLAB_ROWS == TILE_M || (uint)at.x < SLAB_ROWS)
-                put_run(results, at, acc + i, RUN);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const int rows = min(SLAB_ROWS, w->rows - top);
-        if (is_usual)
-            store_whole_quads(p, alpha, results, rows, c, origin + outer_offset(p, w, C, top));
-        const long bias_origin = find_bias(p, w->batch);
-        uint4 added = 0;
-        NO_UNROLL
-        for (int2 at = first; !is_usual && at.x < rows; at.x += QUAD_ROW_STEP(TILE_N)) {
-            float4 sums = take_quad(results, at);
-            /* A work-item keeps its columns, so it loads a bias whose rows are alike only once. */
-            if (IS_FUSED && (at.x == first.x || p->bias.outer_stride != 0))
-                added = load_bias(p, bias, bias_origin, w->first_row + top + at.x,
-                                  w->first_col + at.y, w->cols - at.y);
-            if (!CARRIES || carry_sums(p, workspace, at + (int2)(top, 0), &sums))
-                apply_epilogue(p, alpha, c, origin + outer_offset(p, w, C, top + at.x),
-                               w->cols - at.y, sums, added);
-        }
-        if (SLAB_ROWS < TILE_M)
-            barrier(CLK_LOCAL_MEM_FENCE);
-    }
-}
 
 /* A unit that gains by it has a loop of its own for the steps that lie clear of all edges, and says
  * after how many of a step's terms that refills. */

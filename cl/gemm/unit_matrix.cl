@@ -6,6 +6,7 @@
 #include "cl/gemm/copies.cl"
 #include "cl/gemm/warp_tiles.cl"
 
+#define ROUNDS_FIRST IS_LARGE_TILE
 #define HELD_STEPS (COPIES_ASYNCHRONOUSLY ? 0 : 1)
 
 /* Else the compiler plans for one wave a SIMD, and takes registers that keep the others out. */
