@@ -50,7 +50,7 @@ typedef struct ptl_cl_matrix {
 /* The buffer of tensor maps starts with a tile counter, and then has slots of maps. It ends in more
  * counters, which like the first are 0 between launches. */
 #define PTL_CL_MAP_BYTES 128
-#define PTL_CL_SLOT_MAPS 4
+#define PTL_CL_SLOT_MAPS 5
 #define PTL_CL_MAP_SLOTS 128
 #define PTL_CL_MAP_COUNTERS 1024
 #define PTL_CL_MAP_INDEX(slot, map) (1 + PTL_CL_SLOT_MAPS * (slot) + (map))

@@ -190,8 +190,6 @@ gemm(const ptl_cl_gemm p, const __global element *a, const __global element *b, 
         if (warp_uniform(WARP % 4) >= PRODUCERS)
             return;
 #endif
-        acquire_map((ulong)map_of(&p, maps, A));
-        acquire_map((ulong)map_of(&p, maps, B));
         produce(&p, &stages, a, b, tables, maps);
     } else {
 #ifdef CONSUMER_REGISTERS

@@ -19,16 +19,36 @@ INLINE int2 box_at(int side, int outer, int k)
 
 #define PANEL_BOXES(side) (K_MAJOR(side) ? 1 : TILE_OUTER(side) / 64)
 
-/* Strips past the matrix's edge are left out. What they held only reaches sums that aren't stored.
- */
+INLINE int outers_from(const ptl_cl_gemm *p, int side, int outer)
+{
+    return (int)(side == A ? p->m : p->n) - outer;
+}
+
+/* Strips and lines past the matrix's edge are left out. What they held only reaches sums that
+ * aren't stored. */
 INLINE int count_boxes(const ptl_cl_gemm *p, int side, int outer)
 {
-    return min(((int)(side == A ? p->m : p->n) - outer + 63) / 64, PANEL_BOXES(side));
+    return min((outers_from(p, side, outer) + 63) / 64, PANEL_BOXES(side));
 }
 
 INLINE uint count_bytes(const ptl_cl_gemm *p, int side, int outer)
 {
+    if (HAS_EDGE_MAP(side))
+        return min(outers_from(p, side, outer), TILE_OUTER(side)) * TILE_K * 2;
     return count_boxes(p, side, outer) * (PANEL_BYTES(side) / PANEL_BOXES(side));
+}
+
+/* `acquired` has a bit for each map that this warp has acquired. */
+INLINE ulong take_map(const ptl_cl_gemm *p, __global ulong *maps, int side, int outer,
+                      uint *acquired)
+{
+    const bool is_edge = HAS_EDGE_MAP(side) && outers_from(p, side, outer) < TILE_OUTER(side);
+    const int number = is_edge ? EDGE_MAP(side) : side;
+    const ulong map = (ulong)map_of(p, maps, number);
+    if (!(*acquired >> number & 1))
+        acquire_map(map);
+    *acquired |= 1 << number;
+    return map;
 }
 
 INLINE void load_panel(const ptl_cl_gemm *p, __local pipeline *stages, uint stage, int side,
@@ -185,7 +205,7 @@ INLINE void produce(const ptl_cl_gemm *p, __local pipeline *stages, const __glob
 {
     cursor next = {0, 1};
     uint turns_to_wait = PRODUCERS > 1 ? warp_uniform(WARP % 4) : 0;
-    uint bundle = get_group_id(0);
+    uint bundle = get_group_id(0), acquired = 0;
     for (uint round = 0; bundle < count_bundles(p); round++) {
         /* A late draw balances better, but a tile of a step or two can't wait for it. */
         const bool draws_early = p->k <= 2 * TILE_K;
@@ -193,9 +213,9 @@ INLINE void produce(const ptl_cl_gemm *p, __local pipeline *stages, const __glob
         const uint first = bundle * BUNDLE(p);
         const uint tiles = IS_SPARSE(C) ? min(BUNDLE(p), p->launch_tiles - first) : 1;
         const task t = find_task(p, tables, p->first_tile + first + min(LANE, tiles - 1));
-        const source sources[2] = {{(ulong)map_of(p, maps, A), a + t.origin[A]},
-                                   {(ulong)map_of(p, maps, B), b + t.origin[B]}};
         look_up l = look_up_tile(&t.to);
+        const source sources[2] = {{take_map(p, maps, A, t.to.row, &acquired), a + t.origin[A]},
+                                   {take_map(p, maps, B, t.to.col, &acquired), b + t.origin[B]}};
         if (round == 0)
             await_start();
         NO_UNROLL

@@ -44,9 +44,16 @@ INLINE uint panel_address(__local pipeline *stages, uint stage, int side)
     return SHARED(stages->slots[stage]) + (side == A ? 0 : PANEL_BYTES(A));
 }
 
-INLINE __global ulong *map_of(const ptl_cl_gemm *p, __global ulong *maps, int side)
+/* TMA takes several times as long over a line outside its matrix as over one inside. So a panel of
+ * lines along k has a second map for the matrix's last tile, whose box ends at the edge. */
+#define HAS_EDGE_MAP(side) \
+    (K_MAJOR(side) && (MODE == PTL_CL_DENSE || (IS_SPARSE(B) && (side) == A)))
+#define EDGE_MAP(side) (C + 1 + (side))
+
+/* `map` is a side, or its EDGE_MAP. */
+INLINE __global ulong *map_of(const ptl_cl_gemm *p, __global ulong *maps, int map)
 {
-    return maps + PTL_CL_MAP_INDEX(p->map_slot, side) * (PTL_CL_MAP_BYTES / 8);
+    return maps + PTL_CL_MAP_INDEX(p->map_slot, map) * (PTL_CL_MAP_BYTES / 8);
 }
 
 /* One work-item writes the tensor maps of a new shape. */
@@ -67,5 +74,8 @@ __kernel void prepare(const ptl_cl_gemm p, __global ulong *maps)
                       : (uint2)(TILE_K, IS_SPARSE(C) && side == B ? WINDOW : TILE_OUTER(side));
         write_map(map_of(&p, maps, side), inner_major ? inners : outers,
                   inner_major ? outers : inners, PTL_CL_LINE_STRIDE(x), box.x, box.y);
+        if (side != C && HAS_EDGE_MAP(side) && outers % box.y != 0)
+            write_map(map_of(&p, maps, EDGE_MAP(side)), inners, outers, PTL_CL_LINE_STRIDE(x),
+                      box.x, outers % box.y);
     }
 }
