@@ -1,4 +1,4 @@
-/* The constants are a least-squares fit to the times of each tile, with and without slices and
+/* The constants are fitted to the times of each tile, with and without slices and
  * pieces, at the shapes of the workloads from models and at random. */
 #include "cost_on_hopper.h"
 
@@ -6,7 +6,7 @@
 
 #define START_CYCLES 8000.0
 #define MEMORY_BYTES_A_CYCLE 11.5 /* each compute unit's share */
-#define UNHIDDEN_MEMORY 0.33
+#define UNHIDDEN_MEMORY 0.23
 #define SLICES_CYCLES 5600.0
 #define PARTIAL_BYTES_A_CYCLE 17.0
 #define COPY_CYCLES 5700.0
@@ -25,18 +25,21 @@
 #define FLOATS_A_CYCLE 26.0
 #define STAGED_RESULTS_A_CYCLE 4.0
 #define UNALIGNED_RESULTS_A_CYCLE 1.2
-#define JOIN_CYCLES 3300.0
+#define JOIN_CYCLES 1500.0
 #define PIECE_BYTES_A_CYCLE 32.0
 #define SPILLED_TOTALS_SLOWDOWN 1.5
 
 /* mma. */
-#define MMA_RATE 1430.0
+#define MMA_RATE 1700.0
 #define MMA_BYTES_A_CYCLE 78.0
 #define NARROW_COPY_SLOWDOWN 8.0 /* element by element */
 #define MMA_LATENCY_CYCLES 440.0
-#define MMA_TILE_START_CYCLES 1670.0
+#define MMA_TILE_START_CYCLES 1100.0
+#define STARTED_BYTES_A_CYCLE 125.0 /* a larger pipeline starts later */
 #define MMA_RESULTS_A_CYCLE 9.7
 #define MMA_UNALIGNED_RESULTS_A_CYCLE 2.1
+#define ROUNDED_RESULTS_A_CYCLE 13.0
+#define UNALIGNED_ROUNDED_RESULTS_A_CYCLE 5.0
 /* The shares of a work-group's time that its neighbours can't hide. */
 #define UNHIDDEN_SUMMING 0.3
 #define UNHIDDEN_STORING 0.78
@@ -101,6 +104,11 @@ static double storing_cycles(const estimate *e)
            (p->c.vector_width >= 4 ? STAGED_RESULTS_A_CYCLE : UNALIGNED_RESULTS_A_CYCLE);
 }
 
+static double piece_cycles(const ptl_tile *tile)
+{
+    return 4.0 * tile->m * tile->n / PIECE_BYTES_A_CYCLE;
+}
+
 static double wgmma_cycles(const estimate *e)
 {
     const ptl_cl_plan *plan = e->plan;
@@ -109,11 +117,24 @@ static double wgmma_cycles(const estimate *e)
         waves_cycles(e, (double)(plan->tiles * plan->slices - plan->cut_tiles), e->steps, storing);
     if (plan->cut_tiles == 0)
         return cycles;
-    const double piece = 4.0 * plan->config.tile.m * plan->config.tile.n / PIECE_BYTES_A_CYCLE;
     return cycles +
            waves_cycles(e, (double)plan->cut_tiles * plan->pieces, ceil(e->steps / plan->pieces),
-                        piece) +
-           JOIN_CYCLES + (plan->pieces - 1) * piece + storing;
+                        piece_cycles(&plan->config.tile)) +
+           storing;
+}
+
+/* See store_tile.cl. */
+static double mma_results_a_cycle(const estimate *e)
+{
+    const ptl_cl_gemm *p = e->p;
+    const ptl_cl_gemm_config *config = &e->plan->config;
+    if (e->plan->slices > 1 || p->c.vector_width == 4)
+        return MMA_RESULTS_A_CYCLE;
+    const bool is_aligned = p->c.vector_width > 4;
+    if (p->c_dtype == (int)config->dtype && p->beta == 0 && !config->is_fused &&
+        config->tile.m * config->tile.n > 32 * 32)
+        return is_aligned ? ROUNDED_RESULTS_A_CYCLE : UNALIGNED_ROUNDED_RESULTS_A_CYCLE;
+    return is_aligned ? MMA_RESULTS_A_CYCLE : MMA_UNALIGNED_RESULTS_A_CYCLE;
 }
 
 static double mma_cycles(const estimate *e)
@@ -122,15 +143,14 @@ static double mma_cycles(const estimate *e)
     const ptl_tile *tile = &plan->config.tile;
     const int width = plan->config.copy_width;
     const double narrow = width == 1 ? NARROW_COPY_SLOWDOWN : NARROW_COPY_SLOWDOWN / 2 / width;
-    const double loading =
-        2 * (tile->m + tile->n) * tile->k * (width < 8 ? 1 + narrow : 1) / MMA_BYTES_A_CYCLE;
-    const bool has_quads = plan->slices > 1 || e->p->c.vector_width >= 4;
+    const double step_bytes = 2 * (tile->m + tile->n) * tile->k;
+    const double loading = step_bytes * (width < 8 ? 1 + narrow : 1) / MMA_BYTES_A_CYCLE;
     const double summing =
         e->steps * overlapped(tile->m * tile->n * tile->k / MMA_RATE, loading, 1);
-    const double storing =
-        e->rows * e->cols / (has_quads ? MMA_RESULTS_A_CYCLE : MMA_UNALIGNED_RESULTS_A_CYCLE);
+    const double storing = e->rows * e->cols / mma_results_a_cycle(e);
     const double turns = ceil((double)plan->tiles * plan->slices / e->units);
     const double waiting = MMA_TILE_START_CYCLES +
+                           step_bytes * tile->stages / STARTED_BYTES_A_CYCLE +
                            e->steps * MMA_LATENCY_CYCLES / (tile->stages - 1) +
                            summing * UNHIDDEN_SUMMING + storing * UNHIDDEN_STORING;
     return overlapped(turns * (summing + storing), ceil(turns / tile->occupancy) * waiting, 1);
@@ -152,6 +172,9 @@ double ptl_cl_cycles_on_hopper(const ptl_cl_problem *problem, const ptl_cl_plan 
         (double)gemm->batch_count * (2 * k * (m + n) + ptl_dtype_size(gemm->c.dtype) * m * n);
     double cycles = overlapped(plan->config.unit->is_pipelined ? wgmma_cycles(&e) : mma_cycles(&e),
                                bytes / units / MEMORY_BYTES_A_CYCLE, UNHIDDEN_MEMORY);
+    /* Pieces are joined after the last load, so memory's time hides none of that. */
+    if (plan->cut_tiles > 0)
+        cycles += JOIN_CYCLES + (plan->pieces - 1) * piece_cycles(&plan->config.tile);
     if (plan->slices > 1)
         cycles += SLICES_CYCLES +
                   2 * (double)ptl_cl_partial_bytes(gemm, plan) / units / PARTIAL_BYTES_A_CYCLE;

@@ -303,16 +303,23 @@ static portile_status consider_tile(search *s, const ptl_tile *tile)
     return PORTILE_OK;
 }
 
+/* The model overrates these tiles for sparse GEMMs, which get them only from the tuning file. */
+static bool is_overrated(const ptl_cl_gemm_config *config, const ptl_tile *tile)
+{
+    if (config->unit->is_pipelined)
+        return config->mode != PTL_CL_DENSE && tile->m == 64 && tile->n == 128;
+    return config->unit == &ptl_cl_gemm_units[PTL_CL_MMA] && config->mode == PTL_CL_SPARSE_C &&
+           tile->k == 64 && tile->m != tile->n;
+}
+
 static portile_status consider_unit(search *s, int index)
 {
     if (!draft_unit(s, index))
         return PORTILE_OK;
     ptl_tile tiles[PTL_CL_UNIT_TILES];
     const int count = ptl_cl_own_tiles(s->device, index, tiles);
-    const ptl_cl_gemm_config *config = &s->draft.config;
     for (int i = 0; i < count; i++) {
-        if (config->mode != PTL_CL_SPARSE_C ||
-            !ptl_cl_is_overrated_for_sparse_c(config->unit, &tiles[i]))
+        if (!is_overrated(&s->draft.config, &tiles[i]))
             PTL_TRY(consider_tile(s, &tiles[i]));
     }
     return PORTILE_OK;

@@ -19,6 +19,8 @@ static const ptl_tile fma_tiles[] = {
     {"fma",  64, 128,  16,  8,  8, 2, 3, 78},
     {"fma",  64,  64,  16,  8,  4, 2, 4, 70},
     {"fma",  32,  32,  16,  4,  4, 2, 8, 55},
+    /* Few tiles wait for memory at each step, so they gain by fewer steps. */
+    {"fma",  32,  32,  32,  4,  4, 2, 6, 58},
     {"fma",  16, 128,  16,  4,  4, 2, 4, 53},
     {"fma", 128,  16,  16,  4,  4, 2, 4, 53},
     /* For CPU devices. m is a multiple of 24: of the register tile's 6 rows, and of the 8 packed together. */
@@ -33,8 +35,8 @@ static const ptl_tile mma_tiles[] = {
     {"mma", 128,  64,  64, 64, 32, 3, 3, 700},
     {"mma",  64,  64,  64, 32, 32, 3, 4, 600},
     {"mma", 128, 256,  64, 64, 64, 3, 1, 700},
-    /* For sums of a step or two, where many resident tiles hide each other's stores. */
-    {"mma",  64, 128,  64, 64, 32, 2, 4, 500},
+    /* For short sums, where a work-group's start and end are much of its time. */
+    {"mma", 128, 128,  32, 64, 64, 3, 2, 700},
     {"mma",  32, 128,  32, 32, 32, 4, 5, 400},
     {"mma", 128,  32,  32, 32, 32, 4, 5, 400},
     {"mma",  16, 128,  32, 16, 32, 4, 5, 240},
@@ -101,6 +103,7 @@ static const ptl_tile wgmma_tiles[] = {
     {"wgmma", 128,  64, 64,  64,  64, 8, 1, 1700},
     {"wgmma",  64,  64, 64,  64,  64, 4, 2, 1600},
     {"wgmma",  64,  64, 64,  64,  64, 12, 1, 1600},
+    {"wgmma",  64, 128, 64,  64, 128, 8, 1, 1700},
     /* For dense GEMMs, whose last wave these may fill better. */
     {"wgmma", 128, 192, 64,  64, 192, 4, 1, 1880},
     {"wgmma", 192, 128, 64,  64, 128, 4, 1, 1850},

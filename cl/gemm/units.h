@@ -96,14 +96,6 @@ bool ptl_cl_admits_tile(const ptl_cl_device *device, int unit, const ptl_tile *t
 /* The library's tiles that it admits, with the occupancy that the chip allows. Returns how many. */
 int ptl_cl_own_tiles(const ptl_cl_device *device, int unit, ptl_tile tiles[PTL_CL_UNIT_TILES]);
 
-/* The model overrates these tiles for a sparse result, which gets them only from the tuning file.
- */
-static inline bool ptl_cl_is_overrated_for_sparse_c(const ptl_cl_gemm_unit *unit,
-                                                    const ptl_tile *tile)
-{
-    return unit == &ptl_cl_gemm_units[PTL_CL_MMA] && tile->k == 64 && tile->m != tile->n;
-}
-
 /* Blocks don't divide these tiles. */
 static inline bool ptl_cl_is_for_dense(const ptl_cl_gemm_unit *unit, const ptl_tile *tile)
 {

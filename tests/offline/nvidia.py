@@ -65,6 +65,8 @@ KNOWN_SPILLS = {
     # With a bias: the kernel that splits f32, and the tile with the fewest registers to spare.
     "*/mma-split_*_fused_*": 96,
     "*/wgmma_64x256*_fused_*": 40,
+    # In pieces, with a result that TMA can't store.
+    "*/wgmma_192x192*_dense_bf16": 48,
     # Taylor attention, as measured. Its shapes were chosen by their times on an H100.
     "*/wgmma_taylor_[awv]*_bf16": 264,
     "*/wgmma_taylor_[aw]*_f32": 168,

@@ -28,7 +28,8 @@ static bool is_power_in(int value, int least, int most)
 
 static bool suits_fma(const ptl_tile *t, int items)
 {
-    return t->stages == 2 && is_power_in(t->k, 8, 16) && is_power_in(items, 64, 256) &&
+    const int deepest = t->warp_m * t->warp_n <= 16 ? 32 : 16;
+    return t->stages == 2 && is_power_in(t->k, 8, deepest) && is_power_in(items, 64, 256) &&
            is_power_in(t->m, 2 * t->warp_m, items) && is_power_in(t->n, t->warp_n, items);
 }
 

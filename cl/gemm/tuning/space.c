@@ -185,7 +185,8 @@ static void offer_mma(lister *s)
             offer_at_most_occupancy(s, tile);
         }
     }
-    /* For sums of a step or two. */
+    /* For short sums. */
+    offer_at_most_occupancy(s, (ptl_tile){NULL, 128, 128, 32, 64, 64, 3, 2, 0});
     offer_at_most_occupancy(s, (ptl_tile){NULL, 64, 128, 64, 64, 32, 2, 4, 0});
 }
 
