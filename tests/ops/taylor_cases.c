@@ -252,7 +252,7 @@ static const taylor_case only_backward[] = {
     {"a large mean", SIZES(300, 2, 2), QUERIES(20000), .values = POSITIVE_VALUES,
      .checks_all = true},
     /* The queries' state would leave f32's range. */
-    {"a small loss", TOKENS(300, 6), GAINS(1e-5f, 1e5f, 1, 1e-30f), SHORT_CHUNKS},
+    {"a small loss", TOKENS(300, 6), GAINS(1e-5f, 1e5f, 1e10f, 1e-30f), SHORT_CHUNKS},
     {"a small loss", SIZES(300, 5, 70), GAINS(1e-7f, 1e7f, 1, 1e-25f), .past = 5, SHORT_CHUNKS},
     {"a large loss", TOKENS(300, 6), GAINS(1e5f, 1e-5f, 1, 1e30f), SHORT_CHUNKS},
     {"a large loss", SIZES(300, 5, 6), GAINS(1e5f, 1e-5f, 1e-20f, 1e30f), SHORT_CHUNKS},
