@@ -21,6 +21,7 @@ static void turn(const ptl_rotary *rotary, ptl_cpu_row_tile *tile, ptl_cpu_range
         turning.out[i] =
             ptl_cpu_result_rows(tile, cols[i], tile->rooms[PTL_ROWS_OUT] + i * HALF_ROOM);
     }
+    turning.bytes_ahead = tile->rows * turning.x[0].stride;
     const ptl_cpu_layer_kernels *kernels = tile->unit->layer;
     (rotary->is_interleaved ? kernels->turn_neighbours : kernels->turn_halves)(&turning);
     for (int i = 0; i < sides; i++)
@@ -46,6 +47,8 @@ portile_status ptl_cpu_rotary(void *state, const ptl_rotary *problem,
     (void)events;
     ptl_cpu_device *device = state;
     ptl_note_kernel(device->unit.tile.unit, "rotary");
-    ptl_cpu_run_rows(device, &problem->rows, run_tile, problem);
+    const bool uses_rooms =
+        !ptl_cpu_rows_are_contiguous(&problem->rows) || 2 * problem->pairs < problem->rows.cols;
+    ptl_cpu_run_rows(device, &problem->rows, uses_rooms, run_tile, problem);
     return PORTILE_OK;
 }

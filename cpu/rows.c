@@ -37,6 +37,7 @@ static void run_tiles(const void *context, int worker, int64_t first, int64_t en
         }
         for (; task < end && row < rows->rows; task++, row += tiles->tile_rows) {
             tile.rows = (int)ptl_min(tiles->tile_rows, rows->rows - row);
+            tile.rows_after = rows->rows - row - tile.rows;
             for (int i = 0; i < PTL_ROWS_TENSORS; i++)
                 tile.views[i] = starts[i].data ? ptl_cpu_view_from(&starts[i], row, 0) : starts[i];
             tiles->run(tiles->problem, &tile);
@@ -57,11 +58,20 @@ static bool should_bypass_cache(const ptl_rows *rows)
                                PTL_CPU_UNCACHED_BYTES / ptl_dtype_size(out->dtype);
 }
 
-void ptl_cpu_run_rows(ptl_cpu_device *device, const ptl_rows *rows, ptl_cpu_row_tile_fn *run,
-                      const void *problem)
+bool ptl_cpu_rows_are_contiguous(const ptl_rows *rows)
 {
-    const int tile_rows =
-        (int)ptl_max(1, ptl_min(PTL_CPU_ROOM_FLOATS / rows->cols, PTL_CPU_TILE_ROWS));
+    for (int i = 0; i < PTL_ROWS_TENSORS; i++) {
+        if (rows->tensors[i].memory && rows->tensors[i].col_stride != 1)
+            return false;
+    }
+    return true;
+}
+
+void ptl_cpu_run_rows(ptl_cpu_device *device, const ptl_rows *rows, bool uses_rooms,
+                      ptl_cpu_row_tile_fn *run, const void *problem)
+{
+    const int elements = uses_rooms ? PTL_CPU_ROOM_FLOATS : PTL_CPU_ROOMLESS_ELEMENTS;
+    const int tile_rows = (int)ptl_max(1, ptl_min(elements / rows->cols, PTL_CPU_TILE_ROWS));
     const tiling tiles = {&device->unit,
                           rows,
                           run,

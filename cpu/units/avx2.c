@@ -48,6 +48,20 @@ static inline __m128i narrow_bf16(vector values)
     return _mm_packus_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
 }
 
+/* In lanes of 16 bits, both vectors round at once. Taking 1 off the dropped half of an even value
+ * keeps its tie from rounding up. */
+#define HAS_BF16_PAIRS
+static inline vector bf16_pairs(vector low, vector high)
+{
+    const __m256i first = _mm256_castps_si256(low);
+    const __m256i second = _mm256_castps_si256(high);
+    const __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32(first, 16), second, 0xaa);
+    const __m256i dropped = _mm256_blend_epi16(first, _mm256_slli_epi32(second, 16), 0xaa);
+    const __m256i is_even = _mm256_andnot_si256(kept, _mm256_set1_epi16(1));
+    const __m256i carry = _mm256_srli_epi16(_mm256_subs_epu16(dropped, is_even), 15);
+    return _mm256_castsi256_ps(_mm256_add_epi16(kept, carry));
+}
+
 PTL_SPECIALISED void put(portile_dtype dtype, void *to, vector values, bool stream)
 {
     if (dtype == PORTILE_F32) {

@@ -10,6 +10,7 @@
  *   read_part(from, bytes)        up to a vector of raw bytes, followed by zeros
  *   write_part(to, values, bytes)
  *   put_four_sums(to, vectors)    the sum of the lanes of each of four vectors
+ *   bf16_pairs(low, high)         only with HAS_BF16_PAIRS, in place of the one in lines.h
  *   splat, multiply_add, larger, with_quiet_nans, sum_of_lanes, transpose
  *
  * This file builds on those: parts of vectors, for ragged edges. */

@@ -4,9 +4,11 @@
 #define PTL_CPU_UNITS_VECTOR_LAYER_H
 
 #include "cpu/units/vector/norm.h"
+#include "cpu/units/vector/norm_sums.h"
 #include "cpu/units/vector/rotary.h"
+#include "cpu/units/vector/take.h"
 
-static const ptl_cpu_layer_kernels layer_kernels = {sum_row, normalise, turn_halves,
-                                                    turn_neighbours, end_streaming};
+static const ptl_cpu_layer_kernels layer_kernels = {
+    sum_row, sum_quickly, normalise, turn_halves, turn_neighbours, stream, end_streaming};
 
 #endif

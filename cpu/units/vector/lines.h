@@ -1,4 +1,4 @@
-/* Loads and stores along a ptl_cpu_lines. */
+/* Loads and stores along the first row of a ptl_cpu_lines. */
 #ifndef PTL_CPU_UNITS_VECTOR_LINES_H
 #define PTL_CPU_UNITS_VECTOR_LINES_H
 
@@ -15,9 +15,9 @@
             function(__VA_ARGS__, col_, (cols) - col_); \
     } while (0)
 
-PTL_SPECIALISED vector load_lanes(ptl_cpu_lines from, int row, int col, int count)
+PTL_SPECIALISED vector load_lanes(ptl_cpu_lines from, int col, int count)
 {
-    const char *line = from.data + row * from.stride;
+    const char *line = from.data;
     if (from.dtype == PORTILE_F32)
         return load_part(PORTILE_F32, line + col * sizeof(float), count);
     line += col * sizeof(uint16_t);
@@ -25,10 +25,10 @@ PTL_SPECIALISED vector load_lanes(ptl_cpu_lines from, int row, int col, int coun
                                      : load_part(PORTILE_BF16, line, count);
 }
 
-PTL_SPECIALISED void put_lanes_as(portile_dtype dtype, ptl_cpu_lines to, int row, int col,
-                                  int count, vector values)
+PTL_SPECIALISED void put_lanes_as(portile_dtype dtype, ptl_cpu_lines to, int col, int count,
+                                  vector values)
 {
-    char *first = to.data + row * to.stride + (int64_t)col * ptl_dtype_size(dtype);
+    char *first = to.data + (int64_t)col * ptl_dtype_size(dtype);
     /* Rounding to bf16 could carry a NaN's payload into its sign. */
     if (dtype == PORTILE_BF16)
         values = with_quiet_nans(values);
@@ -38,13 +38,15 @@ PTL_SPECIALISED void put_lanes_as(portile_dtype dtype, ptl_cpu_lines to, int row
         put_part(dtype, first, values, count);
 }
 
-PTL_SPECIALISED void put_lanes(ptl_cpu_lines to, int row, int col, int count, vector values)
+PTL_SPECIALISED void put_lanes(ptl_cpu_lines to, int col, int count, vector values)
 {
-    FOR_FLOAT_TYPE(to.dtype, put_lanes_as, to, row, col, count, values);
+    FOR_FLOAT_TYPE(to.dtype, put_lanes_as, to, col, count, values);
 }
 
 /* Two vectors of bf16 are quickest as their even and their odd values, which takes no shuffle. */
 enum { LOW_HALF = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
+
+enum { BF16_PER_LINE = PTL_CPU_LINE_BYTES / 2, VECTORS_PER_LINE = BF16_PER_LINE / (2 * LANES) };
 
 static inline void load_even_and_odd(const char *from, vector values[2])
 {
@@ -54,22 +56,67 @@ static inline void load_even_and_odd(const char *from, vector values[2])
     values[!LOW_HALF] = (vector)(pairs & 0xffff0000);
 }
 
+#ifndef HAS_BF16_PAIRS
 static inline lane_bits with_rounded_top(vector values)
 {
-    const lane_bits bits = (lane_bits)with_quiet_nans(values);
+    const lane_bits bits = (lane_bits)values;
     return bits + (bits >> 16 & 1) + 0x7fff;
 }
 
-static inline void put_even_and_odd(char *to, const vector values[2], bool streams)
+/* Rounds into the halves of each lane. A NaN's payload must fit bf16. */
+static inline vector bf16_pairs(vector low, vector high)
 {
-    const lane_bits pairs = with_rounded_top(values[LOW_HALF]) >> 16 |
-                            (with_rounded_top(values[!LOW_HALF]) & 0xffff0000);
-    put(PORTILE_F32, to, (vector)pairs, streams);
+    return (vector)(with_rounded_top(low) >> 16 | (with_rounded_top(high) & 0xffff0000));
+}
+#endif
+
+/* These processors make a NaN with no payload, or pass on an operand's. */
+#if defined(__x86_64__) || defined(__aarch64__)
+enum { KEEPS_NANS_SHORT = true };
+#else
+enum { KEEPS_NANS_SHORT = false };
+#endif
+
+/* Values that were computed from bf16 alone have no NaN that rounding could spoil. */
+PTL_SPECIALISED vector rounded_even_and_odd(const vector values[2], bool is_from_bf16)
+{
+    const vector low = values[LOW_HALF];
+    const vector high = values[!LOW_HALF];
+    if (is_from_bf16 && KEEPS_NANS_SHORT)
+        return bf16_pairs(low, high);
+    return bf16_pairs(with_quiet_nans(low), with_quiet_nans(high));
 }
 
-static inline char *bf16_at(ptl_cpu_lines lines, int row, int col)
+/* Streaming stores are quickest if they fill one cache line before they start another. */
+PTL_SPECIALISED void put_vectors(char *to, const vector *raw, int count, bool streams)
 {
-    return lines.data + row * lines.stride + col * sizeof(uint16_t);
+    if (streams) {
+        PTL_UNROLLED
+        for (int i = 0; i < count; i++)
+            put(PORTILE_F32, to + i * sizeof(vector), raw[i], true);
+    } else {
+        PTL_UNROLLED
+        for (int i = 0; i < count; i++)
+            put(PORTILE_F32, to + i * sizeof(vector), raw[i], false);
+    }
+}
+
+/* The address may lie beyond its tensor, which a prefetch allows and a pointer doesn't. */
+static inline void prefetch_address(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, PTL_CPU_INTO_L2); /* NOLINT(*-int-to-ptr) */
+}
+
+/* The stride of an absent tensor is 0. */
+PTL_SPECIALISED ptl_cpu_lines lines_from(ptl_cpu_lines lines, int row)
+{
+    lines.data = (char *)((uintptr_t)lines.data + row * lines.stride); /* NOLINT(*-int-to-ptr) */
+    return lines;
+}
+
+static inline char *bf16_at(ptl_cpu_lines lines, int64_t col)
+{
+    return lines.data + col * sizeof(uint16_t);
 }
 
 #endif

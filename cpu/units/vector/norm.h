@@ -1,133 +1,124 @@
-/* The sums and the results of rms_norm and layer_norm. */
+/* The results of rms_norm and layer_norm. */
 #ifndef PTL_CPU_UNITS_VECTOR_NORM_H
 #define PTL_CPU_UNITS_VECTOR_NORM_H
 
 #include "cpu/units/vector/lines.h"
 
-typedef double doubles __attribute__((vector_size(sizeof(vector))));
+/* Memory is kept busy through both passes. The sums prefetch the first of these parts of the next
+ * row, and the results prefetch the rest. */
+enum { PREFETCH_PARTS = 4 };
 
-/* Several vectors of sums hide the latency of adding. */
-enum { F64_LANES = LANES / 2, F64_SUMS = 4 };
+/* One row. */
+typedef struct norm_row {
+    ptl_cpu_lines x, weight, bias, out;
+    ptl_cpu_norm_terms terms;
+    uintptr_t next; /* what to prefetch */
+    bool is_plain;  /* the scale is 1 and the centre 0 */
+    bool has_weight, has_bias;
+} norm_row;
 
-static inline void widen(vector values, doubles halves[2])
+PTL_SPECIALISED void prefetch_for(norm_row *row, int count)
 {
-    typedef double all_lanes __attribute__((vector_size(2 * sizeof(vector))));
-    const all_lanes wide = __builtin_convertvector(values, all_lanes);
-    memcpy(halves, &wide, sizeof wide);
+    prefetch_address(row->next);
+    row->next += count * ptl_dtype_size(row->x.dtype) / PREFETCH_PARTS * (PREFETCH_PARTS - 1);
 }
 
-static inline double total_of(const doubles sums[F64_SUMS])
+PTL_SPECIALISED vector normalised(const norm_row *row, vector x, vector weight, vector bias)
 {
-    const doubles lanes = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    double total = lanes[0];
-    for (int i = 1; i < F64_LANES; i++)
-        total += lanes[i];
-    return total;
+    if (!row->is_plain)
+        x = multiply_add(x, splat(row->terms.scale), splat(-row->terms.centre));
+    x = multiply_add(x, splat(row->terms.factor), splat(row->terms.shift));
+    if (row->has_weight && row->has_bias)
+        return multiply_add(x, weight, bias);
+    if (row->has_weight)
+        x *= weight;
+    if (row->has_bias)
+        x += bias;
+    return x;
 }
 
-PTL_SPECIALISED void sum_powers(portile_dtype dtype, bool is_centred, const char *row, int count,
-                                ptl_cpu_row_sums *result)
+PTL_SPECIALISED void normalise_lanes(norm_row *row, int col, int count)
 {
-    const int size = ptl_dtype_size(dtype);
-    const double pivot = is_centred ? load_part(dtype, row, 1)[0] : 0;
-    doubles sums[F64_SUMS] = {0};
-    doubles squares[F64_SUMS] = {0};
-    for (; count >= 2 * LANES; count -= 2 * LANES, row += (int64_t)2 * LANES * size) {
-        vector two[2];
-        if (dtype == PORTILE_BF16) {
-            load_even_and_odd(row, two);
-        } else {
-            two[0] = load(dtype, row);
-            two[1] = load(dtype, row + (int64_t)LANES * size);
-        }
-        doubles values[F64_SUMS];
-        widen(two[0], values);
-        widen(two[1], values + 2);
-        PTL_UNROLLED
-        for (int i = 0; i < F64_SUMS; i++) {
-            const doubles distances = values[i] - pivot;
-            sums[i] += distances;
-            squares[i] += distances * distances;
-        }
+    prefetch_for(row, LANES);
+    const vector weight = row->has_weight ? load_lanes(row->weight, col, count) : splat(1);
+    const vector bias = row->has_bias ? load_lanes(row->bias, col, count) : splat(0);
+    put_lanes(row->out, col, count, normalised(row, load_lanes(row->x, col, count), weight, bias));
+}
+
+PTL_SPECIALISED void normalise_even_and_odd(const norm_row *row, int64_t col, vector values[2])
+{
+    vector weights[2] = {0};
+    vector biases[2] = {0};
+    load_even_and_odd(bf16_at(row->x, col), values);
+    if (row->has_weight)
+        load_even_and_odd(bf16_at(row->weight, col), weights);
+    if (row->has_bias)
+        load_even_and_odd(bf16_at(row->bias, col), biases);
+    values[0] = normalised(row, values[0], weights[0], biases[0]);
+    values[1] = normalised(row, values[1], weights[1], biases[1]);
+}
+
+/* Stores the cache line of `values` at `col`, and replaces them with the next unless it is last. */
+PTL_SPECIALISED void finish_line(norm_row *row, int64_t col, vector values[VECTORS_PER_LINE][2],
+                                 bool is_last)
+{
+    prefetch_for(row, BF16_PER_LINE);
+    vector results[VECTORS_PER_LINE];
+    PTL_UNROLLED
+    for (int64_t i = 0; i < VECTORS_PER_LINE; i++) {
+        results[i] = rounded_even_and_odd(values[i], true);
+        if (!is_last)
+            normalise_even_and_odd(row, col + BF16_PER_LINE + i * 2 * LANES, values[i]);
     }
-    *result = (ptl_cpu_row_sums){pivot, is_centred ? total_of(sums) : 0, total_of(squares)};
-    for (; count > 0; count -= LANES, row += (int64_t)LANES * size) {
-        const vector values = load_part(dtype, row, count < LANES ? count : LANES);
-        for (int i = 0; i < LANES && i < count; i++) {
-            const double distance = values[i] - pivot;
-            result->distances += distance;
-            result->squares += distance * distance;
-        }
-    }
+    put_vectors(bf16_at(row->out, col), results, VECTORS_PER_LINE, row->out.streams);
 }
 
-static ptl_cpu_row_sums sum_row(ptl_cpu_lines x, int row, int count, bool is_centred)
+/* Returns how many columns it took. A line is rounded while the next is computed, as the two in
+ * turn make too long a chain for the processor to overlap. */
+PTL_SPECIALISED int normalise_bf16_lines(norm_row *row, int cols)
 {
-    ptl_cpu_row_sums sums;
-    if (is_centred)
-        FOR_FLOAT_TYPE(x.dtype, sum_powers, true, x.data + row * x.stride, count, &sums);
-    else
-        FOR_FLOAT_TYPE(x.dtype, sum_powers, false, x.data + row * x.stride, count, &sums);
-    return sums;
+    const int end = cols & -BF16_PER_LINE;
+    if (end == 0)
+        return 0;
+    vector values[VECTORS_PER_LINE][2];
+    PTL_UNROLLED
+    for (int64_t i = 0; i < VECTORS_PER_LINE; i++)
+        normalise_even_and_odd(row, i * 2 * LANES, values[i]);
+    for (int64_t col = 0; col < end - BF16_PER_LINE; col += BF16_PER_LINE)
+        finish_line(row, col, values, false);
+    finish_line(row, end - BF16_PER_LINE, values, true);
+    return end;
 }
 
-/* The address may lie beyond x, which a prefetch allows and a pointer doesn't. */
-PTL_SPECIALISED void prefetch_next(const ptl_cpu_normalising *norm, int row, int col)
+/* The usual rows get loops of their own, as arithmetic limits bf16 sooner than memory does. */
+PTL_SPECIALISED int normalise_usual_bf16(norm_row *row, int cols, bool has_bias)
 {
-    const uintptr_t next = (uintptr_t)(norm->x.data + row * norm->x.stride) + norm->bytes_ahead +
-                           (uintptr_t)col * (norm->x.dtype == PORTILE_F32 ? 4 : 2);
-    __builtin_prefetch((const void *)next, 0, PTL_CPU_INTO_L2); /* NOLINT(*-int-to-ptr) */
-}
-
-static inline vector standardised(vector x, ptl_cpu_norm_terms terms)
-{
-    const vector distances = multiply_add(x, splat(terms.scale), splat(-terms.centre));
-    return multiply_add(distances, splat(terms.factor), splat(terms.shift));
-}
-
-PTL_SPECIALISED void normalise_lanes(const ptl_cpu_normalising *norm, ptl_cpu_norm_terms terms,
-                                     int row, int col, int count)
-{
-    prefetch_next(norm, row, col);
-    vector values = standardised(load_lanes(norm->x, row, col, count), terms);
-    if (norm->weight.data)
-        values *= load_lanes(norm->weight, row, col, count);
-    if (norm->bias.data)
-        values += load_lanes(norm->bias, row, col, count);
-    put_lanes(norm->out, row, col, count, values);
-}
-
-PTL_SPECIALISED void normalise_even_and_odd(const ptl_cpu_normalising *norm,
-                                            ptl_cpu_norm_terms terms, int row, int col)
-{
-    prefetch_next(norm, row, col);
-    vector values[2];
-    vector others[2];
-    load_even_and_odd(bf16_at(norm->x, row, col), values);
-    values[0] = standardised(values[0], terms);
-    values[1] = standardised(values[1], terms);
-    if (norm->weight.data) {
-        load_even_and_odd(bf16_at(norm->weight, row, col), others);
-        values[0] *= others[0];
-        values[1] *= others[1];
-    }
-    if (norm->bias.data) {
-        load_even_and_odd(bf16_at(norm->bias, row, col), others);
-        values[0] += others[0];
-        values[1] += others[1];
-    }
-    put_even_and_odd(bf16_at(norm->out, row, col), values, norm->out.streams);
+    row->is_plain = row->has_weight = true;
+    row->has_bias = has_bias;
+    return normalise_bf16_lines(row, cols);
 }
 
 /* By value, so that the stores can't alias it. */
 PTL_SPECIALISED void normalise_rows(ptl_cpu_normalising norm, bool is_all_bf16)
 {
-    for (int row = 0; row < norm.rows; row++) {
-        const ptl_cpu_norm_terms terms = norm.terms[row];
+    const int64_t prefetched = (int64_t)norm.cols * ptl_dtype_size(norm.x.dtype) / PREFETCH_PARTS;
+    for (int i = 0; i < norm.rows; i++) {
+        norm_row row = {lines_from(norm.x, i),
+                        lines_from(norm.weight, i),
+                        lines_from(norm.bias, i),
+                        lines_from(norm.out, i),
+                        norm.terms[i],
+                        .is_plain = norm.terms[i].scale == 1 && norm.terms[i].centre == 0,
+                        .has_weight = norm.weight.data,
+                        .has_bias = norm.bias.data};
+        row.next = (uintptr_t)row.x.data + norm.bytes_ahead + prefetched;
         int col = 0;
-        for (; is_all_bf16 && col + 2 * LANES <= norm.cols; col += 2 * LANES)
-            normalise_even_and_odd(&norm, terms, row, col);
-        FOR_EACH_VECTOR(col, norm.cols, normalise_lanes, &norm, terms, row);
+        if (is_all_bf16 && row.is_plain && row.has_weight)
+            col = row.has_bias ? normalise_usual_bf16(&row, norm.cols, true)
+                               : normalise_usual_bf16(&row, norm.cols, false);
+        else if (is_all_bf16)
+            col = normalise_bf16_lines(&row, norm.cols);
+        FOR_EACH_VECTOR(col, norm.cols, normalise_lanes, &row);
     }
 }
 
