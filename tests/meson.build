@@ -32,6 +32,7 @@ foreach name : [
   'options',
   'overlap',
   'ptx_patch',
+  'streaming',
   'threads',
   'types',
   'views',

@@ -2,7 +2,6 @@
  * the bottom of bf16's range, which AMX would flush. */
 #include "cpu/gemm/planner.h"
 #include "cpu/gemm/survey.h"
-#include "cpu/operations.h"
 #include "src/handles.h"
 #include "tests/support.h"
 #include "tests/sweep/numbers.h"
@@ -222,58 +221,6 @@ LOOP_TEST(results_that_bypass_the_cache_are_right, 8)
     }
     ck_assert_int_eq(wrong, 0);
     free(values);
-}
-
-enum { NORM, HALVES, NEIGHBOURS, TAKE, KINDS_ON_ROWS };
-enum { PERIOD = 7 };
-
-/* Gives each row of `out` the result of x's row number `row % PERIOD`. */
-static void run_on_rows(int kind, portile_tensor x, const portile_tensor *out)
-{
-    const int64_t periods = out->shape[0] / PERIOD;
-    const int64_t cols = x.shape[1];
-    portile_tensor result;
-    assert_ok(portile_tensor_reshape(out, 3, (int64_t[]){periods, PERIOD, cols}, &result));
-    portile_tensor angles = x;
-    angles.shape[1] /= 2;
-    portile_rotary_options options = PORTILE_ROTARY_OPTIONS_INIT;
-    options.is_interleaved = kind == NEIGHBOURS;
-    scoped_tensor indices =
-        make_matrix(cpu_device, PORTILE_I32, 1, PERIOD, (int32_t[]){3, 0, -1, 6, 6, PERIOD, 1});
-    indices.shape[0] = periods;
-    indices.strides[0] = 0;
-    if (kind == NORM)
-        assert_ok(portile_layer_norm(cpu_device, &x, &x, NULL, &result, NULL));
-    else if (kind == TAKE)
-        assert_ok(portile_take(cpu_device, &x, &indices, &result, NULL));
-    else
-        assert_ok(portile_rotary(cpu_device, &x, &angles, &angles, &result, &options));
-}
-
-/* Short and long rows of whole cache lines, and ragged ones. */
-LOOP_TEST(rows_that_bypass_the_cache_have_the_usual_bits, 3 * KINDS_ON_ROWS)
-{
-    const int64_t cols = (const int[]){128, 4160, 1002}[_i / KINDS_ON_ROWS];
-    const portile_dtype dtype = PORTILE_F32 + _i % 3;
-    const int64_t bytes = PERIOD * cols * portile_dtype_size(dtype);
-    const int64_t periods = PTL_CPU_UNCACHED_BYTES / bytes + 1;
-    char *expected = malloc((size_t)bytes);
-    char *actual = malloc((size_t)bytes);
-    sweep_fill_normal(&(sweep_random){1}, dtype, expected, PERIOD * cols);
-    scoped_tensor x = make_matrix(cpu_device, dtype, PERIOD, cols, expected);
-    scoped_tensor small = make_matrix(cpu_device, dtype, PERIOD, cols, NULL);
-    scoped_tensor large = make_matrix(cpu_device, dtype, periods * PERIOD, cols, NULL);
-    run_on_rows(_i % KINDS_ON_ROWS, x, &small);
-    run_on_rows(_i % KINDS_ON_ROWS, x, &large);
-
-    assert_ok(portile_buffer_read(small.buffer, 0, expected, bytes));
-    int64_t wrong = 0;
-    for (int64_t i = 0; i < periods; i++)
-        wrong += portile_buffer_read(large.buffer, i * bytes, actual, bytes) != PORTILE_OK ||
-                 memcmp(actual, expected, (size_t)bytes) != 0;
-    ck_assert_int_eq(wrong, 0);
-    free(expected);
-    free(actual);
 }
 
 /* Large enough to be staged in the work space, of which there is too little for every thread. */

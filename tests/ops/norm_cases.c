@@ -6,7 +6,7 @@
 
 enum { X, WEIGHT, BIAS, OUT };
 
-enum { NORMAL, AWKWARD, AWKWARD_WITHOUT_EPS, AWKWARD_WITH_LARGE_EPS, VARIANTS };
+enum { NORMAL, AWKWARD, AWKWARD_WITHOUT_EPS, AWKWARD_WITH_LARGE_EPS, NAN_FACTORS, VARIANTS };
 
 /* The kinds of row that an awkward case takes in turn. */
 enum {
@@ -22,6 +22,19 @@ enum {
     ZEROS,
     ONE_NAN,
     ONE_INF,
+    /* On both sides of each limit within which a CPU's kernels trust their first sums. */
+    MEAN_BELOW_QUARTER,
+    MEAN_ABOVE_QUARTER,
+    MEAN_BELOW_HALF,
+    MEAN_ABOVE_HALF,
+    MEAN_OF_TEN,
+    LEAST_TRUSTED,
+    BELOW_LEAST_TRUSTED,
+    SUBNORMAL_SQUARES,
+    SMALL_ONE_STEP_APART,
+    LARGEST_TRUSTED,
+    ABOVE_LARGEST_TRUSTED,
+    HUGE_SUM,
     KINDS_OF_ROW
 };
 
@@ -31,6 +44,9 @@ static double awkward_value(const op_matrix *x, int kind, int64_t col, double no
     const double largest = largests[x->dtype];
     const double step = 2 * sweep_rounding_error(x->dtype, 3000);
     const bool is_middle = col == x->cols / 2;
+    /* Rounding errors don't cancel in sums of equal terms. */
+    const double swing = col % 2 ? 1.1 : -1.1;
+    const bool has_range = x->dtype != F16;
     const double values[KINDS_OF_ROW] = {
         [LARGE_MEAN] = -3000 + 4 * step * normal,
         [HUGE_SQUARES] = largest / 4 * normal,
@@ -43,14 +59,42 @@ static double awkward_value(const op_matrix *x, int kind, int64_t col, double no
         [RISING] = 1 + (double)col / 3,
         [ONE_NAN] = is_middle ? NAN : normal,
         [ONE_INF] = is_middle ? INFINITY : normal,
+        [MEAN_BELOW_QUARTER] = swing + 1.1 * 0.24,
+        [MEAN_ABOVE_QUARTER] = swing + 1.1 * 0.26,
+        [MEAN_BELOW_HALF] = swing - 1.1 * 0.49,
+        [MEAN_ABOVE_HALF] = swing - 1.1 * 0.51,
+        [MEAN_OF_TEN] = swing + 10,
+        [LEAST_TRUSTED] = swing * (has_range ? 0x1p-50 : 0x1p-14),
+        [BELOW_LEAST_TRUSTED] = swing * (has_range ? 0x1p-51 : 0x1p-20),
+        [SUBNORMAL_SQUARES] = normal * (has_range ? 0x1p-70 : 0x1p-20),
+        [SMALL_ONE_STEP_APART] = (3008 + step * is_middle) * (has_range ? 0x1p-60 : 0x1p-20),
+        [LARGEST_TRUSTED] = swing * (has_range ? 0x1p49 : 0x1p14),
+        [ABOVE_LARGEST_TRUSTED] = swing * (has_range ? 0x1p50 : 0x1p15),
+        [HUGE_SUM] = swing * (has_range ? 0x1p63 : 0x1p15),
     };
     return values[kind];
+}
+
+/* Each must reach only its own column. */
+static void spoil_factors(op_call *call)
+{
+    for (int i = WEIGHT; i < op_first_output(call->op); i++) {
+        if (!op_tensor(call, i) || op_elements(&call->tensors[i]) == 0)
+            continue;
+        const op_matrix factors = op_matrix_of(call, i, i, 0);
+        row_set_full_nan(&factors, 0, i);
+        sweep_set(&factors, 0, 2 + i, INFINITY);
+    }
 }
 
 static void adjust(sweep_attempt *attempt, const row_case *spec)
 {
     op_call *call = &attempt->call;
-    call->omits_options = spec->variant <= AWKWARD;
+    call->omits_options = spec->variant <= AWKWARD || spec->variant == NAN_FACTORS;
+    if (spec->variant == NAN_FACTORS) {
+        spoil_factors(call);
+        return;
+    }
     if (!call->omits_options)
         call->options.rms_norm.eps = spec->variant == AWKWARD_WITHOUT_EPS ? 0 : 1e30f;
     const op_shape batches = op_batch(call, X);
@@ -66,7 +110,8 @@ static void adjust(sweep_attempt *attempt, const row_case *spec)
 }
 
 static const char *const variant_names[VARIANTS] = {
-    "", " of awkward rows", " of awkward rows with eps 0", " of awkward rows with eps 1e30"};
+    "", " of awkward rows", " of awkward rows with eps 0", " of awkward rows with eps 1e30",
+    " with NaN and Inf factors"};
 static const row_family family = {adjust, variant_names, NULL};
 
 #define PLAIN(rows, cols) .shapes = {SHAPE(rows, cols)}
@@ -77,8 +122,10 @@ static const row_case cases[] = {
     {AFFINE(1, 1)},
     {AFFINE(70, 3)},
     {AFFINE(67, 4)},
+    {AFFINE(9, 15)},
     {AFFINE(9, 16)},
     {AFFINE(9, 31)},
+    {AFFINE(9, 32)},
     {AFFINE(33, 36)},
     {AFFINE(130, 128), .tiles_per_launch = 3},
     {AFFINE(2, 576), .is_in_place = true},
@@ -100,6 +147,10 @@ static const row_case cases[] = {
     {AFFINE(KINDS_OF_ROW, 77), .variant = AWKWARD_WITH_LARGE_EPS},
     {AFFINE(KINDS_OF_ROW, 2112), .variant = AWKWARD},
     {"sliced", AFFINE(5, 20000), .variant = AWKWARD},
+    {AFFINE(KINDS_OF_ROW, 1120), .variant = AWKWARD_WITHOUT_EPS, .is_in_place = true},
+    {AFFINE(KINDS_OF_ROW, 40), .variant = AWKWARD, .forms = {STEPPED}},
+    {AFFINE(2, 2100), .variant = AWKWARD, .forms = {REVERSED}},
+    {AFFINE(3, 70), .variant = NAN_FACTORS},
     /* Absent and broadcast inputs. */
     {PLAIN(7, 48)},
     {.shapes = {SHAPE(40), [BIAS] = SHAPE(40)}},
@@ -125,6 +176,10 @@ static void sweep(sweep_context *context)
     }
     row_run_cases(context, &op_rms_norm, &family, uncentred, SWEEP_COUNT(cases), true);
     row_run_cases(context, &op_layer_norm, &family, cases, SWEEP_COUNT(cases), true);
+    /* `cpu` takes so long a row in two parts. */
+    const row_case longest = {PLAIN(1, (1 << 20) + 40)};
+    if (sweep_is_host(context))
+        row_run_cases(context, &op_layer_norm, &family, &longest, 1, false);
 }
 
 static void generate(generator *g)

@@ -17,14 +17,35 @@ static void adjust(sweep_attempt *attempt, const row_case *spec)
     const op_matrix x = op_matrix_of(call, X, X, 0);
     sweep_set(&x, 1, 1, NAN);
     sweep_set(&x, 2, x.cols - 1, -INFINITY);
-    /* Rounding a NaN with this payload as a number would carry into its sign, and leave a zero. */
     const op_matrix cosines = op_matrix_of(call, COS, COS, 0);
-    if (cosines.dtype == PORTILE_F32 && cosines.rows > 3 && cosines.cols > 0)
-        ((uint32_t *)cosines.contents.data)[op_locate(&cosines, 3, 0)] = 0x7fffffff;
+    row_set_full_nan(&cosines, 3, 0);
 }
 
 static const char *const variant_names[] = {"", " interleaved"};
 static const row_family family = {adjust, variant_names, NULL};
+
+/* With so few bits, a turn is exact in f32, and is often a tie in 16 bits. */
+static void make_exact(sweep_attempt *attempt, const row_case *spec)
+{
+    attempt->call.options.rotary.is_interleaved = spec->variant;
+    for (int i = X; i < OUT; i++) {
+        const op_matrix x = op_matrix_of(&attempt->call, i, i, 0);
+        for (int64_t at = 0; at < x.rows * x.cols; at++)
+            sweep_set(&x, at / x.cols, at % x.cols,
+                      ((double)sweep_random_below(&attempt->random, 256) - 128) / 16);
+    }
+}
+
+static bool is_rounded_to_even(sweep_element *at, void *user)
+{
+    (void)user;
+    const double got = sweep_load(at->dtype, at->attempt->tensors[OUT].after, at->offset);
+    return got == sweep_decode(at->dtype, sweep_encode(at->dtype, at->exact.value)) ||
+           sweep_fail(at->attempt->context, "got %.9g for %.9g", got, at->exact.value);
+}
+
+static const char *const exact_names[] = {" with ties", " interleaved, with ties"};
+static const row_family exact_family = {make_exact, exact_names, is_rounded_to_even};
 
 #define HEADS_OF(heads, tokens, width, pairs) \
     .shapes = {SHAPE(heads, tokens, width), SHAPE(tokens, pairs), SHAPE(tokens, pairs)}
@@ -35,6 +56,7 @@ static const row_case cases[] = {
     {HEADS_OF(3, 7, 128, 64), .tiles_per_launch = 1},
     {HEADS_OF(2, 67, 8, 4)},
     {HEADS_OF(2, 5, 70, 35)},
+    {HEADS_OF(2, 5, 116, 58), .is_in_place = true},
     {HEADS_OF(5, 110, 128, 64), .repeat = true},
     {HEADS_OF(1, 2, 8400, 4200), .is_in_place = true},
     {HEADS_OF(0, 3, 8, 4)},
@@ -66,6 +88,9 @@ static void sweep(sweep_context *context)
         both[i].variant = i % 2;
     }
     row_run_cases(context, &op_rotary, &family, both, SWEEP_COUNT(both), true);
+    const row_case exact[] = {{HEADS_OF(1, 40, 116, 58)},
+                              {HEADS_OF(1, 40, 116, 58), .variant = INTERLEAVED}};
+    row_run_cases(context, &op_rotary, &exact_family, exact, SWEEP_COUNT(exact), true);
 }
 
 static void generate(generator *g)

@@ -115,6 +115,13 @@ row_case row_draw_case(generator *g, const op_record *op)
     return spec;
 }
 
+void row_set_full_nan(const op_matrix *x, int64_t row, int64_t col)
+{
+    if (row < x->rows && col < x->cols)
+        sweep_store_bits(x->dtype, (void *)x->contents.data, op_locate(x, row, col),
+                         x->dtype == PORTILE_F32 ? 0x7fffffff : 0x7fff);
+}
+
 op_shape row_shape_of(op_shape batch, int64_t cols)
 {
     batch.given = true;

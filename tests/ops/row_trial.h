@@ -38,6 +38,10 @@ void row_run_cases(sweep_context *context, const op_record *op, const row_family
 /* Draws all but the shapes and the variant. */
 row_case row_draw_case(generator *g, const op_record *op);
 
+/* Rounding a NaN with every bit of its payload set as a number would carry into its sign, and leave
+ * a zero. An element that doesn't exist is passed over. */
+void row_set_full_nan(const op_matrix *x, int64_t row, int64_t col);
+
 op_shape row_shape_of(op_shape batch, int64_t cols);
 
 #endif

@@ -41,6 +41,7 @@ static const row_case cases[] = {
     {TAKE(50, 33, 72), .tiles_per_launch = 1},
     {TAKE(9, 13, 37)},
     {TAKE(3, 5, 4200)},
+    {TAKE(9, 11, 1025), .variant = SOME_BAD},
     {TAKE(40, 130, 576), .repeat = true},
     {TAKE(5, 0, 8)},
     {TAKE(5, 3, 0)},
