@@ -2,7 +2,7 @@
 #ifndef PTL_CPU_UNITS_VECTOR_ARITHMETIC_H
 #define PTL_CPU_UNITS_VECTOR_ARITHMETIC_H
 
-#include "cpu/units/vector/elements.h"
+#include "cpu/units/vector/lines.h"
 
 typedef struct input_row {
     vector repeated;
@@ -30,6 +30,22 @@ PTL_SPECIALISED vector combined_at(portile_dtype dtype, bool multiplies, const i
                     b->data ? load_part(dtype, b->data + at, count) : b->repeated);
 }
 
+/* Two vectors at a time, from a column where `to` is aligned for both. Returns where it stopped. */
+PTL_SPECIALISED int combine_bf16(bool multiplies, const char *a, const char *b, char *to, int col,
+                                 int cols, bool streams)
+{
+    for (; col <= cols - 2 * LANES; col += 2 * LANES) {
+        const int64_t at = col * (int64_t)sizeof(uint16_t);
+        vector x[2], y[2];
+        load_even_and_odd(a + at, x);
+        load_even_and_odd(b + at, y);
+        x[0] = multiplies ? x[0] * y[0] : x[0] + y[0];
+        x[1] = multiplies ? x[1] * y[1] : x[1] + y[1];
+        put(PORTILE_F32, to + at, rounded_even_and_odd(x, false), streams);
+    }
+    return col;
+}
+
 PTL_SPECIALISED void combine_row(portile_dtype dtype, bool multiplies, const input_row *a,
                                  const input_row *b, char *to, int cols, bool bypass_cache)
 {
@@ -47,6 +63,11 @@ PTL_SPECIALISED void combine_row(portile_dtype dtype, bool multiplies, const inp
     int c = first;
     if (a->data && b->data) {
         for (; c <= last; c += LANES) {
+            if (dtype == PORTILE_BF16 && (uintptr_t)(to + c * size) % sizeof(vector) == 0) {
+                c = combine_bf16(multiplies, a->data, b->data, to, c, cols, stream);
+                if (c > last)
+                    break;
+            }
             const vector results = combined(multiplies, load(dtype, a->data + c * size),
                                             load(dtype, b->data + c * size));
             put(dtype, to + c * size, results, stream);
