@@ -80,13 +80,12 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const task *t, const __local sha
     const float weight = p->rows.mantissa * p->rows.mantissa;
     const float whole_spread = weight * sum_of_four(spread);
     const float whole_squares = weight * sum_of_four(squares);
-    return !any(isnan(spoilt)) &&
-           (found->overflows[row] || !isfinite(whole_spread) ||
-            whole_squares > p->largest_row_squares ||
-            whole_spread > p->most_cancellation * found->denominators[row] ||
-            (WEIGHS && !is_careful &&
-             leaves_range(p, t, row, whole_squares, sum_of_four(key_squares), numerator,
-                          found->denominators[row])));
+    return !any(isnan(spoilt)) && (found->overflows[row] || !isfinite(whole_spread) ||
+                                   whole_squares > p->largest_row_squares ||
+                                   whole_spread > p->most_cancellation * found->denominators[row] ||
+                                   (WEIGHS && !is_careful &&
+                                    leaves_range(p, t, row, whole_squares, sum_of_four(key_squares),
+                                                 numerator, found->denominators[row])));
 }
 
 INLINE void share_row_sums(const task *t, float *sums, __local float *to)
