@@ -47,9 +47,9 @@ INLINE long add_runs(int dtype, line x, long col, long end, terms row, ulong nex
                      float16 *squares)
 {
     float16 more_sums = 0, more_squares = 0;
-    next += col * size_of(dtype) / PREFETCH_PARTS;
+    next += col * SIZE_OF(dtype) / PREFETCH_PARTS;
     NO_UNROLL
-    for (; col + RUN <= end; col += RUN, next += RUN * size_of(dtype) / PREFETCH_PARTS) {
+    for (; col + RUN <= end; col += RUN, next += RUN * SIZE_OF(dtype) / PREFETCH_PARTS) {
         prefetch_address(next);
         float16 values[2];
         load_run(dtype, x, col, values);
@@ -150,8 +150,8 @@ INLINE void finish(const line *lines, float16 normal, long col, int count)
 INLINE long finish_runs(int dtype, bool has_weight, bool has_bias, const line *lines, long cols,
                         terms row, ulong next, bool streams)
 {
-    const int bytes = RUN * size_of(dtype);
-    next += cols * size_of(dtype) / PREFETCH_PARTS;
+    const int bytes = RUN * SIZE_OF(dtype);
+    next += cols * SIZE_OF(dtype) / PREFETCH_PARTS;
     long col = 0;
     NO_UNROLL
     for (; col + RUN <= cols; col += RUN, next += bytes - bytes / PREFETCH_PARTS) {
@@ -177,7 +177,7 @@ INLINE void run_row(const ptl_cl_norm *p, const line *lines, bool streams)
     const long cols = p->rows.cols;
     const line x = lines[X];
     const ulong next =
-        (ulong)address_of(x.dtype, x, 0) + p->rows.tensors[X].outer_stride * size_of(x.dtype);
+        (ulong)address_of(x.dtype, x, 0) + p->rows.tensors[X].outer_stride * SIZE_OF(x.dtype);
     const terms row = find_terms(p, x, next);
     bool has_runs = cols >= RUN;
     UNROLL

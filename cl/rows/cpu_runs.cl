@@ -42,14 +42,9 @@
         }                                   \
     } while (0)
 
-INLINE int size_of(int dtype)
-{
-    return dtype == PTL_CL_F32 ? 4 : 2;
-}
-
 INLINE __global char *address_of(int dtype, line x, long col)
 {
-    return (__global char *)x.data + (x.offset + col) * size_of(dtype);
+    return (__global char *)x.data + (x.offset + col) * SIZE_OF(dtype);
 }
 
 /* The address may lie beyond its buffer. OpenCL's own prefetch does nothing in PoCL. */
@@ -65,7 +60,7 @@ INLINE void prefetch_address(ulong address)
 INLINE bool should_stream(const ptl_cl_rows *p, const team *t, long cols, __global void *x,
                           __global void *out)
 {
-    const int size = size_of(TYPE_OF(p, OUT));
+    const int size = SIZE_OF(TYPE_OF(p, OUT));
     const ulong first = (ulong)out + t->offsets[OUT] * size;
     const ulong ends = first | p->tensors[OUT].outer_stride * size | cols * size;
     return ON_X86 && ends % CACHE_LINE_BYTES == 0 && first != (ulong)x + t->offsets[0] * size &&

@@ -18,8 +18,6 @@
 #define BACKWARD 0
 #endif
 
-#define SIZE_OF(dtype) ((dtype) == PTL_CL_F32 ? 4 : 2)
-
 #if STAGED
 #define ROW_SPACE __local
 #else

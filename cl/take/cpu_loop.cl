@@ -20,7 +20,7 @@ INLINE line find_row(const ptl_cl_take *p, const team *t, __global void *table,
 INLINE long copy_cache_lines(line from, line to, long cols, line next, bool streams)
 {
     const int dtype = to.dtype;
-    const long bytes = cols * size_of(dtype) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
+    const long bytes = cols * SIZE_OF(dtype) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
     NO_UNROLL
     for (long at = 0; at < bytes; at += CACHE_LINE_BYTES) {
         prefetch_address((ulong)address_of(dtype, next, 0) + at);
@@ -35,7 +35,7 @@ ROW_KERNEL void take(const ptl_cl_take arguments, __global void *table, const __
 {
     const ptl_cl_rows *p = &arguments.rows;
     const team t = find_team(p);
-    const bool has_lines = p->cols * size_of(TYPE_OF(p, OUT)) >= CACHE_LINE_BYTES &&
+    const bool has_lines = p->cols * SIZE_OF(TYPE_OF(p, OUT)) >= CACHE_LINE_BYTES &&
                            p->tensors[TABLE].inner_stride == 1 && p->tensors[OUT].inner_stride == 1;
     const bool streams = has_lines && should_stream(p, &t, p->cols, table, out);
     for (int row = 0; row < t.rows; row++) {

@@ -49,6 +49,8 @@
 #define KERNEL __kernel
 #endif
 
+#define SIZE_OF(dtype) ((dtype) == PTL_CL_F32 ? 4 : 2)
+
 INLINE float4 to_floats(int dtype, uint4 bits)
 {
     if (dtype == PTL_CL_F16) {

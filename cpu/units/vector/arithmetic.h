@@ -39,9 +39,10 @@ PTL_SPECIALISED int combine_bf16(bool multiplies, const char *a, const char *b, 
         vector x[2], y[2];
         load_even_and_odd(a + at, x);
         load_even_and_odd(b + at, y);
-        x[0] = multiplies ? x[0] * y[0] : x[0] + y[0];
-        x[1] = multiplies ? x[1] * y[1] : x[1] + y[1];
-        put(PORTILE_F32, to + at, rounded_even_and_odd(x, false), streams);
+        const vector even_and_odd[] = {combined(multiplies, x[0], y[0]),
+                                       combined(multiplies, x[1], y[1])};
+        put(PORTILE_F32, to + at, bf16_pairs(even_and_odd[LOW_HALF], even_and_odd[!LOW_HALF]),
+            streams);
     }
     return col;
 }
