@@ -85,7 +85,7 @@ INLINE void judge_queries(const ptl_cl_taylor *p, const task *t, __local shared_
 {
     barrier(CLK_LOCAL_MEM_FENCE);
     FOR_OWN (row, t->item, t->count)
-        judge_query(p, t, shared, found, row, 0, has_state, is_careful);
+        judge_query(p, shared, found, row, 0, has_state, is_careful);
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cl/taylor/features.cl"
+#include "src/core/taylor_range.h"
 
 #define UNGROUPED_HEADS
 #include "cl/tile/batch.cl"
@@ -20,6 +21,7 @@ typedef struct shared_memory {
     } passing;
     float factors[QUERIES + 1][PTL_CL_WIDEST + 1]; /* 1, and then k or the unscaled q */
     float squares[PTL_CL_WIDEST + 1];              /* as in doubts.cl */
+    float plain_sums[CHUNK];                       /* the state's first row, as it was */
     float weights[QUERIES], multipliers[QUERIES];
     uchar overflows[QUERIES];
 } __attribute__((aligned(16))) shared_memory;
@@ -75,6 +77,19 @@ INLINE float8 pass_over_rows(const __local shared_memory *shared, __global float
     return sums;
 }
 
+INLINE bool has_underflow(const ptl_cl_decoding *p, const __local shared_memory *shared, int query,
+                          float denominator)
+{
+    ptl_taylor_sizes s = {.count = shared->plain_sums[p->cols], .denominator = denominator};
+    NO_UNROLL
+    for (int i = 1; i <= p->width; i++)
+        s.factors = ptl_taylor_widen(s.factors, p->scale * shared->factors[query][i]);
+    NO_UNROLL
+    for (int col = 0; col < p->cols; col++)
+        s.value_sums = ptl_taylor_widen(s.value_sums, shared->plain_sums[col]);
+    return ptl_taylor_keys_underflow(&s);
+}
+
 /* See doubts.cl. A doubtful query is NaN, as the state's keys are no longer at hand. */
 INLINE void judge_query(const ptl_cl_decoding *p, __local shared_memory *shared, int query,
                         bool has_key, bool has_state)
@@ -90,8 +105,10 @@ INLINE void judge_query(const ptl_cl_decoding *p, __local shared_memory *shared,
     const float slope = 1 + p->scale * score, weight = has_key ? 0.5f * slope * slope + 0.5f : 0;
     const float denominator = shared->passing.sums[query][p->cols] + weight;
     const bool is_doubtful =
-        has_state && (shared->overflows[query] || squares > p->largest_squares ||
-                      !(spread <= p->most_cancellation * denominator));
+        has_state &&
+        (shared->overflows[query] || squares > p->largest_squares ||
+         !(spread <= p->most_cancellation * denominator) ||
+         (ptl_taylor_is_large_query(squares) && has_underflow(p, shared, query, denominator)));
     const float without_keys = p->has_mask ? 0 : NAN;
     shared->weights[query] = weight;
     shared->multipliers[query] = is_doubtful || !(denominator < 0x1p126f) ? NAN
@@ -113,7 +130,8 @@ KERNEL void decode(const ptl_cl_decoding p, const __global void *q, const __glob
     const bool has_key = p.keys > 0 && (!p.has_mask || mask[origins.z]);
     __global float *own = state + origins.w + col * p.state.inner_stride;
     const __global float *last_col = state + origins.w + p.cols * p.state.inner_stride;
-    const bool has_state = *last_col != 0, has_finite_values = isfinite(*own);
+    const bool has_state = *last_col != 0;
+    const float plain_sum = *own;
     const float value = !has_key       ? 0
                         : col < p.cols ? load_float(p.dtype, v, origins.y + col * p.v.inner_stride)
                                        : 1;
@@ -132,6 +150,8 @@ KERNEL void decode(const ptl_cl_decoding p, const __global void *q, const __glob
         else if (i == 0)
             shared.overflows[token] = false;
     }
+
+    shared.plain_sums[ITEM] = plain_sum;
 
     float8 sums = 0;
     NO_UNROLL
@@ -156,7 +176,7 @@ KERNEL void decode(const ptl_cl_decoding p, const __global void *q, const __glob
         __local float *sum = &shared.passing.sums[query][col];
         for (int other = 1; other < teams; other++)
             *sum += sum[other * (p.cols + 1)];
-        if (!isfinite(*sum) && has_finite_values)
+        if (!isfinite(*sum) && isfinite(plain_sum))
             shared.overflows[query] = true;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

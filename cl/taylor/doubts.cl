@@ -7,8 +7,15 @@
 
 typedef struct evidence {
     float squares[WIDTH]; /* the state's sum of each factor's, or NaN if a key isn't finite */
+#if WEIGHS
+    uchar has_unusual_values[STRIP]; /* in that column of any strip */
+    float count;
+#endif
     float denominators[GROUP_ROWS];
     uchar overflows[GROUP_ROWS];
+    /* For leaves_range(). In registers, they would crowd the products. */
+    row_state state;
+    const __global element *d_out;
 } __attribute__((aligned(16))) evidence;
 
 /* A factor's sum of squares, and then its plain sum, each from load_both(). */
@@ -20,6 +27,26 @@ INLINE float4 load_sums(const ptl_cl_taylor *p, row_state state, int factor)
             (float4)(load_both(state, last_col_offset(p) + feature_of(p, factor, factor)),
                      load_both(state, last_col_offset(p) + feature_of(p, factor, place_of_one(p))));
     return sums;
+}
+
+INLINE float load_count(const ptl_cl_taylor *p, row_state state)
+{
+    return sum_of(state, load_both(state, last_col_offset(p) + constant_feature(p)));
+}
+
+/* The constant's row has the plain sums of the values. A split one gives its first part. */
+INLINE float load_value_sum(const ptl_cl_taylor *p, row_state state, long first_col, int col)
+{
+    const long row = first_col * p->features + constant_feature(p) * STRIP;
+    if (PARTS != 2)
+        return sum_of(state, load_both(state, row + col));
+    const ushort first_part = ((const __global ushort *)(state.sums + row))[col / 4 * 8 + col % 4];
+    return as_float((uint)first_part << 16);
+}
+
+INLINE bool has_finite_sum(const ptl_cl_taylor *p, row_state state, long first_col, int col)
+{
+    return isfinite(load_value_sum(p, state, first_col, col));
 }
 
 /* Before the state is multiplied. `early` is load_sums() of the work-item's first factor. */
@@ -35,36 +62,69 @@ INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, row_state stat
     }
     FOR_OWN (row, t->item, GROUP_ROWS)
         to->overflows[row] = false;
+    if (t->item == 0) {
+        to->state = state;
+        if (WEIGHS)
+            to->d_out = t->rows.values + t->first_row * p->rows.values.outer_stride;
+    }
+#if WEIGHS
+    FOR_OWN (col, t->item, state.sums ? STRIP : 0) {
+        const float count = load_count(p, state);
+        bool is_unusual = false;
+        NO_UNROLL
+        for (long first = 0; first + col < p->cols; first += STRIP)
+            is_unusual |=
+                ptl_taylor_are_unusual_values(load_value_sum(p, state, first, col), count);
+        to->has_unusual_values[col] = is_unusual;
+        if (col == 0)
+            to->count = count;
+    }
+#endif
 }
 
-/* The constant's row has the plain sums of the values. */
-INLINE bool has_finite_sum(const ptl_cl_taylor *p, row_state state, long first_col, int col)
+INLINE bool is_unusual_state(const __local evidence *found, float key_squares)
 {
-    const long row = first_col * p->features + constant_feature(p) * STRIP;
-    if (PARTS != 2)
-        return isfinite(sum_of(state, load_both(state, row + col)));
-    const ushort first_part = ((const __global ushort *)(state.sums + row))[col / 4 * 8 + col % 4];
-    return isfinite(as_float((uint)first_part << 16));
+#if WEIGHS
+    const __local uint4 *flags = (const __local uint4 *)found->has_unusual_values;
+    return any((flags[0] | flags[1] | flags[2] | flags[3]) != 0) ||
+           ptl_taylor_are_unusual_keys(key_squares, found->count);
+#else
+    return false;
+#endif
 }
 
-/* For the backward pass: see taylor_range.h. `numerator` is that of d_out.out. */
-INLINE bool leaves_range(const ptl_cl_taylor *p, const task *t, int row, float query, float keys,
-                         float numerator, float denominator)
+/* Few rows come here, so it loads all that it needs. `numerator` is that of d_out.out. A careful
+ * row's gradients pass through no state of the queries. */
+INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
+                         const __local shared_memory *shared, int row, float numerator,
+                         float denominator, bool is_careful)
 {
-    if (!PTL_TAYLOR_HAS_LARGE_FACTORS(query, keys, denominator) || !isfinite(numerator))
-        return false;
-    const ptl_cl_matrix *x = &p->rows.values;
-    const __global element *d_out = t->rows.values + (t->first_row + row) * x->outer_stride;
-    float largest = 0;
+    const row_state state = found->state;
+    ptl_taylor_sizes s = {
+        .count = load_count(p, state), .denominator = denominator, .mean = numerator / denominator};
     NO_UNROLL
-    for (long col = 0; col < p->cols; col++, d_out += x->inner_stride)
-        largest = fmax(largest, fabs(to_floats(DTYPE, (uint4)load_one(DTYPE, d_out, 0)).x));
-    return PTL_TAYLOR_LEAVES_RANGE(largest, query, keys, denominator) ||
-           PTL_TAYLOR_LEAVES_RANGE(fabs(numerator / denominator), query, keys, denominator);
+    for (int i = 0; i < p->width; i++) {
+        s.factors = ptl_taylor_widen(s.factors, p->rows.mantissa * shared->factors[row][i]);
+        const float4 both = WEIGHS ? load_sums(p, state, i) : 0;
+        s.key_squares += sum_of(state, both.lo);
+        s.key_sums = ptl_taylor_widen(s.key_sums, sum_of(state, both.hi));
+    }
+    const ptl_cl_matrix *x = &p->rows.values;
+    NO_UNROLL
+    for (long col = 0; col < p->cols; col++) {
+        s.value_sums =
+            ptl_taylor_widen(s.value_sums, load_value_sum(p, state, col & -STRIP, col & STRIP - 1));
+        if (!WEIGHS)
+            continue;
+        const uint4 bits =
+            load_one(DTYPE, found->d_out, row * x->outer_stride + col * x->inner_stride);
+        s.d_out = ptl_taylor_widen(s.d_out, to_floats(DTYPE, bits).x);
+    }
+    return ptl_taylor_keys_underflow(&s) || (!is_careful && ptl_taylor_queries_leave_range(&s));
 }
 
-/* See ptl_taylor_most_cancellation(). A careful row's gradients pass through no state. */
-INLINE bool is_doubtful(const ptl_cl_taylor *p, const task *t, const __local shared_memory *shared,
+/* See ptl_taylor_most_cancellation(). */
+INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *shared,
                         const __local evidence *found, int row, float numerator, bool is_careful)
 {
     float4 squares = 0, key_squares = 0, spread = 0, spoilt = 0;
@@ -80,12 +140,16 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const task *t, const __local sha
     const float weight = p->rows.mantissa * p->rows.mantissa;
     const float whole_spread = weight * sum_of_four(spread);
     const float whole_squares = weight * sum_of_four(squares);
-    return !any(isnan(spoilt)) && (found->overflows[row] || !isfinite(whole_spread) ||
-                                   whole_squares > p->largest_row_squares ||
-                                   whole_spread > p->most_cancellation * found->denominators[row] ||
-                                   (WEIGHS && !is_careful &&
-                                    leaves_range(p, t, row, whole_squares, sum_of_four(key_squares),
-                                                 numerator, found->denominators[row])));
+    const float denominator = found->denominators[row];
+    if (any(isnan(spoilt)))
+        return false;
+    if (found->overflows[row] || !isfinite(whole_spread) ||
+        whole_squares > p->largest_row_squares || whole_spread > p->most_cancellation * denominator)
+        return true;
+    return (ptl_taylor_is_large_query(whole_squares) ||
+            is_unusual_state(found, sum_of_four(key_squares))) &&
+           isfinite(denominator) &&
+           leaves_range(p, found, shared, row, numerator, denominator, is_careful);
 }
 
 INLINE void share_row_sums(const task *t, float *sums, __local float *to)
@@ -97,13 +161,13 @@ INLINE void share_row_sums(const task *t, float *sums, __local float *to)
 }
 
 /* Makes a DUE row READY, unless it is doubtful and a careful pass can follow. */
-INLINE void judge_query(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+INLINE void judge_query(const ptl_cl_taylor *p, __local shared_memory *shared,
                         const __local evidence *found, int row, float numerator, bool has_state,
                         bool is_careful)
 {
     const bool is_due = p->is_direct || !is_careful || shared->stands[row] == DUE;
     const bool is_in_doubt =
-        is_due && has_state && is_doubtful(p, t, shared, found, row, numerator, is_careful);
+        is_due && has_state && is_doubtful(p, shared, found, row, numerator, is_careful);
     const bool waits = is_in_doubt && !is_careful && !p->is_never_careful;
     const float denominator = found->denominators[row];
     const bool gives_zero = WEIGHS || p->terms.weighing == PTL_CL_BY_MASK;

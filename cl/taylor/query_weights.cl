@@ -47,7 +47,7 @@ INLINE void store_weights(const ptl_cl_taylor *p, const task *t, __local shared_
     share_row_sums(t, denominators, found->denominators);
     barrier(CLK_LOCAL_MEM_FENCE);
     FOR_OWN (row, t->item, t->count) {
-        judge_query(p, t, shared, found, row, row_numerators[row], has_state, is_careful);
+        judge_query(p, shared, found, row, row_numerators[row], has_state, is_careful);
         const float multiplier = shared->multipliers[row], root = sqrt(multiplier);
         if (shared->stands[row] == READY)
             ((__global float2 *)t->rows.weights)[t->first_row + row] =

@@ -22,10 +22,10 @@ enum {
     GROUP_MATRICES = 8,
 };
 
-/* g = inverse*d_out, and h = -g.out. The inverse is 0 if the query sees no key, and negated if it
- * took the careful path. */
+/* g = inverse*d_out, and h = -inverse*mean. The inverse is 0 if the query sees no key, and negated
+ * if it took the careful path. */
 typedef struct note {
-    float inverse, h;
+    float inverse, mean;
 } note;
 
 typedef struct call {
@@ -138,8 +138,8 @@ static void sum_for_queries(ptl_cpu_taylor_task *task, const ptl_cpu_taylor_keys
             ptl_cpu_taylor_differentiate_queries(work, p->scale, p->is_causal && other == chunk,
                                                  sums->weights, sums->products);
     }
-    if (summed)
-        ptl_cpu_taylor_assess_range(work, sums->weights, sums->products, &sums->doubts);
+    ptl_cpu_taylor_assess_range(work, &state, sums->weights, sums->products, !summed,
+                                &sums->doubts);
     sums->has_doubts =
         ptl_cpu_taylor_find_doubts(work, sums->weights, c->most_cancellation, &sums->doubts);
 }
@@ -159,8 +159,7 @@ static void store_queries(const ptl_cpu_taylor_task *task, const queries *x, que
                              : ptl_cpu_taylor_inverse(sums->weights[lane], 0);
         means[lane] *= inverses[lane];
         if (!is_careful || is_careful[lane])
-            x->notes[lane] = (note){is_careful ? -inverses[lane] : inverses[lane],
-                                    -means[lane] * inverses[lane]};
+            x->notes[lane] = (note){is_careful ? -inverses[lane] : inverses[lane], means[lane]};
     }
     const float scale = problem->forward.scale;
     for (int i = 1; i <= work->shape->width; i++) {
@@ -218,7 +217,7 @@ static bool load_queries(ptl_cpu_taylor_task *task, int64_t sharer, int64_t chun
         const selection kind = notes[t].inverse < 0 ? CAREFUL_QUERIES : USUAL_QUERIES;
         block->weights[t] =
             selected == ALL_QUERIES || selected == kind ? fabsf(notes[t].inverse) : 0;
-        block->lasts[t] = notes[t].h;
+        block->lasts[t] = -notes[t].mean;
     }
     return ptl_cpu_taylor_load_block(&task->work, &x.q, &x.d_out);
 }
@@ -226,6 +225,19 @@ static bool load_queries(ptl_cpu_taylor_task *task, int64_t sharer, int64_t chun
 static void start_queries(ptl_cpu_taylor_task *task, float *state)
 {
     ptl_cpu_taylor_fill(state, task->work.shape->state_floats, 0);
+}
+
+/* Makes the block's values g and h. Those may underflow, so the direct sums divide later. */
+static void apply_weights(ptl_cpu_taylor_work *work)
+{
+    ptl_cpu_taylor_block *block = &work->block;
+    for (int t = 0; t < block->tokens.count; t++) {
+        const float weight = block->weights[t];
+        float *row = block->values + t * block->value_stride;
+        for (int col = 0; col <= work->cols; col++)
+            row[col] *= weight;
+        block->lasts[t] *= weight;
+    }
 }
 
 static void add_queries(ptl_cpu_taylor_task *task, int64_t step, float *state)
@@ -236,8 +248,10 @@ static void add_queries(ptl_cpu_taylor_task *task, int64_t step, float *state)
     const int64_t first = p->is_causal ? 0 : step / c->chunks;
     task->work.cols = (int)p->cols;
     for (int64_t sharer = first; sharer < (p->is_causal ? p->sharers : first + 1); sharer++) {
-        if (load_queries(task, sharer, chunk, USUAL_QUERIES))
-            ptl_cpu_taylor_add_block(&task->work, p->scale, state);
+        if (!load_queries(task, sharer, chunk, USUAL_QUERIES))
+            continue;
+        apply_weights(&task->work);
+        ptl_cpu_taylor_add_block(&task->work, p->scale, state);
     }
 }
 

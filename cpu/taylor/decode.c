@@ -97,7 +97,32 @@ typedef struct summary {
     bool may_raise_doubts;
     float key_squares[PTL_TAYLOR_MAX_WIDTH + 1];
     float plain_sums[PTL_CPU_TAYLOR_MAX_TILE_COLS];
+    bool has_large_queries;
+    ptl_taylor_sizes sizes; /* only then */
 } summary;
+
+static bool has_large_queries(const decoding *d)
+{
+    const int count = d->work->shape->width + 1;
+    bool has_any = false;
+    for (const float *y = d->query_factors; y < d->query_factors + d->queries * count; y += count) {
+        float squares = 0;
+        for (int i = 0; i < count; i++)
+            squares += y[i] * y[i];
+        has_any |= ptl_taylor_is_large_query(squares);
+    }
+    return has_any;
+}
+
+static bool has_underflow(const decoding *d, const summary *before, int query)
+{
+    const int width = d->work->shape->width;
+    ptl_taylor_sizes sizes = before->sizes;
+    for (int i = 1; i <= width; i++)
+        sizes.factors = ptl_taylor_widen(sizes.factors, d->query_factors[query * (width + 1) + i]);
+    sizes.denominator = d->denominators[query];
+    return ptl_taylor_keys_underflow(&sizes);
+}
 
 static float risk_of(const decoding *d, const summary *before, int query)
 {
@@ -146,8 +171,10 @@ static void finish_query(decoding *d, const ptl_cpu_taylor_keys *keys, const sum
     if (d->keys > 0)
         add_own_keys(d, query, problem->is_causal ? row + 1 : d->keys, problem->scale);
     const float denominator = d->denominators[query];
-    const bool is_doubtful = ptl_cpu_taylor_is_too_risky(
-        risk, denominator, ptl_taylor_most_cancellation(problem->out.dtype));
+    const bool is_doubtful =
+        ptl_cpu_taylor_is_too_risky(risk, denominator,
+                                    ptl_taylor_most_cancellation(problem->out.dtype)) ||
+        (before->has_large_queries && has_underflow(d, before, query));
     const float inverse =
         is_doubtful ? NAN : ptl_cpu_taylor_inverse(denominator, problem->key_mask.memory ? 0 : NAN);
     const ptl_cpu_view out = ptl_cpu_taylor_view(
@@ -193,6 +220,9 @@ void ptl_cpu_taylor_decode(ptl_cpu_taylor_task *task, float *no_state)
     summary before;
     before.may_raise_doubts = ptl_cpu_taylor_read_key_squares(&d.state, problem->width,
                                                               problem->scale, before.key_squares);
+    before.has_large_queries = before.may_raise_doubts && has_large_queries(&d);
+    if (before.has_large_queries)
+        before.sizes = ptl_cpu_taylor_measure(&d.state, problem->width, work->cols);
     memcpy(before.plain_sums, d.state.values.data, (size_t)work->cols * sizeof(float));
     pass_over_state(&d, has_keys && ptl_cpu_taylor_is_last_tile(&keys, work));
     for (int query = 0; query < d.queries; query++)

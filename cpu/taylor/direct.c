@@ -95,6 +95,7 @@ static void score_panel(meeting *m, int panel)
     m->scores = (ptl_cpu_taylor_scores){.scores = work->features,
                                         .products = work->features + CHUNK * nr,
                                         .rows = end - m->first,
+                                        .row_weights = work->block.weights + m->first,
                                         .ranks = m->ranks + m->first,
                                         .lane_ranks = m->lane_ranks + m->lane,
                                         .scale = m->scale};

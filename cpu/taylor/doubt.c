@@ -1,7 +1,5 @@
 #include "cpu/taylor/doubt.h"
 
-#include "src/core/taylor_range.h"
-
 bool ptl_cpu_taylor_read_key_squares(const ptl_cpu_taylor_state *state, int width, float scale,
                                      float *key_squares)
 {
@@ -23,9 +21,7 @@ void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
     doubts->are_possible = ptl_cpu_taylor_read_key_squares(state, width, lanes->scale, key_squares);
     if (!doubts->are_possible)
         return;
-    doubts->key_squares = 0;
     for (int j = 0; work->shape->kind == PTL_CPU_TAYLOR_BACKWARD && j <= width; j++) {
-        doubts->key_squares += j > 0 ? key_squares[j] : 0;
         if (key_squares[j] > PTL_TAYLOR_LARGEST_KEY_SQUARES)
             key_squares[j] = INFINITY;
     }
@@ -41,28 +37,60 @@ void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
     }
 }
 
-static float largest_value(const ptl_cpu_taylor_work *work, int lane)
+ptl_taylor_sizes ptl_cpu_taylor_measure(const ptl_cpu_taylor_state *state, int width, int cols)
 {
-    const int64_t nr = work->shape->unit->tile.nr;
-    const float *values = work->lanes.values + lane / nr * nr * (work->cols + 1) + lane % nr;
-    float largest = 0;
-    for (int col = 0; col < work->cols; col++)
-        largest = fmaxf(largest, fabsf(values[col * nr]));
-    return largest;
+    ptl_taylor_sizes sizes = {.count = ptl_cpu_taylor_last(state, 0)};
+    for (int j = 1; j <= width; j++) {
+        sizes.key_squares += ptl_cpu_taylor_last(state, j * (j + 3) / 2);
+        sizes.key_sums =
+            ptl_taylor_widen(sizes.key_sums, ptl_cpu_taylor_last(state, j * (j + 1) / 2));
+    }
+    for (int col = 0; col < cols; col++)
+        sizes.value_sums = ptl_taylor_widen(
+            sizes.value_sums, ptl_cpu_load(ptl_cpu_element(&state->values, 0, col), PORTILE_F32));
+    return sizes;
 }
 
-void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const float *denominators,
-                                 const float *numerators, ptl_cpu_taylor_doubts *doubts)
+/* Of a lane's `count` numbers, in panels that have one row more. */
+static ptl_taylor_span span_of_lane(const ptl_cpu_taylor_work *work, const float *panels, int lane,
+                                    int count)
 {
-    for (int lane = 0; doubts->are_possible && lane < work->lanes.tokens.count; lane++) {
-        const float query = doubts->squares[lane], keys = doubts->key_squares;
-        const float denominator = denominators[lane];
-        if (!PTL_TAYLOR_HAS_LARGE_FACTORS(query, keys, denominator) || !isfinite(numerators[lane]))
+    const int64_t nr = work->shape->unit->tile.nr;
+    const float *first = panels + lane / nr * nr * (count + 1) + lane % nr;
+    ptl_taylor_span span = {0, 0};
+    for (int i = 0; i < count; i++)
+        span = ptl_taylor_widen(span, first[i * nr]);
+    return span;
+}
+
+void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
+                                 const float *denominators, const float *numerators,
+                                 bool is_careful, ptl_cpu_taylor_doubts *doubts)
+{
+    const int count = work->lanes.tokens.count, width = work->shape->width;
+    int large_queries = 0;
+    for (int lane = 0; doubts->are_possible && lane < count; lane++)
+        large_queries += ptl_taylor_is_large_query(doubts->squares[lane]);
+    if (!doubts->are_possible || (!numerators && large_queries == 0))
+        return;
+    ptl_taylor_sizes sizes = ptl_cpu_taylor_measure(state, width, work->cols);
+    const bool is_unusual =
+        numerators && (ptl_taylor_are_unusual_keys(sizes.key_squares, sizes.count) ||
+                       ptl_taylor_are_unusual_values(sizes.value_sums.least, sizes.count) ||
+                       ptl_taylor_are_unusual_values(sizes.value_sums.most, sizes.count));
+    const float *after_ones = work->lanes.factors + work->shape->unit->tile.nr;
+    for (int lane = 0; lane < count; lane++) {
+        if ((!is_unusual && !ptl_taylor_is_large_query(doubts->squares[lane])) ||
+            !isfinite(denominators[lane]))
             continue;
-        const float largest = largest_value(work, lane);
-        const float mean = fabsf(numerators[lane] / denominator);
-        if (PTL_TAYLOR_LEAVES_RANGE(largest, query, keys, denominator) ||
-            PTL_TAYLOR_LEAVES_RANGE(mean, query, keys, denominator))
+        sizes.factors = span_of_lane(work, after_ones, lane, width);
+        sizes.denominator = denominators[lane];
+        if (numerators) {
+            sizes.d_out = span_of_lane(work, work->lanes.values, lane, work->cols);
+            sizes.mean = numerators[lane] / denominators[lane];
+        }
+        if (ptl_taylor_keys_underflow(&sizes) ||
+            (!is_careful && ptl_taylor_queries_leave_range(&sizes)))
             doubts->risks[lane] = INFINITY;
     }
 }

@@ -1,9 +1,10 @@
 /* Finds the queries whose answers from a state can't be trusted, as their features cancel or
- * overflow. See src/core/taylor.h. A NaN or Inf in the inputs raises no doubt. */
+ * leave f32's range. See src/core/taylor.h. A NaN or Inf in the inputs raises no doubt. */
 #ifndef PTL_CPU_TAYLOR_DOUBT_H
 #define PTL_CPU_TAYLOR_DOUBT_H
 
 #include "cpu/taylor/state.h"
+#include "src/core/taylor_range.h"
 
 #include <math.h>
 
@@ -12,17 +13,17 @@ typedef struct ptl_cpu_taylor_doubts {
     /* What the state's rounding errors are in proportion to; Inf where something overflowed. */
     float risks[PTL_CPU_TAYLOR_CHUNK];
     bool is_doubtful[PTL_CPU_TAYLOR_CHUNK];
-    /* The sums of squared factors: each query's, and that of all the state's keys. */
-    float squares[PTL_CPU_TAYLOR_CHUNK], key_squares;
+    float squares[PTL_CPU_TAYLOR_CHUNK]; /* the sum of each query's squared factors */
 } ptl_cpu_taylor_doubts;
 
 /* Sets the risks if doubts are possible. `denominators` has only the state's part so far. */
 void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
                            const float *denominators, ptl_cpu_taylor_doubts *doubts);
 
-/* Backward, given the whole sums of w and of w*v.d_out: see src/core/taylor_range.h. */
-void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const float *denominators,
-                                 const float *numerators, ptl_cpu_taylor_doubts *doubts);
+/* Given the whole sums of w and of w*v.d_out. Forward, `numerators` is NULL. */
+void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
+                                 const float *denominators, const float *numerators,
+                                 bool is_careful, ptl_cpu_taylor_doubts *doubts);
 
 /* Given the whole denominators, returns whether any lane is doubtful, and only then says which. */
 bool ptl_cpu_taylor_find_doubts(const ptl_cpu_taylor_work *work, const float *denominators,
@@ -33,6 +34,9 @@ bool ptl_cpu_taylor_find_doubts(const ptl_cpu_taylor_work *work, const float *de
 /* Reads the state's sum of each factor's square. False if the state can raise no doubts. */
 bool ptl_cpu_taylor_read_key_squares(const ptl_cpu_taylor_state *state, int width, float scale,
                                      float *key_squares);
+
+/* Fills in the state's own sizes. */
+ptl_taylor_sizes ptl_cpu_taylor_measure(const ptl_cpu_taylor_state *state, int width, int cols);
 
 /* From the sum of the query's squared factors, plain and times those of the keys, and the state's
  * part of the denominator. */

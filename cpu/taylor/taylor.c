@@ -61,6 +61,7 @@ static bool sum_lanes(const ptl_cpu_taylor_keys *keys, ptl_cpu_taylor_work *work
         if (ptl_cpu_taylor_load_keys(keys, other, work))
             ptl_cpu_taylor_weigh_keys(work, problem->scale, problem->is_causal && other == chunk);
     }
+    ptl_cpu_taylor_assess_range(work, &state, denominators_of(work), NULL, !summed, doubts);
     return ptl_cpu_taylor_find_doubts(work, denominators_of(work),
                                       ptl_taylor_most_cancellation(problem->out.dtype), doubts);
 }

@@ -119,15 +119,11 @@ bool ptl_cpu_taylor_load_block(ptl_cpu_taylor_work *work, const ptl_cpu_view *x,
     pack_rows(unit, x, block->tokens, width, block->x, width);
     pack_rows(unit, values, block->tokens, cols, block->values, block->value_stride);
     for (int t = 0; t < count; t++) {
-        const float weight = block->weights[t];
         float *row = block->values + t * block->value_stride;
-        if (weight == 0) {
+        if (block->weights[t] == 0) {
             ptl_cpu_taylor_fill(block->x + t * width, width, 0);
             ptl_cpu_taylor_fill(row, cols, 0);
             block->lasts[t] = 0;
-        } else if (weight != 1) {
-            for (int c = 0; c < cols; c++)
-                row[c] *= weight;
         }
         row[cols] = block->lasts[t];
     }

@@ -39,8 +39,8 @@ typedef struct ptl_cpu_taylor_shape {
 
 typedef struct ptl_cpu_taylor_block {
     ptl_cpu_range tokens;
-    /* A token's values are multiplied by its weight, and then followed by its `last`. With a weight
-     * of 0 it is absent, and all zeros whatever its memory holds. */
+    /* A token's values are followed by its `last`. With a weight of 0 it is absent, and all zeros
+     * whatever its memory holds. A key's weight is otherwise 1. */
     float weights[PTL_CPU_TAYLOR_CHUNK], lasts[PTL_CPU_TAYLOR_CHUNK];
     int present;
     int64_t key_tile;  /* whose keys it holds, or else -1 */

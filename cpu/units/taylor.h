@@ -11,7 +11,7 @@ typedef struct ptl_cpu_taylor_scores {
     float *scores;
     float *products; /* backward: u, of the row's values and the lane's */
     int rows;
-    const float *ranks, *lane_ranks;
+    const float *row_weights, *ranks, *lane_ranks;
     float scale;
 } ptl_cpu_taylor_scores;
 
@@ -25,7 +25,7 @@ typedef struct ptl_cpu_taylor_kernels {
     void (*weigh)(const ptl_cpu_taylor_scores *scores);
     /* Scores become t and products t*u. Adds each lane's sum of w, and of w*u. */
     void (*weigh_for_queries)(const ptl_cpu_taylor_scores *scores, float *weights, float *products);
-    /* Scores become w and products t*u. */
+    /* Scores become w and products t*u, both times their row's weight. */
     void (*weigh_for_keys)(const ptl_cpu_taylor_scores *scores);
     /* Adds to the gradients of a panel's factors, given those of a run's features. Both kinds of
      * gradient have rows of `stride`. */

@@ -1,19 +1,130 @@
-/* When a query's gradients can't pass through a state. Kernels include this too, so it has only
- * macros.
+/* When a state serves a query badly, because its sums leave f32's range. Kernels include this too.
  *
- * The backward pass sums d_out and d_out.out, over the query's denominator, times pairs of its
- * factors. Large factors can overflow that sum, and large keys magnify what underflowed in it.
- * `query` is the sum of the query's squared factors, and `keys` that of all its state's keys. */
+ * An underflow does no harm unless a large number multiplies it later. So each rule asks whether a
+ * state's smallest terms are tiny, and whether there is such a number. The rules add exponents,
+ * which can't leave the range themselves. */
 #ifndef PTL_TAYLOR_RANGE_H
 #define PTL_TAYLOR_RANGE_H
 
-/* Only then need d_out be looked at. */
-#define PTL_TAYLOR_HAS_LARGE_FACTORS(query, keys, denominator) \
-    ((query) > 1024 || (keys) > 1024 * (denominator))
+#ifdef __OPENCL_C_VERSION__
+#define PTL_TAYLOR_INLINE INLINE
+#else
+#include <stdbool.h>
+#define PTL_TAYLOR_INLINE static inline
+#endif
 
-/* `size` is the magnitude of d_out.out, or the largest in d_out. It is finite. */
-#define PTL_TAYLOR_LEAVES_RANGE(size, query, keys, denominator) \
-    ((size) > 0 &&                                              \
-     ((size) / (denominator) < 0x1p-126F * (keys) || (size) / (denominator) * (query) > 0x1p100F))
+/* Exponents. A term of the least size keeps its digits even where subnormals are flushed. */
+enum { PTL_TAYLOR_LARGE = 10, PTL_TAYLOR_LEAST_TERM = -105, PTL_TAYLOR_MOST_TERM = 100 };
+
+/* ---- Quick tests. The rules are tried only if one of these holds. ---- */
+
+PTL_TAYLOR_INLINE bool ptl_taylor_is_large_query(float squares)
+{
+    return squares > 1 << PTL_TAYLOR_LARGE;
+}
+
+/* These two matter only backward. They take sums over a state's `count` keys. */
+PTL_TAYLOR_INLINE bool ptl_taylor_are_unusual_keys(float squares, float count)
+{
+    return squares > count * (1 << PTL_TAYLOR_LARGE) || squares < count * 0x1p-60F;
+}
+
+PTL_TAYLOR_INLINE bool ptl_taylor_are_unusual_values(float sum, float count)
+{
+    const float size = sum < 0 ? -sum : sum;
+    return size > count * (1 << PTL_TAYLOR_LARGE) || (size > 0 && size < count * 0x1p-70F);
+}
+
+/* ---- The rules ---- */
+
+/* The least and the greatest magnitude among some numbers, leaving out 0, NaN and Inf. Both are 0
+ * if none is left. */
+typedef struct ptl_taylor_span {
+    float least, most;
+} ptl_taylor_span;
+
+PTL_TAYLOR_INLINE ptl_taylor_span ptl_taylor_widen(ptl_taylor_span span, float x)
+{
+    const float size = x < 0 ? -x : x;
+    if (size > 0 && size <= 0x1.fffffep127F) {
+        span.least = span.least == 0 || size < span.least ? size : span.least;
+        span.most = size > span.most ? size : span.most;
+    }
+    return span;
+}
+
+typedef struct ptl_taylor_sizes {
+    /* The state's count of keys, the sum of all their squares, and its plain sums of k and of v. */
+    float count, key_squares;
+    ptl_taylor_span key_sums, value_sums;
+    ptl_taylor_span factors; /* of the query, times the scale */
+    float denominator;
+    /* Backward only. `mean` is d_out.out. */
+    ptl_taylor_span d_out;
+    float mean;
+} ptl_taylor_sizes;
+
+/* 0 counts as 1, since its products are exact. */
+PTL_TAYLOR_INLINE int ptl_taylor_exponent(float x)
+{
+    const union {
+        float value;
+        unsigned bits;
+    } both = {x};
+    return x == 0 ? 0 : (int)(both.bits >> 23 & 255) - 127;
+}
+
+PTL_TAYLOR_INLINE int ptl_taylor_above_one(int exponent)
+{
+    return exponent > 0 ? exponent : 0;
+}
+
+PTL_TAYLOR_INLINE int ptl_taylor_below_one(int exponent)
+{
+    return exponent < 0 ? exponent : 0;
+}
+
+PTL_TAYLOR_INLINE int ptl_taylor_per_key(const ptl_taylor_sizes *s, float sum)
+{
+    return ptl_taylor_exponent(sum) - ptl_taylor_exponent(s->count);
+}
+
+/* Where the squares have underflowed, the plain sums still tell. */
+PTL_TAYLOR_INLINE int ptl_taylor_key_exponent(const ptl_taylor_sizes *s)
+{
+    if (s->key_squares != 0)
+        return ptl_taylor_per_key(s, s->key_squares) / 2;
+    return s->key_sums.most != 0 ? ptl_taylor_per_key(s, s->key_sums.most) : 0;
+}
+
+/* The keys' state sums k*k*v, which large queries multiply, and k*v, which d_out multiplies. */
+PTL_TAYLOR_INLINE bool ptl_taylor_keys_underflow(const ptl_taylor_sizes *s)
+{
+    const int query = ptl_taylor_above_one(ptl_taylor_exponent(s->factors.most));
+    const int gain = 2 * query - ptl_taylor_per_key(s, s->denominator);
+    const int value = ptl_taylor_per_key(s, s->value_sums.least);
+    if (gain > PTL_TAYLOR_LARGE && value - gain < PTL_TAYLOR_LEAST_TERM)
+        return true;
+    return s->d_out.most != 0 && query + ptl_taylor_exponent(s->d_out.most) > PTL_TAYLOR_LARGE &&
+           value + ptl_taylor_below_one(ptl_taylor_key_exponent(s)) - query < PTL_TAYLOR_LEAST_TERM;
+}
+
+/* The queries' state sums d_out and `mean`, over the denominator, times pairs of factors. Then the
+ * keys and their values multiply it. */
+PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
+{
+    const int query = ptl_taylor_exponent(s->factors.most), key = ptl_taylor_key_exponent(s);
+    const int gain = 2 * ptl_taylor_above_one(query > key ? query : key);
+    if (s->d_out.most == 0 || (gain < PTL_TAYLOR_LARGE - 2 &&
+                               ptl_taylor_per_key(s, s->value_sums.most) < PTL_TAYLOR_LARGE))
+        return false;
+    const int denominator = ptl_taylor_exponent(s->denominator);
+    const int least = ptl_taylor_exponent(s->d_out.least) + ptl_taylor_below_one(query) +
+                      ptl_taylor_below_one(ptl_taylor_per_key(s, s->value_sums.least));
+    const int most = ptl_taylor_exponent(ptl_taylor_widen(s->d_out, s->mean).most) +
+                     2 * ptl_taylor_above_one(query);
+    return least - denominator - gain < PTL_TAYLOR_LEAST_TERM ||
+           most - denominator > PTL_TAYLOR_MOST_TERM;
+}
 
 #endif

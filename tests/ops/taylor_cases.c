@@ -201,6 +201,14 @@ static const taylor_case both_ways[] = {
     {"large keys and values", SIZES(600, 4, 2), GAINS(1e-7f, 1e7f, 1e25f)},
     {"a tiny scale and large weights", SIZES(40, 4, 2), GAINS(1e14f, 1e15f, 1), SCALED(1e-12f)},
     {"small keys", SIZES(600, 4, 2), GAINS(4e18f, 2e-19f, 1)},
+    {"tiny values", TOKENS(300, 6), GAINS(1e5f, 1e-5f, 1e-33f, 1e15f), SHORT_CHUNKS},
+    {"tiny values", SIZES(300, 5, 70), GAINS(1e5f, 1e-5f, 1e-33f, 1e15f), SHORT_CHUNKS},
+    {"tiny values and a state", SIZES(20, 4, 2), GAINS(1e5f, 1e-5f, 1e-33f), .past = 20,
+     .checks_all = true},
+    {"tiny values and a state", SIZES(1, 4, 2), GAINS(1e5f, 1e-5f, 1e-33f), .past = 20,
+     .checks_all = true},
+    {"small values and a state", SIZES(1, 4, 2), GAINS(1e3f, 1e-3f, 1e-20f), .past = 20,
+     .checks_all = true},
     {"large queries and a state", SIZES(20, 4, 2), GAINS(1e10f, 1e-10f, 1), .past = 20,
      .checks_all = true},
     {"large queries and a state", SIZES(1, 4, 2), GAINS(1e10f, 1e-10f, 1), .past = 20,
@@ -254,6 +262,11 @@ static const taylor_case only_backward[] = {
     /* The queries' state would leave f32's range. */
     {"a small loss", TOKENS(300, 6), GAINS(1e-5f, 1e5f, 1e10f, 1e-30f), SHORT_CHUNKS},
     {"a small loss", SIZES(300, 5, 70), GAINS(1e-7f, 1e7f, 1, 1e-25f), .past = 5, SHORT_CHUNKS},
+    {"a small loss and large values", SIZES(300, 5, 70), GAINS(1, 1, 1e25f, 1e-37f), SHORT_CHUNKS},
+    {"a small loss and large weights", TOKENS(300, 6), GAINS(1e5f, 1e5f, 1e15f, 1e-25f),
+     SHORT_CHUNKS},
+    {"tiny queries", TOKENS(300, 6), GAINS(1e-20f, 1, 1e25f, 1e-25f), SHORT_CHUNKS},
+    {"tiny keys", TOKENS(300, 6), GAINS(1, 1e-25f, 1e-20f, 1e25f), SHORT_CHUNKS},
     {"a large loss", TOKENS(300, 6), GAINS(1e5f, 1e-5f, 1, 1e30f), SHORT_CHUNKS},
     {"a large loss", SIZES(300, 5, 6), GAINS(1e5f, 1e-5f, 1e-20f, 1e30f), SHORT_CHUNKS},
 };
@@ -275,12 +288,15 @@ static void offer_case(sweep_context *context, const taylor_case *given, int ind
                        bool is_backward)
 {
     const int64_t tokens = op_shape_count(&given->batch) * (given->past + given->n + given->m);
+    float largest_gain = 0;
+    for (int i = 0; i < SWEEP_COUNT(given->gains); i++)
+        largest_gain = given->gains[i] > largest_gain ? given->gains[i] : largest_gain;
     const taylor_offer offer = {index,
                                 given->d,
                                 given->q | given->k | given->v | given->out,
                                 .needs_f32_result = given->out_dtype == F32 || given->mixes_types,
                                 .tokens = tokens,
-                                .needs_range = given->gains[0] > 1e4f || given->gains[1] > 1e4f};
+                                .needs_range = largest_gain > 1e4f};
     taylor_choice choices[TAYLOR_MOST_CHOICES];
     const int count = taylor_choose(context, offer, choices);
     for (int i = 0; i < count; i++) {

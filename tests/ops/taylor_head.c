@@ -74,7 +74,16 @@ static double most_cancellation(const op_call *call)
     return limit;
 }
 
-/* Whether the query's features cancel or overflow against the state, whose keys are gone. */
+/* Only for cases that are far from the limit. `gain` is what magnifies the state's errors. */
+static bool has_tiny_values(const taylor_head *head, double gain)
+{
+    double largest = 0;
+    for (int64_t i = 0; i < head->past * head->dv; i++)
+        largest = fmax(largest, fabs(head->v[i]));
+    return gain > 0x1p12 && largest > 0 && largest / gain < 0x1p-110;
+}
+
+/* Whether the query is doubtful against the state, whose keys are gone. */
 static bool doubts_state(const taylor_head *head, double total)
 {
     const double most_key_squares = op_tensor(head->call, TAYLOR_D_Q) ? 0x1p60 : FLT_MAX;
@@ -90,7 +99,8 @@ static bool doubts_state(const taylor_head *head, double total)
         query_squares += y * y;
         squares += y * y * key_squares;
     }
-    return query_squares > 0x1p40 || squares > most_cancellation(head->call) * total;
+    return query_squares > 0x1p40 || squares > most_cancellation(head->call) * total ||
+           has_tiny_values(head, query_squares * (double)head->past / total);
 }
 
 static taylor_weight weigh_key(const taylor_head *head, const double *key)

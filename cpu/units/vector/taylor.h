@@ -17,13 +17,20 @@ PTL_SPECIALISED void weigh_scores(weighing kind, ptl_cpu_taylor_scores s, float 
         for (int r = 0, at = lane; r < s.rows; r++, at += NR) {
             const float rank = s.ranks[r];
             const vector score = load_floats(s.scores + at) * splat(s.scale);
+            const vector row_weight = kind == FOR_KEYS ? splat(s.row_weights[r]) : one;
             const vector weight = zero_if_below(
-                multiply_add(score, multiply_add(score, splat(0.5F), one), one), lane_ranks, rank);
+                multiply_add(score, multiply_add(score, splat(0.5F), one), one) * row_weight,
+                lane_ranks, rank);
             const vector slope = zero_if_below(score + one, lane_ranks, rank);
             put_floats(s.scores + at, kind == FOR_QUERIES ? slope : weight);
             if (kind == FOR_OUTPUTS)
                 continue;
             const vector product = zero_if_below(load_floats(s.products + at), lane_ranks, rank);
+            if (kind == FOR_KEYS) {
+                put_floats(s.products + at,
+                           zero_if_below(slope * product * row_weight, lane_ranks, rank));
+                continue;
+            }
             put_floats(s.products + at, slope * product);
             weight_sum += weight;
             product_sum = multiply_add(weight, product, product_sum);
