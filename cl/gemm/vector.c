@@ -55,13 +55,16 @@ static bool has_tile_chosen(const ptl_cl_device *device, const ptl_cl_problem *p
     return ptl_cl_find_tuned(&device->tuning, &products) != NULL;
 }
 
-/* Widening 16-bit elements and multiplying each several times would outlast reading them. */
+/* Widening 16-bit elements and multiplying each several times loses to a matrix unit. Without one,
+ * a second pass over b still beats a half-empty tile, but not in f32, which has twice the bytes. */
 static int64_t most_vectors(const ptl_cl_device *device, portile_dtype dtype)
 {
+    if (dtype == PORTILE_F32)
+        return PTL_CL_MOST_VECTORS;
     for (int unit = PTL_CL_FMA + 1; unit < PTL_CL_UNITS; unit++)
-        if (dtype != PORTILE_F32 && device->unit_local_bytes[unit] > 0)
+        if (device->unit_local_bytes[unit] > 0)
             return 1;
-    return PTL_CL_MOST_VECTORS;
+    return INT64_C(2) * PTL_CL_MOST_VECTORS;
 }
 
 static int64_t count_teams(const ptl_cl_gemm *p)
@@ -87,11 +90,13 @@ static bool share_sums(const ptl_cl_device *device, const ptl_cl_vector_config *
                        ptl_cl_problem *problem)
 {
     ptl_cl_gemm *p = &problem->arguments;
+    p->tiles_m = ptl_ceil_div(p->m, config->vectors);
     p->tiles_n = ptl_ceil_div(p->n, 4);
     p->slice_stride = ptl_cl_slice_stride(&problem->gemm);
     const int run = RUN_BYTES / ptl_dtype_size(config->dtype);
     const int64_t items_a_quad = device->hardware.info.compute_units *
-                                 items_in_a_unit(config->vectors) / (p->batch_count * p->tiles_n);
+                                 items_in_a_unit(config->vectors) /
+                                 (p->batch_count * p->tiles_m * p->tiles_n);
     const int64_t team = size_team(p, config->items, run, items_a_quad);
     p->team_shift = __builtin_ctzll((uint64_t)team);
 
@@ -105,7 +110,7 @@ static bool share_sums(const ptl_cl_device *device, const ptl_cl_vector_config *
     const int64_t filling = pays ? ptl_min(items_a_quad / team, runs / LEAST_SLICE_RUNS) : 1;
     p->slice_k = ptl_ceil_div(runs, ptl_max(fewest, ptl_min(filling, most))) * team * run;
     p->slices = (int)ptl_ceil_div(p->k, p->slice_k);
-    return count_teams(p) <= INT32_MAX;
+    return count_teams(p) * p->tiles_m <= INT32_MAX;
 }
 
 /* Turns the problem so that the vectors are the rows of a. False if it is left to the tiles. */
@@ -162,7 +167,7 @@ static portile_status launch_teams(ptl_cl_call *call, const ptl_cl_program *prog
                             .buffers = {gemm->a.memory->handle, gemm->b.memory->handle,
                                         gemm->c.memory->handle, ptl_cl_bias_buffer(gemm)},
                             .buffer_count = 4,
-                            .groups = ptl_ceil_div(count_teams(p), teams),
+                            .groups = ptl_ceil_div(count_teams(p), teams) * p->tiles_m,
                             .items = program->spec.items,
                             .group_cost = bytes * PTL_CL_BYTE_COST};
     note_kernel(p->slices);

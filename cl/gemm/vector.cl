@@ -156,8 +156,10 @@ multiply_vectors(const ptl_cl_gemm p, const __global stored *a, const __global s
     /* Neighbouring work-items read neighbouring memory. */
     const int item = get_local_id(0), team = 1 << p.team_shift, teams = ITEMS >> p.team_shift;
     const int lane = B_K_MAJOR ? item & (team - 1) : item >> (31 - clz(teams));
-    ordinal number = (ordinal)(p.first_tile + get_group_id(0)) * teams +
-                     (B_K_MAJOR ? item >> p.team_shift : item & (teams - 1));
+    /* Neighbouring groups take further vectors, and so find b in the cache. */
+    ordinal group = p.first_tile + get_group_id(0);
+    const int first_row = VECTORS > 1 ? take_digit(&group, p.tiles_m) * VECTORS : 0;
+    ordinal number = group * teams + (B_K_MAJOR ? item >> p.team_shift : item & (teams - 1));
     const long quad_index = take_digit(&number, p.tiles_n), col = 4 * quad_index;
     const long slice = take_digit(&number, p.slices), first_term = slice * p.slice_k;
     const bool exists = number < p.batch_count;
@@ -173,7 +175,7 @@ multiply_vectors(const ptl_cl_gemm p, const __global stored *a, const __global s
     float4 sums[VECTORS];
     UNROLL_ON_GPU
     for (int v = 0; v < VECTORS; v++) {
-        s.vectors[v] = a + (w.origin[A] + min((long)v, p.m - 1) * p.a.outer_stride +
+        s.vectors[v] = a + (w.origin[A] + min((long)first_row + v, p.m - 1) * p.a.outer_stride +
                             first_term * p.a.inner_stride);
         sums[v] = 0;
     }
@@ -186,16 +188,19 @@ multiply_vectors(const ptl_cl_gemm p, const __global stored *a, const __global s
     const long bias_origin = find_bias(&p, number);
     uint4 added[VECTORS];
     UNROLL_CALLS(v, VECTORS,
-                 added[v] = load_bias(&p, bias, bias_origin, v, col, v < p.m ? count : 0));
+                 added[v] = load_bias(&p, bias, bias_origin, first_row + v, col,
+                                      first_row + v < p.m ? count : 0));
     add_lanes(parts, team, lane, B_K_MAJOR ? 1 : teams, sums);
 
     UNROLL_ON_GPU
     for (int v = 0; v < VECTORS; v++) {
-        if (count == 0 || v >= p.m)
+        const int row = first_row + v;
+        if (count == 0 || row >= p.m)
             continue;
         if (p.slices > 1)
-            ((__global float4 *)c)[target + v * p.tiles_n] = sums[v];
+            ((__global float4 *)c)[target + row * p.tiles_n] = sums[v];
         else
-            apply_epilogue(&p, p.alpha, c, target + v * p.c.outer_stride, count, sums[v], added[v]);
+            apply_epilogue(&p, p.alpha, c, target + row * p.c.outer_stride, count, sums[v],
+                           added[v]);
     }
 }

@@ -245,7 +245,7 @@ static void run_few_rows(sweep_context *context)
 #define VECTORS "a few vectors", .on_gpus = "fma vector"
 #define SLICED_VECTORS "a few long vectors", .on_gpus = "fma vector split-k"
 
-/* Run in each type, and with the matrix in each order. */
+/* Run in each type unless one is given, and with the matrix in each order. */
 static const gemm_case vectors[] = {
     {VECTORS, MNK(1, 70, 203), .values = INTEGERS, .a = ALIGN_16, .b = ALIGN_16, .c = ALIGN_16},
     {VECTORS, MNK(70, 1, 203), .c_dtype = F32, .scale = SCALE(-2, 0.5f), .a = ALIGN_16,
@@ -258,6 +258,11 @@ static const gemm_case vectors[] = {
     {VECTORS, MNK(2, 9, 150), .c_dtype = BF16, .a = REVERSED, .b = STEPPED, .c = REVERSED},
     {VECTORS, MNK(1, 50, 40), .batch = SHAPE(2, 3), .values = INTEGERS, .a = HEADS_INSIDE,
      .b = REVERSED_BATCH | ALIGN_16, .forced.tiles_per_launch = 2},
+    {VECTORS, .dtype = F16, MNK(8, 42, 75), .values = INTEGERS, .a = ALIGN_16, .b = ALIGN_16,
+     .c = ALIGN_16},
+    {VECTORS, .dtype = BF16, MNK(300, 5, 37), .batch = SHAPE(2), .scale = SCALE(0.5f, 1),
+     .a = UNFENCED},
+    {SLICED_VECTORS, .dtype = F16, MNK(5, 6, 270003), .c_dtype = F32, .values = INTEGERS},
     {VECTORS, MNK(1, 1100, 1000), .c_dtype = F32, .repeat = true},
     {VECTORS, MNK(1, 1, 4400), .values = INTEGERS, .a = UNFENCED, .b = UNFENCED | STEPPED},
     {SLICED_VECTORS, MNK(1, 3, 40003), .c_dtype = F32, .values = INTEGERS, .scale = SCALE(2, -1),

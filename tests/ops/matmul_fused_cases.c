@@ -94,6 +94,8 @@ static const gemm_case vectors[] = {
      BIAS(EACH_ELEMENT, F32, STEPPED), .activation = GELU},
     {"a few vectors", .on_gpus = "fma vector", .dtype = F32, MNK(3, 42, 75), .b = TRANSPOSED,
      .c = TRANSPOSED, BIAS(EACH_ELEMENT, BF16, UNFENCED), .activation = GELU_TANH},
+    {"a few vectors", .on_gpus = "fma vector", .dtype = F16, MNK(7, 42, 75), .b = TRANSPOSED,
+     .bias = EACH_ELEMENT, .activation = RELU},
     {"a few long vectors", .on_gpus = "fma vector split-k", .dtype = F32, MNK(1, 3, 40003),
      .values = INTEGERS, .bias = EACH_COLUMN, .activation = RELU},
 };
