@@ -303,13 +303,16 @@ static portile_status consider_tile(search *s, const ptl_tile *tile)
     return PORTILE_OK;
 }
 
-/* The model overrates these tiles for sparse GEMMs, which get them only from the tuning file. */
+/* The model overrates these tiles for these forms, which get them only from the tuning file. */
 static bool is_overrated(const ptl_cl_gemm_config *config, const ptl_tile *tile)
 {
     if (config->unit->is_pipelined)
         return config->mode != PTL_CL_DENSE && tile->m == 64 && tile->n == 128;
-    return config->unit == &ptl_cl_gemm_units[PTL_CL_MMA] && config->mode == PTL_CL_SPARSE_C &&
-           tile->k == 64 && tile->m != tile->n;
+    if (config->unit != &ptl_cl_gemm_units[PTL_CL_MMA])
+        return false;
+    if (tile->stages == 2)
+        return config->mode != PTL_CL_SPARSE_C;
+    return config->mode == PTL_CL_SPARSE_C && tile->k == 64 && tile->m != tile->n;
 }
 
 static portile_status consider_unit(search *s, int index)

@@ -41,6 +41,8 @@ static const ptl_tile mma_tiles[] = {
     {"mma", 128,  32,  32, 32, 32, 4, 5, 400},
     {"mma",  16, 128,  32, 16, 32, 4, 5, 240},
     {"mma", 128,  16,  32, 32, 16, 4, 5, 240},
+    /* For a sparse c, which gains more by a fourth work-group than by a third stage. */
+    {"mma",  64, 128,  64, 64, 32, 2, 4, 700},
     /* Deep steps, so that a GEMM with a short side fills the chip without splitting K. */
     {"mma",  16,  32, 256, 16, 16, 4, 1, 160},
     {"mma",  32,  16, 256, 16, 16, 4, 1, 160},
