@@ -97,6 +97,14 @@ PTL_TAYLOR_INLINE int ptl_taylor_key_exponent(const ptl_taylor_sizes *s)
     return s->key_sums.most != 0 ? ptl_taylor_per_key(s, s->key_sums.most) : 0;
 }
 
+/* A gradient sums over the columns, so a tiny one counts only if the others leave `mean` small. */
+PTL_TAYLOR_INLINE int ptl_taylor_summed_value_exponent(const ptl_taylor_sizes *s)
+{
+    const int least = ptl_taylor_per_key(s, s->value_sums.least);
+    const int seen = ptl_taylor_exponent(s->mean) - ptl_taylor_exponent(s->d_out.most);
+    return s->mean != 0 && seen > least ? seen : least;
+}
+
 /* The keys' state sums k*k*v, which large queries multiply, and k*v, which d_out multiplies. */
 PTL_TAYLOR_INLINE bool ptl_taylor_keys_underflow(const ptl_taylor_sizes *s)
 {
@@ -105,8 +113,10 @@ PTL_TAYLOR_INLINE bool ptl_taylor_keys_underflow(const ptl_taylor_sizes *s)
     const int value = ptl_taylor_per_key(s, s->value_sums.least);
     if (gain > PTL_TAYLOR_LARGE && value - gain < PTL_TAYLOR_LEAST_TERM)
         return true;
+    const int least =
+        ptl_taylor_summed_value_exponent(s) + ptl_taylor_below_one(ptl_taylor_key_exponent(s));
     return s->d_out.most != 0 && query + ptl_taylor_exponent(s->d_out.most) > PTL_TAYLOR_LARGE &&
-           value + ptl_taylor_below_one(ptl_taylor_key_exponent(s)) - query < PTL_TAYLOR_LEAST_TERM;
+           least - query < PTL_TAYLOR_LEAST_TERM;
 }
 
 /* The queries' state sums d_out and `mean`, over the denominator, times pairs of factors. Then the
@@ -120,7 +130,7 @@ PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
         return false;
     const int denominator = ptl_taylor_exponent(s->denominator);
     const int least = ptl_taylor_exponent(s->d_out.least) + ptl_taylor_below_one(query) +
-                      ptl_taylor_below_one(ptl_taylor_per_key(s, s->value_sums.least));
+                      ptl_taylor_below_one(ptl_taylor_summed_value_exponent(s));
     const int most = ptl_taylor_exponent(ptl_taylor_widen(s->d_out, s->mean).most) +
                      2 * ptl_taylor_above_one(query);
     return least - denominator - gain < PTL_TAYLOR_LEAST_TERM ||

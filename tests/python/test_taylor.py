@@ -231,6 +231,16 @@ def test_features_that_overflow(device, causal):
     assert_near(taylor_attention(q, k, v, causal=causal, device=device), wide(v))
 
 
+def test_one_tiny_column_of_a_state_raises_no_doubt(device):
+    q, k, v, d_out = inputs((), 40, 4)
+    v[:, 0] *= 1e-35
+    d_out *= 65536
+    state = taylor_state((), 4, v.shape[-1], device)
+    taylor_attention(q[:0], k[:20], v[:20], state=state)
+    d_q, _, _ = taylor_attention_backward(q, k[20:], v[20:], d_out, state=state)
+    assert_near(d_q, reference.gradients(q, k, v, d_out)[0])
+
+
 def cpu_seconds(*operands, device):
     def once():
         start = time.process_time()
