@@ -304,14 +304,16 @@ static portile_status consider_tile(search *s, const ptl_tile *tile)
 }
 
 /* The model overrates these tiles for these forms, which get them only from the tuning file. */
-static bool is_overrated(const ptl_cl_gemm_config *config, const ptl_tile *tile)
+static bool is_overrated(const search *s, const ptl_tile *tile)
 {
+    const ptl_cl_gemm_config *config = &s->draft.config;
     if (config->unit->is_pipelined)
         return config->mode != PTL_CL_DENSE && tile->m == 64 && tile->n == 128;
     if (config->unit != &ptl_cl_gemm_units[PTL_CL_MMA])
         return false;
+    const bool has_pipeline = s->best_problem && s->best->config.unit->is_pipelined;
     if (tile->stages == 2)
-        return config->mode != PTL_CL_SPARSE_C;
+        return config->mode != PTL_CL_SPARSE_C || has_pipeline;
     return config->mode == PTL_CL_SPARSE_C && tile->k == 64 && tile->m != tile->n;
 }
 
@@ -322,7 +324,7 @@ static portile_status consider_unit(search *s, int index)
     ptl_tile tiles[PTL_CL_UNIT_TILES];
     const int count = ptl_cl_own_tiles(s->device, index, tiles);
     for (int i = 0; i < count; i++) {
-        if (!is_overrated(&s->draft.config, &tiles[i]))
+        if (!is_overrated(s, &tiles[i]))
             PTL_TRY(consider_tile(s, &tiles[i]));
     }
     return PORTILE_OK;
