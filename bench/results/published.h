@@ -1,4 +1,4 @@
-/* This folder's results, which embed.py puts in the command so that it has them anywhere. */
+/* This folder's results, which publish.py puts in the command so that it has them anywhere. */
 #ifndef BENCH_PUBLISHED_H
 #define BENCH_PUBLISHED_H
 
