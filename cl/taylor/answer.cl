@@ -4,6 +4,7 @@
  * If a query is doubtful, its tile makes a second, careful pass. */
 #include "cl/taylor/direct.cl"
 #include "cl/taylor/doubts.cl"
+#include "cl/taylor/mending.cl"
 #include "cl/taylor/results.cl"
 #include "cl/taylor/row_features.cl"
 
@@ -101,9 +102,10 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
 {
     __local shared_memory shared;
     __local evidence found;
-    task t = FIND_TASK(p.strips);
+    task t = FIND_TASK(&p, p.strips);
     t.trades = shared.trades;
     weigh_cells(&p, &shared);
+    start_mending(&shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
@@ -132,9 +134,11 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
             judge_queries(&p, &t, &shared, &found, has_any(counts.terms), is_careful);
         } else {
             admit_keys(&t, &shared);
+            note_suspects(&shared, range_of_patch((float16)acc[0]), false);
         }
         goes_on = HAS_QUERIES && shared.needs_careful_pass;
         store_rows(&p, &t, &shared, acc, p.cols, out);
         is_careful = goes_on || p.is_direct;
     }
+    MEND_ROWS(p.strips);
 }

@@ -135,6 +135,8 @@ INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_me
             continue;
         uint16 values =
             take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn, weights);
+        if (FACTOR_GRADIENTS)
+            note_suspects(shared, range_of_patch(as_float16(values)), false);
         if (hides_some(p, ahead))
             values = clear_non_finite(p, shared, corner + (int2)(ahead, 0), values);
         store_elements(added_in(t, to), corner, values, tiles->added.lines);
@@ -370,13 +372,9 @@ INLINE long find_doubtful(__local shared_memory *shared, const tokens *terms, lo
     return nearest ? first - nearest : end;
 }
 
-/* The terms that the state doesn't stand for. Only queries can be doubtful terms, and the rows see
- * those up to the last. */
-INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
-                             held_rows *held, bool has_doubtful, bool is_careful, float *acc,
-                             float *denominators)
+/* The first and the end of the terms that the state doesn't stand for. */
+INLINE long2 direct_span(const ptl_cl_taylor *p, const task *t, bool is_careful)
 {
-    enum { DOUBTFUL_STRETCH = 8 * STEP };
     const long segment = segment_of(p, t) * p->segment_tokens, count = p->terms.count;
     long first = 0, end = is_careful ? count : 0;
     if (p->is_causal) {
@@ -385,7 +383,20 @@ INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shar
               : is_careful    ? count
                               : min(segment + p->segment_tokens, count);
     }
+    return (long2)(first, end);
+}
+
+/* Only queries can be doubtful terms, and the rows see those up to the last. */
+INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                             held_rows *held, bool has_doubtful, bool is_careful, float *acc,
+                             float *denominators)
+{
+    enum { DOUBTFUL_STRETCH = 8 * STEP };
+    const long2 span = direct_span(p, t, is_careful);
+    const long first = span.x, end = span.y, count = p->terms.count;
     const long last_end = has_doubtful ? count : end;
+    if (MENDS && (is_careful || has_doubtful))
+        shared->inputs.took_all = true;
     UNROLL_ON_GPU
     for (int k = 0; HOLDS_FACTORS && k < WIDTH / 16; k++)
         make_row_factors(t, shared, 16 * k, held->factors[k]);

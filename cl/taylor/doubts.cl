@@ -5,6 +5,9 @@
 #include "cl/taylor/rows.cl"
 #include "src/core/taylor_range.h"
 
+/* An exponent. Large queries, and the weight of a query, take up the room below it. */
+#define LEAST_SUMMED_FACTOR (-85)
+
 typedef struct evidence {
     float squares[WIDTH]; /* the state's sum of each factor's, or NaN if a key isn't finite */
 #if WEIGHS
@@ -93,6 +96,14 @@ INLINE bool is_unusual_state(const __local evidence *found, float key_squares)
 #endif
 }
 
+/* A state sums the parts of tiny factors, and d_out.v may magnify the bits that those miss. */
+INLINE bool loses_factor_bits(const ptl_taylor_sizes *s)
+{
+    const int factor = min(ptl_taylor_exponent(s->factors.most), ptl_taylor_key_exponent(s));
+    return PARTS > 1 && s->d_out.most != 0 && factor < LEAST_SUMMED_FACTOR &&
+           ptl_taylor_exponent(s->d_out.most) + ptl_taylor_per_key(s, s->value_sums.most) > 0;
+}
+
 /* Few rows come here, so it loads all that it needs. `numerator` is that of d_out.out. A careful
  * row's gradients pass through no state of the queries. */
 INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
@@ -120,7 +131,8 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
             load_one(DTYPE, found->d_out, row * x->outer_stride + col * x->inner_stride);
         s.d_out = ptl_taylor_widen(s.d_out, to_floats(DTYPE, bits).x);
     }
-    return ptl_taylor_keys_underflow(&s) || (!is_careful && ptl_taylor_queries_leave_range(&s));
+    return ptl_taylor_keys_underflow(&s) ||
+           (!is_careful && (ptl_taylor_queries_leave_range(&s) || loses_factor_bits(&s)));
 }
 
 /* See ptl_taylor_most_cancellation(). */
@@ -146,7 +158,8 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
     if (found->overflows[row] || !isfinite(whole_spread) ||
         whole_squares > p->largest_row_squares || whole_spread > p->most_cancellation * denominator)
         return true;
-    return (ptl_taylor_is_large_query(whole_squares) ||
+    const bool may_be_tiny = MENDS && WEIGHS && whole_squares == 0 && shared->inputs.has_suspect;
+    return (ptl_taylor_is_large_query(whole_squares) || may_be_tiny ||
             is_unusual_state(found, sum_of_four(key_squares))) &&
            isfinite(denominator) &&
            leaves_range(p, found, shared, row, numerator, denominator, is_careful);

@@ -5,6 +5,7 @@
  * then does y[j] come in, so no pair products are made. A group has TILE_COLS of the i. */
 #include "cl/taylor/direct.cl"
 #include "cl/taylor/factor_steps.cl"
+#include "cl/taylor/mending.cl"
 #include "cl/taylor/results.cl"
 
 /* Ends in a barrier, after which the stages are free. */
@@ -43,9 +44,10 @@ INLINE void admit_rows(const ptl_cl_taylor *p, const task *t, __local shared_mem
 CAPPED_KERNEL void factor_gradients(ROWS_PARAMETERS)
 {
     __local shared_memory shared;
-    task t = FIND_TASK((p.width - 1) / TILE_COLS + 1);
+    task t = FIND_TASK(&p, (p.width - 1) / TILE_COLS + 1);
     t.trades = shared.trades;
     t.listed = shared.listed;
+    start_mending(&shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
@@ -68,4 +70,5 @@ CAPPED_KERNEL void factor_gradients(ROWS_PARAMETERS)
         store_rows(&p, &t, &shared, acc, p.width, out);
         is_careful = goes_on = !PAIRS_ONLY && shared.needs_careful_pass;
     }
+    MEND_ROWS((p.width - 1) / TILE_COLS + 1);
 }

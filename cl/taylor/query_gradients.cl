@@ -8,6 +8,7 @@
  * If a query is doubtful, its tile makes a second, careful pass. */
 #include "cl/taylor/direct.cl"
 #include "cl/taylor/factor_steps.cl"
+#include "cl/taylor/mending.cl"
 #include "cl/taylor/query_weights.cl"
 #include "cl/taylor/results.cl"
 
@@ -134,9 +135,10 @@ CAPPED_KERNEL void query_gradients(ROWS_PARAMETERS)
     __local shared_memory shared;
     __local evidence found;
     __local float row_numerators[GROUP_ROWS];
-    task t = FIND_TASK(1);
+    task t = FIND_TASK(&p, 1);
     t.trades = shared.trades;
     t.listed = shared.listed;
+    start_mending(&shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         const row_state state = find_state(&p, &t, is_careful);
@@ -167,4 +169,5 @@ CAPPED_KERNEL void query_gradients(ROWS_PARAMETERS)
         is_careful = goes_on = shared.needs_careful_pass;
         store_rows(&p, &t, &shared, acc, p.width, out);
     }
+    MEND_ROWS(1);
 }

@@ -39,18 +39,20 @@ INLINE float2 load_two_values(const ptl_cl_taylor *p, const task *t, int fragmen
 }
 
 INLINE void hold_stack(const ptl_cl_taylor *p, const task *t, long first_col, int stack,
-                       left_stack lefts)
+                       left_stack lefts, range *found)
 {
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < t->fragments; fragment++) {
         float values[ACC_SIZE];
         UNROLL_CALLS(i, ACC_SIZE / 2,
                      vstore2(load_two_values(p, t, fragment, first_col, stack, 2 * i), i, values));
+        UNROLL_CALLS(i, ACC_SIZE, widen_range(found, values[i]));
         make_left(lefts, fragment, values, INPUT_PARTS);
     }
 }
 
-INLINE void hold_values(const ptl_cl_taylor *p, const task *t, long first_col, held_rows *held)
+INLINE void hold_values(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
+                        long first_col, held_rows *held)
 {
     held->first_value_col = first_col;
     UNROLL_ON_GPU
@@ -59,8 +61,10 @@ INLINE void hold_values(const ptl_cl_taylor *p, const task *t, long first_col, h
             !WEIGHS && !PAIRS_ONLY && first_col == 0 && row_in_group(own) < t->count;
         held->last_col[own] = load_weights(&t->rows, t->first_row + row_in_group(own), counts).y;
     }
+    range found = EMPTY_RANGE;
     UNROLL_CALLS(stack, count_stacks(p->cols - first_col, STRIP),
-                 hold_stack(p, t, first_col, stack, held->values[stack]));
+                 hold_stack(p, t, first_col, stack, held->values[stack], &found));
+    note_suspects(shared, found, true);
 }
 
 /* Starts a pass with a strip of the values. Ends in a barrier. */
@@ -68,7 +72,7 @@ INLINE void hold_rows(const ptl_cl_taylor *p, const task *t, __local shared_memo
                       long first_col, held_rows *held)
 {
     const uint16 early = start_rows(p, t);
-    hold_values(p, t, first_col, held);
+    hold_values(p, t, shared, first_col, held);
     stage_rows(p, t, early, shared);
     start_pass(t, shared);
 }

@@ -45,6 +45,19 @@ typedef struct stage {
 #define READY 1 /* to be stored now */
 #define DONE 2
 
+/* See mending.cl. */
+#define MENDS (INPUT_PARTS == 3 && !PAIRS_ONLY)
+
+/* Parts reach down to 2^-133, and the error bounds allow for 2^-126. */
+#define LARGEST_HARMLESS_GAIN 0x1p7f
+
+typedef struct input_sizes {
+    uint factor, row_value, term_value; /* the largest of each, as its bits */
+    uint veil;                          /* 0 */
+    bool has_suspect, has_tiny;
+    bool took_all; /* of the terms that the rows see, directly */
+} input_sizes;
+
 typedef struct shared_memory {
     union {
         stage stages[STAGES];
@@ -62,7 +75,24 @@ typedef struct shared_memory {
     uchar stands[GROUP_ROWS];
     bool needs_careful_pass;
     bool is_irregular; /* some row isn't simply stored times its multiplier */
+    input_sizes inputs;
 } shared_memory;
+
+INLINE range range_of_patch(float16 patch)
+{
+    float values[16];
+    vstore16(patch, 0, values);
+    range found = EMPTY_RANGE;
+    UNROLL_CALLS(i, 16, widen_range(&found, values[i]));
+    return found;
+}
+
+INLINE void note_suspects(__local shared_memory *shared, range found, bool counts_large)
+{
+    if (MENDS && (least_of(found) < SMALLEST_SPLIT ||
+                  (counts_large && found.largest > LARGEST_HARMLESS_GAIN)))
+        shared->inputs.has_suspect = true;
+}
 
 typedef struct task {
     tokens rows;
@@ -83,8 +113,8 @@ typedef struct task {
         const __global element *row_factors, const __global element *row_values,            \
         const __global uchar *row_weights, __global void *out
 
-#define FIND_TASK(strips)                                                           \
-    find_task(&p, workspace, (token_buffers){row_factors, row_values, row_weights}, \
+#define FIND_TASK(p, strips)                                                       \
+    find_task(p, workspace, (token_buffers){row_factors, row_values, row_weights}, \
               (token_buffers){term_factors, term_values, term_weights}, strips)
 
 /* Neighbouring groups read the same state. */
@@ -199,6 +229,7 @@ INLINE void stage_rows(const ptl_cl_taylor *p, const task *t, uint16 early,
         const float16 x =
             p->rows.power *
             patch_values(ALIGNED && LOADS_EARLY && turn == 0 ? early : load_row_patch(p, t, patch));
+        note_suspects(shared, range_of_patch(x), true);
         if (at.y != place_of_one(p)) {
             *(__local float4 *)&shared->factors[at.x][at.y] = x.s0123;
             *(__local float4 *)&shared->factors[at.x + 1][at.y] = x.s4567;

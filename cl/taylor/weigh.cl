@@ -4,6 +4,7 @@
  *
  * If a query is doubtful, its tile makes a second, careful pass. */
 #include "cl/taylor/direct.cl"
+#include "cl/taylor/mending.cl"
 #include "cl/taylor/query_weights.cl"
 #include "cl/taylor/row_features.cl"
 
@@ -56,9 +57,10 @@ CAPPED_KERNEL void weigh(ROWS_PARAMETERS)
     __local shared_memory shared;
     __local evidence found;
     __local float row_numerators[GROUP_ROWS];
-    task t = FIND_TASK(1);
+    task t = FIND_TASK(&p, 1);
     t.trades = shared.trades;
     weigh_cells(&p, &shared);
+    start_mending(&shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         const row_state state = find_state(&p, &t, is_careful);
@@ -85,4 +87,5 @@ CAPPED_KERNEL void weigh(ROWS_PARAMETERS)
                       has_any(counts.terms), is_careful);
         is_careful = goes_on = shared.needs_careful_pass;
     }
+    MEND_ROWS(1);
 }

@@ -13,6 +13,8 @@
 #define CANCELLING(a, b, one_in) \
     .cancelling = {a, b}, .cancels_one_in = (one_in), .checks_all = true
 #define GAINS(...) .gains = {__VA_ARGS__}
+/* One input is so small that its bf16 parts miss its last bits. */
+#define BEYOND_PARTS(...) GAINS(__VA_ARGS__), .out_dtype = F32, SHORT_CHUNKS
 #define CONSTANTS(q, k, v) .values = CONSTANT_VALUES, GAINS(q, k, v)
 
 static const taylor_case both_ways[] = {
@@ -249,6 +251,8 @@ static const taylor_case only_forward[] = {
     {"a denominator that overflows", SIZES(4096, 4, 2), QUERIES(3),
      CONSTANTS(0x1p30f, 0x1p30f, 0.001f), .checks_all = true},
     {"weights that overflow", SIZES(20, 4, 2), CONSTANTS(1e10f, 1e10f, 0.001f), .checks_all = true},
+    {"huge queries", SIZES(140, 20, 70), BEYOND_PARTS(1e36f, 1e-36f, 1)},
+    {"huge keys", SIZES(140, 20, 6), BEYOND_PARTS(1e-36f, 1e36f, 1)},
 };
 
 static const taylor_case only_backward[] = {
@@ -269,6 +273,13 @@ static const taylor_case only_backward[] = {
     {"tiny keys", TOKENS(300, 6), GAINS(1, 1e-25f, 1e-20f, 1e25f), SHORT_CHUNKS},
     {"a large loss", TOKENS(300, 6), GAINS(1e5f, 1e-5f, 1, 1e30f), SHORT_CHUNKS},
     {"a large loss", SIZES(300, 5, 6), GAINS(1e5f, 1e-5f, 1e-20f, 1e30f), SHORT_CHUNKS},
+    {"a tiny loss and large values", SIZES(140, 20, 70), BEYOND_PARTS(1, 1, 1e25f, 1e-37f),
+     .past = 5, .mask = RANDOM_MASK},
+    {"a tiny loss and shared keys", SIZES(30, 20, 6), BEYOND_PARTS(1, 1, 1e25f, 1e-37f),
+     .batch = SHAPE(2, 2), .key_batch = SHAPE(2, 1)},
+    {"tiny values and a large loss", SIZES(40, 20, 6), BEYOND_PARTS(1, 1, 1e-37f, 1e25f)},
+    {"tiny keys and large values", SIZES(140, 20, 6), BEYOND_PARTS(1, 1e-37f, 1e25f, 1)},
+    {"tiny queries and a large loss", SIZES(140, 20, 6), BEYOND_PARTS(1e-36f, 1, 1, 1e25f)},
 };
 
 /* An f32 result shows the most, but 16-bit ones take a quicker way on a matrix unit. */
