@@ -68,16 +68,17 @@ INLINE void survey_inputs(const ptl_cl_taylor *p, const task *t, __local input_s
         const float sum =
             state[(col & -STRIP) * p->features + constant_feature(p) * STRIP + col % STRIP];
         const float count = state[last_col_offset(p) + constant_feature(p)];
-        atomic_max(&sizes->term_value, as_uint(fmax(fabs(sum / count), 0)));
+        atomic_max(&sizes->term_value, as_uint(fmax(fabs(sum / count), 0.0f)));
     }
 }
 
 INLINE bool magnifies_tiny_inputs(const ptl_cl_taylor *p, const __local input_sizes *sizes)
 {
-    const float gain = fmax(as_float(sizes->row_value), 1) * fmax(as_float(sizes->term_value), 1);
+    const float gain =
+        fmax(as_float(sizes->row_value), 1.0f) * fmax(as_float(sizes->term_value), 1.0f);
     return sizes->has_tiny &&
            (gain > LARGEST_HARMLESS_GAIN ||
-            as_float(sizes->factor) * fmax(fabs(p->terms.power), 1) > LARGEST_HARMLESS_FACTOR);
+            as_float(sizes->factor) * fmax(fabs(p->terms.power), 1.0f) > LARGEST_HARMLESS_FACTOR);
 }
 
 INLINE void store_plain_sums(const ptl_cl_taylor *p, const task *t, const plain_row *row,

@@ -109,7 +109,7 @@ INLINE plain_sums load_pair(const ptl_cl_taylor *p, const plain_row *row,
             ? constant_feature(p)
             : feature_of(p, min(i, j), max(i, j) == p->width ? place_of_one(p) : max(i, j));
     const __global float *line = state + feature * STRIP;
-    plain_sums pair = {0, 0, state[last_col_offset(p) + feature]};
+    plain_sums pair = {.denominator = state[last_col_offset(p) + feature]};
     if (!HAS_VALUES)
         pair.cols = load_cols(line + (row->first_col & -STRIP) * p->features, 1,
                               row->first_col % STRIP, STRIP);
