@@ -102,7 +102,7 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
 {
     __local shared_memory shared;
     __local evidence found;
-    task t = FIND_TASK(&p, p.strips);
+    task t = FIND_TASK(p.strips);
     t.trades = shared.trades;
     weigh_cells(&p, &shared);
     start_mending(&shared);
@@ -140,5 +140,5 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
         store_rows(&p, &t, &shared, acc, p.cols, out);
         is_careful = goes_on || p.is_direct;
     }
-    MEND_ROWS(p.strips);
+    mend_rows(&p, &t, &shared, out);
 }

@@ -44,7 +44,7 @@ INLINE void admit_rows(const ptl_cl_taylor *p, const task *t, __local shared_mem
 CAPPED_KERNEL void factor_gradients(ROWS_PARAMETERS)
 {
     __local shared_memory shared;
-    task t = FIND_TASK(&p, (p.width - 1) / TILE_COLS + 1);
+    task t = FIND_TASK((p.width - 1) / TILE_COLS + 1);
     t.trades = shared.trades;
     t.listed = shared.listed;
     start_mending(&shared);
@@ -70,5 +70,5 @@ CAPPED_KERNEL void factor_gradients(ROWS_PARAMETERS)
         store_rows(&p, &t, &shared, acc, p.width, out);
         is_careful = goes_on = !PAIRS_ONLY && shared.needs_careful_pass;
     }
-    MEND_ROWS((p.width - 1) / TILE_COLS + 1);
+    mend_rows(&p, &t, &shared, out);
 }

@@ -119,10 +119,15 @@ INLINE void mend_row(const ptl_cl_taylor *p, const task *t, const __local shared
     }
 }
 
-/* Rows that came out as 0 or NaN for lack of a multiplier stay so. */
+/* After the passes. Rows that came out as 0 or NaN for lack of a multiplier stay so. */
 INLINE void mend_rows(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
                       __global void *out)
 {
+    if (!MENDS || !shared->inputs.has_suspect)
+        return;
+    /* NVIDIA's assembler would keep the arguments in registers for this, if it could tell that they
+     * are the same. AMD's compiler would copy them to memory, if it couldn't. */
+    p += ON_NVIDIA ? shared->inputs.veil : 0;
     survey_inputs(p, t, &shared->inputs);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     FOR_OWN (row, ITEM, magnifies_tiny_inputs(p, &shared->inputs) ? t->count : 0) {
@@ -130,12 +135,3 @@ INLINE void mend_rows(const ptl_cl_taylor *p, const task *t, __local shared_memo
             mend_row(p, t, shared, row, out);
     }
 }
-
-/* After the passes. NVIDIA's assembler would keep the arguments in registers for this, if it could
- * tell that they are the same. AMD's compiler would copy them to memory, if it couldn't. */
-#define MEND_ROWS(strips)                                                      \
-    if (MENDS && shared.inputs.has_suspect) {                                  \
-        const ptl_cl_taylor *same = &p + (ON_NVIDIA ? shared.inputs.veil : 0); \
-        const task anew = FIND_TASK(same, strips);                             \
-        mend_rows(same, &anew, &shared, out);                                  \
-    }

@@ -135,7 +135,7 @@ CAPPED_KERNEL void query_gradients(ROWS_PARAMETERS)
     __local shared_memory shared;
     __local evidence found;
     __local float row_numerators[GROUP_ROWS];
-    task t = FIND_TASK(&p, 1);
+    task t = FIND_TASK(1);
     t.trades = shared.trades;
     t.listed = shared.listed;
     start_mending(&shared);
@@ -169,5 +169,5 @@ CAPPED_KERNEL void query_gradients(ROWS_PARAMETERS)
         is_careful = goes_on = shared.needs_careful_pass;
         store_rows(&p, &t, &shared, acc, p.width, out);
     }
-    MEND_ROWS(1);
+    mend_rows(&p, &t, &shared, out);
 }

@@ -113,8 +113,8 @@ typedef struct task {
         const __global element *row_factors, const __global element *row_values,            \
         const __global uchar *row_weights, __global void *out
 
-#define FIND_TASK(p, strips)                                                       \
-    find_task(p, workspace, (token_buffers){row_factors, row_values, row_weights}, \
+#define FIND_TASK(strips)                                                           \
+    find_task(&p, workspace, (token_buffers){row_factors, row_values, row_weights}, \
               (token_buffers){term_factors, term_values, term_weights}, strips)
 
 /* Neighbouring groups read the same state. */

@@ -57,7 +57,7 @@ CAPPED_KERNEL void weigh(ROWS_PARAMETERS)
     __local shared_memory shared;
     __local evidence found;
     __local float row_numerators[GROUP_ROWS];
-    task t = FIND_TASK(&p, 1);
+    task t = FIND_TASK(1);
     t.trades = shared.trades;
     weigh_cells(&p, &shared);
     start_mending(&shared);
@@ -87,5 +87,5 @@ CAPPED_KERNEL void weigh(ROWS_PARAMETERS)
                       has_any(counts.terms), is_careful);
         is_careful = goes_on = shared.needs_careful_pass;
     }
-    MEND_ROWS(1);
+    mend_rows(&p, &t, &shared, out);
 }

@@ -24,7 +24,7 @@ KNOWN_SPILLS = {
     "gfx1100/wmma_taylor_factors_*": 49,
     "gfx1100/wmma_taylor_weigh_*_f32": 108,
     "gfx1100/wmma_taylor_weigh_*_f16": 52,
-    "gfx1100/wmma_taylor_answer_64_f32": 8,
+    "gfx1100/wmma_taylor_answer_64_f32": 7,
     "gfx1100/fma_taylor_factors_128_f32": 34,
     "gfx1200/wmma_taylor_factors_*_f32": 28,
 }
