@@ -2,7 +2,6 @@
 #include "taylor_trial.h"
 
 #include <float.h>
-#include <string.h>
 
 /* The terms that a reference may take for each output, before the queries are sampled. */
 enum { FORWARD_TERMS = 4000000, BACKWARD_TERMS = 8000000, LEAST_ROWS = 4 };
@@ -27,13 +26,6 @@ bool taylor_checks_query(const taylor_case *spec, int64_t batch, int64_t row)
            (is_at_edge && batch == 0) || sweep_random_below(&random, queries) < wanted;
 }
 
-/* See "Limits on AMD and Intel" in docs/devices.md. */
-static bool may_flush_inputs(const sweep_context *context, const taylor_case *spec)
-{
-    return spec->dtype == PORTILE_BF16 && context->kind == HALF_UNIT &&
-           strcmp(context->unit, "mma") != 0;
-}
-
 static double draw_value(sweep_attempt *attempt, const taylor_case *spec, int tensor)
 {
     static const double means[] = {
@@ -44,7 +36,8 @@ static double draw_value(sweep_attempt *attempt, const taylor_case *spec, int te
     const double value = sweep_random_normal(&attempt->random);
     if (spec->cancelling[0] != 0 && tensor <= TAYLOR_K)
         return round(8 * value) / 8;
-    if (fabs(gain * value) < FLT_MIN && may_flush_inputs(attempt->context, spec))
+    if (spec->dtype == PORTILE_BF16 && fabs(gain * value) < FLT_MIN &&
+        sweep_may_flush_bf16(attempt->context))
         return 0;
     return gain * value + (spec->values == POSITIVE_VALUES ? means[tensor] : 0);
 }

@@ -32,6 +32,11 @@ bool sweep_is_oclgrind(const sweep_context *context)
     return strstr(context->info.description, "Oclgrind") != NULL;
 }
 
+bool sweep_may_flush_bf16(const sweep_context *context)
+{
+    return context->kind == HALF_UNIT && strcmp(context->unit, "mma") != 0;
+}
+
 bool sweep_compiles_slowly(const sweep_context *context)
 {
     return (context->info.kind == PORTILE_DEVICE_CPU && !sweep_is_host(context)) ||

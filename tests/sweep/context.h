@@ -47,6 +47,8 @@ bool sweep_is_host(const sweep_context *context);
 bool sweep_is_oclgrind(const sweep_context *context);
 /* An OpenCL device that runs on the CPU takes about a second for each kernel. */
 bool sweep_compiles_slowly(const sweep_context *context);
+/* AMD's and Intel's matrix units may take bf16's subnormals as zero. */
+bool sweep_may_flush_bf16(const sweep_context *context);
 sweep_unit_kind sweep_kind_of_unit(const char *unit);
 
 /* Whether this part runs the cases with this key. Cases that share a program share a key. */

@@ -222,11 +222,11 @@ static bool suits_pipeline(const gemm_case *spec)
            (spec->a & spec->b & ALIGN_16);
 }
 
-/* AMD's and Intel's units may flush bf16's subnormals, so they decline ieee. */
+/* A unit that may flush subnormals declines ieee. */
 static bool is_left_to_fma(const sweep_context *context, const gemm_case *spec)
 {
-    return context->kind == HALF_UNIT && strcmp(context->unit, "mma") != 0 &&
-           spec->dtype == PORTILE_BF16 && spec->precision == PORTILE_PRECISION_IEEE;
+    return sweep_may_flush_bf16(context) && spec->dtype == PORTILE_BF16 &&
+           spec->precision == PORTILE_PRECISION_IEEE;
 }
 
 /* AMX would flush such terms, so it may leave them to avx512. */
