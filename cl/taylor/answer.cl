@@ -4,7 +4,7 @@
  * If a query is doubtful, its tile makes a second, careful pass. */
 #include "cl/taylor/direct.cl"
 #include "cl/taylor/doubts.cl"
-#include "cl/taylor/mending.cl"
+#include "cl/taylor/mend_rows.cl"
 #include "cl/taylor/results.cl"
 #include "cl/taylor/row_features.cl"
 
@@ -104,18 +104,21 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
     __local evidence found;
     task t = FIND_TASK(p.strips);
     t.trades = shared.trades;
-    weigh_cells(&p, &shared);
-    start_mending(&shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
-        /* All the first loads are under way before any is waited for. */
+        /* All the first loads are under way before any is waited for. NVIDIA's assembler waits for
+         * the counts at once, so they come last. */
+        const uint16 early_rows = pass == 0 ? start_rows(&p, &t) : 0;
         const row_state state = find_state(&p, &t, is_careful);
-        const state_counts counts = load_counts(&p, state);
         const float4 early_sums = load_sums(&p, state, t.item);
         state_step first_step = start_state(&p, &t, state, t.first_col);
-        if (pass == 0)
-            stage_rows(&p, &t, start_rows(&p, &t), &shared);
+        const state_counts counts = load_counts(&p, state);
+        if (pass == 0) {
+            weigh_cells(&p, &shared);
+            start_mending(&shared);
+            stage_rows(&p, &t, early_rows, &shared);
+        }
         float acc[RESULTS] = {0}, denominators[OWN_ROWS] = {0};
         start_pass(&t, &shared);
         if (HAS_QUERIES)
@@ -134,7 +137,9 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
             judge_queries(&p, &t, &shared, &found, has_any(counts.terms), is_careful);
         } else {
             admit_keys(&t, &shared);
-            note_suspects(&shared, range_of_patch((float16)acc[0]), false);
+            /* A sum of tiny d_out is tiny too. */
+            if (MENDS && !PAIRS_ONLY)
+                suspect_below(&shared.inputs, range_of_sixteen(acc[0]), SMALLEST_SPLIT);
         }
         goes_on = HAS_QUERIES && shared.needs_careful_pass;
         store_rows(&p, &t, &shared, acc, p.cols, out);

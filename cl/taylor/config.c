@@ -70,8 +70,9 @@ static int tile_bytes(const config *c, int outers, int depth, int parts)
 }
 
 /* The kernels' arrays, with a little to spare. */
-static int local_bytes_of(const config *c, int role)
+static int local_bytes_of(const config *c, const traits *t)
 {
+    const int role = t->role;
     const int rows = ptl_cl_taylor_group_rows(c), step = c->step;
     const int padding = c->unit == PTL_CL_WGMMA ? 2048 : 128;
     const int trades = c->instruction || c->is_one_item ? 16 : 80 * rows;
@@ -86,7 +87,7 @@ static int local_bytes_of(const config *c, int role)
         tile_bytes(c, step, (int)ptl_min(c->width, 64), c->input_parts) +
         (role == PTL_CL_WEIGH ? 0 : tile_bytes(c, c->tile_cols, step, c->input_parts)) +
         (has_values(role) ? tile_bytes(c, step, STRIP, c->input_parts) : 0);
-    const int stages = c->stages * ((int)ptl_max(state, terms) + padding);
+    const int stages = c->stages * ((int)ptl_max(state, t->is_pairs_only ? 0 : terms) + padding);
     return (int)ptl_max(stages, 4 * rows * (c->slab_cols + 8)) + rows * (4 * c->width + 30) +
            4 * c->width + 32 * step + 16 * c->state_step + trades + 768;
 }
@@ -107,7 +108,7 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
     const bool is_hopper = c->unit == PTL_CL_WGMMA;
     c->row_fragments = 2;
     c->holds_factors = c->width * c->input_parts <= 64 && !t->is_pairs_only &&
-                       !(c->input_parts == 3 && has_values(t->role) && !is_hopper);
+                       !(c->input_parts == 3 && has_values(t->role));
     if (is_sum(t->role)) {
         c->keeps_bf16 = c->instruction == PTL_CL_MMA_SYNC && is_light(c) && t->role == PTL_CL_SUM;
         /* For width 32, a third group on a compute unit gains more than a third fragment. */
@@ -252,7 +253,7 @@ static config shape(const ptl_cl_hardware *hardware, int unit, int max_items, co
     else
         shape_for_gpu(hardware, t, &c);
     const int64_t local_bytes = ptl_cl_unit_local_bytes(hardware, unit);
-    while ((c.items > max_items || local_bytes_of(&c, t->role) > local_bytes) &&
+    while ((c.items > max_items || local_bytes_of(&c, t) > local_bytes) &&
            shrink(&c, t->role, c.items > max_items))
         ;
     c.depth = c.items == 1 || unit == PTL_CL_WGMMA ? (int)ptl_min(c.step / 16, 2) : 1;
@@ -323,6 +324,9 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
     ptl_cl_define(&spec, "INPUT_PARTS", c->input_parts);
     if (sums) {
         ptl_cl_define(&spec, "KEEPS_BF16", c->keeps_bf16);
+        /* The products of f16 values are never tiny. */
+        ptl_cl_define(&spec, "MENDS_STATE",
+                      t->writes_state && c->instruction && t->dtype != PORTILE_F16);
         return spec;
     }
     ptl_cl_define(&spec, "ROLE", t->role);

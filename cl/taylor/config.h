@@ -12,6 +12,7 @@ typedef struct ptl_cl_taylor_traits {
     int width;
     bool has_f32_result;
     bool is_causal;
+    bool writes_state;
     bool is_pairs_only;   /* for k_cross_mm's gradients */
     bool is_aligned;      /* see tokens.cl */
     bool has_many_groups; /* or matrices, too many to count in 32 bits */

@@ -135,8 +135,8 @@ INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_me
             continue;
         uint16 values =
             take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn, weights);
-        if (FACTOR_GRADIENTS)
-            note_suspects(shared, range_of_patch(as_float16(values)), false);
+        if (MENDS && FACTOR_GRADIENTS)
+            suspect_below(&shared->inputs, range_of_sixteen(as_float16(values)), SMALLEST_SPLIT);
         if (hides_some(p, ahead))
             values = clear_non_finite(p, shared, corner + (int2)(ahead, 0), values);
         store_elements(added_in(t, to), corner, values, tiles->added.lines);
@@ -395,8 +395,8 @@ INLINE void add_direct_terms(const ptl_cl_taylor *p, const task *t, __local shar
     const long2 span = direct_span(p, t, is_careful);
     const long first = span.x, end = span.y, count = p->terms.count;
     const long last_end = has_doubtful ? count : end;
-    if (MENDS && (is_careful || has_doubtful))
-        shared->inputs.took_all = true;
+    if (MENDS && is_careful)
+        shared->inputs.was_careful = true;
     UNROLL_ON_GPU
     for (int k = 0; HOLDS_FACTORS && k < WIDTH / 16; k++)
         make_row_factors(t, shared, 16 * k, held->factors[k]);

@@ -2,11 +2,8 @@
  * row that an input's NaN or Inf has spoilt is not among them, as nothing would mend it. */
 #pragma once
 
-#include "cl/taylor/rows.cl"
+#include "cl/taylor/row_state.cl"
 #include "src/core/taylor_range.h"
-
-/* An exponent. Large queries, and the weight of a query, take up the room below it. */
-#define LEAST_SUMMED_FACTOR (-85)
 
 typedef struct evidence {
     float squares[WIDTH]; /* the state's sum of each factor's, or NaN if a key isn't finite */
@@ -30,21 +27,6 @@ INLINE float4 load_sums(const ptl_cl_taylor *p, row_state state, int factor)
             (float4)(load_both(state, last_col_offset(p) + feature_of(p, factor, factor)),
                      load_both(state, last_col_offset(p) + feature_of(p, factor, place_of_one(p))));
     return sums;
-}
-
-INLINE float load_count(const ptl_cl_taylor *p, row_state state)
-{
-    return sum_of(state, load_both(state, last_col_offset(p) + constant_feature(p)));
-}
-
-/* The constant's row has the plain sums of the values. A split one gives its first part. */
-INLINE float load_value_sum(const ptl_cl_taylor *p, row_state state, long first_col, int col)
-{
-    const long row = first_col * p->features + constant_feature(p) * STRIP;
-    if (PARTS != 2)
-        return sum_of(state, load_both(state, row + col));
-    const ushort first_part = ((const __global ushort *)(state.sums + row))[col / 4 * 8 + col % 4];
-    return as_float((uint)first_part << 16);
 }
 
 INLINE bool has_finite_sum(const ptl_cl_taylor *p, row_state state, long first_col, int col)
@@ -96,14 +78,6 @@ INLINE bool is_unusual_state(const __local evidence *found, float key_squares)
 #endif
 }
 
-/* A state sums the parts of tiny factors, and d_out.v may magnify the bits that those miss. */
-INLINE bool loses_factor_bits(const ptl_taylor_sizes *s)
-{
-    const int factor = min(ptl_taylor_exponent(s->factors.most), ptl_taylor_key_exponent(s));
-    return PARTS > 1 && s->d_out.most != 0 && factor < LEAST_SUMMED_FACTOR &&
-           ptl_taylor_exponent(s->d_out.most) + ptl_taylor_per_key(s, s->value_sums.most) > 0;
-}
-
 /* Few rows come here, so it loads all that it needs. `numerator` is that of d_out.out. A careful
  * row's gradients pass through no state of the queries. */
 INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
@@ -132,7 +106,8 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
         s.d_out = ptl_taylor_widen(s.d_out, to_floats(DTYPE, bits).x);
     }
     return ptl_taylor_keys_underflow(&s) ||
-           (!is_careful && (ptl_taylor_queries_leave_range(&s) || loses_factor_bits(&s)));
+           (!is_careful && (ptl_taylor_queries_leave_range(&s) ||
+                            (PARTS > 1 && ptl_taylor_parts_lose_factors(&s))));
 }
 
 /* See ptl_taylor_most_cancellation(). */
@@ -140,9 +115,15 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
                         const __local evidence *found, int row, float numerator, bool is_careful)
 {
     float4 squares = 0, key_squares = 0, spread = 0, spoilt = 0;
+    /* All the loads of a narrow row can be under way at once. */
+#if WIDTH == 16
+    UNROLL
+#else
     NO_UNROLL
-    for (int i = 0; i < place_of_one(p); i += 4) {
-        const float4 factors = *(const __local float4 *)&shared->factors[row][i];
+#endif
+    for (int i = 0; i < padded_width(p); i += 4) {
+        const float4 factors =
+            i < place_of_one(p) ? *(const __local float4 *)&shared->factors[row][i] : 0;
         const float4 term_squares = *(const __local float4 *)&found->squares[i];
         squares += factors * factors;
         key_squares += term_squares;

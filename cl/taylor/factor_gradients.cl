@@ -5,7 +5,7 @@
  * then does y[j] come in, so no pair products are made. A group has TILE_COLS of the i. */
 #include "cl/taylor/direct.cl"
 #include "cl/taylor/factor_steps.cl"
-#include "cl/taylor/mending.cl"
+#include "cl/taylor/mend_rows.cl"
 #include "cl/taylor/results.cl"
 
 /* Ends in a barrier, after which the stages are free. */

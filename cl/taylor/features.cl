@@ -68,6 +68,12 @@ INLINE int2 factors_of(const ptl_cl_taylor *p, uint feature)
                   cell % 8 == CONSTANT_CELL ? one : pair.y);
 }
 
+/* Among the rows of k_cross_mm's result, for i < j. */
+INLINE int pair_number(const ptl_cl_taylor *p, int i, int j)
+{
+    return i * (2 * p->width - i - 1) / 2 + j - i - 1;
+}
+
 INLINE long last_col_offset(const ptl_cl_taylor *p)
 {
     return (long)p->features * STRIP * p->strips;

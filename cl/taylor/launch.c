@@ -7,6 +7,7 @@
 #include <math.h>
 
 enum { SHORTEST_CAUSAL_SEGMENT = 128, WEIGHT_BYTES = 8, STATE_ALIGNMENT = 128 };
+enum { MANY_KEYS = 1 << 20 };
 
 /* Beyond this sum of squares, a query's features can matter although their last parts underflow. */
 #define LARGEST_SQUARES_IN_PARTS 0x1p100f
@@ -18,6 +19,15 @@ static int count_features(int width)
 {
     const int quads = (int)ptl_max((width + 3) / 4, 1);
     return 16 * (quads * (quads + 1) / 2);
+}
+
+/* Once most states miss the cache, their traffic outweighs the direct terms of a segment twice as
+ * long. That holds only where those are cheapest. */
+static bool wants_longer_segments(const ptl_cl_taylor_programs *with, const ptl_taylor *problem)
+{
+    const int64_t matrices = problem->batch.count / problem->sharers;
+    return with->unit == PTL_CL_WGMMA && with->parts == 2 && problem->width <= 16 &&
+           problem->sharers == 1 && problem->keys > MANY_KEYS / matrices;
 }
 
 static ptl_cl_side side_of_keys(const ptl_taylor *problem)
@@ -103,6 +113,8 @@ portile_status ptl_cl_launch_taylor(ptl_cl_call *call, const ptl_cl_taylor_progr
     const ptl_cl_device *device = call->device;
     ptl_taylor part = *problem;
     ptl_cl_sweep whole = sweep_of_keys(device, with, &part);
+    if (wants_longer_segments(with, problem))
+        whole.p.segment_tokens *= 2;
     whole.results[PTL_CL_ANSWER] = &part.out;
     const int64_t strip_bytes = ptl_cl_least_sweep_bytes(&whole, PTL_CL_STRIP_COLS);
     PTL_TRY(require_workspace(device, problem->width, (double)strip_bytes));
@@ -171,7 +183,7 @@ portile_status ptl_cl_launch_k_cross_backward(ptl_cl_call *call, const ptl_cl_ta
         .with = with,
         .batch = &problem->batch,
         .rows = {&problem->k, &problem->v, &absent, problem->tokens, 1, 1, PTL_CL_UNWEIGHED},
-        .terms = {&problem->k, &absent, &absent, 0, 1, 1, PTL_CL_UNWEIGHED},
+        .terms = {&problem->k, &problem->d_out, &absent, 0, 1, 1, PTL_CL_UNWEIGHED},
         .state = &problem->d_out,
         .p = {.sharers = 1,
               .cols = problem->cols,

@@ -5,10 +5,9 @@
 /* Three parts make a fragment's product so long that it pays to skip the unseen ones. */
 #define SPREADS_FRAGMENTS (ON_WGMMA && PARTS == 3)
 
+#include "cl/taylor/input_sizes.cl"
 #include "cl/taylor/long_sums.cl"
-#include "cl/taylor/tokens.cl"
 #include "cl/tile/epilogue.cl"
-#include "cl/tile/range.cl"
 
 #define FACTOR_GRADIENTS (ROLE == PTL_CL_FACTOR_GRADIENTS || MAKES_D_Q)
 #define WEIGHS (ROLE == PTL_CL_WEIGH)
@@ -36,7 +35,7 @@
     (SCORED_BYTES + ADDED_BYTES + (HAS_VALUES ? FLOAT_TILE_BYTES(STEP, STRIP, INPUT_PARTS) : 0))
 
 typedef struct stage {
-    uchar tiles[STATE_BYTES > TERM_BYTES ? STATE_BYTES : TERM_BYTES];
+    uchar tiles[PAIRS_ONLY || STATE_BYTES > TERM_BYTES ? STATE_BYTES : TERM_BYTES];
     float last_col[STATE_STEP];
 } __attribute__((aligned(FLOAT_TILE_ALIGNMENT))) stage;
 
@@ -45,18 +44,8 @@ typedef struct stage {
 #define READY 1 /* to be stored now */
 #define DONE 2
 
-/* See mending.cl. */
-#define MENDS (INPUT_PARTS == 3 && !PAIRS_ONLY)
-
-/* Parts reach down to 2^-133, and the error bounds allow for 2^-126. */
-#define LARGEST_HARMLESS_GAIN 0x1p7f
-
-typedef struct input_sizes {
-    uint factor, row_value, term_value; /* the largest of each, as its bits */
-    uint veil;                          /* 0 */
-    bool has_suspect, has_tiny;
-    bool took_all; /* of the terms that the rows see, directly */
-} input_sizes;
+/* See input_sizes.cl. */
+#define MENDS (PAIRS_ONLY ? UNIT != 0 : INPUT_PARTS == 3)
 
 typedef struct shared_memory {
     union {
@@ -78,19 +67,14 @@ typedef struct shared_memory {
     input_sizes inputs;
 } shared_memory;
 
-INLINE range range_of_patch(float16 patch)
+/* A large one may meet a tiny term, which passes unseen. For k_cross_mm, scan.cl has seen those. */
+INLINE void note_row_inputs(__local shared_memory *shared, range found, bool are_factors)
 {
-    float values[16];
-    vstore16(patch, 0, values);
-    range found = EMPTY_RANGE;
-    UNROLL_CALLS(i, 16, widen_range(&found, values[i]));
-    return found;
-}
-
-INLINE void note_suspects(__local shared_memory *shared, range found, bool counts_large)
-{
-    if (MENDS && (least_of(found) < SMALLEST_SPLIT ||
-                  (counts_large && found.largest > LARGEST_HARMLESS_GAIN)))
+    if (!MENDS)
+        return;
+    suspect_below(&shared->inputs, found,
+                  PAIRS_ONLY && are_factors ? SMALLEST_PAIRED : SMALLEST_SPLIT);
+    if (!PAIRS_ONLY && found.largest > LARGEST_HARMLESS_GAIN)
         shared->inputs.has_suspect = true;
 }
 
@@ -143,58 +127,6 @@ INLINE long segment_of(const ptl_cl_taylor *p, const task *t)
     return (ulong)t->first_row >> (31 - clz(p->segment_tokens));
 }
 
-/* The rows' state is the sum of two: see ptl_cl_taylor. */
-typedef struct row_state {
-    const __global float *sums; /* NULL if there is none */
-    long rest;                  /* from there to the second, or 0 */
-} row_state;
-
-INLINE bool has_rest(row_state state)
-{
-    return HAS_RUNS && state.rest != 0;
-}
-
-/* An element of both. Adding them waits for the loads, so sum_of() comes as late as it can. */
-INLINE float2 load_both(row_state state, long index)
-{
-    return (float2)(state.sums[index], HAS_RUNS ? state.sums[state.rest + index] : 0);
-}
-
-INLINE float sum_of(row_state state, float2 both)
-{
-    return has_rest(state) ? both.x + both.y : both.x;
-}
-
-/* A careful pass takes all the call's terms directly. */
-INLINE row_state find_state(const ptl_cl_taylor *p, const task *t, bool is_careful)
-{
-    const bool is_first = p->is_causal && turn_of_segment(p, segment_of(p, t)) == 0;
-    if ((is_careful || is_first) && !p->incoming)
-        return (row_state){0};
-    if (is_careful || !p->is_causal)
-        return (row_state){t->total + (is_careful ? p->state_floats : 0)};
-    const int slot = turn_of_segment(p, segment_of(p, t)) * p->terms.sharers - p->first_slot;
-    const int in_run = HAS_RUNS ? slot & p->run_slots - 1 : 0;
-    return (row_state){t->total + slot_offset(p, slot), -in_run * p->state_floats};
-}
-
-typedef struct state_counts {
-    float2 terms, doubtful; /* those were left out */
-} state_counts;
-
-INLINE state_counts load_counts(const ptl_cl_taylor *p, row_state state)
-{
-    if (PAIRS_ONLY || !state.sums)
-        return (state_counts){(float2)(PAIRS_ONLY && p->width > 1), (float2)0};
-    return (state_counts){load_both(state, counts_offset(p)),
-                          load_both(state, counts_offset(p) + 1)};
-}
-
-INLINE bool has_any(float2 count)
-{
-    return count.x != 0 || count.y != 0;
-}
-
 INLINE void set_multiplier(__local shared_memory *shared, int row, float multiplier, int stand)
 {
     shared->multipliers[row] = multiplier;
@@ -229,7 +161,7 @@ INLINE void stage_rows(const ptl_cl_taylor *p, const task *t, uint16 early,
         const float16 x =
             p->rows.power *
             patch_values(ALIGNED && LOADS_EARLY && turn == 0 ? early : load_row_patch(p, t, patch));
-        note_suspects(shared, range_of_patch(x), true);
+        note_row_inputs(shared, range_of_sixteen(x), true);
         if (at.y != place_of_one(p)) {
             *(__local float4 *)&shared->factors[at.x][at.y] = x.s0123;
             *(__local float4 *)&shared->factors[at.x + 1][at.y] = x.s4567;

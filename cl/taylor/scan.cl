@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cl/taylor/features.cl"
+#include "cl/tile/range.cl"
 
 /* A launch's groups, and a state's quads, are few enough for 32 bits. */
 INLINE uint take_small_digit(uint *number, uint radix)
@@ -34,8 +35,8 @@ INLINE link find_link(const ptl_cl_taylor *p, int feature, long col, bool is_las
     const int one = place_of_one(p);
     const int2 in_state = places == one ? 0 : places + 1;
     const int i = min(in_state.x, in_state.y), j = max(in_state.x, in_state.y);
-    const int row = is_pairs ? (i - 1) * (2 * p->width - i - 2) / 2 + j - 2 : triangle(j) + i;
-    const bool exists = j <= p->width && !(is_pairs && (is_last_col || i == 0 || i == j));
+    const int row = is_pairs ? pair_number(p, i - 1, j - 1) : triangle(j) + i;
+    const bool exists = j <= p->width && !(is_pairs && (i == 0 || i == j));
     return (link){row * p->out.outer_stride + col * p->out.inner_stride,
                   !exists       ? 0
                   : is_last_col ? 1
@@ -60,6 +61,20 @@ INLINE long origin_of_state(const ptl_cl_taylor *p, long matrix)
     return origin;
 }
 
+/* k_cross_mm's d_out has no last column. In its place, a pair gets its largest magnitude, which is
+ * negated if the pair has a value too small to split. See input_sizes.cl. */
+INLINE float describe_pair(const ptl_cl_taylor *p, const __global float *d_out, long place)
+{
+    const long stride = p->out.inner_stride;
+    range found = EMPTY_RANGE;
+    for (long col = 0; col < p->cols; col += 4) {
+        const float4 four = as_float4(load_strided(PTL_CL_F32, d_out, place + col * stride, stride,
+                                                   left_of(col, p->cols, 4)));
+        widen_by_sixteen(&found, (float16)(four, (float4)0, (float8)0));
+    }
+    return least_of(found) < SMALLEST_SPLIT ? -fmax(found.largest, 1.0f) : found.largest;
+}
+
 INLINE float4 load_sums(const __global float *at, bool is_quad)
 {
     return is_quad ? *(const __global float4 *)at : *at;
@@ -68,9 +83,10 @@ INLINE float4 load_sums(const __global float *at, bool is_quad)
 /* Every tile of rows would otherwise split the state for itself. */
 INLINE float4 in_two_parts(float4 sums)
 {
-    const uint4 first = to_bits(PTL_CL_BF16, sums);
-    const uint4 second = to_bits(PTL_CL_BF16, sums - to_floats(PTL_CL_BF16, first));
-    return as_float4((uint4)(first.even | first.odd << 16, second.even | second.odd << 16));
+    /* Ties may go either way, and only the first part need keep a NaN. */
+    const uint4 first = isnan(sums) ? 0x7fc00000 : as_uint4(sums) + 0x8000;
+    const uint4 second = as_uint4(sums - as_float4(first & 0xffff0000)) + 0x8000;
+    return as_float4((ushort8)(as_ushort8(first).odd, as_ushort8(second).odd));
 }
 
 INLINE void store_sums(__global float *at, bool is_quad, bool splits, int to_count, float4 sums)
@@ -171,6 +187,8 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
     float4 earlier = 0;
     if (takes_part && p.first_slot > 0)
         earlier = load_sums(total, is_quad);
+    else if (p.incoming == PTL_CL_PAIRS_STATE && !is_quad && own.count > 0)
+        earlier = describe_pair(&p, state, own.place);
     else if (takes_part)
         earlier =
             as_float4(load_strided(PTL_CL_F32, state, own.place, p.out.inner_stride, own.count));

@@ -2,7 +2,7 @@
  * which. */
 #pragma once
 
-#include "cl/taylor/rows.cl"
+#include "cl/taylor/row_state.cl"
 
 /* Whether a step's row has a feature, and not zeros. Rows from a multiple of four on agree. */
 INLINE bool has_feature(const ptl_cl_taylor *p, const task *t, uint step, uint row);
@@ -179,8 +179,13 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
         store_floats(state_in(t, to), corner, values, 4);
 #endif
     }
-    FOR_OWN (row, t->item, STATE_STEP)
-        to->last_col[row] = take_last_col(p, t, s, step, row, LOADS_EARLY && turn == 0);
+    FOR_OWN (row, t->item, STATE_STEP) {
+        const float last = take_last_col(p, t, s, step, row, LOADS_EARLY && turn == 0);
+        to->last_col[row] = last;
+        /* See describe_pair(). */
+        if (MENDS && PAIRS_ONLY && last < 0)
+            shared->inputs.has_suspect = true;
+    }
     publish_floats();
     if (LISTS_FEATURES)
         start_listed_step(p, t, s, step + 1);

@@ -1,7 +1,7 @@
 /* Sums a run of segments into states. A group has GROUP_ROWS features of one strip, and each
  * warp makes its own in registers. */
 #include "cl/taylor/long_sums.cl"
-#include "cl/taylor/tokens.cl"
+#include "cl/taylor/mend_state.cl"
 
 #if KEEPS_BF16
 #include "cl/taylor/bf16_factors.cl"
@@ -32,13 +32,22 @@ INLINE void start_step(const walk *w, token_tile *factors, token_tile *values)
     start_tile(w, values);
 }
 
+INLINE range range_of_lines(uint16 bits, int lines)
+{
+    const int16 line = (int16)((int4)0, (int4)1, (int4)2, (int4)3);
+    return range_of_sixteen(line < lines ? patch_values(bits) : 0);
+}
+
 INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_tile *from,
-                          const __local step_weights *weights, __local stage *to)
+                          const __local step_weights *weights, __local input_sizes *sizes,
+                          __local stage *to)
 {
     FOR_OWN_PATCH (patch, ITEM, count_patches_of(lines_for(WIDTH), staged_width(p))) {
         const int2 corner = corner_of(patch, from->lines, staged_width(p));
         const uint16 bits = take_patch(w, from, corner, turn, weights);
         const float4 roots = first_weights(from, weights, corner.x);
+        if (MENDS_STATE)
+            suspect_below(sizes, range_of_lines(bits, from->lines), SMALLEST_PAIRED);
         if (corner.y < place_of_one(p))
             store_factors(p, to->factors + LINE_OF((uint)corner.y), corner.x, bits, roots,
                           from->lines);
@@ -48,12 +57,16 @@ INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_til
 }
 
 INLINE void stage_values(const walk *w, const token_tile *from, const __local step_weights *weights,
-                         __local stage *to)
+                         __local input_sizes *sizes, __local stage *to)
 {
     FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
-        if (corner.y < 16 * count_stacks(from->cols, STRIP))
-            store_elements(values_in(to, 0), corner, take_patch(w, from, corner, turn, weights), 4);
+        if (corner.y >= 16 * count_stacks(from->cols, STRIP))
+            continue;
+        const uint16 bits = take_patch(w, from, corner, turn, weights);
+        if (MENDS_STATE && DTYPE == PTL_CL_F32)
+            suspect_below(sizes, range_of_lines(bits, 4), SMALLEST_SPLIT);
+        store_elements(values_in(to, 0), corner, bits, 4);
     }
 }
 
@@ -114,14 +127,14 @@ INLINE walk plan_walk(const ptl_cl_taylor *p, token_buffers buffers, long matrix
 /* Adds a step to the sums, and moves on to the next. */
 INLINE void add_step(const ptl_cl_taylor *p, walk *w, token_tile *factors, token_tile *values,
                      __local step_weights *weight_stages, __local stage *stages,
-                     __local float4 *trades, const int2 *pairs, product_size size, bool has_rows,
-                     float *acc, float *last_col)
+                     __local input_sizes *sizes, __local float4 *trades, const int2 *pairs,
+                     product_size size, bool has_rows, float *acc, float *last_col)
 {
     __local stage *current = stages + w->step % STAGES;
     const __local step_weights *weights = weights_of_step(w, weight_stages);
     await_stage();
-    stage_factors(p, w, factors, weights, current);
-    stage_values(w, values, weights, current);
+    stage_factors(p, w, factors, weights, sizes, current);
+    stage_values(w, values, weights, sizes, current);
     publish_floats();
     stage_weights(w, STEP, weight_stages);
     const int count = LANES == 1 ? min(w->left, STEP) : STEP;
@@ -142,6 +155,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     __local step_weights weight_stages[WEIGHT_STAGES];
     __local float4 trades[TRADED_QUADS];
     __local uint met;
+    __local input_sizes sizes;
     ASSUME_ITEMS;
     ordinal matrix = p.first_group + get_group_id(0);
     const int first_feature =
@@ -151,6 +165,9 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     const int slots = HAS_RUNS ? left_of(first_slot, p.slots, p.run_slots) : 1;
     if (ITEM == 0)
         met = 0;
+    if (MENDS_STATE)
+        clear_sizes(&sizes);
+    const token_buffers buffers = {term_factors, term_values, term_weights};
 
     int2 pairs[OWN_ROWS];
     UNROLL_ON_GPU
@@ -165,8 +182,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     int done = 0;
     do {
         tokens terms;
-        walk w = plan_walk(&p, (token_buffers){term_factors, term_values, term_weights}, matrix,
-                           first_slot + done, slots - done, &terms);
+        walk w = plan_walk(&p, buffers, matrix, first_slot + done, slots - done, &terms);
         token_tile factors = tile_of(&terms, false, 0, p.width);
         token_tile values = tile_of(&terms, true, strip * STRIP, p.cols);
         factors.lines = lines_for(WIDTH);
@@ -182,8 +198,8 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
             for (uint steps = 1; w.left > beyond; steps++) {
                 /* After the step, the walk has met the next step's tokens too. */
                 own_met = w.met;
-                add_step(&p, &w, &factors, &values, weight_stages, stages, trades, pairs, size,
-                         has_rows, acc, last_col);
+                add_step(&p, &w, &factors, &values, weight_stages, stages, &sizes, trades, pairs,
+                         size, has_rows, acc, last_col);
                 limit_running_sums(totals, acc, RESULTS, steps, done > 1, w.left <= beyond,
                                    done < slots);
             }
@@ -199,4 +215,6 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
                 acc[i] = 0;
         } while (HAS_RUNS && w.left > 0);
     } while (done < slots);
+    if (MENDS_STATE)
+        mend_state(&p, buffers, workspace, matrix, first_slot, slots, strip, first_feature, &sizes);
 }

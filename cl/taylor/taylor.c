@@ -138,6 +138,7 @@ static portile_status run_forward(ptl_cl_call *call, const ptl_taylor *problem)
     choice c = {call->device, traits_of_attention(problem), .count = 2,
                 .roles = {PTL_CL_ANSWER, PTL_CL_SUM}};
     c.traits.has_f32_result = is_f32(&problem->out);
+    c.traits.writes_state = problem->state.memory && problem->keys > 0;
     PTL_TRY(check_loops(call->device, problem->width, 0));
     bool is_done = false;
     PTL_TRY(ptl_cl_try_decoding(call, problem, &is_done));

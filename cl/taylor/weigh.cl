@@ -4,7 +4,7 @@
  *
  * If a query is doubtful, its tile makes a second, careful pass. */
 #include "cl/taylor/direct.cl"
-#include "cl/taylor/mending.cl"
+#include "cl/taylor/mend_rows.cl"
 #include "cl/taylor/query_weights.cl"
 #include "cl/taylor/row_features.cl"
 

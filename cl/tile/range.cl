@@ -25,6 +25,20 @@ INLINE void widen_range(range *r, float value)
     r->largest = fmax(r->largest, fabs(value));
 }
 
+INLINE void widen_by_sixteen(range *r, float16 sixteen)
+{
+    float values[16];
+    vstore16(sixteen, 0, values);
+    UNROLL_CALLS(i, 16, widen_range(r, values[i]));
+}
+
+INLINE range range_of_sixteen(float16 values)
+{
+    range found = EMPTY_RANGE;
+    widen_by_sixteen(&found, values);
+    return found;
+}
+
 /* Inf if there is none. */
 INLINE float least_of(range r)
 {

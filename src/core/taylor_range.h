@@ -137,4 +137,14 @@ PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
            most - denominator > PTL_TAYLOR_MOST_TERM;
 }
 
+/* On a matrix unit a state sums the bf16 parts of factors, and d_out.v may magnify the bits that
+ * those miss. Large queries, and the weight of a query, take up the room below the limit. */
+PTL_TAYLOR_INLINE bool ptl_taylor_parts_lose_factors(const ptl_taylor_sizes *s)
+{
+    const int least = -85;
+    return s->d_out.most != 0 &&
+           (ptl_taylor_exponent(s->factors.most) < least || ptl_taylor_key_exponent(s) < least) &&
+           ptl_taylor_exponent(s->d_out.most) + ptl_taylor_per_key(s, s->value_sums.most) > 0;
+}
+
 #endif

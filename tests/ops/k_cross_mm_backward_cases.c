@@ -18,6 +18,7 @@ typedef struct cross_case {
     int tiles_per_launch;
     int absent;       /* CROSS_D_K or CROSS_D_V */
     float mean;       /* of all inputs */
+    float gains[3];   /* of k, v and d_out, if they are not 0 */
     char nan_in;      /* 'k', 'v' or 'g' for d_out: two thirds down its first matrix */
     bool is_infinite; /* in place of that NaN */
     bool repeat;
@@ -36,9 +37,10 @@ static bool make_input(sweep_attempt *attempt, const cross_case *spec, int tenso
     if (!sweep_make_matrices(attempt, tensor, dtype, form, shape))
         return false;
     sweep_tensor *input = &attempt->tensors[tensor];
+    const float gain = spec->gains[tensor] != 0 ? spec->gains[tensor] : 1;
     for (sweep_cursor at = sweep_first(&input->view); at.left > 0; sweep_next(&at))
         sweep_store(dtype, input->before, at.offset,
-                    spec->mean + sweep_random_normal(&attempt->random));
+                    gain * (spec->mean + sweep_random_normal(&attempt->random)));
     if (spec->nan_in == "kvg"[tensor] && op_shape_count(&shape.batch) > 0) {
         const op_matrix first = op_matrix_of(&attempt->call, tensor, tensor, 0);
         sweep_set(&first, 2 * shape.rows / 3, shape.cols - 1, spec->is_infinite ? INFINITY : NAN);
@@ -157,6 +159,7 @@ static void run_case(sweep_context *context, const cross_case *spec)
 }
 
 #define SIZES(tokens, width, columns) .n = (tokens), .d = (width), .dv = (columns)
+#define GAINS(...) .gains = {__VA_ARGS__}, .out_dtype = F32
 #define EVERY_FORM(form) .k = (form), .v = (form), .d_out = (form), .gradients = (form)
 
 static const cross_case cases[] = {
@@ -190,6 +193,12 @@ static const cross_case cases[] = {
     {"a large mean", SIZES(40, 64, 200), .mean = 3, .out_dtype = F32},
     {"a large mean", SIZES(20, 256, 8), .mean = 3, .out_dtype = F32},
     {"products that overflow f16", SIZES(40, 16, 8), .mean = 1000, .out_dtype = F32},
+    /* Values whose bf16 parts miss their last bits, and others that magnify them. */
+    {"a tiny d_out", SIZES(140, ANY_WIDTH, 70), .batch = SHAPE(2), GAINS(1e6f, 1e10f, 1e-37f)},
+    {"a tiny d_out and 16-bit results", SIZES(40, 16, 8), .gains = {1e6f, 1e10f, 1e-38f},
+     .out_dtype = BF16},
+    {"tiny values", SIZES(40, 20, 6), GAINS(1, 1e-37f, 1e25f), .d_out = TRANSPOSED},
+    {"tiny pair products", SIZES(40, 5, 6), GAINS(1e-18f, 1, 1e25f)},
     {"ieee", SIZES(40, 16, 20), .precision = PORTILE_PRECISION_IEEE},
     {NULL, SIZES(40, 5, 6), .batch = SHAPE(2), .nan_in = 'k'},
     {NULL, SIZES(40, 5, 6), .batch = SHAPE(2), .nan_in = 'v'},
@@ -204,8 +213,12 @@ static const cross_case cases[] = {
 static void sweep(sweep_context *context)
 {
     for (int i = 0; i < SWEEP_COUNT(cases); i++) {
-        const taylor_offer offer = {i, cases[i].d, cases[i].k | cases[i].v, .tokens = cases[i].n,
-                                    .needs_f32_result = cases[i].out_dtype == F32};
+        const taylor_offer offer = {i,
+                                    cases[i].d,
+                                    cases[i].k | cases[i].v,
+                                    .tokens = cases[i].n,
+                                    .needs_f32_result = cases[i].out_dtype == F32,
+                                    .needs_range = cases[i].gains[0] != 0};
         taylor_choice choices[TAYLOR_MOST_CHOICES];
         const int count = taylor_choose(context, offer, choices);
         for (const taylor_choice *choice = choices; choice < choices + count; choice++) {

@@ -248,11 +248,17 @@ static const taylor_case only_forward[] = {
      .has_hidden_nan = true},
     {NULL, SIZES(60, 5, 6), .pieces = UNEVEN_PIECES, .nan_in = 'v'},
     {NULL, TOKENS(500, 9), QUERIES(20), .pieces = TWO_SHARDS, .batch = SHAPE(2)},
+    /* Enough keys that Hopper takes longer segments for 16-bit results. */
+    {"over a million keys", SIZES(1100, 4, 4), .batch = SHAPE(960), .is_causal = true},
     {"a denominator that overflows", SIZES(4096, 4, 2), QUERIES(3),
      CONSTANTS(0x1p30f, 0x1p30f, 0.001f), .checks_all = true},
     {"weights that overflow", SIZES(20, 4, 2), CONSTANTS(1e10f, 1e10f, 0.001f), .checks_all = true},
     {"huge queries", SIZES(140, 20, 70), BEYOND_PARTS(1e36f, 1e-36f, 1)},
     {"huge keys", SIZES(140, 20, 6), BEYOND_PARTS(1e-36f, 1e36f, 1)},
+    {"tiny values into a state", SIZES(300, 5, 70), BEYOND_PARTS(1, 1e10f, 1e-37f), QUERIES(0),
+     .batch = SHAPE(2), .mask = RANDOM_MASK, .has_hidden_nan = true, .past = 3},
+    {"tiny pair products into a state", SIZES(400, 20, 6), BEYOND_PARTS(1, 1e-18f, 1e25f),
+     .has_state = true},
 };
 
 static const taylor_case only_backward[] = {
@@ -280,6 +286,10 @@ static const taylor_case only_backward[] = {
     {"tiny values and a large loss", SIZES(40, 20, 6), BEYOND_PARTS(1, 1, 1e-37f, 1e25f)},
     {"tiny keys and large values", SIZES(140, 20, 6), BEYOND_PARTS(1, 1e-37f, 1e25f, 1)},
     {"tiny queries and a large loss", SIZES(140, 20, 6), BEYOND_PARTS(1e-36f, 1, 1, 1e25f)},
+    {"some tiny values", SIZES(400, 5, 70), BEYOND_PARTS(1, 1, 1, 2e4f), .tiny_one_in = 50,
+     .batch = SHAPE(2), .key_batch = NO_AXES, .past = 5},
+    {"some tiny values and cancelling rows", SIZES(400, 8, 6), BEYOND_PARTS(1, 1, 1, 2e4f),
+     .tiny_one_in = 50, CANCELLING(100, 96, 150)},
 };
 
 /* An f32 result shows the most, but 16-bit ones take a quicker way on a matrix unit. */

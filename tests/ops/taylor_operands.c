@@ -36,6 +36,8 @@ static double draw_value(sweep_attempt *attempt, const taylor_case *spec, int te
     const double value = sweep_random_normal(&attempt->random);
     if (spec->cancelling[0] != 0 && tensor <= TAYLOR_K)
         return round(8 * value) / 8;
+    if (spec->tiny_one_in && sweep_random_below(&attempt->random, spec->tiny_one_in) == 0)
+        return copysign(1e-35, value);
     if (spec->dtype == PORTILE_BF16 && fabs(gain * value) < FLT_MIN &&
         sweep_may_flush_bf16(attempt->context))
         return 0;

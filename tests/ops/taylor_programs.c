@@ -10,7 +10,9 @@ static void add(const op_target *target, int unit, ptl_cl_taylor_traits traits)
         ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
     char name[64];
     (void)snprintf(name, sizeof name, "%s_taylor_%s%s%s_%d_%s%s", ptl_cl_unit_names[unit],
-                   traits.is_pairs_only ? "pair_" : "",
+                   traits.is_pairs_only  ? "pair_"
+                   : traits.writes_state ? "state_"
+                                         : "",
                    config.makes_d_q ? "weigh_d_q" : roles[traits.role],
                    traits.is_causal ? "" : "_of_all", traits.width,
                    portile_dtype_name(traits.dtype), traits.has_f32_result ? "_to_f32" : "");
@@ -26,6 +28,10 @@ static void add_roles(const op_target *target, int unit, ptl_cl_taylor_traits tr
     traits.role = PTL_CL_SUM;
     const ptl_cl_taylor_config of_sum =
         ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
+    ptl_cl_taylor_traits with_state = traits;
+    with_state.writes_state = true;
+    if (unit != PTL_CL_FMA && traits.dtype != PORTILE_F16)
+        add(target, unit, with_state);
     traits.role = PTL_CL_SUM_QUERIES;
     if (of_sum.keeps_bf16)
         add(target, unit, traits);

@@ -50,6 +50,7 @@ typedef struct taylor_case {
      * values are eighths, so that a dot product is exact, and the bound is tight. */
     float cancelling[2];
     int cancels_one_in; /* of the queries */
+    int tiny_one_in;    /* of the inputs' elements is too small for parts, if it is not 0 */
     float scale;
     char nan_in; /* 'q', 'k', 'v' or 'g' for d_out: two thirds along the tokens of its first head */
     bool is_infinite;      /* in place of that NaN */

@@ -1,0 +1,99 @@
+/* The parts of a tiny number miss its last bits. That does no harm unless large numbers multiply
+ * it, and where they do, the results are mended with plain multiply-add.
+ *
+ * Looking at all inputs would slow every call. So a kernel only notes a suspect among those that
+ * pass through its registers, and only then surveys the rest. */
+#pragma once
+
+#include "cl/taylor/tokens.cl"
+#include "cl/tile/range.cl"
+
+/* Parts reach down to 2^-133, and the error bounds allow each term 2^-126. */
+#define LARGEST_HARMLESS_GAIN 0x1p7f
+
+/* Below this, a factor's product with another may be too small to split. */
+#define SMALLEST_PAIRED 0x1p-51f
+
+typedef struct input_sizes {
+    range factors, row_values, term_values;
+    uint veil; /* 0 */
+    bool has_suspect;
+    bool was_careful; /* some pass of the rows */
+} input_sizes;
+
+/* Ends in a barrier. */
+INLINE void clear_sizes(__local input_sizes *sizes)
+{
+    if (ITEM == 0)
+        *sizes = (input_sizes){EMPTY_RANGE, EMPTY_RANGE, EMPTY_RANGE};
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+INLINE void suspect_below(__local input_sizes *sizes, range found, float least)
+{
+    if (least_of(found) < least)
+        sizes->has_suspect = true;
+}
+
+/* The arguments, for the work on a suspect. NVIDIA's assembler would keep them in registers for it,
+ * if it could tell that they are the same. AMD's compiler would copy them to memory, if it
+ * couldn't. */
+INLINE const ptl_cl_taylor *veiled_arguments(const ptl_cl_taylor *p,
+                                             const __local input_sizes *sizes)
+{
+    return p + (ON_NVIDIA ? sizes->veil : 0);
+}
+
+/* Sixteen columns of a matrix's line. Those from `end` on are 0. */
+INLINE float16 load_cols(int dtype, const __global void *data, const ptl_cl_matrix *x, long line,
+                         long first, long end)
+{
+    const long offset = line * x->outer_stride + first * x->inner_stride, step = x->inner_stride;
+    const int count = left_of(first, end, 16);
+    float4 quads[4];
+    UNROLL_CALLS(i, 4,
+                 quads[i] = to_floats(
+                     dtype, load_strided(dtype, data, offset + 4 * i * step, step, count - 4 * i)));
+    return (float16)(quads[0], quads[1], quads[2], quads[3]);
+}
+
+INLINE void report_range(__local range *to, range found)
+{
+    atomic_min(&to->least_key, found.least_key);
+    atomic_max((__local uint *)&to->largest, as_uint(found.largest));
+}
+
+/* The work-item's share of the factors or the values, of the tokens from span.x up to span.y. */
+INLINE void survey(const tokens *of, bool is_values, long2 span, long cols, float scale,
+                   __local range *to)
+{
+    const ptl_cl_matrix *x = is_values ? &of->layout->values : &of->layout->factors;
+    range found = EMPTY_RANGE;
+    NO_UNROLL
+    for (long token = span.x + ITEM; token < span.y; token += ITEMS) {
+        const bool is_masked =
+            of->layout->weighing == PTL_CL_BY_MASK && load_weights(of, token, true).x == 0;
+        NO_UNROLL
+        for (long col = 0; !is_masked && col < cols; col += 16)
+            widen_by_sixteen(&found, scale * load_cols(DTYPE, is_values ? of->values : of->factors,
+                                                       x, token, col, cols));
+    }
+    report_range(to, found);
+}
+
+INLINE bool is_tiny(range found)
+{
+    return least_of(found) < SMALLEST_SPLIT;
+}
+
+INLINE float gain_of(range found)
+{
+    return fmax(found.largest, 1.0f);
+}
+
+/* Whether products of two factors and a value need mending. */
+INLINE bool magnifies_pairs(range factors, range values)
+{
+    return (least_of(factors) < SMALLEST_PAIRED && values.largest > LARGEST_HARMLESS_GAIN) ||
+           (is_tiny(values) && factors.largest * factors.largest > LARGEST_HARMLESS_GAIN);
+}
