@@ -126,11 +126,6 @@ static void shape_for_mma_or_mfma(const traits *t, config *c, int *rows)
 /* Where wgmma gains by another shape than mma's. */
 static void adjust_for_wgmma(const traits *t, config *c, int *rows)
 {
-    if (c->parts == 3 && t->is_pairs_only && t->role == PTL_CL_VALUE_GRADIENTS) {
-        c->row_fragments = 1;
-        c->nvidia_registers = 168;
-        *rows = 64;
-    }
     if (!is_light(c) || c->width > 64)
         return;
     /* A long step halves the barriers of a sum, and gives one group all of a row's gradient. */

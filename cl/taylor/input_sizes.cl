@@ -45,16 +45,29 @@ INLINE const ptl_cl_taylor *veiled_arguments(const ptl_cl_taylor *p,
 }
 
 /* Sixteen columns of a matrix's line. Those from `end` on are 0. */
-INLINE float16 load_cols(int dtype, const __global void *data, const ptl_cl_matrix *x, long line,
+INLINE float16 load_any_cols(int dtype, bool is_aligned, const __global void *data,
+                             const ptl_cl_matrix *x, long line, long first, long end)
+{
+    const long step = is_aligned ? 1 : x->inner_stride,
+               offset = line * x->outer_stride + first * step;
+    const int count = left_of(first, end, 16);
+    uint4 quads[4] = {0};
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        if (!is_aligned)
+            quads[i] = load_strided(dtype, data, offset + 4 * i * step, step, count - 4 * i);
+        else if (4 * i < count)
+            quads[i] = load_quad(dtype, data, offset + 4 * i);
+    }
+    return (float16)(to_floats(dtype, quads[0]), to_floats(dtype, quads[1]),
+                     to_floats(dtype, quads[2]), to_floats(dtype, quads[3]));
+}
+
+/* The same for tokens' factors or values. */
+INLINE float16 load_cols(const __global element *data, const ptl_cl_matrix *x, long token,
                          long first, long end)
 {
-    const long offset = line * x->outer_stride + first * x->inner_stride, step = x->inner_stride;
-    const int count = left_of(first, end, 16);
-    float4 quads[4];
-    UNROLL_CALLS(i, 4,
-                 quads[i] = to_floats(
-                     dtype, load_strided(dtype, data, offset + 4 * i * step, step, count - 4 * i)));
-    return (float16)(quads[0], quads[1], quads[2], quads[3]);
+    return load_any_cols(DTYPE, ALIGNED, data, x, token, first, end);
 }
 
 INLINE void report_range(__local range *to, range found)
@@ -75,8 +88,8 @@ INLINE void survey(const tokens *of, bool is_values, long2 span, long cols, floa
             of->layout->weighing == PTL_CL_BY_MASK && load_weights(of, token, true).x == 0;
         NO_UNROLL
         for (long col = 0; !is_masked && col < cols; col += 16)
-            widen_by_sixteen(&found, scale * load_cols(DTYPE, is_values ? of->values : of->factors,
-                                                       x, token, col, cols));
+            widen_by_sixteen(&found, scale * load_cols(is_values ? of->values : of->factors, x,
+                                                       token, col, cols));
     }
     report_range(to, found);
 }
@@ -89,6 +102,12 @@ INLINE bool is_tiny(range found)
 INLINE float gain_of(range found)
 {
     return fmax(found.largest, 1.0f);
+}
+
+/* Then what another factor loses can show in a score. */
+INLINE bool has_huge_factors(const ptl_cl_taylor *p, range factors)
+{
+    return factors.largest * fmax(fabs(p->terms.power), 1.0f) > 0x1p70f;
 }
 
 /* Whether products of two factors and a value need mending. */

@@ -3,9 +3,6 @@
 
 #include "cl/taylor/plain_sums.cl"
 
-/* Beyond this, what a tiny factor loses can show in a score. */
-#define LARGEST_HARMLESS_FACTOR 0x1p70f
-
 /* Before the passes. */
 INLINE void start_mending(__local shared_memory *shared)
 {
@@ -59,8 +56,7 @@ INLINE bool magnifies_tiny_inputs(const ptl_cl_taylor *p, const __local input_si
         return magnifies_pairs(factors, terms);
     const float gain = gain_of(rows) * gain_of(terms) * (PAIRS_ONLY ? gain_of(factors) : 1);
     return (is_tiny(rows) || is_tiny(terms) || (is_tiny(factors) && !PAIRS_ONLY)) &&
-           (gain > LARGEST_HARMLESS_GAIN ||
-            factors.largest * fmax(fabs(p->terms.power), 1.0f) > LARGEST_HARMLESS_FACTOR);
+           (gain > LARGEST_HARMLESS_GAIN || has_huge_factors(p, factors));
 }
 
 INLINE void store_plain_sums(const ptl_cl_taylor *p, const task *t, const plain_row *row,

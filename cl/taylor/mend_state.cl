@@ -27,7 +27,7 @@ INLINE float16 sum_feature(const ptl_cl_taylor *p, const tokens *keys, long2 spa
     for (long key = span.x; key < span.y; key++) {
         if (load_weights(keys, key, true).x != 0)
             stretch += load_factor(p, keys, key, places.x) * load_factor(p, keys, key, places.y) *
-                       load_cols(DTYPE, keys->values, &p->terms.values, key, first_col, p->cols);
+                       load_cols(keys->values, &p->terms.values, key, first_col, p->cols);
         if (key % PLAIN_STRETCH == 0) {
             sum += stretch;
             stretch = 0;

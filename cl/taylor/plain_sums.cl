@@ -54,12 +54,10 @@ INLINE float plain_score(const ptl_cl_taylor *p, const plain_row *row, const tok
 {
     float score = 0;
     NO_UNROLL
-    for (int i = 0; i < p->width; i += 4) {
-        const ptl_cl_matrix *x = &p->terms.factors;
-        const uint4 bits =
-            load_strided(DTYPE, terms->factors, term * x->outer_stride + i * x->inner_stride,
-                         x->inner_stride, p->width - i);
-        score += sum_of_four(*(const __local float4 *)&row->factors[i] * to_floats(DTYPE, bits));
+    for (int i = 0; i < p->width; i += 16) {
+        const __local float4 *own = (const __local float4 *)&row->factors[i];
+        score += sum_of_sixteen((float16)(own[0], own[1], own[2], own[3]) *
+                                load_cols(terms->factors, &p->terms.factors, term, i, p->width));
     }
     return score;
 }
@@ -70,13 +68,12 @@ INLINE void add_plain_term(const ptl_cl_taylor *p, const plain_row *row, const t
     const float scale = p->terms.power * p->terms.mantissa, square = weights.x * weights.x;
     const float slope = p->rows.mantissa * scale * plain_score(p, row, terms, term) + 1;
     const float weight = square * (slope / 2 * slope + 0.5f);
-    const float16 values = load_cols(DTYPE, terms->values, &p->terms.values, term,
+    const float16 values = load_cols(terms->values, &p->terms.values, term,
                                      HAS_VALUES ? row->first_value_col : row->first_col, p->cols);
     const float dot = sum_of_sixteen(row->values * values);
     if (row->is_slope)
-        to->cols +=
-            square * (slope * (dot + row->last_col * weights.y)) * scale *
-            load_cols(DTYPE, terms->factors, &p->terms.factors, term, row->first_col, p->width);
+        to->cols += square * (slope * (dot + row->last_col * weights.y)) * scale *
+                    load_cols(terms->factors, &p->terms.factors, term, row->first_col, p->width);
     if (!HAS_VALUES)
         to->cols += weight * values;
     to->numerator += weight * dot;
@@ -106,8 +103,8 @@ INLINE float16 load_d_out(const ptl_cl_taylor *p, const task *t, int i, int j, l
 {
     const __global element *buffer = t->term_buffers.values;
     const long origin = find_tokens(p, &p->terms, t->term_buffers, t->matrix, 0).values - buffer;
-    return load_cols(PTL_CL_F32, (const __global float *)buffer + origin, &p->terms.values,
-                     pair_number(p, i, j), first_col, i < j ? p->cols : 0);
+    return load_any_cols(PTL_CL_F32, false, (const __global float *)buffer + origin,
+                         &p->terms.values, pair_number(p, i, j), first_col, i < j ? p->cols : 0);
 }
 
 /* The state's row for the factors i <= j. The constant is the last factor. */
@@ -170,7 +167,7 @@ INLINE plain_sums sum_plainly(const ptl_cl_taylor *p, const task *t, const plain
     for (long col = 0; col == 0 || (HAS_VALUES && col < p->cols); col += 16, row.last_col = 0) {
         row.first_value_col = col;
         if (HAS_VALUES)
-            row.values = load_cols(DTYPE, t->rows.values, &p->rows.values, row.index, col, p->cols);
+            row.values = load_cols(t->rows.values, &p->rows.values, row.index, col, p->cols);
         sums.denominator = 0; /* it is the same for all */
         if (pass->has_state) {
             const plain_sums part = sum_state_plainly(p, t, &row, pass->state);

@@ -64,7 +64,7 @@ INLINE void hold_values(const ptl_cl_taylor *p, const task *t, __local shared_me
     range found = EMPTY_RANGE;
     UNROLL_CALLS(stack, count_stacks(p->cols - first_col, STRIP),
                  hold_stack(p, t, first_col, stack, held->values[stack], &found));
-    note_row_inputs(shared, found, false);
+    note_row_inputs(p, shared, found, false);
 }
 
 /* Starts a pass with a strip of the values. Ends in a barrier. */

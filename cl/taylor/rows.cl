@@ -68,13 +68,15 @@ typedef struct shared_memory {
 } shared_memory;
 
 /* A large one may meet a tiny term, which passes unseen. For k_cross_mm, scan.cl has seen those. */
-INLINE void note_row_inputs(__local shared_memory *shared, range found, bool are_factors)
+INLINE void note_row_inputs(const ptl_cl_taylor *p, __local shared_memory *shared, range found,
+                            bool are_factors)
 {
     if (!MENDS)
         return;
     suspect_below(&shared->inputs, found,
                   PAIRS_ONLY && are_factors ? SMALLEST_PAIRED : SMALLEST_SPLIT);
-    if (!PAIRS_ONLY && found.largest > LARGEST_HARMLESS_GAIN)
+    if (!PAIRS_ONLY &&
+        (are_factors ? has_huge_factors(p, found) : found.largest > LARGEST_HARMLESS_GAIN))
         shared->inputs.has_suspect = true;
 }
 
@@ -161,7 +163,7 @@ INLINE void stage_rows(const ptl_cl_taylor *p, const task *t, uint16 early,
         const float16 x =
             p->rows.power *
             patch_values(ALIGNED && LOADS_EARLY && turn == 0 ? early : load_row_patch(p, t, patch));
-        note_row_inputs(shared, range_of_sixteen(x), true);
+        note_row_inputs(p, shared, range_of_sixteen(x), true);
         if (at.y != place_of_one(p)) {
             *(__local float4 *)&shared->factors[at.x][at.y] = x.s0123;
             *(__local float4 *)&shared->factors[at.x + 1][at.y] = x.s4567;

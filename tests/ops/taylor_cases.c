@@ -255,9 +255,9 @@ static const taylor_case only_forward[] = {
     {"weights that overflow", SIZES(20, 4, 2), CONSTANTS(1e10f, 1e10f, 0.001f), .checks_all = true},
     {"huge queries", SIZES(140, 20, 70), BEYOND_PARTS(1e36f, 1e-36f, 1)},
     {"huge keys", SIZES(140, 20, 6), BEYOND_PARTS(1e-36f, 1e36f, 1)},
-    {"tiny values into a state", SIZES(300, 5, 70), BEYOND_PARTS(1, 1e10f, 1e-37f), QUERIES(0),
+    {"tiny values into a state", SIZES(140, 20, 66), BEYOND_PARTS(1, 1e10f, 1e-37f), QUERIES(0),
      .batch = SHAPE(2), .mask = RANDOM_MASK, .has_hidden_nan = true, .past = 3},
-    {"tiny pair products into a state", SIZES(400, 20, 6), BEYOND_PARTS(1, 1e-18f, 1e25f),
+    {"tiny pair products into a state", SIZES(270, 20, 6), BEYOND_PARTS(1, 1e-18f, 1e25f),
      .has_state = true},
 };
 
@@ -286,10 +286,10 @@ static const taylor_case only_backward[] = {
     {"tiny values and a large loss", SIZES(40, 20, 6), BEYOND_PARTS(1, 1, 1e-37f, 1e25f)},
     {"tiny keys and large values", SIZES(140, 20, 6), BEYOND_PARTS(1, 1e-37f, 1e25f, 1)},
     {"tiny queries and a large loss", SIZES(140, 20, 6), BEYOND_PARTS(1e-36f, 1, 1, 1e25f)},
-    {"some tiny values", SIZES(400, 5, 70), BEYOND_PARTS(1, 1, 1, 2e4f), .tiny_one_in = 50,
+    {"some tiny values", SIZES(270, 20, 20), BEYOND_PARTS(1, 1, 1, 2e4f), .tiny_one_in = 50,
      .batch = SHAPE(2), .key_batch = NO_AXES, .past = 5},
-    {"some tiny values and cancelling rows", SIZES(400, 8, 6), BEYOND_PARTS(1, 1, 1, 2e4f),
-     .tiny_one_in = 50, CANCELLING(100, 96, 150)},
+    {"some tiny values and cancelling rows", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1, 2e4f),
+     .tiny_one_in = 50, CANCELLING(100, 96, 270)},
 };
 
 /* An f32 result shows the most, but 16-bit ones take a quicker way on a matrix unit. */
