@@ -105,10 +105,10 @@ INLINE void stage_tile(const walk *w, const token_tile *from, bool is_early,
     FOR_OWN (patch, w->item, count_patches_of(from->lines, to.depth)) {
         const int2 corner = corner_of(patch, from->lines, to.depth);
         if (corner.y < cols)
-            store_elements(
-                to, corner,
-                take_patch(w, from, corner, is_early ? turn : EARLY_TURNS(STEP), weights),
-                from->lines);
+            store_elements(to, corner,
+                           take_patch(w, from, corner, is_early ? turn : EARLY_TURNS(STEP), weights,
+                                      is_unweighed(w)),
+                           from->lines);
     }
 }
 
@@ -133,8 +133,8 @@ INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_me
         const int2 corner = corner_of(patch, tiles->added.lines, TILE_COLS);
         if (corner.y >= 16 * count_stacks(tiles->added.cols, TILE_COLS))
             continue;
-        uint16 values =
-            take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn, weights);
+        uint16 values = take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn,
+                                   weights, is_unweighed(w));
         if (MENDS && FACTOR_GRADIENTS)
             suspect_below(&shared->inputs, range_of_sixteen(as_float16(values)), SMALLEST_SPLIT);
         if (hides_some(p, ahead))
@@ -145,6 +145,7 @@ INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_me
     stage_weights(w, STEP, shared->weights);
     take_step(w);
     start_terms(w, tiles);
+    start_step_weights(w, 1);
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 

@@ -26,7 +26,7 @@ INLINE void store_factors(const ptl_cl_taylor *p, __local float *four_lines, int
                           float4 roots, int count)
 {
     float16 x = patch_values(bits).s048c159d26ae37bf;
-    if (p->terms.weighing == PTL_CL_BY_WORKSPACE)
+    if (WEIGHS_ALL || p->terms.weighing == PTL_CL_BY_WORKSPACE)
         x = p->terms.power * p->terms.mantissa * x * (float16)(roots, roots, roots, roots);
     const float4 lines[4] = {x.s0123, x.s4567, x.s89ab, x.scdef};
     UNROLL_CALLS(i, 4, store_tokens(four_lines + i * PITCH + token, lines[i], count));

@@ -89,14 +89,31 @@ INLINE void list_features(const ptl_cl_taylor *p, const task *t, uint step)
                                          : NO_FEATURE;
 }
 
-INLINE void load_listed_share(const ptl_cl_taylor *p, const task *t, const __global float *sums,
-                              long strip, uint step, state_share *to)
+/* Those of a work-item's share. */
+typedef struct listed_features {
+    uint4 patches[STATE_TURNS];
+    uint last_col;
+} listed_features;
+
+INLINE listed_features read_list(const task *t, uint step)
 {
     const __local uint *listed = t->listed + step % 2 * STATE_STEP;
+    listed_features own = {.last_col = listed[(uint)t->item % STATE_STEP]};
+    UNROLL
+    for (int turn = 0; turn < STATE_TURNS; turn++) {
+        const uint row = patch_corner(turn * ITEMS + t->item, STRIP).x;
+        own.patches[turn] = *(const __local uint4 *)(listed + row % STATE_STEP);
+    }
+    return own;
+}
+
+INLINE void load_listed_share(const ptl_cl_taylor *p, const task *t, const __global float *sums,
+                              long strip, const listed_features *own, state_share *to)
+{
     UNROLL
     for (int turn = 0; turn < STATE_TURNS; turn++) {
         const int2 corner = patch_corner(turn * ITEMS + t->item, STRIP);
-        const uint4 four = *(const __local uint4 *)(listed + (uint)corner.x % STATE_STEP);
+        const uint4 four = own->patches[turn];
         const uint features[4] = {four.x, four.y, four.z, four.w};
         const __global float4 *quads = (const __global float4 *)(sums + strip + corner.y);
         float4 lines[4] = {0};
@@ -105,15 +122,15 @@ INLINE void load_listed_share(const ptl_cl_taylor *p, const task *t, const __glo
         to->patches[turn] = (float16)(lines[0], lines[1], lines[2], lines[3]);
     }
     if (ITEM < STATE_STEP)
-        to->last_col =
-            listed[t->item] != NO_FEATURE ? (sums + last_col_offset(p))[listed[t->item]] : 0;
+        to->last_col = own->last_col != NO_FEATURE ? (sums + last_col_offset(p))[own->last_col] : 0;
 }
 
-INLINE void start_listed_step(const ptl_cl_taylor *p, const task *t, state_step *s, int step)
+INLINE void start_listed_step(const ptl_cl_taylor *p, const task *t, state_step *s, int step,
+                              const listed_features *own)
 {
-    load_listed_share(p, t, s->of.sums, s->strip, step, &s->early);
+    load_listed_share(p, t, s->of.sums, s->strip, own, &s->early);
     if (has_rest(s->of))
-        load_listed_share(p, t, s->of.sums + s->of.rest, s->strip, step, &s->early_rest);
+        load_listed_share(p, t, s->of.sums + s->of.rest, s->strip, own, &s->early_rest);
     list_features(p, t, step + 1);
 }
 
@@ -168,6 +185,8 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
 {
     __local stage *to = shared->passing.stages + step % STAGES;
     await_stage();
+    /* Read early, or the next loads would wait for it. */
+    const listed_features next = LISTS_FEATURES ? read_list(t, step + 1) : (listed_features){0};
     FOR_OWN_STATE_PATCH (patch, t->item, STATE_PATCHES) {
         const int2 corner = patch_corner(patch, STRIP);
         if (corner.y >= 16 * stacks)
@@ -188,7 +207,7 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
     }
     publish_floats();
     if (LISTS_FEATURES)
-        start_listed_step(p, t, s, step + 1);
+        start_listed_step(p, t, s, step + 1, &next);
     else
         start_state_step(p, t, s, step + 1);
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -3,6 +3,16 @@
 #include "cl/taylor/long_sums.cl"
 #include "cl/taylor/mend_state.cl"
 
+/* Where a branch can skip the use of an early load, NVIDIA's assembler waits for the next weights
+ * before it reuses the registers. Three parts make a step so long that weights of 1 cost less. */
+#define WEIGHS_ALL (PARTS == 3)
+
+#if STEP > 32 || (WEIGHS_ALL && WIDTH <= 64 && ITEMS >= 128)
+#define FOR_OWN_PATCH FOR_OWN_UNROLLED
+#else
+#define FOR_OWN_PATCH FOR_OWN
+#endif
+
 #if KEEPS_BF16
 #include "cl/taylor/bf16_factors.cl"
 #else
@@ -44,7 +54,8 @@ INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_til
 {
     FOR_OWN_PATCH (patch, ITEM, count_patches_of(lines_for(WIDTH), staged_width(p))) {
         const int2 corner = corner_of(patch, from->lines, staged_width(p));
-        const uint16 bits = take_patch(w, from, corner, turn, weights);
+        const uint16 bits =
+            take_patch(w, from, corner, turn, weights, !WEIGHS_ALL && is_unweighed(w));
         const float4 roots = first_weights(from, weights, corner.x);
         if (MENDS_STATE)
             suspect_below(sizes, range_of_lines(bits, from->lines), SMALLEST_PAIRED);
@@ -63,7 +74,8 @@ INLINE void stage_values(const walk *w, const token_tile *from, const __local st
         const int2 corner = patch_corner(patch, STRIP);
         if (corner.y >= 16 * count_stacks(from->cols, STRIP))
             continue;
-        const uint16 bits = take_patch(w, from, corner, turn, weights);
+        const uint16 bits =
+            take_patch(w, from, corner, turn, weights, !WEIGHS_ALL && is_unweighed(w));
         if (MENDS_STATE && DTYPE == PTL_CL_F32)
             suspect_below(sizes, range_of_lines(bits, 4), SMALLEST_SPLIT);
         store_elements(values_in(to, 0), corner, bits, 4);
@@ -137,6 +149,7 @@ INLINE void add_step(const ptl_cl_taylor *p, walk *w, token_tile *factors, token
     stage_values(w, values, weights, sizes, current);
     publish_floats();
     stage_weights(w, STEP, weight_stages);
+    start_step_weights(w, 2);
     const int count = LANES == 1 ? min(w->left, STEP) : STEP;
     take_step(w);
     start_step(w, factors, values);

@@ -102,6 +102,11 @@ typedef struct walk {
     uint met; /* a bit for each of a state's two counts */
 } walk;
 
+INLINE bool is_unweighed(const walk *w)
+{
+    return w->of->layout->weighing == PTL_CL_UNWEIGHED;
+}
+
 /* Runs the statement that follows for the work-item's share of `count` things. */
 #define FOR_OWN(index, item, count)                                               \
     NO_UNROLL                                                                     \
@@ -113,23 +118,17 @@ typedef struct walk {
 #define LOADS_EARLY (ITEMS > 1)
 #define EARLY_TURNS(step) ((step) > 32 ? 2 : 1)
 
-/* FOR_OWN for a long step, whose turns must be constants. */
+/* FOR_OWN where the turns must be constants, as in a long step. */
 #define FOR_OWN_UNROLLED(index, item, count)                                           \
     UNROLL                                                                             \
     for (int turn = 0, index = (item); turn * ITEMS < (count); turn++, index += ITEMS) \
         if ((turn + 1) * ITEMS <= (count) || index < (count))
 
-#if STEP > 32
-#define FOR_OWN_PATCH FOR_OWN_UNROLLED
-#else
-#define FOR_OWN_PATCH FOR_OWN
-#endif
-
 /* `ahead` is 0 for this step, or STEP for the next. The last work-items do it, as the first have
  * the factors. Where all weights are 1, only a step that is cut short needs it. */
 INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
 {
-    const bool is_weighed = w->of->layout->weighing != PTL_CL_UNWEIGHED;
+    const bool is_weighed = !is_unweighed(w);
     if (ahead && !is_weighed && (w->left <= STEP || w->left >= 2 * STEP))
         return;
     __local step_weights *to = stages + (w->step + ahead / STEP) % WEIGHT_STAGES;
@@ -146,8 +145,13 @@ INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
         to->second[token] = first != 0 ? both.y : 0;
         w->met |= (first != 0) | is_doubtful << 1;
     }
-    const int later = ahead / STEP + 1;
-    if (LOADS_EARLY && item < STEP && is_weighed)
+}
+
+/* For the step that is `later` steps on. */
+INLINE void start_step_weights(walk *w, int later)
+{
+    const int item = ITEMS - 1 - w->item;
+    if (LOADS_EARLY && item < STEP && !is_unweighed(w))
         w->early_weights =
             load_weights(w->of, w->first + later * w->stride + item, w->left > later * STEP + item);
 }
@@ -156,6 +160,7 @@ INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
 INLINE void start_weights(walk *w, __local step_weights *stages)
 {
     stage_weights(w, 0, stages);
+    start_step_weights(w, 1);
     FOR_OWN (i, w->item, (WEIGHT_STAGES - 1) * STEP / 2)
         ((__local float4 *)(stages + 1))[i] = 1;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -278,14 +283,14 @@ INLINE float4 first_weights(const token_tile *tile, const __local step_weights *
     return tile->lines == 2 ? (*(const __local float2 *)at).xyxy : (float4)*at;
 }
 
-/* A token that doesn't count may hold anything, and becomes zeros. */
+/* A token that doesn't count may hold anything, and becomes zeros, unless `all_count`. */
 INLINE uint16 take_patch(const walk *w, const token_tile *tile, int2 corner, int turn,
-                         const __local step_weights *weights)
+                         const __local step_weights *weights, bool all_count)
 {
     uint16 bits = ALIGNED && LOADS_EARLY && turn < EARLY_TURNS(STEP)
                       ? tile->early[turn % EARLY_TURNS(STEP)]
                       : load_token_patch(tile, w->first, w->left, corner);
-    if (w->of->layout->weighing == PTL_CL_UNWEIGHED)
+    if (all_count)
         return bits;
     const uint4 counts = as_uint4(first_weights(tile, weights, corner.x) != 0);
     return bits & (DTYPE == PTL_CL_F32 ? counts.s0000111122223333 : counts.s0011223300112233);
