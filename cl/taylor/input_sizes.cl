@@ -8,7 +8,8 @@
 #include "cl/taylor/tokens.cl"
 #include "cl/tile/range.cl"
 
-/* Parts reach down to 2^-133, and the error bounds allow each term 2^-126. */
+/* Parts reach down to 2^-133, or 2^-126 where they are flushed. The error bounds allow for that
+ * times this. */
 #define LARGEST_HARMLESS_GAIN 0x1p7f
 
 /* Below this, a factor's product with another may be too small to split. */
