@@ -104,6 +104,7 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
     __local evidence found;
     task t = FIND_TASK(p.strips);
     t.trades = shared.trades;
+    weigh_cells(&p, &shared);
     bool is_careful = p.is_direct, goes_on = true;
     for (uint pass = 0; goes_on; pass++) {
         t.item = veiled_item(pass);
@@ -115,7 +116,6 @@ CAPPED_KERNEL void answer(ROWS_PARAMETERS)
         state_step first_step = start_state(&p, &t, state, t.first_col);
         const state_counts counts = load_counts(&p, state);
         if (pass == 0) {
-            weigh_cells(&p, &shared);
             start_mending(&shared);
             stage_rows(&p, &t, early_rows, &shared);
         }

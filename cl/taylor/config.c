@@ -97,7 +97,8 @@ static void shape_for_cpu(const traits *t, config *c)
 {
     c->is_one_item = true;
     c->items = c->stages = 1;
-    c->row_fragments = 64;
+    /* Each tile of features stages the tokens anew. */
+    c->row_fragments = is_sum(t->role) && t->suits_cpu_loop ? FEATURES : 64;
     c->width = PTL_TAYLOR_MAX_WIDTH;
     c->slab_cols = c->tile_cols = has_values(t->role) ? 16 : STRIP;
 }

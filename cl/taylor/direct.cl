@@ -286,6 +286,15 @@ INLINE bool sees_all(const ptl_cl_taylor *p, const term_step *s, int2 some)
                    first + (SPREADS_FRAGMENTS ? FRAGMENT_ROWS : WARP_ROWS));
 }
 
+/* From x up to y. A CPU can skip the rows that see none of a step. */
+INLINE int2 seeing_fragments(const ptl_cl_taylor *p, const task *t, int ahead)
+{
+    if (LANES > 1 || !hides_some(p, ahead))
+        return (int2)(0, t->fragments);
+    return p->is_reversed ? (int2)(0, min(ahead + STEP + 7 & -8, t->fragments))
+                          : (int2)(max(ahead & -8, 0), t->fragments);
+}
+
 INLINE void add_to_d_q(const ptl_cl_taylor *p, const task *t, const term_step *s, int2 some,
                        float *scores, float *dots, float *acc, float *denominators);
 
@@ -348,10 +357,11 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
         float scores[TERM_STACKS * STACK] = {0};
         multiply_scores(p, t, shared, held, &w, &s, is_needed, scores);
         if (is_needed)
-            UNROLL_CALLS(i, SPREADS_FRAGMENTS ? ROW_FRAGMENTS : 1,
-                         add_scored(p, t, held, &s,
-                                    SPREADS_FRAGMENTS ? (int2)(i, i + 1) : (int2)(0, t->fragments),
-                                    scores, acc, denominators));
+            UNROLL_CALLS(
+                i, SPREADS_FRAGMENTS ? ROW_FRAGMENTS : 1,
+                add_scored(p, t, held, &s,
+                           SPREADS_FRAGMENTS ? (int2)(i, i + 1) : seeing_fragments(p, t, ahead),
+                           scores, acc, denominators));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }

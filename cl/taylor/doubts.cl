@@ -115,8 +115,8 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
                         const __local evidence *found, int row, float numerator, bool is_careful)
 {
     float4 squares = 0, key_squares = 0, spread = 0, spoilt = 0;
-    /* All the loads of a narrow row can be under way at once. */
-#if WIDTH == 16
+    /* Unrolled, the loads are under way at once. Plain multiply-add has no registers for that. */
+#if UNIT && WIDTH == 16
     UNROLL
 #else
     NO_UNROLL

@@ -62,8 +62,16 @@ INLINE void hold_values(const ptl_cl_taylor *p, const task *t, __local shared_me
         held->last_col[own] = load_weights(&t->rows, t->first_row + row_in_group(own), counts).y;
     }
     range found = EMPTY_RANGE;
+#if defined(INTEL_SUB_GROUP) && UNIT
+    /* Intel's compiler won't unroll so long a loop, and would then keep the values in memory. */
+    hold_stack(p, t, first_col, 0, held->values[0], &found);
+    hold_stack(p, t, first_col, 1, held->values[1], &found);
+    hold_stack(p, t, first_col, 2, held->values[2], &found);
+    hold_stack(p, t, first_col, 3, held->values[3], &found);
+#else
     UNROLL_CALLS(stack, count_stacks(p->cols - first_col, STRIP),
                  hold_stack(p, t, first_col, stack, held->values[stack], &found));
+#endif
     note_row_inputs(p, shared, found, false);
 }
 

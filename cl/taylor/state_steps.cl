@@ -178,6 +178,51 @@ INLINE float take_last_col(const ptl_cl_taylor *p, const task *t, const state_st
     return value;
 }
 
+#if ITEMS == 1
+INLINE float16 gather_patch(const __global float4 *const *lines, long quad)
+{
+    return (float16)(lines[0][quad], lines[1][quad], lines[2][quad], lines[3][quad]);
+}
+
+/* A CPU goes along the rows, and so finds each one's feature once. */
+INLINE void stage_state(const ptl_cl_taylor *p, const task *t, const state_step *s, uint step,
+                        int stacks, float_tile to)
+{
+    NO_UNROLL
+    for (int row = 0; row < STATE_STEP; row += 4) {
+        const bool exists = has_feature(p, t, step, row);
+        const __global float4 *lines[4];
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            lines[i] = (const __global float4 *)(s->of.sums + s->strip) +
+                       (exists ? (size_t)feature_in_step(p, t, step, row, i) * (STRIP / 4) : 0);
+        NO_UNROLL
+        for (int quad = 0; quad < 4 * stacks; quad++) {
+            float16 patch = exists ? gather_patch(lines, quad) : 0;
+            if (exists && has_rest(s->of))
+                patch += gather_patch(lines, quad + s->of.rest / 4);
+            store_floats(to, (int2)(row, 4 * quad), patch, 4);
+        }
+    }
+}
+#else
+INLINE void stage_state(const ptl_cl_taylor *p, const task *t, const state_step *s, uint step,
+                        int stacks, float_tile to)
+{
+    FOR_OWN_STATE_PATCH (patch, t->item, STATE_PATCHES) {
+        const int2 corner = patch_corner(patch, STRIP);
+        if (corner.y >= 16 * stacks)
+            continue;
+        const float16 values = take_state_patch(p, t, s, step, patch, turn);
+#if PARTS == 2
+        store_two_parts(to, corner, as_uint16(values));
+#else
+        store_floats(to, corner, values, 4);
+#endif
+    }
+}
+#endif
+
 /* Returns the stage that has the step, and starts on the next. */
 INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
                                       __local shared_memory *shared, state_step *s, uint step,
@@ -187,17 +232,7 @@ INLINE __local stage *take_state_step(const ptl_cl_taylor *p, const task *t,
     await_stage();
     /* Read early, or the next loads would wait for it. */
     const listed_features next = LISTS_FEATURES ? read_list(t, step + 1) : (listed_features){0};
-    FOR_OWN_STATE_PATCH (patch, t->item, STATE_PATCHES) {
-        const int2 corner = patch_corner(patch, STRIP);
-        if (corner.y >= 16 * stacks)
-            continue;
-        const float16 values = take_state_patch(p, t, s, step, patch, turn);
-#if PARTS == 2
-        store_two_parts(state_in(t, to), corner, as_uint16(values));
-#else
-        store_floats(state_in(t, to), corner, values, 4);
-#endif
-    }
+    stage_state(p, t, s, step, stacks, state_in(t, to));
     FOR_OWN (row, t->item, STATE_STEP) {
         const float last = take_last_col(p, t, s, step, row, LOADS_EARLY && turn == 0);
         to->last_col[row] = last;

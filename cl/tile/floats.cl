@@ -39,7 +39,7 @@ typedef struct product_size {
     int depth;     /* stacks of lefts */
     int stacks;    /* of accumulators */
     int left_parts;
-    int first_fragment; /* 0 but with SPREADS_FRAGMENTS */
+    int first_fragment; /* 0 but with SPREADS_FRAGMENTS, or a multiple of 8 on a CPU */
 } product_size;
 
 /* The ways to multiply. Tensor cores round a running sum toward zero, so a long one drifts unless

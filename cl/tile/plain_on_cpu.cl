@@ -64,7 +64,7 @@ INLINE void multiply_floats(float *acc, left_stack *lefts, product_size size, fl
 {
     const __local float16 *lines = (const __local float16 *)tile.data + k * (tile.outers / 16);
     UNROLL_ON_GPU
-    for (int first = 0; first < size.fragments; first += ROWS_AT_ONCE) {
+    for (int first = size.first_fragment; first < size.fragments; first += ROWS_AT_ONCE) {
         UNROLL_ON_GPU
         for (int stack = 0; stack < size.stacks; stack++)
             multiply_block(acc + stack * STACK, lefts, first, size.depth, lines + stack,
