@@ -5,8 +5,12 @@
 #include "cl/taylor/row_state.cl"
 #include "src/core/taylor_range.h"
 
+#define LEAST_FACTOR (PARTS > 1 ? PTL_TAYLOR_LEAST_SPLIT_FACTOR : PTL_TAYLOR_LEAST_FACTOR)
+
 typedef struct evidence {
-    float squares[WIDTH]; /* the state's sum of each factor's, or NaN if a key isn't finite */
+    /* The state's sum of each factor's. It is NaN if a key isn't finite, and backward -0 if they
+     * have all underflowed. */
+    float squares[WIDTH];
 #if WEIGHS
     uchar has_unusual_values[STRIP]; /* in that column of any strip */
     float count;
@@ -16,6 +20,7 @@ typedef struct evidence {
     /* For leaves_range(). In registers, they would crowd the products. */
     row_state state;
     const __global element *d_out;
+    int rows;
 } __attribute__((aligned(16))) evidence;
 
 /* A factor's sum of squares, and then its plain sum, each from load_both(). */
@@ -41,16 +46,19 @@ INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, row_state stat
     FOR_OWN (i, t->item, padded_width(p)) {
         const float4 both = turn == 0 ? early : load_sums(p, state, i);
         const float2 sums = (float2)(sum_of(state, both.lo), sum_of(state, both.hi));
-        to->squares[i] = !isfinite(sums.y)                   ? NAN
-                         : sums.x <= p->largest_term_squares ? sums.x
-                                                             : INFINITY;
+        to->squares[i] = !isfinite(sums.y)                      ? NAN
+                         : WEIGHS && sums.x == 0 && sums.y != 0 ? -0.0f
+                         : sums.x <= p->largest_term_squares    ? sums.x
+                                                                : INFINITY;
     }
     FOR_OWN (row, t->item, GROUP_ROWS)
         to->overflows[row] = false;
     if (t->item == 0) {
         to->state = state;
-        if (WEIGHS)
+        if (WEIGHS) {
             to->d_out = t->rows.values + t->first_row * p->rows.values.outer_stride;
+            to->rows = t->count;
+        }
     }
 #if WEIGHS
     FOR_OWN (col, t->item, state.sums ? STRIP : 0) {
@@ -78,6 +86,23 @@ INLINE bool is_unusual_state(const __local evidence *found, float key_squares)
 #endif
 }
 
+/* See ptl_taylor_sizes. Only the columns in which this row is tiny can matter to it. */
+INLINE float find_least_column(const ptl_cl_taylor *p, const __local shared_memory *shared, int row,
+                               int rows)
+{
+    ptl_taylor_span columns = {0, 0};
+    NO_UNROLL
+    for (int i = 0; i < p->width; i++) {
+        const bool is_small = ptl_taylor_exponent(shared->factors[row][i]) < LEAST_FACTOR;
+        float most = 0;
+        NO_UNROLL
+        for (int other = 0; is_small && other < rows; other++)
+            most = fmax(most, fabs(shared->factors[other][i]));
+        columns = ptl_taylor_widen(columns, most);
+    }
+    return columns.least;
+}
+
 /* Few rows come here, so it loads all that it needs. `numerator` is that of d_out.out. A careful
  * row's gradients pass through no state of the queries. */
 INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
@@ -94,6 +119,8 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
         s.key_squares += sum_of(state, both.lo);
         s.key_sums = ptl_taylor_widen(s.key_sums, sum_of(state, both.hi));
     }
+    if (WEIGHS)
+        s.least_column = find_least_column(p, shared, row, found->rows);
     const ptl_cl_matrix *x = &p->rows.values;
     NO_UNROLL
     for (long col = 0; col < p->cols; col++) {
@@ -106,8 +133,8 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
         s.d_out = ptl_taylor_widen(s.d_out, to_floats(DTYPE, bits).x);
     }
     return ptl_taylor_keys_underflow(&s) ||
-           (!is_careful && (ptl_taylor_queries_leave_range(&s) ||
-                            (PARTS > 1 && ptl_taylor_parts_lose_factors(&s))));
+           (!is_careful &&
+            (ptl_taylor_queries_leave_range(&s) || ptl_taylor_loses_column(&s, LEAST_FACTOR)));
 }
 
 /* See ptl_taylor_most_cancellation(). */
@@ -115,6 +142,8 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
                         const __local evidence *found, int row, float numerator, bool is_careful)
 {
     float4 squares = 0, key_squares = 0, spread = 0, spoilt = 0;
+    int4 underflows = 0; /* in the sign */
+    range sizes = EMPTY_RANGE;
     /* Unrolled, the loads are under way at once. Plain multiply-add has no registers for that. */
 #if UNIT && WIDTH == 16
     UNROLL
@@ -128,6 +157,8 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
         squares += factors * factors;
         key_squares += term_squares;
         spread += factors * factors * term_squares;
+        underflows |= as_int4(term_squares);
+        widen_by_four(&sizes, factors);
         spoilt = isnan(term_squares) ? NAN : ZERO_OR_NAN(factors) + spoilt;
     }
     const float weight = p->rows.mantissa * p->rows.mantissa;
@@ -139,7 +170,8 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
     if (found->overflows[row] || !isfinite(whole_spread) ||
         whole_squares > p->largest_row_squares || whole_spread > p->most_cancellation * denominator)
         return true;
-    const bool may_be_tiny = MENDS && WEIGHS && whole_squares == 0 && shared->inputs.has_suspect;
+    const bool may_be_tiny =
+        WEIGHS && (any(underflows) || least_of(sizes) < power_of_two(LEAST_FACTOR));
     return (ptl_taylor_is_large_query(whole_squares) || may_be_tiny ||
             is_unusual_state(found, sum_of_four(key_squares))) &&
            isfinite(denominator) &&

@@ -77,18 +77,19 @@ INLINE void report_range(__local range *to, range found)
     atomic_max((__local uint *)&to->largest, as_uint(found.largest));
 }
 
-/* The work-item's share of the factors or the values, of the tokens from span.x up to span.y. */
-INLINE void survey(const tokens *of, bool is_values, long2 span, long cols, float scale,
+/* The work-item's share of the factors or the values, of the tokens from span.x up to span.y,
+ * and of the doubtful ones from there up to span.z. */
+INLINE void survey(const tokens *of, bool is_values, long3 span, long cols, float scale,
                    __local range *to)
 {
     const ptl_cl_matrix *x = is_values ? &of->layout->values : &of->layout->factors;
     range found = EMPTY_RANGE;
     NO_UNROLL
-    for (long token = span.x + ITEM; token < span.y; token += ITEMS) {
-        const bool is_masked =
-            of->layout->weighing == PTL_CL_BY_MASK && load_weights(of, token, true).x == 0;
+    for (long token = span.x + ITEM; token < span.z; token += ITEMS) {
+        const float weight = load_weights(of, token, true).x;
+        const bool counts = token < span.y ? weight != 0 : weight < 0;
         NO_UNROLL
-        for (long col = 0; !is_masked && col < cols; col += 16)
+        for (long col = 0; counts && col < cols; col += 16)
             widen_by_sixteen(&found, scale * load_cols(is_values ? of->values : of->factors, x,
                                                        token, col, cols));
     }

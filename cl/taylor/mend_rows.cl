@@ -10,7 +10,7 @@ INLINE void start_mending(__local shared_memory *shared)
         clear_sizes(&shared->inputs);
 }
 
-INLINE void survey_side(const ptl_cl_taylor *p, const tokens *of, long2 span, float scale,
+INLINE void survey_side(const ptl_cl_taylor *p, const tokens *of, long3 span, float scale,
                         __local input_sizes *sizes, __local range *values)
 {
     survey(of, false, span, p->width, scale, &sizes->factors);
@@ -38,12 +38,12 @@ INLINE void survey_state(const ptl_cl_taylor *p, row_state state, __local range 
 INLINE void survey_inputs(const ptl_cl_taylor *p, const task *t, const plain_pass *pass,
                           __local input_sizes *sizes)
 {
-    survey_side(p, &t->rows, t->first_row + (long2)(0, t->count), p->rows.power, sizes,
+    survey_side(p, &t->rows, t->first_row + (long3)(0, (long2)t->count), p->rows.power, sizes,
                 &sizes->row_values);
     NO_UNROLL
     for (long sharer = 0; !PAIRS_ONLY && sharer < p->terms.sharers; sharer++) {
         const tokens terms = find_tokens(p, &p->terms, t->term_buffers, t->matrix, sharer);
-        survey_side(p, &terms, (long2)(pass->direct.x, pass->end), 1, sizes, &sizes->term_values);
+        survey_side(p, &terms, (long3)(pass->direct, pass->end), 1, sizes, &sizes->term_values);
     }
     if (pass->has_state && ROLE != PTL_CL_ANSWER && p->terms.weighing != PTL_CL_BY_WORKSPACE)
         survey_state(p, pass->state, &sizes->term_values);

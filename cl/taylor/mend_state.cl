@@ -48,8 +48,8 @@ INLINE void mend_state(const ptl_cl_taylor *p, token_buffers buffers, __global f
     const tokens keys = find_tokens(p, &p->terms, buffers, matrix, 0);
     const long first = (p->first_slot + first_slot) * p->segment_tokens;
     const long2 span = (long2)(first, min(first + slots * p->segment_tokens, p->terms.count));
-    survey(&keys, false, span, p->width, 1, &sizes->factors);
-    survey(&keys, true, span, p->cols, 1, &sizes->term_values);
+    survey(&keys, false, span.xyy, p->width, 1, &sizes->factors);
+    survey(&keys, true, span.xyy, p->cols, 1, &sizes->term_values);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     const int features = magnifies_pairs(sizes->factors, sizes->term_values)
                              ? min(p->features - first_feature, GROUP_ROWS)

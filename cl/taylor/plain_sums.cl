@@ -134,26 +134,42 @@ INLINE float plain_factor(const ptl_cl_taylor *p, const plain_row *row, int i)
     return i < p->width ? p->rows.mantissa * row->factors[i] : 1;
 }
 
-/* With 1 as a last factor, 1 + s is the sum of y[j] * k[j], and w is half of its square plus 1. */
-INLINE plain_sums sum_state_plainly(const ptl_cl_taylor *p, const task *t, const plain_row *row,
-                                    row_state state)
+/* With 1 as a last factor, 1 + s is the sum of y[j] * k[j]. */
+INLINE float16 sum_slopes(const ptl_cl_taylor *p, const task *t, const plain_row *row,
+                          row_state state)
 {
-    const int16 cols = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    const int factors = p->width + !PAIRS_ONLY, first = row->is_slope ? row->first_col : 0;
-    plain_sums sums = {0};
+    const int16 cols =
+        (int)row->first_col + (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    float16 slopes = 0;
     NO_UNROLL
-    for (int i = first; i < (row->is_slope ? min(first + 16, p->width) : factors); i++) {
+    for (int i = row->first_col; i < min((int)row->first_col + 16, p->width); i++) {
         plain_sums line = {0};
         NO_UNROLL
-        for (int j = 0; j < factors; j++) {
+        for (int j = 0; j < p->width + !PAIRS_ONLY; j++) {
             const plain_sums pair = load_pair(p, t, row, state, min(i, j), max(i, j));
-            add_plain_sums(&line, &pair, plain_factor(p, row, j) + (min(i, j) == p->width));
+            add_plain_sums(&line, &pair, plain_factor(p, row, j));
         }
-        if (row->is_slope)
-            sums.cols =
-                cols == i - first ? line.numerator + row->last_col * line.denominator : sums.cols;
-        else
-            add_plain_sums(&sums, &line, plain_factor(p, row, i) / 2);
+        slopes = cols == i ? line.numerator + row->last_col * line.denominator : slopes;
+    }
+    return slopes;
+}
+
+/* A square of a factor counts half. Two factors are multiplied first, as on a matrix unit, since
+ * one alone may take the state's sums out of range. */
+INLINE plain_sums sum_features(const ptl_cl_taylor *p, const task *t, const plain_row *row,
+                               row_state state)
+{
+    plain_sums sums = {0};
+    NO_UNROLL
+    for (int j = 0; j < p->width + !PAIRS_ONLY; j++) {
+        plain_sums line = {0};
+        NO_UNROLL
+        for (int i = 0; i < j + !PAIRS_ONLY; i++) {
+            const plain_sums pair = load_pair(p, t, row, state, i, j);
+            const float feature = plain_factor(p, row, i) * plain_factor(p, row, j);
+            add_plain_sums(&line, &pair, i == j && i < p->width ? feature / 2 : feature);
+        }
+        add_plain_sums(&sums, &line, 1);
     }
     return sums;
 }
@@ -169,8 +185,10 @@ INLINE plain_sums sum_plainly(const ptl_cl_taylor *p, const task *t, const plain
         if (HAS_VALUES)
             row.values = load_cols(t->rows.values, &p->rows.values, row.index, col, p->cols);
         sums.denominator = 0; /* it is the same for all */
-        if (pass->has_state) {
-            const plain_sums part = sum_state_plainly(p, t, &row, pass->state);
+        if (pass->has_state && row.is_slope) {
+            sums.cols += sum_slopes(p, t, &row, pass->state);
+        } else if (pass->has_state) {
+            const plain_sums part = sum_features(p, t, &row, pass->state);
             add_plain_sums(&sums, &part, 1);
         }
         NO_UNROLL

@@ -70,7 +70,7 @@ INLINE float describe_pair(const ptl_cl_taylor *p, const __global float *d_out, 
     for (long col = 0; col < p->cols; col += 4) {
         const float4 four = as_float4(load_strided(PTL_CL_F32, d_out, place + col * stride, stride,
                                                    left_of(col, p->cols, 4)));
-        widen_by_sixteen(&found, (float16)(four, (float4)0, (float8)0));
+        widen_by_four(&found, four);
     }
     return least_of(found) < SMALLEST_SPLIT ? -fmax(found.largest, 1.0f) : found.largest;
 }

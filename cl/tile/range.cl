@@ -25,11 +25,20 @@ INLINE void widen_range(range *r, float value)
     r->largest = fmax(r->largest, fabs(value));
 }
 
+INLINE void widen_by_four(range *r, float4 four)
+{
+    widen_range(r, four.x);
+    widen_range(r, four.y);
+    widen_range(r, four.z);
+    widen_range(r, four.w);
+}
+
 INLINE void widen_by_sixteen(range *r, float16 sixteen)
 {
-    float values[16];
-    vstore16(sixteen, 0, values);
-    UNROLL_CALLS(i, 16, widen_range(r, values[i]));
+    widen_by_four(r, sixteen.s0123);
+    widen_by_four(r, sixteen.s4567);
+    widen_by_four(r, sixteen.s89ab);
+    widen_by_four(r, sixteen.scdef);
 }
 
 INLINE range range_of_sixteen(float16 values)

@@ -63,6 +63,25 @@ static ptl_taylor_span span_of_lane(const ptl_cpu_taylor_work *work, const float
     return span;
 }
 
+/* See ptl_taylor_sizes. The panels have one row more. */
+static float find_least_column(const ptl_cpu_taylor_work *work, const float *panels)
+{
+    const int nr = work->shape->unit->tile.nr, width = work->shape->width;
+    const int count = work->lanes.tokens.count;
+    ptl_taylor_span columns = {0, 0};
+    for (int i = 0; i < width; i++) {
+        ptl_taylor_span column = {0, 0};
+        /* As a rule, the first lane shows that the column is not tiny. */
+        for (int lane = 0; lane < count && (column.most == 0 || ptl_taylor_exponent(column.most) <
+                                                                    PTL_TAYLOR_LEAST_FACTOR);
+             lane++)
+            column =
+                ptl_taylor_widen(column, panels[(lane / nr * (width + 1) + i) * nr + lane % nr]);
+        columns = ptl_taylor_widen(columns, column.most);
+    }
+    return columns.least;
+}
+
 void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
                                  const float *denominators, const float *numerators,
                                  bool is_careful, ptl_cpu_taylor_doubts *doubts)
@@ -74,11 +93,13 @@ void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_
     if (!doubts->are_possible || (!numerators && large_queries == 0))
         return;
     ptl_taylor_sizes sizes = ptl_cpu_taylor_measure(state, width, work->cols);
+    const float *after_ones = work->lanes.factors + work->shape->unit->tile.nr;
+    sizes.least_column = numerators ? find_least_column(work, after_ones) : 0;
     const bool is_unusual =
-        numerators && (ptl_taylor_are_unusual_keys(sizes.key_squares, sizes.count) ||
+        numerators && (ptl_taylor_has_tiny_column(&sizes, PTL_TAYLOR_LEAST_FACTOR) ||
+                       ptl_taylor_are_unusual_keys(sizes.key_squares, sizes.count) ||
                        ptl_taylor_are_unusual_values(sizes.value_sums.least, sizes.count) ||
                        ptl_taylor_are_unusual_values(sizes.value_sums.most, sizes.count));
-    const float *after_ones = work->lanes.factors + work->shape->unit->tile.nr;
     for (int lane = 0; lane < count; lane++) {
         if ((!is_unusual && !ptl_taylor_is_large_query(doubts->squares[lane])) ||
             !isfinite(denominators[lane]))
@@ -90,7 +111,8 @@ void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_
             sizes.mean = numerators[lane] / denominators[lane];
         }
         if (ptl_taylor_keys_underflow(&sizes) ||
-            (!is_careful && ptl_taylor_queries_leave_range(&sizes)))
+            (!is_careful && (ptl_taylor_queries_leave_range(&sizes) ||
+                             ptl_taylor_loses_column(&sizes, PTL_TAYLOR_LEAST_FACTOR))))
             doubts->risks[lane] = INFINITY;
     }
 }

@@ -16,6 +16,10 @@
 /* Exponents. A term of the least size keeps its digits even where subnormals are flushed. */
 enum { PTL_TAYLOR_LARGE = 10, PTL_TAYLOR_LEAST_TERM = -105, PTL_TAYLOR_MOST_TERM = 100 };
 
+/* The least factor that a state sums well, in f32 and in bf16 parts. The other factor, and the
+ * weight of a query, take up the room below it. */
+enum { PTL_TAYLOR_LEAST_FACTOR = -101, PTL_TAYLOR_LEAST_SPLIT_FACTOR = -85 };
+
 /* ---- Quick tests. The rules are tried only if one of these holds. ---- */
 
 PTL_TAYLOR_INLINE bool ptl_taylor_is_large_query(float squares)
@@ -59,9 +63,10 @@ typedef struct ptl_taylor_sizes {
     ptl_taylor_span key_sums, value_sums;
     ptl_taylor_span factors; /* of the query, times the scale */
     float denominator;
-    /* Backward only. `mean` is d_out.out. */
+    /* Backward only. `mean` is d_out.out. Each column of factors has a greatest magnitude among the
+     * neighbouring queries, and `least_column` is the least of those but 0. */
     ptl_taylor_span d_out;
-    float mean;
+    float mean, least_column;
 } ptl_taylor_sizes;
 
 /* 0 counts as 1, since its products are exact. */
@@ -137,13 +142,17 @@ PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
            most - denominator > PTL_TAYLOR_MOST_TERM;
 }
 
-/* On a matrix unit a state sums the bf16 parts of factors, and d_out.v may magnify the bits that
- * those miss. Large queries, and the weight of a query, take up the room below the limit. */
-PTL_TAYLOR_INLINE bool ptl_taylor_parts_lose_factors(const ptl_taylor_sizes *s)
+/* A column of a gradient is in proportion to that column of the factors. */
+PTL_TAYLOR_INLINE bool ptl_taylor_has_tiny_column(const ptl_taylor_sizes *s, int least)
 {
-    const int least = -85;
-    return s->d_out.most != 0 &&
-           (ptl_taylor_exponent(s->factors.most) < least || ptl_taylor_key_exponent(s) < least) &&
+    return ptl_taylor_exponent(s->least_column) < least ||
+           (s->key_sums.least != 0 && ptl_taylor_per_key(s, s->key_sums.least) < least);
+}
+
+/* A state loses bits of such a column, and d_out.v magnifies that. */
+PTL_TAYLOR_INLINE bool ptl_taylor_loses_column(const ptl_taylor_sizes *s, int least)
+{
+    return s->d_out.most != 0 && ptl_taylor_has_tiny_column(s, least) &&
            ptl_taylor_exponent(s->d_out.most) + ptl_taylor_per_key(s, s->value_sums.most) > 0;
 }
 

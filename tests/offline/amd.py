@@ -25,6 +25,7 @@ KNOWN_SPILLS = {
     "gfx1100/wmma_taylor_weigh_*_f32": 108,
     "gfx1100/wmma_taylor_weigh_*_f16": 52,
     "gfx1100/wmma_taylor_answer_64_f32": 7,
+    "gfx1100/wmma_taylor_state_sum_*_f32": 6,
     "gfx1100/fma_taylor_factors_128_f32": 34,
     "gfx1200/wmma_taylor_factors_*_f32": 28,
 }

@@ -19,6 +19,7 @@ typedef struct cross_case {
     int absent;       /* CROSS_D_K or CROSS_D_V */
     float mean;       /* of all inputs */
     float gains[3];   /* of k, v and d_out, if they are not 0 */
+    float first_gain; /* of k's first column, if it is not 0 */
     char nan_in;      /* 'k', 'v' or 'g' for d_out: two thirds down its first matrix */
     bool is_infinite; /* in place of that NaN */
     bool repeat;
@@ -41,6 +42,11 @@ static bool make_input(sweep_attempt *attempt, const cross_case *spec, int tenso
     for (sweep_cursor at = sweep_first(&input->view); at.left > 0; sweep_next(&at))
         sweep_store(dtype, input->before, at.offset,
                     gain * (spec->mean + sweep_random_normal(&attempt->random)));
+    if (tensor == CROSS_K && spec->first_gain != 0) {
+        const op_matrix first = op_matrix_of(&attempt->call, tensor, tensor, 0);
+        for (int64_t row = 0; row < shape.rows; row++)
+            sweep_set(&first, row, 0, spec->first_gain * op_read(&first, row, 0));
+    }
     if (spec->nan_in == "kvg"[tensor] && op_shape_count(&shape.batch) > 0) {
         const op_matrix first = op_matrix_of(&attempt->call, tensor, tensor, 0);
         sweep_set(&first, 2 * shape.rows / 3, shape.cols - 1, spec->is_infinite ? INFINITY : NAN);
@@ -199,6 +205,8 @@ static const cross_case cases[] = {
      .out_dtype = BF16},
     {"tiny values", SIZES(40, 20, 6), GAINS(1, 1e-37f, 1e25f), .d_out = TRANSPOSED},
     {"tiny pair products", SIZES(40, 5, 6), GAINS(1e-18f, 1, 1e25f)},
+    {"a tiny d_out and unlike keys", SIZES(40, 2, 6), GAINS(1e-10f, 1e10f, 1e-37f),
+     .first_gain = 1e30f, .absent = CROSS_D_K},
     {"ieee", SIZES(40, 16, 20), .precision = PORTILE_PRECISION_IEEE},
     {NULL, SIZES(40, 5, 6), .batch = SHAPE(2), .nan_in = 'k'},
     {NULL, SIZES(40, 5, 6), .batch = SHAPE(2), .nan_in = 'v'},

@@ -76,6 +76,8 @@ static bool make_input(sweep_attempt *attempt, const taylor_case *spec, int tens
         for (int64_t row = 0; row < shape.rows; row++) {
             if (spec->cancelling[0] != 0 && like <= TAYLOR_K)
                 plant_cancelling(spec, tensor, &matrix, row);
+            if (like <= TAYLOR_K && spec->first_gains[like] != 0)
+                sweep_set(&matrix, row, 0, spec->first_gains[like] * op_read(&matrix, row, 0));
             if (tensor == TAYLOR_OUT && !taylor_checks_query(spec, batch, row))
                 fill_row(&matrix, row, 0);
             if (tensor == TAYLOR_V && spec->nan_from && row >= spec->nan_from)

@@ -46,6 +46,7 @@ typedef struct taylor_case {
     taylor_pieces pieces;
     int tiles_per_launch; /* as in ptl_forced */
     float gains[4];       /* of q, k, v and d_out, if not 0 */
+    float first_gains[2]; /* of the first column of q and of k, if not 0 */
     /* If not 0, each key starts with (a, b), and a query with (b, -a) or with zeros. The other
      * values are eighths, so that a dot product is exact, and the bound is tight. */
     float cancelling[2];
