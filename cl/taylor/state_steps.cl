@@ -179,9 +179,9 @@ INLINE float take_last_col(const ptl_cl_taylor *p, const task *t, const state_st
 }
 
 #if ITEMS == 1
-INLINE float16 gather_patch(const __global float4 *const *lines, long quad)
+INLINE float16 gather_patch(const __global float4 *const *lines, long across)
 {
-    return (float16)(lines[0][quad], lines[1][quad], lines[2][quad], lines[3][quad]);
+    return (float16)(lines[0][across], lines[1][across], lines[2][across], lines[3][across]);
 }
 
 /* A CPU goes along the rows, and so finds each one's feature once. */
@@ -197,11 +197,11 @@ INLINE void stage_state(const ptl_cl_taylor *p, const task *t, const state_step 
             lines[i] = (const __global float4 *)(s->of.sums + s->strip) +
                        (exists ? (size_t)feature_in_step(p, t, step, row, i) * (STRIP / 4) : 0);
         NO_UNROLL
-        for (int quad = 0; quad < 4 * stacks; quad++) {
-            float16 patch = exists ? gather_patch(lines, quad) : 0;
+        for (int across = 0; across < 4 * stacks; across++) {
+            float16 patch = exists ? gather_patch(lines, across) : 0;
             if (exists && has_rest(s->of))
-                patch += gather_patch(lines, quad + s->of.rest / 4);
-            store_floats(to, (int2)(row, 4 * quad), patch, 4);
+                patch += gather_patch(lines, across + s->of.rest / 4);
+            store_floats(to, (int2)(row, 4 * across), patch, 4);
         }
     }
 }

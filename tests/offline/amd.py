@@ -36,6 +36,8 @@ def deliberate_bytes(kernel):
     if "/fma_taylor_sum_" in kernel.name:
         sums = kernel.macros["ROW_FRAGMENTS"] * STRIP_COLS // 16 * SUMS_IN_FRAGMENT["fma"]
         return 4 * sums + PADDING_BYTES
+    if "_taylor_state_sum_" in kernel.name:
+        return PADDING_BYTES
     if not kernel.is_taylor or "TILE_COLS" not in kernel.macros:
         return 0
     cols = kernel.macros["TILE_COLS"] // 16 * SUMS_IN_FRAGMENT[kernel.unit]

@@ -9,10 +9,8 @@ static void add(const op_target *target, int unit, ptl_cl_taylor_traits traits)
     const ptl_cl_taylor_config config =
         ptl_cl_taylor_config_for(&target->hardware, unit, target->hardware.max_items, &traits);
     char name[64];
-    (void)snprintf(name, sizeof name, "%s_taylor_%s%s%s_%d_%s%s", ptl_cl_unit_names[unit],
-                   traits.is_pairs_only  ? "pair_"
-                   : traits.writes_state ? "state_"
-                                         : "",
+    (void)snprintf(name, sizeof name, "%s_taylor_%s%s%s%s_%d_%s%s", ptl_cl_unit_names[unit],
+                   traits.is_pairs_only ? "pair_" : "", traits.writes_state ? "state_" : "",
                    config.makes_d_q ? "weigh_d_q" : roles[traits.role],
                    traits.is_causal ? "" : "_of_all", traits.width,
                    portile_dtype_name(traits.dtype), traits.has_f32_result ? "_to_f32" : "");
