@@ -46,10 +46,7 @@ INLINE void start_loading(unit_state *u, const ptl_cl_gemm *p, int side, global_
 /* Each part of four values. */
 INLINE void split_four(range *seen, float4 values, uint2 *parts)
 {
-    widen_range(seen, values.x);
-    widen_range(seen, values.y);
-    widen_range(seen, values.z);
-    widen_range(seen, values.w);
+    widen_by_four(seen, values);
     float2 low = values.lo, high = values.hi;
     UNROLL
     for (int part = 0; part < 3; part++)

@@ -26,11 +26,6 @@ typedef struct shared_memory {
     uchar overflows[QUERIES];
 } __attribute__((aligned(16))) shared_memory;
 
-INLINE float load_float(int dtype, const __global void *data, long offset)
-{
-    return to_floats(dtype, (uint4)load_one(dtype, data, offset)).x;
-}
-
 /* Where a query's row starts in q and in out. */
 INLINE long2 find_query(const ptl_cl_decoding *p, long matrix, int query)
 {

@@ -128,9 +128,9 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
             ptl_taylor_widen(s.value_sums, load_value_sum(p, state, col & -STRIP, col & STRIP - 1));
         if (!WEIGHS)
             continue;
-        const uint4 bits =
-            load_one(DTYPE, found->d_out, row * x->outer_stride + col * x->inner_stride);
-        s.d_out = ptl_taylor_widen(s.d_out, to_floats(DTYPE, bits).x);
+        s.d_out =
+            ptl_taylor_widen(s.d_out, load_float(DTYPE, found->d_out,
+                                                 row * x->outer_stride + col * x->inner_stride));
     }
     return ptl_taylor_keys_underflow(&s) ||
            (!is_careful &&

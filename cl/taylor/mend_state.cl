@@ -12,9 +12,7 @@ INLINE float load_factor(const ptl_cl_taylor *p, const tokens *keys, long key, i
     const ptl_cl_matrix *x = &p->terms.factors;
     if (place >= p->width)
         return place == place_of_one(p);
-    const uint4 bits =
-        load_one(DTYPE, keys->factors, key * x->outer_stride + place * x->inner_stride);
-    return to_floats(DTYPE, bits).x;
+    return load_float(DTYPE, keys->factors, key * x->outer_stride + place * x->inner_stride);
 }
 
 /* Sixteen columns of a feature's row. */

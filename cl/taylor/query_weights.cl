@@ -12,9 +12,8 @@ INLINE bool has_finite_inputs(const ptl_cl_taylor *p, const task *t, row_state s
     bool are_finite = true;
     NO_UNROLL
     for (int col = 0; col < left_of(first_col, p->cols, STRIP); col++) {
-        const uint4 bits = load_one(DTYPE, t->rows.values, first + col * x->inner_stride);
-        are_finite &=
-            isfinite(to_floats(DTYPE, bits).x) && has_finite_sum(p, state, first_col, col);
+        are_finite &= isfinite(load_float(DTYPE, t->rows.values, first + col * x->inner_stride)) &&
+                      has_finite_sum(p, state, first_col, col);
     }
     return are_finite;
 }

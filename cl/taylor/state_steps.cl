@@ -211,8 +211,6 @@ INLINE void stage_state(const ptl_cl_taylor *p, const task *t, const state_step 
 {
     FOR_OWN_STATE_PATCH (patch, t->item, STATE_PATCHES) {
         const int2 corner = patch_corner(patch, STRIP);
-        if (corner.y >= 16 * stacks)
-            continue;
         const float16 values = take_state_patch(p, t, s, step, patch, turn);
 #if PARTS == 2
         store_two_parts(to, corner, as_uint16(values));

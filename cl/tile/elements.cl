@@ -94,6 +94,11 @@ INLINE uint load_one(int dtype, const __global void *data, long offset)
                                : ((const __global ushort *)data)[offset];
 }
 
+INLINE float load_float(int dtype, const __global void *data, long offset)
+{
+    return to_floats(dtype, (uint4)load_one(dtype, data, offset)).x;
+}
+
 INLINE void store_one(int dtype, __global void *data, long offset, uint bits)
 {
     if (dtype == PTL_CL_F32)

@@ -51,32 +51,36 @@ ptl_taylor_sizes ptl_cpu_taylor_measure(const ptl_cpu_taylor_state *state, int w
     return sizes;
 }
 
-/* Of a lane's `count` numbers, in panels that have one row more. */
+/* A lane's i-th of `count` numbers, in panels that have one row more. */
+static float number_of_lane(const ptl_cpu_taylor_work *work, const float *panels, int lane,
+                            int count, int i)
+{
+    const int64_t nr = work->shape->unit->tile.nr;
+    return panels[(lane / nr * (count + 1) + i) * nr + lane % nr];
+}
+
 static ptl_taylor_span span_of_lane(const ptl_cpu_taylor_work *work, const float *panels, int lane,
                                     int count)
 {
-    const int64_t nr = work->shape->unit->tile.nr;
-    const float *first = panels + lane / nr * nr * (count + 1) + lane % nr;
     ptl_taylor_span span = {0, 0};
     for (int i = 0; i < count; i++)
-        span = ptl_taylor_widen(span, first[i * nr]);
+        span = ptl_taylor_widen(span, number_of_lane(work, panels, lane, count, i));
     return span;
 }
 
-/* See ptl_taylor_sizes. The panels have one row more. */
+/* See ptl_taylor_sizes. */
 static float find_least_column(const ptl_cpu_taylor_work *work, const float *panels)
 {
-    const int nr = work->shape->unit->tile.nr, width = work->shape->width;
-    const int count = work->lanes.tokens.count;
+    const int width = work->shape->width;
     ptl_taylor_span columns = {0, 0};
     for (int i = 0; i < width; i++) {
         ptl_taylor_span column = {0, 0};
-        /* As a rule, the first lane shows that the column is not tiny. */
-        for (int lane = 0; lane < count && (column.most == 0 || ptl_taylor_exponent(column.most) <
-                                                                    PTL_TAYLOR_LEAST_FACTOR);
-             lane++)
-            column =
-                ptl_taylor_widen(column, panels[(lane / nr * (width + 1) + i) * nr + lane % nr]);
+        for (int lane = 0; lane < work->lanes.tokens.count; lane++) {
+            column = ptl_taylor_widen(column, number_of_lane(work, panels, lane, width, i));
+            /* As a rule, the first lane shows that the column is not tiny. */
+            if (column.most != 0 && ptl_taylor_exponent(column.most) >= PTL_TAYLOR_LEAST_FACTOR)
+                break;
+        }
         columns = ptl_taylor_widen(columns, column.most);
     }
     return columns.least;
