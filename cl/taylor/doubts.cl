@@ -170,8 +170,10 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
     if (found->overflows[row] || !isfinite(whole_spread) ||
         whole_squares > p->largest_row_squares || whole_spread > p->most_cancellation * denominator)
         return true;
+    /* The suspect may be a d_out. */
     const bool may_be_tiny =
-        WEIGHS && (any(underflows) || least_of(sizes) < power_of_two(LEAST_FACTOR));
+        WEIGHS && (any(underflows) || least_of(sizes) < power_of_two(LEAST_FACTOR) ||
+                   (MENDS && shared->inputs.has_suspect));
     return (ptl_taylor_is_large_query(whole_squares) || may_be_tiny ||
             is_unusual_state(found, sum_of_four(key_squares))) &&
            isfinite(denominator) &&

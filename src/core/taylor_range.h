@@ -102,11 +102,18 @@ PTL_TAYLOR_INLINE int ptl_taylor_key_exponent(const ptl_taylor_sizes *s)
     return s->key_sums.most != 0 ? ptl_taylor_per_key(s, s->key_sums.most) : 0;
 }
 
+/* The size of the values as the query sees them. Unlike their plain sums, it is there if they
+ * cancel. */
+PTL_TAYLOR_INLINE int ptl_taylor_seen_value_exponent(const ptl_taylor_sizes *s)
+{
+    return ptl_taylor_exponent(s->mean) - ptl_taylor_exponent(s->d_out.most);
+}
+
 /* A gradient sums over the columns, so a tiny one counts only if the others leave `mean` small. */
 PTL_TAYLOR_INLINE int ptl_taylor_summed_value_exponent(const ptl_taylor_sizes *s)
 {
     const int least = ptl_taylor_per_key(s, s->value_sums.least);
-    const int seen = ptl_taylor_exponent(s->mean) - ptl_taylor_exponent(s->d_out.most);
+    const int seen = ptl_taylor_seen_value_exponent(s);
     return s->mean != 0 && seen > least ? seen : least;
 }
 
@@ -130,8 +137,10 @@ PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
 {
     const int query = ptl_taylor_exponent(s->factors.most), key = ptl_taylor_key_exponent(s);
     const int gain = 2 * ptl_taylor_above_one(query > key ? query : key);
-    if (s->d_out.most == 0 || (gain < PTL_TAYLOR_LARGE - 2 &&
-                               ptl_taylor_per_key(s, s->value_sums.most) < PTL_TAYLOR_LARGE))
+    const bool has_large_values =
+        ptl_taylor_per_key(s, s->value_sums.most) >= PTL_TAYLOR_LARGE ||
+        (s->mean != 0 && ptl_taylor_seen_value_exponent(s) >= PTL_TAYLOR_LARGE);
+    if (s->d_out.most == 0 || (gain < PTL_TAYLOR_LARGE - 2 && !has_large_values))
         return false;
     const int denominator = ptl_taylor_exponent(s->denominator);
     const int least = ptl_taylor_exponent(s->d_out.least) + ptl_taylor_below_one(query) +

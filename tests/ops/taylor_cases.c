@@ -286,6 +286,8 @@ static const taylor_case only_backward[] = {
     {"tiny values and a large loss", SIZES(40, 20, 6), BEYOND_PARTS(1, 1, 1e-37f, 1e25f)},
     {"tiny keys and large values", SIZES(140, 20, 6), BEYOND_PARTS(1, 1e-37f, 1e25f, 1)},
     {"tiny queries and a large loss", SIZES(140, 20, 6), BEYOND_PARTS(1e-36f, 1, 1, 1e25f)},
+    {"a tiny loss and large values that cancel", SIZES(140, 20, 6),
+     BEYOND_PARTS(1, 1, 0x1p83f, 1e-37f), .alternates_v = true},
     {"a tiny column of queries", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1e25f, 1),
      .first_gains = {3e-37f, 0}},
     {"a tiny column of keys", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1, 1e25f),

@@ -58,6 +58,7 @@ typedef struct taylor_case {
     bool has_hidden_nan;   /* in k and v, wherever the mask is false */
     bool has_idle_nan;     /* and there in q and d_out, whose causal rows see no key */
     bool is_past_harmless; /* the past keys start with zeros, and not with (a, b) */
+    bool alternates_v;     /* each element is its gain or minus that, so a column sums to 0 */
     bool has_scale;
     bool has_m; /* else M is N */
     bool has_state;
