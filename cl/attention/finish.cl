@@ -20,8 +20,7 @@ INLINE float finish_row(const ptl_cl_attention *p, const buffers *x, const task 
     float shrink = 1;
     if (p->sinks.exists) {
         const long at = p->sinks.offset + (long)(t->first_head + place.x) * p->sinks.stride;
-        const float sink =
-            to_floats(p->sinks_dtype, (uint4)load_one(p->sinks_dtype, x->sinks, at)).x;
+        const float sink = load_float(p->sinks_dtype, x->sinks, at);
         if (sink != -INFINITY) {
             const float largest = fmax(reference, sink);
             shrink = exp(reference - largest);

@@ -16,7 +16,7 @@ INLINE float mask_value(const __global void *mask, long offset)
 {
     if (MASK_DTYPE == PTL_CL_BOOL)
         return ((const __global uchar *)mask)[offset] ? 0 : -INFINITY;
-    return to_floats(MASK_DTYPE, (uint4)load_one(MASK_DTYPE, mask, offset)).x;
+    return load_float(MASK_DTYPE, mask, offset);
 }
 
 /* The same for one of an aligned run, which all come in one load. */

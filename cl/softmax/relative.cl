@@ -19,7 +19,7 @@ INLINE float load_live(bool is_live, int dtype, const __global void *data, const
     offset = is_live ? offset : x->offset;
     if (dtype == PTL_CL_F16)
         return vload_half(0, (const __global half *)data + offset);
-    return to_floats(dtype, (uint4)load_one(dtype, data, offset)).x;
+    return load_float(dtype, data, offset);
 }
 
 /* Distances in `a` and in `gradient`. */

@@ -5,7 +5,7 @@
 #include "cl/taylor/input_sizes.cl"
 
 /* Terms, after which a running sum is put aside. */
-#define PLAIN_STRETCH 32
+#define MENDED_STRETCH 32
 
 INLINE float load_factor(const ptl_cl_taylor *p, const tokens *keys, long key, int place)
 {
@@ -26,7 +26,7 @@ INLINE float16 sum_feature(const ptl_cl_taylor *p, const tokens *keys, long2 spa
         if (load_weights(keys, key, true).x != 0)
             stretch += load_factor(p, keys, key, places.x) * load_factor(p, keys, key, places.y) *
                        load_cols(keys->values, &p->terms.values, key, first_col, p->cols);
-        if (key % PLAIN_STRETCH == 0) {
+        if (key % MENDED_STRETCH == 0) {
             sum += stretch;
             stretch = 0;
         }
