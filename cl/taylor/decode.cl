@@ -21,7 +21,7 @@ typedef struct shared_memory {
     } passing;
     float factors[QUERIES + 1][PTL_CL_WIDEST + 1]; /* 1, and then k or the unscaled q */
     float squares[PTL_CL_WIDEST + 1];              /* as in doubts.cl */
-    float plain_sums[CHUNK];                       /* the state's first row, as it was */
+    float value_sums[CHUNK];                       /* as they were, and then the count of keys */
     float weights[QUERIES], multipliers[QUERIES];
     uchar overflows[QUERIES];
 } __attribute__((aligned(16))) shared_memory;
@@ -75,13 +75,13 @@ INLINE float8 pass_over_rows(const __local shared_memory *shared, __global float
 INLINE bool has_underflow(const ptl_cl_decoding *p, const __local shared_memory *shared, int query,
                           float denominator)
 {
-    ptl_taylor_sizes s = {.count = shared->plain_sums[p->cols], .denominator = denominator};
+    ptl_taylor_sizes s = {.count = shared->value_sums[p->cols], .denominator = denominator};
     NO_UNROLL
     for (int i = 1; i <= p->width; i++)
         s.factors = ptl_taylor_widen(s.factors, p->scale * shared->factors[query][i]);
     NO_UNROLL
     for (int col = 0; col < p->cols; col++)
-        s.value_sums = ptl_taylor_widen(s.value_sums, shared->plain_sums[col]);
+        s.value_sums = ptl_taylor_widen(s.value_sums, shared->value_sums[col]);
     return ptl_taylor_keys_underflow(&s);
 }
 
@@ -125,8 +125,10 @@ KERNEL void decode(const ptl_cl_decoding p, const __global void *q, const __glob
     const bool has_key = p.keys > 0 && (!p.has_mask || mask[origins.z]);
     __global float *own = state + origins.w + col * p.state.inner_stride;
     const __global float *last_col = state + origins.w + p.cols * p.state.inner_stride;
-    const bool has_state = *last_col != 0;
-    const float plain_sum = *own;
+    const float key_count = *last_col, plain_sum = *own;
+    const bool has_state = key_count != 0;
+    const long down = p.width > 0 ? p.state.outer_stride : 0; /* to k[0]'s row, and its square's */
+    const float weighted_sum = own[down], first_squares = last_col[2 * down];
     const float value = !has_key       ? 0
                         : col < p.cols ? load_float(p.dtype, v, origins.y + col * p.v.inner_stride)
                                        : 1;
@@ -146,7 +148,9 @@ KERNEL void decode(const ptl_cl_decoding p, const __global void *q, const __glob
             shared.overflows[token] = false;
     }
 
-    shared.plain_sums[ITEM] = plain_sum;
+    shared.value_sums[ITEM] =
+        col < p.cols ? ptl_taylor_value_sum(plain_sum, weighted_sum, first_squares, key_count)
+                     : key_count;
 
     float8 sums = 0;
     NO_UNROLL

@@ -14,6 +14,7 @@ typedef struct evidence {
 #if WEIGHS
     uchar has_unusual_values[STRIP]; /* in that column of any strip */
     float count;
+    bool has_unusual_d_out; /* in any row */
 #endif
     float denominators[GROUP_ROWS];
     uchar overflows[GROUP_ROWS];
@@ -69,17 +70,19 @@ INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, row_state stat
             is_unusual |=
                 ptl_taylor_are_unusual_values(load_value_sum(p, state, first, col), count);
         to->has_unusual_values[col] = is_unusual;
-        if (col == 0)
+        if (col == 0) {
             to->count = count;
+            to->has_unusual_d_out = false;
+        }
     }
 #endif
 }
 
-INLINE bool is_unusual_state(const __local evidence *found, float key_squares)
+INLINE bool is_unusual_tile(const __local evidence *found, float key_squares)
 {
 #if WEIGHS
     const __local uint4 *flags = (const __local uint4 *)found->has_unusual_values;
-    return any((flags[0] | flags[1] | flags[2] | flags[3]) != 0) ||
+    return any((flags[0] | flags[1] | flags[2] | flags[3]) != 0) || found->has_unusual_d_out ||
            ptl_taylor_are_unusual_keys(key_squares, found->count);
 #else
     return false;
@@ -122,10 +125,13 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
     if (WEIGHS)
         s.least_column = find_least_column(p, shared, row, found->rows);
     const ptl_cl_matrix *x = &p->rows.values;
+    const int first_linear = feature_of(p, 0, place_of_one(p));
     NO_UNROLL
     for (long col = 0; col < p->cols; col++) {
-        s.value_sums =
-            ptl_taylor_widen(s.value_sums, load_value_sum(p, state, col & -STRIP, col & STRIP - 1));
+        const float plain = load_value_sum(p, state, col & -STRIP, col & STRIP - 1);
+        const float weighted = load_element(p, state, first_linear, col & -STRIP, col & STRIP - 1);
+        s.value_sums = ptl_taylor_widen(
+            s.value_sums, ptl_taylor_value_sum(plain, weighted, found->squares[0], s.count));
         if (!WEIGHS)
             continue;
         s.d_out =
@@ -170,12 +176,11 @@ INLINE bool is_doubtful(const ptl_cl_taylor *p, const __local shared_memory *sha
     if (found->overflows[row] || !isfinite(whole_spread) ||
         whole_squares > p->largest_row_squares || whole_spread > p->most_cancellation * denominator)
         return true;
-    /* The suspect may be a d_out. */
     const bool may_be_tiny =
         WEIGHS && (any(underflows) || least_of(sizes) < power_of_two(LEAST_FACTOR) ||
-                   (MENDS && shared->inputs.has_suspect));
+                   ptl_taylor_is_small_query(sizes.largest));
     return (ptl_taylor_is_large_query(whole_squares) || may_be_tiny ||
-            is_unusual_state(found, sum_of_four(key_squares))) &&
+            is_unusual_tile(found, sum_of_four(key_squares))) &&
            isfinite(denominator) &&
            leaves_range(p, found, shared, row, numerator, denominator, is_careful);
 }

@@ -158,7 +158,7 @@ CAPPED_KERNEL void query_gradients(ROWS_PARAMETERS)
             UNROLL_CALLS(own, OWN_ROWS, denominators[own] = 0);
             multiply_state(&p, &t, &shared, &held, &first_step,
                            has_any(counts.terms) ? count_second_factors(&p) : 0, acc, denominators);
-            note_overflows(&p, &t, state, col, acc + NUMERATORS, denominators, &found);
+            note_strip(&p, &t, state, &held, acc + NUMERATORS, denominators, &found);
             add_direct_terms(&p, &t, &shared, &held, false, is_careful, acc, denominators);
             if (p.cols > STRIP)
                 exchange_totals(totals, acc, SECOND_TILE, col > 0, true);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cl/taylor/doubts.cl"
+#include "cl/taylor/row_values.cl"
 
 /* Whether nothing in a strip of a row's d_out or of the terms' values has spoilt the row. */
 INLINE bool has_finite_inputs(const ptl_cl_taylor *p, const task *t, row_state state,
@@ -19,9 +20,12 @@ INLINE bool has_finite_inputs(const ptl_cl_taylor *p, const task *t, row_state s
 }
 
 /* After a strip of the state is multiplied. */
-INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, row_state state, long first_col,
-                           const float *numerators, const float *denominators, __local evidence *to)
+INLINE void note_strip(const ptl_cl_taylor *p, const task *t, row_state state,
+                       const held_rows *held, const float *numerators, const float *denominators,
+                       __local evidence *to)
 {
+    if (held->are_unusual)
+        to->has_unusual_d_out = true;
     ulong suspects = 0; /* a bit for each own row */
     UNROLL_ON_GPU
     for (int own = 0; own < t->fragments * ACC_ROWS; own++) {
@@ -32,7 +36,8 @@ INLINE void note_overflows(const ptl_cl_taylor *p, const task *t, row_state stat
     NO_UNROLL
     for (int own = 0; suspects != 0; own++, suspects >>= 1) {
         const int row = row_in_group(own);
-        if (suspects & 1 && row < t->count && has_finite_inputs(p, t, state, first_col, row))
+        if (suspects & 1 && row < t->count &&
+            has_finite_inputs(p, t, state, held->first_value_col, row))
             to->overflows[row] = true;
     }
 }

@@ -60,12 +60,19 @@ INLINE float load_count(const ptl_cl_taylor *p, row_state state)
     return sum_of(state, load_both(state, last_col_offset(p) + constant_feature(p)));
 }
 
-/* The constant's row has the plain sums of the values. A split one gives its first part. */
-INLINE float load_value_sum(const ptl_cl_taylor *p, row_state state, long first_col, int col)
+/* A split state gives its first part. */
+INLINE float load_element(const ptl_cl_taylor *p, row_state state, int feature, long first_col,
+                          int col)
 {
-    const long row = first_col * p->features + constant_feature(p) * STRIP;
+    const long row = first_col * p->features + feature * STRIP;
     if (PARTS != 2)
         return sum_of(state, load_both(state, row + col));
     const ushort first_part = ((const __global ushort *)(state.sums + row))[col / 4 * 8 + col % 4];
     return as_float((uint)first_part << 16);
+}
+
+/* The constant's row has the plain sums of the values. */
+INLINE float load_value_sum(const ptl_cl_taylor *p, row_state state, long first_col, int col)
+{
+    return load_element(p, state, constant_feature(p), first_col, col);
 }

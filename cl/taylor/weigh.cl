@@ -79,7 +79,7 @@ CAPPED_KERNEL void weigh(ROWS_PARAMETERS)
             UNROLL_CALLS(own, OWN_ROWS, denominators[own] = 0);
             multiply_state(&p, &t, &shared, &held, &first_step,
                            has_any(counts.terms) ? p.features : 0, numerators, denominators);
-            note_overflows(&p, &t, state, col, numerators, denominators, &found);
+            note_strip(&p, &t, state, &held, numerators, denominators, &found);
             add_direct_terms(&p, &t, &shared, &held, false, is_careful, numerators, denominators);
             UNROLL_CALLS(own, OWN_ROWS, all_numerators[own] += numerators[own]);
         }

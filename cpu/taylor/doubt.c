@@ -45,9 +45,15 @@ ptl_taylor_sizes ptl_cpu_taylor_measure(const ptl_cpu_taylor_state *state, int w
         sizes.key_sums =
             ptl_taylor_widen(sizes.key_sums, ptl_cpu_taylor_last(state, j * (j + 1) / 2));
     }
-    for (int col = 0; col < cols; col++)
+    const int first = width > 0; /* the row of k[0], which its square's follows */
+    const float squares = ptl_cpu_taylor_last(state, 2 * first);
+    for (int col = 0; col < cols; col++) {
+        const float plain = ptl_cpu_load(ptl_cpu_element(&state->values, 0, col), PORTILE_F32);
+        const float weighted =
+            ptl_cpu_load(ptl_cpu_element(&state->values, first, col), PORTILE_F32);
         sizes.value_sums = ptl_taylor_widen(
-            sizes.value_sums, ptl_cpu_load(ptl_cpu_element(&state->values, 0, col), PORTILE_F32));
+            sizes.value_sums, ptl_taylor_value_sum(plain, weighted, squares, sizes.count));
+    }
     return sizes;
 }
 
@@ -86,6 +92,27 @@ static float find_least_column(const ptl_cpu_taylor_work *work, const float *pan
     return columns.least;
 }
 
+static bool is_small_query(const ptl_cpu_taylor_work *work, const float *panels, int lane)
+{
+    const int width = work->shape->width;
+    /* As a rule, the first factor shows that it isn't. */
+    const float first = fabsf(number_of_lane(work, panels, lane, width, 0));
+    return (first == 0 || ptl_taylor_is_small_query(first)) &&
+           ptl_taylor_is_small_query(span_of_lane(work, panels, lane, width).most);
+}
+
+static bool has_unusual_d_out(const ptl_cpu_taylor_work *work)
+{
+    const int nr = work->shape->unit->tile.nr;
+    int found = 0;
+    for (int panel = 0; panel < work->lanes.panels; panel++) {
+        const float *d_out = work->lanes.values + work->lanes.starts[panel] * (work->cols + 1);
+        for (int i = 0; i < work->cols * nr; i++)
+            found |= ptl_taylor_is_unusual_d_out(fabsf(d_out[i]), fabsf(d_out[i]));
+    }
+    return found;
+}
+
 void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
                                  const float *denominators, const float *numerators,
                                  bool is_careful, ptl_cpu_taylor_doubts *doubts)
@@ -103,10 +130,12 @@ void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_
         numerators && (ptl_taylor_has_tiny_column(&sizes, PTL_TAYLOR_LEAST_FACTOR) ||
                        ptl_taylor_are_unusual_keys(sizes.key_squares, sizes.count) ||
                        ptl_taylor_are_unusual_values(sizes.value_sums.least, sizes.count) ||
-                       ptl_taylor_are_unusual_values(sizes.value_sums.most, sizes.count));
+                       ptl_taylor_are_unusual_values(sizes.value_sums.most, sizes.count) ||
+                       has_unusual_d_out(work));
     for (int lane = 0; lane < count; lane++) {
-        if ((!is_unusual && !ptl_taylor_is_large_query(doubts->squares[lane])) ||
-            !isfinite(denominators[lane]))
+        const bool is_suspect = is_unusual || ptl_taylor_is_large_query(doubts->squares[lane]) ||
+                                (numerators && width > 0 && is_small_query(work, after_ones, lane));
+        if (!is_suspect || !isfinite(denominators[lane]))
             continue;
         sizes.factors = span_of_lane(work, after_ones, lane, width);
         sizes.denominator = denominators[lane];

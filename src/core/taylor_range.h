@@ -27,7 +27,19 @@ PTL_TAYLOR_INLINE bool ptl_taylor_is_large_query(float squares)
     return squares > 1 << PTL_TAYLOR_LARGE;
 }
 
-/* These two matter only backward. They take sums over a state's `count` keys. */
+/* The others matter only backward. These two hold whatever cancels in the state. */
+PTL_TAYLOR_INLINE bool ptl_taylor_is_small_query(float largest_factor)
+{
+    return largest_factor > 0 && largest_factor < 0x1p-20F;
+}
+
+/* For the least magnitude but 0, and the greatest. A loop of these has no branches. */
+PTL_TAYLOR_INLINE bool ptl_taylor_is_unusual_d_out(float least, float most)
+{
+    return ((int)(least > 0) & (int)(least < 0x1p-60F)) | (int)(most > 1 << PTL_TAYLOR_LARGE);
+}
+
+/* These two take sums over a state's `count` keys. */
 PTL_TAYLOR_INLINE bool ptl_taylor_are_unusual_keys(float squares, float count)
 {
     return squares > count * (1 << PTL_TAYLOR_LARGE) || squares < count * 0x1p-60F;
@@ -58,7 +70,8 @@ PTL_TAYLOR_INLINE ptl_taylor_span ptl_taylor_widen(ptl_taylor_span span, float x
 }
 
 typedef struct ptl_taylor_sizes {
-    /* The state's count of keys, the sum of all their squares, and its plain sums of k and of v. */
+    /* The state's count of keys, the sum of all their squares, its plain sums of k, and each
+     * column's ptl_taylor_value_sum(). */
     float count, key_squares;
     ptl_taylor_span key_sums, value_sums;
     ptl_taylor_span factors; /* of the query, times the scale */
@@ -77,6 +90,20 @@ PTL_TAYLOR_INLINE int ptl_taylor_exponent(float x)
         unsigned bits;
     } both = {x};
     return x == 0 ? 0 : (int)(both.bits >> 23 & 255) - 127;
+}
+
+/* A column's plain sum of v, or what its sum of k[0]*v shows of v if that is more, as it is where
+ * the first cancels. `squares` is the sum of k[0]*k[0]. */
+PTL_TAYLOR_INLINE float ptl_taylor_value_sum(float plain, float weighted, float squares,
+                                             float count)
+{
+    const int root = (ptl_taylor_exponent(squares) - ptl_taylor_exponent(count)) / 2;
+    const union {
+        unsigned bits;
+        float value;
+    } inverse = {(unsigned)(127 - root) << 23};
+    const float shown = squares > 0 ? weighted * inverse.value : 0;
+    return (shown < 0 ? -shown : shown) > (plain < 0 ? -plain : plain) ? shown : plain;
 }
 
 PTL_TAYLOR_INLINE int ptl_taylor_above_one(int exponent)
@@ -102,11 +129,18 @@ PTL_TAYLOR_INLINE int ptl_taylor_key_exponent(const ptl_taylor_sizes *s)
     return s->key_sums.most != 0 ? ptl_taylor_per_key(s, s->key_sums.most) : 0;
 }
 
-/* The size of the values as the query sees them. Unlike their plain sums, it is there if they
- * cancel. */
+/* The size of the values as the query sees them. */
 PTL_TAYLOR_INLINE int ptl_taylor_seen_value_exponent(const ptl_taylor_sizes *s)
 {
     return ptl_taylor_exponent(s->mean) - ptl_taylor_exponent(s->d_out.most);
+}
+
+/* Values that leave no trace in the sums may have cancelled, so they count as huge. */
+PTL_TAYLOR_INLINE int ptl_taylor_most_value_exponent(const ptl_taylor_sizes *s)
+{
+    const int summed = s->value_sums.most != 0 ? ptl_taylor_per_key(s, s->value_sums.most) : 127;
+    const int seen = ptl_taylor_seen_value_exponent(s);
+    return s->mean != 0 && seen > summed ? seen : summed;
 }
 
 /* A gradient sums over the columns, so a tiny one counts only if the others leave `mean` small. */
@@ -137,9 +171,7 @@ PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
 {
     const int query = ptl_taylor_exponent(s->factors.most), key = ptl_taylor_key_exponent(s);
     const int gain = 2 * ptl_taylor_above_one(query > key ? query : key);
-    const bool has_large_values =
-        ptl_taylor_per_key(s, s->value_sums.most) >= PTL_TAYLOR_LARGE ||
-        (s->mean != 0 && ptl_taylor_seen_value_exponent(s) >= PTL_TAYLOR_LARGE);
+    const bool has_large_values = ptl_taylor_most_value_exponent(s) >= PTL_TAYLOR_LARGE;
     if (s->d_out.most == 0 || (gain < PTL_TAYLOR_LARGE - 2 && !has_large_values))
         return false;
     const int denominator = ptl_taylor_exponent(s->denominator);
@@ -162,7 +194,7 @@ PTL_TAYLOR_INLINE bool ptl_taylor_has_tiny_column(const ptl_taylor_sizes *s, int
 PTL_TAYLOR_INLINE bool ptl_taylor_loses_column(const ptl_taylor_sizes *s, int least)
 {
     return s->d_out.most != 0 && ptl_taylor_has_tiny_column(s, least) &&
-           ptl_taylor_exponent(s->d_out.most) + ptl_taylor_per_key(s, s->value_sums.most) > 0;
+           ptl_taylor_exponent(s->d_out.most) + ptl_taylor_most_value_exponent(s) > 0;
 }
 
 #endif

@@ -78,7 +78,7 @@ static bool make_input(sweep_attempt *attempt, const taylor_case *spec, int tens
                 plant_cancelling(spec, tensor, &matrix, row);
             if (like <= TAYLOR_K && spec->first_gains[like] != 0)
                 sweep_set(&matrix, row, 0, spec->first_gains[like] * op_read(&matrix, row, 0));
-            if (tensor == TAYLOR_V && spec->alternates_v)
+            if (like == TAYLOR_V && spec->alternates_v)
                 fill_row(&matrix, row, (row % 2 ? 1 : -1) * spec->gains[TAYLOR_V]);
             if (tensor == TAYLOR_OUT && !taylor_checks_query(spec, batch, row))
                 fill_row(&matrix, row, 0);
