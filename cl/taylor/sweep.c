@@ -8,6 +8,8 @@ enum {
     STRIP = PTL_CL_STRIP_COLS,
     LEAST_TEAMS = 16, /* in a group of scan.cl, which then reads whole rows */
     SUMMING_OCCUPANCY = 3,
+    RUN_OCCUPANCY = 2, /* those sums take all the registers */
+    FEW_SLOTS = 128,   /* of one matrix in a round; with fewer, its total is a notable share */
     SHORTEST_SEGMENT = 128,
     LONGEST_SEGMENT = 1024,    /* rounding errors grow with a running sum */
     MOST_SLOTS_A_ROUND = 8192, /* one work-item walks them all */
@@ -85,6 +87,37 @@ static int choose_segment(const ptl_cl_device *device, const ptl_cl_sweep *s)
     return (int)ptl_max(ptl_ceil_div(s->terms.count, segments * 32) * 32, SHORTEST_SEGMENT);
 }
 
+/* In equal shares, of matrices that each have this many states. */
+static int64_t count_together(const ptl_cl_device *device, const ptl_cl_sweep *s, int64_t states,
+                              int64_t spare_bytes)
+{
+    const int64_t matrices = s->batch->count / s->p.sharers;
+    const int64_t each = states * state_bytes(&s->p, s->p.cols) + spare_bytes;
+    const int64_t fitting = each > 0 ? device->workspace_limit / each : matrices;
+    return ptl_ceil_div(matrices, ptl_ceil_div(matrices, fitting));
+}
+
+static bool has_runs(const ptl_cl_sweep *s)
+{
+    return s->p.is_causal && !s->p.is_direct && s->with->configs[summing_role(s)].has_runs;
+}
+
+/* Runs make few and long groups. So where long sequences don't all fit, a round takes a part of
+ * many, cut so that the groups fill the device a whole number of times. */
+static int64_t cut_round(const ptl_cl_device *device, const ptl_cl_sweep *s, int64_t spare_bytes)
+{
+    const ptl_cl_taylor *p = &s->p;
+    const int64_t together = count_together(device, s, fixed_states(p) + FEW_SLOTS, spare_bytes);
+    const int64_t room =
+        (device->workspace_limit / together - spare_bytes) / state_bytes(p, p->cols) -
+        fixed_states(p);
+    const int64_t at_once = RUN_OCCUPANCY * device->hardware.info.compute_units;
+    const int64_t groups_each = together * p->strips * feature_tiles(s);
+    const int run = (int)ptl_max(LONGEST_SEGMENT / p->segment_tokens, 1);
+    const int64_t runs = room / run * groups_each / at_once * at_once / groups_each;
+    return runs > 0 && room < s->round_slots ? runs * run : s->round_slots;
+}
+
 int64_t ptl_cl_plan_sweep(const ptl_cl_device *device, ptl_cl_sweep *s, int64_t spare_bytes)
 {
     ptl_cl_taylor *p = &s->p;
@@ -102,14 +135,13 @@ int64_t ptl_cl_plan_sweep(const ptl_cl_device *device, ptl_cl_sweep *s, int64_t 
     const int64_t room =
         ptl_max((device->workspace_limit - spare_bytes) / bytes - fixed_states(p), 0);
     s->round_slots = ptl_min(ptl_min(slots, room), forced ? forced : MOST_SLOTS_A_ROUND);
+    if (has_runs(s) && s->round_slots >= 4 * FEW_SLOTS)
+        s->round_slots = cut_round(device, s, spare_bytes);
+    const int64_t states =
+        ptl_cl_least_sweep_bytes(s, p->cols) > 0 ? fixed_states(p) + s->round_slots : 0;
     p->state_floats = bytes / (int64_t)sizeof(float);
-    p->matrix_floats = ptl_cl_least_sweep_bytes(s, p->cols) > 0
-                           ? (fixed_states(p) + s->round_slots) * p->state_floats
-                           : 0;
-    const int64_t matrices = s->batch->count / p->sharers;
-    const int64_t each = p->matrix_floats * (int64_t)sizeof(float) + spare_bytes;
-    const int64_t fitting = each > 0 ? device->workspace_limit / each : matrices;
-    return ptl_ceil_div(matrices, ptl_ceil_div(matrices, fitting));
+    p->matrix_floats = states * p->state_floats;
+    return count_together(device, s, states, spare_bytes);
 }
 
 /* A kernel takes all its buffers, also those that it won't read. */
@@ -222,7 +254,7 @@ static portile_status launch_causal_rows(ptl_cl_call *call, ptl_cl_sweep *s)
 static int choose_run(const ptl_cl_device *device, const ptl_cl_sweep *s)
 {
     const ptl_cl_taylor *p = &s->p;
-    if (!p->is_causal || p->is_direct || !s->with->configs[summing_role(s)].has_runs)
+    if (!has_runs(s))
         return 1;
     if (device->forced.tiles_per_launch)
         return 2;

@@ -233,6 +233,8 @@ static const taylor_case both_ways[] = {
     {"rounds of heads", SIZES(300, 16, 64), .batch = SHAPE(130),
      .workspace_bytes = LEAST_WORKSPACE},
     {"rounds of tokens", SIZES(30001, 16, 64), .workspace_bytes = LEAST_WORKSPACE, .past = 5},
+    {"rounds of runs", SIZES(66001, 4, 2), .batch = SHAPE(7), .is_causal = true,
+     .workspace_bytes = 3 * LEAST_WORKSPACE, .has_state = true},
     {"rounds of both", SIZES(2100, 64, 65), .batch = SHAPE(2), .workspace_bytes = LEAST_WORKSPACE,
      .has_state = true},
     {"too wide for the work space", SIZES(40, 256, 64), .workspace_bytes = LEAST_WORKSPACE,
