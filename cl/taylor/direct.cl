@@ -156,7 +156,16 @@ typedef struct term_step {
     int ahead;  /* its first term less the tile's first row */
     int stacks; /* of the added tile */
     bool is_weighed;
+    bool is_unseen; /* by all the warp's rows */
 } term_step;
+
+/* A warp that has to keep step with its group can still leave out the arithmetic. Only the causal
+ * form, which has the runs, gains by the branch. */
+INLINE float_tile if_seen(const term_step *s, float_tile tile)
+{
+    tile.is_unneeded = HAS_RUNS && s->is_unseen;
+    return tile;
+}
 
 INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
                             held_rows *held, const walk *w, const term_step *s, bool is_needed,
@@ -179,7 +188,8 @@ INLINE void multiply_scores(const ptl_cl_taylor *p, const task *t, __local share
              k += 16 * size.depth) {
             if (!HOLDS_FACTORS)
                 make_row_factors(t, shared, chunk + k, held->factors[0]);
-            multiply_floats(scores, held->factors, size, scored_in(t, s->tiles), k, FULLY);
+            multiply_floats(scores, held->factors, size, if_seen(s, scored_in(t, s->tiles)), k,
+                            FULLY);
         }
     }
 }
@@ -242,8 +252,8 @@ INLINE void add_products(const task *t, const term_step *s, int2 some, const flo
 {
     const product_size size = {some.y, DEPTH, s->stacks, PARTS, some.x};
     UNROLL_CALLS(i, TERM_STACKS / DEPTH,
-                 multiply_unsplit(acc, weights + i * DEPTH * STACK, size, added_in(t, s->tiles),
-                                  16 * DEPTH * i, SUMMING));
+                 multiply_unsplit(acc, weights + i * DEPTH * STACK, size,
+                                  if_seen(s, added_in(t, s->tiles)), 16 * DEPTH * i, SUMMING));
 }
 
 INLINE void add_weighted(const task *t, const term_step *s, int2 some, float *weights,
@@ -306,7 +316,8 @@ INLINE void add_scored(const ptl_cl_taylor *p, const task *t, held_rows *held, c
         return;
     float dots[TERM_STACKS * STACK];
     if (HAS_VALUES)
-        multiply_values(p, held, some, dotted_in(t, s->tiles), s->weights->second, dots);
+        multiply_values(p, held, some, if_seen(s, dotted_in(t, s->tiles)), s->weights->second,
+                        dots);
 #if MAKES_D_Q
     add_to_d_q(p, t, s, some, scores, dots, acc, denominators);
 #else
@@ -346,14 +357,15 @@ INLINE void add_range(const ptl_cl_taylor *p, const task *t, __local shared_memo
     NO_UNROLL
     for (; next.left > 0; ahead += STEP) {
         const walk w = next;
-        const term_step s = {shared->passing.stages + w.step % STAGES,
-                             weights_of_step(&w, shared->weights), ahead,
-                             count_stacks(tiles.added.cols, TILE_COLS),
-                             p->terms.weighing != PTL_CL_UNWEIGHED || w.left < STEP};
-        stage_terms(p, t, shared, &next, &tiles, ahead);
         const int first_row = WARP_NUMBER * WARP_ROWS;
-        const bool is_needed =
-            t->has_rows && WARP_NEEDS(!are_all(p, ahead, false, first_row, first_row + WARP_ROWS));
+        const term_step s = {shared->passing.stages + w.step % STAGES,
+                             weights_of_step(&w, shared->weights),
+                             ahead,
+                             count_stacks(tiles.added.cols, TILE_COLS),
+                             p->terms.weighing != PTL_CL_UNWEIGHED || w.left < STEP,
+                             are_all(p, ahead, false, first_row, first_row + WARP_ROWS)};
+        stage_terms(p, t, shared, &next, &tiles, ahead);
+        const bool is_needed = t->has_rows && WARP_NEEDS(!s.is_unseen);
         float scores[TERM_STACKS * STACK] = {0};
         multiply_scores(p, t, shared, held, &w, &s, is_needed, scores);
         if (is_needed)

@@ -5,6 +5,9 @@
 /* Three parts make a fragment's product so long that it pays to skip the unseen ones. */
 #define SPREADS_FRAGMENTS (ON_WGMMA && PARTS == 3)
 
+/* In the causal form, one group may be in the state's loop while another takes direct terms. */
+#define HAS_LONG_LOOPS HAS_RUNS
+
 #include "cl/taylor/input_sizes.cl"
 #include "cl/taylor/long_sums.cl"
 #include "cl/tile/epilogue.cl"

@@ -5,6 +5,11 @@
 
 #include "cl/tile/patches.cl"
 
+/* Whether products that are unrolled in full would overflow NVIDIA's instruction cache. */
+#ifndef HAS_LONG_LOOPS
+#define HAS_LONG_LOOPS 0
+#endif
+
 #define LANES 32
 #define WARP_NUMBER ((uint)get_local_id(0) / LANES)
 #define ACC_SIZE 4
@@ -104,8 +109,12 @@ INLINE void multiply_sixteen_terms(float *acc, left_stack lefts, int stacks, flo
     UNROLL_CALLS(i, ROW_FRAGMENTS,
                  traded_row(tile.trades, i)[acc_coord(0).y / 4] = quad_to_trade(lefts[0], i));
     barrier(CLK_LOCAL_MEM_FENCE);
+    if (tile.is_unneeded)
+        return;
 #ifdef SPARES_REGISTERS
     NO_UNROLL
+#elif ON_NVIDIA && HAS_LONG_LOOPS
+#pragma unroll 2
 #else
     UNROLL_ON_GPU
 #endif
