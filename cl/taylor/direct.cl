@@ -163,7 +163,9 @@ typedef struct term_step {
  * form, which has the runs, gains by the branch. */
 INLINE float_tile if_seen(const term_step *s, float_tile tile)
 {
-    tile.is_unneeded = HAS_RUNS && s->is_unseen;
+#if !UNIT && HAS_RUNS
+    tile.is_unneeded = s->is_unseen;
+#endif
     return tile;
 }
 

@@ -24,7 +24,9 @@ typedef struct float_tile {
     int parts;
     __local float4 *trades; /* TRADED_QUADS of them */
     uint veil;              /* see shared_tile */
-    bool is_unneeded;       /* by this warp, so a product with it may add nothing */
+#ifndef INSTRUCTION
+    bool is_unneeded; /* by this warp, so a product with it may add nothing */
+#endif
 } float_tile;
 
 #define FLOAT_TILE_BYTES(outers, depth, parts) PTL_CL_FLOAT_TILE_BYTES(UNIT, outers, depth, parts)

@@ -83,7 +83,7 @@ KNOWN_SPILLS = {
     "*/mma_taylor_sum_*_f[13]*": 204,
     "*/mma_taylor_[pq]*_16_bf16": 20,
     "*/fma_taylor_[fsvw]*": 144,
-    "*/fma_taylor_weigh_d_q_*": 484,
+    "*/fma_taylor_weigh_d_q_*": 272,
     "sm_90/fma_taylor_answer_of_all_*": 248,
     "sm_90/rows_half_layer_norm_by_4": 12,
 }
