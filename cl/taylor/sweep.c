@@ -102,20 +102,40 @@ static bool has_runs(const ptl_cl_sweep *s)
     return s->p.is_causal && !s->p.is_direct && s->with->configs[summing_role(s)].has_runs;
 }
 
+/* The most slots of each matrix, up to `room`, whose runs fill the device a whole number of times,
+ * or nearly. */
+static int64_t fill_with_runs(const ptl_cl_device *device, const ptl_cl_sweep *s, int64_t matrices,
+                              int64_t room)
+{
+    const int64_t at_once = RUN_OCCUPANCY * device->hardware.info.compute_units;
+    const int64_t groups_each = matrices * s->p.strips * feature_tiles(s);
+    const int64_t run = ptl_max(LONGEST_SEGMENT / s->p.segment_tokens, 1);
+    const int64_t waves = (room / run * groups_each + at_once / 8) / at_once;
+    return ptl_min(waves * at_once / groups_each, room / run) * run;
+}
+
 /* Runs make few and long groups. So where long sequences don't all fit, a round takes a part of
- * many, cut so that the groups fill the device a whole number of times. */
+ * several, in the way that needs the fewest rounds. */
 static int64_t cut_round(const ptl_cl_device *device, const ptl_cl_sweep *s, int64_t spare_bytes)
 {
     const ptl_cl_taylor *p = &s->p;
-    const int64_t together = count_together(device, s, fixed_states(p) + FEW_SLOTS, spare_bytes);
-    const int64_t room =
-        (device->workspace_limit / together - spare_bytes) / state_bytes(p, p->cols) -
-        fixed_states(p);
-    const int64_t at_once = RUN_OCCUPANCY * device->hardware.info.compute_units;
-    const int64_t groups_each = together * p->strips * feature_tiles(s);
-    const int run = (int)ptl_max(LONGEST_SEGMENT / p->segment_tokens, 1);
-    const int64_t runs = room / run * groups_each / at_once * at_once / groups_each;
-    return runs > 0 && room < s->round_slots ? runs * run : s->round_slots;
+    int64_t best = s->round_slots, fewest = INT64_MAX;
+    for (int64_t together = count_together(device, s, fixed_states(p) + FEW_SLOTS, spare_bytes);
+         together > 0; together /= 2) {
+        const int64_t room =
+            (device->workspace_limit / together - spare_bytes) / state_bytes(p, p->cols) -
+            fixed_states(p);
+        const int64_t slots = fill_with_runs(device, s, together, room);
+        if (slots == 0 || room >= s->round_slots)
+            break;
+        const int64_t rounds = ptl_ceil_div(s->batch->count / p->sharers, together) *
+                               ptl_ceil_div(p->segments * s->terms.sharers, slots);
+        if (rounds < fewest) {
+            fewest = rounds;
+            best = slots;
+        }
+    }
+    return best;
 }
 
 int64_t ptl_cl_plan_sweep(const ptl_cl_device *device, ptl_cl_sweep *s, int64_t spare_bytes)
