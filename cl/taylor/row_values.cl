@@ -43,14 +43,24 @@ INLINE float2 load_two_values(const ptl_cl_taylor *p, const task *t, int fragmen
 INLINE void hold_stack(const ptl_cl_taylor *p, const task *t, long first_col, int stack,
                        left_stack lefts, range *found)
 {
+#if ACC_SIZE == 16 && ON_CPU
+    column_ranges columns = EMPTY_COLUMNS;
+#endif
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < t->fragments; fragment++) {
         float values[ACC_SIZE];
         UNROLL_CALLS(i, ACC_SIZE / 2,
                      vstore2(load_two_values(p, t, fragment, first_col, stack, 2 * i), i, values));
+#if ACC_SIZE == 16 && ON_CPU
+        widen_columns(&columns, vload16(0, values));
+#else
         UNROLL_CALLS(i, ACC_SIZE, widen_range(found, values[i]));
+#endif
         make_left(lefts, fragment, values, INPUT_PARTS);
     }
+#if ACC_SIZE == 16 && ON_CPU
+    widen_by_columns(found, columns);
+#endif
 }
 
 INLINE void hold_values(const ptl_cl_taylor *p, const task *t, __local shared_memory *shared,
