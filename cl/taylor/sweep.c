@@ -97,6 +97,14 @@ static int64_t count_together(const ptl_cl_device *device, const ptl_cl_sweep *s
     return ptl_ceil_div(matrices, ptl_ceil_div(matrices, fitting));
 }
 
+/* The slots that each of so many matrices has room for. */
+static int64_t count_room(const ptl_cl_device *device, const ptl_cl_taylor *p, int64_t matrices,
+                          int64_t spare_bytes)
+{
+    const int64_t bytes = device->workspace_limit / matrices - spare_bytes;
+    return ptl_max(bytes / state_bytes(p, p->cols) - fixed_states(p), 0);
+}
+
 static bool has_runs(const ptl_cl_sweep *s)
 {
     return s->p.is_causal && !s->p.is_direct && s->with->configs[summing_role(s)].has_runs;
@@ -122,9 +130,7 @@ static int64_t cut_round(const ptl_cl_device *device, const ptl_cl_sweep *s, int
     int64_t best = s->round_slots, fewest = INT64_MAX;
     for (int64_t together = count_together(device, s, fixed_states(p) + FEW_SLOTS, spare_bytes);
          together > 0; together /= 2) {
-        const int64_t room =
-            (device->workspace_limit / together - spare_bytes) / state_bytes(p, p->cols) -
-            fixed_states(p);
+        const int64_t room = count_room(device, p, together, spare_bytes);
         const int64_t slots = fill_with_runs(device, s, together, room);
         if (slots == 0 || room >= s->round_slots)
             break;
@@ -152,8 +158,7 @@ int64_t ptl_cl_plan_sweep(const ptl_cl_device *device, ptl_cl_sweep *s, int64_t 
     p->segments = sums ? ptl_ceil_div(s->terms.count, p->segment_tokens) : 0;
     const int64_t bytes = state_bytes(p, p->cols), slots = p->segments * s->terms.sharers;
     const int forced = device->forced.tiles_per_launch;
-    const int64_t room =
-        ptl_max((device->workspace_limit - spare_bytes) / bytes - fixed_states(p), 0);
+    const int64_t room = count_room(device, p, 1, spare_bytes);
     s->round_slots = ptl_min(ptl_min(slots, room), forced ? forced : MOST_SLOTS_A_ROUND);
     if (has_runs(s) && s->round_slots >= 4 * FEW_SLOTS)
         s->round_slots = cut_round(device, s, spare_bytes);
