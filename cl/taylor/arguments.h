@@ -15,10 +15,14 @@
 /* A strip is this many columns of the values. */
 #define PTL_CL_STRIP_COLS 64
 
-/* A state in the work space has each strip's rows, then the last column, and then two counts, which
- * are not 0 if it has any token, and if a doubtful one was left out. features.cl orders the rows.
- */
-#define PTL_CL_STATE_FLOATS(features, strips) ((features) * (PTL_CL_STRIP_COLS * (strips) + 1) + 32)
+/* A state in the work space has each strip's rows, then the last column, and then each strip's
+ * counts. The first two are not 0 if it has any token, and if a doubtful one was left out. Those of
+ * the marks in taylor_marks.h follow. features.cl orders the rows. */
+#define PTL_CL_STRIP_COUNTS 8
+#define PTL_CL_FIRST_MARK 4
+#define PTL_CL_STATE_FLOATS(features, strips)          \
+    ((features) * (PTL_CL_STRIP_COLS * (strips) + 1) + \
+     ((PTL_CL_STRIP_COUNTS * (strips) + 31) & -32))
 
 /* In scan.cl, the most work-items of a group, and the slots that each holds. */
 #define PTL_CL_SCAN_ITEMS 256
@@ -35,7 +39,7 @@
 #define PTL_CL_PAIRS_STATE 2 /* the gradient of k_cross_mm's result */
 
 /* The keys with v, or the queries with d_out. Their scale is `power`, which is exact, times
- * `mantissa`. */
+ * `mantissa`, which may be far below 1. */
 typedef struct ptl_cl_tokens {
     ptl_cl_matrix factors, values, mask;
     ptl_long count;
@@ -63,8 +67,9 @@ typedef struct ptl_cl_taylor {
     ptl_long states_offset, state_floats, matrix_floats;
     int width, features, strips, segment_tokens;
     int out_dtype, incoming;
-    int run_slots, unused; /* a power of two; 1 if the states are split */
-    int team;              /* for scan.cl; a power of two */
+    int run_slots;     /* a power of two; 1 if the states are split */
+    int marks_terms;   /* see taylor_marks.h */
+    int team;          /* for scan.cl; a power of two */
     int splits_states; /* the rows' kernels read a strip's quads as store_two_parts() takes them */
     int is_causal, is_reversed; /* the latter: a row sees the later terms */
     int is_direct;              /* rows take all terms directly */

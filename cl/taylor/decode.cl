@@ -81,7 +81,7 @@ INLINE bool has_underflow(const ptl_cl_decoding *p, const __local shared_memory 
         s.factors = ptl_taylor_widen(s.factors, p->scale * shared->factors[query][i]);
     NO_UNROLL
     for (int col = 0; col < p->cols; col++)
-        s.value_sums = ptl_taylor_widen(s.value_sums, shared->value_sums[col]);
+        ptl_taylor_note_values(&s, shared->value_sums[col]);
     return ptl_taylor_keys_underflow(&s);
 }
 
@@ -103,7 +103,7 @@ INLINE void judge_query(const ptl_cl_decoding *p, __local shared_memory *shared,
         has_state &&
         (shared->overflows[query] || squares > p->largest_squares ||
          !(spread <= p->most_cancellation * denominator) ||
-         (ptl_taylor_is_large_query(squares) && has_underflow(p, shared, query, denominator)));
+         (ptl_taylor_is_large(squares) && has_underflow(p, shared, query, denominator)));
     const float without_keys = p->has_mask ? 0 : NAN;
     shared->weights[query] = weight;
     shared->multipliers[query] = is_doubtful || !(denominator < 0x1p126f) ? NAN

@@ -161,6 +161,7 @@ portile_status ptl_cl_launch_taylor_backward(ptl_cl_call *call, const ptl_cl_tay
     of_queries->terms = of_keys->rows;
     of_queries->p.incoming = PTL_CL_NO_STATE;
     of_queries->p.is_reversed = forward->is_causal;
+    of_keys->p.marks_terms = true;
     of_keys->results[PTL_CL_WEIGH] = &problem->d_q;
     if (!with->configs[PTL_CL_WEIGH].makes_d_q)
         of_keys->results[PTL_CL_FACTOR_GRADIENTS] = &problem->d_q;

@@ -18,20 +18,20 @@ INLINE void survey_side(const ptl_cl_taylor *p, const tokens *of, long3 span, fl
         survey(of, true, span, p->cols, 1, values);
 }
 
-/* Only the largest values matter. The keys' are estimated by their means. For k_cross_mm's d_out,
- * see describe_pair(). */
+/* Only the largest values matter. Those of the caller's state are estimated by the means of all its
+ * sums, as any one may cancel. For k_cross_mm's d_out, see describe_pair(). */
 INLINE void survey_state(const ptl_cl_taylor *p, row_state state, __local range *to)
 {
+    const __global float *sums = state.sums + (PAIRS_ONLY ? last_col_offset(p) : 0);
+    const float count = PAIRS_ONLY ? 1 : fmax(load_count(p, state), 1.0f);
     range found = EMPTY_RANGE;
     NO_UNROLL
-    for (long i = ITEM; i < (PAIRS_ONLY ? p->features : p->cols); i += ITEMS) {
-        const float size =
-            PAIRS_ONLY ? state.sums[last_col_offset(p) + i]
-                       : load_value_sum(p, state, i & -STRIP, i % STRIP) / load_count(p, state);
-        found.largest = fmax(found.largest, fabs(size));
-        if (PAIRS_ONLY && size < 0)
+    for (long i = ITEM; i < (PAIRS_ONLY ? p->features : last_col_offset(p)); i += ITEMS) {
+        found.largest = fmax(found.largest, fabs(sums[i]));
+        if (PAIRS_ONLY && sums[i] < 0)
             widen_range(&found, SMALLEST_SPLIT / 2);
     }
+    found.largest /= count;
     report_range(to, found);
 }
 
@@ -45,8 +45,8 @@ INLINE void survey_inputs(const ptl_cl_taylor *p, const task *t, const plain_pas
         const tokens terms = find_tokens(p, &p->terms, t->term_buffers, t->matrix, sharer);
         survey_side(p, &terms, (long3)(pass->direct, pass->end), 1, sizes, &sizes->term_values);
     }
-    if (pass->has_state && ROLE != PTL_CL_ANSWER && p->terms.weighing != PTL_CL_BY_WORKSPACE)
-        survey_state(p, pass->state, &sizes->term_values);
+    if (pass->has_state && ROLE != PTL_CL_ANSWER && p->incoming)
+        survey_state(p, find_state(p, t, true), &sizes->term_values);
 }
 
 INLINE bool magnifies_tiny_inputs(const ptl_cl_taylor *p, const __local input_sizes *sizes)

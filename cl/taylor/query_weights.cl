@@ -24,8 +24,8 @@ INLINE void note_strip(const ptl_cl_taylor *p, const task *t, row_state state,
                        const held_rows *held, const float *numerators, const float *denominators,
                        __local evidence *to)
 {
-    if (held->are_unusual)
-        to->has_unusual_d_out = true;
+    if (held->are_large)
+        to->has_large_d_out = true;
     ulong suspects = 0; /* a bit for each own row */
     UNROLL_ON_GPU
     for (int own = 0; own < t->fragments * ACC_ROWS; own++) {

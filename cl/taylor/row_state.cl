@@ -55,6 +55,21 @@ INLINE bool has_any(float2 count)
     return count.x != 0 || count.y != 0;
 }
 
+/* See taylor_marks.h. */
+INLINE int load_marks(const ptl_cl_taylor *p, row_state state)
+{
+    const __global float *first = state.sums + counts_offset(p) + PTL_CL_FIRST_MARK;
+    float4 counts = 0;
+    NO_UNROLL
+    for (int strip = 0; strip < p->strips; strip++, first += PTL_CL_STRIP_COUNTS) {
+        counts += *(const __global float4 *)first;
+        if (HAS_RUNS)
+            counts += *(const __global float4 *)(first + state.rest);
+    }
+    const int4 bits = (counts != 0) & (int4)(1, 2, 4, 8);
+    return bits.x | bits.y | bits.z | bits.w;
+}
+
 INLINE float load_count(const ptl_cl_taylor *p, row_state state)
 {
     return sum_of(state, load_both(state, last_col_offset(p) + constant_feature(p)));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cl/taylor/rows.cl"
-#include "src/core/taylor_range.h"
+#include "src/core/taylor_marks.h"
 
 /* What a warp keeps of its rows in registers. */
 typedef struct held_rows {
@@ -10,7 +10,7 @@ typedef struct held_rows {
     left_stack values[HAS_VALUES ? STRIP / 16 : 1];
     float last_col[OWN_ROWS]; /* 0 after the first strip, so that it counts once */
     long first_value_col;
-    bool are_unusual; /* the lane's values, if they are d_out */
+    bool are_large; /* the lane's values, if they are d_out */
 } held_rows;
 
 /* A lane's values i and i + 1 in a fragment of the strip of the rows' values from `first_col` on.
@@ -86,8 +86,7 @@ INLINE void hold_values(const ptl_cl_taylor *p, const task *t, __local shared_me
 #endif
     note_row_inputs(p, shared, found, false);
     /* f16 has too little range for any harm, and its losses are often scaled up. */
-    held->are_unusual =
-        DTYPE != PTL_CL_F16 && ptl_taylor_is_unusual_d_out(least_of(found), found.largest);
+    held->are_large = DTYPE != PTL_CL_F16 && ptl_taylor_is_large(found.largest);
 }
 
 /* Starts a pass with a strip of the values. Ends in a barrier. */

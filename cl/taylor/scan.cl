@@ -181,7 +181,8 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
                         !is_quad);
         own.place += origin_of_state(&p, matrix);
     }
-    const bool takes_part = index < quads + p.features + 2 && own.to_count >= 0;
+    const bool takes_part =
+        index < quads + p.features + PTL_CL_STRIP_COUNTS * p.strips && own.to_count >= 0;
     __global float *total =
         total_of(&p, workspace, matrix) + (is_quad ? 4 * index : 3 * quads + index);
     float4 earlier = 0;

@@ -2,6 +2,7 @@
  * warp makes its own in registers. */
 #include "cl/taylor/long_sums.cl"
 #include "cl/taylor/mend_state.cl"
+#include "src/core/taylor_marks.h"
 
 /* Where a branch can skip the use of an early load, NVIDIA's assembler waits for the next weights
  * before it reuses the registers. Three parts make a step so long that weights of 1 cost less. */
@@ -48,7 +49,21 @@ INLINE range range_of_lines(uint16 bits, int lines)
     return range_of_sixteen(line < lines ? patch_values(bits) : 0);
 }
 
-INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_tile *from,
+/* Of the largest magnitude in each of a patch's columns. */
+INLINE range range_of_columns(uint16 bits, int lines)
+{
+    const float16 x = fabs(patch_values(bits));
+    float4 most = x.s0123;
+    if (lines > 1)
+        most = fmax(most, x.s4567);
+    if (lines > 2)
+        most = fmax(most, fmax(x.s89ab, x.scdef));
+    range found = EMPTY_RANGE;
+    widen_by_four(&found, most);
+    return found;
+}
+
+INLINE void stage_factors(const ptl_cl_taylor *p, walk *w, const token_tile *from, bool marks,
                           const __local step_weights *weights, __local input_sizes *sizes,
                           __local stage *to)
 {
@@ -59,6 +74,9 @@ INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_til
         const float4 roots = first_weights(from, weights, corner.x);
         if (MENDS_STATE)
             suspect_below(sizes, range_of_lines(bits, from->lines), SMALLEST_PAIRED);
+        if (marks)
+            w->met |= ptl_taylor_mark_keys(least_of(range_of_columns(bits, from->lines)))
+                      << PTL_CL_FIRST_MARK;
         if (corner.y < place_of_one(p))
             store_factors(p, to->factors + LINE_OF((uint)corner.y), corner.x, bits, roots,
                           from->lines);
@@ -67,8 +85,9 @@ INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_til
     }
 }
 
-INLINE void stage_values(const walk *w, const token_tile *from, const __local step_weights *weights,
-                         __local input_sizes *sizes, __local stage *to)
+INLINE void stage_values(walk *w, const token_tile *from, bool marks,
+                         const __local step_weights *weights, __local input_sizes *sizes,
+                         __local stage *to)
 {
     FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
@@ -78,6 +97,10 @@ INLINE void stage_values(const walk *w, const token_tile *from, const __local st
             take_patch(w, from, corner, turn, weights, !WEIGHS_ALL && is_unweighed(w));
         if (MENDS_STATE && DTYPE == PTL_CL_F32)
             suspect_below(sizes, range_of_lines(bits, 4), SMALLEST_SPLIT);
+        if (marks) {
+            const range found = range_of_columns(bits, 4);
+            w->met |= ptl_taylor_mark_values(least_of(found), found.largest) << PTL_CL_FIRST_MARK;
+        }
         store_elements(values_in(to, 0), corner, bits, 4);
     }
 }
@@ -88,8 +111,8 @@ INLINE void store_state(const ptl_cl_taylor *p, __global float *state, int strip
 {
     float last_col[OWN_ROWS];
     finish_last_col(last_col_sums, trades, last_col);
-    if (ITEM == 0 && first_feature == 0 && strip == 0)
-        *(__global float2 *)(state + counts_offset(p)) = (float2)(met & 1, met >> 1);
+    FOR_OWN (i, ITEM, first_feature == 0 ? PTL_CL_STRIP_COUNTS : 0)
+        state[counts_offset(p) + strip * PTL_CL_STRIP_COUNTS + i] = met >> i & 1;
     const int first = first_feature + row_in_group(0);
     __global float *first_in_last_col = state + last_col_offset(p) + first;
     __global float *first_row =
@@ -140,13 +163,13 @@ INLINE walk plan_walk(const ptl_cl_taylor *p, token_buffers buffers, long matrix
 INLINE void add_step(const ptl_cl_taylor *p, walk *w, token_tile *factors, token_tile *values,
                      __local step_weights *weight_stages, __local stage *stages,
                      __local input_sizes *sizes, __local float4 *trades, const int2 *pairs,
-                     product_size size, bool has_rows, float *acc, float *last_col)
+                     product_size size, bool has_rows, bool marks, float *acc, float *last_col)
 {
     __local stage *current = stages + w->step % STAGES;
     const __local step_weights *weights = weights_of_step(w, weight_stages);
     await_stage();
-    stage_factors(p, w, factors, weights, sizes, current);
-    stage_values(w, values, weights, sizes, current);
+    stage_factors(p, w, factors, marks, weights, sizes, current);
+    stage_values(w, values, marks, weights, sizes, current);
     publish_floats();
     stage_weights(w, STEP, weight_stages);
     start_step_weights(w, 2);
@@ -209,13 +232,14 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
             done++;
             NO_UNROLL
             for (uint steps = 1; w.left > beyond; steps++) {
-                /* After the step, the walk has met the next step's tokens too. */
+                /* After the step, the walk has met the next step's weights too. */
                 own_met = w.met;
                 add_step(&p, &w, &factors, &values, weight_stages, stages, &sizes, trades, pairs,
-                         size, has_rows, acc, last_col);
+                         size, has_rows, p.marks_terms && first_feature == 0, acc, last_col);
                 limit_running_sums(totals, acc, RESULTS, steps, done > 1, w.left <= beyond,
                                    done < slots);
             }
+            own_met |= w.met >> PTL_CL_FIRST_MARK << PTL_CL_FIRST_MARK;
             if (own_met)
                 atomic_or(&met, own_met);
             barrier(CLK_LOCAL_MEM_FENCE);

@@ -2,6 +2,7 @@
 
 #include "cl/runtime/matrices.h"
 
+#include <float.h>
 #include <math.h>
 
 enum {
@@ -43,11 +44,17 @@ int64_t ptl_cl_least_sweep_bytes(const ptl_cl_sweep *s, int64_t cols)
     return (fixed_states(&s->p) + (s->terms.count > 0)) * state_bytes(&s->p, cols);
 }
 
+/* A small one is raised toward 1, as a huge key magnifies what a query loses by underflow. */
+static float power_of(float scale)
+{
+    const int exponent = ilogbf(scale);
+    return ldexpf(1, exponent < 0 ? (int)ptl_min(exponent + FLT_MANT_DIG, 0) : exponent);
+}
+
 static ptl_cl_tokens describe_side(const ptl_cl_sweep *s, const ptl_cl_side *side)
 {
-    int exponent = 0;
-    const float mantissa = 2 * frexpf(side->scale, &exponent);
     const bool splits = isnormal(side->scale);
+    const float power = splits ? power_of(side->scale) : side->scale;
     return (ptl_cl_tokens){.factors = ptl_cl_describe_rows(s->batch, side->factors, s->p.width),
                            .values = side->values->memory
                                          ? ptl_cl_describe_rows(s->batch, side->values, s->p.cols)
@@ -55,8 +62,8 @@ static ptl_cl_tokens describe_side(const ptl_cl_sweep *s, const ptl_cl_side *sid
                            .mask = ptl_cl_describe_matrix(s->batch->rank, side->mask, 0, 1),
                            .count = side->count,
                            .sharers = side->sharers,
-                           .power = splits ? ldexpf(1, exponent - 1) : side->scale,
-                           .mantissa = splits ? mantissa : 1,
+                           .power = power,
+                           .mantissa = splits ? side->scale / power : 1,
                            .weighing = side->weighing};
 }
 
@@ -208,8 +215,9 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
     for (p->team = 1;
          has_teams && p->team * PTL_CL_SCANNED_SLOTS < p->runs && p->team * LEAST_TEAMS < items;)
         p->team *= 2;
-    p->row_tiles =
-        ptl_ceil_div((int64_t)p->features * (STRIP / 4 * p->strips + 1) + 2, items / p->team);
+    p->row_tiles = ptl_ceil_div((int64_t)p->features * (STRIP / 4 * p->strips + 1) +
+                                    PTL_CL_STRIP_COUNTS * p->strips,
+                                items / p->team);
     if (p->incoming)
         p->out = ptl_cl_describe_matrix(s->batch->rank, s->state, 0, 1);
     const ptl_cl_launch launch = {

@@ -99,7 +99,7 @@ typedef struct walk {
     int item;   /* the work-item's number */
     int stride; /* STEP, or -STEP to go backward */
     float2 early_weights;
-    uint met; /* a bit for each of a state's two counts */
+    uint met; /* a bit for each of a state's counts */
 } walk;
 
 INLINE bool is_unweighed(const walk *w)

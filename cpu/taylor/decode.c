@@ -109,7 +109,7 @@ static bool has_large_queries(const decoding *d)
         float squares = 0;
         for (int i = 0; i < count; i++)
             squares += y[i] * y[i];
-        has_any |= ptl_taylor_is_large_query(squares);
+        has_any |= ptl_taylor_is_large(squares);
     }
     return has_any;
 }

@@ -1,5 +1,19 @@
 #include "cpu/taylor/doubt.h"
 
+int ptl_cpu_taylor_mark_keys(const ptl_cpu_taylor_work *work)
+{
+    const ptl_cpu_taylor_block *block = &work->block;
+    int marks = 0;
+    for (int i = 0; i < block->tokens.count * work->shape->width; i++)
+        marks |= ptl_taylor_mark_keys(fabsf(block->x[i]));
+    for (int t = 0; t < block->tokens.count; t++) {
+        const float *values = block->values + t * block->value_stride;
+        for (int col = 0; col < work->cols; col++)
+            marks |= ptl_taylor_mark_values(fabsf(values[col]), fabsf(values[col]));
+    }
+    return marks;
+}
+
 bool ptl_cpu_taylor_read_key_squares(const ptl_cpu_taylor_state *state, int width, float scale,
                                      float *key_squares)
 {
@@ -39,76 +53,43 @@ void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
 
 ptl_taylor_sizes ptl_cpu_taylor_measure(const ptl_cpu_taylor_state *state, int width, int cols)
 {
-    ptl_taylor_sizes sizes = {.count = ptl_cpu_taylor_last(state, 0)};
-    for (int j = 1; j <= width; j++) {
-        sizes.key_squares += ptl_cpu_taylor_last(state, j * (j + 3) / 2);
-        sizes.key_sums =
-            ptl_taylor_widen(sizes.key_sums, ptl_cpu_taylor_last(state, j * (j + 1) / 2));
-    }
+    ptl_taylor_sizes sizes = {.count = ptl_cpu_taylor_last(state, 0), .marks = state->marks};
+    for (int j = 1; j <= width; j++)
+        ptl_taylor_note_keys(&sizes, ptl_cpu_taylor_last(state, j * (j + 1) / 2),
+                             ptl_cpu_taylor_last(state, j * (j + 3) / 2));
     const int first = width > 0; /* the row of k[0], which its square's follows */
     const float squares = ptl_cpu_taylor_last(state, 2 * first);
     for (int col = 0; col < cols; col++) {
         const float plain = ptl_cpu_load(ptl_cpu_element(&state->values, 0, col), PORTILE_F32);
         const float weighted =
             ptl_cpu_load(ptl_cpu_element(&state->values, first, col), PORTILE_F32);
-        sizes.value_sums = ptl_taylor_widen(
-            sizes.value_sums, ptl_taylor_value_sum(plain, weighted, squares, sizes.count));
+        ptl_taylor_note_values(&sizes, ptl_taylor_value_sum(plain, weighted, squares, sizes.count));
     }
     return sizes;
 }
 
-/* A lane's i-th of `count` numbers, in panels that have one row more. */
-static float number_of_lane(const ptl_cpu_taylor_work *work, const float *panels, int lane,
-                            int count, int i)
-{
-    const int64_t nr = work->shape->unit->tile.nr;
-    return panels[(lane / nr * (count + 1) + i) * nr + lane % nr];
-}
-
+/* Of a lane's `count` numbers, in panels that have one row more. */
 static ptl_taylor_span span_of_lane(const ptl_cpu_taylor_work *work, const float *panels, int lane,
                                     int count)
 {
+    const int64_t nr = work->shape->unit->tile.nr;
     ptl_taylor_span span = {0, 0};
     for (int i = 0; i < count; i++)
-        span = ptl_taylor_widen(span, number_of_lane(work, panels, lane, count, i));
+        span = ptl_taylor_widen(span, panels[(lane / nr * (count + 1) + i) * nr + lane % nr]);
     return span;
 }
 
-/* See ptl_taylor_sizes. */
-static float find_least_column(const ptl_cpu_taylor_work *work, const float *panels)
+static bool has_tiny_factor_or_large_d_out(const ptl_cpu_taylor_work *work)
 {
-    const int width = work->shape->width;
-    ptl_taylor_span columns = {0, 0};
-    for (int i = 0; i < width; i++) {
-        ptl_taylor_span column = {0, 0};
-        for (int lane = 0; lane < work->lanes.tokens.count; lane++) {
-            column = ptl_taylor_widen(column, number_of_lane(work, panels, lane, width, i));
-            /* As a rule, the first lane shows that the column is not tiny. */
-            if (column.most != 0 && ptl_taylor_exponent(column.most) >= PTL_TAYLOR_LEAST_FACTOR)
-                break;
-        }
-        columns = ptl_taylor_widen(columns, column.most);
-    }
-    return columns.least;
-}
-
-static bool is_small_query(const ptl_cpu_taylor_work *work, const float *panels, int lane)
-{
-    const int width = work->shape->width;
-    /* As a rule, the first factor shows that it isn't. */
-    const float first = fabsf(number_of_lane(work, panels, lane, width, 0));
-    return (first == 0 || ptl_taylor_is_small_query(first)) &&
-           ptl_taylor_is_small_query(span_of_lane(work, panels, lane, width).most);
-}
-
-static bool has_unusual_d_out(const ptl_cpu_taylor_work *work)
-{
-    const int nr = work->shape->unit->tile.nr;
+    const int nr = work->shape->unit->tile.nr, factors = work->shape->width + 1;
     int found = 0;
     for (int panel = 0; panel < work->lanes.panels; panel++) {
+        const float *y = work->lanes.factors + work->lanes.starts[panel] * factors;
+        for (int i = 0; i < factors * nr; i++)
+            found |= ptl_taylor_is_tiny(fabsf(y[i]));
         const float *d_out = work->lanes.values + work->lanes.starts[panel] * (work->cols + 1);
         for (int i = 0; i < work->cols * nr; i++)
-            found |= ptl_taylor_is_unusual_d_out(fabsf(d_out[i]), fabsf(d_out[i]));
+            found |= ptl_taylor_is_large(fabsf(d_out[i]));
     }
     return found;
 }
@@ -120,21 +101,18 @@ void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_
     const int count = work->lanes.tokens.count, width = work->shape->width;
     int large_queries = 0;
     for (int lane = 0; doubts->are_possible && lane < count; lane++)
-        large_queries += ptl_taylor_is_large_query(doubts->squares[lane]);
+        large_queries += ptl_taylor_is_large(doubts->squares[lane]);
     if (!doubts->are_possible || (!numerators && large_queries == 0))
         return;
     ptl_taylor_sizes sizes = ptl_cpu_taylor_measure(state, width, work->cols);
     const float *after_ones = work->lanes.factors + work->shape->unit->tile.nr;
-    sizes.least_column = numerators ? find_least_column(work, after_ones) : 0;
     const bool is_unusual =
-        numerators && (ptl_taylor_has_tiny_column(&sizes, PTL_TAYLOR_LEAST_FACTOR) ||
-                       ptl_taylor_are_unusual_keys(sizes.key_squares, sizes.count) ||
-                       ptl_taylor_are_unusual_values(sizes.value_sums.least, sizes.count) ||
-                       ptl_taylor_are_unusual_values(sizes.value_sums.most, sizes.count) ||
-                       has_unusual_d_out(work));
+        numerators && (ptl_taylor_is_unusual_state(sizes.key_squares, sizes.count, sizes.marks) ||
+                       has_tiny_factor_or_large_d_out(work));
     for (int lane = 0; lane < count; lane++) {
-        const bool is_suspect = is_unusual || ptl_taylor_is_large_query(doubts->squares[lane]) ||
-                                (numerators && width > 0 && is_small_query(work, after_ones, lane));
+        const bool is_suspect =
+            is_unusual || ptl_taylor_is_large(doubts->squares[lane]) ||
+            (numerators && ptl_taylor_is_huge_mean(numerators[lane], denominators[lane]));
         if (!is_suspect || !isfinite(denominators[lane]))
             continue;
         sizes.factors = span_of_lane(work, after_ones, lane, width);
@@ -143,9 +121,7 @@ void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_
             sizes.d_out = span_of_lane(work, work->lanes.values, lane, work->cols);
             sizes.mean = numerators[lane] / denominators[lane];
         }
-        if (ptl_taylor_keys_underflow(&sizes) ||
-            (!is_careful && (ptl_taylor_queries_leave_range(&sizes) ||
-                             ptl_taylor_loses_column(&sizes, PTL_TAYLOR_LEAST_FACTOR))))
+        if (ptl_taylor_leaves_range(&sizes, is_careful))
             doubts->risks[lane] = INFINITY;
     }
 }

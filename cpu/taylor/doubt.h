@@ -16,6 +16,9 @@ typedef struct ptl_cpu_taylor_doubts {
     float squares[PTL_CPU_TAYLOR_CHUNK]; /* the sum of each query's squared factors */
 } ptl_cpu_taylor_doubts;
 
+/* The marks of the keys in the work's block. */
+int ptl_cpu_taylor_mark_keys(const ptl_cpu_taylor_work *work);
+
 /* Sets the risks if doubts are possible. `denominators` has only the state's part so far. */
 void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state,
                            const float *denominators, ptl_cpu_taylor_doubts *doubts);

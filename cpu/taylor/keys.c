@@ -1,5 +1,7 @@
 #include "cpu/taylor/keys.h"
 
+#include "cpu/taylor/doubt.h"
+
 enum {
     CHUNK = PTL_CPU_TAYLOR_CHUNK,
     /* Direct sums have no segments, so longer ones would be less accurate than a state's. */
@@ -73,8 +75,11 @@ void ptl_cpu_taylor_start_keys(ptl_cpu_taylor_task *task, float *state)
 void ptl_cpu_taylor_add_keys(ptl_cpu_taylor_task *task, int64_t chunk, float *state)
 {
     const ptl_cpu_taylor_keys keys = ptl_cpu_taylor_open_keys(task);
-    if (ptl_cpu_taylor_load_keys(&keys, chunk, &task->work))
-        ptl_cpu_taylor_add_block(&task->work, 1, state);
+    if (!ptl_cpu_taylor_load_keys(&keys, chunk, &task->work))
+        return;
+    ptl_cpu_taylor_add_block(&task->work, 1, state);
+    if (task->work.shape->kind == PTL_CPU_TAYLOR_BACKWARD)
+        ptl_cpu_taylor_add_marks(task->work.shape, ptl_cpu_taylor_mark_keys(&task->work), state);
 }
 
 double ptl_cpu_taylor_state_cost(const ptl_cpu_taylor_shape *shape, int64_t tokens)

@@ -1,6 +1,7 @@
 #include "cpu/taylor/state.h"
 
 #include "cpu/taylor/features.h"
+#include "src/core/taylor_marks.h"
 
 enum {
     CHUNK = PTL_CPU_TAYLOR_CHUNK,
@@ -34,9 +35,13 @@ static float *lasts_in(const ptl_cpu_taylor_shape *shape, float *floats)
 ptl_cpu_taylor_state ptl_cpu_taylor_state_in(const ptl_cpu_taylor_shape *shape, float *floats)
 {
     float *lasts = lasts_in(shape, floats);
+    int marks = 0;
+    for (int i = 0; i < PTL_TAYLOR_MARKS; i++)
+        marks |= (lasts[shape->features + 1 + i] != 0) << i;
     return (ptl_cpu_taylor_state){.values = ptl_cpu_view_of_floats(floats, shape->tile_cols),
                                   .lasts = ptl_cpu_view_of_floats(lasts, 1),
-                                  .is_empty = lasts[shape->features] == 0};
+                                  .is_empty = lasts[shape->features] == 0,
+                                  .marks = marks};
 }
 
 void ptl_cpu_taylor_load_state(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *from,
@@ -135,6 +140,12 @@ void ptl_cpu_taylor_add_block(const ptl_cpu_taylor_work *work, float scale, floa
     for (int col = 0; col == 0 || col < work->cols; col += MAX_TILE_COLS)
         add_columns(work, ptl_cpu_range_within(col, work->cols, MAX_TILE_COLS), floats);
     lasts_in(work->shape, floats)[work->shape->features] += (float)work->block.present;
+}
+
+void ptl_cpu_taylor_add_marks(const ptl_cpu_taylor_shape *shape, int marks, float *floats)
+{
+    for (int i = 0; i < PTL_TAYLOR_MARKS; i++)
+        lasts_in(shape, floats)[shape->features + 1 + i] += (float)(marks >> i & 1);
 }
 
 /* ---- Answering ---- */

@@ -14,6 +14,7 @@
 typedef struct ptl_cpu_taylor_state {
     ptl_cpu_view values, lasts;
     bool is_empty; /* no token was added, and the views may be unset */
+    int marks;     /* see taylor_marks.h */
     int64_t name;  /* 0, or a number that a work meets only with these very sums */
 } ptl_cpu_taylor_state;
 
@@ -23,7 +24,8 @@ static inline float ptl_cpu_taylor_last(const ptl_cpu_taylor_state *state, int f
 }
 
 /* A state in the work space is `state_floats` long, so that two can be added like vectors. It has a
- * row of tile_cols for each feature, then the last column, and then its count of tokens. */
+ * row of tile_cols for each feature, then the last column, its count of tokens, and that of each
+ * mark. */
 ptl_cpu_taylor_state ptl_cpu_taylor_state_in(const ptl_cpu_taylor_shape *shape, float *floats);
 
 void ptl_cpu_taylor_load_state(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *from,
@@ -34,6 +36,8 @@ void ptl_cpu_taylor_store_state(const ptl_cpu_taylor_work *work, float *floats,
 
 /* Adds the block, with its x multiplied by `scale`. */
 void ptl_cpu_taylor_add_block(const ptl_cpu_taylor_work *work, float scale, float *floats);
+
+void ptl_cpu_taylor_add_marks(const ptl_cpu_taylor_shape *shape, int marks, float *floats);
 
 /* Sets `sums`. */
 void ptl_cpu_taylor_answer(ptl_cpu_taylor_work *work, const ptl_cpu_taylor_state *state);

@@ -49,6 +49,7 @@ static bool sum_lanes(const ptl_cpu_taylor_keys *keys, ptl_cpu_taylor_work *work
     /* All of a tile's queries get the same sum, so it need not be transposed for each chunk. */
     if (summed && !problem->is_causal)
         state.name = keys->tile + 1;
+    state.marks = ptl_taylor_forward_marks(!summed);
     if (!state.is_empty)
         ptl_cpu_taylor_make_factors(work, problem->scale);
     ptl_cpu_taylor_answer(work, &state);

@@ -1,5 +1,7 @@
 #include "cpu/taylor/work.h"
 
+#include "src/core/taylor_marks.h"
+
 enum {
     CHUNK = PTL_CPU_TAYLOR_CHUNK,
     STRIDE = PTL_CPU_TAYLOR_STRIDE,
@@ -55,8 +57,8 @@ ptl_cpu_taylor_shape ptl_cpu_taylor_shape_of(const ptl_cpu_unit *unit, ptl_cpu_t
                                                   ? width * (width - 1) / 2
                                                   : ptl_taylor_features(width),
                                   .tile_cols = (int)whole_lines(ptl_max(cols, 1))};
-    shape.state_floats =
-        shape.features * (int64_t)shape.tile_cols + whole_lines(shape.features + 1);
+    shape.state_floats = shape.features * (int64_t)shape.tile_cols +
+                         whole_lines(shape.features + 1 + PTL_TAYLOR_MARKS);
     ptl_cpu_taylor_work work;
     shape.scratch_floats = lay_out(&work, &shape, NULL);
     return shape;

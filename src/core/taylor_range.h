@@ -6,49 +6,27 @@
 #ifndef PTL_TAYLOR_RANGE_H
 #define PTL_TAYLOR_RANGE_H
 
-#ifdef __OPENCL_C_VERSION__
-#define PTL_TAYLOR_INLINE INLINE
-#else
-#include <stdbool.h>
-#define PTL_TAYLOR_INLINE static inline
-#endif
+#include "src/core/taylor_marks.h"
 
 /* Exponents. A term of the least size keeps its digits even where subnormals are flushed. */
-enum { PTL_TAYLOR_LARGE = 10, PTL_TAYLOR_LEAST_TERM = -105, PTL_TAYLOR_MOST_TERM = 100 };
+enum { PTL_TAYLOR_LEAST_TERM = -105, PTL_TAYLOR_MOST_TERM = 100 };
 
-/* The least factor that a state sums well, in f32 and in bf16 parts. The other factor, and the
- * weight of a query, take up the room below it. */
-enum { PTL_TAYLOR_LEAST_FACTOR = -101, PTL_TAYLOR_LEAST_SPLIT_FACTOR = -85 };
+/* ---- Quick tests ----
+ *
+ * The rules are tried only if a query's sum of squared factors is large. Backward, they also are if
+ * one of its factors is tiny, if d_out is large, or if one of these holds. */
 
-/* ---- Quick tests. The rules are tried only if one of these holds. ---- */
-
-PTL_TAYLOR_INLINE bool ptl_taylor_is_large_query(float squares)
+/* `squares` is the sum over all the state's `count` keys. */
+PTL_TAYLOR_INLINE bool ptl_taylor_is_unusual_state(float squares, float count, int marks)
 {
-    return squares > 1 << PTL_TAYLOR_LARGE;
+    return squares > count * (1 << PTL_TAYLOR_LARGE) ||
+           (marks & (PTL_TAYLOR_TINY_KEYS | PTL_TAYLOR_LARGE_VALUES)) != 0;
 }
 
-/* The others matter only backward. These two hold whatever cancels in the state. */
-PTL_TAYLOR_INLINE bool ptl_taylor_is_small_query(float largest_factor)
+/* Of d_out.out. */
+PTL_TAYLOR_INLINE bool ptl_taylor_is_huge_mean(float numerator, float denominator)
 {
-    return largest_factor > 0 && largest_factor < 0x1p-20F;
-}
-
-/* For the least magnitude but 0, and the greatest. A loop of these has no branches. */
-PTL_TAYLOR_INLINE bool ptl_taylor_is_unusual_d_out(float least, float most)
-{
-    return ((int)(least > 0) & (int)(least < 0x1p-60F)) | (int)(most > 1 << PTL_TAYLOR_LARGE);
-}
-
-/* These two take sums over a state's `count` keys. */
-PTL_TAYLOR_INLINE bool ptl_taylor_are_unusual_keys(float squares, float count)
-{
-    return squares > count * (1 << PTL_TAYLOR_LARGE) || squares < count * 0x1p-60F;
-}
-
-PTL_TAYLOR_INLINE bool ptl_taylor_are_unusual_values(float sum, float count)
-{
-    const float size = sum < 0 ? -sum : sum;
-    return size > count * (1 << PTL_TAYLOR_LARGE) || (size > 0 && size < count * 0x1p-70F);
+    return (numerator < 0 ? -numerator : numerator) * PTL_TAYLOR_TINY > denominator;
 }
 
 /* ---- The rules ---- */
@@ -70,16 +48,16 @@ PTL_TAYLOR_INLINE ptl_taylor_span ptl_taylor_widen(ptl_taylor_span span, float x
 }
 
 typedef struct ptl_taylor_sizes {
-    /* The state's count of keys, the sum of all their squares, its plain sums of k, and each
-     * column's ptl_taylor_value_sum(). */
-    float count, key_squares;
+    /* Of the state. ptl_taylor_note_keys() and ptl_taylor_note_values() add its columns. */
+    float count;
+    int marks;
+    float key_squares;
     ptl_taylor_span key_sums, value_sums;
+    bool has_zero_sum;       /* of values */
     ptl_taylor_span factors; /* of the query, times the scale */
     float denominator;
-    /* Backward only. `mean` is d_out.out. Each column of factors has a greatest magnitude among the
-     * neighbouring queries, and `least_column` is the least of those but 0. */
-    ptl_taylor_span d_out;
-    float mean, least_column;
+    ptl_taylor_span d_out; /* backward only, like the next */
+    float mean;            /* d_out.out */
 } ptl_taylor_sizes;
 
 /* 0 counts as 1, since its products are exact. */
@@ -106,6 +84,23 @@ PTL_TAYLOR_INLINE float ptl_taylor_value_sum(float plain, float weighted, float 
     return (shown < 0 ? -shown : shown) > (plain < 0 ? -plain : plain) ? shown : plain;
 }
 
+/* For each column of k, its plain sum and that of its squares. A sum that cancels in part makes its
+ * terms look smaller than they are, which is safe. One that is 0 tells nothing. */
+PTL_TAYLOR_INLINE void ptl_taylor_note_keys(ptl_taylor_sizes *s, float plain, float squares)
+{
+    const float hidden = s->marks & PTL_TAYLOR_TINY_KEYS ? 0x1p-126F : 0;
+    const float shown = squares != 0 ? squares : hidden;
+    s->key_squares += squares;
+    s->key_sums = ptl_taylor_widen(s->key_sums, plain != 0 ? plain : shown);
+}
+
+/* For each column of v, its ptl_taylor_value_sum(). */
+PTL_TAYLOR_INLINE void ptl_taylor_note_values(ptl_taylor_sizes *s, float sum)
+{
+    s->value_sums = ptl_taylor_widen(s->value_sums, sum);
+    s->has_zero_sum |= sum == 0;
+}
+
 PTL_TAYLOR_INLINE int ptl_taylor_above_one(int exponent)
 {
     return exponent > 0 ? exponent : 0;
@@ -121,12 +116,33 @@ PTL_TAYLOR_INLINE int ptl_taylor_per_key(const ptl_taylor_sizes *s, float sum)
     return ptl_taylor_exponent(sum) - ptl_taylor_exponent(s->count);
 }
 
-/* Where the squares have underflowed, the plain sums still tell. */
-PTL_TAYLOR_INLINE int ptl_taylor_key_exponent(const ptl_taylor_sizes *s)
+/* 0 for keys below 1. */
+PTL_TAYLOR_INLINE int ptl_taylor_most_key_exponent(const ptl_taylor_sizes *s)
 {
-    if (s->key_squares != 0)
-        return ptl_taylor_per_key(s, s->key_squares) / 2;
-    return s->key_sums.most != 0 ? ptl_taylor_per_key(s, s->key_sums.most) : 0;
+    return ptl_taylor_above_one(ptl_taylor_per_key(s, s->key_squares) / 2);
+}
+
+/* A column of d_q is in proportion to that column of k, so the least one counts. */
+PTL_TAYLOR_INLINE int ptl_taylor_least_key_exponent(const ptl_taylor_sizes *s)
+{
+    return ptl_taylor_below_one(ptl_taylor_per_key(s, s->key_sums.least));
+}
+
+/* The same for d_k and the queries' factors. */
+PTL_TAYLOR_INLINE int ptl_taylor_least_query_exponent(const ptl_taylor_sizes *s)
+{
+    return ptl_taylor_below_one(ptl_taylor_exponent(s->factors.least));
+}
+
+/* A column whose sum is 0 may be as small as the marks allow. */
+PTL_TAYLOR_INLINE int ptl_taylor_least_value_exponent(const ptl_taylor_sizes *s)
+{
+    const int summed = ptl_taylor_per_key(s, s->value_sums.least);
+    const int hidden = ptl_taylor_exponent(PTL_TAYLOR_TINY);
+    if (s->has_zero_sum && s->marks & PTL_TAYLOR_TINY_VALUES)
+        return -127;
+    return s->has_zero_sum && s->marks & PTL_TAYLOR_SOME_VALUES && hidden < summed ? hidden
+                                                                                   : summed;
 }
 
 /* The size of the values as the query sees them. */
@@ -135,10 +151,10 @@ PTL_TAYLOR_INLINE int ptl_taylor_seen_value_exponent(const ptl_taylor_sizes *s)
     return ptl_taylor_exponent(s->mean) - ptl_taylor_exponent(s->d_out.most);
 }
 
-/* Values that leave no trace in the sums may have cancelled, so they count as huge. */
 PTL_TAYLOR_INLINE int ptl_taylor_most_value_exponent(const ptl_taylor_sizes *s)
 {
-    const int summed = s->value_sums.most != 0 ? ptl_taylor_per_key(s, s->value_sums.most) : 127;
+    const int summed =
+        s->marks & PTL_TAYLOR_LARGE_VALUES ? 127 : ptl_taylor_per_key(s, s->value_sums.most);
     const int seen = ptl_taylor_seen_value_exponent(s);
     return s->mean != 0 && seen > summed ? seen : summed;
 }
@@ -146,7 +162,7 @@ PTL_TAYLOR_INLINE int ptl_taylor_most_value_exponent(const ptl_taylor_sizes *s)
 /* A gradient sums over the columns, so a tiny one counts only if the others leave `mean` small. */
 PTL_TAYLOR_INLINE int ptl_taylor_summed_value_exponent(const ptl_taylor_sizes *s)
 {
-    const int least = ptl_taylor_per_key(s, s->value_sums.least);
+    const int least = ptl_taylor_least_value_exponent(s);
     const int seen = ptl_taylor_seen_value_exponent(s);
     return s->mean != 0 && seen > least ? seen : least;
 }
@@ -156,11 +172,10 @@ PTL_TAYLOR_INLINE bool ptl_taylor_keys_underflow(const ptl_taylor_sizes *s)
 {
     const int query = ptl_taylor_above_one(ptl_taylor_exponent(s->factors.most));
     const int gain = 2 * query - ptl_taylor_per_key(s, s->denominator);
-    const int value = ptl_taylor_per_key(s, s->value_sums.least);
+    const int value = ptl_taylor_least_value_exponent(s);
     if (gain > PTL_TAYLOR_LARGE && value - gain < PTL_TAYLOR_LEAST_TERM)
         return true;
-    const int least =
-        ptl_taylor_summed_value_exponent(s) + ptl_taylor_below_one(ptl_taylor_key_exponent(s));
+    const int least = ptl_taylor_summed_value_exponent(s) + ptl_taylor_least_key_exponent(s);
     return s->d_out.most != 0 && query + ptl_taylor_exponent(s->d_out.most) > PTL_TAYLOR_LARGE &&
            least - query < PTL_TAYLOR_LEAST_TERM;
 }
@@ -169,13 +184,13 @@ PTL_TAYLOR_INLINE bool ptl_taylor_keys_underflow(const ptl_taylor_sizes *s)
  * keys and their values multiply it. */
 PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
 {
-    const int query = ptl_taylor_exponent(s->factors.most), key = ptl_taylor_key_exponent(s);
-    const int gain = 2 * ptl_taylor_above_one(query > key ? query : key);
+    const int query = ptl_taylor_exponent(s->factors.most), key = ptl_taylor_most_key_exponent(s);
+    const int gain = 2 * (query > key ? query : key);
     const bool has_large_values = ptl_taylor_most_value_exponent(s) >= PTL_TAYLOR_LARGE;
     if (s->d_out.most == 0 || (gain < PTL_TAYLOR_LARGE - 2 && !has_large_values))
         return false;
     const int denominator = ptl_taylor_exponent(s->denominator);
-    const int least = ptl_taylor_exponent(s->d_out.least) + ptl_taylor_below_one(query) +
+    const int least = ptl_taylor_exponent(s->d_out.least) + ptl_taylor_least_query_exponent(s) +
                       ptl_taylor_below_one(ptl_taylor_summed_value_exponent(s));
     const int most = ptl_taylor_exponent(ptl_taylor_widen(s->d_out, s->mean).most) +
                      2 * ptl_taylor_above_one(query);
@@ -183,18 +198,34 @@ PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
            most - denominator > PTL_TAYLOR_MOST_TERM;
 }
 
-/* A column of a gradient is in proportion to that column of the factors. */
-PTL_TAYLOR_INLINE bool ptl_taylor_has_tiny_column(const ptl_taylor_sizes *s, int least)
+/* The features of a tiny column can underflow before they meet v or d_out. The other side's factors
+ * and d_out.v magnify that. */
+PTL_TAYLOR_INLINE bool ptl_taylor_loses_column(const ptl_taylor_sizes *s, int column, int other)
 {
-    return ptl_taylor_exponent(s->least_column) < least ||
-           (s->key_sums.least != 0 && ptl_taylor_per_key(s, s->key_sums.least) < least);
+    const int product = ptl_taylor_exponent(s->d_out.most) + ptl_taylor_most_value_exponent(s);
+    return s->d_out.most != 0 && column - other < PTL_TAYLOR_LEAST_TERM && product + other > 0;
 }
 
-/* A state loses bits of such a column, and d_out.v magnifies that. */
-PTL_TAYLOR_INLINE bool ptl_taylor_loses_column(const ptl_taylor_sizes *s, int least)
+/* d_q has `mean` times the keys' sums of k*k, before the query's factors bring them down. */
+PTL_TAYLOR_INLINE bool ptl_taylor_mean_overflows(const ptl_taylor_sizes *s)
 {
-    return s->d_out.most != 0 && ptl_taylor_has_tiny_column(s, least) &&
-           ptl_taylor_exponent(s->d_out.most) + ptl_taylor_most_value_exponent(s) > 0;
+    return ptl_taylor_exponent(s->mean) + ptl_taylor_exponent(s->key_squares) >
+           PTL_TAYLOR_MOST_TERM;
+}
+
+/* A careful query takes the call's keys directly, and passes through no state of the queries. The
+ * caller's state has features of f32 and not of parts, so there only a large query can lose any. */
+PTL_TAYLOR_INLINE bool ptl_taylor_leaves_range(const ptl_taylor_sizes *s, bool is_careful)
+{
+    const int query = ptl_taylor_above_one(ptl_taylor_exponent(s->factors.most));
+    if (ptl_taylor_keys_underflow(s) ||
+        ((!is_careful || 2 * query >= PTL_TAYLOR_LARGE) &&
+         ptl_taylor_loses_column(s, ptl_taylor_least_key_exponent(s), query)))
+        return true;
+    /* A query's features may be divided by its denominator first. */
+    const int column = ptl_taylor_least_query_exponent(s) - ptl_taylor_exponent(s->denominator);
+    return !is_careful && (ptl_taylor_queries_leave_range(s) || ptl_taylor_mean_overflows(s) ||
+                           ptl_taylor_loses_column(s, column, ptl_taylor_most_key_exponent(s)));
 }
 
 #endif

@@ -15,6 +15,8 @@
 #define GAINS(...) .gains = {__VA_ARGS__}
 /* One input is so small that its bf16 parts miss its last bits. */
 #define BEYOND_PARTS(...) GAINS(__VA_ARGS__), .out_dtype = F32, SHORT_CHUNKS
+/* The sums of v and of k[0]*v are 0 in the last column. */
+#define HIDDEN_V(v, k) .last_v = {v, -(v)}, .first_k = {k, k}
 #define CONSTANTS(q, k, v) .values = CONSTANT_VALUES, GAINS(q, k, v)
 
 static const taylor_case both_ways[] = {
@@ -205,6 +207,8 @@ static const taylor_case both_ways[] = {
     {"small keys", SIZES(600, 4, 2), GAINS(4e18f, 2e-19f, 1)},
     {"tiny values", TOKENS(300, 6), GAINS(1e5f, 1e-5f, 1e-33f, 1e15f), SHORT_CHUNKS},
     {"tiny values", SIZES(300, 5, 70), GAINS(1e5f, 1e-5f, 1e-33f, 1e15f), SHORT_CHUNKS},
+    {"a hidden column of tiny values", SIZES(140, 20, 6), BEYOND_PARTS(1e5f, 1e-5f, 1),
+     HIDDEN_V(0x1p-120f, 0x1p-17f)},
     {"tiny values and a state", SIZES(20, 4, 2), GAINS(1e5f, 1e-5f, 1e-33f), .past = 20,
      .checks_all = true},
     {"tiny values and a state", SIZES(1, 4, 2), GAINS(1e5f, 1e-5f, 1e-33f), .past = 20,
@@ -261,6 +265,8 @@ static const taylor_case only_forward[] = {
     {"weights that overflow", SIZES(20, 4, 2), CONSTANTS(1e10f, 1e10f, 0.001f), .checks_all = true},
     {"huge queries", SIZES(140, 20, 70), BEYOND_PARTS(1e36f, 1e-36f, 1)},
     {"huge keys", SIZES(140, 20, 6), BEYOND_PARTS(1e-36f, 1e36f, 1)},
+    {"huge keys and a small scale", SIZES(140, 20, 6), BEYOND_PARTS(1e-33f, 1e37f, 1),
+     SCALED(1e-5f)},
     {"tiny values into a state", SIZES(140, 20, 66), BEYOND_PARTS(1, 1e10f, 1e-37f), QUERIES(0),
      .batch = SHAPE(2), .mask = RANDOM_MASK, .has_hidden_nan = true, .past = 3},
     {"tiny pair products into a state", SIZES(270, 20, 6), BEYOND_PARTS(1, 1e-18f, 1e25f),
@@ -304,6 +310,17 @@ static const taylor_case only_backward[] = {
      .first_gains = {3e-37f, 0}},
     {"a tiny column of keys", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1, 1e25f),
      .first_gains = {0, 1e-37f}},
+    {"a small column of queries", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1e25f, 1e-18f),
+     .first_gains = {1e-24f, 0}},
+    {"a small column of keys", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1e-20f, 1e30f),
+     .first_gains = {0, 1e-24f}},
+    {"a tiny column of keys that cancels", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1e-18f, 1e30f),
+     .first_k = {0x1p-100f, -0x1p-100f}},
+    {"a hidden column of large values", SIZES(140, 20, 70), BEYOND_PARTS(1e-25f, 1, 1, 1e-18f),
+     HIDDEN_V(0x1p83f, 1)},
+    {"a hidden column of large values in a state", SIZES(0, 20, 6), QUERIES(40), .past = 20,
+     BEYOND_PARTS(1, 1, 1, 1e-37f), HIDDEN_V(0x1p83f, 1)},
+    {"a large mean and large keys", SIZES(140, 20, 6), BEYOND_PARTS(1e-7f, 1e7f, 1e11f, 2e11f)},
     {"some tiny values", SIZES(270, 20, 20), BEYOND_PARTS(1, 1, 1, 2e4f), .tiny_one_in = 50,
      .batch = SHAPE(2), .key_batch = NO_AXES, .past = 5},
     {"some tiny values and cancelling rows", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1, 2e4f),
@@ -327,7 +344,7 @@ static void offer_case(sweep_context *context, const taylor_case *given, int ind
                        bool is_backward)
 {
     const int64_t tokens = op_shape_count(&given->batch) * (given->past + given->n + given->m);
-    float largest_gain = 0;
+    float largest_gain = given->last_v[0];
     for (int i = 0; i < SWEEP_COUNT(given->gains); i++)
         largest_gain = given->gains[i] > largest_gain ? given->gains[i] : largest_gain;
     const taylor_offer offer = {index,

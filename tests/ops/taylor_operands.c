@@ -62,6 +62,18 @@ static void fill_row(const op_matrix *matrix, int64_t row, double value)
         sweep_set(matrix, row, col, value);
 }
 
+static void plant_columns(const taylor_case *spec, int tensor, const op_matrix *matrix, int64_t row)
+{
+    if (tensor <= TAYLOR_K && spec->first_gains[tensor] != 0)
+        sweep_set(matrix, row, 0, spec->first_gains[tensor] * op_read(matrix, row, 0));
+    if (tensor == TAYLOR_K && spec->first_k[0] != 0)
+        sweep_set(matrix, row, 0, spec->first_k[row % 2]);
+    if (tensor == TAYLOR_V && spec->last_v[0] != 0)
+        sweep_set(matrix, row, matrix->cols - 1, spec->last_v[row % 2]);
+    if (tensor == TAYLOR_V && spec->alternates_v)
+        fill_row(matrix, row, (row % 2 ? 1 : -1) * spec->gains[TAYLOR_V]);
+}
+
 static bool make_input(sweep_attempt *attempt, const taylor_case *spec, int tensor, sweep_form form,
                        sweep_matrices shape)
 {
@@ -76,10 +88,7 @@ static bool make_input(sweep_attempt *attempt, const taylor_case *spec, int tens
         for (int64_t row = 0; row < shape.rows; row++) {
             if (spec->cancelling[0] != 0 && like <= TAYLOR_K)
                 plant_cancelling(spec, tensor, &matrix, row);
-            if (like <= TAYLOR_K && spec->first_gains[like] != 0)
-                sweep_set(&matrix, row, 0, spec->first_gains[like] * op_read(&matrix, row, 0));
-            if (like == TAYLOR_V && spec->alternates_v)
-                fill_row(&matrix, row, (row % 2 ? 1 : -1) * spec->gains[TAYLOR_V]);
+            plant_columns(spec, like, &matrix, row);
             if (tensor == TAYLOR_OUT && !taylor_checks_query(spec, batch, row))
                 fill_row(&matrix, row, 0);
             if (tensor == TAYLOR_V && spec->nan_from && row >= spec->nan_from)
