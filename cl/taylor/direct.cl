@@ -160,10 +160,11 @@ typedef struct term_step {
 } term_step;
 
 /* A warp that has to keep step with its group can still leave out the arithmetic. Only the causal
- * form, which has the runs, gains by the branch. */
+ * form, which has the runs, gains by the branch. PoCL's optimiser gets it wrong between barriers,
+ * so it is left to the compiler on which it was measured. */
 INLINE float_tile if_seen(const term_step *s, float_tile tile)
 {
-#if !UNIT && HAS_RUNS
+#if !UNIT && HAS_RUNS && ON_NVIDIA
     tile.is_unneeded = s->is_unseen;
 #endif
     return tile;
