@@ -17,6 +17,7 @@ typedef struct evidence {
     /* For leaves_range(). In registers, they would crowd the products. */
     row_state state;
     const __global element *d_out;
+    int rows;
 } __attribute__((aligned(16))) evidence;
 
 /* A factor's sum of squares, and then its plain sum, each from load_both(). */
@@ -50,8 +51,10 @@ INLINE void start_evidence(const ptl_cl_taylor *p, const task *t, row_state stat
         to->overflows[row] = false;
     if (t->item == 0) {
         to->state = state;
-        if (WEIGHS)
+        if (WEIGHS) {
             to->d_out = t->rows.values + t->first_row * p->rows.values.outer_stride;
+            to->rows = t->count;
+        }
     }
 #if WEIGHS
     if (t->item == ITEMS - 1 && state.sums) {
@@ -72,6 +75,34 @@ INLINE bool is_unusual_tile(const __local evidence *found, float key_squares)
 #endif
 }
 
+INLINE float load_own_d_out(const ptl_cl_taylor *p, const __local evidence *found, int row,
+                            long col)
+{
+    const ptl_cl_matrix *x = &p->rows.values;
+    return load_float(DTYPE, found->d_out, row * x->outer_stride + col * x->inner_stride);
+}
+
+INLINE bool has_cover(const ptl_cl_taylor *p, const __local evidence *found,
+                      const __local shared_memory *shared, int row, const ptl_taylor_sizes *s)
+{
+    bool is_covered = false;
+    NO_UNROLL
+    for (int tried = 0; tried < PTL_TAYLOR_COVERS && !is_covered; tried++) {
+        const int other = tried * found->rows / PTL_TAYLOR_COVERS;
+        float factor = 1, d_out = 1;
+        NO_UNROLL
+        for (int i = 0; i < p->width; i++)
+            factor = ptl_taylor_narrow_cover(factor, shared->factors[row][i],
+                                             p->rows.mantissa * shared->factors[other][i]);
+        NO_UNROLL
+        for (long col = 0; col < p->cols && factor > 0; col++)
+            d_out = ptl_taylor_narrow_cover(d_out, load_own_d_out(p, found, row, col),
+                                            load_own_d_out(p, found, other, col));
+        is_covered = ptl_taylor_is_covered(s, factor, d_out, found->denominators[other]);
+    }
+    return is_covered;
+}
+
 /* Few rows come here, so it loads all that it needs. `numerator` is that of d_out.out. */
 INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
                          const __local shared_memory *shared, int row, float numerator,
@@ -89,7 +120,6 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
         const float4 both = WEIGHS ? load_sums(p, state, i) : 0;
         ptl_taylor_note_keys(&s, sum_of(state, both.hi), sum_of(state, both.lo));
     }
-    const ptl_cl_matrix *x = &p->rows.values;
     const int first_linear = feature_of(p, 0, place_of_one(p));
     NO_UNROLL
     for (long col = 0; col < p->cols; col++) {
@@ -97,13 +127,14 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
         const float weighted = load_element(p, state, first_linear, col & -STRIP, col & STRIP - 1);
         ptl_taylor_note_values(&s,
                                ptl_taylor_value_sum(plain, weighted, found->squares[0], s.count));
-        if (!WEIGHS)
-            continue;
-        s.d_out =
-            ptl_taylor_widen(s.d_out, load_float(DTYPE, found->d_out,
-                                                 row * x->outer_stride + col * x->inner_stride));
+        if (WEIGHS)
+            s.d_out = ptl_taylor_widen(s.d_out, load_own_d_out(p, found, row, col));
     }
-    return WEIGHS ? ptl_taylor_leaves_range(&s, is_careful) : ptl_taylor_keys_underflow(&s);
+    if (!WEIGHS)
+        return ptl_taylor_keys_underflow(&s);
+    return ptl_taylor_leaves_range(&s, is_careful) ||
+           (!is_careful && ptl_taylor_queries_underflow(&s) &&
+            !has_cover(p, found, shared, row, &s));
 }
 
 /* See ptl_taylor_most_cancellation(). */

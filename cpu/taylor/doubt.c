@@ -68,15 +68,45 @@ ptl_taylor_sizes ptl_cpu_taylor_measure(const ptl_cpu_taylor_state *state, int w
     return sizes;
 }
 
-/* Of a lane's `count` numbers, in panels that have one row more. */
+/* A lane's i-th of `count` numbers, in panels that have one row more. */
+static float number_of_lane(const ptl_cpu_taylor_work *work, const float *panels, int lane,
+                            int count, int i)
+{
+    const int64_t nr = work->shape->unit->tile.nr;
+    return panels[(lane / nr * (count + 1) + i) * nr + lane % nr];
+}
+
 static ptl_taylor_span span_of_lane(const ptl_cpu_taylor_work *work, const float *panels, int lane,
                                     int count)
 {
-    const int64_t nr = work->shape->unit->tile.nr;
     ptl_taylor_span span = {0, 0};
     for (int i = 0; i < count; i++)
-        span = ptl_taylor_widen(span, panels[(lane / nr * (count + 1) + i) * nr + lane % nr]);
+        span = ptl_taylor_widen(span, number_of_lane(work, panels, lane, count, i));
     return span;
+}
+
+static float least_cover(const ptl_cpu_taylor_work *work, const float *panels, int lane, int other,
+                         int count)
+{
+    float least = 1;
+    for (int i = 0; i < count && least > 0; i++)
+        least = ptl_taylor_narrow_cover(least, number_of_lane(work, panels, lane, count, i),
+                                        number_of_lane(work, panels, other, count, i));
+    return least;
+}
+
+static bool has_cover(const ptl_cpu_taylor_work *work, const float *factors, int lane,
+                      const float *denominators, const ptl_taylor_sizes *sizes)
+{
+    for (int tried = 0; tried < PTL_TAYLOR_COVERS; tried++) {
+        const int other = tried * work->lanes.tokens.count / PTL_TAYLOR_COVERS;
+        if (ptl_taylor_is_covered(sizes,
+                                  least_cover(work, factors, lane, other, work->shape->width),
+                                  least_cover(work, work->lanes.values, lane, other, work->cols),
+                                  denominators[other]))
+            return true;
+    }
+    return false;
 }
 
 static bool has_tiny_factor_or_large_d_out(const ptl_cpu_taylor_work *work)
@@ -121,7 +151,9 @@ void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_
             sizes.d_out = span_of_lane(work, work->lanes.values, lane, work->cols);
             sizes.mean = numerators[lane] / denominators[lane];
         }
-        if (ptl_taylor_leaves_range(&sizes, is_careful))
+        if (ptl_taylor_leaves_range(&sizes, is_careful) ||
+            (!is_careful && ptl_taylor_queries_underflow(&sizes) &&
+             !has_cover(work, after_ones, lane, denominators, &sizes)))
             doubts->risks[lane] = INFINITY;
     }
 }

@@ -128,12 +128,6 @@ PTL_TAYLOR_INLINE int ptl_taylor_least_key_exponent(const ptl_taylor_sizes *s)
     return ptl_taylor_below_one(ptl_taylor_per_key(s, s->key_sums.least));
 }
 
-/* The same for d_k and the queries' factors. */
-PTL_TAYLOR_INLINE int ptl_taylor_least_query_exponent(const ptl_taylor_sizes *s)
-{
-    return ptl_taylor_below_one(ptl_taylor_exponent(s->factors.least));
-}
-
 /* A column whose sum is 0 may be as small as the marks allow. */
 PTL_TAYLOR_INLINE int ptl_taylor_least_value_exponent(const ptl_taylor_sizes *s)
 {
@@ -180,24 +174,6 @@ PTL_TAYLOR_INLINE bool ptl_taylor_keys_underflow(const ptl_taylor_sizes *s)
            least - query < PTL_TAYLOR_LEAST_TERM;
 }
 
-/* The queries' state sums d_out and `mean`, over the denominator, times pairs of factors. Then the
- * keys and their values multiply it. */
-PTL_TAYLOR_INLINE bool ptl_taylor_queries_leave_range(const ptl_taylor_sizes *s)
-{
-    const int query = ptl_taylor_exponent(s->factors.most), key = ptl_taylor_most_key_exponent(s);
-    const int gain = 2 * (query > key ? query : key);
-    const bool has_large_values = ptl_taylor_most_value_exponent(s) >= PTL_TAYLOR_LARGE;
-    if (s->d_out.most == 0 || (gain < PTL_TAYLOR_LARGE - 2 && !has_large_values))
-        return false;
-    const int denominator = ptl_taylor_exponent(s->denominator);
-    const int least = ptl_taylor_exponent(s->d_out.least) + ptl_taylor_least_query_exponent(s) +
-                      ptl_taylor_below_one(ptl_taylor_summed_value_exponent(s));
-    const int most = ptl_taylor_exponent(ptl_taylor_widen(s->d_out, s->mean).most) +
-                     2 * ptl_taylor_above_one(query);
-    return least - denominator - gain < PTL_TAYLOR_LEAST_TERM ||
-           most - denominator > PTL_TAYLOR_MOST_TERM;
-}
-
 /* The features of a tiny column can underflow before they meet v or d_out. The other side's factors
  * and d_out.v magnify that. */
 PTL_TAYLOR_INLINE bool ptl_taylor_loses_column(const ptl_taylor_sizes *s, int column, int other)
@@ -206,26 +182,85 @@ PTL_TAYLOR_INLINE bool ptl_taylor_loses_column(const ptl_taylor_sizes *s, int co
     return s->d_out.most != 0 && column - other < PTL_TAYLOR_LEAST_TERM && product + other > 0;
 }
 
-/* d_q has `mean` times the keys' sums of k*k, before the query's factors bring them down. */
-PTL_TAYLOR_INLINE bool ptl_taylor_mean_overflows(const ptl_taylor_sizes *s)
+/* The queries' state sums d_out and `mean`, over the denominator, times pairs of factors. Then the
+ * keys and their values multiply it. This is the exponent of the larger kind of pair. */
+PTL_TAYLOR_INLINE int ptl_taylor_pair_gain(const ptl_taylor_sizes *s)
 {
-    return ptl_taylor_exponent(s->mean) + ptl_taylor_exponent(s->key_squares) >
-           PTL_TAYLOR_MOST_TERM;
+    const int query = ptl_taylor_exponent(s->factors.most), key = ptl_taylor_most_key_exponent(s);
+    return 2 * (query > key ? query : key);
 }
 
-/* A careful query takes the call's keys directly, and passes through no state of the queries. The
- * caller's state has features of f32 and not of parts, so there only a large query can lose any. */
+PTL_TAYLOR_INLINE bool ptl_taylor_magnifies_queries(const ptl_taylor_sizes *s)
+{
+    return s->d_out.most != 0 && (ptl_taylor_pair_gain(s) >= PTL_TAYLOR_LARGE - 2 ||
+                                  ptl_taylor_most_value_exponent(s) >= PTL_TAYLOR_LARGE);
+}
+
+/* In the queries' state, or in d_q, which has `mean` times the keys' sums of k*k. */
+PTL_TAYLOR_INLINE bool ptl_taylor_gradients_overflow(const ptl_taylor_sizes *s)
+{
+    const int term = ptl_taylor_exponent(ptl_taylor_widen(s->d_out, s->mean).most) +
+                     2 * ptl_taylor_above_one(ptl_taylor_exponent(s->factors.most)) -
+                     ptl_taylor_exponent(s->denominator);
+    return (ptl_taylor_magnifies_queries(s) && term > PTL_TAYLOR_MOST_TERM) ||
+           ptl_taylor_exponent(s->mean) + ptl_taylor_exponent(s->key_squares) >
+               PTL_TAYLOR_MOST_TERM;
+}
+
+/* A careful query takes the call's keys directly, so only the caller's state is in question. That
+ * has features of f32 and not of parts, of which only a large query can miss any. */
 PTL_TAYLOR_INLINE bool ptl_taylor_leaves_range(const ptl_taylor_sizes *s, bool is_careful)
 {
     const int query = ptl_taylor_above_one(ptl_taylor_exponent(s->factors.most));
-    if (ptl_taylor_keys_underflow(s) ||
-        ((!is_careful || 2 * query >= PTL_TAYLOR_LARGE) &&
-         ptl_taylor_loses_column(s, ptl_taylor_least_key_exponent(s), query)))
-        return true;
-    /* A query's features may be divided by its denominator first. */
-    const int column = ptl_taylor_least_query_exponent(s) - ptl_taylor_exponent(s->denominator);
-    return !is_careful && (ptl_taylor_queries_leave_range(s) || ptl_taylor_mean_overflows(s) ||
-                           ptl_taylor_loses_column(s, column, ptl_taylor_most_key_exponent(s)));
+    return ptl_taylor_keys_underflow(s) || (!is_careful && ptl_taylor_gradients_overflow(s)) ||
+           ((!is_careful || 2 * query >= PTL_TAYLOR_LARGE) &&
+            ptl_taylor_loses_column(s, ptl_taylor_least_key_exponent(s), query));
+}
+
+/* ---- Underflow in the queries' state, which a careful query doesn't pass through ---- */
+
+/* A column of d_k is in proportion to that column of the factors, so the least one counts. */
+PTL_TAYLOR_INLINE int ptl_taylor_least_feature(float least_factor, float denominator)
+{
+    return ptl_taylor_below_one(ptl_taylor_exponent(least_factor)) -
+           ptl_taylor_exponent(denominator);
+}
+
+/* Whether that feature times d_out stands above what the query's terms can lose. */
+PTL_TAYLOR_INLINE bool ptl_taylor_is_solid(const ptl_taylor_sizes *s, int feature, float d_out)
+{
+    const int value = ptl_taylor_below_one(ptl_taylor_summed_value_exponent(s));
+    return feature + ptl_taylor_exponent(d_out) + value - ptl_taylor_pair_gain(s) >=
+           PTL_TAYLOR_LEAST_TERM;
+}
+
+/* That makes the query doubtful, unless a neighbour covers it. */
+PTL_TAYLOR_INLINE bool ptl_taylor_queries_underflow(const ptl_taylor_sizes *s)
+{
+    const int feature = ptl_taylor_least_feature(s->factors.least, s->denominator);
+    return (ptl_taylor_magnifies_queries(s) && !ptl_taylor_is_solid(s, feature, s->d_out.least)) ||
+           ptl_taylor_loses_column(s, feature, ptl_taylor_most_key_exponent(s));
+}
+
+/* The neighbours that are tried, which are spread over a tile. */
+enum { PTL_TAYLOR_COVERS = 16 };
+
+/* A neighbour's least magnitude, up to 1, in the columns where the query's own is not 0. */
+PTL_TAYLOR_INLINE float ptl_taylor_narrow_cover(float least, float own, float other)
+{
+    const float size = other < 0 ? -other : other;
+    return own != 0 && size < least ? size : least;
+}
+
+/* A neighbour that sees the same keys adds to the same gradients. If its terms are solid wherever
+ * the query has any, their rounding errors outweigh all that the query loses. */
+PTL_TAYLOR_INLINE bool ptl_taylor_is_covered(const ptl_taylor_sizes *s, float least_factor,
+                                             float least_d_out, float denominator)
+{
+    const int feature = ptl_taylor_least_feature(least_factor, denominator) -
+                        ptl_taylor_above_one(ptl_taylor_exponent(s->d_out.most));
+    return least_factor > 0 && least_d_out > 0 && denominator > 0 &&
+           ptl_taylor_is_solid(s, feature, least_d_out);
 }
 
 #endif

@@ -321,6 +321,8 @@ static const taylor_case only_backward[] = {
     {"a hidden column of large values in a state", SIZES(0, 20, 6), QUERIES(40), .past = 20,
      BEYOND_PARTS(1, 1, 1, 1e-37f), HIDDEN_V(0x1p83f, 1)},
     {"a large mean and large keys", SIZES(140, 20, 6), BEYOND_PARTS(1e-7f, 1e7f, 1e11f, 2e11f)},
+    {"some tiny values among large ones", SIZES(270, 20, 6), BEYOND_PARTS(1, 1, 1e20f, 1),
+     .tiny_one_in = 50},
     {"some tiny values", SIZES(270, 20, 20), BEYOND_PARTS(1, 1, 1, 2e4f), .tiny_one_in = 50,
      .batch = SHAPE(2), .key_batch = NO_AXES, .past = 5},
     {"some tiny values and cancelling rows", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1, 2e4f),
