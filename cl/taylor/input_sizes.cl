@@ -86,8 +86,11 @@ INLINE void survey(const tokens *of, bool is_values, long3 span, long cols, floa
     range found = EMPTY_RANGE;
     NO_UNROLL
     for (long token = span.x + ITEM; token < span.z; token += ITEMS) {
-        const float weight = load_weights(of, token, true).x;
-        const bool counts = token < span.y ? weight != 0 : weight < 0;
+        const float2 weights = load_weights(of, token, true);
+        const bool counts = token < span.y ? weights.x != 0 : weights.x < 0;
+        /* A query's d_out.out may be large through keys that aren't surveyed. It is never split. */
+        if (counts && is_values)
+            found.largest = fmax(found.largest, fabs(weights.y));
         NO_UNROLL
         for (long col = 0; counts && col < cols; col += 16)
             widen_by_sixteen(&found, scale * load_cols(is_values ? of->values : of->factors, x,

@@ -310,6 +310,8 @@ static const taylor_case only_backward[] = {
      .first_gains = {3e-37f, 0}},
     {"a tiny column of keys", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1, 1e25f),
      .first_gains = {0, 1e-37f}},
+    {"a tiny column of queries and one large value", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1, 1),
+     .first_gains = {3e-37f, 0}, .first_v = 1e25f},
     {"a small column of queries", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1e25f, 1e-18f),
      .first_gains = {1e-24f, 0}},
     {"a small column of keys", SIZES(140, 20, 6), BEYOND_PARTS(1, 1, 1e-20f, 1e30f),
@@ -346,7 +348,7 @@ static void offer_case(sweep_context *context, const taylor_case *given, int ind
                        bool is_backward)
 {
     const int64_t tokens = op_shape_count(&given->batch) * (given->past + given->n + given->m);
-    float largest_gain = given->last_v[0];
+    float largest_gain = fmaxf(given->first_v, given->last_v[0]);
     for (int i = 0; i < SWEEP_COUNT(given->gains); i++)
         largest_gain = given->gains[i] > largest_gain ? given->gains[i] : largest_gain;
     const taylor_offer offer = {index,

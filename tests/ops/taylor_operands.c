@@ -70,6 +70,8 @@ static void plant_columns(const taylor_case *spec, int tensor, const op_matrix *
         sweep_set(matrix, row, 0, spec->first_k[row % 2]);
     if (tensor == TAYLOR_V && spec->last_v[0] != 0)
         sweep_set(matrix, row, matrix->cols - 1, spec->last_v[row % 2]);
+    if (tensor == TAYLOR_V && spec->first_v != 0 && row == 0)
+        fill_row(matrix, row, spec->first_v);
     if (tensor == TAYLOR_V && spec->alternates_v)
         fill_row(matrix, row, (row % 2 ? 1 : -1) * spec->gains[TAYLOR_V]);
 }

@@ -47,6 +47,7 @@ typedef struct taylor_case {
     int tiles_per_launch;        /* as in ptl_forced */
     float gains[4];              /* of q, k, v and d_out, if not 0 */
     float first_gains[2];        /* of the first column of q and of k, if not 0 */
+    float first_v;               /* all of the first key's v, if not 0 */
     float first_k[2], last_v[2]; /* if not 0, these columns in even and in odd rows */
     /* If not 0, each key starts with (a, b), and a query with (b, -a) or with zeros. The other
      * values are eighths, so that a dot product is exact, and the bound is tight. */
