@@ -44,7 +44,7 @@ INLINE void hold_stack(const ptl_cl_taylor *p, const task *t, long first_col, in
                        left_stack lefts, range *found)
 {
 #if ACC_SIZE == 16 && ON_CPU
-    column_ranges columns = EMPTY_COLUMNS;
+    float16 largest = 0; /* only a matrix unit needs the least */
 #endif
     UNROLL_ON_GPU
     for (int fragment = 0; fragment < t->fragments; fragment++) {
@@ -52,14 +52,15 @@ INLINE void hold_stack(const ptl_cl_taylor *p, const task *t, long first_col, in
         UNROLL_CALLS(i, ACC_SIZE / 2,
                      vstore2(load_two_values(p, t, fragment, first_col, stack, 2 * i), i, values));
 #if ACC_SIZE == 16 && ON_CPU
-        widen_columns(&columns, vload16(0, values));
+        const float16 sizes = fabs(vload16(0, values));
+        largest = sizes > largest ? sizes : largest;
 #else
         UNROLL_CALLS(i, ACC_SIZE, widen_range(found, values[i]));
 #endif
         make_left(lefts, fragment, values, INPUT_PARTS);
     }
 #if ACC_SIZE == 16 && ON_CPU
-    widen_by_columns(found, columns);
+    widen_by_sixteen(found, largest);
 #endif
 }
 

@@ -48,26 +48,6 @@ INLINE range range_of_sixteen(float16 values)
     return found;
 }
 
-/* Sixteen ranges side by side, which a CPU widens with its vectors. */
-typedef struct column_ranges {
-    uint16 least_keys;
-    float16 largest;
-} column_ranges;
-
-#define EMPTY_COLUMNS ((column_ranges){(uint16)UINT_MAX, (float16)0})
-
-INLINE void widen_columns(column_ranges *r, float16 row)
-{
-    r->least_keys = min(r->least_keys, 2 * as_uint16(row) - 1);
-    r->largest = fabs(row) > r->largest ? fabs(row) : r->largest;
-}
-
-INLINE void widen_by_columns(range *r, column_ranges columns)
-{
-    widen_by_sixteen(r, as_float16(columns.least_keys / 2 + 1));
-    widen_by_sixteen(r, columns.largest);
-}
-
 /* Inf if there is none. */
 INLINE float least_of(range r)
 {
