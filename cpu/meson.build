@@ -39,6 +39,7 @@ library_sources += files(
   'taylor/state.c',
   'taylor/sweep.c',
   'taylor/taylor.c',
+  'taylor/traces.c',
   'taylor/work.c',
   'units/scalar.c',
 )

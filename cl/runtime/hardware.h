@@ -16,6 +16,7 @@ typedef struct ptl_cl_hardware {
     int nvidia_capability; /* as 90 for 9.0; 0 on another driver */
     int nvidia_driver;     /* as 580 for 580.65.06; 0 if that can't be read */
     int instruction;       /* AMD's or Intel's, from arguments.h; 0 for none */
+    bool keeps_subnormals; /* of f32 */
     bool is_software_gpu;  /* Oclgrind or llvmpipe: CPU devices that get the kernels for GPUs */
     bool is_llvmpipe;      /* see llvmpipe.h */
     /* The largest buffer that Intel's GPU driver makes unless asked for more; 0 on another. */

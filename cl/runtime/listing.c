@@ -94,6 +94,7 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
     cl_ulong largest = 0;
     cl_ulong local = 0;
     cl_bool shares_host_memory = CL_FALSE;
+    cl_device_fp_config floats = 0;
     size_t group = 0;
     size_t dimensions[16] = {0};
     QUERY(CL_DEVICE_TYPE, type);
@@ -103,6 +104,7 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
     QUERY(CL_DEVICE_MAX_MEM_ALLOC_SIZE, largest);
     QUERY(CL_DEVICE_LOCAL_MEM_SIZE, local);
     QUERY(CL_DEVICE_HOST_UNIFIED_MEMORY, shares_host_memory);
+    QUERY(CL_DEVICE_SINGLE_FP_CONFIG, floats);
     QUERY(CL_DEVICE_MAX_WORK_GROUP_SIZE, group);
     QUERY(CL_DEVICE_MAX_WORK_ITEM_SIZES, dimensions);
     if (error != CL_SUCCESS)
@@ -120,6 +122,7 @@ static portile_status query_all(cl_device_id id, ptl_cl_hardware *hardware)
     info->compute_units = ptl_max(units, 1);
     info->memory_bytes = (int64_t)memory;
     info->max_buffer_bytes = (int64_t)largest;
+    hardware->keeps_subnormals = floats & CL_FP_DENORM;
     hardware->local_bytes = (int64_t)local;
     hardware->max_items = (int)ptl_min(ptl_min((int64_t)group, (int64_t)dimensions[0]), INT16_MAX);
     int lanes = 0;

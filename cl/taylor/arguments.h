@@ -28,6 +28,9 @@
 #define PTL_CL_SCAN_ITEMS 256
 #define PTL_CL_SCANNED_SLOTS 8
 
+/* In traces.cl, the keys of a work-item. */
+#define PTL_CL_TRACED_KEYS 128
+
 /* Where tokens get their weights from: see tokens.cl. */
 #define PTL_CL_UNWEIGHED 0
 #define PTL_CL_BY_MASK 1
@@ -66,15 +69,15 @@ typedef struct ptl_cl_taylor {
     ptl_long cols, last_col;       /* the latter of the caller's state, from its offset */
     ptl_long states_offset, state_floats, matrix_floats;
     int width, features, strips, segment_tokens;
-    int out_dtype, incoming;
+    int dtype, out_dtype, incoming;
     int run_slots;     /* a power of two; 1 if the states are split */
-    int marks_terms;   /* see taylor_marks.h */
+    int marks;         /* that sum.cl looks for: see taylor_marks.h */
     int team;          /* for scan.cl; a power of two */
     int splits_states; /* the rows' kernels read a strip's quads as store_two_parts() takes them */
     int is_causal, is_reversed; /* the latter: a row sees the later terms */
     int is_direct;              /* rows take all terms directly */
     int is_never_careful;       /* a doubtful row is NaN */
-    int exports, exports_last_col;
+    int exports, exports_last_col, keeps_subnormals;
     float most_cancellation, largest_row_squares, largest_term_squares;
     int padding;
 } ptl_cl_taylor;
@@ -88,9 +91,8 @@ typedef struct ptl_cl_decoding {
     ptl_cl_matrix q, k, v, mask, state, out;
     ptl_cl_batch batch;
     int sharers, queries, keys, width, cols;
-    int dtype, out_dtype, has_mask;
+    int dtype, out_dtype, has_mask, keeps_subnormals;
     float scale, most_cancellation, largest_squares;
-    int padding;
 } ptl_cl_decoding;
 
 #endif

@@ -336,7 +336,7 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
 }
 
 const ptl_cl_spec ptl_cl_taylor_states_spec = {
-    .root = &ptl_cl_taylor_states_root, .kernels = {"scan", "decode"}, .items = 1};
+    .root = &ptl_cl_taylor_states_root, .kernels = {"scan", "decode", "leave_traces"}, .items = 1};
 
 /* A longer one has more direct terms, and a shorter one more states to store. Those weigh less
  * beside products of f32, and where runs spare the scan. */

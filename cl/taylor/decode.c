@@ -8,7 +8,7 @@
 _Static_assert(PTL_CL_WIDEST == PTL_TAYLOR_MAX_WIDTH,
                "the kernels' constant must match the host's");
 
-static ptl_cl_decoding describe(const ptl_taylor *problem)
+static ptl_cl_decoding describe(const ptl_cl_device *device, const ptl_taylor *problem)
 {
     const int rank = problem->batch.rank;
     return (ptl_cl_decoding){.q = ptl_cl_describe_matrix(rank, &problem->q, 0, 1),
@@ -26,6 +26,7 @@ static ptl_cl_decoding describe(const ptl_taylor *problem)
                              .dtype = problem->k.dtype,
                              .out_dtype = problem->out.dtype,
                              .has_mask = problem->key_mask.memory != NULL,
+                             .keeps_subnormals = device->hardware.keeps_subnormals,
                              .scale = problem->scale,
                              .most_cancellation = ptl_taylor_most_cancellation(problem->out.dtype),
                              .largest_squares = PTL_TAYLOR_LARGEST_QUERY_SQUARES};
@@ -43,7 +44,7 @@ portile_status ptl_cl_try_decoding(ptl_cl_call *call, const ptl_taylor *problem,
     const int items = program ? (int)ptl_min(PTL_CL_DECODING_ITEMS, program->max_items) : 0;
     if (!program || problem->cols >= items)
         return PORTILE_OK;
-    ptl_cl_decoding p = describe(problem);
+    ptl_cl_decoding p = describe(call->device, problem);
     const ptl_cl_launch launch = {
         .kernel = program->kernels[1],
         .arguments = &p,

@@ -47,6 +47,8 @@ INLINE void make_features(const ptl_cl_decoding *p, __local shared_memory *share
         to[query] = (i == j && j > 0 ? 0.5f : 1) * (scale_i * shared->factors[query][i]) *
                     (scale_j * shared->factors[query][j]);
     to[KEY] = shared->factors[KEY][i] * shared->factors[KEY][j];
+    if (i == j && to[KEY] == 0 && shared->factors[KEY][i] != 0)
+        to[KEY] = ptl_taylor_trace(false, p->keeps_subnormals);
 }
 
 /* For every `teams`-th of a chunk's rows. All loads of a turn come before its stores. */
@@ -165,6 +167,8 @@ KERNEL void decode(const ptl_cl_decoding p, const __global void *q, const __glob
             sums += pass_over_rows(&shared, own + first * p.state.outer_stride,
                                    p.state.outer_stride, team, count, teams, has_key, value);
     }
+    if (team == 0 && plain_sum + value == 0 && ptl_taylor_is_tiny(fabs(value)))
+        *own = ptl_taylor_trace(true, p.keeps_subnormals);
     barrier(CLK_LOCAL_MEM_FENCE);
     NO_UNROLL
     for (int query = 0; query < queries; query++, sums = sums.s12345670)

@@ -109,11 +109,11 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
                          float denominator, bool is_careful)
 {
     const row_state state = found->state;
-    ptl_taylor_sizes s = {.count = load_count(p, state),
-                          .marks =
-                              WEIGHS ? load_marks(p, state) : ptl_taylor_forward_marks(is_careful),
-                          .denominator = denominator,
-                          .mean = numerator / denominator};
+    ptl_taylor_sizes s = {
+        .count = load_count(p, state), .denominator = denominator, .mean = numerator / denominator};
+#if WEIGHS
+    s.marks = found->marks;
+#endif
     NO_UNROLL
     for (int i = 0; i < p->width; i++) {
         s.factors = ptl_taylor_widen(s.factors, p->rows.mantissa * shared->factors[row][i]);
@@ -129,6 +129,8 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
                                ptl_taylor_value_sum(plain, weighted, found->squares[0], s.count));
         if (WEIGHS)
             s.d_out = ptl_taylor_widen(s.d_out, load_own_d_out(p, found, row, col));
+        else if (plain == 0 && has_tiny_values(p, state, col / STRIP))
+            s.marks = PTL_TAYLOR_TINY_VALUES;
     }
     if (!WEIGHS)
         return ptl_taylor_keys_underflow(&s);

@@ -70,6 +70,13 @@ INLINE int load_marks(const ptl_cl_taylor *p, row_state state)
     return bits.x | bits.y | bits.z | bits.w;
 }
 
+/* The second mark, which is all that the forward pass has. */
+INLINE bool has_tiny_values(const ptl_cl_taylor *p, row_state state, long strip)
+{
+    return has_any(
+        load_both(state, counts_offset(p) + strip * PTL_CL_STRIP_COUNTS + PTL_CL_FIRST_MARK + 1));
+}
+
 INLINE float load_count(const ptl_cl_taylor *p, row_state state)
 {
     return sum_of(state, load_both(state, last_col_offset(p) + constant_feature(p)));

@@ -49,8 +49,7 @@ INLINE range range_of_lines(uint16 bits, int lines)
     return range_of_sixteen(line < lines ? patch_values(bits) : 0);
 }
 
-/* Of the largest magnitude in each of a patch's columns. */
-INLINE range range_of_columns(uint16 bits, int lines)
+INLINE float4 largest_in_columns(uint16 bits, int lines)
 {
     const float16 x = fabs(patch_values(bits));
     float4 most = x.s0123;
@@ -58,9 +57,28 @@ INLINE range range_of_columns(uint16 bits, int lines)
         most = fmax(most, x.s4567);
     if (lines > 2)
         most = fmax(most, fmax(x.s89ab, x.scdef));
+    return most;
+}
+
+INLINE range range_of_four(float4 values)
+{
     range found = EMPTY_RANGE;
-    widen_by_four(&found, most);
+    widen_by_four(&found, values);
     return found;
+}
+
+/* In a walk's `met`, after the counts: the work-item need mark no more values. */
+#define HAS_SEEN_ENOUGH (1 << PTL_CL_STRIP_COUNTS)
+
+/* Only in a large group does a work-item keep to the same columns. */
+INLINE void mark_values(walk *w, uint16 bits, bool exists, int marks)
+{
+    const float4 most = largest_in_columns(bits, 4);
+    const range found = range_of_four(most);
+    w->met |= (ptl_taylor_mark_values(least_of(found), found.largest) & marks) << PTL_CL_FIRST_MARK;
+    const bool is_ample = fmin(fmin(most.x, most.y), fmin(most.z, most.w)) >= PTL_TAYLOR_AMPLE;
+    if (ITEMS % (STRIP / 4) == 0 && marks == PTL_TAYLOR_TINY_VALUES && (is_ample || !exists))
+        w->met |= HAS_SEEN_ENOUGH;
 }
 
 INLINE void stage_factors(const ptl_cl_taylor *p, walk *w, const token_tile *from, bool marks,
@@ -75,8 +93,9 @@ INLINE void stage_factors(const ptl_cl_taylor *p, walk *w, const token_tile *fro
         if (MENDS_STATE)
             suspect_below(sizes, range_of_lines(bits, from->lines), SMALLEST_PAIRED);
         if (marks)
-            w->met |= ptl_taylor_mark_keys(least_of(range_of_columns(bits, from->lines)))
-                      << PTL_CL_FIRST_MARK;
+            w->met |=
+                ptl_taylor_mark_keys(least_of(range_of_four(largest_in_columns(bits, from->lines))))
+                << PTL_CL_FIRST_MARK;
         if (corner.y < place_of_one(p))
             store_factors(p, to->factors + LINE_OF((uint)corner.y), corner.x, bits, roots,
                           from->lines);
@@ -85,7 +104,7 @@ INLINE void stage_factors(const ptl_cl_taylor *p, walk *w, const token_tile *fro
     }
 }
 
-INLINE void stage_values(walk *w, const token_tile *from, bool marks,
+INLINE void stage_values(walk *w, const token_tile *from, int marks,
                          const __local step_weights *weights, __local input_sizes *sizes,
                          __local stage *to)
 {
@@ -97,10 +116,8 @@ INLINE void stage_values(walk *w, const token_tile *from, bool marks,
             take_patch(w, from, corner, turn, weights, !WEIGHS_ALL && is_unweighed(w));
         if (MENDS_STATE && DTYPE == PTL_CL_F32)
             suspect_below(sizes, range_of_lines(bits, 4), SMALLEST_SPLIT);
-        if (marks) {
-            const range found = range_of_columns(bits, 4);
-            w->met |= ptl_taylor_mark_values(least_of(found), found.largest) << PTL_CL_FIRST_MARK;
-        }
+        if (marks && !(w->met & HAS_SEEN_ENOUGH))
+            mark_values(w, bits, corner.y < from->cols, marks);
         store_elements(values_in(to, 0), corner, bits, 4);
     }
 }
@@ -163,12 +180,12 @@ INLINE walk plan_walk(const ptl_cl_taylor *p, token_buffers buffers, long matrix
 INLINE void add_step(const ptl_cl_taylor *p, walk *w, token_tile *factors, token_tile *values,
                      __local step_weights *weight_stages, __local stage *stages,
                      __local input_sizes *sizes, __local float4 *trades, const int2 *pairs,
-                     product_size size, bool has_rows, bool marks, float *acc, float *last_col)
+                     product_size size, bool has_rows, int marks, float *acc, float *last_col)
 {
     __local stage *current = stages + w->step % STAGES;
     const __local step_weights *weights = weights_of_step(w, weight_stages);
     await_stage();
-    stage_factors(p, w, factors, marks, weights, sizes, current);
+    stage_factors(p, w, factors, marks & PTL_TAYLOR_TINY_KEYS, weights, sizes, current);
     stage_values(w, values, marks, weights, sizes, current);
     publish_floats();
     stage_weights(w, STEP, weight_stages);
@@ -235,12 +252,12 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
                 /* After the step, the walk has met the next step's weights too. */
                 own_met = w.met;
                 add_step(&p, &w, &factors, &values, weight_stages, stages, &sizes, trades, pairs,
-                         size, has_rows, p.marks_terms && first_feature == 0, acc, last_col);
+                         size, has_rows, first_feature == 0 ? p.marks : 0, acc, last_col);
                 limit_running_sums(totals, acc, RESULTS, steps, done > 1, w.left <= beyond,
                                    done < slots);
             }
             own_met |= w.met >> PTL_CL_FIRST_MARK << PTL_CL_FIRST_MARK;
-            if (own_met)
+            if (own_met & ~HAS_SEEN_ENOUGH)
                 atomic_or(&met, own_met);
             barrier(CLK_LOCAL_MEM_FENCE);
             __global float *state = total_of(&p, workspace, matrix) +

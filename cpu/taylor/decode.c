@@ -3,6 +3,7 @@
 #include "cpu/taylor/doubt.h"
 #include "cpu/taylor/features.h"
 #include "cpu/taylor/keys.h"
+#include "cpu/taylor/traces.h"
 
 enum { MOST_TOKENS = 16, STEP = PTL_CPU_TAYLOR_SHORT_STEP };
 
@@ -225,6 +226,8 @@ void ptl_cpu_taylor_decode(ptl_cpu_taylor_task *task, float *no_state)
         before.sizes = ptl_cpu_taylor_measure(&d.state, problem->width, work->cols);
     memcpy(before.plain_sums, d.state.values.data, (size_t)work->cols * sizeof(float));
     pass_over_state(&d, has_keys && ptl_cpu_taylor_is_last_tile(&keys, work));
+    if (has_keys)
+        ptl_cpu_taylor_leave_traces(&keys, work, ptl_cpu_taylor_mark_keys(work));
     for (int query = 0; query < d.queries; query++)
         finish_query(&d, &keys, &before, query);
 }

@@ -1,10 +1,22 @@
 #include "cpu/taylor/doubt.h"
 
+static bool are_ample(const float *x, int count)
+{
+    int ample = 0;
+    for (int i = 0; i < count; i++)
+        ample += fabsf(x[i]) >= PTL_TAYLOR_AMPLE;
+    return ample == count;
+}
+
 int ptl_cpu_taylor_mark_keys(const ptl_cpu_taylor_work *work)
 {
     const ptl_cpu_taylor_block *block = &work->block;
+    const int width = work->shape->width;
+    if (work->shape->kind == PTL_CPU_TAYLOR_FORWARD && are_ample(block->x, width) &&
+        are_ample(block->values, work->cols))
+        return 0;
     int marks = 0;
-    for (int i = 0; i < block->tokens.count * work->shape->width; i++)
+    for (int i = 0; i < block->tokens.count * width; i++)
         marks |= ptl_taylor_mark_keys(fabsf(block->x[i]));
     for (int t = 0; t < block->tokens.count; t++) {
         const float *values = block->values + t * block->value_stride;

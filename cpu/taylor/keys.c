@@ -78,8 +78,7 @@ void ptl_cpu_taylor_add_keys(ptl_cpu_taylor_task *task, int64_t chunk, float *st
     if (!ptl_cpu_taylor_load_keys(&keys, chunk, &task->work))
         return;
     ptl_cpu_taylor_add_block(&task->work, 1, state);
-    if (task->work.shape->kind == PTL_CPU_TAYLOR_BACKWARD)
-        ptl_cpu_taylor_add_marks(task->work.shape, ptl_cpu_taylor_mark_keys(&task->work), state);
+    ptl_cpu_taylor_add_marks(task->work.shape, ptl_cpu_taylor_mark_keys(&task->work), state);
 }
 
 double ptl_cpu_taylor_state_cost(const ptl_cpu_taylor_shape *shape, int64_t tokens)

@@ -4,6 +4,7 @@
 #include "cpu/taylor/direct.h"
 #include "cpu/taylor/doubt.h"
 #include "cpu/taylor/keys.h"
+#include "cpu/taylor/traces.h"
 #include "src/core/report.h"
 
 #include <inttypes.h>
@@ -49,7 +50,6 @@ static bool sum_lanes(const ptl_cpu_taylor_keys *keys, ptl_cpu_taylor_work *work
     /* All of a tile's queries get the same sum, so it need not be transposed for each chunk. */
     if (summed && !problem->is_causal)
         state.name = keys->tile + 1;
-    state.marks = ptl_taylor_forward_marks(!summed);
     if (!state.is_empty)
         ptl_cpu_taylor_make_factors(work, problem->scale);
     ptl_cpu_taylor_answer(work, &state);
@@ -112,6 +112,8 @@ static void update_state(ptl_cpu_taylor_task *task, float *summed)
     const ptl_cpu_taylor_state state = ptl_cpu_taylor_given_state(&keys);
     ptl_cpu_taylor_store_state(&task->work, summed, &state,
                                ptl_cpu_taylor_is_last_tile(&keys, &task->work));
+    ptl_cpu_taylor_leave_traces(&keys, &task->work,
+                                ptl_cpu_taylor_state_in(task->work.shape, summed).marks);
 }
 
 /* ---- Planning ---- */

@@ -1,6 +1,6 @@
 /* Keys and values can cancel in every sum of a state, and so hide their size from taylor_range.h.
  * A state in the work space therefore also has a count for each mark, which is not 0 if some key
- * has that mark. The caller's state has none. Kernels include this too. */
+ * has that mark. The caller's state has traces instead. Kernels include this too. */
 #ifndef PTL_TAYLOR_MARKS_H
 #define PTL_TAYLOR_MARKS_H
 
@@ -19,17 +19,15 @@ enum {
     PTL_TAYLOR_MARKS = 4
 };
 
-/* The forward pass spends no time on marks, so it assumes the worst of the call's own keys. */
-PTL_TAYLOR_INLINE int ptl_taylor_forward_marks(bool is_careful)
-{
-    return is_careful ? 0 : PTL_TAYLOR_TINY_VALUES;
-}
-
 /* An exponent. A factor up to that does no harm to what an underflow has left. */
 enum { PTL_TAYLOR_LARGE = 10 };
 
 /* Below this, a square may underflow. */
 #define PTL_TAYLOR_TINY 0x1p-63F
+
+/* The forward pass needs only the marks of tiny numbers. It stops looking at a segment's column
+ * after one number of this size, whose rounding error outweighs all that the tiny ones can lose. */
+#define PTL_TAYLOR_AMPLE 0x1p-40F
 
 /* These take magnitudes. A loop of them has no branches. */
 PTL_TAYLOR_INLINE int ptl_taylor_is_tiny(float size)
@@ -52,6 +50,16 @@ PTL_TAYLOR_INLINE int ptl_taylor_mark_values(float least, float most)
     return ptl_taylor_is_tiny(least) * PTL_TAYLOR_TINY_VALUES |
            (most > 0) * PTL_TAYLOR_SOME_VALUES |
            ptl_taylor_is_large(most) * PTL_TAYLOR_LARGE_VALUES;
+}
+
+/* A column with a tiny number must not pass for zeros in the caller's state. So a trace stands in
+ * for its sum of k*k or of v, if that is 0. It is as small as it can be, since large numbers may
+ * multiply it too. That of v must survive as a bf16 part. */
+PTL_TAYLOR_INLINE float ptl_taylor_trace(bool is_of_values, bool keeps_subnormals)
+{
+    if (!keeps_subnormals)
+        return 0x1p-126F;
+    return is_of_values ? 0x1p-133F : 0x1p-149F;
 }
 
 #endif

@@ -128,15 +128,14 @@ PTL_TAYLOR_INLINE int ptl_taylor_least_key_exponent(const ptl_taylor_sizes *s)
     return ptl_taylor_below_one(ptl_taylor_per_key(s, s->key_sums.least));
 }
 
-/* A column whose sum is 0 may be as small as the marks allow. */
+/* A column whose sum is 0 may be as small as the marks and the lack of a trace allow. */
 PTL_TAYLOR_INLINE int ptl_taylor_least_value_exponent(const ptl_taylor_sizes *s)
 {
     const int summed = ptl_taylor_per_key(s, s->value_sums.least);
     const int hidden = ptl_taylor_exponent(PTL_TAYLOR_TINY);
     if (s->has_zero_sum && s->marks & PTL_TAYLOR_TINY_VALUES)
         return -127;
-    return s->has_zero_sum && s->marks & PTL_TAYLOR_SOME_VALUES && hidden < summed ? hidden
-                                                                                   : summed;
+    return s->has_zero_sum && hidden < summed ? hidden : summed;
 }
 
 /* The size of the values as the query sees them. */
@@ -229,7 +228,8 @@ PTL_TAYLOR_INLINE int ptl_taylor_least_feature(float least_factor, float denomin
 /* Whether that feature times d_out stands above what the query's terms can lose. */
 PTL_TAYLOR_INLINE bool ptl_taylor_is_solid(const ptl_taylor_sizes *s, int feature, float d_out)
 {
-    const int value = ptl_taylor_below_one(ptl_taylor_summed_value_exponent(s));
+    const bool has_values = s->marks & PTL_TAYLOR_SOME_VALUES || s->mean != 0;
+    const int value = has_values ? ptl_taylor_below_one(ptl_taylor_summed_value_exponent(s)) : 0;
     return feature + ptl_taylor_exponent(d_out) + value - ptl_taylor_pair_gain(s) >=
            PTL_TAYLOR_LEAST_TERM;
 }

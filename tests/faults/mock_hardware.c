@@ -87,6 +87,8 @@ cl_int GetDeviceInfo(cl_device_id id, cl_uint what, size_t room, void *to, size_
         return MOCK_ANSWER(cl_ulong, 1 << 30);
     case CL_DEVICE_LOCAL_MEM_SIZE:
         return MOCK_ANSWER(cl_ulong, 48 << 10);
+    case CL_DEVICE_SINGLE_FP_CONFIG:
+        return MOCK_ANSWER(cl_device_fp_config, CL_FP_DENORM);
     case CL_DEVICE_MAX_WORK_GROUP_SIZE:
     case CL_DEVICE_MAX_WORK_ITEM_SIZES:
         return MOCK_ANSWER(size_t, 1024);

@@ -269,6 +269,8 @@ static const taylor_case only_forward[] = {
      SCALED(1e-5f)},
     {"tiny values into a state", SIZES(140, 20, 66), BEYOND_PARTS(1, 1e10f, 1e-37f), QUERIES(0),
      .batch = SHAPE(2), .mask = RANDOM_MASK, .has_hidden_nan = true, .past = 3},
+    {"hidden columns into a state", SIZES(270, 20, 6), BEYOND_PARTS(1, 1, 1), .has_state = true,
+     .last_v = {0x1p-120f, -0x1p-120f}, .first_k = {0x1p-100f, -0x1p-100f}},
     {"tiny pair products into a state", SIZES(270, 20, 6), BEYOND_PARTS(1, 1e-18f, 1e25f),
      .has_state = true},
 };

@@ -241,6 +241,54 @@ def test_one_tiny_column_of_a_state_raises_no_doubt(device):
     assert_near(d_q, reference.gradients(q, k, v, d_out)[0])
 
 
+def summed_state(k, v, device, piece, mask=None):
+    state = taylor_state((), k.shape[-1], v.shape[-1], device)
+    for first in range(0, len(k), piece):
+        keys = slice(first, first + piece)
+        key_mask = None if mask is None else mask[keys]
+        taylor_attention(k[:0], k[keys], v[keys], state=state, key_mask=key_mask)
+    return state
+
+
+@pytest.mark.parametrize("piece", [1, 7, 300])
+@pytest.mark.parametrize("dv", [3, 130])
+def test_a_state_tells_tiny_values_that_cancel_from_zeros(device, piece, dv):
+    q, k, v, _ = inputs((), 300, 4, dv)
+    q, k = q[:3] * 1e5, k * 1e-5
+    k[:, 0] = 2**-17
+    v[:, -1] = np.resize([2**-126, -(2**-126)], 300)
+    state = summed_state(k, v, device, piece)
+    assert np.isnan(taylor_attention(q, k[:0], v[:0], state=state)[:, -1]).all()
+    mask = np.arange(300) >= 100
+    v[mask, -1] = 0
+    state = summed_state(k, v, device, piece, mask)
+    out = taylor_attention(q, k[:0], v[:0], state=state)
+    assert_near(out, reference.attention(q, k, v, key_mask=mask))
+
+
+@pytest.mark.parametrize("piece", [1, 7, 300])
+@pytest.mark.parametrize("dv", [3, 130])
+def test_a_state_tells_tiny_keys_that_cancel_from_zeros(device, piece, dv):
+    q, k, v, d_out = inputs((), 300, 4, dv)
+    q, v, d_out = q[:3], v * 2.0**-47, d_out[:3] * 2.0**82
+    k[:, -1] = np.resize([2**-110, -(2**-110)], 300)
+    state = portile.add(summed_state(k, v, device, piece), taylor_state((), 4, dv, device))
+    d_q, _, _ = taylor_attention_backward(q, k[:0], v[:0], d_out, state=state)
+    assert np.isnan(d_q).all()
+    k[:, -1] = 0
+    state = summed_state(k, v, device, piece)
+    d_q, _, _ = taylor_attention_backward(q, k[:0], v[:0], d_out, state=state)
+    assert_near(d_q * 2.0**-35, reference.gradients(q, k, v, d_out)[0] * 2.0**-35)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_column_of_zeros_raises_no_doubt(device, causal):
+    """The careful path would change the other columns' last bits."""
+    q, k, v, _ = inputs((), 2200, 4)
+    attend = partial(taylor_attention, q * 1000, k / 1000, causal=causal, device=device)
+    np.testing.assert_array_equal(attend(v * np.float32([1, 1, 0]))[:, :2], attend(v)[:, :2])
+
+
 def cpu_seconds(*operands, device):
     def once():
         start = time.process_time()

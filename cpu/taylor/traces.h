@@ -1,0 +1,11 @@
+/* The traces that tiny columns leave in the caller's state: see src/core/taylor_marks.h. */
+#ifndef PTL_CPU_TAYLOR_TRACES_H
+#define PTL_CPU_TAYLOR_TRACES_H
+
+#include "cpu/taylor/keys.h"
+
+/* Once the tile's keys, which have these marks, are in that state. */
+void ptl_cpu_taylor_leave_traces(const ptl_cpu_taylor_keys *keys, const ptl_cpu_taylor_work *work,
+                                 int marks);
+
+#endif
