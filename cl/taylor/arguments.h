@@ -28,8 +28,10 @@
 #define PTL_CL_SCAN_ITEMS 256
 #define PTL_CL_SCANNED_SLOTS 8
 
-/* In traces.cl, the keys of a work-item. */
-#define PTL_CL_TRACED_KEYS 128
+/* When sum.cl looks for marks: see marks.cl. */
+#define PTL_CL_MARKS_NEVER 0
+#define PTL_CL_MARKS_BY_SAMPLE 1
+#define PTL_CL_MARKS_ALWAYS 2
 
 /* Where tokens get their weights from: see tokens.cl. */
 #define PTL_CL_UNWEIGHED 0
@@ -69,9 +71,8 @@ typedef struct ptl_cl_taylor {
     ptl_long cols, last_col;       /* the latter of the caller's state, from its offset */
     ptl_long states_offset, state_floats, matrix_floats;
     int width, features, strips, segment_tokens;
-    int dtype, out_dtype, incoming;
+    int out_dtype, incoming, marking;
     int run_slots;     /* a power of two; 1 if the states are split */
-    int marks;         /* that sum.cl looks for: see taylor_marks.h */
     int team;          /* for scan.cl; a power of two */
     int splits_states; /* the rows' kernels read a strip's quads as store_two_parts() takes them */
     int is_causal, is_reversed; /* the latter: a row sees the later terms */
@@ -79,7 +80,6 @@ typedef struct ptl_cl_taylor {
     int is_never_careful;       /* a doubtful row is NaN */
     int exports, exports_last_col, keeps_subnormals;
     float most_cancellation, largest_row_squares, largest_term_squares;
-    int padding;
 } ptl_cl_taylor;
 
 #define PTL_CL_WIDEST 256

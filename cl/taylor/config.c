@@ -80,7 +80,7 @@ static int local_bytes_of(const config *c, const traits *t)
         return trades +
                c->stages * (tile_bytes(c, STRIP, step, c->input_parts) +
                             4 * (c->width + 2) * (step + 9) + padding) +
-               32 * step + 128;
+               32 * step + c->width + 256;
     const int state = has_values(role) ? tile_bytes(c, c->state_step, STRIP, c->parts)
                                        : tile_bytes(c, STRIP, c->state_step, c->parts);
     const int terms =
@@ -336,7 +336,7 @@ ptl_cl_spec ptl_cl_taylor_spec(const config *c, const traits *t)
 }
 
 const ptl_cl_spec ptl_cl_taylor_states_spec = {
-    .root = &ptl_cl_taylor_states_root, .kernels = {"scan", "decode", "leave_traces"}, .items = 1};
+    .root = &ptl_cl_taylor_states_root, .kernels = {"scan", "decode"}, .items = 1};
 
 /* A longer one has more direct terms, and a shorter one more states to store. Those weigh less
  * beside products of f32, and where runs spare the scan. */

@@ -2,7 +2,6 @@
 
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
-#include "src/core/taylor_marks.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -62,7 +61,6 @@ static ptl_cl_sweep sweep_of_keys(const ptl_cl_device *device, const ptl_cl_tayl
               .width = problem->width,
               .features = count_features(problem->width),
               .segment_tokens = segment,
-              .dtype = problem->k.dtype,
               .keeps_subnormals = device->hardware.keeps_subnormals,
               .incoming = problem->state.memory ? PTL_CL_TAYLOR_STATE : PTL_CL_NO_STATE,
               .is_causal = problem->is_causal,
@@ -118,8 +116,7 @@ portile_status ptl_cl_launch_taylor(ptl_cl_call *call, const ptl_cl_taylor_progr
     ptl_cl_sweep whole = sweep_of_keys(device, with, &part);
     if (wants_longer_segments(with, problem))
         whole.p.segment_tokens *= 2;
-    /* No f16 is tiny. */
-    whole.p.marks = problem->v.dtype == PORTILE_F16 ? 0 : PTL_TAYLOR_TINY_VALUES;
+    whole.p.marking = PTL_CL_MARKS_BY_SAMPLE;
     whole.results[PTL_CL_ANSWER] = &part.out;
     const int64_t strip_bytes = ptl_cl_least_sweep_bytes(&whole, PTL_CL_STRIP_COLS);
     PTL_TRY(require_workspace(device, problem->width, (double)strip_bytes));
@@ -166,7 +163,7 @@ portile_status ptl_cl_launch_taylor_backward(ptl_cl_call *call, const ptl_cl_tay
     of_queries->terms = of_keys->rows;
     of_queries->p.incoming = PTL_CL_NO_STATE;
     of_queries->p.is_reversed = forward->is_causal;
-    of_keys->p.marks = (1 << PTL_TAYLOR_MARKS) - 1;
+    of_keys->p.marking = PTL_CL_MARKS_ALWAYS;
     of_keys->results[PTL_CL_WEIGH] = &problem->d_q;
     if (!with->configs[PTL_CL_WEIGH].makes_d_q)
         of_keys->results[PTL_CL_FACTOR_GRADIENTS] = &problem->d_q;

@@ -1,8 +1,8 @@
 /* Sums a run of segments into states. A group has GROUP_ROWS features of one strip, and each
  * warp makes its own in registers. */
 #include "cl/taylor/long_sums.cl"
+#include "cl/taylor/marks.cl"
 #include "cl/taylor/mend_state.cl"
-#include "src/core/taylor_marks.h"
 
 /* Where a branch can skip the use of an early load, NVIDIA's assembler waits for the next weights
  * before it reuses the registers. Three parts make a step so long that weights of 1 cost less. */
@@ -49,39 +49,25 @@ INLINE range range_of_lines(uint16 bits, int lines)
     return range_of_sixteen(line < lines ? patch_values(bits) : 0);
 }
 
-INLINE float4 largest_in_columns(uint16 bits, int lines)
+/* Apart from the staging, so that one branch skips it all. */
+INLINE void mark_step(const ptl_cl_taylor *p, walk *w, const token_tile *factors,
+                      const token_tile *values, const __local step_weights *weights,
+                      __local marking *found)
 {
-    const float16 x = fabs(patch_values(bits));
-    float4 most = x.s0123;
-    if (lines > 1)
-        most = fmax(most, x.s4567);
-    if (lines > 2)
-        most = fmax(most, fmax(x.s89ab, x.scdef));
-    return most;
+    FOR_OWN_PATCH (patch, ITEM, count_patches_of(lines_for(WIDTH), staged_width(p))) {
+        const int2 corner = corner_of(patch, factors->lines, staged_width(p));
+        mark_patch(w, take_patch(w, factors, corner, turn, weights, is_unweighed(w)),
+                   factors->lines, false, corner.y, found);
+    }
+    FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
+        const int2 corner = patch_corner(patch, STRIP);
+        if (corner.y < 16 * count_stacks(values->cols, STRIP))
+            mark_patch(w, take_patch(w, values, corner, turn, weights, is_unweighed(w)), 4, true,
+                       corner.y, found);
+    }
 }
 
-INLINE range range_of_four(float4 values)
-{
-    range found = EMPTY_RANGE;
-    widen_by_four(&found, values);
-    return found;
-}
-
-/* In a walk's `met`, after the counts: the work-item need mark no more values. */
-#define HAS_SEEN_ENOUGH (1 << PTL_CL_STRIP_COUNTS)
-
-/* Only in a large group does a work-item keep to the same columns. */
-INLINE void mark_values(walk *w, uint16 bits, bool exists, int marks)
-{
-    const float4 most = largest_in_columns(bits, 4);
-    const range found = range_of_four(most);
-    w->met |= (ptl_taylor_mark_values(least_of(found), found.largest) & marks) << PTL_CL_FIRST_MARK;
-    const bool is_ample = fmin(fmin(most.x, most.y), fmin(most.z, most.w)) >= PTL_TAYLOR_AMPLE;
-    if (ITEMS % (STRIP / 4) == 0 && marks == PTL_TAYLOR_TINY_VALUES && (is_ample || !exists))
-        w->met |= HAS_SEEN_ENOUGH;
-}
-
-INLINE void stage_factors(const ptl_cl_taylor *p, walk *w, const token_tile *from, bool marks,
+INLINE void stage_factors(const ptl_cl_taylor *p, const walk *w, const token_tile *from,
                           const __local step_weights *weights, __local input_sizes *sizes,
                           __local stage *to)
 {
@@ -92,10 +78,6 @@ INLINE void stage_factors(const ptl_cl_taylor *p, walk *w, const token_tile *fro
         const float4 roots = first_weights(from, weights, corner.x);
         if (MENDS_STATE)
             suspect_below(sizes, range_of_lines(bits, from->lines), SMALLEST_PAIRED);
-        if (marks)
-            w->met |=
-                ptl_taylor_mark_keys(least_of(range_of_four(largest_in_columns(bits, from->lines))))
-                << PTL_CL_FIRST_MARK;
         if (corner.y < place_of_one(p))
             store_factors(p, to->factors + LINE_OF((uint)corner.y), corner.x, bits, roots,
                           from->lines);
@@ -104,9 +86,8 @@ INLINE void stage_factors(const ptl_cl_taylor *p, walk *w, const token_tile *fro
     }
 }
 
-INLINE void stage_values(walk *w, const token_tile *from, int marks,
-                         const __local step_weights *weights, __local input_sizes *sizes,
-                         __local stage *to)
+INLINE void stage_values(const walk *w, const token_tile *from, const __local step_weights *weights,
+                         __local input_sizes *sizes, __local stage *to)
 {
     FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
@@ -116,8 +97,6 @@ INLINE void stage_values(walk *w, const token_tile *from, int marks,
             take_patch(w, from, corner, turn, weights, !WEIGHS_ALL && is_unweighed(w));
         if (MENDS_STATE && DTYPE == PTL_CL_F32)
             suspect_below(sizes, range_of_lines(bits, 4), SMALLEST_SPLIT);
-        if (marks && !(w->met & HAS_SEEN_ENOUGH))
-            mark_values(w, bits, corner.y < from->cols, marks);
         store_elements(values_in(to, 0), corner, bits, 4);
     }
 }
@@ -180,13 +159,16 @@ INLINE walk plan_walk(const ptl_cl_taylor *p, token_buffers buffers, long matrix
 INLINE void add_step(const ptl_cl_taylor *p, walk *w, token_tile *factors, token_tile *values,
                      __local step_weights *weight_stages, __local stage *stages,
                      __local input_sizes *sizes, __local float4 *trades, const int2 *pairs,
-                     product_size size, bool has_rows, int marks, float *acc, float *last_col)
+                     product_size size, bool has_rows, bool marks, __local marking *found,
+                     float *acc, float *last_col)
 {
     __local stage *current = stages + w->step % STAGES;
     const __local step_weights *weights = weights_of_step(w, weight_stages);
     await_stage();
-    stage_factors(p, w, factors, marks & PTL_TAYLOR_TINY_KEYS, weights, sizes, current);
-    stage_values(w, values, marks, weights, sizes, current);
+    if (marks)
+        mark_step(p, w, factors, values, weights, found);
+    stage_factors(p, w, factors, weights, sizes, current);
+    stage_values(w, values, weights, sizes, current);
     publish_floats();
     stage_weights(w, STEP, weight_stages);
     start_step_weights(w, 2);
@@ -208,6 +190,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     __local step_weights weight_stages[WEIGHT_STAGES];
     __local float4 trades[TRADED_QUADS];
     __local uint met;
+    __local marking found;
     __local input_sizes sizes;
     ASSUME_ITEMS;
     ordinal matrix = p.first_group + get_group_id(0);
@@ -218,6 +201,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     const int slots = HAS_RUNS ? left_of(first_slot, p.slots, p.run_slots) : 1;
     if (ITEM == 0)
         met = 0;
+    start_marking(&found);
     if (MENDS_STATE)
         clear_sizes(&sizes);
     const token_buffers buffers = {term_factors, term_values, term_weights};
@@ -242,7 +226,10 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
         aim_tile(&w, &factors, staged_width(&p), WIDTH);
         aim_tile(&w, &values, STRIP, STRIP);
         start_step(&w, &factors, &values);
+        sample_key(&p, &w, &factors, &values, first_feature == 0, &found);
         start_weights(&w, weight_stages);
+        const bool marks =
+            found.has_small_sample || (p.marking == PTL_CL_MARKS_ALWAYS && first_feature == 0);
         do {
             const int beyond = HAS_RUNS ? max(w.left - p.segment_tokens, 0) : 0;
             uint own_met = 0;
@@ -252,12 +239,12 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
                 /* After the step, the walk has met the next step's weights too. */
                 own_met = w.met;
                 add_step(&p, &w, &factors, &values, weight_stages, stages, &sizes, trades, pairs,
-                         size, has_rows, first_feature == 0 ? p.marks : 0, acc, last_col);
+                         size, has_rows, marks, &found, acc, last_col);
                 limit_running_sums(totals, acc, RESULTS, steps, done > 1, w.left <= beyond,
                                    done < slots);
             }
             own_met |= w.met >> PTL_CL_FIRST_MARK << PTL_CL_FIRST_MARK;
-            if (own_met & ~HAS_SEEN_ENOUGH)
+            if (own_met)
                 atomic_or(&met, own_met);
             barrier(CLK_LOCAL_MEM_FENCE);
             __global float *state = total_of(&p, workspace, matrix) +
@@ -271,4 +258,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     } while (done < slots);
     if (MENDS_STATE)
         mend_state(&p, buffers, workspace, matrix, first_slot, slots, strip, first_feature, &sizes);
+    if (DTYPE != PTL_CL_F16 && p.exports)
+        leave_traces(&p, total_of(&p, workspace, matrix) + slot_offset(&p, first_slot), strip,
+                     first_feature, &found);
 }

@@ -232,27 +232,6 @@ static portile_status launch_scan(ptl_cl_call *call, ptl_cl_sweep *s)
     return ptl_cl_enqueue_groups(call, launch, &p->first_group);
 }
 
-/* After the last scan. No f16 is tiny. */
-static portile_status launch_traces(ptl_cl_call *call, ptl_cl_sweep *s)
-{
-    ptl_cl_taylor *p = &s->p;
-    const int items = s->with->scan_items;
-    const int64_t cols = p->cols + (p->exports_last_col ? p->width : 0);
-    if (!p->exports || p->dtype == PORTILE_F16 || cols == 0)
-        return PORTILE_OK;
-    ptl_cl_launch launch = {
-        .kernel = s->with->scan->kernels[2],
-        .arguments = p,
-        .argument_bytes = sizeof *p,
-        .groups = ptl_ceil_div(
-            p->matrices * cols * ptl_ceil_div(s->terms.count, PTL_CL_TRACED_KEYS), items),
-        .items = items,
-        .group_cost = sizeof(float) * PTL_CL_BYTE_COST * PTL_CL_TRACED_KEYS * items};
-    add_buffers(call->device, &s->terms, &launch);
-    launch.buffers[launch.buffer_count++] = s->state->memory->handle;
-    return ptl_cl_enqueue_groups(call, launch, &p->first_group);
-}
-
 static bool makes_factor_gradients(const ptl_cl_sweep *s, int role)
 {
     return role == PTL_CL_FACTOR_GRADIENTS || s->with->configs[role].makes_d_q;
@@ -334,8 +313,6 @@ portile_status ptl_cl_launch_sweep(ptl_cl_call *call, ptl_cl_sweep *s)
             PTL_TRY(launch_role(call, s, summing_role(s), p->runs * p->strips * feature_tiles(s),
                                 (double)p->run_slots * p->segment_tokens * STRIP));
         PTL_TRY(launch_scan(call, s));
-        if (p->first_slot + p->slots == slots)
-            PTL_TRY(launch_traces(call, s));
         if (answers_by_rounds)
             PTL_TRY(launch_causal_rows(call, s));
         p->first_slot += p->slots;

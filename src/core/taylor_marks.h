@@ -25,8 +25,9 @@ enum { PTL_TAYLOR_LARGE = 10 };
 /* Below this, a square may underflow. */
 #define PTL_TAYLOR_TINY 0x1p-63F
 
-/* The forward pass needs only the marks of tiny numbers. It stops looking at a segment's column
- * after one number of this size, whose rounding error outweighs all that the tiny ones can lose. */
+/* The forward pass needs only the marks of tiny numbers. It looks for none after a key whose
+ * numbers are all this large, as their rounding errors outweigh what a segment's tiny ones can
+ * lose. */
 #define PTL_TAYLOR_AMPLE 0x1p-40F
 
 /* These take magnitudes. A loop of them has no branches. */
