@@ -98,17 +98,38 @@ INLINE uint16 clear_non_finite(const ptl_cl_taylor *p, __local shared_memory *sh
     return bits;
 }
 
+/* For the patches that were loaded early, of a tile of `cols`. */
+INLINE void clear_absent(const walk *w, token_tile *tile, int cols,
+                         const __local step_weights *weights)
+{
+    const int patches = count_patches_of(tile->lines, cols);
+    UNROLL
+    for (int turn = 0; is_loaded_early(turn); turn++) {
+        const int patch = turn * ITEMS + w->item;
+        if ((turn + 1) * ITEMS <= patches || patch < patches)
+            tile->early[turn] =
+                take_patch(w, tile, corner_of(patch, tile->lines, cols), turn, weights, false);
+    }
+}
+
+/* After clear_absent(). */
+INLINE uint16 take_terms(const walk *w, const token_tile *tile, int2 corner, int turn,
+                         const __local step_weights *weights)
+{
+    return take_patch(w, tile, corner, turn, weights, is_loaded_early(turn) || is_unweighed(w));
+}
+
 /* Only the first `cols` columns of the tile are needed. */
 INLINE void stage_tile(const walk *w, const token_tile *from, bool is_early,
                        const __local step_weights *weights, int cols, float_tile to)
 {
     FOR_OWN (patch, w->item, count_patches_of(from->lines, to.depth)) {
         const int2 corner = corner_of(patch, from->lines, to.depth);
-        if (corner.y < cols)
-            store_elements(to, corner,
-                           take_patch(w, from, corner, is_early ? turn : EARLY_TURNS(STEP), weights,
-                                      is_unweighed(w)),
-                           from->lines);
+        if (is_among(corner.y, cols, to.depth))
+            store_elements(
+                to, corner,
+                take_terms(w, from, corner, is_early ? turn : EARLY_TURNS(STEP), weights),
+                from->lines);
     }
 }
 
@@ -125,16 +146,24 @@ INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_me
     __local stage *to = shared->passing.stages + w->step % STAGES;
     await_stage();
     const __local step_weights *weights = weights_of_step(w, shared->weights);
+    /* One branch for all tiles, since each holds up the step. */
+    if (!is_unweighed(w)) {
+        clear_absent(w, &tiles->scored, CHUNK, weights);
+        if (!ADDS_SCORED && !ONLY_WEIGHS)
+            clear_absent(w, &tiles->added, TILE_COLS, weights);
+        if (HAS_VALUES)
+            clear_absent(w, &tiles->dotted, STRIP, weights);
+    }
     stage_tile(w, &tiles->scored, true, weights, padded_width(p), scored_in(t, to));
     if (HAS_VALUES)
         stage_tile(w, &tiles->dotted, true, weights, 16 * count_stacks(tiles->dotted.cols, STRIP),
                    dotted_in(t, to));
     FOR_OWN (patch, w->item, ONLY_WEIGHS ? 0 : count_patches_of(tiles->added.lines, TILE_COLS)) {
         const int2 corner = corner_of(patch, tiles->added.lines, TILE_COLS);
-        if (corner.y >= 16 * count_stacks(tiles->added.cols, TILE_COLS))
+        if (!is_among(corner.y, 16 * count_stacks(tiles->added.cols, TILE_COLS), TILE_COLS))
             continue;
-        uint16 values = take_patch(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn,
-                                   weights, is_unweighed(w));
+        uint16 values =
+            take_terms(w, ADDS_SCORED ? &tiles->scored : &tiles->added, corner, turn, weights);
         if (MENDS && FACTOR_GRADIENTS)
             suspect_below(&shared->inputs, range_of_sixteen(as_float16(values)), SMALLEST_SPLIT);
         if (hides_some(p, ahead))
@@ -142,10 +171,9 @@ INLINE void stage_terms(const ptl_cl_taylor *p, const task *t, __local shared_me
         store_elements(added_in(t, to), corner, values, tiles->added.lines);
     }
     publish_floats();
-    stage_weights(w, STEP, shared->weights);
+    advance_weights(w, shared->weights);
     take_step(w);
     start_terms(w, tiles);
-    start_step_weights(w, 1);
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 

@@ -61,7 +61,7 @@ INLINE void mark_step(const ptl_cl_taylor *p, walk *w, const token_tile *factors
     }
     FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
-        if (corner.y < 16 * count_stacks(values->cols, STRIP))
+        if (is_among(corner.y, 16 * count_stacks(values->cols, STRIP), STRIP))
             mark_patch(w, take_patch(w, values, corner, turn, weights, is_unweighed(w)), 4, true,
                        corner.y, found);
     }
@@ -91,7 +91,7 @@ INLINE void stage_values(const walk *w, const token_tile *from, const __local st
 {
     FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
-        if (corner.y >= 16 * count_stacks(from->cols, STRIP))
+        if (!is_among(corner.y, 16 * count_stacks(from->cols, STRIP), STRIP))
             continue;
         const uint16 bits =
             take_patch(w, from, corner, turn, weights, !WEIGHS_ALL && is_unweighed(w));
@@ -170,8 +170,7 @@ INLINE void add_step(const ptl_cl_taylor *p, walk *w, token_tile *factors, token
     stage_factors(p, w, factors, weights, sizes, current);
     stage_values(w, values, weights, sizes, current);
     publish_floats();
-    stage_weights(w, STEP, weight_stages);
-    start_step_weights(w, 2);
+    advance_weights(w, weight_stages);
     const int count = LANES == 1 ? min(w->left, STEP) : STEP;
     take_step(w);
     start_step(w, factors, values);

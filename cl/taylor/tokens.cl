@@ -125,12 +125,10 @@ INLINE bool is_unweighed(const walk *w)
         if ((turn + 1) * ITEMS <= (count) || index < (count))
 
 /* `ahead` is 0 for this step, or STEP for the next. The last work-items do it, as the first have
- * the factors. Where all weights are 1, only a step that is cut short needs it. */
+ * the factors. */
 INLINE void stage_weights(walk *w, int ahead, __local step_weights *stages)
 {
     const bool is_weighed = !is_unweighed(w);
-    if (ahead && !is_weighed && (w->left <= STEP || w->left >= 2 * STEP))
-        return;
     __local step_weights *to = stages + (w->step + ahead / STEP) % WEIGHT_STAGES;
     const int item = ITEMS - 1 - w->item;
     FOR_OWN (token, item, STEP) {
@@ -164,6 +162,16 @@ INLINE void start_weights(walk *w, __local step_weights *stages)
     FOR_OWN (i, w->item, (WEIGHT_STAGES - 1) * STEP / 2)
         ((__local float4 *)(stages + 1))[i] = 1;
     barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+/* Within a step, for the next two. Where all weights are 1, only a step that is cut short needs it.
+ */
+INLINE void advance_weights(walk *w, __local step_weights *stages)
+{
+    if (!is_unweighed(w) || (w->left > STEP && w->left < 2 * STEP)) {
+        stage_weights(w, STEP, stages);
+        start_step_weights(w, 2);
+    }
 }
 
 INLINE __local step_weights *weights_of_step(const walk *w, __local step_weights *stages)
@@ -283,13 +291,17 @@ INLINE float4 first_weights(const token_tile *tile, const __local step_weights *
     return tile->lines == 2 ? (*(const __local float2 *)at).xyxy : (float4)*at;
 }
 
+INLINE bool is_loaded_early(int turn)
+{
+    return ALIGNED && LOADS_EARLY && turn < EARLY_TURNS(STEP);
+}
+
 /* A token that doesn't count may hold anything, and becomes zeros, unless `all_count`. */
 INLINE uint16 take_patch(const walk *w, const token_tile *tile, int2 corner, int turn,
                          const __local step_weights *weights, bool all_count)
 {
-    uint16 bits = ALIGNED && LOADS_EARLY && turn < EARLY_TURNS(STEP)
-                      ? tile->early[turn % EARLY_TURNS(STEP)]
-                      : load_token_patch(tile, w->first, w->left, corner);
+    uint16 bits = is_loaded_early(turn) ? tile->early[turn % EARLY_TURNS(STEP)]
+                                        : load_token_patch(tile, w->first, w->left, corner);
     if (all_count)
         return bits;
     const uint4 counts = as_uint4(first_weights(tile, weights, corner.x) != 0);
@@ -337,4 +349,11 @@ INLINE void add_row_dots(float *sums, const float *values, const __local float *
 INLINE int count_stacks(long cols, int most)
 {
     return LANES == 1 ? (left_of(0, cols, most) + 15) / 16 : most / 16;
+}
+
+/* Whether a column is among the first `needed` of a tile's `cols`. NVIDIA's compiler would keep the
+ * branch even where all are. */
+INLINE bool is_among(int col, int needed, int cols)
+{
+    return needed >= cols || col < needed;
 }
