@@ -8,20 +8,21 @@
 /* Columns are those of the strip's values, and then of the factors. */
 typedef struct marking {
     uint tiny_columns[(STRIP + WIDTH) / 4]; /* a bit for each in a quad */
-    bool has_small_sample;
+    bool is_on;
 } marking;
 
 /* Ends in a barrier. */
-INLINE void start_marking(__local marking *found)
+INLINE void start_marking(const ptl_cl_taylor *p, bool is_first_tile, __local marking *found)
 {
     FOR_OWN (i, ITEM, (STRIP + WIDTH) / 4)
         found->tiny_columns[i] = 0;
     if (ITEM == 0)
-        found->has_small_sample = false;
+        found->is_on = p->marking == PTL_CL_MARKS_ALWAYS && is_first_tile;
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-/* Forward, a walk's first key tells whether the others need marking. No f16 is tiny. */
+/* Forward, a walk's first key tells whether the others need marking. No f16 is tiny. Only the first
+ * tile of features stores the marks, but any may have a trace to leave. */
 INLINE void sample_key(const ptl_cl_taylor *p, const walk *w, const token_tile *factors,
                        const token_tile *values, bool is_first_tile, __local marking *found)
 {
@@ -37,7 +38,7 @@ INLINE void sample_key(const ptl_cl_taylor *p, const walk *w, const token_tile *
                 : factors->data + w->first * k->outer_stride + (col - cols) * k->inner_stride;
         const float size = fabs(load_float(DTYPE, sample, 0));
         if (load_weights(w->of, w->first, true).x == 0 | size < PTL_TAYLOR_AMPLE)
-            found->has_small_sample = true;
+            found->is_on = true;
     }
 }
 
