@@ -75,7 +75,7 @@ INLINE void leave_traces(const ptl_cl_taylor *p, __global float *state, int stri
                          int first_feature, const __local marking *found)
 {
     barrier(CLK_GLOBAL_MEM_FENCE);
-    FOR_OWN (col, ITEM, STRIP + (strip == 0 ? p->width : 0)) {
+    FOR_OWN (col, veiled_item(strip), STRIP + (strip == 0 ? p->width : 0)) {
         if ((found->tiny_columns[col / 4] >> col % 4 & 1) == 0)
             continue;
         const bool is_values = col < STRIP;

@@ -75,8 +75,8 @@ INLINE void load_share(const ptl_cl_taylor *p, const task *t, const __global flo
         if ((turn + 1) * ITEMS <= STATE_PATCHES || turn * ITEMS + ITEM < STATE_PATCHES)
             to->patches[turn] = load_state_patch(p, t, sums + strip, step, turn * ITEMS + t->item);
     }
-    /* All load it, which is quicker than a branch. */
-    to->last_col = load_last_col(p, t, sums, step, (uint)t->item % STATE_STEP);
+    if (ITEM < STATE_STEP)
+        to->last_col = load_last_col(p, t, sums, step, t->item);
 }
 
 /* The second half of the group does it, as the first loads the last column. */
