@@ -73,14 +73,16 @@ typedef struct ptl_cl_taylor {
     ptl_long strips_floats; /* of a state, before its last column */
     int width, features, strips, segment_tokens;
     int out_dtype, incoming, marking;
+    int trusted_gain;  /* see ptl_taylor_sizes */
     int run_slots;     /* a power of two; 1 if the states are split */
     int team;          /* for scan.cl; a power of two */
     int splits_states; /* the rows' kernels read a strip's quads as store_two_parts() takes them */
     int is_causal, is_reversed; /* the latter: a row sees the later terms */
     int is_direct;              /* rows take all terms directly */
     int is_never_careful;       /* a doubtful row is NaN */
-    int exports, exports_last_col, keeps_subnormals;
-    float most_cancellation, largest_row_squares, largest_term_squares;
+    int exports, exports_last_col;
+    float most_cancellation, largest_row_squares, largest_term_squares, trace;
+    int padding;
 } ptl_cl_taylor;
 
 #define PTL_CL_WIDEST 256
@@ -92,8 +94,9 @@ typedef struct ptl_cl_decoding {
     ptl_cl_matrix q, k, v, mask, state, out;
     ptl_cl_batch batch;
     int sharers, queries, keys, width, cols;
-    int dtype, out_dtype, has_mask, keeps_subnormals;
-    float scale, most_cancellation, largest_squares;
+    int dtype, out_dtype, has_mask, trusted_gain;
+    float scale, most_cancellation, largest_squares, trace;
+    int padding;
 } ptl_cl_decoding;
 
 #endif

@@ -3,6 +3,7 @@
 #include "arguments.h"
 #include "cl/sources.h"
 #include "src/core/taylor.h"
+#include "src/core/taylor_range.h"
 
 typedef ptl_cl_taylor_config config;
 typedef ptl_cl_taylor_traits traits;
@@ -346,4 +347,10 @@ int ptl_cl_taylor_causal_segment(int parts, int width)
     while (tokens < 16 * width && tokens < 1024)
         tokens *= 2;
     return parts != 2 && width <= 64 ? tokens / 2 : tokens;
+}
+
+/* AMD's and Intel's matrix units may flush a product. */
+int ptl_cl_taylor_trusted_gain(const ptl_cl_hardware *hardware)
+{
+    return ptl_taylor_trusted_gain(hardware->keeps_subnormals && !hardware->instruction);
 }

@@ -52,4 +52,7 @@ extern const ptl_cl_spec ptl_cl_taylor_states_spec;
 /* The tokens that the causal form takes directly, a power of two. */
 int ptl_cl_taylor_causal_segment(int parts, int width);
 
+/* For a state that was summed on this device: see taylor_range.h. */
+int ptl_cl_taylor_trusted_gain(const ptl_cl_hardware *hardware);
+
 #endif

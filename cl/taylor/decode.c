@@ -4,6 +4,7 @@
 #include "cl/runtime/matrices.h"
 #include "cl/runtime/program.h"
 #include "config.h"
+#include "src/core/taylor_marks.h"
 
 _Static_assert(PTL_CL_WIDEST == PTL_TAYLOR_MAX_WIDTH,
                "the kernels' constant must match the host's");
@@ -26,7 +27,8 @@ static ptl_cl_decoding describe(const ptl_cl_device *device, const ptl_taylor *p
                              .dtype = problem->k.dtype,
                              .out_dtype = problem->out.dtype,
                              .has_mask = problem->key_mask.memory != NULL,
-                             .keeps_subnormals = device->hardware.keeps_subnormals,
+                             .trusted_gain = ptl_cl_taylor_trusted_gain(&device->hardware),
+                             .trace = ptl_taylor_trace(device->hardware.keeps_subnormals),
                              .scale = problem->scale,
                              .most_cancellation = ptl_taylor_most_cancellation(problem->out.dtype),
                              .largest_squares = PTL_TAYLOR_LARGEST_QUERY_SQUARES};

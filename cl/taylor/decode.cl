@@ -48,7 +48,7 @@ INLINE void make_features(const ptl_cl_decoding *p, __local shared_memory *share
                     (scale_j * shared->factors[query][j]);
     to[KEY] = shared->factors[KEY][i] * shared->factors[KEY][j];
     if (i == j && to[KEY] == 0 && shared->factors[KEY][i] != 0)
-        to[KEY] = ptl_taylor_trace(false, p->keeps_subnormals);
+        to[KEY] = p->trace;
 }
 
 /* For every `teams`-th of a chunk's rows. All loads of a turn come before its stores. */
@@ -77,7 +77,9 @@ INLINE float8 pass_over_rows(const __local shared_memory *shared, __global float
 INLINE bool has_underflow(const ptl_cl_decoding *p, const __local shared_memory *shared, int query,
                           float denominator)
 {
-    ptl_taylor_sizes s = {.count = shared->value_sums[p->cols], .denominator = denominator};
+    ptl_taylor_sizes s = {.count = shared->value_sums[p->cols],
+                          .trusted_gain = p->trusted_gain,
+                          .denominator = denominator};
     NO_UNROLL
     for (int i = 1; i <= p->width; i++)
         s.factors = ptl_taylor_widen(s.factors, p->scale * shared->factors[query][i]);
@@ -167,8 +169,6 @@ KERNEL void decode(const ptl_cl_decoding p, const __global void *q, const __glob
             sums += pass_over_rows(&shared, own + first * p.state.outer_stride,
                                    p.state.outer_stride, team, count, teams, has_key, value);
     }
-    if (team == 0 && plain_sum + value == 0 && ptl_taylor_is_tiny(fabs(value)))
-        *own = ptl_taylor_trace(true, p.keeps_subnormals);
     barrier(CLK_LOCAL_MEM_FENCE);
     NO_UNROLL
     for (int query = 0; query < queries; query++, sums = sums.s12345670)

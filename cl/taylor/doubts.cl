@@ -109,8 +109,11 @@ INLINE bool leaves_range(const ptl_cl_taylor *p, const __local evidence *found,
                          float denominator, bool is_careful)
 {
     const row_state state = found->state;
-    ptl_taylor_sizes s = {
-        .count = load_count(p, state), .denominator = denominator, .mean = numerator / denominator};
+    ptl_taylor_sizes s = {.count = load_count(p, state),
+                          .trusted_gain = p->trusted_gain,
+                          .is_backward = WEIGHS,
+                          .denominator = denominator,
+                          .mean = numerator / denominator};
 #if WEIGHS
     s.marks = found->marks;
 #endif

@@ -2,6 +2,7 @@
 
 #include "cl/runtime/buffers.h"
 #include "cl/runtime/llvmpipe.h"
+#include "src/core/taylor_marks.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -61,7 +62,9 @@ static ptl_cl_sweep sweep_of_keys(const ptl_cl_device *device, const ptl_cl_tayl
               .width = problem->width,
               .features = count_features(problem->width),
               .segment_tokens = segment,
-              .keeps_subnormals = device->hardware.keeps_subnormals,
+              .trusted_gain =
+                  problem->state.memory ? ptl_cl_taylor_trusted_gain(&device->hardware) : 0,
+              .trace = ptl_taylor_trace(device->hardware.keeps_subnormals),
               .incoming = problem->state.memory ? PTL_CL_TAYLOR_STATE : PTL_CL_NO_STATE,
               .is_causal = problem->is_causal,
               .is_direct = problem->keys <= (problem->is_causal ? segment : segment / 2),

@@ -70,7 +70,7 @@ INLINE int load_marks(const ptl_cl_taylor *p, row_state state)
     return bits.x | bits.y | bits.z | bits.w;
 }
 
-/* The second mark, which is all that the forward pass has. */
+/* The second mark, which is all that the forward pass needs. */
 INLINE bool has_tiny_values(const ptl_cl_taylor *p, row_state state, long strip)
 {
     return has_any(

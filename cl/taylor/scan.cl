@@ -7,7 +7,6 @@
 
 #include "cl/taylor/features.cl"
 #include "cl/tile/range.cl"
-#include "src/core/taylor_marks.h"
 
 /* A launch's groups, and a state's quads, are few enough for 32 bits. */
 INLINE uint take_small_digit(uint *number, uint radix)
@@ -119,26 +118,15 @@ INLINE void load_slots(const ptl_cl_taylor *p, const __global float *slots, int 
         parts[i] = load_sums(slots + min(first + i, (int)p->runs - 1) * run_floats(p), is_quad);
 }
 
-/* With `keeps_trace`, small sums that cancel leave one: see taylor_marks.h. */
-INLINE float4 add_sums(const ptl_cl_taylor *p, float4 x, float4 y, bool keeps_trace)
-{
-    float4 sum = x + y;
-    if (keeps_trace)
-        sum = sum == 0 & x != 0 & fabs(x) < PTL_TAYLOR_AMPLE
-                  ? ptl_taylor_trace(true, p->keeps_subnormals)
-                  : sum;
-    return sum;
-}
-
 /* Returns the sum of all. `offers` has a place for each work-item, and a team's lie `spacing`
  * apart. */
 INLINE float4 add_slots(const ptl_cl_taylor *p, __global float *slots, int count, bool is_quad,
-                        int to_count, bool keeps_trace, float4 sum, __local float4 *offers)
+                        int to_count, float4 sum, __local float4 *offers)
 {
     const int spacing = spacing_of(p), member = ITEM >> (31 - clz(spacing));
     /* Decoding has one slot, and nothing before it. */
     if (p->slots == 1 && p->is_direct)
-        return count ? add_sums(p, sum, load_sums(slots, is_quad), keeps_trace) : sum;
+        return count ? sum + load_sums(slots, is_quad) : sum;
     NO_UNROLL
     for (int start = 0; start < p->runs; start += p->team * AT_ONCE) {
         const int first = start + member * AT_ONCE;
@@ -149,10 +137,10 @@ INLINE float4 add_slots(const ptl_cl_taylor *p, __global float *slots, int count
             load_slots(p, slots, first, false, parts);
         UNROLL_ON_GPU
         for (int i = 0; i < AT_ONCE && first + i < count; i++)
-            own = add_sums(p, own, parts[i], keeps_trace);
+            own += parts[i];
         float4 before = sum;
 #if ON_CPU
-        sum = add_sums(p, sum, own, keeps_trace);
+        sum += own;
 #else
         /* The whole team has now read the sum so far, which its first member will overwrite. */
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -160,7 +148,7 @@ INLINE float4 add_slots(const ptl_cl_taylor *p, __global float *slots, int count
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int other = 0; other < p->team; other++) {
             before = other == member ? sum : before;
-            sum = add_sums(p, sum, offers[ITEM + (other - member) * spacing], keeps_trace);
+            sum += offers[ITEM + (other - member) * spacing];
         }
 #endif
         UNROLL_ON_GPU
@@ -185,14 +173,12 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
     /* The last matrices may still be in the cache, and the first are needed next. */
     matrix = p.matrices - 1 - matrix;
     link own = {0};
-    bool keeps_trace = false;
     if (p.incoming) {
         uint strip = index / (STRIP / 4);
         const int feature = is_quad ? take_small_digit(&strip, p.features) : index - quads;
         own = find_link(&p, feature,
                         is_quad ? (long)strip * STRIP + index % (STRIP / 4) * 4 : p.last_col,
                         !is_quad);
-        keeps_trace = p.exports && is_quad && feature == constant_feature(&p);
         own.place += origin_of_state(&p, matrix);
     }
     const bool takes_part =
@@ -208,7 +194,7 @@ KERNEL void scan(const ptl_cl_taylor p, __global float *workspace, __global floa
         earlier =
             as_float4(load_strided(PTL_CL_F32, state, own.place, p.out.inner_stride, own.count));
     const float4 sum = add_slots(&p, total + slot_offset(&p, 0), takes_part ? p.runs : 0, is_quad,
-                                 own.to_count, keeps_trace, earlier, offers);
+                                 own.to_count, earlier, offers);
     if (!takes_part || ITEM >= spacing)
         return;
     const bool is_last_round = p.first_slot + p.slots == p.segments * p.terms.sharers;

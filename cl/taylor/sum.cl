@@ -56,14 +56,13 @@ INLINE void mark_step(const ptl_cl_taylor *p, walk *w, const token_tile *factors
 {
     FOR_OWN_PATCH (patch, ITEM, count_patches_of(lines_for(WIDTH), staged_width(p))) {
         const int2 corner = corner_of(patch, factors->lines, staged_width(p));
-        mark_patch(w, take_patch(w, factors, corner, turn, weights, is_unweighed(w)),
-                   factors->lines, false, corner.y, found);
+        mark_keys(w, take_patch(w, factors, corner, turn, weights, is_unweighed(w)), factors->lines,
+                  corner.y, found);
     }
     FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
         if (is_among(corner.y, 16 * count_stacks(values->cols, STRIP), STRIP))
-            mark_patch(w, take_patch(w, values, corner, turn, weights, is_unweighed(w)), 4, true,
-                       corner.y, found);
+            mark_values(w, take_patch(w, values, corner, turn, weights, is_unweighed(w)));
     }
 }
 
@@ -256,7 +255,8 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
     } while (done < slots);
     if (MENDS_STATE)
         mend_state(&p, buffers, workspace, matrix, first_slot, slots, strip, first_feature, &sizes);
-    if (DTYPE != PTL_CL_F16 && p.exports)
-        leave_traces(&p, total_of(&p, workspace, matrix) + slot_offset(&p, first_slot), strip,
-                     first_feature, &found);
+    if (DTYPE != PTL_CL_F16 && p.exports && strip == 0)
+        leave_traces(
+            &p, total_of(&p, workspace, matrix) + slot_offset(&p, first_slot) + last_col_offset(&p),
+            first_feature, &found);
 }

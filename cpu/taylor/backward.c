@@ -123,8 +123,7 @@ static void sum_for_queries(ptl_cpu_taylor_task *task, const ptl_cpu_taylor_keys
     const call *c = task->call;
     const ptl_taylor *p = &c->problem.forward;
     ptl_cpu_taylor_work *work = &task->work;
-    const ptl_cpu_taylor_state state =
-        summed ? ptl_cpu_taylor_state_in(work->shape, summed) : ptl_cpu_taylor_given_state(keys);
+    const ptl_cpu_taylor_state state = ptl_cpu_taylor_seen_state(keys, work->shape, summed);
     clear_gradients(work);
     ptl_cpu_taylor_fill(sums->weights, work->lanes.padded, 0);
     ptl_cpu_taylor_fill(sums->products, work->lanes.padded, 0);

@@ -65,7 +65,9 @@ void ptl_cpu_taylor_assess(const ptl_cpu_taylor_work *work, const ptl_cpu_taylor
 
 ptl_taylor_sizes ptl_cpu_taylor_measure(const ptl_cpu_taylor_state *state, int width, int cols)
 {
-    ptl_taylor_sizes sizes = {.count = ptl_cpu_taylor_last(state, 0), .marks = state->marks};
+    ptl_taylor_sizes sizes = {.count = ptl_cpu_taylor_last(state, 0),
+                              .marks = state->marks,
+                              .trusted_gain = state->has_given ? ptl_taylor_trusted_gain(true) : 0};
     for (int j = 1; j <= width; j++)
         ptl_taylor_note_keys(&sizes, ptl_cpu_taylor_last(state, j * (j + 1) / 2),
                              ptl_cpu_taylor_last(state, j * (j + 3) / 2));
@@ -147,6 +149,7 @@ void ptl_cpu_taylor_assess_range(const ptl_cpu_taylor_work *work, const ptl_cpu_
     if (!doubts->are_possible || (!numerators && large_queries == 0))
         return;
     ptl_taylor_sizes sizes = ptl_cpu_taylor_measure(state, width, work->cols);
+    sizes.is_backward = numerators != NULL;
     const float *after_ones = work->lanes.factors + work->shape->unit->tile.nr;
     const bool is_unusual =
         numerators && (ptl_taylor_is_unusual_state(sizes.key_squares, sizes.count, sizes.marks) ||

@@ -62,6 +62,17 @@ ptl_cpu_taylor_state ptl_cpu_taylor_given_state(const ptl_cpu_taylor_keys *keys)
     state.values = ptl_cpu_view_from(&whole, 0, keys->col);
     state.lasts = ptl_cpu_view_from(&whole, 0, problem->cols);
     state.is_empty = ptl_cpu_taylor_last(&state, 0) == 0;
+    state.has_given = true;
+    return state;
+}
+
+ptl_cpu_taylor_state ptl_cpu_taylor_seen_state(const ptl_cpu_taylor_keys *keys,
+                                               const ptl_cpu_taylor_shape *shape, float *summed)
+{
+    if (!summed)
+        return ptl_cpu_taylor_given_state(keys);
+    ptl_cpu_taylor_state state = ptl_cpu_taylor_state_in(shape, summed);
+    state.has_given = keys->problem->state.memory != NULL;
     return state;
 }
 

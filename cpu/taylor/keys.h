@@ -47,6 +47,10 @@ bool ptl_cpu_taylor_load_keys(const ptl_cpu_taylor_keys *keys, int64_t chunk,
 /* The tile of the caller's state. If there is none, it is empty and its views are NULL. */
 ptl_cpu_taylor_state ptl_cpu_taylor_given_state(const ptl_cpu_taylor_keys *keys);
 
+/* What queries see: a state that started from that one, or without `summed` that one itself. */
+ptl_cpu_taylor_state ptl_cpu_taylor_seen_state(const ptl_cpu_taylor_keys *keys,
+                                               const ptl_cpu_taylor_shape *shape, float *summed);
+
 /* Every tile reads the state's last column, so only the last tile may write it. */
 static inline bool ptl_cpu_taylor_is_last_tile(const ptl_cpu_taylor_keys *keys,
                                                const ptl_cpu_taylor_work *work)

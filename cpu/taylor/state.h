@@ -13,9 +13,10 @@
 /* A tile of any state, the caller's included. `lasts` is its last column; k_cross_mm has none. */
 typedef struct ptl_cpu_taylor_state {
     ptl_cpu_view values, lasts;
-    bool is_empty; /* no token was added, and the views may be unset */
-    int marks;     /* see taylor_marks.h */
-    int64_t name;  /* 0, or a number that a work meets only with these very sums */
+    bool is_empty;  /* no token was added, and the views may be unset */
+    int marks;      /* see taylor_marks.h */
+    bool has_given; /* some keys came in the caller's state */
+    int64_t name;   /* 0, or a number that a work meets only with these very sums */
 } ptl_cpu_taylor_state;
 
 static inline float ptl_cpu_taylor_last(const ptl_cpu_taylor_state *state, int feature)

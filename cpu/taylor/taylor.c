@@ -45,8 +45,7 @@ static bool sum_lanes(const ptl_cpu_taylor_keys *keys, ptl_cpu_taylor_work *work
                       float *summed, ptl_cpu_taylor_doubts *doubts)
 {
     const ptl_taylor *problem = keys->problem;
-    ptl_cpu_taylor_state state =
-        summed ? ptl_cpu_taylor_state_in(work->shape, summed) : ptl_cpu_taylor_given_state(keys);
+    ptl_cpu_taylor_state state = ptl_cpu_taylor_seen_state(keys, work->shape, summed);
     /* All of a tile's queries get the same sum, so it need not be transposed for each chunk. */
     if (summed && !problem->is_causal)
         state.name = keys->tile + 1;

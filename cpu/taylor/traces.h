@@ -1,4 +1,4 @@
-/* The traces that tiny columns leave in the caller's state: see src/core/taylor_marks.h. */
+/* The traces that tiny columns of k leave in the caller's state: see src/core/taylor_marks.h. */
 #ifndef PTL_CPU_TAYLOR_TRACES_H
 #define PTL_CPU_TAYLOR_TRACES_H
 

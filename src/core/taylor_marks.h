@@ -1,6 +1,6 @@
 /* Keys and values can cancel in every sum of a state, and so hide their size from taylor_range.h.
  * A state in the work space therefore also has a count for each mark, which is not 0 if some key
- * has that mark. The caller's state has traces instead. Kernels include this too. */
+ * has that mark. The caller's state has only traces. Kernels include this too. */
 #ifndef PTL_TAYLOR_MARKS_H
 #define PTL_TAYLOR_MARKS_H
 
@@ -53,14 +53,12 @@ PTL_TAYLOR_INLINE int ptl_taylor_mark_values(float least, float most)
            ptl_taylor_is_large(most) * PTL_TAYLOR_LARGE_VALUES;
 }
 
-/* A column with a tiny number must not pass for zeros in the caller's state. So a trace stands in
- * for its sum of k*k or of v, if that is 0. It is as small as it can be, since large numbers may
- * multiply it too. That of v must survive as a bf16 part. */
-PTL_TAYLOR_INLINE float ptl_taylor_trace(bool is_of_values, bool keeps_subnormals)
+/* A column of k with a tiny number must not pass for zeros in the caller's state. So a trace stands
+ * in for its sum of squares, if that is 0. It is as small as it can be, since large numbers
+ * multiply it too. A sum of v can have none, as adding two states could cancel it. */
+PTL_TAYLOR_INLINE float ptl_taylor_trace(bool keeps_subnormals)
 {
-    if (!keeps_subnormals)
-        return 0x1p-126F;
-    return is_of_values ? 0x1p-133F : 0x1p-149F;
+    return keeps_subnormals ? 0x1p-149F : 0x1p-126F;
 }
 
 #endif

@@ -51,13 +51,15 @@ typedef struct ptl_taylor_sizes {
     /* Of the state. ptl_taylor_note_keys() and ptl_taylor_note_values() add its columns. */
     float count;
     int marks;
+    int trusted_gain; /* ptl_taylor_trusted_gain() if some keys came in the caller's state, or 0 */
     float key_squares;
     ptl_taylor_span key_sums, value_sums;
     bool has_zero_sum;       /* of values */
     ptl_taylor_span factors; /* of the query, times the scale */
     float denominator;
-    ptl_taylor_span d_out; /* backward only, like the next */
-    float mean;            /* d_out.out */
+    bool is_backward; /* and only then are there the next two */
+    ptl_taylor_span d_out;
+    float mean; /* d_out.out */
 } ptl_taylor_sizes;
 
 /* 0 counts as 1, since its products are exact. */
@@ -128,7 +130,7 @@ PTL_TAYLOR_INLINE int ptl_taylor_least_key_exponent(const ptl_taylor_sizes *s)
     return ptl_taylor_below_one(ptl_taylor_per_key(s, s->key_sums.least));
 }
 
-/* A column whose sum is 0 may be as small as the marks and the lack of a trace allow. */
+/* A column whose sum is 0 may be as small as the marks allow. */
 PTL_TAYLOR_INLINE int ptl_taylor_least_value_exponent(const ptl_taylor_sizes *s)
 {
     const int summed = ptl_taylor_per_key(s, s->value_sums.least);
@@ -160,13 +162,31 @@ PTL_TAYLOR_INLINE int ptl_taylor_summed_value_exponent(const ptl_taylor_sizes *s
     return s->mean != 0 && seen > least ? seen : least;
 }
 
+/* An exponent. Unless it was flushed, a term that underflows loses only 2^-149. */
+PTL_TAYLOR_INLINE int ptl_taylor_trusted_gain(bool keeps_subnormal_products)
+{
+    return keeps_subnormal_products ? 2 * PTL_TAYLOR_LARGE : PTL_TAYLOR_LARGE;
+}
+
+/* Whether it would show, if a column of the caller's state held tiny values that cancel and not
+ * zeros. A gradient is safe if the other columns outweigh it. */
+PTL_TAYLOR_INLINE bool ptl_taylor_may_hide_values(const ptl_taylor_sizes *s, int gain)
+{
+    const int least = ptl_taylor_seen_value_exponent(s) + ptl_taylor_least_key_exponent(s);
+    const bool is_outweighed = s->mean != 0 && least - gain >= PTL_TAYLOR_LEAST_TERM;
+    return s->trusted_gain > 0 && s->has_zero_sum &&
+           gain + ptl_taylor_above_one(ptl_taylor_exponent(s->d_out.most)) > s->trusted_gain &&
+           (!s->is_backward || (s->d_out.most != 0 && !is_outweighed));
+}
+
 /* The keys' state sums k*k*v, which large queries multiply, and k*v, which d_out multiplies. */
 PTL_TAYLOR_INLINE bool ptl_taylor_keys_underflow(const ptl_taylor_sizes *s)
 {
     const int query = ptl_taylor_above_one(ptl_taylor_exponent(s->factors.most));
     const int gain = 2 * query - ptl_taylor_per_key(s, s->denominator);
     const int value = ptl_taylor_least_value_exponent(s);
-    if (gain > PTL_TAYLOR_LARGE && value - gain < PTL_TAYLOR_LEAST_TERM)
+    if ((gain > PTL_TAYLOR_LARGE && value - gain < PTL_TAYLOR_LEAST_TERM) ||
+        ptl_taylor_may_hide_values(s, gain > query ? gain : query))
         return true;
     const int least = ptl_taylor_summed_value_exponent(s) + ptl_taylor_least_key_exponent(s);
     return s->d_out.most != 0 && query + ptl_taylor_exponent(s->d_out.most) > PTL_TAYLOR_LARGE &&

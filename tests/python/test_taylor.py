@@ -250,20 +250,28 @@ def summed_state(k, v, device, piece, mask=None):
     return state
 
 
-@pytest.mark.parametrize("piece", [1, 7, 300])
-@pytest.mark.parametrize("dv", [3, 130])
-def test_a_state_tells_tiny_values_that_cancel_from_zeros(device, piece, dv):
-    q, k, v, _ = inputs((), 300, 4, dv)
-    q, k = q[:3] * 1e5, k * 1e-5
+@pytest.mark.parametrize("queries", [3, 40])
+def test_shards_whose_tiny_values_cancel_give_no_wrong_number(device, queries):
+    q, k, v, d_out = inputs((), 40, 4)
+    q, k, d_out = q[:queries] * 1e5, k * 1e-5, d_out[:queries]
     k[:, 0] = 2**-17
-    v[:, -1] = np.resize([2**-126, -(2**-126)], 300)
-    state = summed_state(k, v, device, piece)
-    assert np.isnan(taylor_attention(q, k[:0], v[:0], state=state)[:, -1]).all()
-    mask = np.arange(300) >= 100
-    v[mask, -1] = 0
-    state = summed_state(k, v, device, piece, mask)
-    out = taylor_attention(q, k[:0], v[:0], state=state)
-    assert_near(out, reference.attention(q, k, v, key_mask=mask))
+    v[:20], v[20:] = 2**-126, -(2**-126)
+    shards = [summed_state(k[half], v[half], device, 20) for half in (slice(20), slice(20, 40))]
+    state = portile.add(*shards)
+    assert np.isnan(taylor_attention(q, k[:0], v[:0], state=state)).all()
+    d_q, _, _ = taylor_attention_backward(q * 1e-5, k[:0], v[:0], d_out * 1e20, state=state)
+    assert np.isnan(d_q).all()
+
+
+@pytest.mark.parametrize("queries", [3, 40])
+def test_a_state_with_a_column_of_zeros_serves_large_numbers(device, queries):
+    q, k, v, d_out = inputs((), 40, 4)
+    q, k, d_out = q[:queries] * 300, k / 300, d_out[:queries] * 65536
+    v[:, -1] = d_out[0] = 0
+    state = summed_state(k, v, device, 40)
+    assert_near(taylor_attention(q, k[:0], v[:0], state=state), reference.attention(q, k, v))
+    d_q, _, _ = taylor_attention_backward(q, k[:0], v[:0], d_out, state=state)
+    assert_near(d_q, reference.gradients(q, k, v, d_out)[0])
 
 
 @pytest.mark.parametrize("piece", [1, 7, 300])
@@ -275,10 +283,11 @@ def test_a_state_tells_tiny_keys_that_cancel_from_zeros(device, piece, dv):
     state = portile.add(summed_state(k, v, device, piece), taylor_state((), 4, dv, device))
     d_q, _, _ = taylor_attention_backward(q, k[:0], v[:0], d_out, state=state)
     assert np.isnan(d_q).all()
-    k[:, -1] = 0
-    state = summed_state(k, v, device, piece)
+    mask = np.arange(300) >= 100
+    k[mask, -1] = 0
+    state = summed_state(k, v, device, piece, mask)
     d_q, _, _ = taylor_attention_backward(q, k[:0], v[:0], d_out, state=state)
-    assert_near(d_q * 2.0**-35, reference.gradients(q, k, v, d_out)[0] * 2.0**-35)
+    assert_near(d_q, reference.gradients(q, k, v, d_out, key_mask=mask)[0])
 
 
 @pytest.mark.parametrize("causal", [False, True])
