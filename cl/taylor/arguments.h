@@ -70,7 +70,6 @@ typedef struct ptl_cl_taylor {
     ptl_long first_row, row_tiles; /* the latter for scan.cl: the groups of a state */
     ptl_long cols, last_col;       /* the latter of the caller's state, from its offset */
     ptl_long states_offset, state_floats, matrix_floats;
-    ptl_long strips_floats; /* of a state, before its last column */
     int width, features, strips, segment_tokens;
     int out_dtype, incoming, marking;
     int trusted_gain;  /* see ptl_taylor_sizes */

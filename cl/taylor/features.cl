@@ -76,7 +76,7 @@ INLINE int pair_number(const ptl_cl_taylor *p, int i, int j)
 
 INLINE long last_col_offset(const ptl_cl_taylor *p)
 {
-    return p->strips_floats;
+    return (long)p->features * STRIP * p->strips;
 }
 
 INLINE long counts_offset(const ptl_cl_taylor *p)

@@ -75,7 +75,7 @@ INLINE void leave_traces(const ptl_cl_taylor *p, __global float *last_col, int f
                          const __local marking *found)
 {
     barrier(CLK_GLOBAL_MEM_FENCE);
-    FOR_OWN (col, veiled_item(first_feature), p->width) {
+    FOR_OWN (col, ITEM, p->width) {
         const int square = feature_of(p, col, col);
         if (found->tiny_columns[col / 4] >> col % 4 & 1 && square >= first_feature &&
             square < first_feature + GROUP_ROWS && last_col[square] == 0)

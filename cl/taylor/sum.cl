@@ -54,12 +54,14 @@ INLINE void mark_step(const ptl_cl_taylor *p, walk *w, const token_tile *factors
                       const token_tile *values, const __local step_weights *weights,
                       __local marking *found)
 {
-    FOR_OWN_PATCH (patch, ITEM, count_patches_of(lines_for(WIDTH), staged_width(p))) {
+    /* AMD's compiler would keep this rare path's addresses in registers. */
+    const int item = ON_NVIDIA ? ITEM : veiled_item(w->step);
+    FOR_OWN_PATCH (patch, item, count_patches_of(lines_for(WIDTH), staged_width(p))) {
         const int2 corner = corner_of(patch, factors->lines, staged_width(p));
         mark_keys(w, take_patch(w, factors, corner, turn, weights, is_unweighed(w)), factors->lines,
                   corner.y, found);
     }
-    FOR_OWN_PATCH (patch, ITEM, STEP * STRIP / 16) {
+    FOR_OWN_PATCH (patch, item, STEP * STRIP / 16) {
         const int2 corner = patch_corner(patch, STRIP);
         if (is_among(corner.y, 16 * count_stacks(values->cols, STRIP), STRIP))
             mark_values(w, take_patch(w, values, corner, turn, weights, is_unweighed(w)));

@@ -159,7 +159,6 @@ int64_t ptl_cl_plan_sweep(const ptl_cl_device *device, ptl_cl_sweep *s, int64_t 
     p->terms = describe_side(s, &s->terms);
     p->splits_states = s->with->parts == 2;
     p->strips = (int)count_strips(p->cols);
-    p->strips_floats = (int64_t)p->features * STRIP * p->strips;
     if (!p->is_causal)
         p->segment_tokens = choose_segment(device, s);
     const bool sums = !p->is_direct || p->exports;
