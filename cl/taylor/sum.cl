@@ -160,13 +160,13 @@ INLINE walk plan_walk(const ptl_cl_taylor *p, token_buffers buffers, long matrix
 INLINE void add_step(const ptl_cl_taylor *p, walk *w, token_tile *factors, token_tile *values,
                      __local step_weights *weight_stages, __local stage *stages,
                      __local input_sizes *sizes, __local float4 *trades, const int2 *pairs,
-                     product_size size, bool has_rows, bool marks, __local marking *found,
-                     float *acc, float *last_col)
+                     product_size size, bool has_rows, __local marking *found, float *acc,
+                     float *last_col)
 {
     __local stage *current = stages + w->step % STAGES;
     const __local step_weights *weights = weights_of_step(w, weight_stages);
     await_stage();
-    if (marks)
+    if (found->is_on)
         mark_step(p, w, factors, values, weights, found);
     stage_factors(p, w, factors, weights, sizes, current);
     stage_values(w, values, weights, sizes, current);
@@ -228,7 +228,6 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
         start_step(&w, &factors, &values);
         sample_key(&p, &w, &factors, &values, first_feature == 0, &found);
         start_weights(&w, weight_stages);
-        const bool marks = found.is_on;
         do {
             const int beyond = HAS_RUNS ? max(w.left - p.segment_tokens, 0) : 0;
             uint own_met = 0;
@@ -238,7 +237,7 @@ CAPPED_KERNEL void sum(const ptl_cl_taylor p, __global float *workspace,
                 /* After the step, the walk has met the next step's weights too. */
                 own_met = w.met;
                 add_step(&p, &w, &factors, &values, weight_stages, stages, &sizes, trades, pairs,
-                         size, has_rows, marks, &found, acc, last_col);
+                         size, has_rows, &found, acc, last_col);
                 limit_running_sums(totals, acc, RESULTS, steps, done > 1, w.left <= beyond,
                                    done < slots);
             }

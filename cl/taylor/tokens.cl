@@ -164,8 +164,7 @@ INLINE void start_weights(walk *w, __local step_weights *stages)
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-/* Within a step, for the next two. Where all weights are 1, only a step that is cut short needs it.
- */
+/* For the next two steps. Where all weights are 1, only a step that is cut short needs it. */
 INLINE void advance_weights(walk *w, __local step_weights *stages)
 {
     if (!is_unweighed(w) || (w->left > STEP && w->left < 2 * STEP)) {
