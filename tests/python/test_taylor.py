@@ -265,6 +265,11 @@ def test_shards_whose_tiny_values_cancel_give_no_wrong_number(device, queries):
 
 @pytest.mark.parametrize("queries", [3, 40])
 def test_a_state_with_a_column_of_zeros_serves_large_numbers(device, queries):
+    (entry,) = (entry for entry in portile.devices() if entry.name == device)
+    if "llvmpipe" in entry.description or (
+        entry.kind == "gpu" and "NVIDIA" not in entry.description
+    ):
+        pytest.skip("this device may flush products, and then trusts such a column less")
     q, k, v, d_out = inputs((), 40, 4)
     q, k, d_out = q[:queries] * 300, k / 300, d_out[:queries] * 65536
     v[:, -1] = d_out[0] = 0
