@@ -271,7 +271,7 @@ def test_a_state_with_a_column_of_zeros_serves_large_numbers(device, queries):
     ):
         pytest.skip("this device may flush products, and then trusts such a column less")
     q, k, v, d_out = inputs((), 40, 4)
-    q, k, d_out = q[:queries] * 300, k / 300, d_out[:queries] * 65536
+    q, k, d_out = q[:queries] * 300, k / 300, d_out[:queries] * 65536.0
     v[:, -1] = d_out[0] = 0
     state = summed_state(k, v, device, 40)
     assert_near(taylor_attention(q, k[:0], v[:0], state=state), reference.attention(q, k, v))
