@@ -357,12 +357,14 @@ static void offer_case(sweep_context *context, const taylor_case *given, int ind
     float largest_gain = fmaxf(given->first_v, given->last_v[0]);
     for (int i = 0; i < SWEEP_COUNT(given->gains); i++)
         largest_gain = given->gains[i] > largest_gain ? given->gains[i] : largest_gain;
+    /* In f16 they would be zeros, and the case would no longer be what it says. */
+    const bool has_small_values = given->gains[TAYLOR_V] != 0 && given->gains[TAYLOR_V] < 1e-8f;
     const taylor_offer offer = {index,
                                 given->d,
                                 given->q | given->k | given->v | given->out,
                                 .needs_f32_result = given->out_dtype == F32 || given->mixes_types,
                                 .tokens = tokens,
-                                .needs_range = largest_gain > 1e4f};
+                                .needs_range = largest_gain > 1e4f || has_small_values};
     taylor_choice choices[TAYLOR_MOST_CHOICES];
     const int count = taylor_choose(context, offer, choices);
     for (int i = 0; i < count; i++) {
