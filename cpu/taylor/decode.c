@@ -227,7 +227,7 @@ void ptl_cpu_taylor_decode(ptl_cpu_taylor_task *task, float *no_state)
     memcpy(before.plain_sums, d.state.values.data, (size_t)work->cols * sizeof(float));
     pass_over_state(&d, has_keys && ptl_cpu_taylor_is_last_tile(&keys, work));
     if (has_keys)
-        ptl_cpu_taylor_leave_traces(&keys, work, ptl_cpu_taylor_mark_keys(work));
+        ptl_cpu_taylor_leave_traces(&keys, work);
     for (int query = 0; query < d.queries; query++)
         finish_query(&d, &keys, &before, query);
 }

@@ -111,8 +111,8 @@ static void update_state(ptl_cpu_taylor_task *task, float *summed)
     const ptl_cpu_taylor_state state = ptl_cpu_taylor_given_state(&keys);
     ptl_cpu_taylor_store_state(&task->work, summed, &state,
                                ptl_cpu_taylor_is_last_tile(&keys, &task->work));
-    ptl_cpu_taylor_leave_traces(&keys, &task->work,
-                                ptl_cpu_taylor_state_in(task->work.shape, summed).marks);
+    if (ptl_cpu_taylor_state_in(task->work.shape, summed).marks & PTL_TAYLOR_TINY_KEYS)
+        ptl_cpu_taylor_leave_traces(&keys, &task->work);
 }
 
 /* ---- Planning ---- */

@@ -2,10 +2,9 @@
 
 #include "src/core/taylor_marks.h"
 
-void ptl_cpu_taylor_leave_traces(const ptl_cpu_taylor_keys *keys, const ptl_cpu_taylor_work *work,
-                                 int marks)
+void ptl_cpu_taylor_leave_traces(const ptl_cpu_taylor_keys *keys, const ptl_cpu_taylor_work *work)
 {
-    if (!(marks & PTL_TAYLOR_TINY_KEYS) || !ptl_cpu_taylor_is_last_tile(keys, work))
+    if (!ptl_cpu_taylor_is_last_tile(keys, work))
         return;
     const ptl_cpu_taylor_state state = ptl_cpu_taylor_given_state(keys);
     for (int j = 1; j <= work->shape->width; j++) {

@@ -4,8 +4,7 @@
 
 #include "cpu/taylor/keys.h"
 
-/* Once the tile's keys, which have these marks, are in that state. */
-void ptl_cpu_taylor_leave_traces(const ptl_cpu_taylor_keys *keys, const ptl_cpu_taylor_work *work,
-                                 int marks);
+/* Once the tile's keys are in that state. It reads each column of k whose squares sum to 0. */
+void ptl_cpu_taylor_leave_traces(const ptl_cpu_taylor_keys *keys, const ptl_cpu_taylor_work *work);
 
 #endif
